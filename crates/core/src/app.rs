@@ -1,0 +1,283 @@
+//! An application: its services, and recorded call trees for each of its APIs.
+
+use std::sync::Arc;
+
+use crate::{Cores, Millis, Scope};
+
+/// A service's position in [`App::services`].
+pub type ServiceId = usize;
+
+/// Services and the requests that pass through them.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct App {
+    /// In order of name.
+    pub services: Vec<Service>,
+    /// Every way in which load arrives.
+    pub apis: Vec<Api>,
+}
+
+/// What is true of a service whatever its allocation.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Service {
+    /// Its name in the traces.
+    pub name: String,
+    /// The CPU that each pod uses with no requests.
+    pub idle: Cores,
+    /// The most CPU that one pod can use, if the user has said.
+    pub max_pod_cpu: Option<Cores>,
+    /// How long a new pod takes to become ready.
+    pub startup: Millis,
+}
+
+impl Service {
+    /// A service about which only the name is known.
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: name.into(), idle: Cores::ZERO, max_pod_cpu: None, startup: Millis(5500.0) }
+    }
+}
+
+/// One kind of request.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Api {
+    /// The root service and its route, then `#` and a code if it was told apart by shape.
+    pub name: String,
+    /// Arrivals for each front-door request. Those of the front-door APIs sum to one.
+    pub share: f64,
+    /// Whether this is load that no user waits for, such as a queue's consumer.
+    pub background: bool,
+    /// The recorded requests.
+    pub requests: Vec<Request>,
+}
+
+/// One recorded call tree.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Request {
+    /// Its share of its API's requests.
+    pub weight: f64,
+    /// The visit to the root service.
+    pub root: Visit,
+}
+
+/// What one pod does for one call.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Visit {
+    /// The service called.
+    pub service: ServiceId,
+    /// The route or span name.
+    pub operation: Arc<str>,
+    /// What it does, in order.
+    pub steps: Vec<Step>,
+}
+
+/// One part of a visit.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Step {
+    /// The service's own time.
+    Work(Work),
+    /// A call that is waited for.
+    Call(Call),
+    /// Lanes that start together. The visit goes on when all have ended.
+    Parallel(Vec<Vec<Step>>),
+    /// A call that is not waited for.
+    Detached(Detached),
+}
+
+/// A stretch of a service's own time.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Work {
+    /// CPU time that the request waits for.
+    pub cpu: Millis,
+    /// CPU time after that, which loads the pod off the request's path.
+    pub trailing_cpu: Millis,
+    /// Time that CPU cannot shorten.
+    pub wait: Millis,
+    /// Recorded throttling, which enough CPU removes.
+    pub stall: Millis,
+}
+
+/// A call that the caller waits for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Call {
+    /// Time outside the callee's span, there and back.
+    pub network: Millis,
+    /// Recorded throttling of the callee outside its span.
+    pub stall: Millis,
+    /// The callee's part.
+    pub visit: Visit,
+}
+
+/// A call that the caller does not wait for.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Detached {
+    /// How long the message waited in its queue.
+    pub queued: Millis,
+    /// Whether the real caller's span was lost, so that this is load but not an edge.
+    pub orphan: bool,
+    /// The callee's part.
+    pub visit: Visit,
+}
+
+impl Step {
+    /// Own time that is all CPU.
+    pub fn cpu(cpu: Millis) -> Self {
+        Self::Work(Work { cpu, ..Work::default() })
+    }
+
+    /// Own time that is all waiting.
+    pub fn wait(wait: Millis) -> Self {
+        Self::Work(Work { wait, ..Work::default() })
+    }
+
+    /// A call with no stall.
+    pub fn call(network: Millis, visit: Visit) -> Self {
+        Self::Call(Call { network, stall: Millis::ZERO, visit })
+    }
+
+    /// How long `steps` take with ample CPU.
+    pub fn latency(steps: &[Step]) -> Millis {
+        let one = |step: &Step| match step {
+            Step::Work(work) => work.cpu + work.wait,
+            Step::Call(call) => call.network + call.visit.latency(),
+            Step::Parallel(lanes) => {
+                lanes.iter().map(|lane| Step::latency(lane)).fold(Millis::ZERO, Millis::max)
+            }
+            Step::Detached(_) => Millis::ZERO,
+        };
+        steps.iter().map(one).sum()
+    }
+
+    /// The visit that this step makes, if it is a call of either kind.
+    pub fn callee(&self) -> Option<&Visit> {
+        match self {
+            Step::Call(Call { visit, .. }) | Step::Detached(Detached { visit, .. }) => Some(visit),
+            Step::Work(_) | Step::Parallel(_) => None,
+        }
+    }
+}
+
+impl Visit {
+    /// How long it takes with ample CPU.
+    pub fn latency(&self) -> Millis {
+        Step::latency(&self.steps)
+    }
+
+    /// The CPU time that this visit itself uses.
+    pub fn cpu(&self) -> Millis {
+        let mut total = Millis::ZERO;
+        self.own_steps(&mut |step| {
+            if let Step::Work(work) = step {
+                total += work.cpu + work.trailing_cpu;
+            }
+        });
+        total
+    }
+
+    /// Shows `see` this visit's steps, with lanes opened, but not those of its callees.
+    pub fn own_steps<'a>(&'a self, see: &mut dyn FnMut(&'a Step)) {
+        fn each<'a>(steps: &'a [Step], see: &mut dyn FnMut(&'a Step)) {
+            for step in steps {
+                match step {
+                    Step::Parallel(lanes) => lanes.iter().for_each(|lane| each(lane, see)),
+                    step => see(step),
+                }
+            }
+        }
+        each(&self.steps, see);
+    }
+
+    /// Shows `see` this visit and every visit below it.
+    pub fn walk<'a>(&'a self, see: &mut dyn FnMut(&'a Visit)) {
+        see(self);
+        self.own_steps(&mut |step| step.callee().into_iter().for_each(|visit| visit.walk(see)));
+    }
+
+    /// Lets `edit` change every step in the tree, given the service that takes the step.
+    pub fn edit_steps(&mut self, edit: &mut dyn FnMut(ServiceId, &mut Step)) {
+        fn each(owner: ServiceId, steps: &mut [Step], edit: &mut dyn FnMut(ServiceId, &mut Step)) {
+            for step in steps {
+                edit(owner, step);
+                match step {
+                    Step::Parallel(lanes) => lanes.iter_mut().for_each(|l| each(owner, l, edit)),
+                    Step::Call(Call { visit, .. }) | Step::Detached(Detached { visit, .. }) => {
+                        visit.edit_steps(edit);
+                    }
+                    Step::Work(_) => {}
+                }
+            }
+        }
+        each(self.service, &mut self.steps, edit);
+    }
+}
+
+impl Api {
+    /// A front-door API whose requests are equally likely.
+    pub fn uniform(name: impl Into<String>, share: f64, roots: Vec<Visit>) -> Self {
+        let weight = 1.0 / roots.len() as f64;
+        let requests = roots.into_iter().map(|root| Request { weight, root }).collect();
+        Self { name: name.into(), share, background: false, requests }
+    }
+
+    /// Its call trees, with how often each arrives for each front-door request.
+    pub fn trees(&self) -> impl Iterator<Item = (f64, &Visit)> {
+        self.requests.iter().map(|request| (self.share * request.weight, &request.root))
+    }
+}
+
+impl App {
+    /// The position of the service with this name.
+    pub fn service_id(&self, name: &str) -> Option<ServiceId> {
+        self.services.iter().position(|service| service.name == name)
+    }
+
+    /// Every call tree, with how often it arrives for each front-door request.
+    pub fn trees(&self) -> impl Iterator<Item = (f64, &Visit)> {
+        self.apis.iter().flat_map(Api::trees)
+    }
+
+    /// The same for the APIs in `scope`.
+    pub fn trees_in<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = (f64, &'a Visit)> {
+        let apis = self.apis.iter().zip(&scope.0).filter(|(_, covered)| **covered);
+        apis.flat_map(|(api, _)| api.trees())
+    }
+
+    /// The APIs that users wait for.
+    pub fn front_door(&self) -> Scope {
+        Scope(self.apis.iter().map(|api| !api.background).collect())
+    }
+
+    /// For each service, the mean over front-door requests of `measure` summed over its visits.
+    pub fn per_request(&self, measure: impl Fn(&Visit) -> f64) -> Vec<f64> {
+        let mut totals = vec![0.0; self.services.len()];
+        for (weight, root) in self.trees() {
+            root.walk(&mut |visit| totals[visit.service] += weight * measure(visit));
+        }
+        totals
+    }
+
+    /// How many calls each service gets for each front-door request.
+    pub fn visits(&self) -> Vec<f64> {
+        self.per_request(|_| 1.0)
+    }
+
+    /// The CPU time that each service spends for each front-door request.
+    pub fn cpu_per_request(&self) -> Vec<Millis> {
+        self.per_request(|visit| visit.cpu().0).into_iter().map(Millis).collect()
+    }
+
+    /// Lets `edit` change every step of every request.
+    pub fn edit_steps(&mut self, mut edit: impl FnMut(ServiceId, &mut Step)) {
+        let requests = self.apis.iter_mut().flat_map(|api| &mut api.requests);
+        requests.for_each(|request| request.root.edit_steps(&mut edit));
+    }
+
+    /// Turns the recorded stalls of the chosen services into waiting, as if no CPU removed them.
+    pub fn keep_stalls(&mut self, chosen: impl Fn(ServiceId) -> bool) {
+        self.edit_steps(|owner, step| match step {
+            Step::Work(work) if chosen(owner) => work.wait += std::mem::take(&mut work.stall),
+            Step::Call(call) if chosen(call.visit.service) => {
+                call.network += std::mem::take(&mut call.stall);
+            }
+            _ => {}
+        });
+    }
+}

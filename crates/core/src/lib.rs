@@ -1,0 +1,27 @@
+//! The vocabulary that every other part of tailfit speaks.
+//!
+//! This crate is internal to the `tailfit` binary and promises no stable API.
+
+mod allocation;
+mod app;
+pub mod hash;
+mod manifest;
+pub mod naming;
+mod objective;
+mod samples;
+pub mod scoring;
+mod span;
+pub mod stats;
+mod units;
+mod usage;
+mod warning;
+
+pub use allocation::{Allocation, Pods};
+pub use app::{Api, App, Call, Detached, Request, Service, ServiceId, Step, Visit, Work};
+pub use manifest::{Autoscaler, AutoscalerKind, Container, Deployed};
+pub use objective::{Objective, ObjectiveError, Percentile, Scope, Target};
+pub use samples::{Sample, Samples, ServiceLoad};
+pub use span::{Name, Names, Span, SpanId, SpanKind, SpanRef, SpanSink, TraceId};
+pub use units::{CFS_PERIOD, Cores, Mebibytes, Millis, Nanos, Rps};
+pub use usage::Usage;
+pub use warning::Warning;

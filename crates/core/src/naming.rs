@@ -1,0 +1,52 @@
+//! Matching a service's name in traces to its name in other files.
+
+/// The one candidate that names `service`: exactly, else but for case and punctuation, else
+/// without the `.namespace` that meshes append. `None` if none does, or if several do equally.
+pub fn best_match<'a>(
+    service: &str,
+    candidates: impl Iterator<Item = (usize, &'a str)> + Clone,
+) -> Option<usize> {
+    let unqualified = service.split('.').next().unwrap_or(service);
+    let readings: [&dyn Fn(&str) -> bool; 3] =
+        [&|name| name == service, &|name| letters(name).eq(letters(service)), &|name| {
+            letters(name).eq(letters(unqualified))
+        }];
+    let matches = readings.into_iter().find_map(|fits| {
+        let mut found: Vec<usize> =
+            candidates.clone().filter(|(_, name)| fits(name)).map(|(index, _)| index).collect();
+        found.dedup();
+        (!found.is_empty()).then_some(found)
+    })?;
+    (matches.len() == 1).then(|| matches[0])
+}
+
+fn letters(name: &str) -> impl Iterator<Item = char> + '_ {
+    name.chars().filter(|c| !"-_ ".contains(*c)).flat_map(char::to_lowercase)
+}
+
+/// Names for a sentence: `a`, `a and b`, `a, b and c`, and past six a count of the rest.
+pub fn listed<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    let mut names: Vec<String> = names.into_iter().map(|name| name.as_ref().to_owned()).collect();
+    if names.len() > 7 {
+        let more = names.split_off(6).len();
+        names.push(format!("{more} more"));
+    }
+    match names.split_last() {
+        Some((last, others)) if !others.is_empty() => format!("{} and {last}", others.join(", ")),
+        _ => names.concat(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_closest_reading_wins_and_a_tie_is_no_match() {
+        let find = |service, names: &[&str]| best_match(service, names.iter().copied().enumerate());
+        assert_eq!(find("cart", &["Cart", "cart"]), Some(1));
+        assert_eq!(find("Cart_Service.shop", &["web", "cart-service"]), Some(1));
+        assert_eq!(find("cart", &["cart", "cart"]), None);
+        assert_eq!(find("cart", &["redis-cart"]), None);
+    }
+}

@@ -1,0 +1,38 @@
+//! Measurements of latency under known loads and allocations.
+
+use crate::{Cores, Millis, Percentile, Rps};
+
+/// One service's load and pods in one sample.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct ServiceLoad {
+    /// The calls that it gets.
+    pub rps: Rps,
+    /// Its pods. A scrape's average or the solver's relaxation may be a fraction.
+    pub replicas: f64,
+    /// The CPU that one pod may use.
+    pub cpu: Cores,
+}
+
+/// One measurement.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sample {
+    /// The end-to-end latency measured.
+    pub latency: Millis,
+    /// The experiment that it came from. Samples of one run are not independent.
+    pub run: Option<String>,
+    /// In the order of [`Samples::services`].
+    pub services: Vec<ServiceLoad>,
+}
+
+/// A table of measurements.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Samples {
+    /// The services that have columns.
+    pub services: Vec<String>,
+    /// The percentile measured, if the file says.
+    pub percentile: Option<Percentile>,
+    /// The API measured, if it was not all traffic.
+    pub api: Option<String>,
+    /// The measurements.
+    pub rows: Vec<Sample>,
+}

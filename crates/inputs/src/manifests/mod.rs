@@ -1,0 +1,128 @@
+//! Kubernetes manifests: plain YAML, `helm template` output and `kubectl get -o json`.
+
+mod autoscaler;
+mod workload;
+
+use serde_json::Value;
+use tailfit_core::Deployed;
+
+use crate::error::{Fault, InputError};
+use crate::{Source, quantity};
+use autoscaler::Scaling;
+
+pub(crate) const MAX_REPLICAS: u32 = 100_000;
+pub(crate) const MAX_POD_CPU: f64 = 1024.0;
+
+/// Reads the workloads in some files or folders, each with the autoscaler that owns it.
+pub fn read_manifests(sources: &[Source]) -> Result<Vec<Deployed>, InputError> {
+    let mut found = Found::default();
+    for source in sources {
+        let files = match source.folder_files()? {
+            Some(files) => files.into_iter().filter(is_manifest).collect(),
+            None => vec![source.clone()],
+        };
+        for file in files {
+            file.parse_text(|text| found.add(&documents(text)?))?;
+        }
+    }
+    let names: Vec<String> = sources.iter().map(Source::to_string).collect();
+    found.workloads().map_err(|fault| fault.in_file(names.join(", ")))
+}
+
+fn is_manifest(file: &Source) -> bool {
+    let name = file.to_string().to_lowercase();
+    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
+}
+
+/// The JSON or YAML documents in `text`.
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
+    if text.trim_start().starts_with(['{', '[']) {
+        let values = serde_json::Deserializer::from_str(text).into_iter();
+        return values.collect::<Result<_, _>>().map_err(|error| Fault::json(error, 0));
+    }
+    let options = serde_saphyr::options! {
+        // Kubernetes accepts a repeated key, and Helm charts often emit one.
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: 1_000_000,
+            max_events: 50_000_000,
+            max_nodes: 20_000_000,
+        },
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| Fault::new(format!("bad YAML: {error}")))
+}
+
+/// The workloads and autoscalers seen so far.
+#[derive(Default)]
+pub(crate) struct Found {
+    workloads: Vec<Deployed>,
+    scalings: Vec<Scaling>,
+}
+
+impl Found {
+    pub fn add(&mut self, objects: &[Value]) -> Result<(), Fault> {
+        objects.iter().try_for_each(|object| self.add_object(object))
+    }
+
+    fn add_object(&mut self, object: &Value) -> Result<(), Fault> {
+        if let Some(items) = object["items"].as_array().or(object.as_array()) {
+            return self.add(items);
+        }
+        let kind = object["kind"].as_str().unwrap_or_default();
+        let name = object["metadata"]["name"].as_str().unwrap_or("(no name)");
+        let located = |cause: String| Fault::at(format!("{kind} {name}"), cause);
+        match kind {
+            "Deployment" | "StatefulSet" | "Rollout" => {
+                if let Some(workload) = workload::parse(object).map_err(located)? {
+                    self.workloads.retain(|earlier| !same_object(earlier, &workload));
+                    self.workloads.push(workload);
+                }
+            }
+            "HorizontalPodAutoscaler" | "ScaledObject" => {
+                self.scalings.push(autoscaler::parse(object).map_err(located)?);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub fn workloads(mut self) -> Result<Vec<Deployed>, Fault> {
+        if self.workloads.is_empty() {
+            return Err(Fault::new("holds no Deployment, StatefulSet or Rollout"));
+        }
+        for scaling in &self.scalings {
+            self.workloads.iter_mut().for_each(|workload| scaling.claim(workload));
+        }
+        Ok(self.workloads)
+    }
+}
+
+fn same_object(a: &Deployed, b: &Deployed) -> bool {
+    (&a.kind, &a.name, &a.namespace) == (&b.kind, &b.name, &b.namespace)
+}
+
+/// A quantity written as a number or as text.
+pub(crate) fn quantity_of(value: &Value) -> Option<f64> {
+    value.as_f64().filter(|number| *number >= 0.0).or_else(|| quantity::parse(value.as_str()?))
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().map(str::to_owned)
+}
+
+fn list(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// A count of replicas, if `spec` has the field.
+fn replica_count(spec: &Value, field: &str) -> Result<Option<u32>, String> {
+    match &spec[field] {
+        Value::Null => Ok(None),
+        value => match value.as_u64().or_else(|| value.as_str()?.parse().ok()) {
+            Some(count) if count <= u64::from(MAX_REPLICAS) => Ok(Some(count as u32)),
+            _ => Err(format!("{field} is {value}, not a whole number up to {MAX_REPLICAS}")),
+        },
+    }
+}

@@ -1,0 +1,108 @@
+//! The samples file: latency measured under known loads and allocations.
+
+use tailfit_core::{Cores, Millis, Percentile, Rps, Sample, Samples, ServiceLoad};
+
+use crate::Source;
+use crate::error::{Fault, InputError};
+use crate::table::{Row, Table};
+
+/// A file without the column is of version 1.
+const VERSION: f64 = 1.0;
+const MEASURES: [&str; 3] = ["rps", "replicas", "cpu"];
+
+/// Reads a samples file.
+pub fn read_samples(source: &Source) -> Result<Samples, InputError> {
+    source.parse_text(|text| {
+        let table = Table::parse(text, "latency_ms")?;
+        let latency = table.column("latency_ms").ok_or(Fault::new("has no column latency_ms"))?;
+        let (services, columns) = service_columns(&table)?;
+        let run = table.column("run");
+        let notes = ["version", "percentile", "api"].map(|name| table.column(name));
+        let mut samples = Samples { services, ..Samples::default() };
+        for row in table.rows() {
+            let (percentile, api) = measured(&row, notes)?;
+            if !samples.rows.is_empty() && (percentile, &api) != (samples.percentile, &samples.api)
+            {
+                return Err(row.fault("measures another percentile or API than the rows above"));
+            }
+            (samples.percentile, samples.api) = (percentile, api);
+            let load = |&[rps, replicas, cpu]: &[usize; 3]| {
+                Ok(ServiceLoad {
+                    rps: Rps(row.required(rps)?),
+                    replicas: row.positive(replicas)?,
+                    cpu: Cores(row.positive(cpu)?),
+                })
+            };
+            samples.rows.push(Sample {
+                latency: Millis(row.positive(latency)?),
+                run: row.text(run).map(str::to_owned),
+                services: columns.iter().map(load).collect::<Result<_, Fault>>()?,
+            });
+        }
+        Ok(samples)
+    })
+}
+
+fn measured(
+    row: &Row<'_>,
+    [version, percentile, api]: [Option<usize>; 3],
+) -> Result<(Option<Percentile>, Option<String>), Fault> {
+    if let Some(newer) = row.amount(version)?.filter(|&version| version > VERSION) {
+        return Err(row.fault(format!("is of format version {newer}; use a newer tailfit")));
+    }
+    let percentile = row.amount(percentile)?.map(Percentile::try_from).transpose();
+    Ok((percentile.map_err(|error| row.fault(error))?, row.text(api).map(str::to_owned)))
+}
+
+/// The services, and the columns of each in the order of [`MEASURES`].
+fn service_columns(table: &Table) -> Result<(Vec<String>, Vec<[usize; 3]>), Fault> {
+    let mut found: Vec<(&str, [Option<usize>; 3])> = Vec::new();
+    for (column, header) in table.headers.iter().enumerate() {
+        let Some((service, measure)) = header.rsplit_once(':') else { continue };
+        let is_measure = |name: &&str| name.eq_ignore_ascii_case(measure.trim());
+        let Some(slot) = MEASURES.iter().position(is_measure) else { continue };
+        let index = found.iter().position(|(name, _)| *name == service).unwrap_or_else(|| {
+            found.push((service, [None; 3]));
+            found.len() - 1
+        });
+        found[index].1[slot] = Some(column);
+    }
+    if found.is_empty() {
+        return Err(Fault::new("has no columns SERVICE:rps, SERVICE:replicas and SERVICE:cpu"));
+    }
+    let complete = |(service, columns): (&str, [Option<usize>; 3])| match columns {
+        [Some(rps), Some(replicas), Some(cpu)] => Ok((service.to_owned(), [rps, replicas, cpu])),
+        _ => Err(Fault::new(format!("needs {service}:rps, {service}:replicas and {service}:cpu"))),
+    };
+    found.into_iter().map(complete).collect()
+}
+
+/// The samples as a file that [`read_samples`] reads.
+pub fn write_samples(samples: &Samples) -> std::io::Result<Vec<u8>> {
+    let mut notes = vec![("version", VERSION.to_string())];
+    notes
+        .extend(samples.percentile.map(|measured| ("percentile", f64::from(measured).to_string())));
+    notes.extend(samples.api.clone().map(|api| ("api", api)));
+    let has_runs = samples.rows.iter().any(|row| row.run.is_some());
+
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    let mut header = vec!["latency_ms".to_owned()];
+    header.extend(has_runs.then(|| "run".to_owned()));
+    for service in &samples.services {
+        header.extend(MEASURES.map(|measure| format!("{service}:{measure}")));
+    }
+    header.extend(notes.iter().map(|(name, _)| (*name).to_owned()));
+    writer.write_record(&header)?;
+
+    let number = |value: f64| ((value * 1e6).round() / 1e6).to_string();
+    for row in &samples.rows {
+        let mut cells = vec![number(row.latency.0)];
+        cells.extend(has_runs.then(|| row.run.clone().unwrap_or_default()));
+        for load in &row.services {
+            cells.extend([load.rps.0, load.replicas, load.cpu.0].map(number));
+        }
+        cells.extend(notes.iter().map(|(_, value)| value.clone()));
+        writer.write_record(&cells)?;
+    }
+    writer.into_inner().map_err(|error| error.into_error())
+}

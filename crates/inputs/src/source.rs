@@ -1,0 +1,144 @@
+//! The decoding layer under every reader: where bytes come from, their compression and encoding.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+
+use crate::error::{Fault, InputError};
+
+/// All but traces are read whole, so a compressed one must not expand without end.
+const MAX_WHOLE_BYTES: u64 = 256 << 20;
+pub(crate) const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
+const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
+
+pub(crate) type Stream<'a> = Box<dyn BufRead + 'a>;
+
+/// Something to read.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// A file or a folder.
+    Path(PathBuf),
+    /// Standard input.
+    Stdin,
+    /// Bytes already in memory.
+    Memory {
+        /// What to call them in messages.
+        name: String,
+        /// The content.
+        bytes: Vec<u8>,
+    },
+}
+
+impl From<&Path> for Source {
+    fn from(path: &Path) -> Self {
+        if path.as_os_str() == "-" { Self::Stdin } else { Self::Path(path.into()) }
+    }
+}
+
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Path(path) => path.display().fmt(f),
+            Self::Stdin => f.write_str("standard input"),
+            Self::Memory { name, .. } => f.write_str(name),
+        }
+    }
+}
+
+impl Source {
+    /// Bytes in memory, under a name.
+    pub fn memory(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        Self::Memory { name: name.into(), bytes: bytes.into() }
+    }
+
+    /// For a folder, the files below it in order of name, less hidden ones.
+    pub(crate) fn folder_files(&self) -> Result<Option<Vec<Source>>, InputError> {
+        let Self::Path(path) = self else { return Ok(None) };
+        if !path.is_dir() {
+            return Ok(None);
+        }
+        let mut files = Vec::new();
+        list_files(path, &mut files).map_err(|error| Fault::from(error).in_file(self))?;
+        files.sort();
+        Ok(Some(files.into_iter().map(Self::Path).collect()))
+    }
+
+    /// The decompressed bytes.
+    pub(crate) fn open(&self) -> Result<Stream<'_>, Fault> {
+        let raw: Stream<'_> = match self {
+            Self::Path(path) => buffered(File::open(path)?),
+            Self::Stdin => buffered(io::stdin()),
+            Self::Memory { bytes, .. } => Box::new(bytes.as_slice()),
+        };
+        let (head, raw) = peek(raw, ZSTD_MAGIC.len())?;
+        Ok(if head.starts_with(GZIP_MAGIC) {
+            buffered(flate2::bufread::MultiGzDecoder::new(raw))
+        } else if head == ZSTD_MAGIC {
+            buffered(zstd::Decoder::with_buffer(raw)?)
+        } else {
+            raw
+        })
+    }
+
+    /// Gives the whole text to `parse`, and names this source in any error.
+    pub(crate) fn parse_text<T>(
+        &self,
+        parse: impl FnOnce(&str) -> Result<T, Fault>,
+    ) -> Result<T, InputError> {
+        self.text().and_then(|text| parse(&text)).map_err(|fault| fault.in_file(self))
+    }
+
+    fn text(&self) -> Result<String, Fault> {
+        let text = String::from_utf8_lossy(&read_whole(as_utf8(self.open()?))?).into_owned();
+        if text.trim().is_empty() { Err(Fault::new("is empty")) } else { Ok(text) }
+    }
+
+    /// The whole content, decompressed.
+    pub fn bytes(&self) -> Result<Vec<u8>, InputError> {
+        self.open().and_then(read_whole).map_err(|fault| fault.in_file(self))
+    }
+}
+
+fn read_whole(stream: Stream<'_>) -> Result<Vec<u8>, Fault> {
+    let mut bytes = Vec::new();
+    stream.take(MAX_WHOLE_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_WHOLE_BYTES {
+        return Err(Fault::new(format!("is larger than {} MiB", MAX_WHOLE_BYTES >> 20)));
+    }
+    Ok(bytes)
+}
+
+fn list_files(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
+    for entry in fs::read_dir(folder)? {
+        let entry = entry?;
+        if entry.file_name().to_string_lossy().starts_with('.') {
+            continue;
+        }
+        // Links to folders are not followed, since they can form a loop.
+        if entry.file_type()?.is_dir() {
+            list_files(&entry.path(), files)?;
+        } else if entry.path().is_file() {
+            files.push(entry.path());
+        }
+    }
+    Ok(())
+}
+
+fn buffered<'a>(reader: impl Read + 'a) -> Stream<'a> {
+    Box::new(BufReader::with_capacity(1 << 16, reader))
+}
+
+/// Up to `count` leading bytes, and the stream with those bytes still in it.
+pub(crate) fn peek(mut stream: Stream<'_>, count: usize) -> io::Result<(Vec<u8>, Stream<'_>)> {
+    let mut head = Vec::with_capacity(count);
+    stream.by_ref().take(count as u64).read_to_end(&mut head)?;
+    Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
+}
+
+/// Text as UTF-8, whatever its byte-order mark says that it is.
+pub(crate) fn as_utf8(stream: Stream<'_>) -> Stream<'_> {
+    buffered(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream))
+}

@@ -1,0 +1,103 @@
+//! Trace files in every supported format, streamed to a [`SpanSink`].
+
+mod attributes;
+mod documents;
+mod jaeger;
+mod otlp;
+mod protobuf;
+mod scalar;
+mod walk;
+mod zipkin;
+
+use tailfit_core::{Span, SpanSink, Warning};
+
+use crate::error::{Fault, InputError};
+use crate::source::{self, Source};
+use attributes::Attributes;
+
+const FORMATS: &str = "tailfit reads Jaeger JSON, OTLP JSON or protobuf, Tempo and Zipkin v2";
+
+/// Sends every span in a file or folder to `sink`. The format is told from the content.
+pub fn read_traces(source: &Source, sink: &mut dyn SpanSink) -> Result<Vec<Warning>, InputError> {
+    let Some(files) = source.folder_files()? else {
+        return match read_file(source, sink)? {
+            Content::Spans => Ok(Vec::new()),
+            Content::NoSpans(why) => Err(Fault::new(why).in_file(source)),
+        };
+    };
+    let mut skipped = Vec::new();
+    for file in &files {
+        if let Content::NoSpans(_) = read_file(file, sink)? {
+            skipped.push(file);
+        }
+    }
+    if skipped.len() == files.len() {
+        return Err(Fault::new(format!("holds no trace files; {FORMATS}")).in_file(source));
+    }
+    let warn = |first| {
+        let message = format!("Skipped {} file(s) with no spans, such as {first}.", skipped.len());
+        Warning::new("files-skipped", message)
+    };
+    Ok(skipped.first().map(warn).into_iter().collect())
+}
+
+enum Content {
+    Spans,
+    NoSpans(String),
+}
+
+fn read_file(source: &Source, sink: &mut dyn SpanSink) -> Result<Content, InputError> {
+    read_stream(source, sink).map_err(|fault| fault.in_file(source))
+}
+
+fn read_stream(source: &Source, sink: &mut dyn SpanSink) -> Result<Content, Fault> {
+    let mut output = Output { sink, spans: 0, recognised: false };
+    let (head, stream) = source::peek(source.open()?, 512)?;
+    if protobuf::is_message(&head) {
+        protobuf::read_message(stream, &mut output)?;
+    } else if protobuf::is_records(&head) {
+        protobuf::read_records(stream, &mut output)?;
+    } else {
+        let (head, text) = source::peek(source::as_utf8(stream), 4096)?;
+        match head.trim_ascii_start().first() {
+            Some(b'{' | b'[') => documents::read(text, &mut output)?,
+            None => return Ok(Content::NoSpans("is empty".into())),
+            Some(_) => {}
+        }
+    }
+    Ok(match (output.spans, output.recognised) {
+        (1.., _) => Content::Spans,
+        (0, true) => Content::NoSpans("holds no spans".into()),
+        (0, false) => Content::NoSpans(format!("is not a trace file; {FORMATS}")),
+    })
+}
+
+/// Where the spans of one file go.
+struct Output<'a> {
+    sink: &'a mut dyn SpanSink,
+    spans: u64,
+    /// Whether the file had the outline of a known format, even with no spans in it.
+    recognised: bool,
+}
+
+impl Output<'_> {
+    /// The service and instance that a process or resource stands for.
+    fn origin(&mut self, service: Option<&str>, attributes: &Attributes) -> Origin {
+        let name = service.or(attributes.service.as_deref()).filter(|name| !name.is_empty());
+        let service = self.sink.service(name.unwrap_or("unknown"));
+        Origin { service, instance: attributes.instance() }
+    }
+
+    fn push(&mut self, span: Span, origin: Origin) {
+        self.spans += 1;
+        let instance = if origin.instance == 0 { span.instance } else { origin.instance };
+        self.sink.push(Span { service: origin.service, instance, ..span });
+    }
+}
+
+/// Who recorded a span.
+#[derive(Clone, Copy)]
+struct Origin {
+    service: tailfit_core::Name,
+    instance: u32,
+}

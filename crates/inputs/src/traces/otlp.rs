@@ -1,0 +1,81 @@
+//! Spans in OTLP's JSON, and in the dialects of Tempo and of Jaeger's API v3.
+
+use serde::Deserialize;
+use tailfit_core::{Nanos, Span, SpanRef, SpanSink};
+
+use super::attributes::{self, Attributes};
+use super::scalar::Scalar;
+
+#[derive(Default, Deserialize)]
+#[serde(default, expecting = "an OTLP resource")]
+pub(super) struct Resource {
+    pub attributes: Attributes,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "an OTLP span")]
+pub(super) struct OtlpSpan<'a> {
+    #[serde(alias = "trace_id")]
+    trace_id: Scalar<'a>,
+    #[serde(alias = "span_id")]
+    span_id: Scalar<'a>,
+    #[serde(alias = "parent_span_id")]
+    parent_span_id: Scalar<'a>,
+    #[serde(alias = "trace_state")]
+    trace_state: Scalar<'a>,
+    name: Scalar<'a>,
+    kind: Scalar<'a>,
+    #[serde(alias = "start_time_unix_nano")]
+    start_time_unix_nano: Scalar<'a>,
+    #[serde(alias = "end_time_unix_nano")]
+    end_time_unix_nano: Scalar<'a>,
+    attributes: Attributes,
+    links: Option<Vec<Link<'a>>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+#[serde(bound(deserialize = "'de: 'a"), expecting = "a span link")]
+struct Link<'a> {
+    #[serde(alias = "trace_id")]
+    trace_id: Scalar<'a>,
+    #[serde(alias = "span_id")]
+    span_id: Scalar<'a>,
+}
+
+impl OtlpSpan<'_> {
+    /// The span, still without its service.
+    pub fn convert(&self, sink: &mut dyn SpanSink) -> Result<Span, String> {
+        let start = self.start_time_unix_nano.time(1, "startTimeUnixNano")?.unwrap_or_default();
+        let end = self.end_time_unix_nano.time(1, "endTimeUnixNano")?.unwrap_or_default();
+        let link =
+            |link: &Link<'_>| Some(SpanRef(link.trace_id.trace_id()?, link.span_id.span_id()?));
+        let span = Span {
+            trace: self.trace_id.trace_id().ok_or("an OTLP span has no traceId")?,
+            id: self.span_id.span_id().ok_or("an OTLP span has no spanId")?,
+            parent: self.parent_span_id.span_id(),
+            link: self.links.iter().flatten().find_map(link),
+            kind: attributes::kind(&self.kind),
+            start,
+            duration: duration(start, end),
+            sampled: self.trace_state.text().and_then(sampling_probability),
+            ..Span::default()
+        };
+        Ok(self.attributes.complete(span, self.name.text(), sink))
+    }
+}
+
+/// An unfinished span has an end of zero.
+pub(super) fn duration(start: Nanos, end: Nanos) -> Option<Nanos> {
+    (end > Nanos(0) && end >= start).then(|| end - start)
+}
+
+/// The probability that a trace state such as `ot=th:c` stands for.
+pub(super) fn sampling_probability(trace_state: &str) -> Option<f32> {
+    let ours = trace_state.split(',').find_map(|entry| entry.trim().strip_prefix("ot="))?;
+    let digits = ours.split(';').find_map(|entry| entry.strip_prefix("th:"))?;
+    let padding = 14usize.checked_sub(digits.len())?;
+    let threshold = u64::from_str_radix(digits, 16).ok()? << (4 * padding);
+    Some((1.0 - threshold as f64 / (1u64 << 56) as f64) as f32).filter(|p| *p >= 1e-9)
+}

@@ -1,0 +1,55 @@
+//! The usage file: what each service was measured to use.
+
+use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage};
+
+use crate::error::{Fault, InputError};
+use crate::table::{Row, Table};
+use crate::{Source, quantity};
+
+/// Reads a usage file.
+pub fn read_usage(source: &Source) -> Result<Vec<Usage>, InputError> {
+    source.parse_text(|text| {
+        let table = Table::parse(text, "service")?;
+        let has = |name| table.column(name).is_some();
+        if !(has("cpu_ms_per_request") || has("cpu_cores") && has("rps")) {
+            return Err(Fault::new("needs the column cpu_ms_per_request, or cpu_cores and rps"));
+        }
+        let mut services: Vec<Usage> = Vec::new();
+        for row in table.rows() {
+            let usage = parse_row(&table, &row)?;
+            if services.iter().any(|earlier| earlier.service == usage.service) {
+                return Err(row.fault(format!("{:?} is listed twice", usage.service)));
+            }
+            services.push(usage);
+        }
+        Ok(services)
+    })
+}
+
+fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {
+    let number = |name| row.amount(table.column(name));
+    let cores =
+        |name| Ok::<_, Fault>(row.amount_by(table.column(name), quantity::parse)?.map(Cores));
+    let service = row.text(table.column("service")).ok_or_else(|| row.fault("names no service"))?;
+    let (rps, idle, max_pod_cpu) = (number("rps")?, cores("idle_cpu")?, cores("max_pod_cpu")?);
+    let cpu_per_call = match (number("cpu_ms_per_request")?, cores("cpu_cores")?, rps) {
+        (Some(millis), ..) => Millis(millis),
+        // The file does not say how many pods idled, so only one pod's idle CPU comes off.
+        (None, Some(used), Some(rps)) if rps > 0.0 => {
+            Millis::from_seconds((used - idle.unwrap_or_default()).0.max(0.0) / rps)
+        }
+        _ => return Err(row.fault("needs cpu_ms_per_request, or cpu_cores and an rps above zero")),
+    };
+    if max_pod_cpu.is_some_and(|most| most < idle.unwrap_or_default() + Cores(0.01)) {
+        return Err(row.fault("max_pod_cpu must be at least 10m more than idle_cpu"));
+    }
+    Ok(Usage {
+        service: service.into(),
+        cpu_per_call,
+        rps: rps.map(Rps),
+        memory: number("memory_mib")?.map(Mebibytes),
+        idle,
+        max_pod_cpu,
+        startup: number("startup_s")?.map(Millis::from_seconds),
+    })
+}

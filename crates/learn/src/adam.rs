@@ -1,0 +1,32 @@
+//! The Adam optimiser, with its usual constants.
+
+const MOMENTUM: f32 = 0.9;
+const SMOOTHING: f32 = 0.999;
+const EPSILON: f32 = 1e-8;
+/// Averages that decay below this would become subnormal, and very slow to compute with.
+const NEGLIGIBLE: f32 = 1e-20;
+
+pub(crate) struct Adam {
+    mean: Vec<f32>,
+    square: Vec<f32>,
+    steps: i32,
+}
+
+impl Adam {
+    pub fn new(size: usize) -> Self {
+        Self { mean: vec![0.0; size], square: vec![0.0; size], steps: 0 }
+    }
+
+    pub fn step(&mut self, values: &mut [f32], gradient: &[f32], rate: f32) {
+        self.steps += 1;
+        let mean_scale = rate / (1.0 - MOMENTUM.powi(self.steps));
+        let square_scale = (1.0 - SMOOTHING.powi(self.steps)).recip();
+        let flush = |value: f32| if value.abs() < NEGLIGIBLE { 0.0 } else { value };
+        let averages = self.mean.iter_mut().zip(&mut self.square);
+        for ((value, slope), (mean, square)) in values.iter_mut().zip(gradient).zip(averages) {
+            *mean = flush(MOMENTUM * *mean + (1.0 - MOMENTUM) * slope);
+            *square = flush(SMOOTHING * *square + (1.0 - SMOOTHING) * slope * slope);
+            *value -= mean_scale * *mean / ((*square * square_scale).sqrt() + EPSILON);
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! Row-major matrices and their product.
+
+/// A row-major matrix. It keeps its allocation when it is reshaped.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Matrix {
+    columns: usize,
+    values: Vec<f32>,
+}
+
+impl Matrix {
+    /// Makes it `rows` by `columns` of zeros.
+    pub fn reset(&mut self, rows: usize, columns: usize) {
+        self.columns = columns;
+        self.values.clear();
+        self.values.resize(rows * columns, 0.0);
+    }
+
+    /// Makes it a copy of `other`, with its values regrouped into rows of `columns`.
+    pub fn copy_from(&mut self, other: &Matrix, columns: usize) {
+        self.columns = columns;
+        self.values.clone_from(&other.values);
+    }
+
+    /// The number of rows.
+    pub fn rows(&self) -> usize {
+        self.values.len().checked_div(self.columns).unwrap_or(0)
+    }
+
+    /// The number of columns.
+    pub fn columns(&self) -> usize {
+        self.columns
+    }
+
+    /// One row.
+    pub fn row(&self, row: usize) -> &[f32] {
+        &self.values[row * self.columns..][..self.columns]
+    }
+
+    /// One row, to change.
+    pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
+        &mut self.values[row * self.columns..][..self.columns]
+    }
+
+    /// Every value, row by row.
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    /// Every value, to change.
+    pub fn values_mut(&mut self) -> &mut [f32] {
+        &mut self.values
+    }
+
+    /// Adds `weight` times `values` to a row, starting at `column`.
+    pub fn add_to_row(&mut self, row: usize, column: usize, values: &[f32], weight: f32) {
+        let target = &mut self.row_mut(row)[column..column + values.len()];
+        target.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);
+    }
+
+    pub(crate) fn view(&self) -> View<'_> {
+        View::new(&self.values, self.columns)
+    }
+}
+
+/// Borrowed values as a matrix, perhaps transposed.
+#[derive(Clone, Copy)]
+pub(crate) struct View<'a> {
+    values: &'a [f32],
+    shape: (usize, usize),
+    strides: (isize, isize),
+}
+
+impl<'a> View<'a> {
+    pub fn new(values: &'a [f32], columns: usize) -> Self {
+        let rows = values.len().checked_div(columns).unwrap_or(0);
+        Self { values, shape: (rows, columns), strides: (columns as isize, 1) }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self {
+            shape: (self.shape.1, self.shape.0),
+            strides: (self.strides.1, self.strides.0),
+            ..self
+        }
+    }
+}
+
+/// `sum += left × right`, where `sum` is row-major.
+#[allow(unsafe_code, reason = "gemm has only a pointer interface")]
+pub(crate) fn add_product(sum: &mut [f32], left: View<'_>, right: View<'_>) {
+    let ((rows, inner), columns) = (left.shape, right.shape.1);
+    assert!(inner == right.shape.0 && sum.len() == rows * columns, "matrix shapes disagree");
+    // SAFETY: a view's shape and strides stay inside its slice, `sum` has just been measured, and
+    // the borrows keep it from overlapping the others.
+    unsafe {
+        gemm::gemm(
+            rows,
+            columns,
+            inner,
+            sum.as_mut_ptr(),
+            1,
+            columns as isize,
+            true,
+            left.values.as_ptr(),
+            left.strides.1,
+            left.strides.0,
+            right.values.as_ptr(),
+            right.strides.1,
+            right.strides.0,
+            1.0,
+            1.0,
+            false,
+            false,
+            false,
+            gemm::Parallelism::None,
+        );
+    }
+}

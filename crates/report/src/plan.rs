@@ -1,0 +1,121 @@
+//! The result of `plan`.
+
+use serde::Serialize;
+use tailfit_core::{Cores, Millis, Percentile, Rps};
+
+use crate::{ApiLatency, ServicePods};
+
+/// The version of this format. `simulate` reads stored plans.
+pub const VERSION: u32 = 1;
+
+/// A plan that meets its objectives.
+#[derive(Debug, Serialize)]
+pub struct Plan {
+    /// [`VERSION`].
+    pub version: u32,
+    /// Always true.
+    pub feasible: bool,
+    /// The load planned for.
+    pub rps: Rps,
+    /// The requests of the services listed, without sidecars.
+    pub total_cpu: Cores,
+    /// The same today.
+    pub current_total_cpu: Cores,
+    /// The price of whole pods for a month.
+    pub monthly_cost: f64,
+    /// The same today.
+    pub current_monthly_cost: f64,
+    /// Whether today's allocation would meet every objective at this load.
+    pub current_meets_objectives: bool,
+    /// What today's HPAs would request at this load, if that differs from today.
+    pub current_autoscaled_cpu: Option<Cores>,
+    /// The services under our control.
+    pub services: Vec<Service>,
+    /// In the order given.
+    pub objectives: Vec<Objective>,
+    /// Each front-door API under the plan.
+    pub apis: Vec<ApiLatency>,
+    /// The time simulated to verify it.
+    pub verified_s: f64,
+    /// The longest whole solve: descent and integer search.
+    pub solve_ms: Millis,
+    /// What the plan rests on.
+    pub assumptions: Vec<String>,
+}
+
+/// One service's part of a plan.
+#[derive(Debug, Serialize)]
+pub struct Service {
+    /// Its planned pods.
+    #[serde(flatten)]
+    pub planned: ServicePods,
+    /// Why it has no less.
+    pub reason: String,
+    /// The same for scripts.
+    pub reason_code: &'static str,
+    /// Its pods today.
+    pub current_replicas: u32,
+    /// The request of one of them.
+    pub current_cpu: Cores,
+    /// Whether it was throttled in the traces.
+    pub throttled: bool,
+}
+
+/// How a plan does against one objective.
+#[derive(Debug, Serialize)]
+pub struct Objective {
+    /// As given; `None` for all traffic.
+    pub api: Option<String>,
+    /// Such as 95.
+    pub percentile: Percentile,
+    /// The limit.
+    pub target_ms: Millis,
+    /// The model's estimate.
+    pub predicted_ms: Millis,
+    /// What the twin showed on fresh requests.
+    pub verified_ms: Millis,
+    /// The share of that run's windows that met the objective.
+    pub attainment: f64,
+    /// Today's allocation at this load; `None` if it drops too many requests to say.
+    pub current_ms: Option<Millis>,
+    /// The share of its windows that would meet the objective.
+    pub current_attainment: f64,
+    /// How well the traces pin this percentile down.
+    pub uncertainty: Uncertainty,
+}
+
+/// A percentile with ample CPU, and its 95% confidence interval.
+#[derive(Debug, Serialize)]
+pub struct Uncertainty {
+    /// The recorded requests that it rests on.
+    pub requests: usize,
+    /// Their percentile.
+    pub estimate_ms: Millis,
+    /// The interval's lower end.
+    pub low_ms: Millis,
+    /// Its upper end; `None` if that is beyond the slowest request recorded.
+    pub high_ms: Option<Millis>,
+}
+
+/// An objective that cannot be met.
+#[derive(Debug, Serialize)]
+pub struct Infeasible {
+    /// [`VERSION`].
+    pub version: u32,
+    /// Always false.
+    pub feasible: bool,
+    /// The load planned for.
+    pub rps: Rps,
+    /// The objective that is missed by most.
+    pub objective: String,
+    /// Its percentile with as much CPU as can help.
+    pub least_latency_ms: Millis,
+    /// The lowest limit that nearly every window would meet; `None` if requests are dropped.
+    pub least_objective_ms: Option<Millis>,
+    /// The services to blame, the worst first.
+    pub limited_by: Vec<String>,
+    /// A sentence for each of them.
+    pub causes: Vec<String>,
+    /// What that rests on.
+    pub assumptions: Vec<String>,
+}

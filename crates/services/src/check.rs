@@ -1,0 +1,179 @@
+//! Runs a fixed allocation on the twin, and judges it.
+
+use rayon::prelude::*;
+use tailfit_core::scoring::{self, Outcome, REQUIRED_ATTAINMENT, WINDOW};
+use tailfit_core::{
+    Allocation, Millis, Objective, ObjectiveError, Percentile, Rps, Scope, hash, stats,
+};
+use tailfit_twin::Trial;
+
+use crate::System;
+use crate::system::time_for;
+
+/// A run is cut into this many independent parts, however many threads there are.
+const PARTS: usize = 4;
+const LEAST_WINDOWS: f64 = 20.0;
+const MOST_WINDOWS: f64 = 200.0;
+/// In bursts: a run takes more windows while it is under the first, shorter windows once it is
+/// over the second, and is refused past the third.
+const BUDGETS: [f64; 3] = [16e6, 48e6, 500e6];
+const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
+/// For 19 of 20 windows to pass nearly always, about one window in 100 may fail. That is 2.3
+/// deviations for a known normal distribution; this allows for skew and for estimating it.
+const DEVIATIONS: f64 = 2.9;
+
+/// Why an objective cannot be checked.
+#[derive(Debug, thiserror::Error)]
+pub enum CheckError {
+    /// It names no API.
+    #[error(transparent)]
+    Objective(#[from] ObjectiveError),
+    /// Its percentile needs too many requests.
+    #[error("too few of the requests count towards {0} to measure it; choose a lower percentile")]
+    TooRare(String),
+}
+
+/// One allocation's requests, in independent parts.
+pub struct Run {
+    parts: Vec<Vec<Outcome>>,
+    window: Millis,
+    /// The time simulated.
+    pub duration: Millis,
+}
+
+/// How a run did against one objective.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Verdict {
+    /// The percentile over the whole run; infinite if too many requests were dropped.
+    pub latency: Millis,
+    /// What about 99 windows in 100 stay under.
+    pub ceiling: Millis,
+    /// The share of windows that met the objective.
+    pub attainment: f64,
+}
+
+impl Verdict {
+    /// Whether enough windows met the objective.
+    pub fn is_met(&self) -> bool {
+        self.attainment >= REQUIRED_ATTAINMENT
+    }
+}
+
+/// A load and objectives, with a length of run that suits them.
+pub struct Check<'a> {
+    system: &'a System,
+    /// The rate of front-door requests.
+    pub rate: Rps,
+    objectives: Vec<(Objective, Scope)>,
+    window: Millis,
+    parts: usize,
+    part: Millis,
+}
+
+impl<'a> Check<'a> {
+    /// At least 20 windows of each objective, and more where that is cheap.
+    pub fn new(
+        system: &'a System,
+        rate: Rps,
+        objectives: &[Objective],
+    ) -> Result<Self, CheckError> {
+        let mut check = Self::twenty_minutes(system, rate, objectives)?;
+        let [usual, large, most] = BUDGETS.map(|bursts| system.affordable(bursts, rate));
+        // Shorter windows vary more, so they can only make the check stricter.
+        check.window = (large / LEAST_WINDOWS).min(WINDOW).max(SHORTEST_WINDOW);
+        let mut longest = check.window;
+        for (objective, scope) in &check.objectives {
+            let needed = 1.1 * objective.target.percentile.requests_needed() as f64;
+            let merged = check.window
+                * (time_for(needed, system.rate_in(scope, rate)) / check.window).ceil();
+            if merged > check.window && merged * LEAST_WINDOWS > most {
+                return Err(CheckError::TooRare(objective.target.to_string()));
+            }
+            longest = longest.max(merged);
+        }
+        let windows = (usual / longest).clamp(LEAST_WINDOWS, MOST_WINDOWS);
+        (check.parts, check.part) = (PARTS, longest * (windows / PARTS as f64).round());
+        Ok(check)
+    }
+
+    /// The test by which a plan is judged: one run of 20 minutes.
+    pub fn twenty_minutes(
+        system: &'a System,
+        rate: Rps,
+        objectives: &[Objective],
+    ) -> Result<Self, CheckError> {
+        let scoped =
+            |objective: &Objective| Ok((objective.clone(), objective.target.scope(&system.app)?));
+        let objectives = objectives.iter().map(scoped).collect::<Result<_, CheckError>>()?;
+        Ok(Self {
+            system,
+            rate,
+            objectives,
+            window: WINDOW,
+            parts: 1,
+            part: WINDOW * LEAST_WINDOWS,
+        })
+    }
+
+    /// The objectives, each with the APIs that it covers.
+    pub fn objectives(&self) -> &[(Objective, Scope)] {
+        &self.objectives
+    }
+
+    /// Simulates `allocation`.
+    pub fn run(&self, allocation: &Allocation, seed: u64) -> Run {
+        let part = |index: usize| {
+            let trial =
+                Trial { rate: self.rate, duration: self.part, seed: hash::mix(seed, index as u64) };
+            trial.run(&self.system.blueprint, allocation)
+        };
+        let parts = (0..self.parts).into_par_iter().map(part).collect();
+        Run { parts, window: self.window, duration: self.part * self.parts as f64 }
+    }
+
+    /// How `run` did against each objective.
+    pub fn verdicts(&self, run: &Run) -> Vec<Verdict> {
+        self.objectives.iter().map(|(objective, scope)| run.verdict(objective, scope)).collect()
+    }
+
+    /// Whether `allocation` meets every objective.
+    pub fn passes(&self, allocation: &Allocation, seed: u64) -> bool {
+        self.verdicts(&self.run(allocation, seed)).iter().all(Verdict::is_met)
+    }
+}
+
+impl Run {
+    fn latencies<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = f64> + 'a {
+        self.parts.iter().flatten().filter(|outcome| scope.0[outcome.api]).map(Outcome::millis)
+    }
+
+    /// A percentile of the requests in `scope` that were served, if any was.
+    pub fn served_latency(&self, scope: &Scope, percentile: Percentile) -> Option<Millis> {
+        let mut served: Vec<f64> =
+            self.latencies(scope).filter(|latency| latency.is_finite()).collect();
+        stats::quantile(&mut served, percentile.fraction()).map(Millis)
+    }
+
+    /// The share of the requests in `scope` that were dropped.
+    pub fn dropped_share(&self, scope: &Scope) -> f64 {
+        stats::mean(self.latencies(scope).map(|latency| f64::from(u8::from(latency.is_infinite()))))
+    }
+
+    fn verdict(&self, objective: &Objective, scope: &Scope) -> Verdict {
+        let percentile = objective.target.percentile;
+        let of_part =
+            |part: &Vec<Outcome>| scoring::window_latencies(part, scope, percentile, self.window);
+        let windows: Vec<Millis> = self.parts.iter().flat_map(of_part).collect();
+        let mut logs: Vec<f64> = windows.iter().map(|latency| latency.0.max(1e-6).ln()).collect();
+        let fitted = stats::mean(logs.iter().copied()) + DEVIATIONS * stats::deviation(&logs);
+        // `max` passes over the NaN that an infinite window makes of the fit.
+        let ceiling = stats::quantile(&mut logs, 0.99).unwrap_or(f64::INFINITY).max(fitted).exp();
+        let latency =
+            stats::quantile(&mut self.latencies(scope).collect::<Vec<_>>(), percentile.fraction());
+        Verdict {
+            latency: Millis(latency.unwrap_or(f64::INFINITY)),
+            ceiling: Millis(ceiling),
+            attainment: scoring::attainment(&windows, objective.limit),
+        }
+    }
+}

@@ -1,0 +1,81 @@
+//! GRAF's search-space reduction: the range of CPU in which each service is worth sampling.
+
+use tailfit_core::{
+    Allocation, Api, App, Cores, Millis, Objective, Request, Rps, ServiceId, stats,
+};
+use tailfit_twin::{Blueprint, Settings, Twin};
+
+use crate::system::{least_enough, time_for};
+use crate::{Limits, System};
+
+const SEARCH_STEPS: usize = 7;
+/// Enough calls for a rough percentile.
+const CALLS: f64 = 2500.0;
+const LEAST_TIME: Millis = Millis::from_seconds(10.0);
+/// A service's own latency has started to rise once it is up by this share of itself and this
+/// share of the objective. The second keeps a 1 ms service from asking for cores to save 0.1 ms.
+const RISE: (f64, f64) = (0.1, 0.01);
+
+/// The least and the most CPU in all for one service, with every other service's CPU ample.
+pub(super) fn find(
+    system: &System,
+    service: ServiceId,
+    limits: &Limits,
+    objective: &Objective,
+    rate: Rps,
+    seed: u64,
+) -> [Cores; 2] {
+    let blueprint = Blueprint::new(&requests_through(&system.app, service));
+    let duration = time_for(CALLS, system.calls(service, rate)).max(LEAST_TIME);
+    let own_latency = |total: Cores| {
+        let mut allocation = Allocation(vec![None; system.limits.len()]);
+        allocation.0[service] = Some(limits.round_up(total));
+        let mut twin = Twin::new(
+            &blueprint,
+            &allocation,
+            Settings { watched: Some(service), ..Settings::seeded(seed) },
+        );
+        twin.set_load(rate);
+        twin.advance_to(duration.nanos());
+        twin.drain();
+        let mut visits: Vec<f64> = twin.take_watched_visits().iter().map(|time| time.0).collect();
+        Millis(stats::quantile(&mut visits, objective.target.percentile.fraction()).unwrap_or(0.0))
+    };
+
+    let load = system.load(service, rate);
+    let ample = limits.ample(load);
+    let keeps_up = |total: Cores| {
+        system.used(service, rate, limits.spread(total).0) <= total * limits.max_utilization
+    };
+    let stable = least_enough(load, [limits.least().max(load), ample], 20, keeps_up);
+    let at_best = own_latency(ample);
+    let risen = at_best * (1.0 + RISE.0) + objective.limit * RISE.1;
+    let upper =
+        least_enough(load, [stable, ample], SEARCH_STEPS, |total| own_latency(total) <= risen);
+    // A consumer, or a service of another API, may be slower than the objective at its best.
+    let too_slow = objective.limit.max(at_best * 1.5);
+    [
+        least_enough(load, [stable, upper], SEARCH_STEPS, |total| own_latency(total) <= too_slow),
+        upper,
+    ]
+}
+
+/// The application without the requests that never reach `service`.
+fn requests_through(app: &App, service: ServiceId) -> App {
+    let reaches = |request: &&Request| {
+        let mut found = false;
+        request.root.walk(&mut |visit| found |= visit.service == service);
+        found
+    };
+    let narrowed = |api: &Api| {
+        let requests: Vec<Request> = api.requests.iter().filter(reaches).cloned().collect();
+        let kept: f64 = requests.iter().map(|request| request.weight).sum();
+        (kept > 0.0).then(|| Api {
+            name: api.name.clone(),
+            share: api.share * kept,
+            background: api.background,
+            requests,
+        })
+    };
+    App { services: app.services.clone(), apis: app.apis.iter().filter_map(narrowed).collect() }
+}

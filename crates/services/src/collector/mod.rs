@@ -1,0 +1,142 @@
+//! GRAF's sample collector, on the twin.
+
+mod bounds;
+
+use std::f64::consts::SQRT_2;
+
+use rand::RngExt;
+use rayon::prelude::*;
+use tailfit_core::scoring::Outcome;
+use tailfit_core::{
+    Cores, Millis, Objective, ObjectiveError, Pods, Rps, Sample, Samples, Scope, hash, stats,
+};
+use tailfit_learn::{Random, random};
+use tailfit_twin::Trial;
+
+use crate::progress::{Progress, Stage, during};
+use crate::system::{between, time_for};
+use crate::{Limits, System};
+
+/// A sample lasts long enough for this many times the requests that its percentile needs,
+/// within its budget of bursts, and never less than the shortest time.
+const PRECISION: f64 = 60.0;
+const SAMPLE_BUDGET: f64 = 1.5e6;
+const SHORTEST_SAMPLE: Millis = Millis::from_seconds(20.0);
+/// Stands for the latency of a dropped request, as a client's time-out would.
+const TIME_OUT: Millis = Millis::from_seconds(60.0);
+/// The share of pods drawn smaller than they could be, and by how much at most.
+const SPLIT_SHARE: f64 = 0.3;
+const MOST_SPLIT: f64 = 4.0;
+
+/// The loads and allocations from which samples are drawn.
+pub struct Space<'a> {
+    system: &'a System,
+    objective: Objective,
+    scope: Scope,
+    /// The lightest and the heaviest load, a factor of two apart.
+    pub rates: [Rps; 2],
+    /// For each service under our control, at each of those loads, the least and the most CPU.
+    pub bounds: Vec<Option<[[Cores; 2]; 2]>>,
+}
+
+impl<'a> Space<'a> {
+    /// Narrows the space to what matters for `objective` at loads around `rate`.
+    pub fn around(
+        system: &'a System,
+        objective: &Objective,
+        rate: Rps,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Result<Self, ObjectiveError> {
+        let scope = objective.target.scope(&system.app)?;
+        let rates = [rate / SQRT_2, rate * SQRT_2];
+        let seed = hash::derive(seed, "bounds");
+        let find = |(service, limits): (usize, &Option<Limits>)| {
+            let bounds = limits.map(|limits| {
+                rates.map(|rate| bounds::find(system, service, &limits, objective, rate, seed))
+            });
+            progress.step();
+            bounds
+        };
+        let bounds = during(progress, Stage::Bounds, system.limits.len(), || {
+            system.limits.par_iter().enumerate().map(find).collect()
+        });
+        Ok(Self { system, objective: objective.clone(), scope, rates, bounds })
+    }
+
+    /// The highest rate at which a sample of the shortest length fits its budget.
+    pub fn highest_affordable_rate(system: &System) -> Rps {
+        Rps(system.affordable(SAMPLE_BUDGET, Rps(1.0)) / SHORTEST_SAMPLE)
+    }
+
+    /// How many samples fit a budget of bursts.
+    pub fn affordable_samples(&self, bursts: f64) -> usize {
+        let rate = self.rates[0] * SQRT_2;
+        (self.system.affordable(bursts, rate) / self.duration(rate)) as usize
+    }
+
+    fn duration(&self, rate: Rps) -> Millis {
+        let needed = self.objective.target.percentile.requests_needed() as f64;
+        let for_one = time_for(needed, self.system.rate_in(&self.scope, rate));
+        (for_one * PRECISION)
+            .min(self.system.affordable(SAMPLE_BUDGET, rate))
+            .max(SHORTEST_SAMPLE)
+            .max(for_one)
+    }
+
+    /// Draws `count` samples, and only then measures them.
+    pub fn collect(&self, count: usize, seed: u64, progress: &dyn Progress) -> Samples {
+        let seed = hash::derive(seed, "samples");
+        let sample = |index: usize| {
+            let sample = self.sample(hash::mix(seed, index as u64));
+            progress.step();
+            sample
+        };
+        let services = self
+            .system
+            .app
+            .services
+            .iter()
+            .zip(&self.bounds)
+            .filter(|(_, bounds)| bounds.is_some());
+        Samples {
+            services: services.map(|(service, _)| service.name.clone()).collect(),
+            percentile: Some(self.objective.target.percentile),
+            api: self.objective.target.api.clone(),
+            rows: during(progress, Stage::Sampling, count, || {
+                (0..count).into_par_iter().map(sample).collect()
+            }),
+        }
+    }
+
+    fn sample(&self, seed: u64) -> Sample {
+        let random = &mut random(seed);
+        let along: f64 = random.random();
+        let rate = self.rates[0] + (self.rates[1] - self.rates[0]) * along;
+        let allocation = self.system.allocate(|id, limits| {
+            let [light, heavy] = self.bounds[id].unwrap_or_default();
+            let range = [0, 1].map(|end| light[end] + (heavy[end] - light[end]) * along);
+            draw_pods(limits, between(self.system.load(id, rate), range, random.random()), random)
+        });
+        let outcomes = Trial { rate, duration: self.duration(rate), seed }
+            .run(&self.system.blueprint, &allocation);
+        let in_scope = outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
+        let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
+        let latency = stats::quantile(&mut latencies, self.objective.target.percentile.fraction());
+        Sample {
+            latency: latency.map_or(TIME_OUT, Millis).min(TIME_OUT).max(Millis(0.001)),
+            run: None,
+            services: self.system.loads(&allocation, rate).into_iter().flatten().collect(),
+        }
+    }
+}
+
+/// Mostly the fewest pods that hold `total`, as plans have; sometimes more and smaller ones.
+fn draw_pods(limits: &Limits, total: Cores, random: &mut Random) -> Pods {
+    let fewest = limits.round_up(total).replicas;
+    let split =
+        if random.random_bool(SPLIT_SHARE) { MOST_SPLIT.powf(random.random()) } else { 1.0 };
+    let most = ((total / limits.min_cpu) as u32).min(limits.max_replicas).max(fewest);
+    let replicas = ((f64::from(fewest) * split).round() as u32).min(most);
+    Pods::guaranteed(replicas, limits.size(total / f64::from(replicas)))
+}

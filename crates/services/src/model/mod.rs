@@ -1,0 +1,281 @@
+//! Models of end-to-end latency, given each service's load and pods.
+
+mod evaluation;
+mod graf;
+mod profile;
+mod queueing;
+mod training;
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::naming::{best_match, listed};
+use tailfit_core::{App, Millis, ObjectiveError, Samples, ServiceLoad, Target};
+use tailfit_learn::file::{self, FileError, Format, Opened};
+use tailfit_learn::{Parameters, Random, Schedule};
+
+pub use evaluation::Evaluation;
+pub(crate) use profile::Profile;
+pub(crate) use queueing::PodDelay;
+pub use training::Training;
+
+const FORMAT: Format = Format { kind: "latency model", version: 1 };
+/// GRAF's network can predict a latency below zero.
+const LEAST_LATENCY: Millis = Millis(0.001);
+
+/// Each service's load and pods, by id. `None` is a service outside our control.
+pub type Loads = [Option<ServiceLoad>];
+
+/// Why a model cannot be made or used.
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    /// Its file is unusable.
+    #[error(transparent)]
+    File(#[from] FileError),
+    /// Its target names no API.
+    #[error(transparent)]
+    Target(#[from] ObjectiveError),
+    /// The samples or the traces are of another application.
+    #[error("is about other services: it has {found}, where {wanted} are needed")]
+    OtherServices {
+        /// The services that are there.
+        found: String,
+        /// The services that should be.
+        wanted: String,
+    },
+    /// There is too little to learn from.
+    #[error("has {0} sample(s), and training needs at least {least}", least = training::LEAST_SAMPLES)]
+    TooFewSamples(usize),
+}
+
+/// A kind of latency model.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// Ours.
+    QueueingGnn,
+    /// The paper's network and loss.
+    Graf,
+    /// The same without message passing.
+    GrafNoMpnn,
+}
+
+impl Method {
+    /// Every method.
+    pub const ALL: [Self; 3] = [Self::QueueingGnn, Self::Graf, Self::GrafNoMpnn];
+
+    /// Its name on the command line.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::QueueingGnn => "queueing-gnn",
+            Self::Graf => "graf",
+            Self::GrafNoMpnn => "graf-no-mpnn",
+        }
+    }
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+impl FromStr for Method {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let method = Self::ALL.into_iter().find(|method| method.name() == text);
+        method.ok_or_else(|| format!("the methods are {}", listed(Self::ALL.map(Self::name))))
+    }
+}
+
+/// How something changes with one service's replicas, and with its pod size in cores.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Slope {
+    /// For each replica.
+    pub replicas: f64,
+    /// For each core of each pod.
+    pub cpu: f64,
+}
+
+/// What training and solving need of a network. Latencies are in milliseconds.
+trait Network: Send + Sync {
+    fn parameters(&mut self) -> &mut Parameters;
+    /// Predicts each sample of the batch.
+    fn forward(
+        &mut self,
+        batch: &[&Loads],
+        training: Option<&mut Random>,
+        latencies: &mut Vec<f64>,
+    );
+    /// Takes slopes in the last predictions back to each service of each sample, and to the weights.
+    fn backward(
+        &mut self,
+        latency_slopes: &[f64],
+        gradient: Option<&mut [f32]>,
+        slopes: &mut Vec<Slope>,
+    );
+    /// The loss of one prediction, and its slope.
+    fn loss(&self, predicted: f64, measured: f64) -> (f64, f64);
+    fn add_prior(&self, _gradient: &mut [f32]) {}
+    fn constrain(&mut self) {}
+    fn schedule(&self) -> Schedule;
+}
+
+/// A sample in the order of the model's services.
+struct Row {
+    loads: Vec<Option<ServiceLoad>>,
+    latency: Millis,
+}
+
+/// All of a model but its weights.
+#[derive(Clone, Serialize, Deserialize)]
+struct Description {
+    method: Method,
+    target: Target,
+    /// The bound is the estimate times this.
+    margin: f64,
+    samples: usize,
+    profile: Profile,
+    scaling: Option<graf::Scaling>,
+}
+
+impl Description {
+    fn queueing_gnn(&self, seed: u64) -> Result<queueing::QueueingGnn, ModelError> {
+        let apis = self.profile.apis.iter().map(|api| (api.name.as_str(), api.background));
+        let scope = self.target.scope_among(apis)?;
+        Ok(queueing::QueueingGnn::new(self.profile.clone(), &scope, self.target.percentile, seed))
+    }
+
+    fn network(&self, seed: u64) -> Result<Box<dyn Network>, ModelError> {
+        Ok(match &self.scaling {
+            None => Box::new(self.queueing_gnn(seed)?),
+            Some(scaling) => {
+                let message_passing = self.method == Method::Graf;
+                Box::new(graf::Graf::new(&self.profile, scaling.clone(), message_passing, seed))
+            }
+        })
+    }
+
+    fn service_names(&self) -> impl Iterator<Item = &str> + Clone {
+        self.profile.services.iter().map(|service| service.name.as_str())
+    }
+
+    /// A service with no columns is taken to be outside our control.
+    fn rows(&self, samples: &Samples) -> Result<Vec<Row>, ModelError> {
+        let names = || samples.services.iter().map(String::as_str);
+        let columns: Vec<_> =
+            self.service_names().map(|name| best_match(name, names().enumerate())).collect();
+        if 2 * columns.iter().flatten().count() <= samples.services.len() {
+            return Err(ModelError::OtherServices {
+                found: listed(names()),
+                wanted: listed(self.service_names()),
+            });
+        }
+        let row = |sample: &tailfit_core::Sample| Row {
+            loads: columns
+                .iter()
+                .map(|column| column.map(|column| sample.services[column]))
+                .collect(),
+            latency: sample.latency,
+        };
+        Ok(samples.rows.iter().map(row).collect())
+    }
+}
+
+/// A trained latency model for one target of one application.
+pub struct Model {
+    description: Description,
+    network: Box<dyn Network>,
+    latencies: Vec<f64>,
+}
+
+impl Model {
+    /// Reads a model file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
+        let opened = Opened::new(bytes, FORMAT)?;
+        let description: Description = opened.description()?;
+        let Description { profile, scaling, .. } = &description;
+        let fits = scaling.as_ref().is_none_or(|scaling| scaling.fits(profile));
+        if !fits || !profile.is_consistent() || profile.services.is_empty() {
+            return Err(FileError::Damaged("its graph and its services disagree".into()).into());
+        }
+        let mut network = description.network(0)?;
+        opened.load_into(network.parameters())?;
+        Ok(Self { description, network, latencies: Vec::new() })
+    }
+
+    /// The content of its file.
+    pub fn to_bytes(&mut self) -> Result<Vec<u8>, ModelError> {
+        Ok(file::write(FORMAT, &self.description, self.network.parameters())?)
+    }
+
+    /// Its kind.
+    pub fn method(&self) -> Method {
+        self.description.method
+    }
+
+    /// What it predicts.
+    pub fn target(&self) -> &Target {
+        &self.description.target
+    }
+
+    /// The services that it knows, in order.
+    pub fn services(&self) -> impl Iterator<Item = &str> {
+        self.description.service_names()
+    }
+
+    /// How many samples it learned from.
+    pub fn samples(&self) -> usize {
+        self.description.samples
+    }
+
+    /// The factor that turns its estimate into a bound, from residuals that it was not fitted to.
+    pub fn margin(&self) -> f64 {
+        self.description.margin
+    }
+
+    /// This model for `target` of `app`. Ours carries over to any graph and target. GRAF's needs the
+    /// same services, and goes on predicting the target that it was trained on.
+    pub fn applied_to(&mut self, app: &App, target: &Target) -> Result<Self, ModelError> {
+        let mut description = self.description.clone();
+        let network: Box<dyn Network> = if description.method == Method::QueueingGnn {
+            (description.profile, description.target) = (Profile::new(app), target.clone());
+            let mut network = description.queueing_gnn(0)?;
+            network.adopt(&self.description.profile, self.network.parameters());
+            Box::new(network)
+        } else {
+            let names = || app.services.iter().map(|service| service.name.as_str());
+            if !description.service_names().eq(names()) {
+                let found = listed(description.service_names());
+                return Err(ModelError::OtherServices { found, wanted: listed(names()) });
+            }
+            let mut network = description.network(0)?;
+            network.parameters().clone_from(self.network.parameters());
+            network
+        };
+        Ok(Self { description, network, latencies: Vec::new() })
+    }
+
+    /// Its estimate.
+    pub fn predict(&mut self, loads: &Loads) -> Millis {
+        self.network.forward(&[loads], None, &mut self.latencies);
+        Millis(self.latencies[0]).max(LEAST_LATENCY)
+    }
+
+    /// The slopes of the last estimate, in milliseconds, for each service.
+    pub fn slopes(&mut self, slopes: &mut Vec<Slope>) {
+        self.network.backward(&[1.0], None, slopes);
+    }
+
+    /// How well it predicts `samples`.
+    pub fn evaluate(&mut self, samples: &Samples) -> Result<Evaluation, ModelError> {
+        let rows = self.description.rows(samples)?;
+        let predicted = rows.iter().map(|row| self.predict(&row.loads)).collect();
+        Ok(Evaluation {
+            predicted,
+            measured: rows.iter().map(|row| row.latency).collect(),
+            margin: self.margin(),
+        })
+    }
+}

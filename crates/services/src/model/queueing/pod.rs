@@ -1,0 +1,99 @@
+//! A closed-form estimate of the delay at one pod, from its queue and its CFS quota.
+
+use tailfit_core::{CFS_PERIOD, Millis, ServiceLoad};
+
+use super::dual::Dual;
+use crate::model::profile::ServiceProfile;
+
+/// Features that fall as a service gets more CPU, whether by replicas or by size.
+pub(super) const PRESSURES: usize = 8;
+/// Rounds off the pole at full utilisation, so that overload is very slow rather than infinite.
+const SOFTNESS: f64 = 0.02;
+/// Delays below this many milliseconds are all the same to the network.
+const NEGLIGIBLE: f64 = 0.01;
+
+/// What one turn on a pod's CPU waits for.
+pub(crate) struct PodDelay {
+    /// The mean, in milliseconds.
+    mean: Dual,
+    /// The scale of its tail.
+    tail: Dual,
+    queueing: Dual,
+    utilization: Dual,
+    slack: Dual,
+    /// The quota's margin over a period's usual demand, in standard deviations.
+    margin: Dual,
+    /// How many typical bursts fit in one quota.
+    bursts: Dual,
+    /// The share of a period in which a pod that has spent its quota stands still.
+    frozen: Dual,
+}
+
+impl PodDelay {
+    /// `log_cost` scales the service's CPU demand.
+    pub fn new(service: &ServiceProfile, load: &ServiceLoad, log_cost: f64) -> Self {
+        let replicas = Dual::variable(load.replicas, 0);
+        let cost = Dual::variable(log_cost, 2).exp();
+        let most = service.max_pod_cpu.map_or(f64::INFINITY, |most| most.0.ceil());
+        let capacity =
+            (Dual::variable(load.cpu.0, 1) - service.idle.0).at_least(0.01).at_most(most);
+        let demand = cost * (load.rps * service.cpu).0.max(1e-9) / replicas;
+        let utilization = demand / capacity;
+        let slack = soft_slack(utilization);
+
+        // Waiting for a thread, by Sakasegawa's approximation for M/G/c.
+        let threads = capacity.at_least(1.0);
+        let busy = demand / threads;
+        let all_busy = match threads.value {
+            1.0 => busy.at_most(1.0),
+            _ => (busy.at_most(1.0).ln() * ((threads * 2.0 + 2.0).sqrt() - 1.0)).exp(),
+        };
+        let queueing = all_busy * cost * (service.slice.0 / 2.0) / (threads * soft_slack(busy));
+
+        // A period's demand is compound Poisson. A Chernoff bound gives the chance that it passes
+        // the quota, and what is left over drains as in an M/G/1 queue.
+        let burst = cost * (replicas.recip() * service.echo.0 + service.burst.0);
+        let bursts = capacity * CFS_PERIOD.0 / burst;
+        let margin = (bursts.sqrt() * slack * 2.0 / (utilization.sqrt() + 1.0)).at_most(30.0);
+        let throttled = (margin * (margin * -0.5 - 1.0)).exp() / (bursts * slack * 2.0 + 1.0);
+        let frozen = capacity.at_most(1.0).complement();
+        let stall =
+            frozen * (CFS_PERIOD.0 / 2.0) + burst / (slack * capacity * 2.0) * (frozen + 0.1);
+
+        let mean = throttled * stall + queueing;
+        let tail = (throttled + 1e-12).sqrt() * stall + queueing;
+        Self { mean, tail, queueing, utilization, slack, margin, bursts, frozen }
+    }
+
+    /// The mean delay of a whole call.
+    pub fn of_call(service: &ServiceProfile, load: &ServiceLoad) -> Millis {
+        Millis(Self::new(service, load, 0.0).mean.value * service.turns)
+    }
+
+    /// The network's inputs. The first two are half the logarithms of the mean and of the tail.
+    pub(super) fn pressures(&self) -> [Dual; PRESSURES] {
+        let half_log = |delay: Dual| (delay + NEGLIGIBLE).ln() * 0.5;
+        [
+            half_log(self.mean),
+            half_log(self.tail),
+            half_log(self.queueing),
+            self.slack.ln() * -0.5 - 0.5,
+            (self.margin + 0.3).ln() * -1.0,
+            self.bursts.at_most(1e3).ln() * -0.5 + 1.0,
+            self.frozen * 2.0 - 1.0,
+            self.utilization / (self.utilization + 1.0) * 6.0 - 2.0,
+        ]
+    }
+}
+
+/// `1 - utilization`, bent so that it nears zero but never gets there.
+fn soft_slack(utilization: Dual) -> Dual {
+    let slack = utilization.complement();
+    let root = (slack * slack + SOFTNESS * SOFTNESS).sqrt();
+    // The second form is equal, and does not cancel to zero in deep overload.
+    if slack.value > 0.0 {
+        (root + slack) * 0.5
+    } else {
+        (root - slack).recip() * (SOFTNESS * SOFTNESS / 2.0)
+    }
+}

@@ -1,0 +1,200 @@
+//! Fits a latency model to samples, and calibrates its bound on rows that it has not seen.
+
+use std::collections::BTreeMap;
+
+use rand::seq::SliceRandom;
+use rayon::prelude::*;
+use tailfit_core::{App, Samples, Target, hash, stats};
+use tailfit_learn::{Learner, Random, Schedule, fit, random};
+
+use super::graf::Scaling;
+use super::{
+    Description, LEAST_LATENCY, Loads, Method, Model, ModelError, Network, Profile, Row, Slope,
+};
+use crate::progress::{Progress, Stage, during};
+
+pub(super) const LEAST_SAMPLES: usize = 10;
+const FOLDS: usize = 3;
+const MAX_RUN_FOLDS: usize = 5;
+const VALIDATION_SHARE: f64 = 0.15;
+/// Above the 95% that is promised, since the margin is itself estimated from few rows.
+const COVERAGE: f64 = 0.975;
+
+/// How to train.
+pub struct Training<'a> {
+    /// Which network.
+    pub method: Method,
+    /// What the samples measured.
+    pub target: Target,
+    /// A model to go on from, rather than fresh weights, once it is [applied to](Model::applied_to)
+    /// the application.
+    pub start: Option<&'a mut Model>,
+    /// Optimiser steps, if not the method's own number.
+    pub steps: Option<usize>,
+    /// Keys the initial weights, the split and the batches.
+    pub seed: u64,
+}
+
+/// One fit: the rows that it learns from, and those that it is judged on.
+struct Split {
+    training: Vec<usize>,
+    held_out: Vec<usize>,
+}
+
+impl Training<'_> {
+    /// With the defaults.
+    pub fn new(method: Method, target: Target, seed: u64) -> Self {
+        Self { method, target, start: None, steps: None, seed }
+    }
+
+    /// Trains on `samples` of `app`.
+    pub fn run(
+        self,
+        app: &App,
+        samples: &Samples,
+        progress: &dyn Progress,
+    ) -> Result<Model, ModelError> {
+        let Self { method, target, mut start, steps, seed } = self;
+        let method = start.as_ref().map_or(method, |model| model.method());
+        let (profile, count) = (Profile::new(app), samples.rows.len());
+        let mut description =
+            Description { method, target, margin: 1.0, samples: count, profile, scaling: None };
+        let rows = description.rows(samples)?;
+        if count < LEAST_SAMPLES {
+            return Err(ModelError::TooFewSamples(count));
+        }
+        let is_ours = method == Method::QueueingGnn;
+        let splits = if is_ours {
+            cross_validation(samples, seed)
+        } else {
+            vec![validation_split(count, seed)]
+        };
+        description.scaling = match &start {
+            Some(model) => model.description.scaling.clone(),
+            None if is_ours => None,
+            None => {
+                let training: Vec<&Row> =
+                    splits[0].training.iter().map(|&row| &rows[row]).collect();
+                Some(Scaling::of(&training, app.services.len()))
+            }
+        };
+
+        let mut networks = Vec::new();
+        for _ in &splits {
+            let mut network = description.network(hash::derive(seed, "weights"))?;
+            start
+                .iter_mut()
+                .for_each(|model| network.parameters().clone_from(model.network.parameters()));
+            networks.push(network);
+        }
+        let usual = networks[0].schedule();
+        let schedule = Schedule { steps: steps.unwrap_or(usual.steps), ..usual };
+        let fit_one = |(network, split): (&mut Box<dyn Network>, &Split)| {
+            let mut fitting = Fitting::new(network.as_mut(), &rows);
+            let validation: &[usize] = if is_ours { &[] } else { &split.held_out };
+            fit(&mut fitting, &split.training, validation, schedule, seed, &|| progress.step());
+            fitting.residuals(&split.held_out)
+        };
+        let residuals: Vec<Vec<f64>> =
+            during(progress, Stage::Training, schedule.steps * splits.len(), || {
+                networks.par_iter_mut().zip(&splits).map(fit_one).collect()
+            });
+        description.margin = conformal_margin(residuals.concat());
+        Ok(Model { description, network: networks.swap_remove(0), latencies: Vec::new() })
+    }
+}
+
+fn shuffled(count: usize, seed: u64) -> Vec<usize> {
+    let mut order: Vec<usize> = (0..count).collect();
+    order.shuffle(&mut random(hash::derive(seed, "split")));
+    order
+}
+
+fn validation_split(count: usize, seed: u64) -> Split {
+    let mut training = shuffled(count, seed);
+    let held_out = training.split_off(count - (count as f64 * VALIDATION_SHARE).ceil() as usize);
+    Split { training, held_out }
+}
+
+/// A fit to every row, and then one that leaves out each fold. Where rows come from several runs,
+/// whole runs are left out: neighbouring scrapes are too alike to test each other.
+fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
+    let mut runs = BTreeMap::new();
+    for row in &samples.rows {
+        let next = runs.len() % MAX_RUN_FOLDS;
+        runs.entry(&row.run).or_insert(next);
+    }
+    let (folds, fold_of): (usize, Vec<usize>) = match runs.len() {
+        count if count >= FOLDS => {
+            (count.min(MAX_RUN_FOLDS), samples.rows.iter().map(|row| runs[&row.run]).collect())
+        }
+        _ => (FOLDS, shuffled(samples.rows.len(), seed).iter().map(|rank| rank % FOLDS).collect()),
+    };
+    let split = |left_out: Option<usize>| {
+        let (held_out, training) =
+            (0..fold_of.len()).partition(|&row| Some(fold_of[row]) == left_out);
+        Split { training, held_out }
+    };
+    std::iter::once(None).chain((0..folds).map(Some)).map(split).collect()
+}
+
+/// `residuals` are measured over predicted.
+fn conformal_margin(mut residuals: Vec<f64>) -> f64 {
+    let count = residuals.len() as f64;
+    stats::quantile(&mut residuals, COVERAGE * (count + 1.0) / count).unwrap_or(1.0).max(1.0)
+}
+
+struct Fitting<'a> {
+    network: &'a mut dyn Network,
+    rows: &'a [Row],
+    latencies: Vec<f64>,
+    slopes: Vec<Slope>,
+}
+
+impl<'a> Fitting<'a> {
+    fn new(network: &'a mut dyn Network, rows: &'a [Row]) -> Self {
+        Self { network, rows, latencies: Vec::new(), slopes: Vec::new() }
+    }
+
+    /// Each row's predicted and measured latency.
+    fn predict(&mut self, rows: &[usize], training: Option<&mut Random>) -> Vec<(f64, f64)> {
+        let batch: Vec<&Loads> = rows.iter().map(|&row| self.rows[row].loads.as_slice()).collect();
+        self.network.forward(&batch, training, &mut self.latencies);
+        self.latencies
+            .iter()
+            .zip(rows)
+            .map(|(predicted, &row)| (*predicted, self.rows[row].latency.0))
+            .collect()
+    }
+
+    fn residuals(&mut self, rows: &[usize]) -> Vec<f64> {
+        let pairs = rows.chunks(64).flat_map(|batch| self.predict(batch, None));
+        pairs.map(|(predicted, measured)| measured / predicted.max(LEAST_LATENCY.0)).collect()
+    }
+}
+
+impl Learner for Fitting<'_> {
+    fn values(&mut self) -> &mut [f32] {
+        &mut self.network.parameters().values
+    }
+
+    fn add_gradient(&mut self, rows: &[usize], gradient: &mut [f32], random: &mut Random) {
+        let pairs = self.predict(rows, Some(random));
+        let slope =
+            |&(predicted, measured)| self.network.loss(predicted, measured).1 / rows.len() as f64;
+        let latency_slopes: Vec<f64> = pairs.iter().map(slope).collect();
+        self.network.backward(&latency_slopes, Some(gradient), &mut self.slopes);
+        self.network.add_prior(gradient);
+    }
+
+    fn loss(&mut self, rows: &[usize]) -> f64 {
+        let pairs = self.predict(rows, None);
+        stats::mean(
+            pairs.into_iter().map(|(predicted, measured)| self.network.loss(predicted, measured).0),
+        )
+    }
+
+    fn constrain(&mut self) {
+        self.network.constrain();
+    }
+}

@@ -1,0 +1,75 @@
+//! Why each service has no less than it does.
+
+use tailfit_core::{Allocation, Millis, Pods};
+
+use super::Planner;
+use crate::Limits;
+use crate::model::Model;
+use crate::solver::{Variable, notch_down};
+
+/// The cut in spare CPU whose effect is quoted.
+const CUT: f64 = 0.5;
+
+/// What stops a service from having less CPU.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Reason {
+    /// Its limits allow nothing smaller.
+    Smallest,
+    /// Less would pass the cap on utilisation.
+    Utilization,
+    /// Less would make its own calls slow, though too few requests use it for an objective to show that.
+    Starvation,
+    /// Less would cost more latency than the same money saves elsewhere.
+    Latency {
+        /// The position of the objective that would suffer most.
+        objective: usize,
+        /// Smaller pods, or fewer: about half the spare CPU.
+        with: Pods,
+        /// What the model says they would add.
+        added: Millis,
+    },
+}
+
+impl Planner<'_> {
+    pub(super) fn reasons(
+        &self,
+        allocation: &Allocation,
+        models: &mut [Model],
+    ) -> Vec<Option<Reason>> {
+        let rate = self.check.rate;
+        let loads = self.system.loads(allocation, rate);
+        let planned: Vec<Millis> = models.iter_mut().map(|model| model.predict(&loads)).collect();
+        let mut reason = |id: usize, pods: Pods, limits: Limits| {
+            let Some(less) = notch_down(&limits, &pods) else { return Reason::Smallest };
+            let variable = Variable::new(self.system, id, limits, rate, self.patience());
+            if !variable.keeps_up(less.replicas.into(), less.request) {
+                return Reason::Utilization;
+            }
+            if !variable.is_prompt(less.replicas.into(), less.request) {
+                return Reason::Starvation;
+            }
+            let used = self.system.used(id, rate, pods.replicas.into());
+            let same_count = if less.replicas == pods.replicas {
+                limits.with_replicas(pods.replicas)
+            } else {
+                limits
+            };
+            let with = same_count.round_up((used + (pods.total() - used) * CUT).min(less.total()));
+            let mut smaller = allocation.clone();
+            smaller.0[id] = Some(with);
+            let loads = self.system.loads(&smaller, rate);
+            let added = models
+                .iter_mut()
+                .zip(&planned)
+                .map(|(model, before)| model.predict(&loads) - *before);
+            let shares = added
+                .zip(self.objectives())
+                .map(|(added, objective)| (added, added / objective.limit));
+            let (objective, (added, _)) =
+                shares.enumerate().max_by(|a, b| a.1.1.total_cmp(&b.1.1)).unwrap_or_default();
+            Reason::Latency { objective, with, added }
+        };
+        let services = allocation.0.iter().zip(&self.system.limits).enumerate();
+        services.map(|(id, (pods, limits))| Some(reason(id, (*pods)?, (*limits)?))).collect()
+    }
+}

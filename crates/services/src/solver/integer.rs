@@ -1,0 +1,216 @@
+//! From fractional pods to whole ones: first the replicas, then the sizes.
+
+use tailfit_core::{Cores, Pods};
+
+use super::Variable;
+use super::descent::{FROM_NEARBY, descend};
+use super::surface::Surface;
+use crate::Limits;
+use crate::limits::GRAIN_MILLICORES;
+
+/// These bound the work on a large graph, where each single choice matters little.
+const REPLICA_TRIALS: usize = 12;
+const EXCHANGE_TRIALS: usize = 16;
+const MOST_NOTCHES: usize = 300;
+/// A slope is a poor guide to a whole pod more, so this many of the best are really tried.
+const SHORTLIST: usize = 2;
+/// The descent ends only about on the aim.
+const NEARLY_MET: f64 = 0.005;
+
+pub(super) fn search(
+    surface: &mut Surface<'_, '_>,
+    variables: &[Variable<'_>],
+    totals: &[Cores],
+) -> Vec<Pods> {
+    let pods = choose_replicas(surface, variables, totals);
+    let mut search = Notches { surface, variables, pods };
+    (0..variables.len()).for_each(|index| search.set(index, search.pods[index]));
+    search.grow_until_met(None, Cores(f64::INFINITY));
+    search.trim();
+    search.exchange();
+    search.pods
+}
+
+/// Rounds replicas up, then tries one fewer wherever the fraction was small, and lets the sizes of
+/// all services settle after each try.
+fn choose_replicas(
+    surface: &mut Surface<'_, '_>,
+    variables: &[Variable<'_>],
+    relaxed: &[Cores],
+) -> Vec<Pods> {
+    let has_sizes = |variable: &Variable<'_>| variable.limits.min_cpu < variable.limits.max_cpu;
+    let pinned =
+        |variable: &'_ Variable<'_>, replicas: u32| variable.limits.with_replicas(replicas);
+    let rounded = |index: usize| variables[index].limits.round_up(relaxed[index]).replicas;
+    let round = |(index, variable): (usize, &Variable<'_>)| match has_sizes(variable) {
+        true => pinned(variable, rounded(index)),
+        false => variable.limits,
+    };
+    let mut fixed: Vec<Variable<'_>> =
+        variables.iter().enumerate().map(|each| each.1.within(round(each))).collect();
+    let mut settle = |fixed: &[Variable<'_>], from: &[Cores]| {
+        let mut totals: Vec<Cores> =
+            fixed.iter().zip(from).map(|(v, total)| v.bounded(*total)).collect();
+        let excess = descend(surface, fixed, &mut totals, FROM_NEARBY);
+        let price = |(v, total): (&Variable<'_>, &Cores)| {
+            *total + v.limits.overhead * v.limits.spread(*total).0
+        };
+        ((excess.max(NEARLY_MET), fixed.iter().zip(&totals).map(price).sum::<Cores>()), totals)
+    };
+    let (mut best, mut totals) = settle(&fixed, relaxed);
+
+    let fraction = |index: usize| {
+        variables[index].limits.spread(relaxed[index]).0 + 1.0 - f64::from(rounded(index))
+    };
+    let mut order: Vec<usize> =
+        (0..variables.len()).filter(|&index| has_sizes(&variables[index])).collect();
+    order.sort_by(|a, b| fraction(*a).total_cmp(&fraction(*b)));
+    let trials = order.into_iter().filter_map(|index| {
+        let Limits { min_replicas, max_replicas, max_cpu, .. } = variables[index].limits;
+        let is_full = totals[index] >= fixed[index].most;
+        let replicas = if is_full { rounded(index) + 1 } else { rounded(index) - 1 };
+        let is_possible = (min_replicas..=max_replicas).contains(&replicas);
+        (is_possible && variables[index].allows(&Pods::guaranteed(replicas, max_cpu)))
+            .then_some((index, replicas))
+    });
+    for (index, replicas) in trials.take(REPLICA_TRIALS).collect::<Vec<_>>() {
+        let tried = variables[index].within(pinned(&variables[index], replicas));
+        let previous = std::mem::replace(&mut fixed[index], tried);
+        match settle(&fixed, &totals) {
+            (score, settled) if score < best => (best, totals) = (score, settled),
+            _ => fixed[index] = previous,
+        }
+    }
+    fixed.iter().zip(totals).map(|(variable, total)| variable.limits.round_up(total)).collect()
+}
+
+/// The next larger allocation of a service: a grain more, or a pod more once pods are full size.
+fn notch_up(limits: &Limits, pods: &Pods) -> Option<Pods> {
+    if pods.request < limits.max_cpu {
+        return Some(Pods::guaranteed(pods.replicas, limits.size(pods.request + Cores(0.001))));
+    }
+    (pods.replicas < limits.max_replicas).then(|| Pods::guaranteed(pods.replicas + 1, pods.request))
+}
+
+/// The next smaller one.
+pub(crate) fn notch_down(limits: &Limits, pods: &Pods) -> Option<Pods> {
+    if pods.request > limits.min_cpu {
+        let below = (pods.request.millicores() - 1) / GRAIN_MILLICORES * GRAIN_MILLICORES;
+        return Some(Pods::guaranteed(pods.replicas, limits.size(Cores::from_millicores(below))));
+    }
+    (pods.replicas > limits.min_replicas).then(|| Pods::guaranteed(pods.replicas - 1, pods.request))
+}
+
+/// A greedy search by single notches.
+struct Notches<'n, 's, 'a> {
+    surface: &'n mut Surface<'s, 'a>,
+    variables: &'n [Variable<'n>],
+    pods: Vec<Pods>,
+}
+
+struct Move {
+    index: usize,
+    to: Pods,
+    price: f64,
+    /// The size of the change in the excess for its price, by the slopes.
+    effect: f64,
+}
+
+impl Notches<'_, '_, '_> {
+    fn set(&mut self, index: usize, pods: Pods) {
+        self.pods[index] = pods;
+        self.surface.set(&self.variables[index], pods.replicas.into(), pods.request);
+    }
+
+    fn excess_after(&mut self, step: &Move) -> f64 {
+        let before = self.pods[step.index];
+        self.set(step.index, step.to);
+        let excess = self.surface.excess();
+        self.set(step.index, before);
+        excess
+    }
+
+    /// The present excess, and each service's notch from the least effective to the most.
+    fn moves(&mut self, notch: impl Fn(&Variable<'_>, &Pods) -> Option<Pods>) -> (f64, Vec<Move>) {
+        let excess = self.surface.excess();
+        self.surface.find_slopes();
+        let of_service = |(index, (variable, from)): (usize, (&Variable<'_>, &Pods))| {
+            let (to, slope) = (notch(variable, from)?, self.surface.slopes[variable.id]);
+            let price = (variable.price(&to) - variable.price(from)).0;
+            let more_replicas = f64::from(to.replicas) - f64::from(from.replicas);
+            let change = slope.replicas * more_replicas + slope.cpu * (to.request - from.request).0;
+            Some(Move { index, to, price: price.abs(), effect: -change / price })
+        };
+        let mut moves: Vec<Move> =
+            self.variables.iter().zip(&self.pods).enumerate().filter_map(of_service).collect();
+        moves.sort_by(|a, b| a.effect.total_cmp(&b.effect));
+        (excess, moves)
+    }
+
+    fn downward_moves(&mut self) -> (f64, Vec<Move>) {
+        self.moves(|variable, pods| {
+            notch_down(&variable.limits, pods).filter(|pods| variable.allows(pods))
+        })
+    }
+
+    /// Spends less than `budget`, on any service but `except`. False if that is not enough.
+    fn grow_until_met(&mut self, except: Option<usize>, budget: Cores) -> bool {
+        let mut left = budget.0 - 1e-9;
+        for _ in 0..MOST_NOTCHES {
+            let (excess, mut moves) = self.moves(|variable, pods| notch_up(&variable.limits, pods));
+            moves.retain(|step| Some(step.index) != except && step.price < left);
+            let hope = moves.last().map_or(0.0, |step| step.effect * left);
+            if excess <= 0.0 || hope < excess {
+                return excess <= 0.0;
+            }
+            let tried = moves
+                .into_iter()
+                .rev()
+                .take(SHORTLIST)
+                .map(|step| ((excess - self.excess_after(&step).max(0.0)) / step.price, step));
+            match tried.max_by(|a, b| a.0.total_cmp(&b.0)) {
+                Some((gain, step)) if gain > 1e-4 => {
+                    left -= step.price;
+                    self.set(step.index, step.to);
+                }
+                _ => break,
+            }
+        }
+        false
+    }
+
+    /// Takes away notches for as long as the aims stay met.
+    fn trim(&mut self) {
+        for _ in 0..MOST_NOTCHES {
+            let (excess, moves) = self.downward_moves();
+            let mut may_fit =
+                moves.into_iter().filter(|step| excess + step.effect * step.price <= 0.0);
+            match may_fit.find(|step| self.excess_after(step) <= 0.0) {
+                Some(step) => self.set(step.index, step.to),
+                None => return,
+            }
+        }
+    }
+
+    /// Takes a notch from one service, and makes up for it more cheaply in the others.
+    fn exchange(&mut self) {
+        let mut moves = self.downward_moves().1;
+        moves.truncate(EXCHANGE_TRIALS);
+        for index in moves.into_iter().map(|step| step.index) {
+            let (variable, before) = (&self.variables[index], self.pods.clone());
+            let Some(less) =
+                notch_down(&variable.limits, &before[index]).filter(|pods| variable.allows(pods))
+            else {
+                continue;
+            };
+            self.set(index, less);
+            if self
+                .grow_until_met(Some(index), variable.price(&before[index]) - variable.price(&less))
+            {
+                self.trim();
+            } else {
+                before.into_iter().enumerate().for_each(|(index, pods)| self.set(index, pods));
+            }
+        }
+    }
+}

@@ -1,0 +1,64 @@
+//! All the aims as one function of the allocation.
+
+use tailfit_core::{Cores, ServiceLoad};
+
+use super::{Aim, Variable};
+use crate::model::Slope;
+
+/// How sharply the gradient follows the aim that is furthest from being met.
+const SHARPNESS: f64 = 30.0;
+
+pub(super) struct Surface<'s, 'a> {
+    aims: &'s mut [Aim<'a>],
+    loads: Vec<Option<ServiceLoad>>,
+    excesses: Vec<f64>,
+    own_slopes: Vec<Slope>,
+    /// Of the excess, by service id, after [`Surface::find_slopes`].
+    pub slopes: Vec<Slope>,
+}
+
+impl<'s, 'a> Surface<'s, 'a> {
+    pub fn new(aims: &'s mut [Aim<'a>], services: usize) -> Self {
+        let slopes = vec![Slope::default(); services];
+        Self {
+            aims,
+            loads: vec![None; services],
+            excesses: Vec::new(),
+            own_slopes: Vec::new(),
+            slopes,
+        }
+    }
+
+    pub fn set(&mut self, variable: &Variable<'_>, replicas: f64, cpu: Cores) {
+        self.loads[variable.id] = Some(variable.service_load(replicas, cpu));
+    }
+
+    /// The logarithm of predicted latency over its aim, for the worst aim. Zero or less is met.
+    pub fn excess(&mut self) -> f64 {
+        self.excesses.clear();
+        self.excesses.extend(
+            self.aims.iter_mut().map(|aim| (aim.model.predict(&self.loads) / aim.latency).ln()),
+        );
+        self.worst()
+    }
+
+    fn worst(&self) -> f64 {
+        self.excesses.iter().copied().fold(f64::NEG_INFINITY, f64::max)
+    }
+
+    /// The slopes at the point of the last excess.
+    pub fn find_slopes(&mut self) {
+        let worst = self.worst();
+        let weight = |excess: &f64| (SHARPNESS * (excess - worst)).exp();
+        let total: f64 = self.excesses.iter().map(weight).sum();
+        self.slopes.fill(Slope::default());
+        for (aim, excess) in self.aims.iter_mut().zip(&self.excesses) {
+            let scale = weight(excess) / total / (aim.latency.0 * excess.exp());
+            aim.model.slopes(&mut self.own_slopes);
+            for (sum, own) in self.slopes.iter_mut().zip(&self.own_slopes) {
+                sum.replicas += scale * own.replicas;
+                sum.cpu += scale * own.cpu;
+            }
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! An application together with what may be done to it.
+
+use tailfit_core::{Allocation, App, Cores, Millis, Pods, Rps, Scope, ServiceId, ServiceLoad};
+use tailfit_twin::Blueprint;
+
+use crate::Limits;
+use crate::model::Profile;
+
+/// Short requests still cost the twin about this many bursts, in arrivals and in memory.
+const LEAST_COST: f64 = 12.0;
+
+/// What the collector, the solver and the check all work on.
+pub struct System {
+    /// The calibrated application.
+    pub app: App,
+    /// For each service, its limits; `None` for one outside our control.
+    pub limits: Vec<Option<Limits>>,
+    pub(crate) blueprint: Blueprint,
+    pub(crate) profile: Profile,
+    request_cost: f64,
+}
+
+impl System {
+    /// Stalls stay in for services that cannot be given more CPU.
+    pub fn new(mut app: App, limits: Vec<Option<Limits>>) -> Self {
+        app.keep_stalls(|service| limits[service].is_none());
+        let blueprint = Blueprint::new(&app);
+        let request_cost = blueprint.bursts_per_request().max(LEAST_COST);
+        Self { profile: Profile::new(&app), app, limits, blueprint, request_cost }
+    }
+
+    /// The calls that a service gets at a front-door rate.
+    pub fn calls(&self, service: ServiceId, rate: Rps) -> Rps {
+        rate * self.profile.services[service].visits
+    }
+
+    /// The CPU that those calls use.
+    pub fn load(&self, service: ServiceId, rate: Rps) -> Cores {
+        self.calls(service, rate) * self.profile.services[service].cpu
+    }
+
+    /// The CPU that a service's pods use, idle CPU included.
+    pub fn used(&self, service: ServiceId, rate: Rps, replicas: f64) -> Cores {
+        self.load(service, rate) + self.app.services[service].idle * replicas
+    }
+
+    /// The share of their request that `pods` use.
+    pub fn utilization(&self, service: ServiceId, rate: Rps, pods: &Pods) -> f64 {
+        self.used(service, rate, pods.replicas.into()) / pods.total()
+    }
+
+    /// An allocation as a latency model takes it.
+    pub fn loads(&self, allocation: &Allocation, rate: Rps) -> Vec<Option<ServiceLoad>> {
+        let load = |(id, pods): (usize, &Option<Pods>)| {
+            pods.map(|pods| ServiceLoad {
+                rps: self.calls(id, rate),
+                replicas: pods.replicas.into(),
+                cpu: pods.request,
+            })
+        };
+        allocation.0.iter().enumerate().map(load).collect()
+    }
+
+    /// The allocation that `pods` chooses for each service under our control.
+    pub fn allocate(&self, mut pods: impl FnMut(ServiceId, &Limits) -> Pods) -> Allocation {
+        let one =
+            |(id, limits): (usize, &Option<Limits>)| limits.as_ref().map(|limits| pods(id, limits));
+        Allocation(self.limits.iter().enumerate().map(one).collect())
+    }
+
+    /// As much CPU as can help, within the limits.
+    pub fn ample(&self, rate: Rps) -> Allocation {
+        self.allocate(|id, limits| limits.round_up(limits.ample(self.load(id, rate))))
+    }
+
+    /// What an allocation costs, as CPU.
+    pub fn price(&self, allocation: &Allocation) -> Cores {
+        let one = |(id, pods): (usize, &Pods)| {
+            Some(self.limits[id]?.price(pods.replicas.into(), pods.request))
+        };
+        allocation.iter().filter_map(one).sum()
+    }
+
+    /// The rate of the requests in `scope`.
+    pub(crate) fn rate_in(&self, scope: &Scope, rate: Rps) -> Rps {
+        let shares = self.app.apis.iter().zip(&scope.0).filter(|(_, covered)| **covered);
+        rate * shares.map(|(api, _)| api.share).sum::<f64>()
+    }
+
+    /// How much time at `rate` can be simulated for a budget of CPU bursts. Budgets are in bursts
+    /// rather than seconds so that results do not depend on the machine.
+    pub(crate) fn affordable(&self, bursts: f64, rate: Rps) -> Millis {
+        time_for(bursts / self.request_cost, rate)
+    }
+}
+
+/// How long it takes for `requests` to arrive.
+pub(crate) fn time_for(requests: f64, rate: Rps) -> Millis {
+    Millis::from_seconds(requests / rate.0)
+}
+
+/// The least total CPU from `low` to `high` that is `enough`, or `high` if none is. The search is
+/// over the logarithm of the CPU beyond `load`, on which latency depends most evenly.
+pub(crate) fn least_enough(
+    load: Cores,
+    [low, high]: [Cores; 2],
+    steps: usize,
+    mut enough: impl FnMut(Cores) -> bool,
+) -> Cores {
+    if low >= high || enough(low) {
+        return low.min(high);
+    }
+    let (mut short, mut ample) = (low, high);
+    for _ in 0..steps {
+        let middle = between(load, [short, ample], 0.5);
+        *(if enough(middle) { &mut ample } else { &mut short }) = middle;
+    }
+    ample
+}
+
+/// The total a share `along` of the way from `low` to `high`, in that same logarithm.
+pub(crate) fn between(load: Cores, [low, high]: [Cores; 2], along: f64) -> Cores {
+    let spare = |total: Cores| (total - load).0.max(1e-4 * total.0);
+    (load + Cores(spare(low).powf(1.0 - along) * spare(high).powf(along))).max(low).min(high)
+}

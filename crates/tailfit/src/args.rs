@@ -1,0 +1,316 @@
+//! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
+
+use std::ops::RangeInclusive;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use tailfit_core::{Cores, Objective, Percentile, Rps};
+use tailfit_inputs::quantity;
+use tailfit_services::fleet::Policy;
+use tailfit_services::model::Method;
+
+/// The rates that the twin can simulate in reasonable time and memory.
+pub const RATES: RangeInclusive<f64> = 0.001..=200_000.0;
+
+/// The cheapest replicas and pod sizes that meet a latency objective, end to end.
+#[derive(Parser)]
+#[command(version, max_term_width = 100, after_help = "Start with: tailfit demo")]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Plan a built-in application, to see what tailfit does
+    #[command(after_help = "Example:\n  tailfit demo --save shop")]
+    Demo(Demo),
+    /// Show the services, calls, APIs and throttling in traces, and where the tail's time goes
+    #[command(after_help = "Example:\n  tailfit graph traces.jsonl")]
+    Graph(Graph),
+    /// Find the cheapest allocation that meets the objectives
+    #[command(after_help = "Example:\n  tailfit plan traces.jsonl --usage usage.csv \
+        --manifests manifests.yaml --rps 300 --slo p95=300ms\n\n\
+        Exit status: 0 done, 1 bad input, 2 wrong usage, 3 the objective cannot be met.")]
+    Plan(Plan),
+    /// Show the latency of a given allocation on the twin
+    #[command(after_help = "Example:\n  tailfit simulate traces.jsonl --usage usage.csv \
+        --allocation plan.json --rps 300")]
+    Simulate(Simulate),
+    /// Collect training samples from the twin
+    #[command(after_help = "Example:\n  tailfit sample traces.jsonl --usage usage.csv \
+        --slo p95=300ms --rps 300 --count 500 --save samples.csv")]
+    Sample(Sample),
+    /// Train or judge a latency model
+    #[command(subcommand)]
+    Model(ModelCommand),
+}
+
+#[derive(Subcommand)]
+pub enum ModelCommand {
+    /// Train a latency model on samples
+    #[command(after_help = "Example:\n  tailfit model train samples.csv --traces traces.jsonl \
+        --usage usage.csv --save model.safetensors")]
+    Train(Train),
+    /// Show a model's error on samples
+    #[command(after_help = "Example:\n  tailfit model eval model.safetensors samples.csv")]
+    Eval(Eval),
+}
+
+#[derive(Args)]
+pub struct Demo {
+    /// Also save its traces, usage and manifests in this folder, to try the other commands on
+    #[arg(long, value_name = "FOLDER")]
+    pub save: Option<PathBuf>,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+    #[command(flatten)]
+    pub seed: Seed,
+    #[command(flatten)]
+    pub format: PlanFormatArgs,
+}
+
+#[derive(Args)]
+pub struct Graph {
+    #[command(flatten)]
+    pub input: Input,
+    /// Print the call graph for Graphviz
+    #[arg(long, conflicts_with_all = ["output", "json"])]
+    pub dot: bool,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Args)]
+pub struct Plan {
+    #[command(flatten)]
+    pub input: Input,
+    /// An objective, such as p95=300ms, or /checkout:p99=1s for one API. May be repeated
+    #[arg(long, required = true, value_name = "[API:]pNN=LATENCY")]
+    pub slo: Vec<Objective>,
+    #[command(flatten)]
+    pub rate: Rate,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    /// A trained model [default: train one on the twin, and cache it]
+    #[arg(long, value_name = "FILE")]
+    pub model: Option<PathBuf>,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+    #[command(flatten)]
+    pub seed: Seed,
+    #[command(flatten)]
+    pub format: PlanFormatArgs,
+}
+
+#[derive(Args)]
+pub struct Simulate {
+    #[command(flatten)]
+    pub input: Input,
+    /// A plan's JSON, or manifests with their requests and limits
+    #[arg(long, value_name = "FILE")]
+    pub allocation: PathBuf,
+    #[command(flatten)]
+    pub rate: Rate,
+    #[command(flatten)]
+    pub pairs: Pairs,
+    /// Leave the recorded throttling in, to compare the twin with the traces
+    #[arg(long)]
+    pub keep_stalls: bool,
+    #[command(flatten)]
+    pub seed: Seed,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Args)]
+pub struct Sample {
+    #[command(flatten)]
+    pub input: Input,
+    /// The objective whose percentile is measured, and which sets the bounds
+    #[arg(long, value_name = "[API:]pNN=LATENCY")]
+    pub slo: Objective,
+    /// How many samples to take
+    #[arg(long, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    pub count: u32,
+    /// Where to write them, as CSV
+    #[arg(long, value_name = "FILE")]
+    pub save: PathBuf,
+    #[command(flatten)]
+    pub rate: Rate,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    #[command(flatten)]
+    pub seed: Seed,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// The samples, as CSV
+    pub samples: PathBuf,
+    /// Traces of the same application. May be repeated
+    #[arg(long, required = true, num_args = 1, value_name = "TRACES")]
+    pub traces: Vec<PathBuf>,
+    /// Measured CPU use for each service, as CSV
+    #[arg(long, value_name = "FILE")]
+    pub usage: Option<PathBuf>,
+    /// Where to write the model
+    #[arg(long, value_name = "FILE")]
+    pub save: PathBuf,
+    /// queueing-gnn (ours), graf (the paper's) or graf-no-mpnn (the paper's without message passing)
+    #[arg(long, default_value_t = Method::QueueingGnn)]
+    pub method: Method,
+    /// What the samples measured [default: what the file says, or else p95]
+    #[arg(long, value_name = "pNN")]
+    pub percentile: Option<Percentile>,
+    /// Fine-tune this model instead of starting afresh
+    #[arg(long, value_name = "MODEL", conflicts_with = "method")]
+    pub from: Option<PathBuf>,
+    /// Optimiser steps [default: the method's own]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    pub steps: Option<u32>,
+    #[command(flatten)]
+    pub seed: Seed,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// The model
+    pub model: PathBuf,
+    /// The samples, as CSV
+    pub samples: PathBuf,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Args)]
+pub struct Input {
+    /// Trace files or folders, or - for standard input: Jaeger, OTLP, Tempo or Zipkin
+    #[arg(required = true, value_name = "TRACES")]
+    pub traces: Vec<PathBuf>,
+    /// Measured CPU use for each service, as CSV
+    #[arg(long, value_name = "FILE")]
+    pub usage: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Rate {
+    /// Front-door requests a second [default: what the traces show, corrected for sampling]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    pub rps: Option<Rps>,
+}
+
+#[derive(Args, Default)]
+pub struct Pairs {
+    /// Pair a service in the traces with a workload of another name. May be repeated
+    #[arg(long, value_name = "SERVICE=WORKLOAD", value_parser = pair)]
+    pub map: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Pods and prices")]
+pub struct Cluster {
+    /// Kubernetes manifests, as a file or folder of YAML or JSON. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub manifests: Vec<PathBuf>,
+    #[command(flatten)]
+    pub pairs: Pairs,
+    /// The size of today's pods, where no manifest says
+    #[arg(long, value_name = "CORES", default_value_t = Policy::default().pod_cpu, value_parser = pod_size)]
+    pub pod_cpu: Cores,
+    /// Change only replicas
+    #[arg(long)]
+    pub keep_pod_size: bool,
+    /// The smallest pod to plan. Raise it for services that need CPU to start
+    #[arg(long, value_name = "CORES", default_value_t = Policy::default().min_pod_cpu, value_parser = pod_size)]
+    pub min_pod_cpu: Cores,
+    /// The highest share of its request that a pod may use
+    #[arg(long, value_name = "SHARE", default_value_t = Policy::default().max_utilization, value_parser = |text: &str| within(text.parse().ok(), 0.05..=0.99))]
+    pub max_utilization: f64,
+    /// The price of a core for an hour
+    #[arg(long, value_name = "PRICE", default_value_t = Policy::default().core_hour_price, value_parser = |text: &str| within(text.parse().ok(), 1e-6..=1e6))]
+    pub cpu_price: f64,
+    /// The price of a GiB for an hour
+    #[arg(long, value_name = "PRICE", default_value_t = Policy::default().gibibyte_hour_price, value_parser = |text: &str| within(text.parse().ok(), 0.0..=1e6))]
+    pub memory_price: f64,
+}
+
+#[derive(Args)]
+pub struct CacheArgs {
+    /// Where trained models are kept [default: tailfit in the user's cache folder]
+    #[arg(long, value_name = "FOLDER", env = "TAILFIT_CACHE_DIR", help_heading = None::<&str>)]
+    pub cache_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Seed {
+    /// The same seed gives the same result
+    #[arg(long, value_name = "N", default_value_t = 0, help_heading = None::<&str>)]
+    pub seed: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Json,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct FormatArgs {
+    /// How to print the result
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: Format,
+    /// Short for -o json
+    #[arg(long, conflicts_with = "output")]
+    json: bool,
+}
+
+impl FormatArgs {
+    pub fn get(&self) -> Format {
+        if self.json { Format::Json } else { self.output }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum PlanFormat {
+    Table,
+    Json,
+    Patch,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct PlanFormatArgs {
+    /// How to print the plan. A patch is for kubectl or Kustomize
+    #[arg(short, long, value_name = "FORMAT", default_value = "table")]
+    output: PlanFormat,
+    /// Short for -o json
+    #[arg(long, conflicts_with = "output")]
+    json: bool,
+}
+
+impl PlanFormatArgs {
+    pub fn get(&self) -> PlanFormat {
+        if self.json { PlanFormat::Json } else { self.output }
+    }
+}
+
+fn within(number: Option<f64>, range: RangeInclusive<f64>) -> Result<f64, String> {
+    let problem = || format!("it must be a number from {} to {}", range.start(), range.end());
+    number.filter(|number| range.contains(number)).ok_or_else(problem)
+}
+
+fn pod_size(text: &str) -> Result<Cores, String> {
+    within(quantity::parse(text), 0.01..=1024.0)
+        .map(|cores| Cores::from_millicores(Cores(cores).millicores()))
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (service, workload) = text.rsplit_once('=').ok_or("it must look like SERVICE=WORKLOAD")?;
+    Ok((service.trim().into(), workload.trim().into()))
+}

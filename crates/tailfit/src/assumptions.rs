@@ -1,0 +1,88 @@
+//! What a simulation takes for granted, in sentences.
+
+use tailfit_core::naming::listed;
+use tailfit_core::{App, Percentile, ServiceId, Warning};
+use tailfit_traces::{Tail, stalled};
+
+use crate::load::{Load, Loaded, RateOrigin};
+
+pub fn names(app: &App, chosen: impl Fn(ServiceId) -> bool) -> Option<String> {
+    let services = app.services.iter().enumerate().filter(|(id, _)| chosen(*id));
+    Some(listed(services.map(|(_, service)| &service.name))).filter(|names| !names.is_empty())
+}
+
+/// `None` if every service under our control has measured usage.
+pub fn unmeasured_cpu(loaded: &Loaded, controlled: impl Fn(ServiceId) -> bool) -> Option<String> {
+    let usage = &loaded.calibration.usage;
+    let lacking = names(loaded.app(), |id| controlled(id) && usage[id].is_none())?;
+    let whose = match usage.iter().all(Option::is_none) {
+        true => "No CPU usage was given, so all of each service's own time".to_owned(),
+        false => format!("No CPU usage was given for {lacking}, so all their own time"),
+    };
+    Some(format!(
+        "{whose} counts as CPU, except where the traces show a database or an outside call. That can be far from the truth: give --usage."
+    ))
+}
+
+/// The assumptions of any run of the twin.
+pub fn of_twin(
+    loaded: &Loaded,
+    load: &Load,
+    controlled: impl Fn(ServiceId) -> bool + Copy,
+) -> Vec<String> {
+    let app = loaded.app();
+    let measured = "CPU for each call is as in the usage file. The rest of a service's own time is waiting, which CPU cannot shorten.";
+    let origin = match load.origin {
+        RateOrigin::Flag => "as given",
+        RateOrigin::Usage => "as the usage file shows at the front door",
+        RateOrigin::SampledTraces => {
+            "which is what the traces show, corrected for their stated sampling"
+        }
+        RateOrigin::TracesAsTheyAre => "which is what the traces show if none was lost to sampling",
+    };
+    [
+        unmeasured_cpu(loaded, controlled),
+        loaded.calibration.usage.iter().any(Option::is_some).then(|| measured.to_owned()),
+        Some(format!("The load is a steady {}, {origin}. Requests arrive at random, in the traces' mix of APIs.", load.rate)),
+        names(app, |id| loaded.calibration.other_callers.contains(&id)).map(|names| {
+            format!("The usage shows more calls to {names} than the traces explain. That load is kept, and grows with the rest.")
+        }),
+        names(app, |id| !controlled(id)).map(|names| format!("At any load, calls to {names} take as long as in the traces.")),
+        Some("Calls go to pods at random, a request uses one core at most, and nodes have room.".into()),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+/// A warning for each throttled service, the worst first.
+pub fn throttling(loaded: &Loaded) -> Vec<Warning> {
+    let app = loaded.app();
+    let mut throttled: Vec<_> =
+        app.services.iter().zip(stalled(app)).filter(|(_, it)| it.stalls > 0).collect();
+    throttled.sort_by(|a, b| b.1.total.0.total_cmp(&a.1.total.0));
+    let warning = |(service, stalled): (&tailfit_core::Service, tailfit_traces::Stalled)| {
+        let message = format!(
+            "{} was throttled: {} stalls of {} on average, in {} calls, ended at one phase of the 100 ms CFS period.",
+            service.name,
+            stalled.stalls,
+            stalled.total / stalled.stalls as f64,
+            stalled.calls,
+        );
+        Warning::new("throttled", message)
+    };
+    throttled.into_iter().map(warning).collect()
+}
+
+/// What taking the stalls out does, if there were any.
+pub fn stalls_removed(loaded: &Loaded, app: &App) -> Option<String> {
+    let stalls = stalled(app);
+    let throttled = names(app, |id| stalls[id].stalls > 0)?;
+    let (recorded, freed) = (
+        loaded.recording.latency(Percentile::P95),
+        Tail::of(app, &app.front_door(), Percentile::P95).estimate,
+    );
+    Some(format!(
+        "The traces show throttling in {throttled}. Enough CPU removes it, which takes their p95 from {recorded} to {freed}."
+    ))
+}

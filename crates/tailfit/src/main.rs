@@ -1,0 +1,51 @@
+//! The `tailfit` command line.
+
+mod args;
+mod assumptions;
+mod cache;
+mod demo;
+mod graph;
+mod load;
+mod model;
+mod output;
+mod plan;
+mod progress;
+mod sample;
+mod simulate;
+mod text;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+use args::{Cli, Command, ModelCommand};
+
+/// How a command that did not fail ended.
+enum Finished {
+    Done,
+    ObjectiveOutOfReach,
+}
+
+fn main() -> ExitCode {
+    match run(Cli::parse().command) {
+        Ok(Finished::Done) => ExitCode::SUCCESS,
+        Ok(Finished::ObjectiveOutOfReach) => ExitCode::from(3),
+        Err(error) => {
+            output::note(&format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> anyhow::Result<Finished> {
+    match command {
+        Command::Demo(args) => return demo::run(&args),
+        Command::Plan(args) => return plan::run(&args),
+        Command::Graph(args) => graph::run(&args),
+        Command::Simulate(args) => simulate::run(&args),
+        Command::Sample(args) => sample::run(&args),
+        Command::Model(ModelCommand::Train(args)) => model::train(&args),
+        Command::Model(ModelCommand::Eval(args)) => model::eval(&args),
+    }
+    .map(|()| Finished::Done)
+}

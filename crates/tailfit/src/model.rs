@@ -1,0 +1,153 @@
+//! `tailfit model train` and `tailfit model eval`.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tailfit_core::naming::{best_match, listed};
+use tailfit_core::{Percentile, Samples, Target, Warning};
+use tailfit_inputs::{Source, read_samples};
+use tailfit_report::model::{Evaluated, Trained};
+use tailfit_services::model::{Model, ModelError, Training};
+
+use crate::load::Loaded;
+use crate::progress::Reporter;
+use crate::text::Column::{Name, Number};
+use crate::text::Text;
+use crate::{args, output};
+
+pub fn open(path: &Path) -> Result<Model> {
+    Model::from_bytes(&Source::from(path).bytes()?).with_context(|| path.display().to_string())
+}
+
+pub fn train(args: &args::Train) -> Result<()> {
+    output::check_writable(&args.save)?;
+    let file = args.samples.display();
+    let samples = read_samples(&args.samples.as_path().into())?;
+    if let Some((stated, given)) = samples.percentile.zip(args.percentile) {
+        ensure!(
+            stated == given,
+            "{file}: measures {stated}, not the {given} given with --percentile"
+        );
+    }
+    let start = args.from.as_deref().map(open).transpose()?;
+    let mut loaded = Loaded::from_paths(&args.traces, args.usage.as_deref())?;
+    let percentile = args.percentile.or(samples.percentile).unwrap_or_else(|| {
+        let message = format!("{file} does not say which percentile it measured, so p95 is assumed. Give it with --percentile.");
+        loaded.warnings.push(Warning::new("percentile-assumed", message));
+        Percentile::P95
+    });
+    let target = Target { api: samples.api.clone(), percentile };
+    let applied = |(mut model, path): (Model, &Path)| {
+        model.applied_to(loaded.app(), &target).with_context(|| path.display().to_string())
+    };
+    let mut start = start.zip(args.from.as_deref()).map(applied).transpose()?;
+
+    let steps = args.steps.map(|steps| steps as usize);
+    let training = Training {
+        start: start.as_mut(),
+        steps,
+        ..Training::new(args.method, target, args.seed.seed)
+    };
+    let in_samples = |error: ModelError| anyhow::Error::from(error).context(file.to_string());
+    let mut model =
+        training.run(loaded.app(), &samples, &Reporter::default()).map_err(in_samples)?;
+    output::save(&args.save, &model.to_bytes()?)?;
+
+    loaded.warnings.extend(unmatched_columns(&model, &samples));
+    let trained = Trained {
+        method: model.method().to_string(),
+        percentile,
+        samples: model.samples(),
+        training_mape: model.evaluate(&samples).map_err(in_samples)?.mean_error(),
+        margin: model.margin(),
+    };
+    output::show(args.format.get(), &trained, &loaded.warnings, |it| {
+        let mut text = Text::default();
+        text.lines([
+            format!("Saved a {} model of {} in {}.", it.method, it.percentile, args.save.display()),
+            format!(
+                "Its mean error on the {} samples that it learned from is {}.",
+                it.samples,
+                tenths(it.training_mape)
+            ),
+            format!(
+                "Its bound is {:.2} times its estimate, judging by rows that were held out.",
+                it.margin
+            ),
+        ]);
+        text
+    })
+}
+
+pub fn eval(args: &args::Eval) -> Result<()> {
+    let mut model = open(&args.model)?;
+    let samples = read_samples(&args.samples.as_path().into())?;
+    let evaluation =
+        model.evaluate(&samples).with_context(|| args.samples.display().to_string())?;
+    let mut warnings = unmatched_columns(&model, &samples);
+    let measured =
+        samples.percentile.map(|percentile| Target { api: samples.api.clone(), percentile });
+    if let Some(measured) = measured.filter(|measured| measured != model.target()) {
+        let message =
+            format!("The model predicts {}, but the samples measured {measured}.", model.target());
+        warnings.push(Warning::new("model-target-differs", message));
+    }
+    let evaluated = Evaluated {
+        method: model.method().to_string(),
+        samples: samples.rows.len(),
+        mape: evaluation.mean_error(),
+        median_ape: evaluation.median_error(),
+        mean_log_error: evaluation.mean_log_error(),
+        under_share: evaluation.under_share(),
+        bound_coverage: evaluation.bound_coverage(),
+        predictions_ms: evaluation.predicted,
+    };
+    output::show(args.format.get(), &evaluated, &warnings, |it| {
+        let rows = [
+            ("Mean error", tenths(it.mape)),
+            ("Median error", tenths(it.median_ape)),
+            ("Mean log error", format!("{:.3}", it.mean_log_error)),
+            ("Predicted too low", tenths(it.under_share)),
+            ("Within the bound", tenths(it.bound_coverage)),
+        ];
+        let mut text = Text::default();
+        text.lines([format!(
+            "A {} model of {}, on {} samples.",
+            it.method,
+            model.target(),
+            it.samples
+        )])
+        .table(
+            &[Name("MEASURE"), Number("VALUE")],
+            rows.map(|(name, value)| vec![name.into(), value]),
+        );
+        text
+    })
+}
+
+fn tenths(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
+}
+
+fn unmatched_columns(model: &Model, samples: &Samples) -> Vec<Warning> {
+    let columns = || samples.services.iter().map(String::as_str);
+    let found: Vec<Option<usize>> =
+        model.services().map(|name| best_match(name, columns().enumerate())).collect();
+    let unused = listed(
+        columns().zip(0..).filter(|(_, at)| !found.contains(&Some(*at))).map(|(name, _)| name),
+    );
+    let missing =
+        listed(model.services().zip(&found).filter(|(_, at)| at.is_none()).map(|(name, _)| name));
+    [
+        (!unused.is_empty()).then(|| {
+            format!("The samples' columns for {unused} match no service, and are ignored.")
+        }),
+        (!missing.is_empty()).then(|| {
+            format!("The samples have no columns for {missing}, so their CPU is taken to be ample.")
+        }),
+    ]
+    .into_iter()
+    .flatten()
+    .map(|message| Warning::new("samples-unmatched", message))
+    .collect()
+}

@@ -1,0 +1,80 @@
+//! Results to standard output, notes to standard error, and files written whole or not at all.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use serde::Serialize;
+use tailfit_core::Warning;
+use tailfit_report::Warned;
+
+use crate::args::Format;
+use crate::text::{Text, printable};
+
+/// Prints a result as JSON or as `text` has it. Warnings go to standard error either way.
+pub fn show<T: Serialize>(
+    format: Format,
+    result: &T,
+    warnings: &[Warning],
+    text: impl FnOnce(&T) -> Text,
+) -> Result<()> {
+    warn(warnings);
+    match format {
+        Format::Json => {
+            print(&(serde_json::to_string_pretty(&Warned { result, warnings })? + "\n"))
+        }
+        Format::Table => print(&text(result).finish()),
+    }
+}
+
+pub fn warn(warnings: &[Warning]) {
+    warnings.iter().for_each(|warning| note(&format!("warning: {}", warning.message)));
+}
+
+/// A reader that has gone, as `head` does, is no error.
+pub fn print(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Err(error).context("cannot write the result")
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn note(line: &str) {
+    // With standard error gone there is nowhere left to complain.
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Fails now, rather than after the long work whose result would go to `path`.
+pub fn check_writable(path: &Path) -> Result<()> {
+    ensure!(!path.is_dir(), "{}: is a folder, and a file's name is needed", path.display());
+    tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| unwritable(path, &error))
+}
+
+pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut builder = tempfile::Builder::new();
+        // A temporary file is private by default; this lets the umask decide, as for any new file.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+        let mut file = builder.tempfile_in(folder_of(path))?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(path)?;
+        Ok(())
+    };
+    write().map_err(|error| unwritable(path, &error))
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => anyhow::anyhow!("{}: its folder does not exist", path.display()),
+        kind => anyhow::anyhow!("{}: cannot be written: {kind}", path.display()),
+    }
+}

@@ -1,0 +1,161 @@
+//! `tailfit plan`: the cheapest allocation that meets the objectives.
+
+mod cautions;
+mod explain;
+mod patch;
+mod render;
+mod result;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use tailfit_core::{Deployed, Objective, Rps, Warning};
+use tailfit_services::System;
+use tailfit_services::fleet::{Fleet, Policy};
+use tailfit_services::model::{Method, Model};
+use tailfit_services::plan::{Planner, Recipe};
+
+use crate::args::{self, Format, PlanFormat};
+use crate::cache::Cache;
+use crate::load::{Load, Loaded};
+use crate::progress::Reporter;
+use crate::{Finished, assumptions, model, output};
+
+/// What to plan, apart from the application.
+pub struct Request<'a> {
+    pub objectives: &'a [Objective],
+    pub rate: Option<Rps>,
+    pub workloads: Option<&'a [Deployed]>,
+    pub pairs: &'a [(String, String)],
+    pub policy: Policy,
+    pub model: Option<&'a Path>,
+    pub cache: Cache,
+    pub seed: u64,
+    pub format: PlanFormat,
+}
+
+/// All that is known before the search, from which its result is explained.
+struct Setting<'a> {
+    request: &'a Request<'a>,
+    loaded: Loaded,
+    load: Load,
+    fleet: Fleet,
+    system: System,
+}
+
+pub fn run(args: &args::Plan) -> Result<Finished> {
+    let format = args.format.get();
+    let workloads = args.cluster.workloads()?;
+    ensure!(
+        format != PlanFormat::Patch || workloads.is_some(),
+        "a patch needs the manifests that it patches; give --manifests"
+    );
+    let request = Request {
+        objectives: &args.slo,
+        rate: args.rate.rps,
+        workloads: workloads.as_deref(),
+        pairs: &args.cluster.pairs.map,
+        policy: args.cluster.policy(),
+        model: args.model.as_deref(),
+        cache: Cache::new(&args.cache),
+        seed: args.seed.seed,
+        format,
+    };
+    plan(Loaded::from_input(&args.input)?, &request)
+}
+
+pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
+    let load = loaded.load(request.rate)?;
+    let fleet = loaded.fleet(request.workloads, request.pairs, &request.policy)?;
+    let system = System::new(loaded.app().clone(), fleet.limits());
+    let mut warnings = std::mem::take(&mut loaded.warnings);
+    warnings.extend(assumptions::throttling(&loaded));
+    let setting = Setting { request, loaded, load, fleet, system };
+
+    let progress = Reporter::default();
+    let planner = Planner::new(
+        &setting.system,
+        setting.load.rate,
+        request.objectives,
+        request.seed,
+        &progress,
+    )?;
+    let given = request.model.map(|path| setting.given_models(path, &mut warnings)).transpose()?;
+    warnings.extend(cautions::few_traces(&setting)?);
+    let outcome = match planner.reach() {
+        Ok(reachable) => {
+            let mut models =
+                given.map_or_else(|| setting.trained_models(&progress, &mut warnings), Ok)?;
+            planner.plan(&reachable, &mut models)
+        }
+        Err(unreachable) => Err(unreachable),
+    };
+
+    let format = if request.format == PlanFormat::Json { Format::Json } else { Format::Table };
+    let plan = match outcome {
+        Ok(plan) => plan,
+        Err(unreachable) => {
+            let infeasible = result::infeasible(&setting, &unreachable);
+            if request.format == PlanFormat::Patch {
+                // Nothing may reach a pipe into kubectl.
+                output::warn(&warnings);
+                render::infeasible(&infeasible).finish().lines().for_each(output::note);
+            } else {
+                output::show(format, &infeasible, &warnings, render::infeasible)?;
+            }
+            return Ok(Finished::ObjectiveOutOfReach);
+        }
+    };
+    let result = result::feasible(&setting, &planner, &plan, progress.longest_solve())?;
+    warnings.extend(cautions::of_plan(&setting, &plan, &result));
+    if request.format == PlanFormat::Patch {
+        output::warn(&warnings);
+        output::print(&patch::render(&setting, &plan.allocation, &result)?)?;
+    } else {
+        output::show(format, &result, &warnings, |result| render::feasible(&setting, result))?;
+    }
+    Ok(Finished::Done)
+}
+
+impl Setting<'_> {
+    fn is_controlled(&self, service: usize) -> bool {
+        self.fleet.members[service].is_some()
+    }
+
+    fn given_models(&self, path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Model>> {
+        let mut model = model::open(path)?;
+        let mut models = Vec::new();
+        for Objective { target, .. } in self.request.objectives {
+            if model.target() != target {
+                let how = if model.method() == Method::QueueingGnn {
+                    "is carried over to"
+                } else {
+                    "only steers the search for"
+                };
+                let message = format!(
+                    "The model was trained on {}, and {how} {target}. The plan is still verified, but may not be the cheapest.",
+                    model.target()
+                );
+                warnings.push(Warning::new("model-target-differs", message));
+            }
+            models.push(
+                model
+                    .applied_to(&self.system.app, target)
+                    .with_context(|| path.display().to_string())?,
+            );
+        }
+        Ok(models)
+    }
+
+    fn trained_models(
+        &self,
+        progress: &Reporter,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Model>> {
+        let model = |objective: &Objective| {
+            let recipe = Recipe::new(&self.system, objective, self.load.rate, self.request.seed);
+            self.request.cache.model(&self.system, &recipe, progress, warnings)
+        };
+        self.request.objectives.iter().map(model).collect()
+    }
+}

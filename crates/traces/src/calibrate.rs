@@ -1,0 +1,152 @@
+//! Splits each service's own time into CPU and waiting, by its measured usage.
+
+use tailfit_core::naming::{best_match, listed};
+use tailfit_core::{Api, App, Millis, Rps, ServiceId, Step, Usage, Visit, Warning, Work};
+
+/// Sampled traces and metrics never agree exactly, so a smaller excess is not another caller.
+const RATE_TOLERANCE: f64 = 0.05;
+const UNTRACED_EXAMPLES: usize = 200;
+
+/// The usage is of some other application.
+#[derive(Debug, thiserror::Error)]
+#[error("names other services than the traces do: it has {usage}, and they have {traces}")]
+pub struct CalibrationError {
+    usage: String,
+    traces: String,
+}
+
+/// What calibration learned beside the costs.
+#[derive(Clone, Debug, Default)]
+pub struct Calibration {
+    /// Each service's usage, where there was any.
+    pub usage: Vec<Option<Usage>>,
+    /// The rate of front-door requests that the usage implies.
+    pub rate: Option<Rps>,
+    /// Services that measure more calls than the traces explain.
+    pub other_callers: Vec<ServiceId>,
+    /// Rows and services that did not match.
+    pub warnings: Vec<Warning>,
+}
+
+/// Makes the CPU in `app` agree with `usage`. A service that it lacks keeps all own time as CPU.
+pub fn calibrate(app: &mut App, usage: &[Usage]) -> Result<Calibration, CalibrationError> {
+    let names = || usage.iter().map(|row| row.service.as_str());
+    let rows: Vec<Option<usize>> =
+        app.services.iter().map(|service| best_match(&service.name, names().enumerate())).collect();
+    let matched = rows.iter().flatten().count();
+    // Two applications can share a name such as `frontend` by chance.
+    if 2 * matched < usage.len().min(rows.len()) {
+        let traces = listed(app.services.iter().map(|service| &service.name));
+        return Err(CalibrationError { usage: listed(names()), traces });
+    }
+
+    let mut warnings = Vec::new();
+    let unused: Vec<&str> = names()
+        .zip(0..)
+        .filter(|(_, row)| !rows.contains(&Some(*row)))
+        .map(|(name, _)| name)
+        .collect();
+    if !unused.is_empty() {
+        let message = format!("The usage of {} matches no service in the traces.", listed(unused));
+        warnings.push(Warning::new("usage-unmatched", message));
+    }
+    let usage: Vec<Option<Usage>> =
+        rows.iter().map(|row| row.map(|row| usage[row].clone())).collect();
+    for (service, usage) in app.services.iter_mut().zip(&usage) {
+        let Some(usage) = usage else { continue };
+        service.idle = usage.idle.unwrap_or(service.idle);
+        service.startup = usage.startup.unwrap_or(service.startup);
+        service.max_pod_cpu = usage.max_pod_cpu;
+    }
+    spread_cpu(app, &usage);
+    let rate = front_door_rate(app, &usage);
+    let other_callers = rate.map(|rate| add_other_callers(app, &usage, rate)).unwrap_or_default();
+    Ok(Calibration { usage, rate, other_callers, warnings })
+}
+
+/// CPU goes to spans in proportion to their own time. What does not fit trails every stretch
+/// equally: scaling up instead would turn one recorded pause into an enormous burst.
+fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
+    let stretches = |visit: &Visit| {
+        let mut count = 0.0;
+        visit.own_steps(&mut |step| {
+            count +=
+                f64::from(u8::from(matches!(step, Step::Work(work) if work.cpu > Millis::ZERO)));
+        });
+        count
+    };
+    let (visits, own, stretches) =
+        (app.visits(), app.cpu_per_request(), app.per_request(stretches));
+    let measured =
+        |service: ServiceId| Some(usage[service].as_ref()?.cpu_per_call * visits[service]);
+    app.edit_steps(|service, step| {
+        if let (Step::Work(work), Some(measured)) = (step, measured(service))
+            && work.cpu > Millis::ZERO
+        {
+            let cpu = work.cpu * (measured / own[service]).min(1.0);
+            work.wait += work.cpu - cpu;
+            work.cpu = cpu;
+            work.trailing_cpu = (measured - own[service]).max(Millis::ZERO) / stretches[service];
+        }
+    });
+
+    // A database or a gateway shows no own time at all, so all its CPU trails.
+    let give_cpu = |visit: &mut Visit| {
+        if let Some(usage) =
+            usage[visit.service].as_ref().filter(|_| stretches[visit.service] == 0.0)
+        {
+            visit.steps.insert(
+                0,
+                Step::Work(Work { trailing_cpu: usage.cpu_per_call, ..Work::default() }),
+            );
+        }
+    };
+    app.apis.iter_mut().flat_map(|api| &mut api.requests).for_each(|r| give_cpu(&mut r.root));
+    app.edit_steps(|_, step| match step {
+        Step::Call(call) => give_cpu(&mut call.visit),
+        Step::Detached(detached) => give_cpu(&mut detached.visit),
+        Step::Work(_) | Step::Parallel(_) => {}
+    });
+}
+
+/// From the measured rate of the busiest API's root service.
+fn front_door_rate(app: &App, usage: &[Option<Usage>]) -> Option<Rps> {
+    let entry = app.apis.first()?.requests.first()?.root.service;
+    let measured = usage[entry].as_ref()?.rps.filter(|rps| *rps > Rps::ZERO)?;
+    Some(measured / app.visits()[entry])
+}
+
+/// Adds background load for the calls that a service measures but the traces do not show.
+fn add_other_callers(app: &mut App, usage: &[Option<Usage>], rate: Rps) -> Vec<ServiceId> {
+    let (visits, cpu) = (app.visits(), app.cpu_per_request());
+    let mut services = Vec::new();
+    for (service, usage) in usage.iter().enumerate() {
+        let measured = usage.as_ref().and_then(|usage| usage.rps).map_or(0.0, |rps| rps / rate);
+        if measured <= visits[service] * (1.0 + RATE_TOLERANCE) {
+            continue;
+        }
+        let mut costs = Vec::new();
+        for (_, root) in app.trees() {
+            root.walk(&mut |visit| costs.extend((visit.service == service).then(|| visit.cpu())));
+        }
+        let examples: Vec<Millis> =
+            costs.iter().copied().step_by(costs.len().div_ceil(UNTRACED_EXAMPLES)).collect();
+        let example_total: Millis = examples.iter().copied().sum();
+        let wanted_total = cpu[service] / visits[service] * examples.len() as f64;
+        let scale = if example_total > Millis::ZERO { wanted_total / example_total } else { 0.0 };
+        let visit = |cpu: Millis| Visit {
+            service,
+            operation: "untraced".into(),
+            steps: vec![Step::cpu(cpu * scale)],
+        };
+        let name = format!("{} (untraced)", app.services[service].name);
+        let api = Api::uniform(
+            name,
+            measured - visits[service],
+            examples.into_iter().map(visit).collect(),
+        );
+        app.apis.push(Api { background: true, ..api });
+        services.push(service);
+    }
+    services
+}

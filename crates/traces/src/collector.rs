@@ -1,0 +1,67 @@
+//! The sink into which readers stream spans.
+
+use tailfit_core::{Name, Names, Span, SpanSink};
+
+use crate::census::{self, Census};
+use crate::kept::Kept;
+use crate::recording::{NoRequests, Recording};
+use crate::routes;
+
+const MAX_SERVICES: usize = 20_000;
+const MAX_OPERATIONS: usize = 100_000;
+const MAX_NAME_BYTES: usize = 256;
+const OVERFLOW: &str = "(other)";
+
+/// Takes any number of spans in bounded memory, and makes a [`Recording`] of them.
+pub struct Collector {
+    names: Vocabulary,
+    census: Census,
+    kept: Kept,
+}
+
+/// The names that spans refer to.
+#[derive(Default)]
+pub(crate) struct Vocabulary {
+    pub services: Names,
+    pub operations: Names,
+}
+
+impl Default for Collector {
+    fn default() -> Self {
+        let census = Census::new(census::MAX_RECORDS);
+        Self { names: Vocabulary::default(), census, kept: Kept::default() }
+    }
+}
+
+impl Collector {
+    /// Repairs and analyses what was collected.
+    pub fn finish(self) -> Result<Recording, NoRequests> {
+        let as_read = self.census.finish(&self.names.services);
+        Recording::new(as_read, self.kept, &self.names)
+    }
+}
+
+impl SpanSink for Collector {
+    fn service(&mut self, name: &str) -> Name {
+        intern_within(&mut self.names.services, name, MAX_SERVICES)
+    }
+
+    fn operation(&mut self, name: &str) -> Name {
+        let operations = &mut self.names.operations;
+        // A name that is already there is its own template.
+        let known = operations.find(name);
+        known.unwrap_or_else(|| intern_within(operations, &routes::template(name), MAX_OPERATIONS))
+    }
+
+    fn push(&mut self, span: Span) {
+        self.census.push(&span);
+        self.kept.push(span);
+    }
+}
+
+fn intern_within(names: &mut Names, text: &str, most: usize) -> Name {
+    let text = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
+    names
+        .find(text)
+        .unwrap_or_else(|| names.intern(if names.count() < most { text } else { OVERFLOW }))
+}

@@ -1,0 +1,137 @@
+//! Folds a tree of spans into visits: own time, and calls in sequence, in parallel or not awaited.
+
+mod timeline;
+
+use rustc_hash::FxHashMap;
+use tailfit_core::{Call, Detached, Millis, Name, Names, Nanos, ServiceId, Step, Visit, Work};
+
+use crate::forest::{Forest, Node};
+use crate::throttling::{Judge, Pause};
+use timeline::{Activity, Item, Timeline};
+
+/// Calls that overlap by less than this are in sequence, and clocks are to blame.
+const ROUNDING: Nanos = Nanos(50_000);
+
+/// Work on both sides of a wait this short is one burst to a 100 ms quota, and one event to the twin.
+const SHORT_WAIT: Millis = Millis(5.0);
+
+pub(crate) struct Folder<'a> {
+    pub forest: &'a Forest,
+    pub operations: &'a Names,
+    pub service_ids: &'a FxHashMap<Name, ServiceId>,
+    pub judge: &'a mut dyn Judge,
+}
+
+impl Folder<'_> {
+    /// The visit that begins with the span `entry`.
+    pub fn visit(&mut self, entry: usize) -> Visit {
+        let node = &self.forest.nodes[entry];
+        let Timeline { end, awaited, detached } =
+            Timeline::new(self.forest, self.operations, entry);
+        let mut detached = detached.into_iter().peekable();
+        let mut steps = Vec::new();
+        let mut cursor = node.span.start;
+        let mut rest = awaited.as_slice();
+        loop {
+            let (stage, stage_end) = next_stage(&mut rest);
+            let until = stage.first().map_or(end, |item| item.start);
+            if until > cursor {
+                let (cpu, stall) = self.own_time(node, Pause::Own, cursor, until);
+                push_work(&mut steps, Work { cpu, stall, ..Work::default() });
+            }
+            while let Some(sent) = detached.next_if(|sent| stage.is_empty() || sent.at <= until) {
+                let orphan = self.forest.nodes[sent.callee].orphan;
+                let visit = self.visit(sent.callee);
+                steps.push(Step::Detached(Detached {
+                    queued: sent.queued.millis(),
+                    orphan,
+                    visit,
+                }));
+            }
+            match stage {
+                [] => break,
+                [only] => self.activity(node, only, &mut steps),
+                several => steps.push(Step::Parallel(self.lanes(node, several))),
+            }
+            cursor = stage_end;
+        }
+        steps.shrink_to_fit();
+        let operation = self.operations.text(node.span.operation).clone();
+        Visit { service: self.service_ids[&node.span.service], operation, steps }
+    }
+
+    /// The stretch's length without its stall, and its stall.
+    fn own_time(&mut self, entry: &Node, kind: Pause, from: Nanos, to: Nanos) -> (Millis, Millis) {
+        let stall = self.judge.own(&entry.span, kind, from, to);
+        ((to - from - stall).millis(), stall.millis())
+    }
+
+    fn wait(&mut self, entry: &Node, from: Nanos, to: Nanos) -> Work {
+        let (wait, stall) = self.own_time(entry, Pause::Outside, from, to);
+        Work { wait, stall, ..Work::default() }
+    }
+
+    fn activity(&mut self, entry: &Node, item: &Item, steps: &mut Vec<Step>) {
+        let Activity::Call { callee, has_client } = item.activity else {
+            return push_work(steps, self.wait(entry, item.start, item.end));
+        };
+        let server = &self.forest.nodes[callee];
+        let gap = (item.end - item.start - server.duration()).max(Nanos(0));
+        let (of_callee, of_caller) = match has_client {
+            true => self.judge.gap(&entry.span, (item.start, item.end), &server.span, gap),
+            false => Default::default(),
+        };
+        let network = (gap - of_callee - of_caller).millis();
+        steps.push(Step::Call(Call {
+            network,
+            stall: of_callee.millis(),
+            visit: self.visit(callee),
+        }));
+        if of_caller > Nanos(0) {
+            push_work(steps, Work { stall: of_caller.millis(), ..Work::default() });
+        }
+    }
+
+    /// Each call follows the one that ended last before it began, as in a pool of workers.
+    fn lanes(&mut self, entry: &Node, stage: &[Item]) -> Vec<Vec<Step>> {
+        let mut lanes: Vec<Vec<Step>> = Vec::new();
+        let mut ends = std::collections::BTreeSet::new();
+        for item in stage {
+            let free = ends.range(..=(item.start + ROUNDING, usize::MAX)).next_back().copied();
+            let (since, lane) = free.unwrap_or((stage[0].start, lanes.len()));
+            if !ends.remove(&(since, lane)) {
+                lanes.push(Vec::new());
+            }
+            if item.start > since {
+                push_work(&mut lanes[lane], self.wait(entry, since, item.start));
+            }
+            self.activity(entry, item, &mut lanes[lane]);
+            ends.insert((item.end, lane));
+        }
+        lanes
+    }
+}
+
+/// Takes the leading run of items that overlap each other, and says when it ends.
+fn next_stage<'a>(items: &mut &'a [Item]) -> (&'a [Item], Nanos) {
+    let (mut count, mut end) = (0, Nanos(0));
+    while let Some(item) = items.get(count).filter(|item| count == 0 || item.start + ROUNDING < end)
+    {
+        end = if count == 0 { item.end } else { end.max(item.end) };
+        count += 1;
+    }
+    let stage;
+    (stage, *items) = items.split_at(count);
+    (stage, end)
+}
+
+fn push_work(steps: &mut Vec<Step>, work: Work) {
+    match steps.last_mut() {
+        Some(Step::Work(last)) if last.wait < SHORT_WAIT || work.cpu == Millis::ZERO => {
+            last.cpu += work.cpu;
+            last.wait += work.wait;
+            last.stall += work.stall;
+        }
+        _ => steps.push(Step::Work(work)),
+    }
+}

@@ -1,0 +1,47 @@
+//! A sample of whole traces, chosen by a hash of the trace id so that memory stays bounded.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tailfit_core::{Span, TraceId};
+
+const MAX_SPANS: usize = 250_000;
+pub(crate) const MAX_SPANS_IN_TRACE: usize = 50_000;
+
+#[derive(Default)]
+pub(crate) struct Kept {
+    /// By hash, so that the last is the first to go.
+    pub traces: BTreeMap<u64, Vec<Span>>,
+    pub oversized: BTreeSet<TraceId>,
+    /// The lowest hash that had to go. Nothing from there up is taken again.
+    cutoff: Option<u64>,
+    spans: usize,
+}
+
+impl Kept {
+    pub fn push(&mut self, span: Span) {
+        let hash = span.trace.scrambled();
+        if self.cutoff.is_some_and(|cutoff| hash >= cutoff) || self.oversized.contains(&span.trace)
+        {
+            return;
+        }
+        let trace = self.traces.entry(hash).or_insert_with(|| Vec::with_capacity(1));
+        trace.push(span);
+        self.spans += 1;
+        if trace.len() > MAX_SPANS_IN_TRACE {
+            self.spans -= trace.len();
+            self.traces.remove(&hash);
+            self.oversized.insert(span.trace);
+        }
+        while self.spans > MAX_SPANS
+            && let Some((hash, trace)) = self.traces.pop_last()
+        {
+            self.spans -= trace.len();
+            self.cutoff = Some(hash);
+        }
+    }
+
+    /// Whether any trace was left out for lack of room.
+    pub fn is_partial(&self) -> bool {
+        self.cutoff.is_some()
+    }
+}

@@ -1,0 +1,28 @@
+//! From spans to an [`App`](tailfit_core::App): GRAF's workload analyzer, with repair of broken
+//! traces, detection of throttling, and calibration to measured CPU.
+//!
+//! This crate is internal to the `tailfit` binary and promises no stable API.
+
+mod apis;
+mod calibrate;
+mod census;
+mod collector;
+mod critical_path;
+mod fold;
+mod forest;
+mod kept;
+mod parents;
+mod proxies;
+mod recording;
+mod routes;
+mod shape;
+mod tail;
+mod throttling;
+
+pub use calibrate::{Calibration, CalibrationError, calibrate};
+pub use census::AsRead;
+pub use collector::Collector;
+pub use critical_path::{PathShare, Stalls, critical_path};
+pub use recording::{NoRequests, Recording};
+pub use shape::{Edge, Stalled, edges, stalled};
+pub use tail::Tail;

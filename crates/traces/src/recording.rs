@@ -1,0 +1,169 @@
+//! Everything that traces alone say about an application.
+
+use std::collections::BTreeSet;
+
+use rustc_hash::FxHashMap;
+use tailfit_core::naming::listed;
+use tailfit_core::{
+    App, Millis, Name, Percentile, Rps, Service, SpanKind, TraceId, Warning, stats,
+};
+
+use crate::apis::{self, Recorded};
+use crate::census::AsRead;
+use crate::collector::Vocabulary;
+use crate::fold::Folder;
+use crate::forest::{Forest, MAX_DEPTH, Node, Repairs};
+use crate::kept::{Kept, MAX_SPANS_IN_TRACE};
+use crate::proxies;
+use crate::throttling::{Evidence, Judge};
+
+/// No trace could be made into a request.
+#[derive(Debug, thiserror::Error)]
+#[error("the traces hold no usable request. {0}")]
+pub struct NoRequests(String);
+
+/// An application as its traces show it. All own time is CPU until it is calibrated.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    /// What the input held.
+    pub as_read: AsRead,
+    /// The repaired application, with its stalls marked.
+    pub app: App,
+    /// The rate of front-door requests, corrected for any stated sampling. `None` if they all
+    /// came at once.
+    pub rate: Option<Rps>,
+    /// Whether every request says how it was sampled.
+    pub sampling_stated: bool,
+    /// What was repaired or left out.
+    pub warnings: Vec<Warning>,
+    /// Each front-door request's duration in milliseconds, and its weight.
+    latencies: Vec<(f64, f64)>,
+}
+
+impl Recording {
+    pub(crate) fn new(as_read: AsRead, kept: Kept, names: &Vocabulary) -> Result<Self, NoRequests> {
+        let mut warnings = size_warnings(&as_read, &kept);
+        let kept_share =
+            if kept.is_partial() { kept.traces.len() as f64 / as_read.traces as f64 } else { 1.0 };
+        let mut forest = Forest::new(kept.traces.into_values());
+        warnings.extend(repair_warnings(&forest.repairs));
+        let proxies = proxies::remove(&mut forest, &names.services);
+        if !proxies.is_empty() {
+            let proxies = listed(proxies.iter().map(|proxy| names.services.text(*proxy)));
+            let message = format!("Took {proxies} for a proxy: its time counts as network time.");
+            warnings.push(Warning::new("proxy-folded", message));
+        }
+        if forest.roots.is_empty() {
+            let causes: Vec<&str> =
+                warnings.iter().map(|warning| warning.message.as_str()).collect();
+            return Err(NoRequests(causes.join(" ")));
+        }
+
+        let roots: Vec<&Node> = forest.roots.iter().map(|&root| &forest.nodes[root]).collect();
+        let has_front_door = !roots.iter().all(|root| is_messaging(root));
+        let background = |root: &Node| has_front_door && is_messaging(root);
+        let weight = |root: &Node| 1.0 / root.span.sampled.map_or(1.0, f64::from);
+
+        let (services, service_ids) = services(&forest, names);
+        let fold = |judge: &mut dyn Judge| -> Vec<Recorded> {
+            let (operations, service_ids) = (&names.operations, &service_ids);
+            let mut folder = Folder { forest: &forest, operations, service_ids, judge };
+            let record = |(&index, node): (&usize, &&Node)| Recorded {
+                root: folder.visit(index),
+                weight: weight(node),
+                background: background(node),
+            };
+            forest.roots.iter().zip(&roots).map(record).collect()
+        };
+        let first_start = roots.iter().map(|root| root.span.start).min().unwrap_or_default();
+        let mut evidence = Evidence::new(first_start);
+        fold(&mut evidence);
+        let apis = apis::group(fold(&mut evidence.verdict()), &services);
+
+        let front: Vec<&Node> = roots.iter().copied().filter(|root| !background(root)).collect();
+        let latencies: Vec<_> =
+            front.iter().map(|r| (r.duration().millis().0, weight(r))).collect();
+        let mean_weight = stats::mean(latencies.iter().map(|(_, weight)| *weight));
+        Ok(Self {
+            as_read,
+            app: App { services, apis },
+            rate: arrival_rate(&front).map(|rate| rate * (mean_weight / kept_share)),
+            sampling_stated: front.iter().all(|root| root.span.sampled.is_some()),
+            warnings,
+            latencies,
+        })
+    }
+
+    /// A percentile of the front-door requests' recorded durations.
+    pub fn latency(&self, percentile: Percentile) -> Millis {
+        let latency = stats::weighted_quantile(&mut self.latencies.clone(), percentile.fraction());
+        Millis(latency.unwrap_or(0.0))
+    }
+}
+
+fn is_messaging(root: &Node) -> bool {
+    matches!(root.span.kind, SpanKind::Consumer | SpanKind::Producer)
+}
+
+/// The services that requests reach, in order of name, and the position of each.
+fn services(forest: &Forest, names: &Vocabulary) -> (Vec<Service>, FxHashMap<Name, usize>) {
+    let mut reached = BTreeSet::new();
+    let mut pending = forest.roots.clone();
+    while let Some(index) = pending.pop() {
+        reached.insert(forest.nodes[index].span.service);
+        pending.extend(&forest.nodes[index].children);
+    }
+    let mut reached: Vec<Name> = reached.into_iter().collect();
+    reached.sort_by_key(|name| names.services.text(*name));
+    let services = reached.iter().map(|name| Service::named(&**names.services.text(*name)));
+    (services.collect(), reached.iter().copied().zip(0..).collect())
+}
+
+/// Silences far longer than chance allows are breaks between recordings, and do not count.
+fn arrival_rate(roots: &[&Node]) -> Option<Rps> {
+    let mut starts: Vec<_> = roots.iter().map(|root| root.span.start).collect();
+    starts.sort();
+    let mut gaps: Vec<f64> = starts.windows(2).map(|w| (w[1] - w[0]).millis().seconds()).collect();
+    let longest_silence = (100.0 * stats::quantile(&mut gaps, 0.9)?).max(60.0);
+    let mean_gap = stats::mean(gaps.into_iter().filter(|gap| *gap <= longest_silence));
+    (mean_gap > 0.0).then(|| Rps(1.0 / mean_gap))
+}
+
+fn ids<'a>(traces: impl IntoIterator<Item = &'a TraceId>) -> String {
+    listed(traces.into_iter().map(TraceId::to_string))
+}
+
+fn size_warnings(as_read: &AsRead, kept: &Kept) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    if !kept.oversized.is_empty() {
+        let ids = ids(&kept.oversized);
+        let message = format!("Left out trace {ids}, which has over {MAX_SPANS_IN_TRACE} spans.");
+        warnings.push(Warning::new("trace-too-large", message));
+    }
+    if kept.is_partial() {
+        let (used, all) = (kept.traces.len(), as_read.traces);
+        let message = format!("Call trees come from an even sample of {used} of the {all} traces.");
+        warnings.push(Warning::new("traces-sampled", message));
+    }
+    if !as_read.exact {
+        let message = "There are too many spans to count, so the counts are estimates.";
+        warnings.push(Warning::new("counts-estimated", message));
+    }
+    warnings
+}
+
+fn repair_warnings(repairs: &Repairs) -> Vec<Warning> {
+    let deep =
+        format!("trace(s) over {MAX_DEPTH} spans deep were left out: {}", ids(&repairs.too_deep));
+    [
+        ("orphan-spans", repairs.orphans, "span(s) name a parent that is missing. They count as load, but make no edge"),
+        ("absent-roots", repairs.absent_roots, "request(s) have no root span, so latency is measured from the topmost span that arrived"),
+        ("span-cycles", repairs.cycles, "cycle(s) of spans that are their own ancestors were cut"),
+        ("unfinished-spans", repairs.unfinished, "span(s) have no duration, and end with their last child"),
+        ("trace-too-deep", repairs.too_deep.len(), &deep),
+    ]
+    .into_iter()
+    .filter(|(_, count, _)| *count > 0)
+    .map(|(code, count, what)| Warning::new(code, format!("{count} {what}.")))
+    .collect()
+}

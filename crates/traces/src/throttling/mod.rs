@@ -1,0 +1,282 @@
+//! Finds CFS throttling from its signature: long pauses that end at one phase of a 100 ms cycle.
+//!
+//! The trees are folded twice: once to gather [`Evidence`], and again to apply the [`Verdict`].
+
+mod phase;
+
+use rustc_hash::FxHashMap;
+use tailfit_core::{Name, Nanos, Span, hash, stats};
+
+use phase::Window;
+
+/// A pause must be this much longer than usual to count as a stall.
+const LONG: Nanos = Nanos(10_000_000);
+/// The phase drifts slowly against the wall clock, so each such stretch is judged by itself.
+const EPOCH: i64 = 30 * 60 * 1_000_000_000;
+
+/// Where a request was while no traced service was known to work on it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Pause {
+    /// In the service's own time.
+    Own,
+    /// Waiting for a database or the like.
+    Outside,
+    /// Between a client span and its server span.
+    Gap,
+}
+
+/// Says how much of a pause was throttling.
+pub(crate) trait Judge {
+    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> Nanos;
+
+    /// The callee's and the caller's stall in the `gap` of a call made during `client`.
+    fn gap(
+        &mut self,
+        caller: &Span,
+        client: (Nanos, Nanos),
+        server: &Span,
+        gap: Nanos,
+    ) -> (Nanos, Nanos);
+}
+
+/// Each pod has a phase of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Pod {
+    service: Name,
+    instance: u32,
+    epoch: i64,
+}
+
+impl Pod {
+    fn of(span: &Span, origin: Nanos) -> Self {
+        Self {
+            service: span.service,
+            instance: span.instance,
+            epoch: (span.start - origin).0 / EPOCH,
+        }
+    }
+}
+
+/// Pauses that should be about equally long: those of one operation.
+type Group = (Name, Name, Pause);
+
+fn group(span: &Span, kind: Pause) -> Group {
+    (span.service, span.operation, kind)
+}
+
+/// A pause that may be long. It ends at `during.1`, or for a gap perhaps at `served` instead.
+struct Candidate {
+    group: Group,
+    pod: Pod,
+    length: Nanos,
+    during: (Nanos, Nanos),
+    call: Option<CallTimes>,
+}
+
+#[derive(Clone, Copy)]
+struct CallTimes {
+    caller: Pod,
+    served: Nanos,
+}
+
+impl Candidate {
+    fn of_gap(
+        origin: Nanos,
+        caller: &Span,
+        during: (Nanos, Nanos),
+        server: &Span,
+        length: Nanos,
+    ) -> Self {
+        let call = Some(CallTimes { caller: Pod::of(caller, origin), served: server.start });
+        Self {
+            group: group(server, Pause::Gap),
+            pod: Pod::of(server, origin),
+            length,
+            during,
+            call,
+        }
+    }
+
+    fn of_own(origin: Nanos, entry: &Span, kind: Pause, during: (Nanos, Nanos)) -> Self {
+        let length = during.1 - during.0;
+        Self { group: group(entry, kind), pod: Pod::of(entry, origin), length, during, call: None }
+    }
+
+    /// Whether most of a gap came before the server's span rather than after.
+    fn held_inbound(&self) -> bool {
+        self.call.is_some_and(|call| call.served - self.during.0 > Nanos(self.length.0 / 2))
+    }
+
+    /// The stretch in which the request was held.
+    fn held(&self) -> (Nanos, Nanos) {
+        match self.call {
+            Some(call) if self.held_inbound() => (self.during.0, call.served),
+            _ => (self.during.1 - self.length, self.during.1),
+        }
+    }
+}
+
+pub(crate) struct Evidence {
+    origin: Nanos,
+    lengths: FxHashMap<Group, Vec<f64>>,
+    candidates: Vec<Candidate>,
+}
+
+impl Judge for Evidence {
+    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> Nanos {
+        self.note(Candidate::of_own(self.origin, entry, kind, (from, to)));
+        Nanos(0)
+    }
+
+    fn gap(
+        &mut self,
+        caller: &Span,
+        client: (Nanos, Nanos),
+        server: &Span,
+        gap: Nanos,
+    ) -> (Nanos, Nanos) {
+        self.note(Candidate::of_gap(self.origin, caller, client, server, gap));
+        Default::default()
+    }
+}
+
+impl Evidence {
+    /// `origin` is when the recording began.
+    pub fn new(origin: Nanos) -> Self {
+        Self { origin, lengths: FxHashMap::default(), candidates: Vec::new() }
+    }
+
+    fn note(&mut self, pause: Candidate) {
+        self.lengths.entry(pause.group).or_default().push(pause.length.0 as f64);
+        if pause.length > LONG {
+            self.candidates.push(pause);
+        }
+    }
+
+    pub fn verdict(self) -> Verdict {
+        let usual: FxHashMap<Group, Nanos> = self
+            .lengths
+            .into_iter()
+            .map(|(group, lengths)| (group, usual_length(lengths)))
+            .collect();
+        let mut long = self.candidates;
+        long.retain(|pause| pause.length > usual[&pause.group] + LONG);
+        let mut verdict = Verdict {
+            origin: self.origin,
+            usual,
+            windows: windows(&long),
+            tallies: FxHashMap::default(),
+        };
+        for pause in &long {
+            for (pod, window) in verdict.suspects(pause) {
+                let tally = verdict.tallies.entry((pod, pause.group)).or_default();
+                tally[usize::from(window.padded().contains(pause.held().1))] += 1.0;
+            }
+        }
+        verdict
+    }
+}
+
+/// The median of the lengths that are not far above the shortest, which stalls cannot inflate.
+fn usual_length(mut lengths: Vec<f64>) -> Nanos {
+    let short = stats::quantile(&mut lengths, 0.1).unwrap_or(0.0);
+    lengths.retain(|length| *length <= short + LONG.0 as f64);
+    Nanos(stats::quantile(&mut lengths, 0.5).unwrap_or(0.0) as i64)
+}
+
+/// A gap may be the doing of either end, so the surest evidence is weighed first.
+fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {
+    let clustered = |blame: &dyn Fn(&Candidate) -> Option<Pod>| -> Vec<(Pod, Window)> {
+        let mut by_pod: FxHashMap<Pod, Vec<(Nanos, Nanos)>> = FxHashMap::default();
+        for pause in long {
+            blame(pause)
+                .into_iter()
+                .for_each(|pod| by_pod.entry(pod).or_default().push(pause.held()));
+        }
+        by_pod.into_iter().filter_map(|(pod, held)| Some((pod, Window::of(&held)?))).collect()
+    };
+    let is_own = |pause: &Candidate| pause.group.2 == Pause::Own;
+    let own: FxHashMap<Pod, Window> =
+        clustered(&|pause| is_own(pause).then_some(pause.pod)).into_iter().collect();
+
+    let mut windows = own.clone();
+    let inbound = clustered(&|pause| pause.held_inbound().then_some(pause.pod));
+    let either = clustered(&|pause| (pause.held_inbound() || is_own(pause)).then_some(pause.pod));
+    for (pod, window) in inbound.into_iter().chain(either) {
+        let mut callers =
+            long.iter().filter(|pause| pause.pod == pod).filter_map(|pause| pause.call);
+        let callers_doing = |call: CallTimes| {
+            own.get(&call.caller).is_some_and(|theirs| window.coincides_with(*theirs))
+        };
+        if own.contains_key(&pod) || !callers.any(callers_doing) {
+            windows.insert(pod, window);
+        }
+    }
+
+    let unexplained_return = |pause: &Candidate| {
+        let call =
+            pause.call.filter(|_| !pause.held_inbound() && !windows.contains_key(&pause.pod));
+        call.map(|call| call.caller)
+    };
+    for (pod, window) in clustered(&unexplained_return) {
+        windows.entry(pod).or_insert(window);
+    }
+    windows
+}
+
+pub(crate) struct Verdict {
+    origin: Nanos,
+    usual: FxHashMap<Group, Nanos>,
+    windows: FxHashMap<Pod, Window>,
+    /// How many long pauses ended outside and inside a pod's window.
+    tallies: FxHashMap<(Pod, Group), [f64; 2]>,
+}
+
+impl Verdict {
+    /// The throttled pods that could have caused a pause.
+    fn suspects(&self, pause: &Candidate) -> Vec<(Pod, Window)> {
+        let pods = std::iter::once(pause.pod).chain(pause.call.map(|call| call.caller));
+        pods.filter_map(|pod| Some((pod, *self.windows.get(&pod)?))).collect()
+    }
+
+    /// The pod that stalled a pause, and the stall.
+    fn stall(&self, pause: &Candidate) -> Option<(Pod, Nanos)> {
+        let usual = *self.usual.get(&pause.group).filter(|usual| pause.length > **usual + LONG)?;
+        let (from, to) = pause.held();
+        let caused = |(pod, window): &(Pod, Window)| {
+            let [outside, inside] =
+                self.tallies.get(&(*pod, pause.group)).copied().unwrap_or_default();
+            // Some honest long pauses end in the window by chance, and as many must stay.
+            let share = window.padded().share();
+            let by_chance = outside * share / (1.0 - share);
+            window.padded().contains(to)
+                && hash::unit(hash::mix(0, to.0 as u64)) * inside > by_chance
+        };
+        let (pod, window) = self.suspects(pause).into_iter().find(caused)?;
+        // Own time inside the window was spent working, however many periods it took.
+        let worked = if pause.group.2 == Pause::Own { window.overlap(from, to) } else { Nanos(0) };
+        Some((pod, pause.length - usual.max(worked)))
+    }
+}
+
+impl Judge for Verdict {
+    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> Nanos {
+        let stall = self.stall(&Candidate::of_own(self.origin, entry, kind, (from, to)));
+        stall.map_or(Nanos(0), |(_, stall)| stall)
+    }
+
+    fn gap(
+        &mut self,
+        caller: &Span,
+        client: (Nanos, Nanos),
+        server: &Span,
+        gap: Nanos,
+    ) -> (Nanos, Nanos) {
+        let pause = Candidate::of_gap(self.origin, caller, client, server, gap);
+        match self.stall(&pause) {
+            Some((pod, stall)) if pod == pause.pod => (stall, Nanos(0)),
+            Some((_, stall)) => (Nanos(0), stall),
+            None => Default::default(),
+        }
+    }
+}

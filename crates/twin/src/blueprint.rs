@@ -1,0 +1,190 @@
+//! An application compiled to flat programs, which the engine runs without walking trees.
+
+use std::sync::Arc;
+
+use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit};
+
+/// An application, ready to simulate. Many twins can share one.
+pub struct Blueprint {
+    pub(crate) services: Vec<Service>,
+    pub(crate) apis: Vec<ApiPrograms>,
+    pub(crate) ops: Vec<Op>,
+    pub(crate) visits: Vec<VisitFacts>,
+}
+
+pub(crate) struct ApiPrograms {
+    pub share: f64,
+    pub programs: Vec<Program>,
+    /// The running sum of the programs' weights.
+    pub thresholds: Vec<f64>,
+}
+
+/// One recorded request. Its visits are numbered from zero; those numbers are slots.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Program {
+    pub first_op: u32,
+    pub first_visit: u32,
+    pub visits: u32,
+}
+
+/// What is needed of a visit only to balance stickily or to write its spans.
+pub(crate) struct VisitFacts {
+    pub service: ServiceId,
+    pub operation: Arc<str>,
+    pub caller_slot: Option<u32>,
+    /// One way, in nanoseconds. `None` if the caller does not wait.
+    pub network: Option<i64>,
+}
+
+/// Wait `delay` nanoseconds, then act.
+#[derive(Clone, Copy)]
+pub(crate) struct Op {
+    pub delay: i64,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Action {
+    Enter {
+        slot: u32,
+        service: u32,
+    },
+    Compute {
+        slot: u32,
+        cpu: i64,
+        trailing: i64,
+    },
+    Leave {
+        slot: u32,
+    },
+    /// Starts a task on the next op, and goes on at `next`. A lane is waited for at `Join`.
+    Branch {
+        next: u32,
+        is_lane: bool,
+    },
+    Join,
+    End,
+}
+
+impl Blueprint {
+    /// Compiles `app`. Its recorded stalls are left out: the twin makes its own.
+    pub fn new(app: &App) -> Self {
+        let mut compiler = Compiler::default();
+        let mut compile = |api: &tailfit_core::Api| {
+            let mut sum = 0.0;
+            let running_sum = |request: &tailfit_core::Request| {
+                sum += request.weight;
+                sum
+            };
+            ApiPrograms {
+                share: api.share,
+                thresholds: api.requests.iter().map(running_sum).collect(),
+                programs: api
+                    .requests
+                    .iter()
+                    .map(|request| compiler.program(&request.root))
+                    .collect(),
+            }
+        };
+        let apis = app.apis.iter().map(&mut compile).collect();
+        Self { services: app.services.clone(), apis, ops: compiler.ops, visits: compiler.visits }
+    }
+
+    /// The mean number of CPU bursts for each front-door request: what a simulation costs.
+    pub fn bursts_per_request(&self) -> f64 {
+        let mut starts: Vec<usize> = Vec::new();
+        let mut weights = Vec::new();
+        for api in &self.apis {
+            starts.extend(api.programs.iter().map(|program| program.first_op as usize));
+            let previous = std::iter::once(&0.0).chain(&api.thresholds);
+            weights.extend(
+                api.thresholds.iter().zip(previous).map(|(to, from)| api.share * (to - from)),
+            );
+        }
+        starts.push(self.ops.len());
+        let bursts = |range: &[usize]| {
+            let cost = |op: &Op| match op.action {
+                Action::Compute { cpu, .. } => 1 + cpu / crate::TIME_SLICE.nanos().0,
+                _ => 0,
+            };
+            self.ops[range[0]..range[1]].iter().map(cost).sum::<i64>().max(1) as f64
+        };
+        starts.windows(2).zip(weights).map(|(range, weight)| weight * bursts(range)).sum()
+    }
+}
+
+#[derive(Default)]
+struct Compiler {
+    ops: Vec<Op>,
+    visits: Vec<VisitFacts>,
+    first_visit: usize,
+    /// Waiting that the next op must do first.
+    delay: i64,
+}
+
+/// No step takes longer, so that a broken clock in a trace cannot overflow the twin's.
+const LONGEST_STEP: Millis = Millis::from_seconds(3600.0);
+
+fn nanos(time: Millis) -> i64 {
+    time.min(LONGEST_STEP).nanos().0.max(0)
+}
+
+impl Compiler {
+    fn program(&mut self, root: &Visit) -> Program {
+        let first_op = self.ops.len() as u32;
+        self.first_visit = self.visits.len();
+        self.visit(root, None, None);
+        self.emit(Action::End);
+        let visits = (self.visits.len() - self.first_visit) as u32;
+        Program { first_op, first_visit: self.first_visit as u32, visits }
+    }
+
+    fn emit(&mut self, action: Action) {
+        self.ops.push(Op { delay: std::mem::take(&mut self.delay), action });
+    }
+
+    fn visit(&mut self, visit: &Visit, caller_slot: Option<u32>, network: Option<i64>) {
+        let slot = (self.visits.len() - self.first_visit) as u32;
+        let (service, operation) = (visit.service, visit.operation.clone());
+        self.visits.push(VisitFacts { service, operation, caller_slot, network });
+        self.delay += network.unwrap_or(0);
+        self.emit(Action::Enter { slot, service: service as u32 });
+        self.steps(&visit.steps, slot);
+        self.emit(Action::Leave { slot });
+        self.delay += network.unwrap_or(0);
+    }
+
+    fn steps(&mut self, steps: &[Step], slot: u32) {
+        for step in steps {
+            match step {
+                Step::Work(work) => {
+                    let (cpu, trailing) = (nanos(work.cpu), nanos(work.trailing_cpu));
+                    if cpu + trailing > 0 {
+                        // Even work that all trails must first get its turn on the CPU.
+                        self.emit(Action::Compute { slot, cpu: cpu.max(1), trailing });
+                    }
+                    self.delay += nanos(work.wait);
+                }
+                Step::Call(call) => {
+                    self.visit(&call.visit, Some(slot), Some(nanos(call.network) / 2))
+                }
+                // Time in a queue moves load but does not change it, so it is not simulated.
+                Step::Detached(sent) => {
+                    self.branch(false, |own| own.visit(&sent.visit, Some(slot), None))
+                }
+                Step::Parallel(lanes) => {
+                    lanes.iter().for_each(|lane| self.branch(true, |own| own.steps(lane, slot)));
+                    self.emit(Action::Join);
+                }
+            }
+        }
+    }
+
+    fn branch(&mut self, is_lane: bool, body: impl FnOnce(&mut Self)) {
+        let at = self.ops.len();
+        self.emit(Action::End);
+        body(self);
+        self.emit(Action::End);
+        self.ops[at].action = Action::Branch { next: self.ops.len() as u32, is_lane };
+    }
+}

@@ -1,0 +1,364 @@
+//! The pods of each service, and the changes that a controller makes to them.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use tailfit_core::{Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, ServiceId, hash};
+
+use crate::cpu::Cpu;
+use crate::nodes::{self, Claim, Pool};
+use crate::settings::Settings;
+
+/// A pod turns calls away once its queue would take this long to clear.
+const MAX_BACKLOG: i64 = Millis::from_seconds(5.0).nanos().0;
+const MAX_PARKED: usize = 20_000;
+/// The kernel gives a container with no request 2 shares of 1024.
+const LEAST_WEIGHT: f64 = 0.002;
+
+/// Identifies a pod for the life of a simulation.
+pub type PodId = usize;
+
+/// Why the cluster would not make a change.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Refused {
+    /// The service has no pods that we control, or the pod is gone.
+    #[error("there is no such pod or workload")]
+    Absent,
+    /// The cluster does not resize in place.
+    #[error("the cluster does not resize pods in place")]
+    Unsupported,
+    /// No node has room.
+    #[error("no node has room")]
+    NoRoom,
+}
+
+/// What can be observed of a pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PodStatus {
+    /// Its identity.
+    pub id: PodId,
+    /// Whether it takes calls.
+    pub ready: bool,
+    /// The CPU request in force.
+    pub request: Cores,
+    /// The CPU limit in force.
+    pub limit: Option<Cores>,
+    /// The CPU time that it has used, idle CPU included.
+    pub cpu_used: Millis,
+    /// The CFS periods in which it ran out of quota.
+    pub throttled_periods: u64,
+}
+
+/// Running totals for a service.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ServiceCounters {
+    /// Calls that came to it.
+    pub calls: u64,
+    /// Calls that it turned away or lost.
+    pub dropped: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    Starting,
+    Ready,
+    /// It takes no new calls, but finishes those that it has.
+    Leaving,
+    Lost,
+}
+
+pub(crate) struct Pod {
+    pub cpu: Cpu,
+    pub state: State,
+    /// Tasks whose turn comes after the next possible change, and so is not booked yet.
+    pub parked: VecDeque<u32>,
+    /// When all the work that it has taken would be done.
+    clear_at: i64,
+    inverse_capacity: f64,
+    pub service: ServiceId,
+    request: Cores,
+    limit: Option<Cores>,
+    node: Option<usize>,
+    ready_at: i64,
+    connections: Vec<(ServiceId, PodId)>,
+}
+
+impl Pod {
+    pub fn take_on(&mut self, now: i64, work: i64) {
+        self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
+    }
+
+    pub fn is_full(&self, now: i64) -> bool {
+        self.clear_at - now > MAX_BACKLOG || self.parked.len() >= MAX_PARKED
+    }
+}
+
+struct Workload {
+    template: Pods,
+    /// Oldest first.
+    pods: Vec<PodId>,
+    ready: Vec<PodId>,
+}
+
+enum Change {
+    Ready(PodId),
+    Resize(PodId, Cores, Option<Cores>),
+}
+
+/// The state that a controller observes and changes between steps of a [`Twin`](crate::Twin).
+pub struct Cluster {
+    pub(crate) pods: Vec<Pod>,
+    pub(crate) counters: Vec<ServiceCounters>,
+    pub(crate) now: i64,
+    services: Vec<Service>,
+    workloads: Vec<Option<Workload>>,
+    pool: Option<Pool>,
+    changes: BTreeMap<i64, Vec<Change>>,
+    resize_delay: Option<Millis>,
+    seed: u64,
+}
+
+impl Cluster {
+    pub(crate) fn new(services: &[Service], allocation: &Allocation, settings: &Settings) -> Self {
+        let workload = |pods: &Option<Pods>| {
+            pods.map(|template| Workload { template, pods: Vec::new(), ready: Vec::new() })
+        };
+        let mut cluster = Self {
+            pods: Vec::new(),
+            counters: vec![ServiceCounters::default(); services.len()],
+            now: 0,
+            services: services.to_vec(),
+            workloads: allocation.0.iter().map(workload).collect(),
+            pool: settings.nodes.map(Pool::new),
+            changes: BTreeMap::new(),
+            resize_delay: settings.resize_delay,
+            seed: hash::derive(settings.seed, "periods"),
+        };
+        for (service, pods) in allocation.iter() {
+            for _ in 0..pods.replicas {
+                cluster.add_pod(service, Some(0), 0);
+            }
+        }
+        cluster.apply_changes();
+        cluster
+    }
+
+    /// The service's pods, starting ones included, oldest first.
+    pub fn status(&self, service: ServiceId) -> Vec<PodStatus> {
+        let status = |&id: &PodId| {
+            let pod = &self.pods[id];
+            let idled =
+                Nanos((self.now - pod.ready_at).max(0)).millis() * self.services[service].idle.0;
+            PodStatus {
+                id,
+                ready: pod.state == State::Ready,
+                request: pod.request,
+                limit: pod.limit,
+                cpu_used: Nanos(pod.cpu.used).millis() + idled,
+                throttled_periods: pod.cpu.throttled_periods,
+            }
+        };
+        self.workloads[service].iter().flat_map(|workload| &workload.pods).map(status).collect()
+    }
+
+    /// The service's running totals.
+    pub fn counters(&self, service: ServiceId) -> ServiceCounters {
+        self.counters[service]
+    }
+
+    /// Sets the replicas, and the size at which new pods start. The newest pods go first.
+    pub fn scale(&mut self, service: ServiceId, wanted: Pods) -> Result<(), Refused> {
+        let workload = self.workloads[service].as_mut().ok_or(Refused::Absent)?;
+        workload.template = wanted;
+        let present = workload.pods.clone();
+        present
+            .iter()
+            .skip(wanted.replicas as usize)
+            .for_each(|&pod| self.retire(pod, State::Leaving));
+        (present.len()..wanted.replicas as usize).try_for_each(|_| self.start_pod(service))
+    }
+
+    /// Resizes one pod in place, after the cluster's delay. The template does not change.
+    pub fn resize(
+        &mut self,
+        id: PodId,
+        request: Cores,
+        limit: Option<Cores>,
+    ) -> Result<(), Refused> {
+        let delay = self.resize_delay.ok_or(Refused::Unsupported)?;
+        let pod = self.live_pod(id)?;
+        if let Some((pool, node)) = self.pool.as_ref().zip(pod.node)
+            && !pool.has_room(node, request - pod.request)
+        {
+            return Err(Refused::NoRoom);
+        }
+        let due = self.now + delay.nanos().0;
+        self.changes.entry(due).or_default().push(Change::Resize(id, request, limit));
+        Ok(())
+    }
+
+    /// Kills a pod. Its calls fail, and a new pod starts at the template's size.
+    pub fn lose_pod(&mut self, id: PodId) -> Result<(), Refused> {
+        let service = self.live_pod(id)?.service;
+        self.retire(id, State::Lost);
+        self.start_pod(service)
+    }
+
+    fn live_pod(&self, id: PodId) -> Result<&Pod, Refused> {
+        let is_live = |pod: &&Pod| matches!(pod.state, State::Starting | State::Ready);
+        self.pods.get(id).filter(is_live).ok_or(Refused::Absent)
+    }
+
+    fn start_pod(&mut self, service: ServiceId) -> Result<(), Refused> {
+        let wait = self.pool.as_ref().and_then(|pool| pool.settings.wait);
+        let new_node_ready = wait.map(|wait| self.now + wait.nanos().0);
+        self.add_pod(service, new_node_ready, self.services[service].startup.nanos().0)
+            .ok_or(Refused::NoRoom)
+    }
+
+    fn add_pod(
+        &mut self,
+        service: ServiceId,
+        new_node_ready: Option<i64>,
+        startup: i64,
+    ) -> Option<()> {
+        let workload = self.workloads[service].as_mut()?;
+        let (id, Pods { request, limit, .. }) = (self.pods.len(), workload.template);
+        let (mut node, mut scheduled) = (None, self.now);
+        if let Some(pool) = &mut self.pool {
+            let placed = pool.place(id, request, new_node_ready)?;
+            (node, scheduled) = (Some(placed), scheduled.max(pool.nodes[placed].ready));
+        }
+        let ready_at = scheduled + startup;
+        // Keyed by the pod's place in its service, so that other services' sizes do not move it.
+        let key = hash::mix(hash::mix(self.seed, service as u64), workload.pods.len() as u64);
+        let phase = hash::choose(key, CFS_PERIOD.nanos().0 as usize) as i64;
+        let (threads, usable) = usable_cpu(&self.services[service], request, limit);
+        let cpu = Cpu::new(ready_at, phase, threads, usable);
+        workload.pods.push(id);
+        self.pods.push(Pod {
+            inverse_capacity: cpu.capacity().recip(),
+            cpu,
+            state: State::Starting,
+            parked: VecDeque::new(),
+            clear_at: 0,
+            service,
+            request,
+            limit,
+            node,
+            ready_at,
+            connections: Vec::new(),
+        });
+        self.changes.entry(ready_at).or_default().push(Change::Ready(id));
+        Some(())
+    }
+
+    fn retire(&mut self, id: PodId, state: State) {
+        let pod = &mut self.pods[id];
+        pod.state = state;
+        if let Some(workload) = &mut self.workloads[pod.service] {
+            workload.pods.retain(|other| *other != id);
+            workload.ready.retain(|other| *other != id);
+        }
+        if let Some((pool, node)) = self.pool.as_mut().zip(pod.node) {
+            let node = &mut pool.nodes[node];
+            node.requested = node.requested - pod.request;
+            node.pods.retain(|other| *other != id);
+        }
+    }
+
+    pub(crate) fn next_change(&self) -> i64 {
+        self.changes.keys().next().copied().unwrap_or(i64::MAX)
+    }
+
+    pub(crate) fn apply_changes(&mut self) {
+        while let Some(due) = self.changes.first_entry().filter(|entry| *entry.key() <= self.now) {
+            for change in due.remove() {
+                match change {
+                    Change::Ready(id) => self.make_ready(id),
+                    Change::Resize(id, request, limit) => self.apply_resize(id, request, limit),
+                }
+            }
+        }
+    }
+
+    fn make_ready(&mut self, id: PodId) {
+        let pod = &mut self.pods[id];
+        if let (State::Starting, Some(workload)) = (pod.state, &mut self.workloads[pod.service]) {
+            pod.state = State::Ready;
+            workload.ready.push(id);
+        }
+    }
+
+    fn apply_resize(&mut self, id: PodId, request: Cores, limit: Option<Cores>) {
+        if self.live_pod(id).is_err() {
+            return;
+        }
+        let pod = &mut self.pods[id];
+        if let Some((pool, node)) = self.pool.as_mut().zip(pod.node) {
+            // Another pod may have taken the room meanwhile.
+            if !pool.has_room(node, request - pod.request) {
+                return;
+            }
+            pool.nodes[node].requested += request - pod.request;
+        }
+        let (threads, usable) = usable_cpu(&self.services[pod.service], request, limit);
+        let backlog = (pod.clear_at - self.now).max(0) as f64 / pod.inverse_capacity;
+        pod.cpu.resize(self.now.max(pod.ready_at), threads, usable);
+        (pod.request, pod.limit) = (request, limit);
+        (pod.inverse_capacity, pod.clear_at) = (pod.cpu.capacity().recip(), self.now);
+        pod.take_on(self.now, backlog as i64);
+    }
+
+    pub(crate) fn controls(&self, service: ServiceId) -> bool {
+        self.workloads[service].is_some()
+    }
+
+    /// A ready pod, or failing that the first to be. `sticky_caller` reuses its connection.
+    pub(crate) fn route(
+        &mut self,
+        service: ServiceId,
+        random: u64,
+        sticky_caller: Option<PodId>,
+    ) -> Option<PodId> {
+        let workload = self.workloads[service].as_ref()?;
+        let Some(&chosen) = workload.ready.get(hash::choose(random, workload.ready.len())) else {
+            return workload.pods.first().copied();
+        };
+        let Some(caller) = sticky_caller else { return Some(chosen) };
+        let connections = &mut self.pods[caller].connections;
+        connections.retain(|(to, pod)| *to != service || workload.ready.contains(pod));
+        let open = connections.iter().find(|(to, _)| *to == service).map(|(_, pod)| *pod);
+        connections.extend(open.is_none().then_some((service, chosen)));
+        open.or(Some(chosen))
+    }
+
+    /// How fast work that comes to the pod at `now` will run, given its neighbours.
+    pub(crate) fn speed(&self, id: PodId, now: i64) -> f64 {
+        let Some((pool, node)) = self.pool.as_ref().zip(self.pods[id].node) else { return 1.0 };
+        let claim =
+            |pod: &Pod, threads: f64| Claim { threads, weight: pod.request.0.max(LEAST_WEIGHT) };
+        let neighbour = |pod: &Pod| {
+            let threads = (pod.cpu.busy_threads(now) as f64).min(pod.cpu.capacity());
+            (threads > 0.0 && pod.state == State::Ready).then(|| claim(pod, threads))
+        };
+        let others = pool.nodes[node].pods.iter().filter(|other| **other != id);
+        let own = &self.pods[id];
+        let own = claim(own, 1.0 + own.cpu.busy_threads(own.cpu.next_free(now) + 1) as f64);
+        nodes::speed(
+            pool.settings.cores,
+            own,
+            others.filter_map(|other| neighbour(&self.pods[*other])).collect(),
+        )
+    }
+}
+
+/// The threads that a pod runs at once, and the quota that idle CPU leaves for requests.
+fn usable_cpu(service: &Service, request: Cores, limit: Option<Cores>) -> (usize, Option<Cores>) {
+    let reach = match (limit, service.max_pod_cpu) {
+        (Some(limit), Some(most)) => limit.min(most),
+        (Some(limit), None) => limit,
+        (None, most) => most.unwrap_or(request.max(Cores(1.0))),
+    };
+    let threads = reach.millicores().div_ceil(1000) as usize;
+    (threads, limit.map(|limit| limit - service.idle))
+}

@@ -1,0 +1,410 @@
+//! The event loop: requests as tasks that run their programs against the cluster's pods.
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use tailfit_core::scoring::Outcome;
+use tailfit_core::{Allocation, Millis, Nanos, Rps, SpanSink, hash};
+
+use crate::arrivals::{self, Arrivals};
+use crate::blueprint::{Action, Blueprint};
+use crate::cluster::{Cluster, PodId, State};
+use crate::settings::{Balancing, Settings};
+use crate::slab::Slab;
+use crate::spans::TracedVisit;
+
+/// How long a request keeps a thread before it goes to the back of the pod's queue.
+pub const TIME_SLICE: Millis = Millis(10.0);
+const SLICE: i64 = TIME_SLICE.nanos().0;
+/// The pod of a visit to a service outside our control.
+const NO_POD: u32 = u32::MAX;
+
+#[derive(Default)]
+struct Request {
+    key: u64,
+    api: usize,
+    arrival: i64,
+    first_visit: u32,
+    live_tasks: u32,
+    traced: bool,
+    failed: bool,
+    visits: Vec<VisitState>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct VisitState {
+    pod: u32,
+    arrived: i64,
+    began: Option<i64>,
+}
+
+/// One thread of control in a request.
+#[derive(Clone, Copy, Default)]
+struct Task {
+    request: u32,
+    op: u32,
+    /// The CPU time of the current op that is already booked.
+    progress: i64,
+    role: Role,
+    /// Whether the user waits for it.
+    awaited: bool,
+    open_lanes: u32,
+    latest_lane: i64,
+}
+
+#[derive(Clone, Copy, Default)]
+enum Role {
+    #[default]
+    Main,
+    LaneOf(u32),
+    Detached,
+}
+
+/// A running simulation. The same seed, changes and times give the same result.
+pub struct Twin<'a> {
+    blueprint: &'a Blueprint,
+    settings: Settings,
+    cluster: Cluster,
+    arrivals: Arrivals,
+    /// A time in the high bits and a task in the low ones.
+    agenda: BinaryHeap<Reverse<u128>>,
+    requests: Slab<Request>,
+    tasks: Slab<Task>,
+    /// The next moment at which anything may change.
+    horizon: i64,
+    pods_with_parked: Vec<PodId>,
+    outcomes: Vec<Outcome>,
+    traced: Vec<TracedVisit>,
+    watched_visits: Vec<Millis>,
+}
+
+impl<'a> Twin<'a> {
+    /// At time zero, with every pod ready and no load.
+    pub fn new(blueprint: &'a Blueprint, allocation: &Allocation, settings: Settings) -> Self {
+        Self {
+            blueprint,
+            cluster: Cluster::new(&blueprint.services, allocation, &settings),
+            arrivals: Arrivals::new(settings.seed),
+            settings,
+            agenda: BinaryHeap::new(),
+            requests: Slab::default(),
+            tasks: Slab::default(),
+            horizon: 0,
+            pods_with_parked: Vec::new(),
+            outcomes: Vec::new(),
+            traced: Vec::new(),
+            watched_visits: Vec::new(),
+        }
+    }
+
+    /// The pods, to observe or change.
+    pub fn cluster(&mut self) -> &mut Cluster {
+        &mut self.cluster
+    }
+
+    /// Sets the rate of front-door requests, in the recorded mix of APIs.
+    pub fn set_load(&mut self, rate: Rps) {
+        let rates = self.blueprint.apis.iter().map(|api| rate * api.share);
+        self.arrivals.set_rates(self.cluster.now, rates);
+    }
+
+    /// Sets the rate of each API, in the application's order.
+    pub fn set_api_loads(&mut self, rates: &[Rps]) {
+        let rates = rates.iter().copied().take(self.blueprint.apis.len());
+        self.arrivals.set_rates(self.cluster.now, rates);
+    }
+
+    /// Runs until `time`. How a stretch is cut into steps does not change its result.
+    pub fn advance_to(&mut self, time: Nanos) {
+        while self.cluster.now < time.0 {
+            self.run_until(time.0.min(self.cluster.next_change()));
+            self.cluster.now = self.horizon;
+            self.cluster.apply_changes();
+        }
+    }
+
+    /// Stops the load, and lets every request end.
+    pub fn drain(&mut self) {
+        self.set_load(Rps::ZERO);
+        self.advance_to(Nanos(i64::MAX / 2));
+    }
+
+    /// The requests that ended since the last call.
+    pub fn take_outcomes(&mut self) -> Vec<Outcome> {
+        std::mem::take(&mut self.outcomes)
+    }
+
+    /// The watched service's visits that ended since the last call.
+    pub fn take_watched_visits(&mut self) -> Vec<Millis> {
+        std::mem::take(&mut self.watched_visits)
+    }
+
+    /// Writes the spans that ended since the last call.
+    pub fn take_spans(&mut self, sink: &mut dyn SpanSink) {
+        for visit in self.traced.drain(..) {
+            visit.write(self.blueprint, self.settings.traced_share, sink);
+        }
+    }
+
+    fn run_until(&mut self, horizon: i64) {
+        self.horizon = horizon;
+        self.unpark();
+        loop {
+            let due = self.agenda.peek().map_or(i64::MAX, |entry| (entry.0 >> 32) as i64);
+            if self.arrivals.next.min(due) >= horizon {
+                return;
+            }
+            if self.arrivals.next < due {
+                self.admit();
+            } else if let Some(Reverse(entry)) = self.agenda.pop() {
+                self.resume(entry as u32, due, due);
+            }
+        }
+    }
+
+    fn schedule(&mut self, task: u32, time: i64) {
+        self.agenda.push(Reverse((time as u128) << 32 | u128::from(task)));
+    }
+
+    fn admit(&mut self) {
+        let now = self.arrivals.next;
+        let (key, api) = self.arrivals.take();
+        let program = arrivals::program(self.blueprint, api, key);
+        let index = self.requests.claim();
+        let mut visits = std::mem::take(&mut self.requests[index].visits);
+        visits.resize(program.visits as usize, VisitState::default());
+        let traced = hash::unit(hash::mix(key, u64::MAX - 3)) < self.settings.traced_share;
+        let first_visit = program.first_visit;
+        self.requests[index] = Request {
+            key,
+            api,
+            arrival: now,
+            first_visit,
+            live_tasks: 0,
+            traced,
+            failed: false,
+            visits,
+        };
+        let task = Task { request: index, op: program.first_op, awaited: true, ..Task::default() };
+        self.start(task, now, now);
+    }
+
+    fn start(&mut self, task: Task, now: i64, time: i64) {
+        let id = self.tasks.claim();
+        self.tasks[id] = task;
+        self.requests[task.request].live_tasks += 1;
+        self.resume(id, now, time + self.blueprint.ops[task.op as usize].delay);
+    }
+
+    /// Runs a task whose current op is due at `time`. It runs ahead of `now` until it needs a pod,
+    /// since only pods need events in order.
+    fn resume(&mut self, id: u32, now: i64, mut time: i64) {
+        let Task { request, mut op, awaited, .. } = self.tasks[id];
+        loop {
+            let mut next = op + 1;
+            match self.blueprint.ops[op as usize].action {
+                Action::Enter { slot, service } => {
+                    let controlled = self.cluster.controls(service as usize);
+                    if controlled && time > now {
+                        break;
+                    }
+                    if !self.enter(request, slot, service as usize, time) {
+                        return self.fail(id, service as usize, now, time);
+                    }
+                }
+                Action::Compute { slot, cpu, trailing } => {
+                    let pod = self.requests[request].visits[slot as usize].pod;
+                    if pod == NO_POD {
+                        time += cpu;
+                    } else if time > now {
+                        break;
+                    } else {
+                        self.tasks[id].op = op;
+                        match self.compute(id, pod as PodId, now, (slot, cpu, trailing)) {
+                            Some(done) => time = done,
+                            None => return,
+                        }
+                    }
+                }
+                Action::Leave { slot } => self.leave(request, slot, time),
+                Action::Branch { next: after, is_lane } => {
+                    let role = if is_lane { Role::LaneOf(id) } else { Role::Detached };
+                    // The task counts as one of its own lanes until it reaches the join.
+                    let own = &mut self.tasks[id];
+                    own.open_lanes =
+                        if is_lane { own.open_lanes.max(1) + 1 } else { own.open_lanes };
+                    let awaited = awaited && is_lane;
+                    self.start(
+                        Task { request, op: next, role, awaited, ..Task::default() },
+                        now,
+                        time,
+                    );
+                    next = after;
+                }
+                Action::Join => {
+                    self.tasks[id].op = op;
+                    match self.close_lane(id, time) {
+                        Some(joined) if awaited && self.requests[request].failed => {
+                            return self.end(id, now, joined);
+                        }
+                        Some(joined) => time = joined,
+                        None => return,
+                    }
+                }
+                Action::End => return self.end(id, now, time),
+            }
+            op = next;
+            time += self.blueprint.ops[op as usize].delay;
+        }
+        self.tasks[id].op = op;
+        self.schedule(id, time);
+    }
+
+    /// False if no pod takes the call.
+    fn enter(&mut self, request: u32, slot: u32, service: usize, time: i64) -> bool {
+        let request = &mut self.requests[request];
+        self.cluster.counters[service].calls += 1;
+        let mut pod = NO_POD;
+        if self.cluster.controls(service) {
+            let sticky_caller = (self.settings.balancing == Balancing::Sticky)
+                .then(|| caller_pod(self.blueprint, request, slot))
+                .filter(|pod| *pod != NO_POD);
+            let random = hash::mix(request.key, slot.into());
+            match self.cluster.route(service, random, sticky_caller.map(|pod| pod as PodId)) {
+                Some(chosen) if !self.cluster.pods[chosen].is_full(time) => pod = chosen as u32,
+                _ => return false,
+            }
+        }
+        request.visits[slot as usize] = VisitState { pod, arrived: time, began: None };
+        true
+    }
+
+    /// When the op ends, or `None` if the task has been put aside.
+    fn compute(&mut self, id: u32, pod_id: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
+        let pod = &mut self.cluster.pods[pod_id];
+        if pod.state == State::Lost {
+            let service = pod.service;
+            self.fail(id, service, now, now);
+            return None;
+        }
+        let (cpu, trailing) = slice(self.tasks[id].progress, burst);
+        pod.take_on(now, cpu + trailing);
+        if pod.parked.is_empty() && pod.cpu.next_free(now) < self.horizon {
+            return self.book(id, pod_id, now, burst);
+        }
+        self.pods_with_parked.extend(pod.parked.is_empty().then_some(pod_id));
+        pod.parked.push_back(id);
+        None
+    }
+
+    fn book(&mut self, id: u32, pod: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
+        let task = &mut self.tasks[id];
+        let (cpu, trailing) = slice(task.progress, burst);
+        let speed = self.cluster.speed(pod, now);
+        let booking = self.cluster.pods[pod].cpu.book(now, cpu, trailing, speed);
+        self.requests[task.request].visits[burst.0 as usize].began.get_or_insert(booking.began);
+        task.progress += cpu;
+        if task.progress < burst.1 {
+            self.schedule(id, booking.done);
+            return None;
+        }
+        task.progress = 0;
+        Some(booking.done)
+    }
+
+    /// Books parked work, now that the pods' sizes are known up to a later horizon.
+    fn unpark(&mut self) {
+        let now = self.cluster.now;
+        for pod_id in std::mem::take(&mut self.pods_with_parked) {
+            loop {
+                let pod = &mut self.cluster.pods[pod_id];
+                let is_lost = pod.state == State::Lost;
+                let has_turn = is_lost || pod.cpu.next_free(now) < self.horizon;
+                let Some(id) = pod.parked.pop_front_if(|_| has_turn) else { break };
+                let op = self.tasks[id].op as usize;
+                if is_lost {
+                    self.schedule(id, now);
+                } else if let Action::Compute { slot, cpu, trailing } =
+                    self.blueprint.ops[op].action
+                    && let Some(done) = self.book(id, pod_id, now, (slot, cpu, trailing))
+                {
+                    self.tasks[id].op += 1;
+                    self.resume(id, now, done + self.blueprint.ops[op + 1].delay);
+                }
+            }
+            self.pods_with_parked
+                .extend((!self.cluster.pods[pod_id].parked.is_empty()).then_some(pod_id));
+        }
+    }
+
+    fn leave(&mut self, request: u32, slot: u32, time: i64) {
+        let request = &self.requests[request];
+        let visit = request.visits[slot as usize];
+        if let Some(watched) = self.settings.watched
+            && self.blueprint.visits[(request.first_visit + slot) as usize].service == watched
+        {
+            self.watched_visits.push(Nanos(time - visit.arrived).millis());
+        }
+        if request.traced {
+            self.traced.push(TracedVisit {
+                request_key: request.key,
+                first_visit: request.first_visit,
+                slot,
+                pod: visit.pod,
+                caller_pod: caller_pod(self.blueprint, request, slot),
+                arrived: visit.arrived,
+                began: visit.began.unwrap_or(visit.arrived),
+                ended: time,
+            });
+        }
+    }
+
+    /// If that was the task's last open lane, when the slowest of them ended.
+    fn close_lane(&mut self, id: u32, time: i64) -> Option<i64> {
+        let task = &mut self.tasks[id];
+        task.latest_lane = task.latest_lane.max(time);
+        task.open_lanes = task.open_lanes.saturating_sub(1);
+        (task.open_lanes == 0).then_some(task.latest_lane)
+    }
+
+    fn fail(&mut self, id: u32, service: usize, now: i64, time: i64) {
+        let task = self.tasks[id];
+        self.cluster.counters[service].dropped += 1;
+        self.requests[task.request].failed |= task.awaited;
+        self.end(id, now, time);
+    }
+
+    fn end(&mut self, id: u32, now: i64, time: i64) {
+        let task = self.tasks[id];
+        self.tasks.release(id);
+        let request = &mut self.requests[task.request];
+        if let Role::Main = task.role {
+            let latency = (!request.failed).then(|| Nanos(time - request.arrival).millis());
+            self.outcomes.push(Outcome {
+                arrival: Nanos(request.arrival),
+                api: request.api,
+                latency,
+            });
+        }
+        request.live_tasks -= 1;
+        if request.live_tasks == 0 {
+            self.requests.release(task.request);
+        }
+        if let Role::LaneOf(parent) = task.role
+            && let Some(joined) = self.close_lane(parent, time)
+        {
+            // Its join runs again, and now finds no lane open.
+            self.resume(parent, now, joined);
+        }
+    }
+}
+
+/// The next slice of a burst, and the trailing CPU if that slice is the last.
+fn slice(progress: i64, (_, cpu, trailing): (u32, i64, i64)) -> (i64, i64) {
+    if cpu - progress > SLICE { (SLICE, 0) } else { (cpu - progress, trailing) }
+}
+
+fn caller_pod(blueprint: &Blueprint, request: &Request, slot: u32) -> u32 {
+    let caller_slot = blueprint.visits[(request.first_visit + slot) as usize].caller_slot;
+    caller_slot.map_or(NO_POD, |slot| request.visits[slot as usize].pod)
+}

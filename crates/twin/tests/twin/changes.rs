@@ -1,0 +1,181 @@
+use tailfit_core::{Allocation, Cores, Detached, Millis, Nanos, Pods, Rps, Step};
+use tailfit_twin::{Balancing, Blueprint, Nodes, Refused, Settings, Twin};
+
+use crate::apps::*;
+
+fn at(seconds: f64) -> Nanos {
+    Millis::from_seconds(seconds).nanos()
+}
+
+fn ready(twin: &mut Twin<'_>) -> usize {
+    twin.cluster().status(0).iter().filter(|pod| pod.ready).count()
+}
+
+fn on_nodes(cores: f64, wait: Option<f64>) -> Settings {
+    let nodes = Nodes { count: 1, cores: Cores(cores), wait: wait.map(Millis::from_seconds) };
+    Settings { nodes: Some(nodes), ..Settings::seeded(0) }
+}
+
+fn calling(step: impl Fn(Step) -> Step) -> Blueprint {
+    let root = |cpu| visit(0, vec![Step::cpu(Millis(1.0)), step(cpu), Step::cpu(Millis(1.0))]);
+    Blueprint::new(&app(2, vec![exponential(6.0, 0).into_iter().map(root).collect()]))
+}
+
+#[test]
+fn the_size_of_steps_does_not_change_the_result() {
+    let lane = |cpu: &Step| vec![Step::call(Millis(1.0), visit(1, vec![cpu.clone()]))];
+    let blueprint = calling(|cpu| Step::Parallel(vec![lane(&cpu), lane(&cpu)]));
+    let run = |steps: u32| {
+        let allocation = Allocation(vec![Some(pods(1, 0.25)), Some(pods(2, 0.65))]);
+        let mut twin = Twin::new(&blueprint, &allocation, Settings::seeded(3));
+        twin.set_load(Rps(100.0));
+        (1..=steps).for_each(|step| twin.advance_to(at(60.0 * f64::from(step) / f64::from(steps))));
+        twin.drain();
+        let mut outcomes = twin.take_outcomes();
+        outcomes.sort_by_key(|outcome| outcome.arrival);
+        outcomes
+    };
+    let whole = run(1);
+    assert!(whole.len() > 5000);
+    assert_within(mean_latency(&run(2000)), mean_latency(&whole), 0.0);
+}
+
+#[test]
+fn allocations_are_compared_on_the_same_arrivals() {
+    let blueprint = constant(5.0);
+    let arrivals = |allocation| {
+        let mut twin = Twin::new(&blueprint, &allocation, Settings::seeded(1));
+        twin.set_load(Rps(50.0));
+        twin.advance_to(at(10.0));
+        twin.drain();
+        let mut times: Vec<_> = twin.take_outcomes().iter().map(|o| o.arrival).collect();
+        times.sort();
+        times
+    };
+    assert_eq!(arrivals(alone(1, 0.3)), arrivals(alone(4, 1.0)));
+}
+
+#[test]
+fn a_resize_speeds_up_work_that_is_already_queued() {
+    let blueprint = constant(5.0);
+    let mut twin = Twin::new(&blueprint, &alone(1, 0.1), Settings::seeded(0));
+    twin.set_load(Rps(100.0));
+    twin.advance_to(at(1.0));
+    twin.set_load(Rps::ZERO);
+    twin.cluster().resize(0, Cores(1.0), Some(Cores(1.0))).unwrap();
+    twin.advance_to(at(2.9));
+    assert_eq!(twin.cluster().status(0)[0].request, Cores(0.1));
+    twin.drain();
+    // About 500 ms of work: 300 are done by the resize at 3 s, and the rest at a whole core.
+    let last =
+        twin.take_outcomes().iter().map(|o| o.arrival.millis().0 + o.millis()).fold(0.0, f64::max);
+    assert!((3100.0..3400.0).contains(&last), "{last}");
+}
+
+#[test]
+fn a_new_pod_takes_time_and_starts_at_the_templates_size() {
+    let blueprint = constant(5.0);
+    let mut twin = Twin::new(&blueprint, &alone(1, 0.2), Settings::seeded(0));
+    twin.cluster().resize(0, Cores(0.8), Some(Cores(0.8))).unwrap();
+    twin.cluster().scale(0, pods(2, 0.2)).unwrap();
+    twin.advance_to(at(5.4));
+    assert_eq!(ready(&mut twin), 1);
+    twin.advance_to(at(5.6));
+    let sizes: Vec<_> =
+        twin.cluster().status(0).iter().map(|pod| (pod.ready, pod.request.0)).collect();
+    assert_eq!(sizes, [(true, 0.8), (true, 0.2)]);
+}
+
+#[test]
+fn a_lost_pod_fails_its_queue_and_a_leaving_pod_finishes_it() {
+    let blueprint = constant(5.0);
+    let failures = |change: &dyn Fn(&mut Twin<'_>)| {
+        let mut twin = Twin::new(&blueprint, &alone(2, 0.1), Settings::seeded(0));
+        twin.set_load(Rps(100.0));
+        twin.advance_to(at(1.0));
+        change(&mut twin);
+        twin.drain();
+        let failed = twin.take_outcomes().iter().filter(|o| o.latency.is_none()).count();
+        assert_eq!(failed as u64, twin.cluster().counters(0).dropped);
+        failed
+    };
+    assert_eq!(failures(&|twin| twin.cluster().scale(0, pods(1, 0.1)).unwrap()), 0);
+    assert!(failures(&|twin| twin.cluster().lose_pod(1).unwrap()) > 15);
+}
+
+#[test]
+fn a_full_node_refuses_growth_or_waits_for_another() {
+    let blueprint = constant(5.0);
+    let mut fixed = Twin::new(&blueprint, &alone(2, 0.5), on_nodes(1.0, None));
+    assert_eq!(fixed.cluster().resize(0, Cores(0.6), None), Err(Refused::NoRoom));
+    assert_eq!(fixed.cluster().scale(0, pods(3, 0.5)), Err(Refused::NoRoom));
+
+    let mut growing = Twin::new(&blueprint, &alone(2, 0.5), on_nodes(1.0, Some(120.0)));
+    growing.cluster().scale(0, pods(3, 0.5)).unwrap();
+    growing.advance_to(at(125.0));
+    assert_eq!(ready(&mut growing), 2);
+    growing.advance_to(at(126.0));
+    assert_eq!(ready(&mut growing), 3);
+}
+
+#[test]
+fn a_busy_node_is_divided_by_requests_and_a_quiet_one_is_not() {
+    let api = |service| vec![visit(service, vec![Step::cpu(Millis(20.0))])];
+    let blueprint = Blueprint::new(&app(2, vec![api(0), api(1)]));
+    let used = |rates: [f64; 2]| {
+        let burstable = |cpu| Some(Pods { replicas: 1, request: Cores(cpu), limit: None });
+        let allocation = Allocation(vec![burstable(0.2), burstable(0.6)]);
+        let mut twin = Twin::new(&blueprint, &allocation, on_nodes(1.0, None));
+        twin.set_api_loads(&rates.map(Rps));
+        (1..=600).for_each(|step| twin.advance_to(at(f64::from(step) / 10.0)));
+        [0, 1].map(|service| twin.cluster().status(service)[0].cpu_used.seconds() / 60.0)
+    };
+    let [small, large] = used([100.0, 100.0]);
+    assert_within(small, 0.25, 0.03);
+    assert_within(large, 0.75, 0.03);
+    assert_within(used([100.0, 0.0])[0], 1.0, 0.03);
+}
+
+#[test]
+fn sticky_connections_leave_a_new_pod_idle() {
+    let blueprint = calling(|cpu| Step::call(Millis(1.0), visit(1, vec![cpu])));
+    let new_pods_work = |balancing| {
+        let allocation = Allocation(vec![Some(pods(2, 1.0)), Some(pods(1, 1.0))]);
+        let mut twin =
+            Twin::new(&blueprint, &allocation, Settings { balancing, ..Settings::seeded(0) });
+        twin.set_load(Rps(50.0));
+        twin.advance_to(at(5.0));
+        twin.cluster().scale(1, pods(2, 1.0)).unwrap();
+        twin.advance_to(at(30.0));
+        twin.cluster().status(1)[1].cpu_used
+    };
+    assert_eq!(new_pods_work(Balancing::Sticky), Millis::ZERO);
+    assert!(new_pods_work(Balancing::Random) > Millis(2000.0));
+}
+
+#[test]
+fn a_call_that_is_not_awaited_is_load_but_not_latency() {
+    let detached = |cpu| {
+        Step::Detached(Detached { queued: Millis::ZERO, orphan: false, visit: visit(1, vec![cpu]) })
+    };
+    let blueprint = calling(detached);
+    let mut twin =
+        Twin::new(&blueprint, &Allocation(vec![None, Some(pods(1, 0.5))]), Settings::seeded(0));
+    twin.set_load(Rps(50.0));
+    twin.advance_to(at(200.0));
+    assert!(twin.take_outcomes().iter().all(|outcome| outcome.latency == Some(Millis(2.0))));
+    assert_within(twin.cluster().status(1)[0].cpu_used.seconds(), 200.0 * 0.3, 0.05);
+}
+
+#[test]
+fn idle_cpu_comes_out_of_the_quota() {
+    let mut app = app(1, vec![vec![visit(0, vec![Step::cpu(Millis(5.0))])]]);
+    app.services[0].idle = Cores(0.2);
+    let blueprint = Blueprint::new(&app);
+    let mut twin = Twin::new(&blueprint, &alone(1, 0.5), Settings::seeded(0));
+    twin.set_load(Rps(200.0));
+    twin.advance_to(at(100.0));
+    let served = twin.take_outcomes().iter().filter(|outcome| outcome.latency.is_some()).count();
+    assert_within(served as f64, 100.0 * 60.0, 0.01);
+    assert_within(twin.cluster().status(0)[0].cpu_used.seconds(), 50.0, 0.01);
+}
