@@ -93,6 +93,8 @@ pub struct Work {
     pub wait: Millis,
     /// Recorded throttling, which enough CPU removes.
     pub stall: Millis,
+    /// The service that was throttled, if it was another one, called without a span.
+    pub stalled_by: Option<ServiceId>,
 }
 
 /// A call that the caller waits for.
@@ -273,7 +275,9 @@ impl App {
     /// Turns the recorded stalls of the chosen services into waiting, as if no CPU removed them.
     pub fn keep_stalls(&mut self, chosen: impl Fn(ServiceId) -> bool) {
         self.edit_steps(|owner, step| match step {
-            Step::Work(work) if chosen(owner) => work.wait += std::mem::take(&mut work.stall),
+            Step::Work(work) if chosen(work.stalled_by.unwrap_or(owner)) => {
+                work.wait += std::mem::take(&mut work.stall)
+            }
             Step::Call(call) if chosen(call.visit.service) => {
                 call.network += std::mem::take(&mut call.stall);
             }

@@ -71,7 +71,13 @@ fn path(owner: ServiceId, steps: &[Step], stalls: Stalls) -> Path {
     let mut parts = Vec::new();
     for step in steps {
         match step {
-            Step::Work(work) => parts.push((owner, part(work.cpu, work.wait, work.stall))),
+            Step::Work(work) => {
+                parts.push((owner, part(work.cpu, work.wait, Millis::ZERO)));
+                parts.push((
+                    work.stalled_by.unwrap_or(owner),
+                    part(Millis::ZERO, Millis::ZERO, work.stall),
+                ));
+            }
             Step::Call(call) => {
                 parts.push((call.visit.service, part(Millis::ZERO, call.network, call.stall)));
                 parts.extend(path(call.visit.service, &call.visit.steps, stalls));

@@ -61,7 +61,7 @@ pub fn stalled(app: &App) -> Vec<Stalled> {
             services[visit.service].calls += 1;
             visit.own_steps(&mut |step| {
                 let (service, stall) = match step {
-                    Step::Work(work) => (visit.service, work.stall),
+                    Step::Work(work) => (work.stalled_by.unwrap_or(visit.service), work.stall),
                     Step::Call(call) => (call.visit.service, call.stall),
                     _ => return,
                 };

@@ -2,7 +2,7 @@
 
 use tailfit_core::{Rps, hash};
 
-use crate::blueprint::{Blueprint, Program};
+use crate::blueprint::{Code, Program};
 
 pub(crate) struct Arrivals {
     seed: u64,
@@ -55,8 +55,8 @@ impl Arrivals {
 }
 
 /// Which of its API's recorded requests a request replays.
-pub(crate) fn program(blueprint: &Blueprint, api: usize, key: u64) -> Program {
-    let api = &blueprint.apis[api];
+pub(crate) fn program(code: &Code, api: usize, key: u64) -> Program {
+    let api = &code.apis[api];
     api.programs[pick(&api.thresholds, hash::mix(key, u64::MAX - 2))]
 }
 

@@ -7,9 +7,16 @@ use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit};
 /// An application, ready to simulate. Many twins can share one.
 pub struct Blueprint {
     pub(crate) services: Vec<Service>,
-    pub(crate) apis: Vec<ApiPrograms>,
-    pub(crate) ops: Vec<Op>,
     pub(crate) visits: Vec<VisitFacts>,
+    /// Without the ops that end visits, which only tracing and watching need.
+    pub(crate) plain: Code,
+    pub(crate) observed: Code,
+}
+
+pub(crate) struct Code {
+    pub apis: Vec<ApiPrograms>,
+    pub ops: Vec<Op>,
+    bursts_per_request: f64,
 }
 
 pub(crate) struct ApiPrograms {
@@ -69,52 +76,20 @@ pub(crate) enum Action {
 impl Blueprint {
     /// Compiles `app`. Its recorded stalls are left out: the twin makes its own.
     pub fn new(app: &App) -> Self {
-        let mut compiler = Compiler::default();
-        let mut compile = |api: &tailfit_core::Api| {
-            let mut sum = 0.0;
-            let running_sum = |request: &tailfit_core::Request| {
-                sum += request.weight;
-                sum
-            };
-            ApiPrograms {
-                share: api.share,
-                thresholds: api.requests.iter().map(running_sum).collect(),
-                programs: api
-                    .requests
-                    .iter()
-                    .map(|request| compiler.program(&request.root))
-                    .collect(),
-            }
-        };
-        let apis = app.apis.iter().map(&mut compile).collect();
-        Self { services: app.services.clone(), apis, ops: compiler.ops, visits: compiler.visits }
+        let (plain, visits) = Compiler::default().compile(app);
+        let (observed, _) = Compiler { marks_leaves: true, ..Compiler::default() }.compile(app);
+        Self { services: app.services.clone(), visits, plain, observed }
     }
 
     /// The mean number of CPU bursts for each front-door request: what a simulation costs.
     pub fn bursts_per_request(&self) -> f64 {
-        let mut starts: Vec<usize> = Vec::new();
-        let mut weights = Vec::new();
-        for api in &self.apis {
-            starts.extend(api.programs.iter().map(|program| program.first_op as usize));
-            let previous = std::iter::once(&0.0).chain(&api.thresholds);
-            weights.extend(
-                api.thresholds.iter().zip(previous).map(|(to, from)| api.share * (to - from)),
-            );
-        }
-        starts.push(self.ops.len());
-        let bursts = |range: &[usize]| {
-            let cost = |op: &Op| match op.action {
-                Action::Compute { cpu, .. } => 1 + cpu / crate::TIME_SLICE.nanos().0,
-                _ => 0,
-            };
-            self.ops[range[0]..range[1]].iter().map(cost).sum::<i64>().max(1) as f64
-        };
-        starts.windows(2).zip(weights).map(|(range, weight)| weight * bursts(range)).sum()
+        self.plain.bursts_per_request
     }
 }
 
 #[derive(Default)]
 struct Compiler {
+    marks_leaves: bool,
     ops: Vec<Op>,
     visits: Vec<VisitFacts>,
     first_visit: usize,
@@ -125,11 +100,35 @@ struct Compiler {
 /// No step takes longer, so that a broken clock in a trace cannot overflow the twin's.
 const LONGEST_STEP: Millis = Millis::from_seconds(3600.0);
 
+fn bursts(op: &Op) -> i64 {
+    match op.action {
+        Action::Compute { cpu, .. } => 1 + cpu / crate::TIME_SLICE.nanos().0,
+        _ => 0,
+    }
+}
+
 fn nanos(time: Millis) -> i64 {
     time.min(LONGEST_STEP).nanos().0.max(0)
 }
 
 impl Compiler {
+    fn compile(mut self, app: &App) -> (Code, Vec<VisitFacts>) {
+        let (mut apis, mut bursts_per_request) = (Vec::new(), 0.0);
+        for api in &app.apis {
+            let (mut programs, mut thresholds, mut sum) = (Vec::new(), Vec::new(), 0.0);
+            for request in &api.requests {
+                let program = self.program(&request.root);
+                let bursts: i64 = self.ops[program.first_op as usize..].iter().map(bursts).sum();
+                bursts_per_request += api.share * request.weight * bursts.max(1) as f64;
+                sum += request.weight;
+                programs.push(program);
+                thresholds.push(sum);
+            }
+            apis.push(ApiPrograms { share: api.share, programs, thresholds });
+        }
+        (Code { apis, ops: self.ops, bursts_per_request }, self.visits)
+    }
+
     fn program(&mut self, root: &Visit) -> Program {
         let first_op = self.ops.len() as u32;
         self.first_visit = self.visits.len();
@@ -150,7 +149,9 @@ impl Compiler {
         self.delay += network.unwrap_or(0);
         self.emit(Action::Enter { slot, service: service as u32 });
         self.steps(&visit.steps, slot);
-        self.emit(Action::Leave { slot });
+        if self.marks_leaves {
+            self.emit(Action::Leave { slot });
+        }
         self.delay += network.unwrap_or(0);
     }
 

@@ -314,6 +314,7 @@ impl Cluster {
     }
 
     /// A ready pod, or failing that the first to be. `sticky_caller` reuses its connection.
+    #[inline]
     pub(crate) fn route(
         &mut self,
         service: ServiceId,
@@ -333,8 +334,13 @@ impl Cluster {
     }
 
     /// How fast work that comes to the pod at `now` will run, given its neighbours.
+    #[inline]
     pub(crate) fn speed(&self, id: PodId, now: i64) -> f64 {
-        let Some((pool, node)) = self.pool.as_ref().zip(self.pods[id].node) else { return 1.0 };
+        self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now))
+    }
+
+    fn contended_speed(&self, pool: &Pool, id: PodId, now: i64) -> f64 {
+        let Some(node) = self.pods[id].node else { return 1.0 };
         let claim =
             |pod: &Pod, threads: f64| Claim { threads, weight: pod.request.0.max(LEAST_WEIGHT) };
         let neighbour = |pod: &Pod| {

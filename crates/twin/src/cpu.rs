@@ -80,6 +80,7 @@ impl Cpu {
     }
 
     /// Books `cpu` and then `trailing` on one thread, which runs at `speed` times a core.
+    #[inline]
     pub fn book(&mut self, now: i64, cpu: i64, trailing: i64, speed: f64) -> Booking {
         let thread = self.freest_thread();
         let booking = self.run(self.threads[thread].max(now), cpu, speed);

@@ -1,13 +1,11 @@
 //! The event loop: requests as tasks that run their programs against the cluster's pods.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{Allocation, Millis, Nanos, Rps, SpanSink, hash};
 
+use crate::agenda::Agenda;
 use crate::arrivals::{self, Arrivals};
-use crate::blueprint::{Action, Blueprint};
+use crate::blueprint::{Action, Blueprint, Code};
 use crate::cluster::{Cluster, PodId, State};
 use crate::settings::{Balancing, Settings};
 use crate::slab::Slab;
@@ -63,11 +61,11 @@ enum Role {
 /// A running simulation. The same seed, changes and times give the same result.
 pub struct Twin<'a> {
     blueprint: &'a Blueprint,
+    code: &'a Code,
     settings: Settings,
     cluster: Cluster,
     arrivals: Arrivals,
-    /// A time in the high bits and a task in the low ones.
-    agenda: BinaryHeap<Reverse<u128>>,
+    agenda: Agenda,
     requests: Slab<Request>,
     tasks: Slab<Task>,
     /// The next moment at which anything may change.
@@ -81,12 +79,14 @@ pub struct Twin<'a> {
 impl<'a> Twin<'a> {
     /// At time zero, with every pod ready and no load.
     pub fn new(blueprint: &'a Blueprint, allocation: &Allocation, settings: Settings) -> Self {
+        let is_observed = settings.traced_share > 0.0 || settings.watched.is_some();
         Self {
             blueprint,
+            code: if is_observed { &blueprint.observed } else { &blueprint.plain },
             cluster: Cluster::new(&blueprint.services, allocation, &settings),
             arrivals: Arrivals::new(settings.seed),
             settings,
-            agenda: BinaryHeap::new(),
+            agenda: Agenda::default(),
             requests: Slab::default(),
             tasks: Slab::default(),
             horizon: 0,
@@ -104,13 +104,13 @@ impl<'a> Twin<'a> {
 
     /// Sets the rate of front-door requests, in the recorded mix of APIs.
     pub fn set_load(&mut self, rate: Rps) {
-        let rates = self.blueprint.apis.iter().map(|api| rate * api.share);
+        let rates = self.code.apis.iter().map(|api| rate * api.share);
         self.arrivals.set_rates(self.cluster.now, rates);
     }
 
     /// Sets the rate of each API, in the application's order.
     pub fn set_api_loads(&mut self, rates: &[Rps]) {
-        let rates = rates.iter().copied().take(self.blueprint.apis.len());
+        let rates = rates.iter().copied().take(self.code.apis.len());
         self.arrivals.set_rates(self.cluster.now, rates);
     }
 
@@ -150,26 +150,23 @@ impl<'a> Twin<'a> {
         self.horizon = horizon;
         self.unpark();
         loop {
-            let due = self.agenda.peek().map_or(i64::MAX, |entry| (entry.0 >> 32) as i64);
+            let due = self.agenda.next_time();
             if self.arrivals.next.min(due) >= horizon {
                 return;
             }
             if self.arrivals.next < due {
                 self.admit();
-            } else if let Some(Reverse(entry)) = self.agenda.pop() {
-                self.resume(entry as u32, due, due);
+            } else {
+                let task = self.agenda.take();
+                self.resume(task, due, due);
             }
         }
-    }
-
-    fn schedule(&mut self, task: u32, time: i64) {
-        self.agenda.push(Reverse((time as u128) << 32 | u128::from(task)));
     }
 
     fn admit(&mut self) {
         let now = self.arrivals.next;
         let (key, api) = self.arrivals.take();
-        let program = arrivals::program(self.blueprint, api, key);
+        let program = arrivals::program(self.code, api, key);
         let index = self.requests.claim();
         let mut visits = std::mem::take(&mut self.requests[index].visits);
         visits.resize(program.visits as usize, VisitState::default());
@@ -193,7 +190,7 @@ impl<'a> Twin<'a> {
         let id = self.tasks.claim();
         self.tasks[id] = task;
         self.requests[task.request].live_tasks += 1;
-        self.resume(id, now, time + self.blueprint.ops[task.op as usize].delay);
+        self.resume(id, now, time + self.code.ops[task.op as usize].delay);
     }
 
     /// Runs a task whose current op is due at `time`. It runs ahead of `now` until it needs a pod,
@@ -202,7 +199,7 @@ impl<'a> Twin<'a> {
         let Task { request, mut op, awaited, .. } = self.tasks[id];
         loop {
             let mut next = op + 1;
-            match self.blueprint.ops[op as usize].action {
+            match self.code.ops[op as usize].action {
                 Action::Enter { slot, service } => {
                     let controlled = self.cluster.controls(service as usize);
                     if controlled && time > now {
@@ -254,10 +251,10 @@ impl<'a> Twin<'a> {
                 Action::End => return self.end(id, now, time),
             }
             op = next;
-            time += self.blueprint.ops[op as usize].delay;
+            time += self.code.ops[op as usize].delay;
         }
         self.tasks[id].op = op;
-        self.schedule(id, time);
+        self.agenda.add(id, time);
     }
 
     /// False if no pod takes the call.
@@ -297,6 +294,7 @@ impl<'a> Twin<'a> {
         None
     }
 
+    #[inline(always)]
     fn book(&mut self, id: u32, pod: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
         let task = &mut self.tasks[id];
         let (cpu, trailing) = slice(task.progress, burst);
@@ -305,7 +303,7 @@ impl<'a> Twin<'a> {
         self.requests[task.request].visits[burst.0 as usize].began.get_or_insert(booking.began);
         task.progress += cpu;
         if task.progress < burst.1 {
-            self.schedule(id, booking.done);
+            self.agenda.add(id, booking.done);
             return None;
         }
         task.progress = 0;
@@ -323,13 +321,12 @@ impl<'a> Twin<'a> {
                 let Some(id) = pod.parked.pop_front_if(|_| has_turn) else { break };
                 let op = self.tasks[id].op as usize;
                 if is_lost {
-                    self.schedule(id, now);
-                } else if let Action::Compute { slot, cpu, trailing } =
-                    self.blueprint.ops[op].action
+                    self.agenda.add(id, now);
+                } else if let Action::Compute { slot, cpu, trailing } = self.code.ops[op].action
                     && let Some(done) = self.book(id, pod_id, now, (slot, cpu, trailing))
                 {
                     self.tasks[id].op += 1;
-                    self.resume(id, now, done + self.blueprint.ops[op + 1].delay);
+                    self.resume(id, now, done + self.code.ops[op + 1].delay);
                 }
             }
             self.pods_with_parked

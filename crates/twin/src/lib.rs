@@ -5,6 +5,7 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+mod agenda;
 mod arrivals;
 mod blueprint;
 mod cluster;

@@ -36,8 +36,7 @@ impl Folder<'_> {
             let (stage, stage_end) = next_stage(&mut rest);
             let until = stage.first().map_or(end, |item| item.start);
             if until > cursor {
-                let (cpu, stall) = self.own_time(node, Pause::Own, cursor, until);
-                push_work(&mut steps, Work { cpu, stall, ..Work::default() });
+                push_work(&mut steps, self.own_time(node, Pause::Own, cursor, until));
             }
             while let Some(sent) = detached.next_if(|sent| stage.is_empty() || sent.at <= until) {
                 let orphan = self.forest.nodes[sent.callee].orphan;
@@ -60,20 +59,18 @@ impl Folder<'_> {
         Visit { service: self.service_ids[&node.span.service], operation, steps }
     }
 
-    /// The stretch's length without its stall, and its stall.
-    fn own_time(&mut self, entry: &Node, kind: Pause, from: Nanos, to: Nanos) -> (Millis, Millis) {
-        let stall = self.judge.own(&entry.span, kind, from, to);
-        ((to - from - stall).millis(), stall.millis())
-    }
-
-    fn wait(&mut self, entry: &Node, from: Nanos, to: Nanos) -> Work {
-        let (wait, stall) = self.own_time(entry, Pause::Outside, from, to);
-        Work { wait, stall, ..Work::default() }
+    fn own_time(&mut self, entry: &Node, kind: Pause, from: Nanos, to: Nanos) -> Work {
+        let (service, stall) = self.judge.own(&entry.span, kind, from, to);
+        let rest = (to - from - stall).millis();
+        let (cpu, wait) =
+            if kind == Pause::Own { (rest, Millis::ZERO) } else { (Millis::ZERO, rest) };
+        let stalled_by = (service != entry.span.service).then(|| self.service_ids[&service]);
+        Work { cpu, wait, stall: stall.millis(), stalled_by, ..Work::default() }
     }
 
     fn activity(&mut self, entry: &Node, item: &Item, steps: &mut Vec<Step>) {
         let Activity::Call { callee, has_client } = item.activity else {
-            return push_work(steps, self.wait(entry, item.start, item.end));
+            return push_work(steps, self.own_time(entry, Pause::Outside, item.start, item.end));
         };
         let server = &self.forest.nodes[callee];
         let gap = (item.end - item.start - server.duration()).max(Nanos(0));
@@ -103,7 +100,10 @@ impl Folder<'_> {
                 lanes.push(Vec::new());
             }
             if item.start > since {
-                push_work(&mut lanes[lane], self.wait(entry, since, item.start));
+                push_work(
+                    &mut lanes[lane],
+                    self.own_time(entry, Pause::Outside, since, item.start),
+                );
             }
             self.activity(entry, item, &mut lanes[lane]);
             ends.insert((item.end, lane));
@@ -131,6 +131,7 @@ fn push_work(steps: &mut Vec<Step>, work: Work) {
             last.cpu += work.cpu;
             last.wait += work.wait;
             last.stall += work.stall;
+            last.stalled_by = last.stalled_by.or(work.stalled_by);
         }
         _ => steps.push(Step::Work(work)),
     }

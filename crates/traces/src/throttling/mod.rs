@@ -2,6 +2,7 @@
 //!
 //! The trees are folded twice: once to gather [`Evidence`], and again to apply the [`Verdict`].
 
+mod blame;
 mod phase;
 
 use rustc_hash::FxHashMap;
@@ -27,7 +28,8 @@ pub(crate) enum Pause {
 
 /// Says how much of a pause was throttling.
 pub(crate) trait Judge {
-    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> Nanos;
+    /// The service that stalled a stretch of a visit's own time, and the stall.
+    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos);
 
     /// The callee's and the caller's stall in the `gap` of a call made during `client`.
     fn gap(
@@ -123,9 +125,9 @@ pub(crate) struct Evidence {
 }
 
 impl Judge for Evidence {
-    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> Nanos {
+    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos) {
         self.note(Candidate::of_own(self.origin, entry, kind, (from, to)));
-        Nanos(0)
+        (entry.service, Nanos(0))
     }
 
     fn gap(
@@ -161,12 +163,12 @@ impl Evidence {
             .collect();
         let mut long = self.candidates;
         long.retain(|pause| pause.length > usual[&pause.group] + LONG);
-        let mut verdict = Verdict {
-            origin: self.origin,
-            usual,
-            windows: windows(&long),
-            tallies: FxHashMap::default(),
-        };
+        let windows = blame::windows(&long);
+        let is_called =
+            |service| usual.keys().any(|group| group.0 == service && group.2 == Pause::Gap);
+        let echoes = blame::echoes(&long, &windows, is_called);
+        let mut verdict =
+            Verdict { origin: self.origin, usual, windows, echoes, tallies: FxHashMap::default() };
         for pause in &long {
             for (pod, window) in verdict.suspects(pause) {
                 let tally = verdict.tallies.entry((pod, pause.group)).or_default();
@@ -184,50 +186,12 @@ fn usual_length(mut lengths: Vec<f64>) -> Nanos {
     Nanos(stats::quantile(&mut lengths, 0.5).unwrap_or(0.0) as i64)
 }
 
-/// A gap may be the doing of either end, so the surest evidence is weighed first.
-fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {
-    let clustered = |blame: &dyn Fn(&Candidate) -> Option<Pod>| -> Vec<(Pod, Window)> {
-        let mut by_pod: FxHashMap<Pod, Vec<(Nanos, Nanos)>> = FxHashMap::default();
-        for pause in long {
-            blame(pause)
-                .into_iter()
-                .for_each(|pod| by_pod.entry(pod).or_default().push(pause.held()));
-        }
-        by_pod.into_iter().filter_map(|(pod, held)| Some((pod, Window::of(&held)?))).collect()
-    };
-    let is_own = |pause: &Candidate| pause.group.2 == Pause::Own;
-    let own: FxHashMap<Pod, Window> =
-        clustered(&|pause| is_own(pause).then_some(pause.pod)).into_iter().collect();
-
-    let mut windows = own.clone();
-    let inbound = clustered(&|pause| pause.held_inbound().then_some(pause.pod));
-    let either = clustered(&|pause| (pause.held_inbound() || is_own(pause)).then_some(pause.pod));
-    for (pod, window) in inbound.into_iter().chain(either) {
-        let mut callers =
-            long.iter().filter(|pause| pause.pod == pod).filter_map(|pause| pause.call);
-        let callers_doing = |call: CallTimes| {
-            own.get(&call.caller).is_some_and(|theirs| window.coincides_with(*theirs))
-        };
-        if own.contains_key(&pod) || !callers.any(callers_doing) {
-            windows.insert(pod, window);
-        }
-    }
-
-    let unexplained_return = |pause: &Candidate| {
-        let call =
-            pause.call.filter(|_| !pause.held_inbound() && !windows.contains_key(&pause.pod));
-        call.map(|call| call.caller)
-    };
-    for (pod, window) in clustered(&unexplained_return) {
-        windows.entry(pod).or_insert(window);
-    }
-    windows
-}
-
 pub(crate) struct Verdict {
     origin: Nanos,
     usual: FxHashMap<Group, Nanos>,
     windows: FxHashMap<Pod, Window>,
+    /// Pods that only waited, in their own time, for another service that was throttled.
+    echoes: FxHashMap<Pod, Name>,
     /// How many long pauses ended outside and inside a pod's window.
     tallies: FxHashMap<(Pod, Group), [f64; 2]>,
 }
@@ -236,7 +200,8 @@ impl Verdict {
     /// The throttled pods that could have caused a pause.
     fn suspects(&self, pause: &Candidate) -> Vec<(Pod, Window)> {
         let pods = std::iter::once(pause.pod).chain(pause.call.map(|call| call.caller));
-        pods.filter_map(|pod| Some((pod, *self.windows.get(&pod)?))).collect()
+        let is_possible = |pod: &Pod| pause.call.is_none() || !self.echoes.contains_key(pod);
+        pods.filter(is_possible).filter_map(|pod| Some((pod, *self.windows.get(&pod)?))).collect()
     }
 
     /// The pod that stalled a pause, and the stall.
@@ -260,9 +225,10 @@ impl Verdict {
 }
 
 impl Judge for Verdict {
-    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> Nanos {
+    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos) {
         let stall = self.stall(&Candidate::of_own(self.origin, entry, kind, (from, to)));
-        stall.map_or(Nanos(0), |(_, stall)| stall)
+        let culprit = |pod: Pod| self.echoes.get(&pod).copied().unwrap_or(pod.service);
+        stall.map_or((entry.service, Nanos(0)), |(pod, stall)| (culprit(pod), stall))
     }
 
     fn gap(

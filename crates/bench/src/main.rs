@@ -1,0 +1,65 @@
+//! Reproduces the figures in `docs/benchmarks.md`, as Markdown tables.
+
+mod fidelity;
+mod models;
+mod plans;
+mod real;
+mod solver;
+mod store;
+mod subjects;
+mod tightness;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+use store::Store;
+use subjects::Data;
+
+#[derive(Parser)]
+struct Cli {
+    benchmark: Benchmark,
+    /// The folder of public data sets
+    #[arg(long, default_value = "../shared/data")]
+    data: PathBuf,
+    /// Finished parts are kept here, so that an interrupted run goes on. Delete it to start afresh
+    #[arg(long, default_value = "target/bench")]
+    store: PathBuf,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Benchmark {
+    /// The twin against the recorded latencies
+    Fidelity,
+    /// The three models on twin samples, by the number of samples
+    Models,
+    /// The three models on real samples
+    Real,
+    /// Whether 100 plans meet their objectives
+    Plans,
+    /// Plans against exhaustive search and against one utilisation target
+    Tightness,
+    /// Our half of bench/solver_step.py, as JSON
+    Solver,
+}
+
+fn main() -> anyhow::Result<()> {
+    let cli = Cli::parse();
+    let (data, store) = (Data(cli.data), Store::new(cli.store)?);
+    match cli.benchmark {
+        Benchmark::Fidelity => fidelity::run(&data),
+        Benchmark::Models => models::run(&data, &store),
+        Benchmark::Real => real::run(&data, &store),
+        Benchmark::Plans => plans::run(&data, &store),
+        Benchmark::Tightness => tightness::run(&data, &store),
+        Benchmark::Solver => solver::run(&data, &store),
+    }
+}
+
+fn print_header(titles: &[&str]) {
+    println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.1}%", 100.0 * share)
+}

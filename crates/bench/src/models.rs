@@ -1,0 +1,78 @@
+//! The three models on twin samples, by the number that they are trained on.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use tailfit_core::{Millis, Samples};
+use tailfit_services::Silent;
+use tailfit_services::model::{Evaluation, Method, Training};
+
+use crate::percent;
+use crate::store::Store;
+use crate::subjects::{Data, Subject};
+
+const SIZES: [usize; 4] = [50, 200, 800, 3200];
+const TEST_SIZE: usize = 1000;
+/// Training samples are drawn with seed 0.
+const TEST_SEED: u64 = 1;
+
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    for subject in [data.boutique()?, data.hotel()?] {
+        let training = subject.samples(store, SIZES[SIZES.len() - 1], 0)?;
+        let mut test = subject.samples(store, TEST_SIZE, TEST_SEED)?;
+        test.rows.retain(|row| row.latency < subject.objective.limit * 3.0);
+        println!(
+            "\n{}, {} around {}: {} of {TEST_SIZE} test samples are under 3 times the objective. The best constant's error is {}.",
+            subject.name,
+            subject.objective,
+            subject.rate,
+            test.rows.len(),
+            percent(best_constant_error(&test)),
+        );
+        let cases: Vec<(usize, Method)> =
+            SIZES.into_iter().flat_map(|size| Method::ALL.map(|method| (size, method))).collect();
+        let score = |&(size, method): &(usize, Method)| {
+            store.value(&format!("score {} {size} {method}", subject.name), || {
+                score(&subject, method, &training, size, &test)
+            })
+        };
+        let cells: Vec<String> =
+            cases.par_iter().with_max_len(1).map(score).collect::<Result<_>>()?;
+        crate::print_header(&[&["Samples"][..], &Method::ALL.map(Method::name)].concat());
+        for (size, row) in SIZES.iter().zip(cells.chunks(Method::ALL.len())) {
+            println!("| {size} | {} |", row.join(" | "));
+        }
+    }
+    Ok(())
+}
+
+/// The mean error, and in brackets the share that the bound covers.
+fn score(
+    subject: &Subject,
+    method: Method,
+    training: &Samples,
+    size: usize,
+    test: &Samples,
+) -> Result<String> {
+    let training = Samples { rows: training.rows[..size].to_vec(), ..training.clone() };
+    let mut model = Training::new(method, subject.objective.target.clone(), 0).run(
+        &subject.system.app,
+        &training,
+        &Silent,
+    )?;
+    let evaluation = model.evaluate(test)?;
+    Ok(format!("{} ({})", percent(evaluation.mean_error()), percent(evaluation.bound_coverage())))
+}
+
+/// Chosen with hindsight on the test rows. The best constant is always one of the measurements.
+fn best_constant_error(test: &Samples) -> f64 {
+    let measured: Vec<Millis> = test.rows.iter().map(|row| row.latency).collect();
+    let error = |constant: &Millis| {
+        Evaluation {
+            predicted: vec![*constant; measured.len()],
+            measured: measured.clone(),
+            margin: 1.0,
+        }
+        .mean_error()
+    };
+    measured.iter().map(error).fold(f64::INFINITY, f64::min)
+}

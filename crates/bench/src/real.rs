@@ -1,0 +1,146 @@
+//! The three models and two plain rivals on latencies measured on a real cluster.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use tailfit_core::{App, Millis, Percentile, Sample, Samples, Target, stats};
+use tailfit_services::Silent;
+use tailfit_services::model::{Evaluation, Method, Training};
+
+use crate::store::Store;
+use crate::subjects::Data;
+
+const SLOW: Millis = Millis(500.0);
+const NEIGHBOURS: usize = 25;
+
+#[derive(Clone, Copy, Debug)]
+enum Predictor {
+    Model(Method),
+    /// The training median, which has the least log error there of any constant.
+    Constant,
+    /// The median of all six runs: the best single constant, chosen with hindsight.
+    Hindsight(Millis),
+    /// The median of the training rows nearest in peak utilisation.
+    Neighbours,
+}
+
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let app = data.boutique_recording()?.0.app;
+    let (training, test) = (data.samples("train")?, data.samples("test")?);
+    let all =
+        Samples { rows: [training.rows.clone(), test.rows.clone()].concat(), ..training.clone() };
+    let runs: BTreeSet<&str> = all.rows.iter().filter_map(|row| row.run.as_deref()).collect();
+    let part = |run: &str, inside: bool| Samples {
+        rows: all
+            .rows
+            .iter()
+            .filter(|row| (row.run.as_deref() == Some(run)) == inside)
+            .cloned()
+            .collect(),
+        ..all.clone()
+    };
+    let mut splits: Vec<(&str, Samples, Samples)> =
+        runs.iter().map(|run| (*run, part(run, false), part(run, true))).collect();
+    splits.push(("test", training, test));
+
+    let titles = runs.iter().copied().chain(["Mean", "Slow rows caught", "False alarms"]);
+    crate::print_header(&["Predictor"].into_iter().chain(titles).collect::<Vec<_>>());
+    for predictor in Method::ALL.map(Predictor::Model).into_iter().chain([
+        Predictor::Constant,
+        Predictor::Hindsight(median(&all.rows.iter().collect::<Vec<_>>())),
+        Predictor::Neighbours,
+    ]) {
+        let evaluate = |(name, training, test): &(&str, Samples, Samples)| {
+            let predicted = store.value(&format!("real {predictor:?} {name}"), || {
+                predictor.predict(&app, training, test)
+            })?;
+            Ok(Evaluation {
+                predicted,
+                measured: test.rows.iter().map(|row| row.latency).collect(),
+                margin: 1.0,
+            })
+        };
+        let mut evaluations: Vec<Evaluation> =
+            splits.par_iter().with_max_len(1).map(evaluate).collect::<Result<_>>()?;
+        let fixed = evaluations.pop().context("there are no splits")?;
+        let mut errors: Vec<f64> = evaluations.iter().map(Evaluation::mean_log_error).collect();
+        errors.push(stats::mean(errors.clone()));
+        let flagged = |slow: bool| {
+            let rows = || {
+                fixed
+                    .predicted
+                    .iter()
+                    .zip(&fixed.measured)
+                    .filter(|(_, measured)| (**measured > SLOW) == slow)
+            };
+            format!(
+                "{} of {}",
+                rows().filter(|(predicted, _)| **predicted > SLOW).count(),
+                rows().count()
+            )
+        };
+        let errors: Vec<String> = errors.iter().map(|error| format!("{error:.3}")).collect();
+        println!(
+            "| {} | {} | {} | {} |",
+            predictor.name(),
+            errors.join(" | "),
+            flagged(true),
+            flagged(false)
+        );
+    }
+    Ok(())
+}
+
+impl Predictor {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Model(method) => method.name(),
+            Self::Constant => "Training median",
+            Self::Hindsight(_) => "Best constant, with hindsight",
+            Self::Neighbours => "Nearest neighbours",
+        }
+    }
+
+    fn predict(self, app: &App, training: &Samples, test: &Samples) -> Result<Vec<Millis>> {
+        let (visits, cpu) = (app.visits(), app.cpu_per_request());
+        let costs: Vec<Millis> = training
+            .services
+            .iter()
+            .map(|name| app.service_id(name).map_or(Millis::ZERO, |id| cpu[id] / visits[id]))
+            .collect();
+        let peak = |row: &Sample| {
+            row.services
+                .iter()
+                .zip(&costs)
+                .map(|(it, cost)| it.rps * *cost / (it.cpu * it.replicas))
+                .fold(0.0, f64::max)
+        };
+        let mut known: Vec<&Sample> = training.rows.iter().collect();
+        Ok(match self {
+            Self::Model(method) => {
+                let target = Target::overall(Percentile::try_from(90.0)?);
+                Training::new(method, target, 0)
+                    .run(app, training, &Silent)?
+                    .evaluate(test)?
+                    .predicted
+            }
+            Self::Constant => vec![median(&known); test.rows.len()],
+            Self::Hindsight(constant) => vec![constant; test.rows.len()],
+            Self::Neighbours => {
+                let nearest = |row: &Sample| {
+                    known.sort_by(|a, b| {
+                        (peak(a) - peak(row)).abs().total_cmp(&(peak(b) - peak(row)).abs())
+                    });
+                    median(&known[..NEIGHBOURS])
+                };
+                test.rows.iter().map(nearest).collect()
+            }
+        })
+    }
+}
+
+fn median(rows: &[&Sample]) -> Millis {
+    let mut latencies: Vec<f64> = rows.iter().map(|row| row.latency.0).collect();
+    Millis(stats::quantile(&mut latencies, 0.5).unwrap_or(0.0))
+}

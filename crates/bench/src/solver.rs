@@ -1,0 +1,69 @@
+//! Times a solver step, a prediction and its gradient, and describes it for PyTorch to repeat.
+
+use std::fs;
+use std::hint::black_box;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::json;
+use tailfit_core::{Millis, ServiceLoad};
+use tailfit_services::Silent;
+use tailfit_services::model::{Method, Model, Training};
+use tailfit_services::solver::{Aim, solve};
+
+use crate::store::Store;
+use crate::subjects::Data;
+
+const ROUNDS: usize = 12;
+
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let subject = data.boutique()?;
+    let (system, objective) = (&subject.system, &subject.objective);
+    let graf = store.file("model for timing", || {
+        let training = Training {
+            steps: Some(2000),
+            ..Training::new(Method::Graf, objective.target.clone(), 0)
+        };
+        Ok(training.run(&system.app, &subject.samples(store, 400, 0)?, &Silent)?.to_bytes()?)
+    })?;
+    let mut networks = Vec::new();
+    for file in [subject.model_file(store, objective, subject.rate)?, graf] {
+        let mut model = Model::from_bytes(&fs::read(&file)?)?;
+        let mut solved = || {
+            solve(
+                system,
+                subject.rate,
+                &mut [Aim { model: &mut model, latency: objective.limit * 0.8 }],
+                objective.limit / 2.0,
+            )
+        };
+        let solve_ms = least_time(5, || drop(black_box(solved())));
+        let loads = system.loads(&solved(), subject.rate);
+        let mut slopes = Vec::new();
+        let step_ms = least_time(2000, || {
+            black_box(model.predict(black_box(&loads)));
+            model.slopes(&mut slopes);
+        });
+        let columns = |load: &ServiceLoad| [load.rps.0, load.replicas, load.cpu.0];
+        networks.push(json!({
+            "file": file,
+            "loads": loads.iter().flatten().map(columns).collect::<Vec<_>>(),
+            "latency_ms": model.predict(&loads),
+            "cpu_slopes": slopes.iter().map(|slope| slope.cpu).collect::<Vec<_>>(),
+            "step_ms": step_ms,
+            "solve_ms": solve_ms,
+        }));
+    }
+    println!("{}", json!(networks));
+    Ok(())
+}
+
+/// The time of one call, in the fastest of several rounds of `calls`.
+fn least_time(calls: u32, mut call: impl FnMut()) -> Millis {
+    let round = |_| {
+        let started = Instant::now();
+        (0..calls).for_each(|_| call());
+        Millis::from_seconds((started.elapsed() / calls).as_secs_f64())
+    };
+    (0..ROUNDS).map(round).fold(Millis(f64::INFINITY), Millis::min)
+}

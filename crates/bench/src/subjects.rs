@@ -1,0 +1,113 @@
+//! The applications that benchmarks run on, set up as `tailfit plan` sets them up.
+
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::{Result, anyhow};
+use tailfit_core::{Deployed, Objective, Rps, Samples, Usage};
+use tailfit_inputs::{
+    Source, read_manifests, read_samples, read_traces, read_usage, write_samples,
+};
+use tailfit_services::collector::Space;
+use tailfit_services::fleet::{Fleet, Policy};
+use tailfit_services::model::Model;
+use tailfit_services::plan::{Plan, Planner, Recipe};
+use tailfit_services::{Silent, System};
+use tailfit_traces::{Collector, Recording, calibrate};
+
+use crate::store::Store;
+
+/// The folder of public data sets.
+pub struct Data(pub PathBuf);
+
+/// An application, with its usual objective and load.
+pub struct Subject {
+    pub name: String,
+    pub system: System,
+    pub objective: Objective,
+    pub rate: Rps,
+}
+
+impl Data {
+    fn source(&self, path: &str) -> Source {
+        Source::Path(self.0.join(path))
+    }
+
+    fn recording(&self, path: &str) -> Result<Recording> {
+        let mut collector = Collector::default();
+        read_traces(&self.source(path), &mut collector)?;
+        Ok(collector.finish()?)
+    }
+
+    pub fn boutique_recording(&self) -> Result<(Recording, Vec<Option<Usage>>)> {
+        let mut recording = self.recording("traces/boutique.otlp.jsonl.gz")?;
+        let calibration =
+            calibrate(&mut recording.app, &read_usage(&self.source("usage/boutique.csv"))?)?;
+        Ok((recording, calibration.usage))
+    }
+
+    pub fn hotel_recording(&self) -> Result<Recording> {
+        self.recording("traces/hotel.jaeger.json.gz")
+    }
+
+    pub fn boutique_workloads(&self) -> Result<Vec<Deployed>> {
+        Ok(read_manifests(&[self.source("manifests/boutique.yaml")])?)
+    }
+
+    pub fn samples(&self, split: &str) -> Result<Samples> {
+        Ok(read_samples(&self.source(&format!("samples/boutique-{split}.csv")))?)
+    }
+
+    pub fn boutique(&self) -> Result<Subject> {
+        let (Recording { app, .. }, usage) = self.boutique_recording()?;
+        let limits =
+            Fleet::new(&app, &usage, Some(&self.boutique_workloads()?), &[], &Policy::default())?
+                .limits();
+        Ok(Subject {
+            name: "Boutique".into(),
+            system: System::new(app, limits),
+            objective: "p95=300ms".parse()?,
+            rate: Rps(300.0),
+        })
+    }
+
+    pub fn hotel(&self) -> Result<Subject> {
+        let app = self.hotel_recording()?.app;
+        let limits = Fleet::new(&app, &[], None, &[], &Policy::default())?.limits();
+        Ok(Subject {
+            name: "Hotel".into(),
+            system: System::new(app, limits),
+            objective: "p99=200ms".parse()?,
+            rate: Rps(200.0),
+        })
+    }
+}
+
+impl Subject {
+    /// Twin samples at its usual objective and load.
+    pub fn samples(&self, store: &Store, count: usize, seed: u64) -> Result<Samples> {
+        let path = store.file(&format!("samples {} {count} {seed}", self.name), || {
+            let space = Space::around(&self.system, &self.objective, self.rate, seed, &Silent)?;
+            Ok(write_samples(&space.collect(count, seed, &Silent))?)
+        })?;
+        Ok(read_samples(&Source::Path(path))?)
+    }
+
+    /// The file of the model that a plan would train for itself.
+    pub fn model_file(&self, store: &Store, objective: &Objective, rate: Rps) -> Result<PathBuf> {
+        let recipe = Recipe::new(&self.system, objective, rate, 0);
+        store.file(&format!("model {} {recipe:?}", self.name), || {
+            Ok(recipe.train(&self.system, &Silent)?.to_bytes()?)
+        })
+    }
+
+    pub fn plan(&self, store: &Store, objective: &Objective, rate: Rps, seed: u64) -> Result<Plan> {
+        let model = Model::from_bytes(&fs::read(self.model_file(store, objective, rate)?)?)?;
+        let planner =
+            Planner::new(&self.system, rate, std::slice::from_ref(objective), seed, &Silent)?;
+        let plan = planner.reach().and_then(|reachable| planner.plan(&reachable, &mut [model]));
+        plan.map_err(|why| {
+            anyhow!("{objective} at {rate} is out of reach for {}: {why:?}", self.name)
+        })
+    }
+}

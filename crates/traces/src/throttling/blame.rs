@@ -1,0 +1,73 @@
+//! Decides which pods were throttled, when a pause could be the doing of more than one.
+
+use rustc_hash::FxHashMap;
+use tailfit_core::{Name, Nanos};
+
+use super::phase::Window;
+use super::{CallTimes, Candidate, Pause, Pod};
+
+/// A gap may be the doing of either end, so the surest evidence is weighed first.
+pub(super) fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {
+    let clustered = |blame: &dyn Fn(&Candidate) -> Option<Pod>| -> Vec<(Pod, Window)> {
+        let mut by_pod: FxHashMap<Pod, Vec<(Nanos, Nanos)>> = FxHashMap::default();
+        for pause in long {
+            blame(pause)
+                .into_iter()
+                .for_each(|pod| by_pod.entry(pod).or_default().push(pause.held()));
+        }
+        by_pod.into_iter().filter_map(|(pod, held)| Some((pod, Window::of(&held)?))).collect()
+    };
+    let is_own = |pause: &Candidate| pause.group.2 == Pause::Own;
+    let own: FxHashMap<Pod, Window> =
+        clustered(&|pause| is_own(pause).then_some(pause.pod)).into_iter().collect();
+
+    let mut windows = own.clone();
+    let inbound = clustered(&|pause| pause.held_inbound().then_some(pause.pod));
+    let either = clustered(&|pause| (pause.held_inbound() || is_own(pause)).then_some(pause.pod));
+    for (pod, window) in inbound.into_iter().chain(either) {
+        let mut callers =
+            long.iter().filter(|pause| pause.pod == pod).filter_map(|pause| pause.call);
+        let callers_doing = |call: CallTimes| {
+            own.get(&call.caller).is_some_and(|theirs| window.coincides_with(*theirs))
+        };
+        if own.contains_key(&pod) || !callers.any(callers_doing) {
+            windows.insert(pod, window);
+        }
+    }
+
+    let unexplained_return = |pause: &Candidate| {
+        let call =
+            pause.call.filter(|_| !pause.held_inbound() && !windows.contains_key(&pause.pod));
+        call.map(|call| call.caller)
+    };
+    for (pod, window) in clustered(&unexplained_return) {
+        windows.entry(pod).or_insert(window);
+    }
+    windows
+}
+
+/// A throttled pod holds up the calls that come to it. One that pauses in step with such a pod,
+/// but takes its own calls promptly, is calling that pod without a span.
+pub(super) fn echoes(
+    long: &[Candidate],
+    windows: &FxHashMap<Pod, Window>,
+    is_called: impl Fn(Name) -> bool,
+) -> FxHashMap<Pod, Name> {
+    let mut held_calls: FxHashMap<Pod, usize> = FxHashMap::default();
+    let in_window = |pause: &&Candidate| {
+        windows.get(&pause.pod).is_some_and(|w| w.padded().contains(pause.held().1))
+    };
+    for pause in long.iter().filter(|pause| pause.held_inbound()).filter(in_window) {
+        *held_calls.entry(pause.pod).or_default() += 1;
+    }
+    let source = |(pod, window): (&Pod, &Window)| {
+        let in_step = held_calls.iter().filter(|(other, _)| {
+            other.service != pod.service
+                && other.epoch == pod.epoch
+                && windows[other].coincides_with(*window)
+        });
+        let (source, _) = in_step.max_by_key(|(other, calls)| (**calls, other.service))?;
+        (is_called(pod.service) && !held_calls.contains_key(pod)).then_some((*pod, source.service))
+    };
+    windows.iter().filter_map(source).collect()
+}
