@@ -8,7 +8,7 @@ use tailfit_core::{Deployed, Objective, Rps, Samples, Usage};
 use tailfit_inputs::{
     Source, read_manifests, read_samples, read_traces, read_usage, write_samples,
 };
-use tailfit_services::collector::Space;
+use tailfit_services::collector::{Precision, Space};
 use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_services::model::Model;
 use tailfit_services::plan::{Plan, Planner, Recipe};
@@ -87,8 +87,8 @@ impl Subject {
     /// Twin samples at its usual objective and load.
     pub fn samples(&self, store: &Store, count: usize, seed: u64) -> Result<Samples> {
         let path = store.file(&format!("samples {} {count} {seed}", self.name), || {
-            let space = Space::around(&self.system, &self.objective, self.rate, seed, &Silent)?;
-            Ok(write_samples(&space.collect(count, seed, &Silent))?)
+            let space = Space::around(&self.system, &self.objective, self.rate, &Silent)?;
+            Ok(write_samples(&space.collect(count, Precision::FINE, seed, &Silent))?)
         })?;
         Ok(read_samples(&Source::Path(path))?)
     }

@@ -11,79 +11,88 @@ use tailfit_services::{Limits, System};
 use crate::store::Store;
 use crate::subjects::{Data, Subject};
 
-/// Keys the 20 minutes by which every allocation here is judged.
-const TEST_SEED: u64 = 2024;
 const CASES: [(f64, &str); 3] = [(50.0, "p95=150ms"), (120.0, "p95=150ms"), (100.0, "p99=300ms")];
-const SMALL_POD: Cores = Cores(0.1);
+const FIXED_POD: Cores = Cores(0.25);
+
+/// Fresh runs of 20 minutes, the same for every allocation, and how many of them may be missed.
+#[derive(Clone, Copy)]
+struct Test {
+    runs: u64,
+    may_miss: usize,
+}
+
+/// What plans are held to.
+const RELIABLY: Test = Test { runs: 100, may_miss: 3 };
+/// A search that sees its one test run can pick whichever allocation was lucky in it.
+const ONCE: Test = Test { runs: 1, may_miss: 0 };
+
+impl Test {
+    fn misses<'a>(
+        self,
+        check: &'a Check<'_>,
+        allocation: &'a Allocation,
+    ) -> impl Iterator<Item = u64> + 'a {
+        (0..self.runs).filter(|run| !check.passes(allocation, hash::derive(*run, "tightness")))
+    }
+
+    fn accepts(self, check: &Check<'_>, allocation: &Allocation) -> bool {
+        self.misses(check, allocation).nth(self.may_miss).is_none()
+    }
+}
+
+/// An allocation's CPU, and in how many of 100 fresh runs it meets the objective.
+type Score = (Cores, u64);
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    crate::print_header(&[
-        "Three services",
-        "Pods",
-        "Plan",
-        "Passes",
-        "Exhaustive search",
-        "Plan over that",
-    ]);
+    let titles = ["Plan", "Cheapest that passes 97 runs of 100", "Cheapest that passes one run"];
+    crate::print_header(&[&["Three services"][..], &titles].concat());
     for (pods, limits) in
-        [("any size", Limits::DEFAULT), ("100m each", Limits::DEFAULT.with_size(SMALL_POD))]
+        [("any size", Limits::DEFAULT), ("250m", Limits::DEFAULT.with_size(FIXED_POD))]
     {
         for (rate, objective) in CASES {
             let system = System::new(three_services(), vec![Some(limits); 3]);
             let subject = Subject {
-                name: format!("chain of {pods}"),
+                name: format!("pods of {pods}"),
                 system,
                 objective: objective.parse()?,
                 rate: Rps(rate),
             };
-            let case = format!("{} at {}", subject.objective, subject.rate);
-            let (planned, passes, best) = store
-                .value(&format!("exhaustive {pods} {case}"), || {
-                    compare(&subject, store, |check, plan| Ok(exhaustive(&subject, check, plan)))
-                })?;
-            println!(
-                "| {case} | {pods} | {:.2} | {passes} | {:.2} | {:+.1}% |",
-                planned.0,
-                best.0,
-                100.0 * (planned / best - 1.0)
-            );
+            compare(&subject, store, |check, test, plan| {
+                Ok(exhaustive(&subject, check, test, plan))
+            })?;
         }
     }
-
     let boutique = data.boutique()?;
-    let (planned, passes, best) = store.value("uniform", || {
-        compare(&boutique, store, |check, _| best_single_target(data, &boutique, check))
-    })?;
-    crate::print_header(&[
-        "Boutique",
-        "Plan",
-        "Passes",
-        "Best single utilisation target",
-        "Saving",
-    ]);
-    let case = format!("{} at {}", boutique.objective, boutique.rate);
-    println!(
-        "| {case} | {:.2} | {passes} | {:.2} | {} |",
-        planned.0,
-        best.0,
-        crate::percent(1.0 - planned / best)
-    );
-    Ok(())
+    crate::print_header(&[&["Against one utilisation target"][..], &titles].concat());
+    compare(&boutique, store, |check, test, _| best_single_target(data, &boutique, check, test))
 }
 
-/// The plan's CPU, whether it passes, and the rival's CPU.
+/// Prints the plan beside the rival's best under each test.
 fn compare(
     subject: &Subject,
     store: &Store,
-    rival: impl Fn(&Check<'_>, &Allocation) -> Result<Cores>,
-) -> Result<(Cores, bool, Cores)> {
-    let plan = subject.plan(store, &subject.objective, subject.rate, 0)?.allocation;
-    let check = Check::twenty_minutes(
-        &subject.system,
-        subject.rate,
-        std::slice::from_ref(&subject.objective),
-    )?;
-    Ok((plan.total(), check.passes(&plan, TEST_SEED), rival(&check, &plan)?))
+    rival: impl Fn(&Check<'_>, Test, &Allocation) -> Result<Allocation>,
+) -> Result<()> {
+    let case = format!("{} at {}, {}", subject.objective, subject.rate, subject.name);
+    let [plan, reliable, lucky]: [Score; 3] = store.value(&format!("tightness {case}"), || {
+        let plan = subject.plan(store, &subject.objective, subject.rate, 0)?.allocation;
+        let check = Check::twenty_minutes(
+            &subject.system,
+            subject.rate,
+            std::slice::from_ref(&subject.objective),
+        )?;
+        let all = [plan.clone(), rival(&check, RELIABLY, &plan)?, rival(&check, ONCE, &plan)?];
+        let score = |it: &Allocation| {
+            (it.total(), RELIABLY.runs - RELIABLY.misses(&check, it).count() as u64)
+        };
+        let scores: Vec<Score> = all.par_iter().with_max_len(1).map(score).collect();
+        Ok([scores[0], scores[1], scores[2]])
+    })?;
+    let cell = |(cpu, passed): Score| format!("{:.2} ({passed})", cpu.0);
+    let against =
+        |rival: Score| format!("{}: plan {:+.1}%", cell(rival), 100.0 * (plan.0 / rival.0 - 1.0));
+    println!("| {case} | {} | {} | {} |", cell(plan), against(reliable), against(lucky));
+    Ok(())
 }
 
 /// A front end calls a middle service, which calls a back end twice. Times are exponential.
@@ -108,9 +117,10 @@ fn three_services() -> App {
     }
 }
 
-/// The least total for which some division among the three services passes. Every division of the
+/// The cheapest division of CPU among the three services that passes, each in its fewest pods.
+/// Every division of the
 /// next smaller total is tried and fails, and less CPU never helps, so nothing cheaper passes.
-fn exhaustive(subject: &Subject, check: &Check<'_>, plan: &Allocation) -> Cores {
+fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocation) -> Allocation {
     let Subject { system, rate, .. } = subject;
     let limits = system.limits[0].unwrap_or(Limits::DEFAULT);
     let grain = if limits.min_cpu == limits.max_cpu { limits.max_cpu } else { Cores(0.01) };
@@ -119,32 +129,34 @@ fn exhaustive(subject: &Subject, check: &Check<'_>, plan: &Allocation) -> Cores 
         [0, 1, 2].map(|id| (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64);
     let planned =
         [0, 1, 2].map(|id| plan.0[id].map_or(0, |pods| (pods.total() / grain).round() as i64));
-    let any_passes = |total: i64| {
+    let passing = |total: i64| {
         let with_first =
             |a: i64| (least[1]..=total - a - least[2]).map(move |b| [a, b, total - a - b]);
         let mut divisions: Vec<[i64; 3]> = (least[0]..=total).flat_map(with_first).collect();
         divisions.sort_by_key(|division| {
             division.iter().zip(planned).map(|(a, b)| (a - b).pow(2)).sum::<i64>()
         });
-        divisions.into_iter().par_bridge().any(|division| {
-            check.passes(
-                &system.allocate(|id, limits| limits.round_up(grain * division[id] as f64)),
-                TEST_SEED,
-            )
-        })
+        let allocate = |division: [i64; 3]| {
+            system.allocate(|id, limits| limits.round_up(grain * division[id] as f64))
+        };
+        // Small batches keep the answer the same on any number of threads, and the likeliest first.
+        let allocations: Vec<Allocation> = divisions.into_iter().map(allocate).collect();
+        allocations
+            .chunks(8)
+            .find_map(|batch| batch.par_iter().find_first(|it| test.accepts(check, it)).cloned())
     };
-    let mut total: i64 = planned.iter().sum();
-    while !any_passes(total) {
-        total += 1;
-    }
-    while any_passes(total - 1) {
-        total -= 1;
-    }
-    grain * total as f64
+    let start: i64 = planned.iter().sum();
+    let cheaper = (0..start).rev().map_while(passing).last();
+    cheaper.or_else(|| (start..).find_map(passing)).unwrap_or_default()
 }
 
 /// Pods the size of the manifests' limits, as many as one target for all services gives.
-fn best_single_target(data: &Data, subject: &Subject, check: &Check<'_>) -> Result<Cores> {
+fn best_single_target(
+    data: &Data,
+    subject: &Subject,
+    check: &Check<'_>,
+    test: Test,
+) -> Result<Allocation> {
     let Subject { system, rate, .. } = subject;
     let workloads = data.boutique_workloads()?;
     let size = |service: &Service| {
@@ -163,6 +175,6 @@ fn best_single_target(data: &Data, subject: &Subject, check: &Check<'_>) -> Resu
         system.allocate(|id, _| Pods::guaranteed(replicas(id), sizes[id]))
     };
     let cheapest =
-        (10..100).rev().map(at_target).find(|allocation| check.passes(allocation, TEST_SEED));
-    Ok(cheapest.context("no target passes")?.total())
+        (10..100).rev().map(at_target).find(|allocation| test.accepts(check, allocation));
+    cheapest.context("no target passes")
 }

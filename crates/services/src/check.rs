@@ -19,8 +19,8 @@ const MOST_WINDOWS: f64 = 200.0;
 const BUDGETS: [f64; 3] = [16e6, 48e6, 500e6];
 const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
 /// For 19 of 20 windows to pass nearly always, about one window in 100 may fail. That is 2.3
-/// deviations for a known normal distribution; this allows for skew and for estimating it.
-const DEVIATIONS: f64 = 2.9;
+/// deviations for a known normal distribution; this allows for having to estimate it.
+const DEVIATIONS: f64 = 2.6;
 
 /// Why an objective cannot be checked.
 #[derive(Debug, thiserror::Error)]
@@ -164,16 +164,21 @@ impl Run {
         let of_part =
             |part: &Vec<Outcome>| scoring::window_latencies(part, scope, percentile, self.window);
         let windows: Vec<Millis> = self.parts.iter().flat_map(of_part).collect();
-        let mut logs: Vec<f64> = windows.iter().map(|latency| latency.0.max(1e-6).ln()).collect();
-        let fitted = stats::mean(logs.iter().copied()) + DEVIATIONS * stats::deviation(&logs);
-        // `max` passes over the NaN that an infinite window makes of the fit.
-        let ceiling = stats::quantile(&mut logs, 0.99).unwrap_or(f64::INFINITY).max(fitted).exp();
         let latency =
             stats::quantile(&mut self.latencies(scope).collect::<Vec<_>>(), percentile.fraction());
         Verdict {
             latency: Millis(latency.unwrap_or(f64::INFINITY)),
-            ceiling: Millis(ceiling),
+            ceiling: ceiling(&windows),
             attainment: scoring::attainment(&windows, objective.limit),
         }
     }
+}
+
+/// Only the slower half of the windows is fitted, since the faster half may have another shape.
+fn ceiling(windows: &[Millis]) -> Millis {
+    let mut logs: Vec<f64> = windows.iter().map(|latency| latency.0.max(1e-6).ln()).collect();
+    let [median, seen] =
+        [0.5, 0.99].map(|q| stats::quantile(&mut logs, q).unwrap_or(f64::INFINITY));
+    let upper_variance = 2.0 * stats::mean(logs.iter().map(|log| (log - median).max(0.0).powi(2)));
+    Millis(seen.max(median + DEVIATIONS * upper_variance.sqrt()).exp())
 }

@@ -6,7 +6,7 @@ use tailfit_inputs::write_samples;
 use tailfit_report::model::{Bounds, Sampled};
 use tailfit_services::System;
 use tailfit_services::check::Check;
-use tailfit_services::collector::Space;
+use tailfit_services::collector::{Precision, Space};
 
 use crate::load::Loaded;
 use crate::progress::Reporter;
@@ -26,8 +26,8 @@ pub fn run(args: &args::Sample) -> Result<()> {
     Check::new(&system, rate, std::slice::from_ref(&args.slo))?;
 
     let progress = Reporter::default();
-    let space = Space::around(&system, &args.slo, rate, args.seed.seed, &progress)?;
-    let samples = space.collect(args.count as usize, args.seed.seed, &progress);
+    let space = Space::around(&system, &args.slo, rate, &progress)?;
+    let samples = space.collect(args.count as usize, Precision::FINE, args.seed.seed, &progress);
     output::save(&args.save, &write_samples(&samples)?)?;
 
     let bounds = |(service, bounds): (&Service, &Option<[[Cores; 2]; 2]>)| {

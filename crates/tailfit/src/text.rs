@@ -16,7 +16,7 @@ pub fn printable(text: &str) -> String {
 
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
-        small if small > 0.0 && small < 0.95 => format!("{small:.1}%"),
+        small if (0.05..0.95).contains(&small) => format!("{small:.1}%"),
         usual => format!("{usual:.0}%"),
     }
 }

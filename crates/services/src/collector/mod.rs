@@ -17,16 +17,28 @@ use crate::progress::{Progress, Stage, during};
 use crate::system::{between, time_for};
 use crate::{Limits, System};
 
-/// A sample lasts long enough for this many times the requests that its percentile needs,
-/// within its budget of bursts, and never less than the shortest time.
-const PRECISION: f64 = 60.0;
+/// A sample stops at this many bursts, though never before the shortest time.
 const SAMPLE_BUDGET: f64 = 1.5e6;
 const SHORTEST_SAMPLE: Millis = Millis::from_seconds(20.0);
 /// Stands for the latency of a dropped request, as a client's time-out would.
 const TIME_OUT: Millis = Millis::from_seconds(60.0);
+/// Independent draws for many services almost never leave them all roomy, or all tight, as plans
+/// do. So each sample leans one way, by an exponent on its draws from 1 over this to its root.
+const MOST_LEAN: f64 = 6.0;
 /// The share of pods drawn smaller than they could be, and by how much at most.
 const SPLIT_SHARE: f64 = 0.3;
 const MOST_SPLIT: f64 = 4.0;
+
+/// How long each sample lasts, as a multiple of the requests that its percentile needs.
+#[derive(Clone, Copy, Debug)]
+pub struct Precision(f64);
+
+impl Precision {
+    /// For training, which gains more from many samples than from exact ones.
+    pub const ROUGH: Self = Self(60.0);
+    /// For samples that a model may be judged on.
+    pub const FINE: Self = Self(200.0);
+}
 
 /// The loads and allocations from which samples are drawn.
 pub struct Space<'a> {
@@ -45,12 +57,12 @@ impl<'a> Space<'a> {
         system: &'a System,
         objective: &Objective,
         rate: Rps,
-        seed: u64,
         progress: &dyn Progress,
     ) -> Result<Self, ObjectiveError> {
         let scope = objective.target.scope(&system.app)?;
         let rates = [rate / SQRT_2, rate * SQRT_2];
-        let seed = hash::derive(seed, "bounds");
+        // One seed for all, so that training and test samples come from the same space.
+        let seed = hash::derive(0, "bounds");
         let find = |(service, limits): (usize, &Option<Limits>)| {
             let bounds = limits.map(|limits| {
                 rates.map(|rate| bounds::find(system, service, &limits, objective, rate, seed))
@@ -69,26 +81,32 @@ impl<'a> Space<'a> {
         Rps(system.affordable(SAMPLE_BUDGET, Rps(1.0)) / SHORTEST_SAMPLE)
     }
 
-    /// How many samples fit a budget of bursts.
+    /// How many rough samples fit a budget of bursts.
     pub fn affordable_samples(&self, bursts: f64) -> usize {
         let rate = self.rates[0] * SQRT_2;
-        (self.system.affordable(bursts, rate) / self.duration(rate)) as usize
+        (self.system.affordable(bursts, rate) / self.duration(rate, Precision::ROUGH)) as usize
     }
 
-    fn duration(&self, rate: Rps) -> Millis {
+    fn duration(&self, rate: Rps, precision: Precision) -> Millis {
         let needed = self.objective.target.percentile.requests_needed() as f64;
         let for_one = time_for(needed, self.system.rate_in(&self.scope, rate));
-        (for_one * PRECISION)
+        (for_one * precision.0)
             .min(self.system.affordable(SAMPLE_BUDGET, rate))
             .max(SHORTEST_SAMPLE)
             .max(for_one)
     }
 
     /// Draws `count` samples, and only then measures them.
-    pub fn collect(&self, count: usize, seed: u64, progress: &dyn Progress) -> Samples {
+    pub fn collect(
+        &self,
+        count: usize,
+        precision: Precision,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Samples {
         let seed = hash::derive(seed, "samples");
         let sample = |index: usize| {
-            let sample = self.sample(hash::mix(seed, index as u64));
+            let sample = self.sample(precision, hash::mix(seed, index as u64));
             progress.step();
             sample
         };
@@ -109,16 +127,21 @@ impl<'a> Space<'a> {
         }
     }
 
-    fn sample(&self, seed: u64) -> Sample {
+    fn sample(&self, precision: Precision, seed: u64) -> Sample {
         let random = &mut random(seed);
         let along: f64 = random.random();
         let rate = self.rates[0] + (self.rates[1] - self.rates[0]) * along;
+        let lean = MOST_LEAN.powf(random.random_range(-1.0..0.5));
         let allocation = self.system.allocate(|id, limits| {
             let [light, heavy] = self.bounds[id].unwrap_or_default();
             let range = [0, 1].map(|end| light[end] + (heavy[end] - light[end]) * along);
-            draw_pods(limits, between(self.system.load(id, rate), range, random.random()), random)
+            draw_pods(
+                limits,
+                between(self.system.load(id, rate), range, random.random::<f64>().powf(lean)),
+                random,
+            )
         });
-        let outcomes = Trial { rate, duration: self.duration(rate), seed }
+        let outcomes = Trial { rate, duration: self.duration(rate, precision), seed }
             .run(&self.system.blueprint, &allocation);
         let in_scope = outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();

@@ -21,6 +21,9 @@ const OVER: f64 = 0.1;
 pub(super) struct Scaling {
     /// For each service and feature, the mean and the deviation.
     features: Vec<[(f64, f64); FEATURES]>,
+    /// For each service, the most quota in any sample. The network is not asked beyond it, where
+    /// a solver would find latencies below zero.
+    most_quotas: Vec<f64>,
     /// The median latency, which is the unit of the network's output.
     latency: f64,
     /// The least and the most load in all.
@@ -48,13 +51,16 @@ impl Scaling {
         let loads = || rows.iter().map(|row| total_load(&row.loads));
         Self {
             features: (0..services).map(|id| [moments(id, 0), moments(id, 1)]).collect(),
+            most_quotas: (0..services)
+                .map(|id| rows.iter().map(|row| features(&row.loads, id)[1]).fold(0.0, f64::max))
+                .collect(),
             latency: stats::quantile(&mut latencies, 0.5).unwrap_or(1.0),
             load_range: (loads().fold(f64::MAX, f64::min), loads().fold(0.0, f64::max)),
         }
     }
 
     pub fn fits(&self, profile: &Profile) -> bool {
-        self.features.len() == profile.services.len()
+        [self.features.len(), self.most_quotas.len()] == [profile.services.len(); 2]
     }
 
     /// The paper scales a load outside the trained range into it, and the quotas with it.
@@ -127,11 +133,12 @@ impl Graf {
         for (sample, loads) in batch.iter().enumerate() {
             let factor = self.scaling.factor(loads);
             for (id, moments) in self.scaling.features.iter().enumerate() {
-                let raw = features(loads, id);
-                let scaled =
-                    [0, 1].map(|i| ((raw[i] * factor - moments[i].0) / moments[i].1) as f32);
+                let [load, quota] = features(loads, id).map(|feature| feature * factor);
+                let most = self.scaling.most_quotas[id];
+                let raw = [load, quota.min(most)];
+                let scaled = [0, 1].map(|i| ((raw[i] - moments[i].0) / moments[i].1) as f32);
                 self.input.row_mut(sample * services + id).copy_from_slice(&scaled);
-                let scale = factor / moments[1].1;
+                let scale = if quota <= most { factor / moments[1].1 } else { 0.0 };
                 let slope = loads[id]
                     .map(|load| Slope { replicas: load.cpu.0 * scale, cpu: load.replicas * scale });
                 self.quota_slopes.push(slope.unwrap_or_default());

@@ -17,8 +17,10 @@ pub(super) const LEAST_SAMPLES: usize = 10;
 const FOLDS: usize = 3;
 const MAX_RUN_FOLDS: usize = 5;
 const VALIDATION_SHARE: f64 = 0.15;
-/// Above the 95% that is promised, since the margin is itself estimated from few rows.
-const COVERAGE: f64 = 0.975;
+/// The share of latencies that the bound is to cover.
+const COVERAGE: f64 = 0.95;
+/// The margin is itself estimated, so it is taken this many standard errors further out.
+const CAUTION: f64 = 3.0;
 
 /// How to train.
 pub struct Training<'a> {
@@ -141,7 +143,8 @@ fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
 /// `residuals` are measured over predicted.
 fn conformal_margin(mut residuals: Vec<f64>) -> f64 {
     let count = residuals.len() as f64;
-    stats::quantile(&mut residuals, COVERAGE * (count + 1.0) / count).unwrap_or(1.0).max(1.0)
+    let level = COVERAGE + CAUTION * (COVERAGE * (1.0 - COVERAGE) / count).sqrt();
+    stats::quantile(&mut residuals, level.max(0.975)).unwrap_or(1.0).max(1.0)
 }
 
 struct Fitting<'a> {

@@ -3,6 +3,7 @@
 mod reasons;
 mod recipe;
 mod search;
+mod steering;
 
 use tailfit_core::{Allocation, Millis, Objective, Rps, ServiceId, hash};
 use tailfit_traces::{PathShare, Stalls, critical_path};

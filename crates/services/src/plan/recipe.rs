@@ -2,7 +2,7 @@
 
 use tailfit_core::{Millis, Objective, Rps};
 
-use crate::collector::Space;
+use crate::collector::{Precision, Space};
 use crate::model::{Method, Model, ModelError, Training};
 use crate::{Progress, System};
 
@@ -35,9 +35,9 @@ impl Recipe {
 
     /// Samples the twin and trains.
     pub fn train(&self, system: &System, progress: &dyn Progress) -> Result<Model, ModelError> {
-        let space = Space::around(system, &self.objective, self.rate, self.seed, progress)?;
+        let space = Space::around(system, &self.objective, self.rate, progress)?;
         let count = space.affordable_samples(BUDGET).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
-        let samples = space.collect(count, self.seed, progress);
+        let samples = space.collect(count, Precision::ROUGH, self.seed, progress);
         Training::new(Method::QueueingGnn, self.objective.target.clone(), self.seed).run(
             &system.app,
             &samples,

@@ -1,152 +1,150 @@
 //! Steers the solver by the twin: the model says where CPU should go, and the twin how much.
 
-use tailfit_core::{Allocation, Cores, Millis, Pods};
+use tailfit_core::{Allocation, Millis};
 
+use super::steering::Steering;
 use super::{Planner, Reachable};
 use crate::check::{Run, Verdict};
 use crate::model::Model;
 use crate::progress::{Stage, during};
 use crate::solver::{Aim, solve};
+use crate::system::between;
 
 /// Candidates are compared on the same requests, so that noise does not choose among them.
 pub(super) const PURPOSE: &str = "search";
-const MOST_ROUNDS: usize = 8;
+const MOST_SOLVES: usize = 12;
+const MOST_RUNS: usize = 7;
+const BISECTIONS: usize = 6;
 /// The search ends once a failing allocation costs this nearly as much as a passing one, or a
 /// passing one comes this near to its limit.
 const CLOSE_IN_PRICE: f64 = 0.993;
-const CLOSE_IN_LATENCY: f64 = 0.975;
-/// Each round aims this far under the limit, so as to land on the passing side.
-const AIM: f64 = 0.99;
+const CLOSE_IN_LATENCY: f64 = 0.985;
+/// If the model's answers leave a wider gap in price than this, the twin closes it alone.
+const WIDE_GAP: f64 = 0.95;
+/// Just above the least latency possible, no allocation has the usual margin. Windows may then be
+/// this much slower than with ample CPU, as long as enough of them meet the objective.
+const NEAR_AMPLE: f64 = 1.03;
 
-/// One objective's aim, and what the twin has said of earlier ones, all as logarithms.
-struct Steering {
-    limit: f64,
-    aim: f64,
-    /// The highest prediction that passed and the lowest that failed, each with its ceiling.
-    passed: Option<(f64, f64)>,
-    failed: Option<(f64, f64)>,
-}
-
-impl Steering {
-    fn learn(&mut self, predicted: Millis, ceiling: Millis) {
-        let point = (predicted.0.ln(), ceiling.0.ln().min(self.limit + 1.0));
-        if point.1 <= self.limit {
-            self.passed = Some(self.passed.filter(|best| best.0 > point.0).unwrap_or(point));
-        } else {
-            self.failed = Some(self.failed.filter(|best| best.0 < point.0).unwrap_or(point));
-        }
-        let wanted = self.limit + AIM.ln();
-        self.aim = match (self.passed, self.failed) {
-            (Some(low), Some(high)) if low.0 < high.0 => {
-                low.0 + (high.0 - low.0) * ((wanted - low.1) / (high.1 - low.1)).clamp(0.2, 0.8)
-            }
-            // Windows vary more as queues grow, so the ceiling moves faster than the prediction.
-            _ => point.0 + (wanted - point.1) / 1.3,
-        };
-    }
+/// The cheapest allocation that has passed, and the dearest that has failed.
+struct Bracket {
+    passed: Allocation,
+    failed: Option<Allocation>,
 }
 
 impl Planner<'_> {
     /// The cheapest allocation found whose windows stay under every limit.
     pub(super) fn search(&self, reachable: &Reachable, models: &mut [Model]) -> Allocation {
-        // Just above the least latency possible, no allocation has the usual margin.
+        let (system, rate) = (self.system, self.check.rate);
+        let at_best = || reachable.at_best.iter().map(|best| best.ceiling);
         let limits: Vec<Millis> = self
             .objectives()
-            .zip(&reachable.at_best)
-            .map(|(goal, best)| goal.limit.max(best.ceiling * 1.002))
+            .zip(at_best())
+            .map(|(goal, best)| goal.limit.max(best * NEAR_AMPLE))
             .collect();
-        let fullness = |verdicts: &[Verdict]| {
-            let one = |(verdict, limit): (&Verdict, &Millis)| {
-                if verdict.is_met() { verdict.ceiling / *limit } else { f64::INFINITY }
-            };
-            verdicts.iter().zip(&limits).map(one).fold(0.0, f64::max)
+        let mut bracket = Bracket { passed: system.ample(rate), failed: None };
+        let ample = system.loads(&bracket.passed, rate);
+        let steering = |((model, best), limit): ((&mut Model, Millis), &Millis)| {
+            Steering::new(model, &ample, best, *limit)
         };
-        let steering = |(limit, model): (&Millis, &Model)| Steering {
-            limit: limit.0.ln(),
-            aim: (limit.0 / model.margin()).ln(),
-            passed: None,
-            failed: None,
-        };
-        let mut steerings: Vec<Steering> = limits.iter().zip(models.iter()).map(steering).collect();
+        let mut steerings: Vec<Steering> =
+            models.iter_mut().zip(at_best()).zip(&limits).map(steering).collect();
 
-        let mut tried: Vec<Allocation> = Vec::new();
-        let mut best: Option<(Cores, Allocation)> = None;
-        let mut dearest_failure = Cores::ZERO;
-        while tried.len() < MOST_ROUNDS {
+        let mut tried: Vec<(Allocation, Vec<Verdict>)> = Vec::new();
+        for _ in 0..MOST_SOLVES {
             let allocation = self.solve(models, &steerings);
-            if tried.contains(&allocation) {
-                break;
-            }
-            let (price, verdicts) =
-                (self.system.price(&allocation), self.judge(&allocation, PURPOSE).1);
-            let loads = self.system.loads(&allocation, self.check.rate);
-            for ((steering, model), verdict) in
-                steerings.iter_mut().zip(models.iter_mut()).zip(&verdicts)
+            let earlier = tried.iter().position(|(other, _)| *other == allocation);
+            let index = earlier.unwrap_or_else(|| {
+                tried.push((allocation.clone(), self.judge(&allocation, PURPOSE).1));
+                tried.len() - 1
+            });
+            let (verdicts, loads) = (&tried[index].1, system.loads(&allocation, rate));
+            for ((steering, model), verdict) in steerings.iter_mut().zip(&mut *models).zip(verdicts)
             {
-                steering.learn(model.predict(&loads), verdict.ceiling);
+                steering.learn(model.predict(&loads), verdict.ceiling, earlier.is_some());
             }
-            let fullness = fullness(&verdicts);
-            if fullness > 1.0 {
-                dearest_failure = dearest_failure.max(price);
-            } else if best.as_ref().is_none_or(|(least, _)| price < *least) {
-                best = Some((price, allocation.clone()));
+            let fullness = fullness(verdicts, &limits);
+            self.narrow(&mut bracket, allocation, fullness);
+            if (CLOSE_IN_LATENCY..=1.0).contains(&fullness) {
+                return bracket.passed;
             }
-            tried.push(allocation);
-            let is_bracketed =
-                best.as_ref().is_some_and(|(least, _)| dearest_failure >= *least * CLOSE_IN_PRICE);
-            if is_bracketed || (CLOSE_IN_LATENCY..=1.0).contains(&fullness) {
+            if self.closeness(&bracket) >= CLOSE_IN_PRICE || tried.len() == MOST_RUNS {
                 break;
             }
         }
-        best.map(|(_, allocation)| allocation).unwrap_or_else(|| {
-            // The model cannot lead to a pass, so the twin alone must.
-            let ample = || self.system.ample(self.check.rate);
-            let mut larger = self.ever_larger(tried.pop().unwrap_or_else(ample)).skip(1);
-            larger
-                .find(|allocation| fullness(&self.judge(allocation, PURPOSE).1) <= 1.0)
-                .unwrap_or_else(ample)
+        for _ in 0..BISECTIONS {
+            let Some(failed) =
+                bracket.failed.as_ref().filter(|_| self.closeness(&bracket) < WIDE_GAP)
+            else {
+                break;
+            };
+            let middle = self.blend(failed, &bracket.passed, 0.5);
+            if middle == bracket.passed {
+                break;
+            }
+            let fullness = fullness(&self.judge(&middle, PURPOSE).1, &limits);
+            self.narrow(&mut bracket, middle, fullness);
+        }
+        bracket.passed
+    }
+
+    fn narrow(&self, bracket: &mut Bracket, allocation: Allocation, fullness: f64) {
+        let price = self.system.price(&allocation);
+        if fullness <= 1.0 && price < self.system.price(&bracket.passed) {
+            bracket.passed = allocation;
+        } else if fullness > 1.0
+            && bracket.failed.as_ref().is_none_or(|other| price > self.system.price(other))
+        {
+            bracket.failed = Some(allocation);
+        }
+    }
+
+    fn closeness(&self, Bracket { passed, failed }: &Bracket) -> f64 {
+        failed.as_ref().map_or(0.0, |failed| self.system.price(failed) / self.system.price(passed))
+    }
+
+    /// A share `along` of the way from `from` up to `to`, in each service's spare CPU.
+    fn blend(&self, from: &Allocation, to: &Allocation, along: f64) -> Allocation {
+        self.system.allocate(|id, limits| {
+            let [from, to] =
+                [from, to].map(|it| it.0[id].map_or(limits.least(), |pods| pods.total()));
+            limits.round_up(between(
+                self.system.load(id, self.check.rate),
+                [from.min(to), to],
+                along,
+            ))
         })
     }
 
     fn solve(&self, models: &mut [Model], steerings: &[Steering]) -> Allocation {
-        let aims = models
-            .iter_mut()
-            .zip(steerings)
-            .map(|(model, s)| Aim { model, latency: Millis(s.aim.exp()) });
+        let aims =
+            models.iter_mut().zip(steerings).map(|(model, s)| Aim { model, latency: s.aim() });
         let mut aims: Vec<Aim<'_>> = aims.collect();
         during(self.progress, Stage::Solving, 0, || {
             solve(self.system, self.check.rate, &mut aims, self.patience())
         })
     }
 
-    /// Runs `allocation` on fresh requests, and grows it for as long as it misses.
-    pub(super) fn verify(&self, allocation: Allocation) -> (Allocation, Run, Vec<Verdict>) {
-        let mut candidates = self.ever_larger(allocation.clone()).enumerate().skip(1);
-        let (mut attempt, mut allocation) = (0, allocation);
+    /// Runs `start` on fresh requests, and moves it towards ample CPU for as long as it misses.
+    pub(super) fn verify(&self, start: Allocation) -> (Allocation, Run, Vec<Verdict>) {
+        let ample = self.system.ample(self.check.rate);
+        let mut larger = [0.01, 0.03, 0.08, 0.2, 0.5, 1.0]
+            .into_iter()
+            .map(|along| (along, self.blend(&start, &ample, along)));
+        let (mut attempt, mut allocation) = (0.0, start.clone());
         loop {
             let (run, verdicts) = self.judge(&allocation, &format!("verify {attempt}"));
-            match candidates.next() {
-                Some(larger) if !verdicts.iter().all(Verdict::is_met) => {
-                    (attempt, allocation) = larger
-                }
+            match larger.find(|(_, next)| *next != allocation) {
+                Some(next) if !verdicts.iter().all(Verdict::is_met) => (attempt, allocation) = next,
                 _ => return (allocation, run, verdicts),
             }
         }
     }
+}
 
-    /// `start`, then the same with more and more spare CPU, ending with ample CPU.
-    fn ever_larger(&self, start: Allocation) -> impl Iterator<Item = Allocation> {
-        let rate = self.check.rate;
-        let grown = move |factor: f64| {
-            self.system.allocate(|id, limits| {
-                let (load, pods) = (
-                    self.system.load(id, rate),
-                    start.0[id].unwrap_or(Pods::guaranteed(1, limits.max_cpu)),
-                );
-                let total = (load + (pods.total() - load) * factor).min(limits.ample(load));
-                if factor > 1.0 { limits.round_up(total) } else { pods }
-            })
-        };
-        [1.0, 1.1, 1.3, 1.6, 2.2, 3.5, 7.0].into_iter().map(grown).chain([self.system.ample(rate)])
-    }
+/// The highest ceiling as a share of its limit. One or less passes.
+fn fullness(verdicts: &[Verdict], limits: &[Millis]) -> f64 {
+    let one = |(verdict, limit): (&Verdict, &Millis)| {
+        if verdict.is_met() { verdict.ceiling / *limit } else { f64::INFINITY }
+    };
+    verdicts.iter().zip(limits).map(one).fold(0.0, f64::max)
 }

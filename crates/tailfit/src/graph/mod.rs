@@ -98,7 +98,7 @@ fn text(graph: &Graph) -> Text {
     let percentiles = |it: &Latencies| format!("p50 {}, p95 {}, p99 {}", it.p50, it.p95, it.p99);
     let rate = graph.rps.map_or(String::new(), |rate| format!(", at {rate}"));
     let mut summary = vec![
-        format!("{} traces with {} spans{rate}.", graph.traces, graph.spans),
+        format!("{} trace(s) with {} spans{rate}.", graph.traces, graph.spans),
         format!("Latency: {}.", percentiles(&graph.latency_ms)),
     ];
     let throttled = listed(graph.services.iter().filter(|it| it.throttled).map(|it| &it.name));

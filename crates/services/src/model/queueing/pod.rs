@@ -9,6 +9,8 @@ use crate::model::profile::ServiceProfile;
 pub(super) const PRESSURES: usize = 8;
 /// Rounds off the pole at full utilisation, so that overload is very slow rather than infinite.
 const SOFTNESS: f64 = 0.02;
+/// Queues are bounded, so overload does not add delay without end.
+const FULL_QUEUE: Millis = Millis::from_seconds(5.0);
 /// Delays below this many milliseconds are all the same to the network.
 const NEGLIGIBLE: f64 = 0.01;
 
@@ -57,8 +59,9 @@ impl PodDelay {
         let margin = (bursts.sqrt() * slack * 2.0 / (utilization.sqrt() + 1.0)).at_most(30.0);
         let throttled = (margin * (margin * -0.5 - 1.0)).exp() / (bursts * slack * 2.0 + 1.0);
         let frozen = capacity.at_most(1.0).complement();
-        let stall =
-            frozen * (CFS_PERIOD.0 / 2.0) + burst / (slack * capacity * 2.0) * (frozen + 0.1);
+        let drain = burst / (capacity * 2.0);
+        let backlog = (slack / drain + (drain + FULL_QUEUE.0).recip()).recip();
+        let stall = frozen * (CFS_PERIOD.0 / 2.0) + backlog * (frozen + 0.1);
 
         let mean = throttled * stall + queueing;
         let tail = (throttled + 1e-12).sqrt() * stall + queueing;

@@ -1,0 +1,82 @@
+//! Chooses the latency to ask of a model, so that the twin's windows end just under the limit.
+//!
+//! Both sides are measured as the logarithm of what they add to their value with ample CPU. In
+//! those terms they are nearly proportional, even for an objective near the least possible.
+
+use tailfit_core::Millis;
+
+use crate::model::{Loads, Method, Model};
+
+/// Each aim is this far under the limit, so as to land on the passing side.
+const SHORT_OF_LIMIT: f64 = 0.993;
+/// Windows vary more as queues grow, so the ceiling moves faster than the prediction.
+const CEILING_SLOPE: f64 = 1.15;
+const LONGEST_MOVE: f64 = 1.5;
+
+#[derive(Clone, Copy)]
+struct Point {
+    predicted: f64,
+    ceiling: f64,
+}
+
+pub(super) struct Steering {
+    least_predicted: Millis,
+    least_ceiling: Millis,
+    limit: Millis,
+    aim: f64,
+    /// The highest prediction that passed, and the lowest that failed.
+    passed: Option<Point>,
+    failed: Option<Point>,
+}
+
+fn log_above(latency: Millis, least: Millis) -> f64 {
+    (latency - least).max(least * 1e-4).max(Millis(1e-6)).0.ln()
+}
+
+impl Steering {
+    /// The first aim is where the model's bound, rather than its estimate, meets the limit.
+    pub fn new(model: &mut Model, ample: &Loads, least_ceiling: Millis, limit: Millis) -> Self {
+        // GRAF's network says nothing sensible that far outside its samples.
+        let (least_predicted, from) = match model.method() {
+            Method::QueueingGnn => (model.predict(ample), least_ceiling),
+            Method::Graf | Method::GrafNoMpnn => (Millis::ZERO, Millis::ZERO),
+        };
+        let aim = log_above(limit, from) - model.margin().ln();
+        Self { least_predicted, least_ceiling: from, limit, aim, passed: None, failed: None }
+    }
+
+    pub fn aim(&self) -> Millis {
+        self.least_predicted + Millis(self.aim.exp())
+    }
+
+    /// `is_repeat` says that an earlier aim gave the same allocation.
+    pub fn learn(&mut self, predicted: Millis, ceiling: Millis, is_repeat: bool) {
+        let passes = ceiling <= self.limit;
+        let reached = log_above(predicted, self.least_predicted);
+        let predicted = match (is_repeat, passes) {
+            (false, _) => reached,
+            (true, true) => reached.max(self.aim),
+            (true, false) => reached.min(self.aim),
+        };
+        let point = Point {
+            predicted,
+            ceiling: log_above(ceiling.min(self.limit * 10.0), self.least_ceiling),
+        };
+        if passes {
+            self.passed = self.passed.filter(|best| best.predicted > predicted).or(Some(point));
+        } else {
+            self.failed = self.failed.filter(|best| best.predicted < predicted).or(Some(point));
+        }
+        let wanted = log_above(self.limit * SHORT_OF_LIMIT, self.least_ceiling);
+        self.aim = match (self.passed, self.failed) {
+            (Some(low), Some(high)) if low.predicted < high.predicted => {
+                let along = (wanted - low.ceiling) / (high.ceiling - low.ceiling).max(1e-9);
+                low.predicted + (high.predicted - low.predicted) * along.clamp(0.2, 0.8)
+            }
+            _ => {
+                predicted
+                    + ((wanted - point.ceiling) / CEILING_SLOPE).clamp(-LONGEST_MOVE, LONGEST_MOVE)
+            }
+        };
+    }
+}
