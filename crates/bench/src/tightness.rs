@@ -124,9 +124,19 @@ fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocatio
     let Subject { system, rate, .. } = subject;
     let limits = system.limits[0].unwrap_or(Limits::DEFAULT);
     let grain = if limits.min_cpu == limits.max_cpu { limits.max_cpu } else { Cores(0.01) };
-    // Below its load, a service's queue grows until it drops requests.
-    let least =
-        [0, 1, 2].map(|id| (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64);
+    let allocate = |division: [i64; 3]| {
+        system.allocate(|id, limits| limits.round_up(grain * division[id] as f64))
+    };
+    // What fails with ample CPU in the other two services fails with any less.
+    let least = [0, 1, 2].map(|id| {
+        let alone = |grains: &i64| {
+            let mut allocation = system.ample(*rate);
+            allocation.0[id] = Some(limits.round_up(grain * *grains as f64));
+            test.accepts(check, &allocation)
+        };
+        let keeps_up = (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64;
+        (keeps_up..).find(alone).unwrap_or(keeps_up)
+    });
     let planned =
         [0, 1, 2].map(|id| plan.0[id].map_or(0, |pods| (pods.total() / grain).round() as i64));
     let passing = |total: i64| {
@@ -136,9 +146,6 @@ fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocatio
         divisions.sort_by_key(|division| {
             division.iter().zip(planned).map(|(a, b)| (a - b).pow(2)).sum::<i64>()
         });
-        let allocate = |division: [i64; 3]| {
-            system.allocate(|id, limits| limits.round_up(grain * division[id] as f64))
-        };
         // Small batches keep the answer the same on any number of threads, and the likeliest first.
         let allocations: Vec<Allocation> = divisions.into_iter().map(allocate).collect();
         allocations

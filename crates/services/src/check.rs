@@ -18,9 +18,10 @@ const MOST_WINDOWS: f64 = 200.0;
 /// over the second, and is refused past the third.
 const BUDGETS: [f64; 3] = [16e6, 48e6, 500e6];
 const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
-/// For 19 of 20 windows to pass nearly always, about one window in 100 may fail. That is 2.3
-/// deviations for a known normal distribution; this allows for having to estimate it.
-const DEVIATIONS: f64 = 2.6;
+/// The share of windows allowed over the ceiling. At this rate, 19 of 20 pass 98.6% of the time.
+const OVER_CEILING: f64 = 0.009;
+/// The ceiling is fitted to this share of the windows, the slowest, but to no fewer than this many.
+const TAIL: (f64, usize) = (0.125, 15);
 
 /// Why an objective cannot be checked.
 #[derive(Debug, thiserror::Error)]
@@ -174,11 +175,16 @@ impl Run {
     }
 }
 
-/// Only the slower half of the windows is fitted, since the faster half may have another shape.
+/// Fits an exponential tail to the logarithms of the slowest windows. With few windows the fit
+/// starts nearer the median, which errs on the high side.
 fn ceiling(windows: &[Millis]) -> Millis {
     let mut logs: Vec<f64> = windows.iter().map(|latency| latency.0.max(1e-6).ln()).collect();
-    let [median, seen] =
-        [0.5, 0.99].map(|q| stats::quantile(&mut logs, q).unwrap_or(f64::INFINITY));
-    let upper_variance = 2.0 * stats::mean(logs.iter().map(|log| (log - median).max(0.0).powi(2)));
-    Millis(seen.max(median + DEVIATIONS * upper_variance.sqrt()).exp())
+    logs.sort_by(|a, b| b.total_cmp(a));
+    let count = ((logs.len() as f64 * TAIL.0) as usize).max(TAIL.1).min(logs.len() / 2);
+    let Some(threshold) = logs.get(count).filter(|_| logs[0].is_finite()) else {
+        return Millis(f64::INFINITY);
+    };
+    let mean_excess = stats::mean(logs[..count].iter().map(|log| log - threshold));
+    let share = count.max(1) as f64 / logs.len() as f64;
+    Millis((threshold + mean_excess * (share / OVER_CEILING).ln()).exp())
 }

@@ -78,7 +78,9 @@ impl Recording {
         let first_start = roots.iter().map(|root| root.span.start).min().unwrap_or_default();
         let mut evidence = Evidence::new(first_start);
         fold(&mut evidence);
-        let apis = apis::group(fold(&mut evidence.verdict()), &services);
+        let verdict =
+            &mut evidence.verdict(stats::mean(roots.iter().map(|root| weight(root))) / kept_share);
+        let apis = apis::group(fold(verdict), &services);
 
         let front: Vec<&Node> = roots.iter().copied().filter(|root| !background(root)).collect();
         let latencies: Vec<_> =

@@ -201,3 +201,80 @@ impl Learner for Fitting<'_> {
         self.network.constrain();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use tailfit_core::{Api, Cores, Millis, Percentile, Rps, Service, ServiceLoad, Step, Visit};
+
+    use super::*;
+
+    #[test]
+    fn weight_gradients_match_finite_differences() {
+        let visit = |service, steps| Visit { service, operation: "op".into(), steps };
+        let calling = |service, cpu, callee| {
+            visit(service, vec![Step::cpu(Millis(cpu)), Step::call(Millis(9.0), callee)])
+        };
+        let request =
+            |cpu| calling(0, cpu, calling(1, 4.0, visit(2, vec![Step::cpu(Millis(3.0))])));
+        let apis = vec![Api::uniform("all", 1.0, [1.0, 2.0, 6.0].map(request).into())];
+        let profile =
+            Profile::new(&App { services: ["a", "b", "c"].map(Service::named).into(), apis });
+        let row = |(rps, cpu, latency)| {
+            let load = |share: f64| {
+                Some(ServiceLoad { rps: Rps(rps), replicas: 1.0, cpu: Cores(cpu * share) })
+            };
+            Row { loads: vec![load(0.9), load(1.0), load(0.8)], latency: Millis(latency) }
+        };
+        let rows = [(50.0, 0.3, 300.0), (70.0, 0.6, 30.0), (90.0, 0.5, 110.0)].map(row);
+
+        for method in Method::ALL {
+            let scaling = (method != Method::QueueingGnn).then(|| Scaling::of(&rows.each_ref(), 3));
+            let target = Target::overall(Percentile::P95);
+            let description = Description {
+                method,
+                target,
+                margin: 1.0,
+                samples: 3,
+                profile: profile.clone(),
+                scaling,
+            };
+            let mut network = description.network(0).unwrap();
+            let tensors = network.parameters().tensors().to_vec();
+            // A last layer that starts at nearly zero would hide the layers below it.
+            let last = tensors
+                .iter()
+                .rfind(|it| it.name.starts_with("readout") && it.shape.len() == 2)
+                .unwrap();
+            network.parameters().values[last.range.clone()]
+                .iter_mut()
+                .for_each(|weight| *weight *= 20.0);
+            let mut fitting = Fitting::new(network.as_mut(), &rows);
+            let mut gradient = vec![0.0; fitting.values().len()];
+            fitting.add_gradient(&[0, 1, 2], &mut gradient, &mut random(0));
+            let mut prior = vec![0.0; gradient.len()];
+            fitting.network.add_prior(&mut prior);
+
+            // The steepest weight of each tensor. The same seed drops out the same units.
+            for tensor in tensors {
+                let at = tensor
+                    .range
+                    .max_by(|a, b| gradient[*a].abs().total_cmp(&gradient[*b].abs()))
+                    .unwrap();
+                let start = fitting.values()[at];
+                let [low, high] = [-2e-4, 2e-4].map(|step| {
+                    fitting.values()[at] = start + step;
+                    let pairs = fitting.predict(&[0, 1, 2], Some(&mut random(0)));
+                    stats::mean(pairs.into_iter().map(|(p, m)| fitting.network.loss(p, m).0))
+                });
+                fitting.values()[at] = start;
+                let (exact, numeric) = (f64::from(gradient[at] - prior[at]), (high - low) / 4e-4);
+                assert!(exact.abs() > 1e-3, "{method} {} is not tested", tensor.name);
+                assert!(
+                    (numeric - exact).abs() < 0.03 * exact.abs() + 3e-4,
+                    "{method} {}: {exact} against {numeric}",
+                    tensor.name
+                );
+            }
+        }
+    }
+}

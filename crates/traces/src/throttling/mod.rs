@@ -3,11 +3,13 @@
 //! The trees are folded twice: once to gather [`Evidence`], and again to apply the [`Verdict`].
 
 mod blame;
+mod crowd;
 mod phase;
 
 use rustc_hash::FxHashMap;
 use tailfit_core::{Name, Nanos, Span, hash, stats};
 
+use crowd::Crowd;
 use phase::Window;
 
 /// A pause must be this much longer than usual to count as a stall.
@@ -104,6 +106,11 @@ impl Candidate {
         Self { group: group(entry, kind), pod: Pod::of(entry, origin), length, during, call: None }
     }
 
+    /// Pauses of one group and about one length, which are equally likely to be stalls.
+    fn class(&self) -> (Group, u32) {
+        (self.group, self.length.0.max(1).ilog2())
+    }
+
     /// Whether most of a gap came before the server's span rather than after.
     fn held_inbound(&self) -> bool {
         self.call.is_some_and(|call| call.served - self.during.0 > Nanos(self.length.0 / 2))
@@ -155,7 +162,8 @@ impl Evidence {
         }
     }
 
-    pub fn verdict(self) -> Verdict {
+    /// Each traced request stands for `weight` real ones.
+    pub fn verdict(self, weight: f64) -> Verdict {
         let usual: FxHashMap<Group, Nanos> = self
             .lengths
             .into_iter()
@@ -167,11 +175,23 @@ impl Evidence {
         let is_called =
             |service| usual.keys().any(|group| group.0 == service && group.2 == Pause::Gap);
         let echoes = blame::echoes(&long, &windows, is_called);
-        let mut verdict =
-            Verdict { origin: self.origin, usual, windows, echoes, tallies: FxHashMap::default() };
+        let mut crowds: FxHashMap<Pod, Crowd> = FxHashMap::default();
+        for pause in long.iter().filter(|pause| pause.group.2 == Pause::Own) {
+            crowds.entry(pause.pod).or_default().add(pause.during);
+        }
+        crowds.values_mut().for_each(Crowd::sort);
+        let mut verdict = Verdict {
+            origin: self.origin,
+            weight,
+            crowds,
+            usual,
+            windows,
+            echoes,
+            tallies: FxHashMap::default(),
+        };
         for pause in &long {
             for (pod, window) in verdict.suspects(pause) {
-                let tally = verdict.tallies.entry((pod, pause.group)).or_default();
+                let tally = verdict.tallies.entry((pod, pause.class())).or_default();
                 tally[usize::from(window.padded().contains(pause.held().1))] += 1.0;
             }
         }
@@ -188,12 +208,14 @@ fn usual_length(mut lengths: Vec<f64>) -> Nanos {
 
 pub(crate) struct Verdict {
     origin: Nanos,
+    weight: f64,
+    crowds: FxHashMap<Pod, Crowd>,
     usual: FxHashMap<Group, Nanos>,
     windows: FxHashMap<Pod, Window>,
     /// Pods that only waited, in their own time, for another service that was throttled.
     echoes: FxHashMap<Pod, Name>,
     /// How many long pauses ended outside and inside a pod's window.
-    tallies: FxHashMap<(Pod, Group), [f64; 2]>,
+    tallies: FxHashMap<(Pod, (Group, u32)), [f64; 2]>,
 }
 
 impl Verdict {
@@ -210,16 +232,19 @@ impl Verdict {
         let (from, to) = pause.held();
         let caused = |(pod, window): &(Pod, Window)| {
             let [outside, inside] =
-                self.tallies.get(&(*pod, pause.group)).copied().unwrap_or_default();
+                self.tallies.get(&(*pod, pause.class())).copied().unwrap_or_default();
             // Some honest long pauses end in the window by chance, and as many must stay.
             let share = window.padded().share();
             let by_chance = outside * share / (1.0 - share);
             window.padded().contains(to)
+                && window.opens_during(from, to)
                 && hash::unit(hash::mix(0, to.0 as u64)) * inside > by_chance
         };
         let (pod, window) = self.suspects(pause).into_iter().find(caused)?;
-        // Own time inside the window was spent working, however many periods it took.
-        let worked = if pause.group.2 == Pause::Own { window.overlap(from, to) } else { Nanos(0) };
+        // Inside the window the pod was working, on this request and on those queued with it.
+        let crowd = self.crowds.get(&pod).filter(|_| pause.group.2 == Pause::Own);
+        let share = crowd.map_or(0.0, |crowd| crowd.share_during(pause.during, self.weight));
+        let worked = (window.overlap(from, to).millis() * share).nanos();
         Some((pod, pause.length - usual.max(worked)))
     }
 }

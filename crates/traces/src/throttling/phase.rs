@@ -1,6 +1,8 @@
 //! Whether moments cluster at one phase of the CFS period.
 
-use tailfit_core::{CFS_PERIOD, Nanos};
+use std::ops::Range;
+
+use tailfit_core::{CFS_PERIOD, Nanos, stats};
 
 const PERIOD: i64 = CFS_PERIOD.nanos().0;
 const BINS: usize = 100;
@@ -10,6 +12,16 @@ const WIDTHS: [usize; 12] = [4, 7, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80];
 const SIGNIFICANT: f64 = 18.0;
 /// The least share of long pauses that throttling must explain.
 const LEAST_EXPLAINED: f64 = 0.2;
+
+/// The bins, counted from a window's start, in which a throttled pod surely stands still.
+const STILL: Range<usize> = 82..97;
+/// Clocks on two hosts, and the way between them, differ by less than this.
+const SAME_PHASE: i64 = 8 * BIN;
+/// The share of stalls that a window must hold.
+const COVERED: f64 = 0.98;
+
+/// How many moments fall in each bin of the period.
+type Histogram = [f64; BINS];
 
 /// The part of each period in which a pod resumes.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,11 +34,23 @@ impl Window {
     /// The window in which the pauses end, if that is not chance and not how they began.
     /// Periodic load, or a throttled neighbour, makes pauses begin in step as well.
     pub fn of(pauses: &[(Nanos, Nanos)]) -> Option<Self> {
-        let (evidence, window, explained) = densest(pauses.iter().map(|pause| pause.1))?;
-        let (at_start, ..) =
-            densest(pauses.iter().map(|pause| pause.0)).unwrap_or((0.0, window, 0.0));
+        let ends = histogram(pauses.iter().map(|pause| pause.1));
+        let (evidence, window, explained) = densest(&ends)?;
+        let at_start =
+            densest(&histogram(pauses.iter().map(|pause| pause.0))).map_or(0.0, |it| it.0);
         (evidence > SIGNIFICANT && explained > LEAST_EXPLAINED && evidence > 1.5 * at_start)
-            .then_some(window)
+            .then(|| window.widened(&ends))
+    }
+
+    /// Most pauses end as the period begins, but a backlog clears for as long as the quota lasts.
+    /// The stretch just before, when the pod stands still, shows how many end by chance.
+    fn widened(self, ends: &Histogram) -> Self {
+        let count = |offset: usize| ends[((self.start / BIN) as usize + offset) % BINS];
+        let by_chance = stats::mean(STILL.map(count));
+        let excess = |bins: usize| (0..bins).map(|offset| count(offset) - by_chance).sum::<f64>();
+        let covers = |bins: &usize| excess(*bins) >= COVERED * excess(STILL.start);
+        let bins = (1..STILL.start).find(covers).unwrap_or(STILL.start);
+        Self { width: self.width.max(bins as i64 * BIN), ..self }
     }
 
     /// Allows for skew between hosts and for the reply's way back.
@@ -38,10 +62,16 @@ impl Window {
         (moment.0.rem_euclid(PERIOD) - self.start).rem_euclid(PERIOD) < self.width
     }
 
+    /// Whether a period begins between `from` and `to`, as it must if they bound a stall.
+    pub fn opens_during(self, from: Nanos, to: Nanos) -> bool {
+        let since_opening = (to.0.rem_euclid(PERIOD) - self.padded().start).rem_euclid(PERIOD);
+        to - from > Nanos(since_opening)
+    }
+
     /// Whether it opens when `other` does, as two windows with one cause would.
     pub fn coincides_with(self, other: Self) -> bool {
-        other.padded().contains(Nanos(self.start))
-            && self.padded().contains(Nanos(other.start + BIN))
+        let apart = (self.start - other.start).rem_euclid(PERIOD);
+        apart.min(PERIOD - apart) <= SAME_PHASE
     }
 
     /// The share of all time that is in the window.
@@ -59,10 +89,14 @@ impl Window {
     }
 }
 
-/// The likeliest window: the evidence for it, and the share of moments beyond chance in it.
-fn densest(moments: impl Iterator<Item = Nanos>) -> Option<(f64, Window, f64)> {
+fn histogram(moments: impl Iterator<Item = Nanos>) -> Histogram {
     let mut counts = [0.0; BINS];
     moments.for_each(|moment| counts[(moment.0.rem_euclid(PERIOD) / BIN) as usize] += 1.0);
+    counts
+}
+
+/// The likeliest window: the evidence for it, and the share of moments beyond chance in it.
+fn densest(counts: &Histogram) -> Option<(f64, Window, f64)> {
     let total: f64 = counts.iter().sum();
     let candidate = |(width, start): (usize, usize)| {
         let inside: f64 = (start..start + width).map(|bin| counts[bin % BINS]).sum();

@@ -1,0 +1,13 @@
+//! The binary, end to end. The ignored tests need `../shared/data` and `kubectl`.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers may fail loudly too")]
+
+mod bad_input;
+mod broken_traces;
+mod formats;
+mod models;
+mod patches;
+mod plans;
+mod public_data;
+mod spans;
+mod stored;
+mod support;

@@ -1,0 +1,62 @@
+//! `sample`, `model train` and `model eval`.
+
+use crate::support::*;
+
+const SAMPLE: &str = "sample traces --usage usage --slo p90=150ms --rps 100";
+const TRAIN: &str = "model train train.csv --traces traces --usage usage";
+
+#[test]
+fn each_method_learns_from_twin_samples_and_can_plan() {
+    let shop = shop();
+    let sampled = shop.json(&format!("{SAMPLE} --count 200 --save train.csv"));
+    let bounds = named(&sampled["bounds"], "api");
+    assert!(number(&bounds["lower_cpu"]) > 0.005 * number(&sampled["rps"][0]));
+    assert!(number(&bounds["upper_cpu"]) > 1.5 * number(&bounds["lower_cpu"]));
+    shop.ok(&format!("{SAMPLE} --count 100 --save test.csv --seed 1"));
+
+    let untrained = {
+        shop.ok(&format!("{TRAIN} --method graf --steps 1 --save constant"));
+        number(&shop.json("model eval constant test.csv")["mape"])
+    };
+    for (method, most_error) in [
+        ("queueing-gnn", 0.5 * untrained),
+        ("graf", 0.8 * untrained),
+        ("graf-no-mpnn", 0.8 * untrained),
+    ] {
+        assert_eq!(
+            shop.json(&format!("{TRAIN} --method {method} --steps 2500 --save m"))["percentile"],
+            90.0
+        );
+        let scores = shop.json("model eval m test.csv");
+        assert!(
+            number(&scores["mape"]) < most_error,
+            "{method}: {} against {untrained}",
+            scores["mape"]
+        );
+        assert!(number(&scores["bound_coverage"]) >= 0.9, "{method}");
+        assert_eq!(items(&scores["predictions_ms"]).len(), 100);
+        let plan = shop.json("plan traces --usage usage --slo p90=150ms --rps 100 --model m");
+        assert!(
+            number(&plan["objectives"][0]["verified_ms"]) <= 150.0
+                && number(&plan["total_cpu"]) < 2.1,
+            "{plan}"
+        );
+    }
+    shop.refuses(&format!("{TRAIN} --percentile p99 --save m"), &["measures p90"]);
+}
+
+#[test]
+fn fine_tuning_learns_that_the_real_application_costs_more() {
+    let shop = shop();
+    shop.write("real", "service,cpu_ms_per_request\nweb,2\napi,6\n");
+    let sample = "sample traces --usage real --slo p95=150ms --rps 100";
+    shop.ok(&format!("{sample} --count 40 --save train.csv"));
+    shop.ok(&format!("{sample} --count 40 --save test.csv --seed 1"));
+    shop.ok(&format!("{TRAIN} --from KEPT/queueing-gnn-v1.safetensors --save tuned"));
+    let error = |model: &str| number(&shop.json(&format!("model eval {model} test.csv"))["mape"]);
+    assert!(
+        error("KEPT/queueing-gnn-v1.safetensors") > 0.15 && error("tuned") < 0.08,
+        "{}",
+        error("tuned")
+    );
+}

@@ -1,0 +1,163 @@
+//! `plan`, `simulate` and `demo`.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PLAN: &str = "plan traces --usage usage --model KEPT/queueing-gnn-v1.safetensors";
+
+fn without_timing(mut plan: Value) -> Value {
+    assert!(number(&plan["solve_ms"].take()) > 0.0);
+    plan
+}
+
+#[test]
+fn the_demo_finds_the_throttled_service_and_its_files_give_the_same_plan() {
+    let folder = Folder::new();
+    let demo = folder.json("demo --save shop");
+    assert_eq!(
+        items(&demo["services"]).iter().filter(|it| it["throttled"] == true).collect::<Vec<_>>(),
+        [named(&demo["services"], "pricing")]
+    );
+    assert!(number(&demo["total_cpu"]) < 0.5 * number(&demo["current_total_cpu"]));
+    assert_near(
+        &demo["objectives"][0]["predicted_ms"],
+        number(&demo["objectives"][0]["verified_ms"]),
+        0.12,
+    );
+
+    let ran = folder.run("plan shop/traces.jsonl --usage shop/usage.csv --manifests shop/manifests.yaml --rps 150 --slo p95=200ms --json");
+    assert!(!ran.err.contains("Training"), "the model should come from the cache");
+    assert_eq!(without_timing(serde_json::from_str(&ran.out).unwrap()), without_timing(demo));
+    folder.write("shop/usage.csv", "mine").refuses("demo --save shop", &["usage.csv", "exists"]);
+}
+
+#[test]
+fn a_plan_meets_its_objective_and_less_cpu_does_not() {
+    let shop = shop();
+    let mut plan = shop.json(&format!("{PLAN} --slo p95=150ms --rps 100"));
+    let total: f64 = items(&plan["services"])
+        .iter()
+        .map(|it| number(&it["replicas"]) * number(&it["cpu"]))
+        .sum();
+    assert_near(&plan["total_cpu"], total, 1e-9);
+    assert_eq!((&plan["feasible"], &plan["current_total_cpu"]), (&json!(true), &json!(3.0)));
+    let api = named(&plan["services"], "api");
+    assert_near(&api["utilization"], 0.5 / number(&api["cpu"]), 1e-9);
+    assert_eq!(named(&plan["services"], "db")["reason_code"], "unmeasured");
+
+    let p95 = |plan: &Value| {
+        let simulated = shop
+            .write("plan", plan.to_string())
+            .json("simulate traces --usage usage --allocation plan --rps 100 --seed 9");
+        number(&simulated["latency_ms"]["p95"])
+    };
+    assert!(p95(&plan) < 150.0);
+    for service in plan["services"].as_array_mut().unwrap() {
+        service["cpu"] = json!(number(&service["cpu"]) * 0.9);
+    }
+    assert!(p95(&plan) > 150.0);
+}
+
+#[test]
+fn a_seed_gives_the_same_plan_on_any_number_of_threads_and_with_a_damaged_cache() {
+    let shop = shop();
+    let plan = |threads: &str| {
+        let mut command = shop.command("plan traces --usage usage --slo p50=40ms --rps 30 --json");
+        without_timing(
+            serde_json::from_slice(
+                &command.env("RAYON_NUM_THREADS", threads).output().unwrap().stdout,
+            )
+            .unwrap(),
+        )
+    };
+    let first = plan("1");
+    let cached = std::fs::read_dir(shop.path("cache")).unwrap().next().unwrap().unwrap().path();
+    let model = std::fs::read(&cached).unwrap();
+    std::fs::write(&cached, &model[..model.len() / 2]).unwrap();
+    assert_eq!(plan("3"), first);
+    assert_eq!(std::fs::read(&cached).unwrap(), model);
+}
+
+#[test]
+fn an_objective_for_one_api_is_held_too() {
+    let shop = shop();
+    let loose = shop.json(&format!("{PLAN} --slo p50=200ms --rps 50"));
+    let both = shop.json(&format!("{PLAN} --slo p50=200ms --slo POST~/buy:p95=110ms --rps 50"));
+    let buy = |plan: &Value| number(&named(&plan["apis"], "web POST /buy")["latency_ms"]["p95"]);
+    assert!(buy(&loose) > 110.0 && buy(&both) <= 110.0);
+    assert_eq!(
+        (&both["objectives"][0]["api"], &both["objectives"][1]["api"]),
+        (&Value::Null, &json!("POST /buy"))
+    );
+}
+
+#[test]
+fn an_objective_just_above_the_least_latency_does_not_take_ample_cpu() {
+    // With ample CPU, p95 is 80 ms, and the limits would allow 25 cores.
+    let plan = shop().json(&format!("{PLAN} --slo p95=88ms --rps 100"));
+    assert!(number(&plan["total_cpu"]) < 5.0, "{plan}");
+}
+
+#[test]
+fn waiting_that_cpu_cannot_shorten_exits_3_and_names_the_cause() {
+    let shop = shop();
+    let ran = shop.run("plan traces --usage usage --slo p95=50ms --json");
+    let result: Value = serde_json::from_str(&ran.out).unwrap();
+    assert_eq!(
+        (ran.status, &result["feasible"], &result["limited_by"]),
+        (3, &json!(false), &json!(["db", "api"]))
+    );
+    assert_near(&result["least_latency_ms"], 80.0, 0.03);
+    assert_near(&result["rps"], 10.0, 0.01);
+    assert!(warnings(&result).contains(&"sampling-unknown"));
+    shop.write("plan", &ran.out)
+        .refuses("simulate traces --allocation plan", &["could not be met"]);
+}
+
+#[test]
+fn without_usage_the_plan_opens_with_that_assumption() {
+    let text =
+        shop().ok("plan traces --model KEPT/queueing-gnn-v1.safetensors --slo p95=200ms --rps 20");
+    assert!(text.starts_with("No CPU usage was given"), "{text}");
+}
+
+#[test]
+fn pod_sizes_stay_within_what_is_allowed() {
+    let shop = shop();
+    let api = |flags: &str| {
+        let plan = shop.json(&format!("{PLAN} --slo p95=150ms --rps 400 {flags}"));
+        let api = named(&plan["services"], "api");
+        (number(&api["replicas"]), number(&api["cpu"]))
+    };
+    let (replicas, cpu) = api("");
+    assert!(replicas == 3.0 && cpu <= 1.0);
+    assert_eq!(api("--keep-pod-size --pod-cpu 750m").1, 0.75);
+    shop.write("usage", "service,cpu_ms_per_request,max_pod_cpu\nweb,2,\napi,5,4\n");
+    let (replicas, cpu) = api("");
+    assert!(replicas == 1.0 && cpu > 2.0);
+}
+
+#[test]
+fn load_that_the_traces_do_not_explain_stays_reserved() {
+    let shop = shop();
+    shop.write("usage", "service,cpu_cores,rps\nweb,0.08,40\napi,0.6,120\n");
+    let plan = shop.json(&format!("{PLAN} --slo p95=150ms"));
+    assert_near(&plan["rps"], 40.0, 1e-9);
+    assert_near(&named(&plan["services"], "api")["rps"], 120.0, 1e-9);
+    assert!(number(&named(&plan["services"], "api")["cpu"]) > 0.6);
+}
+
+#[test]
+fn manifests_are_simulated_with_their_limits() {
+    let shop = shop();
+    let simulate = |limit: &str| {
+        let resources = format!(
+            "containers: [{{name: app, resources: {{requests: {{cpu: 100m}}, limits: {{cpu: {limit}}}}}}}]"
+        );
+        shop.write("m", deployment("api", "", &resources))
+            .json("simulate traces --usage usage --allocation m --rps 100")
+    };
+    assert_eq!(simulate("1")["dropped_share"], 0.0);
+    assert_near(&simulate("250m")["dropped_share"], 0.5, 0.05);
+}

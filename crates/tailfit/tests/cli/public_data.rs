@@ -1,0 +1,95 @@
+//! Real traces and measurements, from the data sets that `docs/benchmarks.md` credits.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const BOUTIQUE: &str = "DATA/traces/boutique.otlp.jsonl.gz --usage DATA/usage/boutique.csv";
+const HOTEL: &str = "DATA/traces/hotel.jaeger.json.gz";
+
+fn throttled(traces: &str) -> Vec<String> {
+    let graph = Folder::new().json(&format!("graph {traces}"));
+    let services = items(&graph["services"]).iter().filter(|service| service["throttled"] == true);
+    services.map(|service| service["name"].as_str().unwrap().to_owned()).collect()
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn every_file_is_read_as_its_facts_say() {
+    let facts: Value =
+        serde_json::from_slice(&std::fs::read(data("traces/FACTS.json")).unwrap()).unwrap();
+    assert!(facts.as_object().unwrap().len() >= 16);
+    for (file, expected) in facts.as_object().unwrap() {
+        let graph = Folder::new().json(&format!("graph DATA/traces/{file}"));
+        let pairs: Value =
+            items(&graph["edges"]).iter().map(|edge| json!([edge["from"], edge["to"]])).collect();
+        let services = texts(&graph["services"], "name");
+        assert_eq!(
+            json!({"traces": graph["traces"], "spans": graph["spans"], "services": services, "edges": pairs}),
+            *expected,
+            "{file}"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn throttling_is_found_where_it_is_and_nowhere_else() {
+    // The checkout service also stalls in step, but only because it calls currency without a span.
+    assert_eq!(throttled(BOUTIQUE), ["currencyservice", "productcatalogservice"]);
+    for clean in
+        [HOTEL, "DATA/traces/hotrod.jaeger.json.gz", "DATA/traces/social-network.jaeger.json.gz"]
+    {
+        assert_eq!(throttled(clean), [""; 0], "{clean}");
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn at_light_load_the_twin_gives_the_recorded_latencies() {
+    for traces in [BOUTIQUE, HOTEL] {
+        let folder = Folder::new();
+        let graph = folder.json(&format!("graph {traces}"));
+        let pods = |name: &&str| json!({"name": name, "replicas": 1, "cpu": 1});
+        folder.write("plan", json!({"services": texts(&graph["services"], "name").iter().map(pods).collect::<Value>()}).to_string());
+        let twin =
+            folder.json(&format!("simulate {traces} --allocation plan --rps 2 --keep-stalls"));
+        for percentile in ["p50", "p95", "p99"] {
+            assert_near(
+                &twin["latency_ms"][percentile],
+                number(&graph["latency_ms"][percentile]),
+                0.1,
+            );
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn boutique_needs_more_cpu_than_it_requests() {
+    let plan = Folder::new().json(&format!(
+        "plan {BOUTIQUE} --manifests DATA/manifests/boutique.yaml --rps 300 --slo p95=300ms"
+    ));
+    assert_eq!(
+        (&plan["current_total_cpu"], &plan["current_meets_objectives"]),
+        (&json!(1.2), &json!(false))
+    );
+    assert!((3.5..4.4).contains(&number(&plan["total_cpu"])), "{}", plan["total_cpu"]);
+    assert!(number(&plan["objectives"][0]["verified_ms"]) < 300.0);
+    assert!(texts(&plan["warnings"], "message")[0].starts_with("currencyservice was throttled"));
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn hotel_is_planned_without_usage() {
+    let plan = Folder::new().json(&format!("plan {HOTEL} --slo p99=200ms"));
+    // 14.1 traces a second, sampled at 0.3.
+    assert_near(&plan["rps"], 47.1, 0.01);
+    assert!(
+        number(&plan["objectives"][0]["verified_ms"]) < 200.0 && number(&plan["total_cpu"]) < 6.0
+    );
+    Folder::new().refuses(
+        &format!("plan {HOTEL} --usage DATA/usage/boutique.csv --slo p99=200ms"),
+        &["other services"],
+    );
+}
