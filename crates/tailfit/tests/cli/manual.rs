@@ -1,0 +1,52 @@
+//! The manual's commands run, and its lists are complete.
+
+use std::path::{Path, PathBuf};
+
+use crate::support::*;
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn page(name: &str) -> String {
+    std::fs::read_to_string(root().join(name)).unwrap()
+}
+
+#[test]
+fn the_commands_shown_succeed() {
+    let (folder, text) = (Folder::new(), page("README.md") + &page("docs/planning.md"));
+    let blocks = text.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
+    let commands: Vec<&str> =
+        blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("tailfit ")).collect();
+    assert!(commands.len() > 15);
+    for command in commands {
+        let (command, file) = command.split_once(" > ").unwrap_or((command, "output"));
+        folder.write(file, folder.ok(command));
+    }
+}
+
+#[test]
+fn every_json_key_is_in_the_reference() {
+    fn keys(value: &serde_json::Value) -> Vec<&str> {
+        let own =
+            value.as_object().into_iter().flatten().flat_map(|(key, inner)| match key.as_str() {
+                "visits" => vec![key.as_str()],
+                key => [vec![key], keys(inner)].concat(),
+            });
+        own.chain(value.as_array().into_iter().flatten().flat_map(keys)).collect()
+    }
+    let (shop, reference) = (shop(), page("docs/reference.md"));
+    let words: Vec<&str> = reference.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    for command in [
+        "graph traces",
+        "plan traces --slo p95=200ms --model KEPT/queueing-gnn-v1.safetensors",
+        "plan traces --slo p95=1ms",
+        "simulate traces --allocation KEPT/plan-v1.json",
+        "sample traces --slo p95=200ms --count 10 --save s",
+        "model train s --traces traces --steps 1 --save m",
+        "model eval m s",
+    ] {
+        let result = serde_json::from_str(&shop.run(&format!("{command} --json")).out).unwrap();
+        keys(&result).iter().for_each(|key| assert!(words.contains(key), "{command}: {key}"));
+    }
+}
