@@ -98,6 +98,7 @@ def pressures(
         1 - bursts.clamp(max=1e3).log() / 2,
         2 * frozen - 1,
         6 * utilization / (utilization + 1) - 2,
+        2 / replicas - 1,
     ]
     return torch.cat([delays, torch.stack(others, 1)], 1)
 
@@ -146,8 +147,10 @@ def queueing_gnn(description: Json, weights: Weights, rps: torch.Tensor) -> Netw
     raw = {key: torch.tensor([it[key] for it in profile["services"]]) for key in keys}
     repeats, spread = 1 + raw["echo"] / raw["burst"], raw["burst"] / raw["cpu"]
     traits = [raw["turns"], repeats, raw["visits"].sqrt(), spread, raw["cpu"].sqrt()]
-    fixed = torch.stack(traits, 1).log().clamp(-3, 3)
-    service = {key: value * weights["log_costs"].exp() for key, value in raw.items()}
+    log_costs, quirks = weights["services"][:, 0], weights["services"][:, 1:]
+    level = (rps.sum() / (sum(description["load_range"]) / 2)).log().expand(len(rps), 1)
+    fixed = torch.cat([quirks, torch.stack(traits, 1).log().clamp(-3, 3), level], 1)
+    service = {key: value * log_costs.exp() for key, value in raw.items()}
     load, callers = rps * service["cpu"] / 1000, caller_shares(profile)
     percentile = mixture(description, float(weights["log_base"].exp()))
 

@@ -41,8 +41,10 @@ impl Data {
 
     pub fn boutique_recording(&self) -> Result<(Recording, Vec<Option<Usage>>)> {
         let mut recording = self.recording("traces/boutique.otlp.jsonl.gz")?;
-        let calibration =
-            calibrate(&mut recording.app, &read_usage(&self.source("usage/boutique.csv"))?)?;
+        let calibration = calibrate(
+            &mut recording.app,
+            &read_usage(&self.source("usage/boutique.csv"), &mut Vec::new())?,
+        )?;
         Ok((recording, calibration.usage))
     }
 

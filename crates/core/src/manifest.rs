@@ -19,10 +19,16 @@ pub struct Deployed {
     pub replicas: u32,
     /// The container that serves requests.
     pub main: Container,
+    /// Whether another container could as well be the one.
+    pub main_is_guessed: bool,
+    /// Whether a mesh is told to add a sidecar that the manifest does not show.
+    pub has_injected_sidecar: bool,
     /// The other containers that run for the pod's whole life.
     pub sidecars: Vec<Container>,
     /// Whether no container states any request or limit, so that adding one changes its QoS class.
     pub best_effort: bool,
+    /// The pods that a PodDisruptionBudget requires to stay up.
+    pub min_available: u32,
     /// The autoscaler that owns its replicas.
     pub autoscaler: Option<Autoscaler>,
 }
@@ -75,10 +81,16 @@ impl Deployed {
         Pods { replicas: self.replicas, request, limit: self.main.limit }
     }
 
-    /// Whether a patch to one container leaves the others alone. That of a custom resource, such
-    /// as an Argo Rollout, replaces the whole list.
-    pub fn merges_containers(&self) -> bool {
-        self.api_version.starts_with("apps/")
+    /// Whether a patch can safely change the size of its pods. A patch to a custom resource, such
+    /// as an Argo Rollout, would replace its containers, and KEDA's thresholds assume the size.
+    pub fn can_be_resized(&self) -> bool {
+        let is_keda = self.autoscaler.as_ref().is_some_and(|it| it.kind == AutoscalerKind::Keda);
+        self.api_version.starts_with("apps/") && !is_keda
+    }
+
+    /// Whether its replicas may hold shards or votes, so that none can simply go.
+    pub fn is_stateful(&self) -> bool {
+        self.kind == "StatefulSet"
     }
 
     /// The CPU that the sidecars of one pod request.

@@ -20,7 +20,7 @@ pub enum ObjectiveError {
     #[error("{0:?} is not a latency above zero and up to 600s with its unit, such as 300ms or 2s")]
     Latency(String),
     /// No single API fits the name.
-    #[error("{problem} API matches {name:?}; the candidates are: {}", candidates.join(", "))]
+    #[error("{problem} API matches {name:?}; the candidates, which `tailfit graph` describes, are {}", candidates.join(", "))]
     Api {
         /// "no" or "more than one".
         problem: &'static str,

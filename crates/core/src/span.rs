@@ -126,6 +126,8 @@ pub struct Span {
     pub follows: bool,
     /// Whether its attributes show a database call.
     pub database: bool,
+    /// Whether it ended in an error.
+    pub failed: bool,
     /// The probability with which its trace was sampled, if stated.
     pub sampled: Option<f32>,
 }

@@ -1,13 +1,27 @@
 //! The usage file: what each service was measured to use.
 
-use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage};
+use tailfit_core::naming::listed;
+use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage, Warning};
 
 use crate::error::{Fault, InputError};
 use crate::table::{Row, Table};
 use crate::{Source, quantity};
 
-/// Reads a usage file.
-pub fn read_usage(source: &Source) -> Result<Vec<Usage>, InputError> {
+const COLUMNS: [&str; 8] = [
+    "service",
+    "cpu_ms_per_request",
+    "cpu_cores",
+    "rps",
+    "memory_mib",
+    "idle_cpu",
+    "max_pod_cpu",
+    "startup_s",
+];
+/// Recording a span alone takes about this much CPU.
+const LEAST_PLAUSIBLE: Millis = Millis(0.03);
+
+/// Reads a usage file, and adds to `warnings` whatever in it looks like a slip.
+pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Usage>, InputError> {
     source.parse_text(|text| {
         let table = Table::parse(text, "service")?;
         let has = |name| table.column(name).is_some();
@@ -22,8 +36,28 @@ pub fn read_usage(source: &Source) -> Result<Vec<Usage>, InputError> {
             }
             services.push(usage);
         }
+        warnings.extend(slips(source, &table, &services));
         Ok(services)
     })
+}
+
+fn slips(source: &Source, table: &Table, services: &[Usage]) -> impl Iterator<Item = Warning> {
+    let known = COLUMNS.map(|name| table.column(name));
+    let unknown = table
+        .headers
+        .iter()
+        .zip(0..)
+        .filter(|(name, at)| !name.is_empty() && !known.contains(&Some(*at)));
+    let unknown = listed(unknown.map(|(name, _)| name));
+    let ignored = format!("{source}: ignored {unknown}. The columns are {}.", COLUMNS.join(", "));
+    let tiny = services.iter().filter(|usage| usage.cpu_per_call < LEAST_PLAUSIBLE).count();
+    let implausible = format!(
+        "{source}: most services use under {LEAST_PLAUSIBLE} of CPU for a call. If those figures are seconds, a plan is far too small."
+    );
+    let ignored = (!unknown.is_empty()).then(|| Warning::new("columns-ignored", ignored));
+    ignored
+        .into_iter()
+        .chain((2 * tiny > services.len()).then(|| Warning::new("usage-implausible", implausible)))
 }
 
 fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {

@@ -206,7 +206,10 @@ pub struct Rate {
 
 #[derive(Args, Default)]
 pub struct Pairs {
-    /// Pair a service in the traces with a workload of another name. May be repeated
+    /// Use only the workloads of this namespace
+    #[arg(long, short, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Pair a service in the traces with a workload, given as NAME or NAMESPACE/NAME. May be repeated
     #[arg(long, value_name = "SERVICE=WORKLOAD", value_parser = pair)]
     pub map: Vec<(String, String)>,
 }
@@ -225,7 +228,7 @@ pub struct Cluster {
     /// Change only replicas
     #[arg(long)]
     pub keep_pod_size: bool,
-    /// The smallest pod to plan. Raise it for services that need CPU to start
+    /// The smallest pod to plan, such as 100m. Raise it for services that need CPU to start
     #[arg(long, value_name = "CORES", default_value_t = Policy::default().min_pod_cpu, value_parser = pod_size)]
     pub min_pod_cpu: Cores,
     /// The highest share of its request that a pod may use

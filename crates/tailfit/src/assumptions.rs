@@ -1,7 +1,7 @@
 //! What a simulation takes for granted, in sentences.
 
 use tailfit_core::naming::listed;
-use tailfit_core::{App, Percentile, ServiceId, Warning};
+use tailfit_core::{App, Millis, Percentile, ServiceId, Warning};
 use tailfit_traces::{Tail, stalled};
 
 use crate::load::{Load, Loaded, RateOrigin};
@@ -11,10 +11,12 @@ pub fn names(app: &App, chosen: impl Fn(ServiceId) -> bool) -> Option<String> {
     Some(listed(services.map(|(_, service)| &service.name))).filter(|names| !names.is_empty())
 }
 
-/// `None` if every service under our control has measured usage.
+/// `None` unless the CPU of some service under our control is a guess.
 pub fn unmeasured_cpu(loaded: &Loaded, controlled: impl Fn(ServiceId) -> bool) -> Option<String> {
     let usage = &loaded.calibration.usage;
-    let lacking = names(loaded.app(), |id| controlled(id) && usage[id].is_none())?;
+    let cpu = loaded.app().cpu_per_request();
+    let lacking =
+        names(loaded.app(), |id| controlled(id) && usage[id].is_none() && cpu[id] > Millis::ZERO)?;
     let whose = match usage.iter().all(Option::is_none) {
         true => "No CPU usage was given, so all of each service's own time".to_owned(),
         false => format!("No CPU usage was given for {lacking}, so all their own time"),

@@ -8,7 +8,7 @@ use tailfit_inputs::{Source, read_manifests, read_traces, read_usage};
 use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_traces::{Calibration, Collector, Recording, calibrate};
 
-use crate::args::{Cluster, Input, RATES};
+use crate::args::{Cluster, Input, Pairs, RATES};
 
 /// What the traces and the usage say.
 pub struct Loaded {
@@ -46,11 +46,13 @@ impl Loaded {
     }
 
     pub fn new(traces: &[Source], usage: Option<Source>) -> Result<Self> {
-        // A mistake in the small file should not wait for the large one.
-        let usage =
-            usage.map(|source| read_usage(&source).map(|rows| (source, rows))).transpose()?;
-        let mut collector = Collector::default();
         let mut warnings = Vec::new();
+        // A mistake in the small file should not wait for the large one.
+        let usage = usage
+            .map(|source| read_usage(&source, &mut warnings).map(|rows| (source, rows)))
+            .transpose()?;
+        let mut collector = Collector::default();
+
         for source in traces {
             warnings.extend(read_traces(source, &mut collector)?);
         }
@@ -104,16 +106,35 @@ impl Loaded {
     pub fn fleet(
         &mut self,
         workloads: Option<&[Deployed]>,
-        pairs: &[(String, String)],
+        pairs: &Pairs,
         policy: &Policy,
     ) -> Result<Fleet> {
         ensure!(
-            workloads.is_some() || pairs.is_empty(),
+            workloads.is_some() || pairs.map.is_empty(),
             "--map pairs services with workloads, so it needs manifests"
         );
-        let mut fleet = Fleet::new(self.app(), &self.calibration.usage, workloads, pairs, policy)?;
+        let workloads = workloads.map(|all| pairs.in_namespace(all)).transpose()?;
+        let mut fleet = Fleet::new(
+            self.app(),
+            &self.calibration.usage,
+            workloads.as_deref(),
+            &pairs.map,
+            policy,
+        )?;
         self.warnings.append(&mut fleet.warnings);
         Ok(fleet)
+    }
+}
+
+impl Pairs {
+    /// A workload that states no namespace may be in any.
+    fn in_namespace(&self, workloads: &[Deployed]) -> Result<Vec<Deployed>> {
+        let Some(wanted) = &self.namespace else { return Ok(workloads.to_vec()) };
+        let fits =
+            |workload: &&Deployed| workload.namespace.as_ref().is_none_or(|own| own == wanted);
+        let chosen: Vec<Deployed> = workloads.iter().filter(fits).cloned().collect();
+        ensure!(!chosen.is_empty(), "the manifests have no workload in the namespace {wanted:?}");
+        Ok(chosen)
     }
 }
 

@@ -20,7 +20,10 @@ pub fn open(path: &Path) -> Result<Model> {
 }
 
 pub fn train(args: &args::Train) -> Result<()> {
-    output::check_writable(&args.save)?;
+    output::check_writable(
+        &args.save,
+        args.traces.iter().chain(&args.usage).chain([&args.samples]),
+    )?;
     let file = args.samples.display();
     let samples = read_samples(&args.samples.as_path().into())?;
     if let Some((stated, given)) = samples.percentile.zip(args.percentile) {

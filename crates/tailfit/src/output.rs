@@ -1,7 +1,7 @@
 //! Results to standard output, notes to standard error, and files written whole or not at all.
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::Serialize;
@@ -52,7 +52,14 @@ fn folder_of(path: &Path) -> &Path {
 }
 
 /// Fails now, rather than after the long work whose result would go to `path`.
-pub fn check_writable(path: &Path) -> Result<()> {
+pub fn check_writable<'a>(
+    path: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let own = path.canonicalize().ok();
+    let is_input =
+        own.is_some() && inputs.into_iter().any(|input| input.canonicalize().ok() == own);
+    ensure!(!is_input, "{}: is an input of this command, and would be lost", path.display());
     ensure!(!path.is_dir(), "{}: is a folder, and a file's name is needed", path.display());
     tempfile::tempfile_in(folder_of(path)).map(drop).map_err(|error| unwritable(path, &error))
 }

@@ -15,12 +15,14 @@ use crate::text::Text;
 use crate::{args, output};
 
 pub fn run(args: &args::Sample) -> Result<()> {
-    output::check_writable(&args.save)?;
+    output::check_writable(
+        &args.save,
+        args.input.traces.iter().chain(&args.input.usage).chain(&args.cluster.manifests),
+    )?;
     let workloads = args.cluster.workloads()?;
     let mut loaded = Loaded::from_input(&args.input)?;
     let rate = loaded.load(args.rate.rps)?.rate;
-    let fleet =
-        loaded.fleet(workloads.as_deref(), &args.cluster.pairs.map, &args.cluster.policy())?;
+    let fleet = loaded.fleet(workloads.as_deref(), &args.cluster.pairs, &args.cluster.policy())?;
     let system = System::new(loaded.app().clone(), fleet.limits());
     // An objective that is too rare to check is too rare to sample.
     Check::new(&system, rate, std::slice::from_ref(&args.slo))?;

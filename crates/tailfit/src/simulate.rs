@@ -23,7 +23,7 @@ pub fn run(args: &args::Simulate) -> Result<()> {
     let allocation = match given {
         GivenAllocation::Plan(services) => from_plan(&mut loaded, &services, &args.allocation)?,
         GivenAllocation::Manifests(workloads) => {
-            loaded.fleet(Some(&workloads), &args.pairs.map, &Policy::default())?.today()
+            loaded.fleet(Some(&workloads), &args.pairs, &Policy::default())?.today()
         }
     };
     let mut app = loaded.app().clone();

@@ -14,8 +14,13 @@ use crate::collector::Vocabulary;
 use crate::fold::Folder;
 use crate::forest::{Forest, MAX_DEPTH, Node, Repairs};
 use crate::kept::{Kept, MAX_SPANS_IN_TRACE};
-use crate::proxies;
 use crate::throttling::{Evidence, Judge};
+use crate::{proxies, routes};
+
+/// The share of failed requests past which traces no longer show normal work.
+const NOTABLE_FAILURES: f64 = 0.02;
+/// A longer mean gap between requests means separate recordings, not a rate.
+const LONGEST_MEAN_GAP: Millis = Millis::from_seconds(1000.0);
 
 /// No trace could be made into a request.
 #[derive(Debug, thiserror::Error)]
@@ -60,8 +65,11 @@ impl Recording {
         }
 
         let roots: Vec<&Node> = forest.roots.iter().map(|&root| &forest.nodes[root]).collect();
-        let has_front_door = !roots.iter().all(|root| is_messaging(root));
-        let background = |root: &Node| has_front_door && is_messaging(root);
+        let is_unattended = |root: &Node| {
+            is_messaging(root) || routes::is_probe(names.operations.text(root.span.operation))
+        };
+        let has_front_door = !roots.iter().all(|root| is_unattended(root));
+        let background = |root: &Node| has_front_door && is_unattended(root);
         let weight = |root: &Node| 1.0 / root.span.sampled.map_or(1.0, f64::from);
 
         let (services, service_ids) = services(&forest, names);
@@ -85,6 +93,7 @@ impl Recording {
         let front: Vec<&Node> = roots.iter().copied().filter(|root| !background(root)).collect();
         let latencies: Vec<_> =
             front.iter().map(|r| (r.duration().millis().0, weight(r))).collect();
+        warnings.extend(failures(&front));
         let mean_weight = stats::mean(latencies.iter().map(|(_, weight)| *weight));
         Ok(Self {
             as_read,
@@ -101,6 +110,16 @@ impl Recording {
         let latency = stats::weighted_quantile(&mut self.latencies.clone(), percentile.fraction());
         Millis(latency.unwrap_or(0.0))
     }
+}
+
+fn failures(requests: &[&Node]) -> Option<Warning> {
+    let failed = requests.iter().filter(|root| root.span.failed).count();
+    let message = format!(
+        "{failed} of the {} recorded requests failed. They are replayed as they were, so use traces from a healthy time.",
+        requests.len()
+    );
+    (failed as f64 > NOTABLE_FAILURES * requests.len() as f64)
+        .then(|| Warning::new("requests-failed", message))
 }
 
 fn is_messaging(root: &Node) -> bool {
@@ -128,7 +147,7 @@ fn arrival_rate(roots: &[&Node]) -> Option<Rps> {
     let mut gaps: Vec<f64> = starts.windows(2).map(|w| (w[1] - w[0]).millis().seconds()).collect();
     let longest_silence = (100.0 * stats::quantile(&mut gaps, 0.9)?).max(60.0);
     let mean_gap = stats::mean(gaps.into_iter().filter(|gap| *gap <= longest_silence));
-    (mean_gap > 0.0).then(|| Rps(1.0 / mean_gap))
+    (mean_gap > 0.0 && mean_gap <= LONGEST_MEAN_GAP.seconds()).then(|| Rps(1.0 / mean_gap))
 }
 
 fn ids<'a>(traces: impl IntoIterator<Item = &'a TraceId>) -> String {

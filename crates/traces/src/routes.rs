@@ -20,6 +20,16 @@ pub(crate) fn template(name: &str) -> String {
     name.split_inclusive(['/', ' ']).map(fold).collect::<String>().replace('#', ".")
 }
 
+/// Whether a route is a health check or a scrape. They are many and quick, and counted as users'
+/// requests they would hide the real tail.
+pub(crate) fn is_probe(route: &str) -> bool {
+    let last = route.trim_end_matches('/').rsplit_once('/').map_or("", |(_, last)| last);
+    let probes = ["health", "healthz", "healthcheck", "livez", "liveness", "readyz", "readiness"];
+    probes.contains(&last.trim_start_matches('_'))
+        || route.contains("grpc.health.v1")
+        || route.ends_with(" /metrics")
+}
+
 fn is_id(part: &str) -> bool {
     let is_placeholder = part.len() > 1 && part.starts_with([':', '{', '<']);
     let digits = part.bytes().filter(u8::is_ascii_digit).count();

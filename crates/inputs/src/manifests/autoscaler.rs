@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tailfit_core::{Autoscaler, AutoscalerKind, Deployed};
 
-use super::{list, replica_count, text};
+use super::{list, may_share_namespace, replica_count, text};
 
 /// What an HPA aims at when it names no metric.
 const DEFAULT_CPU_PERCENT: f64 = 80.0;
@@ -19,10 +19,7 @@ pub(super) struct Scaling {
 impl Scaling {
     /// Records this autoscaler on `workload`, if that is its target.
     pub fn claim(&self, workload: &mut Deployed) {
-        let same_namespace = match (&self.namespace, &workload.namespace) {
-            (Some(ours), Some(theirs)) => ours == theirs,
-            _ => true,
-        };
+        let same_namespace = may_share_namespace(&self.namespace, workload);
         let is_target = workload.kind == self.target_kind && workload.name == self.target_name;
         // KEDA makes an HPA of its own, and would undo a patch to it.
         let keda_owns =

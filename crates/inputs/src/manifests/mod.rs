@@ -1,6 +1,7 @@
 //! Kubernetes manifests: plain YAML, `helm template` output and `kubectl get -o json`.
 
 mod autoscaler;
+mod disruption;
 mod workload;
 
 use serde_json::Value;
@@ -9,6 +10,7 @@ use tailfit_core::Deployed;
 use crate::error::{Fault, InputError};
 use crate::{Source, quantity};
 use autoscaler::Scaling;
+use disruption::Budget;
 
 pub(crate) const MAX_REPLICAS: u32 = 100_000;
 pub(crate) const MAX_POD_CPU: f64 = 1024.0;
@@ -36,7 +38,7 @@ fn is_manifest(file: &Source) -> bool {
 
 /// The JSON or YAML documents in `text`.
 pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
-    if text.trim_start().starts_with(['{', '[']) {
+    if text.trim_start().starts_with(['{', '[']) && !text.contains("\n---") {
         let values = serde_json::Deserializer::from_str(text).into_iter();
         return values.collect::<Result<_, _>>().map_err(|error| Fault::json(error, 0));
     }
@@ -57,8 +59,10 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
 /// The workloads and autoscalers seen so far.
 #[derive(Default)]
 pub(crate) struct Found {
-    workloads: Vec<Deployed>,
+    /// Each with the labels of its pods.
+    workloads: Vec<(Deployed, Value)>,
     scalings: Vec<Scaling>,
+    budgets: Vec<Budget>,
 }
 
 impl Found {
@@ -76,27 +80,36 @@ impl Found {
         match kind {
             "Deployment" | "StatefulSet" | "Rollout" => {
                 if let Some(workload) = workload::parse(object).map_err(located)? {
-                    self.workloads.retain(|earlier| !same_object(earlier, &workload));
-                    self.workloads.push(workload);
+                    self.workloads.retain(|(earlier, _)| !same_object(earlier, &workload));
+                    self.workloads
+                        .push((workload, object["spec"]["template"]["metadata"]["labels"].clone()));
                 }
             }
             "HorizontalPodAutoscaler" | "ScaledObject" => {
                 self.scalings.push(autoscaler::parse(object).map_err(located)?);
             }
+            "PodDisruptionBudget" => self.budgets.extend(Budget::parse(object)),
             _ => {}
         }
         Ok(())
     }
 
-    pub fn workloads(mut self) -> Result<Vec<Deployed>, Fault> {
+    pub fn workloads(self) -> Result<Vec<Deployed>, Fault> {
         if self.workloads.is_empty() {
             return Err(Fault::new("holds no Deployment, StatefulSet or Rollout"));
         }
-        for scaling in &self.scalings {
-            self.workloads.iter_mut().for_each(|workload| scaling.claim(workload));
-        }
-        Ok(self.workloads)
+        let complete = |(mut workload, labels): (Deployed, Value)| {
+            self.scalings.iter().for_each(|scaling| scaling.claim(&mut workload));
+            self.budgets.iter().for_each(|budget| budget.claim(&mut workload, &labels));
+            workload
+        };
+        Ok(self.workloads.into_iter().map(complete).collect())
     }
+}
+
+/// An object with no namespace goes wherever the others do.
+fn may_share_namespace(namespace: &Option<String>, workload: &Deployed) -> bool {
+    namespace.is_none() || workload.namespace.is_none() || *namespace == workload.namespace
 }
 
 fn same_object(a: &Deployed, b: &Deployed) -> bool {

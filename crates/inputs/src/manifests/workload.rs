@@ -15,7 +15,9 @@ pub(super) fn parse(object: &Value) -> Result<Option<Deployed>, String> {
     let containers = list(&template["spec"]["containers"]);
     let init = list(&template["spec"]["initContainers"]);
     let name = text(&object["metadata"]["name"]).ok_or("has no metadata.name")?;
-    let Some(main) = main_container(&name, template, containers) else { return Ok(None) };
+    let Some((main, main_is_guessed)) = main_container(&name, template, containers) else {
+        return Ok(None);
+    };
 
     let others = containers.iter().filter(|container| !std::ptr::eq(*container, main));
     let native = init.iter().filter(|container| container["restartPolicy"] == "Always");
@@ -35,24 +37,48 @@ pub(super) fn parse(object: &Value) -> Result<Option<Deployed>, String> {
         aliases: aliases(template, main),
         replicas: replica_count(&object["spec"], "replicas")?.unwrap_or(1),
         main: container(main)?,
+        main_is_guessed,
+        has_injected_sidecar: asks_for_injection(&template["metadata"]),
+        min_available: 0,
         sidecars: others.chain(native).map(container).collect::<Result<_, _>>()?,
         best_effort: !containers.iter().chain(init).any(states_resources),
         autoscaler: None,
     }))
 }
 
-fn main_container<'a>(workload: &str, template: &Value, all: &'a [Value]) -> Option<&'a Value> {
+/// The container that serves requests, and whether that is a guess among several.
+fn main_container<'a>(
+    workload: &str,
+    template: &Value,
+    all: &'a [Value],
+) -> Option<(&'a Value, bool)> {
     let default = &template["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"];
     let named = |name: &str| all.iter().find(|container| container["name"] == name);
+    if let Some(main) =
+        default.as_str().and_then(named).or_else(|| named(workload)).or_else(|| named("app"))
+    {
+        return Some((main, false));
+    }
     let is_sidecar = |container: &Value| {
         let name = container["name"].as_str().unwrap_or_default();
         SIDECAR_WORDS.iter().any(|word| name.contains(word))
     };
-    (default.as_str().and_then(named))
-        .or_else(|| named(workload))
-        .or_else(|| named("app"))
-        .or_else(|| all.iter().find(|container| !is_sidecar(container)))
-        .or(all.first())
+    let request =
+        |container: &Value| quantity_of(&container["resources"]["requests"]["cpu"]).unwrap_or(0.0);
+    let likeliest = all
+        .iter()
+        .min_by(|a, b| is_sidecar(a).cmp(&is_sidecar(b)).then(request(b).total_cmp(&request(a))))?;
+    let alike =
+        all.iter().filter(|container| is_sidecar(container) == is_sidecar(likeliest)).count();
+    Some((likeliest, alike > 1))
+}
+
+fn asks_for_injection(metadata: &Value) -> bool {
+    let marks =
+        ["labels", "annotations"].into_iter().filter_map(|section| metadata[section].as_object());
+    marks
+        .flatten()
+        .any(|(key, value)| key.ends_with("/inject") && (value == "true" || value == "enabled"))
 }
 
 fn aliases(template: &Value, main: &Value) -> Vec<String> {

@@ -23,6 +23,7 @@ pub(super) struct Attributes {
     path: Option<String>,
     method: Option<&'static str>,
     database: bool,
+    failed: bool,
     probabilistic: bool,
     sampler_param: Option<f64>,
 }
@@ -40,6 +41,10 @@ impl Attributes {
             "http.method" | "http.request.method" => self.method = value.text().and_then(method),
             "db.system" | "db.system.name" | "db.type" | "db.statement" | "db.query.text"
             | "sql.query" => self.database = true,
+            "error" => self.failed |= value.float() != Some(0.0) && value.text() != Some("false"),
+            "http.status_code" | "http.response.status_code" => {
+                self.failed |= value.float() >= Some(500.0)
+            }
             "sampler.type" => self.probabilistic = value.text() == Some("probabilistic"),
             "sampler.param" => self.sampler_param = value.float(),
             _ => {
@@ -67,6 +72,7 @@ impl Attributes {
             operation: sink.operation(route.as_deref().unwrap_or(name)),
             instance: self.instance(),
             database: self.database,
+            failed: span.failed || self.failed,
             sampled: span.sampled.or(stated.map(|probability| probability as f32)),
             ..span
         }

@@ -32,7 +32,17 @@ pub(super) struct OtlpSpan<'a> {
     end_time_unix_nano: Scalar<'a>,
     attributes: Attributes,
     links: Option<Vec<Link<'a>>>,
+    status: Option<Status<'a>>,
 }
+
+#[derive(Default, Deserialize)]
+#[serde(default, bound(deserialize = "'de: 'a"), expecting = "a span's status")]
+struct Status<'a> {
+    code: Scalar<'a>,
+}
+
+/// The status code of an error.
+pub(super) const ERROR: i32 = 2;
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -57,6 +67,9 @@ impl OtlpSpan<'_> {
             parent: self.parent_span_id.span_id(),
             link: self.links.iter().flatten().find_map(link),
             kind: attributes::kind(&self.kind),
+            failed: self.status.as_ref().is_some_and(|Status { code }| {
+                code.float() == Some(ERROR.into()) || code.text() == Some("STATUS_CODE_ERROR")
+            }),
             start,
             duration: duration(start, end),
             sampled: self.trace_state.text().and_then(sampling_probability),

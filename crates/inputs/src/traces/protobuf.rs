@@ -179,6 +179,7 @@ fn convert(raw: &proto::Span, sink: &mut dyn SpanSink) -> Result<Span, Fault> {
         link: raw.links.iter().find_map(|link| reference(&link.trace_id, &link.span_id)),
         kind: attributes::kind(&Scalar::Integer(raw.kind.into())),
         start,
+        failed: raw.status.as_ref().is_some_and(|status| status.code == otlp::ERROR),
         duration: otlp::duration(start, time(raw.end_time_unix_nano)),
         sampled: otlp::sampling_probability(&raw.trace_state),
         ..Span::default()

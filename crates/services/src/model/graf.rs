@@ -5,7 +5,7 @@ use tailfit_core::{ServiceId, stats};
 use tailfit_learn::{Activation, Matrix, Mlp, Parameters, Random, Schedule, random};
 
 use super::profile::Profile;
-use super::{Loads, Network, Row, Slope};
+use super::{LoadRange, Loads, Network, Row, Slope};
 
 /// A service's load and its CPU quota.
 const FEATURES: usize = 2;
@@ -26,16 +26,10 @@ pub(super) struct Scaling {
     most_quotas: Vec<f64>,
     /// The median latency, which is the unit of the network's output.
     latency: f64,
-    /// The least and the most load in all.
-    load_range: (f64, f64),
 }
 
 fn features(loads: &Loads, id: ServiceId) -> [f64; FEATURES] {
     loads[id].map_or([0.0; FEATURES], |load| [load.rps.0, load.cpu.0 * load.replicas])
-}
-
-fn total_load(loads: &Loads) -> f64 {
-    loads.iter().flatten().map(|load| load.rps.0).sum()
 }
 
 impl Scaling {
@@ -48,25 +42,18 @@ impl Scaling {
             (mean, if deviation > 1e-9 { deviation } else { mean.max(1.0) })
         };
         let mut latencies: Vec<f64> = rows.iter().map(|row| row.latency.0).collect();
-        let loads = || rows.iter().map(|row| total_load(&row.loads));
+
         Self {
             features: (0..services).map(|id| [moments(id, 0), moments(id, 1)]).collect(),
             most_quotas: (0..services)
                 .map(|id| rows.iter().map(|row| features(&row.loads, id)[1]).fold(0.0, f64::max))
                 .collect(),
             latency: stats::quantile(&mut latencies, 0.5).unwrap_or(1.0),
-            load_range: (loads().fold(f64::MAX, f64::min), loads().fold(0.0, f64::max)),
         }
     }
 
     pub fn fits(&self, profile: &Profile) -> bool {
         [self.features.len(), self.most_quotas.len()] == [profile.services.len(); 2]
-    }
-
-    /// The paper scales a load outside the trained range into it, and the quotas with it.
-    fn factor(&self, loads: &Loads) -> f64 {
-        let load = total_load(loads);
-        if load > 0.0 { load.max(self.load_range.0).min(self.load_range.1) / load } else { 1.0 }
     }
 }
 
@@ -80,6 +67,7 @@ struct MessageStep {
 pub(super) struct Graf {
     parameters: Parameters,
     scaling: Scaling,
+    load_range: Option<LoadRange>,
     edges: Vec<(ServiceId, ServiceId)>,
     steps: Vec<MessageStep>,
     readout: Mlp,
@@ -91,7 +79,13 @@ pub(super) struct Graf {
 }
 
 impl Graf {
-    pub fn new(profile: &Profile, scaling: Scaling, message_passing: bool, seed: u64) -> Self {
+    pub fn new(
+        profile: &Profile,
+        scaling: Scaling,
+        load_range: Option<LoadRange>,
+        message_passing: bool,
+        seed: u64,
+    ) -> Self {
         let (mut parameters, random) = (Parameters::default(), &mut random(seed));
         let small = [(20, HIDDEN), (20, HIDDEN), (EMBEDDING, Activation::Identity)];
         let mut step = |step: usize| {
@@ -116,6 +110,7 @@ impl Graf {
         Self {
             parameters,
             scaling,
+            load_range,
             edges: profile.edges.iter().map(|(from, to, _)| (*from, *to)).collect(),
             steps,
             readout,
@@ -131,7 +126,8 @@ impl Graf {
         self.input.reset(batch.len() * services, FEATURES);
         self.quota_slopes.clear();
         for (sample, loads) in batch.iter().enumerate() {
-            let factor = self.scaling.factor(loads);
+            // The paper scales a load outside the trained range into it, and the quotas with it.
+            let factor = self.load_range.map_or(1.0, |range| range.factor(loads));
             for (id, moments) in self.scaling.features.iter().enumerate() {
                 let [load, quota] = features(loads, id).map(|feature| feature * factor);
                 let most = self.scaling.most_quotas[id];

@@ -2,6 +2,7 @@
 
 mod evaluation;
 mod graf;
+mod load_range;
 mod profile;
 mod queueing;
 mod training;
@@ -16,6 +17,7 @@ use tailfit_learn::file::{self, FileError, Format, Opened};
 use tailfit_learn::{Parameters, Random, Schedule};
 
 pub use evaluation::Evaluation;
+use load_range::LoadRange;
 pub(crate) use profile::Profile;
 pub(crate) use queueing::PodDelay;
 pub use training::Training;
@@ -137,6 +139,8 @@ struct Description {
     margin: f64,
     samples: usize,
     profile: Profile,
+    /// `None` once the model is carried over to other services.
+    load_range: Option<LoadRange>,
     scaling: Option<graf::Scaling>,
 }
 
@@ -144,7 +148,13 @@ impl Description {
     fn queueing_gnn(&self, seed: u64) -> Result<queueing::QueueingGnn, ModelError> {
         let apis = self.profile.apis.iter().map(|api| (api.name.as_str(), api.background));
         let scope = self.target.scope_among(apis)?;
-        Ok(queueing::QueueingGnn::new(self.profile.clone(), &scope, self.target.percentile, seed))
+        Ok(queueing::QueueingGnn::new(
+            self.profile.clone(),
+            &scope,
+            self.target.percentile,
+            self.load_range,
+            seed,
+        ))
     }
 
     fn network(&self, seed: u64) -> Result<Box<dyn Network>, ModelError> {
@@ -152,7 +162,13 @@ impl Description {
             None => Box::new(self.queueing_gnn(seed)?),
             Some(scaling) => {
                 let message_passing = self.method == Method::Graf;
-                Box::new(graf::Graf::new(&self.profile, scaling.clone(), message_passing, seed))
+                Box::new(graf::Graf::new(
+                    &self.profile,
+                    scaling.clone(),
+                    self.load_range,
+                    message_passing,
+                    seed,
+                ))
             }
         })
     }
@@ -239,14 +255,16 @@ impl Model {
     /// same services, and goes on predicting the target that it was trained on.
     pub fn applied_to(&mut self, app: &App, target: &Target) -> Result<Self, ModelError> {
         let mut description = self.description.clone();
+        let names = || app.services.iter().map(|service| service.name.as_str());
+        let has_same_services = description.service_names().eq(names());
         let network: Box<dyn Network> = if description.method == Method::QueueingGnn {
+            description.load_range = description.load_range.filter(|_| has_same_services);
             (description.profile, description.target) = (Profile::new(app), target.clone());
             let mut network = description.queueing_gnn(0)?;
             network.adopt(&self.description.profile, self.network.parameters());
             Box::new(network)
         } else {
-            let names = || app.services.iter().map(|service| service.name.as_str());
-            if !description.service_names().eq(names()) {
+            if !has_same_services {
                 let found = listed(description.service_names());
                 return Err(ModelError::OtherServices { found, wanted: listed(names()) });
             }

@@ -9,13 +9,16 @@ use tailfit_learn::{Learner, Random, Schedule, fit, random};
 
 use super::graf::Scaling;
 use super::{
-    Description, LEAST_LATENCY, Loads, Method, Model, ModelError, Network, Profile, Row, Slope,
+    Description, LEAST_LATENCY, LoadRange, Loads, Method, Model, ModelError, Network, Profile, Row,
+    Slope,
 };
 use crate::progress::{Progress, Stage, during};
 
 pub(super) const LEAST_SAMPLES: usize = 10;
 const FOLDS: usize = 3;
 const MAX_RUN_FOLDS: usize = 5;
+/// For each row. Longer fine-tuning on a few rows forgets what the model knew.
+const FINE_TUNING_STEPS: usize = 10;
 const VALIDATION_SHARE: f64 = 0.15;
 /// The share of latencies that the bound is to cover.
 const COVERAGE: f64 = 0.95;
@@ -59,12 +62,20 @@ impl Training<'_> {
         let Self { method, target, mut start, steps, seed } = self;
         let method = start.as_ref().map_or(method, |model| model.method());
         let (profile, count) = (Profile::new(app), samples.rows.len());
-        let mut description =
-            Description { method, target, margin: 1.0, samples: count, profile, scaling: None };
+        let mut description = Description {
+            method,
+            target,
+            margin: 1.0,
+            samples: count,
+            profile,
+            load_range: None,
+            scaling: None,
+        };
         let rows = description.rows(samples)?;
         if count < LEAST_SAMPLES {
             return Err(ModelError::TooFewSamples(count));
         }
+        description.load_range = Some(LoadRange::of(&rows));
         let is_ours = method == Method::QueueingGnn;
         let splits = if is_ours {
             cross_validation(samples, seed)
@@ -90,7 +101,8 @@ impl Training<'_> {
             networks.push(network);
         }
         let usual = networks[0].schedule();
-        let schedule = Schedule { steps: steps.unwrap_or(usual.steps), ..usual };
+        let most_steps = if start.is_some() { FINE_TUNING_STEPS * count } else { usize::MAX };
+let schedule = Schedule { steps: steps.unwrap_or(usual.steps.min(most_steps)), ..usual };
         let fit_one = |(network, split): (&mut Box<dyn Network>, &Split)| {
             let mut fitting = Fitting::new(network.as_mut(), &rows);
             let validation: &[usize] = if is_ours { &[] } else { &split.held_out };
@@ -236,6 +248,7 @@ mod tests {
                 margin: 1.0,
                 samples: 3,
                 profile: profile.clone(),
+                load_range: Some(LoadRange::of(&rows)),
                 scaling,
             };
             let mut network = description.network(0).unwrap();

@@ -12,7 +12,7 @@ fn load(rps: f64, replicas: f64, cpu: f64) -> Option<ServiceLoad> {
 
 #[test]
 fn slopes_match_finite_differences() {
-    let point = [(1.0, 0.3), (2.0, 0.55), (1.5, 0.28)];
+    let point = [(1.2, 0.3), (2.0, 0.55), (1.5, 0.28)];
     for method in Method::ALL {
         let mut model = trained(method);
         let mut at = |service: usize, replicas: f64, cpu: f64| {

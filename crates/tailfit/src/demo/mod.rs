@@ -53,7 +53,7 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         objectives: &[OBJECTIVE.parse()?],
         rate: Some(shop::RATE),
         workloads: Some(&workloads),
-        pairs: &[],
+        pairs: &args::Pairs::default(),
         policy: Policy::default(),
         model: None,
         cache: Cache::new(&args.cache),

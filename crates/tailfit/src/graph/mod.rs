@@ -5,7 +5,7 @@ mod dot;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use tailfit_core::naming::listed;
+use tailfit_core::naming::{counted, listed};
 use tailfit_core::{App, Millis, Percentile};
 use tailfit_report::Latencies;
 use tailfit_report::graph::{Api, Calls, Edge, Graph, Service};
@@ -98,7 +98,11 @@ fn text(graph: &Graph) -> Text {
     let percentiles = |it: &Latencies| format!("p50 {}, p95 {}, p99 {}", it.p50, it.p95, it.p99);
     let rate = graph.rps.map_or(String::new(), |rate| format!(", at {rate}"));
     let mut summary = vec![
-        format!("{} trace(s) with {} spans{rate}.", graph.traces, graph.spans),
+        format!(
+            "{} with {}{rate}.",
+            counted(graph.traces as usize, "trace"),
+            counted(graph.spans as usize, "span")
+        ),
         format!("Latency: {}.", percentiles(&graph.latency_ms)),
     ];
     let throttled = listed(graph.services.iter().filter(|it| it.throttled).map(|it| &it.name));

@@ -1,13 +1,17 @@
 //! Warnings about a plan: what it does not protect, and what it rests on too lightly.
 
 use anyhow::Result;
-use tailfit_core::{AutoscalerKind, Objective, Pods, Scope, Warning};
+use tailfit_core::naming::counted;
+use tailfit_core::{AutoscalerKind, Cores, Objective, Pods, Scope, Warning};
 use tailfit_report::plan as report;
 use tailfit_services::plan::Plan;
 
 use super::Setting;
+use crate::assumptions;
 use crate::text::percent;
 
+/// Under a lower limit, many runtimes start too slowly for their probes.
+const STARTUP_LIMIT: Cores = Cores(0.2);
 /// An API is worth a warning once it is this many times slower than the objective.
 const FAR_OVER: f64 = 1.5;
 
@@ -19,7 +23,8 @@ pub(super) fn few_traces(setting: &Setting<'_>) -> Result<Vec<Warning>> {
             (app.trees_in(&target.scope(app)?).count(), target.percentile.requests_needed());
         if have < need {
             let message = format!(
-                "{target} rests on {have} recorded request(s), and needs about {need}. The real tail may be much slower."
+                "{target} rests on {}, and needs about {need}. The real tail may be much slower.",
+                counted(have, "recorded request")
             );
             warnings.push(Warning::new("few-traces", message));
         }
@@ -30,7 +35,13 @@ pub(super) fn few_traces(setting: &Setting<'_>) -> Result<Vec<Warning>> {
 pub(super) fn of_plan(setting: &Setting<'_>, plan: &Plan, result: &report::Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if !result.current_meets_objectives {
-        let message = format!("Today's allocation would miss the objective at {}.", result.rps);
+        let missed = percent(
+            1.0 - result.objectives.iter().map(|it| it.current_attainment).fold(1.0, f64::min),
+        );
+        let message = format!(
+            "Today's allocation would miss the objective at {}, in {missed} of windows.",
+            result.rps
+        );
         warnings.push(Warning::new("current-misses", message));
     }
     for (objective, verdict) in setting.request.objectives.iter().zip(&plan.at_best) {
@@ -42,7 +53,8 @@ pub(super) fn of_plan(setting: &Setting<'_>, plan: &Plan, result: &report::Plan)
         }
     }
     warnings.extend(unprotected_apis(setting, plan));
-    warnings.extend(plan.allocation.iter().filter_map(|(id, pods)| autoscaler(setting, id, pods)));
+    warnings.extend(slow_starts(setting, plan));
+    warnings.extend(plan.allocation.iter().flat_map(|(id, pods)| autoscaler(setting, id, pods)));
     warnings
 }
 
@@ -72,20 +84,43 @@ fn unprotected_apis(setting: &Setting<'_>, plan: &Plan) -> Vec<Warning> {
     app.apis.iter().enumerate().filter_map(warning).take(5).collect()
 }
 
-fn autoscaler(setting: &Setting<'_>, id: usize, planned: &Pods) -> Option<Warning> {
-    let member = setting.fleet.members[id].as_ref()?;
-    let autoscaler = member.workload.as_ref()?.autoscaler.as_ref()?;
+fn slow_starts(setting: &Setting<'_>, plan: &Plan) -> Option<Warning> {
+    let falls_low = |id: usize| {
+        let member =
+            setting.fleet.members[id].as_ref().filter(|member| member.workload.is_some())?;
+        let change = plan.allocation.0[id]?.request / member.today.request;
+        Some(change < 1.0 && member.today.limit? * change < STARTUP_LIMIT)
+    };
+    let names = assumptions::names(&setting.system.app, |id| falls_low(id) == Some(true))?;
+    let message = format!(
+        "The CPU limit of {names} falls below {STARTUP_LIMIT}. Check that they still start in time, or raise --min-pod-cpu."
+    );
+    Some(Warning::new("startup-cpu", message))
+}
+
+fn autoscaler(setting: &Setting<'_>, id: usize, planned: &Pods) -> Vec<Warning> {
+    let Some(member) = &setting.fleet.members[id] else { return Vec::new() };
+    let Some(autoscaler) = member.workload.as_ref().and_then(|it| it.autoscaler.as_ref()) else {
+        return Vec::new();
+    };
     let (name, most) = (&autoscaler.name, f64::from(autoscaler.max_replicas));
     if autoscaler.kind == AutoscalerKind::Keda {
         let message = format!(
-            "KEDA's {name} owns the replicas, so a patch sets only the pod size. The plan needs it to run {}.",
-            planned.replicas
+            "KEDA's {name} owns the replicas, so a patch leaves them alone. The plan needs it to run {}.",
+            counted(planned.replicas as usize, "pod")
         );
-        return Some(Warning::new("keda-owned", message));
+        return vec![Warning::new("keda-owned", message)];
     }
-    let (before, after) = (member.today.request * most, planned.request * most);
-    let message = format!(
-        "With smaller pods, the HPA {name} reaches its maximum at {after} CPU instead of {before}. Raise maxReplicas if you need that room."
+    let (before, after) = (member.today.request.0 * most, planned.request.0 * most);
+    let ceiling = format!(
+        "With smaller pods, the HPA {name} can reach {after:.2} cores instead of {before:.2}. Raise maxReplicas if you need that room."
     );
-    (after < before).then(|| Warning::new("hpa-ceiling-lower", message))
+    let metric = format!(
+        "The HPA {name} has no target for CPU utilisation today. A patch gives it one, in place of any other CPU target."
+    );
+    let ceiling = (after < before).then(|| Warning::new("hpa-ceiling-lower", ceiling));
+    ceiling
+        .into_iter()
+        .chain(autoscaler.cpu_target.is_none().then(|| Warning::new("hpa-metric-added", metric)))
+        .collect()
 }

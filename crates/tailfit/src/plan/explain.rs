@@ -1,6 +1,6 @@
 //! A plan's reasons and assumptions, in sentences.
 
-use tailfit_core::{Allocation, Millis, Pods, ServiceId};
+use tailfit_core::{Allocation, Deployed, Millis, Pods, ServiceId};
 use tailfit_services::fleet::Member;
 use tailfit_services::plan::{Cause, Reason};
 
@@ -49,7 +49,9 @@ pub(super) fn reason(
     };
     let used = setting.system.used(id, setting.load.rate, planned.replicas.into());
     let history = if throttled { "Was throttled. " } else { "" };
-    Some((code, format!("{history}Uses {used}. {why}{}", replica_note(member, planned))))
+    let uses =
+        if setting.loaded.calibration.usage[id].is_some() { "Uses" } else { "Guessed to use" };
+    Some((code, format!("{history}{uses} {used}. {why}{}", replica_note(member, planned))))
 }
 
 fn replica_note(member: &Member, planned: &Pods) -> &'static str {
@@ -62,6 +64,10 @@ fn replica_note(member: &Member, planned: &Pods) -> &'static str {
         }
         _ if planned.replicas != member.limits.min_replicas || !fewer_would_hold => "",
         Some(hpa) if planned.replicas == hpa.min_replicas => " At its autoscaler's minimum.",
+        None if member.workload.as_ref().is_some_and(Deployed::is_stateful) => {
+            " A StatefulSet keeps its pods."
+        }
+        _ if planned.replicas > 2 => " Keeps the pods that its disruption budget needs.",
         _ => " Keeps two pods, as it has at least two today.",
     }
 }
@@ -92,7 +98,7 @@ pub(super) fn cause(setting: &Setting<'_>, id: ServiceId, cause: &Cause) -> Stri
 
 /// `allocation` is the plan, if there is one.
 pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>) -> Vec<String> {
-    let Setting { request, loaded, load, system, fleet } = setting;
+    let Setting { request, loaded, load, system, .. } = setting;
     let mut sentences = assumptions::of_twin(loaded, load, |id| setting.is_controlled(id));
     sentences.extend(assumptions::stalls_removed(loaded, &system.app));
     sentences.push("A pod counts only on its request, as if that were its limit.".into());
@@ -108,17 +114,15 @@ pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>
     }
     let Some(allocation) = allocation else { return sentences };
 
-    let is_sized =
-        |id: &ServiceId| fleet.members[*id].as_ref().is_some_and(|member| !member.unmeasured);
     let busy = allocation
         .iter()
-        .filter(|(id, _)| is_sized(id))
+        .filter(|(id, _)| setting.is_sized(*id))
         .map(|(id, pods)| (id, system.utilization(id, load.rate, pods)));
     if let Some((id, utilization)) =
         busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, share)| *share > 0.0)
     {
         sentences.push(format!(
-            "The plan has no room for load beyond {}: at {}, {} is full. Plan for your peak, or lower --max-utilization.",
+            "The objective is checked only at {}, so plan for your peak. Latency rises with any more, and at {} {} runs out of CPU.",
             load.rate, load.rate / utilization, system.app.services[id].name,
         ));
     }

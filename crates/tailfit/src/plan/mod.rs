@@ -26,7 +26,7 @@ pub struct Request<'a> {
     pub objectives: &'a [Objective],
     pub rate: Option<Rps>,
     pub workloads: Option<&'a [Deployed]>,
-    pub pairs: &'a [(String, String)],
+    pub pairs: &'a args::Pairs,
     pub policy: Policy,
     pub model: Option<&'a Path>,
     pub cache: Cache,
@@ -54,7 +54,7 @@ pub fn run(args: &args::Plan) -> Result<Finished> {
         objectives: &args.slo,
         rate: args.rate.rps,
         workloads: workloads.as_deref(),
-        pairs: &args.cluster.pairs.map,
+        pairs: &args.cluster.pairs,
         policy: args.cluster.policy(),
         model: args.model.as_deref(),
         cache: Cache::new(&args.cache),
@@ -82,6 +82,10 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
     )?;
     let given = request.model.map(|path| setting.given_models(path, &mut warnings)).transpose()?;
     warnings.extend(cautions::few_traces(&setting)?);
+    // The table opens with this instead.
+    let guess = assumptions::unmeasured_cpu(&setting.loaded, |id| setting.is_controlled(id))
+        .filter(|_| request.format != PlanFormat::Table);
+    warnings.extend(guess.map(|message| Warning::new("cpu-guessed", message)));
     let outcome = match planner.reach() {
         Ok(reachable) => {
             let mut models =
@@ -120,6 +124,10 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
 impl Setting<'_> {
     fn is_controlled(&self, service: usize) -> bool {
         self.fleet.members[service].is_some()
+    }
+
+    fn is_sized(&self, service: usize) -> bool {
+        self.fleet.members[service].as_ref().is_some_and(|member| !member.unmeasured)
     }
 
     fn given_models(&self, path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Model>> {

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde_json::{Value, json};
 use tailfit_core::{Allocation, Autoscaler, AutoscalerKind, Container, Cores, Deployed, Pods};
+use tailfit_report::ServicePods;
 use tailfit_report::plan::Plan;
 
 use super::{Setting, render};
@@ -24,7 +25,7 @@ pub(super) fn render(
         if let Some(patch) = workload_patch(workload, pods) {
             documents.push(comment + &serde_saphyr::to_string(&patch)?);
         }
-        if let Some(patch) = hpa_patch(workload, service.planned.utilization)? {
+        if let Some(patch) = hpa_patch(workload, &service.planned, member.limits.min_replicas)? {
             documents.push(serde_saphyr::to_string(&patch)?);
         }
     }
@@ -45,7 +46,7 @@ fn workload_patch(workload: &Deployed, pods: &Pods) -> Option<Value> {
         spec.insert("replicas".into(), json!(pods.replicas));
     }
     // A first request would change the QoS class.
-    if !workload.best_effort && workload.merges_containers() {
+    if !workload.best_effort && workload.can_be_resized() {
         let container = json!({ "name": workload.main.name, "resources": resources(&workload.main, pods.request) });
         spec.insert("template".into(), json!({ "spec": { "containers": [container] } }));
     }
@@ -66,13 +67,19 @@ fn resources(today: &Container, request: Cores) -> Value {
 }
 
 /// Sets the target at which the HPA runs the planned replicas at the planned load.
-fn hpa_patch(workload: &Deployed, utilization: f64) -> Result<Option<Value>> {
+fn hpa_patch(
+    workload: &Deployed,
+    planned: &ServicePods,
+    min_replicas: u32,
+) -> Result<Option<Value>> {
     // Without a request there is no utilisation to aim at.
     let Some(hpa) = workload.autoscaler.as_ref().filter(|_| !workload.best_effort) else {
         return Ok(None);
     };
-    let Autoscaler { name, kind, min_replicas, max_replicas, other_metrics, .. } = hpa;
-    let percent = ((utilization * 100.0 - 1e-9).ceil() as u32).max(1);
+    let Autoscaler { name, kind, max_replicas, other_metrics, .. } = hpa;
+    let percent_of = |request: Cores| {
+        ((100.0 * planned.utilization * (planned.cpu / request) - 1e-9).ceil() as u32).max(1)
+    };
     let mut spec = json!({
         "scaleTargetRef": { "apiVersion": workload.api_version, "kind": workload.kind, "name": workload.name },
         "minReplicas": min_replicas,
@@ -81,13 +88,16 @@ fn hpa_patch(workload: &Deployed, utilization: f64) -> Result<Option<Value>> {
     let api_version = match kind {
         AutoscalerKind::Keda => return Ok(None),
         AutoscalerKind::HpaV1 => {
-            spec["targetCPUUtilizationPercentage"] = json!(percent);
+            // It can only measure whole pods. Taking the sidecars for idle makes it scale early.
+            spec["targetCPUUtilizationPercentage"] =
+                json!(percent_of(planned.cpu + workload.sidecar_cpu()));
             "autoscaling/v1"
         }
         AutoscalerKind::HpaV2 => {
-            let target = json!({ "type": "Utilization", "averageUtilization": percent });
+            let target =
+                json!({ "type": "Utilization", "averageUtilization": percent_of(planned.cpu) });
             // A whole pod's utilisation would mix in sidecars, whose use we do not know.
-            let cpu = match workload.sidecars.is_empty() {
+            let cpu = match workload.sidecars.is_empty() && !workload.has_injected_sidecar {
                 true => {
                     json!({ "type": "Resource", "resource": { "name": "cpu", "target": target } })
                 }

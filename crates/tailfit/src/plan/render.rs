@@ -1,5 +1,6 @@
 //! A plan as a person reads it.
 
+use tailfit_core::naming::counted;
 use tailfit_core::{Pods, Target};
 use tailfit_report::plan::{Infeasible, Objective, Plan, Service, Uncertainty};
 
@@ -131,8 +132,9 @@ fn uncertainty(objective: &Objective) -> String {
         _ => " At the slow end this plan would miss; more traces narrow the range.",
     };
     format!(
-        "{requests} recorded request(s) put {} with ample CPU at {estimate_ms}, {range}.{advice}",
-        target(objective)
+        "With ample CPU, {} is {estimate_ms} in {}, {range}.{advice}",
+        target(objective),
+        counted(requests, "recorded request")
     )
 }
 

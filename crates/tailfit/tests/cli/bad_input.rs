@@ -116,3 +116,14 @@ fn a_bad_model_or_samples_file_is_named_and_nothing_is_overwritten() {
     shop.refuses("sample traces --slo p95=1s --save nowhere/s.csv", &["folder does not exist"]);
     assert_eq!(shop.read("kept"), b"precious");
 }
+
+#[test]
+fn likely_slips_are_pointed_out() {
+    let shop = shop();
+    shop.refuses("sample traces --usage usage --slo p95=1s --save ./usage", &["is an input"]);
+    shop.write("usage", "service,cpu_ms_per_request,idle_cores\nweb,0.002,1\napi,0.005,1\n");
+    assert_eq!(
+        warnings(&shop.json("graph traces --usage usage")),
+        ["columns-ignored", "usage-implausible"]
+    );
+}

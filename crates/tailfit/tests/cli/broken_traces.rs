@@ -183,3 +183,20 @@ fn a_huge_or_deep_trace_is_named_and_the_rest_are_used() {
     let messages = texts(&graph["warnings"], "message");
     assert!(messages[0].contains("0bad") && messages[1].contains("0deed"), "{messages:?}");
 }
+
+#[test]
+fn probes_do_not_hide_the_tail_and_failures_are_reported() {
+    let probes =
+        (1..=200).map(|trace| span(1, 0, "a", [0.0, 0.3]).named("GET /healthz").in_trace(trace));
+    let order = span(1, 0, "a", [0.0, 80.0]).named("POST /orders").in_trace(999);
+    for failed in [
+        order.clone().with(json!({"status": {"code": 2}})),
+        order.tagged("http.status_code", "503"),
+    ] {
+        let graph = graph(&probes.clone().chain([failed]).collect::<Vec<_>>());
+        assert_eq!(
+            (&graph["latency_ms"]["p50"], warnings(&graph)),
+            (&json!(80.0), vec!["requests-failed"])
+        );
+    }
+}

@@ -120,6 +120,72 @@ fn an_hpas_maximum_holds_and_no_patch_is_printed_for_a_miss() {
 }
 
 #[test]
+fn a_v1_hpa_aims_at_a_share_of_the_whole_pod_and_keeps_two_pods() {
+    let shop = shop();
+    let hpa = "---\napiVersion: autoscaling/v1\nkind: HorizontalPodAutoscaler\nmetadata: {name: scaler}\n\
+        spec: {scaleTargetRef: {kind: Deployment, name: api}, maxReplicas: 9}";
+    let plan =
+        shop.write("m.yaml", deployment("api", "replicas: 3,", WITH_SIDECARS) + hpa).json(PLAN);
+    let patch = documents(&shop.ok(&format!("{PLAN} -o patch")));
+    let whole_pod = number(&plan["services"][0]["cpu"]) + 0.1;
+    assert_eq!(
+        find(&patch, "scaler")["targetCPUUtilizationPercentage"],
+        (100.0 * 0.25 / whole_pod).ceil() as u64
+    );
+    assert_eq!(find(&patch, "scaler")["minReplicas"], 2);
+}
+
+#[test]
+fn what_a_workload_depends_on_is_kept() {
+    let shop = shop();
+    let api = |manifests: String| {
+        let mut plan = shop.write("m.yaml", manifests).json(PLAN);
+        (plan["services"][0]["replicas"].take(), number(&plan["services"][0]["cpu"]))
+    };
+    let five = deployment("api", "replicas: 5,", NO_LIMIT);
+    assert_eq!(api(five.clone()).0, 2);
+    assert_eq!(api(five.replace("Deployment", "StatefulSet")).0, 5);
+    let labelled = five.replace("template: {", "template: {metadata: {labels: {app: api}}, ");
+    let budget = |app: &str| {
+        format!(
+            "{labelled}---\nkind: PodDisruptionBudget\nspec: {{minAvailable: 3, selector: {{matchLabels: {{app: {app}}}}}}}"
+        )
+    };
+    assert_eq!((api(budget("api")).0, api(budget("other")).0), (json!(4), json!(2)));
+    let keda = "---\nkind: ScaledObject\nmetadata: {name: k}\nspec: {scaleTargetRef: {name: api}}";
+    assert_eq!(api(five + keda).1, 1.0);
+}
+
+#[test]
+fn guesses_are_announced_with_a_patch_too() {
+    let shop = shop();
+    let two = "containers: [{name: nginx, resources: {requests: {cpu: 50m}}}, {name: php, resources: {requests: {cpu: 1}}}]";
+    shop.write("m.yaml", deployment("api", "", two))
+        .write("usage", "service,cpu_ms_per_request\nweb,2");
+    let ran = shop.run(&format!("{PLAN} -o patch"));
+    assert_eq!(
+        find(&documents(&ran.out), "api")["template"]["spec"]["containers"][0]["name"],
+        "php"
+    );
+    assert!(
+        ran.out.contains("Guessed to use") && ran.err.contains("No CPU usage was given for api")
+    );
+    assert!(ran.err.contains("default-container"));
+}
+
+#[test]
+fn a_name_in_two_namespaces_must_be_chosen() {
+    let shop = shop();
+    let api = deployment("api", "", NO_LIMIT);
+    shop.write("m.yaml", api.replace("shop", "staging") + &api)
+        .refuses(PLAN, &["staging/api and shop/api", "--namespace"]);
+    assert_eq!(
+        documents(&shop.ok(&format!("{PLAN} --namespace shop -o patch")))[0]["metadata"]["namespace"],
+        "shop"
+    );
+}
+
+#[test]
 #[ignore = "needs kubectl"]
 fn kustomize_merges_the_patch_and_keeps_the_rest() {
     let shop = shop();

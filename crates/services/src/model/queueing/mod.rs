@@ -14,21 +14,28 @@ use tailfit_core::{Percentile, Scope};
 use tailfit_learn::{Activation, Matrix, Mlp, Parameters, Random, Schedule, random};
 
 use super::profile::{Profile, ServiceProfile};
-use super::{Loads, Network, Slope};
+use super::{LoadRange, Loads, Network, Slope};
 use dual::Dual;
 use mixture::{Delay, Mixture};
 use pod::PRESSURES;
 pub(crate) use pod::PodDelay;
 
 const TRAITS: usize = 5;
-const FEATURES: usize = PRESSURES + TRAITS;
+/// Free numbers for each service, for whatever its traces do not show.
+const QUIRKS: usize = 4;
+/// The last is the level of load.
+const FEATURES: usize = PRESSURES + TRAITS + QUIRKS + 1;
+const OWN: usize = 1 + QUIRKS;
 const HIDDEN: usize = 16;
 const ROUNDS: usize = 2;
-/// The loss is quadratic in the log error up to here, and linear beyond, so that a few wild
-/// measurements do not decide the fit.
-const ROBUST_BEYOND: f64 = 0.05;
-/// Holds the fitted CPU costs to the calibrated ones where the samples say little.
-const COST_PRIOR: f32 = 0.01;
+/// The loss is quadratic in the log error up to a bend, and linear beyond, so that a few wild
+/// measurements do not decide the fit. As in GRAF, too little latency bends later and costs more.
+const BEND_UNDER: f64 = 0.2;
+const BEND_OVER: f64 = 0.1;
+/// Holds each service's own numbers near zero where the samples say little.
+const PRIOR: f32 = 0.01;
+/// The pressures of a service outside our control.
+const CALM: f32 = -2.0;
 /// No delay is over `e` to this many milliseconds.
 const LARGEST_LOG_DELAY: f32 = 25.0;
 
@@ -43,8 +50,10 @@ pub(super) struct QueueingGnn {
     /// Starts as the closed form alone.
     skip: Mlp,
     log_base: Range<usize>,
-    /// The one part that belongs to an application: a correction to each service's CPU cost.
-    log_costs: Range<usize>,
+    /// The one part that belongs to an application: for each service, the logarithm of a correction
+    /// to its CPU cost, and then its quirks.
+    own: Range<usize>,
+    load_range: Option<LoadRange>,
     traits: Vec<[f32; TRAITS]>,
     pass: Pass,
 }
@@ -61,7 +70,13 @@ struct Pass {
 }
 
 impl QueueingGnn {
-    pub fn new(profile: Profile, scope: &Scope, percentile: Percentile, seed: u64) -> Self {
+    pub fn new(
+        profile: Profile,
+        scope: &Scope,
+        percentile: Percentile,
+        load_range: Option<LoadRange>,
+        seed: u64,
+    ) -> Self {
         let (mut parameters, random) = (Parameters::default(), &mut random(seed));
         let mut layer = |name: &str, inputs, outputs, activation| {
             Mlp::new(&mut parameters, name, inputs, &[(outputs, activation)], random)
@@ -73,7 +88,8 @@ impl QueueingGnn {
         let skip = layer("skip", FEATURES, 2, Activation::Identity);
         let mut network = Self {
             log_base: parameters.add("log_base".into(), &[1], || 0.0),
-            log_costs: parameters.add("log_costs".into(), &[profile.services.len()], || 0.0),
+            own: parameters.add("services".into(), &[profile.services.len(), OWN], || 0.0),
+            load_range,
             mixture: Mixture::new(&profile, scope, percentile),
             traits: profile.services.iter().map(traits).collect(),
             parameters,
@@ -107,33 +123,42 @@ impl QueueingGnn {
 
     /// Takes over what `other` has learned, though its application may differ.
     pub fn adopt(&mut self, other: &Profile, weights: &Parameters) {
-        let shared = ..self.log_costs.start;
+        let shared = ..self.own.start;
         self.parameters.values[shared].copy_from_slice(&weights.values[shared]);
-        for (service, at) in self.profile.services.iter().zip(self.log_costs.clone()) {
+        let own = self.parameters.values[self.own.clone()].chunks_exact_mut(OWN);
+        for (service, own) in self.profile.services.iter().zip(own) {
             // A correction to one calibration says nothing of a different one.
             let is_same = |theirs: &ServiceProfile| {
                 theirs.name == service.name && (0.8..1.25).contains(&(theirs.cpu / service.cpu))
             };
-            let theirs = other.services.iter().position(is_same);
-            self.parameters.values[at] = theirs.map_or(0.0, |id| weights.values[shared.end + id]);
+            if let Some(id) = other.services.iter().position(is_same) {
+                own.copy_from_slice(&weights.values[shared.end + id * OWN..][..OWN]);
+            }
         }
     }
 
     fn encode(&mut self, batch: &[&Loads]) {
-        let log_costs = &self.parameters.values[self.log_costs.clone()];
+        let (own, _) = self.parameters.values[self.own.clone()].as_chunks::<OWN>();
         let input = &mut self.encoder.input;
         input.reset(batch.len() * self.traits.len(), FEATURES);
         self.pass.pressures.clear();
-        let nodes = batch.iter().flat_map(|loads| loads.iter().enumerate());
-        for (row, (id, load)) in nodes.enumerate() {
-            let delay =
-                |load| PodDelay::new(&self.profile.services[id], load, log_costs[id].into());
-            let pressures = load.as_ref().map(|load| delay(load).pressures());
-            let (dynamic, fixed) = input.row_mut(row).split_at_mut(PRESSURES);
-            let calm = [-2.0; PRESSURES];
-            dynamic.copy_from_slice(&pressures.map_or(calm, |all| all.map(|p| p.value as f32)));
-            fixed.copy_from_slice(&self.traits[id]);
-            self.pass.pressures.push(pressures);
+        for loads in batch {
+            let level = self.load_range.map_or(0.0, |range| range.level(loads)) as f32;
+            for (id, load) in loads.iter().enumerate() {
+                let [log_cost, quirks @ ..] = own[id];
+                let delay = |load| PodDelay::new(&self.profile.services[id], load, log_cost.into());
+                let pressures = load.as_ref().map(|load| delay(load).pressures());
+                let dynamic =
+                    pressures.map_or([CALM; PRESSURES], |all| all.map(|it| it.value as f32));
+                let features =
+                    dynamic.into_iter().chain(quirks).chain(self.traits[id]).chain([level]);
+                input
+                    .row_mut(self.pass.pressures.len())
+                    .iter_mut()
+                    .zip(features)
+                    .for_each(|(slot, it)| *slot = it);
+                self.pass.pressures.push(pressures);
+            }
         }
     }
 }
@@ -238,13 +263,15 @@ impl Network for QueueingGnn {
             let terms = pressures
                 .iter()
                 .flatten()
-                .zip(in_feature)
+                .zip(in_feature.clone())
                 .map(|(pressure, slope)| *pressure * slope);
             let [replicas, cpu, log_cost] =
                 terms.fold(Dual::default(), |sum, term| sum + term).slopes;
             slopes.push(Slope { replicas, cpu });
             if let Some(gradient) = gradient.as_deref_mut() {
-                gradient[self.log_costs.start + row % services] += log_cost as f32;
+                let own = &mut gradient[self.own.start + row % services * OWN..][..OWN];
+                let slopes = [log_cost].into_iter().chain(in_feature.skip(PRESSURES));
+                own.iter_mut().zip(slopes).for_each(|(sum, slope)| *sum += slope as f32);
             }
         }
         if let Some(gradient) = gradient {
@@ -256,14 +283,13 @@ impl Network for QueueingGnn {
 
     fn loss(&self, predicted: f64, measured: f64) -> (f64, f64) {
         let error = (predicted / measured).ln();
-        let rounded = error.hypot(ROBUST_BEYOND);
-        (rounded - ROBUST_BEYOND, error / rounded / predicted)
+        let bend = if error < 0.0 { BEND_UNDER } else { BEND_OVER };
+        let (rounded, weight) = (error.hypot(bend), bend / BEND_OVER);
+        (weight * (rounded - bend), weight * error / rounded / predicted)
     }
 
     fn add_prior(&self, gradient: &mut [f32]) {
-        self.log_costs
-            .clone()
-            .for_each(|at| gradient[at] += COST_PRIOR * self.parameters.values[at]);
+        self.own.clone().for_each(|at| gradient[at] += PRIOR * self.parameters.values[at]);
     }
 
     fn constrain(&mut self) {

@@ -6,7 +6,7 @@ use super::dual::Dual;
 use crate::model::profile::ServiceProfile;
 
 /// Features that fall as a service gets more CPU, whether by replicas or by size.
-pub(super) const PRESSURES: usize = 8;
+pub(super) const PRESSURES: usize = 9;
 /// Rounds off the pole at full utilisation, so that overload is very slow rather than infinite.
 const SOFTNESS: f64 = 0.02;
 /// Queues are bounded, so overload does not add delay without end.
@@ -29,6 +29,8 @@ pub(crate) struct PodDelay {
     bursts: Dual,
     /// The share of a period in which a pod that has spent its quota stands still.
     frozen: Dual,
+    /// The share of the calls that one slow pod holds up.
+    exposure: Dual,
 }
 
 impl PodDelay {
@@ -65,7 +67,17 @@ impl PodDelay {
 
         let mean = throttled * stall + queueing;
         let tail = (throttled + 1e-12).sqrt() * stall + queueing;
-        Self { mean, tail, queueing, utilization, slack, margin, bursts, frozen }
+        Self {
+            mean,
+            tail,
+            queueing,
+            utilization,
+            slack,
+            margin,
+            bursts,
+            frozen,
+            exposure: replicas.recip(),
+        }
     }
 
     /// The mean delay of a whole call.
@@ -85,6 +97,7 @@ impl PodDelay {
             self.bursts.at_most(1e3).ln() * -0.5 + 1.0,
             self.frozen * 2.0 - 1.0,
             self.utilization / (self.utilization + 1.0) * 6.0 - 2.0,
+            self.exposure.at_most(1.0) * 2.0 - 1.0,
         ]
     }
 }

@@ -1,40 +1,20 @@
 //! What runs today, and what a plan may change about it.
 
-use tailfit_core::naming::{best_match, listed};
+mod matching;
+
+use tailfit_core::naming::listed;
 use tailfit_core::{
     Allocation, App, Cores, Deployed, Millis, Pods, Rps, ServiceId, Usage, Warning,
 };
 
 use crate::{Limits, System};
+pub use matching::FleetError;
+use matching::match_workloads;
 
+/// A service that has this many pods is taken to need them, to survive the loss of one.
+const KEPT_REPLICAS: u32 = 2;
 /// An HPA acts only 10% past its target, and a pod at its request cannot show more than 100%.
 const AUTOSCALED_UTILIZATION: f64 = 0.85;
-
-/// A `--map` that names nothing.
-#[derive(Debug, thiserror::Error)]
-pub enum FleetError {
-    /// The service is not in the traces.
-    #[error("--map names the service {0:?}, which is not in the traces")]
-    Service(String),
-    /// The workload is not in the manifests, or is there in several namespaces.
-    #[error(
-        "--map names {0:?}, which is not one workload in the manifests; write NAMESPACE/NAME if several share the name"
-    )]
-    Workload(String),
-    /// Two services were given one workload.
-    #[error("the services {0} match one workload, {1}, and tailfit sizes each by itself")]
-    Shared(String, String),
-    /// Nothing matches.
-    #[error(
-        "no workload in the manifests ({workloads}) matches a service in the traces ({services}); pair them with --map SERVICE=WORKLOAD"
-    )]
-    NoMatch {
-        /// The workloads.
-        workloads: String,
-        /// The services.
-        services: String,
-    },
-}
 
 /// The user's choices about sizes and prices.
 #[derive(Clone, Debug)]
@@ -156,7 +136,7 @@ impl Member {
         let max_cpu =
             usage.and_then(|usage| usage.max_pod_cpu).unwrap_or(size.max(Limits::DEFAULT.max_cpu));
         let mut limits = Limits {
-            min_replicas: today.replicas.clamp(1, 2),
+            min_replicas: today.replicas.clamp(1, workload.map_or(KEPT_REPLICAS, replicas_to_keep)),
             min_cpu: policy.min_pod_cpu.min(size).min(max_cpu),
             max_cpu,
             max_utilization: policy.max_utilization,
@@ -172,8 +152,7 @@ impl Member {
             limits.max_replicas = autoscaler.max_replicas;
             limits.max_utilization = limits.max_utilization.min(AUTOSCALED_UTILIZATION);
         }
-        if policy.keep_pod_size || unmeasured || workload.is_some_and(|it| !it.merges_containers())
-        {
+        if policy.keep_pod_size || unmeasured || workload.is_some_and(|it| !it.can_be_resized()) {
             limits = limits.with_size(size);
         }
         if unmeasured {
@@ -183,74 +162,11 @@ impl Member {
     }
 }
 
-/// Each service's workload: by `pairs`, else by the workload's name, else by one of its aliases.
-fn match_workloads<'a>(
-    app: &App,
-    workloads: &'a [Deployed],
-    pairs: &[(String, String)],
-) -> Result<Vec<Option<&'a Deployed>>, FleetError> {
-    let qualified = |form: fn(&str, &str) -> String| -> Vec<String> {
-        workloads
-            .iter()
-            .map(|w| form(w.namespace.as_deref().unwrap_or("default"), &w.name))
-            .collect()
-    };
-    let (paths, hosts) = (
-        qualified(|ns, name| format!("{ns}/{name}")),
-        qualified(|ns, name| format!("{name}.{ns}")),
-    );
-    let names = || workloads.iter().map(|workload| workload.name.as_str()).enumerate();
-    let aliases = || {
-        workloads
-            .iter()
-            .enumerate()
-            .flat_map(|(at, w)| w.aliases.iter().map(move |a| (at, a.as_str())))
-    };
-
-    let mut chosen: Vec<Option<usize>> = vec![None; app.services.len()];
-    for (service, workload) in pairs {
-        let id = app.service_id(service).ok_or_else(|| FleetError::Service(service.clone()))?;
-        let found = paths
-            .iter()
-            .position(|path| path == workload)
-            .or_else(|| best_match(workload, names()));
-        chosen[id] = Some(found.ok_or_else(|| FleetError::Workload(workload.clone()))?);
-    }
-    let by_name = |service: &str| {
-        hosts.iter().position(|host| host == service).or_else(|| best_match(service, names()))
-    };
-    for (slot, service) in chosen.iter_mut().zip(&app.services) {
-        *slot = slot.or_else(|| by_name(&service.name));
-    }
-    for id in 0..chosen.len() {
-        let unclaimed =
-            best_match(&app.services[id].name, aliases()).filter(|at| !chosen.contains(&Some(*at)));
-        chosen[id] = chosen[id].or(unclaimed);
-    }
-
-    let services = |fits: &dyn Fn(Option<usize>) -> bool| {
-        listed(
-            app.services
-                .iter()
-                .zip(&chosen)
-                .filter(|(_, at)| fits(**at))
-                .map(|(service, _)| &service.name),
-        )
-    };
-    let is_shared = |at: &usize| chosen.iter().filter(|other| **other == Some(*at)).count() > 1;
-    if let Some(at) = chosen.iter().flatten().copied().find(is_shared) {
-        return Err(FleetError::Shared(
-            services(&|other| other == Some(at)),
-            workloads[at].name.clone(),
-        ));
-    }
-    if chosen.iter().all(Option::is_none) {
-        return Err(FleetError::NoMatch {
-            workloads: listed(names().map(|(_, name)| name)),
-            services: services(&|_| true),
-        });
-    }
-    Ok(chosen.into_iter().map(|at| at.map(|at| &workloads[at])).collect())
+/// One more than a disruption budget requires, or no node could be drained.
+fn replicas_to_keep(workload: &Deployed) -> u32 {
+    let all =
+        if workload.is_stateful() && workload.autoscaler.is_none() { workload.replicas } else { 0 };
+    all.max(workload.min_available + 1).max(KEPT_REPLICAS)
 }
 
 fn warnings(app: &App, members: &[Option<Member>]) -> Vec<Warning> {
@@ -276,8 +192,18 @@ fn warnings(app: &App, members: &[Option<Member>]) -> Vec<Warning> {
         ),
         warn(
             "size-not-patchable",
-            "A patch cannot resize the pods of {} without replacing their containers, so they keep their size.",
-            &|member| has(member, |workload| !workload.merges_containers()),
+            "The pods of {} keep their size: a patch would replace a Rollout's containers, and KEDA's thresholds assume the present size.",
+            &|member| has(member, |workload| !workload.can_be_resized()),
+        ),
+        warn(
+            "container-guessed",
+            "The pods of {} have several containers that could be the service, so the one with the largest request is resized. To choose, set the annotation kubectl.kubernetes.io/default-container.",
+            &|member| has(member, |workload| workload.main_is_guessed),
+        ),
+        warn(
+            "scaled-to-zero",
+            "The manifests run no pods of {}, but the traces show calls, so a plan starts some.",
+            &|member| has(member, |workload| workload.replicas == 0),
         ),
         warn(
             "best-effort",
