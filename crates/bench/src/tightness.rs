@@ -27,21 +27,18 @@ const RELIABLY: Test = Test { runs: 100, may_miss: 3 };
 const ONCE: Test = Test { runs: 1, may_miss: 0 };
 
 impl Test {
-    fn misses<'a>(
-        self,
-        check: &'a Check<'_>,
-        allocation: &'a Allocation,
-    ) -> impl Iterator<Item = u64> + 'a {
-        (0..self.runs).filter(|run| !check.passes(allocation, hash::derive(*run, "tightness")))
+    fn seed(run: u64) -> u64 {
+        hash::derive(run, "tightness")
     }
 
     fn accepts(self, check: &Check<'_>, allocation: &Allocation) -> bool {
-        self.misses(check, allocation).nth(self.may_miss).is_none()
+        let mut misses = (0..self.runs).filter(|run| !check.passes(allocation, Self::seed(*run)));
+        misses.nth(self.may_miss).is_none()
     }
 }
 
 /// An allocation's CPU, and in how many of 100 fresh runs it meets the objective.
-type Score = (Cores, u64);
+type Score = (Cores, usize);
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let titles = ["Plan", "Cheapest that passes 97 runs of 100", "Cheapest that passes one run"];
@@ -74,20 +71,22 @@ fn compare(
     rival: impl Fn(&Check<'_>, Test, &Allocation) -> Result<Allocation>,
 ) -> Result<()> {
     let case = format!("{} at {}, {}", subject.objective, subject.rate, subject.name);
-    let [plan, reliable, lucky]: [Score; 3] = store.value(&format!("tightness {case}"), || {
-        let plan = subject.plan(store, &subject.objective, subject.rate, 0)?.allocation;
-        let check = Check::twenty_minutes(
-            &subject.system,
-            subject.rate,
-            std::slice::from_ref(&subject.objective),
-        )?;
-        let all = [plan.clone(), rival(&check, RELIABLY, &plan)?, rival(&check, ONCE, &plan)?];
-        let score = |it: &Allocation| {
-            (it.total(), RELIABLY.runs - RELIABLY.misses(&check, it).count() as u64)
-        };
-        let scores: Vec<Score> = all.par_iter().with_max_len(1).map(score).collect();
-        Ok([scores[0], scores[1], scores[2]])
-    })?;
+    let planned = subject.plan(store, &subject.objective, subject.rate, 0)?.allocation;
+    let check = Check::twenty_minutes(
+        &subject.system,
+        subject.rate,
+        std::slice::from_ref(&subject.objective),
+    )?;
+    let score = |allocation: &Allocation| -> Result<Score> {
+        let passes = |run: &u64| check.passes(allocation, Test::seed(*run));
+        let count = || Ok((0..RELIABLY.runs).into_par_iter().filter(passes).count());
+        Ok((allocation.total(), store.value(&format!("passes {case} {allocation:?}"), count)?))
+    };
+    let best = |test: Test| {
+        let search = || Ok(rival(&check, test, &planned)?.0);
+        score(&Allocation(store.value(&format!("rival {case} {}", test.runs), search)?))
+    };
+    let (plan, reliable, lucky) = (score(&planned)?, best(RELIABLY)?, best(ONCE)?);
     let cell = |(cpu, passed): Score| format!("{:.2} ({passed})", cpu.0);
     let against =
         |rival: Score| format!("{}: plan {:+.1}%", cell(rival), 100.0 * (plan.0 / rival.0 - 1.0));
@@ -128,15 +127,19 @@ fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocatio
         system.allocate(|id, limits| limits.round_up(grain * division[id] as f64))
     };
     // What fails with ample CPU in the other two services fails with any less.
-    let least = [0, 1, 2].map(|id| {
-        let alone = |grains: &i64| {
-            let mut allocation = system.ample(*rate);
-            allocation.0[id] = Some(limits.round_up(grain * *grains as f64));
-            test.accepts(check, &allocation)
-        };
-        let keeps_up = (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64;
-        (keeps_up..).find(alone).unwrap_or(keeps_up)
-    });
+    let least: Vec<i64> = (0..3)
+        .into_par_iter()
+        .map(|id| {
+            let alone = |grains: &i64| {
+                let mut allocation = system.ample(*rate);
+                allocation.0[id] = Some(limits.round_up(grain * *grains as f64));
+                test.accepts(check, &allocation)
+            };
+            let keeps_up = (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64;
+            (keeps_up..).find(alone).unwrap_or(keeps_up)
+        })
+        .collect();
+    let least = [least[0], least[1], least[2]];
     let planned =
         [0, 1, 2].map(|id| plan.0[id].map_or(0, |pods| (pods.total() / grain).round() as i64));
     let passing = |total: i64| {

@@ -39,7 +39,8 @@ impl Table {
             let mut lines = LineCounter { text: text.as_bytes(), offset: 0, line: 1 };
             let records = records
                 .filter(|record| record.iter().any(|cell| !cell.is_empty()) && *record != header)
-                .filter(|record| !record[0].starts_with('#'))
+                // A spreadsheet's `#DIV/0!` is a fault to report, not a comment.
+                .filter(|record| !record[0].starts_with("# "))
                 .map(|record| (lines.line_of(&record), record))
                 .collect();
             let headers = header.iter().map(str::to_owned).collect();

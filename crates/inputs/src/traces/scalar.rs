@@ -39,6 +39,9 @@ impl Scalar<'_> {
         let whole = match self {
             Self::Absent => return Ok(None),
             Self::Integer(number) => Some(*number),
+            Self::Float(number) => {
+                (number.fract() == 0.0 && number.abs() < 9e18).then_some(*number as i64)
+            }
             other => other.text().and_then(|text| text.parse::<i64>().ok()),
         };
         let nanos = match whole {

@@ -102,7 +102,7 @@ impl Training<'_> {
         }
         let usual = networks[0].schedule();
         let most_steps = if start.is_some() { FINE_TUNING_STEPS * count } else { usize::MAX };
-let schedule = Schedule { steps: steps.unwrap_or(usual.steps.min(most_steps)), ..usual };
+        let schedule = Schedule { steps: steps.unwrap_or(usual.steps.min(most_steps)), ..usual };
         let fit_one = |(network, split): (&mut Box<dyn Network>, &Split)| {
             let mut fitting = Fitting::new(network.as_mut(), &rows);
             let validation: &[usize] = if is_ours { &[] } else { &split.held_out };

@@ -1,4 +1,4 @@
-//! A plan as strategic merge patches, which Kustomize and server-side apply both take.
+//! A plan as strategic merge patches, for Kustomize or `kubectl patch`.
 
 use anyhow::Result;
 use serde_json::{Value, json};
@@ -29,7 +29,8 @@ pub(super) fn render(
             documents.push(serde_saphyr::to_string(&patch)?);
         }
     }
-    Ok(format!("# {}\n{}", printable(&render::headline(plan)), documents.join("---\n")))
+    let advice = "For Kustomize or `kubectl patch`. Not for `kubectl apply`, which can delete the fields left out.";
+    Ok(format!("# {}\n# {advice}\n{}", printable(&render::headline(plan)), documents.join("---\n")))
 }
 
 fn object(api_version: &str, kind: &str, name: &str, workload: &Deployed, spec: Value) -> Value {

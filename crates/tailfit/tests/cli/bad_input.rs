@@ -113,6 +113,8 @@ fn a_bad_model_or_samples_file_is_named_and_nothing_is_overwritten() {
     shop.refuses("model train s.csv --traces traces --save kept", &["s.csv", "other services"]);
     shop.write("s.csv", "latency_ms,web:rps,web:replicas,web:cpu\n1,1,0,1\n");
     shop.refuses("model train s.csv --traces traces --save kept", &["line 2, column web:replicas"]);
+    shop.write("s.csv", "latency_ms,web:rps,web:replicas,web:cpu\n#DIV/0!,1,1,1\n");
+    shop.refuses("model train s.csv --traces traces --save kept", &["line 2, column latency_ms"]);
     shop.refuses("sample traces --slo p95=1s --save nowhere/s.csv", &["folder does not exist"]);
     assert_eq!(shop.read("kept"), b"precious");
 }
