@@ -10,8 +10,8 @@ use crate::percent;
 use crate::store::Store;
 use crate::subjects::{Data, Subject};
 
-const SIZES: [usize; 4] = [50, 200, 800, 3200];
-const TEST_SIZE: usize = 1000;
+const SIZES: [usize; 4] = [30, 100, 400, 1600];
+const TEST_SIZE: usize = 600;
 /// Training samples are drawn with seed 0.
 const TEST_SEED: u64 = 1;
 

@@ -8,7 +8,8 @@ use rand::RngExt;
 use rayon::prelude::*;
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{
-    Cores, Millis, Objective, ObjectiveError, Pods, Rps, Sample, Samples, Scope, hash, stats,
+    Allocation, Cores, Millis, Objective, ObjectiveError, Pods, Rps, Sample, Samples, Scope, hash,
+    stats,
 };
 use tailfit_learn::{Random, random};
 use tailfit_twin::Trial;
@@ -96,7 +97,7 @@ impl<'a> Space<'a> {
             .max(for_one)
     }
 
-    /// Draws `count` samples, and only then measures them.
+    /// Draws `count` samples between the bounds, and only then measures them.
     pub fn collect(
         &self,
         count: usize,
@@ -104,9 +105,24 @@ impl<'a> Space<'a> {
         seed: u64,
         progress: &dyn Progress,
     ) -> Samples {
-        let seed = hash::derive(seed, "samples");
+        self.collect_from(count, precision, hash::derive(seed, "samples"), progress, |random| {
+            self.draw(random)
+        })
+    }
+
+    /// The same for loads and allocations that `draw` chooses.
+    pub(crate) fn collect_from(
+        &self,
+        count: usize,
+        precision: Precision,
+        seed: u64,
+        progress: &dyn Progress,
+        draw: impl Fn(&mut Random) -> (Rps, Allocation) + Sync,
+    ) -> Samples {
         let sample = |index: usize| {
-            let sample = self.sample(precision, hash::mix(seed, index as u64));
+            let seed = hash::mix(seed, index as u64);
+            let (rate, allocation) = draw(&mut random(seed));
+            let sample = self.measure(rate, &allocation, precision, seed);
             progress.step();
             sample
         };
@@ -127,10 +143,14 @@ impl<'a> Space<'a> {
         }
     }
 
-    fn sample(&self, precision: Precision, seed: u64) -> Sample {
-        let random = &mut random(seed);
+    /// The load a share `along` of the way through the range.
+    pub(crate) fn rate_at(&self, along: f64) -> Rps {
+        self.rates[0] + (self.rates[1] - self.rates[0]) * along
+    }
+
+    fn draw(&self, random: &mut Random) -> (Rps, Allocation) {
         let along: f64 = random.random();
-        let rate = self.rates[0] + (self.rates[1] - self.rates[0]) * along;
+        let rate = self.rate_at(along);
         let lean = MOST_LEAN.powf(random.random_range(-1.0..0.5));
         let allocation = self.system.allocate(|id, limits| {
             let [light, heavy] = self.bounds[id].unwrap_or_default();
@@ -141,15 +161,25 @@ impl<'a> Space<'a> {
                 random,
             )
         });
+        (rate, allocation)
+    }
+
+    fn measure(
+        &self,
+        rate: Rps,
+        allocation: &Allocation,
+        precision: Precision,
+        seed: u64,
+    ) -> Sample {
         let outcomes = Trial { rate, duration: self.duration(rate, precision), seed }
-            .run(&self.system.blueprint, &allocation);
+            .run(&self.system.blueprint, allocation);
         let in_scope = outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
         let latency = stats::quantile(&mut latencies, self.objective.target.percentile.fraction());
         Sample {
             latency: latency.map_or(TIME_OUT, Millis).min(TIME_OUT).max(Millis(0.001)),
             run: None,
-            services: self.system.loads(&allocation, rate).into_iter().flatten().collect(),
+            services: self.system.loads(allocation, rate).into_iter().flatten().collect(),
         }
     }
 }

@@ -1,15 +1,24 @@
 //! The model that a plan trains for itself when it is given none.
 
-use tailfit_core::{Millis, Objective, Rps};
+use rand::RngExt;
+use tailfit_core::{Allocation, Millis, Objective, Rps, hash};
+use tailfit_learn::Random;
 
 use crate::collector::{Precision, Space};
 use crate::model::{Method, Model, ModelError, Training};
+use crate::solver::{Aim, solve};
 use crate::{Progress, System};
 
 /// In bursts: about five seconds of two cores.
 const BUDGET: f64 = 160e6;
 const FEWEST_SAMPLES: usize = 80;
-const MOST_SAMPLES: usize = 600;
+const MOST_SAMPLES: usize = 800;
+const FIRST_STEPS: usize = 600;
+/// How many of the solver's answers are sampled around, at which shares of the way from the least
+/// latency to the limit, and by what factor each service's spare CPU is varied.
+const CENTRES: usize = 32;
+const AIMS: [f64; 4] = [0.15, 0.45, 0.28, 0.7];
+const JITTER: f64 = 1.6;
 
 /// With the system, all that decides such a model. Loads and limits are rounded to powers of two,
 /// so that one cached model serves nearby plans, and a plan is the same with or without the cache.
@@ -33,15 +42,54 @@ impl Recipe {
         }
     }
 
-    /// Samples the twin and trains.
+    /// Samples the twin and trains. A first model, from samples between GRAF's bounds, shows where
+    /// the cheapest allocations lie. Half of the samples are then taken around those, since the
+    /// model's errors cost money only there.
     pub fn train(&self, system: &System, progress: &dyn Progress) -> Result<Model, ModelError> {
         let space = Space::around(system, &self.objective, self.rate, progress)?;
-        let count = space.affordable_samples(BUDGET).clamp(FEWEST_SAMPLES, MOST_SAMPLES);
-        let samples = space.collect(count, Precision::ROUGH, self.seed, progress);
-        Training::new(Method::QueueingGnn, self.objective.target.clone(), self.seed).run(
+        let half = space.affordable_samples(BUDGET).clamp(FEWEST_SAMPLES, MOST_SAMPLES) / 2;
+        let training =
+            || Training::new(Method::QueueingGnn, self.objective.target.clone(), self.seed);
+        let mut samples = space.collect(half, Precision::ROUGH, self.seed, progress);
+        let mut first = Training { steps: Some(FIRST_STEPS), ..training() }.run(
             &system.app,
             &samples,
             progress,
-        )
+        )?;
+
+        let cheapest = self.cheapest_allocations(system, &space, &mut first);
+        let nearby = |random: &mut Random| {
+            let (rate, centre) = &cheapest[random.random_range(0..cheapest.len())];
+            let allocation = system.allocate(|id, limits| {
+                let (load, total) = (
+                    system.load(id, *rate),
+                    centre.0[id].map_or(limits.least(), |pods| pods.total()),
+                );
+                limits.round_up(load + (total - load) * JITTER.powf(random.random_range(-1.0..1.0)))
+            });
+            (*rate, allocation)
+        };
+        let seed = hash::derive(self.seed, "nearby samples");
+        samples
+            .rows
+            .extend(space.collect_from(half, Precision::ROUGH, seed, progress, nearby).rows);
+        training().run(&system.app, &samples, progress)
+    }
+
+    /// The solver's answers over the recipe's loads, and over latencies from near the least to the limit.
+    fn cheapest_allocations(
+        &self,
+        system: &System,
+        space: &Space<'_>,
+        model: &mut Model,
+    ) -> Vec<(Rps, Allocation)> {
+        let limit = self.objective.limit;
+        let least = model.predict(&system.loads(&system.ample(self.rate), self.rate));
+        let answer = |index: usize| {
+            let rate = space.rate_at((index as f64 + 0.5) / CENTRES as f64);
+            let latency = least + (limit - least).max(least * 0.1) * AIMS[index % AIMS.len()];
+            (rate, solve(system, rate, &mut [Aim { model: &mut *model, latency }], limit / 2.0))
+        };
+        (0..CENTRES).map(answer).collect()
     }
 }

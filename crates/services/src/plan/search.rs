@@ -25,6 +25,9 @@ const WIDE_GAP: f64 = 0.95;
 /// this much slower than with ample CPU, as long as enough of them meet the objective.
 const NEAR_AMPLE: f64 = 1.03;
 
+/// The share of fresh windows that may miss, beyond those that miss with ample CPU: one in 40.
+const VERIFIED_MISSES: f64 = 0.0251;
+
 /// The cheapest allocation that has passed, and the dearest that has failed.
 struct Bracket {
     passed: Allocation,
@@ -124,17 +127,27 @@ impl Planner<'_> {
         })
     }
 
-    /// Runs `start` on fresh requests, and moves it towards ample CPU for as long as it misses.
-    pub(super) fn verify(&self, start: Allocation) -> (Allocation, Run, Vec<Verdict>) {
+    /// Runs `start` on fresh requests, and moves it towards ample CPU for as long as it misses. The
+    /// search may have been lucky in its requests, so this asks for more than a bare pass.
+    pub(super) fn verify(
+        &self,
+        reachable: &Reachable,
+        start: Allocation,
+    ) -> (Allocation, Run, Vec<Verdict>) {
         let ample = self.system.ample(self.check.rate);
         let mut larger = [0.01, 0.03, 0.08, 0.2, 0.5, 1.0]
             .into_iter()
             .map(|along| (along, self.blend(&start, &ample, along)));
+        let is_safe = |(verdict, best): (&Verdict, &Verdict)| {
+            verdict.is_met() && verdict.attainment >= best.attainment - VERIFIED_MISSES
+        };
         let (mut attempt, mut allocation) = (0.0, start.clone());
         loop {
             let (run, verdicts) = self.judge(&allocation, &format!("verify {attempt}"));
             match larger.find(|(_, next)| *next != allocation) {
-                Some(next) if !verdicts.iter().all(Verdict::is_met) => (attempt, allocation) = next,
+                Some(next) if !verdicts.iter().zip(&reachable.at_best).all(is_safe) => {
+                    (attempt, allocation) = next
+                }
                 _ => return (allocation, run, verdicts),
             }
         }
