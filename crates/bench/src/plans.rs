@@ -34,7 +34,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             rates.into_iter().flat_map(|rate| limits.map(|limit| (Rps(rate), Millis(limit))))
         {
             let objective = Objective { limit, ..subject.objective.clone() };
-            let case = format!("{} {objective} at {rate}", subject.name);
+            let case = format!("{}, {objective}, {rate}", subject.name);
             results.push(store.value(&case, || {
                 let plan = subject.plan(store, &objective, rate, hash::text(&case))?;
                 let check =

@@ -18,9 +18,8 @@ const MOST_WINDOWS: f64 = 200.0;
 /// over the second, and is refused past the third.
 const BUDGETS: [f64; 3] = [16e6, 48e6, 500e6];
 const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
-/// The share of windows allowed over the ceiling. The fit and the search both err on the safe
-/// side, so under 1% really are, and at that rate 19 of 20 pass over 98% of the time.
-const OVER_CEILING: f64 = 0.015;
+/// The share of windows allowed over the ceiling. At this rate, 19 of 20 pass 98% of the time.
+const OVER_CEILING: f64 = 0.01;
 /// The ceiling is fitted to this share of the windows, the slowest, but to no fewer than this many.
 const TAIL: (f64, usize) = (0.125, 15);
 

@@ -153,7 +153,7 @@ impl<'a> Planner<'a> {
     /// only for an objective so near the least possible that fresh requests miss it.
     pub fn plan(&self, reachable: &Reachable, models: &mut [Model]) -> Result<Plan, Unreachable> {
         let cheapest = self.search(reachable, models);
-        let (allocation, run, verified) = self.verify(reachable, cheapest);
+        let (allocation, run, verified) = self.verify(reachable, models, cheapest);
         if !verified.iter().all(Verdict::is_met) {
             return Err(self.unreachable(&run, verified));
         }

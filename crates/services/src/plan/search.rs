@@ -54,7 +54,7 @@ impl Planner<'_> {
 
         let mut tried: Vec<(Allocation, Vec<Verdict>)> = Vec::new();
         for _ in 0..MOST_SOLVES {
-            let allocation = self.solve(models, &steerings);
+            let allocation = self.solve(models, steerings.iter().map(Steering::aim));
             let earlier = tried.iter().position(|(other, _)| *other == allocation);
             let index = earlier.unwrap_or_else(|| {
                 tried.push((allocation.clone(), self.judge(&allocation, PURPOSE).1));
@@ -118,13 +118,28 @@ impl Planner<'_> {
         })
     }
 
-    fn solve(&self, models: &mut [Model], steerings: &[Steering]) -> Allocation {
-        let aims =
-            models.iter_mut().zip(steerings).map(|(model, s)| Aim { model, latency: s.aim() });
-        let mut aims: Vec<Aim<'_>> = aims.collect();
+    fn solve(&self, models: &mut [Model], latencies: impl Iterator<Item = Millis>) -> Allocation {
+        let mut aims: Vec<Aim<'_>> = models
+            .iter_mut()
+            .zip(latencies)
+            .map(|(model, latency)| Aim { model, latency })
+            .collect();
         during(self.progress, Stage::Solving, 0, || {
             solve(self.system, self.check.rate, &mut aims, self.patience())
         })
+    }
+
+    /// The model's answers for a little less latency, which add CPU only where it helps, and then
+    /// steps towards ample CPU for every service.
+    fn ever_larger(&self, start: &Allocation, models: &mut [Model]) -> Vec<Allocation> {
+        let (system, ample) = (self.system, self.system.ample(self.check.rate));
+        let blends = [0.05, 0.2, 0.5, 1.0].map(|along| self.blend(start, &ample, along));
+        let loads = system.loads(start, self.check.rate);
+        let predicted: Vec<Millis> = models.iter_mut().map(|model| model.predict(&loads)).collect();
+        let solved =
+            [0.98, 0.95].map(|share| self.solve(models, predicted.iter().map(|it| *it * share)));
+        let modest = solved.into_iter().filter(|it| system.price(it) < system.price(&blends[0]));
+        modest.chain(blends.clone()).collect()
     }
 
     /// Runs `start` on fresh requests, and moves it towards ample CPU for as long as it misses. The
@@ -132,19 +147,18 @@ impl Planner<'_> {
     pub(super) fn verify(
         &self,
         reachable: &Reachable,
+        models: &mut [Model],
         start: Allocation,
     ) -> (Allocation, Run, Vec<Verdict>) {
-        let ample = self.system.ample(self.check.rate);
-        let mut larger = [0.01, 0.03, 0.08, 0.2, 0.5, 1.0]
-            .into_iter()
-            .map(|along| (along, self.blend(&start, &ample, along)));
+        let mut larger = (1..).zip(self.ever_larger(&start, models));
         let is_safe = |(verdict, best): (&Verdict, &Verdict)| {
             verdict.is_met() && verdict.attainment >= best.attainment - VERIFIED_MISSES
         };
-        let (mut attempt, mut allocation) = (0.0, start.clone());
+        let (mut attempt, mut allocation) = (0, start);
         loop {
             let (run, verdicts) = self.judge(&allocation, &format!("verify {attempt}"));
-            match larger.find(|(_, next)| *next != allocation) {
+            match larger.find(|(_, next)| self.system.price(next) > self.system.price(&allocation))
+            {
                 Some(next) if !verdicts.iter().zip(&reachable.at_best).all(is_safe) => {
                     (attempt, allocation) = next
                 }

@@ -16,12 +16,11 @@ fn each_method_learns_from_twin_samples_and_can_plan() {
 
     let untrained = {
         shop.ok(&format!("{TRAIN} --method graf --steps 1 --save constant"));
-        number(&shop.json("model eval constant test.csv")["mean_log_error"]) };
-    for (method, most_error) in [
-        ("queueing-gnn", 0.5 * untrained),
-        ("graf", untrained),
-        ("graf-no-mpnn", untrained),
-    ] {
+        number(&shop.json("model eval constant test.csv")["mean_log_error"])
+    };
+    for (method, most_error) in
+        [("queueing-gnn", 0.5 * untrained), ("graf", untrained), ("graf-no-mpnn", untrained)]
+    {
         assert_eq!(
             shop.json(&format!("{TRAIN} --method {method} --steps 4000 --save m"))["percentile"],
             90.0
