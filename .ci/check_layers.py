@@ -12,9 +12,11 @@ MAY_USE: dict[str, set[str]] = {
     "traces": {"core"},
     "twin": {"core"},
     "report": {"core"},
+    "sources": {"core", "inputs"},
     "services": {"core", "traces", "twin", "learn"},
 }
-MAY_USE_ANY = {"tailfit", "bench"}
+MAY_USE_ANY = {"tailfit", "bench", "testbed"}
+MAY_REACH_OUT = {"sources"}
 # The inner crates must stay deterministic, so none of these may be among their dependencies.
 OUTSIDE_WORLD = {"tokio", "reqwest", "hyper", "axum", "kube", "indicatif", "chrono"}
 CLOCKS = r"\b(Instant|SystemTime)\b|std::net"
@@ -31,11 +33,14 @@ def faults(package: dict[str, Any]) -> list[str]:
     if name not in MAY_USE:
         return [f"{name} has no entry in MAY_USE"]
     used = [it for it in package["dependencies"] if it["kind"] != "dev"]
+    barred = set() if name in MAY_REACH_OUT else OUTSIDE_WORLD
     found = [
         f"{name} may not use {it['name']}"
         for it in used
-        if it["name"] in OUTSIDE_WORLD or ("path" in it and short(it["name"]) not in MAY_USE[name])
+        if it["name"] in barred or ("path" in it and short(it["name"]) not in MAY_USE[name])
     ]
+    if name in MAY_REACH_OUT:
+        return found
     search = ["grep", "--recursive", "--line-number", "-E", CLOCKS, f"crates/{name}/src"]
     lines = subprocess.run(search, capture_output=True, text=True, check=False).stdout.splitlines()
     return found + [f"{name} may not use a clock or the network: {line}" for line in lines]

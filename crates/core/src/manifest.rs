@@ -27,6 +27,8 @@ pub struct Deployed {
     pub sidecars: Vec<Container>,
     /// Whether no container states any request or limit, so that adding one changes its QoS class.
     pub best_effort: bool,
+    /// Whether it was rebuilt from metrics, which show only part of an autoscaler.
+    pub is_rebuilt: bool,
     /// The pods that a PodDisruptionBudget requires to stay up.
     pub min_available: u32,
     /// The autoscaler that owns its replicas.

@@ -10,12 +10,14 @@ mod samples;
 mod source;
 mod table;
 mod traces;
+mod traffic;
 mod usage;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use error::InputError;
-pub use manifests::read_manifests;
+pub use manifests::{REBUILT_ANNOTATION, read_manifests};
 pub use samples::{read_samples, write_samples};
 pub use source::Source;
-pub use traces::read_traces;
-pub use usage::read_usage;
+pub use traces::{read_traces, scan_traces};
+pub use traffic::read_traffic;
+pub use usage::{read_usage, write_usage};

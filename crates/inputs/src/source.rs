@@ -96,6 +96,11 @@ impl Source {
         if text.trim().is_empty() { Err(Fault::new("is empty")) } else { Ok(text) }
     }
 
+    /// The whole text, for a reader in another crate.
+    pub fn whole_text(&self) -> Result<String, InputError> {
+        self.text().map_err(|fault| fault.in_file(self))
+    }
+
     /// The whole content, decompressed.
     pub fn bytes(&self) -> Result<Vec<u8>, InputError> {
         self.open().and_then(read_whole).map_err(|fault| fault.in_file(self))

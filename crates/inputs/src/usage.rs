@@ -87,3 +87,15 @@ fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {
         startup: number("startup_s")?.map(Millis::from_seconds),
     })
 }
+
+/// The costs, rates and idle CPU of `usage`, as a file that [`read_usage`] reads.
+pub fn write_usage(usage: &[Usage]) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(["service", "cpu_ms_per_request", "rps", "idle_cpu"])?;
+    for row in usage {
+        let amounts = [Some(row.cpu_per_call.0), row.rps.map(|it| it.0), row.idle.map(|it| it.0)];
+        let cells = amounts.map(|amount| amount.map(|it| format!("{it:.5}")).unwrap_or_default());
+        writer.write_record(std::iter::once(&row.service).chain(&cells))?;
+    }
+    writer.into_inner().map_err(|error| error.into_error())
+}

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+pub mod doctor;
 pub mod graph;
 pub mod model;
 pub mod plan;

@@ -6,6 +6,8 @@ use tailfit_core::{Cores, Millis, Percentile, Rps};
 /// The result of `sample`.
 #[derive(Debug, Serialize)]
 pub struct Sampled {
+    /// Whether they are from a real cluster.
+    pub live: bool,
     /// How many were saved.
     pub samples: usize,
     /// The lightest and the heaviest load drawn from.

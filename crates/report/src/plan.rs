@@ -15,6 +15,12 @@ pub struct Plan {
     pub version: u32,
     /// Always true.
     pub feasible: bool,
+    /// The twin against what was measured; `None` without metrics.
+    pub accuracy: Option<Accuracy>,
+    /// False if there are metrics, and they do not confirm the twin.
+    pub saving_claimed: bool,
+    /// The share of the slowest 5% of requests' time that is waiting, with ample CPU.
+    pub waiting_share: f64,
     /// The load planned for.
     pub rps: Rps,
     /// The requests of the services listed, without sidecars.
@@ -41,6 +47,23 @@ pub struct Plan {
     pub solve_ms: Millis,
     /// What the plan rests on.
     pub assumptions: Vec<String>,
+}
+
+/// Predicted against measured latency, for the pods that really ran.
+#[derive(Clone, Debug, Serialize)]
+pub struct Accuracy {
+    /// The first objective's, of all front-door requests.
+    pub percentile: Percentile,
+    /// The twin's, as the metric's buckets would show it.
+    pub predicted_ms: Option<Millis>,
+    /// The metric's.
+    pub measured_ms: Option<Millis>,
+    /// Their difference, as a share of what was measured. `None` if they could not be compared.
+    pub error: Option<f64>,
+    /// Whether that is at most 20%.
+    pub agrees: bool,
+    /// The same in a sentence, or why they could not be compared.
+    pub summary: String,
 }
 
 /// One service's part of a plan.
@@ -104,6 +127,10 @@ pub struct Infeasible {
     pub version: u32,
     /// Always false.
     pub feasible: bool,
+    /// The twin against what was measured; `None` without metrics.
+    pub accuracy: Option<Accuracy>,
+    /// The share of the slowest 5% of requests' time that is waiting, with ample CPU.
+    pub waiting_share: f64,
     /// The load planned for.
     pub rps: Rps,
     /// The objective that is missed by most.

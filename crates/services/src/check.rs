@@ -12,6 +12,8 @@ use crate::system::time_for;
 
 /// A run is cut into this many independent parts, however many threads there are.
 const PARTS: usize = 4;
+/// How many steady loads stand for a varying one.
+const LEVELS: usize = 16;
 const LEAST_WINDOWS: f64 = 20.0;
 const MOST_WINDOWS: f64 = 200.0;
 /// In bursts: a run takes more windows while it is under the first, shorter windows once it is
@@ -173,6 +175,32 @@ impl Run {
             attainment: scoring::attainment(&windows, objective.limit),
         }
     }
+}
+
+/// The latencies of front-door requests, in milliseconds, under a load that spends equal time at
+/// each of `rates`. A dropped request's is infinite.
+pub fn latencies_under(
+    system: &System,
+    allocation: &Allocation,
+    rates: &[Rps],
+    seed: u64,
+) -> Vec<f64> {
+    let mut rates: Vec<f64> = rates.iter().map(|rate| rate.0).collect();
+    let level =
+        |index: usize| stats::quantile(&mut rates, (index as f64 + 0.5) / LEVELS as f64).map(Rps);
+    let levels: Vec<Rps> = (0..LEVELS).filter_map(level).collect();
+    let duration = system.affordable(BUDGETS[0] / 4.0, levels.iter().copied().sum());
+    let scope = system.app.front_door();
+    let latencies = |(index, rate): (usize, &Rps)| {
+        let trial = Trial {
+            rate: *rate,
+            duration: duration.max(SHORTEST_WINDOW),
+            seed: hash::mix(seed, index as u64),
+        };
+        let outcomes = trial.run(&system.blueprint, allocation);
+        outcomes.iter().filter(|it| scope.0[it.api]).map(Outcome::millis).collect::<Vec<_>>()
+    };
+    levels.par_iter().enumerate().flat_map(latencies).collect()
 }
 
 /// Fits an exponential tail to the logarithms of the slowest windows. With few windows the fit

@@ -2,9 +2,13 @@
 
 use tailfit_core::naming::listed;
 use tailfit_core::{App, Millis, Percentile, ServiceId, Warning};
-use tailfit_traces::{Tail, stalled};
+use tailfit_traces::{Tail, routes_of, stalled};
 
 use crate::load::{Load, Loaded, RateOrigin};
+use crate::text::percent;
+
+/// The share of failed requests past which metrics no longer show normal work.
+const NOTABLE_FAILURES: f64 = 0.02;
 
 pub fn names(app: &App, chosen: impl Fn(ServiceId) -> bool) -> Option<String> {
     let services = app.services.iter().enumerate().filter(|(id, _)| chosen(*id));
@@ -33,9 +37,10 @@ pub fn of_twin(
     controlled: impl Fn(ServiceId) -> bool + Copy,
 ) -> Vec<String> {
     let app = loaded.app();
-    let measured = "CPU for each call is as in the usage file. The rest of a service's own time is waiting, which CPU cannot shorten.";
+    let measured = "CPU for each call is as measured. The rest of a service's own time is waiting, which CPU cannot shorten.";
     let origin = match load.origin {
         RateOrigin::Flag => "as given",
+        RateOrigin::Peak => "which is the peak that the metrics show",
         RateOrigin::Usage => "as the usage file shows at the front door",
         RateOrigin::SampledTraces => {
             "which is what the traces show, corrected for their stated sampling"
@@ -45,7 +50,8 @@ pub fn of_twin(
     [
         unmeasured_cpu(loaded, controlled),
         loaded.calibration.usage.iter().any(Option::is_some).then(|| measured.to_owned()),
-        Some(format!("The load is a steady {}, {origin}. Requests arrive at random, in the traces' mix of APIs.", load.rate)),
+        Some(format!("The load is a steady {}, {origin}. Requests arrive at random, in the {} mix of APIs.", load.rate, if loaded.recording.reweighted { "measured" } else { "traces'" })),
+        loaded.recording.reweighted.then(|| "Traces are a biased sample, so they are weighted to the routes and latencies in the metrics.".into()),
         names(app, |id| loaded.calibration.other_callers.contains(&id)).map(|names| {
             format!("The usage shows more calls to {names} than the traces explain. That load is kept, and grows with the rest.")
         }),
@@ -73,7 +79,18 @@ pub fn throttling(loaded: &Loaded) -> Vec<Warning> {
         );
         Warning::new("throttled", message)
     };
-    throttled.into_iter().map(warning).collect()
+    let counted = |(id, service): (usize, &tailfit_core::Service)| {
+        let share =
+            loaded.counted_throttling(id).filter(|_| throttled.iter().all(|it| it.0 != service))?;
+        let message = format!(
+            "{} was throttled in {} of its CFS periods. The traces are too few to show where, so its stalls stay in, and a plan may be larger than it needs to be.",
+            service.name,
+            percent(share),
+        );
+        Some(Warning::new("throttled", message))
+    };
+    let unseen: Vec<Warning> = app.services.iter().enumerate().filter_map(counted).collect();
+    throttled.into_iter().map(warning).chain(unseen).collect()
 }
 
 /// What taking the stalls out does, if there were any.
@@ -87,4 +104,18 @@ pub fn stalls_removed(loaded: &Loaded, app: &App) -> Option<String> {
     Some(format!(
         "The traces show throttling in {throttled}. Enough CPU removes it, which takes their p95 from {recorded} to {freed}."
     ))
+}
+
+/// An outage looks cheap: failed requests are quick, and use little CPU.
+pub fn failures(loaded: &Loaded) -> Option<Warning> {
+    let measured = &loaded.traffic.as_ref()?.whole;
+    let failing = names(loaded.app(), |id| {
+        let routes = routes_of(&loaded.app().services[id].name, measured);
+        routes.iter().map(|it| it.failed_rps.0 - NOTABLE_FAILURES * it.rps.0).sum::<f64>() > 0.0
+    })?;
+    let message = format!(
+        "Over {} of the calls to {failing} failed. Failed calls may cost less than real ones, so choose a healthy time with --since and --until.",
+        percent(NOTABLE_FAILURES)
+    );
+    Some(Warning::new("requests-failed", message))
 }

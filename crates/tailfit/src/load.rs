@@ -1,20 +1,28 @@
 //! From the user's files to a calibrated application.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use tailfit_core::{App, Deployed, Rps, Warning};
-use tailfit_inputs::{Source, read_manifests, read_traces, read_usage};
+use tailfit_core::naming::best_match;
+use tailfit_core::{App, Deployed, Period, Rps, ServiceId, Traffic, Warning};
+use tailfit_inputs::{Source, read_manifests, read_traces, read_traffic, read_usage};
 use tailfit_services::fleet::{Fleet, Policy};
-use tailfit_traces::{Calibration, Collector, Recording, calibrate};
+use tailfit_traces::{Calibration, Collector, Recording, calibrate, stalled};
 
 use crate::args::{Cluster, Input, Pairs, RATES};
+use crate::gather::{Gathered, gather};
 
-/// What the traces and the usage say.
+/// From this share of its CFS periods, a service's throttling reaches the tail.
+const NOTABLE_THROTTLING: f64 = 0.05;
+
+/// What the traces, the usage and the metrics say.
 pub struct Loaded {
     /// Its application is calibrated.
     pub recording: Recording,
     pub calibration: Calibration,
+    pub traffic: Option<Traffic>,
+    /// The workloads that metrics show.
+    pub workloads: Option<Vec<Deployed>>,
     pub warnings: Vec<Warning>,
 }
 
@@ -27,6 +35,7 @@ pub struct Load {
 #[derive(Clone, Copy, PartialEq)]
 pub enum RateOrigin {
     Flag,
+    Peak,
     Usage,
     SampledTraces,
     TracesAsTheyAre,
@@ -37,27 +46,39 @@ pub fn sources(paths: &[PathBuf]) -> Vec<Source> {
 }
 
 impl Loaded {
-    pub fn from_input(input: &Input) -> Result<Self> {
-        Self::from_paths(&input.traces, input.usage.as_deref())
+    /// `workloads` are the user's own, if there are any.
+    pub fn from_input(
+        input: &Input,
+        pairs: &Pairs,
+        workloads: Option<&[Deployed]>,
+    ) -> Result<Self> {
+        Self::new(gather(&input.traces, &input.facts, pairs, workloads)?)
     }
 
-    pub fn from_paths(traces: &[PathBuf], usage: Option<&Path>) -> Result<Self> {
-        Self::new(&sources(traces), usage.map(Source::from))
-    }
-
-    pub fn new(traces: &[Source], usage: Option<Source>) -> Result<Self> {
-        let mut warnings = Vec::new();
-        // A mistake in the small file should not wait for the large one.
+    pub fn new(gathered: Gathered) -> Result<Self> {
+        let Gathered { traces, usage, traffic, manifests, covered, mut warnings } = gathered;
+        // A mistake in a small file should not wait for the large one.
         let usage = usage
             .map(|source| read_usage(&source, &mut warnings).map(|rows| (source, rows)))
             .transpose()?;
+        let traffic = traffic.as_ref().map(read_traffic).transpose()?;
+        let workloads = manifests.map(|source| read_manifests(&[source])).transpose()?;
         let mut collector = Collector::default();
-
-        for source in traces {
+        for source in &traces {
             warnings.extend(read_traces(source, &mut collector)?);
         }
         let names: Vec<String> = traces.iter().map(Source::to_string).collect();
-        let mut recording = collector.finish().with_context(|| names.join(", "))?;
+        let measured = traffic.as_ref().map(|traffic| &traffic.whole);
+        let mut recording =
+            collector.finish_weighted(measured).with_context(|| names.join(", "))?;
+        if let Some(seconds) = covered.filter(|_| !recording.reweighted) {
+            recording.rate = Some(Rps(recording.requests / seconds));
+        }
+        let unweighted = "The metrics count no calls to the services at which the traces begin, so the traces keep their own mix of requests.";
+        warnings.extend(
+            (traffic.is_some() && !recording.reweighted)
+                .then(|| Warning::new("traces-unweighted", unweighted)),
+        );
         let mut calibration = match usage {
             Some((source, rows)) => {
                 calibrate(&mut recording.app, &rows).with_context(|| source.to_string())?
@@ -69,18 +90,51 @@ impl Loaded {
         };
         warnings.append(&mut recording.warnings);
         warnings.append(&mut calibration.warnings);
-        Ok(Self { recording, calibration, warnings })
+        Ok(Self { recording, calibration, traffic, workloads, warnings })
     }
 
     pub fn app(&self) -> &App {
         &self.recording.app
     }
 
-    /// The given rate, or else the larger of what the traces and the usage show.
+    /// The share of its CFS periods in which counters show a service throttled, if that is notable.
+    pub fn counted_throttling(&self, service: ServiceId) -> Option<f64> {
+        let shares = &self.traffic.as_ref()?.throttled;
+        let names = shares.keys().map(String::as_str).enumerate();
+        let share = shares.values().nth(best_match(&self.app().services[service].name, names)?)?;
+        (*share >= NOTABLE_THROTTLING).then_some(*share)
+    }
+
+    /// For each service, whether its traces or its counters show throttling.
+    pub fn throttled(&self) -> Vec<bool> {
+        let stalls = stalled(self.app()).into_iter().enumerate();
+        stalls.map(|(id, it)| it.stalls > 0 || self.counted_throttling(id).is_some()).collect()
+    }
+
+    /// The front door's rate at each step, judging by the first service that metrics count.
+    pub fn front_door_rates(&self, period: &Period) -> Vec<Rps> {
+        let (app, visits) = (self.app(), self.app().visits());
+        let mut services = Vec::new();
+        let busiest = app.trees().next();
+        busiest
+            .into_iter()
+            .for_each(|(_, root)| root.walk(&mut |visit| services.push(visit.service)));
+        let rates = |id: ServiceId| {
+            let names = period.rates.keys().map(String::as_str).enumerate();
+            let calls = period.rates.values().nth(best_match(&app.services[id].name, names)?)?;
+            Some(calls.iter().map(|rate| *rate / visits[id]).collect())
+        };
+        services.into_iter().find_map(rates).unwrap_or_default()
+    }
+
+    /// The given rate, else the peak in the metrics, else the larger of the traces' and the usage's.
     pub fn load(&mut self, given: Option<Rps>) -> Result<Load> {
         let traced = self.recording.rate;
-        let (rate, origin) = match (given, self.calibration.rate, traced) {
-            (Some(rate), ..) => (rate, RateOrigin::Flag),
+        let measured = self.traffic.iter().flat_map(|it| self.front_door_rates(&it.whole));
+        let peak = measured.reduce(Rps::max).map(|peak| (peak, RateOrigin::Peak));
+        let chosen = given.map(|rate| (rate, RateOrigin::Flag)).or(peak);
+        let (rate, origin) = match (chosen, self.calibration.rate, traced) {
+            (Some(chosen), ..) => chosen,
             (None, Some(rate), _) if Some(rate) >= traced => (rate, RateOrigin::Usage),
             (None, _, Some(rate)) if self.recording.sampling_stated => {
                 (rate, RateOrigin::SampledTraces)

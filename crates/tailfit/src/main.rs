@@ -3,7 +3,10 @@
 mod args;
 mod assumptions;
 mod cache;
+mod connect;
 mod demo;
+mod doctor;
+mod gather;
 mod graph;
 mod load;
 mod model;
@@ -20,15 +23,17 @@ use clap::Parser;
 
 use args::{Cli, Command, ModelCommand};
 
-/// How a command that did not fail ended.
+/// How a command that gave a result ended.
 enum Finished {
     Done,
+    SourceFailed,
     ObjectiveOutOfReach,
 }
 
 fn main() -> ExitCode {
     match run(Cli::parse().command) {
         Ok(Finished::Done) => ExitCode::SUCCESS,
+        Ok(Finished::SourceFailed) => ExitCode::FAILURE,
         Ok(Finished::ObjectiveOutOfReach) => ExitCode::from(3),
         Err(error) => {
             output::note(&format!("error: {error:#}"));
@@ -41,6 +46,7 @@ fn run(command: Command) -> anyhow::Result<Finished> {
     match command {
         Command::Demo(args) => return demo::run(&args),
         Command::Plan(args) => return plan::run(&args),
+        Command::Doctor(args) => return doctor::run(&args),
         Command::Graph(args) => graph::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Sample(args) => sample::run(&args),

@@ -9,6 +9,7 @@ use tailfit_inputs::{Source, read_samples};
 use tailfit_report::model::{Evaluated, Trained};
 use tailfit_services::model::{Model, ModelError, Training};
 
+use crate::gather::gather;
 use crate::load::Loaded;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
@@ -22,7 +23,7 @@ pub fn open(path: &Path) -> Result<Model> {
 pub fn train(args: &args::Train) -> Result<()> {
     output::check_writable(
         &args.save,
-        args.traces.iter().chain(&args.usage).chain([&args.samples]),
+        args.traces.iter().chain(args.facts.files()).chain([&args.samples]),
     )?;
     let file = args.samples.display();
     let samples = read_samples(&args.samples.as_path().into())?;
@@ -33,7 +34,7 @@ pub fn train(args: &args::Train) -> Result<()> {
         );
     }
     let start = args.from.as_deref().map(open).transpose()?;
-    let mut loaded = Loaded::from_paths(&args.traces, args.usage.as_deref())?;
+    let mut loaded = Loaded::new(gather(&args.traces, &args.facts, &args.pairs, None)?)?;
     let percentile = args.percentile.or(samples.percentile).unwrap_or_else(|| {
         let message = format!("{file} does not say which percentile it measured, so p95 is assumed. Give it with --percentile.");
         loaded.warnings.push(Warning::new("percentile-assumed", message));

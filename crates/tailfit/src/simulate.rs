@@ -18,7 +18,7 @@ use crate::{args, assumptions, output};
 
 pub fn run(args: &args::Simulate) -> Result<()> {
     let given = read_allocation(&args.allocation.as_path().into())?;
-    let mut loaded = Loaded::from_input(&args.input)?;
+    let mut loaded = Loaded::from_input(&args.input, &args.pairs, None)?;
     let load = loaded.load(args.rate.rps)?;
     let allocation = match given {
         GivenAllocation::Plan(services) => from_plan(&mut loaded, &services, &args.allocation)?,

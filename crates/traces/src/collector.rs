@@ -1,6 +1,6 @@
 //! The sink into which readers stream spans.
 
-use tailfit_core::{Name, Names, Span, SpanSink};
+use tailfit_core::{Name, Names, Period, Span, SpanSink};
 
 use crate::census::{self, Census};
 use crate::kept::Kept;
@@ -36,8 +36,13 @@ impl Default for Collector {
 impl Collector {
     /// Repairs and analyses what was collected.
     pub fn finish(self) -> Result<Recording, NoRequests> {
+        self.finish_weighted(None)
+    }
+
+    /// The same, with the requests weighted to the routes and latencies that metrics measured.
+    pub fn finish_weighted(self, measured: Option<&Period>) -> Result<Recording, NoRequests> {
         let as_read = self.census.finish(&self.names.services);
-        Recording::new(as_read, self.kept, &self.names)
+        Recording::new(as_read, self.kept, &self.names, measured)
     }
 }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use rustc_hash::FxHashMap;
 use tailfit_core::naming::listed;
 use tailfit_core::{
-    App, Millis, Name, Percentile, Rps, Service, SpanKind, TraceId, Warning, stats,
+    App, Millis, Name, Percentile, Period, Rps, Service, SpanKind, TraceId, Warning, stats,
 };
 
 use crate::apis::{self, Recorded};
@@ -15,10 +15,12 @@ use crate::fold::Folder;
 use crate::forest::{Forest, MAX_DEPTH, Node, Repairs};
 use crate::kept::{Kept, MAX_SPANS_IN_TRACE};
 use crate::throttling::{Evidence, Judge};
-use crate::{proxies, routes};
+use crate::{proxies, reweight, routes};
 
 /// The share of failed requests past which traces no longer show normal work.
 const NOTABLE_FAILURES: f64 = 0.02;
+/// Traces that stand for this many times the measured rate are not explained by busy hours.
+const UNDERCOUNTED: f64 = 3.0;
 /// A longer mean gap between requests means separate recordings, not a rate.
 const LONGEST_MEAN_GAP: Millis = Millis::from_seconds(1000.0);
 
@@ -37,6 +39,10 @@ pub struct Recording {
     /// The rate of front-door requests, corrected for any stated sampling. `None` if they all
     /// came at once.
     pub rate: Option<Rps>,
+    /// How many front-door requests the traces stand for, corrected for any stated sampling.
+    pub requests: f64,
+    /// Whether the requests were weighted to metrics, which then gave the rate too.
+    pub reweighted: bool,
     /// Whether every request says how it was sampled.
     pub sampling_stated: bool,
     /// What was repaired or left out.
@@ -46,7 +52,12 @@ pub struct Recording {
 }
 
 impl Recording {
-    pub(crate) fn new(as_read: AsRead, kept: Kept, names: &Vocabulary) -> Result<Self, NoRequests> {
+    pub(crate) fn new(
+        as_read: AsRead,
+        kept: Kept,
+        names: &Vocabulary,
+        measured: Option<&Period>,
+    ) -> Result<Self, NoRequests> {
         let mut warnings = size_warnings(&as_read, &kept);
         let kept_share =
             if kept.is_partial() { kept.traces.len() as f64 / as_read.traces as f64 } else { 1.0 };
@@ -70,38 +81,59 @@ impl Recording {
         };
         let has_front_door = !roots.iter().all(|root| is_unattended(root));
         let background = |root: &Node| has_front_door && is_unattended(root);
-        let weight = |root: &Node| 1.0 / root.span.sampled.map_or(1.0, f64::from);
+        let stated = |root: &&Node| 1.0 / root.span.sampled.map_or(1.0, f64::from) / kept_share;
+        let mut weights: Vec<f64> = roots.iter().map(stated).collect();
+        let front: Vec<&Node> = roots.iter().copied().filter(|root| !background(root)).collect();
+        let front_weights = |weights: &[f64]| -> Vec<f64> {
+            roots
+                .iter()
+                .zip(weights)
+                .filter(|(root, _)| !background(root))
+                .map(|it| *it.1)
+                .collect()
+        };
+        let arrivals = arrival_rate(&front);
+        let traced_rate = arrivals.map(|rate| rate * stats::mean(front_weights(&weights)));
+        let (mut rate, mut stands_for) = (traced_rate, stats::mean(weights.iter().copied()));
+        let requests = front_weights(&weights).iter().sum();
+        let reweighted = measured.is_some_and(|measured| {
+            reweight::apply(&mut weights, &entries(&forest, names), measured, &mut warnings)
+        });
+        if reweighted {
+            let measured = Rps(front_weights(&weights).iter().sum());
+            stands_for = arrivals.map_or(stands_for, |arrivals| (measured / arrivals).max(1.0));
+            rate = Some(measured);
+            warnings.extend(undercounted(measured, traced_rate));
+        }
 
         let (services, service_ids) = services(&forest, names);
         let fold = |judge: &mut dyn Judge| -> Vec<Recorded> {
             let (operations, service_ids) = (&names.operations, &service_ids);
             let mut folder = Folder { forest: &forest, operations, service_ids, judge };
-            let record = |(&index, node): (&usize, &&Node)| Recorded {
+            let record = |(&index, &weight): (&usize, &f64)| Recorded {
                 root: folder.visit(index),
-                weight: weight(node),
-                background: background(node),
+                weight,
+                background: background(&forest.nodes[index]),
             };
-            forest.roots.iter().zip(&roots).map(record).collect()
+            forest.roots.iter().zip(&weights).map(record).collect()
         };
         let first_start = roots.iter().map(|root| root.span.start).min().unwrap_or_default();
         let mut evidence = Evidence::new(first_start);
         fold(&mut evidence);
-        let verdict =
-            &mut evidence.verdict(stats::mean(roots.iter().map(|root| weight(root))) / kept_share);
-        let apis = apis::group(fold(verdict), &services);
+        let apis = apis::group(fold(&mut evidence.verdict(stands_for)), &services);
 
-        let front: Vec<&Node> = roots.iter().copied().filter(|root| !background(root)).collect();
-        let latencies: Vec<_> =
-            front.iter().map(|r| (r.duration().millis().0, weight(r))).collect();
-        warnings.extend(failures(&front));
-        let mean_weight = stats::mean(latencies.iter().map(|(_, weight)| *weight));
+        let durations = front.iter().map(|root| root.duration().millis().0);
+        // A tail sampler keeps every failure, so where there are metrics they judge that.
+        warnings.extend(failures(&front).filter(|_| !reweighted));
         Ok(Self {
             as_read,
             app: App { services, apis },
-            rate: arrival_rate(&front).map(|rate| rate * (mean_weight / kept_share)),
+            rate,
+            requests,
             sampling_stated: front.iter().all(|root| root.span.sampled.is_some()),
+            reweighted,
             warnings,
-            latencies,
+            latencies: durations.zip(front_weights(&weights)).collect(),
         })
     }
 
@@ -110,6 +142,36 @@ impl Recording {
         let latency = stats::weighted_quantile(&mut self.latencies.clone(), percentile.fraction());
         Millis(latency.unwrap_or(0.0))
     }
+}
+
+/// The spans with which services begin to serve calls.
+fn entries<'a>(forest: &Forest, names: &'a Vocabulary) -> Vec<reweight::Entry<'a>> {
+    let mut entries = Vec::new();
+    for (request, &root) in forest.roots.iter().enumerate() {
+        let mut pending = vec![root];
+        while let Some(index) = pending.pop() {
+            let node = &forest.nodes[index];
+            pending.extend(&node.children);
+            if index == root || matches!(node.span.kind, SpanKind::Server | SpanKind::Consumer) {
+                entries.push(reweight::Entry {
+                    service: names.services.text(node.span.service),
+                    operation: names.operations.text(node.span.operation),
+                    duration: node.duration().millis(),
+                    request,
+                    is_root: index == root,
+                });
+            }
+        }
+    }
+    entries
+}
+
+fn undercounted(measured: Rps, traced: Option<Rps>) -> Option<Warning> {
+    let traced = traced.filter(|traced| *traced > measured * UNDERCOUNTED)?;
+    let message = format!(
+        "The metrics count {measured}, but the traces stand for {traced}. If the metrics count only sampled spans, each call seems to cost too much CPU: use a counter that sees every request."
+    );
+    Some(Warning::new("metrics-sampled", message))
 }
 
 fn failures(requests: &[&Node]) -> Option<Warning> {

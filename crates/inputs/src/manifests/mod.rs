@@ -14,6 +14,8 @@ use disruption::Budget;
 
 pub(crate) const MAX_REPLICAS: u32 = 100_000;
 pub(crate) const MAX_POD_CPU: f64 = 1024.0;
+/// Marks a workload whose manifest was rebuilt from metrics.
+pub const REBUILT_ANNOTATION: &str = "tailfit/rebuilt-from-metrics";
 
 /// Reads the workloads in some files or folders, each with the autoscaler that owns it.
 pub fn read_manifests(sources: &[Source]) -> Result<Vec<Deployed>, InputError> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 use tailfit_core::{Container, Cores, Deployed, Mebibytes};
 
-use super::{MAX_POD_CPU, list, quantity_of, replica_count, text};
+use super::{MAX_POD_CPU, REBUILT_ANNOTATION, list, quantity_of, replica_count, text};
 
 const SIDECAR_WORDS: [&str; 9] =
     ["proxy", "envoy", "sidecar", "agent", "exporter", "collector", "fluent", "daprd", "logger"];
@@ -39,6 +39,7 @@ pub(super) fn parse(object: &Value) -> Result<Option<Deployed>, String> {
         main: container(main)?,
         main_is_guessed,
         has_injected_sidecar: asks_for_injection(&template["metadata"]),
+        is_rebuilt: object["metadata"]["annotations"].get(REBUILT_ANNOTATION).is_some(),
         min_available: 0,
         sidecars: others.chain(native).map(container).collect::<Result<_, _>>()?,
         best_effort: !containers.iter().chain(init).any(states_resources),

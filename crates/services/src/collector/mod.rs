@@ -126,21 +126,26 @@ impl<'a> Space<'a> {
             progress.step();
             sample
         };
-        let services = self
-            .system
-            .app
-            .services
-            .iter()
-            .zip(&self.bounds)
-            .filter(|(_, bounds)| bounds.is_some());
         Samples {
-            services: services.map(|(service, _)| service.name.clone()).collect(),
+            services: self.services(),
             percentile: Some(self.objective.target.percentile),
             api: self.objective.target.api.clone(),
             rows: during(progress, Stage::Sampling, count, || {
                 (0..count).into_par_iter().map(sample).collect()
             }),
         }
+    }
+
+    /// The services that are sampled.
+    pub fn services(&self) -> Vec<String> {
+        let services = self.system.app.services.iter().zip(&self.bounds);
+        services.filter(|(_, bounds)| bounds.is_some()).map(|(it, _)| it.name.clone()).collect()
+    }
+
+    /// Loads and allocations to measure somewhere else. A longer list begins with a shorter one.
+    pub fn draws(&self, count: usize, seed: u64) -> impl Iterator<Item = (Rps, Allocation)> {
+        let seed = hash::derive(seed, "live samples");
+        (0..count as u64).map(move |index| self.draw(&mut random(hash::mix(seed, index))))
     }
 
     /// The load a share `along` of the way through the range.

@@ -45,10 +45,11 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         "  tailfit plan traces.jsonl --usage usage.csv --manifests manifests.yaml --rps {} --slo {OBJECTIVE}",
         shop::RATE.0,
     ));
-    let loaded = Loaded::new(
-        &[Source::memory("traces.jsonl", traces)],
-        Some(Source::memory("usage.csv", usage)),
-    )?;
+    let loaded = Loaded::new(crate::gather::Gathered {
+        traces: vec![Source::memory("traces.jsonl", traces)],
+        usage: Some(Source::memory("usage.csv", usage)),
+        ..Default::default()
+    })?;
     let request = Request {
         objectives: &[OBJECTIVE.parse()?],
         rate: Some(shop::RATE),

@@ -9,7 +9,7 @@ use tailfit_core::naming::{counted, listed};
 use tailfit_core::{App, Millis, Percentile};
 use tailfit_report::Latencies;
 use tailfit_report::graph::{Api, Calls, Edge, Graph, Service};
-use tailfit_traces::{PathShare, Recording, Stalls, Tail, critical_path, edges, stalled};
+use tailfit_traces::{PathShare, Recording, Stalls, Tail, critical_path, edges};
 
 use crate::load::Loaded;
 use crate::text::Column::{Name, Number, Prose};
@@ -17,9 +17,9 @@ use crate::text::{Text, percent};
 use crate::{args, assumptions, output};
 
 pub fn run(args: &args::Graph) -> Result<()> {
-    let mut loaded = Loaded::from_input(&args.input)?;
+    let mut loaded = Loaded::from_input(&args.input, &args.pairs, None)?;
     loaded.warnings.extend(assumptions::throttling(&loaded));
-    let graph = summarise(&loaded.recording);
+    let graph = summarise(&loaded);
     if args.dot {
         output::warn(&loaded.warnings);
         return output::print(&dot::render(&graph));
@@ -27,9 +27,10 @@ pub fn run(args: &args::Graph) -> Result<()> {
     output::show(args.format.get(), &graph, &loaded.warnings, text)
 }
 
-fn summarise(recording: &Recording) -> Graph {
+fn summarise(loaded: &Loaded) -> Graph {
+    let recording = &loaded.recording;
     let Recording { as_read, app, .. } = recording;
-    let (visits, stalls, front_door) = (app.visits(), stalled(app), app.front_door());
+    let (visits, throttled, front_door) = (app.visits(), loaded.throttled(), app.front_door());
     let path = critical_path(app, &front_door, Percentile::P95, Stalls::Included);
     let whole = path.iter().map(PathShare::total).sum::<Millis>().max(Millis(1e-9));
     let service = |name: &String| {
@@ -37,7 +38,7 @@ fn summarise(recording: &Recording) -> Graph {
         let share = id.map(|id| path[id]).unwrap_or_default();
         Service {
             name: name.clone(),
-            throttled: id.is_some_and(|id| stalls[id].stalls > 0),
+            throttled: id.is_some_and(|id| throttled[id]),
             visits: id.map_or(0.0, |id| visits[id]),
             critical_path_share: share.total() / whole,
             stalled_share: share.stall / whole,

@@ -1,5 +1,6 @@
 //! `tailfit plan`: the cheapest allocation that meets the objectives.
 
+mod accuracy;
 mod cautions;
 mod explain;
 mod patch;
@@ -10,6 +11,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use tailfit_core::{Deployed, Objective, Rps, Warning};
+use tailfit_report::plan::Accuracy;
 use tailfit_services::System;
 use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_services::model::{Method, Model};
@@ -41,15 +43,25 @@ struct Setting<'a> {
     load: Load,
     fleet: Fleet,
     system: System,
+    accuracy: Option<Accuracy>,
 }
 
 pub fn run(args: &args::Plan) -> Result<Finished> {
     let format = args.format.get();
     let workloads = args.cluster.workloads()?;
-    ensure!(
-        format != PlanFormat::Patch || workloads.is_some(),
-        "a patch needs the manifests that it patches; give --manifests"
-    );
+    let may_fetch = args.input.facts.live.prometheus.is_some();
+    let needs_manifests = "a patch needs the manifests that it patches; give --manifests";
+    ensure!(format != PlanFormat::Patch || workloads.is_some() || may_fetch, needs_manifests);
+    let mut loaded = Loaded::from_input(&args.input, &args.cluster.pairs, workloads.as_deref())?;
+    let workloads = workloads.or(loaded.workloads.take());
+    if format == PlanFormat::Patch {
+        let mut all = workloads.as_ref().context(needs_manifests)?.iter();
+        // A patch replaces an HPA's whole list of metrics.
+        ensure!(
+            !all.any(|it| it.is_rebuilt && it.autoscaler.is_some()),
+            "metrics show only part of an HPA, so a patch needs the real manifests; give --manifests, such as from `kubectl get deploy,sts,hpa,pdb -o json`"
+        );
+    }
     let request = Request {
         objectives: &args.slo,
         rate: args.rate.rps,
@@ -61,7 +73,7 @@ pub fn run(args: &args::Plan) -> Result<Finished> {
         seed: args.seed.seed,
         format,
     };
-    plan(Loaded::from_input(&args.input)?, &request)
+    plan(loaded, &request)
 }
 
 pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
@@ -70,7 +82,13 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
     let system = System::new(loaded.app().clone(), fleet.limits());
     let mut warnings = std::mem::take(&mut loaded.warnings);
     warnings.extend(assumptions::throttling(&loaded));
-    let setting = Setting { request, loaded, load, fleet, system };
+    warnings.extend(assumptions::failures(&loaded));
+    let mut setting = Setting { request, loaded, load, fleet, system, accuracy: None };
+    setting.accuracy = accuracy::check(&setting, |code| warnings.iter().any(|it| it.code == code));
+    // The table opens with this instead.
+    let doubt =
+        setting.accuracy.as_ref().filter(|it| !it.agrees && request.format != PlanFormat::Table);
+    warnings.extend(doubt.map(|it| Warning::new("twin-unconfirmed", &it.summary)));
 
     let progress = Reporter::default();
     let planner = Planner::new(

@@ -30,7 +30,12 @@ pub(super) fn render(
         }
     }
     let advice = "For Kustomize or `kubectl patch`. Not for `kubectl apply`, which can delete the fields left out.";
-    Ok(format!("# {}\n# {advice}\n{}", printable(&render::headline(plan)), documents.join("---\n")))
+    let accuracy: String = plan.accuracy.iter().map(|it| format!("# {}\n", it.summary)).collect();
+    Ok(format!(
+        "{accuracy}# {}\n# {advice}\n{}",
+        printable(&render::headline(plan)),
+        documents.join("---\n")
+    ))
 }
 
 fn object(api_version: &str, kind: &str, name: &str, workload: &Deployed, spec: Value) -> Value {

@@ -10,6 +10,9 @@ use crate::assumptions;
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::{Text, percent};
 
+/// From this share of the latency, waiting is the main thing to know about it.
+const MOSTLY: f64 = 0.8;
+
 pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
     // The assumption that matters most comes before any figure that rests on it.
     let caveat = assumptions::unmeasured_cpu(&setting.loaded, |id| setting.is_controlled(id));
@@ -26,7 +29,8 @@ pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
         ]
     };
     let mut text = Text::default();
-    text.lines(&caveat)
+    text.lines(plan.accuracy.iter().map(|it| &it.summary))
+        .lines(&caveat)
         .lines([headline(plan)])
         .table(
             &[Name("SERVICE"), Number("TODAY"), Number("PLAN"), Number("BUSY"), Prose("WHY")],
@@ -44,9 +48,16 @@ pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
             plan.objectives.iter().map(objective),
         )
         .lines([verdict(plan)])
+        .lines(waiting(plan.waiting_share))
         .list("How sure the tail is", plan.objectives.iter().map(uncertainty))
         .list("Assumptions", others);
     text
+}
+
+fn waiting(share: f64) -> Option<String> {
+    (share >= MOSTLY).then(|| {
+        format!("With ample CPU, {} of the slowest requests' time is waiting, which CPU cannot shorten.", percent(share))
+    })
 }
 
 fn target(objective: &Objective) -> Target {
@@ -79,6 +90,12 @@ fn totals(plan: &Plan) -> Vec<String> {
         (plan.current_total_cpu.0, plan.total_cpu.0),
         (plan.current_monthly_cost, plan.monthly_cost),
     );
+    if !plan.saving_claimed {
+        let (today, planned) = cpu;
+        return vec![format!(
+            "CPU: {today:.2} cores today and {planned:.2} in this plan. No saving is claimed."
+        )];
+    }
     let mut lines = vec![
         format!(
             "CPU:  {:.2} → {:.2} cores ({})",
@@ -148,6 +165,10 @@ pub(super) fn infeasible(result: &Infeasible) -> Text {
         None => "That counts only the requests served: others are dropped.".into(),
     });
     let mut text = Text::default();
-    text.lines(lines).list("Limited by", &result.causes).list("Assumptions", &result.assumptions);
+    text.lines(result.accuracy.iter().map(|it| &it.summary))
+        .lines(lines)
+        .lines(waiting(result.waiting_share))
+        .list("Limited by", &result.causes)
+        .list("Assumptions", &result.assumptions);
     text
 }

@@ -1,11 +1,11 @@
 //! From the planner's answer to the result that is printed.
 
 use anyhow::Result;
-use tailfit_core::{Allocation, Cores, Millis, Objective, Pods};
+use tailfit_core::{Allocation, Cores, Millis, Objective, Percentile, Pods};
 use tailfit_report::plan as report;
 use tailfit_services::check::Verdict;
 use tailfit_services::plan::{Plan, Planner, Unreachable};
-use tailfit_traces::{Tail, stalled};
+use tailfit_traces::{PathShare, Stalls, Tail, critical_path};
 
 use super::{Setting, explain};
 use crate::simulate::{api_latencies, service_pods};
@@ -22,17 +22,17 @@ pub(super) fn feasible(
     let (today, autoscaled) = (fleet.today(), fleet.today_under(system, load.rate));
     let current = planner.judge(&autoscaled, "today").1;
 
-    let stalls = stalled(&system.app);
+    let throttled = setting.loaded.throttled();
     let service = |(id, pods): (usize, &Pods)| {
         let (reason_code, reason) =
-            explain::reason(setting, id, pods, plan.reasons[id]?, stalls[id].stalls > 0)?;
+            explain::reason(setting, id, pods, plan.reasons[id]?, throttled[id])?;
         Some(report::Service {
             planned: service_pods(system, id, pods, load.rate),
             reason,
             reason_code,
             current_replicas: today.0[id]?.replicas,
             current_cpu: today.0[id]?.request,
-            throttled: stalls[id].stalls > 0,
+            throttled: throttled[id],
         })
     };
     let objective = |(index, Objective { target, limit }): (usize, &Objective)| {
@@ -60,6 +60,9 @@ pub(super) fn feasible(
     Ok(report::Plan {
         version: report::VERSION,
         feasible: true,
+        accuracy: setting.accuracy.clone(),
+        saving_claimed: setting.accuracy.as_ref().is_none_or(|it| it.agrees),
+        waiting_share: waiting_share(setting),
         rps: load.rate,
         total_cpu: total(&plan.allocation),
         current_total_cpu: total(&today),
@@ -82,6 +85,8 @@ pub(super) fn infeasible(setting: &Setting<'_>, unreachable: &Unreachable) -> re
     report::Infeasible {
         version: report::VERSION,
         feasible: false,
+        accuracy: setting.accuracy.clone(),
+        waiting_share: waiting_share(setting),
         rps: setting.load.rate,
         objective: setting.request.objectives[unreachable.objective].to_string(),
         least_latency_ms: unreachable.least_latency,
@@ -94,6 +99,13 @@ pub(super) fn infeasible(setting: &Setting<'_>, unreachable: &Unreachable) -> re
             .collect(),
         assumptions: explain::assumptions(setting, None),
     }
+}
+
+fn waiting_share(setting: &Setting<'_>) -> f64 {
+    let app = &setting.system.app;
+    let path = critical_path(app, &app.front_door(), Percentile::P95, Stalls::Removed);
+    let whole = path.iter().map(PathShare::total).sum::<Millis>().max(Millis(1e-9));
+    path.iter().map(|share| share.wait).sum::<Millis>() / whole
 }
 
 /// Without the noise of adding floats.

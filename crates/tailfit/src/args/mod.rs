@@ -1,5 +1,7 @@
 //! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
 
+mod live;
+
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
@@ -8,6 +10,8 @@ use tailfit_core::{Cores, Objective, Percentile, Rps};
 use tailfit_inputs::quantity;
 use tailfit_services::fleet::Policy;
 use tailfit_services::model::Method;
+
+pub use live::{Access, Live, Since, Staging};
 
 /// The rates that the twin can simulate in reasonable time and memory.
 pub const RATES: RangeInclusive<f64> = 0.001..=200_000.0;
@@ -30,20 +34,27 @@ pub enum Command {
     Graph(Graph),
     /// Find the cheapest allocation that meets the objectives
     #[command(after_help = "Example:\n  tailfit plan traces.jsonl --usage usage.csv \
-        --manifests manifests.yaml --rps 300 --slo p95=300ms\n\n\
-        Exit status: 0 done, 1 bad input, 2 wrong usage, 3 the objective cannot be met.")]
+        --manifests manifests.yaml --rps 300 --slo p95=300ms\n  \
+        tailfit plan http://localhost:16686 --prometheus http://localhost:9090 --namespace shop \
+        --since 24h --slo p95=300ms\n\n\
+        Exit status: 0 done, 1 bad input or a failed source, 2 wrong usage, 3 the objective cannot be met.")]
     Plan(Plan),
     /// Show the latency of a given allocation on the twin
     #[command(after_help = "Example:\n  tailfit simulate traces.jsonl --usage usage.csv \
         --allocation plan.json --rps 300")]
     Simulate(Simulate),
-    /// Collect training samples from the twin
+    /// Collect training samples from the twin, or from a staging cluster
     #[command(after_help = "Example:\n  tailfit sample traces.jsonl --usage usage.csv \
         --slo p95=300ms --rps 300 --count 500 --save samples.csv")]
     Sample(Sample),
     /// Train or judge a latency model
     #[command(subcommand)]
     Model(ModelCommand),
+    /// Check each live source, and say how to mend what is missing
+    #[command(after_help = "Example:\n  tailfit doctor http://localhost:16686 \
+        --prometheus http://localhost:9090 --namespace shop\n\n\
+        Exit status: 0 no check failed, 1 one did, 2 wrong usage.")]
+    Doctor(Doctor),
 }
 
 #[derive(Subcommand)]
@@ -73,27 +84,31 @@ pub struct Demo {
 #[derive(Args)]
 pub struct Graph {
     #[command(flatten)]
-    pub input: Input,
+    pub pairs: Pairs,
     /// Print the call graph for Graphviz
     #[arg(long, conflicts_with_all = ["output", "json"])]
     pub dot: bool,
+    #[command(flatten)]
+    pub input: Input,
+
     #[command(flatten)]
     pub format: FormatArgs,
 }
 
 #[derive(Args)]
 pub struct Plan {
-    #[command(flatten)]
-    pub input: Input,
     /// An objective, such as p95=300ms, or /checkout:p99=1s for one API. May be repeated
     #[arg(long, required = true, value_name = "[API:]pNN=LATENCY")]
     pub slo: Vec<Objective>,
     #[command(flatten)]
     pub rate: Rate,
+
+    #[command(flatten)]
+    pub input: Input,
     #[command(flatten)]
     pub cluster: Cluster,
     /// A trained model [default: train one on the twin, and cache it]
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     pub model: Option<PathBuf>,
     #[command(flatten)]
     pub cache: CacheArgs,
@@ -105,8 +120,6 @@ pub struct Plan {
 
 #[derive(Args)]
 pub struct Simulate {
-    #[command(flatten)]
-    pub input: Input,
     /// A plan's JSON, or manifests with their requests and limits
     #[arg(long, value_name = "FILE")]
     pub allocation: PathBuf,
@@ -120,13 +133,14 @@ pub struct Simulate {
     #[command(flatten)]
     pub seed: Seed,
     #[command(flatten)]
+    pub input: Input,
+
+    #[command(flatten)]
     pub format: FormatArgs,
 }
 
 #[derive(Args)]
 pub struct Sample {
-    #[command(flatten)]
-    pub input: Input,
     /// The objective whose percentile is measured, and which sets the bounds
     #[arg(long, value_name = "[API:]pNN=LATENCY")]
     pub slo: Objective,
@@ -139,7 +153,11 @@ pub struct Sample {
     #[command(flatten)]
     pub rate: Rate,
     #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
     pub cluster: Cluster,
+    #[command(flatten)]
+    pub staging: Staging,
     #[command(flatten)]
     pub seed: Seed,
     #[command(flatten)]
@@ -153,9 +171,6 @@ pub struct Train {
     /// Traces of the same application. May be repeated
     #[arg(long, required = true, num_args = 1, value_name = "TRACES")]
     pub traces: Vec<PathBuf>,
-    /// Measured CPU use for each service, as CSV
-    #[arg(long, value_name = "FILE")]
-    pub usage: Option<PathBuf>,
     /// Where to write the model
     #[arg(long, value_name = "FILE")]
     pub save: PathBuf,
@@ -171,6 +186,10 @@ pub struct Train {
     /// Optimiser steps [default: the method's own]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     pub steps: Option<u32>,
+    #[command(flatten)]
+    pub pairs: Pairs,
+    #[command(flatten)]
+    pub facts: Facts,
     #[command(flatten)]
     pub seed: Seed,
     #[command(flatten)]
@@ -188,25 +207,62 @@ pub struct Eval {
 }
 
 #[derive(Args)]
+pub struct Doctor {
+    /// The URL of Jaeger or Tempo, or trace files
+    #[arg(value_name = "TRACES")]
+    pub traces: Vec<PathBuf>,
+    /// Also check that kubectl may do what sample --live does in --namespace
+    #[arg(long, requires = "namespace")]
+    pub kubernetes: bool,
+    /// The kubectl context [default: the current one]
+    #[arg(long, value_name = "NAME", requires = "kubernetes")]
+    pub context: Option<String>,
+    #[command(flatten)]
+    pub pairs: Pairs,
+    #[command(flatten)]
+    pub live: Live,
+    #[command(flatten)]
+    pub format: FormatArgs,
+}
+
+#[derive(Args)]
 pub struct Input {
-    /// Trace files or folders, or - for standard input: Jaeger, OTLP, Tempo or Zipkin
+    /// Trace files or folders (Jaeger, OTLP, Tempo or Zipkin), - for standard input, the URL of
+    /// Jaeger or Tempo, or otlp://HOST:PORT to take pushed traces
     #[arg(required = true, value_name = "TRACES")]
     pub traces: Vec<PathBuf>,
+    #[command(flatten)]
+    pub facts: Facts,
+}
+
+#[derive(Args)]
+pub struct Facts {
     /// Measured CPU use for each service, as CSV
     #[arg(long, value_name = "FILE")]
     pub usage: Option<PathBuf>,
+    /// Measured rates, latency and throttling, as --save-inputs writes them
+    #[arg(long, value_name = "FILE", conflicts_with = "prometheus")]
+    pub traffic: Option<PathBuf>,
+    #[command(flatten)]
+    pub live: Live,
+}
+
+impl Facts {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.usage.iter().chain(&self.traffic).chain(&self.live.queries)
+    }
 }
 
 #[derive(Args)]
 pub struct Rate {
-    /// Front-door requests a second [default: what the traces show, corrected for sampling]
+    /// Front-door requests a second [default: the peak in the metrics, or else what the traces show]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
     pub rps: Option<Rps>,
 }
 
 #[derive(Args, Default)]
 pub struct Pairs {
-    /// Use only the workloads of this namespace
+    /// Use only the workloads and metrics of this namespace
     #[arg(long, short, value_name = "NAME")]
     pub namespace: Option<String>,
     /// Pair a service in the traces with a workload, given as NAME or NAMESPACE/NAME. May be repeated

@@ -1,0 +1,58 @@
+//! The traffic file: rates, latency and throttling, as fetched from metrics.
+
+use tailfit_core::{Millis, Period, Pods, Rps, Traffic};
+
+use crate::Source;
+use crate::error::{Fault, InputError};
+use crate::manifests::{MAX_POD_CPU, MAX_REPLICAS};
+
+/// Reads a traffic file.
+pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {
+    source.parse_text(|text| {
+        let outline: serde_json::Value =
+            serde_json::from_str(text).map_err(|error| Fault::json(error, 0))?;
+        match outline["version"].as_u64() {
+            Some(newer) if newer > Traffic::VERSION.into() => {
+                return Err(Fault::new(format!(
+                    "is of format version {newer}; use a newer tailfit"
+                )));
+            }
+            Some(_) if outline.get("whole").is_some() => {}
+            _ => return Err(Fault::new("is not a traffic file, such as --save-inputs writes")),
+        }
+        let traffic: Traffic = serde_json::from_str(text).map_err(|error| Fault::json(error, 0))?;
+        check_period("whole", &traffic.whole)?;
+        traffic.steady.iter().try_for_each(|steady| check_period("steady", steady))?;
+        match traffic.running.iter().find(|(_, pods)| !is_possible(pods)) {
+            Some((name, _)) => Err(Fault::at(format!("running.{name}"), "no such pods can run")),
+            None => Ok(traffic),
+        }
+    })
+}
+
+fn is_possible(pods: &Pods) -> bool {
+    pods.replicas <= MAX_REPLICAS
+        && (0.0..=MAX_POD_CPU).contains(&pods.request.0)
+        && pods.limit.is_none_or(|limit| (0.001..=MAX_POD_CPU).contains(&limit.0))
+}
+
+fn check_period(name: &str, period: &Period) -> Result<(), Fault> {
+    let is_rate = |rate: &Rps| (0.0..=1e9).contains(&rate.0);
+    if let Some((service, _)) = period.rates.iter().find(|(_, rates)| !rates.iter().all(is_rate)) {
+        return Err(Fault::at(format!("{name}.rates.{service}"), "a rate is negative or absurd"));
+    }
+    for (index, route) in period.routes.iter().enumerate() {
+        let fault = |cause| Err(Fault::at(format!("{name}.routes[{index}]"), cause));
+        if !is_rate(&route.rps) || !is_rate(&route.failed_rps) {
+            return fault("a rate is negative or absurd");
+        }
+        let mut below = (Millis::ZERO, 0.0);
+        for &(bound, share) in &route.latency.0 {
+            if bound <= below.0 || !(below.1..=1.0).contains(&share) {
+                return fault("the latency's bounds must rise, and so must its shares, up to 1");
+            }
+            below = (bound, share);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,276 @@
+//! One HTTP server: its credentials, retries, and errors in which no secret appears.
+
+use std::fmt;
+use std::time::Duration;
+
+use backon::{BlockingRetryable, ExponentialBuilder};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, RequestBuilder, StatusCode, Url};
+use secrecy::{ExposeSecret, SecretString};
+use serde_json::Value;
+
+use crate::transport::{Transport, root_cause};
+
+const MAX_REPLY_BYTES: usize = 256 << 20;
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const QUOTED_CHARACTERS: usize = 300;
+
+/// A source that could not be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct SourceError {
+    place: String,
+    cause: String,
+    status: Option<StatusCode>,
+    /// `Some` if another try may succeed, after at least this long.
+    retry_after: Option<Duration>,
+}
+
+impl SourceError {
+    pub(crate) fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self { place: place.to_string(), cause: cause.to_string(), status: None, retry_after: None }
+    }
+
+    /// A refusal of the query itself quotes it.
+    pub(crate) fn about(mut self, query: &str) -> Self {
+        if self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 422)) {
+            self.cause += &format!("; the query was {query}");
+        }
+        self
+    }
+
+    /// Whether the server answered that it has no such thing.
+    pub(crate) fn is_absent(&self) -> bool {
+        self.status.is_some_and(|status| matches!(status.as_u16(), 404 | 405 | 501))
+    }
+}
+
+/// What a server needs in order to answer.
+#[derive(Default)]
+pub struct Credentials {
+    /// A bearer token.
+    pub token: Option<SecretString>,
+    /// `USER:PASSWORD`. The URL may hold them instead.
+    pub basic: Option<SecretString>,
+    /// The tenant, for Mimir, Tempo or Thanos.
+    pub tenant: Option<String>,
+    /// Further headers, as `NAME: VALUE`.
+    pub headers: Vec<SecretString>,
+}
+
+/// A server that is asked for JSON.
+pub struct Endpoint {
+    /// Without its user and password.
+    base: Url,
+    headers: HeaderMap,
+    secrets: Vec<SecretString>,
+    client: Client,
+    retries: usize,
+    runtime: tokio::runtime::Runtime,
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "{}{}",
+            self.base.origin().ascii_serialization(),
+            self.base.path().trim_end_matches('/')
+        )
+    }
+}
+
+impl Endpoint {
+    /// `role` names the address in an error, since the address itself may hold a password.
+    pub fn new(
+        role: &str,
+        address: &str,
+        credentials: &Credentials,
+        transport: &Transport,
+    ) -> Result<Self, SourceError> {
+        let is_web =
+            |url: &Url| matches!(url.scheme(), "http" | "https") && !url.path().contains('@');
+        let mut base = Url::parse(address.trim()).ok().filter(is_web).ok_or_else(|| {
+            SourceError::new(
+                role,
+                "is not a URL such as http://HOST:PORT; percent-encode any password in it",
+            )
+        })?;
+        let (headers, secrets) =
+            headers(&base, credentials).map_err(|cause| SourceError::new(role, cause))?;
+        let _ = (base.set_username(""), base.set_password(None));
+        // A redirect would carry the headers to wherever it points.
+        let mut builder = transport.builder(&base)?.redirect(reqwest::redirect::Policy::none());
+        if matches!(base.host_str(), Some("localhost" | "127.0.0.1" | "[::1]")) {
+            builder = builder.no_proxy();
+        }
+        let client = builder.timeout(transport.timeout).build();
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        Ok(Self {
+            base,
+            headers,
+            secrets,
+            client: client.map_err(|error| SourceError::new(role, root_cause(error)))?,
+            retries: transport.retries,
+            runtime: runtime.map_err(|error| SourceError::new(role, error))?,
+        })
+    }
+
+    /// Its address, and the headers that go with every request.
+    pub fn parts(&self) -> (&Url, &HeaderMap) {
+        (&self.base, &self.headers)
+    }
+
+    pub(crate) fn error(&self, cause: impl fmt::Display) -> SourceError {
+        SourceError::new(self, self.scrub(&cause.to_string()))
+    }
+
+    /// A server may repeat what it was sent.
+    pub(crate) fn scrub(&self, text: &str) -> String {
+        let hide =
+            |text: String, secret: &SecretString| text.replace(secret.expose_secret(), "(secret)");
+        self.secrets.iter().fold(text.to_owned(), hide)
+    }
+
+    pub(crate) fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Vec<u8>, SourceError> {
+        self.send(path, |url| self.client.get(url).query(query))
+    }
+
+    /// `None` if the server has no such route. Some answer those with their home page.
+    pub(crate) fn probe(
+        &self,
+        path: &str,
+        query: &[(&str, String)],
+    ) -> Result<Option<Value>, SourceError> {
+        match self.get(path, query) {
+            Ok(body) => Ok(serde_json::from_slice(&body).ok()),
+            Err(error) if error.is_absent() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    fn send(
+        &self,
+        path: &str,
+        request: impl Fn(Url) -> RequestBuilder,
+    ) -> Result<Vec<u8>, SourceError> {
+        let mut url = self.base.clone();
+        if !path.is_empty() {
+            url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
+        }
+        let attempt = || {
+            let request = request(url.clone()).header(ACCEPT, "application/json");
+            self.runtime.block_on(self.attempt(request.headers(self.headers.clone())))
+        };
+        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(300));
+        let mut asked_pause = Duration::ZERO;
+        let mut patient = || {
+            std::thread::sleep(std::mem::take(&mut asked_pause));
+            attempt().inspect_err(|error| asked_pause = error.retry_after.unwrap_or_default())
+        };
+        (&mut patient)
+            .retry(pauses.with_max_delay(LONGEST_PAUSE).with_max_times(self.retries))
+            .when(|error| error.retry_after.is_some())
+            .call()
+            .map_err(|error| SourceError { place: format!("{self}{path}"), ..error })
+    }
+
+    async fn attempt(&self, request: RequestBuilder) -> Result<Vec<u8>, SourceError> {
+        let broken = |error: reqwest::Error| {
+            let cause = root_cause(error);
+            match cause.contains("certificate") {
+                true => self
+                    .error(format!("{cause}; if it has an authority of its own, give --ca-file")),
+                false => SourceError { retry_after: Some(Duration::ZERO), ..self.error(cause) },
+            }
+        };
+        let mut reply = request.send().await.map_err(broken)?;
+        let mut body = Vec::new();
+        while let Some(chunk) = reply.chunk().await.map_err(broken)? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_REPLY_BYTES {
+                return Err(self.error(format!("its answer is over {} MiB", MAX_REPLY_BYTES >> 20)));
+            }
+        }
+        let status = reply.status();
+        if status.is_success() {
+            return Ok(body);
+        }
+        let asked = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let pause = Duration::from_secs(asked.unwrap_or(0)).min(LONGEST_PAUSE);
+        let advice = match status.as_u16() {
+            401 | 403 => "; check its token, password or tenant",
+            300..400 => {
+                "; redirects are not followed, so give the final address, or a token if this leads to a login"
+            }
+            _ => "",
+        };
+        Err(SourceError {
+            status: Some(status),
+            retry_after: matches!(status.as_u16(), 429 | 500 | 502..=504).then_some(pause),
+            ..self.error(format!("answered {status}{}{advice}", self.quote(&body)))
+        })
+    }
+
+    /// The gist of an error's body, unless that is a web page.
+    fn quote(&self, body: &[u8]) -> String {
+        let json: Value = serde_json::from_slice(body).unwrap_or_default();
+        let stated = [&json["error"], &json["error"]["message"], &json["errors"][0]["msg"]];
+        let text = stated
+            .into_iter()
+            .find_map(Value::as_str)
+            .map_or_else(|| String::from_utf8_lossy(body), Into::into);
+        match self.scrub(text.trim()).chars().take(QUOTED_CHARACTERS).collect::<String>() {
+            text if text.is_empty() || text.starts_with('<') => String::new(),
+            text => format!(" ({text})"),
+        }
+    }
+}
+
+/// The headers, and all that must never be printed.
+fn headers(url: &Url, credentials: &Credentials) -> Result<(HeaderMap, Vec<SecretString>), String> {
+    let mut secrets: Vec<String> =
+        url.query_pairs().map(|(_, value)| value.into_owned()).filter(|it| it.len() >= 8).collect();
+    let mut headers = HeaderMap::new();
+    let mut add = |name: HeaderName, value: &str| {
+        let mut value = HeaderValue::from_str(value.trim()).map_err(|_| {
+            format!("the value for its {name} header has a character that cannot be sent")
+        })?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+        Ok::<_, String>(())
+    };
+    let decode = |text| percent_encoding::percent_decode_str(text).decode_utf8_lossy().into_owned();
+    let in_url = (!url.username().is_empty() || url.password().is_some()).then(|| {
+        format!("{}:{}", decode(url.username()), decode(url.password().unwrap_or_default()))
+    });
+    if let Some(pair) =
+        credentials.basic.as_ref().map(|it| it.expose_secret().trim().to_owned()).or(in_url)
+    {
+        let encoded = STANDARD.encode(&pair);
+        add(AUTHORIZATION, &format!("Basic {encoded}"))?;
+        let (user, password) =
+            pair.split_once(':').ok_or("its basic auth must look like USER:PASSWORD")?;
+        secrets.extend([encoded, if password.is_empty() { user } else { password }.to_owned()]);
+    }
+    if let Some(token) = credentials.token.as_ref().map(|it| it.expose_secret().trim()) {
+        add(AUTHORIZATION, &format!("Bearer {token}"))?;
+        secrets.push(token.into());
+    }
+    if let Some(tenant) = &credentials.tenant {
+        add(HeaderName::from_static("x-scope-orgid"), tenant)?;
+        add(HeaderName::from_static("thanos-tenant"), tenant)?;
+    }
+    for header in &credentials.headers {
+        let split = header.expose_secret().split_once(':');
+        let named = split.and_then(|(name, value)| Some((name.trim().parse().ok()?, value.trim())));
+        let (name, value) = named.ok_or("a header must look like NAME: VALUE")?;
+        add(name, value)?;
+        secrets.extend(value.rsplit(' ').next().map(str::to_owned));
+    }
+    // Hiding a letter or two wherever they appear would only make messages unreadable.
+    Ok((headers, secrets.into_iter().filter(|it| it.len() > 2).map(Into::into).collect()))
+}

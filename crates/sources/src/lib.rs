@@ -1,0 +1,19 @@
+//! Everything that tailfit reads from, or does to, a running system: Prometheus, Jaeger, Tempo,
+//! pushed OTLP, a staging namespace, and load.
+//!
+//! This crate is internal to the `tailfit` binary and promises no stable API.
+
+pub mod cluster;
+mod endpoint;
+mod interrupt;
+pub mod load;
+pub mod prometheus;
+mod range;
+pub mod receiver;
+pub mod stores;
+mod transport;
+
+pub use endpoint::{Credentials, Endpoint, SourceError};
+pub use interrupt::Interrupt;
+pub use range::TimeRange;
+pub use transport::{Transport, prepare_tls};

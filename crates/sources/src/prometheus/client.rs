@@ -1,0 +1,141 @@
+//! Prometheus's query API, which Thanos, Mimir and VictoriaMetrics also speak.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::Deserialize;
+use tailfit_core::stats;
+
+use crate::{Endpoint, SourceError, TimeRange};
+
+/// Well under the 11,000 that Prometheus allows, which also keeps each answer small.
+const MOST_POINTS: i64 = 2000;
+/// A mean over a long time is taken in pieces of at most this many seconds.
+const LONGEST_WINDOW: f64 = 3600.0;
+
+pub(super) type Labels = BTreeMap<String, String>;
+/// Values by Unix second. A gap has no entry.
+pub(super) type Points = BTreeMap<i64, f64>;
+pub(super) type Series = BTreeMap<Labels, Points>;
+
+pub(super) fn label<'a>(labels: &'a Labels, name: &str) -> &'a str {
+    labels.get(name).map_or("", String::as_str)
+}
+
+#[derive(Deserialize)]
+struct Reply {
+    data: Data,
+    #[serde(default)]
+    warnings: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Data {
+    result: Option<Vec<Item>>,
+}
+
+#[derive(Deserialize)]
+struct Item {
+    #[serde(default)]
+    metric: Labels,
+    value: Option<(f64, String)>,
+    #[serde(default)]
+    values: Vec<(f64, String)>,
+}
+
+/// Asks about one namespace.
+pub(super) struct Client<'a> {
+    pub endpoint: &'a Endpoint,
+    pub namespace: &'a str,
+    /// How many values were NaN, infinite or negative, and so were taken as gaps.
+    pub unusable: Cell<usize>,
+    /// What the server warned of.
+    pub cautions: RefCell<BTreeSet<String>>,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(endpoint: &'a Endpoint, namespace: &'a str) -> Self {
+        Self { endpoint, namespace, unusable: Cell::default(), cautions: RefCell::default() }
+    }
+
+    pub fn filled(&self, template: &str, window: i64) -> String {
+        template.replace("$namespace", self.namespace).replace("$window", &format!("{window}s"))
+    }
+
+    /// The values at the end of `range`, with all of it as the window.
+    pub fn instant(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
+        let query = self.filled(template, range.seconds().max(1.0) as i64);
+        let mut series = Series::new();
+        self.ask("/api/v1/query", &query, &[("time", range.end.as_second())], &mut series)?;
+        Ok(series)
+    }
+
+    /// The values for each whole `step` of seconds, counted back from the end of `range`.
+    pub fn over(&self, template: &str, range: TimeRange, step: i64) -> Result<Series, SourceError> {
+        let (query, last) = (self.filled(template, step), range.end.as_second());
+        let mut start = last - ((range.seconds() as i64 / step).max(1) - 1) * step;
+        let mut series = Series::new();
+        while start <= last {
+            let end = last.min(start + (MOST_POINTS - 1) * step);
+            let times = [("start", start), ("end", end), ("step", step)];
+            self.ask("/api/v1/query_range", &query, &times, &mut series)?;
+            start = end + step;
+        }
+        Ok(series)
+    }
+
+    /// The same in as few steps as are cheap to evaluate.
+    pub fn coarsely(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
+        let pieces = (range.seconds() / LONGEST_WINDOW).ceil().max(1.0);
+        self.over(template, range, (range.seconds() / pieces).max(1.0) as i64)
+    }
+
+    /// The usual seconds between two samples of `selector`, if it has any lately.
+    pub fn scrape_interval(
+        &self,
+        selector: &str,
+        range: TimeRange,
+    ) -> Result<Option<f64>, SourceError> {
+        let raw =
+            self.instant(&format!("{selector}[$window]"), TimeRange::ending(range.end, 300.0))?;
+        let gaps = |points: &Points| -> Vec<f64> {
+            points.keys().zip(points.keys().skip(1)).map(|(a, b)| (b - a) as f64).collect()
+        };
+        Ok(stats::quantile(&mut raw.values().flat_map(gaps).collect::<Vec<_>>(), 0.5))
+    }
+
+    fn ask(
+        &self,
+        path: &str,
+        query: &str,
+        times: &[(&'static str, i64)],
+        into: &mut Series,
+    ) -> Result<(), SourceError> {
+        // Thanos would otherwise answer without the stores that are down.
+        let mut parameters =
+            vec![("query", query.to_owned()), ("partial_response", "false".into())];
+        parameters.extend(times.iter().map(|(name, seconds)| (*name, seconds.to_string())));
+        let not_prometheus = || {
+            self.endpoint.error("does not answer as Prometheus does; Mimir needs the path /prometheus, and a VictoriaMetrics cluster /select/ID/prometheus")
+        };
+        let body = match self.endpoint.get(path, &parameters) {
+            Err(error) if error.is_absent() => return Err(not_prometheus()),
+            reply => reply.map_err(|error| error.about(query))?,
+        };
+        let reply: Reply = serde_json::from_slice(&body).map_err(|_| not_prometheus())?;
+        self.cautions.borrow_mut().extend(reply.warnings.iter().map(|it| self.endpoint.scrub(it)));
+        for item in reply.data.result.unwrap_or_default() {
+            for (time, text) in item.value.into_iter().chain(item.values) {
+                match text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0) {
+                    Some(value) => drop(
+                        into.entry(item.metric.clone())
+                            .or_default()
+                            .insert(time.round() as i64, value),
+                    ),
+                    None => self.unusable.set(self.unusable.get() + 1),
+                }
+            }
+        }
+        Ok(())
+    }
+}

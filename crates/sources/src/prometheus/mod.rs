@@ -1,0 +1,279 @@
+//! One namespace's rates, latency, CPU, throttling and pods, from Prometheus.
+
+mod client;
+mod fit;
+mod history;
+mod inventory;
+mod queries;
+mod requests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+use tailfit_core::naming::{counted, listed};
+use tailfit_core::{Deployed, Rps, Traffic, Usage, Warning, stats};
+use tailfit_inputs::{Source, read_manifests};
+
+use crate::{Endpoint, SourceError, TimeRange};
+use client::{Client, Points, Series};
+use inventory::Inventory;
+pub use queries::{PRODUCERS, Queries};
+
+/// In seconds. A longer step would hide the peak, and a shorter one is mostly noise.
+const STEPS: (f64, f64) = (20.0, 300.0);
+const MOST_STEPS: f64 = 1440.0;
+/// A rate needs two samples, and is steady from about four.
+const SCRAPES_IN_STEP: f64 = 4.0;
+const USUAL_SCRAPE: f64 = 30.0;
+/// How many seconds back the twin is compared with what ran, if the pods are known and if not.
+const LATELY: [f64; 2] = [3600.0, 600.0];
+const NOTABLE_GAPS: f64 = 0.05;
+
+/// What to ask.
+pub struct Survey<'a> {
+    /// The namespace.
+    pub namespace: &'a str,
+    /// The time.
+    pub range: TimeRange,
+    /// The seconds between two points, if the user has chosen.
+    pub step: Option<f64>,
+    /// The queries.
+    pub queries: &'a Queries,
+    /// The user's manifests, which say more than metrics do of each pod's main container.
+    pub workloads: Option<&'a [Deployed]>,
+    /// Services and their workloads, where names do not tell.
+    pub pairs: &'a [(String, String)],
+}
+
+/// What Prometheus knows.
+pub struct Surveyed {
+    /// Whose request metrics were used.
+    pub producer: &'static str,
+    /// Rates, latency, throttling and pods.
+    pub traffic: Traffic,
+    /// The costs of each service that could be paired with its pods.
+    pub usage: Vec<Usage>,
+    /// The workloads that run, as YAML. `None` without kube-state-metrics.
+    pub manifests: Option<String>,
+    /// What was missing or doubtful.
+    pub warnings: Vec<Warning>,
+}
+
+impl Survey<'_> {
+    /// Fails unless the server answers a query.
+    pub fn reach(&self, endpoint: &Endpoint) -> Result<(), SourceError> {
+        self.client(endpoint)?.instant("vector(1)", self.range).map(drop)
+    }
+
+    /// Whose request metrics the server has.
+    pub fn producer(&self, endpoint: &Endpoint) -> Result<&'static str, SourceError> {
+        Ok(requests::detect(&self.client(endpoint)?, self.queries, self.range)?.producer)
+    }
+
+    /// How many containers have their CPU measured.
+    pub fn containers(&self, endpoint: &Endpoint) -> Result<usize, SourceError> {
+        let client = self.client(endpoint)?;
+        Ok(self.cpu(&client, self.step(&client)?)?.len())
+    }
+
+    /// Fetches everything.
+    pub fn run(&self, endpoint: &Endpoint) -> Result<Surveyed, SourceError> {
+        let client = self.client(endpoint)?;
+        let step = self.step(&client)?;
+        let cpu = self.cpu(&client, step)?;
+        let requests = requests::detect(&client, self.queries, self.range)?;
+        let rates = requests.rates(&client, self.range, step)?;
+        let inventory = Inventory::fetch(&client, self.range, self.last(LATELY[0]), step)?;
+        let manifests = yaml(&inventory.manifests(self.namespace, &cpu))
+            .map_err(|error| endpoint.error(error))?;
+        let rebuilt = read_manifests(&[Source::memory("the namespace", manifests.as_str())])
+            .map_err(|error| endpoint.error(error))?;
+        let paired = self.pair(&rates, &rebuilt);
+
+        let mut warnings = Vec::new();
+        let usage = usage(&rates, &paired, &cpu, &inventory, step, &mut warnings);
+        if usage.is_empty() {
+            let (services, pods) =
+                (listed(rates.keys()), listed(rebuilt.iter().map(|it| &it.name)));
+            return Err(endpoint.error(format!(
+                "counts calls to {services}, and CPU of {pods}, and none of them match; pair them with --map SERVICE=WORKLOAD"
+            )));
+        }
+        let steady = match inventory
+            .unchanged_since(&paired.values().map(|it| it.name.as_str()).collect())
+        {
+            Some(since) => self.last((self.range.end.as_second() - since) as f64),
+            None => self.last(LATELY[1]),
+        };
+        let running = |(service, workload): (&&str, &&Deployed)| {
+            Some((
+                (*service).to_owned(),
+                rebuilt.iter().find(|it| it.name == workload.name)?.pods(),
+            ))
+        };
+        let traffic = Traffic {
+            version: Traffic::VERSION,
+            whole: requests.period(&client, self.range, &rates)?,
+            steady: (steady.seconds() >= step as f64)
+                .then(|| requests.period(&client, steady, &rates))
+                .transpose()?,
+            running: paired.iter().filter(|_| inventory.is_known()).filter_map(running).collect(),
+            throttled: self.throttled(&client, &paired, &inventory)?,
+        };
+        warnings.extend(self.doubts(&client, &rates, step));
+        let manifests = inventory.is_known().then_some(manifests);
+        Ok(Surveyed { producer: requests.producer, traffic, usage, manifests, warnings })
+    }
+
+    fn client<'a>(&'a self, endpoint: &'a Endpoint) -> Result<Client<'a>, SourceError> {
+        // Such a name needs no escape in a query, either as text or as a pattern.
+        let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
+        if self.namespace.is_empty() || !self.namespace.chars().all(is_allowed) {
+            let cause = format!(
+                "{:?} is not a namespace's name, which has only a-z, 0-9 and -",
+                self.namespace
+            );
+            return Err(SourceError::new("--namespace", cause));
+        }
+        Ok(Client::new(endpoint, self.namespace))
+    }
+
+    fn last(&self, seconds: f64) -> TimeRange {
+        TimeRange::ending(self.range.end, seconds.min(self.range.seconds()))
+    }
+
+    fn step(&self, client: &Client<'_>) -> Result<i64, SourceError> {
+        if let Some(chosen) = self.step {
+            return Ok(chosen.max(1.0) as i64);
+        }
+        let series = format!("container_cpu_usage_seconds_total{}", queries::CONTAINERS);
+        let scrape = client.scrape_interval(&series, self.range)?.unwrap_or(USUAL_SCRAPE);
+        let step = (self.range.seconds() / MOST_STEPS).clamp(STEPS.0, STEPS.1);
+        Ok(step.max(scrape * SCRAPES_IN_STEP).min(self.range.seconds()).max(1.0) as i64)
+    }
+
+    fn cpu(&self, client: &Client<'_>, step: i64) -> Result<Series, SourceError> {
+        let mut cpu = client.over(&self.queries.cpu(), self.range, step)?;
+        // The user's own query may have kept the pod's total.
+        cpu.retain(|labels, _| !matches!(client::label(labels, "container"), "" | "POD"));
+        let query = client.filled(&self.queries.cpu(), step);
+        let cause = format!(
+            "has no CPU use in the namespace {} {}; it must scrape the kubelets' cAdvisor. The query was {query}",
+            self.namespace, self.range
+        );
+        if cpu.is_empty() { Err(client.endpoint.error(cause)) } else { Ok(cpu) }
+    }
+
+    fn pair<'a>(
+        &'a self,
+        rates: &'a BTreeMap<String, Points>,
+        rebuilt: &'a [Deployed],
+    ) -> BTreeMap<&'a str, &'a Deployed> {
+        let is_here =
+            |it: &&Deployed| it.namespace.as_deref().is_none_or(|own| own == self.namespace);
+        let workloads: Vec<&Deployed> =
+            self.workloads.unwrap_or(rebuilt).iter().filter(is_here).collect();
+        let pair = |service: &'a String| {
+            Some((service.as_str(), history::workload_of(service, &workloads, self.pairs)?))
+        };
+        rates.keys().filter_map(pair).collect()
+    }
+
+    fn throttled(
+        &self,
+        client: &Client<'_>,
+        paired: &BTreeMap<&str, &Deployed>,
+        inventory: &Inventory,
+    ) -> Result<BTreeMap<String, f64>, SourceError> {
+        let [all, throttled] =
+            self.queries.periods().map(|query| client.coarsely(&query, self.range));
+        let (all, throttled) = (all?, throttled?);
+        let share = |(service, workload): (&&str, &&Deployed)| {
+            let sum = |series| {
+                history::pods_of(workload, series, inventory)
+                    .into_iter()
+                    .flat_map(Points::values)
+                    .sum::<f64>()
+            };
+            (sum(&all) > 0.0).then(|| {
+                ((*service).to_owned(), (sum(&throttled) / sum(&all)).clamp(0.0, 1.0).abs())
+            })
+        };
+        Ok(paired.iter().filter_map(share).collect())
+    }
+
+    fn doubts(
+        &self,
+        client: &Client<'_>,
+        rates: &BTreeMap<String, Points>,
+        step: i64,
+    ) -> Vec<Warning> {
+        let times: BTreeSet<&i64> = rates.values().flat_map(Points::keys).collect();
+        let known = times.len() as f64 / (self.range.seconds() / step as f64).floor().max(1.0);
+        let latest = times
+            .last()
+            .and_then(|time| jiff::Timestamp::from_second(**time).ok())
+            .unwrap_or_default();
+        let gaps = format!(
+            "Prometheus has request rates for only {:.0}% of the time asked for, and last at {latest}. The rest is left out, not taken as zero.",
+            known * 100.0
+        );
+        let unusable = format!(
+            "{} NaN, infinite or negative, and taken as gaps.",
+            match client.unusable.get() {
+                1 => "One value was".to_owned(),
+                count => format!("{} were", counted(count, "value")),
+            }
+        );
+        let said =
+            |it: &String| Warning::new("metrics-doubtful", format!("Prometheus warned: {it}"));
+        let mut warnings: Vec<Warning> =
+            client.cautions.borrow().iter().take(3).map(said).collect();
+        warnings.extend((known < 1.0 - NOTABLE_GAPS).then(|| Warning::new("metrics-gaps", gaps)));
+        warnings
+            .extend((client.unusable.get() > 0).then(|| Warning::new("metrics-gaps", unusable)));
+        warnings
+    }
+}
+
+fn usage(
+    rates: &BTreeMap<String, Points>,
+    paired: &BTreeMap<&str, &Deployed>,
+    cpu: &Series,
+    inventory: &Inventory,
+    step: i64,
+    warnings: &mut Vec<Warning>,
+) -> Vec<Usage> {
+    let row = |(service, workload): (&&str, &&Deployed)| {
+        let calls = rates.get(*service)?;
+        let costs = fit::costs(&history::moments(
+            calls,
+            &history::pods_of(workload, cpu, inventory),
+            step,
+        ))?;
+        Some(Usage {
+            service: (*service).into(),
+            cpu_per_call: costs.per_call,
+            rps: Some(Rps(stats::mean(calls.values().copied()))),
+            idle: costs.idle,
+            ..Usage::default()
+        })
+    };
+    let usage: Vec<Usage> = paired.iter().filter_map(row).collect();
+    let flat = listed(usage.iter().filter(|it| it.idle.is_none()).map(|it| &it.service));
+    let message = format!(
+        "The load on each pod of {flat} varied too little to show its idle CPU, so all CPU is put down to calls. A plan for a lower load, or for more pods, may be too small; a longer --since helps."
+    );
+    warnings.extend((!flat.is_empty()).then(|| Warning::new("idle-unknown", message)));
+    usage
+}
+
+fn yaml(objects: &[Value]) -> Result<String, String> {
+    let document = |object| {
+        Ok(format!("---\n{}", serde_saphyr::to_string(object).map_err(|error| error.to_string())?))
+    };
+    let documents: String = objects.iter().map(document).collect::<Result<_, String>>()?;
+    Ok(format!(
+        "# Rebuilt from metrics, with only what tailfit reads. Never apply it.\n{documents}"
+    ))
+}

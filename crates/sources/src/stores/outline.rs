@@ -1,0 +1,41 @@
+//! Which traces a reply holds, and which services each passes through.
+
+use std::collections::BTreeMap;
+
+use tailfit_core::{Name, Names, Nanos, Span, SpanSink, TraceId};
+use tailfit_inputs::{InputError, Source, scan_traces};
+
+#[derive(Default)]
+struct Sink {
+    services: Names,
+    first_spans: BTreeMap<TraceId, BTreeMap<Name, (bool, Nanos)>>,
+}
+
+impl SpanSink for Sink {
+    fn service(&mut self, name: &str) -> Name {
+        self.services.intern(name)
+    }
+
+    fn operation(&mut self, _: &str) -> Name {
+        Name::default()
+    }
+
+    fn push(&mut self, span: Span) {
+        let order = (span.parent.is_some(), span.start);
+        let first =
+            self.first_spans.entry(span.trace).or_default().entry(span.service).or_insert(order);
+        *first = order.min(*first);
+    }
+}
+
+/// For each trace, its services in the order that it reaches them.
+pub(crate) fn read(body: &[u8]) -> Result<Vec<Vec<String>>, InputError> {
+    let mut sink = Sink::default();
+    scan_traces(&Source::memory("the body", body), &mut sink)?;
+    let in_order = |services: BTreeMap<Name, (bool, Nanos)>| {
+        let mut services: Vec<_> = services.into_iter().collect();
+        services.sort_by_key(|(_, order)| *order);
+        services.into_iter().map(|(name, _)| sink.services.text(name).to_string()).collect()
+    };
+    Ok(sink.first_spans.into_values().map(in_order).collect())
+}

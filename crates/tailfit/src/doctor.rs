@@ -1,0 +1,309 @@
+//! `tailfit doctor`: checks each source, and says how to mend what is missing.
+
+use anyhow::Result;
+use tailfit_core::naming::{counted, listed};
+use tailfit_core::{Histogram, Percentile, Warning};
+use tailfit_inputs::{Source, write_usage};
+use tailfit_report::doctor::{Check, Diagnosis, Status};
+use tailfit_sources::TimeRange;
+use tailfit_sources::cluster::Kubectl;
+use tailfit_sources::prometheus::{Survey, Surveyed};
+use tailfit_sources::receiver::Receiver;
+use tailfit_sources::stores::Store;
+
+use crate::connect::Origin;
+use crate::gather::{self, Gathered};
+use crate::load::Loaded;
+use crate::text::Column::{Name, Prose};
+use crate::text::Text;
+use crate::{Finished, args, assumptions, output};
+
+/// What `sample --live` does to a namespace.
+const PERMISSIONS: [(&str, &str); 7] = [
+    ("list", "deployments"),
+    ("list", "statefulsets"),
+    ("list", "horizontalpodautoscalers"),
+    ("list", "pods"),
+    ("patch", "deployments"),
+    ("patch", "statefulsets"),
+    ("patch", "pods/resize"),
+];
+
+#[derive(Default)]
+struct Doctor {
+    checks: Vec<Check>,
+    warnings: Vec<Warning>,
+}
+
+pub fn run(args: &args::Doctor) -> Result<Finished> {
+    let (mut doctor, range) = (Doctor::default(), args.live.range()?);
+    let surveyed = doctor.metrics(args, range);
+    doctor.traces(args, range, surveyed.as_ref());
+    doctor.cluster(args);
+    let is_sound = |check: &Check| check.status != Status::Failed;
+    let diagnosis = Diagnosis { ok: doctor.checks.iter().all(is_sound), checks: doctor.checks };
+    output::show(args.format.get(), &diagnosis, &doctor.warnings, text)?;
+    Ok(if diagnosis.ok { Finished::Done } else { Finished::SourceFailed })
+}
+
+impl Doctor {
+    fn note(&mut self, name: &'static str, status: Status, finding: impl ToString, remedy: &str) {
+        let remedy = (status != Status::Ok).then(|| remedy.to_owned());
+        self.checks.push(Check { name, status, finding: finding.to_string(), remedy });
+    }
+
+    /// A check that must pass.
+    fn need<T, E: Into<anyhow::Error>>(
+        &mut self,
+        name: &'static str,
+        result: Result<T, E>,
+        found: impl FnOnce(&T) -> String,
+        remedy: &str,
+    ) -> Option<T> {
+        match result.map_err(Into::into) {
+            Ok(value) => {
+                self.note(name, Status::Ok, found(&value), "");
+                Some(value)
+            }
+            Err(error) => {
+                self.note(name, Status::Failed, format!("{error:#}"), remedy);
+                None
+            }
+        }
+    }
+
+    /// A check without which a plan is only less sure. The error is what is lacking.
+    fn want(&mut self, name: &'static str, result: Result<String, String>, remedy: &str) {
+        match result {
+            Ok(found) => self.note(name, Status::Ok, found, ""),
+            Err(lack) => self.note(name, Status::Warning, lack, remedy),
+        }
+    }
+
+    fn metrics(&mut self, args: &args::Doctor, range: TimeRange) -> Option<Surveyed> {
+        let (live, pairs) = (&args.live, &args.pairs);
+        let Some((url, namespace)) = live.prometheus.as_ref().zip(pairs.namespace.as_ref()) else {
+            self.note(
+                "prometheus",
+                Status::Skipped,
+                "No address was given.",
+                "Give --prometheus URL --namespace NAME.",
+            );
+            return None;
+        };
+        let step = live.step.map(|step| step.as_secs_f64());
+        let queries = match live.queries {
+            Some(_) => self.need(
+                "queries",
+                live.queries(),
+                |_| "The file can be read.".into(),
+                "Mend the file.",
+            )?,
+            None => live.queries().ok()?,
+        };
+        let survey = Survey {
+            namespace,
+            range,
+            step,
+            queries: &queries,
+            workloads: None,
+            pairs: &pairs.map,
+        };
+        let reached =
+            live.access.prometheus(url).and_then(|it| Ok(survey.reach(&it).map(|()| it)?));
+        let remedy =
+            "Check the address and credentials. From outside a cluster, use kubectl port-forward.";
+        let endpoint = self.need("prometheus", reached, |it| format!("{it} answers."), remedy)?;
+
+        let remedy = "Add the spanmetrics connector to your OpenTelemetry Collector, or name your own counter in --queries.";
+        let requests = self.need(
+            "requests",
+            survey.producer(&endpoint),
+            |it| format!("Counted by {it}."),
+            remedy,
+        );
+        let remedy = "Check the namespace's name, and scrape /metrics/cadvisor on each kubelet.";
+        let cpu = self.need(
+            "cpu",
+            survey.containers(&endpoint),
+            |it| format!("Measured for {}.", counted(*it, "container")),
+            remedy,
+        );
+        requests.and(cpu)?;
+        let found = |it: &Surveyed| {
+            format!(
+                "Calls and CPU are paired for {}.",
+                listed(it.usage.iter().map(|row| &row.service))
+            )
+        };
+        let mut surveyed = self.need(
+            "usage",
+            survey.run(&endpoint),
+            found,
+            "Pair each service with its workload by --map.",
+        )?;
+        self.warnings.append(&mut surveyed.warnings);
+
+        let Surveyed { traffic, manifests, .. } = &surveyed;
+        let p95 = Histogram::pooled(&traffic.whole.routes).percentile(Percentile::P95);
+        let latency = p95
+            .map(|_| "Histograms reach past p95.".into())
+            .ok_or("No histogram reaches p95, so the twin cannot be checked.".into());
+        self.want(
+            "latency",
+            latency,
+            "Export a classic histogram with buckets up to your slowest requests.",
+        );
+        let throttling = match traffic.throttled.len() {
+            0 => {
+                Err("There are no CFS counters. That is right if no container has a CPU limit."
+                    .into())
+            }
+            count => Ok(format!("Counted for {}.", counted(count, "service"))),
+        };
+        self.want(
+            "throttling",
+            throttling,
+            "Keep container_cpu_cfs_periods_total and container_cpu_cfs_throttled_periods_total.",
+        );
+        let pods = manifests.as_ref().map(|_| "kube-state-metrics gives today's pods.".into());
+        self.want(
+            "pods",
+            pods.ok_or("Nothing gives today's replicas and requests.".into()),
+            "Install kube-state-metrics, or give --manifests to plan.",
+        );
+        Some(surveyed)
+    }
+
+    fn traces(
+        &mut self,
+        args: &args::Doctor,
+        range: TimeRange,
+        surveyed: Option<&Surveyed>,
+    ) -> Option<()> {
+        if args.traces.is_empty() {
+            self.note(
+                "traces",
+                Status::Skipped,
+                "None were given.",
+                "Give the URL of Jaeger or Tempo, or a file.",
+            );
+        }
+        let mut gathered = Gathered::default();
+        for argument in &args.traces {
+            match Origin::of(argument) {
+                Origin::File(source) => gathered.traces.push(source),
+                Origin::Pushed(address) => {
+                    let found = |_: &Receiver| format!("{address} is free to listen on.");
+                    self.need(
+                        "receiver",
+                        Receiver::bind(address),
+                        found,
+                        "Choose another HOST:PORT.",
+                    );
+                }
+                Origin::Store(url) => {
+                    let access = &args.live.access;
+                    let kind = access
+                        .store(url)
+                        .and_then(|it| Ok(format!("{it} is {}.", Store::detect(&it, range)?.kind)));
+                    self.need("store", kind, String::clone, "Give the address of Jaeger's UI or of Tempo's query API, and any credentials.")?;
+                    let fetched =
+                        gather::fetch(url, &args.live, range, surveyed.map(|it| &it.traffic.whole));
+                    let remedy = "Check that the services export spans, and that --since reaches a time with traffic.";
+                    let (name, fetched) = self.need(
+                        "search",
+                        fetched,
+                        |_| format!("It has traces {range}."),
+                        remedy,
+                    )?;
+                    gathered.traces.push(Source::memory(name, fetched.lines));
+                }
+            }
+        }
+        gathered.traces.first()?;
+        gathered.usage = surveyed
+            .and_then(|it| write_usage(&it.usage).ok())
+            .map(|bytes| Source::memory("Prometheus", bytes));
+        let found = |it: &Loaded| {
+            let traces = counted(it.recording.as_read.traces as usize, "trace");
+            format!("{traces} through {}.", counted(it.app().services.len(), "service"))
+        };
+        let remedy = "Each service must pass the trace's context on, and have the same name in traces and metrics.";
+        let mut loaded = self.need("traces", Loaded::new(gathered), found, remedy)?;
+        self.warnings.append(&mut loaded.warnings);
+
+        let (have, need) = (
+            loaded.app().trees_in(&loaded.app().front_door()).count(),
+            Percentile::P95.requests_needed(),
+        );
+        let enough = format!("{} for a p95, which needs {need}.", counted(have, "request"));
+        self.want(
+            "sample",
+            if have >= need { Ok(enough) } else { Err(format!("Only {enough}")) },
+            "Use a longer --since, or trace more requests.",
+        );
+        surveyed?;
+        let names =
+            match assumptions::names(loaded.app(), |id| loaded.calibration.usage[id].is_none()) {
+                Some(names) => Err(format!("The metrics have no usage for {names}.")),
+                None => Ok("Every traced service has usage.".into()),
+            };
+        self.want("names", names, "That is right for a database or an outside API. Otherwise use one name in traces and metrics, and --map for its workload.");
+        Some(())
+    }
+
+    fn cluster(&mut self, args: &args::Doctor) -> Option<()> {
+        let Some(namespace) = args.pairs.namespace.as_ref().filter(|_| args.kubernetes) else {
+            self.note(
+                "kubernetes",
+                Status::Skipped,
+                "Only sample --live needs it.",
+                "Give --kubernetes --namespace NAME.",
+            );
+            return None;
+        };
+        let reached = Kubectl::new(args.context.as_deref(), namespace)
+            .and_then(|it| Ok((it.resizes_in_place()?, it)));
+        let remedy = "Install kubectl, and choose a context with --context.";
+        let (in_place, kubectl) = self.need(
+            "kubernetes",
+            reached,
+            |it| format!("The context {} answers.", it.1.context),
+            remedy,
+        )?;
+        let denied = PERMISSIONS.iter().filter(|(verb, resource)| !kubectl.may(verb, resource));
+        match listed(denied.map(|(verb, resource)| format!("{verb} {resource}"))).as_str() {
+            "" => self.note(
+                "permissions",
+                Status::Ok,
+                format!("You may resize the workloads of {namespace}."),
+                "",
+            ),
+            denied => self.note(
+                "permissions",
+                Status::Failed,
+                format!("You may not {denied}."),
+                "Bind a Role with those verbs in the namespace.",
+            ),
+        }
+        let resize = in_place
+            .then(|| "Pods are resized as they run.".into())
+            .ok_or("Pods must be replaced for each sample, which is slow.".into());
+        self.want("resize", resize, "Use Kubernetes 1.33 or later.");
+        Some(())
+    }
+}
+
+fn text(diagnosis: &Diagnosis) -> Text {
+    let row =
+        |check: &Check| vec![check.status.to_string(), check.name.into(), check.finding.clone()];
+    let remedy = |check: &Check| Some(format!("{}: {}", check.name, check.remedy.as_ref()?));
+    let mut text = Text::default();
+    text.table(
+        &[Name("STATUS"), Name("CHECK"), Prose("FINDING")],
+        diagnosis.checks.iter().map(row),
+    )
+    .list("To mend", diagnosis.checks.iter().filter_map(remedy));
+    text
+}

@@ -1,0 +1,130 @@
+//! Holds the twin against what was measured, for the pods that really ran.
+
+use std::collections::BTreeSet;
+
+use tailfit_core::naming::best_match;
+use tailfit_core::{Allocation, Histogram, Percentile, Period, Route, Rps, Traffic, hash, stats};
+use tailfit_report::plan::Accuracy;
+use tailfit_services::check::latencies_under;
+use tailfit_traces::{routes_of, traced_name};
+
+use super::Setting;
+use crate::args::RATES;
+use crate::text::percent;
+
+/// The largest error at which a plan still claims a saving.
+const TOLERANCE: f64 = 0.2;
+/// Latency far below any that was traced is a histogram in another unit.
+const UNIT_WARNING: &str = "latency-unit";
+
+/// `None` without metrics. `has_warning` says whether reading them gave a warning of that code.
+pub(super) fn check(setting: &Setting<'_>, has_warning: impl Fn(&str) -> bool) -> Option<Accuracy> {
+    let traffic = setting.loaded.traffic.as_ref()?;
+    let percentile = setting.request.objectives.first()?.target.percentile;
+    let unchecked = |why: &str| Accuracy {
+        percentile,
+        summary: format!(
+            "The twin could not be checked against what runs today, since {why}. So this plan claims no saving."
+        ),
+        predicted_ms: None,
+        measured_ms: None,
+        error: None,
+        agrees: false,
+    };
+    Some(match has_warning(UNIT_WARNING) {
+        true => unchecked("the latency metric seems to be in another unit"),
+        false => compare(setting, traffic, percentile).unwrap_or_else(unchecked),
+    })
+}
+
+fn compare(
+    setting: &Setting<'_>,
+    traffic: &Traffic,
+    percentile: Percentile,
+) -> Result<Accuracy, &'static str> {
+    let steady = traffic
+        .steady
+        .as_ref()
+        .ok_or("its pods have only just changed; try again in a few minutes")?;
+    let routes = front_door(setting, steady);
+    let mut rates = setting.loaded.front_door_rates(steady);
+    rates.retain(|rate| RATES.contains(&rate.0));
+    if routes.iter().map(|route| route.rps.0).sum::<f64>() * steady.seconds
+        < percentile.requests_needed() as f64
+        || rates.is_empty()
+    {
+        return Err("too few requests were counted at the front door since its pods last changed");
+    }
+    let histogram = Histogram::pooled(routes);
+    let measured =
+        histogram.percentile(percentile).ok_or("no latency histogram reaches that percentile")?;
+    let running =
+        running(setting, traffic).ok_or("nothing says what pods run; give --manifests")?;
+
+    let seed = hash::derive(setting.request.seed, "accuracy");
+    let latencies = latencies_under(&setting.system, &running, &rates, seed);
+    // Buckets blur a percentile, so the twin's latency goes through the same ones.
+    let predicted = histogram.refilled(&latencies).percentile(percentile);
+    let error = predicted.map(|predicted| (predicted / measured - 1.0).abs());
+    let agrees = error.is_some_and(|error| error <= TOLERANCE);
+    let (minutes, rate) =
+        ((steady.seconds / 60.0).ceil(), Rps(stats::mean(rates.iter().map(|rate| rate.0))));
+    let apart = error.map(|error| format!(", {} apart", percent(error))).unwrap_or_default();
+    let verdict = match agrees {
+        true => String::new(),
+        false => format!(
+            " That is over {}, so this plan claims no saving. Try it on staging first.",
+            percent(TOLERANCE)
+        ),
+    };
+    let summary = format!(
+        "For the pods that ran in the last {minutes} min, at {rate}, {percentile} is predicted at {} and was measured at {measured}{apart}.{verdict}",
+        predicted.map_or("more than the histogram holds".into(), |it| it.to_string()),
+    );
+    Ok(Accuracy {
+        percentile,
+        summary,
+        predicted_ms: predicted,
+        measured_ms: Some(measured),
+        error,
+        agrees,
+    })
+}
+
+/// The metrics of the routes at which users' requests begin.
+fn front_door<'a>(setting: &Setting<'_>, period: &'a Period) -> Vec<&'a Route> {
+    let app = &setting.system.app;
+    let scope = app.front_door();
+    let roots: BTreeSet<(usize, &str)> =
+        app.trees_in(&scope).map(|(_, root)| (root.service, &*root.operation)).collect();
+    let of_service = |id: usize| {
+        let all = routes_of(&app.services[id].name, period);
+        let is_root = |route: &&Route| {
+            traced_name(route).is_some_and(|name| roots.contains(&(id, name.as_str())))
+        };
+        let named: Vec<&Route> = all.iter().copied().filter(is_root).collect();
+        if named.is_empty() { all } else { named }
+    };
+    roots
+        .iter()
+        .map(|(id, _)| *id)
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .flat_map(of_service)
+        .collect()
+}
+
+/// As metrics show them, or else as the manifests do.
+fn running(setting: &Setting<'_>, traffic: &Traffic) -> Option<Allocation> {
+    if traffic.running.is_empty() && setting.request.workloads.is_none() {
+        return None;
+    }
+    let mut allocation = setting.fleet.today();
+    for (service, pods) in setting.system.app.services.iter().zip(&mut allocation.0) {
+        let found =
+            best_match(&service.name, traffic.running.keys().map(String::as_str).enumerate());
+        let measured = found.and_then(|at| traffic.running.values().nth(at)).copied();
+        *pods = pods.map(|stated| measured.unwrap_or(stated));
+    }
+    Some(allocation)
+}

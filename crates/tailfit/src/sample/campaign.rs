@@ -1,0 +1,162 @@
+//! Takes live samples one by one, and puts the cluster back however that ends.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tailfit_core::scoring::Outcome;
+use tailfit_core::{Millis, Pods, Rps, Sample, Samples, Scope, ServiceLoad, hash, stats};
+use tailfit_inputs::write_samples;
+use tailfit_sources::Interrupt;
+use tailfit_sources::cluster::{ClusterError, Kubectl, Workload};
+use tailfit_sources::load::{Burst, Generator, TIME_OUT};
+
+use super::journal::{Experiment, Journal, State};
+use crate::{args, output};
+
+/// After this many allocations in a row that never came into force, the cluster is at fault.
+const MOST_SKIPPED: usize = 3;
+/// Putting pods back matters more than a sample does, so it is never hurried.
+const LEAST_RESTORE_PATIENCE: Duration = Duration::from_secs(60);
+
+pub struct Campaign<'a> {
+    pub args: &'a args::Sample,
+    pub kubectl: Kubectl,
+    pub generator: Generator,
+    pub scope: Scope,
+    /// The share of the load that is in scope.
+    pub share: f64,
+    pub journal: Journal,
+    pub path: PathBuf,
+}
+
+impl Campaign<'_> {
+    /// How many samples there are in the end.
+    pub fn run(&mut self, interrupt: &Interrupt) -> Result<usize> {
+        self.journal.changed = true;
+        self.journal.save(&self.path)?;
+        let measured = self.measure_all(interrupt);
+        if let Err(error) = &measured {
+            output::note(&format!("Stopping: {error:#}"));
+        }
+        restore(&mut self.journal, &self.path, self.args.staging.ready_within)?;
+        let taken = self.samples().rows.len();
+        measured.with_context(|| {
+            format!("stopped with {taken} taken; run the same command to go on")
+        })?;
+        ensure!(
+            taken > 0,
+            "no sample could be taken, since the pods never became ready; delete {} to try again",
+            self.path.display()
+        );
+        self.save_samples()?;
+        std::fs::remove_file(&self.path).with_context(|| self.path.display().to_string())?;
+        Ok(taken)
+    }
+
+    pub fn burst(&self, index: usize, rate: Rps) -> Burst {
+        let (staging, needed) =
+            (&self.args.staging, self.args.slo.target.percentile.requests_needed());
+        let seconds = staging.measure_for.as_secs_f64().max(needed as f64 / (rate.0 * self.share));
+        Burst {
+            rate,
+            warm_up: Millis::from_seconds(staging.warm_up.as_secs_f64()),
+            duration: Millis::from_seconds(seconds),
+            seed: hash::mix(self.args.seed.seed, index as u64),
+        }
+    }
+
+    fn measure_all(&mut self, interrupt: &Interrupt) -> Result<()> {
+        let waiting: Vec<usize> = self.journal.waiting().map(|(index, _)| index).collect();
+        let mut skipped = 0;
+        for index in waiting {
+            let (place, experiment) = (
+                format!("Sample {} of {}", index + 1, self.journal.experiments.len()),
+                &self.journal.experiments[index],
+            );
+            let sized = |(workload, (_, pods)): (&Workload, &(Rps, Pods))| workload.sized(pods);
+            let wanted: Vec<Workload> =
+                self.journal.original.iter().zip(&experiment.services).map(sized).collect();
+            let state = match self.kubectl.apply(&wanted, self.args.staging.ready_within, interrupt)
+            {
+                Err(ClusterError::NotInForce(why)) if skipped + 1 < MOST_SKIPPED => {
+                    skipped += 1;
+                    output::note(&format!("{place} is skipped: {why}"));
+                    State::Skipped
+                }
+                applied => {
+                    applied?;
+                    skipped = 0;
+                    let latency = self.measure(index, experiment.rate, interrupt)?;
+                    self.kubectl.confirm_specs(&wanted).context(
+                        "something else, such as Argo CD or Flux, changed the pods during a sample",
+                    )?;
+                    output::note(&format!("{place}: {latency} at {}", experiment.rate));
+                    State::LatencyMs(latency)
+                }
+            };
+            self.journal.experiments[index].state = state;
+            self.journal.save(&self.path)?;
+            self.save_samples()?;
+        }
+        Ok(())
+    }
+
+    /// A failed request counts as one that timed out.
+    fn measure(&self, index: usize, rate: Rps, interrupt: &Interrupt) -> Result<Millis> {
+        let measurement =
+            self.generator.run(self.burst(index, rate), interrupt).context("interrupted")?;
+        let in_scope = measurement.outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
+        let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
+        if latencies.iter().all(|latency| latency.is_infinite()) {
+            bail!("no request succeeded: {}", measurement.first_failure.unwrap_or_default());
+        }
+        let latency = stats::quantile(&mut latencies, self.args.slo.target.percentile.fraction());
+        Ok(latency.map_or(TIME_OUT, Millis).min(TIME_OUT))
+    }
+
+    fn samples(&self) -> Samples {
+        let load = |(rps, pods): &(Rps, Pods)| ServiceLoad {
+            rps: *rps,
+            replicas: pods.replicas.into(),
+            cpu: pods.request,
+        };
+        let row = |it: &Experiment| match it.state {
+            State::LatencyMs(latency) => Some(Sample {
+                latency,
+                run: None,
+                services: it.services.iter().map(load).collect(),
+            }),
+            State::Waiting | State::Skipped => None,
+        };
+        Samples {
+            services: self.journal.services.clone(),
+            percentile: Some(self.args.slo.target.percentile),
+            api: self.args.slo.target.api.clone(),
+            rows: self.journal.experiments.iter().filter_map(row).collect(),
+        }
+    }
+
+    fn save_samples(&self) -> Result<()> {
+        let samples = self.samples();
+        if samples.rows.is_empty() {
+            Ok(())
+        } else {
+            output::save(&self.args.save, &write_samples(&samples)?)
+        }
+    }
+}
+
+/// No signal stops this.
+pub fn restore(journal: &mut Journal, path: &Path, patience: Duration) -> Result<()> {
+    output::note("Putting the pods back");
+    let kubectl = Kubectl::new(Some(&journal.context), &journal.namespace)?;
+    let restored = kubectl.apply(
+        &journal.original,
+        patience.max(LEAST_RESTORE_PATIENCE),
+        &Interrupt::default(),
+    );
+    restored.with_context(|| format!("THE PODS ARE NOT BACK AS THEY WERE; {} has their sizes, and the same command tries again", path.display()))?;
+    journal.changed = false;
+    journal.save(path)
+}

@@ -1,0 +1,102 @@
+//! The record of a live run, from which it is resumed and the cluster is put back.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tailfit_core::{Millis, Pods, Rps};
+use tailfit_inputs::Source;
+use tailfit_sources::cluster::Workload;
+
+use crate::output;
+
+const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+pub struct Journal {
+    version: u32,
+    pub context: String,
+    pub namespace: String,
+    /// The percentile and API that are measured.
+    pub target: String,
+    /// The services, in the order of `original` and of each experiment.
+    pub services: Vec<String>,
+    pub original: Vec<Workload>,
+    /// Whether the cluster may differ from `original`. It is set before the first change.
+    pub changed: bool,
+    pub experiments: Vec<Experiment>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Experiment {
+    pub rate: Rps,
+    /// Each service's calls and pods.
+    pub services: Vec<(Rps, Pods)>,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Waiting,
+    Skipped,
+    LatencyMs(Millis),
+}
+
+impl Journal {
+    pub fn new(
+        context: &str,
+        namespace: &str,
+        target: String,
+        services: Vec<String>,
+        experiments: Vec<Experiment>,
+    ) -> Self {
+        let (context, namespace) = (context.into(), namespace.into());
+        Self {
+            version: VERSION,
+            context,
+            namespace,
+            target,
+            services,
+            original: Vec::new(),
+            changed: false,
+            experiments,
+        }
+    }
+
+    /// Beside the samples.
+    pub fn path(samples: &Path) -> PathBuf {
+        samples.with_added_extension("journal")
+    }
+
+    pub fn open(path: &Path) -> Result<Option<Self>> {
+        if !path.exists() {
+            return Ok(None);
+        }
+        let read = || {
+            let text = Source::from(path).whole_text()?;
+            let version = serde_json::from_str::<serde_json::Value>(&text)?["version"].as_u64();
+            let version = version.context("it has no version")?;
+            ensure!(
+                version <= VERSION.into(),
+                "it is of format version {version}; use a newer tailfit"
+            );
+            let journal: Self = serde_json::from_str(&text)?;
+            let is_whole = |it: &Experiment| {
+                it.services.len() == journal.services.len()
+                    && crate::args::RATES.contains(&it.rate.0)
+            };
+            ensure!(journal.experiments.iter().all(is_whole), "an experiment is damaged");
+            Ok(Some(journal))
+        };
+        read().with_context(|| format!("{}: is not a journal that can be resumed", path.display()))
+    }
+
+    pub fn save(&self, path: &Path) -> Result<()> {
+        output::save(path, &serde_json::to_vec_pretty(self)?)
+    }
+
+    pub fn waiting(&self) -> impl Iterator<Item = (usize, &Experiment)> {
+        self.experiments.iter().enumerate().filter(|(_, it)| it.state == State::Waiting)
+    }
+}

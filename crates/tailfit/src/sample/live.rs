@@ -1,0 +1,195 @@
+//! `tailfit sample --live`: prepares GRAF's collector for a staging namespace, and asks.
+
+use std::io::{self, IsTerminal};
+
+use anyhow::{Context, Result, bail, ensure};
+use tailfit_core::naming::{counted, listed};
+use tailfit_core::{Allocation, Deployed, Millis, Rps, Warning};
+use tailfit_inputs::{Source, read_manifests};
+use tailfit_services::collector::Space;
+use tailfit_sources::Interrupt;
+use tailfit_sources::cluster::Kubectl;
+use tailfit_sources::load::Generator;
+
+use super::campaign::{Campaign, restore};
+use super::journal::{Experiment, Journal, State};
+use super::{Subject, mix};
+use crate::progress::Reporter;
+use crate::{args, output};
+
+/// About how long pods take to be resized as they run, and to be replaced.
+const CHANGES: [Millis; 2] = [Millis::from_seconds(5.0), Millis::from_seconds(40.0)];
+
+pub fn run(args: &args::Sample) -> Result<()> {
+    let (staging, path) = (&args.staging, Journal::path(&args.save));
+    let mut earlier = Journal::open(&path)?;
+    // Before anything else that could fail, and in the cluster that was changed, whichever is current.
+    if let Some(journal) = earlier.as_mut().filter(|journal| journal.changed) {
+        output::note("An earlier run ended without putting the pods back.");
+        restore(journal, &path, staging.ready_within)?;
+    }
+    let is_new = earlier.is_some() || !args.save.exists();
+    ensure!(
+        is_new,
+        "{}: exists, and real samples are slow to take again; choose another file",
+        args.save.display()
+    );
+
+    let namespace = args.cluster.pairs.namespace.as_deref().context("--live needs --namespace")?;
+    let kubectl = Kubectl::new(staging.context.as_deref(), namespace)?;
+    let objects =
+        serde_json::to_vec(&kubectl.list("deployments,statefulsets,horizontalpodautoscalers")?)?;
+    let workloads =
+        read_manifests(&[Source::memory(format!("the namespace {namespace}"), objects)])?;
+    let mut subject = Subject::new(args, Some(workloads))?;
+    let chosen: Vec<&Deployed> =
+        subject.fleet.members.iter().flatten().filter_map(|it| it.workload.as_ref()).collect();
+    refuse_unfit(&chosen)?;
+    let original = kubectl.workloads(&chosen)?;
+    kubectl
+        .confirm(&original)
+        .context("the namespace is not at rest, so it could not be put back as it is")?;
+
+    let target = args
+        .input
+        .facts
+        .live
+        .access
+        .target(staging.target.as_deref().unwrap_or_default(), &staging.target_header)?;
+    let (url, headers) = target.parts();
+    let calls = mix::calls(&subject.system.app, url, &staging.request)?;
+    let scope = args.slo.target.scope(&subject.system.app)?;
+    let share: f64 = calls.iter().filter(|call| scope.0[call.api]).map(|call| call.share).sum();
+    ensure!(
+        share > 0.0,
+        "no request would count towards {}; give one with --request",
+        args.slo.target
+    );
+    let sent = listed(calls.iter().map(|call| format!("{} {}", call.method, call.url.path())));
+    let generator = Generator::new(
+        calls,
+        args.input.facts.live.access.transport().builder(url)?,
+        headers.clone(),
+    )?;
+
+    let space = Space::around(&subject.system, &args.slo, subject.rate, &Reporter::default())?;
+    let mut journal = journal(args, &kubectl, &subject, &space, earlier)?;
+    journal.original = original;
+    let mut campaign = Campaign { args, kubectl, generator, scope, share, journal, path };
+    ask(&campaign, &format!("{sent} to {target}"))?;
+    campaign
+        .generator
+        .try_each()
+        .map_err(|cause| anyhow::anyhow!("{target}: {cause}; nothing was changed"))?;
+
+    let taken = campaign.run(&Interrupt::on_signals()?)?;
+    let skipped = campaign.journal.experiments.len() - taken;
+    let message = format!(
+        "{} could not be taken, since their pods did not become ready.",
+        counted(skipped, "sample")
+    );
+    subject.warnings.extend((skipped > 0).then(|| Warning::new("samples-skipped", message)));
+    super::show(args, &subject, &space, taken)
+}
+
+fn refuse_unfit(workloads: &[&Deployed]) -> Result<()> {
+    let names = |unfit: fn(&Deployed) -> bool| {
+        listed(workloads.iter().filter(|it| unfit(it)).map(|it| &it.name))
+    };
+    let (scaled, bare) = (names(|it| it.autoscaler.is_some()), names(|it| it.best_effort));
+    ensure!(
+        scaled.is_empty(),
+        "an autoscaler owns the replicas of {scaled}, and would undo each sample; remove it from staging for the run"
+    );
+    ensure!(
+        bare.is_empty(),
+        "the pods of {bare} request nothing, and a limit would change their QoS class; give them a request first"
+    );
+    Ok(())
+}
+
+/// The earlier run's, or else a new one.
+fn journal(
+    args: &args::Sample,
+    kubectl: &Kubectl,
+    subject: &Subject,
+    space: &Space<'_>,
+    earlier: Option<Journal>,
+) -> Result<Journal> {
+    let experiment = |(rate, allocation): (Rps, Allocation)| Experiment {
+        rate,
+        services: allocation
+            .iter()
+            .map(|(id, pods)| (subject.system.calls(id, rate), *pods))
+            .collect(),
+        state: State::Waiting,
+    };
+    let experiments = space.draws(args.count as usize, args.seed.seed).map(experiment).collect();
+    let new = Journal::new(
+        &kubectl.context,
+        &kubectl.namespace,
+        args.slo.target.to_string(),
+        space.services(),
+        experiments,
+    );
+    let Some(mut earlier) = earlier else { return Ok(new) };
+    let purpose = |it: &Journal| {
+        format!("{} of {} in {} of {}", it.target, it.services.join(", "), it.namespace, it.context)
+    };
+    let file = Journal::path(&args.save);
+    ensure!(
+        purpose(&earlier) == purpose(&new),
+        "{}: is of a run that measured {}; choose another file for this one",
+        file.display(),
+        purpose(&earlier)
+    );
+    // The same command draws the same experiments, so this changes only what the user has changed.
+    earlier.experiments.retain(|it| it.state != State::Waiting);
+    let done = earlier.experiments.len();
+    earlier.experiments.extend(new.experiments.into_iter().skip(done));
+    Ok(earlier)
+}
+
+fn ask(campaign: &Campaign<'_>, load: &str) -> Result<()> {
+    let Campaign { journal, args, .. } = campaign;
+    let rolls = journal.original.iter().any(|it| !it.in_place);
+    let length = |(index, it): (usize, &Experiment)| {
+        let burst = campaign.burst(index, it.rate);
+        burst.warm_up + burst.duration + CHANGES[usize::from(rolls)]
+    };
+    let minutes = (journal.waiting().map(length).sum::<Millis>().seconds() / 60.0).ceil();
+    let peak = journal.waiting().map(|(_, it)| it.rate).fold(Rps::ZERO, Rps::max);
+    let (left, all) = (journal.waiting().count(), journal.experiments.len());
+    let names = listed(journal.original.iter().map(|it| &it.name));
+    for line in [
+        format!(
+            "In the namespace {} of the context {}, tailfit will:",
+            journal.namespace, journal.context
+        ),
+        format!(
+            "- change the replicas and CPU of {names}{}, at times to too little",
+            if rolls { ", replacing pods" } else { "" }
+        ),
+        format!("- send {load}, at up to {peak}"),
+        format!(
+            "- take {left} of {}, in about {minutes} min, and then put the pods back",
+            counted(all, "sample")
+        ),
+    ] {
+        output::note(&line);
+    }
+    if args.staging.yes {
+        return Ok(());
+    }
+    ensure!(
+        io::stdin().is_terminal(),
+        "there is no terminal to ask on, so nothing was changed; give --yes to start"
+    );
+    output::note("Start? [y/N]");
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
+        bail!("not started, and nothing was changed");
+    }
+    Ok(())
+}

@@ -1,0 +1,92 @@
+//! `tailfit sample`: training samples from the twin, or from a staging cluster.
+
+mod campaign;
+mod journal;
+mod live;
+mod mix;
+
+use anyhow::Result;
+use tailfit_core::{Cores, Deployed, Rps, Service, Warning};
+use tailfit_inputs::write_samples;
+use tailfit_report::model::{Bounds, Sampled};
+use tailfit_services::System;
+use tailfit_services::check::Check;
+use tailfit_services::collector::{Precision, Space};
+use tailfit_services::fleet::Fleet;
+
+use crate::load::Loaded;
+use crate::progress::Reporter;
+use crate::text::Column::{Name, Number};
+use crate::text::Text;
+use crate::{args, output};
+
+/// What is sampled.
+struct Subject {
+    system: System,
+    fleet: Fleet,
+    rate: Rps,
+    warnings: Vec<Warning>,
+}
+
+impl Subject {
+    fn new(args: &args::Sample, mut workloads: Option<Vec<Deployed>>) -> Result<Self> {
+        let mut loaded =
+            Loaded::from_input(&args.input, &args.cluster.pairs, workloads.as_deref())?;
+        workloads = workloads.or(loaded.workloads.take());
+        let rate = loaded.load(args.rate.rps)?.rate;
+        let fleet =
+            loaded.fleet(workloads.as_deref(), &args.cluster.pairs, &args.cluster.policy())?;
+        let system = System::new(loaded.app().clone(), fleet.limits());
+        // An objective that is too rare to check is too rare to sample.
+        Check::new(&system, rate, std::slice::from_ref(&args.slo))?;
+        Ok(Self { system, fleet, rate, warnings: loaded.warnings })
+    }
+}
+
+pub fn run(args: &args::Sample) -> Result<()> {
+    let inputs = args.input.traces.iter().chain(args.input.facts.files());
+    output::check_writable(&args.save, inputs.chain(&args.cluster.manifests))?;
+    if args.staging.live {
+        return live::run(args);
+    }
+    let subject = Subject::new(args, args.cluster.workloads()?)?;
+    let progress = Reporter::default();
+    let space = Space::around(&subject.system, &args.slo, subject.rate, &progress)?;
+    let samples = space.collect(args.count as usize, Precision::FINE, args.seed.seed, &progress);
+    output::save(&args.save, &write_samples(&samples)?)?;
+    show(args, &subject, &space, samples.rows.len())
+}
+
+fn show(args: &args::Sample, subject: &Subject, space: &Space<'_>, samples: usize) -> Result<()> {
+    let bounds = |(service, bounds): (&Service, &Option<[[Cores; 2]; 2]>)| {
+        let [light, heavy] = (*bounds)?;
+        Some(Bounds {
+            name: service.name.clone(),
+            lower_cpu: light[0].min(heavy[0]),
+            upper_cpu: light[1].max(heavy[1]),
+        })
+    };
+    let bounds = subject.system.app.services.iter().zip(&space.bounds).filter_map(bounds).collect();
+    let sampled = Sampled { samples, live: args.staging.live, rps: space.rates, bounds };
+    output::show(args.format.get(), &sampled, &subject.warnings, |sampled| {
+        let [light, heavy] = sampled.rps;
+        let (target, file) = (&args.slo.target, args.save.display());
+        let kind = if sampled.live { "real" } else { "simulated" };
+        let row = |it: &Bounds| {
+            vec![
+                it.name.clone(),
+                format!("{:.2}", it.lower_cpu.0),
+                format!("{:.2}", it.upper_cpu.0),
+            ]
+        };
+        let mut text = Text::default();
+        text.lines([format!(
+            "Saved {samples} {kind} samples of {target}, from {light} to {heavy}, in {file}."
+        )])
+        .table(
+            &[Name("SERVICE"), Number("LEAST CORES"), Number("MOST CORES")],
+            sampled.bounds.iter().map(row),
+        );
+        text
+    })
+}

@@ -1,0 +1,95 @@
+//! Loads and resizes the shop, for benchmarks and for trying tailfit out.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use serde_json::{Value, json};
+use tailfit_core::scoring::{Outcome, WINDOW, window_latencies};
+use tailfit_core::{Millis, Percentile, Rps, Scope, stats};
+use tailfit_inputs::{GivenAllocation, Source, read_allocation, read_manifests};
+use tailfit_sources::Interrupt;
+use tailfit_sources::cluster::{Kubectl, Workload};
+use tailfit_sources::load::{Burst, Call, Generator, Url};
+
+use crate::shop;
+
+const DEPLOYED: &str = include_str!("../shop.yaml");
+const NAMESPACE: &str = "shop";
+
+#[derive(Args)]
+pub struct Load {
+    /// The storefront, such as http://localhost:8080
+    url: Url,
+    /// Requests a second. Several rates follow one another
+    #[arg(long, value_delimiter = ',', default_value = "70", value_parser = clap::value_parser!(u32).range(1..=2000))]
+    rps: Vec<u32>,
+    /// How long each rate is measured
+    #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=3600))]
+    seconds: u32,
+    /// Seconds of load before that
+    #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u32).range(0..=600))]
+    warm_up: u32,
+    /// Keys the times and the mix
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// A plan's JSON. Each pod's limit becomes the CPU planned for it
+    plan: Option<PathBuf>,
+}
+
+pub fn load(args: &Load) -> Result<()> {
+    let call = |(api, it): (usize, &shop::Api)| {
+        let method = it.operation.split(' ').next().unwrap_or_default().parse()?;
+        Ok(Call { api, share: it.share, method, url: args.url.join(it.example)?, body: None })
+    };
+    let calls = shop::APIS.iter().enumerate().map(call).collect::<Result<_>>()?;
+    let generator = Generator::new(calls, reqwest::Client::builder(), Default::default())?;
+    generator.try_each().map_err(anyhow::Error::msg)?;
+    let [warm_up, duration] =
+        [args.warm_up, args.seconds].map(|it| Millis::from_seconds(it.into()));
+    for (&rate, seed) in args.rps.iter().zip(args.seed..) {
+        let burst = Burst { rate: Rps(rate.into()), warm_up, duration, seed };
+        let measured = generator.run(burst, &Interrupt::default()).context("interrupted")?;
+        println!("{}", summary(rate, &measured.outcomes));
+    }
+    Ok(())
+}
+
+/// A percentile that failed requests reach is null.
+fn summary(rate: u32, outcomes: &[Outcome]) -> Value {
+    let mut latencies: Vec<f64> = outcomes.iter().map(Outcome::millis).collect();
+    let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|q| stats::quantile(&mut latencies, q));
+    let all = Scope(vec![true; shop::APIS.len()]);
+    json!({
+        "rps": rate,
+        "requests": outcomes.len(),
+        "failed": outcomes.iter().filter(|outcome| outcome.latency.is_none()).count(),
+        "latency_ms": {"p50": p50, "p95": p95, "p99": p99},
+        "minutes_p95_ms": window_latencies(outcomes, &all, Percentile::P95, WINDOW),
+    })
+}
+
+pub fn apply(args: &Apply) -> Result<()> {
+    let planned =
+        match args.plan.as_deref().map(|path| read_allocation(&path.into())).transpose()? {
+            Some(GivenAllocation::Plan(services)) => services,
+            Some(GivenAllocation::Manifests(_)) => bail!("give a plan's JSON, not manifests"),
+            None => Vec::new(),
+        };
+    let deployed = read_manifests(&[Source::memory("shop.yaml", DEPLOYED)])?;
+    let kubectl = Kubectl::new(None, NAMESPACE)?;
+    let present = kubectl.workloads(&deployed.iter().collect::<Vec<_>>())?;
+    ensure!(present.iter().all(|it| it.in_place), "this needs Kubernetes 1.33 or later");
+    let wanted = present.into_iter().zip(&deployed).map(|(present, deployed)| {
+        let original = Workload { replicas: deployed.replicas, ..present };
+        let pods = planned.iter().find(|(name, _)| *name == deployed.name);
+        pods.map_or_else(|| original.clone(), |(_, pods)| original.sized(pods))
+    });
+    let wanted: Vec<Workload> = wanted.collect();
+    Ok(kubectl.apply(&wanted, Duration::from_secs(90), &Interrupt::default())?)
+}

@@ -1,0 +1,155 @@
+//! Stands in for kube-state-metrics in one namespace, and tells Prometheus what to scrape.
+
+use std::fs;
+use std::sync::Arc;
+
+use anyhow::Result;
+use axum::Router;
+use axum::extract::State;
+use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
+use axum::routing::get;
+use reqwest::{Certificate, Client};
+use serde_json::{Value, json};
+use tailfit_inputs::quantity;
+
+const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
+
+struct Api {
+    client: Client,
+    server: String,
+    namespace: String,
+}
+
+pub async fn run() -> Result<()> {
+    let authority = Certificate::from_pem(&fs::read(format!("{ACCOUNT}/ca.crt"))?)?;
+    let api = Api {
+        client: Client::builder().tls_certs_only([authority]).build()?,
+        server: std::env::var("KUBERNETES_SERVICE_HOST")?,
+        namespace: fs::read_to_string(format!("{ACCOUNT}/namespace"))?,
+    };
+    let failed = |error: anyhow::Error| (StatusCode::BAD_GATEWAY, format!("{error:#}"));
+    let as_json = |targets: Value| ([(CONTENT_TYPE, "application/json")], targets.to_string());
+    let metrics = async move |api: State<Arc<Api>>| api.series().await.map_err(failed);
+    let pods = async move |api: State<Arc<Api>>| api.pods().await.map(as_json).map_err(failed);
+    let nodes = async move |api: State<Arc<Api>>| api.nodes().await.map(as_json).map_err(failed);
+    let routes = Router::new()
+        .route("/metrics", get(metrics))
+        .route("/pods", get(pods))
+        .route("/nodes", get(nodes));
+    crate::serve::listen(routes.with_state(api.into())).await
+}
+
+impl Api {
+    async fn list(&self, group: &str, kind: &str) -> Result<Value> {
+        self.get(&format!("{group}/namespaces/{}/{kind}", self.namespace)).await
+    }
+
+    async fn pods(&self) -> Result<Value> {
+        let pods = self.list("api/v1", "pods?labelSelector=scraped").await?;
+        let target = |pod: &Value| Some(format!("{}:8080", pod["status"]["podIP"].as_str()?));
+        Ok(json!([{"targets": Value::from_iter(items(&pods["items"]).iter().filter_map(target))}]))
+    }
+
+    async fn nodes(&self) -> Result<Value> {
+        let nodes = self.get("api/v1/nodes").await?;
+        let target = |node: &Value| {
+            let addresses = items(&node["status"]["addresses"]);
+            let internal = addresses.iter().find(|it| it["type"] == "InternalIP")?;
+            Some(format!("{}:10250", internal["address"].as_str()?))
+        };
+        Ok(json!([{"targets": Value::from_iter(items(&nodes["items"]).iter().filter_map(target))}]))
+    }
+
+    async fn get(&self, path: &str) -> Result<Value> {
+        let url = format!("https://{}/{path}", self.server);
+        let token = fs::read_to_string(format!("{ACCOUNT}/token"))?;
+        let reply = self.client.get(url).bearer_auth(token).send().await?.error_for_status()?;
+        Ok(serde_json::from_slice(&reply.bytes().await?)?)
+    }
+
+    async fn series(&self) -> Result<String> {
+        let mut page = Page { namespace: &self.namespace, text: String::new() };
+        for pod in items(&self.list("api/v1", "pods").await?["items"]) {
+            page.pod(pod);
+        }
+        for set in items(&self.list("apis/apps/v1", "replicasets").await?["items"]) {
+            page.owners("replicaset", set);
+        }
+        for it in items(&self.list("apis/apps/v1", "deployments").await?["items"]) {
+            let name = [("deployment", &it["metadata"]["name"])];
+            page.add("deployment_spec_replicas", &name, count(&it["spec"]["replicas"]));
+            page.add(
+                "deployment_status_replicas_ready",
+                &name,
+                count(&it["status"]["readyReplicas"]),
+            );
+        }
+        Ok(page.text)
+    }
+}
+
+struct Page<'a> {
+    namespace: &'a str,
+    text: String,
+}
+
+impl Page<'_> {
+    /// Kubernetes' names need no escapes, so a JSON string is also a label's value.
+    fn add(&mut self, name: &str, labels: &[(&str, &Value)], value: f64) {
+        let labels: String = labels.iter().map(|(key, value)| format!(",{key}={value}")).collect();
+        self.text += &format!("kube_{name}{{namespace=\"{}\"{labels}}} {value}\n", self.namespace);
+    }
+
+    fn owners(&mut self, kind: &str, object: &Value) {
+        let metadata = &object["metadata"];
+        for owner in items(&metadata["ownerReferences"]) {
+            let labels = [
+                (kind, &metadata["name"]),
+                ("owner_kind", &owner["kind"]),
+                ("owner_name", &owner["name"]),
+            ];
+            self.add(&format!("{kind}_owner"), &labels, 1.0);
+        }
+    }
+
+    fn pod(&mut self, pod: &Value) {
+        self.owners("pod", pod);
+        let name = ("pod", &pod["metadata"]["name"]);
+        for container in items(&pod["spec"]["containers"]) {
+            for section in ["requests", "limits"] {
+                for (resource, unit) in [("cpu", "core"), ("memory", "byte")] {
+                    let stated = container["resources"][section][resource].as_str();
+                    let Some(amount) = stated.and_then(quantity::parse) else { continue };
+                    let (resource, unit) = (Value::from(resource), Value::from(unit));
+                    let labels = [
+                        name,
+                        ("container", &container["name"]),
+                        ("resource", &resource),
+                        ("unit", &unit),
+                    ];
+                    self.add(&format!("pod_container_resource_{section}"), &labels, amount);
+                }
+            }
+        }
+        for status in items(&pod["status"]["containerStatuses"]) {
+            let container = ("container", &status["name"]);
+            let restarts = count(&status["restartCount"]);
+            self.add("pod_container_status_restarts_total", &[name, container], restarts);
+            for (state, series) in [("state", "terminated"), ("lastState", "last_terminated")] {
+                if let Some(reason) = status[state]["terminated"].get("reason") {
+                    let labels = [name, container, ("reason", reason)];
+                    self.add(&format!("pod_container_status_{series}_reason"), &labels, 1.0);
+                }
+            }
+        }
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+fn count(value: &Value) -> f64 {
+    value.as_f64().unwrap_or(0.0)
+}
