@@ -28,7 +28,7 @@ spec: {selector: {app: prometheus}, ports: [{port: 9090}]}
 apiVersion: v1
 kind: Service
 metadata: {name: jaeger, namespace: shop}
-spec: {selector: {app: jaeger}, ports: [{name: query, port: 16686}, {name: zipkin, port: 9411}]}
+spec: {selector: {app: jaeger}, ports: [{name: query, port: 16686}, {name: zipkin, port: 9411}, {name: thrift, port: 14268}]}
 ---
 apiVersion: v1
 kind: ConfigMap

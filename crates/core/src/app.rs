@@ -27,12 +27,20 @@ pub struct Service {
     pub max_pod_cpu: Option<Cores>,
     /// How long a new pod takes to become ready.
     pub startup: Millis,
+    /// How far past its quota the kernel lets a pod run before it notices.
+    pub overrun: Millis,
 }
 
 impl Service {
     /// A service about which only the name is known.
     pub fn named(name: impl Into<String>) -> Self {
-        Self { name: name.into(), idle: Cores::ZERO, max_pod_cpu: None, startup: Millis(5500.0) }
+        Self {
+            name: name.into(),
+            idle: Cores::ZERO,
+            max_pod_cpu: None,
+            startup: Millis(5500.0),
+            overrun: Millis::ZERO,
+        }
     }
 }
 
@@ -270,6 +278,17 @@ impl App {
     pub fn edit_steps(&mut self, mut edit: impl FnMut(ServiceId, &mut Step)) {
         let requests = self.apis.iter_mut().flat_map(|api| &mut api.requests);
         requests.for_each(|request| request.root.edit_steps(&mut edit));
+    }
+
+    /// Makes every service use `share` more CPU. It trails the work, so it fills pods and quotas
+    /// but leaves the latency with ample CPU as it was.
+    pub fn add_cpu_margin(&mut self, share: f64) {
+        self.services.iter_mut().for_each(|service| service.idle += service.idle * share);
+        self.edit_steps(|_, step| {
+            if let Step::Work(work) = step {
+                work.trailing_cpu += (work.cpu + work.trailing_cpu) * share;
+            }
+        });
     }
 
     /// Turns the recorded stalls of the chosen services into waiting, as if no CPU removed them.

@@ -1,5 +1,7 @@
 //! Matching a service's name in traces to its name in other files.
 
+use std::collections::BTreeMap;
+
 /// The one candidate that names `service`: exactly, else but for case and punctuation, else
 /// without the `.namespace` that meshes append. `None` if none does, or if several do equally.
 pub fn best_match<'a>(
@@ -18,6 +20,11 @@ pub fn best_match<'a>(
         (!found.is_empty()).then_some(found)
     })?;
     (matches.len() == 1).then(|| matches[0])
+}
+
+/// The value whose key is the [`best_match`] for `service`.
+pub fn by_name<'a, T>(values: &'a BTreeMap<String, T>, service: &str) -> Option<&'a T> {
+    values.values().nth(best_match(service, values.keys().map(String::as_str).enumerate())?)
 }
 
 fn letters(name: &str) -> impl Iterator<Item = char> + '_ {

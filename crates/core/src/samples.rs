@@ -33,6 +33,8 @@ pub struct Samples {
     pub percentile: Option<Percentile>,
     /// The API measured, if it was not all traffic.
     pub api: Option<String>,
+    /// Whether `sample --live` took them on a real cluster.
+    pub live: bool,
     /// The measurements.
     pub rows: Vec<Sample>,
 }

@@ -8,6 +8,7 @@ use crate::table::{Row, Table};
 
 /// A file without the column is of version 1.
 const VERSION: f64 = 1.0;
+const LIVE: &str = "live";
 const MEASURES: [&str; 3] = ["rps", "replicas", "cpu"];
 
 /// Reads a samples file.
@@ -18,7 +19,9 @@ pub fn read_samples(source: &Source) -> Result<Samples, InputError> {
         let (services, columns) = service_columns(&table)?;
         let run = table.column("run");
         let notes = ["version", "percentile", "api"].map(|name| table.column(name));
-        let mut samples = Samples { services, ..Samples::default() };
+        let source = table.column("source");
+        let live = table.rows().any(|row| row.text(source) == Some(LIVE));
+        let mut samples = Samples { services, live, ..Samples::default() };
         for row in table.rows() {
             let (percentile, api) = measured(&row, notes)?;
             if !samples.rows.is_empty() && (percentile, &api) != (samples.percentile, &samples.api)
@@ -83,6 +86,7 @@ pub fn write_samples(samples: &Samples) -> std::io::Result<Vec<u8>> {
     notes
         .extend(samples.percentile.map(|measured| ("percentile", f64::from(measured).to_string())));
     notes.extend(samples.api.clone().map(|api| ("api", api)));
+    notes.extend(samples.live.then(|| ("source", LIVE.into())));
     let has_runs = samples.rows.iter().any(|row| row.run.is_some());
 
     let mut writer = csv::Writer::from_writer(Vec::new());

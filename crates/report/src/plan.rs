@@ -45,6 +45,8 @@ pub struct Plan {
     pub verified_s: f64,
     /// The longest whole solve: descent and integer search.
     pub solve_ms: Millis,
+    /// The share more CPU than measured with which it was sized, predicted and verified.
+    pub cpu_margin: f64,
     /// What the plan rests on.
     pub assumptions: Vec<String>,
 }

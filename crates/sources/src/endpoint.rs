@@ -203,7 +203,7 @@ impl Endpoint {
         let pause = Duration::from_secs(asked.unwrap_or(0)).min(LONGEST_PAUSE);
         let advice = match status.as_u16() {
             401 | 403 => "; check its token, password or tenant",
-            300..400 => {
+            300..=399 => {
                 "; redirects are not followed, so give the final address, or a token if this leads to a login"
             }
             _ => "",

@@ -141,15 +141,18 @@ impl Generator {
                 request = request.header(CONTENT_TYPE, "application/json");
             }
         }
-        let name = format!("{} {}", call.method, call.url.path());
+        let (name, is_get) =
+            (format!("{} {}", call.method, call.url.path()), call.method == Method::GET);
         async move {
             let failed =
                 |error: reqwest::Error| format!("{name}: {}", crate::transport::root_cause(error));
             let mut reply = request.send().await.map_err(failed)?;
             while reply.chunk().await.map_err(failed)?.is_some() {}
-            match reply.status() {
-                status if status.as_u16() >= 400 => Err(format!("{name} answered {status}")),
-                _ => Ok(()),
+            match reply.status().as_u16() {
+                // A form's answer often redirects. Any other redirect is the ingress, not the service.
+                302 | 303 if !is_get => Ok(()),
+                200..=299 | 304 => Ok(()),
+                _ => Err(format!("{name} answered {}", reply.status())),
             }
         }
     }

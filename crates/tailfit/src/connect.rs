@@ -24,7 +24,10 @@ impl<'a> Origin<'a> {
         match url.and_then(|url| Some((url, url.split_once("://")?))) {
             Some((_, ("otlp", address))) => Self::Pushed(address.trim_end_matches('/')),
             Some((url, _)) => Self::Store(url),
-            None => Self::File(argument.into()),
+            // An address that lacks its scheme may hold a password, and a file's error would print it.
+            None => url
+                .filter(|it| it.split_once('@').is_some_and(|(user, _)| user.contains(':')))
+                .map_or(Self::File(argument.into()), Self::Store),
         }
     }
 }

@@ -19,13 +19,11 @@ use crate::text::Text;
 use crate::{Finished, args, assumptions, output};
 
 /// What `sample --live` does to a namespace.
-const PERMISSIONS: [(&str, &str); 7] = [
+const PERMISSIONS: [(&str, &str); 5] = [
     ("list", "deployments"),
-    ("list", "statefulsets"),
     ("list", "horizontalpodautoscalers"),
     ("list", "pods"),
     ("patch", "deployments"),
-    ("patch", "statefulsets"),
     ("patch", "pods/resize"),
 ];
 
@@ -208,8 +206,13 @@ impl Doctor {
                         .store(url)
                         .and_then(|it| Ok(format!("{it} is {}.", Store::detect(&it, range)?.kind)));
                     self.need("store", kind, String::clone, "Give the address of Jaeger's UI or of Tempo's query API, and any credentials.")?;
-                    let fetched =
-                        gather::fetch(url, &args.live, range, surveyed.map(|it| &it.traffic.whole));
+                    let fetched = gather::fetch(
+                        url,
+                        &args.live,
+                        &args.pairs,
+                        range,
+                        surveyed.map(|it| &it.traffic.whole),
+                    );
                     let remedy = "Check that the services export spans, and that --since reaches a time with traffic.";
                     let (name, fetched) = self.need(
                         "search",
@@ -225,6 +228,8 @@ impl Doctor {
         gathered.usage = surveyed
             .and_then(|it| write_usage(&it.usage).ok())
             .map(|bytes| Source::memory("Prometheus", bytes));
+        let traffic = surveyed.and_then(|it| serde_json::to_vec(&it.traffic).ok());
+        gathered.traffic = traffic.map(|bytes| Source::memory("Prometheus", bytes));
         let found = |it: &Loaded| {
             let traces = counted(it.recording.as_read.traces as usize, "trace");
             format!("{traces} through {}.", counted(it.app().services.len(), "service"))

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::{Deployed, Period, Warning};
+use tailfit_core::{Deployed, Millis, Period, Warning};
 use tailfit_inputs::{Source, write_usage};
 use tailfit_sources::prometheus::{Survey, Surveyed};
 use tailfit_sources::receiver::Receiver;
@@ -29,6 +29,8 @@ pub struct Gathered {
     pub manifests: Option<Source>,
     /// The seconds of traffic that the traces hold, if they were fetched with gaps between.
     pub covered: Option<f64>,
+    /// How far past its quota a pod may run.
+    pub overrun: Millis,
     pub warnings: Vec<Warning>,
 }
 
@@ -46,7 +48,9 @@ pub fn gather(
         ensure!(is_live, "--save-inputs saves what is fetched, so it needs a URL or --prometheus");
         prepare(folder)?;
     }
-    let mut gathered = Gathered::default();
+    let overrun =
+        facts.kernel_hz.map_or(Millis::ZERO, |ticks| Millis::from_seconds(0.5 / f64::from(ticks)));
+    let mut gathered = Gathered { overrun, ..Gathered::default() };
     let (mut lines, mut records, mut names) = (Vec::new(), Vec::new(), Vec::new());
     // Pushed traces come first, so that the metrics are of the time in which they came.
     for origin in &origins {
@@ -64,7 +68,7 @@ pub fn gather(
             Origin::File(source) => gathered.traces.push(source),
             Origin::Store(url) => {
                 let (name, fetched) =
-                    fetch(url, live, range, surveyed.as_ref().map(|it| &it.traffic.whole))?;
+                    fetch(url, live, pairs, range, surveyed.as_ref().map(|it| &it.traffic.whole))?;
                 lines.extend(fetched.lines);
                 names.push(name);
                 gathered.covered = fetched.covered.filter(|_| traces.len() == 1);
@@ -84,6 +88,9 @@ pub fn gather(
     ];
     if let Some(folder) = &live.save_inputs {
         save(folder, &contents)?;
+        if gathered.covered.is_some() && live.prometheus.is_none() {
+            output::note("The traces were fetched with gaps between them, so give --rps as well.");
+        }
     }
     let [lines, records, usage, traffic, manifests] = contents;
     gathered.traces.extend(
@@ -138,6 +145,7 @@ fn survey(
 pub fn fetch(
     url: &str,
     live: &Live,
+    pairs: &Pairs,
     range: TimeRange,
     measured: Option<&Period>,
 ) -> Result<(String, stores::Fetched)> {
@@ -146,7 +154,13 @@ pub fn fetch(
     let services = if live.service.is_empty() { &counted } else { &live.service };
     let fetched = stores::fetch(
         &endpoint,
-        &Wanted { range, services, most: live.max_traces as usize, measured },
+        &Wanted {
+            range,
+            services,
+            namespace: pairs.namespace.as_deref(),
+            most: live.max_traces as usize,
+            measured,
+        },
     )?;
     Ok((endpoint.to_string(), fetched))
 }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use tailfit_core::naming::best_match;
+use tailfit_core::naming::by_name;
 use tailfit_core::{App, Deployed, Period, Rps, ServiceId, Traffic, Warning};
 use tailfit_inputs::{Source, read_manifests, read_traces, read_traffic, read_usage};
 use tailfit_services::fleet::{Fleet, Policy};
@@ -56,7 +56,8 @@ impl Loaded {
     }
 
     pub fn new(gathered: Gathered) -> Result<Self> {
-        let Gathered { traces, usage, traffic, manifests, covered, mut warnings } = gathered;
+        let Gathered { traces, usage, traffic, manifests, covered, overrun, mut warnings } =
+            gathered;
         // A mistake in a small file should not wait for the large one.
         let usage = usage
             .map(|source| read_usage(&source, &mut warnings).map(|rows| (source, rows)))
@@ -71,6 +72,7 @@ impl Loaded {
         let measured = traffic.as_ref().map(|traffic| &traffic.whole);
         let mut recording =
             collector.finish_weighted(measured).with_context(|| names.join(", "))?;
+        recording.app.services.iter_mut().for_each(|service| service.overrun = overrun);
         if let Some(seconds) = covered.filter(|_| !recording.reweighted) {
             recording.rate = Some(Rps(recording.requests / seconds));
         }
@@ -99,9 +101,7 @@ impl Loaded {
 
     /// The share of its CFS periods in which counters show a service throttled, if that is notable.
     pub fn counted_throttling(&self, service: ServiceId) -> Option<f64> {
-        let shares = &self.traffic.as_ref()?.throttled;
-        let names = shares.keys().map(String::as_str).enumerate();
-        let share = shares.values().nth(best_match(&self.app().services[service].name, names)?)?;
+        let share = by_name(&self.traffic.as_ref()?.throttled, &self.app().services[service].name)?;
         (*share >= NOTABLE_THROTTLING).then_some(*share)
     }
 
@@ -109,6 +109,11 @@ impl Loaded {
     pub fn throttled(&self) -> Vec<bool> {
         let stalls = stalled(self.app()).into_iter().enumerate();
         stalls.map(|(id, it)| it.stalls > 0 || self.counted_throttling(id).is_some()).collect()
+    }
+
+    /// A service's calls at each step, if metrics count them.
+    pub fn calls<'a>(&self, service: ServiceId, period: &'a Period) -> Option<&'a Vec<Rps>> {
+        by_name(&period.rates, &self.app().services[service].name)
     }
 
     /// The front door's rate at each step, judging by the first service that metrics count.
@@ -119,11 +124,8 @@ impl Loaded {
         busiest
             .into_iter()
             .for_each(|(_, root)| root.walk(&mut |visit| services.push(visit.service)));
-        let rates = |id: ServiceId| {
-            let names = period.rates.keys().map(String::as_str).enumerate();
-            let calls = period.rates.values().nth(best_match(&app.services[id].name, names)?)?;
-            Some(calls.iter().map(|rate| *rate / visits[id]).collect())
-        };
+        let rates =
+            |id| Some(self.calls(id, period)?.iter().map(|rate| *rate / visits[id]).collect());
         services.into_iter().find_map(rates).unwrap_or_default()
     }
 

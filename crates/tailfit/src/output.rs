@@ -73,7 +73,8 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
         let mut file = builder.tempfile_in(folder_of(path))?;
         file.write_all(bytes)?;
         file.as_file().sync_all()?;
-        file.persist(path)?;
+        // The temporary file has an absolute name, and a relative one may be on another mount.
+        file.persist(std::path::absolute(path)?)?;
         Ok(())
     };
     write().map_err(|error| unwritable(path, &error))

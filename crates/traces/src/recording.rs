@@ -148,20 +148,21 @@ impl Recording {
 fn entries<'a>(forest: &Forest, names: &'a Vocabulary) -> Vec<reweight::Entry<'a>> {
     let mut entries = Vec::new();
     for (request, &root) in forest.roots.iter().enumerate() {
-        let mut pending = vec![root];
+        let (mut pending, mut nodes) = (vec![root], Vec::new());
         while let Some(index) = pending.pop() {
             let node = &forest.nodes[index];
             pending.extend(&node.children);
-            if index == root || matches!(node.span.kind, SpanKind::Server | SpanKind::Consumer) {
-                entries.push(reweight::Entry {
-                    service: names.services.text(node.span.service),
-                    operation: names.operations.text(node.span.operation),
-                    duration: node.duration().millis(),
-                    request,
-                    is_root: index == root,
-                });
-            }
+            let is_entry = matches!(node.span.kind, SpanKind::Server | SpanKind::Consumer);
+            nodes.extend((index == root || is_entry).then_some(node));
         }
+        nodes[1..].sort_by_key(|node| node.span.start);
+        entries.extend(nodes.into_iter().map(|node| reweight::Entry {
+            service: names.services.text(node.span.service),
+            operation: names.operations.text(node.span.operation),
+            duration: node.duration().millis(),
+            request,
+            is_call: matches!(node.span.kind, SpanKind::Server | SpanKind::Unspecified),
+        }));
     }
     entries
 }

@@ -22,34 +22,52 @@ pub(crate) struct Entry<'a> {
     pub duration: Millis,
     /// The position of its request.
     pub request: usize,
-    pub is_root: bool,
+    /// Whether a call came over the network, which is all that a mesh counts.
+    pub is_call: bool,
+}
+
+/// An entry that metrics count. A request's first is its root, even behind an uncounted gateway.
+struct Counted<'a> {
+    operation: &'a str,
+    duration: Millis,
+    request: usize,
+    is_root: bool,
 }
 
 /// The metrics of one service, by a name that traces would give the route. `None` holds the rest.
 type ByRoute<'a> = BTreeMap<Option<String>, Vec<&'a Route>>;
 
 /// Turns each request's weight into the requests a second that it stands for. False, with nothing
-/// changed, if the metrics know none of the services at which requests begin.
+/// changed, if the metrics count none of the requests. A request's `entries` are in order of time.
 pub(crate) fn apply(
     weights: &mut [f64],
     entries: &[Entry<'_>],
     measured: &Period,
     warnings: &mut Vec<Warning>,
 ) -> bool {
-    let mut by_service: BTreeMap<&str, Vec<&Entry<'_>>> = BTreeMap::new();
-    entries.iter().for_each(|entry| by_service.entry(entry.service).or_default().push(entry));
+    let mut by_service: BTreeMap<&str, (Vec<&Route>, Vec<Counted<'_>>)> = BTreeMap::new();
+    let mut has_root = vec![false; weights.len()];
+    for &Entry { service, operation, duration, request, is_call } in entries {
+        let (routes, counted) =
+            by_service.entry(service).or_insert_with(|| (routes_of(service, measured), Vec::new()));
+        if routes.iter().any(|route| is_call || route.route.is_some()) {
+            let is_root = !std::mem::replace(&mut has_root[request], true);
+            counted.push(Counted { operation, duration, request, is_root });
+        }
+    }
     let mut rates: Vec<Option<f64>> = vec![None; weights.len()];
     let mut untraced = Vec::new();
-    for (service, entries) in by_service {
-        let own = routes_of(service, measured);
+    for (service, (own, entries)) in by_service {
         let total: Rps = own.iter().map(|route| route.rps).sum();
         let by_route = by_route(own, &entries);
-        let key = |entry: &Entry<'_>| {
-            Some(entry.operation.into())
-                .filter(|it: &String| by_route.contains_key(&Some(it.clone())))
-        };
-        let mut groups: BTreeMap<Option<String>, Vec<&Entry<'_>>> = BTreeMap::new();
-        entries.iter().for_each(|entry| groups.entry(key(entry)).or_default().push(entry));
+        let mut groups: BTreeMap<Option<String>, Vec<&Counted<'_>>> = BTreeMap::new();
+        for entry in &entries {
+            let name = Some(entry.operation.to_owned());
+            groups
+                .entry(if by_route.contains_key(&name) { name } else { None })
+                .or_default()
+                .push(entry);
+        }
         for (key, routes) in &by_route {
             match groups.get(key) {
                 Some(group) => weigh_group(group, routes, weights, &mut rates, warnings),
@@ -101,7 +119,7 @@ pub fn traced_name(route: &Route) -> Option<String> {
     route.route.as_deref().map(routes::template)
 }
 
-fn by_route<'a>(own: Vec<&'a Route>, entries: &[&Entry<'_>]) -> ByRoute<'a> {
+fn by_route<'a>(own: Vec<&'a Route>, entries: &[Counted<'_>]) -> ByRoute<'a> {
     let traced: std::collections::BTreeSet<&str> = entries.iter().map(|it| it.operation).collect();
     let mut by_route = ByRoute::new();
     for route in own {
@@ -114,21 +132,22 @@ fn by_route<'a>(own: Vec<&'a Route>, entries: &[&Entry<'_>]) -> ByRoute<'a> {
 }
 
 fn weigh_group(
-    group: &[&Entry<'_>],
+    group: &[&Counted<'_>],
     routes: &[&Route],
     weights: &[f64],
     rates: &mut [Option<f64>],
     warnings: &mut Vec<Warning>,
 ) {
-    let weigh = |entries: &[&Entry<'_>]| entries.iter().map(|it| weights[it.request]).sum::<f64>();
-    let mut roots: Vec<&Entry<'_>> = group.iter().copied().filter(|it| it.is_root).collect();
+    let weigh =
+        |entries: &[&Counted<'_>]| entries.iter().map(|it| weights[it.request]).sum::<f64>();
+    let mut roots: Vec<&Counted<'_>> = group.iter().copied().filter(|it| it.is_root).collect();
     roots.sort_by(|a, b| a.duration.0.total_cmp(&b.duration.0));
     let root_share = weigh(&roots) / weigh(group);
     let rate = routes.iter().map(|route| route.rps.0).sum::<f64>() * root_share;
     let mut histogram = Histogram::pooled(routes.iter().copied());
     if root_share < MOSTLY_ROOTS {
         histogram.0.clear();
-    } else if let Some(warning) = other_unit(&roots, &histogram) {
+    } else if let Some(warning) = other_unit(&routes[0].service, &roots, &histogram) {
         warnings.extend(Some(warning).filter(|new| warnings.iter().all(|it| it.code != new.code)));
         histogram.0.clear();
     }
@@ -138,7 +157,7 @@ fn weigh_group(
     }
 }
 
-fn other_unit(roots: &[&Entry<'_>], histogram: &Histogram) -> Option<Warning> {
+fn other_unit(service: &str, roots: &[&Counted<'_>], histogram: &Histogram) -> Option<Warning> {
     let mut durations: Vec<f64> = roots.iter().map(|root| root.duration.0).collect();
     let traced = Millis(stats::quantile(&mut durations, Percentile::P95.fraction())?);
     let measured = histogram.percentile(Percentile::P95)?;
@@ -146,17 +165,16 @@ fn other_unit(roots: &[&Entry<'_>], histogram: &Histogram) -> Option<Warning> {
     let is_far = measured > traced * OTHER_UNIT && measured > histogram.0.first()?.0
         || traced > measured * OTHER_UNIT;
     let message = format!(
-        "The metrics give {} a p95 of {measured}, and the traces {traced}. The histogram's unit is probably wrong, so it is not used; set latency_unit in --queries.",
-        roots.first()?.service
+        "The metrics give {service} a p95 of {measured}, and the traces {traced}. The histogram's unit is probably wrong, so it is not used; set latency_unit in --queries."
     );
     is_far.then(|| Warning::new("latency-unit", message))
 }
 
 /// Runs of `sorted` between bucket bounds, each with the share of all requests that it stands for.
 fn strata<'a, 'b>(
-    sorted: &'a [&'a Entry<'b>],
+    sorted: &'a [&'a Counted<'b>],
     histogram: &Histogram,
-) -> Vec<(&'a [&'a Entry<'b>], f64)> {
+) -> Vec<(&'a [&'a Counted<'b>], f64)> {
     let (mut strata, mut from, mut below) = (Vec::new(), 0, 0.0);
     for &(bound, share) in &histogram.0 {
         let to = sorted.partition_point(|root| root.duration <= bound);

@@ -233,7 +233,8 @@ impl Cluster {
         let key = hash::mix(hash::mix(self.seed, service as u64), workload.pods.len() as u64);
         let phase = hash::choose(key, CFS_PERIOD.nanos().0 as usize) as i64;
         let (threads, usable) = usable_cpu(&self.services[service], request, limit);
-        let cpu = Cpu::new(ready_at, phase, threads, usable);
+        let cpu =
+            Cpu::new(ready_at, phase, threads, usable, self.services[service].overrun.nanos().0);
         workload.pods.push(id);
         self.pods.push(Pod {
             inverse_capacity: cpu.capacity().recip(),

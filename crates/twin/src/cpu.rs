@@ -14,6 +14,8 @@ pub(crate) struct Cpu {
     /// When each thread is next free.
     threads: Vec<i64>,
     quota: i64,
+    /// How far past its quota it may run. The next period pays that back, so what is left counts it in.
+    overrun: i64,
     /// The end of the latest period in which work is booked, and the quota left in it.
     period_end: i64,
     left: i64,
@@ -33,12 +35,13 @@ pub(crate) struct Booking {
 
 impl Cpu {
     /// It runs nothing before `ready`, which is `phase` into a period.
-    pub fn new(ready: i64, phase: i64, threads: usize, limit: Option<Cores>) -> Self {
+    pub fn new(ready: i64, phase: i64, threads: usize, limit: Option<Cores>, overrun: i64) -> Self {
         let mut cpu = Self {
             threads: Vec::new(),
             quota: 0,
+            overrun,
             period_end: ready - phase,
-            left: 0,
+            left: overrun,
             left_before: 0,
             last_throttled: i64::MIN,
             used: 0,
@@ -54,7 +57,13 @@ impl Cpu {
         let binding = limit.filter(|limit| limit.0 < self.threads.len() as f64);
         self.quota =
             binding.map_or(UNLIMITED, |cores| (CFS_PERIOD * cores.0).nanos().0.max(LEAST_QUOTA));
-        self.left = self.left.min(self.quota);
+        self.left = self.left.min(self.quota.saturating_add(self.overrun));
+    }
+
+    /// What there is to spend once `periods` more have begun, if nothing runs meanwhile.
+    fn left_after(&self, periods: i64) -> i64 {
+        let refilled = self.left.saturating_add(self.quota.saturating_mul(periods));
+        refilled.min(self.quota.saturating_add(self.overrun))
     }
 
     /// The cores that it can use over time.
@@ -105,9 +114,10 @@ impl Cpu {
         loop {
             if time >= self.period_end {
                 let periods = (time - self.period_end) / PERIOD + 1;
-                self.left_before = if periods == 1 { self.left } else { self.quota };
+                let (before, left) = (self.left_after(periods - 1), self.left_after(periods));
+                // What is carried over cannot also be spent in the period before.
+                (self.left_before, self.left) = (before - (left - self.quota), left);
                 self.period_end += periods * PERIOD;
-                self.left = self.quota;
             }
             let period_start = self.period_end - PERIOD;
             let (left, end) = if time >= period_start {
@@ -143,7 +153,7 @@ mod tests {
 
     #[test]
     fn work_waits_out_a_spent_quota() {
-        let mut cpu = Cpu::new(0, 0, 1, Some(Cores(0.2)));
+        let mut cpu = Cpu::new(0, 0, 1, Some(Cores(0.2)), 0);
         // 15 ms leave 5 of the quota. The next 10 take those, and 5 more from the next period.
         assert_eq!(cpu.book(30 * MS, 15 * MS, 0, 1.0), Booking { began: 30 * MS, done: 45 * MS });
         assert_eq!(
@@ -156,8 +166,17 @@ mod tests {
     }
 
     #[test]
+    fn an_overrun_is_paid_back() {
+        let mut cpu = Cpu::new(0, 0, 1, Some(Cores(0.1)), 2 * MS);
+        assert_eq!(cpu.book(0, 12 * MS, 0, 1.0).done, 12 * MS);
+        // The second period starts 2 ms in debt, so even with its own overrun it has only 10.
+        assert_eq!(cpu.book(100 * MS, 11 * MS, 0, 1.0).done, 201 * MS);
+        assert_eq!(cpu.book(900 * MS, 13 * MS, 0, 1.0).done, 1001 * MS);
+    }
+
+    #[test]
     fn two_threads_share_one_quota() {
-        let mut cpu = Cpu::new(0, 0, 2, Some(Cores(1.5)));
+        let mut cpu = Cpu::new(0, 0, 2, Some(Cores(1.5)), 0);
         let last = (0..3000).map(|_| cpu.book(0, 7 * MS, 0, 1.0).done).max().unwrap();
         // 21 s of work at 1.5 cores: 140 periods, the last of them cut short.
         assert!((13_950 * MS..=14_000 * MS).contains(&last), "{last}");

@@ -128,6 +128,7 @@ impl<'a> Space<'a> {
         };
         Samples {
             services: self.services(),
+            live: false,
             percentile: Some(self.objective.target.percentile),
             api: self.objective.target.api.clone(),
             rows: during(progress, Stage::Sampling, count, || {

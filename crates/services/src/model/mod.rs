@@ -138,6 +138,9 @@ struct Description {
     /// The bound is the estimate times this.
     margin: f64,
     samples: usize,
+    /// Whether it has learned from live samples, and so may know what the twin does not.
+    #[serde(default)]
+    live: bool,
     profile: Profile,
     /// `None` once the model is carried over to other services.
     load_range: Option<LoadRange>,
@@ -251,6 +254,11 @@ impl Model {
         self.description.margin
     }
 
+    /// Whether it has learned from live samples of this application.
+    pub fn is_live(&self) -> bool {
+        self.description.live
+    }
+
     /// This model for `target` of `app`. Ours carries over to any graph and target. GRAF's needs the
     /// same services, and goes on predicting the target that it was trained on.
     pub fn applied_to(&mut self, app: &App, target: &Target) -> Result<Self, ModelError> {
@@ -259,6 +267,7 @@ impl Model {
         let has_same_services = description.service_names().eq(names());
         let network: Box<dyn Network> = if description.method == Method::QueueingGnn {
             description.load_range = description.load_range.filter(|_| has_same_services);
+            description.live &= has_same_services;
             (description.profile, description.target) = (Profile::new(app), target.clone());
             let mut network = description.queueing_gnn(0)?;
             network.adopt(&self.description.profile, self.network.parameters());

@@ -57,7 +57,7 @@ impl Planner<'_> {
             let allocation = self.solve(models, steerings.iter().map(Steering::aim));
             let earlier = tried.iter().position(|(other, _)| *other == allocation);
             let index = earlier.unwrap_or_else(|| {
-                tried.push((allocation.clone(), self.judge(&allocation, PURPOSE).1));
+                tried.push((allocation.clone(), self.cautious_verdicts(&allocation, models)));
                 tried.len() - 1
             });
             let (verdicts, loads) = (&tried[index].1, system.loads(&allocation, rate));
@@ -84,10 +84,20 @@ impl Planner<'_> {
             if middle == bracket.passed {
                 break;
             }
-            let fullness = fullness(&self.judge(&middle, PURPOSE).1, &limits);
+            let fullness = fullness(&self.cautious_verdicts(&middle, models), &limits);
             self.narrow(&mut bracket, middle, fullness);
         }
         bracket.passed
+    }
+
+    /// The twin's, made slower wherever a model that has seen real pods expects more latency.
+    fn cautious_verdicts(&self, allocation: &Allocation, models: &mut [Model]) -> Vec<Verdict> {
+        let loads = self.system.loads(allocation, self.check.rate);
+        let mut verdicts = self.judge(allocation, PURPOSE).1;
+        for (verdict, model) in verdicts.iter_mut().zip(models).filter(|(_, it)| it.is_live()) {
+            verdict.ceiling = verdict.ceiling * (model.predict(&loads) / verdict.latency).max(1.0);
+        }
+        verdicts
     }
 
     fn narrow(&self, bracket: &mut Bracket, allocation: Allocation, fullness: f64) {

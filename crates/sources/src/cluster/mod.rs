@@ -13,7 +13,8 @@ pub use kubectl::Kubectl;
 use state::items;
 pub use state::{Size, Workload};
 
-const KINDS: &str = "deployments,statefulsets,pods";
+const KINDS: &str = "deployments,pods";
+const PARALLEL: usize = 8;
 const POLL: Duration = Duration::from_millis(400);
 
 /// Why the cluster could not be read or changed.
@@ -28,7 +29,7 @@ pub enum ClusterError {
         cause: String,
     },
     /// The workload is not there, or is of a kind that cannot be sized.
-    #[error("the namespace has no Deployment or StatefulSet named {0}")]
+    #[error("the namespace has no Deployment named {0}")]
     Absent(String),
     /// The pods did not become what was asked.
     #[error("{0}")]
@@ -86,36 +87,47 @@ impl Kubectl {
     ) -> Result<(), ClusterError> {
         let deadline = Instant::now() + patience;
         loop {
-            let gaps = self.gaps(wanted)?;
-            let Some(first) = gaps.first() else { return Ok(()) };
-            // A pod may go between the listing and its patch, so a refusal counts only if it lasts.
-            let refusals: Vec<_> = std::thread::scope(|scope| {
-                let start = |args: &'_ Vec<String>| {
-                    let args = args.clone();
-                    scope.spawn(move || {
-                        self.run(&args.iter().map(String::as_str).collect::<Vec<_>>())
-                    })
-                };
-                let mends: Vec<_> = gaps.iter().flat_map(|gap| &gap.mend).collect();
-                let batch = |batch: &[&Vec<String>]| {
-                    let running: Vec<_> = batch.iter().map(|args| start(args)).collect();
-                    running.into_iter().filter_map(|it| it.join().ok()?.err()).collect::<Vec<_>>()
-                };
-                mends.chunks(8).flat_map(batch).collect()
-            });
-            let is_final = |error: &ClusterError| error.to_string().contains("Forbidden");
-            if Instant::now() > deadline || refusals.iter().any(is_final) {
-                let waited = format!("after {} s, {}", patience.as_secs(), first.reason);
-                return Err(refusals
-                    .into_iter()
-                    .next()
-                    .unwrap_or(ClusterError::NotInForce(waited)));
+            // A pod may go between the listing and its patch, a quota may be full until others have
+            // gone, and the server may falter. So a fault counts only if it lasts.
+            let fault = match self.gaps(wanted) {
+                Ok(gaps) if gaps.is_empty() => return Ok(()),
+                Ok(gaps) => match self.mend(&gaps) {
+                    Some(denied) if denied.to_string().contains("cannot patch") => {
+                        return Err(denied);
+                    }
+                    refusal => {
+                        let why = refusal.map_or(gaps[0].reason.clone(), |it| it.to_string());
+                        ClusterError::NotInForce(format!("after {} s, {why}", patience.as_secs()))
+                    }
+                },
+                Err(unlisted) => unlisted,
+            };
+            if Instant::now() > deadline {
+                return Err(fault);
             }
             if interrupt.is_raised() {
                 return Err(ClusterError::Interrupted);
             }
             std::thread::sleep(POLL);
         }
+    }
+
+    /// Tries every mend, and gives the first refusal.
+    fn mend(&self, gaps: &[Gap]) -> Option<ClusterError> {
+        let mends: Vec<Vec<&str>> = gaps
+            .iter()
+            .flat_map(|gap| &gap.mend)
+            .map(|args| args.iter().map(String::as_str).collect())
+            .collect();
+        let mut refusals = Vec::new();
+        for batch in mends.chunks(PARALLEL) {
+            std::thread::scope(|scope| {
+                let running: Vec<_> =
+                    batch.iter().map(|args| scope.spawn(|| self.run(args))).collect();
+                refusals.extend(running.into_iter().filter_map(|it| it.join().ok()?.err()));
+            });
+        }
+        refusals.into_iter().next()
     }
 
     /// Fails if the workloads are not as `wanted` now.
@@ -186,12 +198,12 @@ fn pod_gap(wanted: &Workload, pod: &Value) -> Option<Gap> {
     };
     let is_true =
         |kind: &str| conditions.iter().any(|it| it["type"] == kind && it["status"] == "True");
-    // A pod starts at its template's size, since it may not be able to start on less. One that
-    // fits no node must shrink first.
-    let may_resize = is_true("Ready")
-        || !is_true("PodScheduled")
-        || Size::of(wanted.container_in(&pod["spec"]["containers"])).limit < wanted.cpu.limit;
-    if Size::of(wanted.container_in(&pod["spec"]["containers"])) != wanted.cpu {
+    let size = Size::of(wanted.container_in(&pod["spec"]["containers"]));
+    if size != wanted.cpu {
+        // A pod shrinks only once it has started, since it may not be able to start on less. One
+        // that fits no node must shrink first.
+        let may_resize =
+            is_true("Ready") || !is_true("PodScheduled") || size.limit < wanted.cpu.limit;
         let resize = [patch(&path, &wanted.pod_patch()), vec!["--subresource=resize".into()]];
         return gap(
             "has not been resized",

@@ -8,7 +8,7 @@ use tailfit_inputs::quantity;
 /// All that an experiment changes about a workload, and so all that must be put back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workload {
-    /// `Deployment` or `StatefulSet`.
+    /// Always `Deployment`.
     pub kind: String,
     /// Its name.
     pub name: String,
@@ -82,12 +82,8 @@ impl Workload {
     /// A Deployment's ReplicaSets are named after it and their pods' template.
     pub(super) fn owns(&self, pod: &Value) -> bool {
         let metadata = &pod["metadata"];
-        let (kind, name) = match metadata["labels"]["pod-template-hash"].as_str() {
-            Some(hash) if self.kind == "Deployment" => {
-                ("ReplicaSet", format!("{}-{hash}", self.name))
-            }
-            _ => (self.kind.as_str(), self.name.clone()),
-        };
+        let hash = metadata["labels"]["pod-template-hash"].as_str().unwrap_or_default();
+        let (kind, name) = ("ReplicaSet", format!("{}-{hash}", self.name));
         let is_over = matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded"));
         let owners = items(&metadata["ownerReferences"]);
         pod["kind"] == "Pod"

@@ -87,7 +87,11 @@ impl<'a> Client<'a> {
     /// The same in as few steps as are cheap to evaluate.
     pub fn coarsely(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
         let pieces = (range.seconds() / LONGEST_WINDOW).ceil().max(1.0);
-        self.over(template, range, (range.seconds() / pieces).max(1.0) as i64)
+        if pieces == 1.0 {
+            // Some servers move a range's steps to round times, but never an instant.
+            return self.instant(template, range);
+        }
+        self.over(template, range, (range.seconds() / pieces) as i64)
     }
 
     /// The usual seconds between two samples of `selector`, if it has any lately.

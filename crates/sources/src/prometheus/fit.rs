@@ -2,7 +2,7 @@
 
 use tailfit_core::{Cores, Millis, Rps, stats};
 
-const FEWEST_MOMENTS: usize = 6;
+pub(super) const FEWEST_MOMENTS: usize = 6;
 /// Unless each pod's load varies by this share of its mean, the two costs cannot be told apart.
 const LEAST_VARIATION: f64 = 0.1;
 

@@ -63,12 +63,16 @@ impl Inventory {
             let series = selector(&format!("pod_container_resource_{section}"));
             client.over(&format!("max by (pod, container, resource) ({series})"), lately, step)
         };
+        let resources = [sizes("requests")?, sizes("limits")?];
+        // Some servers move the steps to round times.
+        let newest =
+            resources.iter().flat_map(Series::values).filter_map(|it| it.keys().next_back()).max();
         Ok(Self {
+            end: newest.copied().unwrap_or_default(),
             owners,
-            resources: [sizes("requests")?, sizes("limits")?],
+            resources,
             replicas: client.instant(&selector("deployment_spec_replicas"), lately)?,
             autoscalers: autoscalers(client, lately)?,
-            end: lately.end.as_second(),
         })
     }
 

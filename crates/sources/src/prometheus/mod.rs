@@ -24,6 +24,8 @@ const STEPS: (f64, f64) = (20.0, 300.0);
 const MOST_STEPS: f64 = 1440.0;
 /// A rate needs two samples, and is steady from about four.
 const SCRAPES_IN_STEP: f64 = 4.0;
+/// cAdvisor samples unevenly, which makes a rate over only a few of its samples some 5% too low.
+const SCRAPES_IN_CPU_STEP: [f64; 2] = [8.0, 12.0];
 const USUAL_SCRAPE: f64 = 30.0;
 /// How many seconds back the twin is compared with what ran, if the pods are known and if not.
 const LATELY: [f64; 2] = [3600.0, 600.0];
@@ -73,15 +75,15 @@ impl Survey<'_> {
     /// How many containers have their CPU measured.
     pub fn containers(&self, endpoint: &Endpoint) -> Result<usize, SourceError> {
         let client = self.client(endpoint)?;
-        Ok(self.cpu(&client, self.step(&client)?)?.len())
+        Ok(self.cpu(&client, self.steps(&client)?.1)?.len())
     }
 
     /// Fetches everything.
     pub fn run(&self, endpoint: &Endpoint) -> Result<Surveyed, SourceError> {
         let client = self.client(endpoint)?;
-        let step = self.step(&client)?;
-        let cpu = self.cpu(&client, step)?;
-        let requests = requests::detect(&client, self.queries, self.range)?;
+        let (step, cpu_step) = self.steps(&client)?;
+        let cpu = self.cpu(&client, cpu_step)?;
+        let requests = requests::detect(&client, self.queries, self.range)?.paired(self.pairs);
         let rates = requests.rates(&client, self.range, step)?;
         let inventory = Inventory::fetch(&client, self.range, self.last(LATELY[0]), step)?;
         let manifests = yaml(&inventory.manifests(self.namespace, &cpu))
@@ -91,7 +93,12 @@ impl Survey<'_> {
         let paired = self.pair(&rates, &rebuilt);
 
         let mut warnings = Vec::new();
-        let usage = usage(&rates, &paired, &cpu, &inventory, step, &mut warnings);
+        let calls = if cpu_step == step {
+            rates.clone()
+        } else {
+            requests.rates(&client, self.range, cpu_step)?
+        };
+        let usage = usage(&calls, &paired, &cpu, &inventory, cpu_step, &mut warnings);
         if usage.is_empty() {
             let (services, pods) =
                 (listed(rates.keys()), listed(rebuilt.iter().map(|it| &it.name)));
@@ -142,14 +149,20 @@ impl Survey<'_> {
         TimeRange::ending(self.range.end, seconds.min(self.range.seconds()))
     }
 
-    fn step(&self, client: &Client<'_>) -> Result<i64, SourceError> {
+    /// In seconds: one for rates and sizes, and a longer one for CPU.
+    fn steps(&self, client: &Client<'_>) -> Result<(i64, i64), SourceError> {
+        let whole = self.range.seconds();
+        let seconds = |step: f64| step.min(whole).max(1.0) as i64;
         if let Some(chosen) = self.step {
-            return Ok(chosen.max(1.0) as i64);
+            return Ok((seconds(chosen), seconds(chosen)));
         }
         let series = format!("container_cpu_usage_seconds_total{}", queries::CONTAINERS);
         let scrape = client.scrape_interval(&series, self.range)?.unwrap_or(USUAL_SCRAPE);
-        let step = (self.range.seconds() / MOST_STEPS).clamp(STEPS.0, STEPS.1);
-        Ok(step.max(scrape * SCRAPES_IN_STEP).min(self.range.seconds()).max(1.0) as i64)
+        let step = (whole / MOST_STEPS).clamp(STEPS.0, STEPS.1).max(scrape * SCRAPES_IN_STEP);
+        let [least, ample] = SCRAPES_IN_CPU_STEP.map(|scrapes| step.max(scrape * scrapes));
+        // With too few steps to show idle CPU, one long step at least gives the right mean.
+        let longest = whole / fit::FEWEST_MOMENTS as f64;
+        Ok((seconds(step), seconds(if longest < least { whole } else { longest.min(ample) })))
     }
 
     fn cpu(&self, client: &Client<'_>, step: i64) -> Result<Series, SourceError> {

@@ -1,5 +1,7 @@
 //! The queries for each producer of metrics, and the user's own.
 
+use std::collections::BTreeMap;
+
 use serde::Deserialize;
 use tailfit_core::Millis;
 use tailfit_inputs::Source;
@@ -35,6 +37,8 @@ pub(super) struct Requests {
     pub errors: Option<String>,
     pub latency: Option<String>,
     pub unit: Unit,
+    /// A mesh knows workloads, so these are the services of those that the user has paired.
+    pub service_of: BTreeMap<String, String>,
 }
 
 /// The names of the ready queries, in the order that they are tried. A mesh comes first since it
@@ -45,7 +49,8 @@ pub const PRODUCERS: [&str; 4] = ["istio", "linkerd", "span-metrics", "tempo"];
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Queries {
-    version: Option<u32>,
+    #[serde(rename = "version")]
+    _version: Option<u32>,
     /// One of [`PRODUCERS`]. Without it, the first that has data.
     #[serde(skip)]
     pub producer: Option<String>,
@@ -96,6 +101,7 @@ impl Queries {
             errors: None,
             latency: None,
             unit: Unit::Milliseconds,
+            service_of: BTreeMap::new(),
         });
         let is_chosen =
             |it: &Requests| self.producer.as_ref().is_none_or(|chosen| chosen == it.producer);
@@ -150,6 +156,7 @@ fn ready() -> Vec<Requests> {
             errors: Some(sum(&by, calls, &format!(",{failed}"))),
             latency: Some(sum(&format!("{by}, le"), buckets, "")),
             unit,
+            service_of: BTreeMap::new(),
         }
     };
     // Span metrics name the namespace only if the Collector was told to, so its absence matches too.

@@ -42,7 +42,20 @@ pub(super) fn detect(
 
 impl Requests {
     fn key(&self, labels: &Labels) -> (String, Option<String>) {
-        (label(labels, &self.service_label).into(), labels.get(&self.route_label).cloned())
+        let name = label(labels, &self.service_label);
+        (
+            self.service_of.get(name).map_or(name, String::as_str).into(),
+            labels.get(&self.route_label).cloned(),
+        )
+    }
+
+    pub fn paired(mut self, pairs: &[(String, String)]) -> Self {
+        let by_workload = |(service, path): &(String, String)| {
+            Some((path.rsplit('/').next()?.to_owned(), service.clone()))
+        };
+        self.service_of
+            .extend(pairs.iter().filter_map(by_workload).filter(|_| self.route_label.is_empty()));
+        self
     }
 
     /// Each service's calls at each step.

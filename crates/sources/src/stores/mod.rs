@@ -33,6 +33,8 @@ pub struct Wanted<'a> {
     pub range: TimeRange,
     /// Only those that reach one of these services. Empty is all.
     pub services: &'a [String],
+    /// The namespace, which a mesh puts after each service's name.
+    pub namespace: Option<&'a str>,
     /// About how many at most.
     pub most: usize,
     /// With routes from metrics, rare ones get traces of their own: reweighting undoes the bias.
@@ -113,14 +115,26 @@ impl Store<'_> {
 
     /// The services at which the wanted traces begin. `None` stands for all.
     fn entries(&self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>, SourceError> {
+        let qualified =
+            |name: &str| Some(format!("{}.{}", name.split('.').next()?, wanted.namespace?));
         let is_wanted = |name: &&String| {
             let names = wanted.services.iter().map(String::as_str).enumerate();
-            wanted.services.is_empty() || best_match(name, names).is_some()
+            let is_namesake = name.contains('.')
+                && qualified(name)
+                    .is_some_and(|ours| ours != **name && self.services.contains(&ours));
+            wanted.services.is_empty() || best_match(name, names).is_some() && !is_namesake
         };
-        let candidates: Vec<&String> = match self.kind {
+        let candidates: BTreeSet<String> = match self.kind {
             Kind::Tempo if wanted.services.is_empty() => return Ok(vec![None]),
-            Kind::Tempo => wanted.services.iter().collect(),
-            Kind::Jaeger | Kind::JaegerV3 => self.services.iter().filter(is_wanted).collect(),
+            Kind::Tempo => wanted
+                .services
+                .iter()
+                .flat_map(|it| [Some(it.clone()), qualified(it)])
+                .flatten()
+                .collect(),
+            Kind::Jaeger | Kind::JaegerV3 => {
+                self.services.iter().filter(is_wanted).cloned().collect()
+            }
         };
         if candidates.is_empty() && !self.services.is_empty() {
             let (has, asked) = (listed(&self.services), listed(wanted.services));
@@ -130,7 +144,7 @@ impl Store<'_> {
         }
         let range = TimeRange::ending(wanted.range.end, wanted.range.seconds().min(7.0 * 86_400.0));
         let mut entries = BTreeSet::new();
-        for service in candidates {
+        for service in &candidates {
             let search =
                 Search { service: Some(service), operation: None, range, limit: PROBED_TRACES };
             let paths = self.search(&search)?.paths;
@@ -167,7 +181,8 @@ impl Store<'_> {
             // Not at the same place in each, or a job that runs on the hour could be in all or none.
             let offset = (length - width).max(0.0) * hash::unit(hash::mix(0, slice as u64));
             let range = wanted.range.part(length * slice as f64 + offset, width);
-            let mut count = 0;
+            // Tempo finds a trace once for each service that is searched.
+            let (mut traces, mut ids) = (0, BTreeSet::new());
             for service in entries {
                 let reply = self.search(&Search {
                     service: service.as_deref(),
@@ -175,8 +190,10 @@ impl Store<'_> {
                     range,
                     limit,
                 })?;
-                (count, bytes) = (count + reply.paths.len(), bytes + reply.lines.len());
-                if (count >= limit || bytes > MAX_BYTES) && width > SHORTEST_WINDOW {
+                traces += reply.paths.len() - reply.ids.len();
+                bytes += reply.lines.len();
+                ids.extend(reply.ids.iter().cloned());
+                if (traces + ids.len() >= limit || bytes > MAX_BYTES) && width > SHORTEST_WINDOW {
                     return Ok(Pass::Overflowed { slice });
                 }
                 cut_short |= reply.paths.len() >= limit;
@@ -197,8 +214,10 @@ impl Store<'_> {
         let mut routes: Vec<&Route> =
             wanted.measured.iter().flat_map(|it| &it.routes).filter(is_entry).collect();
         let total: f64 = routes.iter().map(|route| route.rps.0).sum();
+        // Traces may know a route with no path by another name, and then nothing would undo the bias.
         routes.retain(|it| {
-            it.route.is_some() && in_windows as f64 * it.rps.0 / total < FEWEST_OF_ROUTE as f64
+            it.route.as_ref().is_some_and(|name| name.contains('/'))
+                && in_windows as f64 * it.rps.0 / total < FEWEST_OF_ROUTE as f64
         });
         routes.sort_by(|a, b| b.rps.0.total_cmp(&a.rps.0));
         let length = wanted.range.seconds() / RARE_SLICES as f64;

@@ -62,7 +62,7 @@ pub enum ModelCommand {
     /// Train a latency model on samples
     #[command(after_help = "Example:\n  tailfit model train samples.csv --traces traces.jsonl \
         --usage usage.csv --save model.safetensors")]
-    Train(Train),
+    Train(Box<Train>),
     /// Show a model's error on samples
     #[command(after_help = "Example:\n  tailfit model eval model.safetensors samples.csv")]
     Eval(Eval),
@@ -107,6 +107,9 @@ pub struct Plan {
     pub input: Input,
     #[command(flatten)]
     pub cluster: Cluster,
+    /// Size for this share more CPU than was measured [default: 0.1 with metrics, else 0]
+    #[arg(long, value_name = "SHARE", help_heading = "Pods and prices", value_parser = |text: &str| within(text.parse().ok(), 0.0..=2.0))]
+    pub cpu_margin: Option<f64>,
     /// A trained model [default: train one on the twin, and cache it]
     #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     pub model: Option<PathBuf>,
@@ -243,6 +246,10 @@ pub struct Facts {
     /// Measured rates, latency and throttling, as --save-inputs writes them
     #[arg(long, value_name = "FILE", conflicts_with = "prometheus")]
     pub traffic: Option<PathBuf>,
+    /// Your nodes' CONFIG_HZ. The twin then lets a pod run half a tick past its quota, as Linux does
+    /// [default: hold every quota exactly, which is safe on any kernel]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(100..=1000))]
+    pub kernel_hz: Option<u32>,
     #[command(flatten)]
     pub live: Live,
 }

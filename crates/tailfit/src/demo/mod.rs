@@ -1,65 +1,73 @@
-//! `tailfit demo`: plans an invented bookshop from files like a user's.
-
-mod otlp;
-mod shop;
+//! `tailfit demo`: plans the testbed's shop, from a minute that was recorded on a real cluster.
 
 use std::fs;
+use std::path::Path;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use tailfit_core::Rps;
 use tailfit_inputs::{Source, read_manifests};
 use tailfit_services::fleet::Policy;
 
 use crate::cache::Cache;
+use crate::gather::Gathered;
 use crate::load::Loaded;
 use crate::plan::{Request, plan};
 use crate::{Finished, args, output};
 
-const MANIFESTS: &str = include_str!("manifests.yaml");
+const FILES: [(&str, &[u8]); 4] = [
+    ("traces.jsonl", include_bytes!("traces.jsonl.zst")),
+    ("usage.csv", include_bytes!("usage.csv")),
+    ("traffic.json", include_bytes!("traffic.json")),
+    ("manifests.yaml", include_bytes!("manifests.yaml")),
+];
 const OBJECTIVE: &str = "p95=200ms";
+const RATE: Rps = Rps(60.0);
 
 pub fn run(args: &args::Demo) -> Result<Finished> {
-    let manifests = Source::memory("manifests.yaml", MANIFESTS);
-    let workloads = read_manifests(&[manifests])?;
-    let (traces, usage) = shop::record(&workloads);
+    let files = FILES.map(|(name, bytes)| Source::memory(name, bytes));
     if let Some(folder) = &args.save {
-        fs::create_dir_all(folder)
-            .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
-        for (name, text) in
-            [("traces.jsonl", &*traces), ("usage.csv", &usage), ("manifests.yaml", MANIFESTS)]
-        {
-            let path = folder.join(name);
-            // These are names that a user's own files may well have.
-            let is_theirs = fs::read(&path).is_ok_and(|present| present != text.as_bytes());
-            anyhow::ensure!(
-                !is_theirs,
-                "{}: exists, with other content; choose another folder",
-                path.display()
-            );
-            output::save(&path, text.as_bytes())?;
-        }
+        save(folder, &files)?;
     }
     output::note(
-        "Planning an invented bookshop, from simulated traces. On its files (see --save), this is:",
+        "Planning a sample bookshop, from a minute recorded on a real cluster. On its files (see --save), this is:",
     );
     output::note(&format!(
-        "  tailfit plan traces.jsonl --usage usage.csv --manifests manifests.yaml --rps {} --slo {OBJECTIVE}",
-        shop::RATE.0,
+        "  tailfit plan traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml --rps {} --slo {OBJECTIVE}",
+        RATE.0,
     ));
-    let loaded = Loaded::new(crate::gather::Gathered {
-        traces: vec![Source::memory("traces.jsonl", traces)],
-        usage: Some(Source::memory("usage.csv", usage)),
-        ..Default::default()
-    })?;
+    let [traces, usage, traffic, manifests] = files;
+    let workloads = read_manifests(&[manifests])?;
+    let (usage, traffic) = (Some(usage), Some(traffic));
+    let loaded =
+        Loaded::new(Gathered { traces: vec![traces], usage, traffic, ..Gathered::default() })?;
     let request = Request {
         objectives: &[OBJECTIVE.parse()?],
-        rate: Some(shop::RATE),
+        rate: Some(RATE),
         workloads: Some(&workloads),
         pairs: &args::Pairs::default(),
         policy: Policy::default(),
+        cpu_margin: None,
         model: None,
         cache: Cache::new(&args.cache),
         seed: args.seed.seed,
         format: args.format.get(),
     };
     plan(loaded, &request)
+}
+
+fn save(folder: &Path, files: &[Source]) -> Result<()> {
+    fs::create_dir_all(folder)
+        .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
+    for file in files {
+        let (path, bytes) = (folder.join(file.to_string()), file.bytes()?);
+        // These are names that a user's own files may well have.
+        let is_theirs = fs::read(&path).is_ok_and(|present| present != bytes);
+        ensure!(
+            !is_theirs,
+            "{}: exists, with other content; choose another folder",
+            path.display()
+        );
+        output::save(&path, &bytes)?;
+    }
+    Ok(())
 }

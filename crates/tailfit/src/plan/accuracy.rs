@@ -1,8 +1,8 @@
 //! Holds the twin against what was measured, for the pods that really ran.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
-use tailfit_core::naming::best_match;
+use tailfit_core::naming::by_name;
 use tailfit_core::{Allocation, Histogram, Percentile, Period, Route, Rps, Traffic, hash, stats};
 use tailfit_report::plan::Accuracy;
 use tailfit_services::check::latencies_under;
@@ -14,7 +14,7 @@ use crate::text::percent;
 
 /// The largest error at which a plan still claims a saving.
 const TOLERANCE: f64 = 0.2;
-/// Latency far below any that was traced is a histogram in another unit.
+/// The code with which reweighting rejects a histogram.
 const UNIT_WARNING: &str = "latency-unit";
 
 /// `None` without metrics. `has_warning` says whether reading them gave a warning of that code.
@@ -46,16 +46,14 @@ fn compare(
         .steady
         .as_ref()
         .ok_or("its pods have only just changed; try again in a few minutes")?;
-    let routes = front_door(setting, steady);
+
     let mut rates = setting.loaded.front_door_rates(steady);
     rates.retain(|rate| RATES.contains(&rate.0));
-    if routes.iter().map(|route| route.rps.0).sum::<f64>() * steady.seconds
-        < percentile.requests_needed() as f64
-        || rates.is_empty()
-    {
+    let rate = Rps(stats::mean(rates.iter().map(|rate| rate.0)));
+    if rate.0 * steady.seconds < percentile.requests_needed() as f64 {
         return Err("too few requests were counted at the front door since its pods last changed");
     }
-    let histogram = Histogram::pooled(routes);
+    let histogram = Histogram::pooled(&front_door(setting, steady, rate));
     let measured =
         histogram.percentile(percentile).ok_or("no latency histogram reaches that percentile")?;
     let running =
@@ -67,8 +65,7 @@ fn compare(
     let predicted = histogram.refilled(&latencies).percentile(percentile);
     let error = predicted.map(|predicted| (predicted / measured - 1.0).abs());
     let agrees = error.is_some_and(|error| error <= TOLERANCE);
-    let (minutes, rate) =
-        ((steady.seconds / 60.0).ceil(), Rps(stats::mean(rates.iter().map(|rate| rate.0))));
+    let minutes = (steady.seconds / 60.0).ceil();
     let apart = error.map(|error| format!(", {} apart", percent(error))).unwrap_or_default();
     let verdict = match agrees {
         true => String::new(),
@@ -91,27 +88,32 @@ fn compare(
     })
 }
 
-/// The metrics of the routes at which users' requests begin.
-fn front_door<'a>(setting: &Setting<'_>, period: &'a Period) -> Vec<&'a Route> {
+/// The metrics of the routes at which users' requests begin, each at the rate of those requests.
+/// Behind a gateway that metrics do not count, they begin at the first service that is counted.
+fn front_door(setting: &Setting<'_>, period: &Period, rate: Rps) -> Vec<Route> {
     let app = &setting.system.app;
+    let counted: Vec<Vec<&Route>> =
+        app.services.iter().map(|it| routes_of(&it.name, period)).collect();
+    let mut shares: BTreeMap<(usize, &str), f64> = BTreeMap::new();
     let scope = app.front_door();
-    let roots: BTreeSet<(usize, &str)> =
-        app.trees_in(&scope).map(|(_, root)| (root.service, &*root.operation)).collect();
-    let of_service = |id: usize| {
-        let all = routes_of(&app.services[id].name, period);
-        let is_root = |route: &&Route| {
-            traced_name(route).is_some_and(|name| roots.contains(&(id, name.as_str())))
-        };
-        let named: Vec<&Route> = all.iter().copied().filter(is_root).collect();
-        if named.is_empty() { all } else { named }
+    for (weight, root) in app.trees_in(&scope) {
+        let mut first = None;
+        root.walk(&mut |visit| {
+            first = first.or((!counted[visit.service].is_empty()).then_some(visit))
+        });
+        first
+            .into_iter()
+            .for_each(|it| *shares.entry((it.service, &it.operation)).or_default() += weight);
+    }
+    let route = |((service, operation), share): ((usize, &str), f64)| {
+        let all = counted[service].iter().copied();
+        let named: Vec<&Route> =
+            all.clone().filter(|it| traced_name(it).as_deref() == Some(operation)).collect();
+        let latency =
+            if named.is_empty() { Histogram::pooled(all) } else { Histogram::pooled(named) };
+        Route { rps: rate * share, latency, ..Route::default() }
     };
-    roots
-        .iter()
-        .map(|(id, _)| *id)
-        .collect::<BTreeSet<_>>()
-        .into_iter()
-        .flat_map(of_service)
-        .collect()
+    shares.into_iter().map(route).collect()
 }
 
 /// As metrics show them, or else as the manifests do.
@@ -121,9 +123,7 @@ fn running(setting: &Setting<'_>, traffic: &Traffic) -> Option<Allocation> {
     }
     let mut allocation = setting.fleet.today();
     for (service, pods) in setting.system.app.services.iter().zip(&mut allocation.0) {
-        let found =
-            best_match(&service.name, traffic.running.keys().map(String::as_str).enumerate());
-        let measured = found.and_then(|at| traffic.running.values().nth(at)).copied();
+        let measured = by_name(&traffic.running, &service.name).copied();
         *pods = pods.map(|stated| measured.unwrap_or(stated));
     }
     Some(allocation)

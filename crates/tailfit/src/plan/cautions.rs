@@ -2,18 +2,21 @@
 
 use anyhow::Result;
 use tailfit_core::naming::counted;
-use tailfit_core::{AutoscalerKind, Cores, Objective, Pods, Scope, Warning};
+use tailfit_core::{AutoscalerKind, Cores, Objective, Pods, Rps, Scope, Warning};
 use tailfit_report::plan as report;
 use tailfit_services::plan::Plan;
 
 use super::Setting;
 use crate::assumptions;
+use crate::load::RateOrigin;
 use crate::text::percent;
 
 /// Under a lower limit, many runtimes start too slowly for their probes.
 const STARTUP_LIMIT: Cores = Cores(0.2);
-/// An API is worth a warning once it is this many times slower than the objective.
+/// A latency or a load is worth a warning at this many times what was planned.
 const FAR_OVER: f64 = 1.5;
+/// A quiet service's rate swings by this much by chance.
+const CHANCE_CALLS: Rps = Rps(2.0);
 
 pub(super) fn few_traces(setting: &Setting<'_>) -> Result<Vec<Warning>> {
     let mut warnings = Vec::new();
@@ -52,8 +55,16 @@ pub(super) fn of_plan(setting: &Setting<'_>, plan: &Plan, result: &report::Plan)
             warnings.push(Warning::new("thin-margin", message));
         }
     }
+    for (objective, predicted) in setting.request.objectives.iter().zip(&plan.predicted) {
+        let message = format!(
+            "The twin meets {objective} with this plan, but the model that you gave predicts {predicted}."
+        );
+        let disagrees = setting.request.model.is_some() && *predicted > objective.limit;
+        warnings.extend(disagrees.then(|| Warning::new("model-disagrees", message)));
+    }
     warnings.extend(unprotected_apis(setting, plan));
     warnings.extend(slow_starts(setting, plan));
+    warnings.extend(other_peaks(setting));
     warnings.extend(plan.allocation.iter().flat_map(|(id, pods)| autoscaler(setting, id, pods)));
     warnings
 }
@@ -82,6 +93,21 @@ fn unprotected_apis(setting: &Setting<'_>, plan: &Plan) -> Vec<Warning> {
             .then(|| Warning::new("api-unprotected", message))
     };
     app.apis.iter().enumerate().filter_map(warning).take(5).collect()
+}
+
+/// The mix of APIs is the mean one, so a service with a peak of its own may be sized too small.
+fn other_peaks(setting: &Setting<'_>) -> Option<Warning> {
+    let Setting { loaded, load, system, .. } = setting;
+    let measured = &loaded.traffic.as_ref().filter(|_| load.origin == RateOrigin::Peak)?.whole;
+    let peaks_higher = |id: usize| {
+        let enough = system.calls(id, load.rate) * FAR_OVER + CHANCE_CALLS;
+        loaded.calls(id, measured).is_some_and(|calls| calls.iter().any(|rate| *rate > enough))
+    };
+    let names = assumptions::names(&system.app, peaks_higher)?;
+    let message = format!(
+        "At times {names} got far more calls than this plan is for, since the mix of requests varies. Plan for those times too, with --since and --until."
+    );
+    Some(Warning::new("peak-elsewhere", message))
 }
 
 fn slow_starts(setting: &Setting<'_>, plan: &Plan) -> Option<Warning> {

@@ -34,7 +34,10 @@ pub(super) fn reason(
         Reason::Smallest => ("smallest", "This is the smallest pod allowed.".into()),
         Reason::Utilization => (
             "utilization",
-            format!("Less would put it over {} busy.", percent(member.limits.max_utilization)),
+            format!(
+                "Less would put it over {} busy.",
+                percent(member.limits.max_utilization / (1.0 + setting.margin))
+            ),
         ),
         Reason::Starvation => {
             ("starvation", "Less would slow its own callers by over half the objective.".into())
@@ -101,6 +104,12 @@ pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>
     let Setting { request, loaded, load, system, .. } = setting;
     let mut sentences = assumptions::of_twin(loaded, load, |id| setting.is_controlled(id));
     sentences.extend(assumptions::stalls_removed(loaded, &system.app));
+    sentences.extend((setting.margin > 0.0).then(|| {
+        format!(
+            "The plan is sized and verified for {} more CPU than was measured, since the cost of a call drifts with nodes and neighbours. --cpu-margin sets that.",
+            percent(setting.margin)
+        )
+    }));
     sentences.push("A pod counts only on its request, as if that were its limit.".into());
     sentences.push(match request.policy.keep_pod_size {
         true => "Pods keep their size.".into(),

@@ -23,6 +23,9 @@ use crate::load::{Load, Loaded};
 use crate::progress::Reporter;
 use crate::{Finished, assumptions, model, output};
 
+/// On real nodes the CPU of a call drifts by about this share from one hour to the next.
+const CPU_MARGIN: f64 = 0.1;
+
 /// What to plan, apart from the application.
 pub struct Request<'a> {
     pub objectives: &'a [Objective],
@@ -30,6 +33,7 @@ pub struct Request<'a> {
     pub workloads: Option<&'a [Deployed]>,
     pub pairs: &'a args::Pairs,
     pub policy: Policy,
+    pub cpu_margin: Option<f64>,
     pub model: Option<&'a Path>,
     pub cache: Cache,
     pub seed: u64,
@@ -42,7 +46,12 @@ struct Setting<'a> {
     loaded: Loaded,
     load: Load,
     fleet: Fleet,
+    /// As measured.
     system: System,
+    /// The share more CPU that the plan is sized for.
+    margin: f64,
+    /// With that margin, if there is one.
+    padded: Option<System>,
     accuracy: Option<Accuracy>,
 }
 
@@ -68,6 +77,7 @@ pub fn run(args: &args::Plan) -> Result<Finished> {
         workloads: workloads.as_deref(),
         pairs: &args.cluster.pairs,
         policy: args.cluster.policy(),
+        cpu_margin: args.cpu_margin,
         model: args.model.as_deref(),
         cache: Cache::new(&args.cache),
         seed: args.seed.seed,
@@ -83,7 +93,14 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
     let mut warnings = std::mem::take(&mut loaded.warnings);
     warnings.extend(assumptions::throttling(&loaded));
     warnings.extend(assumptions::failures(&loaded));
-    let mut setting = Setting { request, loaded, load, fleet, system, accuracy: None };
+    let margin = request.cpu_margin.or(loaded.traffic.as_ref().map(|_| CPU_MARGIN)).unwrap_or(0.0);
+    let padded = (margin > 0.0).then(|| {
+        let mut app = loaded.app().clone();
+        app.add_cpu_margin(margin);
+        System::new(app, fleet.limits())
+    });
+    let mut setting =
+        Setting { request, loaded, load, fleet, system, margin, padded, accuracy: None };
     setting.accuracy = accuracy::check(&setting, |code| warnings.iter().any(|it| it.code == code));
     // The table opens with this instead.
     let doubt =
@@ -92,7 +109,7 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
 
     let progress = Reporter::default();
     let planner = Planner::new(
-        &setting.system,
+        setting.sized_for(),
         setting.load.rate,
         request.objectives,
         request.seed,
@@ -128,7 +145,7 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
             return Ok(Finished::ObjectiveOutOfReach);
         }
     };
-    let result = result::feasible(&setting, &planner, &plan, progress.longest_solve())?;
+    let result = result::feasible(&setting, &plan, &progress)?;
     warnings.extend(cautions::of_plan(&setting, &plan, &result));
     if request.format == PlanFormat::Patch {
         output::warn(&warnings);
@@ -140,6 +157,10 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
 }
 
 impl Setting<'_> {
+    fn sized_for(&self) -> &System {
+        self.padded.as_ref().unwrap_or(&self.system)
+    }
+
     fn is_controlled(&self, service: usize) -> bool {
         self.fleet.members[service].is_some()
     }
@@ -166,7 +187,7 @@ impl Setting<'_> {
             }
             models.push(
                 model
-                    .applied_to(&self.system.app, target)
+                    .applied_to(&self.sized_for().app, target)
                     .with_context(|| path.display().to_string())?,
             );
         }
@@ -179,8 +200,9 @@ impl Setting<'_> {
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Model>> {
         let model = |objective: &Objective| {
-            let recipe = Recipe::new(&self.system, objective, self.load.rate, self.request.seed);
-            self.request.cache.model(&self.system, &recipe, progress, warnings)
+            let recipe =
+                Recipe::new(self.sized_for(), objective, self.load.rate, self.request.seed);
+            self.request.cache.model(self.sized_for(), &recipe, progress, warnings)
         };
         self.request.objectives.iter().map(model).collect()
     }

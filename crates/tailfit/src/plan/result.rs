@@ -8,19 +8,20 @@ use tailfit_services::plan::{Plan, Planner, Unreachable};
 use tailfit_traces::{PathShare, Stalls, Tail, critical_path};
 
 use super::{Setting, explain};
+use crate::progress::Reporter;
 use crate::simulate::{api_latencies, service_pods};
 
 const HOURS_IN_MONTH: f64 = 730.0;
 
 pub(super) fn feasible(
     setting: &Setting<'_>,
-    planner: &Planner<'_>,
     plan: &Plan,
-    solve_ms: Millis,
+    progress: &Reporter,
 ) -> Result<report::Plan> {
     let Setting { request, system, fleet, load, .. } = setting;
     let (today, autoscaled) = (fleet.today(), fleet.today_under(system, load.rate));
-    let current = planner.judge(&autoscaled, "today").1;
+    let as_measured = Planner::new(system, load.rate, request.objectives, request.seed, progress)?;
+    let current = as_measured.judge(&autoscaled, "today").1;
 
     let throttled = setting.loaded.throttled();
     let service = |(id, pods): (usize, &Pods)| {
@@ -74,7 +75,8 @@ pub(super) fn feasible(
         objectives: request.objectives.iter().enumerate().map(objective).collect::<Result<_>>()?,
         apis: api_latencies(system, &plan.run),
         verified_s: plan.run.duration.seconds(),
-        solve_ms,
+        solve_ms: progress.longest_solve(),
+        cpu_margin: setting.margin,
         assumptions: explain::assumptions(setting, Some(&plan.allocation)),
     })
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{Millis, Pods, Rps, Sample, Samples, Scope, ServiceLoad, hash, stats};
 use tailfit_inputs::write_samples;
@@ -14,7 +14,7 @@ use tailfit_sources::load::{Burst, Generator, TIME_OUT};
 use super::journal::{Experiment, Journal, State};
 use crate::{args, output};
 
-/// After this many allocations in a row that never came into force, the cluster is at fault.
+/// After this many samples in a row that could not be taken, the cluster is at fault.
 const MOST_SKIPPED: usize = 3;
 /// Putting pods back matters more than a sample does, so it is never hurried.
 const LEAST_RESTORE_PATIENCE: Duration = Duration::from_secs(60);
@@ -44,11 +44,7 @@ impl Campaign<'_> {
         measured.with_context(|| {
             format!("stopped with {taken} taken; run the same command to go on")
         })?;
-        ensure!(
-            taken > 0,
-            "no sample could be taken, since the pods never became ready; delete {} to try again",
-            self.path.display()
-        );
+        ensure!(taken > 0, "no sample could be taken; delete {} to try again", self.path.display());
         self.save_samples()?;
         std::fs::remove_file(&self.path).with_context(|| self.path.display().to_string())?;
         Ok(taken)
@@ -70,29 +66,21 @@ impl Campaign<'_> {
         let waiting: Vec<usize> = self.journal.waiting().map(|(index, _)| index).collect();
         let mut skipped = 0;
         for index in waiting {
-            let (place, experiment) = (
-                format!("Sample {} of {}", index + 1, self.journal.experiments.len()),
-                &self.journal.experiments[index],
-            );
-            let sized = |(workload, (_, pods)): (&Workload, &(Rps, Pods))| workload.sized(pods);
-            let wanted: Vec<Workload> =
-                self.journal.original.iter().zip(&experiment.services).map(sized).collect();
-            let state = match self.kubectl.apply(&wanted, self.args.staging.ready_within, interrupt)
-            {
-                Err(ClusterError::NotInForce(why)) if skipped + 1 < MOST_SKIPPED => {
+            let place = format!("Sample {} of {}", index + 1, self.journal.experiments.len());
+            let state = match self.measure(index, interrupt)? {
+                Ok(latency) => {
+                    skipped = 0;
+                    output::note(&format!(
+                        "{place}: {latency} at {}",
+                        self.journal.experiments[index].rate
+                    ));
+                    State::LatencyMs(latency)
+                }
+                Err(why) => {
                     skipped += 1;
+                    ensure!(skipped < MOST_SKIPPED, "{skipped} samples in a row failed: {why}");
                     output::note(&format!("{place} is skipped: {why}"));
                     State::Skipped
-                }
-                applied => {
-                    applied?;
-                    skipped = 0;
-                    let latency = self.measure(index, experiment.rate, interrupt)?;
-                    self.kubectl.confirm_specs(&wanted).context(
-                        "something else, such as Argo CD or Flux, changed the pods during a sample",
-                    )?;
-                    output::note(&format!("{place}: {latency} at {}", experiment.rate));
-                    State::LatencyMs(latency)
                 }
             };
             self.journal.experiments[index].state = state;
@@ -102,17 +90,35 @@ impl Campaign<'_> {
         Ok(())
     }
 
-    /// A failed request counts as one that timed out.
-    fn measure(&self, index: usize, rate: Rps, interrupt: &Interrupt) -> Result<Millis> {
-        let measurement =
-            self.generator.run(self.burst(index, rate), interrupt).context("interrupted")?;
+    /// The inner error spoils only this sample. A failed request counts as one that timed out.
+    fn measure(&self, index: usize, interrupt: &Interrupt) -> Result<Result<Millis, String>> {
+        let experiment = &self.journal.experiments[index];
+        let sized = |(workload, (_, pods)): (&Workload, &(Rps, Pods))| workload.sized(pods);
+        let wanted: Vec<Workload> =
+            self.journal.original.iter().zip(&experiment.services).map(sized).collect();
+        match self.kubectl.apply(&wanted, self.args.staging.ready_within, interrupt) {
+            Err(ClusterError::NotInForce(why)) => return Ok(Err(why)),
+            applied => applied?,
+        }
+        let measurement = self
+            .generator
+            .run(self.burst(index, experiment.rate), interrupt)
+            .context("interrupted")?;
+        self.kubectl
+            .confirm_specs(&wanted)
+            .context("something else, such as Argo CD or Flux, changed the pods during a sample")?;
+
         let in_scope = measurement.outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
+        // That may be starvation, but it may as well be a broken way to the target.
         if latencies.iter().all(|latency| latency.is_infinite()) {
-            bail!("no request succeeded: {}", measurement.first_failure.unwrap_or_default());
+            return Ok(Err(format!(
+                "no request succeeded; {}",
+                measurement.first_failure.unwrap_or_default()
+            )));
         }
         let latency = stats::quantile(&mut latencies, self.args.slo.target.percentile.fraction());
-        Ok(latency.map_or(TIME_OUT, Millis).min(TIME_OUT))
+        Ok(Ok(latency.map_or(TIME_OUT, Millis).min(TIME_OUT)))
     }
 
     fn samples(&self) -> Samples {
@@ -131,6 +137,7 @@ impl Campaign<'_> {
         };
         Samples {
             services: self.journal.services.clone(),
+            live: true,
             percentile: Some(self.args.slo.target.percentile),
             api: self.args.slo.target.api.clone(),
             rows: self.journal.experiments.iter().filter_map(row).collect(),

@@ -37,8 +37,8 @@ pub fn run(args: &args::Sample) -> Result<()> {
 
     let namespace = args.cluster.pairs.namespace.as_deref().context("--live needs --namespace")?;
     let kubectl = Kubectl::new(staging.context.as_deref(), namespace)?;
-    let objects =
-        serde_json::to_vec(&kubectl.list("deployments,statefulsets,horizontalpodautoscalers")?)?;
+    // StatefulSets are left alone: more pods would leave volumes behind, and a starved one may never roll back.
+    let objects = serde_json::to_vec(&kubectl.list("deployments,horizontalpodautoscalers")?)?;
     let workloads =
         read_manifests(&[Source::memory(format!("the namespace {namespace}"), objects)])?;
     let mut subject = Subject::new(args, Some(workloads))?;
@@ -85,7 +85,7 @@ pub fn run(args: &args::Sample) -> Result<()> {
     let taken = campaign.run(&Interrupt::on_signals()?)?;
     let skipped = campaign.journal.experiments.len() - taken;
     let message = format!(
-        "{} could not be taken, since their pods did not become ready.",
+        "{} could not be taken, since their pods were not ready or did not answer.",
         counted(skipped, "sample")
     );
     subject.warnings.extend((skipped > 0).then(|| Warning::new("samples-skipped", message)));

@@ -39,6 +39,8 @@ fn every_json_key_is_in_the_reference() {
     let words: Vec<&str> = reference.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
     for command in [
         "graph traces",
+        "doctor traces",
+        "plan traces --traffic KEPT/traffic-v1.json --slo p95=1ms",
         "plan traces --slo p95=200ms --model KEPT/queueing-gnn-v1.safetensors",
         "plan traces --slo p95=1ms",
         "simulate traces --allocation KEPT/plan-v1.json",

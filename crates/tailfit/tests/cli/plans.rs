@@ -19,14 +19,14 @@ fn the_demo_finds_the_throttled_service_and_its_files_give_the_same_plan() {
         items(&demo["services"]).iter().filter(|it| it["throttled"] == true).collect::<Vec<_>>(),
         [named(&demo["services"], "pricing")]
     );
-    assert!(number(&demo["total_cpu"]) < 0.5 * number(&demo["current_total_cpu"]));
+    assert!(number(&demo["total_cpu"]) < 0.7 * number(&demo["current_total_cpu"]));
     assert_near(
         &demo["objectives"][0]["predicted_ms"],
         number(&demo["objectives"][0]["verified_ms"]),
         0.12,
     );
 
-    let ran = folder.run("plan shop/traces.jsonl --usage shop/usage.csv --manifests shop/manifests.yaml --rps 150 --slo p95=200ms --json");
+    let ran = folder.run("plan shop/traces.jsonl --usage shop/usage.csv --traffic shop/traffic.json --manifests shop/manifests.yaml --rps 60 --slo p95=200ms --json");
     assert!(!ran.err.contains("Training"), "the model should come from the cache");
     assert_eq!(without_timing(serde_json::from_str(&ran.out).unwrap()), without_timing(demo));
     folder.write("shop/usage.csv", "mine").refuses("demo --save shop", &["usage.csv", "exists"]);
@@ -160,4 +160,54 @@ fn manifests_are_simulated_with_their_limits() {
     };
     assert_eq!(simulate("1")["dropped_share"], 0.0);
     assert_near(&simulate("250m")["dropped_share"], 0.5, 0.05);
+}
+
+#[test]
+fn a_margin_buys_cpu_but_use_is_reported_as_measured() {
+    let shop = shop();
+    let [plain, padded] = ["", "--cpu-margin 0.5"]
+        .map(|flag| shop.json(&format!("{PLAN} --rps 100 --slo p95=150ms {flag}")));
+    assert_near(&padded["total_cpu"], 1.45 * number(&plain["total_cpu"]), 0.1);
+    let api = named(&padded["services"], "api");
+    assert_near(&api["utilization"], 0.5 / (number(&api["cpu"]) * number(&api["replicas"])), 1e-6);
+    assert_eq!(padded["objectives"][0]["current_ms"], plain["objectives"][0]["current_ms"]);
+}
+
+#[test]
+fn a_kernels_overrun_shortens_the_tail_of_small_pods() {
+    let shop = shop();
+    shop.write("small", r#"{"services": [{"name": "api", "replicas": 10, "cpu": 0.05}]}"#);
+    let tail = |flag| {
+        number(
+            &shop
+                .json(&format!("simulate traces --usage usage --allocation small --rps 10 {flag}"))
+                ["latency_ms"]["p95"],
+        )
+    };
+    assert!(
+        tail("--kernel-hz 100") < tail("--kernel-hz 1000") && tail("--kernel-hz 1000") < tail("")
+    );
+}
+
+#[test]
+fn only_a_model_of_live_samples_overrules_the_twin() {
+    let shop = shop();
+    shop.ok("sample traces --usage usage --rps 100 --slo p95=250ms --count 60 --save twin");
+    let text = String::from_utf8(shop.read("twin")).unwrap();
+    let (header, rows) = text.split_once('\n').unwrap();
+    let cores = ["twin", "live"].map(|source| {
+        let slower = |row: &str| {
+            let (latency, rest) = row.split_once(',').unwrap();
+            format!("{},{rest},{source}\n", latency.parse::<f64>().unwrap() * 1.8)
+        };
+        shop.write(
+            "slow",
+            format!("{header},source\n{}", rows.lines().map(slower).collect::<String>()),
+        );
+        shop.ok("model train slow --traces traces --usage usage --save model");
+        let plan = shop.json("plan traces --usage usage --rps 100 --slo p95=250ms --model model");
+        assert_eq!(warnings(&plan).contains(&"model-disagrees"), source == "twin");
+        number(&plan["total_cpu"])
+    });
+    assert!(cores[1] > 1.05 * cores[0], "{cores:?}");
 }

@@ -38,3 +38,22 @@ fn later_versions_are_refused_by_number() {
     shop.write("plan", r#"{"version": 2, "services": []}"#)
         .refuses("simulate traces --allocation plan", &["version 2"]);
 }
+
+#[test]
+fn a_version_1_traffic_file_gives_its_rates_and_throttling() {
+    let shop = shop();
+    let graph = shop.json("graph traces --traffic KEPT/traffic-v1.json");
+    assert_near(&graph["rps"], 50.0, 1e-9);
+    assert_near(&named(&graph["apis"], "web POST /buy")["share"], 0.4, 1e-9);
+    assert_eq!(named(&graph["services"], "api")["throttled"], true);
+    let plan = shop.json("plan traces --usage usage --traffic KEPT/traffic-v1.json --slo p95=200ms --model KEPT/queueing-gnn-v1.safetensors");
+    assert_near(&plan["accuracy"]["measured_ms"], 93.75, 1e-9);
+
+    let kept = include_str!("../kept/traffic-v1.json");
+    for (from, to, said) in
+        [("\"version\": 1", "\"version\": 2", "version 2"), ("30.0", "-30.0", "whole.routes[0]")]
+    {
+        shop.write("t.json", kept.replacen(from, to, 1))
+            .refuses("graph traces --traffic t.json", &["t.json", said]);
+    }
+}

@@ -1,0 +1,36 @@
+"""Measures tailfit on the testbed. Run it where kubectl and the Services' addresses both work."""
+
+import argparse
+from collections.abc import Callable
+from pathlib import Path
+
+import accuracy
+import check
+import hotrod
+import plans
+import shop
+import throttled
+
+PICTURE = Path(__file__).absolute().parents[2] / "docs/predicted-against-measured.svg"
+PARTS: dict[str, Callable[[], None]] = {
+    "accuracy": lambda: accuracy.report(PICTURE),
+    "throttled": throttled.report,
+    "plans": plans.report,
+    "hotrod": lambda: hotrod.report(requests=100),
+    "short-hotrod": lambda: hotrod.report(requests=10),
+    "check": check.run,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("part", choices=PARTS)
+    part = PARTS[parser.parse_args().part]
+    try:
+        part()
+    finally:
+        shop.apply(None)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,53 @@
+//! `doctor`.
+
+use serde_json::Value;
+
+use super::prometheus::{Metrics, Producer, SPAN_METRICS};
+use super::server::Server;
+use super::world::*;
+use crate::support::*;
+
+/// The exit status, and the checks that are not well.
+fn diagnose(traces: &Server, metrics: &Server) -> (i32, Vec<String>) {
+    let ran = Folder::new()
+        .run(&format!("doctor {} --prometheus {} -n shop {HOUR} --json", traces.url, metrics.url));
+    let result: Value = serde_json::from_str(&ran.out).unwrap();
+    assert_eq!(result["ok"], ran.status == 0);
+    let unwell = items(&result["checks"])
+        .iter()
+        .filter(|it| it["status"] != "ok" && it["status"] != "skipped");
+    let describe = |check: &Value| {
+        assert!(check["remedy"].is_string());
+        format!("{} {}", check["name"].as_str().unwrap(), check["status"].as_str().unwrap())
+    };
+    (ran.status, unwell.map(describe).collect())
+}
+
+#[test]
+fn each_fault_is_named_and_does_not_hide_the_others() {
+    let (traces, metrics) = (store(Kind::Jaeger, ordinary()), Metrics::default().serve());
+    assert_eq!(diagnose(&traces, &metrics), (0, vec![]));
+
+    let (few, no_state) = (
+        store(Kind::Tempo, hour(9, |_| ("GET /", 20.0))),
+        Metrics { kube_state: false, ..Metrics::default() },
+    );
+    assert_eq!(
+        diagnose(&few, &no_state.serve()),
+        (0, vec!["pods warning".into(), "sample warning".into()])
+    );
+
+    let no_calls =
+        Metrics { producer: Producer { calls: "absent", ..SPAN_METRICS }, ..Metrics::default() };
+    let empty = store(Kind::Jaeger, Vec::new());
+    assert_eq!(
+        diagnose(&empty, &no_calls.serve()),
+        (1, vec!["requests failed".into(), "search failed".into()])
+    );
+
+    // The two addresses the wrong way round.
+    assert_eq!(
+        diagnose(&metrics, &traces),
+        (1, vec!["prometheus failed".into(), "store failed".into()])
+    );
+}

@@ -1,0 +1,11 @@
+//! Live sources, on mocks that follow each system's documented API.
+
+mod access;
+mod doctor;
+mod metrics;
+mod prometheus;
+mod pushed;
+mod server;
+mod staging;
+mod stores;
+mod world;
