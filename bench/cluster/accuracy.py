@@ -18,7 +18,7 @@ WARM_UP = 3
 TIME_OUT = 10_000.0
 SAMPLING = ["--rps", "64", "--slo", "p95=400ms"]
 KERNEL = ["--kernel-hz", "250"]
-LIVE_SAMPLES = 30
+LIVE_SAMPLES = 24
 REQUESTS = ["--request", "/books=GET /books/7", "--request", "/checkout=POST /checkout"]
 
 
@@ -86,25 +86,36 @@ def models(cases: Path) -> dict[str, list[float]]:
     return predictions
 
 
+def twin(cases: list[dict[str, Any]], folder: Path, *flags: object) -> list[float]:
+    simulations = [simulate(folder, it["rps"], it["services"], *flags) for it in cases]
+    return [it["latency_ms"]["p95"] for it in simulations]
+
+
+def errors(predicted: list[float], truth: list[float]) -> str:
+    signed = [guess / real - 1 for guess, real in zip(predicted, truth, strict=True)]
+    sizes = [abs(error) for error in signed]
+    cells = [f"{statistics.median(sizes):.1%}", f"{statistics.mean(sizes):.1%}"]
+    return " | ".join([*cells, str(sum(error < -0.2 for error in signed))])
+
+
 def report(picture: Path) -> None:
     cases = measured()
-    simulations = [simulate(recording.ordinary(), it["rps"], it["services"]) for it in cases]
-    predictions = {"twin": [it["latency_ms"]["p95"] for it in simulations]}
-    lax = [simulate(recording.ordinary(), it["rps"], it["services"], *KERNEL) for it in cases]
-    predictions[f"twin, {' '.join(KERNEL)}"] = [it["latency_ms"]["p95"] for it in lax]
-    predictions |= models(write_samples(cases, simulations))
+    live_samples()
     truth = [case["p95"] for case in cases]
     print(f"{len(cases)} cases, with a measured p95 from {min(truth):.0f} to {max(truth):.0f} ms.")
     print(f"Taken again for stolen time: {sum(bool(it['disturbed']) for it in cases)}.\n")
-    print("| Predictor | Median error | Mean error | Within 20% | Over 20% too low |")
-    print("|---|---|---|---|---|")
+    columns = "Median error | Mean error | Cases over 20% too low"
+    print(f"| Recording | Stolen | {columns} | The same with `{' '.join(KERNEL)}` | | |")
+    for folder in recording.every():
+        cells = [errors(twin(cases, folder, *flags), truth) for flags in ([], KERNEL)]
+        print(f"| {folder.name} | {recording.stolen(folder):.1%} | {' | '.join(cells)} |")
+
+    simulations = [simulate(recording.ordinary(), it["rps"], it["services"]) for it in cases]
+    predictions = models(write_samples(cases, simulations))
+    print(f"\n| Model | {columns} |")
     for name, predicted in predictions.items():
-        errors = [guess / real - 1 for guess, real in zip(predicted, truth, strict=True)]
-        sizes = [abs(error) for error in errors]
-        print(
-            f"| {name} | {statistics.median(sizes):.1%} | {statistics.mean(sizes):.1%} "
-            f"| {sum(size <= 0.2 for size in sizes)} | {sum(error < -0.2 for error in errors)} |"
-        )
+        print(f"| {name} | {errors(predicted, truth)} |")
+    predictions["twin"] = [it["latency_ms"]["p95"] for it in simulations]
     shown = {"Twin": "twin", "Fine-tuned model": "queueing-gnn, fine-tuned"}
     series = {label: list(map(Point, truth, predictions[name])) for label, name in shown.items()}
     picture.write_text(plot(series))

@@ -15,9 +15,9 @@ import accuracy
 import recording
 import shop
 
-RATES = [20, 50, 35]
+RATES = [20, 40, 30]
 SECONDS = 20
-THROTTLED = shop.Pods(name="pricing", replicas=1, cpu=0.05)
+THROTTLED = shop.Pods(name="pricing", replicas=1, cpu=0.06)
 SHARES = {"GET /books/{id}": 0.6, "GET /search": 0.3, "POST /checkout": 0.1}
 EDGES = "orders>mailer orders>pricing storefront>catalog storefront>orders storefront>pricing "
 EDGES += "storefront>search"
@@ -63,8 +63,8 @@ def check_sources(folder: Path) -> None:
 
     plan = shop.tailfit("plan", *live, "--slo", "p95=5s", "--save-inputs", folder)
     today = {it["name"]: it["current_cpu"] for it in plan["services"]}
-    expect(today["pricing"] < 0.06 and today["storefront"] == 0.4, "today's pods are read", today)
-    expect(35 < plan["rps"] < 65, "the plan is for the peak", plan["rps"])
+    expect(today["pricing"] < 0.07 and today["storefront"] == 0.4, "today's pods are read", today)
+    expect(31 < plan["rps"] < 55, "the plan is for the peak", plan["rps"])
     expect(plan["accuracy"]["measured_ms"] is not None, "the twin is compared", plan["accuracy"])
     files = [*recording.files(folder), "--manifests", folder / "manifests.yaml"]
     again = shop.tailfit("plan", *files, "--slo", "p95=5s")

@@ -12,7 +12,7 @@ OBJECTIVES_MS = (80, 120, 180, 260, 400)
 LESS = 0.75
 WARM_UP = 3
 # A plan gets one whole window. A shorter one is enough to show a miss.
-SECONDS = {"plan": 60, "less": 20}
+SECONDS = {"plan": 60, "less": 15}
 
 
 def planned(rate: int, limit: int) -> Any:

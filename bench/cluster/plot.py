@@ -32,7 +32,9 @@ def plot(series: dict[str, list[Point]]) -> str:
 
     parts = [f'<rect width="{whole}" height="{whole}" fill="white"/>']
     for tick in (tick for tick in TICKS if low <= tick <= high):
-        parts.append(f'<path d="M{x(tick)} {top}V{bottom}M{top} {y(tick)}H{bottom}" stroke="#ddd"/>')
+        parts.append(
+            f'<path d="M{x(tick)} {top}V{bottom}M{top} {y(tick)}H{bottom}" stroke="#ddd"/>'
+        )
         parts += [text((x(tick), bottom + 18), tick), text((top - 6, y(tick) + 4), tick, "end")]
     for factor, dashes in ((1.0, "none"), (1 - BAND, "4"), (1 + BAND, "4")):
         start, end = max(low, low / factor), min(high, high / factor)

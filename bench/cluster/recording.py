@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import shop
-from store import FOLDER, kept, undisturbed
+from store import FOLDER, MOST_STOLEN, kept, undisturbed
 
 # Long enough for spans to be sent and for metrics to be scraped.
 SETTLE_S = 6
+MOST_RECORDINGS = 3
 
 
 def record(name: str, services: list[shop.Pods] | None, rates: list[int], seconds: int) -> Path:
@@ -31,8 +32,20 @@ def record(name: str, services: list[shop.Pods] | None, rates: list[int], second
 
 
 def ordinary() -> Path:
-    """The one recording that the twin is fitted to, with the pods as they were deployed."""
-    return record("recording", None, [15, 60, 90, 45, 75], 48)
+    """The first undisturbed recording of the pods as they were deployed."""
+    for number in range(1, MOST_RECORDINGS + 1):
+        folder = record(f"recording-{number}", None, [15, 60, 90, 45, 75], 48)
+        if stolen(folder) <= MOST_STOLEN:
+            return folder
+    raise SystemExit("the machine is too busy to measure on")
+
+
+def every() -> list[Path]:
+    return sorted(path.parent for path in FOLDER.glob("*/traffic.json"))
+
+
+def stolen(folder: Path) -> float:
+    return float(kept(folder.name, dict)["stolen"])
 
 
 def files(folder: Path) -> list[Any]:

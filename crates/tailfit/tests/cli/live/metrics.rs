@@ -146,10 +146,10 @@ fn a_tail_samplers_slow_traces_are_weighted_down() {
 #[test]
 fn gaps_and_nonsense_are_not_zero() {
     let damage = |second: f64| match second as u32 {
-        1..=600 => Some(""),
-        601..=800 => Some("NaN"),
-        801..=1000 => Some("+Inf"),
-        1001..=1200 => Some("-5"),
+        1..=720 => Some(""),
+        721..=960 => Some("NaN"),
+        961..=1200 => Some("+Inf"),
+        1201..=1440 => Some("-5"),
         _ => None,
     };
     let (folder, input) =
@@ -157,7 +157,7 @@ fn gaps_and_nonsense_are_not_zero() {
     let graph = folder.json(&format!("graph {input} --step 1m --save-inputs saved"));
     assert_eq!(usage(&folder), USAGE);
     assert_eq!(warnings(&graph), ["metrics-gaps"; 2]);
-    assert!(texts(&graph["warnings"], "message")[1].starts_with("20 values"));
+    assert!(texts(&graph["warnings"], "message")[1].starts_with("24 values"));
 }
 
 #[test]
@@ -246,4 +246,16 @@ fn a_mesh_is_read_behind_a_gateway_beside_a_queue_and_under_other_names() {
     folder.write("traces", crate::spans::otlp_lines(&traces.concat()));
     assert_near(&folder.json(&format!("graph {input}"))["rps"], 40.0, 1e-9);
     assert_eq!(folder.json(&format!("plan {input} {PLAN}"))["accuracy"]["agrees"], true);
+}
+
+#[test]
+fn cpu_is_read_over_many_scrapes() {
+    let (folder, metrics) = (Folder::new(), Metrics::default().serve());
+    folder.write("traces", crate::spans::otlp_lines(&ordinary().concat()));
+    for (since, window) in [("24h", "[360s]"), ("30m", "[300s]"), ("10m", "[600s]")] {
+        folder.ok(&format!("graph traces --prometheus {} -n shop --since {since}", metrics.url));
+        let queries = metrics.seen().into_iter().map(|it| it.query["query"].clone());
+        let cpu = queries.rev().find(|query| query.contains("rate(container_cpu_usage")).unwrap();
+        assert!(cpu.contains(window), "{since}: {cpu}");
+    }
 }

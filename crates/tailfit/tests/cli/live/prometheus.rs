@@ -112,9 +112,9 @@ impl Metrics {
     }
 
     fn series(&self, query: &str, is_fine: bool) -> Vec<(Value, Curve)> {
-        // Half as much again for five minutes, and then half as much.
+        // Half the mean for six minutes, and then half as much again.
         let wave = move |time: f64| {
-            if is_fine { 0.5 + ((time - EPOCH - 1.0) / 300.0).floor().rem_euclid(2.0) } else { 1.0 }
+            if is_fine { 0.5 + ((time - EPOCH - 1.0) / 360.0).floor().rem_euclid(2.0) } else { 1.0 }
         };
         let total: f64 = self.routes.iter().map(|route| route.1).sum();
         let Producer { calls, buckets, service, route, millis_in_unit } = self.producer;
