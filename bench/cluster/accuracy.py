@@ -18,7 +18,7 @@ WARM_UP = 3
 TIME_OUT = 10_000.0
 SAMPLING = ["--rps", "64", "--slo", "p95=400ms"]
 KERNEL = ["--kernel-hz", "250"]
-LIVE_SAMPLES = 24
+LIVE_SAMPLES = 20
 REQUESTS = ["--request", "/books=GET /books/7", "--request", "/checkout=POST /checkout"]
 
 

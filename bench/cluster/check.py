@@ -36,7 +36,7 @@ def state() -> dict[str, Any]:
     for it in json.loads(listed)["items"]:
         if it["kind"] == "Deployment":
             found.setdefault(it["metadata"]["name"], []).append(it["spec"])
-        elif "deletionTimestamp" not in it["metadata"]:
+        elif "deletionTimestamp" not in it["metadata"] and it["status"]["phase"] != "Failed":
             sizes = [each.get("resources") for each in it["status"].get("containerStatuses", [])]
             found.setdefault(it["metadata"]["labels"]["app"], []).append(sizes)
     return found

@@ -83,7 +83,7 @@ pub fn throttling(loaded: &Loaded) -> Vec<Warning> {
         let share =
             loaded.counted_throttling(id).filter(|_| throttled.iter().all(|it| it.0 != service))?;
         let message = format!(
-            "{} was throttled in {} of its CFS periods. The traces are too few to show where, so its stalls stay in, and a plan may be larger than it needs to be.",
+            "{} was throttled in {} of its CFS periods. The traces do not show which pauses those were, so they stay in, and a plan may be larger than it needs to be. Traces from a time without throttling avoid that.",
             service.name,
             percent(share),
         );

@@ -35,6 +35,7 @@ struct Doctor {
 
 pub fn run(args: &args::Doctor) -> Result<Finished> {
     let (mut doctor, range) = (Doctor::default(), args.live.range()?);
+    output::note(&format!("Checking the sources, {range}"));
     let surveyed = doctor.metrics(args, range);
     doctor.traces(args, range, surveyed.as_ref());
     doctor.cluster(args);
@@ -114,6 +115,11 @@ impl Doctor {
         let endpoint = self.need("prometheus", reached, |it| format!("{it} answers."), remedy)?;
 
         let remedy = "Add the spanmetrics connector to your OpenTelemetry Collector, or name your own counter in --queries.";
+        let remedy = if live.queries.is_some() {
+            "Try the query in Prometheus, and check its labels."
+        } else {
+            remedy
+        };
         let requests = self.need(
             "requests",
             survey.producer(&endpoint),
@@ -124,7 +130,7 @@ impl Doctor {
         let cpu = self.need(
             "cpu",
             survey.containers(&endpoint),
-            |it| format!("Measured for {}.", counted(*it, "container")),
+            |it| format!("Measured for {} in that time.", counted(*it, "container")),
             remedy,
         );
         requests.and(cpu)?;
@@ -304,11 +310,13 @@ fn text(diagnosis: &Diagnosis) -> Text {
     let row =
         |check: &Check| vec![check.status.to_string(), check.name.into(), check.finding.clone()];
     let remedy = |check: &Check| Some(format!("{}: {}", check.name, check.remedy.as_ref()?));
+    let is_skipped = |check: &&Check| check.status == Status::Skipped;
     let mut text = Text::default();
     text.table(
         &[Name("STATUS"), Name("CHECK"), Prose("FINDING")],
         diagnosis.checks.iter().map(row),
     )
-    .list("To mend", diagnosis.checks.iter().filter_map(remedy));
+    .list("To mend", diagnosis.checks.iter().filter(|it| !is_skipped(it)).filter_map(remedy))
+    .list("To check more", diagnosis.checks.iter().filter(is_skipped).filter_map(remedy));
     text
 }

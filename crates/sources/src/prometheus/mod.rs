@@ -171,7 +171,7 @@ impl Survey<'_> {
         cpu.retain(|labels, _| !matches!(client::label(labels, "container"), "" | "POD"));
         let query = client.filled(&self.queries.cpu(), step);
         let cause = format!(
-            "has no CPU use in the namespace {} {}; it must scrape the kubelets' cAdvisor. The query was {query}",
+            "has no CPU use in the namespace {} {}; check that name and time, and that it scrapes the kubelets' cAdvisor. The query was {query}",
             self.namespace, self.range
         );
         if cpu.is_empty() { Err(client.endpoint.error(cause)) } else { Ok(cpu) }

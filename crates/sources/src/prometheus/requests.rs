@@ -33,7 +33,7 @@ pub(super) fn detect(
     }
     without_latency.ok_or_else(|| {
         let tried = match candidates.as_slice() {
-            [only] => format!("{} gave none with the label {}", client.filled(&only.calls, 60), only.service_label),
+            [only] => format!("{} gave no series with the label {}, which service_label sets", client.filled(&only.calls, 60), only.service_label),
             _ => "it needs the metrics of Istio, Linkerd, span metrics or Tempo's generator, or your own --queries".into(),
         };
         client.endpoint.error(format!("counts no requests in the namespace {} {range}; {tried}", client.namespace))

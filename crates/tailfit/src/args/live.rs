@@ -24,7 +24,7 @@ pub struct Live {
     /// Take rates, latency, CPU, throttling and today's pods from here. Needs --namespace
     #[arg(long, value_name = "URL", requires = "namespace")]
     pub prometheus: Option<String>,
-    /// How far back to fetch, such as 90m or 7d, or a time such as 2026-03-01T09:00Z
+    /// How far back from --until to fetch, such as 90m or 7d, or a time such as 2026-03-01T09:00Z
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = since)]
     pub since: Since,
     /// When to fetch up to, as a time or as so long ago [default: now]

@@ -106,8 +106,12 @@ fn text(graph: &Graph) -> Text {
         ),
         format!("Latency: {}.", percentiles(&graph.latency_ms)),
     ];
-    let throttled = listed(graph.services.iter().filter(|it| it.throttled).map(|it| &it.name));
+    let is_seen = |it: &&Service| it.stalled_share > 0.0;
+    let throttled = listed(graph.services.iter().filter(is_seen).map(|it| &it.name));
     summary.push(match throttled.as_str() {
+        "" if graph.services.iter().any(|it| it.throttled) => {
+            "The slowest traces show no throttling.".into()
+        }
         "" => "No service shows throttling.".into(),
         names => format!(
             "Without the throttling of {names}: {}.",
@@ -119,10 +123,10 @@ fn text(graph: &Graph) -> Text {
         graph.services.iter().filter(|service| service.visits > 0.0).collect();
     services.sort_by(|a, b| b.critical_path_share.total_cmp(&a.critical_path_share));
     let service = |it: &Service| {
-        let throttled = if it.throttled {
-            format!("yes, {} of that path", percent(it.stalled_share))
-        } else {
-            String::new()
+        let throttled = match it.throttled {
+            true if is_seen(&it) => format!("yes, {} of that path", percent(it.stalled_share)),
+            true => "yes".into(),
+            false => String::new(),
         };
         vec![
             it.name.clone(),

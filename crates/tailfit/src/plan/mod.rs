@@ -58,19 +58,24 @@ struct Setting<'a> {
 pub fn run(args: &args::Plan) -> Result<Finished> {
     let format = args.format.get();
     let workloads = args.cluster.workloads()?;
-    let may_fetch = args.input.facts.live.prometheus.is_some();
-    let needs_manifests = "a patch needs the manifests that it patches; give --manifests";
-    ensure!(format != PlanFormat::Patch || workloads.is_some() || may_fetch, needs_manifests);
+    let is_patch = format == PlanFormat::Patch;
+    let advice = "give --manifests, such as from `kubectl get deploy,sts,hpa,pdb -o json`";
+    ensure!(
+        !is_patch || workloads.is_some(),
+        "a patch needs the real manifests that it patches; {advice}"
+    );
+    let rebuilt = || workloads.iter().flatten().filter(|it| is_patch && it.is_rebuilt);
+    // A patch replaces an HPA's whole list of metrics.
+    ensure!(
+        rebuilt().all(|it| it.autoscaler.is_none()),
+        "metrics show only part of an HPA, so a patch needs the real manifests; {advice}"
+    );
     let mut loaded = Loaded::from_input(&args.input, &args.cluster.pairs, workloads.as_deref())?;
+    let message = format!(
+        "These manifests were rebuilt from the pods that ran, whose sizes may not be their templates'. For a patch that you will apply, {advice}."
+    );
+    loaded.warnings.extend(rebuilt().next().map(|_| Warning::new("manifests-rebuilt", message)));
     let workloads = workloads.or(loaded.workloads.take());
-    if format == PlanFormat::Patch {
-        let mut all = workloads.as_ref().context(needs_manifests)?.iter();
-        // A patch replaces an HPA's whole list of metrics.
-        ensure!(
-            !all.any(|it| it.is_rebuilt && it.autoscaler.is_some()),
-            "metrics show only part of an HPA, so a patch needs the real manifests; give --manifests, such as from `kubectl get deploy,sts,hpa,pdb -o json`"
-        );
-    }
     let request = Request {
         objectives: &args.slo,
         rate: args.rate.rps,

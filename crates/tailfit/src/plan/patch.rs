@@ -23,7 +23,15 @@ pub(super) fn render(
         let Some(workload) = &member.workload else { continue };
         let comment = format!("# {}\n", printable(&service.reason));
         if let Some(patch) = workload_patch(workload, pods) {
-            documents.push(comment + &serde_saphyr::to_string(&patch)?);
+            let limit = patch.pointer("/spec/template/spec/containers/0/resources/limits/cpu");
+            let change = workload.main.limit.zip(limit.and_then(Value::as_str));
+            let change = change.map(|(old, new)| {
+                format!(
+                    "# The limit keeps its ratio to the request: it was {old}, and becomes {new}.\n"
+                )
+            });
+            documents
+                .push(comment + &change.unwrap_or_default() + &serde_saphyr::to_string(&patch)?);
         }
         if let Some(patch) = hpa_patch(workload, &service.planned, member.limits.min_replicas)? {
             documents.push(serde_saphyr::to_string(&patch)?);

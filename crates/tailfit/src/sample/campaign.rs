@@ -41,9 +41,7 @@ impl Campaign<'_> {
         }
         restore(&mut self.journal, &self.path, self.args.staging.ready_within)?;
         let taken = self.samples().rows.len();
-        measured.with_context(|| {
-            format!("stopped with {taken} taken; run the same command to go on")
-        })?;
+        ensure!(measured.is_ok(), "stopped with {taken} taken; run the same command to go on");
         ensure!(taken > 0, "no sample could be taken; delete {} to try again", self.path.display());
         self.save_samples()?;
         std::fs::remove_file(&self.path).with_context(|| self.path.display().to_string())?;

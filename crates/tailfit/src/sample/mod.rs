@@ -81,7 +81,7 @@ fn show(args: &args::Sample, subject: &Subject, space: &Space<'_>, samples: usiz
         };
         let mut text = Text::default();
         text.lines([format!(
-            "Saved {samples} {kind} samples of {target}, from {light} to {heavy}, in {file}."
+            "Saved {samples} {kind} samples of {target} in {file}. They were drawn from {light} to {heavy}, within these bounds:"
         )])
         .table(
             &[Name("SERVICE"), Number("LEAST CORES"), Number("MOST CORES")],

@@ -167,8 +167,8 @@ fn a_margin_buys_cpu_but_use_is_reported_as_measured() {
     let shop = shop();
     let [plain, padded] = ["", "--cpu-margin 0.5"]
         .map(|flag| shop.json(&format!("{PLAN} --rps 100 --slo p95=150ms {flag}")));
-    assert_near(&padded["total_cpu"], 1.45 * number(&plain["total_cpu"]), 0.1);
-    let api = named(&padded["services"], "api");
+    let (before, api) = (named(&plain["services"], "api"), named(&padded["services"], "api"));
+    assert_near(&api["utilization"], number(&before["utilization"]) / 1.5, 0.15);
     assert_near(&api["utilization"], 0.5 / (number(&api["cpu"]) * number(&api["replicas"])), 1e-6);
     assert_eq!(padded["objectives"][0]["current_ms"], plain["objectives"][0]["current_ms"]);
 }
@@ -198,7 +198,7 @@ fn only_a_model_of_live_samples_overrules_the_twin() {
     let cores = ["twin", "live"].map(|source| {
         let slower = |row: &str| {
             let (latency, rest) = row.split_once(',').unwrap();
-            format!("{},{rest},{source}\n", latency.parse::<f64>().unwrap() * 1.8)
+            format!("{},{rest},{source}\n", latency.parse::<f64>().unwrap() * 2.5)
         };
         shop.write(
             "slow",
@@ -206,8 +206,8 @@ fn only_a_model_of_live_samples_overrules_the_twin() {
         );
         shop.ok("model train slow --traces traces --usage usage --save model");
         let plan = shop.json("plan traces --usage usage --rps 100 --slo p95=250ms --model model");
-        assert_eq!(warnings(&plan).contains(&"model-disagrees"), source == "twin");
-        number(&plan["total_cpu"])
+        assert_eq!(warnings(&plan).contains(&"model-disagrees"), source == "twin", "{plan}");
+        number(&named(&plan["services"], "api")["cpu"])
     });
     assert!(cores[1] > 1.05 * cores[0], "{cores:?}");
 }

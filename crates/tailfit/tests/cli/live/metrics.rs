@@ -190,15 +190,13 @@ fn an_hpa_seen_in_metrics_bounds_the_plan_but_is_never_patched_blind() {
     let (folder, input) =
         (Folder::new(), live(Metrics { autoscaled: true, ..Metrics::default() }, ordinary()));
     assert_eq!(
-        named(&folder.json(&format!("plan {input} {PLAN}"))["services"], "web")["replicas"],
+        named(&folder.json(&format!("plan {input} {PLAN} --save-inputs saved"))["services"], "web")
+            ["replicas"],
         3
     );
-    let ran = folder.run(&format!("plan {input} {PLAN} -o patch"));
-    assert!(
-        ran.status == 1 && ran.out.is_empty() && ran.err.contains("real manifests"),
-        "{}",
-        ran.err
-    );
+    for manifests in ["", "--manifests saved/manifests.yaml"] {
+        folder.refuses(&format!("plan {input} {PLAN} {manifests} -o patch"), &["real manifests"]);
+    }
 }
 
 #[test]
