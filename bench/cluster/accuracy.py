@@ -105,7 +105,7 @@ def report(picture: Path) -> None:
     print(f"{len(cases)} cases, with a measured p95 from {min(truth):.0f} to {max(truth):.0f} ms.")
     print(f"Taken again for stolen time: {sum(bool(it['disturbed']) for it in cases)}.\n")
     columns = "Median error | Mean error | Cases over 20% too low"
-    print(f"| Recording | Stolen | {columns} | The same with `{' '.join(KERNEL)}` | | |")
+    print(f"| Recording | Stolen | {columns} | {columns}, with `{' '.join(KERNEL)}` |")
     for folder in recording.every():
         cells = [errors(twin(cases, folder, *flags), truth) for flags in ([], KERNEL)]
         print(f"| {folder.name} | {recording.stolen(folder):.1%} | {' | '.join(cells)} |")
