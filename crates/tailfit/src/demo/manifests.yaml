@@ -89,10 +89,10 @@ spec:
       - name: app
         resources:
           requests:
-            cpu: 89m
+            cpu: 200m
             memory: "33554432"
           limits:
-            cpu: 90m
+            cpu: "1"
 ---
 apiVersion: apps/v1
 kind: Deployment

@@ -1,4 +1,4 @@
-//! `tailfit demo`: plans the testbed's shop, from a minute that was recorded on a real cluster.
+//! `tailfit demo`: plans the testbed's shop, from four minutes recorded on a real cluster.
 
 use std::fs;
 use std::path::Path;
@@ -29,7 +29,7 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         save(folder, &files)?;
     }
     output::note(
-        "Planning a sample bookshop, from a minute recorded on a real cluster. On its files (see --save), this is:",
+        "Planning a sample bookshop, from four minutes recorded on a real cluster. On its files (see --save), this is:",
     );
     output::note(&format!(
         "  tailfit plan traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml --rps {} --slo {OBJECTIVE}",

@@ -12,13 +12,10 @@ fn without_timing(mut plan: Value) -> Value {
 }
 
 #[test]
-fn the_demo_finds_the_throttled_service_and_its_files_give_the_same_plan() {
+fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let folder = Folder::new();
     let demo = folder.json("demo --save shop");
-    assert_eq!(
-        items(&demo["services"]).iter().filter(|it| it["throttled"] == true).collect::<Vec<_>>(),
-        [named(&demo["services"], "pricing")]
-    );
+    assert_eq!(demo["accuracy"]["agrees"], true);
     assert!(number(&demo["total_cpu"]) < 0.7 * number(&demo["current_total_cpu"]));
     assert_near(
         &demo["objectives"][0]["predicted_ms"],
