@@ -15,7 +15,7 @@ mod usage;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use error::InputError;
-pub use manifests::{REBUILT_ANNOTATION, read_manifests};
+pub use manifests::{REBUILT_ANNOTATION, list, read_manifests};
 pub use samples::{read_samples, write_samples};
 pub use source::Source;
 pub use traces::{read_traces, scan_traces};

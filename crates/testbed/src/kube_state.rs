@@ -11,7 +11,7 @@ use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
 use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
-use tailfit_inputs::quantity;
+use tailfit_inputs::{list, quantity};
 
 const ACCOUNT: &str = "/var/run/secrets/kubernetes.io/serviceaccount";
 
@@ -48,17 +48,17 @@ impl Api {
     async fn pods(&self) -> Result<Value> {
         let pods = self.list("api/v1", "pods?labelSelector=scraped").await?;
         let target = |pod: &Value| Some(format!("{}:8080", pod["status"]["podIP"].as_str()?));
-        Ok(json!([{"targets": Value::from_iter(items(&pods["items"]).iter().filter_map(target))}]))
+        Ok(json!([{"targets": Value::from_iter(list(&pods["items"]).iter().filter_map(target))}]))
     }
 
     async fn nodes(&self) -> Result<Value> {
         let nodes = self.get("api/v1/nodes").await?;
         let target = |node: &Value| {
-            let addresses = items(&node["status"]["addresses"]);
+            let addresses = list(&node["status"]["addresses"]);
             let internal = addresses.iter().find(|it| it["type"] == "InternalIP")?;
             Some(format!("{}:10250", internal["address"].as_str()?))
         };
-        Ok(json!([{"targets": Value::from_iter(items(&nodes["items"]).iter().filter_map(target))}]))
+        Ok(json!([{"targets": Value::from_iter(list(&nodes["items"]).iter().filter_map(target))}]))
     }
 
     async fn get(&self, path: &str) -> Result<Value> {
@@ -70,13 +70,13 @@ impl Api {
 
     async fn series(&self) -> Result<String> {
         let mut page = Page { namespace: &self.namespace, text: String::new() };
-        for pod in items(&self.list("api/v1", "pods").await?["items"]) {
+        for pod in list(&self.list("api/v1", "pods").await?["items"]) {
             page.pod(pod);
         }
-        for set in items(&self.list("apis/apps/v1", "replicasets").await?["items"]) {
+        for set in list(&self.list("apis/apps/v1", "replicasets").await?["items"]) {
             page.owners("replicaset", set);
         }
-        for it in items(&self.list("apis/apps/v1", "deployments").await?["items"]) {
+        for it in list(&self.list("apis/apps/v1", "deployments").await?["items"]) {
             let name = [("deployment", &it["metadata"]["name"])];
             page.add("deployment_spec_replicas", &name, count(&it["spec"]["replicas"]));
             page.add(
@@ -103,7 +103,7 @@ impl Page<'_> {
 
     fn owners(&mut self, kind: &str, object: &Value) {
         let metadata = &object["metadata"];
-        for owner in items(&metadata["ownerReferences"]) {
+        for owner in list(&metadata["ownerReferences"]) {
             let labels = [
                 (kind, &metadata["name"]),
                 ("owner_kind", &owner["kind"]),
@@ -116,7 +116,7 @@ impl Page<'_> {
     fn pod(&mut self, pod: &Value) {
         self.owners("pod", pod);
         let name = ("pod", &pod["metadata"]["name"]);
-        for container in items(&pod["spec"]["containers"]) {
+        for container in list(&pod["spec"]["containers"]) {
             for section in ["requests", "limits"] {
                 for (resource, unit) in [("cpu", "core"), ("memory", "byte")] {
                     let stated = container["resources"][section][resource].as_str();
@@ -132,7 +132,7 @@ impl Page<'_> {
                 }
             }
         }
-        for status in items(&pod["status"]["containerStatuses"]) {
+        for status in list(&pod["status"]["containerStatuses"]) {
             let container = ("container", &status["name"]);
             let restarts = count(&status["restartCount"]);
             self.add("pod_container_status_restarts_total", &[name, container], restarts);
@@ -144,10 +144,6 @@ impl Page<'_> {
             }
         }
     }
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn count(value: &Value) -> f64 {

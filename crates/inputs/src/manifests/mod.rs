@@ -127,7 +127,8 @@ fn text(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
-fn list(value: &Value) -> &[Value] {
+/// The items of a JSON list. Anything else, such as a key that is absent, has none.
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 

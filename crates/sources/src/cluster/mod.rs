@@ -7,10 +7,11 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use tailfit_core::Deployed;
+use tailfit_inputs::list;
 
 use crate::Interrupt;
 pub use kubectl::Kubectl;
-use state::items;
+
 pub use state::{Size, Workload};
 
 const KINDS: &str = "deployments,pods";
@@ -72,7 +73,7 @@ impl Kubectl {
             // A limit that a resize adds could never be taken away again.
             workload.in_place = resizes
                 && workload.cpu.limit.is_some()
-                && !items(&container["resizePolicy"]).iter().any(restarts);
+                && !list(&container["resizePolicy"]).iter().any(restarts);
             Ok(workload)
         };
         chosen.iter().map(state).collect()
@@ -190,7 +191,7 @@ fn workload_gaps(wanted: &Workload, object: &Value, objects: &[Value]) -> Vec<Ga
 
 fn pod_gap(wanted: &Workload, pod: &Value) -> Option<Gap> {
     let path = format!("pod/{}", pod["metadata"]["name"].as_str().unwrap_or_default());
-    let conditions = items(&pod["status"]["conditions"]);
+    let conditions = list(&pod["status"]["conditions"]);
     let gap = |what: &str, mend| {
         let said = conditions.iter().filter_map(|it| it["message"].as_str()).next_back();
         let said = said.map(|message| format!(" ({message})")).unwrap_or_default();

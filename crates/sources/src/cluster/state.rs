@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use tailfit_core::{Cores, Pods};
-use tailfit_inputs::quantity;
+use tailfit_inputs::{list, quantity};
 
 /// All that an experiment changes about a workload, and so all that must be put back.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -71,8 +71,8 @@ impl Workload {
     }
 
     /// Its container in a list of specs or statuses.
-    pub(super) fn container_in<'a>(&self, list: &'a Value) -> &'a Value {
-        items(list).iter().find(|it| it["name"] == *self.container).unwrap_or(&Value::Null)
+    pub(super) fn container_in<'a>(&self, all: &'a Value) -> &'a Value {
+        list(all).iter().find(|it| it["name"] == *self.container).unwrap_or(&Value::Null)
     }
 
     pub(super) fn is(&self, object: &Value) -> bool {
@@ -85,15 +85,11 @@ impl Workload {
         let hash = metadata["labels"]["pod-template-hash"].as_str().unwrap_or_default();
         let (kind, name) = ("ReplicaSet", format!("{}-{hash}", self.name));
         let is_over = matches!(pod["status"]["phase"].as_str(), Some("Failed" | "Succeeded"));
-        let owners = items(&metadata["ownerReferences"]);
+        let owners = list(&metadata["ownerReferences"]);
         pod["kind"] == "Pod"
             && !is_over
             && owners.iter().any(|it| it["kind"] == kind && it["name"] == *name)
     }
-}
-
-pub(super) fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde_json::Value;
+use tailfit_inputs::list;
 
 use super::{add_line, outline};
 use crate::{Endpoint, SourceError, TimeRange};
@@ -69,7 +70,7 @@ impl<'a> Store<'a> {
             let is_list =
                 |reply: &Value| reply.get(key).is_some() || *reply == serde_json::json!({});
             if let Some(reply) = endpoint.probe(path, &[])?.filter(is_list) {
-                let names = items(&reply[key]).iter().filter_map(Value::as_str);
+                let names = list(&reply[key]).iter().filter_map(Value::as_str);
                 let is_own = |name: &&str| *name == "jaeger" || name.starts_with("jaeger-");
                 let services = names.filter(|name| !is_own(name)).map(str::to_owned).collect();
                 return Ok(Self { endpoint, kind, services });
@@ -135,7 +136,7 @@ impl<'a> Store<'a> {
             self.endpoint.error(format!("its search did not answer with JSON: {error}"))
         })?;
         let mut found = Found::default();
-        for summary in items(&reply["traces"]) {
+        for summary in list(&reply["traces"]) {
             let is_id = |id: &&str| id.len() <= 32 && id.bytes().all(|it| it.is_ascii_hexdigit());
             // A summary's id has lost its leading zeros.
             found
@@ -187,8 +188,4 @@ fn tempo_query(search: &Search<'_>) -> [(&'static str, String); 4] {
         ("end", search.range.end.as_second().max(start + 1).to_string()),
         ("limit", search.limit.to_string()),
     ]
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }
