@@ -16,14 +16,17 @@ SECONDS = 25
 WARM_UP = 3
 # What a request that failed counts as, in milliseconds.
 TIME_OUT = 10_000.0
-SAMPLING = ["--rps", "64", "--slo", "p95=400ms"]
+# Samples are drawn around an objective, so it takes two to reach from ample to starved.
+OBJECTIVES = ("p95=400ms", "p95=80ms")
 KERNEL = ["--kernel-hz", "250"]
-LIVE_SAMPLES = 20
+# For each objective. Live ones are taken twice, before the cases and after, since the machine drifts.
+TWIN_SAMPLES = 200
+LIVE_SAMPLES = 25
 REQUESTS = ["--request", "/books=GET /books/7", "--request", "/checkout=POST /checkout"]
 
 
 def measured() -> list[dict[str, Any]]:
-    cases = allocations.draw(recording.ordinary() / "usage.csv", CASES, "test")
+    cases = allocations.draw(recording.ordinary() / "usage.csv", CASES, "unseen")
     return [measure(index, *case) for index, case in enumerate(cases)]
 
 
@@ -37,14 +40,31 @@ def measure(index: int, rate: int, services: list[shop.Pods]) -> dict[str, Any]:
     return case | {"p95": case["latency_ms"]["p95"] or TIME_OUT}
 
 
-def live_samples() -> Path:
-    path = FOLDER / "live.csv"
-    if not path.exists() or path.with_suffix(".csv.journal").exists():
-        shop.apply(None)
-        live = ["--live", "--yes", "--namespace", "shop", "--target", shop.url("storefront")]
-        live += [*REQUESTS, "--measure-for", "20s", "--warm-up", "3s"]
-        files = recording.files(recording.ordinary())
-        shop.tailfit("sample", *files, *SAMPLING, *live, "--count", LIVE_SAMPLES, "--save", path)
+def sample(objective: str, count: int, path: Path, *flags: object) -> Path:
+    asked = ["--rps", 64, "--slo", objective, "--count", count, "--save", path]
+    shop.tailfit("sample", *recording.files(recording.ordinary()), *asked, *flags)
+    return path
+
+
+def live_samples(turn: int) -> list[Path]:
+    live = ["--live", "--yes", "--namespace", "shop", "--target", shop.url("storefront")]
+    live += [*REQUESTS, "--measure-for", "15s", "--warm-up", "3s"]
+    paths = []
+    for index, objective in enumerate(OBJECTIVES):
+        seed = turn * len(OBJECTIVES) + index
+        path = FOLDER / f"live-{seed}.csv"
+        if not path.exists() or path.with_suffix(".csv.journal").exists():
+            shop.apply(None)
+            sample(objective, LIVE_SAMPLES, path, *live, "--seed", seed)
+        paths.append(path)
+    return paths
+
+
+def joined(parts: list[Path], name: str) -> Path:
+    """One table of all the rows in `parts`, which have the same columns."""
+    tables = [part.read_text().splitlines(keepends=True) for part in parts]
+    path = FOLDER / name
+    path.write_text("".join([tables[0][0], *(row for table in tables for row in table[1:])]))
     return path
 
 
@@ -72,15 +92,18 @@ def write_samples(cases: list[dict[str, Any]], simulations: list[Any]) -> Path:
     return path
 
 
-def models(cases: Path) -> dict[str, list[float]]:
-    folder = recording.ordinary()
-    simulated, base, model = FOLDER / "twin.csv", FOLDER / "base", FOLDER / "model"
-    shop.tailfit("sample", *recording.files(folder), *SAMPLING, "--count", 400, "--save", simulated)
+def models(cases: Path, live: Path) -> dict[str, list[float]]:
+    folder, base, model = recording.ordinary(), FOLDER / "base", FOLDER / "model"
+    parts = [
+        sample(objective, TWIN_SAMPLES, FOLDER / f"twin-{seed}.csv", "--seed", seed)
+        for seed, objective in enumerate(OBJECTIVES)
+    ]
+    simulated = joined(parts, "twin.csv")
     traces = ["--traces", folder / "traces.jsonl", *recording.measurements(folder)]
     predictions = {}
     for method in ("queueing-gnn", "graf"):
         shop.tailfit("model", "train", simulated, *traces, "--method", method, "--save", base)
-        shop.tailfit("model", "train", live_samples(), *traces, "--from", base, "--save", model)
+        shop.tailfit("model", "train", live, *traces, "--from", base, "--save", model)
         for name, file in ((f"{method}, on twin samples", base), (f"{method}, fine-tuned", model)):
             predictions[name] = shop.tailfit("model", "eval", file, cases)["predictions_ms"]
     return predictions
@@ -99,8 +122,9 @@ def errors(predicted: list[float], truth: list[float]) -> str:
 
 
 def report(picture: Path) -> None:
+    before = live_samples(turn=0)
     cases = measured()
-    live_samples()
+    live = joined(before + live_samples(turn=1), "live.csv")
     truth = [case["p95"] for case in cases]
     print(f"{len(cases)} cases, with a measured p95 from {min(truth):.0f} to {max(truth):.0f} ms.")
     print(f"Taken again for stolen time: {sum(bool(it['disturbed']) for it in cases)}.\n")
@@ -111,7 +135,7 @@ def report(picture: Path) -> None:
         print(f"| {folder.name} | {recording.stolen(folder):.1%} | {' | '.join(cells)} |")
 
     simulations = [simulate(recording.ordinary(), it["rps"], it["services"]) for it in cases]
-    predictions = models(write_samples(cases, simulations))
+    predictions = models(write_samples(cases, simulations), live)
     print(f"\n| Model | {columns} |")
     for name, predicted in predictions.items():
         print(f"| {name} | {errors(predicted, truth)} |")

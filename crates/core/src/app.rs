@@ -195,6 +195,19 @@ impl Visit {
         each(&self.steps, see);
     }
 
+    /// Lets `edit` change this visit's steps, with lanes opened, but not those of its callees.
+    pub fn edit_own_steps(&mut self, edit: &mut dyn FnMut(&mut Step)) {
+        fn each(steps: &mut [Step], edit: &mut dyn FnMut(&mut Step)) {
+            for step in steps {
+                match step {
+                    Step::Parallel(lanes) => lanes.iter_mut().for_each(|lane| each(lane, edit)),
+                    step => edit(step),
+                }
+            }
+        }
+        each(&mut self.steps, edit);
+    }
+
     /// Shows `see` this visit and every visit below it.
     pub fn walk<'a>(&'a self, see: &mut dyn FnMut(&'a Visit)) {
         see(self);
@@ -278,6 +291,15 @@ impl App {
     pub fn edit_steps(&mut self, mut edit: impl FnMut(ServiceId, &mut Step)) {
         let requests = self.apis.iter_mut().flat_map(|api| &mut api.requests);
         requests.for_each(|request| request.root.edit_steps(&mut edit));
+    }
+
+    /// Lets `edit` change every visit of every request.
+    pub fn edit_visits(&mut self, mut edit: impl FnMut(&mut Visit)) {
+        self.apis.iter_mut().flat_map(|api| &mut api.requests).for_each(|it| edit(&mut it.root));
+        self.edit_steps(|_, step| match step {
+            Step::Call(Call { visit, .. }) | Step::Detached(Detached { visit, .. }) => edit(visit),
+            Step::Work(_) | Step::Parallel(_) => {}
+        });
     }
 
     /// Makes every service use `share` more CPU. It trails the work, so it fills pods and quotas

@@ -3,6 +3,8 @@
 use tailfit_core::naming::{best_match, listed};
 use tailfit_core::{Api, App, Millis, Rps, ServiceId, Step, Usage, Visit, Warning, Work};
 
+use crate::pauses;
+
 /// Sampled traces and metrics never agree exactly, so a smaller excess is not another caller.
 const RATE_TOLERANCE: f64 = 0.05;
 const UNTRACED_EXAMPLES: usize = 200;
@@ -75,10 +77,15 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
         });
         count
     };
-    let (visits, own, stretches) =
-        (app.visits(), app.cpu_per_request(), app.per_request(stretches));
+    let visits = app.visits();
     let measured =
         |service: ServiceId| Some(usage[service].as_ref()?.cpu_per_call * visits[service]);
+    let waiting = |(service, own): (ServiceId, Millis)| {
+        measured(service).map_or(Millis::ZERO, |cpu| (own - cpu).max(Millis::ZERO))
+    };
+    let waiting: Vec<Millis> = app.cpu_per_request().into_iter().enumerate().map(waiting).collect();
+    pauses::take_out(app, &waiting);
+    let (own, stretches) = (app.cpu_per_request(), app.per_request(stretches));
     app.edit_steps(|service, step| {
         if let (Step::Work(work), Some(measured)) = (step, measured(service))
             && work.cpu > Millis::ZERO
@@ -91,21 +98,13 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
     });
 
     // A database or a gateway shows no own time at all, so all its CPU trails.
-    let give_cpu = |visit: &mut Visit| {
+    app.edit_visits(|visit| {
         if let Some(usage) =
             usage[visit.service].as_ref().filter(|_| stretches[visit.service] == 0.0)
         {
-            visit.steps.insert(
-                0,
-                Step::Work(Work { trailing_cpu: usage.cpu_per_call, ..Work::default() }),
-            );
+            let work = Work { trailing_cpu: usage.cpu_per_call, ..Work::default() };
+            visit.steps.insert(0, Step::Work(work));
         }
-    };
-    app.apis.iter_mut().flat_map(|api| &mut api.requests).for_each(|r| give_cpu(&mut r.root));
-    app.edit_steps(|_, step| match step {
-        Step::Call(call) => give_cpu(&mut call.visit),
-        Step::Detached(detached) => give_cpu(&mut detached.visit),
-        Step::Work(_) | Step::Parallel(_) => {}
     });
 }
 

@@ -12,6 +12,7 @@ mod fold;
 mod forest;
 mod kept;
 mod parents;
+mod pauses;
 mod proxies;
 mod recording;
 mod reweight;
