@@ -92,6 +92,17 @@ def write_samples(cases: list[dict[str, Any]], simulations: list[Any]) -> Path:
     return path
 
 
+def print_drift(model: Path) -> None:
+    """Shows how the machine changes from one campaign of live samples to the next."""
+    ratios = []
+    for path in sorted(FOLDER.glob("live-?.csv")):
+        with path.open() as file:
+            measured = [float(row["latency_ms"]) for row in csv.DictReader(file)]
+        predicted = shop.tailfit("model", "eval", model, path)["predictions_ms"]
+        ratios.append(statistics.median(a / b for a, b in zip(measured, predicted, strict=True)))
+    print(f"\nMeasured over predicted, by campaign: {', '.join(f'{it:.2f}' for it in ratios)}")
+
+
 def models(cases: Path, live: Path) -> dict[str, list[float]]:
     folder, base, model = recording.ordinary(), FOLDER / "base", FOLDER / "model"
     parts = [
@@ -103,6 +114,8 @@ def models(cases: Path, live: Path) -> dict[str, list[float]]:
     predictions = {}
     for method in ("queueing-gnn", "graf"):
         shop.tailfit("model", "train", simulated, *traces, "--method", method, "--save", base)
+        if method == "queueing-gnn":
+            print_drift(base)
         shop.tailfit("model", "train", live, *traces, "--from", base, "--save", model)
         for name, file in ((f"{method}, on twin samples", base), (f"{method}, fine-tuned", model)):
             predictions[name] = shop.tailfit("model", "eval", file, cases)["predictions_ms"]
