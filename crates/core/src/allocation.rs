@@ -21,6 +21,15 @@ impl Pods {
         Self { replicas, request: cpu, limit: Some(cpu) }
     }
 
+    /// The same pods with another request, and a limit in the same ratio to it.
+    pub fn resized(&self, request: Cores) -> Self {
+        let scaled = |limit: Cores| {
+            let millicores = request.millicores() * limit.millicores();
+            Cores::from_millicores(millicores.div_ceil(self.request.millicores().max(1)))
+        };
+        Self { replicas: self.replicas, request, limit: self.limit.map(scaled) }
+    }
+
     /// The CPU that they request together.
     pub fn total(&self) -> Cores {
         self.request * f64::from(self.replicas)

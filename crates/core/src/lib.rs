@@ -4,6 +4,7 @@
 
 mod allocation;
 mod app;
+pub mod control;
 pub mod hash;
 mod manifest;
 pub mod naming;
@@ -16,6 +17,7 @@ mod traffic;
 mod units;
 mod usage;
 mod warning;
+mod workload;
 
 pub use allocation::{Allocation, Pods};
 pub use app::{Api, App, Call, Detached, Request, Service, ServiceId, Step, Visit, Work};
@@ -27,3 +29,4 @@ pub use traffic::{Histogram, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, Mebibytes, Millis, Nanos, Rps};
 pub use usage::Usage;
 pub use warning::Warning;
+pub use workload::Workload;

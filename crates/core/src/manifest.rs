@@ -83,6 +83,12 @@ impl Deployed {
         Pods { replicas: self.replicas, request, limit: self.main.limit }
     }
 
+    /// Makes its main container's request and limit equal, at the limit if it has one.
+    pub fn guarantee(&mut self) {
+        let cpu = self.main.limit.or(self.main.request);
+        (self.main.request, self.main.limit) = (cpu, cpu);
+    }
+
     /// Whether a patch can safely change the size of its pods. A patch to a custom resource, such
     /// as an Argo Rollout, would replace its containers, and KEDA's thresholds assume the size.
     pub fn can_be_resized(&self) -> bool {

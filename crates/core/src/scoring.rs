@@ -1,5 +1,7 @@
 //! Judging measured latencies against an objective, one window at a time.
 
+use std::ops::Range;
+
 use crate::{Millis, Nanos, Percentile, Scope, stats};
 
 /// The length of a scoring window.
@@ -43,21 +45,27 @@ pub fn window_latencies(
         }
         buckets[index].push(outcome.millis());
     }
-    let needed = percentile.requests_needed();
-    let mut windows: Vec<Vec<f64>> = Vec::new();
-    let mut open = Vec::new();
-    for mut bucket in buckets {
-        open.append(&mut bucket);
-        if open.len() >= needed {
-            windows.push(std::mem::take(&mut open));
+    let latency = |window: Range<usize>| {
+        stats::quantile(&mut buckets[window].concat(), percentile.fraction()).map(Millis)
+    };
+    merged(buckets.iter().map(Vec::len), percentile).into_iter().filter_map(latency).collect()
+}
+
+/// Which windows count as one, given the requests in each.
+pub fn merged(requests: impl Iterator<Item = usize>, percentile: Percentile) -> Vec<Range<usize>> {
+    let (mut windows, mut open, mut count) = (Vec::new(), 0..0, 0);
+    for more in requests {
+        (open.end, count) = (open.end + 1, count + more);
+        if count >= percentile.requests_needed() {
+            windows.push(open.clone());
+            (open.start, count) = (open.end, 0);
         }
     }
     match windows.last_mut() {
-        Some(last) => last.append(&mut open),
+        Some(last) => last.end = open.end,
         None => windows.push(open),
     }
-    let latency = |window: &mut Vec<f64>| stats::quantile(window, percentile.fraction());
-    windows.iter_mut().filter_map(latency).map(Millis).collect()
+    windows
 }
 
 /// The share of `windows` that are within `limit`.

@@ -6,17 +6,20 @@ const EPSILON: f32 = 1e-8;
 /// Averages that decay below this would become subnormal, and very slow to compute with.
 const NEGLIGIBLE: f32 = 1e-20;
 
-pub(crate) struct Adam {
+/// Running averages of a gradient and of its square.
+pub struct Adam {
     mean: Vec<f32>,
     square: Vec<f32>,
     steps: i32,
 }
 
 impl Adam {
+    /// For `size` values.
     pub fn new(size: usize) -> Self {
         Self { mean: vec![0.0; size], square: vec![0.0; size], steps: 0 }
     }
 
+    /// Moves `values` against `gradient`.
     pub fn step(&mut self, values: &mut [f32], gradient: &[f32], rate: f32) {
         self.steps += 1;
         let mean_scale = rate / (1.0 - MOMENTUM.powi(self.steps));

@@ -13,6 +13,7 @@ mod mlp;
 mod parameters;
 mod training;
 
+pub use adam::Adam;
 pub use dense::Dense;
 pub use matrix::Matrix;
 pub use mlp::{Activation, Mlp};

@@ -40,7 +40,6 @@ pub(crate) fn take_out(app: &mut App, room: &[Millis]) {
 }
 
 fn longest_usual(app: &App) -> HashMap<Operation, Millis> {
-    
     let mut times: HashMap<Operation, Vec<f64>> = HashMap::new();
     for (_, root) in app.trees() {
         root.walk(&mut |visit| {

@@ -6,6 +6,7 @@ use tailfit_core::{Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, 
 
 use crate::cpu::Cpu;
 use crate::nodes::{self, Claim, Pool};
+use crate::rollout::Rollout;
 use crate::settings::Settings;
 
 /// A pod turns calls away once its queue would take this long to clear.
@@ -38,6 +39,10 @@ pub struct PodStatus {
     pub id: PodId,
     /// Whether it takes calls.
     pub ready: bool,
+    /// When it was made.
+    pub created: Nanos,
+    /// When it became ready, or will.
+    pub ready_at: Nanos,
     /// The CPU request in force.
     pub request: Cores,
     /// The CPU limit in force.
@@ -78,13 +83,25 @@ pub(crate) struct Pod {
     request: Cores,
     limit: Option<Cores>,
     node: Option<usize>,
+    created: i64,
     ready_at: i64,
+    /// What its release multiplies the CPU of a call by.
+    cost: f64,
     connections: Vec<(ServiceId, PodId)>,
 }
 
 impl Pod {
     pub fn take_on(&mut self, now: i64, work: i64) {
         self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
+    }
+
+    /// A burst's slot, CPU and trailing CPU, as its release has them.
+    #[inline]
+    pub fn priced(&self, (slot, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
+        if self.cost == 1.0 {
+            return (slot, cpu, trailing);
+        }
+        (slot, (cpu as f64 * self.cost).ceil() as i64, (trailing as f64 * self.cost) as i64)
     }
 
     pub fn is_full(&self, now: i64) -> bool {
@@ -97,6 +114,23 @@ struct Workload {
     /// Oldest first.
     pods: Vec<PodId>,
     ready: Vec<PodId>,
+    rollout: Rollout,
+}
+
+impl Workload {
+    /// Its pods, with a new one and the one that it replaces counted once.
+    fn replicas(&self) -> usize {
+        self.pods.len() - self.rollout.replacing()
+    }
+}
+
+/// What slows a service for a reason other than its load.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Trouble {
+    /// Each pod shares its core with a busy neighbour that has this request.
+    pub neighbour: Cores,
+    /// Each call waits this much longer, as for a lock or a database.
+    pub wait: Millis,
 }
 
 enum Change {
@@ -109,6 +143,11 @@ pub struct Cluster {
     pub(crate) pods: Vec<Pod>,
     pub(crate) counters: Vec<ServiceCounters>,
     pub(crate) now: i64,
+    /// For each service, [`Trouble::wait`] in nanoseconds.
+    pub(crate) waits: Vec<i64>,
+    neighbours: Vec<Cores>,
+    /// Whether any pod can be slowed by another.
+    is_contended: bool,
     services: Vec<Service>,
     workloads: Vec<Option<Workload>>,
     pool: Option<Pool>,
@@ -120,12 +159,20 @@ pub struct Cluster {
 impl Cluster {
     pub(crate) fn new(services: &[Service], allocation: &Allocation, settings: &Settings) -> Self {
         let workload = |pods: &Option<Pods>| {
-            pods.map(|template| Workload { template, pods: Vec::new(), ready: Vec::new() })
+            pods.map(|template| Workload {
+                template,
+                pods: Vec::new(),
+                ready: Vec::new(),
+                rollout: Rollout::default(),
+            })
         };
         let mut cluster = Self {
             pods: Vec::new(),
             counters: vec![ServiceCounters::default(); services.len()],
             now: 0,
+            waits: vec![0; services.len()],
+            neighbours: vec![Cores::ZERO; services.len()],
+            is_contended: settings.nodes.is_some(),
             services: services.to_vec(),
             workloads: allocation.0.iter().map(workload).collect(),
             pool: settings.nodes.map(Pool::new),
@@ -151,6 +198,8 @@ impl Cluster {
             PodStatus {
                 id,
                 ready: pod.state == State::Ready,
+                created: Nanos(pod.created),
+                ready_at: Nanos(pod.ready_at),
                 request: pod.request,
                 limit: pod.limit,
                 cpu_used: Nanos(pod.cpu.used).millis() + idled,
@@ -165,16 +214,55 @@ impl Cluster {
         self.counters[service]
     }
 
+    /// The replicas in the service's spec, and the size at which new pods start.
+    pub fn template(&self, service: ServiceId) -> Option<Pods> {
+        self.workloads[service].as_ref().map(|workload| workload.template)
+    }
+
+    /// The CPU that the service's pods request, starting ones included.
+    pub fn requested(&self, service: ServiceId) -> Cores {
+        let pods = self.workloads[service].iter().flat_map(|workload| &workload.pods);
+        pods.map(|id| self.pods[*id].request).sum()
+    }
+
     /// Sets the replicas, and the size at which new pods start. The newest pods go first.
     pub fn scale(&mut self, service: ServiceId, wanted: Pods) -> Result<(), Refused> {
+        self.workloads[service].as_mut().ok_or(Refused::Absent)?.template = wanted;
+        self.reconcile(service)
+    }
+
+    /// Replaces every pod with one of the template's size, whose calls take `cost` times the
+    /// recorded CPU. An old pod goes once its replacement is ready.
+    pub fn roll_out(&mut self, service: ServiceId, cost: f64) -> Result<(), Refused> {
         let workload = self.workloads[service].as_mut().ok_or(Refused::Absent)?;
-        workload.template = wanted;
-        let present = workload.pods.clone();
-        present
-            .iter()
-            .skip(wanted.replicas as usize)
-            .for_each(|&pod| self.retire(pod, State::Leaving));
-        (present.len()..wanted.replicas as usize).try_for_each(|_| self.start_pod(service))
+        workload.rollout.begin(&workload.pods, cost);
+        self.reconcile(service)
+    }
+
+    /// Whether any of the service's pods is yet to be replaced.
+    pub fn is_rolling_out(&self, service: ServiceId) -> bool {
+        self.workloads[service].as_ref().is_some_and(|workload| workload.rollout.is_under_way())
+    }
+
+    /// Sets what slows the service from now on.
+    pub fn trouble(&mut self, service: ServiceId, trouble: Trouble) {
+        self.waits[service] = trouble.wait.nanos().0;
+        self.neighbours[service] = trouble.neighbour;
+        self.is_contended |= trouble.neighbour > Cores::ZERO;
+    }
+
+    /// Starts and retires pods until they are what the spec and any rollout ask for.
+    fn reconcile(&mut self, service: ServiceId) -> Result<(), Refused> {
+        while let Some(workload) = &self.workloads[service] {
+            let (present, wanted) = (workload.replicas(), workload.template.replicas as usize);
+            let replaced = workload.rollout.next_to_replace(wanted).filter(|_| present == wanted);
+            match workload.pods.last() {
+                Some(&newest) if present > wanted => self.retire(newest, State::Leaving),
+                _ if present < wanted || replaced.is_some() => self.start_pod(service, replaced)?,
+                _ => break,
+            }
+        }
+        Ok(())
     }
 
     /// Resizes one pod in place, after the cluster's delay. The template does not change.
@@ -200,7 +288,7 @@ impl Cluster {
     pub fn lose_pod(&mut self, id: PodId) -> Result<(), Refused> {
         let service = self.live_pod(id)?.service;
         self.retire(id, State::Lost);
-        self.start_pod(service)
+        self.reconcile(service)
     }
 
     fn live_pod(&self, id: PodId) -> Result<&Pod, Refused> {
@@ -208,11 +296,15 @@ impl Cluster {
         self.pods.get(id).filter(is_live).ok_or(Refused::Absent)
     }
 
-    fn start_pod(&mut self, service: ServiceId) -> Result<(), Refused> {
+    fn start_pod(&mut self, service: ServiceId, replaced: Option<PodId>) -> Result<(), Refused> {
         let wait = self.pool.as_ref().and_then(|pool| pool.settings.wait);
         let new_node_ready = wait.map(|wait| self.now + wait.nanos().0);
-        self.add_pod(service, new_node_ready, self.services[service].startup.nanos().0)
-            .ok_or(Refused::NoRoom)
+        let startup = self.services[service].startup.nanos().0;
+        let new = self.add_pod(service, new_node_ready, startup).ok_or(Refused::NoRoom)?;
+        if let Some((workload, old)) = self.workloads[service].as_mut().zip(replaced) {
+            workload.rollout.replace(old, new);
+        }
+        Ok(())
     }
 
     fn add_pod(
@@ -220,7 +312,7 @@ impl Cluster {
         service: ServiceId,
         new_node_ready: Option<i64>,
         startup: i64,
-    ) -> Option<()> {
+    ) -> Option<PodId> {
         let workload = self.workloads[service].as_mut()?;
         let (id, Pods { request, limit, .. }) = (self.pods.len(), workload.template);
         let (mut node, mut scheduled) = (None, self.now);
@@ -246,11 +338,13 @@ impl Cluster {
             request,
             limit,
             node,
+            created: self.now,
             ready_at,
+            cost: workload.rollout.cost,
             connections: Vec::new(),
         });
         self.changes.entry(ready_at).or_default().push(Change::Ready(id));
-        Some(())
+        Some(id)
     }
 
     fn retire(&mut self, id: PodId, state: State) {
@@ -259,6 +353,7 @@ impl Cluster {
         if let Some(workload) = &mut self.workloads[pod.service] {
             workload.pods.retain(|other| *other != id);
             workload.ready.retain(|other| *other != id);
+            workload.rollout.forget(id);
         }
         if let Some((pool, node)) = self.pool.as_mut().zip(pod.node) {
             let node = &mut pool.nodes[node];
@@ -287,6 +382,12 @@ impl Cluster {
         if let (State::Starting, Some(workload)) = (pod.state, &mut self.workloads[pod.service]) {
             pod.state = State::Ready;
             workload.ready.push(id);
+            let service = pod.service;
+            if let Some(old) = workload.rollout.replaced_by(id) {
+                self.retire(old, State::Leaving);
+                // With no room for the next pod, the rollout waits for the next change.
+                let _ = self.reconcile(service);
+            }
         }
     }
 
@@ -337,7 +438,12 @@ impl Cluster {
     /// How fast work that comes to the pod at `now` will run, given its neighbours.
     #[inline]
     pub(crate) fn speed(&self, id: PodId, now: i64) -> f64 {
-        self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now))
+        if !self.is_contended {
+            return 1.0;
+        }
+        let own = self.pods[id].request.0.max(LEAST_WEIGHT);
+        let share = own / (own + self.neighbours[self.pods[id].service].0);
+        share * self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now))
     }
 
     fn contended_speed(&self, pool: &Pool, id: PodId, now: i64) -> f64 {

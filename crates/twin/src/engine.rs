@@ -208,6 +208,7 @@ impl<'a> Twin<'a> {
                     if !self.enter(request, slot, service as usize, time) {
                         return self.fail(id, service as usize, now, time);
                     }
+                    time += self.cluster.waits[service as usize];
                 }
                 Action::Compute { slot, cpu, trailing } => {
                     let pod = self.requests[request].visits[slot as usize].pod;
@@ -284,6 +285,7 @@ impl<'a> Twin<'a> {
             self.fail(id, service, now, now);
             return None;
         }
+        let burst = pod.priced(burst);
         let (cpu, trailing) = slice(self.tasks[id].progress, burst);
         pod.take_on(now, cpu + trailing);
         if pod.parked.is_empty() && pod.cpu.next_free(now) < self.horizon {
@@ -323,7 +325,8 @@ impl<'a> Twin<'a> {
                 if is_lost {
                     self.agenda.add(id, now);
                 } else if let Action::Compute { slot, cpu, trailing } = self.code.ops[op].action
-                    && let Some(done) = self.book(id, pod_id, now, (slot, cpu, trailing))
+                    && let burst = pod.priced((slot, cpu, trailing))
+                    && let Some(done) = self.book(id, pod_id, now, burst)
                 {
                     self.tasks[id].op += 1;
                     self.resume(id, now, done + self.code.ops[op + 1].delay);

@@ -12,13 +12,14 @@ mod cluster;
 mod cpu;
 mod engine;
 mod nodes;
+mod rollout;
 mod settings;
 mod slab;
 mod spans;
 mod trial;
 
 pub use blueprint::Blueprint;
-pub use cluster::{Cluster, PodId, PodStatus, Refused, ServiceCounters};
+pub use cluster::{Cluster, PodId, PodStatus, Refused, ServiceCounters, Trouble};
 pub use engine::{TIME_SLICE, Twin};
 pub use settings::{Balancing, Nodes, Settings};
 pub use trial::Trial;

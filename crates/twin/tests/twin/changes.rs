@@ -1,5 +1,5 @@
 use tailfit_core::{Allocation, Cores, Detached, Millis, Nanos, Pods, Rps, Step};
-use tailfit_twin::{Balancing, Blueprint, Nodes, Refused, Settings, Twin};
+use tailfit_twin::{Balancing, Blueprint, Nodes, Refused, Settings, Trouble, Twin};
 
 use crate::apps::*;
 
@@ -178,4 +178,41 @@ fn idle_cpu_comes_out_of_the_quota() {
     let served = twin.take_outcomes().iter().filter(|outcome| outcome.latency.is_some()).count();
     assert_within(served as f64, 100.0 * 60.0, 0.01);
     assert_within(twin.cluster().status(0)[0].cpu_used.seconds(), 50.0, 0.01);
+}
+
+#[test]
+fn a_rollout_keeps_every_replica_ready_and_brings_the_new_cost() {
+    let blueprint = constant(4.0);
+    let mut twin = Twin::new(&blueprint, &alone(5, 1.0), Settings::seeded(0));
+    twin.set_load(Rps(1.0));
+    twin.cluster().scale(0, pods(5, 0.5)).unwrap();
+    twin.cluster().roll_out(0, 1.5).unwrap();
+    // Two at a time, and 5.5 s for each.
+    for second in 0..=16 {
+        twin.advance_to(at(second.into()));
+        assert_eq!((ready(&mut twin), twin.cluster().is_rolling_out(0)), (5, true));
+        assert_eq!(twin.cluster().status(0).len(), if second < 11 { 7 } else { 6 });
+    }
+    twin.advance_to(at(17.0));
+    assert_eq!(
+        (twin.cluster().requested(0), twin.cluster().is_rolling_out(0)),
+        (Cores(2.5), false)
+    );
+    twin.take_outcomes();
+    twin.advance_to(at(60.0));
+    assert_within(mean_latency(&twin.take_outcomes()), 6.0, 0.01);
+}
+
+#[test]
+fn a_larger_request_wins_more_from_a_neighbour_but_shortens_no_wait() {
+    let latency = |request| {
+        let blueprint = constant(2.0);
+        let mut twin = Twin::new(&blueprint, &alone(1, request), Settings::seeded(0));
+        twin.cluster().trouble(0, Trouble { neighbour: Cores(0.5), wait: Millis(10.0) });
+        twin.set_load(Rps(0.5));
+        twin.advance_to(at(100.0));
+        mean_latency(&twin.take_outcomes())
+    };
+    assert_within(latency(0.25), 16.0, 0.01);
+    assert_within(latency(1.0), 13.0, 0.01);
 }

@@ -1,0 +1,233 @@
+//! Turns a decision into the next safe step, whoever made it.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Action, Decision, Observation, PodState, Reason, SCRAPE, ServiceState, Sizing};
+use crate::{Cores, Millis, ServiceId};
+
+/// A resize that is not in force by then is withdrawn, and none is asked for during the second time.
+const RESIZE_DEADLINE: Millis = Millis::from_seconds(30.0);
+const RESIZE_PAUSE: Millis = Millis::from_seconds(120.0);
+/// Replicas grow to this many times the ready pods, or by this many, whichever is more.
+const MOST_GROWTH: (u32, u32) = (4, 16);
+/// From this share of failed requests, low use may mean that the work is not being done.
+const FAILING: f64 = 0.02;
+
+/// What one service may be given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Bounds {
+    /// The fewest and the most pods.
+    pub replicas: [u32; 2],
+    /// The smallest and the largest request.
+    pub request: [Cores; 2],
+}
+
+/// What the guard allows.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Rules {
+    /// By id. A service with none is never changed.
+    pub bounds: Vec<Option<Bounds>>,
+    /// The most that those services may request together.
+    pub quota: Option<Cores>,
+    /// A new pod keeps its CPU for this long once it is ready, since starting takes more.
+    pub warm_up: Millis,
+    /// Nothing shrinks until the guard has watched for this long.
+    pub first_look: Millis,
+    /// A service shrinks at most once in this time, and by half at most.
+    pub shrink_every: Millis,
+}
+
+impl Rules {
+    /// The usual times, and no quota.
+    pub fn within(bounds: Vec<Option<Bounds>>) -> Self {
+        let [warm_up, first_look, shrink_every] = [60.0, 120.0, 10.0].map(Millis::from_seconds);
+        Self { bounds, quota: None, warm_up, first_look, shrink_every }
+    }
+}
+
+/// What the guard remembers, to be kept over a restart.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct GuardState {
+    watching_since: Option<Millis>,
+    services: Vec<Memory>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Memory {
+    shrunk: Option<Millis>,
+    withdrew: Option<Millis>,
+}
+
+/// What to do now.
+#[derive(Debug, Default, PartialEq)]
+pub struct Next {
+    /// The changes.
+    pub actions: Vec<Action>,
+    /// The services that do not get what was decided, for a reason that will not pass by itself in seconds.
+    pub holds: Vec<(ServiceId, Reason)>,
+}
+
+/// Run it whenever pods change, and not only after a decision: a new pod starts at its template's
+/// size, and must be resized before it is ready.
+pub struct Guard {
+    /// What it allows.
+    pub rules: Rules,
+    /// What it remembers.
+    pub state: GuardState,
+}
+
+/// One service on its way to a sizing.
+struct Way<'a> {
+    id: ServiceId,
+    state: &'a ServiceState,
+    replicas: u32,
+    request: Cores,
+    /// Whether `request` was decided, rather than taken from the pods.
+    is_sized: bool,
+    now: Millis,
+}
+
+fn is_within(time: Millis, since: Option<Millis>, now: Millis) -> bool {
+    since.is_some_and(|since| now - since < time)
+}
+
+impl Guard {
+    /// With nothing remembered.
+    pub fn new(rules: Rules) -> Self {
+        Self { rules, state: GuardState::default() }
+    }
+
+    /// The next step towards `decision`.
+    pub fn step(&mut self, decision: &Decision, observation: &Observation) -> Next {
+        let now = observation.time;
+        self.state.watching_since.get_or_insert(now);
+        self.state.services.resize(self.rules.bounds.len(), Memory::default());
+        let guarded = self.rules.bounds.iter().zip(&observation.services).enumerate();
+        let ways: Vec<Way<'_>> = guarded
+            .filter_map(|(id, (bounds, state))| {
+                let sizing = decision.0.get(id).and_then(Option::as_ref);
+                Some(Way::new(id, state.as_ref()?, sizing, bounds.as_ref()?, now))
+            })
+            .collect();
+        let claimed = ways.iter().flat_map(|way| &way.state.pods);
+        let claimed: Cores = claimed.map(|pod| pod.request.max(pod.aimed())).sum();
+        let mut room = self.rules.quota.unwrap_or(Cores(f64::INFINITY)) - claimed + Cores(1e-9);
+
+        let mut next = Next::default();
+        for way in &ways {
+            if !self.grow(way, &mut room, &mut next.actions) {
+                let sentence = "It cannot grow further within the quota of CPU.";
+                next.holds.push((way.id, Reason::new("quota", sentence)));
+            }
+            let cuts = self.cuts(way);
+            if cuts.is_empty() {
+                continue;
+            }
+            match self.doubt(way, observation) {
+                Some(reason) => next.holds.push((way.id, reason)),
+                None => {
+                    self.state.services[way.id].shrunk = Some(now);
+                    next.actions.extend(cuts);
+                }
+            }
+        }
+        next
+    }
+
+    /// False if the quota was in the way.
+    fn grow(&mut self, way: &Way<'_>, room: &mut Cores, actions: &mut Vec<Action>) -> bool {
+        let Way { id, state, request, now, .. } = *way;
+        let memory = &mut self.state.services[id];
+        let mut fits = true;
+        let mut claim = |more: Cores| {
+            let has_room = more <= *room;
+            *room = if has_room { *room - more } else { *room };
+            fits &= has_room;
+            has_room
+        };
+        for pod in &state.pods {
+            let growth = pod.resize.filter(|resize| resize.request > pod.request);
+            let is_overdue = growth.is_some_and(|resize| now - resize.since >= RESIZE_DEADLINE);
+            if is_overdue {
+                memory.withdrew = Some(now);
+            }
+            // Left standing, a deferred resize could be granted at any time, when nobody wants it.
+            if is_overdue || growth.is_some() && request <= pod.request {
+                actions.push(Action::Resize(id, pod.id, pod.request));
+            } else if pod.aimed() < request
+                && !is_within(RESIZE_PAUSE, memory.withdrew, now)
+                && claim((request - pod.request.max(pod.aimed())).max(Cores::ZERO))
+            {
+                actions.push(Action::Resize(id, pod.id, request));
+            }
+        }
+        let (present, ready) = (state.template.replicas, state.ready().count() as u32);
+        let most = way.replicas.min((ready * MOST_GROWTH.0).max(ready + MOST_GROWTH.1));
+        let added = (present..most).take_while(|_| claim(state.template.request)).count() as u32;
+        actions.extend((added > 0).then_some(Action::Scale(id, present + added)));
+        fits
+    }
+
+    /// What is to go, once all that is to stay is ready and large enough.
+    fn cuts(&self, way: &Way<'_>) -> Vec<Action> {
+        let Way { id, state, replicas, request, is_sized, now } = *way;
+        let is_grown = state.ready().count() >= replicas as usize
+            && state.pods.iter().all(|pod| pod.request >= request);
+        if !is_grown || is_within(self.rules.shrink_every, self.state.services[id].shrunk, now) {
+            return Vec::new();
+        }
+        let present = state.template.replicas;
+        let fewer = replicas.max(present.div_ceil(2));
+        // Callers may keep to the old pods, and a scrape must have had time to show that.
+        let shown = self.rules.warm_up.min(SCRAPE * 2.0);
+        let is_relieved = is_sized && state.ready().all(|pod| pod.is_ready_for(shown, now));
+        let is_too_large = |pod: &&PodState| {
+            is_relieved
+                && pod.resize.is_none()
+                && pod.request > request
+                && pod.is_ready_for(self.rules.warm_up, now)
+        };
+        let smaller = |pod: &PodState| {
+            let half = Cores::from_millicores(pod.request.millicores().div_ceil(2));
+            Action::Resize(id, pod.id, request.max(half))
+        };
+        let resizes = state.pods.iter().filter(is_too_large).map(smaller);
+        resizes.chain((fewer < present).then_some(Action::Scale(id, fewer))).collect()
+    }
+
+    /// Why the service must not shrink now, if it must not.
+    fn doubt(&self, way: &Way<'_>, observation: &Observation) -> Option<Reason> {
+        let Way { state, now, .. } = *way;
+        let is_measured = state.pods.iter().any(|pod| pod.used.fresh(now).is_some());
+        let (code, sentence) = if observation.rates.fresh(now).is_none() || !is_measured {
+            ("stale-data", "It does not shrink while its load or its use of CPU is unknown.")
+        } else if observation.failed_share.fresh(now).is_some_and(|share| *share >= FAILING) {
+            ("failing", "It does not shrink while requests fail.")
+        } else if state.rolling_out {
+            ("rollout", "It does not shrink during its rollout.")
+        } else if is_within(self.rules.first_look, self.state.watching_since, now) {
+            ("first-look", "It does not shrink until the load has been watched for a while.")
+        } else {
+            return None;
+        };
+        Some(Reason::new(code, sentence))
+    }
+}
+
+impl<'a> Way<'a> {
+    /// With no sizing, the way leads only into the bounds on replicas.
+    fn new(
+        id: ServiceId,
+        state: &'a ServiceState,
+        sizing: Option<&Sizing>,
+        bounds: &Bounds,
+        now: Millis,
+    ) -> Self {
+        let ([fewest, most], [smallest, largest]) = (bounds.replicas, bounds.request);
+        let replicas = sizing.map_or(state.template.replicas, |it| it.replicas);
+        let request = sizing.map(|it| it.request).filter(|request| request.0.is_finite());
+        let is_sized = request.is_some();
+        let request = request.map_or(state.least_request(), |it| it.min(largest).max(smallest));
+        Self { id, state, replicas: replicas.min(most).max(fewest), request, is_sized, now }
+    }
+}

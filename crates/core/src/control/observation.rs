@@ -1,0 +1,191 @@
+//! What a controller is told. Any figure may be missing or old.
+
+use crate::{Cores, Millis, Pods, Rps};
+
+/// The usual time between scrapes.
+pub const SCRAPE: Millis = Millis::from_seconds(15.0);
+/// A figure that has missed two scrapes no longer says what is happening.
+const STALE_AFTER: Millis = Millis::from_seconds(40.0);
+
+/// The application at one moment.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Observation {
+    /// The time, from any fixed start.
+    pub time: Millis,
+    /// The requests that ended, for each API in the application's order.
+    pub rates: Figure<Vec<Rps>>,
+    /// The share of front-door requests that failed. Beside fresh rates, missing means none.
+    pub failed_share: Figure<f64>,
+    /// For each objective, the requests that it covers.
+    pub tails: Vec<Figure<Tail>>,
+    /// By id. `None` is a service with no workload.
+    pub services: Vec<Option<ServiceState>>,
+}
+
+/// The requests of one scrape, against one objective. A failed request counts as too slow.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tail {
+    /// How many there were.
+    pub requests: f64,
+    /// How many of them passed the limit.
+    pub too_slow: f64,
+    /// The objective's percentile, which is infinite if enough of them failed.
+    pub latency: Millis,
+}
+
+/// One workload.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ServiceState {
+    /// The replicas in its spec, and the size at which a new pod starts.
+    pub template: Pods,
+    /// Its pods, without those that are terminating. A rollout has more than the spec.
+    pub pods: Vec<PodState>,
+    /// Whether a rollout or a canary is under way.
+    pub rolling_out: bool,
+    /// The calls that it got, from any caller.
+    pub calls: Figure<Rps>,
+    /// What sampled traces show of it.
+    pub own_time: Figure<OwnTime>,
+}
+
+/// The time of a call, without the calls that it waits for in turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct OwnTime {
+    /// The mean.
+    pub mean: Millis,
+    /// The median.
+    pub median: Millis,
+    /// The 95th percentile.
+    pub p95: Millis,
+    /// The traces that those rest on.
+    pub traces: usize,
+}
+
+/// One pod.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PodState {
+    /// Tells it from the service's other pods.
+    pub id: u64,
+    /// When it was made.
+    pub created: Millis,
+    /// When it became ready, if it is.
+    pub ready_since: Option<Millis>,
+    /// The request in force, whatever its spec says.
+    pub request: Cores,
+    /// The limit in force.
+    pub limit: Option<Cores>,
+    /// A resize that has been asked for, and is not in force: under way, deferred or refused.
+    pub resize: Option<Resize>,
+    /// The CPU that it used.
+    pub used: Figure<Cores>,
+    /// The share of its CFS periods that were throttled.
+    pub throttled: Figure<f64>,
+}
+
+/// A size that has been asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Resize {
+    /// The request.
+    pub request: Cores,
+    /// When it was asked for.
+    pub since: Millis,
+}
+
+impl PodState {
+    /// The request that it has or has been asked to have.
+    pub fn aimed(&self) -> Cores {
+        self.resize.map_or(self.request, |resize| resize.request)
+    }
+
+    /// Whether it has been ready for at least `time`.
+    pub fn is_ready_for(&self, time: Millis, now: Millis) -> bool {
+        self.ready_since.is_some_and(|since| now - since >= time)
+    }
+}
+
+impl ServiceState {
+    /// The pods that take calls.
+    pub fn ready(&self) -> impl Iterator<Item = &PodState> + Clone {
+        self.pods.iter().filter(|pod| pod.ready_since.is_some())
+    }
+
+    /// The request of its smallest ready pod, which fills first, or else the template's.
+    pub fn least_request(&self) -> Cores {
+        self.ready().map(|pod| pod.request).reduce(Cores::min).unwrap_or(self.template.request)
+    }
+}
+
+/// A measurement, with the time at which it was taken.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Figure<T>(Option<(T, Millis)>);
+
+impl<T> Default for Figure<T> {
+    fn default() -> Self {
+        Self(None)
+    }
+}
+
+impl<T: Measure> Figure<T> {
+    /// A value that cannot be true, such as NaN, makes a gap.
+    pub fn new(value: T, taken: Millis) -> Self {
+        Self(value.is_sound().then_some((value, taken)))
+    }
+
+    /// Its value, unless that is missing or stale.
+    pub fn fresh(&self, now: Millis) -> Option<&T> {
+        self.after(now - STALE_AFTER)
+    }
+
+    /// Its value, if that was taken after `time`.
+    pub fn after(&self, time: Millis) -> Option<&T> {
+        self.0.as_ref().filter(|(_, taken)| *taken > time).map(|(value, _)| value)
+    }
+
+    /// When it was taken.
+    pub fn taken(&self) -> Option<Millis> {
+        self.0.as_ref().map(|(_, taken)| *taken)
+    }
+}
+
+/// What a [`Figure`] can hold.
+pub trait Measure {
+    /// Whether it could be true.
+    fn is_sound(&self) -> bool;
+}
+
+impl Measure for f64 {
+    fn is_sound(&self) -> bool {
+        (0.0..1e12).contains(self)
+    }
+}
+
+impl Measure for Cores {
+    fn is_sound(&self) -> bool {
+        self.0.is_sound()
+    }
+}
+
+impl Measure for Rps {
+    fn is_sound(&self) -> bool {
+        self.0.is_sound()
+    }
+}
+
+impl Measure for Vec<Rps> {
+    fn is_sound(&self) -> bool {
+        !self.is_empty() && self.iter().all(Measure::is_sound)
+    }
+}
+
+impl Measure for Tail {
+    fn is_sound(&self) -> bool {
+        let is_counted = self.requests.is_sound() && self.too_slow.is_sound();
+        is_counted && self.requests > 0.0 && self.latency >= Millis::ZERO
+    }
+}
+
+impl Measure for OwnTime {
+    fn is_sound(&self) -> bool {
+        [self.mean, self.median, self.p95].iter().all(|time| time.0.is_sound())
+    }
+}

@@ -1,0 +1,150 @@
+//! The guard against the ways in which autoscalers have done harm.
+
+use tailfit_core::control::*;
+use tailfit_core::{Cores, Millis, Pods, Rps};
+
+const NOW: Millis = Millis::from_seconds(1000.0);
+
+fn ago(seconds: f64) -> Millis {
+    NOW - Millis::from_seconds(seconds)
+}
+
+/// One service, whose template has 200m, with ready pods of these sizes.
+fn running(sizes: &[f64]) -> Observation {
+    let pod = |(id, size): (u64, &f64)| PodState {
+        id,
+        ready_since: Some(Millis::ZERO),
+        request: Cores(*size),
+        used: Figure::new(Cores(0.1), NOW),
+        ..PodState::default()
+    };
+    let service = ServiceState {
+        template: Pods::guaranteed(sizes.len() as u32, Cores(0.2)),
+        pods: (0..).zip(sizes).map(pod).collect(),
+        rolling_out: false,
+        calls: Figure::default(),
+        own_time: Figure::default(),
+    };
+    let rates = Figure::new(vec![Rps(400.0)], NOW);
+    Observation { time: NOW, rates, services: vec![Some(service)], ..Observation::default() }
+}
+
+fn service(observation: &mut Observation) -> &mut ServiceState {
+    observation.services.iter_mut().flatten().next().unwrap_or_else(|| unreachable!())
+}
+
+fn wish(replicas: u32, request: f64) -> Decision {
+    Decision(vec![Some(Sizing { replicas, request: Cores(request), reason: Reason::new("", "") })])
+}
+
+fn rules() -> Rules {
+    let bounds = Bounds { replicas: [2, 50], request: [Cores(0.05), Cores(1.0)] };
+    Rules::within(vec![Some(bounds)])
+}
+
+/// A guard that has been watching.
+fn guard() -> Guard {
+    Guard::new(Rules { first_look: Millis::ZERO, ..rules() })
+}
+
+fn resizes(pods: &[u64], request: f64) -> Vec<Action> {
+    pods.iter().map(|pod| Action::Resize(0, *pod, Cores(request))).collect()
+}
+
+fn holds(next: &Next) -> Vec<&str> {
+    next.holds.iter().map(|(_, reason)| reason.code).collect()
+}
+
+#[test]
+fn it_grows_before_it_shrinks() {
+    let fewer = wish(2, 0.9);
+    assert_eq!(guard().step(&fewer, &running(&[0.6; 3])).actions, resizes(&[0, 1, 2], 0.9));
+    assert_eq!(guard().step(&fewer, &running(&[0.9; 3])).actions, [Action::Scale(0, 2)]);
+
+    let more = wish(3, 0.7);
+    assert_eq!(guard().step(&more, &running(&[1.0; 2])).actions, [Action::Scale(0, 3)]);
+    let mut starting = running(&[1.0, 1.0, 0.2]);
+    service(&mut starting).pods[2].ready_since = None;
+    assert_eq!(guard().step(&more, &starting).actions, resizes(&[2], 0.7));
+    assert_eq!(guard().step(&more, &running(&[1.0, 1.0, 0.7])).actions, resizes(&[0, 1], 0.7));
+}
+
+#[test]
+fn doubt_stops_shrinking_and_never_growing() {
+    type Spoil = fn(&mut Observation);
+    let cases: [(&str, Spoil); 7] = [
+        ("stale-data", |it| it.rates = Figure::default()),
+        ("stale-data", |it| it.rates = Figure::new(vec![Rps(f64::NAN)], NOW)),
+        ("stale-data", |it| it.rates = Figure::new(vec![Rps(-5.0)], NOW)),
+        ("stale-data", |it| it.rates = Figure::new(vec![Rps(400.0)], ago(720.0))),
+        ("stale-data", |it| service(it).pods.iter_mut().for_each(|p| p.used = Figure::default())),
+        ("failing", |it| it.failed_share = Figure::new(0.3, NOW)),
+        ("rollout", |it| service(it).rolling_out = true),
+    ];
+    for (code, spoil) in cases {
+        let mut observation = running(&[0.5; 8]);
+        spoil(&mut observation);
+        let next = guard().step(&wish(2, 0.3), &observation);
+        assert_eq!((holds(&next), next.actions.len()), (vec![code], 0));
+        assert_eq!(guard().step(&wish(9, 0.5), &observation).actions, [Action::Scale(0, 9)]);
+    }
+}
+
+#[test]
+fn steps_and_bounds_hold() {
+    let (mut watching, eight) = (guard(), running(&[0.2; 8]));
+    assert_eq!(watching.step(&wish(0, 0.2), &eight).actions, [Action::Scale(0, 4)]);
+    assert_eq!(watching.step(&wish(0, 0.2), &running(&[0.2; 4])).actions, []);
+    assert_eq!(guard().step(&wish(900, 0.2), &eight).actions, [Action::Scale(0, 32)]);
+    assert_eq!(guard().step(&wish(900, 0.2), &running(&[0.2; 40])).actions, [Action::Scale(0, 50)]);
+    assert_eq!(guard().step(&wish(2, 4.0), &running(&[0.2; 2])).actions, resizes(&[0, 1], 1.0));
+    assert_eq!(guard().step(&wish(2, 0.0), &running(&[0.8; 2])).actions, resizes(&[0, 1], 0.4));
+    assert_eq!(guard().step(&wish(2, f64::NAN), &running(&[0.8, 0.4])).actions, []);
+}
+
+#[test]
+fn the_minimum_is_restored_with_no_metrics_and_no_decision() {
+    let observation = Observation { rates: Figure::default(), ..running(&[]) };
+    assert_eq!(guard().step(&Decision::default(), &observation).actions, [Action::Scale(0, 2)]);
+}
+
+#[test]
+fn a_restart_cuts_nothing_unless_the_state_is_restored() {
+    let mut first = Guard::new(rules());
+    first.step(&wish(7, 0.2), &Observation { time: ago(600.0), ..running(&[0.2; 7]) });
+    let next = Guard::new(rules()).step(&wish(2, 0.2), &running(&[0.2; 7]));
+    assert_eq!((holds(&next), next.actions.len()), (vec!["first-look"], 0));
+    let mut restored = Guard { rules: rules(), state: first.state };
+    assert_eq!(restored.step(&wish(2, 0.2), &running(&[0.2; 7])).actions, [Action::Scale(0, 4)]);
+}
+
+#[test]
+fn a_new_pod_keeps_its_cpu_while_it_warms_up() {
+    let mut observation = running(&[1.0, 1.0]);
+    service(&mut observation).pods[1].ready_since = Some(ago(20.0));
+    assert_eq!(guard().step(&wish(2, 0.6), &observation).actions, []);
+    service(&mut observation).pods[1].ready_since = Some(ago(40.0));
+    assert_eq!(guard().step(&wish(2, 0.6), &observation).actions, resizes(&[0], 0.6));
+}
+
+#[test]
+fn a_resize_that_is_not_granted_is_withdrawn_and_frees_nothing() {
+    let asked = |seconds| {
+        let mut observation = running(&[0.5; 3]);
+        let resize = Some(Resize { request: Cores(0.9), since: ago(seconds) });
+        service(&mut observation).pods.iter_mut().for_each(|pod| pod.resize = resize);
+        observation
+    };
+    let mut watching = guard();
+    assert_eq!(watching.step(&wish(2, 0.9), &asked(10.0)).actions, []);
+    assert_eq!(watching.step(&wish(2, 0.9), &asked(31.0)).actions, resizes(&[0, 1, 2], 0.5));
+    assert_eq!(watching.step(&wish(2, 0.9), &running(&[0.5; 3])).actions, []);
+}
+
+#[test]
+fn growth_stops_at_the_quota() {
+    let mut limited = Guard::new(Rules { quota: Some(Cores(1.0)), ..rules() });
+    let next = limited.step(&wish(9, 0.2), &running(&[0.2; 2]));
+    assert_eq!((holds(&next), &next.actions[..]), (vec!["quota"], &[Action::Scale(0, 5)][..]));
+    assert_eq!(limited.step(&wish(2, 0.7), &running(&[0.2; 2])).actions, resizes(&[0], 0.7));
+}

@@ -1,0 +1,138 @@
+//! Each service's own time in spans as they come, for a controller to watch.
+
+use std::collections::BTreeMap;
+
+use rustc_hash::FxHashMap;
+use tailfit_core::control::OwnTime;
+use tailfit_core::{
+    App, Millis, Name, Names, Nanos, ServiceId, Span, SpanId, SpanKind, SpanSink, TraceId, stats,
+};
+
+/// Takes spans, and says where the time of their requests went.
+pub struct OwnTimes {
+    names: Names,
+    ids: FxHashMap<Name, ServiceId>,
+    /// The traces that have no root yet, and those that had none at the last look either.
+    open: [FxHashMap<TraceId, Vec<Span>>; 2],
+    /// For each service, its mean time for a call in each finished trace.
+    times: Vec<Vec<f64>>,
+}
+
+impl OwnTimes {
+    /// For the services of `app`.
+    pub fn new(app: &App) -> Self {
+        let mut names = Names::default();
+        let ids = app.services.iter().map(|service| names.intern(&service.name)).zip(0..).collect();
+        Self { names, ids, open: Default::default(), times: vec![Vec::new(); app.services.len()] }
+    }
+
+    /// For each service, what the traces that ended since the last call show.
+    pub fn take(&mut self) -> Vec<Option<OwnTime>> {
+        self.open[1] = std::mem::take(&mut self.open[0]);
+        let summary = |times: &mut Vec<f64>| {
+            let mut times = std::mem::take(times);
+            let mean = Millis(stats::mean(times.iter().copied()));
+            let [median, p95] = [0.5, 0.95].map(|q| stats::quantile(&mut times, q).map(Millis));
+            Some(OwnTime { mean, median: median?, p95: p95?, traces: times.len() })
+        };
+        self.times.iter_mut().map(summary).collect()
+    }
+
+    fn finish(&mut self, mut spans: Vec<Span>) {
+        spans.retain(|span| !span.follows && span.kind != SpanKind::Consumer);
+        spans.sort_by_key(|span| (span.parent, span.start));
+        let children = |id: SpanId| {
+            let first = spans.partition_point(|span| span.parent < Some(id));
+            &spans[first..spans.partition_point(|span| span.parent <= Some(id))]
+        };
+        let mut totals: BTreeMap<ServiceId, (Nanos, f64)> = BTreeMap::new();
+        let mut waiting: Vec<(&Span, Option<Name>)> =
+            spans.iter().filter(|span| span.parent.is_none()).map(|span| (span, None)).collect();
+        // Repeated ids could make a cycle.
+        for _ in 0..spans.len() {
+            let Some((span, caller)) = waiting.pop() else { break };
+            let below = children(span.id);
+            // A call waits in its callee's queue before the callee's span opens.
+            let owner = match below {
+                [callee] if span.kind == SpanKind::Client => callee.service,
+                _ => span.service,
+            };
+            if let Some(id) = self.ids.get(&owner) {
+                let (time, calls) = totals.entry(*id).or_default();
+                *time = *time + (span.duration.unwrap_or_default() - covered(below)).max(Nanos(0));
+                *calls += f64::from(u8::from(caller != Some(owner)));
+            }
+            waiting.extend(below.iter().map(|child| (child, Some(owner))));
+        }
+        for (id, (time, calls)) in totals {
+            self.times[id].push(time.millis().0 / calls.max(1.0));
+        }
+    }
+}
+
+/// The time in which any of `spans`, which are in order of their start, is open.
+fn covered(spans: &[Span]) -> Nanos {
+    let (mut total, mut reached) = (Nanos(0), Nanos(i64::MIN));
+    for span in spans {
+        let end = (span.start + span.duration.unwrap_or_default()).max(reached);
+        total = total + (end - span.start.max(reached));
+        reached = end;
+    }
+    total
+}
+
+impl SpanSink for OwnTimes {
+    fn service(&mut self, name: &str) -> Name {
+        self.names.find(name).unwrap_or_default()
+    }
+
+    fn operation(&mut self, _: &str) -> Name {
+        Name::default()
+    }
+
+    /// A root ends after the spans that it waits for, so it comes last.
+    fn push(&mut self, span: Span) {
+        if span.parent.is_some() {
+            return self.open[0].entry(span.trace).or_default().push(span);
+        }
+        let earlier = self.open.iter_mut().filter_map(|open| open.remove(&span.trace));
+        let spans = earlier.flatten().chain([span]).collect();
+        self.finish(spans);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tailfit_core::Service;
+
+    use super::*;
+
+    #[test]
+    fn a_queue_belongs_to_the_callee_and_parallel_calls_count_once() {
+        let app = App { services: ["a", "b"].map(Service::named).into(), apis: Vec::new() };
+        let mut times = OwnTimes::new(&app);
+        for (id, parent, service, kind, start, end) in [
+            (3, 2, "b", SpanKind::Server, 30, 40),
+            (2, 1, "a", SpanKind::Client, 10, 40),
+            (5, 4, "b", SpanKind::Server, 20, 60),
+            (4, 1, "a", SpanKind::Client, 20, 70),
+            (1, 0, "a", SpanKind::Server, 0, 100),
+        ] {
+            if parent == 0 {
+                assert_eq!(times.take(), [None, None]);
+            }
+            let span = Span {
+                id: SpanId(id),
+                parent: (parent > 0).then_some(SpanId(parent)),
+                service: times.service(service),
+                kind,
+                start: Millis(start.into()).nanos(),
+                duration: Some(Millis(f64::from(end - start)).nanos()),
+                ..Span::default()
+            };
+            times.push(span);
+        }
+        let means: Vec<Millis> = times.take().iter().flatten().map(|it| it.mean).collect();
+        assert_eq!(means, [Millis(40.0), Millis(40.0)]);
+    }
+}
