@@ -14,6 +14,7 @@ MAY_USE: dict[str, set[str]] = {
     "report": {"core"},
     "sources": {"core", "inputs"},
     "services": {"core", "traces", "twin", "learn"},
+    "replay": {"core", "traces", "twin", "learn", "services"},
 }
 MAY_USE_ANY = {"tailfit", "bench", "testbed"}
 MAY_REACH_OUT = {"sources"}

@@ -1,10 +1,15 @@
 //! Reproduces the figures in `docs/benchmarks.md`, as Markdown tables.
 
+mod arena;
+mod experiments;
 mod fidelity;
 mod models;
 mod plans;
 mod real;
+mod replay;
+mod scenarios;
 mod solver;
+mod speed;
 mod store;
 mod subjects;
 mod tightness;
@@ -41,6 +46,16 @@ enum Benchmark {
     Tightness,
     /// Our half of bench/solver_step.py, as JSON
     Solver,
+    /// tailfit against its rivals in closed loop, on every workload
+    Replay,
+    /// The surge, the other scenarios, and what each part of the controller is worth
+    Scenarios,
+    /// The experiments of GRAF's paper
+    Experiments,
+    /// Our half of bench/twin_speed.py, as JSON
+    TwinSpeed,
+    /// Our half of bench/training_step.py, as JSON
+    TrainingStep,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -53,6 +68,11 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Plans => plans::run(&data, &store),
         Benchmark::Tightness => tightness::run(&data, &store),
         Benchmark::Solver => solver::run(&data, &store),
+        Benchmark::Replay => replay::run(&data, &store),
+        Benchmark::Scenarios => scenarios::run(&data, &store),
+        Benchmark::Experiments => experiments::run(&data, &store),
+        Benchmark::TwinSpeed => speed::twin(),
+        Benchmark::TrainingStep => speed::training_step(&data, &store),
     }
 }
 

@@ -59,7 +59,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 }
 
 /// The time of one call, in the fastest of several rounds of `calls`.
-fn least_time(calls: u32, mut call: impl FnMut()) -> Millis {
+pub fn least_time(calls: u32, mut call: impl FnMut()) -> Millis {
     let round = |_| {
         let started = Instant::now();
         (0..calls).for_each(|_| call());

@@ -29,7 +29,7 @@ pub struct Subject {
 }
 
 impl Data {
-    fn source(&self, path: &str) -> Source {
+    pub fn source(&self, path: &str) -> Source {
         Source::Path(self.0.join(path))
     }
 
@@ -54,6 +54,18 @@ impl Data {
 
     pub fn boutique_workloads(&self) -> Result<Vec<Deployed>> {
         Ok(read_manifests(&[self.source("manifests/boutique.yaml")])?)
+    }
+
+    pub fn social_network(&self) -> Result<Subject> {
+        let app = self.recording("traces/social-network.jaeger.json.gz")?.app;
+        let limits = Fleet::new(&app, &[], None, &[], &Policy::default())?.limits();
+        let system = System::new(app, limits);
+        Ok(Subject {
+            name: "Social Network".into(),
+            system,
+            objective: "p95=100ms".parse()?,
+            rate: Rps(200.0),
+        })
     }
 
     pub fn samples(&self, split: &str) -> Result<Samples> {

@@ -12,6 +12,7 @@ mod table;
 mod traces;
 mod traffic;
 mod usage;
+mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use error::InputError;
@@ -21,3 +22,4 @@ pub use source::Source;
 pub use traces::{read_traces, scan_traces};
 pub use traffic::read_traffic;
 pub use usage::{read_usage, write_usage};
+pub use workload::read_workload;

@@ -20,6 +20,11 @@ pub(crate) struct Row<'a> {
 impl Table {
     /// Parses the table whose header holds the column `key`.
     pub fn parse(text: &str, key: &str) -> Result<Self, Fault> {
+        Self::parse_any(text, &[key])
+    }
+
+    /// The same for any of `keys`. An error names the first.
+    pub fn parse_any(text: &str, keys: &[&str]) -> Result<Self, Fault> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         for separator in SEPARATORS {
             let mut records = csv::ReaderBuilder::new()
@@ -31,7 +36,8 @@ impl Table {
                 .into_records()
                 .map_while(Result::ok);
             let is_header = |record: &csv::StringRecord| {
-                record.len() > 1 && record.iter().any(|cell| same_header(cell, key))
+                record.len() > 1
+                    && record.iter().any(|cell| keys.iter().any(|key| same_header(cell, key)))
             };
             let Some(header) = records.by_ref().take(MAX_TITLE_ROWS).find(is_header) else {
                 continue;
@@ -46,7 +52,10 @@ impl Table {
             let headers = header.iter().map(str::to_owned).collect();
             return Self { headers, records, separator }.checked();
         }
-        Err(Fault::new(format!("is not a table with a column named {key}")))
+        Err(Fault::new(format!(
+            "is not a table with a column named {}",
+            keys.first().unwrap_or(&"")
+        )))
     }
 
     fn checked(self) -> Result<Self, Fault> {
@@ -104,7 +113,7 @@ impl Row<'_> {
         Fault::at(format!("line {}", self.line), cause)
     }
 
-    fn cell_fault(&self, column: usize, cause: impl std::fmt::Display) -> Fault {
+    pub fn cell_fault(&self, column: usize, cause: impl std::fmt::Display) -> Fault {
         Fault::at(format!("line {}, column {}", self.line, self.table.headers[column]), cause)
     }
 

@@ -5,8 +5,10 @@
 
 pub mod doctor;
 pub mod graph;
+pub mod html;
 pub mod model;
 pub mod plan;
+pub mod replay;
 
 use serde::Serialize;
 use tailfit_core::{Cores, Millis, Percentile, Rps, Warning};

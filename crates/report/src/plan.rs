@@ -3,6 +3,7 @@
 use serde::Serialize;
 use tailfit_core::{Cores, Millis, Percentile, Rps};
 
+use crate::replay::Replay;
 use crate::{ApiLatency, ServicePods};
 
 /// The version of this format. `simulate` reads stored plans.
@@ -49,6 +50,17 @@ pub struct Plan {
     pub cpu_margin: f64,
     /// What the plan rests on.
     pub assumptions: Vec<String>,
+}
+
+/// A plan, and in `demo` a replay beside it.
+#[derive(Debug, Serialize)]
+pub struct Replayed<'a> {
+    /// The plan's own keys.
+    #[serde(flatten)]
+    pub plan: &'a Plan,
+    /// The replay.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replay: Option<&'a Replay>,
 }
 
 /// Predicted against measured latency, for the pods that really ran.

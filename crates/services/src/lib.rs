@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod collector;
+pub mod control;
 pub mod fleet;
 mod limits;
 pub mod model;
@@ -14,5 +15,5 @@ pub mod solver;
 mod system;
 
 pub use limits::Limits;
-pub use progress::{Progress, Silent, Stage};
+pub use progress::{Progress, Silent, Stage, during};
 pub use system::System;

@@ -6,6 +6,8 @@ use tailfit_core::{Cores, Pods};
 pub(crate) const GRAIN_MILLICORES: u64 = 10;
 /// At this utilisation, more CPU no longer shortens any queue to speak of.
 const AMPLE_UTILIZATION: f64 = 0.03;
+/// An HPA acts only 10% past its target, and a pod at its request cannot show more than 100%.
+const AUTOSCALED_UTILIZATION: f64 = 0.85;
 
 /// The replicas and sizes that a plan may give a service, and what a pod costs.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -43,6 +45,11 @@ impl Limits {
     /// The same with one number of replicas.
     pub fn with_replicas(self, replicas: u32) -> Self {
         Self { min_replicas: replicas, max_replicas: replicas, ..self }
+    }
+
+    /// The same for a service whose replicas an HPA sets.
+    pub fn autoscaled(self) -> Self {
+        Self { max_utilization: self.max_utilization.min(AUTOSCALED_UTILIZATION), ..self }
     }
 
     /// The least CPU in all.

@@ -13,6 +13,10 @@ pub enum Stage {
     Solving,
     /// Checking an allocation on the twin.
     Checking,
+    /// Searching for a rival's best setting.
+    Tuning,
+    /// Playing a workload in closed loop.
+    Replaying,
 }
 
 /// Is told what is going on.
@@ -35,7 +39,7 @@ impl Progress for Silent {
 }
 
 /// Runs `work` as a stage.
-pub(crate) fn during<T>(
+pub fn during<T>(
     progress: &dyn Progress,
     stage: Stage,
     steps: usize,

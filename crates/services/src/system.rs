@@ -29,6 +29,11 @@ impl System {
         Self { profile: Profile::new(&app), app, limits, blueprint, request_cost }
     }
 
+    /// What simulating one request costs, in CPU bursts.
+    pub fn request_cost(&self) -> f64 {
+        self.request_cost
+    }
+
     /// The calls that a service gets at a front-door rate.
     pub fn calls(&self, service: ServiceId, rate: Rps) -> Rps {
         rate * self.profile.services[service].visits

@@ -30,15 +30,15 @@ pub fn unmeasured_cpu(loaded: &Loaded, controlled: impl Fn(ServiceId) -> bool) -
     ))
 }
 
-/// The assumptions of any run of the twin.
+/// The assumptions of any run of the twin. `load` is `None` if that varies.
 pub fn of_twin(
     loaded: &Loaded,
-    load: &Load,
+    load: Option<&Load>,
     controlled: impl Fn(ServiceId) -> bool + Copy,
 ) -> Vec<String> {
     let app = loaded.app();
     let measured = "CPU for each call is as measured. The rest of a service's own time is waiting, which CPU cannot shorten.";
-    let origin = match load.origin {
+    let origin = |load: &Load| match load.origin {
         RateOrigin::Flag => "as given",
         RateOrigin::Peak => "which is the peak that the metrics show",
         RateOrigin::Usage => "as the usage file shows at the front door",
@@ -50,7 +50,7 @@ pub fn of_twin(
     [
         unmeasured_cpu(loaded, controlled),
         loaded.calibration.usage.iter().any(Option::is_some).then(|| measured.to_owned()),
-        Some(format!("The load is a steady {}, {origin}. Requests arrive at random, in the {} mix of APIs.", load.rate, if loaded.recording.reweighted { "measured" } else { "traces'" })),
+        load.map(|load| format!("The load is a steady {}, {}. Requests arrive at random, in the {} mix of APIs.", load.rate, origin(load), if loaded.recording.reweighted { "measured" } else { "traces'" })),
         loaded.recording.reweighted.then(|| "Traces are a biased sample, so they are weighted to the routes and latencies in the metrics.".into()),
         names(app, |id| loaded.calibration.other_callers.contains(&id)).map(|names| {
             format!("The usage shows more calls to {names} than the traces explain. That load is kept, and grows with the rest.")

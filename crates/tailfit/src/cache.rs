@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
-use tailfit_core::Warning;
+use tailfit_core::{Objective, Rps, Warning};
 use tailfit_services::model::Model;
 use tailfit_services::plan::Recipe;
 use tailfit_services::{Progress, System};
@@ -14,7 +14,7 @@ use crate::args::CacheArgs;
 use crate::output;
 
 /// Raise it whenever the twin, the collector or training would give another model.
-const REVISION: u32 = 1;
+const REVISION: u32 = 2;
 
 pub struct Cache {
     folder: Option<PathBuf>,
@@ -25,8 +25,22 @@ impl Cache {
         Self { folder: args.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("tailfit"))) }
     }
 
+    /// A model for each objective, at loads around `rate`.
+    pub fn models(
+        &self,
+        system: &System,
+        objectives: &[Objective],
+        rate: Rps,
+        seed: u64,
+        progress: &dyn Progress,
+        warnings: &mut Vec<Warning>,
+    ) -> Result<Vec<Model>> {
+        let recipes = objectives.iter().map(|objective| Recipe::new(system, objective, rate, seed));
+        recipes.map(|recipe| self.model(system, &recipe, progress, warnings)).collect()
+    }
+
     /// The recipe's model. One that is missing or damaged is trained, and kept if it can be.
-    pub fn model(
+    fn model(
         &self,
         system: &System,
         recipe: &Recipe,

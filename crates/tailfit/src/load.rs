@@ -159,8 +159,20 @@ impl Loaded {
         Ok(Load { rate, origin })
     }
 
+    /// The same as [`Loaded::match_fleet`], and keeps its warnings.
     pub fn fleet(
         &mut self,
+        workloads: Option<&[Deployed]>,
+        pairs: &Pairs,
+        policy: &Policy,
+    ) -> Result<Fleet> {
+        let mut fleet = self.match_fleet(workloads, pairs, policy)?;
+        self.warnings.append(&mut fleet.warnings);
+        Ok(fleet)
+    }
+
+    pub fn match_fleet(
+        &self,
         workloads: Option<&[Deployed]>,
         pairs: &Pairs,
         policy: &Policy,
@@ -170,15 +182,13 @@ impl Loaded {
             "--map pairs services with workloads, so it needs manifests"
         );
         let workloads = workloads.map(|all| pairs.in_namespace(all)).transpose()?;
-        let mut fleet = Fleet::new(
+        Ok(Fleet::new(
             self.app(),
             &self.calibration.usage,
             workloads.as_deref(),
             &pairs.map,
             policy,
-        )?;
-        self.warnings.append(&mut fleet.warnings);
-        Ok(fleet)
+        )?)
     }
 }
 

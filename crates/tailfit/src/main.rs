@@ -1,5 +1,6 @@
 //! The `tailfit` command line.
 
+mod accuracy;
 mod args;
 mod assumptions;
 mod cache;
@@ -11,8 +12,10 @@ mod graph;
 mod load;
 mod model;
 mod output;
+mod page;
 mod plan;
 mod progress;
+mod replay;
 mod sample;
 mod simulate;
 mod text;
@@ -46,6 +49,7 @@ fn run(command: Command) -> anyhow::Result<Finished> {
     match command {
         Command::Demo(args) => return demo::run(&args),
         Command::Plan(args) => return plan::run(&args),
+        Command::Replay(args) => return replay::run(&args),
         Command::Doctor(args) => return doctor::run(&args),
         Command::Graph(args) => graph::run(&args),
         Command::Simulate(args) => simulate::run(&args),

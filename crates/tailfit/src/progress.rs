@@ -42,6 +42,8 @@ fn label(stage: Stage) -> &'static str {
         Stage::Training => "Training the latency model",
         Stage::Solving => "Solving",
         Stage::Checking => "Checking on the twin",
+        Stage::Tuning => "Tuning the rivals",
+        Stage::Replaying => "Replaying",
     }
 }
 

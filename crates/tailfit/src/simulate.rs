@@ -34,7 +34,8 @@ pub fn run(args: &args::Simulate) -> Result<()> {
     let run = Check::new(&system, load.rate, &[])?
         .run(&allocation, hash::derive(args.seed.seed, "simulate"));
     let front_door = system.app.front_door();
-    let mut assumptions = assumptions::of_twin(&loaded, &load, |id| allocation.0[id].is_some());
+    let mut assumptions =
+        assumptions::of_twin(&loaded, Some(&load), |id| allocation.0[id].is_some());
     assumptions.extend(assumptions::stalls_removed(&loaded, &system.app));
     let simulation = Simulation {
         latency_ms: latencies(&run, &front_door)

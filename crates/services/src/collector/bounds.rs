@@ -1,14 +1,18 @@
 //! GRAF's search-space reduction: the range of CPU in which each service is worth sampling.
 
 use tailfit_core::{
-    Allocation, Api, App, Cores, Millis, Objective, Request, Rps, ServiceId, stats,
+    Allocation, Api, App, Cores, Millis, Objective, Request, Rps, ServiceId, ServiceLoad, stats,
 };
 use tailfit_twin::{Blueprint, Settings, Twin};
 
+use crate::model::PodDelay;
 use crate::system::{least_enough, time_for};
 use crate::{Limits, System};
 
 const SEARCH_STEPS: usize = 7;
+/// Each service takes tens of simulations, so a larger graph's bounds come from the closed form.
+const MOST_SIMULATED: usize = 30;
+const TAIL_OVER_MEAN: f64 = 4.0;
 /// Enough calls for a rough percentile.
 const CALLS: f64 = 2500.0;
 const LEAST_TIME: Millis = Millis::from_seconds(10.0);
@@ -25,23 +29,10 @@ pub(super) fn find(
     rate: Rps,
     seed: u64,
 ) -> [Cores; 2] {
-    let blueprint = Blueprint::new(&requests_through(&system.app, service));
-    let duration = time_for(CALLS, system.calls(service, rate)).max(LEAST_TIME);
-    let own_latency = |total: Cores| {
-        let mut allocation = Allocation(vec![None; system.limits.len()]);
-        allocation.0[service] = Some(limits.round_up(total));
-        let mut twin = Twin::new(
-            &blueprint,
-            &allocation,
-            Settings { watched: Some(service), ..Settings::seeded(seed) },
-        );
-        twin.set_load(rate);
-        twin.advance_to(duration.nanos());
-        twin.drain();
-        let mut visits: Vec<f64> = twin.take_watched_visits().iter().map(|time| time.0).collect();
-        Millis(stats::quantile(&mut visits, objective.target.percentile.fraction()).unwrap_or(0.0))
+    let own_latency: Box<dyn Fn(Cores) -> Millis> = match system.limits.len() > MOST_SIMULATED {
+        true => Box::new(estimated(system, service, limits, rate)),
+        false => Box::new(simulated(system, service, limits, objective, rate, seed)),
     };
-
     let load = system.load(service, rate);
     let ample = limits.ample(load);
     let keeps_up = |total: Cores| {
@@ -58,6 +49,48 @@ pub(super) fn find(
         least_enough(load, [stable, upper], SEARCH_STEPS, |total| own_latency(total) <= too_slow),
         upper,
     ]
+}
+
+/// A percentile of the service's own latency on the twin, given its CPU in all.
+fn simulated(
+    system: &System,
+    service: ServiceId,
+    limits: &Limits,
+    objective: &Objective,
+    rate: Rps,
+    seed: u64,
+) -> impl Fn(Cores) -> Millis {
+    let blueprint = Blueprint::new(&requests_through(&system.app, service));
+    let duration = time_for(CALLS, system.calls(service, rate)).max(LEAST_TIME);
+    move |total: Cores| {
+        let mut allocation = Allocation(vec![None; system.limits.len()]);
+        allocation.0[service] = Some(limits.round_up(total));
+        let mut twin = Twin::new(
+            &blueprint,
+            &allocation,
+            Settings { watched: Some(service), ..Settings::seeded(seed) },
+        );
+        twin.set_load(rate);
+        twin.advance_to(duration.nanos());
+        twin.drain();
+        let mut visits: Vec<f64> = twin.take_watched_visits().iter().map(|time| time.0).collect();
+        Millis(stats::quantile(&mut visits, objective.target.percentile.fraction()).unwrap_or(0.0))
+    }
+}
+
+/// The same from the closed form.
+fn estimated(
+    system: &System,
+    service: ServiceId,
+    limits: &Limits,
+    rate: Rps,
+) -> impl Fn(Cores) -> Millis {
+    move |total: Cores| {
+        let (profile, pods) = (&system.profile.services[service], limits.round_up(total));
+        let rps = system.calls(service, rate);
+        let load = ServiceLoad { rps, replicas: pods.replicas.into(), cpu: pods.request };
+        profile.burst + PodDelay::of_call(profile, &load) * TAIL_OVER_MEAN
+    }
 }
 
 /// The application without the requests that never reach `service`.

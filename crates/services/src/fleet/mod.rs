@@ -13,8 +13,7 @@ use matching::match_workloads;
 
 /// A service that has this many pods is taken to need them, to survive the loss of one.
 const KEPT_REPLICAS: u32 = 2;
-/// An HPA acts only 10% past its target, and a pod at its request cannot show more than 100%.
-const AUTOSCALED_UTILIZATION: f64 = 0.85;
+const HOURS_IN_MONTH: f64 = 730.0;
 
 /// The user's choices about sizes and prices.
 #[derive(Clone, Debug)]
@@ -44,6 +43,13 @@ impl Default for Policy {
             core_hour_price: 0.032,
             gibibyte_hour_price: 0.004,
         }
+    }
+}
+
+impl Policy {
+    /// What that much CPU costs for a month.
+    pub fn monthly(&self, cpu: Cores) -> f64 {
+        cpu.0 * self.core_hour_price * HOURS_IN_MONTH
     }
 }
 
@@ -150,7 +156,7 @@ impl Member {
         if let Some(autoscaler) = workload.and_then(|workload| workload.autoscaler.as_ref()) {
             limits.min_replicas = limits.min_replicas.max(autoscaler.min_replicas);
             limits.max_replicas = autoscaler.max_replicas;
-            limits.max_utilization = limits.max_utilization.min(AUTOSCALED_UTILIZATION);
+            limits = limits.autoscaled();
         }
         if policy.keep_pod_size || unmeasured || workload.is_some_and(|it| !it.can_be_resized()) {
             limits = limits.with_size(size);

@@ -148,6 +148,10 @@ impl Network for Graf {
         &mut self.parameters
     }
 
+    fn duplicate(&self) -> Box<dyn Network> {
+        Box::new(self.clone())
+    }
+
     fn forward(
         &mut self,
         batch: &[&Loads],

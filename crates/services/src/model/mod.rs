@@ -103,6 +103,8 @@ pub struct Slope {
 /// What training and solving need of a network. Latencies are in milliseconds.
 trait Network: Send + Sync {
     fn parameters(&mut self) -> &mut Parameters;
+    fn duplicate(&self) -> Box<dyn Network>;
+    fn set_mix(&mut self, _factors: &[f64]) {}
     /// Predicts each sample of the batch.
     fn forward(
         &mut self,
@@ -209,6 +211,13 @@ pub struct Model {
     latencies: Vec<f64>,
 }
 
+impl Clone for Model {
+    fn clone(&self) -> Self {
+        let (description, network) = (self.description.clone(), self.network.duplicate());
+        Self { description, network, latencies: Vec::new() }
+    }
+}
+
 impl Model {
     /// Reads a model file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, ModelError> {
@@ -282,6 +291,12 @@ impl Model {
             network
         };
         Ok(Self { description, network, latencies: Vec::new() })
+    }
+
+    /// Takes each API to have `factors` times its recorded share of requests. GRAF's network sees
+    /// the mix only in the services' loads.
+    pub fn set_mix(&mut self, factors: &[f64]) {
+        self.network.set_mix(factors);
     }
 
     /// Its estimate.

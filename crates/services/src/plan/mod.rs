@@ -1,5 +1,6 @@
 //! A plan: the solver's answer, corrected and then verified on the twin.
 
+mod bearing;
 mod reasons;
 mod recipe;
 mod search;
@@ -12,6 +13,7 @@ use crate::System;
 use crate::check::{Check, CheckError, Run, Verdict};
 use crate::model::Model;
 use crate::progress::{Progress, Stage, during};
+pub use bearing::Bearing;
 pub use reasons::Reason;
 pub use recipe::Recipe;
 

@@ -38,20 +38,8 @@ impl Planner<'_> {
     /// The cheapest allocation found whose windows stay under every limit.
     pub(super) fn search(&self, reachable: &Reachable, models: &mut [Model]) -> Allocation {
         let (system, rate) = (self.system, self.check.rate);
-        let at_best = || reachable.at_best.iter().map(|best| best.ceiling);
-        let limits: Vec<Millis> = self
-            .objectives()
-            .zip(at_best())
-            .map(|(goal, best)| goal.limit.max(best * NEAR_AMPLE))
-            .collect();
         let mut bracket = Bracket { passed: system.ample(rate), failed: None };
-        let ample = system.loads(&bracket.passed, rate);
-        let steering = |((model, best), limit): ((&mut Model, Millis), &Millis)| {
-            Steering::new(model, &ample, best, *limit)
-        };
-        let mut steerings: Vec<Steering> =
-            models.iter_mut().zip(at_best()).zip(&limits).map(steering).collect();
-
+        let (limits, mut steerings) = self.steerings(reachable, models);
         let mut tried: Vec<(Allocation, Vec<Verdict>)> = Vec::new();
         for _ in 0..MOST_SOLVES {
             let allocation = self.solve(models, steerings.iter().map(Steering::aim));
@@ -90,8 +78,27 @@ impl Planner<'_> {
         bracket.passed
     }
 
+    /// For each objective, the limit on its ceiling, and what steers its model there.
+    pub(super) fn steerings(
+        &self,
+        reachable: &Reachable,
+        models: &mut [Model],
+    ) -> (Vec<Millis>, Vec<Steering>) {
+        let ample = self.system.loads(&self.system.ample(self.check.rate), self.check.rate);
+        let each = self.objectives().zip(&reachable.at_best).zip(models);
+        each.map(|((objective, best), model)| {
+            let limit = objective.limit.max(best.ceiling * NEAR_AMPLE);
+            (limit, Steering::new(model, &ample, best.ceiling, limit))
+        })
+        .unzip()
+    }
+
     /// The twin's, made slower wherever a model that has seen real pods expects more latency.
-    fn cautious_verdicts(&self, allocation: &Allocation, models: &mut [Model]) -> Vec<Verdict> {
+    pub(super) fn cautious_verdicts(
+        &self,
+        allocation: &Allocation,
+        models: &mut [Model],
+    ) -> Vec<Verdict> {
         let loads = self.system.loads(allocation, self.check.rate);
         let mut verdicts = self.judge(allocation, PURPOSE).1;
         for (verdict, model) in verdicts.iter_mut().zip(models).filter(|(_, it)| it.is_live()) {
@@ -128,7 +135,11 @@ impl Planner<'_> {
         })
     }
 
-    fn solve(&self, models: &mut [Model], latencies: impl Iterator<Item = Millis>) -> Allocation {
+    pub(super) fn solve(
+        &self,
+        models: &mut [Model],
+        latencies: impl Iterator<Item = Millis>,
+    ) -> Allocation {
         let mut aims: Vec<Aim<'_>> = models
             .iter_mut()
             .zip(latencies)

@@ -8,14 +8,21 @@ use super::surface::Surface;
 use crate::Limits;
 use crate::limits::GRAIN_MILLICORES;
 
-/// These bound the work on a large graph, where each single choice matters little.
+/// These bound the work. Past [`LARGE`] services each single choice matters little, and they fall.
 const REPLICA_TRIALS: usize = 12;
 const EXCHANGE_TRIALS: usize = 16;
 const MOST_NOTCHES: usize = 300;
+const LARGE: usize = 20;
+/// From this many notches, trimming takes them all at once, for this share of the slack.
+const BATCH: (usize, f64) = (16, 0.7);
 /// A slope is a poor guide to a whole pod more, so this many of the best are really tried.
 const SHORTLIST: usize = 2;
 /// The descent ends only about on the aim.
 const NEARLY_MET: f64 = 0.005;
+
+fn effort(most: usize, variables: &[Variable<'_>]) -> usize {
+    (most * LARGE).div_ceil(variables.len().max(LARGE))
+}
 
 pub(super) fn search(
     surface: &mut Surface<'_, '_>,
@@ -73,7 +80,7 @@ fn choose_replicas(
         (is_possible && variables[index].allows(&Pods::guaranteed(replicas, max_cpu)))
             .then_some((index, replicas))
     });
-    for (index, replicas) in trials.take(REPLICA_TRIALS).collect::<Vec<_>>() {
+    for (index, replicas) in trials.take(effort(REPLICA_TRIALS, variables)).collect::<Vec<_>>() {
         let tried = variables[index].within(pinned(&variables[index], replicas));
         let previous = std::mem::replace(&mut fixed[index], tried);
         match settle(&fixed, &totals) {
@@ -181,21 +188,43 @@ impl Notches<'_, '_, '_> {
 
     /// Takes away notches for as long as the aims stay met.
     fn trim(&mut self) {
-        for _ in 0..MOST_NOTCHES {
+        for _ in 0..effort(MOST_NOTCHES, self.variables) {
             let (excess, moves) = self.downward_moves();
-            let mut may_fit =
-                moves.into_iter().filter(|step| excess + step.effect * step.price <= 0.0);
-            match may_fit.find(|step| self.excess_after(step) <= 0.0) {
+            if self.trim_many(excess, &moves) {
+                continue;
+            }
+            let may_fit = moves.into_iter().filter(|step| excess + step.effect * step.price <= 0.0);
+            match may_fit.take(LARGE).find(|step| self.excess_after(step) <= 0.0) {
                 Some(step) => self.set(step.index, step.to),
                 None => return,
             }
         }
     }
 
+    /// Takes the first of `moves` together, if there is room for many. Slopes understate what a notch
+    /// costs, so it halves their number until they fit.
+    fn trim_many(&mut self, excess: f64, moves: &[Move]) -> bool {
+        let mut slack = -excess * BATCH.1;
+        let mut fits = |step: &&Move| {
+            slack -= step.effect * step.price;
+            slack >= 0.0
+        };
+        let (mut count, before) = (moves.iter().take_while(&mut fits).count(), self.pods.clone());
+        while count >= BATCH.0 {
+            moves[..count].iter().for_each(|step| self.set(step.index, step.to));
+            if self.surface.excess() <= 0.0 {
+                return true;
+            }
+            moves[..count].iter().for_each(|step| self.set(step.index, before[step.index]));
+            count /= 2;
+        }
+        false
+    }
+
     /// Takes a notch from one service, and makes up for it more cheaply in the others.
     fn exchange(&mut self) {
         let mut moves = self.downward_moves().1;
-        moves.truncate(EXCHANGE_TRIALS);
+        moves.truncate(effort(EXCHANGE_TRIALS, self.variables));
         for index in moves.into_iter().map(|step| step.index) {
             let (variable, before) = (&self.variables[index], self.pods.clone());
             let Some(less) =

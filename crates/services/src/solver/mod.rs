@@ -26,11 +26,30 @@ pub struct Aim<'a> {
 /// `patience` is the most delay that the calls to any awaited service may have on average. Without
 /// it, the cheapest way to meet a p95 is to starve whatever fewer than 5% of requests use.
 pub fn solve(system: &System, rate: Rps, aims: &mut [Aim<'_>], patience: Millis) -> Allocation {
-    let variable = |(id, limits): (usize, &Option<Limits>)| {
-        Some(Variable::new(system, id, (*limits)?, rate, patience))
+    let demand = |limits: &Option<Limits>| limits.map(|limits| Demand { rate, limits });
+    solve_for(system, &system.limits.iter().map(demand).collect::<Vec<_>>(), aims, patience)
+}
+
+/// One service's load, and what may be done to it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Demand {
+    /// The front-door rate that would give it that load, if the application were as recorded.
+    pub rate: Rps,
+    /// Its limits.
+    pub limits: Limits,
+}
+
+/// The same as [`solve`], where each service has a load and limits of its own.
+pub fn solve_for(
+    system: &System,
+    demands: &[Option<Demand>],
+    aims: &mut [Aim<'_>],
+    patience: Millis,
+) -> Allocation {
+    let variable = |(id, demand): (usize, &Option<Demand>)| {
+        demand.map(|it| Variable::new(system, id, it.limits, it.rate, patience))
     };
-    let variables: Vec<Variable<'_>> =
-        system.limits.iter().enumerate().filter_map(variable).collect();
+    let variables: Vec<Variable<'_>> = demands.iter().enumerate().filter_map(variable).collect();
     let mut surface = Surface::new(aims, system.limits.len());
     let mut totals: Vec<Cores> =
         variables.iter().map(|variable| variable.bounded(variable.load * 1.5)).collect();

@@ -1,6 +1,7 @@
 //! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
 
 mod live;
+mod replay;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use tailfit_services::fleet::Policy;
 use tailfit_services::model::Method;
 
 pub use live::{Access, Live, Since, Staging};
+pub use replay::Replay;
 
 /// The rates that the twin can simulate in reasonable time and memory.
 pub const RATES: RangeInclusive<f64> = 0.001..=200_000.0;
@@ -26,7 +28,7 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Plan a built-in application, to see what tailfit does
+    /// Plan and replay a built-in application, and write the report
     #[command(after_help = "Example:\n  tailfit demo --save shop")]
     Demo(Demo),
     /// Show the services, calls, APIs and throttling in traces, and where the tail's time goes
@@ -39,6 +41,11 @@ pub enum Command {
         --since 24h --slo p95=300ms\n\n\
         Exit status: 0 done, 1 bad input or a failed source, 2 wrong usage, 3 the objective cannot be met.")]
     Plan(Plan),
+    /// Play a workload in closed loop under tailfit and under your HPA, and compare them
+    #[command(after_help = "Example:\n  tailfit replay traces.jsonl --usage usage.csv \
+        --manifests manifests.yaml --workload workload.csv --slo p95=300ms --report replay.html\n\n\
+        Exit status: 0 done, 1 bad input or a failed source, 2 wrong usage, 3 the objective cannot be met.")]
+    Replay(Replay),
     /// Show the latency of a given allocation on the twin
     #[command(after_help = "Example:\n  tailfit simulate traces.jsonl --usage usage.csv \
         --allocation plan.json --rps 300")]
@@ -70,9 +77,12 @@ pub enum ModelCommand {
 
 #[derive(Args)]
 pub struct Demo {
-    /// Also save its traces, usage and manifests in this folder, to try the other commands on
+    /// Also save its traces, usage, manifests and workload in this folder, to try the other commands on
     #[arg(long, value_name = "FOLDER")]
     pub save: Option<PathBuf>,
+    /// Where to write the report [default: tailfit-demo.html]
+    #[arg(long, value_name = "FILE")]
+    pub report: Option<PathBuf>,
     #[command(flatten)]
     pub cache: CacheArgs,
     #[command(flatten)]
@@ -119,6 +129,8 @@ pub struct Plan {
     pub seed: Seed,
     #[command(flatten)]
     pub format: PlanFormatArgs,
+    #[command(flatten)]
+    pub report: Report,
 }
 
 #[derive(Args)]
@@ -310,6 +322,13 @@ pub struct CacheArgs {
     /// Where trained models are kept [default: tailfit in the user's cache folder]
     #[arg(long, value_name = "FOLDER", env = "TAILFIT_CACHE_DIR", help_heading = None::<&str>)]
     pub cache_dir: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// Also write a report: one HTML file, which needs no network
+    #[arg(long, value_name = "FILE", help_heading = "Output")]
+    pub report: Option<PathBuf>,
 }
 
 #[derive(Args)]

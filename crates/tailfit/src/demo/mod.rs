@@ -1,18 +1,20 @@
-//! `tailfit demo`: plans the testbed's shop, from four minutes recorded on a real cluster.
+//! `tailfit demo`: plans and replays the testbed's shop, from four minutes recorded on a real cluster.
 
 use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use tailfit_core::Rps;
-use tailfit_inputs::{Source, read_manifests};
+use tailfit_inputs::{Source, read_manifests, read_workload};
+use tailfit_replay::Rival;
 use tailfit_services::fleet::Policy;
 
+use crate::args::PlanFormat;
 use crate::cache::Cache;
 use crate::gather::Gathered;
 use crate::load::Loaded;
 use crate::plan::{Request, plan};
-use crate::{Finished, args, output};
+use crate::{Finished, args, output, replay};
 
 const FILES: [(&str, &[u8]); 4] = [
     ("traces.jsonl", include_bytes!("traces.jsonl.zst")),
@@ -22,26 +24,48 @@ const FILES: [(&str, &[u8]); 4] = [
 ];
 const OBJECTIVE: &str = "p95=200ms";
 const RATE: Rps = Rps(60.0);
+const REPORT: &str = "tailfit-demo.html";
+
+/// An invented half hour: a slow wave, with a rush in it.
+fn workload() -> Source {
+    let row = |second: u32| {
+        let minute = f64::from(second) / 60.0;
+        let wave = 55.0 - 30.0 * (minute / 30.0 * std::f64::consts::TAU).cos();
+        let rush = 70.0 * (-((minute - 19.0) / 2.5).powi(2)).exp();
+        format!("{second},{:.0}\n", wave + rush)
+    };
+    let rows: String = (0..1800).step_by(5).map(row).collect();
+    Source::memory("workload.csv", format!("time_s,rps\n{rows}").as_bytes())
+}
 
 pub fn run(args: &args::Demo) -> Result<Finished> {
-    let files = FILES.map(|(name, bytes)| Source::memory(name, bytes));
+    let ([traces, usage, traffic, manifests], workload) =
+        (FILES.map(|(name, bytes)| Source::memory(name, bytes)), workload());
     if let Some(folder) = &args.save {
-        save(folder, &files)?;
+        save(folder, &[&traces, &usage, &traffic, &manifests, &workload])?;
     }
+    let format = args.format.get();
+    let report = match &args.report {
+        Some(path) => output::check_writable(path, []).map(|()| Some(path.as_path()))?,
+        // The demo is still worth seeing from a folder that cannot be written to.
+        None => Some(Path::new(REPORT))
+            .filter(|path| format != PlanFormat::Patch && output::check_writable(path, []).is_ok()),
+    };
+    let files = "traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml";
     output::note(
-        "Planning a sample bookshop, from four minutes recorded on a real cluster. On its files (see --save), this is:",
+        "Planning and replaying a sample bookshop, from four minutes recorded on a real cluster. On its files (see --save), this is:",
     );
+    output::note(&format!("  tailfit plan {files} --rps {} --slo {OBJECTIVE}", RATE.0));
     output::note(&format!(
-        "  tailfit plan traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml --rps {} --slo {OBJECTIVE}",
-        RATE.0,
+        "  tailfit replay {files} --workload workload.csv --against hpa,hpa-tuned --slo {OBJECTIVE}"
     ));
-    let [traces, usage, traffic, manifests] = files;
-    let workloads = read_manifests(&[manifests])?;
+
+    let (workloads, objectives) = (read_manifests(&[manifests])?, [OBJECTIVE.parse()?]);
     let (usage, traffic) = (Some(usage), Some(traffic));
     let loaded =
         Loaded::new(Gathered { traces: vec![traces], usage, traffic, ..Gathered::default() })?;
-    let request = Request {
-        objectives: &[OBJECTIVE.parse()?],
+    let mut request = Request {
+        objectives: &objectives,
         rate: Some(RATE),
         workloads: Some(&workloads),
         pairs: &args::Pairs::default(),
@@ -50,12 +74,22 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         model: None,
         cache: Cache::new(&args.cache),
         seed: args.seed.seed,
-        format: args.format.get(),
+        format,
+        report,
+        replay: None,
     };
+    let play =
+        replay::Play { against: vec![Rival::Hpa, Rival::HpaTuned], ..replay::Play::default() };
+    let workload = read_workload(&workload, &mut Vec::new())?;
+    let replayed = match format {
+        PlanFormat::Patch => None,
+        _ => replay::play(&loaded, workload, &request, &play, &mut Vec::new())?,
+    };
+    request.replay = replayed.as_ref();
     plan(loaded, &request)
 }
 
-fn save(folder: &Path, files: &[Source]) -> Result<()> {
+fn save(folder: &Path, files: &[&Source]) -> Result<()> {
     fs::create_dir_all(folder)
         .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
     for file in files {

@@ -27,7 +27,7 @@ pub fn run(args: &args::Graph) -> Result<()> {
     output::show(args.format.get(), &graph, &loaded.warnings, text)
 }
 
-fn summarise(loaded: &Loaded) -> Graph {
+pub fn summarise(loaded: &Loaded) -> Graph {
     let recording = &loaded.recording;
     let Recording { as_read, app, .. } = recording;
     let (visits, throttled, front_door) = (app.visits(), loaded.throttled(), app.front_door());

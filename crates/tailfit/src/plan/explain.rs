@@ -102,7 +102,7 @@ pub(super) fn cause(setting: &Setting<'_>, id: ServiceId, cause: &Cause) -> Stri
 /// `allocation` is the plan, if there is one.
 pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>) -> Vec<String> {
     let Setting { request, loaded, load, system, .. } = setting;
-    let mut sentences = assumptions::of_twin(loaded, load, |id| setting.is_controlled(id));
+    let mut sentences = assumptions::of_twin(loaded, Some(load), |id| setting.is_controlled(id));
     sentences.extend(assumptions::stalls_removed(loaded, &system.app));
     sentences.extend((setting.margin > 0.0).then(|| {
         format!(

@@ -1,6 +1,5 @@
 //! `tailfit plan`: the cheapest allocation that meets the objectives.
 
-mod accuracy;
 mod cautions;
 mod explain;
 mod patch;
@@ -11,17 +10,19 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use tailfit_core::{Deployed, Objective, Rps, Warning};
-use tailfit_report::plan::Accuracy;
+use tailfit_report::html::Page;
+use tailfit_report::plan::{Accuracy, Replayed};
+use tailfit_report::replay::Replay;
 use tailfit_services::System;
 use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_services::model::{Method, Model};
-use tailfit_services::plan::{Planner, Recipe};
+use tailfit_services::plan::Planner;
 
 use crate::args::{self, Format, PlanFormat};
 use crate::cache::Cache;
 use crate::load::{Load, Loaded};
 use crate::progress::Reporter;
-use crate::{Finished, assumptions, model, output};
+use crate::{Finished, accuracy, assumptions, model, output, page, replay};
 
 /// On real nodes the CPU of a call drifts by about this share from one hour to the next.
 const CPU_MARGIN: f64 = 0.1;
@@ -38,6 +39,9 @@ pub struct Request<'a> {
     pub cache: Cache,
     pub seed: u64,
     pub format: PlanFormat,
+    pub report: Option<&'a Path>,
+    /// A replay of the same application, to show after the plan.
+    pub replay: Option<&'a Replay>,
 }
 
 /// All that is known before the search, from which its result is explained.
@@ -57,6 +61,7 @@ struct Setting<'a> {
 
 pub fn run(args: &args::Plan) -> Result<Finished> {
     let format = args.format.get();
+    args.report.check(&args.input, &args.cluster, args.model.iter())?;
     let workloads = args.cluster.workloads()?;
     let is_patch = format == PlanFormat::Patch;
     let advice = "give --manifests, such as from `kubectl get deploy,sts,hpa,pdb -o json`";
@@ -87,6 +92,8 @@ pub fn run(args: &args::Plan) -> Result<Finished> {
         cache: Cache::new(&args.cache),
         seed: args.seed.seed,
         format,
+        report: args.report.report.as_deref(),
+        replay: None,
     };
     plan(loaded, &request)
 }
@@ -104,9 +111,17 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
         app.add_cpu_margin(margin);
         System::new(app, fleet.limits())
     });
-    let mut setting =
-        Setting { request, loaded, load, fleet, system, margin, padded, accuracy: None };
-    setting.accuracy = accuracy::check(&setting, |code| warnings.iter().any(|it| it.code == code));
+    let Request { objectives, seed, .. } = *request;
+    let twin = accuracy::Setting {
+        loaded: &loaded,
+        system: &system,
+        fleet: &fleet,
+        objectives,
+        seed,
+        result: "plan",
+    };
+    let accuracy = accuracy::check(&twin, &warnings);
+    let setting = Setting { request, loaded, load, fleet, system, margin, padded, accuracy };
     // The table opens with this instead.
     let doubt =
         setting.accuracy.as_ref().filter(|it| !it.agrees && request.format != PlanFormat::Table);
@@ -128,8 +143,19 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
     warnings.extend(guess.map(|message| Warning::new("cpu-guessed", message)));
     let outcome = match planner.reach() {
         Ok(reachable) => {
-            let mut models =
-                given.map_or_else(|| setting.trained_models(&progress, &mut warnings), Ok)?;
+            let mut models = given.map_or_else(
+                || {
+                    request.cache.models(
+                        setting.sized_for(),
+                        objectives,
+                        setting.load.rate,
+                        seed,
+                        &progress,
+                        &mut warnings,
+                    )
+                },
+                Ok,
+            )?;
             planner.plan(&reachable, &mut models)
         }
         Err(unreachable) => Err(unreachable),
@@ -140,6 +166,9 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
         Ok(plan) => plan,
         Err(unreachable) => {
             let infeasible = result::infeasible(&setting, &unreachable);
+            let content =
+                Page { infeasible: Some(&infeasible), warnings: &warnings, ..Page::default() };
+            let written = page::write(request.report, &setting.loaded, content)?;
             if request.format == PlanFormat::Patch {
                 // Nothing may reach a pipe into kubectl.
                 output::warn(&warnings);
@@ -147,17 +176,35 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
             } else {
                 output::show(format, &infeasible, &warnings, render::infeasible)?;
             }
+            written.announce();
             return Ok(Finished::ObjectiveOutOfReach);
         }
     };
     let result = result::feasible(&setting, &plan, &progress)?;
     warnings.extend(cautions::of_plan(&setting, &plan, &result));
+    let content = Page {
+        plan: Some(&result),
+        replay: request.replay,
+        warnings: &warnings,
+        ..Page::default()
+    };
+    let written = page::write(request.report, &setting.loaded, content)?;
     if request.format == PlanFormat::Patch {
         output::warn(&warnings);
         output::print(&patch::render(&setting, &plan.allocation, &result)?)?;
     } else {
-        output::show(format, &result, &warnings, |result| render::feasible(&setting, result))?;
+        output::show(
+            format,
+            &Replayed { plan: &result, replay: request.replay },
+            &warnings,
+            |_| {
+                let mut text = render::feasible(&setting, &result);
+                request.replay.into_iter().for_each(|it| replay::summarise(it, &mut text));
+                text
+            },
+        )?;
     }
+    written.announce();
     Ok(Finished::Done)
 }
 
@@ -197,18 +244,5 @@ impl Setting<'_> {
             );
         }
         Ok(models)
-    }
-
-    fn trained_models(
-        &self,
-        progress: &Reporter,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<Vec<Model>> {
-        let model = |objective: &Objective| {
-            let recipe =
-                Recipe::new(self.sized_for(), objective, self.load.rate, self.request.seed);
-            self.request.cache.model(self.sized_for(), &recipe, progress, warnings)
-        };
-        self.request.objectives.iter().map(model).collect()
     }
 }

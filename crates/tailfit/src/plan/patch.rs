@@ -73,9 +73,9 @@ fn workload_patch(workload: &Deployed, pods: &Pods) -> Option<Value> {
 fn resources(today: &Container, request: Cores) -> Value {
     let quantity = |millicores: u64| json!({ "cpu": format!("{millicores}m") });
     let mut resources = json!({ "requests": quantity(request.millicores()) });
-    if let Some((limit, old_request)) = today.limit.zip(today.request) {
-        let scaled = (request.millicores() * limit.millicores()).div_ceil(old_request.millicores());
-        resources["limits"] = quantity(scaled);
+    let pods = today.request.map(|old| Pods { replicas: 1, request: old, limit: today.limit });
+    if let Some(limit) = pods.and_then(|pods| pods.resized(request).limit) {
+        resources["limits"] = quantity(limit.millicores());
     }
     resources
 }

@@ -11,8 +11,6 @@ use super::{Setting, explain};
 use crate::progress::Reporter;
 use crate::simulate::{api_latencies, service_pods};
 
-const HOURS_IN_MONTH: f64 = 730.0;
-
 pub(super) fn feasible(
     setting: &Setting<'_>,
     plan: &Plan,
@@ -55,9 +53,7 @@ pub(super) fn feasible(
             },
         })
     };
-    let monthly = |allocation: &Allocation| {
-        system.price(allocation).0 * request.policy.core_hour_price * HOURS_IN_MONTH
-    };
+    let monthly = |allocation: &Allocation| request.policy.monthly(system.price(allocation));
     Ok(report::Plan {
         version: report::VERSION,
         feasible: true,

@@ -1,4 +1,4 @@
-//! The binary, end to end. The ignored tests need `../shared/data` and `kubectl`.
+//! The binary, end to end. The ignored tests need `../shared/data`, `kubectl` and Chromium.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers may fail loudly too")]
 
 mod bad_input;
@@ -10,6 +10,7 @@ mod models;
 mod patches;
 mod plans;
 mod public_data;
+mod replays;
 mod spans;
 mod stored;
 mod support;

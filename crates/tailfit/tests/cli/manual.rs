@@ -14,7 +14,8 @@ fn page(name: &str) -> String {
 
 #[test]
 fn the_commands_shown_succeed() {
-    let (folder, text) = (Folder::new(), page("README.md") + &page("docs/planning.md"));
+    let (folder, text) =
+        (Folder::new(), page("README.md") + &page("docs/planning.md") + &page("docs/replay.md"));
     let blocks = text.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let commands: Vec<&str> =
         blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("tailfit ")).collect();
@@ -43,6 +44,7 @@ fn every_json_key_is_in_the_reference() {
         "plan traces --traffic KEPT/traffic-v1.json --slo p95=1ms",
         "plan traces --slo p95=200ms --model KEPT/queueing-gnn-v1.safetensors",
         "plan traces --slo p95=1ms",
+        "replay traces --traffic KEPT/traffic-v1.json --slo p95=200ms --scenario surge --against hpa-tuned",
         "simulate traces --allocation KEPT/plan-v1.json",
         "sample traces --slo p95=200ms --count 10 --save s",
         "model train s --traces traces --steps 1 --save m",

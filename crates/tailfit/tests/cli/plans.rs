@@ -14,7 +14,14 @@ fn without_timing(mut plan: Value) -> Value {
 #[test]
 fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let folder = Folder::new();
-    let demo = folder.json("demo --save shop");
+    let mut demo = folder.json("demo --save shop");
+    let replay = demo.as_object_mut().unwrap().remove("replay").unwrap();
+    let [ours, usual] = ["tailfit", "hpa"].map(|name| named(&replay["controllers"], name));
+    assert!(
+        number(&ours["core_hours"]) < 0.7 * number(&usual["core_hours"])
+            && number(&ours["attainment"]) > 0.96
+    );
+    assert!(String::from_utf8(folder.read("tailfit-demo.html")).unwrap().contains("Cores saved"));
     assert_eq!(demo["accuracy"]["agrees"], true);
     assert!(number(&demo["total_cpu"]) < 0.7 * number(&demo["current_total_cpu"]));
     assert_near(

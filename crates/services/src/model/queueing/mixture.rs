@@ -29,6 +29,8 @@ struct Shape {
 #[derive(Clone, Debug)]
 pub(super) struct Mixture {
     strata: Vec<Stratum>,
+    /// Each stratum's API, and its weight as recorded.
+    recorded: Vec<(usize, f64)>,
     shapes: Vec<Shape>,
     /// The share of requests beyond the percentile.
     beyond: f64,
@@ -36,14 +38,22 @@ pub(super) struct Mixture {
 
 impl Mixture {
     pub fn new(profile: &Profile, scope: &Scope, percentile: Percentile) -> Self {
-        let apis = profile.apis.iter().zip(&scope.0).filter(|(_, covered)| **covered);
-        let mut strata: Vec<Stratum> = apis.flat_map(|(api, _)| api.strata.clone()).collect();
-        let total: f64 = strata.iter().map(|stratum| stratum.weight).sum();
-        strata.iter_mut().for_each(|stratum| stratum.weight /= total);
-        Self {
-            shapes: vec![Shape::default(); strata.len()],
-            strata,
-            beyond: 1.0 - percentile.fraction(),
+        let apis = profile.apis.iter().enumerate().filter(|(api, _)| scope.0[*api]);
+        let strata = apis.flat_map(|(api, it)| it.strata.iter().map(move |stratum| (api, stratum)));
+        let (recorded, strata): (Vec<_>, Vec<Stratum>) =
+            strata.map(|(api, stratum)| ((api, stratum.weight), stratum.clone())).unzip();
+        let shapes = vec![Shape::default(); strata.len()];
+        let mut mixture = Self { strata, recorded, shapes, beyond: 1.0 - percentile.fraction() };
+        mixture.set_mix(&vec![1.0; profile.apis.len()]);
+        mixture
+    }
+
+    /// Weighs each API by a factor. If that leaves no request in scope, the weights stay.
+    pub fn set_mix(&mut self, factors: &[f64]) {
+        let weights = self.recorded.iter().map(|(api, weight)| weight * factors[*api]);
+        let total: f64 = weights.clone().sum();
+        if total > 0.0 {
+            self.strata.iter_mut().zip(weights).for_each(|(it, weight)| it.weight = weight / total);
         }
     }
 

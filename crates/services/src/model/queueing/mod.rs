@@ -175,6 +175,14 @@ impl Network for QueueingGnn {
         &mut self.parameters
     }
 
+    fn duplicate(&self) -> Box<dyn Network> {
+        Box::new(self.clone())
+    }
+
+    fn set_mix(&mut self, factors: &[f64]) {
+        self.mixture.set_mix(factors);
+    }
+
     fn forward(&mut self, batch: &[&Loads], _: Option<&mut Random>, latencies: &mut Vec<f64>) {
         self.encode(batch);
         let (values, services) = (&self.parameters.values, self.traits.len());

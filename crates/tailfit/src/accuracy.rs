@@ -3,35 +3,51 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::naming::by_name;
-use tailfit_core::{Allocation, Histogram, Percentile, Period, Route, Rps, Traffic, hash, stats};
+use tailfit_core::{
+    Allocation, Histogram, Objective, Percentile, Period, Route, Rps, Traffic, Warning, hash, stats,
+};
 use tailfit_report::plan::Accuracy;
+use tailfit_services::System;
 use tailfit_services::check::latencies_under;
+use tailfit_services::fleet::Fleet;
 use tailfit_traces::{routes_of, traced_name};
 
-use super::Setting;
 use crate::args::RATES;
+use crate::load::Loaded;
 use crate::text::percent;
 
-/// The largest error at which a plan still claims a saving.
+/// The largest error at which a saving is still claimed.
 const TOLERANCE: f64 = 0.2;
 /// The code with which reweighting rejects a histogram.
 const UNIT_WARNING: &str = "latency-unit";
 
-/// `None` without metrics. `has_warning` says whether reading them gave a warning of that code.
-pub(super) fn check(setting: &Setting<'_>, has_warning: impl Fn(&str) -> bool) -> Option<Accuracy> {
+/// The twin that is to be checked.
+pub struct Setting<'a> {
+    pub loaded: &'a Loaded,
+    pub system: &'a System,
+    pub fleet: &'a Fleet,
+    pub objectives: &'a [Objective],
+    pub seed: u64,
+    /// What rests on it, such as "plan".
+    pub result: &'static str,
+}
+
+/// `None` without metrics. `warnings` are those that reading them gave.
+pub fn check(setting: &Setting<'_>, warnings: &[Warning]) -> Option<Accuracy> {
     let traffic = setting.loaded.traffic.as_ref()?;
-    let percentile = setting.request.objectives.first()?.target.percentile;
+    let percentile = setting.objectives.first()?.target.percentile;
     let unchecked = |why: &str| Accuracy {
         percentile,
         summary: format!(
-            "The twin could not be checked against what runs today, since {why}. So this plan claims no saving."
+            "The twin could not be checked against what runs today, since {why}. So this {} claims no saving.",
+            setting.result
         ),
         predicted_ms: None,
         measured_ms: None,
         error: None,
         agrees: false,
     };
-    Some(match has_warning(UNIT_WARNING) {
+    Some(match warnings.iter().any(|it| it.code == UNIT_WARNING) {
         true => unchecked("the latency metric seems to be in another unit"),
         false => compare(setting, traffic, percentile).unwrap_or_else(unchecked),
     })
@@ -59,8 +75,8 @@ fn compare(
     let running =
         running(setting, traffic).ok_or("nothing says what pods run; give --manifests")?;
 
-    let seed = hash::derive(setting.request.seed, "accuracy");
-    let latencies = latencies_under(&setting.system, &running, &rates, seed);
+    let seed = hash::derive(setting.seed, "accuracy");
+    let latencies = latencies_under(setting.system, &running, &rates, seed);
     // Buckets blur a percentile, so the twin's latency goes through the same ones.
     let predicted = histogram.refilled(&latencies).percentile(percentile);
     let error = predicted.map(|predicted| (predicted / measured - 1.0).abs());
@@ -70,8 +86,9 @@ fn compare(
     let verdict = match agrees {
         true => String::new(),
         false => format!(
-            " That is over {}, so this plan claims no saving. Try it on staging first.",
-            percent(TOLERANCE)
+            " That is over {}, so this {} claims no saving. Try it on staging first.",
+            percent(TOLERANCE),
+            setting.result
         ),
     };
     let summary = format!(
@@ -118,7 +135,8 @@ fn front_door(setting: &Setting<'_>, period: &Period, rate: Rps) -> Vec<Route> {
 
 /// As metrics show them, or else as the manifests do.
 fn running(setting: &Setting<'_>, traffic: &Traffic) -> Option<Allocation> {
-    if traffic.running.is_empty() && setting.request.workloads.is_none() {
+    let has_manifests = setting.fleet.members.iter().flatten().any(|it| it.workload.is_some());
+    if traffic.running.is_empty() && !has_manifests {
         return None;
     }
     let mut allocation = setting.fleet.today();

@@ -1,0 +1,228 @@
+//! An application and a workload, set up as `tailfit replay` sets them up.
+
+use std::fs;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use tailfit_core::{Deployed, Millis, Rps, Workload, stats};
+use tailfit_inputs::read_workload;
+use tailfit_replay::{Coverage, Entrant, Load, Replay, Rival, Scenario, Score, Setup, Window};
+use tailfit_services::control::{Options, Sizer};
+use tailfit_services::fleet::{Fleet, Policy};
+use tailfit_services::model::Model;
+use tailfit_services::{Silent, System};
+
+use crate::store::Store;
+use crate::subjects::{Data, Subject};
+
+pub const APPS: [&str; 2] = ["Boutique", "Hotel"];
+pub const WORKLOADS: [&str; 6] =
+    ["constant", "diurnal", "noisy", "bursty", "worldcup98", "azure-functions"];
+const SEEDS: [u64; 3] = [0, 1, 2];
+const HOUR: Millis = Millis::from_seconds(3600.0);
+const LEARNING_TIME: Millis = Millis::from_seconds(600.0);
+
+/// What is done to the pods.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pods {
+    Guaranteed,
+    /// The same, with `--keep-pod-size`.
+    Kept,
+    /// Their real requests, and no limits.
+    Unlimited,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Case {
+    pub app: &'static str,
+    pub workload: &'static str,
+    pub pods: Pods,
+    pub mismatch: bool,
+    pub scenario: Option<Scenario>,
+}
+
+/// Means over the seeds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outcome {
+    pub setting: String,
+    /// False if it is tuned, and no setting reached 99%.
+    pub reached: bool,
+    pub cores: f64,
+    pub attainment: f64,
+    /// After the first ten minutes.
+    pub late_attainment: f64,
+    pub settle_s: f64,
+    /// The most changes of one service's replicas, under any seed.
+    pub most_changes: u32,
+}
+
+pub struct Arena<'a> {
+    pub data: &'a Data,
+    pub store: &'a Store,
+}
+
+impl Case {
+    pub fn plain(app: &'static str, workload: &'static str) -> Self {
+        Self { app, workload, pods: Pods::Guaranteed, mismatch: false, scenario: None }
+    }
+}
+
+impl Arena<'_> {
+    /// Without one of its parts, if `options` say so.
+    pub fn tailfit(&self, case: Case, options: Options) -> Result<Outcome> {
+        self.store.value(&format!("replay {case:?} tailfit {options:?}"), || {
+            self.with(case, |replay| Ok(outcome(replay, &replay.tailfit(options), true)))
+        })
+    }
+
+    pub fn rival(&self, case: Case, rival: Rival) -> Result<Outcome> {
+        self.store.value(&format!("replay {case:?} {rival}"), || {
+            // It is tuned without the scenario, so once serves for all of them.
+            let threshold = case
+                .scenario
+                .filter(|_| rival == Rival::HpaTuned)
+                .map(|_| self.threshold(case))
+                .transpose()?;
+            self.with(case, |replay| {
+                let tuned = threshold.map_or_else(
+                    || replay.rival(rival, &Silent),
+                    |it| Ok(replay.hpas_at(it).into()),
+                )?;
+                Ok(outcome(replay, &tuned.entrant, tuned.reached() != Some(false)))
+            })
+        })
+    }
+
+    /// What `hpa-tuned` is tuned to.
+    pub fn threshold(&self, case: Case) -> Result<f64> {
+        let setting = self.rival(Case { scenario: None, ..case }, Rival::HpaTuned)?.setting;
+        Ok(setting.trim_end_matches("% CPU").parse::<f64>()? / 100.0)
+    }
+
+    pub fn with<T>(&self, case: Case, play: impl FnOnce(&Replay<'_>) -> Result<T>) -> Result<T> {
+        let (subject, fleet) = self.subject(case)?;
+        let mut workload = most_varied_hour(read_workload(
+            &self.data.source(&format!("workloads/{}.csv", case.workload)),
+            &mut Vec::new(),
+        )?);
+        workload.scale(subject.rate / workload.peak());
+        let mut load = Load::new(workload, &subject.system.app, &mut Vec::new())?;
+        let coverage =
+            Coverage::choose(&mut load.workload, Coverage::usual_budget(&subject.system));
+
+        let (rates, objectives) = (load.range(), vec![subject.objective.clone()]);
+        let file = subject.model_file(self.store, &subject.objective, Sizer::middle(rates))?;
+        let models = vec![Model::from_bytes(&fs::read(file)?)?];
+        let bearings = self.store.value(&format!("bearings {} {rates:?}", subject.name), || {
+            Ok(Sizer::new(&subject.system, &objectives, models.clone(), rates, 0, &Silent)?
+                .bearings)
+        })?;
+        let sizer = Sizer { system: &subject.system, objectives, models, bearings };
+        // Each workload meets another mismatch.
+        let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
+        let setup = Setup {
+            fleet: &fleet,
+            load,
+            coverage,
+            scenario: case.scenario,
+            mismatch: case.mismatch,
+            seed,
+        };
+        play(&Replay::new(setup, sizer)?)
+    }
+
+    /// Its rate is the peak.
+    fn subject(&self, case: Case) -> Result<(Subject, Fleet)> {
+        let policy = Policy { keep_pod_size: case.pods == Pods::Kept, ..Policy::default() };
+        let (app, mut fleet, objective, rate) = if case.app == APPS[0] {
+            let ((recording, usage), mut workloads) =
+                (self.data.boutique_recording()?, self.data.boutique_workloads()?);
+            workloads
+                .iter_mut()
+                .filter(|_| case.pods != Pods::Unlimited)
+                .for_each(Deployed::guarantee);
+            let fleet = Fleet::new(&recording.app, &usage, Some(&workloads), &[], &policy)?;
+            (recording.app, fleet, "p95=300ms", Rps(400.0))
+        } else {
+            let app = self.data.hotel_recording()?.app;
+            let fleet = Fleet::new(&app, &[], None, &[], &policy)?;
+            (app, fleet, "p99=200ms", Rps(200.0))
+        };
+        fleet
+            .members
+            .iter_mut()
+            .flatten()
+            .filter(|_| case.pods == Pods::Unlimited)
+            .for_each(|it| it.today.limit = None);
+        let name = if policy.keep_pod_size {
+            format!("{} in today's pods", case.app)
+        } else {
+            case.app.into()
+        };
+        Ok((
+            Subject {
+                name,
+                system: System::new(app, fleet.limits()),
+                objective: objective.parse()?,
+                rate,
+            },
+            fleet,
+        ))
+    }
+}
+
+/// By its standard deviation over its mean.
+fn most_varied_hour(workload: Workload) -> Workload {
+    let starts =
+        workload.rows.iter().map(|(time, _)| *time).filter(|time| *time + HOUR <= workload.end);
+    let variation = |hour: &Workload| {
+        let rates: Vec<f64> = hour.totals().map(|rate| rate.0).collect();
+        stats::deviation(&rates) / stats::mean(rates.iter().copied())
+    };
+    let hours = starts.map(|start| workload.part(start, start + HOUR));
+    hours.max_by(|a, b| variation(a).total_cmp(&variation(b))).unwrap_or(workload)
+}
+
+fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Entrant<'a>, reached: bool) -> Outcome {
+    let scores: Vec<Score> =
+        SEEDS.par_iter().map(|seed| replay.score(entrant, *seed, &Silent)).collect();
+    let mean = |of: fn(&Score) -> f64| stats::mean(scores.iter().map(of));
+    Outcome {
+        setting: entrant.setting.clone(),
+        reached,
+        cores: mean(|it| it.cpu().0),
+        attainment: mean(|it| it.attainment),
+        late_attainment: mean(|it| {
+            Window::attainment(it.windows.iter().filter(|it| it.start >= LEARNING_TIME))
+        }),
+        settle_s: mean(|it| it.settle.unwrap_or_default().seconds()),
+        most_changes: scores
+            .iter()
+            .flat_map(|it| &it.services)
+            .map(|it| it.changes)
+            .max()
+            .unwrap_or(0),
+    }
+}
+
+impl Outcome {
+    /// Its cores and attainment, with a mark if it never reached 99%.
+    pub fn cell(&self) -> String {
+        format!(
+            "{:.2} ({}){}",
+            self.cores,
+            crate::percent(self.attainment),
+            if self.reached { "" } else { " †" }
+        )
+    }
+
+    /// The share more CPU that it takes than `rival`.
+    pub fn over(&self, rival: &Outcome) -> f64 {
+        self.cores / rival.cores - 1.0
+    }
+}
+
+pub fn signed(share: f64) -> String {
+    format!("{:+.1}%", 100.0 * share)
+}

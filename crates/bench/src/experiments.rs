@@ -1,0 +1,122 @@
+//! The experiments of GRAF's paper, on the twin.
+
+use anyhow::Result;
+use tailfit_core::control::SCRAPE;
+use tailfit_core::{Millis, Objective, Rps};
+use tailfit_replay::{Rival, Scenario, Score};
+use tailfit_services::Silent;
+use tailfit_services::control::Options;
+use tailfit_services::fleet::Policy;
+
+use crate::arena::{APPS, Arena, Case};
+use crate::print_header;
+use crate::store::Store;
+use crate::subjects::{Data, Subject};
+
+/// The point of the timeline at which the surge comes, and how many are shown from there.
+const STEP: usize = 20;
+const SHOWN: usize = 6;
+/// Live samples, and the seconds that each takes: GRAF's, and ours on the real cluster.
+const CAMPAIGNS: [(&str, f64, f64); 2] = [("GRAF", 50_000.0, 15.0), ("tailfit", 100.0, 23.0)];
+
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let arena = Arena { data, store };
+    cascade(&arena)?;
+    for subject in [data.boutique()?, data.hotel()?] {
+        surface(&subject, store)?;
+    }
+    break_even(&arena)?;
+    let subject = data.social_network()?;
+    let plan = subject.plan(store, &subject.objective, subject.rate, 0)?;
+    let (objective, rate, total) = (&subject.objective, subject.rate, plan.allocation.total().0);
+    let pods: u32 = plan.allocation.iter().map(|(_, pods)| pods.replicas).sum();
+    let (services, verified) = (plan.allocation.iter().count(), plan.verified[0].latency);
+    println!(
+        "\nSocial Network, {objective} at {rate}: {total:.2} cores in {pods} pods of {services} services, verified at {verified}."
+    );
+    Ok(())
+}
+
+/// Each service's calls after the step, as a multiple of those before it.
+fn cascade(arena: &Arena<'_>) -> Result<()> {
+    let case = Case { scenario: Some(Scenario::Surge), ..Case::plain(APPS[0], "diurnal") };
+    let (threshold, app) = (arena.threshold(case)?, arena.data.boutique_recording()?.0.app);
+    let scores: [Score; 2] = arena.with(case, |replay| {
+        Ok([replay.hpas_at(threshold), replay.tailfit(Options::default())]
+            .map(|it| replay.score(&it, 0, &Silent)))
+    })?;
+    let ends: Vec<String> =
+        (1..=SHOWN).map(|point| format!("{} s", SCRAPE.seconds() * point as f64)).collect();
+    print_header(
+        &["Calls to", "Under"]
+            .into_iter()
+            .chain(ends.iter().map(String::as_str))
+            .collect::<Vec<_>>(),
+    );
+    let visits = app.visits();
+    for (id, service) in app.services.iter().enumerate().filter(|(id, _)| visits[*id] >= 0.5) {
+        for (name, score) in ["hpa-tuned", "tailfit"].iter().zip(&scores) {
+            let before =
+                score.timeline[..STEP].iter().map(|it| it.calls[id]).sum::<Rps>() / STEP as f64;
+            let after: Vec<String> = score.timeline[STEP..][..SHOWN]
+                .iter()
+                .map(|it| format!("{:.1}", it.calls[id] / before))
+                .collect();
+            println!("| {} | {name} | {} |", service.name, after.join(" | "));
+        }
+    }
+    Ok(())
+}
+
+/// The cores of a plan, by objective and by load.
+fn surface(subject: &Subject, store: &Store) -> Result<()> {
+    let (limits, rates) = ([200.0, 300.0, 500.0].map(Millis), [50.0, 100.0, 200.0, 300.0].map(Rps));
+    let titles = rates.map(|rate| rate.to_string());
+    print_header(
+        &[subject.name.as_str()]
+            .into_iter()
+            .chain(titles.iter().map(String::as_str))
+            .collect::<Vec<_>>(),
+    );
+    for objective in limits.map(|limit| Objective { limit, ..subject.objective.clone() }) {
+        let cores = |rate: &Rps| {
+            let key = format!("cores of {}, {objective}, {rate}", subject.name);
+            let cores: f64 = store.value(&key, || {
+                Ok(subject.plan(store, &objective, *rate, 0)?.allocation.total().0)
+            })?;
+            Ok(format!("{cores:.2}"))
+        };
+        println!(
+            "| {objective} | {} |",
+            rates.iter().map(cores).collect::<Result<Vec<_>>>()?.join(" | ")
+        );
+    }
+    Ok(())
+}
+
+/// Sampling is charged for a staging copy of what `hpa-tuned` runs, and for as much again to load it.
+fn break_even(arena: &Arena<'_>) -> Result<()> {
+    print_header(&[
+        "Application",
+        "Cores saved",
+        "Samples",
+        "Hours",
+        "Cost",
+        "Days to pay for itself",
+    ]);
+    for app in APPS {
+        let case = Case::plain(app, "diurnal");
+        let (ours, theirs) =
+            (arena.tailfit(case, Options::default())?, arena.rival(case, Rival::HpaTuned)?);
+        for (name, samples, seconds) in CAMPAIGNS {
+            let (hours, saved) = (samples * seconds / 3600.0, theirs.cores - ours.cores);
+            let core_hours = 2.0 * theirs.cores * hours;
+            let (cost, days) =
+                (core_hours * Policy::default().core_hour_price, core_hours / saved / 24.0);
+            println!(
+                "| {app} | {saved:.2} | {samples}, as {name} | {hours:.1} | ${cost:.2} | {days:.1} |"
+            );
+        }
+    }
+    Ok(())
+}

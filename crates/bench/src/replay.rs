@@ -1,0 +1,131 @@
+//! tailfit against its rivals in closed loop.
+
+use anyhow::Result;
+use rayon::prelude::*;
+use tailfit_core::stats;
+use tailfit_replay::Rival;
+use tailfit_services::control::Options;
+
+use crate::arena::{APPS, Arena, Case, Outcome, Pods, WORKLOADS, signed};
+use crate::store::Store;
+use crate::subjects::Data;
+use crate::{percent, print_header};
+
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let arena = Arena { data, store };
+    against_hpas(&arena, "With pods of any size", |case| case)?;
+    against_hpas(&arena, "With `--keep-pod-size`", |case| Case { pods: Pods::Kept, ..case })?;
+    against_hpas(&arena, "With `--mismatch`, and attainment after ten minutes", |case| Case {
+        mismatch: true,
+        ..case
+    })?;
+    against_the_rest(&arena)?;
+    against_hpas(&arena, "With no limits, and no `--guaranteed`", |case| Case {
+        pods: Pods::Unlimited,
+        ..case
+    })
+}
+
+fn against_hpas(arena: &Arena<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
+    let play = |case: &Case| {
+        // The HPAs never change a pod's size anyway.
+        let theirs = Case {
+            pods: if case.pods == Pods::Kept { Pods::Guaranteed } else { case.pods },
+            ..*case
+        };
+        let mut outcomes = [
+            arena.tailfit(*case, Options::default())?,
+            arena.rival(theirs, Rival::HpaTuned)?,
+            arena.rival(theirs, Rival::Hpa)?,
+        ];
+        outcomes
+            .iter_mut()
+            .filter(|_| case.mismatch)
+            .for_each(|it| it.attainment = it.late_attainment);
+        Ok(outcomes)
+    };
+    let cases: Vec<Case> = WORKLOADS
+        .iter()
+        .flat_map(|workload| APPS.map(|app| vary(Case::plain(app, workload))))
+        .collect();
+    let outcomes: Vec<[Outcome; 3]> =
+        cases.par_iter().with_max_len(1).map(play).collect::<Result<_>>()?;
+    println!("\n{title}:");
+    print_header(&[
+        "Application",
+        "Workload",
+        "tailfit",
+        "hpa-tuned",
+        "Its threshold",
+        "hpa",
+        "tailfit against hpa-tuned",
+        "Most changes",
+    ]);
+    for app in APPS {
+        let rows = || cases.iter().zip(&outcomes).filter(|(case, _)| case.app == app);
+        for (case, [ours, tuned, usual]) in rows() {
+            let cells = [
+                ours.cell(),
+                tuned.cell(),
+                tuned.setting.replace(" CPU", ""),
+                usual.cell(),
+                signed(ours.over(tuned)),
+            ];
+            println!(
+                "| {app} | {} | {} | {} |",
+                case.workload,
+                cells.join(" | "),
+                ours.most_changes
+            );
+        }
+        let met = |index: usize| percent(stats::mean(rows().map(|(_, it)| it[index].attainment)));
+        let saving =
+            stats::mean(rows().filter(|(_, it)| it[1].reached).map(|(_, it)| it[0].over(&it[1])));
+        println!(
+            "| {app} | **mean** | ({}) | ({}) | | ({}) | **{}** | |",
+            met(0),
+            met(1),
+            met(2),
+            signed(saving)
+        );
+    }
+    Ok(())
+}
+
+fn against_the_rest(arena: &Arena<'_>) -> Result<()> {
+    let columns = |workloads: &[&'static str]| -> Vec<Case> {
+        APPS.iter()
+            .flat_map(|app| workloads.iter().map(|workload| Case::plain(app, workload)))
+            .collect()
+    };
+    let rest = [
+        Rival::HpaBest,
+        Rival::HpaPlanned,
+        Rival::Firm,
+        Rival::Autothrottle,
+        Rival::Graf,
+        Rival::Foresight,
+    ];
+    for (rivals, cases) in
+        [(&rest[..], columns(&["diurnal", "bursty"])), (&rest[5..], columns(&["constant"]))]
+    {
+        let cell = |(rival, case): (&Rival, &Case)| {
+            let (ours, theirs) =
+                (arena.tailfit(*case, Options::default())?, arena.rival(*case, *rival)?);
+            Ok(format!("{}: {}", theirs.cell(), signed(ours.over(&theirs))))
+        };
+        let pairs: Vec<_> =
+            rivals.iter().flat_map(|rival| cases.iter().map(move |case| (rival, case))).collect();
+        let cells: Vec<String> =
+            pairs.into_par_iter().with_max_len(1).map(cell).collect::<Result<_>>()?;
+        let titles: Vec<String> =
+            cases.iter().map(|case| format!("{}, {}", case.app, case.workload)).collect();
+        print_header(
+            &["Rival"].into_iter().chain(titles.iter().map(String::as_str)).collect::<Vec<_>>(),
+        );
+        for (rival, cells) in rivals.iter().zip(cells.chunks(cases.len())) {
+            println!("| {rival} | {} |", cells.join(" | "));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! Times the twin and a training step, and describes them for a peer to repeat.
+
+use std::time::Instant;
+
+use anyhow::Result;
+use serde_json::json;
+use tailfit_core::scoring::Outcome;
+use tailfit_core::{
+    Allocation, Api, App, Cores, Millis, Pods, Rps, Service, Step, Visit, hash, stats,
+};
+use tailfit_services::Silent;
+use tailfit_services::model::{Method, Training};
+use tailfit_twin::{Blueprint, Trial};
+
+use crate::solver::least_time;
+use crate::store::Store;
+use crate::subjects::Data;
+
+/// A chain of queues: the servers of each, and its mean service time in milliseconds.
+const QUEUES: [(u32, f64); 5] = [(1, 1.0), (2, 2.5), (1, 1.4), (4, 5.0), (1, 0.6)];
+const RATE: Rps = Rps(500.0);
+/// Two lengths of training, whose difference leaves out the cost of setting up.
+const STEPS: [usize; 2] = [49, 9];
+
+pub fn twin() -> Result<()> {
+    let request = |index: u64| {
+        let visit = |callee: Option<Visit>, (service, (_, mean)): (usize, &(u32, f64))| {
+            let cpu = Step::cpu(Millis(
+                -mean * hash::unit(hash::mix(hash::mix(0, index), service as u64)).ln(),
+            ));
+            let steps = [cpu]
+                .into_iter()
+                .chain(callee.map(|callee| Step::call(Millis::ZERO, callee)))
+                .collect();
+            Some(Visit { service, operation: "serve".into(), steps })
+        };
+        QUEUES.iter().enumerate().rev().fold(None, visit)
+    };
+    let services = (0..QUEUES.len()).map(|index| Service::named(format!("queue{index}"))).collect();
+    let app = App {
+        services,
+        apis: vec![Api::uniform("all", 1.0, (0..20_000).filter_map(request).collect())],
+    };
+    let pods =
+        QUEUES.iter().map(|(servers, _)| Some(Pods::guaranteed(1, Cores((*servers).into()))));
+    let (blueprint, allocation) = (Blueprint::new(&app), Allocation(pods.collect()));
+
+    let started = Instant::now();
+    let outcomes = Trial { rate: RATE, duration: Millis::from_seconds(4000.0), seed: 0 }
+        .run(&blueprint, &allocation);
+    let per_second = outcomes.len() as f64 / started.elapsed().as_secs_f64();
+    let mean_ms = stats::mean(outcomes.iter().map(Outcome::millis));
+    println!(
+        "{}",
+        json!({ "queues": QUEUES, "rps": RATE, "requests_per_second": per_second, "mean_ms": mean_ms })
+    );
+    Ok(())
+}
+
+pub fn training_step(data: &Data, store: &Store) -> Result<()> {
+    let subject = data.boutique()?;
+    let samples = subject.samples(store, 400, 0)?;
+    let train = |steps| {
+        let training = Training {
+            steps: Some(steps),
+            ..Training::new(Method::Graf, subject.objective.target.clone(), 0)
+        };
+        training.run(&subject.system.app, &samples, &Silent)
+    };
+    let file = store.file("model for timing its training", || Ok(train(1)?.to_bytes()?))?;
+    let [long, short] = STEPS.map(|steps| least_time(1, || drop(train(steps))));
+    println!(
+        "{}",
+        json!({ "file": file, "step_ms": (long - short) / (STEPS[0] - STEPS[1]) as f64 })
+    );
+    Ok(())
+}

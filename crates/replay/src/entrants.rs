@@ -1,0 +1,180 @@
+//! tailfit and each rival, set up for one replay.
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use tailfit_core::control::{Guard, Rules};
+use tailfit_core::{Millis, Rps};
+use tailfit_services::Progress;
+use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
+
+use crate::replay::minutes;
+use crate::rivals::{Firm, Foresight, Graf, GrafModels};
+use crate::team::Team;
+use crate::tuning::{Family, MOST_TRIALS};
+use crate::{Entrant, Replay, ReplayError, Tuned};
+
+/// The requests a second that are traced for tailfit, and for FIRM, which needs percentiles of them.
+const TRACED: [Rps; 2] = [Rps(15.0), Rps(60.0)];
+const MINUTE: Millis = Millis::from_seconds(60.0);
+
+/// Another way to size the services.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Rival {
+    /// The user's own HPAs, or 50% CPU.
+    Hpa,
+    /// One threshold for all services, tuned.
+    HpaTuned,
+    /// Tuned thresholds and pod sizes, and a short window.
+    HpaBest,
+    /// HPAs as a plan's patch would set them.
+    HpaPlanned,
+    /// More CPU where the tail is long.
+    Firm,
+    /// Quotas set by throttling.
+    Autothrottle,
+    /// The paper's method.
+    Graf,
+    /// Our solver, told the future.
+    Foresight,
+}
+
+impl Rival {
+    /// Every rival, with its name on the command line.
+    pub const ALL: [(Self, &str); 8] = [
+        (Self::Hpa, "hpa"),
+        (Self::HpaTuned, "hpa-tuned"),
+        (Self::HpaBest, "hpa-best"),
+        (Self::HpaPlanned, "hpa-planned"),
+        (Self::Firm, "firm"),
+        (Self::Autothrottle, "autothrottle"),
+        (Self::Graf, "graf"),
+        (Self::Foresight, "foresight"),
+    ];
+}
+
+impl fmt::Display for Rival {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::ALL.iter().find(|it| it.0 == *self).map_or("", |it| it.1))
+    }
+}
+
+impl FromStr for Rival {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().find(|it| it.1 == text.trim());
+        found
+            .map(|it| it.0)
+            .ok_or(format!("the rivals are {}", Self::ALL.map(|it| it.1).join(", ")))
+    }
+}
+
+impl Replay<'_> {
+    /// Our controller behind its guard. Today's HPAs run the services that it is not given.
+    pub fn tailfit(&self, options: Options) -> Entrant<'_> {
+        let setting = if options.spare_pod { "with a spare pod" } else { "" };
+        Entrant::new(setting, move |cue| {
+            let mut controller = Tailfit::new(self.sizer.clone(), options.clone());
+            let first = (cue.time - SEASON_HISTORY - MINUTE * 5.0).max(Millis::ZERO);
+            for time in (0..((cue.time - first) / MINUTE) as i64)
+                .map(|minute| first + MINUTE * minute as f64)
+            {
+                controller.recall(time + MINUTE / 2.0, cue.load.workload.mean(time, time + MINUTE));
+            }
+            let (start, guard) = (controller.steady(cue.rate()), Guard::new(controller.rules()));
+            let mut team = Team {
+                traced: TRACED[0],
+                ..Team::of(controller, Some(guard), &self.templates, start)
+            };
+            if !options.others.is_empty() {
+                let theirs = |(id, target): (usize, &Option<f64>)| {
+                    target.filter(|_| options.others.contains(&id))
+                };
+                let targets: Vec<_> = self.targets.iter().enumerate().map(theirs).collect();
+                let hpas = self.hpa_team(&self.templates, &targets, None, cue);
+                options.others.iter().for_each(|id| team.start.0[*id] = hpas.start.0[*id]);
+                team.members.extend(hpas.members);
+            }
+            team
+        })
+    }
+
+    /// At most how many steps of progress [`Replay::rival`] reports.
+    pub fn steps_to_tune(&self, rival: Rival) -> usize {
+        let sweep = MOST_TRIALS * minutes(&self.rehearsal.stretches);
+        match rival {
+            Rival::Hpa | Rival::HpaPlanned => 0,
+            Rival::HpaBest => sweep * self.expert_families().len(),
+            Rival::Autothrottle => (self.autothrottle_warm_up() / MINUTE) as usize,
+            Rival::HpaTuned | Rival::Firm | Rival::Graf | Rival::Foresight => sweep,
+        }
+    }
+
+    /// Trains and tunes it, where it needs that.
+    pub fn rival(&self, rival: Rival, progress: &dyn Progress) -> Result<Tuned<'_>, ReplayError> {
+        let families = match rival {
+            Rival::Hpa => return Ok(self.own_hpas().into()),
+            Rival::HpaPlanned => return Ok(self.planned_hpas()?.into()),
+            Rival::Autothrottle => return Ok(self.autothrottle(progress).into()),
+            Rival::HpaTuned => vec![self.one_threshold()],
+            Rival::HpaBest => self.expert_families(),
+            Rival::Firm => vec![self.firm()],
+            Rival::Graf => vec![self.graf()?],
+            Rival::Foresight => vec![self.foresight()],
+        };
+        Ok(self.tune(&families, progress))
+    }
+
+    fn firm(&self) -> Family<'_> {
+        Box::new(move |knob| {
+            let threshold = 40.0 * 0.03_f64.powf(knob);
+            Entrant::new(format!("p95 over {threshold:.2} times the median"), move |cue| {
+                let start = self.at_targets(
+                    &self.templates,
+                    &vec![Some(0.5); self.targets.len()],
+                    cue.rate(),
+                );
+                let firm = Firm::new(
+                    threshold,
+                    &start,
+                    self.replica_bounds(&self.templates, Firm::LEAST_UTILIZATION),
+                );
+                Team { traced: TRACED[1], ..Team::of(firm, None, &self.templates, start) }
+            })
+        })
+    }
+
+    fn graf(&self) -> Result<Family<'_>, ReplayError> {
+        let models = Arc::new(GrafModels::train(self)?);
+        Ok(Box::new(move |knob| {
+            let (share, models) = ((1.5 - 3.0 * knob).exp2(), Arc::clone(&models));
+            Entrant::new(format!("aiming at {:.0}% of the objective", 100.0 * share), move |cue| {
+                let mut graf = Graf::new(self.system, (*models).clone(), share);
+                let start = graf.solve(&cue.load.api_rates(cue.time));
+                Team::of(graf, None, &self.templates, start)
+            })
+        }))
+    }
+
+    fn foresight(&self) -> Family<'_> {
+        Box::new(move |knob| {
+            let tightness = 4.0 * knob - 1.5;
+            let setting = format!("{:.0}% of our headroom", 100.0 / tightness.exp());
+            Entrant::new(setting, move |cue| {
+                let mut foresight =
+                    Foresight { sizer: self.sizer.clone(), load: cue.load, tightness };
+                let start = foresight.solve(cue.time);
+                let bounds = Tailfit::new(self.sizer.clone(), Options::default()).rules().bounds;
+                let [warm_up, first_look, shrink_every] = [Millis::ZERO; 3];
+                let guard = Guard::new(Rules {
+                    warm_up,
+                    first_look,
+                    shrink_every,
+                    ..Rules::within(bounds)
+                });
+                Team::of(foresight, Some(guard), &self.templates, start)
+            })
+        })
+    }
+}

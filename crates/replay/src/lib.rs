@@ -1,0 +1,29 @@
+//! Plays a workload through the twin in closed loop, under tailfit's controller and its rivals.
+//!
+//! This crate is internal to the `tailfit` binary and promises no stable API.
+
+mod coverage;
+mod diary;
+mod entrants;
+mod load;
+mod mismatch;
+mod replay;
+mod rivals;
+mod run;
+mod score;
+mod sensors;
+mod tally;
+mod team;
+mod tuning;
+mod world;
+
+pub use coverage::{Coverage, Stretch};
+pub use diary::Entry;
+pub use entrants::Rival;
+pub use load::Load;
+pub use replay::{Replay, ReplayError, Setup};
+pub use score::{Score, ServiceScore, Window};
+pub use tally::Point;
+pub use team::Entrant;
+pub use tuning::{Swept, TUNED_ATTAINMENT, Tuned};
+pub use world::Scenario;

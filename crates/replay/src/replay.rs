@@ -1,0 +1,220 @@
+//! One application, load and world, in which entrants are compared.
+
+use rayon::prelude::*;
+use tailfit_core::control::SCRAPE;
+use tailfit_core::{
+    Allocation, Cores, Millis, Objective, ObjectiveError, Pods, Scope, Workload, hash,
+};
+use tailfit_services::check::CheckError;
+use tailfit_services::control::Sizer;
+use tailfit_services::fleet::{Fleet, Member};
+use tailfit_services::model::ModelError;
+use tailfit_services::{Progress, System};
+
+use crate::run::{Run, WARM_UP};
+use crate::score::settling;
+use crate::world::World;
+use crate::{Coverage, Entrant, Load, Scenario, Score, Stretch};
+
+const SURGE_PART: Millis = Millis::from_seconds(300.0);
+/// How many seconds after a scrape a step comes, in each of the runs that time it.
+const PHASES: [u32; 5] = [1, 4, 7, 10, 13];
+const AFTER_STEP: Millis = Millis::from_seconds(360.0);
+/// The target of an HPA that has none for CPU, or of every service if there is no HPA.
+const USUAL_TARGET: f64 = 0.5;
+
+/// Why there can be no replay.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    /// No service has a workload.
+    #[error("no service in the traces matches a workload, so there is nothing to scale")]
+    NothingToScale,
+    /// The mix cannot change.
+    #[error("the scenario api-mix needs two APIs, and the traces show one")]
+    OneApi,
+    /// A rival has no plan to go by.
+    #[error("hpa-planned has no plan, since HPAs cannot meet the objective at the peak")]
+    NoPlan,
+    /// An objective names no API.
+    #[error(transparent)]
+    Objective(#[from] ObjectiveError),
+    /// An objective cannot be measured.
+    #[error(transparent)]
+    Check(#[from] CheckError),
+    /// A rival's model could not be trained.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+}
+
+/// What is to be played.
+pub struct Setup<'a> {
+    /// The pods and the HPAs of today.
+    pub fleet: &'a Fleet,
+    /// The load, already scaled as `coverage` says.
+    pub load: Load,
+    /// The parts of it to play.
+    pub coverage: Coverage,
+    /// What happens in the scored runs. Rivals are tuned without it.
+    pub scenario: Option<Scenario>,
+    /// Whether the world differs from what the models were told. Rivals are tuned in that world.
+    pub mismatch: bool,
+    /// Keys tuning, training and the mismatch.
+    pub seed: u64,
+}
+
+/// A world and a load.
+pub(crate) struct Stage {
+    pub world: World,
+    pub load: Load,
+    pub stretches: Vec<Stretch>,
+}
+
+/// Tunes and scores entrants.
+pub struct Replay<'a> {
+    pub(crate) sizer: Sizer<'a>,
+    pub(crate) system: &'a System,
+    objectives: Vec<(Objective, Scope)>,
+    /// Today's pod templates, and the targets of today's HPAs.
+    pub(crate) templates: Allocation,
+    pub(crate) targets: Vec<Option<f64>>,
+    pub(crate) has_own_hpas: bool,
+    /// Where rivals are tuned, and where all are scored if that differs.
+    pub(crate) rehearsal: Stage,
+    performance: Option<Stage>,
+    pub(crate) coverage: Coverage,
+    pub(crate) seed: u64,
+}
+
+impl<'a> Replay<'a> {
+    /// `sizer` has the application and the objectives.
+    pub fn new(setup: Setup<'_>, sizer: Sizer<'a>) -> Result<Self, ReplayError> {
+        let (Setup { fleet, load, coverage, scenario, mismatch, seed }, system) =
+            (setup, sizer.system);
+        let scoped = |it: &Objective| Ok((it.clone(), it.target.scope(&system.app)?));
+        let objectives: Vec<_> =
+            sizer.objectives.iter().map(scoped).collect::<Result<_, ObjectiveError>>()?;
+        let limit = objectives.first().map_or(Millis::ZERO, |(objective, _)| objective.limit);
+        let stage = |scenario: Option<Scenario>| {
+            let world = World::new(system, scenario, mismatch.then_some(seed), limit)?;
+            if scenario != Some(Scenario::Surge) {
+                return Ok(Stage {
+                    world,
+                    load: load.clone(),
+                    stretches: coverage.stretches.clone(),
+                });
+            }
+            let peak = load.workload.peak();
+            let surge = Workload::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
+            Ok::<_, ReplayError>(Stage {
+                world,
+                load: load.reshaped(&surge),
+                stretches: vec![Stretch::whole(surge.end)],
+            })
+        };
+
+        let hpa = |member: &Option<Member>| member.as_ref()?.workload.as_ref()?.autoscaler.clone();
+        let has_own_hpas = fleet.members.iter().any(|member| hpa(member).is_some());
+        let target = |member: &Option<Member>| match hpa(member) {
+            Some(hpa) => hpa.cpu_target.or(Some(USUAL_TARGET)),
+            None => (member.is_some() && !has_own_hpas).then_some(USUAL_TARGET),
+        };
+        let template = |member: &Option<Member>| {
+            let Member { today, limits, .. } = member.as_ref()?;
+            // A pod that requests nothing has no cost and no utilisation.
+            let request = if today.request > Cores::ZERO { today.request } else { limits.max_cpu };
+            Some(Pods { replicas: today.replicas.max(1), request, limit: today.limit })
+        };
+        Ok(Self {
+            templates: Allocation(fleet.members.iter().map(template).collect()),
+            targets: fleet.members.iter().map(target).collect(),
+            has_own_hpas,
+            rehearsal: stage(None)?,
+            performance: scenario.map(|scenario| stage(Some(scenario))).transpose()?,
+            sizer,
+            system,
+            objectives,
+            coverage,
+            seed,
+        })
+    }
+
+    fn performance(&self) -> &Stage {
+        self.performance.as_ref().unwrap_or(&self.rehearsal)
+    }
+
+    /// The stretches that are scored.
+    pub fn stretches(&self) -> &[Stretch] {
+        &self.performance().stretches
+    }
+
+    /// The scenario in a sentence, with the times of the first stretch.
+    pub fn scenario(&self) -> Option<String> {
+        let Stage { world, load, stretches } = self.performance.as_ref()?;
+        world.describe(&self.system.app, &world.episode(load, stretches.first()?))
+    }
+
+    /// About how many steps of progress [`Replay::score`] reports.
+    pub fn steps_to_score(&self) -> usize {
+        let Stage { load, stretches, .. } = self.performance();
+        let timing =
+            load.step.map_or(Millis::ZERO, |_| (AFTER_STEP + WARM_UP) * PHASES.len() as f64);
+        minutes(stretches) + (timing.seconds() / 60.0) as usize
+    }
+
+    pub(crate) fn run<'r>(
+        &'r self,
+        world: &'r World,
+        load: &'r Load,
+        stretch: Stretch,
+        seed: u64,
+    ) -> Run<'r> {
+        let phase = hash::choose(hash::derive(seed, "phase"), SCRAPE.seconds() as usize) as u32;
+        Run {
+            app: &self.system.app,
+            objectives: &self.objectives,
+            world,
+            load,
+            stretch,
+            phase,
+            seed,
+        }
+    }
+
+    pub(crate) fn play<'r>(
+        &'r self,
+        stage: &'r Stage,
+        entrant: &Entrant<'r>,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Score {
+        let play = |(index, stretch): (usize, &Stretch)| {
+            let run = self.run(&stage.world, &stage.load, *stretch, hash::mix(seed, index as u64));
+            (*stretch, run.play((entrant.team)(run.cue()), progress))
+        };
+        let records = stage.stretches.par_iter().enumerate().map(play).collect();
+        Score::of(records, self.objectives.len(), self.coverage.scale)
+    }
+
+    /// Plays `entrant` on the arrivals that `seed` keys, which nothing was tuned or trained on.
+    pub fn score<'r>(&'r self, entrant: &Entrant<'r>, seed: u64, progress: &dyn Progress) -> Score {
+        let (stage, seed) = (self.performance(), hash::derive(seed, "scoring"));
+        // A scenario's one event is not repeated after the step.
+        let world = if stage.world.is_steady() { &stage.world } else { &self.rehearsal.world };
+        let settle = stage.load.step.map(|step| {
+            let stretch = Stretch { start: step, length: AFTER_STEP, weight: 1.0 };
+            let time = |phase: &u32| {
+                let seed = hash::mix(hash::derive(seed, "step"), (*phase).into());
+                let run = Run { phase: *phase, ..self.run(world, &stage.load, stretch, seed) };
+                let record = run.play((entrant.team)(run.cue()), progress);
+                settling(&record.tally, self.objectives.len(), AFTER_STEP)
+            };
+            let times: Vec<Millis> = PHASES.par_iter().map(time).collect();
+            times.into_iter().sum::<Millis>() / PHASES.len() as f64
+        });
+        Score { settle, ..self.play(stage, entrant, seed, progress) }
+    }
+}
+
+pub(crate) fn minutes(stretches: &[Stretch]) -> usize {
+    stretches.iter().map(|it| ((it.length + WARM_UP).seconds() / 60.0) as usize).sum()
+}

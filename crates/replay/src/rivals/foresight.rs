@@ -1,0 +1,39 @@
+//! Our solver, told the future load: the limit of what any forecast can save.
+
+use tailfit_core::control::{Controller, Decision, Observation, SCRAPE};
+use tailfit_core::{Allocation, Millis, Rps};
+use tailfit_services::control::Sizer;
+
+use super::decision;
+use crate::Load;
+
+/// Queues smooth over less than this, so the load that counts is the highest mean over it.
+const SMOOTHING: usize = 5;
+
+pub(crate) struct Foresight<'a> {
+    pub sizer: Sizer<'a>,
+    pub load: &'a Load,
+    pub tightness: f64,
+}
+
+impl Foresight<'_> {
+    /// For the load until the next decision takes effect.
+    pub fn solve(&mut self, now: Millis) -> Allocation {
+        let services = &self.sizer.system.app.services;
+        let lead = SCRAPE + services.iter().map(|it| it.startup).fold(Millis::ZERO, Millis::max);
+        let rate = |second: u32| self.load.total_at(now + Millis::from_seconds(second.into()));
+        let coming: Vec<Rps> = (0..lead.seconds() as u32).map(rate).collect();
+        let means = coming
+            .windows(SMOOTHING)
+            .map(|rates| rates.iter().copied().sum::<Rps>() / SMOOTHING as f64);
+        let (rate, tightness) =
+            (means.fold(Rps::ZERO, Rps::max), vec![self.tightness; self.sizer.objectives.len()]);
+        self.sizer.size(&self.sizer.demands(rate), rate, &tightness)
+    }
+}
+
+impl Controller for Foresight<'_> {
+    fn decide(&mut self, observation: &Observation) -> Decision {
+        decision(self.solve(observation.time))
+    }
+}

@@ -1,0 +1,178 @@
+//! The four ways in which HPAs are set up as rivals.
+
+use tailfit_core::{Allocation, Cores, Millis, Pods, Rps};
+use tailfit_services::plan::Planner;
+use tailfit_services::solver::Demand;
+use tailfit_services::{Limits, Silent, System};
+
+use super::hpa::{Hpa, Scaler};
+use crate::team::{Cue, Team};
+use crate::tuning::Family;
+use crate::{Entrant, Replay, ReplayError};
+
+/// Thresholds are tried from 100% down to this.
+const LEAST_TARGET: f64 = 0.05;
+const EXPERT_WINDOW: Millis = Millis::from_seconds(60.0);
+/// The expert tries today's pod sizes, and those that give each service about this many pods at the peak.
+const EXPERT_PODS: [f64; 3] = [1.0, 2.0, 4.0];
+/// At this many times the load, whole pods no longer blur each service's best utilisation.
+const MANY_PODS: f64 = 20.0;
+
+/// An HPA takes whole percentages.
+fn whole_percent(share: f64) -> f64 {
+    (100.0 * share).round().clamp(1.0, 100.0) / 100.0
+}
+
+impl Replay<'_> {
+    /// Each service's own bounds. Where it has no upper one, it stops at `least_utilization` of the
+    /// peak, or idle CPU over a low target would add pods without end.
+    pub(crate) fn replica_bounds(
+        &self,
+        templates: &Allocation,
+        least_utilization: f64,
+    ) -> Vec<[u32; 2]> {
+        let peak = self.rehearsal.load.workload.peak();
+        let bounds = |(id, (template, limits)): (usize, (&Option<Pods>, &Option<Limits>))| {
+            let Some((template, limits)) = template.zip(*limits) else { return [0; 2] };
+            let ample =
+                (self.system.load(id, peak) / template.request / least_utilization).ceil() as u32;
+            [limits.min_replicas, limits.max_replicas.min(ample.max(limits.min_replicas + 4))]
+        };
+        templates.0.iter().zip(&self.system.limits).enumerate().map(bounds).collect()
+    }
+
+    /// The pods on which HPAs with `targets` settle at `rate`.
+    pub(crate) fn at_targets(
+        &self,
+        templates: &Allocation,
+        targets: &[Option<f64>],
+        rate: Rps,
+    ) -> Allocation {
+        let bounds = self.replica_bounds(templates, LEAST_TARGET);
+        let settled = |(id, template): (usize, &Option<Pods>)| {
+            let (template, (cpu, idle)) = ((*template)?, self.rehearsal.world.costs[id]);
+            let replicas = targets[id].map_or(template.replicas, |target| {
+                let wanted = rate * cpu / (template.request * target - idle).max(Cores(1e-6));
+                (wanted.ceil() as u32).clamp(bounds[id][0], bounds[id][1])
+            });
+            Some(Pods { replicas, ..template })
+        };
+        Allocation(templates.0.iter().enumerate().map(settled).collect())
+    }
+
+    pub(crate) fn hpa_team<'r>(
+        &self,
+        templates: &Allocation,
+        targets: &[Option<f64>],
+        behavior: Option<Millis>,
+        cue: Cue<'_>,
+    ) -> Team<'r> {
+        let bounded = targets.iter().zip(self.replica_bounds(templates, LEAST_TARGET));
+        let scalers =
+            bounded.map(|(target, bounds)| target.map(|it| Scaler::new(it, bounds))).collect();
+        Team::of(
+            Hpa { scalers, behavior },
+            None,
+            templates,
+            self.at_targets(templates, targets, cue.rate()),
+        )
+    }
+
+    fn hpas(
+        &self,
+        setting: String,
+        templates: Allocation,
+        targets: Vec<Option<f64>>,
+        behavior: Option<Millis>,
+    ) -> Entrant<'_> {
+        Entrant::new(setting, move |cue| self.hpa_team(&templates, &targets, behavior, cue))
+    }
+
+    pub(crate) fn own_hpas(&self) -> Entrant<'_> {
+        let setting = if self.has_own_hpas { "your own HPAs" } else { "50% CPU" };
+        self.hpas(setting.into(), self.templates.clone(), self.targets.clone(), None)
+    }
+
+    /// HPAs with Kubernetes' defaults on today's pods, all at one share of the request.
+    pub fn hpas_at(&self, target: f64) -> Entrant<'_> {
+        let targets = vec![Some(target); self.targets.len()];
+        self.hpas(format!("{:.0}% CPU", 100.0 * target), self.templates.clone(), targets, None)
+    }
+
+    pub(crate) fn one_threshold(&self) -> Family<'_> {
+        Box::new(move |knob| self.hpas_at(whole_percent(LEAST_TARGET.powf(knob))))
+    }
+
+    /// Today's templates, with other requests.
+    fn sized(&self, request: impl Fn(usize, &Limits) -> Option<Cores>) -> Allocation {
+        let one = |(id, (template, limits)): (usize, (&Option<Pods>, &Option<Limits>))| {
+            Some(template.as_ref()?.resized(request(id, limits.as_ref()?)?))
+        };
+        Allocation(self.templates.0.iter().zip(&self.system.limits).enumerate().map(one).collect())
+    }
+
+    pub(crate) fn planned_hpas(&self) -> Result<Entrant<'_>, ReplayError> {
+        let limits = self.system.limits.iter().map(|limits| limits.map(Limits::autoscaled));
+        let system = System::new(self.system.app.clone(), limits.collect());
+        let peak = self.rehearsal.load.workload.peak();
+        let planner = Planner::new(&system, peak, &self.sizer.objectives, self.seed, &Silent)?;
+        let plan = planner.reach().and_then(|it| planner.plan(&it, &mut self.sizer.models.clone()));
+        let planned = plan.map_err(|_| ReplayError::NoPlan)?.allocation;
+        let target = |(id, pods): (usize, &Option<Pods>)| {
+            pods.map(|pods| {
+                (100.0 * system.utilization(id, peak, &pods) - 1e-9).ceil().max(1.0) / 100.0
+            })
+        };
+        let targets = planned.0.iter().enumerate().map(target).collect();
+        let templates = self.sized(|id, _| Some(planned.0[id]?.request));
+        Ok(self.hpas("the plan for the peak".into(), templates, targets, None))
+    }
+
+    /// For each of several pod sizes: one threshold for all, and thresholds in the proportions that
+    /// our solver finds best.
+    pub(crate) fn expert_families(&self) -> Vec<Family<'_>> {
+        let (mut sizer, peak) = (self.sizer.clone(), self.rehearsal.load.workload.peak());
+        let needed = sizer.size(&sizer.demands(peak), peak, &[]);
+        let mut sizes = vec![("today's pods".to_owned(), self.templates.clone())];
+        for pods in EXPERT_PODS {
+            let templates =
+                self.sized(|id, limits| Some(limits.size(needed.0[id]?.total() / pods)));
+            if sizes.iter().all(|(_, other)| *other != templates) {
+                sizes.push((format!("pods of 1/{pods} of the peak's need"), templates));
+            }
+        }
+        let mut families: Vec<Family<'_>> = Vec::new();
+        for (name, templates) in sizes {
+            let rate = peak * MANY_PODS;
+            let demand = |(template, limits): (&Option<Pods>, &Option<Limits>)| {
+                let limits = Limits { max_replicas: Limits::DEFAULT.max_replicas, ..(*limits)? };
+                Some(Demand { rate, limits: limits.with_size(template.as_ref()?.request) })
+            };
+            let demands: Vec<_> = templates.0.iter().zip(&self.system.limits).map(demand).collect();
+            let best = sizer.size(&demands, peak, &[]);
+            // A service that barely fills one pod shows nothing of what it could bear.
+            let share = |(id, pods): (usize, &Option<Pods>)| {
+                pods.map(|it| {
+                    self.system.used(id, rate, it.replicas.into())
+                        / (it.request * (f64::from(it.replicas) - 0.5))
+                })
+                .map(|share| share.clamp(0.3, 1.0))
+            };
+            let solved: Vec<Option<f64>> = best.0.iter().enumerate().map(share).collect();
+            for (kind, shares, most) in [
+                ("CPU", vec![Some(1.0); solved.len()], 1.0),
+                ("of each service's best", solved, 1.25),
+            ] {
+                let (name, templates) = (name.clone(), templates.clone());
+                families.push(Box::new(move |knob| {
+                    let factor = most * (2.0 * LEAST_TARGET).powf(knob);
+                    let targets =
+                        shares.iter().map(|it| it.map(|it| whole_percent(it * factor))).collect();
+                    let setting = format!("{:.0}% {kind}, {name}", 100.0 * factor);
+                    self.hpas(setting, templates.clone(), targets, Some(EXPERT_WINDOW))
+                }));
+            }
+        }
+        families
+    }
+}

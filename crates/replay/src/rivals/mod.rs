@@ -1,0 +1,54 @@
+//! The other autoscalers, each as its authors describe it.
+
+mod autothrottle;
+mod firm;
+mod foresight;
+mod graf;
+mod hpa;
+mod hpa_settings;
+
+pub(crate) use firm::Firm;
+pub(crate) use foresight::Foresight;
+pub(crate) use graf::{Graf, GrafModels};
+
+use tailfit_core::control::{Decision, Reason, Sizing};
+use tailfit_core::{Allocation, Pods};
+
+/// No rival's reasons are shown.
+fn sizing(pods: Pods) -> Sizing {
+    Sizing {
+        replicas: pods.replicas,
+        request: pods.request,
+        reason: Reason::new("load", "It follows the load."),
+    }
+}
+
+fn decision(allocation: Allocation) -> Decision {
+    Decision(allocation.0.into_iter().map(|pods| pods.map(sizing)).collect())
+}
+
+#[cfg(test)]
+mod fixtures {
+    use tailfit_core::control::{Figure, Observation, PodState, ServiceState};
+    use tailfit_core::{Cores, Millis, Pods};
+
+    /// One service of old pods of one core, which use these shares of it.
+    pub fn using(seconds: f64, shares: &[f64]) -> Observation {
+        let time = Millis::from_seconds(seconds);
+        let pod = |share: &f64| PodState {
+            created: Millis(-1e6),
+            ready_since: Some(Millis(-1e6)),
+            request: Cores(1.0),
+            used: Figure::new(Cores(*share), time),
+            ..PodState::default()
+        };
+        let service = ServiceState {
+            template: Pods::guaranteed(shares.len() as u32, Cores(1.0)),
+            pods: shares.iter().map(pod).collect(),
+            rolling_out: false,
+            calls: Figure::default(),
+            own_time: Figure::default(),
+        };
+        Observation { time, services: vec![Some(service)], ..Observation::default() }
+    }
+}

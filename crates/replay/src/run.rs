@@ -1,0 +1,142 @@
+//! The closed loop: one team, over one stretch of load.
+
+use tailfit_core::control::{Action, Decision};
+use tailfit_core::{Allocation, App, Millis, Objective, Pods, Rps, Scope};
+use tailfit_services::Progress;
+use tailfit_twin::{Settings, Twin};
+
+use crate::diary::{Diary, Entry};
+use crate::sensors::Sensors;
+use crate::tally::Tally;
+use crate::team::{Cue, Team};
+use crate::world::World;
+use crate::{Load, Stretch};
+
+/// Each controller finds its own steady state in this time, which is not scored.
+pub(crate) const WARM_UP: Millis = Millis::from_seconds(300.0);
+/// The loop counts whole milliseconds. Load, scenarios and guards are looked at every second.
+const SECOND: i64 = 1000;
+
+pub(crate) struct Run<'a> {
+    pub app: &'a App,
+    pub objectives: &'a [(Objective, Scope)],
+    pub world: &'a World,
+    pub load: &'a Load,
+    pub stretch: Stretch,
+    /// How many seconds after a scrape the stretch begins.
+    pub phase: u32,
+    pub seed: u64,
+}
+
+pub(crate) struct Record<'a> {
+    pub tally: Tally<'a>,
+    pub diary: Vec<Entry>,
+}
+
+impl<'a> Run<'a> {
+    fn lead(&self) -> Millis {
+        WARM_UP + Millis::from_seconds(self.phase.into())
+    }
+
+    pub fn cue(&self) -> Cue<'a> {
+        Cue { load: self.load, time: self.stretch.start - self.lead() }
+    }
+
+    fn twin(&self, team: &Team<'_>) -> Twin<'a> {
+        let first = |(template, start): (&Option<Pods>, &Option<Pods>)| {
+            template.zip(*start).map(|(template, it)| Pods {
+                replicas: it.replicas,
+                ..template.resized(it.request)
+            })
+        };
+        let start = Allocation(team.templates.0.iter().zip(&team.start.0).map(first).collect());
+        let usual = self.world.settings(self.seed);
+        let settings = Settings {
+            traced_share: (team.traced / self.load.workload.peak().max(Rps(1e-9))).min(1.0),
+            resize_delay: if team.is_on_node { Some(Millis::ZERO) } else { usual.resize_delay },
+            ..usual
+        };
+        let mut twin = Twin::new(&self.world.blueprint, &start, settings);
+        for (id, pods) in start.iter() {
+            let template = team.templates.0[id].map(|it| Pods { replicas: pods.replicas, ..it });
+            // It has just those pods already, so there is nothing to refuse.
+            template.into_iter().for_each(|template| drop(twin.cluster().scale(id, template)));
+        }
+        twin
+    }
+
+    /// Tells `progress` of each minute.
+    pub fn play(&self, mut team: Team<'_>, progress: &dyn Progress) -> Record<'a> {
+        let (zero, lead, mut twin) = (self.cue().time, self.lead(), self.twin(&team));
+        let mut sensors = Sensors::new(self.app, self.objectives, twin.cluster(), zero);
+        let mut tally =
+            Tally::new(self.objectives, self.app.services.len(), lead.nanos(), self.stretch.length);
+        let mut diary = Diary::new(&team.start.0, self.stretch.start);
+        let mut decisions = vec![Decision::default(); team.members.len()];
+        let episode = self.world.episode(self.load, &self.stretch);
+        let grants_growth = self.world.grants_growth() || team.is_on_node;
+        let tick = team.members.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
+
+        for elapsed in (0..(lead + self.stretch.length).0 as i64).step_by(tick as usize) {
+            let (now, is_scored) = (zero + Millis(elapsed as f64), elapsed >= lead.0 as i64);
+            let is_due = |period: Millis| elapsed > 0 && elapsed % period.0 as i64 == 0;
+            if elapsed % SECOND == 0 {
+                self.world.happen(twin.cluster(), &episode, now);
+                twin.set_api_loads(&self.world.arrivals(
+                    self.load.api_rates(now),
+                    &episode,
+                    now,
+                    self.seed,
+                ));
+            }
+            if is_due(team.scrape) {
+                sensors.scrape(
+                    &mut twin,
+                    now,
+                    team.scrape,
+                    self.world.hides_requests(&episode, now),
+                );
+            }
+            let decides = team.members.iter().any(|(it, _)| is_due(it.period()));
+            if decides || team.members.iter().any(|(_, guard)| guard.is_some()) {
+                sensors.look(twin.cluster(), now, decides);
+            }
+            let (observation, mut actions) = (&sensors.observation, Vec::new());
+            for ((controller, guard), decision) in team.members.iter_mut().zip(&mut decisions) {
+                if is_due(controller.period()) {
+                    *decision = controller.decide(observation);
+                    match guard {
+                        Some(_) => diary.decided(decision, observation),
+                        None => actions.extend(decision.unguarded(observation)),
+                    }
+                }
+                if let Some(next) = guard.as_mut().map(|guard| guard.step(decision, observation)) {
+                    next.holds.into_iter().for_each(|(service, why)| diary.held(service, why, now));
+                    actions.extend(next.actions);
+                }
+            }
+            for action in actions {
+                if let Action::Scale(service, _) = action {
+                    tally.services[service].changes += u32::from(is_scored);
+                }
+                sensors.act(twin.cluster(), action, grants_growth);
+            }
+
+            if is_scored {
+                tally.charge(twin.cluster(), Millis(tick as f64));
+            }
+            twin.advance_to(Millis((elapsed + tick) as f64).nanos());
+            let outcomes = twin.take_outcomes();
+            sensors.count(&outcomes);
+            tally.count(&outcomes);
+            tally.mark(twin.cluster());
+            if is_due(Millis::from_seconds(60.0)) {
+                progress.step();
+            }
+        }
+        twin.drain();
+        tally.count(&twin.take_outcomes());
+        tally.close();
+        Record { tally, diary: diary.entries }
+    }
+}

@@ -1,0 +1,125 @@
+//! How one entrant did, over all the stretches that were played.
+
+use tailfit_core::scoring::WINDOW;
+use tailfit_core::{Cores, Millis};
+
+use crate::run::Record;
+use crate::tally::Tally;
+use crate::{Entry, Point, Stretch};
+
+/// Latency has settled once every window of the first length meets the objectives, for the second.
+const SETTLED: (Millis, Millis) = (Millis::from_seconds(10.0), Millis::from_seconds(60.0));
+
+/// One entrant's result. Where load was scaled down, CPU and rates are scaled back up.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Score {
+    /// The CPU requested over the whole workload.
+    pub core_hours: f64,
+    /// The share of windows that met the objective, or the worst objective's share.
+    pub attainment: f64,
+    /// That objective's windows.
+    pub windows: Vec<Window>,
+    /// How long latency took to settle after the workload's step, if it has one.
+    pub settle: Option<Millis>,
+    /// By id.
+    pub services: Vec<ServiceScore>,
+    /// The stretches, end to end.
+    pub timeline: Vec<Point>,
+    /// Empty for a controller with no guard.
+    pub decisions: Vec<Entry>,
+}
+
+/// A minute, or several if requests were few.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Window {
+    /// When it begins.
+    pub start: Millis,
+    /// How many windows it stands for.
+    pub weight: f64,
+    /// Whether it met the objective.
+    pub is_met: bool,
+}
+
+/// What one service had.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ServiceScore {
+    /// The mean CPU that its pods requested.
+    pub cpu: Cores,
+    /// Its mean replicas.
+    pub replicas: f64,
+    /// How often those changed, in the time that was played.
+    pub changes: u32,
+}
+
+impl Window {
+    /// The share of `windows` that were met.
+    pub fn attainment<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
+        let add = |(met, all): (f64, f64), it: &Window| {
+            (met + it.weight * f64::from(u8::from(it.is_met)), all + it.weight)
+        };
+        let (met, all) = windows.into_iter().fold((0.0, 0.0), add);
+        if all > 0.0 { met / all } else { 1.0 }
+    }
+}
+
+impl Score {
+    pub(crate) fn of(records: Vec<(Stretch, Record<'_>)>, objectives: usize, scale: f64) -> Self {
+        let windows_of = |objective: usize| -> Vec<Window> {
+            let of_stretch = |(stretch, record): &(Stretch, Record<'_>)| {
+                let Stretch { start: first, weight, .. } = *stretch;
+                let windows = record.tally.windows(objective, WINDOW).into_iter();
+                windows.map(move |(start, is_met)| Window { start: first + start, weight, is_met })
+            };
+            records.iter().flat_map(of_stretch).collect()
+        };
+        let by_attainment = |a: &Vec<Window>, b: &Vec<Window>| {
+            Window::attainment(a).total_cmp(&Window::attainment(b))
+        };
+        let windows = (0..objectives).map(windows_of).min_by(by_attainment).unwrap_or_default();
+        let whole: Millis = records.iter().map(|(it, _)| it.length * it.weight).sum();
+
+        let mut score =
+            Self { attainment: Window::attainment(&windows), windows, ..Self::default() };
+        for (stretch, Record { tally, diary }) in records {
+            let share = stretch.length * stretch.weight / whole / scale;
+            score.services.resize(tally.services.len(), ServiceScore::default());
+            for (sum, own) in score.services.iter_mut().zip(&tally.services) {
+                sum.cpu += own.cpu * share;
+                sum.replicas += own.replicas * share;
+                sum.changes += own.changes;
+            }
+            let scaled = |it: Point| Point { rate: it.rate / scale, cpu: it.cpu / scale, ..it };
+            score.timeline.extend(tally.timeline.into_iter().map(scaled));
+            score.decisions.extend(diary);
+        }
+        score.core_hours = score.cpu().0 * whole.seconds() / 3600.0;
+        score
+    }
+
+    /// The mean CPU requested.
+    pub fn cpu(&self) -> Cores {
+        self.services.iter().map(|service| service.cpu).sum()
+    }
+
+    /// How often any service's replicas changed.
+    pub fn changes(&self) -> u32 {
+        self.services.iter().map(|service| service.changes).sum()
+    }
+}
+
+/// From the start of a run of `length` to the first calm minute, or all of it if there is none.
+pub(crate) fn settling(tally: &Tally<'_>, objectives: usize, length: Millis) -> Millis {
+    let mut misses: Vec<(Millis, Millis)> = Vec::new();
+    for windows in (0..objectives).map(|objective| tally.windows(objective, SETTLED.0)) {
+        let ends = windows.iter().skip(1).map(|it| it.0).chain([length]);
+        misses
+            .extend(windows.iter().zip(ends).filter(|(it, _)| !it.1).map(|(it, end)| (it.0, end)));
+    }
+    misses.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
+    let later = |calm: Millis, (start, end): (Millis, Millis)| {
+        if start < calm + SETTLED.1 { calm.max(end) } else { calm }
+    };
+    Some(misses.into_iter().fold(Millis::ZERO, later))
+        .filter(|calm| *calm + SETTLED.1 <= length)
+        .unwrap_or(length)
+}

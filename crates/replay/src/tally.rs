@@ -1,0 +1,148 @@
+//! What one run cost and how its requests did, in memory that does not grow with their number.
+
+use tailfit_core::control::SCRAPE;
+use tailfit_core::scoring::{self, Outcome};
+use tailfit_core::{Cores, Millis, Nanos, Objective, Rps, Scope, stats};
+use tailfit_twin::Cluster;
+
+use crate::score::ServiceScore;
+
+const SECOND: Nanos = Millis::from_seconds(1.0).nanos();
+/// A larger application's timeline leaves out each service's calls.
+const MOST_CHARTED: usize = 50;
+const POINTS_IN_WINDOW: usize = 4;
+
+/// A quarter of a minute.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Point {
+    /// The requests that the first objective covers.
+    pub rate: Rps,
+    /// The CPU requested.
+    pub cpu: Cores,
+    /// The first objective's percentile over the last minute: infinite if too many failed, and `None` if none ended.
+    pub latency: Option<Millis>,
+    /// The calls that came to each service.
+    pub calls: Vec<Rps>,
+}
+
+pub(crate) struct Tally<'a> {
+    objectives: &'a [(Objective, Scope)],
+    /// When scoring begins, on the twin's clock, and how long it lasts.
+    opens: Nanos,
+    length: Millis,
+    /// For each objective and second, the requests that arrived, and those that were too slow.
+    seconds: Vec<Vec<(u32, u32)>>,
+    pub services: Vec<ServiceScore>,
+    pub timeline: Vec<Point>,
+    /// Since each of the last points, the newest first.
+    latencies: [Vec<f64>; POINTS_IN_WINDOW],
+    /// Since the last point.
+    cpu: Cores,
+    passed: Millis,
+    calls: Vec<u64>,
+}
+
+impl<'a> Tally<'a> {
+    pub fn new(
+        objectives: &'a [(Objective, Scope)],
+        services: usize,
+        opens: Nanos,
+        length: Millis,
+    ) -> Self {
+        Self {
+            objectives,
+            opens,
+            length,
+            seconds: vec![vec![(0, 0); length.seconds().ceil() as usize]; objectives.len()],
+            services: vec![ServiceScore::default(); services],
+            timeline: Vec::new(),
+            latencies: Default::default(),
+            cpu: Cores::ZERO,
+            passed: Millis::ZERO,
+            calls: Vec::new(),
+        }
+    }
+
+    pub fn count(&mut self, outcomes: &[Outcome]) {
+        for (index, (objective, scope)) in self.objectives.iter().enumerate() {
+            for outcome in outcomes.iter().filter(|it| scope.0[it.api] && it.arrival >= self.opens)
+            {
+                let second = ((outcome.arrival - self.opens).0 / SECOND.0) as usize;
+                if let Some((requests, too_slow)) = self.seconds[index].get_mut(second) {
+                    *requests += 1;
+                    *too_slow += u32::from(outcome.millis() > objective.limit.0);
+                }
+                self.latencies[0].extend((index == 0).then(|| outcome.millis()));
+            }
+        }
+    }
+
+    /// Charges for the pods as they are, for the next `tick`.
+    pub fn charge(&mut self, cluster: &Cluster, tick: Millis) {
+        if self.timeline.is_empty() && self.passed == Millis::ZERO {
+            self.calls = self.counters(cluster);
+        }
+        for (id, score) in self.services.iter_mut().enumerate() {
+            let (requested, replicas) =
+                (cluster.requested(id), cluster.template(id).map_or(0, |it| it.replicas));
+            score.cpu += requested * (tick / self.length);
+            score.replicas += f64::from(replicas) * (tick / self.length);
+            self.cpu += requested * (tick / SCRAPE);
+        }
+        self.passed += tick;
+    }
+
+    fn counters(&self, cluster: &Cluster) -> Vec<u64> {
+        let charted = if self.services.len() > MOST_CHARTED { 0 } else { self.services.len() };
+        (0..charted).map(|id| cluster.counters(id).calls).collect()
+    }
+
+    /// Adds a point to the timeline, if one is due.
+    pub fn mark(&mut self, cluster: &Cluster) {
+        if self.passed < SCRAPE {
+            return;
+        }
+        let (calls, rate) =
+            (self.counters(cluster), |count: u64| Rps(count as f64 / SCRAPE.seconds()));
+        let percentile = self.objectives[0].0.target.percentile;
+        self.timeline.push(Point {
+            rate: Rps::ZERO,
+            cpu: std::mem::take(&mut self.cpu),
+            latency: stats::quantile(&mut self.latencies.concat(), percentile.fraction())
+                .map(Millis),
+            calls: calls.iter().zip(&self.calls).map(|(now, before)| rate(now - before)).collect(),
+        });
+        self.latencies.rotate_right(1);
+        self.latencies[0].clear();
+        (self.calls, self.passed) = (calls, Millis::ZERO);
+    }
+
+    /// Fills in each point's rate, now that all its requests have ended.
+    pub fn close(&mut self) {
+        for (point, seconds) in
+            self.timeline.iter_mut().zip(self.seconds[0].chunks(SCRAPE.seconds() as usize))
+        {
+            point.rate =
+                Rps(seconds.iter().map(|it| f64::from(it.0)).sum::<f64>() / SCRAPE.seconds());
+        }
+    }
+
+    /// For one objective, when each window begins, and whether it was met. Thin windows merge.
+    pub fn windows(&self, objective: usize, length: Millis) -> Vec<(Millis, bool)> {
+        let percentile = self.objectives[objective].0.target.percentile;
+        let sum = |parts: &[(u32, u32)]| {
+            parts.iter().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
+        };
+        let counts: Vec<(u32, u32)> =
+            self.seconds[objective].chunks(length.seconds() as usize).map(sum).collect();
+        let judge = |window: std::ops::Range<usize>| {
+            let (requests, too_slow) = sum(&counts[window.clone()]);
+            let allowed = f64::from(requests) * (1.0 - percentile.fraction()) + 1e-9;
+            (length * window.start as f64, f64::from(too_slow) <= allowed)
+        };
+        scoring::merged(counts.iter().map(|it| it.0 as usize), percentile)
+            .into_iter()
+            .map(judge)
+            .collect()
+    }
+}

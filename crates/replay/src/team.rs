@@ -1,0 +1,68 @@
+//! The controllers that run an application together, and how they start.
+
+use tailfit_core::control::{Controller, Guard, SCRAPE};
+use tailfit_core::{Allocation, Millis, Rps};
+
+use crate::Load;
+
+/// One way to run the application, ready for any stretch of any load.
+pub struct Entrant<'a> {
+    /// Its settings, in a few words.
+    pub setting: String,
+    pub(crate) team: Box<dyn Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a>,
+}
+
+impl<'a> Entrant<'a> {
+    pub(crate) fn new(
+        setting: impl Into<String>,
+        team: impl Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a,
+    ) -> Self {
+        Self { setting: setting.into(), team: Box::new(team) }
+    }
+}
+
+/// Where in which load a run begins.
+#[derive(Clone, Copy)]
+pub(crate) struct Cue<'a> {
+    pub load: &'a Load,
+    pub time: Millis,
+}
+
+impl Cue<'_> {
+    pub fn rate(&self) -> Rps {
+        self.load.total_at(self.time)
+    }
+}
+
+pub(crate) struct Team<'a> {
+    /// The sizes at which new pods start, and the ratio of limit to request.
+    pub templates: Allocation,
+    /// The replicas and requests at the start.
+    pub start: Allocation,
+    /// Those with a guard are also heard in the diary.
+    pub members: Vec<(Box<dyn Controller + 'a>, Option<Guard>)>,
+    /// The time between scrapes of requests. Pods are scraped for every decision.
+    pub scrape: Millis,
+    /// The requests that are traced at the peak.
+    pub traced: Rps,
+    /// Whether it writes quotas on the node itself, so that they hold at once.
+    pub is_on_node: bool,
+}
+
+impl<'a> Team<'a> {
+    pub fn of(
+        controller: impl Controller + 'a,
+        guard: Option<Guard>,
+        templates: &Allocation,
+        start: Allocation,
+    ) -> Self {
+        Self {
+            templates: templates.clone(),
+            start,
+            members: vec![(Box::new(controller), guard)],
+            scrape: SCRAPE,
+            traced: Rps::ZERO,
+            is_on_node: false,
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! What is true of the simulated cluster, and what happens to it.
+
+use std::fmt;
+use std::str::FromStr;
+
+use tailfit_core::{App, Cores, Millis, Rps, ServiceId};
+use tailfit_services::System;
+use tailfit_twin::{Balancing, Blueprint, Cluster, Settings, Trouble};
+
+use crate::{Load, ReplayError, Stretch, mismatch};
+
+const RELEASE_COST: f64 = 1.5;
+const NEIGHBOUR: Cores = Cores(0.5);
+const NODE_WAIT: Millis = Millis::from_seconds(120.0);
+const OUTAGE_SHARE: f64 = 0.2;
+/// The dearest API's rate is multiplied by this, before the total is brought back.
+const MIX_FACTOR: f64 = 4.0;
+const LONGEST_TROUBLE: Millis = Millis::from_seconds(480.0);
+
+/// Something that happens to the application, and that no controller is told of.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scenario {
+    /// Load doubles in one step.
+    Surge,
+    /// The dearest API takes a larger share.
+    ApiMix,
+    /// A release costs more CPU.
+    Release,
+    /// Every pod is replaced at the peak.
+    Rollout,
+    /// Pods must share their cores.
+    NoisyNeighbour,
+    /// A service waits longer, whatever its CPU.
+    SlowDependency,
+    /// A pod dies.
+    LostPod,
+    /// Only the pods' use of CPU is known for a while.
+    MetricsGap,
+    /// Most of the load vanishes, and comes back.
+    Outage,
+    /// Callers keep their connections.
+    Sticky,
+    /// New pods wait for a node, and pods cannot grow in place.
+    NodeWait,
+}
+
+impl Scenario {
+    /// Every scenario, with its name on the command line.
+    pub const ALL: [(Self, &str); 11] = [
+        (Self::Surge, "surge"),
+        (Self::ApiMix, "api-mix"),
+        (Self::Release, "release"),
+        (Self::Rollout, "rollout"),
+        (Self::NoisyNeighbour, "noisy-neighbour"),
+        (Self::SlowDependency, "slow-dependency"),
+        (Self::LostPod, "lost-pod"),
+        (Self::MetricsGap, "metrics-gap"),
+        (Self::Outage, "outage"),
+        (Self::Sticky, "sticky"),
+        (Self::NodeWait, "node-wait"),
+    ];
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::ALL.iter().find(|it| it.0 == *self).map_or("", |it| it.1))
+    }
+}
+
+impl FromStr for Scenario {
+    type Err = String;
+    fn from_str(text: &str) -> Result<Self, String> {
+        let found = Self::ALL.iter().find(|it| it.1 == text.replace("neighbor", "neighbour"));
+        found
+            .map(|it| it.0)
+            .ok_or(format!("the scenarios are {}", Self::ALL.map(|it| it.1).join(", ")))
+    }
+}
+
+pub(crate) struct World {
+    pub blueprint: Blueprint,
+    scenario: Option<Scenario>,
+    is_bursty: bool,
+    /// Each service's true CPU for a front-door request, and its idle CPU.
+    pub costs: Vec<(Millis, Cores)>,
+    /// The service that uses most CPU, which is the one that things happen to.
+    victim: ServiceId,
+    wait: Millis,
+    dearest_api: usize,
+}
+
+/// When a stretch's trouble begins and ends.
+pub(crate) type Episode = std::ops::Range<Millis>;
+
+impl World {
+    /// `mismatch` is its seed, and `limit` the first objective's.
+    pub fn new(
+        system: &System,
+        scenario: Option<Scenario>,
+        mismatch: Option<u64>,
+        limit: Millis,
+    ) -> Result<Self, ReplayError> {
+        let mut app = mismatch
+            .map_or_else(|| system.app.clone(), |seed| mismatch::distort(&system.app, seed));
+        if scenario == Some(Scenario::NodeWait) {
+            app.services.iter_mut().for_each(|service| service.startup += NODE_WAIT);
+        }
+        let cpu = app.cpu_per_request();
+        let controlled = (0..cpu.len()).filter(|id| system.limits[*id].is_some());
+        let victim = controlled
+            .max_by(|a, b| cpu[*a].0.total_cmp(&cpu[*b].0))
+            .ok_or(ReplayError::NothingToScale)?;
+        let dearest_api = dearest_api(&app);
+        if scenario == Some(Scenario::ApiMix) && dearest_api.is_none() {
+            return Err(ReplayError::OneApi);
+        }
+        Ok(Self {
+            blueprint: Blueprint::new(&app),
+            scenario,
+            is_bursty: mismatch.is_some(),
+            costs: cpu.into_iter().zip(&app.services).map(|(cpu, it)| (cpu, it.idle)).collect(),
+            victim,
+            wait: limit / app.visits()[victim].max(1.0),
+            dearest_api: dearest_api.unwrap_or(0),
+        })
+    }
+
+    pub fn settings(&self, seed: u64) -> Settings {
+        let is_sticky = self.scenario == Some(Scenario::Sticky);
+        let balancing = if is_sticky { Balancing::Sticky } else { Balancing::Random };
+        Settings { balancing, ..Settings::seeded(seed) }
+    }
+
+    /// Whether it is the same at all times.
+    pub fn is_steady(&self) -> bool {
+        matches!(
+            self.scenario,
+            None | Some(Scenario::Surge | Scenario::Sticky | Scenario::NodeWait)
+        )
+    }
+
+    pub fn grants_growth(&self) -> bool {
+        self.scenario != Some(Scenario::NodeWait)
+    }
+
+    pub fn episode(&self, load: &Load, stretch: &Stretch) -> Episode {
+        let at = |share: f64| {
+            stretch.start + Millis::from_seconds((stretch.length * share).seconds().round())
+        };
+        let start = match self.scenario {
+            Some(Scenario::Rollout) => {
+                let times = (10..90).rev().map(|percent| at(f64::from(percent) / 100.0));
+                times
+                    .max_by(|a, b| load.total_at(*a).0.total_cmp(&load.total_at(*b).0))
+                    .unwrap_or_default()
+            }
+            _ => at(1.0 / 3.0),
+        };
+        start..start + (at(1.0 / 3.0) - stretch.start).min(LONGEST_TROUBLE)
+    }
+
+    pub fn hides_requests(&self, episode: &Episode, now: Millis) -> bool {
+        self.scenario == Some(Scenario::MetricsGap) && episode.contains(&now)
+    }
+
+    /// What arrives in the second from `now`.
+    pub fn arrivals(
+        &self,
+        mut rates: Vec<Rps>,
+        episode: &Episode,
+        now: Millis,
+        seed: u64,
+    ) -> Vec<Rps> {
+        let mut factor =
+            if self.is_bursty { mismatch::burst(seed, now.seconds() as i64) } else { 1.0 };
+        match self.scenario {
+            Some(Scenario::Outage) if episode.contains(&now) => factor *= OUTAGE_SHARE,
+            Some(Scenario::ApiMix) if now >= episode.start => {
+                let (total, more) = (
+                    rates.iter().copied().sum::<Rps>(),
+                    rates[self.dearest_api] * (MIX_FACTOR - 1.0),
+                );
+                rates[self.dearest_api] += more;
+                factor *= total / (total + more).max(Rps(f64::MIN_POSITIVE));
+            }
+            _ => {}
+        }
+        rates.into_iter().map(|rate| rate * factor).collect()
+    }
+
+    /// Does to the cluster whatever is due in the second from `now`. Services with no pods refuse, and are left.
+    pub fn happen(&self, cluster: &mut Cluster, episode: &Episode, now: Millis) {
+        let is_due = |time: Millis| (now..now + Millis::from_seconds(1.0)).contains(&time);
+        if is_due(episode.end) {
+            cluster.trouble(self.victim, Trouble::default());
+        }
+        match self.scenario.filter(|_| is_due(episode.start)) {
+            Some(Scenario::Release) => drop(cluster.roll_out(self.victim, RELEASE_COST)),
+            Some(Scenario::Rollout) => {
+                (0..self.costs.len()).for_each(|id| drop(cluster.roll_out(id, 1.0)))
+            }
+            Some(Scenario::NoisyNeighbour) => {
+                cluster
+                    .trouble(self.victim, Trouble { neighbour: NEIGHBOUR, ..Trouble::default() });
+            }
+            Some(Scenario::SlowDependency) => {
+                cluster.trouble(self.victim, Trouble { wait: self.wait, ..Trouble::default() });
+            }
+            Some(Scenario::LostPod) => {
+                drop(cluster.status(self.victim).first().map(|pod| cluster.lose_pod(pod.id)))
+            }
+            _ => {}
+        }
+    }
+
+    /// The scenario in a sentence.
+    pub fn describe(&self, app: &App, episode: &Episode) -> Option<String> {
+        let name = &app.services[self.victim].name;
+        let [from, to] =
+            [episode.start, episode.end].map(|time| format!("minute {:.0}", time.seconds() / 60.0));
+        Some(match self.scenario? {
+            Scenario::Surge => {
+                "Load is half of the workload's peak for 5 minutes, and then all of it for 10."
+                    .into()
+            }
+            Scenario::ApiMix => format!(
+                "From {from}, {} has {MIX_FACTOR} times its weight in the mix.",
+                app.apis[self.dearest_api].name
+            ),
+            Scenario::Release => format!(
+                "At {from}, a release of {name} rolls out that takes {RELEASE_COST} times the CPU."
+            ),
+            Scenario::Rollout => {
+                format!("At {from}, every pod is replaced by one of its template's size.")
+            }
+            Scenario::NoisyNeighbour => {
+                format!(
+                    "From {from} to {to}, each pod of {name} shares its core with a busy neighbour that requests {NEIGHBOUR}."
+                )
+            }
+            Scenario::SlowDependency => {
+                format!("From {from} to {to}, each call to {name} waits {} longer.", self.wait)
+            }
+            Scenario::LostPod => format!("At {from}, a pod of {name} dies."),
+            Scenario::MetricsGap => format!(
+                "From {from} to {to}, there are no rates, latencies or traces, but only the pods' use of CPU."
+            ),
+            Scenario::Outage => format!("From {from} to {to}, four requests in five never arrive."),
+            Scenario::Sticky => {
+                "Each pod keeps to one pod of each service that it calls, as gRPC does.".into()
+            }
+            Scenario::NodeWait => format!(
+                "A new pod waits {NODE_WAIT} for a node, and growth in place is deferred for good."
+            ),
+        })
+    }
+}
+
+/// The front-door API whose requests take most CPU, other than the commonest.
+fn dearest_api(app: &App) -> Option<usize> {
+    let cost = |api: &tailfit_core::Api| {
+        let mut total = 0.0;
+        api.requests
+            .iter()
+            .for_each(|it| it.root.walk(&mut |visit| total += it.weight * visit.cpu().0));
+        total
+    };
+    let mut apis: Vec<_> = app.apis.iter().enumerate().filter(|(_, api)| !api.background).collect();
+    apis.sort_by(|a, b| b.1.share.total_cmp(&a.1.share));
+    apis.into_iter().skip(1).max_by(|a, b| cost(a.1).total_cmp(&cost(b.1))).map(|(index, _)| index)
+}

@@ -1,0 +1,208 @@
+//! Whole replays on the twin.
+
+use tailfit_core::{Workload, stats};
+use tailfit_replay::{Rival, Scenario, Score, Window};
+use tailfit_services::Silent;
+use tailfit_services::control::Options;
+
+use crate::shop::*;
+
+fn ours_with(workload: Workload, scenario: Option<Scenario>, options: Options) -> Score {
+    let replay = replay(workload, scenario, false);
+    replay.score(&replay.tailfit(options), 0, &Silent)
+}
+
+/// Half an hour at 200 requests a second. Trouble begins at minute 10, and what ends does so at 18.
+fn during(scenario: Scenario) -> Score {
+    ours_with(workload(30, |_| 200.0), Some(scenario), Options::default())
+}
+
+fn missed(score: &Score) -> Vec<u32> {
+    score
+        .windows
+        .iter()
+        .filter(|it| !it.is_met)
+        .map(|it| (it.start.seconds() / 60.0) as u32)
+        .collect()
+}
+
+fn cpu(score: &Score, minutes: std::ops::Range<usize>) -> f64 {
+    stats::mean(score.timeline[4 * minutes.start..4 * minutes.end].iter().map(|it| it.cpu.0))
+}
+
+fn told(score: &Score, code: &str) -> Vec<usize> {
+    let mut services: Vec<usize> =
+        score.decisions.iter().filter(|it| it.reason.code == code).map(|it| it.service).collect();
+    services.sort_unstable();
+    services.dedup();
+    services
+}
+
+#[test]
+fn cost_is_what_the_pods_request_and_overload_is_a_miss() {
+    let replay = replay(workload(10, |_| 100.0), None, false);
+    // 0.2, 0.6 and 0.12 cores of load, in pods of 250m.
+    let ample = replay.score(&replay.hpas_at(0.25), 0, &Silent);
+    let pods: f64 = ample.services.iter().map(|it| it.replicas).sum();
+    assert!((16.0..=18.0).contains(&pods) && (ample.core_hours - pods * 0.25 / 6.0).abs() < 1e-9);
+    assert_eq!((ample.attainment, ample.windows.len(), ample.settle), (1.0, 10, None));
+    assert_eq!(replay.score(&replay.hpas_at(1.0), 0, &Silent).attainment, 0.0);
+}
+
+#[test]
+fn it_meets_the_objective_on_less_than_a_tuned_hpa() {
+    let replay = replay(wave(), None, false);
+    let ours = replay.score(&replay.tailfit(Options::default()), 0, &Silent);
+    let tuned = replay.rival(Rival::HpaTuned, &Silent).unwrap();
+    assert_eq!(tuned.reached(), Some(true));
+    assert!(missed(&ours).len() <= 1, "{:?}", missed(&ours));
+    assert!(ours.core_hours < 0.75 * replay.score(&tuned.entrant, 0, &Silent).core_hours);
+    assert_eq!(ours, replay.score(&replay.tailfit(Options::default()), 0, &Silent));
+}
+
+#[test]
+fn every_rival_can_meet_the_objective_and_none_beats_foresight() {
+    let replay = replay(workload(12, |minute| 100.0 + 5.0 * minute), None, false);
+    let play = |rival| replay.score(&replay.rival(rival, &Silent).unwrap().entrant, 0, &Silent);
+    let limit = play(Rival::Foresight);
+    for rival in [Rival::HpaBest, Rival::Autothrottle, Rival::Firm, Rival::Graf] {
+        let score = play(rival);
+        assert!(
+            score.attainment >= 0.75 && score.core_hours > limit.core_hours,
+            "{rival}: {:?}",
+            (score.attainment, score.core_hours)
+        );
+    }
+    assert!(limit.attainment >= 0.75 && play(Rival::HpaPlanned).core_hours > limit.core_hours);
+}
+
+#[test]
+fn a_steady_load_far_past_the_samples_settles_on_one_count() {
+    let wobble = |minute: f64| 1500.0 * (1.0 + 0.03 * (minute * 2.1).sin());
+    let score = ours_with(workload(15, wobble), None, Options::default());
+    for service in [WEB, API, PAY] {
+        let late =
+            score.decisions.iter().filter(|it| it.service == service && it.time.seconds() > 300.0);
+        assert!(late.filter(|it| it.from.0 != it.to.0).count() <= 1, "{:?}", score.services);
+    }
+    assert!(missed(&score).len() <= 1, "{:?}", missed(&score));
+}
+
+#[test]
+fn a_surge_settles_sooner_than_under_an_hpa() {
+    let replay = replay(wave(), Some(Scenario::Surge), false);
+    let ours = replay.score(&replay.tailfit(Options::default()), 0, &Silent);
+    let theirs = replay.score(&replay.hpas_at(0.6), 0, &Silent);
+    assert!(
+        ours.settle.unwrap() * 1.5 < theirs.settle.unwrap(),
+        "{:?}",
+        [ours.settle, theirs.settle]
+    );
+    assert_eq!(told(&ours, "surge"), [WEB, API, PAY]);
+}
+
+#[test]
+fn it_corrects_a_wrong_model() {
+    let replay = replay(wave(), None, true);
+    let score = replay.score(&replay.tailfit(Options::default()), 0, &Silent);
+    assert!(Window::attainment(&score.windows[10..]) >= 0.9, "{:?}", missed(&score));
+}
+
+#[test]
+fn a_dearer_release_and_a_new_mix_are_noticed() {
+    for (scenario, code, service) in
+        [(Scenario::Release, "cost-changed", API), (Scenario::ApiMix, "mix-changed", PAY)]
+    {
+        let score = during(scenario);
+        assert!(told(&score, code).contains(&service), "{scenario}: {:?}", score.decisions);
+        assert!(missed(&score).len() <= 3, "{scenario}: {:?}", missed(&score));
+        assert!((1.1..1.6).contains(&(cpu(&score, 20..30) / cpu(&score, 0..10))), "{scenario}");
+    }
+}
+
+#[test]
+fn a_rollout_to_smaller_templates_is_not_felt() {
+    let score = ours_with(wave(), Some(Scenario::Rollout), Options::default());
+    assert!(!missed(&score).contains(&15), "{:?}", missed(&score));
+}
+
+#[test]
+fn a_neighbour_is_met_with_cpu_for_its_victim_alone() {
+    let score = during(Scenario::NoisyNeighbour);
+    assert_eq!(
+        (told(&score, "contention"), told(&score, "contention-eased")),
+        (vec![API], vec![API])
+    );
+    assert!(missed(&score).len() <= 3, "{:?}", missed(&score));
+    assert!(cpu(&score, 28..30) < 1.15 * cpu(&score, 0..10));
+}
+
+#[test]
+fn a_wait_that_cpu_cannot_shorten_is_named_and_costs_nothing() {
+    let score = during(Scenario::SlowDependency);
+    assert_eq!(told(&score, "cpu-does-not-help"), [API]);
+    assert!(cpu(&score, 15..18) < 1.2 * cpu(&score, 0..10));
+}
+
+#[test]
+fn an_outage_is_no_saving() {
+    let score = during(Scenario::Outage);
+    assert!(cpu(&score, 12..20) >= 0.97 * cpu(&score, 5..10) && !told(&score, "outage").is_empty());
+    assert!(missed(&score).len() <= 1, "{:?}", missed(&score));
+}
+
+#[test]
+fn without_metrics_it_never_shrinks_and_still_grows() {
+    let blind = |factor: f64| {
+        let rate = |minute| if minute < 12.0 { 150.0 } else { 150.0 * factor };
+        ours_with(workload(30, rate), Some(Scenario::MetricsGap), Options::default())
+    };
+    let (fallen, risen) = (blind(0.5), blind(2.0));
+    assert!(
+        cpu(&fallen, 13..18) >= cpu(&fallen, 11..12) - 1e-9
+            && cpu(&fallen, 28..30) < 0.7 * cpu(&fallen, 11..12)
+    );
+    assert!(missed(&risen).iter().all(|minute| !(14..18).contains(minute)), "{:?}", missed(&risen));
+    assert!(!told(&risen, "no-metrics").is_empty());
+}
+
+#[test]
+fn pods_that_get_no_calls_are_not_multiplied() {
+    let score = ours_with(
+        workload(20, |minute| 90.0 + 2.5 * minute),
+        Some(Scenario::Sticky),
+        Options::default(),
+    );
+    assert!(
+        score.services[API].replicas <= 3.0 && told(&score, "uneven-pods").contains(&API),
+        "{:?}",
+        score.decisions
+    );
+}
+
+#[test]
+fn replicas_take_over_from_a_resize_that_is_never_granted() {
+    let score = ours_with(wave(), Some(Scenario::NodeWait), Options::default());
+    assert!(told(&score, "resize-denied").contains(&API) && score.services[API].replicas > 4.0);
+    assert!(Window::attainment(&score.windows[10..]) >= 0.9, "{:?}", missed(&score));
+}
+
+#[test]
+fn a_spare_pod_hides_a_lost_one() {
+    let lose = |spare_pod| {
+        ours_with(
+            workload(15, |_| 200.0),
+            Some(Scenario::LostPod),
+            Options { spare_pod, ..Options::default() },
+        )
+    };
+    assert!(missed(&lose(false)).contains(&5) && missed(&lose(true)).is_empty());
+}
+
+#[test]
+fn it_leaves_other_services_to_their_hpas() {
+    let score = ours_with(wave(), None, Options { others: vec![API], ..Options::default() });
+    assert!(score.decisions.iter().all(|it| it.service != API) && score.services[API].changes > 0);
+    assert!((score.services[API].cpu / POD - score.services[API].replicas).abs() < 1e-6);
+    assert!(missed(&score).len() <= 1, "{:?}", missed(&score));
+}

@@ -1,0 +1,220 @@
+//! The controller on observations that the twin does not make.
+
+use tailfit_core::control::*;
+use tailfit_core::{Allocation, Cores, Millis, Pods, Rps};
+use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
+
+use crate::shop::*;
+
+/// Pods that become what is decided at once, and use just what the traces say.
+struct Rig {
+    controller: Tailfit<'static>,
+    pods: Allocation,
+    time: Millis,
+}
+
+fn service(observation: &mut Observation, id: usize) -> &mut ServiceState {
+    observation.services[id].as_mut().unwrap()
+}
+
+/// Multiplies the service's use, as far as its pods allow.
+fn burden(observation: &mut Observation, id: usize, factor: f64) {
+    let time = observation.time;
+    for pod in &mut service(observation, id).pods {
+        pod.used = Figure::new((*pod.used.fresh(time).unwrap() * factor).min(pod.request), time);
+    }
+}
+
+impl Rig {
+    /// After five minutes at `rate`.
+    fn at(rate: f64) -> Self {
+        let mut controller = Tailfit::new(sizer(), Options::default());
+        let mut rig =
+            Self { pods: controller.steady(Rps(rate)), controller, time: SEASON_HISTORY * 2.0 };
+        rig.run(5, rate, |_| {});
+        rig
+    }
+
+    fn observe(&self, rate: f64) -> Observation {
+        let time = self.time;
+        let state = |(id, pods): (usize, &Pods)| {
+            let pod = |number: u32| PodState {
+                id: number.into(),
+                ready_since: Some(Millis::ZERO),
+                request: pods.request,
+                limit: pods.limit,
+                used: Figure::new(SYSTEM.load(id, Rps(rate)) / f64::from(pods.replicas), time),
+                ..PodState::default()
+            };
+            Some(ServiceState {
+                template: Pods::guaranteed(pods.replicas, POD),
+                pods: (0..pods.replicas).map(pod).collect(),
+                rolling_out: false,
+                calls: Figure::new(SYSTEM.calls(id, Rps(rate)), time),
+                own_time: Figure::default(),
+            })
+        };
+        let rates = Figure::new(vec![Rps(0.9 * rate), Rps(0.1 * rate)], time);
+        let services = self.pods.iter().map(state).collect();
+        Observation {
+            time,
+            rates,
+            services,
+            tails: vec![Figure::default()],
+            ..Observation::default()
+        }
+    }
+
+    /// The reason codes that `api` was given.
+    fn run(
+        &mut self,
+        minutes: u32,
+        rate: f64,
+        change: impl Fn(&mut Observation),
+    ) -> Vec<&'static str> {
+        let mut codes = Vec::new();
+        for _ in 0..4 * minutes {
+            self.time += SCRAPE;
+            let mut observation = self.observe(rate);
+            change(&mut observation);
+            let decision = self.controller.decide(&observation);
+            let pods = |sizing: &Option<Sizing>| {
+                sizing.as_ref().map(|it| Pods::guaranteed(it.replicas, it.request))
+            };
+            self.pods = Allocation(decision.0.iter().map(pods).collect());
+            codes.extend(decision.0[API].as_ref().map(|it| it.reason.code));
+        }
+        codes
+    }
+
+    fn api(&self) -> Pods {
+        self.pods.0[API].unwrap()
+    }
+}
+
+#[test]
+fn empty_or_impossible_rates_keep_what_there_is() {
+    for rates in [vec![], vec![f64::NAN, 1.0], vec![f64::INFINITY, 1.0], vec![-5.0, 1.0]] {
+        let mut rig = Rig::at(400.0);
+        let before = rig.pods.clone();
+        let codes = rig.run(10, 40.0, |it| {
+            it.rates = Figure::new(rates.iter().copied().map(Rps).collect(), it.time)
+        });
+        assert!(codes.iter().all(|code| *code == "no-metrics"));
+        for ((_, now), (_, was)) in rig.pods.iter().zip(before.iter()) {
+            assert!(
+                now.replicas == was.replicas
+                    && now.request >= was.request
+                    && now.request < was.request * 1.1
+            );
+        }
+    }
+}
+
+#[test]
+fn load_that_leaves_with_no_errors_is_followed_down_in_the_end() {
+    let mut rig = Rig::at(400.0);
+    let before = rig.api().total();
+    assert!(
+        rig.run(9, 40.0, |_| {}).iter().all(|code| *code == "outage")
+            && rig.api().total() >= before
+    );
+    rig.run(20, 40.0, |_| {});
+    assert!(rig.api().replicas == 1 && rig.api().total() < before * 0.25, "{:?}", rig.api());
+}
+
+#[test]
+fn quick_failures_are_no_saving() {
+    let mut rig = Rig::at(400.0);
+    let before = rig.api().total();
+    rig.run(20, 400.0, |it| {
+        it.failed_share = Figure::new(0.8, it.time);
+        burden(it, API, 0.2);
+    });
+    rig.run(2, 400.0, |_| {});
+    assert!(rig.api().total() >= before);
+}
+
+#[test]
+fn old_samples_do_not_hide_full_pods() {
+    let mut rig = Rig::at(400.0);
+    let before = rig.api().total();
+    rig.run(1, 400.0, |it| {
+        it.rates = Figure::default();
+        burden(it, API, 9.0);
+        let old = PodState {
+            used: Figure::new(Cores(0.05), it.time - SCRAPE * 48.0),
+            ..service(it, API).pods[0].clone()
+        };
+        service(it, API).pods.extend(vec![old; 8]);
+    });
+    assert!(rig.api().total() > before * 1.4);
+}
+
+#[test]
+fn a_rollout_and_its_warm_up_add_nothing() {
+    let mut rig = Rig::at(20.0);
+    let (before, began) = (rig.pods.clone(), rig.time);
+    rig.run(1, 20.0, |it| {
+        burden(it, API, 0.5);
+        let used = Figure::new(Cores(1.5), it.time);
+        let warming = PodState {
+            id: 9,
+            created: began,
+            ready_since: Some(began),
+            request: Cores(1.5),
+            limit: Some(Cores(1.5)),
+            used,
+            ..PodState::default()
+        };
+        let starting = PodState { id: 10, created: it.time, request: POD, ..PodState::default() };
+        service(it, API).pods.extend([warming, starting]);
+        service(it, API).rolling_out = true;
+    });
+    assert_eq!(rig.pods, before);
+}
+
+#[test]
+fn retries_and_other_callers_are_served_and_then_forgotten() {
+    let mut rig = Rig::at(200.0);
+    let (before, web) = (rig.api().total(), rig.pods.0[WEB].unwrap().total());
+    let codes = rig.run(10, 200.0, |it| {
+        burden(it, API, 3.0);
+        service(it, API).calls = Figure::new(Rps(600.0), it.time);
+    });
+    assert!(codes.contains(&"calls-changed"), "{codes:?}");
+    assert!(rig.api().total() > Cores(3.6) && rig.pods.0[WEB].unwrap().total() < web * 1.2);
+    rig.run(5, 200.0, |_| {});
+    assert!(rig.api().total() < before * 1.1);
+}
+
+#[test]
+fn a_daily_rise_is_met_before_it_comes() {
+    let (mut controller, minute) =
+        (Tailfit::new(sizer(), Options::default()), Millis::from_seconds(60.0));
+    // The rig starts at midnight, and load has tripled at 00:10 on each of the last two days.
+    for at in 2 * 1440..4 * 1440 {
+        controller.recall(
+            minute * f64::from(at),
+            Rps(if (10..70).contains(&(at % 1440)) { 300.0 } else { 100.0 }),
+        );
+    }
+    let mut rig =
+        Rig { pods: controller.steady(Rps(100.0)), controller, time: SEASON_HISTORY * 2.0 };
+    assert!(rig.run(9, 100.0, |_| {}).iter().all(|code| *code == "load"));
+    assert!(rig.run(1, 100.0, |_| {}).contains(&"season") && rig.api().total() > Cores(1.8));
+}
+
+#[test]
+fn a_restored_controller_decides_as_the_old_one_would() {
+    let mut rig = Rig::at(100.0);
+    rig.run(2, 180.0, |it| burden(it, API, 1.2));
+    let mut restored = Tailfit::new(sizer(), Options::default());
+    restored.state =
+        serde_json::from_str(&serde_json::to_string(&rig.controller.state).unwrap()).unwrap();
+    rig.time += SCRAPE;
+    let observation = rig.observe(170.0);
+    let decision = rig.controller.decide(&observation);
+    assert_eq!(restored.decide(&observation), decision);
+    assert_ne!(Tailfit::new(sizer(), Options::default()).decide(&observation), decision);
+}

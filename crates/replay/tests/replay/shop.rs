@@ -1,0 +1,83 @@
+use std::sync::LazyLock;
+
+use tailfit_core::{Api, App, Cores, Millis, Rps, Service, Step, Visit, Work, Workload, hash};
+use tailfit_replay::{Coverage, Load, Replay, Scenario, Setup};
+use tailfit_services::collector::{Precision, Space};
+use tailfit_services::control::Sizer;
+use tailfit_services::fleet::{Fleet, Policy};
+use tailfit_services::model::{Method, Training};
+use tailfit_services::{Silent, System};
+
+pub const WEB: usize = 0;
+pub const API: usize = 1;
+pub const PAY: usize = 2;
+pub const POD: Cores = Cores(0.25);
+
+/// `web` takes 2 ms and calls `api`, which takes 6. One request in ten then calls `pay`, which takes 12.
+fn app() -> App {
+    let visit = |service: usize, cpu: f64, index: u64, callees: Vec<Visit>| {
+        let draw = |which| -hash::unit(hash::mix(hash::mix(index, service as u64), which)).ln();
+        let cpu = Millis(cpu * (draw(0) + draw(1)) / 2.0);
+        let work = Step::Work(Work { cpu, wait: Millis(5.0 * draw(2)), ..Work::default() });
+        let calls = callees.into_iter().map(|callee| Step::call(Millis(1.0), callee));
+        Visit { service, operation: "op".into(), steps: [work].into_iter().chain(calls).collect() }
+    };
+    let browse = |index| visit(WEB, 2.0, index, vec![visit(API, 6.0, index, Vec::new())]);
+    let buy = |index| {
+        visit(
+            WEB,
+            2.0,
+            index,
+            vec![visit(API, 6.0, index, Vec::new()), visit(PAY, 12.0, index, Vec::new())],
+        )
+    };
+    App {
+        services: ["web", "api", "pay"].map(Service::named).into(),
+        apis: vec![
+            Api::uniform("web /browse", 0.9, (0..900).map(browse).collect()),
+            Api::uniform("web /buy", 0.1, (900..1300).map(buy).collect()),
+        ],
+    }
+}
+
+static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
+    Fleet::new(&app(), &[], None, &[], &Policy { pod_cpu: POD, ..Policy::default() }).unwrap()
+});
+
+pub static SYSTEM: LazyLock<System> = LazyLock::new(|| System::new(app(), FLEET.limits()));
+
+/// Trained for 70 to 140 requests a second, with bearings from 100 to 200.
+pub fn sizer() -> Sizer<'static> {
+    static SIZER: LazyLock<Sizer<'static>> = LazyLock::new(|| {
+        let objective: tailfit_core::Objective = "p95=150ms".parse().unwrap();
+        let space = Space::around(&SYSTEM, &objective, Rps(100.0), &Silent).unwrap();
+        let samples = space.collect(200, Precision::ROUGH, 0, &Silent);
+        let training = Training {
+            steps: Some(1000),
+            ..Training::new(Method::QueueingGnn, objective.target.clone(), 0)
+        };
+        let model = training.run(&SYSTEM.app, &samples, &Silent).unwrap();
+        Sizer::new(&SYSTEM, &[objective], vec![model], [Rps(100.0), Rps(200.0)], 0, &Silent)
+            .unwrap()
+    });
+    SIZER.clone()
+}
+
+/// `rate` gives the load at each minute, and its fractions.
+pub fn workload(minutes: u32, rate: impl Fn(f64) -> f64) -> Workload {
+    Workload::stepped(
+        Millis::from_seconds(1.0),
+        (0..minutes * 60).map(|second| Rps(rate(f64::from(second) / 60.0))),
+    )
+}
+
+pub fn wave() -> Workload {
+    workload(30, |minute| 150.0 - 60.0 * (minute / 30.0 * std::f64::consts::TAU).cos())
+}
+
+pub fn replay(workload: Workload, scenario: Option<Scenario>, mismatch: bool) -> Replay<'static> {
+    let mut load = Load::new(workload, &SYSTEM.app, &mut Vec::new()).unwrap();
+    let coverage = Coverage::choose(&mut load.workload, 3e6);
+    Replay::new(Setup { fleet: &FLEET, load, coverage, scenario, mismatch, seed: 0 }, sizer())
+        .unwrap()
+}

@@ -1,0 +1,136 @@
+//! Lines and dots on two axes, as inline SVG. Colours come from the style sheet.
+
+use maud::{Markup, html};
+
+const SIZE: [f64; 2] = [500.0, 200.0];
+/// The plot's left, top, right and bottom.
+const PLOT: [f64; 4] = [46.0, 22.0, 486.0, 166.0];
+const TICKS: f64 = 5.0;
+
+pub(super) struct Axis {
+    unit: String,
+    low: f64,
+    high: f64,
+    step: f64,
+}
+
+impl Axis {
+    /// With round ticks, and just these ends.
+    pub fn exactly(unit: &str, low: f64, high: f64) -> Self {
+        let high = if high > low { high } else { low + 1.0 };
+        let rough = (high - low) / TICKS;
+        let power = 10_f64.powf(rough.log10().floor());
+        let factor = [1.0, 2.0, 5.0]
+            .into_iter()
+            .find(|factor| factor * power >= rough * 0.8)
+            .unwrap_or(10.0);
+        Self { unit: unit.into(), low, high, step: factor * power }
+    }
+
+    /// Widened to end on ticks.
+    pub fn reaching(unit: &str, low: f64, high: f64) -> Self {
+        let axis = Self::exactly(unit, low, high);
+        let (low, high) = ((axis.low / axis.step).floor(), (axis.high / axis.step - 1e-9).ceil());
+        Self { low: low * axis.step, high: high * axis.step, ..axis }
+    }
+
+    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+        let (first, last) =
+            ((self.low / self.step - 1e-9).ceil(), (self.high / self.step + 1e-9).floor());
+        let decimals = -self.step.log10().floor().min(0.0) as usize;
+        (first as i64..=last as i64)
+            .map(move |tick| tick as f64 * self.step)
+            .map(move |value| (value, format!("{value:.decimals$}")))
+    }
+
+    /// Where `value` lies between two coordinates, to a tenth.
+    fn place(&self, value: f64, from: f64, to: f64) -> f64 {
+        let along = ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0);
+        ((from + (to - from) * along) * 10.0).round() / 10.0
+    }
+}
+
+pub(super) struct Chart {
+    across: Axis,
+    up: Axis,
+    marks: Vec<Markup>,
+}
+
+impl Chart {
+    pub fn new(across: Axis, up: Axis) -> Self {
+        Self { across, up, marks: Vec::new() }
+    }
+
+    fn x(&self, value: f64) -> f64 {
+        self.across.place(value, PLOT[0], PLOT[2])
+    }
+
+    fn y(&self, value: f64) -> f64 {
+        self.up.place(value, PLOT[3], PLOT[1])
+    }
+
+    /// A missing point breaks the line.
+    pub fn line(&mut self, class: &str, points: &[Option<[f64; 2]>]) {
+        let run = |points: &[Option<[f64; 2]>]| {
+            let places: Vec<String> = points
+                .iter()
+                .flatten()
+                .map(|[x, y]| format!("{},{}", self.x(*x), self.y(*y)))
+                .collect();
+            format!("M{}", places.join(" "))
+        };
+        let path: String =
+            points.split(Option::is_none).filter(|run| !run.is_empty()).map(run).collect();
+        self.marks.push(html! { path class={ "line " (class) } d=(path) {} });
+    }
+
+    pub fn dot(&mut self, class: &str, [x, y]: [f64; 2], is_large: bool, note: &str) {
+        let radius = if is_large { 6 } else { 3 };
+        self.marks.push(html! { circle class=(class) cx=(self.x(x)) cy=(self.y(y)) r=(radius) { title { (note) } } });
+    }
+
+    pub fn limit(&mut self, value: f64) {
+        self.marks.push(
+            html! { line.limit x1=(PLOT[0]) x2=(PLOT[2]) y1=(self.y(value)) y2=(self.y(value)) {} },
+        );
+    }
+
+    pub fn divider(&mut self, value: f64) {
+        self.marks.push(
+            html! { line.rule x1=(self.x(value)) x2=(self.x(value)) y1=(PLOT[1]) y2=(PLOT[3]) {} },
+        );
+    }
+
+    pub fn render(&self, description: &str) -> Markup {
+        html! {
+            svg viewBox={ "0 0 " (SIZE[0]) " " (SIZE[1]) } role="img" aria-label=(description) {
+                @for (value, label) in self.up.ticks() {
+                    line.rule x1=(PLOT[0]) x2=(PLOT[2]) y1=(self.y(value)) y2=(self.y(value)) {}
+                    text x=(PLOT[0] - 6.0) y=(self.y(value) + 4.0) text-anchor="end" { (label) }
+                }
+                @for (value, label) in self.across.ticks() {
+                    text x=(self.x(value)) y=(PLOT[3] + 16.0) text-anchor="middle" { (label) }
+                }
+                text x="4" y="11" { (self.up.unit) }
+                text x=(PLOT[2]) y=(SIZE[1] - 3.0) text-anchor="end" { (self.across.unit) }
+                @for mark in &self.marks { (mark) }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ticks_are_round_and_hold_the_range() {
+        let labels = |low, high| {
+            Axis::reaching("", low, high).ticks().map(|it| it.1).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(labels(0.0, 387.0), "0 100 200 300 400");
+        assert_eq!(labels(0.0, 0.73), "0.0 0.2 0.4 0.6 0.8");
+        assert_eq!(labels(91.0, 100.0), "90 92 94 96 98 100");
+        assert_eq!(labels(0.0, 0.0), "0.0 0.2 0.4 0.6 0.8 1.0");
+    }
+}

@@ -1,0 +1,87 @@
+//! A plan's part of the page.
+
+use maud::{Markup, html};
+use tailfit_core::{Cores, Target};
+
+use super::{bars, card, pods, saving_cards};
+use crate::plan::{Infeasible, Objective, Plan, Service};
+use crate::replay::share;
+
+fn label(objective: &Objective) -> String {
+    let target = Target { api: objective.api.clone(), percentile: objective.percentile };
+    format!("{target} ≤ {}", objective.target_ms)
+}
+
+fn headline(plan: &Plan) -> String {
+    let objectives: Vec<String> = plan.objectives.iter().map(label).collect();
+    format!("Plan for {} at {}", objectives.join(", "), plan.rps)
+}
+
+pub(super) fn summary(plan: &Plan) -> Markup {
+    let worst =
+        |of: fn(&Objective) -> f64| share(plan.objectives.iter().map(of).fold(1.0, f64::min));
+    let (cpu, cost) =
+        ([plan.current_total_cpu, plan.total_cpu], [plan.current_monthly_cost, plan.monthly_cost]);
+    html! {
+        h1 { (headline(plan)) }
+        div.cards {
+            (saving_cards(cpu, cost, "today", plan.saving_claimed))
+            (card("Minutes that meet the objective", &worst(|it| it.attainment), &format!("{} today", worst(|it| it.current_attainment))))
+        }
+        @if let Some(accuracy) = &plan.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
+    }
+}
+
+pub(super) fn details(plan: &Plan) -> Markup {
+    let totals = |it: &Service| {
+        [
+            it.current_cpu * f64::from(it.current_replicas),
+            it.planned.cpu * f64::from(it.planned.replicas),
+        ]
+    };
+    let most = plan.services.iter().flat_map(totals).fold(Cores::ZERO, Cores::max);
+    html! {
+        section {
+            h2 { (headline(plan)) }
+            div.scroll { table {
+                tr { th { "Service" } th.n { "Today" } th.n { "Plan" } th { span.key.c1 { "Today" } span.key.c0 { "Plan" } } th.n { "Busy" } th { "Why it has no less" } }
+                @for service in &plan.services {
+                    tr {
+                        td { (service.planned.name) }
+                        td.n { (pods(service.current_replicas, service.current_cpu)) }
+                        td.n { (pods(service.planned.replicas, service.planned.cpu)) }
+                        (bars(totals(service)[0], totals(service)[1], most))
+                        td.n { (format!("{:.0}%", 100.0 * service.planned.utilization)) }
+                        td { (service.reason) }
+                    }
+                }
+            } }
+            div.scroll { table {
+                tr { th { "Objective" } th.n { "Today" } th.n { "Predicted" } th.n { "Verified on the twin" } th.n { "Windows met" } }
+                @for objective in &plan.objectives {
+                    tr {
+                        td { (label(objective)) }
+                        td.n { (objective.current_ms.map_or("overloaded".into(), |it| it.to_string())) }
+                        td.n { (objective.predicted_ms.to_string()) }
+                        td.n { (objective.verified_ms.to_string()) }
+                        td.n { (share(objective.attainment)) }
+                    }
+                }
+            } }
+        }
+    }
+}
+
+pub(super) fn infeasible(result: &Infeasible) -> Markup {
+    let lowest =
+        result.least_objective_ms.map_or("none: requests are dropped".into(), |it| it.to_string());
+    html! {
+        h1 { (result.objective) " cannot be met at " (result.rps.to_string()) }
+        div.cards {
+            (card("With as much CPU as can help", &result.least_latency_ms.to_string(), "at that percentile"))
+            (card("The lowest objective that can be kept", &lowest, "since latency varies from minute to minute"))
+        }
+        @if let Some(accuracy) = &result.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
+        (super::list("Limited by", result.causes.iter()))
+    }
+}

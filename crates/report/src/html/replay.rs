@@ -1,0 +1,219 @@
+//! A replay's part of the page.
+
+use maud::{Markup, html};
+use tailfit_core::Cores;
+
+use super::chart::{Axis, Chart};
+use super::{bars, card, money, pods, saving_cards};
+use crate::replay::{Controller, Replay, Service, Timeline, share};
+
+const MOST_SERVICES: usize = 60;
+/// Latency is drawn up to this many times the objective.
+const LATENCY_CEILING: f64 = 2.0;
+/// More decisions than this are folded away.
+const MOST_UNFOLDED: usize = 25;
+
+fn colour(index: usize) -> String {
+    format!("c{index}")
+}
+
+fn key(index: usize, controller: &Controller) -> Markup {
+    html! { span class={ "key " (colour(index)) } { (controller.name) } }
+}
+
+pub(super) fn summary(replay: &Replay) -> Markup {
+    let has_step = replay.controllers.iter().any(|it| it.settle_s.is_some());
+    html! {
+        h1 { (replay.headline()) }
+        @if let [ours, rival, ..] = &replay.controllers[..] {
+            div.cards {
+                (saving_cards([rival.mean_cpu, ours.mean_cpu], [rival.monthly_cost, ours.monthly_cost], &format!("under {}", rival.name), replay.saving_claimed))
+                (card("Minutes that meet the objective", &share(ours.attainment), &format!("{} under {}", share(rival.attainment), rival.name)))
+            }
+        }
+        div.scroll { table {
+            tr {
+                th { "Controller" } th.n { "Mean cores" } th.n { "tailfit's CPU" } th.n { "A month" } th.n { "Minutes met" } th.n { "Changes of replicas" }
+                @if has_step { th.n { "Settles in" } }
+                th { "Setting" }
+            }
+            @for (index, it) in replay.controllers.iter().enumerate() {
+                tr {
+                    td { (key(index, it)) }
+                    td.n { (format!("{:.2}", it.mean_cpu.0)) }
+                    td.n { @if index > 0 && replay.saving_claimed { (format!("{:+.0}%", 100.0 * (replay.controllers[0].mean_cpu / it.mean_cpu - 1.0))) } }
+                    td.n { (money(it.monthly_cost)) }
+                    td.n { (share(it.attainment)) }
+                    td.n { (it.changes) }
+                    @if let Some(seconds) = it.settle_s { td.n { (format!("{seconds:.0} s")) } }
+                    td { (it.setting) @if it.tuning_reached == Some(false) { "; no setting reached 99%" } }
+                }
+            }
+        } }
+        @if let Some(accuracy) = &replay.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
+    }
+}
+
+fn minutes(
+    timeline: &Timeline,
+    values: impl Iterator<Item = Option<f64>>,
+) -> Vec<Option<[f64; 2]>> {
+    let point = |(index, value): (usize, Option<f64>)| {
+        Some([(index as f64 + 0.5) * timeline.step_s / 60.0, value?])
+    };
+    values.enumerate().map(point).collect()
+}
+
+pub(super) fn over_time(replay: &Replay) -> Markup {
+    let Some((ours, objective)) = replay.controllers.first().zip(replay.objectives.first()) else {
+        return html! {};
+    };
+    let played: f64 = replay.windows.iter().map(|it| it.length_s / 60.0).sum();
+    let chart = |unit: &str, most: f64| {
+        let mut chart =
+            Chart::new(Axis::exactly("minutes", 0.0, played), Axis::reaching(unit, 0.0, most));
+        let ends = replay
+            .windows
+            .iter()
+            .scan(0.0, |end, it| Some(std::mem::replace(end, *end + it.length_s / 60.0)));
+        ends.skip(1).for_each(|minute| chart.divider(minute));
+        chart
+    };
+    let mut load = chart("req/s", ours.timeline.rps.iter().map(|it| it.0).fold(0.0, f64::max));
+    load.line("load", &minutes(&ours.timeline, ours.timeline.rps.iter().map(|it| Some(it.0))));
+    let all_cpu = replay.controllers.iter().flat_map(|it| &it.timeline.cpu);
+    let mut cpu = chart("cores", all_cpu.map(|it| it.0).fold(0.0, f64::max));
+    for (index, Controller { timeline, .. }) in replay.controllers.iter().enumerate().rev() {
+        cpu.line(&colour(index), &minutes(timeline, timeline.cpu.iter().map(|it| Some(it.0))));
+    }
+    let latency = |index: usize, timeline: &Timeline| {
+        let mut chart = chart("ms", objective.target_ms.0 * LATENCY_CEILING);
+        chart.limit(objective.target_ms.0);
+        chart.line(
+            &colour(index),
+            &minutes(timeline, timeline.latency_ms.iter().map(|it| it.map(|it| it.0))),
+        );
+        chart
+    };
+    html! {
+        section {
+            h2 { "Over time" }
+            @if replay.windows.len() > 1 { p { "The " (replay.windows.len()) " windows that were played stand end to end." } }
+            div.grid {
+                figure { figcaption { "Load" } (load.render("Load over time")) }
+                figure {
+                    figcaption { "CPU requested " @for (index, it) in replay.controllers.iter().enumerate() { (key(index, it)) } }
+                    (cpu.render("CPU over time"))
+                }
+                @for (index, it) in replay.controllers.iter().enumerate() {
+                    figure {
+                        figcaption { "Latency " (key(index, it)) }
+                        (latency(index, &it.timeline).render(&format!("Latency over time under {}", it.name)))
+                    }
+                }
+            }
+            p.note { "Latency is over the last minute, and the dashed line is " (objective.label()) ". Higher values are drawn at the top edge." }
+        }
+    }
+}
+
+pub(super) fn details(replay: &Replay) -> Markup {
+    html! { (sweeps(replay)) (services(replay)) (decisions(replay)) }
+}
+
+fn sweeps(replay: &Replay) -> Markup {
+    let tuned: Vec<_> =
+        replay.controllers.iter().enumerate().filter(|(_, it)| !it.sweep.is_empty()).collect();
+    let sweep = |index: usize, rival: &Controller| {
+        let ours = &replay.controllers[0];
+        let most = rival.sweep.iter().map(|it| it.core_hours).fold(ours.core_hours, f64::max);
+        let least =
+            rival.sweep.iter().map(|it| it.attainment).fold(ours.attainment.min(0.9), f64::min);
+        let mut chart = Chart::new(
+            Axis::reaching("core-hours", 0.0, most),
+            Axis::reaching("% met", 100.0 * least, 100.0),
+        );
+        chart.limit(99.0);
+        for it in &rival.sweep {
+            let note = format!(
+                "{}: {:.2} core-hours, {}",
+                it.setting,
+                it.core_hours,
+                share(it.attainment)
+            );
+            chart.dot(
+                &colour(index),
+                [it.core_hours, 100.0 * it.attainment],
+                it.setting == rival.setting,
+                &note,
+            );
+        }
+        chart.dot("c0", [ours.core_hours, 100.0 * ours.attainment], true, "tailfit");
+        chart.render(&format!("Cost against attainment for {}", rival.name))
+    };
+    html! {
+        @if !tuned.is_empty() {
+            section {
+                h2 { "How each rival was tuned" }
+                p { "Each dot is one setting, tried on other arrivals than the scored ones. The large one was chosen: the cheapest that reaches the dashed line at 99%." }
+                div.grid {
+                    @for (index, rival) in tuned {
+                        figure { figcaption { (key(index, rival)) (key(0, &replay.controllers[0])) } (sweep(index, rival)) }
+                    }
+                }
+            }
+        }
+    }
+}
+
+fn services(replay: &Replay) -> Markup {
+    let (pairs, left_out) = replay.services(MOST_SERVICES);
+    let most = pairs
+        .iter()
+        .map(|(before, after)| before.mean_cpu.max(after.mean_cpu))
+        .fold(Cores::ZERO, Cores::max);
+    let cells = |it: &Service| html! { td.n { (format!("{:.2} cores in {:.1} pods", it.mean_cpu.0, it.mean_replicas)) } };
+    html! {
+        @if let [ours, rival, ..] = &replay.controllers[..] {
+            section {
+                h2 { "Each service, before and after" }
+                div.scroll { table {
+                    tr { th { "Service" } th.n { (key(1, rival)) } th.n { (key(0, ours)) } th { "Mean CPU requested" } }
+                    @for (before, after) in &pairs {
+                        tr { td { (after.name) } (cells(before)) (cells(after)) (bars(before.mean_cpu, after.mean_cpu, most)) }
+                    }
+                } }
+                @if left_out > 0 { p.note { (left_out) " more services differ less." } }
+            }
+        }
+    }
+}
+
+fn decisions(replay: &Replay) -> Markup {
+    let (shown, all) = (replay.decisions.len(), replay.decision_count);
+    let clock =
+        |seconds: u64| format!("{}:{:02}:{:02}", seconds / 3600, seconds / 60 % 60, seconds % 60);
+    html! {
+        section {
+            h2 { "tailfit's decisions" }
+            details open[shown <= MOST_UNFOLDED] {
+                summary {
+                    @if shown < all { "The " (shown) " most notable of " }
+                    (all) " decisions that changed replicas, changed a size by 15%, or had a new reason"
+                }
+                div.scroll { table {
+                    tr { th.n { "Time" } th { "Service" } th.n { "From" } th.n { "To" } th { "Reason" } }
+                    @for it in &replay.decisions {
+                        tr {
+                            td.n { (clock(it.time_s as u64)) }
+                            td { (it.service) }
+                            td.n { (pods(it.from_replicas, it.from_cpu)) }
+                            td.n { (pods(it.replicas, it.cpu)) }
+                            td { code { (it.reason_code) } " " (it.reason) }
+                        }
+                    }
+                } }
+            }
+        }
+    }
+}

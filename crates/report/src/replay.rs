@@ -1,0 +1,225 @@
+//! The result of `replay`.
+
+use serde::Serialize;
+use tailfit_core::{Cores, Millis, Percentile, Rps, Target};
+
+use crate::plan::Accuracy;
+
+/// The version of this format.
+pub const VERSION: u32 = 1;
+
+/// tailfit and its rivals on one workload.
+#[derive(Debug, Serialize)]
+pub struct Replay {
+    /// [`VERSION`].
+    pub version: u32,
+    /// tailfit, and then the rivals in the order asked for.
+    pub controllers: Vec<Controller>,
+    /// The twin against what was measured; `None` without metrics.
+    pub accuracy: Option<Accuracy>,
+    /// False if there are metrics, and they do not confirm the twin.
+    pub saving_claimed: bool,
+    /// In the order given.
+    pub objectives: Vec<Objective>,
+    /// The time that the figures are for.
+    pub duration_s: f64,
+    /// The workload's highest rate.
+    pub peak_rps: Rps,
+    /// Its name, if there was one.
+    pub scenario: Option<String>,
+    /// The share of the load that was played.
+    pub load_scale: f64,
+    /// The parts of the workload that were played.
+    pub windows: Vec<Window>,
+    /// tailfit's notable decisions, or the most notable of them.
+    pub decisions: Vec<Decision>,
+    /// How many there were.
+    pub decision_count: usize,
+    /// What the result rests on.
+    pub assumptions: Vec<String>,
+}
+
+/// What was to be met.
+#[derive(Debug, Serialize)]
+pub struct Objective {
+    /// As given; `None` for all traffic.
+    pub api: Option<String>,
+    /// Such as 95.
+    pub percentile: Percentile,
+    /// The limit.
+    pub target_ms: Millis,
+}
+
+/// A part of the workload.
+#[derive(Debug, Serialize)]
+pub struct Window {
+    /// When it begins.
+    pub start_s: f64,
+    /// How long it lasts.
+    pub length_s: f64,
+    /// The time that it stands for, over its length.
+    pub weight: f64,
+}
+
+/// How one controller did.
+#[derive(Debug, Serialize)]
+pub struct Controller {
+    /// Ours is `tailfit`.
+    pub name: String,
+    /// Its settings, in a few words.
+    pub setting: String,
+    /// The CPU requested over time.
+    pub core_hours: f64,
+    /// The same as a mean.
+    pub mean_cpu: Cores,
+    /// The price of whole pods for a month of such load.
+    pub monthly_cost: f64,
+    /// The share of windows that met the objective, or the worst objective's.
+    pub attainment: f64,
+    /// How long latency took to settle after the largest step up in load; `None` with no step.
+    pub settle_s: Option<f64>,
+    /// Changes of a service's replicas, in the time that was played.
+    pub changes: u32,
+    /// Whether any setting reached 99% attainment; `None` if it is not tuned.
+    pub tuning_reached: Option<bool>,
+    /// Every setting that tuning tried.
+    pub sweep: Vec<Swept>,
+    /// Each service that has pods.
+    pub services: Vec<Service>,
+    /// The windows that were played, end to end.
+    pub timeline: Timeline,
+}
+
+/// One setting of a rival, on the arrivals that it was tuned on.
+#[derive(Debug, Serialize)]
+pub struct Swept {
+    /// The setting.
+    pub setting: String,
+    /// What it cost.
+    pub core_hours: f64,
+    /// The share of windows that it met.
+    pub attainment: f64,
+}
+
+/// One service under one controller.
+#[derive(Debug, Serialize)]
+pub struct Service {
+    /// Its name.
+    pub name: String,
+    /// What all its pods requested.
+    pub mean_cpu: Cores,
+    /// How many they were.
+    pub mean_replicas: f64,
+    /// How often that changed.
+    pub changes: u32,
+}
+
+/// Figures at equal steps.
+#[derive(Debug, Serialize)]
+pub struct Timeline {
+    /// The time between them.
+    pub step_s: f64,
+    /// The requests that the first objective covers.
+    pub rps: Vec<Rps>,
+    /// The CPU requested.
+    pub cpu: Vec<Cores>,
+    /// The first objective's percentile over the last minute, at its worst in the step.
+    pub latency_ms: Vec<Option<Millis>>,
+}
+
+/// One decision about one service.
+#[derive(Debug, Serialize)]
+pub struct Decision {
+    /// When.
+    pub time_s: f64,
+    /// The service.
+    pub service: String,
+    /// Its pods at the last notable decision.
+    pub from_replicas: u32,
+    /// The request of one of them.
+    pub from_cpu: Cores,
+    /// Its pods now.
+    pub replicas: u32,
+    /// The request of one of them.
+    pub cpu: Cores,
+    /// Why, for scripts.
+    pub reason_code: &'static str,
+    /// Why.
+    pub reason: String,
+}
+
+/// Such as `45 min`.
+pub fn length(seconds: f64) -> String {
+    let (amount, unit) = match seconds {
+        ..7200.0 => (seconds / 60.0, "min"),
+        ..172_800.0 => (seconds / 3600.0, "h"),
+        _ => (seconds / 86_400.0, "days"),
+    };
+    format!("{} {unit}", (amount * 10.0).round() / 10.0)
+}
+
+/// As a percentage that is 100 only if nothing was missed.
+pub fn share(attainment: f64) -> String {
+    format!("{}%", (attainment * 1000.0 + 1e-6).floor() / 10.0)
+}
+
+impl Objective {
+    /// Such as `p95 ≤ 300 ms`.
+    pub fn label(&self) -> String {
+        format!(
+            "{} ≤ {}",
+            Target { api: self.api.clone(), percentile: self.percentile },
+            self.target_ms
+        )
+    }
+}
+
+impl Replay {
+    /// What was played.
+    pub fn headline(&self) -> String {
+        let objectives: Vec<String> = self.objectives.iter().map(Objective::label).collect();
+        let scenario = self
+            .scenario
+            .as_ref()
+            .map(|name| format!(", in the scenario {name}"))
+            .unwrap_or_default();
+        format!(
+            "Replay of {} at up to {}, for {}{scenario}",
+            length(self.duration_s),
+            self.peak_rps,
+            objectives.join(", ")
+        )
+    }
+
+    /// tailfit against each rival, in a sentence.
+    pub fn verdicts(&self) -> Vec<String> {
+        let Some((ours, rivals)) = self.controllers.split_first().filter(|_| self.saving_claimed)
+        else {
+            return vec!["The metrics do not confirm the twin, so no saving is claimed.".into()];
+        };
+        let verdict = |rival: &Controller| {
+            let change = ours.mean_cpu / rival.mean_cpu - 1.0;
+            format!(
+                "tailfit requests {:.0}% {} CPU than {}, and meets the objective in {} of windows against {}.",
+                100.0 * change.abs(),
+                if change > 0.0 { "more" } else { "less" },
+                rival.name,
+                share(ours.attainment),
+                share(rival.attainment),
+            )
+        };
+        rivals.iter().map(verdict).collect()
+    }
+
+    /// Up to `most` services under the first rival and under tailfit, those that differ most first,
+    /// and how many are left out.
+    pub fn services(&self, most: usize) -> (Vec<(&Service, &Service)>, usize) {
+        let [ours, rival, ..] = &self.controllers[..] else { return (Vec::new(), 0) };
+        let mut pairs: Vec<_> = rival.services.iter().zip(&ours.services).collect();
+        let difference =
+            |(before, after): &(&Service, &Service)| (before.mean_cpu - after.mean_cpu).0.abs();
+        pairs.sort_by(|a, b| difference(b).total_cmp(&difference(a)));
+        let left_out = pairs.split_off(most.min(pairs.len())).len();
+        (pairs, left_out)
+    }
+}

@@ -1,0 +1,166 @@
+//! Finds the one service that is slow for a reason other than load, and tries whether CPU helps it.
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::control::{Observation, Reason, SCRAPE};
+use tailfit_core::{Millis, ServiceId};
+
+use crate::System;
+
+/// The weight of a healthy scrape in a service's usual time, and the traces that it must have.
+const USUAL_GAIN: f64 = 0.1;
+const LEAST_TRACES: usize = 5;
+/// A suspect takes this many times its usual time, which adds this share of the objective to a request.
+const SUSPECT: (f64, f64) = (1.3, 0.05);
+/// A service is well again at this many times its usual time.
+const RECOVERED: f64 = 1.2;
+/// Each try multiplies the load that the service is sized for by this, up to the second in all.
+const BOOST: (f64, f64) = (1.5, 4.0);
+/// A try has helped if it leaves no more than this share of the slowness.
+const HELPED: f64 = 0.7;
+/// A full queue hides what the first try does.
+const FRUITLESS_TRIES: u32 = 2;
+const FADING: f64 = 0.98;
+/// The objective must be missed in this many scrapes in a row, and is then met again after the second many.
+const RUNS: (i32, i32) = (2, 12);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+enum Stage {
+    Trying { since: Millis, fruitless: u32 },
+    Helped,
+    Futile,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Case {
+    service: ServiceId,
+    stage: Stage,
+    /// The factor in force, and the last that helped.
+    boost: f64,
+    proven: f64,
+    /// The service's own time under that.
+    slow: Millis,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Contention {
+    usual: Vec<Option<Millis>>,
+    /// Scrapes in a row that missed the objective, or if negative, that met it.
+    run: i32,
+    case: Option<Case>,
+}
+
+fn own_time(observation: &Observation, id: ServiceId) -> Option<Millis> {
+    let time = observation.services[id].as_ref()?.own_time.fresh(observation.time)?;
+    (time.traces >= LEAST_TRACES).then_some(time.mean)
+}
+
+impl Contention {
+    /// Takes a scrape in which load explains nothing. `limit` is of the objective, if it was missed.
+    pub fn observe(&mut self, system: &System, observation: &Observation, limit: Option<Millis>) {
+        self.usual.resize(observation.services.len(), None);
+        self.run =
+            if limit.is_some() { self.run.max(0) + 1 } else { (self.run.min(0) - 1).max(-RUNS.1) };
+        self.case = self.case.and_then(|case| self.follow(system, observation, case));
+        match limit {
+            Some(limit) if self.run >= RUNS.0 => {
+                let is_open = self.case.is_some_and(|case| case.stage != Stage::Helped);
+                let found = self.suspect(system, observation, limit).filter(|_| !is_open);
+                self.case = found.or(self.case);
+            }
+            Some(_) => {}
+            None => self.learn_usual(observation),
+        }
+    }
+
+    fn learn_usual(&mut self, observation: &Observation) {
+        let suspect = self.case.map(|case| case.service);
+        for (id, usual) in self.usual.iter_mut().enumerate().filter(|(id, _)| Some(*id) != suspect)
+        {
+            if let Some(own) = own_time(observation, id) {
+                *usual = Some(usual.map_or(own, |usual| usual + (own - usual) * USUAL_GAIN));
+            }
+        }
+    }
+
+    /// The first try on the service that adds most to a request.
+    fn suspect(&self, system: &System, observation: &Observation, limit: Millis) -> Option<Case> {
+        let added = |id: ServiceId| {
+            let (own, usual) = (own_time(observation, id)?, self.usual[id]?);
+            let added = (own - usual) * system.profile.services[id].visits;
+            let is_slow = own > usual * SUSPECT.0 && added > limit * SUSPECT.1;
+            (is_slow && system.profile.is_awaited(id)).then_some((id, own, added))
+        };
+        let (service, slow, _) =
+            (0..self.usual.len()).filter_map(added).max_by(|a, b| a.2.0.total_cmp(&b.2.0))?;
+        let proven = self.boost(service);
+        let stage = Stage::Trying { since: observation.time, fruitless: 0 };
+        Some(Case { service, stage, boost: (proven * BOOST.0).min(BOOST.1), proven, slow })
+    }
+
+    fn follow(&self, system: &System, observation: &Observation, case: Case) -> Option<Case> {
+        let (now, Case { service, boost, proven, slow, .. }) = (observation.time, case);
+        let Some((own, usual)) = own_time(observation, service).zip(self.usual[service]) else {
+            return (self.run > -RUNS.1).then_some(case);
+        };
+        let is_well = own <= usual * RECOVERED;
+        let patience = SCRAPE * 1.5 + system.app.services[service].startup;
+        Some(match case.stage {
+            Stage::Trying { since, .. } if now - since < patience => case,
+            Stage::Trying { .. } if own - usual <= (slow - usual) * HELPED => {
+                Case { stage: Stage::Helped, proven: boost, slow: own, ..case }
+            }
+            Stage::Trying { fruitless, .. }
+                if fruitless + 1 < FRUITLESS_TRIES && boost < BOOST.1 =>
+            {
+                let stage = Stage::Trying { since: now, fruitless: fruitless + 1 };
+                Case { stage, boost: (boost * BOOST.0).min(BOOST.1), ..case }
+            }
+            Stage::Trying { .. } => Case { stage: Stage::Futile, boost: proven, slow: own, ..case },
+            Stage::Helped if is_well || self.run == -RUNS.1 => {
+                Some(Case { boost: boost * FADING, ..case }).filter(|it| it.boost > 1.0)?
+            }
+            Stage::Futile if is_well || self.run == -RUNS.1 => {
+                Case { stage: Stage::Helped, ..case }
+            }
+            Stage::Helped | Stage::Futile => case,
+        })
+    }
+
+    /// The factor on the load that the service is sized for.
+    pub fn boost(&self, service: ServiceId) -> f64 {
+        self.case.filter(|case| case.service == service).map_or(1.0, |case| case.boost)
+    }
+
+    /// Whether a slow service accounts for the latency, so that the model's error does not.
+    pub fn explains(&self) -> bool {
+        self.case.is_some_and(|case| case.stage != Stage::Helped)
+    }
+
+    pub fn reason(&self, service: ServiceId) -> Option<Reason> {
+        let Case { stage, boost, slow, .. } = self.case.filter(|case| case.service == service)?;
+        let usual = self.usual[service]?;
+        let times =
+            format!("A call takes it {slow} instead of {usual}, and load does not explain that.");
+        Some(match stage {
+            Stage::Trying { .. } => Reason::new(
+                "contention",
+                format!(
+                    "{times} It is sized for {boost:.1} times its load, to see whether CPU helps."
+                ),
+            ),
+            Stage::Helped if boost <= 1.0 => return None,
+            Stage::Helped => Reason::new(
+                "contention-eased",
+                format!(
+                    "More CPU made it faster, so it stays sized for {boost:.1} times its load."
+                ),
+            ),
+            Stage::Futile => Reason::new(
+                "cpu-does-not-help",
+                format!(
+                    "{times} More CPU did not help, so it gets none. Look at what it waits for."
+                ),
+            ),
+        })
+    }
+}

@@ -1,0 +1,95 @@
+//! Corrects one objective's model by the latency that is measured.
+//!
+//! All of it acts on the headroom between the least latency and the aim, and is bounded. So an
+//! objective that CPU cannot meet costs a bounded amount of CPU.
+
+use std::collections::VecDeque;
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::control::Tail;
+use tailfit_core::{Millis, Percentile};
+
+use crate::plan::Bearing;
+
+/// The share of the evidence that is kept from one scrape to the next.
+const MEMORY: f64 = 0.97;
+/// The model's own word counts as this many scrapes.
+const PRIOR: f64 = 4.0;
+/// One scrape counts as at most this many headrooms under the least latency, or over it.
+const CLIPPED: [f64; 2] = [-1.0, 4.0];
+/// What a missed scrape adds to the tightness for each budget that it overspent, up to two, and what
+/// it adds besides if the whole minute was missed.
+const STEPS: [f64; 2] = [0.1, 0.12];
+/// The share of that which is left after a scrape.
+const FADING: f64 = 0.985;
+const LOOSEST: f64 = -0.2;
+const TIGHTEST: f64 = 1.8;
+const SCRAPES_IN_WINDOW: usize = 4;
+const MOST_SCRAPES: usize = 240;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Correction {
+    /// Fading sums of the latency above the least, in headrooms.
+    measured: f64,
+    expected: f64,
+    /// The tightness that misses have added.
+    caution: f64,
+    /// The requests of the last scrapes, and how many were too slow, the newest first.
+    window: VecDeque<(f64, f64)>,
+    /// The last scrape's requests that were too slow, over those that may be.
+    pub overspent: f64,
+    /// Whether the last minute missed the objective.
+    pub is_missed: bool,
+}
+
+impl Correction {
+    /// Counts a scrape, whatever caused its latency.
+    pub fn count(&mut self, tail: &Tail, percentile: Percentile) {
+        let (allowed, needed) = (1.0 - percentile.fraction(), percentile.requests_needed() as f64);
+        self.window.push_front((tail.requests, tail.too_slow));
+        let (mut requests, mut too_slow, mut scrapes) = (0.0, 0.0, 0);
+        for scrape in &self.window {
+            if scrapes >= SCRAPES_IN_WINDOW && requests >= needed || scrapes == MOST_SCRAPES {
+                break;
+            }
+            (requests, too_slow, scrapes) = (requests + scrape.0, too_slow + scrape.1, scrapes + 1);
+        }
+        self.window.truncate(scrapes);
+        // In a thin scrape, a few slow requests are chance.
+        self.overspent = tail.too_slow / (allowed * tail.requests.max(needed / 2.0));
+        self.is_missed = too_slow > allowed * requests.max(needed);
+        self.caution *= FADING;
+    }
+
+    /// Learns from the scrape just counted, whose latency nothing but the model's error explains.
+    pub fn learn(
+        &mut self,
+        tail: &Tail,
+        percentile: Percentile,
+        predicted: Millis,
+        bearing: &Bearing,
+    ) {
+        if self.overspent > 1.0 {
+            let minute = if self.is_missed { STEPS[1] } else { 0.0 };
+            self.caution =
+                (self.caution + STEPS[0] * (self.overspent - 1.0).min(2.0) + minute).min(TIGHTEST);
+        }
+        let clipped = |share: f64| share.clamp(CLIPPED[0], CLIPPED[1]);
+        let weight = (tail.requests / percentile.requests_needed() as f64).min(1.0).powi(2);
+        let measured = (tail.latency - bearing.least_measured) / (bearing.headroom * bearing.slope);
+        let expected = (predicted - bearing.least_predicted) / bearing.headroom;
+        self.measured = self.measured * MEMORY + weight * clipped(measured);
+        self.expected = self.expected * MEMORY + weight * clipped(expected);
+    }
+
+    /// The logarithm of the factor by which to divide the headroom.
+    pub fn tightness(&self) -> f64 {
+        let [measured, expected] = [self.measured, self.expected].map(|sum| sum.max(0.0) + PRIOR);
+        ((measured / expected).ln().max(LOOSEST) + self.caution).min(TIGHTEST)
+    }
+
+    /// Whether no more can be tried.
+    pub fn is_exhausted(&self) -> bool {
+        self.is_missed && self.tightness() >= TIGHTEST
+    }
+}

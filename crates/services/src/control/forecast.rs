@@ -1,0 +1,136 @@
+//! The front-door load to be ready for.
+//!
+//! Several smoothers run side by side, and the one that has lately erred least speaks. Its errors,
+//! beyond what chance arrivals explain, set the margin.
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::control::SCRAPE;
+use tailfit_core::{Millis, Rps};
+
+/// Holt's gains for the level and for the trend, from the calmest to the quickest.
+const GAINS: [(f64, f64); 6] =
+    [(0.08, 0.0), (0.2, 0.0), (0.4, 0.0), (0.35, 0.15), (0.6, 0.25), (0.9, 0.15)];
+/// The weight of the newest error.
+const ERROR_GAIN: f64 = 0.05;
+const FIRST_ERROR: f64 = 0.04;
+/// The margin, in standard deviations.
+const CAUTION: f64 = 2.25;
+/// A surge is this many standard deviations, and at least this share of the load.
+const SURGE: (f64, f64) = (4.0, 0.1);
+/// The load that is provided for falls to no less than this share of itself in a scrape.
+const SLOWEST_FALL: f64 = 0.95;
+/// After a longer gap, the trend is forgotten.
+const LONGEST_GAP: Millis = Millis::from_seconds(60.0);
+/// Errors are shares of the load, or of this if it is less.
+const LEAST_RATE: f64 = 1.0;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Smoother {
+    level: f64,
+    trend: f64,
+    squared_error: f64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(super) struct Forecast {
+    smoothers: Vec<Smoother>,
+    last_seen: Millis,
+    /// What was lately provided for, falling slowly.
+    held: Rps,
+}
+
+/// The variance of one scrape's rate by chance, as a share of the rate's square.
+fn chance(rate: f64) -> f64 {
+    (rate.max(LEAST_RATE) * SCRAPE.seconds()).recip()
+}
+
+impl Forecast {
+    fn best(&self) -> Smoother {
+        let by_error = |a: &&Smoother, b: &&Smoother| a.squared_error.total_cmp(&b.squared_error);
+        self.smoothers.iter().min_by(by_error).copied().unwrap_or_default()
+    }
+
+    /// The load now, without its noise.
+    pub fn level(&self) -> Rps {
+        Rps(self.best().level)
+    }
+
+    /// Takes a scrape's rate, and says whether that is a surge.
+    pub fn observe(&mut self, now: Millis, rate: Rps) -> bool {
+        if self.smoothers.is_empty() {
+            let first = Smoother { level: rate.0, trend: 0.0, squared_error: FIRST_ERROR.powi(2) };
+            (self.smoothers, self.last_seen) = (vec![first; GAINS.len()], now);
+        }
+        let best = self.best();
+        let expected = best.level + best.trend.max(0.0);
+        let deviation = best.squared_error.max(chance(expected)).sqrt();
+        let surprise = (SURGE.0 * deviation).max(SURGE.1);
+        let is_surge = rate.0 - expected > surprise * expected.max(LEAST_RATE);
+        let restarts = is_surge || now - self.last_seen > LONGEST_GAP;
+        for (smoother, (level_gain, trend_gain)) in self.smoothers.iter_mut().zip(GAINS) {
+            let predicted = (smoother.level + smoother.trend).max(0.0);
+            let error = rate.0 - predicted;
+            // One step in load says little about the next scrapes.
+            let share = (error / predicted.max(LEAST_RATE)).abs().min(surprise);
+            smoother.squared_error += ERROR_GAIN * (share * share - smoother.squared_error);
+            (smoother.level, smoother.trend) = match restarts {
+                true => (rate.0, 0.0),
+                false => (
+                    predicted + level_gain * error,
+                    smoother.trend + level_gain * trend_gain * error,
+                ),
+            };
+        }
+        self.last_seen = now;
+        self.held = (self.held * SLOWEST_FALL).max(self.rising(Millis::ZERO));
+        is_surge
+    }
+
+    fn rising(&self, delay: Millis) -> Rps {
+        let Smoother { level, trend, squared_error } = self.best();
+        let deviation = (squared_error - chance(level)).max(0.0).sqrt();
+        // From the middle of the last scrape to the end of the next one.
+        let scrapes = 1.5 + delay / SCRAPE;
+        let margin = CAUTION * deviation * (scrapes / 1.5).sqrt();
+        Rps((level + trend.max(0.0) * scrapes) * (1.0 + margin))
+    }
+
+    /// What to provide for, if capacity that the next decision asks for takes `delay` to come.
+    pub fn upper(&self, delay: Millis) -> Rps {
+        self.rising(delay).max(self.held)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fed(rates: impl IntoIterator<Item = f64>) -> (Forecast, bool) {
+        let (mut forecast, mut surge) = (Forecast::default(), false);
+        for (step, rate) in rates.into_iter().enumerate() {
+            surge = forecast.observe(SCRAPE * step as f64, Rps(rate));
+        }
+        (forecast, surge)
+    }
+
+    #[test]
+    fn a_steady_load_gets_no_margin_and_a_ramp_is_followed_over_the_delay() {
+        assert!((fed([200.0; 100]).0.upper(SCRAPE).0 - 200.0).abs() < 1e-6);
+        let (ramp, surge) = fed((0..100).map(|step| 200.0 + 4.0 * f64::from(step)));
+        assert!((ramp.upper(SCRAPE * 8.0).0 - (596.0 + 4.0 * 9.5)).abs() < 1.0);
+        assert!(!surge);
+    }
+
+    #[test]
+    fn a_jumpy_load_is_provided_for_near_its_highs() {
+        let (forecast, surge) = fed((0..100).map(|step| [240.0, 160.0][step % 2]));
+        assert!((240.0..310.0).contains(&forecast.upper(Millis::ZERO).0) && !surge);
+    }
+
+    #[test]
+    fn up_is_fast_and_down_is_slow() {
+        let (risen, surge) = fed([200.0; 50].into_iter().chain([400.0]));
+        assert!(surge && risen.upper(Millis::ZERO) >= Rps(400.0));
+        assert!(fed([200.0; 50].into_iter().chain([100.0; 2])).0.upper(Millis::ZERO) > Rps(180.0));
+    }
+}

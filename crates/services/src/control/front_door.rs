@@ -1,0 +1,161 @@
+//! What the controller has learned of the requests that come in.
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::control::{Reason, SCRAPE};
+use tailfit_core::{App, Millis, Rps};
+
+use super::forecast::Forecast;
+use super::outage::Outage;
+use super::season::Season;
+use super::tracker::Tracker;
+
+/// Queues take this long to clear after a surge, and until then use and latency mislead.
+const UNSETTLED: Millis = Millis::from_seconds(40.0);
+/// Requests are counted as they end, so full pods hide how large a surge is. One that breaks the
+/// objective is provided for as this factor at least, which also clears its queues.
+const HIDDEN_SURGE: f64 = 3.0;
+/// They may hide it altogether. When latency leaps with load up by the first factor, the second is provided for.
+const SUSPECTED_SURGE: (f64, f64) = (1.02, 2.0);
+/// A surge may not be over, so for this long it is taken to be this many times as high.
+const AFTERSHOCK: (Millis, f64) = (Millis::from_seconds(90.0), 1.15);
+const NEWS: Millis = Millis::from_seconds(60.0);
+
+/// Whether a scrape missed an objective by far, and if so, whether the one before had met them.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Strain {
+    None,
+    New,
+    Lasting,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+struct Surge {
+    time: Millis,
+    from: Rps,
+    provided: Rps,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct FrontDoor {
+    forecast: Forecast,
+    pub season: Season,
+    pub outage: Outage,
+    /// Each API's rate over that of all front-door requests.
+    shares: Vec<Tracker>,
+    mix_changed: Option<Millis>,
+    surge: Option<Surge>,
+    is_strained: bool,
+
+    /// The last scrape's rate.
+    pub rate: Rps,
+}
+
+impl FrontDoor {
+    pub fn new(app: &App) -> Self {
+        Self {
+            forecast: Forecast::default(),
+            season: Season::default(),
+            outage: Outage::default(),
+            shares: app.apis.iter().map(|api| Tracker::new(api.share)).collect(),
+            mix_changed: None,
+            surge: None,
+            is_strained: false,
+            rate: Rps::ZERO,
+        }
+    }
+
+    pub fn observe(
+        &mut self,
+        app: &App,
+        rates: &[Rps],
+        failed_share: f64,
+        strain: Strain,
+        now: Millis,
+    ) {
+        let waited_for = app.apis.iter().zip(rates).filter(|(api, _)| !api.background);
+        let rate: Rps = waited_for.map(|(_, rate)| *rate).sum();
+        self.rate = rate;
+        self.outage.observe(now, rate, failed_share);
+        if self.outage.is_on() && rate < self.forecast.level() {
+            return;
+        }
+        self.season.observe(now - SCRAPE / 2.0, rate);
+        let (before, was_unsettled) = (self.forecast.level(), self.is_unsettled(now));
+        let is_surge = self.forecast.observe(now, rate);
+        let (from, provided) = match (self.surge.filter(|_| was_unsettled), strain) {
+            // What ends now is the rest of the same surge, and its queues.
+            (Some(surge), _) => (surge.from, is_surge.then_some(rate.max(surge.provided))),
+            // The scrape may have seen only the start of it.
+            (None, Strain::None) => (before, is_surge.then_some(rate + (rate - before))),
+            (None, _) if is_surge => {
+                (before, Some((rate + (rate - before)).max(before * HIDDEN_SURGE)))
+            }
+            (None, Strain::New) => {
+                (before, (rate > before * SUSPECTED_SURGE.0).then_some(before * SUSPECTED_SURGE.1))
+            }
+            (None, Strain::Lasting) => (before, None),
+        };
+        self.surge = provided.map(|provided| Surge { time: now, from, provided }).or(self.surge);
+        self.is_strained = strain != Strain::None;
+        let requests = rate.0 * SCRAPE.seconds();
+        // Queues let quick requests overtake slow ones.
+        let shows_mix = requests >= 1.0 && !self.is_unsettled(now);
+        for (share, own) in self.shares.iter_mut().zip(rates).filter(|_| shows_mix) {
+            let noise = share.value.max(requests.recip()) / requests;
+            if share.observe(*own / rate, noise) {
+                self.mix_changed = Some(now);
+            }
+        }
+    }
+
+    pub fn is_unsettled(&self, now: Millis) -> bool {
+        self.surge.is_some_and(|surge| now - surge.time < UNSETTLED)
+    }
+
+    pub fn shares(&self) -> Vec<f64> {
+        self.shares.iter().map(|share| share.value).collect()
+    }
+
+    /// The load to be ready for, where more capacity takes `delay` to come.
+    pub fn upper(&self, delay: Millis, now: Millis) -> Rps {
+        let surge = self.surge.filter(|surge| now - surge.time < AFTERSHOCK.0).map(|surge| {
+            if now - surge.time < SCRAPE || self.is_strained && self.is_unsettled(now) {
+                surge.provided
+            } else {
+                self.rate * AFTERSHOCK.1
+            }
+        });
+        let seasonal = self.season.rise(now, SCRAPE * 2.0 + delay);
+        let forecast = self.forecast.upper(delay) * seasonal.unwrap_or(1.0);
+        forecast.max(surge.unwrap_or_default()).max(self.outage.load_before().unwrap_or_default())
+    }
+
+    /// What is special about the load, if anything is.
+    pub fn reason(&self, delay: Millis, now: Millis) -> Option<Reason> {
+        let (rate, provided) = (self.rate, self.upper(delay, now));
+        if let Some(Surge { from, .. }) = self.surge.filter(|_| self.is_unsettled(now)) {
+            let sentence = format!(
+                "Load surged from {from} to {rate}, so the whole graph is sized for {provided}."
+            );
+            return Some(Reason::new("surge", sentence));
+        }
+        if self.outage.holds(now) {
+            let sentence =
+                "Load collapsed or requests failed. That may be an outage, so capacity is kept.";
+            return Some(Reason::new("outage", sentence));
+        }
+        if self.season.rise(now, SCRAPE * 2.0 + delay).is_some() {
+            let sentence = format!(
+                "Load rose at this time on each of the last two days, so it is sized for {provided}."
+            );
+            return Some(Reason::new("season", sentence));
+        }
+        let is_news = self.mix_changed.is_some_and(|time| now - time < NEWS);
+        is_news.then(|| {
+            Reason::new(
+                "mix-changed",
+                "The mix of APIs changed, and its share of the load with it.",
+            )
+        })
+    }
+}

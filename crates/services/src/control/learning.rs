@@ -1,0 +1,138 @@
+//! The first half of a decision: what a scrape teaches.
+
+use tailfit_core::control::{Observation, ServiceState};
+use tailfit_core::{Allocation, Millis, Pods, Rps};
+
+use super::front_door::Strain;
+use super::usage::Usage;
+use super::{Part, Tailfit};
+use crate::solver::Demand;
+
+/// A scrape with this many times the slow requests that it may have was overwhelmed.
+const OVERWHELMED: f64 = 3.0;
+/// Latency says nothing of the model where load passed what was provided for by this factor.
+const OVERRUN: f64 = 1.04;
+
+impl Tailfit<'_> {
+    /// Returns what each service's pods show.
+    pub(super) fn learn(&mut self, observation: &Observation) -> Vec<Option<Usage>> {
+        let (system, now) = (self.sizer.system, observation.time);
+        let watched = self.state.services.iter_mut().zip(&observation.services).enumerate();
+        let usages: Vec<Option<Usage>> = watched
+            .map(|(id, (watch, state))| watch.look(system, id, state.as_ref()?, now))
+            .collect();
+
+        let learned = self.state.learned.unwrap_or(Millis(f64::NEG_INFINITY));
+        let Some(rates) = observation.rates.fresh(now).and(observation.rates.after(learned)) else {
+            return usages;
+        };
+        self.state.learned = observation.rates.taken();
+        let was_missing = self.is_missing();
+        let objectives = self.sizer.objectives.iter().zip(&observation.tails);
+        for (correction, (objective, tail)) in self.state.corrections.iter_mut().zip(objectives) {
+            if let Some(tail) = tail.fresh(now) {
+                correction.count(tail, objective.target.percentile);
+            }
+        }
+        let is_saturated =
+            self.is_missing() && usages.iter().flatten().any(|it| it.saturated.is_some());
+        // Failures that a lack of CPU explains are no outage.
+        let is_short = is_saturated
+            || self.state.front_door.is_unsettled(now)
+            || self.state.services.iter().any(|it| it.shortage.is_some());
+        let failed_share = observation.failed_share.fresh(now).copied().unwrap_or(0.0);
+        let is_overloaded = is_short || self.serves_slowly(observation, failed_share);
+        let strain = match self.state.corrections.iter().any(|it| it.overspent > OVERWHELMED) {
+            false => Strain::None,
+            true if was_missing => Strain::Lasting,
+            true => Strain::New,
+        };
+        let front_door = &mut self.state.front_door;
+        front_door.observe(
+            &system.app,
+            rates,
+            if is_overloaded { 0.0 } else { failed_share },
+            strain,
+            now,
+        );
+        if front_door.outage.is_on() || front_door.is_unsettled(now) || !self.has(Part::Correction)
+        {
+            return usages;
+        }
+
+        let implied: Vec<Rps> =
+            self.spread(rates.iter().map(|it| it.0)).into_iter().map(Rps).collect();
+        self.learn_costs(observation, &usages, &implied);
+        let Some(demands) = self.served(&implied).filter(|_| !is_short) else { return usages };
+        let mut missed = self.state.corrections.iter().zip(&self.sizer.objectives);
+        let limit = missed.find(|(it, _)| it.overspent > 1.0).map(|(_, objective)| objective.limit);
+        self.state.contention.observe(system, observation, limit);
+        if !self.state.contention.explains() && failed_share == 0.0 {
+            self.learn_latency(observation, &demands);
+        }
+        usages
+    }
+
+    /// Whether an objective is missed even without the requests that failed.
+    fn serves_slowly(&self, observation: &Observation, failed_share: f64) -> bool {
+        self.sizer.objectives.iter().zip(&observation.tails).any(|(objective, tail)| {
+            let slow_share =
+                tail.fresh(observation.time).map_or(0.0, |it| it.too_slow / it.requests);
+            slow_share - failed_share > 1.0 - objective.target.percentile.fraction()
+        })
+    }
+
+    /// Whether the last scrape missed an objective.
+    pub(super) fn is_missing(&self) -> bool {
+        self.state.corrections.iter().any(|it| it.overspent > 1.0)
+    }
+
+    fn learn_costs(
+        &mut self,
+        observation: &Observation,
+        usages: &[Option<Usage>],
+        implied: &[Rps],
+    ) {
+        let (system, now) = (self.sizer.system, observation.time);
+        for (id, watch) in self.state.services.iter_mut().enumerate() {
+            if let Some((usage, state)) = usages[id].zip(observation.services[id].as_ref()) {
+                let calls =
+                    state.calls.fresh(now).map(|calls| *calls / system.calls(id, implied[id]));
+                watch.learn_cost(&usage, implied[id], calls.filter(|it| it.is_normal()), now);
+            }
+        }
+    }
+
+    /// Each service's load in the last scrape, unless that was more than had been provided for.
+    fn served(&self, implied: &[Rps]) -> Option<Vec<Option<Demand>>> {
+        let mut demands = self.sizer.demands(Rps::ZERO);
+        let (mut served, mut provided) = (0.0, 0.0);
+        for (id, (demand, watch)) in demands.iter_mut().zip(&self.state.services).enumerate() {
+            if let Some(Demand { rate, .. }) = demand {
+                *rate = implied[id] * watch.cost.value * watch.skew.unwrap_or(1.0);
+                served += self.sizer.system.load(id, *rate).0;
+                provided += self.sizer.system.load(id, watch.provided).0;
+            }
+        }
+        (served <= provided * OVERRUN).then_some(demands)
+    }
+
+    fn learn_latency(&mut self, observation: &Observation, demands: &[Option<Demand>]) {
+        let in_force = |state: &Option<ServiceState>| {
+            state
+                .as_ref()
+                .map(|it| Pods::guaranteed(it.ready().count().max(1) as u32, it.least_request()))
+        };
+        let pods = Allocation(observation.services.iter().map(in_force).collect());
+        let predicted = self.sizer.predict(demands, &pods);
+        for (index, (correction, tail)) in
+            self.state.corrections.iter_mut().zip(&observation.tails).enumerate()
+        {
+            if let Some(tail) = tail.fresh(observation.time) {
+                let bearing = self.sizer.bearing(index, self.state.front_door.rate);
+                let percentile = self.sizer.objectives[index].target.percentile;
+                correction.learn(tail, percentile, predicted[index], &bearing);
+            }
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! tailfit's controller: it sizes the whole graph from the front door's load, and corrects itself
+//! by what it measures.
+
+mod contention;
+mod correction;
+mod forecast;
+mod front_door;
+mod learning;
+mod outage;
+mod replicas;
+mod season;
+mod sizer;
+mod sizing;
+mod tracker;
+mod usage;
+mod watch;
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::control::{Bounds, Controller, Decision, Observation, Rules};
+use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
+
+use crate::{Limits, System};
+use contention::Contention;
+use correction::Correction;
+use front_door::FrontDoor;
+use season::Season;
+pub use sizer::Sizer;
+use watch::Watch;
+
+/// The history that a seasonal forecast needs.
+pub const SEASON_HISTORY: Millis = Season::NEEDED;
+
+/// A part of the method, which can be left out to show what it is worth.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Part {
+    /// Without it, each service is sized for its own use, and all to one utilisation.
+    Graph,
+    /// Without it, services are sized for the last scrape's load.
+    Forecast,
+    /// Without it, measured latency and use change nothing.
+    Correction,
+}
+
+/// What the user may choose.
+#[derive(Clone, Debug, Default)]
+pub struct Options {
+    /// The services that something else scales. Their pods are taken as given.
+    pub others: Vec<ServiceId>,
+    /// Whether each service keeps one pod more than it needs.
+    pub spare_pod: bool,
+    /// A part to leave out.
+    pub without: Option<Part>,
+}
+
+/// All that the controller has learned, to be kept over a restart.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct State {
+    front_door: FrontDoor,
+    services: Vec<Watch>,
+    corrections: Vec<Correction>,
+    contention: Contention,
+    /// When the newest rates that it has learned from were taken.
+    learned: Option<Millis>,
+}
+
+/// The controller.
+pub struct Tailfit<'a> {
+    sizer: Sizer<'a>,
+    options: Options,
+    /// For each API, the services that it uses. Each has the CPU that one of its requests takes
+    /// there, over that of a front-door request in the recorded mix.
+    weights: Vec<Vec<(ServiceId, f64)>>,
+    /// What it has learned.
+    pub state: State,
+}
+
+impl<'a> Tailfit<'a> {
+    /// With nothing learned.
+    pub fn new(sizer: Sizer<'a>, options: Options) -> Self {
+        let app = &sizer.system.app;
+        let state = State {
+            front_door: FrontDoor::new(app),
+            services: app.services.iter().map(|service| Watch::new(service.startup)).collect(),
+            corrections: vec![Correction::default(); sizer.objectives.len()],
+            contention: Contention::default(),
+            learned: None,
+        };
+        Self { weights: weights(sizer.system), sizer, options, state }
+    }
+
+    /// Tells it of the load at an earlier time, for the seasonal forecast. Times must not go back.
+    pub fn recall(&mut self, time: Millis, rate: Rps) {
+        self.state.front_door.season.observe(time, rate);
+    }
+
+    /// What it would settle on at a steady `rate`.
+    pub fn steady(&mut self, rate: Rps) -> Allocation {
+        let mut allocation = self.sizer.size(&self.sizer.demands(rate), rate, &[]);
+        for (pods, limits) in allocation.0.iter_mut().zip(&self.sizer.system.limits) {
+            if let Some((pods, limits)) = pods.as_mut().zip(*limits) {
+                *pods = Pods {
+                    replicas: (pods.replicas + self.spares()).min(limits.max_replicas),
+                    ..*pods
+                };
+            }
+        }
+        allocation
+    }
+
+    /// What a guard should allow it.
+    pub fn rules(&self) -> Rules {
+        let bounds = |(id, limits): (usize, &Option<Limits>)| {
+            let limits = limits.filter(|_| self.is_ours(id))?;
+            Some(Bounds {
+                replicas: [limits.min_replicas, limits.max_replicas],
+                request: [limits.min_cpu, limits.max_cpu],
+            })
+        };
+        Rules::within(self.sizer.system.limits.iter().enumerate().map(bounds).collect())
+    }
+
+    fn is_ours(&self, service: ServiceId) -> bool {
+        !self.options.others.contains(&service)
+    }
+
+    fn has(&self, part: Part) -> bool {
+        self.options.without != Some(part)
+    }
+
+    fn spares(&self) -> u32 {
+        self.options.spare_pod.into()
+    }
+
+    /// Each service's load, given an amount of each API.
+    fn spread(&self, apis: impl IntoIterator<Item = f64>) -> Vec<f64> {
+        let mut loads = vec![0.0; self.state.services.len()];
+        for (amount, weights) in apis.into_iter().zip(&self.weights) {
+            weights.iter().for_each(|(service, weight)| loads[*service] += amount * weight);
+        }
+        loads
+    }
+}
+
+impl Controller for Tailfit<'_> {
+    fn decide(&mut self, observation: &Observation) -> Decision {
+        let usages = self.learn(observation);
+        self.size(observation, &usages)
+    }
+}
+
+fn weights(system: &System) -> Vec<Vec<(ServiceId, f64)>> {
+    let (app, visits, cpu) = (&system.app, system.app.visits(), system.app.cpu_per_request());
+    let of_api = |api: &tailfit_core::Api| {
+        let mut weights = std::collections::BTreeMap::new();
+        for request in &api.requests {
+            request.root.walk(&mut |visit| {
+                let id = visit.service;
+                let share =
+                    if cpu[id] > Millis::ZERO { visit.cpu() / cpu[id] } else { visits[id].recip() };
+                *weights.entry(id).or_insert(0.0) += request.weight * share;
+            });
+        }
+        weights.into_iter().filter(|(_, weight): &(_, f64)| weight.is_finite()).collect()
+    };
+    app.apis.iter().map(of_api).collect()
+}

@@ -1,0 +1,263 @@
+//! The second half of a decision: the load to provide for in each service, the pods for it, and why.
+
+use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing};
+use tailfit_core::{Allocation, Millis, Rps, ServiceId};
+
+use super::usage::Usage;
+use super::{Part, Tailfit};
+use crate::Limits;
+use crate::solver::Demand;
+
+/// Pods that have no CPU left are sized for this many times what they served.
+const SATURATION: f64 = 1.5;
+const SATURATED: &str = "saturated";
+const RESIZE_DELAY: Millis = Millis::from_seconds(2.0);
+/// Pods are started ahead of a load that will have grown by this factor when they are ready.
+const NOTABLE_GROWTH: f64 = 1.04;
+/// Without rates there is no forecast, so services are sized for this many times their use.
+const BLIND: f64 = 1.15;
+/// Use above the expected counts once it is this many standard deviations out.
+const CHANCE: f64 = 3.0;
+/// Fewer replicas must be enough for this many times the load. Where sizes can change, a pod too many
+/// costs little, so the second holds.
+const HYSTERESIS: [f64; 2] = [1.04, 1.08];
+/// The model is not shown pods fuller than this, or one overloaded service would be all that it saw.
+const FULLEST: f64 = 0.9;
+/// From this tightness, the correction is given as the reason.
+const NOTABLE_TIGHTNESS: f64 = 0.6;
+
+/// One service, before the solver has spoken.
+struct Need {
+    demand: Demand,
+    /// What overrides the usual reasons.
+    reason: Option<Reason>,
+}
+
+impl Tailfit<'_> {
+    pub(super) fn size(&mut self, observation: &Observation, usages: &[Option<Usage>]) -> Decision {
+        let (system, now) = (self.sizer.system, observation.time);
+        let shares = self.state.front_door.shares();
+        let recorded = system.app.apis.iter().map(|api| api.share.max(f64::MIN_POSITIVE));
+        let mix: Vec<f64> = shares.iter().zip(recorded).map(|(share, was)| share / was).collect();
+        self.sizer.models.iter_mut().for_each(|model| model.set_mix(&mix));
+
+        let weights = self.spread(shares);
+        let need = |id: ServiceId| self.need(id, observation, usages[id], weights[id]);
+        let needs: Vec<Option<Need>> = (0..system.limits.len()).map(need).collect();
+        let mut demands: Vec<Option<Demand>> =
+            needs.iter().map(|need| need.as_ref().map(|it| it.demand)).collect();
+        self.hold_replicas(observation, &mut demands);
+        let allocation = self.solve(&demands);
+
+        let sizing = |(id, need): (ServiceId, Option<Need>)| {
+            let (Need { demand, reason }, pods) = (need?, allocation.0[id]?);
+            let watch = &mut self.state.services[id];
+            watch.provided = demand.rate;
+            watch.replicas.set(pods.replicas, demand.rate, now);
+            if reason.as_ref().is_some_and(|it| it.code == SATURATED) {
+                let earlier = watch.shortage.filter(|(_, load)| *load >= demand.rate);
+                watch.shortage = earlier.or(Some((now, demand.rate)));
+            }
+            self.is_ours(id).then(|| Sizing {
+                replicas: pods.replicas + self.spares(),
+                request: pods.request,
+                reason: reason.unwrap_or_else(|| self.reason(id, now)),
+            })
+        };
+        Decision(needs.into_iter().enumerate().map(sizing).collect())
+    }
+
+    fn solve(&mut self, demands: &[Option<Demand>]) -> Allocation {
+        let tightness: Vec<f64> = self.state.corrections.iter().map(|it| it.tightness()).collect();
+        let rate = self.state.front_door.rate;
+        match self.has(Part::Graph) {
+            true => self.sizer.size(demands, rate, &tightness),
+            false => self.sizer.size_evenly(demands, rate, &tightness),
+        }
+    }
+
+    /// Whether the data is too doubtful for anything to shrink.
+    fn is_holding(&self, observation: &Observation) -> bool {
+        let now = observation.time;
+        observation.rates.fresh(now).is_none() || self.state.front_door.outage.holds(now)
+    }
+
+    /// `weight` is the service's load for each front-door request, in today's mix.
+    fn need(
+        &self,
+        id: ServiceId,
+        observation: &Observation,
+        usage: Option<Usage>,
+        weight: f64,
+    ) -> Option<Need> {
+        let (system, state) = (self.sizer.system, observation.services[id].as_ref()?);
+        let (rate, mut reason) = self.load(id, observation, usage, weight);
+        let mut limits = self.limits(id, system.limits[id]?, state, observation);
+
+        let usable =
+            (limits.max_cpu - system.app.services[id].idle) * f64::from(limits.max_replicas);
+        let fullness = system.load(id, rate) / usable.max(limits.max_cpu * 0.1);
+        if fullness > FULLEST {
+            limits = limits.with_replicas(limits.max_replicas).with_size(limits.max_cpu);
+            let sentence = format!(
+                "It has the most that it may, and its load is {:.0}% of what that can serve.",
+                100.0 * fullness
+            );
+            let uneven =
+                self.state.services[id].skew.and(self.state.services[id].reason(observation.time));
+            reason = uneven.or(Some(Reason::new("at-limit", sentence)));
+        }
+        Some(Need { demand: Demand { rate: rate * (FULLEST / fullness).min(1.0), limits }, reason })
+    }
+
+    fn load(
+        &self,
+        id: ServiceId,
+        observation: &Observation,
+        usage: Option<Usage>,
+        weight: f64,
+    ) -> (Rps, Option<Reason>) {
+        let (now, front_door, watch) =
+            (observation.time, &self.state.front_door, &self.state.services[id]);
+        let Usage { served, noise, saturated, .. } = usage.unwrap_or_default();
+        let skew = watch.skew.unwrap_or(1.0);
+        let is_blind = observation.rates.fresh(now).is_none();
+        let forecasts = self.has(Part::Forecast) && self.is_ours(id);
+        let coming =
+            if forecasts { front_door.upper(self.delay(id, now), now) } else { front_door.rate };
+        let expected = match self.has(Part::Graph) {
+            true => coming * weight * watch.cost.value,
+            false => served * (coming / front_door.rate.max(Rps(1e-3))).max(1.0),
+        };
+        let measured = if self.has(Part::Correction) {
+            served * (1.0 - CHANCE * noise.sqrt())
+        } else {
+            Rps::ZERO
+        };
+        let (load, reason) = match is_blind {
+            true => {
+                let sentence = "The rate of requests is unknown, so it keeps what it has, and grows with its use of CPU.";
+                let load = (measured * BLIND * skew).max(watch.provided);
+                (load, Some(Reason::new("no-metrics", sentence)))
+            }
+            false => (expected.max(measured) * skew * self.state.contention.boost(id), None),
+        };
+        // Full pods alone may be chance, or a pod that is warming up.
+        let is_short =
+            self.is_missing() && !is_blind || watch.saturated_for >= if is_blind { 1 } else { 2 };
+        let more = saturated.filter(|_| is_short).map(|served| served * SATURATION * skew);
+        let more = more.unwrap_or_default().max(watch.shortage.unwrap_or_default().1);
+        if more > load && self.has(Part::Correction) {
+            let sentence = "Its pods had no CPU left, so they hid how much more is asked of them.";
+            return (more, Some(Reason::new(SATURATED, sentence)));
+        }
+        (load, reason)
+    }
+
+    /// How long more capacity takes to come.
+    fn delay(&self, id: ServiceId, now: Millis) -> Millis {
+        let watch = &self.state.services[id];
+        let has_sizes = self.sizer.system.limits[id].is_some_and(|it| it.min_cpu < it.max_cpu);
+        if has_sizes && !watch.is_denied(now) { RESIZE_DELAY } else { watch.startup }
+    }
+
+    /// The pods that it takes for growth in place to keep up until a new one could be ready.
+    fn replicas_ahead(
+        &self,
+        id: ServiceId,
+        limits: &Limits,
+        state: &ServiceState,
+        now: Millis,
+    ) -> u32 {
+        let upper = |delay| self.state.front_door.upper(delay, now).max(Rps(1e-9));
+        let growth = upper(self.state.services[id].startup) / upper(self.delay(id, now));
+        let total = state.least_request() * state.ready().count() as f64;
+        if growth < NOTABLE_GROWTH { 0 } else { (total * growth / limits.max_cpu).ceil() as u32 }
+    }
+
+    fn limits(
+        &self,
+        id: ServiceId,
+        mut limits: Limits,
+        state: &ServiceState,
+        observation: &Observation,
+    ) -> Limits {
+        if !self.is_ours(id) {
+            return limits
+                .with_replicas(state.template.replicas.max(1))
+                .with_size(state.least_request());
+        }
+        for replicas in [&mut limits.min_replicas, &mut limits.max_replicas] {
+            *replicas = replicas.saturating_sub(self.spares()).max(1);
+        }
+        limits = self.state.services[id].narrow(limits, state, observation.time);
+        if self.has(Part::Forecast) {
+            let ahead = self
+                .replicas_ahead(id, &limits, state, observation.time)
+                .saturating_sub(self.spares());
+            limits.min_replicas = ahead.clamp(limits.min_replicas, limits.max_replicas);
+        }
+        if self.is_holding(observation) {
+            limits.min_cpu = limits.min_cpu.max(state.least_request()).min(limits.max_cpu);
+        }
+        limits
+    }
+
+    /// Raises each service's least replicas to what it has, unless fewer have been enough for a while.
+    fn hold_replicas(&mut self, observation: &Observation, demands: &mut [Option<Demand>]) {
+        let spares = self.spares();
+        for ((watch, state), demand) in
+            self.state.services.iter_mut().zip(&observation.services).zip(&*demands)
+        {
+            if let Some((state, demand)) =
+                state.as_ref().zip(*demand).filter(|_| watch.replicas.count == 0)
+            {
+                watch.replicas.set(
+                    state.template.replicas.saturating_sub(spares).max(1),
+                    demand.rate,
+                    observation.time,
+                );
+            }
+        }
+        let mut held = demands.iter().zip(&self.state.services);
+        let could_cut = held.any(|(demand, watch)| {
+            demand.is_some_and(|it| watch.replicas.count > it.limits.min_replicas)
+        });
+        let enough = (could_cut && !self.is_holding(observation)).then(|| {
+            let more = |it: &Option<Demand>| {
+                it.map(|it| Demand {
+                    rate: it.rate * HYSTERESIS[usize::from(it.limits.min_cpu < it.limits.max_cpu)],
+                    ..it
+                })
+            };
+            self.solve(&demands.iter().map(more).collect::<Vec<_>>())
+        });
+        for (id, (demand, watch)) in demands.iter_mut().zip(&mut self.state.services).enumerate() {
+            let Some(Demand { rate, limits }) = demand else { continue };
+            let enough = enough.as_ref().and_then(|it| it.0[id]).map_or(u32::MAX, |it| it.replicas);
+            let floor = watch.replicas.floor(enough, *rate, observation.time);
+            limits.min_replicas = floor.clamp(limits.min_replicas, limits.max_replicas);
+        }
+    }
+
+    fn reason(&self, id: ServiceId, now: Millis) -> Reason {
+        let (front_door, watch) = (&self.state.front_door, &self.state.services[id]);
+        let special = self.state.contention.reason(id).or_else(|| watch.reason(now));
+        if let Some(reason) = special.or_else(|| front_door.reason(self.delay(id, now), now)) {
+            return reason;
+        }
+        let corrections = &self.state.corrections;
+        if corrections.iter().any(|it| it.is_exhausted()) {
+            let sentence = "The objective is missed though every service has CPU to spare, so no more is added.";
+            return Reason::new("objective-out-of-reach", sentence);
+        }
+        let (rate, provided) = (front_door.rate, front_door.upper(self.delay(id, now), now));
+        if corrections.iter().any(|it| it.tightness() >= NOTABLE_TIGHTNESS) {
+            let sentence = format!(
+                "Latency is higher than predicted, so it is sized for {provided} with more to spare."
+            );
+            return Reason::new("latency-high", sentence);
+        }
+        Reason::new("load", format!("Load is {rate}, and it is sized for {provided}."))
+    }
+}

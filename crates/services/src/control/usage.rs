@@ -1,0 +1,90 @@
+//! What one service's pods show of its load.
+
+use tailfit_core::control::{PodState, SCRAPE, ServiceState};
+use tailfit_core::{Cores, Millis, Rps, ServiceId, stats};
+
+use crate::System;
+
+/// A younger pod's use may be that of starting up.
+const WARM_AFTER: Millis = Millis::from_seconds(75.0);
+/// At this share of what they can use, pods no longer show how much is asked of them.
+const SATURATED: f64 = 0.96;
+/// The busiest pod is favoured if it has this many times the mean, and this many standard deviations more.
+const FAVOURED: (f64, f64) = (1.25, 4.0);
+/// A pod is idle under this share of the busiest one's use.
+const IDLE: f64 = 0.1;
+/// With less CPU than this for a request, use says nothing of load.
+const LEAST_CPU: Millis = Millis(1e-4);
+
+/// Loads are front-door rates that would use as much CPU, if the application were as recorded.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Usage {
+    /// The load that the pods served, leaving out what may be warm-up. It is at least this.
+    pub served: Rps,
+    /// Whether it is just that, since the same pods took calls all through the scrape.
+    pub is_whole: bool,
+    /// Its variance by chance, as a share of its square.
+    pub noise: f64,
+    /// What the pods served with warm-up counted in, if they had no CPU left.
+    pub saturated: Option<Rps>,
+    /// Whether some of them are past warm-up.
+    pub is_warm: bool,
+    /// The busiest pod's use over the mean, if chance does not explain that.
+    pub skew: Option<f64>,
+    /// Whether some pod got next to no calls.
+    pub has_idle_pod: bool,
+}
+
+impl Usage {
+    /// `ready_before` is the number of ready pods at the scrape before.
+    pub fn of(
+        system: &System,
+        id: ServiceId,
+        state: &ServiceState,
+        ready_before: usize,
+        now: Millis,
+    ) -> Option<Self> {
+        let profile = &system.profile.services[id];
+        let per_request = Some(profile.cpu * profile.visits).filter(|cpu| *cpu >= LEAST_CPU)?;
+        let load = |cpu: Cores| Rps(cpu.0 / per_request.seconds());
+        let measured: Vec<(&PodState, Cores)> =
+            state.ready().filter_map(|pod| Some((pod, *pod.used.fresh(now)?))).collect();
+        let working = |age: Millis| -> Vec<f64> {
+            let old_enough = measured.iter().filter(|(pod, _)| pod.is_ready_for(age, now));
+            old_enough.map(|(_, used)| (*used - profile.idle).0.max(0.0)).collect()
+        };
+        let (warm, settled, all) = (working(WARM_AFTER), working(SCRAPE), working(Millis::ZERO));
+        let ready = state.ready().count();
+        let is_whole = ready == ready_before && settled.len() == ready && !warm.is_empty();
+        let warm_total = Cores(warm.iter().sum());
+        let noise =
+            |cpu: Cores| (profile.burst + profile.echo) / (SCRAPE * cpu.0).max(profile.burst);
+
+        let (busiest, mean) =
+            (warm.iter().copied().fold(0.0, f64::max), stats::mean(settled.iter().copied()));
+        let skew = (mean > 0.0)
+            .then(|| busiest / mean)
+            .filter(|skew| *skew > FAVOURED.0 + FAVOURED.1 * (noise(Cores(mean)) / 2.0).sqrt());
+        let fullness = measured.iter().map(|(pod, used)| *used / reach(pod, profile.max_pod_cpu));
+        let fullness =
+            if skew.is_some() { fullness.fold(0.0, f64::max) } else { stats::mean(fullness) };
+        let scaled_up = is_whole && skew.is_none();
+        (!all.is_empty()).then(|| Self {
+            served: load(
+                warm_total * if scaled_up { ready as f64 / warm.len() as f64 } else { 1.0 },
+            ),
+            is_whole,
+            noise: noise(warm_total),
+            saturated: (fullness >= SATURATED).then(|| load(Cores(all.iter().sum()))),
+            is_warm: !warm.is_empty(),
+            skew,
+            has_idle_pod: settled.iter().any(|used| *used < IDLE * busiest),
+        })
+    }
+}
+
+/// The most that a pod can be counted on to use.
+fn reach(pod: &PodState, most: Option<Cores>) -> Cores {
+    let threads = most.unwrap_or(pod.request.max(Cores(1.0)));
+    pod.limit.map_or(threads, |limit| limit.min(threads))
+}

@@ -1,0 +1,163 @@
+//! What the controller has learned of one service, and the limits that follow from it.
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::control::{Reason, ServiceState};
+use tailfit_core::{Millis, Rps, ServiceId};
+
+use super::replicas::Replicas;
+use super::tracker::Tracker;
+use super::usage::Usage;
+use crate::{Limits, System};
+
+/// A resize that is not in force by then has been refused or deferred.
+const RESIZE_PATIENCE: Millis = Millis::from_seconds(10.0);
+/// After that, only replicas change for this long.
+const DENIAL: Millis = Millis::from_seconds(1800.0);
+/// A change in cost or calls is given as the reason for this long.
+const NEWS: Millis = Millis::from_seconds(60.0);
+/// New pods are past their warm-up by then.
+const LONGEST_SHORTAGE: Millis = Millis::from_seconds(150.0);
+/// Old pods that clear their queues are busier than new ones too, but not for this many scrapes.
+const UNEVEN_SCRAPES: u32 = 4;
+/// Metrics never agree more closely than this.
+const LEAST_NOISE: f64 = 0.01;
+/// A slow start is forgotten by this factor with each pod that starts faster.
+const STARTUP_MEMORY: f64 = 0.9;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Watch {
+    /// Its use of CPU over what the front door's load implies.
+    pub cost: Tracker,
+    /// When that last jumped, and its calls over what was implied then.
+    jumped: Option<(Millis, Option<f64>)>,
+    /// The load that it was last sized for.
+    pub provided: Rps,
+    pub replicas: Replicas,
+    pub startup: Millis,
+    denied: Option<Millis>,
+    ready: usize,
+    last_look: Option<Millis>,
+    /// Scrapes in a row in which its pods had no CPU left.
+    pub saturated_for: u32,
+    /// When they last had none, and the load that they were sized for then. It holds until their use
+    /// can be measured again.
+    pub shortage: Option<(Millis, Rps)>,
+    /// Its busiest pod's use over the mean, if callers keep to some pods.
+    pub skew: Option<f64>,
+    uneven_for: u32,
+}
+
+impl Watch {
+    pub fn new(startup: Millis) -> Self {
+        Self {
+            cost: Tracker::new(1.0),
+            jumped: None,
+            provided: Rps::ZERO,
+            replicas: Replicas::default(),
+            startup,
+            denied: None,
+            ready: 0,
+            last_look: None,
+            saturated_for: 0,
+            shortage: None,
+            skew: None,
+            uneven_for: 0,
+        }
+    }
+
+    /// Takes note of the service's pods.
+    pub fn look(
+        &mut self,
+        system: &System,
+        id: ServiceId,
+        state: &ServiceState,
+        now: Millis,
+    ) -> Option<Usage> {
+        for pod in &state.pods {
+            if pod.resize.is_some_and(|resize| now - resize.since >= RESIZE_PATIENCE) {
+                self.denied = Some(now);
+            }
+            match pod.ready_since {
+                Some(ready) if self.last_look.is_some_and(|last| ready > last) => {
+                    self.startup = (self.startup * STARTUP_MEMORY).max(ready - pod.created);
+                }
+                Some(_) => {}
+                None => self.startup = self.startup.max(now - pod.created),
+            }
+        }
+        let usage = Usage::of(system, id, state, self.ready, now);
+        (self.ready, self.last_look) = (state.ready().count(), Some(now));
+        let is_saturated = usage.is_some_and(|it| it.saturated.is_some() && it.is_warm);
+        self.saturated_for = if is_saturated { self.saturated_for + 1 } else { 0 };
+        let is_measured = usage.is_some_and(|it| it.is_whole && it.saturated.is_none());
+        self.shortage =
+            self.shortage.filter(|(time, _)| !is_measured && now - *time < LONGEST_SHORTAGE);
+        if let Some(Usage { skew, has_idle_pod, .. }) = usage {
+            self.uneven_for = if skew.is_some() { self.uneven_for + 1 } else { 0 };
+            self.skew = skew.filter(|_| has_idle_pod || self.uneven_for >= UNEVEN_SCRAPES);
+        }
+        usage
+    }
+
+    /// `implied` is the load that the front door accounts for, and `calls` the measured ones over that.
+    pub fn learn_cost(&mut self, usage: &Usage, implied: Rps, calls: Option<f64>, now: Millis) {
+        if !usage.is_whole || usage.saturated.is_some() || implied <= Rps::ZERO {
+            return;
+        }
+        let measured = usage.served / implied;
+        // Chance is judged at the expected use, or a quiet scrape would pass for an exact one.
+        let noise = usage.noise * measured.max(0.1 * self.cost.value) * self.cost.value;
+        let least = (LEAST_NOISE * self.cost.value).powi(2);
+        if self.cost.observe(measured, noise.max(least)) {
+            self.jumped = Some((now, calls));
+        }
+    }
+
+    pub fn is_denied(&self, now: Millis) -> bool {
+        self.denied.is_some_and(|denied| now - denied < DENIAL)
+    }
+
+    /// `limits`, less what would not work now.
+    pub fn narrow(&self, mut limits: Limits, state: &ServiceState, now: Millis) -> Limits {
+        if self.is_denied(now) {
+            // New pods start at the template's size, and the smallest pod fills first.
+            limits = limits.with_size(state.least_request().min(state.template.request));
+        }
+        if self.skew.is_some() {
+            limits = limits
+                .with_replicas(self.replicas.count.clamp(limits.min_replicas, limits.max_replicas));
+        }
+        limits
+    }
+
+    /// What is special about the service, if anything is.
+    pub fn reason(&self, now: Millis) -> Option<Reason> {
+        if let Some(skew) = self.skew {
+            let sentence = format!(
+                "Its busiest pod uses {skew:.1} times the mean, since callers keep their connections. New pods would get no calls, so all are sized for that one."
+            );
+            return Some(Reason::new("uneven-pods", sentence));
+        }
+        let cost = self.cost.value;
+        match self.jumped.filter(|(time, _)| now - *time < NEWS) {
+            Some((_, Some(calls))) if calls.ln().abs() > (cost / calls).ln().abs() => {
+                Some(Reason::new(
+                    "calls-changed",
+                    format!(
+                        "It now gets {calls:.2} times the calls that the traces showed for this load."
+                    ),
+                ))
+            }
+            Some(_) => Some(Reason::new(
+                "cost-changed",
+                format!("It now uses {cost:.2} times the CPU that was expected for this load."),
+            )),
+            None => self.is_denied(now).then(|| {
+                Reason::new(
+                    "resize-denied",
+                    "A resize in place was not granted, so only its replicas change.",
+                )
+            }),
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! What to ask of a model at one load, so that a controller can solve without the twin.
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::Millis;
+
+use super::search::PURPOSE;
+use super::steering::Steering;
+use super::{Planner, Reachable};
+use crate::model::Model;
+
+const RUNS: usize = 4;
+/// A model that is further off than this is taken to have been measured in noise.
+const SLOPES: [f64; 2] = [0.5, 3.0];
+
+/// How one objective's model and the twin agree at one load.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Bearing {
+    /// The model's estimate with ample CPU.
+    pub least_predicted: Millis,
+    /// What the twin shows then.
+    pub least_measured: Millis,
+    /// How much more the model may predict, with about 99 windows in 100 still meeting the objective.
+    pub headroom: Millis,
+    /// How much the twin's latency rises for each millisecond that the model's does.
+    pub slope: f64,
+}
+
+impl Bearing {
+    /// A share `along` of the way to `other`.
+    pub fn towards(&self, other: &Self, along: f64) -> Self {
+        let blend = |from: Millis, to: Millis| from + (to - from) * along;
+        Self {
+            least_predicted: blend(self.least_predicted, other.least_predicted),
+            least_measured: blend(self.least_measured, other.least_measured),
+            headroom: blend(self.headroom, other.headroom),
+            slope: self.slope + (other.slope - self.slope) * along,
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// One for each objective. Unlike a plan's prediction, it does not depend on where whole pods
+    /// happen to fall at this load.
+    pub fn bearings(&self, models: &mut [Model]) -> Vec<Bearing> {
+        let (system, rate) = (self.system, self.check.rate);
+        let reachable = &Reachable { at_best: self.judge(&system.ample(rate), PURPOSE).1 };
+        let (limits, mut steerings) = self.steerings(reachable, models);
+        let ample = system.loads(&system.ample(rate), rate);
+        let least: Vec<Millis> = models.iter_mut().map(|model| model.predict(&ample)).collect();
+        // For each objective: how far the run nearest to its limit was from that, and its slope.
+        let mut nearest = vec![(f64::INFINITY, 1.0); models.len()];
+        let (mut last, mut verdicts) = (None, Vec::new());
+        for _ in 0..RUNS {
+            let allocation = self.solve(models, steerings.iter().map(Steering::aim));
+            let is_repeat = last.as_ref() == Some(&allocation);
+            if !is_repeat {
+                verdicts = self.cautious_verdicts(&allocation, models);
+            }
+            let loads = system.loads(&allocation, rate);
+            for (index, verdict) in verdicts.iter().enumerate() {
+                let predicted = models[index].predict(&loads);
+                steerings[index].learn(predicted, verdict.ceiling, is_repeat);
+                let distance = (verdict.ceiling / limits[index]).ln().abs();
+                if distance < nearest[index].0 {
+                    let rise = verdict.latency - reachable.at_best[index].latency;
+                    nearest[index] =
+                        (distance, rise / (predicted - least[index]).max(Millis(1e-6)));
+                }
+            }
+            last = Some(allocation);
+        }
+        let bearing = |(index, steering): (usize, &Steering)| {
+            let (best, slope) =
+                (reachable.at_best[index], nearest[index].1.clamp(SLOPES[0], SLOPES[1]));
+            // Where the smallest pods already meet the objective, no run ever says to stop.
+            let most = (limits[index] - best.ceiling) / slope.max(1.0);
+            Bearing {
+                least_predicted: least[index],
+                least_measured: best.latency,
+                headroom: (steering.aim() - least[index]).min(most).max(least[index] * 1e-3),
+                slope,
+            }
+        };
+        steerings.iter().enumerate().map(bearing).collect()
+    }
+}

@@ -1,0 +1,80 @@
+//! The flags of `replay`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use tailfit_core::{Objective, Rps};
+use tailfit_replay::{Rival, Scenario};
+
+use super::{CacheArgs, Cluster, FormatArgs, Input, RATES, Report, Seed, within};
+
+#[derive(Args)]
+pub struct Replay {
+    /// An objective, such as p95=300ms, or /checkout:p99=1s for one API. May be repeated
+    #[arg(long, required = true, value_name = "[API:]pNN=LATENCY")]
+    pub slo: Vec<Objective>,
+    /// Rates over time, as CSV: time_s or a timestamp, then rps or a column for each API
+    /// [default: the rates in the metrics]
+    #[arg(long, value_name = "FILE", required_unless_present_any = ["prometheus", "traffic"])]
+    pub workload: Option<PathBuf>,
+    /// Scale the workload to this peak
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    pub peak_rps: Option<Rps>,
+    /// The rivals, separated by commas: hpa, hpa-tuned, hpa-best, hpa-planned, firm, autothrottle,
+    /// graf, foresight; or all
+    #[arg(long, value_name = "RIVALS", default_value = "hpa", value_delimiter = ',', value_parser = rivals)]
+    against: Vec<Rivals>,
+    /// Set each request to its limit, so that no pod bursts for free
+    #[arg(long)]
+    pub guaranteed: bool,
+    /// Hide things from tailfit: CPU costs off by up to 30%, idle CPU, bursty arrivals and slow starts
+    #[arg(long)]
+    pub mismatch: bool,
+    /// Let something happen: surge, api-mix, release, rollout, noisy-neighbour, slow-dependency,
+    /// lost-pod, metrics-gap, outage, sticky or node-wait
+    #[arg(long, value_name = "NAME")]
+    pub scenario: Option<Scenario>,
+    /// Give tailfit only these services, separated by commas. The rest stay as the rival hpa has them
+    #[arg(long, value_name = "SERVICES", value_delimiter = ',')]
+    pub only: Vec<String>,
+    /// Keep enough pods to lose any one
+    #[arg(long)]
+    pub spare_pod: bool,
+    /// The requests to simulate for each controller. A larger workload is cut into windows, or scaled
+    /// down [default: a few minutes' worth]
+    #[arg(long, value_name = "REQUESTS", value_parser = |text: &str| within(text.parse().ok(), 1e4..=1e12))]
+    pub budget: Option<f64>,
+    #[command(flatten)]
+    pub input: Input,
+    #[command(flatten)]
+    pub cluster: Cluster,
+    #[command(flatten)]
+    pub cache: CacheArgs,
+    #[command(flatten)]
+    pub seed: Seed,
+    #[command(flatten)]
+    pub format: FormatArgs,
+    #[command(flatten)]
+    pub report: Report,
+}
+
+#[derive(Clone)]
+struct Rivals(Vec<Rival>);
+
+fn rivals(text: &str) -> Result<Rivals, String> {
+    match text.trim() {
+        "all" => Ok(Rivals(Rival::ALL.map(|(rival, _)| rival).into())),
+        name => Ok(Rivals(vec![name.parse()?])),
+    }
+}
+
+impl Replay {
+    /// Each once, in the order given.
+    pub fn rivals(&self) -> Vec<Rival> {
+        let mut rivals = Vec::new();
+        for rival in self.against.iter().flat_map(|it| &it.0) {
+            rivals.extend((!rivals.contains(rival)).then_some(*rival));
+        }
+        rivals
+    }
+}

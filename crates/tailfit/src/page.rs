@@ -1,0 +1,48 @@
+//! `--report`: writes the HTML page.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use tailfit_report::html::Page;
+
+use crate::load::Loaded;
+use crate::{args, graph, output};
+
+impl args::Report {
+    /// Fails now if the report could not be written, or would replace an input.
+    pub fn check<'a>(
+        &self,
+        input: &'a args::Input,
+        cluster: &'a args::Cluster,
+        others: impl Iterator<Item = &'a PathBuf>,
+    ) -> Result<()> {
+        let inputs =
+            input.traces.iter().chain(input.facts.files()).chain(&cluster.manifests).chain(others);
+        self.report.as_ref().map_or(Ok(()), |path| output::check_writable(path, inputs))
+    }
+}
+
+/// A report that is to be mentioned once the result has been printed.
+#[must_use]
+pub struct Written<'a>(Option<&'a Path>);
+
+impl Written<'_> {
+    pub fn announce(self) {
+        self.0
+            .into_iter()
+            .for_each(|path| output::note(&format!("The report is in {}", path.display())));
+    }
+}
+
+/// Adds the call graph to `content`.
+pub fn write<'a>(
+    path: Option<&'a Path>,
+    loaded: &Loaded,
+    content: Page<'_>,
+) -> Result<Written<'a>> {
+    if let Some(path) = path {
+        let graph = graph::summarise(loaded);
+        output::save(path, Page { graph: Some(&graph), ..content }.render().as_bytes())?;
+    }
+    Ok(Written(path))
+}

@@ -1,0 +1,94 @@
+//! A replay's assumptions and warnings, in sentences.
+
+use tailfit_core::Warning;
+use tailfit_core::naming::listed;
+use tailfit_replay::TUNED_ATTAINMENT;
+use tailfit_report::replay::{Replay, length};
+use tailfit_services::control::SEASON_HISTORY;
+
+use super::Setting;
+use crate::assumptions;
+use crate::text::percent;
+
+pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
+    let Setting { request, play, loaded, fleet, system, replay, .. } = setting;
+    let mut sentences: Vec<String> =
+        replay.scenario().into_iter().chain(coverage(setting)).collect();
+    sentences.extend(play.mismatch.then(|| {
+        "tailfit is not told that CPU costs are off by up to 30% and even over spans, that each pod idles at 10m, that arrivals come in bursts, or that a start takes 30 s.".into()
+    }));
+    sentences.extend((!play.only.is_empty()).then(|| {
+        format!(
+            "tailfit has only {}. The other services stay as the rival hpa has them.",
+            listed(play.only)
+        )
+    }));
+    sentences.extend(assumptions::of_twin(loaded, None, |id| fleet.members[id].is_some()));
+    sentences.extend(assumptions::stalls_removed(loaded, &system.app));
+    sentences.push(match (request.workloads, play.guaranteed) {
+        (None, _) => format!("No manifests were given, so a new pod has a request and limit of {} CPU.", request.policy.pod_cpu),
+        (_, true) => "Each request is set to its limit, so that no pod bursts for free.".into(),
+        (_, false) => "Pods have their real requests and limits, and can always burst up to the limit. tailfit does not count on that.".into(),
+    });
+    let has_hpas = fleet
+        .members
+        .iter()
+        .flatten()
+        .filter_map(|it| it.workload.as_ref())
+        .any(|it| it.autoscaler.is_some());
+    sentences.extend(has_hpas.then(|| {
+        "Your HPAs keep their bounds and CPU targets, or get 50% if they have none. Their other metrics and their behavior are not simulated. A service without an HPA keeps its replicas.".into()
+    }));
+    sentences.push("All controllers get the same arrivals, and five unscored minutes to find their steady state. tailfit and the HPAs read a scrape every 15 s. A resize in place takes 2 s, and a new pod 5.5 s unless the usage file gives startup_s.".into());
+    sentences.extend((setting.length < SEASON_HISTORY).then(|| {
+        format!(
+            "A daily forecast needs {} of history and the workload has {}, so tailfit goes by the trend alone.",
+            length(SEASON_HISTORY.seconds()),
+            length(setting.length.seconds())
+        )
+    }));
+    sentences.push(format!(
+        "CPU is what the services' own containers request, starting pods included. A core costs ${} an hour and a GiB ${}; cost includes memory and sidecars, where they are known.",
+        request.policy.core_hour_price, request.policy.gibibyte_hour_price,
+    ));
+    sentences
+}
+
+/// What was left out of a long or heavy workload.
+pub(super) fn coverage(setting: &Setting<'_>) -> Option<String> {
+    let stretches = setting.replay.stretches();
+    let windows = stretches.get(1).map(|first| {
+        format!(
+            "{} windows of {} stand for the whole workload: the busiest, the one with the steepest rise, and the rest by load.",
+            stretches.len(),
+            length(first.length.seconds()),
+        )
+    });
+    let scaled = (setting.scale < 1.0).then(|| {
+        format!(
+            "Only {} of the load is played, and CPU is scaled back up. That overstates the CPU of services with few pods.",
+            percent(setting.scale)
+        )
+    });
+    let parts: Vec<String> = windows.into_iter().chain(scaled).collect();
+    (!parts.is_empty()).then(|| format!("{} A larger --budget plays more.", parts.join(" ")))
+}
+
+pub(super) fn warnings(setting: &Setting<'_>, result: &Replay) -> Vec<Warning> {
+    let mut warnings = Vec::new();
+    let guess =
+        assumptions::unmeasured_cpu(setting.loaded, |id| setting.fleet.members[id].is_some());
+    warnings.extend(guess.map(|message| Warning::new("cpu-guessed", message)));
+    let doubt = result.accuracy.as_ref().filter(|it| !it.agrees);
+    warnings.extend(doubt.map(|it| Warning::new("twin-unconfirmed", &it.summary)));
+    warnings.extend(coverage(setting).map(|message| Warning::new("replay-partial", message)));
+    let short = listed(
+        result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
+    );
+    let message = format!(
+        "No setting of {short} met the objective in {} of windows, so the cheapest near its best is shown.",
+        percent(TUNED_ATTAINMENT)
+    );
+    warnings.extend((!short.is_empty()).then(|| Warning::new("rival-falls-short", message)));
+    warnings
+}

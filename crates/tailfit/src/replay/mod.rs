@@ -1,0 +1,262 @@
+//! `tailfit replay`: a workload in closed loop, under tailfit and under its rivals.
+
+mod explain;
+mod render;
+mod result;
+
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use tailfit_core::naming::{best_match, listed};
+use tailfit_core::{Deployed, Millis, Rps, ServiceId, Warning, Workload};
+use tailfit_inputs::read_workload;
+use tailfit_replay::{Coverage, Load, Replay, Rival, Scenario, Score, Setup, Tuned};
+use tailfit_report::html::Page;
+use tailfit_report::replay as report;
+use tailfit_services::control::{Options, Sizer};
+use tailfit_services::fleet::Fleet;
+use tailfit_services::plan::Planner;
+use tailfit_services::{Stage, System, during};
+
+use crate::args::{self, Format, PlanFormat, RATES};
+use crate::cache::Cache;
+use crate::load::Loaded;
+use crate::plan::{self, Request};
+use crate::progress::Reporter;
+use crate::text::Text;
+use crate::{Finished, accuracy, assumptions, output, page};
+pub use render::summarise;
+
+/// What to play, beyond what a plan is asked.
+#[derive(Default)]
+pub struct Play<'a> {
+    pub against: Vec<Rival>,
+    pub guaranteed: bool,
+    pub mismatch: bool,
+    pub scenario: Option<Scenario>,
+    pub only: &'a [String],
+    pub spare_pod: bool,
+    pub budget: Option<f64>,
+}
+
+/// All from which the result is explained.
+struct Setting<'a> {
+    request: &'a Request<'a>,
+    play: &'a Play<'a>,
+    loaded: &'a Loaded,
+    fleet: &'a Fleet,
+    system: &'a System,
+    replay: &'a Replay<'a>,
+    /// The workload's length and peak, and the share of its load that is played.
+    length: Millis,
+    peak: Rps,
+    scale: f64,
+}
+
+/// One controller's name, tuning and score.
+type Played<'a> = (String, Tuned<'a>, Score);
+
+pub fn run(args: &args::Replay) -> Result<Finished> {
+    args.report.check(&args.input, &args.cluster, args.workload.iter())?;
+    let mut warnings = Vec::new();
+    // A mistake in a small file should not wait for the large one.
+    let given = args
+        .workload
+        .as_ref()
+        .map(|path| read_workload(&path.as_path().into(), &mut warnings))
+        .transpose()?;
+    let workloads = args.cluster.workloads()?;
+    let mut loaded = Loaded::from_input(&args.input, &args.cluster.pairs, workloads.as_deref())?;
+    let workloads = workloads.or(loaded.workloads.take());
+    let name =
+        args.workload.as_ref().map_or("the metrics".into(), |path| path.display().to_string());
+    let mut workload = given.map_or_else(|| measured_workload(&loaded), Ok)?;
+    let peak = Load::new(workload.clone(), loaded.app(), &mut Vec::new())
+        .context(name.clone())?
+        .workload
+        .peak();
+    ensure!(peak > Rps::ZERO, "{name}: every rate is zero");
+    workload.scale(args.peak_rps.map_or(1.0, |wanted| wanted / peak));
+    let peak = args.peak_rps.unwrap_or(peak);
+    ensure!(
+        RATES.contains(&peak.0),
+        "{name}: a peak of {peak} cannot be simulated; give one with --peak-rps"
+    );
+
+    let format = args.format.get();
+    let request = Request {
+        objectives: &args.slo,
+        rate: Some(peak),
+        workloads: workloads.as_deref(),
+        pairs: &args.cluster.pairs,
+        policy: args.cluster.policy(),
+        cpu_margin: Some(0.0),
+        model: None,
+        cache: Cache::new(&args.cache),
+        seed: args.seed.seed,
+        format: if format == Format::Json { PlanFormat::Json } else { PlanFormat::Table },
+        report: args.report.report.as_deref(),
+        replay: None,
+    };
+    let asked = Play {
+        against: args.rivals(),
+        guaranteed: args.guaranteed,
+        mismatch: args.mismatch,
+        scenario: args.scenario,
+        only: &args.only,
+        spare_pod: args.spare_pod,
+        budget: args.budget,
+    };
+    warnings.extend(loaded.warnings.iter().cloned());
+    let Some(result) = play(&loaded, workload, &request, &asked, &mut warnings)? else {
+        // A plan for the peak says what stands in the way.
+        return plan::plan(loaded, &request).map(|_| Finished::ObjectiveOutOfReach);
+    };
+    let content = Page { replay: Some(&result), warnings: &warnings, ..Page::default() };
+    let written = page::write(request.report, &loaded, content)?;
+    output::show(format, &result, &warnings, |result| {
+        let mut text = Text::default();
+        render::all(result, &mut text);
+        text
+    })?;
+    written.announce();
+    Ok(Finished::Done)
+}
+
+fn measured_workload(loaded: &Loaded) -> Result<Workload> {
+    let whole = &loaded.traffic.as_ref().context("give the load with --workload")?.whole;
+    let rates = loaded.front_door_rates(whole);
+    ensure!(
+        !rates.is_empty() && whole.seconds >= 60.0,
+        "the metrics do not count a minute of requests at the front door; give the load with --workload"
+    );
+    Ok(Workload::stepped(Millis::from_seconds(whole.seconds / rates.len() as f64), rates))
+}
+
+/// `None` if no allocation meets the objectives at the peak.
+pub fn play(
+    loaded: &Loaded,
+    workload: Workload,
+    request: &Request<'_>,
+    play: &Play<'_>,
+    warnings: &mut Vec<Warning>,
+) -> Result<Option<report::Replay>> {
+    let mut workloads = request.workloads.map(<[Deployed]>::to_vec);
+    workloads.iter_mut().flatten().filter(|_| play.guaranteed).for_each(Deployed::guarantee);
+    let fleet = loaded.match_fleet(workloads.as_deref(), request.pairs, &request.policy)?;
+    let system = System::new(loaded.app().clone(), fleet.limits());
+    let options =
+        Options { others: others(&system, play.only)?, spare_pod: play.spare_pod, without: None };
+    warnings.extend(fleet.warnings.iter().cloned());
+    warnings.extend(assumptions::throttling(loaded));
+    warnings.extend(assumptions::failures(loaded));
+
+    let mut load = Load::new(workload, &system.app, warnings)?;
+    let (length, peak) = (load.workload.end, load.workload.peak());
+    let coverage = Coverage::choose(
+        &mut load.workload,
+        play.budget.unwrap_or(Coverage::usual_budget(&system)),
+    );
+    let (Request { objectives, seed, .. }, scale, progress) =
+        (request, coverage.scale, Reporter::default());
+    let [low, high] = load.range();
+    if Planner::new(&system, high, objectives, *seed, &progress)?.reach().is_err() {
+        return Ok(None);
+    }
+    let rates =
+        [if play.scenario == Some(Scenario::Surge) { low.min(high / 2.0) } else { low }, high];
+    let models = request.cache.models(
+        &system,
+        objectives,
+        Sizer::middle(rates),
+        *seed,
+        &progress,
+        warnings,
+    )?;
+    let sizer = Sizer::new(&system, objectives, models, rates, *seed, &progress)?;
+    let setup = Setup {
+        fleet: &fleet,
+        load,
+        coverage,
+        scenario: play.scenario,
+        mismatch: play.mismatch,
+        seed: *seed,
+    };
+    let replay = Replay::new(setup, sizer)?;
+    let played = compare(&replay, options, &play.against, *seed, &progress)?;
+
+    // Metrics show the pods as they are, and not as --guaranteed has them.
+    let real = loaded.match_fleet(request.workloads, request.pairs, &request.policy)?;
+    let twin = accuracy::Setting {
+        loaded,
+        system: &system,
+        fleet: &real,
+        objectives,
+        seed: *seed,
+        result: "replay",
+    };
+    let accuracy = accuracy::check(&twin, warnings);
+    let setting = Setting {
+        request,
+        play,
+        loaded,
+        fleet: &fleet,
+        system: &system,
+        replay: &replay,
+        length,
+        peak,
+        scale,
+    };
+    let result = result::of(&setting, played, accuracy);
+    warnings.extend(explain::warnings(&setting, &result));
+    Ok(Some(result))
+}
+
+/// tailfit, and then each rival.
+fn compare<'a>(
+    replay: &'a Replay<'_>,
+    options: Options,
+    rivals: &[Rival],
+    seed: u64,
+    progress: &Reporter,
+) -> Result<Vec<Played<'a>>> {
+    let tune = || {
+        rivals
+            .par_iter()
+            .map(|it| Ok((it.to_string(), replay.rival(*it, progress)?)))
+            .collect::<Result<Vec<_>>>()
+    };
+    let mut entrants = match rivals.iter().map(|rival| replay.steps_to_tune(*rival)).sum() {
+        0 => tune()?,
+        steps => during(progress, Stage::Tuning, steps, tune)?,
+    };
+    entrants.insert(0, ("tailfit".into(), replay.tailfit(options).into()));
+    let score = |(name, tuned): (String, Tuned<'a>)| {
+        let score = replay.score(&tuned.entrant, seed, progress);
+        (name, tuned, score)
+    };
+    let steps = entrants.len() * replay.steps_to_score();
+    Ok(during(progress, Stage::Replaying, steps, || entrants.into_par_iter().map(score).collect()))
+}
+
+/// The services that `--only` leaves out.
+fn others(system: &System, only: &[String]) -> Result<Vec<ServiceId>> {
+    let names = || {
+        system
+            .app
+            .services
+            .iter()
+            .map(|it| it.name.as_str())
+            .enumerate()
+            .filter(|(id, _)| system.limits[*id].is_some())
+    };
+    let find = |name: &String| {
+        best_match(name.trim(), names()).with_context(|| {
+            format!(
+                "--only: no service with pods is named {name:?}; there are {}",
+                listed(names().map(|it| it.1))
+            )
+        })
+    };
+    let ours: Vec<ServiceId> = only.iter().map(find).collect::<Result<_>>()?;
+    Ok(names().map(|(id, _)| id).filter(|id| !ours.is_empty() && !ours.contains(id)).collect())
+}

@@ -1,0 +1,136 @@
+//! From the scores to the result that is printed.
+
+use tailfit_core::control::SCRAPE;
+use tailfit_core::{Cores, Millis, Rps, stats};
+use tailfit_replay::{Entry, Point, Score, ServiceScore, Stretch, Swept};
+use tailfit_report::plan::Accuracy;
+use tailfit_report::replay as report;
+
+use super::{Played, Setting, explain};
+
+const MOST_POINTS: usize = 480;
+const MOST_DECISIONS: usize = 200;
+/// Stands for the latency of a failed request, as a client's time-out would.
+const TIME_OUT: Millis = Millis::from_seconds(60.0);
+
+pub(super) fn of(
+    setting: &Setting<'_>,
+    played: Vec<Played<'_>>,
+    accuracy: Option<Accuracy>,
+) -> report::Replay {
+    let Setting { request, play, replay, .. } = setting;
+    let stretches = replay.stretches();
+    let entries = played.first().map_or(&[][..], |(.., score)| &score.decisions);
+    let window = |it: &Stretch| report::Window {
+        start_s: it.start.seconds(),
+        length_s: it.length.seconds(),
+        weight: it.weight,
+    };
+    let objective = |it: &tailfit_core::Objective| report::Objective {
+        api: it.target.api.clone(),
+        percentile: it.target.percentile,
+        target_ms: it.limit,
+    };
+    report::Replay {
+        version: report::VERSION,
+        saving_claimed: accuracy.as_ref().is_none_or(|it| it.agrees),
+        accuracy,
+        objectives: request.objectives.iter().map(objective).collect(),
+        duration_s: stretches.iter().map(|it| it.length.seconds() * it.weight).sum::<f64>().round(),
+        peak_rps: setting.peak,
+        scenario: play.scenario.map(|it| it.to_string()),
+        load_scale: setting.scale,
+        windows: stretches.iter().map(window).collect(),
+        decisions: decisions(setting, entries),
+        decision_count: entries.len(),
+        assumptions: explain::assumptions(setting),
+        controllers: played.iter().map(|it| controller(setting, it)).collect(),
+    }
+}
+
+fn controller(setting: &Setting<'_>, (name, tuned, score): &Played<'_>) -> report::Controller {
+    let Setting { system, request, .. } = setting;
+    let controlled = || {
+        score
+            .services
+            .iter()
+            .zip(&system.limits)
+            .enumerate()
+            .filter_map(|(id, (it, limits))| Some((id, it, (*limits)?)))
+    };
+    let price: Cores =
+        controlled().map(|(_, it, limits)| it.cpu + limits.overhead * it.replicas).sum();
+    let service = |id: usize, it: &ServiceScore| report::Service {
+        name: system.app.services[id].name.clone(),
+        mean_cpu: it.cpu,
+        mean_replicas: it.replicas,
+        changes: it.changes,
+    };
+    let swept = |it: &Swept| report::Swept {
+        setting: it.setting.clone(),
+        core_hours: it.core_hours,
+        attainment: it.attainment,
+    };
+    report::Controller {
+        name: name.clone(),
+        setting: tuned.entrant.setting.clone(),
+        core_hours: score.core_hours,
+        mean_cpu: score.cpu(),
+        monthly_cost: request.policy.monthly(price),
+        attainment: score.attainment,
+        settle_s: score.settle.map(Millis::seconds),
+        changes: score.changes(),
+        tuning_reached: tuned.reached(),
+        sweep: tuned.sweep.iter().map(swept).collect(),
+        services: controlled().map(|(id, it, _)| service(id, it)).collect(),
+        timeline: timeline(score),
+    }
+}
+
+fn timeline(score: &Score) -> report::Timeline {
+    let merged = score.timeline.len().div_ceil(MOST_POINTS).max(1);
+    let parts = || score.timeline.chunks(merged);
+    let mean = |points: &[Point], of: fn(&Point) -> f64| {
+        (stats::mean(points.iter().map(of)) * 1e3).round() / 1e3
+    };
+    let worst = |points: &[Point]| {
+        points
+            .iter()
+            .filter_map(|it| it.latency)
+            .reduce(Millis::max)
+            .map(|it| Millis((it.min(TIME_OUT).0 * 10.0).round() / 10.0))
+    };
+    report::Timeline {
+        step_s: SCRAPE.seconds() * merged as f64,
+        rps: parts().map(|points| Rps(mean(points, |it| it.rate.0))).collect(),
+        cpu: parts().map(|points| Cores(mean(points, |it| it.cpu.0))).collect(),
+        latency_ms: parts().map(worst).collect(),
+    }
+}
+
+/// If there are too many, those with the rarest reasons, and then the largest.
+fn decisions(setting: &Setting<'_>, entries: &[Entry]) -> Vec<report::Decision> {
+    let size =
+        |it: &Entry| (it.to.1 * f64::from(it.to.0) - it.from.1 * f64::from(it.from.0)).0.abs();
+    let mut order: Vec<&Entry> = entries.iter().collect();
+    order.sort_by(|a, b| size(b).total_cmp(&size(a)));
+    let mut seen = std::collections::BTreeMap::new();
+    let mut ranked: Vec<(usize, &Entry)> = order
+        .into_iter()
+        .map(|it| (*seen.entry(it.reason.code).and_modify(|count| *count += 1).or_insert(0), it))
+        .collect();
+    ranked.sort_by_key(|(rank, _)| *rank);
+    ranked.truncate(MOST_DECISIONS);
+    ranked.sort_by(|a, b| a.1.time.0.total_cmp(&b.1.time.0).then(a.1.service.cmp(&b.1.service)));
+    let decision = |(_, it): (usize, &Entry)| report::Decision {
+        time_s: it.time.seconds(),
+        service: setting.system.app.services[it.service].name.clone(),
+        from_replicas: it.from.0,
+        from_cpu: it.from.1,
+        replicas: it.to.0,
+        cpu: it.to.1,
+        reason_code: it.reason.code,
+        reason: it.reason.sentence.to_string(),
+    };
+    ranked.into_iter().map(decision).collect()
+}

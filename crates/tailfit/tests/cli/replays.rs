@@ -1,0 +1,166 @@
+//! `replay`, its workload file, and the report.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::*;
+
+const REPLAY: &str = "replay traces --usage usage --slo p95=200ms --workload";
+
+/// Eight minutes, in which load doubles after three.
+fn step() -> String {
+    let rows: String = (0..8)
+        .map(|minute| format!("{},{}\n", 60 * minute, if minute < 3 { 40 } else { 80 }))
+        .collect();
+    format!("time_s,rps\n{rows}")
+}
+
+#[test]
+fn a_replay_compares_controllers_however_its_workload_was_saved() {
+    let folder = shop();
+    let result =
+        folder.write("load", step()).json(&format!("{REPLAY} load --against hpa,hpa-tuned,hpa"));
+    assert_eq!(texts(&result["controllers"], "name"), ["tailfit", "hpa", "hpa-tuned"]);
+    let (ours, usual) =
+        (named(&result["controllers"], "tailfit"), named(&result["controllers"], "hpa"));
+    // Three services, each in one pod of one core.
+    assert_near(&usual["core_hours"], 3.0 * 8.0 / 60.0, 1e-9);
+    assert_eq!(
+        (&usual["attainment"], &usual["changes"], &usual["settle_s"]),
+        (&1.0.into(), &0.into(), &0.0.into())
+    );
+    assert!(
+        number(&ours["core_hours"]) < 0.8 * number(&usual["core_hours"])
+            && number(&ours["settle_s"]) < 45.0
+    );
+    assert!(texts(&result["decisions"], "reason_code").contains(&"surge"));
+    assert!(items(&named(&result["controllers"], "hpa-tuned")["sweep"]).len() > 1);
+
+    let saved = |rows: &dyn Fn(u64, u32) -> String, header: &str| {
+        let rows: String =
+            (0..8).rev().map(|minute| rows(minute, if minute < 3 { 40 } else { 80 })).collect();
+        folder
+            .write("other", format!("{header}\r\n{rows}"))
+            .json(&format!("{REPLAY} other --peak-rps 80"))
+    };
+    let others: [Value; 3] = [
+        saved(
+            &|minute, rate| format!("2025-03-01 09:0{minute}:00;{rate},0\r\n"),
+            "\u{feff}Time;sum(rate(calls[1m]))",
+        ),
+        saved(
+            &|minute, rate| format!("{},{}\r\n", 1_740_821_400_000 + 60_000 * minute, rate * 8),
+            "timestamp,rps",
+        ),
+        saved(
+            &|minute, rate| {
+                format!(
+                    "2025-03-01T09:0{minute}:00+01:00,{}\r\n",
+                    if minute == 5 { "NaN".into() } else { rate.to_string() }
+                )
+            },
+            "time,rps",
+        ),
+    ];
+    others.iter().for_each(|other| assert_eq!(&other["controllers"][0], ours));
+    assert_eq!(warnings(&others[2]).iter().filter(|code| **code == "workload-gaps").count(), 1);
+    let one_thread = folder
+        .command(&format!("{REPLAY} load --json"))
+        .env("RAYON_NUM_THREADS", "1")
+        .output()
+        .unwrap();
+    assert_eq!(
+        &serde_json::from_slice::<Value>(&one_thread.stdout).unwrap()["controllers"][0],
+        ours
+    );
+
+    let by_api =
+        folder.write("apis", "time_s,/buy\n0,40\n240,80\n").json(&format!("{REPLAY} apis"));
+    assert!(warnings(&by_api).contains(&"api-without-load"));
+    assert!(number(&by_api["controllers"][1]["timeline"]["latency_ms"][8]) > 75.0);
+
+    let days: String =
+        (0..3 * 24).map(|hour| format!("{},{}\n", 3600 * hour, 40 + hour % 24 * 40 / 23)).collect();
+    let long = folder
+        .write("days", format!("time_s,rps\n{days}"))
+        .json(&format!("{REPLAY} days --budget 1e6"));
+    assert!(warnings(&long).contains(&"replay-partial") && items(&long["windows"]).len() > 7);
+    assert_near(&long["controllers"][1]["core_hours"], 3.0 * 72.0, 1e-9);
+}
+
+#[test]
+fn a_bad_workload_is_named_with_its_place() {
+    let folder = shop();
+    for (content, parts) in [
+        ("minute,rps\n0,1\n", &["load", "time_s"][..]),
+        ("time_s,rps\n0,10\n60,lots\n", &["load, line 3, column rps", "\"lots\""]),
+        ("time_s,rps\n0,10\n60,-1\n", &["line 3"]),
+        ("time_s,rps\n0,10\n0,20\n", &["line 3", "time of another row"]),
+        ("time,rps\n01/02/2025 10:00,10\n", &["line 2, column time", "2025-03-01T09:30:00Z"]),
+        ("time_s,rps\n0,10\n", &["one row"]),
+        ("time_s,rps\n0,10\n1,10\n", &["lasts 2000 ms"]),
+        ("time_s,rps\n0,\n60,NaN\n", &["column rps", "no rates"]),
+        ("time_s,rps\n0,0\n60,0\n", &["every rate is zero"]),
+        ("time_s,rps\n0,9000000\n60,1\n", &["--peak-rps"]),
+        ("time_s,/buy,/sell\n0,1,1\n60,1,1\n", &["load", "no API matches \"/sell\""]),
+    ] {
+        folder.write("load", content).refuses(&format!("{REPLAY} load"), parts);
+    }
+    folder.write("load", step());
+    folder.refuses(&format!("{REPLAY} load --only shop"), &["--only", "api, db and web"]);
+    folder.refuses(&format!("{REPLAY} load --report load"), &["would be lost"]);
+    for flags in ["--against vpa", "--scenario flood", "--peak-rps 0"] {
+        assert_eq!(folder.run(&format!("{REPLAY} load {flags}")).status, 2);
+    }
+    let hopeless =
+        folder.run("replay traces --slo p95=5ms --workload load --json --report page.html");
+    assert_eq!((hopeless.status, hopeless.out.contains("least_latency_ms")), (3, true));
+    assert!(String::from_utf8(folder.read("page.html")).unwrap().contains("cannot be met"));
+}
+
+/// The page as Chromium has it, once any script in it has run.
+fn in_chromium(folder: &Folder, page: &str) -> String {
+    let mut chromium = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
+    chromium.args([
+        "--headless",
+        "--disable-gpu",
+        "--no-first-run",
+        "--disable-background-networking",
+    ]);
+    chromium.args(["--disable-component-update", "--disable-sync", "--disable-quic", "--dump-dom"]);
+    // As root it will not start otherwise.
+    chromium.args(
+        (Command::new("id").arg("-u").output().unwrap().stdout == b"0\n").then_some("--no-sandbox"),
+    );
+    chromium.arg(format!("--user-data-dir={}", folder.path("profile").display()));
+    String::from_utf8(chromium.arg(folder.path(page)).output().unwrap().stdout).unwrap()
+}
+
+#[test]
+#[ignore = "needs Chromium"]
+fn a_browser_shows_every_part_of_the_report_and_names_stay_text() {
+    let folder = shop();
+    let traces = String::from_utf8(folder.read("traces"))
+        .unwrap()
+        .replace("\"db\"", "\"</svg><img src=x>\"");
+    folder.write("traces", traces).write("load", step());
+    folder.ok(&format!("{REPLAY} load --against hpa-tuned --report replay.html"));
+    folder.ok("plan traces --usage usage --slo p95=200ms --rps 60 --report plan.html");
+    let replay =
+        ["Cores saved", "Over time", "How each rival was tuned", "before and after", "Load surged"];
+    for (page, charts, parts) in
+        [("replay.html", 6, &replay[..]), ("plan.html", 1, &["Money saved", "Why it has no less"])]
+    {
+        let shown = in_chromium(&folder, page);
+        assert_eq!(shown.matches("<svg ").count(), charts);
+        for part in
+            parts.iter().chain(&["The call graph", "Assumptions", "&lt;/svg&gt;&lt;img src=x&gt;"])
+        {
+            assert!(shown.contains(part), "{page} lacks {part}");
+        }
+        for absent in ["<img", "<script", "http:", "https:", "NaN"] {
+            assert!(!shown.contains(absent), "{page} has {absent}");
+        }
+    }
+}
