@@ -10,7 +10,7 @@ use tailfit_services::Progress;
 use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
 use crate::replay::minutes;
-use crate::rivals::{Firm, Foresight, Graf, GrafModels};
+use crate::rivals::{Firm, Foresight, Graf, GrafModels, Slack};
 use crate::team::Team;
 use crate::tuning::{Family, MOST_TRIALS};
 use crate::{Entrant, Replay, ReplayError, Tuned};
@@ -107,7 +107,8 @@ impl Replay<'_> {
             Rival::Hpa | Rival::HpaPlanned => 0,
             Rival::HpaBest => sweep * self.expert_families().len(),
             Rival::Autothrottle => (self.autothrottle_warm_up() / MINUTE) as usize,
-            Rival::HpaTuned | Rival::Firm | Rival::Graf | Rival::Foresight => sweep,
+            Rival::Graf => 2 * sweep,
+            Rival::HpaTuned | Rival::Firm | Rival::Foresight => sweep,
         }
     }
 
@@ -120,7 +121,7 @@ impl Replay<'_> {
             Rival::HpaTuned => vec![self.one_threshold()],
             Rival::HpaBest => self.expert_families(),
             Rival::Firm => vec![self.firm()],
-            Rival::Graf => vec![self.graf()?],
+            Rival::Graf => self.graf()?,
             Rival::Foresight => vec![self.foresight()],
         };
         Ok(self.tune(&families, progress))
@@ -145,16 +146,30 @@ impl Replay<'_> {
         })
     }
 
-    fn graf(&self) -> Result<Family<'_>, ReplayError> {
+    /// The paper's method with its aim tuned, and with a margin on its quotas, since its network can
+    /// be wrong in ways that no aim mends.
+    fn graf(&self) -> Result<Vec<Family<'_>>, ReplayError> {
         let models = Arc::new(GrafModels::train(self)?);
-        Ok(Box::new(move |knob| {
-            let (share, models) = ((1.5 - 3.0 * knob).exp2(), Arc::clone(&models));
-            Entrant::new(format!("aiming at {:.0}% of the objective", 100.0 * share), move |cue| {
-                let mut graf = Graf::new(self.system, (*models).clone(), share);
-                let start = graf.solve(&cue.load.api_rates(cue.time));
-                Team::of(graf, None, &self.templates, start)
+        let family = |slack: fn(f64) -> Slack| -> Family<'_> {
+            let models = Arc::clone(&models);
+            Box::new(move |knob| {
+                let (slack, models) = (slack(knob), Arc::clone(&models));
+                let setting = format!(
+                    "aiming at {:.0}% of the objective, with {:.0}% of its quotas",
+                    100.0 * slack.aim,
+                    100.0 * slack.quota
+                );
+                Entrant::new(setting, move |cue| {
+                    let mut graf = Graf::new(self.system, (*models).clone(), slack);
+                    let start = graf.solve(&cue.load.api_rates(cue.time));
+                    Team::of(graf, None, &self.templates, start)
+                })
             })
-        }))
+        };
+        Ok(vec![
+            family(|knob| Slack { aim: (1.5 - 3.0 * knob).exp2(), quota: 1.0 }),
+            family(|knob| Slack { aim: 1.0, quota: 3_f64.powf(knob) }),
+        ])
     }
 
     fn foresight(&self) -> Family<'_> {

@@ -104,18 +104,26 @@ fn visits(app: &App) -> Vec<Vec<(ServiceId, f64)>> {
     visits
 }
 
+/// What tuning sets.
+#[derive(Clone, Copy)]
+pub(crate) struct Slack {
+    /// The share of each limit that it aims at.
+    pub aim: f64,
+    /// A factor on the quotas that it finds.
+    pub quota: f64,
+}
+
 pub(crate) struct Graf<'a> {
     system: &'a System,
     trained: GrafModels,
-    /// The share of each limit that it aims at, which is what tuning sets.
-    share: f64,
+    slack: Slack,
     /// Each quota, from zero at its lower bound to one at its upper. A solve starts from the last.
     places: Vec<f32>,
 }
 
 impl<'a> Graf<'a> {
-    pub fn new(system: &'a System, trained: GrafModels, share: f64) -> Self {
-        Self { system, places: vec![1.0; trained.limits.len()], trained, share }
+    pub fn new(system: &'a System, trained: GrafModels, slack: Slack) -> Self {
+        Self { system, places: vec![1.0; trained.limits.len()], trained, slack }
     }
 
     /// Adam on the quotas, for each API's rate. Replicas are the quota over the pod size, rounded up.
@@ -143,7 +151,7 @@ impl<'a> Graf<'a> {
                 loads.iter().flatten().map(|it| it.cpu * it.replicas).sum::<Cores>() / most;
             let mut in_quota = vec![most.0.recip(); loads.len()];
             for (model, limit) in &mut self.trained.models {
-                let aim = *limit * self.share;
+                let aim = *limit * self.slack.aim;
                 let excess = model.predict(&loads) / aim - 1.0;
                 if excess > 0.0 {
                     loss += PENALTY * excess;
@@ -171,7 +179,7 @@ impl<'a> Graf<'a> {
             places.iter_mut().for_each(|place| *place = place.clamp(0.0, 1.0));
         }
         let pods = |(id, limits): (usize, &Option<Limits>)| {
-            Some(limits.as_ref()?.round_up(quota(id, self.places[id])?))
+            Some(limits.as_ref()?.round_up(quota(id, self.places[id])? * self.slack.quota))
         };
         Allocation(self.trained.limits.iter().enumerate().map(pods).collect())
     }

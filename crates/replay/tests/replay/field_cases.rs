@@ -175,6 +175,27 @@ fn a_rollout_and_its_warm_up_add_nothing() {
 }
 
 #[test]
+fn pods_that_are_started_ahead_do_not_call_for_more() {
+    let mut rig = Rig::at(200.0);
+    let began = rig.time;
+    for minute in 0..30 {
+        rig.run(1, [180.0, 220.0][minute % 2], |it| {
+            // Pods take two minutes to start, and are as large as they may be.
+            for pod in &mut service(it, API).pods {
+                (pod.request, pod.limit) = (Cores(1.0), Some(Cores(1.0)));
+            }
+            let pending = PodState {
+                id: 999,
+                created: began.max(it.time - SCRAPE * 8.0),
+                ..PodState::default()
+            };
+            service(it, API).pods.push(pending);
+        });
+    }
+    assert!((2..=4).contains(&rig.api().replicas), "{:?}", rig.api());
+}
+
+#[test]
 fn retries_and_other_callers_are_served_and_then_forgotten() {
     let mut rig = Rig::at(200.0);
     let (before, web) = (rig.api().total(), rig.pods.0[WEB].unwrap().total());

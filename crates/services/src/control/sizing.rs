@@ -46,6 +46,7 @@ impl Tailfit<'_> {
         let needs: Vec<Option<Need>> = (0..system.limits.len()).map(need).collect();
         let mut demands: Vec<Option<Demand>> =
             needs.iter().map(|need| need.as_ref().map(|it| it.demand)).collect();
+        self.start_ahead(&mut demands, now);
         self.hold_replicas(observation, &mut demands);
         let allocation = self.solve(&demands);
 
@@ -161,18 +162,26 @@ impl Tailfit<'_> {
         if has_sizes && !watch.is_denied(now) { RESIZE_DELAY } else { watch.startup }
     }
 
-    /// The pods that it takes for growth in place to keep up until a new one could be ready.
-    fn replicas_ahead(
-        &self,
-        id: ServiceId,
-        limits: &Limits,
-        state: &ServiceState,
-        now: Millis,
-    ) -> u32 {
+    /// The factor by which load may grow while a new pod starts, beyond what the service is sized for.
+    fn growth(&self, id: ServiceId, now: Millis) -> f64 {
         let upper = |delay| self.state.front_door.upper(delay, now).max(Rps(1e-9));
         let growth = upper(self.state.services[id].startup) / upper(self.delay(id, now));
-        let total = state.least_request() * state.ready().count() as f64;
-        if growth < NOTABLE_GROWTH { 0 } else { (total * growth / limits.max_cpu).ceil() as u32 }
+        if self.has(Part::Forecast) && growth >= NOTABLE_GROWTH { growth } else { 1.0 }
+    }
+
+    /// Raises each service's least replicas to those that it will need by the time they are ready.
+    fn start_ahead(&mut self, demands: &mut [Option<Demand>], now: Millis) {
+        let grown = |(id, demand): (usize, &Option<Demand>)| {
+            demand.map(|it| Demand { rate: it.rate * self.growth(id, now), ..it })
+        };
+        let later: Vec<Option<Demand>> = demands.iter().enumerate().map(grown).collect();
+        if later != demands {
+            for (demand, pods) in demands.iter_mut().zip(self.solve(&later).0) {
+                if let Some((demand, pods)) = demand.as_mut().zip(pods) {
+                    demand.limits.min_replicas = pods.replicas;
+                }
+            }
+        }
     }
 
     fn limits(
@@ -191,12 +200,6 @@ impl Tailfit<'_> {
             *replicas = replicas.saturating_sub(self.spares()).max(1);
         }
         limits = self.state.services[id].narrow(limits, state, observation.time);
-        if self.has(Part::Forecast) {
-            let ahead = self
-                .replicas_ahead(id, &limits, state, observation.time)
-                .saturating_sub(self.spares());
-            limits.min_replicas = ahead.clamp(limits.min_replicas, limits.max_replicas);
-        }
         if self.is_holding(observation) {
             limits.min_cpu = limits.min_cpu.max(state.least_request()).min(limits.max_cpu);
         }
