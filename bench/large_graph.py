@@ -84,7 +84,7 @@ class Tracer:
 
 
 def write(graph: Path, size: int, folder: Path) -> list[str]:
-    """Writes the files, and returns the arguments that read them. Every service is in some trace."""
+    """Writes files that have every service, and returns the arguments that read them."""
     calls, roots = read_graph(graph, size)
     tracer = Tracer(calls, roots)
     drawn = tracer.dice.choices(list(roots), list(roots.values()), k=TRACES)

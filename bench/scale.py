@@ -1,4 +1,4 @@
-"""Measures plans and replays of large graphs and long workloads. Its argument is the data folder."""
+"""Times plans and replays of large graphs and long workloads. Its argument is the data folder."""
 
 import json
 import math

@@ -19,7 +19,7 @@ TIME_OUT = 10_000.0
 # Samples are drawn around an objective, so it takes two to reach from ample to starved.
 OBJECTIVES = ("p95=400ms", "p95=80ms")
 KERNEL = ["--kernel-hz", "250"]
-# For each objective. Live ones are taken twice, before the cases and after, since the machine drifts.
+# For each objective. Live ones are taken before the cases and again after, as the machine drifts.
 TWIN_SAMPLES = 200
 LIVE_SAMPLES = 25
 REQUESTS = ["--request", "/books=GET /books/7", "--request", "/checkout=POST /checkout"]
