@@ -207,7 +207,11 @@ impl World {
                 cluster.trouble(self.victim, Trouble { wait: self.wait, ..Trouble::default() });
             }
             Some(Scenario::LostPod) => {
-                drop(cluster.status(self.victim).first().map(|pod| cluster.lose_pod(pod.id)))
+                cluster
+                    .status(self.victim)
+                    .iter()
+                    .take(1)
+                    .for_each(|pod| drop(cluster.lose_pod(pod.id)));
             }
             _ => {}
         }
