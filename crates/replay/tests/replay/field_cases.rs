@@ -239,3 +239,46 @@ fn a_restored_controller_decides_as_the_old_one_would() {
     assert_eq!(restored.decide(&observation), decision);
     assert_ne!(Tailfit::new(sizer(), Options::default()).decide(&observation), decision);
 }
+
+/// All calls to `api` go to its first pod.
+fn favour_one_pod(observation: &mut Observation) {
+    let time = observation.time;
+    for (number, pod) in service(observation, API).pods.iter_mut().enumerate() {
+        pod.used = Figure::new(if number == 0 { pod.request } else { Cores::ZERO }, time);
+    }
+}
+
+#[test]
+fn uneven_pods_at_the_very_start_are_all_kept() {
+    let mut rig = Rig::at(600.0);
+    let before = rig.api().replicas;
+    rig.controller = Tailfit::new(sizer(), Options::default());
+    assert!(rig.run(2, 600.0, favour_one_pod).iter().all(|code| *code == "uneven-pods"));
+    assert!(before > 2 && rig.api().replicas == before, "{:?}", rig.api());
+}
+
+#[test]
+fn a_service_that_cannot_grow_does_not_inflate_the_others() {
+    let mut rig = Rig::at(600.0);
+    let before = rig.pods.0[WEB].unwrap().total();
+    rig.run(10, 600.0, |it| {
+        favour_one_pod(it);
+        let tail = Tail { requests: 9000.0, too_slow: 8000.0, latency: Millis(9000.0) };
+        it.tails = vec![Figure::new(tail, it.time)];
+    });
+    assert!(rig.pods.0[WEB].unwrap().total() < before * 1.2, "{:?}", rig.pods);
+}
+
+#[test]
+fn latency_that_is_low_since_pods_burst_shrinks_nothing() {
+    let mut rig = Rig::at(100.0);
+    let before = rig.pods.total();
+    let least = sizer().expect(Rps(100.0), &SYSTEM.ample(Rps(100.0)))[0];
+    rig.run(20, 100.0, |it| {
+        let pods = it.services.iter_mut().flatten().flat_map(|service| &mut service.pods);
+        pods.for_each(|pod| pod.limit = None);
+        it.tails =
+            vec![Figure::new(Tail { requests: 1500.0, too_slow: 0.0, latency: least }, it.time)];
+    });
+    assert!(rig.pods.total() > before * 0.96, "{:?} from {before}", rig.pods);
+}

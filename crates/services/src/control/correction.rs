@@ -70,7 +70,7 @@ impl Correction {
         predicted: Millis,
         bearing: &Bearing,
     ) {
-        if self.overspent > 1.0 {
+        if self.is_overspent() {
             let minute = if self.is_missed { STEPS[1] } else { 0.0 };
             self.caution =
                 (self.caution + STEPS[0] * (self.overspent - 1.0).min(2.0) + minute).min(TIGHTEST);
@@ -87,6 +87,11 @@ impl Correction {
     pub fn tightness(&self) -> f64 {
         let [measured, expected] = [self.measured, self.expected].map(|sum| sum.max(0.0) + PRIOR);
         ((measured / expected).ln().max(LOOSEST) + self.caution).min(TIGHTEST)
+    }
+
+    /// Whether the last scrape missed the objective.
+    pub fn is_overspent(&self) -> bool {
+        self.overspent > 1.0
     }
 
     /// Whether no more can be tried.

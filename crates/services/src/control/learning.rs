@@ -1,7 +1,7 @@
 //! The first half of a decision: what a scrape teaches.
 
-use tailfit_core::control::{Observation, ServiceState};
-use tailfit_core::{Allocation, Millis, Pods, Rps};
+use tailfit_core::control::Observation;
+use tailfit_core::{Millis, Rps};
 
 use super::front_door::Strain;
 use super::usage::Usage;
@@ -63,9 +63,10 @@ impl Tailfit<'_> {
         let implied: Vec<Rps> =
             self.spread(rates.iter().map(|it| it.0)).into_iter().map(Rps).collect();
         self.learn_costs(observation, &usages, &implied);
-        let Some(demands) = self.served(&implied).filter(|_| !is_short) else { return usages };
+        let is_explained = is_short || self.state.services.iter().any(|it| it.is_at_limit);
+        let Some(demands) = self.served(&implied).filter(|_| !is_explained) else { return usages };
         let mut missed = self.state.corrections.iter().zip(&self.sizer.objectives);
-        let limit = missed.find(|(it, _)| it.overspent > 1.0).map(|(_, objective)| objective.limit);
+        let limit = missed.find(|(it, _)| it.is_overspent()).map(|(_, objective)| objective.limit);
         self.state.contention.observe(system, observation, limit);
         if !self.state.contention.explains() && failed_share == 0.0 {
             self.learn_latency(observation, &demands);
@@ -84,7 +85,7 @@ impl Tailfit<'_> {
 
     /// Whether the last scrape missed an objective.
     pub(super) fn is_missing(&self) -> bool {
-        self.state.corrections.iter().any(|it| it.overspent > 1.0)
+        self.state.corrections.iter().any(|it| it.is_overspent())
     }
 
     fn learn_costs(
@@ -118,13 +119,7 @@ impl Tailfit<'_> {
     }
 
     fn learn_latency(&mut self, observation: &Observation, demands: &[Option<Demand>]) {
-        let in_force = |state: &Option<ServiceState>| {
-            state
-                .as_ref()
-                .map(|it| Pods::guaranteed(it.ready().count().max(1) as u32, it.least_request()))
-        };
-        let pods = Allocation(observation.services.iter().map(in_force).collect());
-        let predicted = self.sizer.predict(demands, &pods);
+        let predicted = self.sizer.predict(demands, &self.sizer.within_reach(observation));
         for (index, (correction, tail)) in
             self.state.corrections.iter_mut().zip(&observation.tails).enumerate()
         {

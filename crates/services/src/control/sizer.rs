@@ -1,6 +1,11 @@
 //! Solves for any load in about a millisecond, with no simulation.
 
-use tailfit_core::{Allocation, Millis, Objective, Pods, Rps, ServiceId, ServiceLoad};
+use tailfit_core::control::{Observation, ServiceState};
+use tailfit_core::{
+    Allocation, Cores, Millis, Objective, Pods, Rps, Service, ServiceId, ServiceLoad,
+};
+
+use super::usage::reach;
 
 use crate::check::CheckError;
 use crate::model::Model;
@@ -136,6 +141,28 @@ impl<'a> Sizer<'a> {
             (bearing.least_predicted + headroom).max(least + headroom * LEAST_HEADROOM)
         };
         least.into_iter().enumerate().map(aim).collect()
+    }
+
+    /// The ready pods, each as large as the CPU that the smallest can take. A pod that bursts past
+    /// its request is fast for that reason, which says nothing of the model.
+    pub fn within_reach(&self, observation: &Observation) -> Allocation {
+        let pods = |(service, state): (&Service, &Option<ServiceState>)| {
+            let state = state.as_ref()?;
+            let reaches = state.ready().map(|pod| reach(pod, service.max_pod_cpu));
+            let cpu = reaches.reduce(Cores::min).unwrap_or(state.template.request);
+            Some(Pods::guaranteed(state.ready().count().max(1) as u32, cpu))
+        };
+        Allocation(self.system.app.services.iter().zip(&observation.services).map(pods).collect())
+    }
+
+    /// For each objective, the latency that should be measured with `pods` at a front-door `rate`.
+    pub fn expect(&mut self, rate: Rps, pods: &Allocation) -> Vec<Millis> {
+        let predicted = self.predict(&self.demands(rate.max(LEAST_RATE)), pods);
+        let measured = |(index, predicted): (usize, Millis)| {
+            let Bearing { least_predicted, least_measured, slope, .. } = self.bearing(index, rate);
+            least_measured + (predicted - least_predicted).max(Millis::ZERO) * slope
+        };
+        predicted.into_iter().enumerate().map(measured).collect()
     }
 
     /// Each model's estimate.

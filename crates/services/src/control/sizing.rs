@@ -1,7 +1,7 @@
 //! The second half of a decision: the load to provide for in each service, the pods for it, and why.
 
 use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing};
-use tailfit_core::{Allocation, Millis, Rps, ServiceId};
+use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
 use super::usage::Usage;
 use super::{Part, Tailfit};
@@ -10,7 +10,7 @@ use crate::solver::Demand;
 
 /// Pods that have no CPU left are sized for this many times what they served.
 const SATURATION: f64 = 1.5;
-const SATURATED: &str = "saturated";
+
 const RESIZE_DELAY: Millis = Millis::from_seconds(2.0);
 /// Pods are started ahead of a load that will have grown by this factor when they are ready.
 const NOTABLE_GROWTH: f64 = 1.04;
@@ -21,7 +21,7 @@ const CHANCE: f64 = 3.0;
 /// Fewer replicas must be enough for this many times the load. Where sizes can change, a pod too many
 /// costs little, so the second holds.
 const HYSTERESIS: [f64; 2] = [1.04, 1.08];
-/// The model is not shown pods fuller than this, or one overloaded service would be all that it saw.
+/// A service whose most pods are fuller than this misses the objective whatever the others have.
 const FULLEST: f64 = 0.9;
 /// From this tightness, the correction is given as the reason.
 const NOTABLE_TIGHTNESS: f64 = 0.6;
@@ -31,6 +31,11 @@ struct Need {
     demand: Demand,
     /// What overrides the usual reasons.
     reason: Option<Reason>,
+    /// Whether its pods hid how much is asked of them.
+    is_saturated: bool,
+    /// The most pods that it may have, if they are too few. The solver is told that it may have
+    /// more, or it would give the others all that they may have, in vain.
+    too_few: Option<u32>,
 }
 
 impl Tailfit<'_> {
@@ -51,11 +56,12 @@ impl Tailfit<'_> {
         let allocation = self.solve(&demands);
 
         let sizing = |(id, need): (ServiceId, Option<Need>)| {
-            let (Need { demand, reason }, pods) = (need?, allocation.0[id]?);
+            let (Need { demand, reason, is_saturated, too_few }, pods) = (need?, allocation.0[id]?);
+            let pods = Pods { replicas: too_few.unwrap_or(pods.replicas), ..pods };
             let watch = &mut self.state.services[id];
-            watch.provided = demand.rate;
+            (watch.provided, watch.is_at_limit) = (demand.rate, too_few.is_some());
             watch.replicas.set(pods.replicas, demand.rate, now);
-            if reason.as_ref().is_some_and(|it| it.code == SATURATED) {
+            if is_saturated {
                 let earlier = watch.shortage.filter(|(_, load)| *load >= demand.rate);
                 watch.shortage = earlier.or(Some((now, demand.rate)));
             }
@@ -92,14 +98,23 @@ impl Tailfit<'_> {
         weight: f64,
     ) -> Option<Need> {
         let (system, state) = (self.sizer.system, observation.services[id].as_ref()?);
-        let (rate, mut reason) = self.load(id, observation, usage, weight);
+        let (usual, mut reason) = self.load(id, observation, usage, weight);
+        let hidden = self.hidden_load(id, observation, usage).filter(|load| *load > usual);
+        if hidden.is_some() {
+            let sentence = "Its pods had no CPU left, so they hid how much more is asked of them.";
+            reason = Some(Reason::new("saturated", sentence));
+        }
+        let rate = hidden.unwrap_or(usual);
         let mut limits = self.limits(id, system.limits[id]?, state, observation);
 
         let usable =
             (limits.max_cpu - system.app.services[id].idle) * f64::from(limits.max_replicas);
         let fullness = system.load(id, rate) / usable.max(limits.max_cpu * 0.1);
-        if fullness > FULLEST {
-            limits = limits.with_replicas(limits.max_replicas).with_size(limits.max_cpu);
+        let too_few = (fullness > FULLEST).then_some(limits.max_replicas);
+        let is_saturated = too_few.is_none() && hidden.is_some();
+        if let Some(min_replicas) = too_few {
+            let max_replicas = Limits::DEFAULT.max_replicas.max(min_replicas);
+            limits = Limits { min_replicas, max_replicas, ..limits.with_size(limits.max_cpu) };
             let sentence = format!(
                 "It has the most that it may, and its load is {:.0}% of what that can serve.",
                 100.0 * fullness
@@ -108,7 +123,7 @@ impl Tailfit<'_> {
                 self.state.services[id].skew.and(self.state.services[id].reason(observation.time));
             reason = uneven.or(Some(Reason::new("at-limit", sentence)));
         }
-        Some(Need { demand: Demand { rate: rate * (FULLEST / fullness).min(1.0), limits }, reason })
+        Some(Need { demand: Demand { rate, limits }, reason, is_saturated, too_few })
     }
 
     fn load(
@@ -120,7 +135,7 @@ impl Tailfit<'_> {
     ) -> (Rps, Option<Reason>) {
         let (now, front_door, watch) =
             (observation.time, &self.state.front_door, &self.state.services[id]);
-        let Usage { served, noise, saturated, .. } = usage.unwrap_or_default();
+        let Usage { served, noise, .. } = usage.unwrap_or_default();
         let skew = watch.skew.unwrap_or(1.0);
         let is_blind = observation.rates.fresh(now).is_none();
         let forecasts = self.has(Part::Forecast) && self.is_ours(id);
@@ -135,24 +150,31 @@ impl Tailfit<'_> {
         } else {
             Rps::ZERO
         };
-        let (load, reason) = match is_blind {
+        match is_blind {
             true => {
                 let sentence = "The rate of requests is unknown, so it keeps what it has, and grows with its use of CPU.";
                 let load = (measured * BLIND * skew).max(watch.provided);
                 (load, Some(Reason::new("no-metrics", sentence)))
             }
             false => (expected.max(measured) * skew * self.state.contention.boost(id), None),
-        };
+        }
+    }
+
+    /// The load to size for, if the service's pods have had no CPU left.
+    fn hidden_load(
+        &self,
+        id: ServiceId,
+        observation: &Observation,
+        usage: Option<Usage>,
+    ) -> Option<Rps> {
+        let watch = &self.state.services[id];
+        let is_blind = observation.rates.fresh(observation.time).is_none();
         // Full pods alone may be chance, or a pod that is warming up.
         let is_short =
             self.is_missing() && !is_blind || watch.saturated_for >= if is_blind { 1 } else { 2 };
-        let more = saturated.filter(|_| is_short).map(|served| served * SATURATION * skew);
-        let more = more.unwrap_or_default().max(watch.shortage.unwrap_or_default().1);
-        if more > load && self.has(Part::Correction) {
-            let sentence = "Its pods had no CPU left, so they hid how much more is asked of them.";
-            return (more, Some(Reason::new(SATURATED, sentence)));
-        }
-        (load, reason)
+        let served = usage.and_then(|it| it.saturated).filter(|_| is_short).unwrap_or_default();
+        let more = served * SATURATION * watch.skew.unwrap_or(1.0);
+        self.has(Part::Correction).then(|| more.max(watch.shortage.unwrap_or_default().1))
     }
 
     /// How long more capacity takes to come.

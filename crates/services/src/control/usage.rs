@@ -84,7 +84,7 @@ impl Usage {
 }
 
 /// The most that a pod can be counted on to use.
-fn reach(pod: &PodState, most: Option<Cores>) -> Cores {
+pub(super) fn reach(pod: &PodState, most: Option<Cores>) -> Cores {
     let threads = most.unwrap_or(pod.request.max(Cores(1.0)));
     pod.limit.map_or(threads, |limit| limit.min(threads))
 }

@@ -45,6 +45,8 @@ pub(super) struct Watch {
     /// Its busiest pod's use over the mean, if callers keep to some pods.
     pub skew: Option<f64>,
     uneven_for: u32,
+    /// Whether the most that it may have was too little for its load.
+    pub is_at_limit: bool,
 }
 
 impl Watch {
@@ -62,6 +64,7 @@ impl Watch {
             shortage: None,
             skew: None,
             uneven_for: 0,
+            is_at_limit: false,
         }
     }
 
@@ -124,8 +127,12 @@ impl Watch {
             limits = limits.with_size(state.least_request().min(state.template.request));
         }
         if self.skew.is_some() {
-            limits = limits
-                .with_replicas(self.replicas.count.clamp(limits.min_replicas, limits.max_replicas));
+            let count = if self.replicas.count == 0 {
+                state.template.replicas
+            } else {
+                self.replicas.count
+            };
+            limits = limits.with_replicas(count.clamp(limits.min_replicas, limits.max_replicas));
         }
         limits
     }
