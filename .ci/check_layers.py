@@ -15,9 +15,10 @@ MAY_USE: dict[str, set[str]] = {
     "sources": {"core", "inputs"},
     "services": {"core", "traces", "twin", "learn"},
     "replay": {"core", "traces", "twin", "learn", "services"},
+    "operator": {"core", "inputs", "traces", "services", "sources"},
 }
 MAY_USE_ANY = {"tailfit", "bench", "testbed"}
-MAY_REACH_OUT = {"sources"}
+MAY_REACH_OUT = {"sources", "operator"}
 # The inner crates must stay deterministic, so none of these may be among their dependencies.
 OUTSIDE_WORLD = {"tokio", "reqwest", "hyper", "axum", "kube", "indicatif", "chrono"}
 CLOCKS = r"\b(Instant|SystemTime)\b|std::net"

@@ -16,7 +16,7 @@ mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use error::InputError;
-pub use manifests::{REBUILT_ANNOTATION, list, read_manifests};
+pub use manifests::{REBUILT_ANNOTATION, list, quantity_of, read_live, read_manifests};
 pub use samples::{read_samples, write_samples};
 pub use source::Source;
 pub use traces::{read_traces, scan_traces};

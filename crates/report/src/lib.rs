@@ -7,6 +7,7 @@ pub mod doctor;
 pub mod graph;
 pub mod html;
 pub mod model;
+pub mod operator;
 pub mod plan;
 pub mod replay;
 

@@ -9,11 +9,13 @@ pub mod control;
 pub mod fleet;
 mod limits;
 pub mod model;
+mod outline;
 pub mod plan;
 mod progress;
 pub mod solver;
 mod system;
 
 pub use limits::Limits;
+pub use outline::Outline;
 pub use progress::{Progress, Silent, Stage, during};
 pub use system::System;

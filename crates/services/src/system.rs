@@ -1,6 +1,8 @@
 //! An application together with what may be done to it.
 
-use tailfit_core::{Allocation, App, Cores, Millis, Pods, Rps, Scope, ServiceId, ServiceLoad};
+use std::collections::BTreeMap;
+
+use tailfit_core::{Allocation, Api, App, Cores, Millis, Pods, Rps, Scope, ServiceId, ServiceLoad};
 use tailfit_twin::Blueprint;
 
 use crate::Limits;
@@ -17,7 +19,29 @@ pub struct System {
     pub limits: Vec<Option<Limits>>,
     pub(crate) blueprint: Blueprint,
     pub(crate) profile: Profile,
+    pub(crate) weights: Weights,
     request_cost: f64,
+}
+
+/// For each API, the services that it uses. Each has the CPU that one of its requests takes
+/// there, over that of a front-door request in the recorded mix.
+pub(crate) type Weights = Vec<Vec<(ServiceId, f64)>>;
+
+fn weights(app: &App) -> Weights {
+    let (visits, cpu) = (app.visits(), app.cpu_per_request());
+    let of_api = |api: &Api| {
+        let mut weights = BTreeMap::new();
+        for request in &api.requests {
+            request.root.walk(&mut |visit| {
+                let id = visit.service;
+                let share =
+                    if cpu[id] > Millis::ZERO { visit.cpu() / cpu[id] } else { visits[id].recip() };
+                *weights.entry(id).or_insert(0.0) += request.weight * share;
+            });
+        }
+        weights.into_iter().filter(|(_, weight): &(_, f64)| weight.is_finite()).collect()
+    };
+    app.apis.iter().map(of_api).collect()
 }
 
 impl System {
@@ -26,7 +50,20 @@ impl System {
         app.keep_stalls(|service| limits[service].is_none());
         let blueprint = Blueprint::new(&app);
         let request_cost = blueprint.bursts_per_request().max(LEAST_COST);
-        Self { profile: Profile::new(&app), app, limits, blueprint, request_cost }
+        Self {
+            profile: Profile::new(&app),
+            weights: weights(&app),
+            app,
+            limits,
+            blueprint,
+            request_cost,
+        }
+    }
+
+    /// One that has no call trees, and so cannot be simulated.
+    pub(crate) fn outlined(app: App, profile: Profile, weights: Weights) -> Self {
+        let (limits, blueprint) = (vec![None; app.services.len()], Blueprint::new(&App::default()));
+        Self { app, limits, blueprint, profile, weights, request_cost: LEAST_COST }
     }
 
     /// What simulating one request costs, in CPU bursts.

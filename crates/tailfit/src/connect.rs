@@ -63,19 +63,33 @@ impl Access {
         }
     }
 
-    pub fn prometheus(&self, url: &str) -> Result<Endpoint> {
+    pub fn prometheus_credentials(&self) -> Result<Credentials> {
         let token = self.prometheus_token_file.as_deref();
-        let credentials =
-            credentials("PROMETHEUS", token, &self.prometheus_tenant, &self.prometheus_header)?;
-        Ok(Endpoint::new("--prometheus", url, &credentials, &self.transport())?)
+        credentials("PROMETHEUS", token, &self.prometheus_tenant, &self.prometheus_header)
+    }
+
+    pub fn store_credentials(&self) -> Result<Credentials> {
+        credentials(
+            "TRACES",
+            self.traces_token_file.as_deref(),
+            &self.traces_tenant,
+            &self.traces_header,
+        )
+    }
+
+    pub fn prometheus(&self, url: &str) -> Result<Endpoint> {
+        Ok(Endpoint::new("--prometheus", url, &self.prometheus_credentials()?, &self.transport())?)
     }
 
     pub fn store(&self, url: &str) -> Result<Endpoint> {
-        let token = self.traces_token_file.as_deref();
-        let credentials = credentials("TRACES", token, &self.traces_tenant, &self.traces_header)?;
         // People paste the address of the page that they have open.
         let url = url.strip_suffix("/search").unwrap_or(url);
-        Ok(Endpoint::new("the address of the traces", url, &credentials, &self.transport())?)
+        Ok(Endpoint::new(
+            "the address of the traces",
+            url,
+            &self.store_credentials()?,
+            &self.transport(),
+        )?)
     }
 
     pub fn target(&self, url: &str, headers: &[String]) -> Result<Endpoint> {

@@ -48,9 +48,7 @@ pub fn gather(
         ensure!(is_live, "--save-inputs saves what is fetched, so it needs a URL or --prometheus");
         prepare(folder)?;
     }
-    let overrun =
-        facts.kernel_hz.map_or(Millis::ZERO, |ticks| Millis::from_seconds(0.5 / f64::from(ticks)));
-    let mut gathered = Gathered { overrun, ..Gathered::default() };
+    let mut gathered = Gathered { overrun: facts.kernel.overrun(), ..Gathered::default() };
     let (mut lines, mut records, mut names) = (Vec::new(), Vec::new(), Vec::new());
     // Pushed traces come first, so that the metrics are of the time in which they came.
     for origin in &origins {

@@ -11,6 +11,7 @@ mod gather;
 mod graph;
 mod load;
 mod model;
+mod operator;
 mod output;
 mod page;
 mod plan;
@@ -51,6 +52,9 @@ fn run(command: Command) -> anyhow::Result<Finished> {
         Command::Plan(args) => return plan::run(&args),
         Command::Replay(args) => return replay::run(&args),
         Command::Doctor(args) => return doctor::run(&args),
+        Command::Release(args) => return operator::release::run(&args),
+        Command::Operator(args) => operator::run(&args),
+        Command::Explain(args) => operator::explain::run(&args),
         Command::Graph(args) => graph::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Sample(args) => sample::run(&args),

@@ -29,5 +29,6 @@ pub use critical_path::{PathShare, Stalls, critical_path};
 pub use own_times::OwnTimes;
 pub use recording::{NoRequests, Recording};
 pub use reweight::{routes_of, traced_name};
+pub use routes::is_probe;
 pub use shape::{Edge, Stalled, edges, stalled};
 pub use tail::Tail;

@@ -16,6 +16,8 @@ pub struct OwnTimes {
     open: [FxHashMap<TraceId, Vec<Span>>; 2],
     /// For each service, its mean time for a call in each finished trace.
     times: Vec<Vec<f64>>,
+    /// Where spans come in any order, the roots wait here for the rest.
+    roots: Option<Vec<Span>>,
 }
 
 impl OwnTimes {
@@ -23,7 +25,13 @@ impl OwnTimes {
     pub fn new(app: &App) -> Self {
         let mut names = Names::default();
         let ids = app.services.iter().map(|service| names.intern(&service.name)).zip(0..).collect();
-        Self { names, ids, open: Default::default(), times: vec![Vec::new(); app.services.len()] }
+        Self {
+            names,
+            ids,
+            open: Default::default(),
+            times: vec![Vec::new(); app.services.len()],
+            roots: None,
+        }
     }
 
     /// For each service, what the traces that ended since the last call show.
@@ -36,6 +44,23 @@ impl OwnTimes {
             Some(OwnTime { mean, median: median?, p95: p95?, traces: times.len() })
         };
         self.times.iter_mut().map(summary).collect()
+    }
+
+    /// The same for whole traces whose spans come in any order, as from a file.
+    pub fn take_unordered(mut self) -> Vec<Option<OwnTime>> {
+        std::mem::take(&mut self.roots).into_iter().flatten().for_each(|root| self.end(root));
+        self.take()
+    }
+
+    /// For [`OwnTimes::take_unordered`].
+    pub fn unordered(app: &App) -> Self {
+        Self { roots: Some(Vec::new()), ..Self::new(app) }
+    }
+
+    fn end(&mut self, root: Span) {
+        let earlier = self.open.iter_mut().filter_map(|open| open.remove(&root.trace));
+        let spans = earlier.flatten().chain([root]).collect();
+        self.finish(spans);
     }
 
     fn finish(&mut self, mut spans: Vec<Span>) {
@@ -95,9 +120,10 @@ impl SpanSink for OwnTimes {
         if span.parent.is_some() {
             return self.open[0].entry(span.trace).or_default().push(span);
         }
-        let earlier = self.open.iter_mut().filter_map(|open| open.remove(&span.trace));
-        let spans = earlier.flatten().chain([span]).collect();
-        self.finish(spans);
+        match &mut self.roots {
+            Some(roots) => roots.push(span),
+            None => self.end(span),
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub(crate) fn template(name: &str) -> String {
 
 /// Whether a route is a health check or a scrape. They are many and quick, and counted as users'
 /// requests they would hide the real tail.
-pub(crate) fn is_probe(route: &str) -> bool {
+pub fn is_probe(route: &str) -> bool {
     let last = route.trim_end_matches('/').rsplit_once('/').map_or("", |(_, last)| last);
     let probes = ["health", "healthz", "healthcheck", "livez", "liveness", "readyz", "readiness"];
     probes.contains(&last.trim_start_matches('_'))

@@ -76,6 +76,13 @@ pub struct Guard {
     pub state: GuardState,
 }
 
+impl Default for Guard {
+    /// One that allows no change.
+    fn default() -> Self {
+        Self::new(Rules::within(Vec::new()))
+    }
+}
+
 /// One service on its way to a sizing.
 struct Way<'a> {
     id: ServiceId,

@@ -100,13 +100,29 @@ impl Found {
         if self.workloads.is_empty() {
             return Err(Fault::new("holds no Deployment, StatefulSet or Rollout"));
         }
-        let complete = |(mut workload, labels): (Deployed, Value)| {
-            self.scalings.iter().for_each(|scaling| scaling.claim(&mut workload));
-            self.budgets.iter().for_each(|budget| budget.claim(&mut workload, &labels));
-            workload
-        };
-        Ok(self.workloads.into_iter().map(complete).collect())
+        Ok(self.workloads.iter().map(|(it, labels)| self.complete(it.clone(), labels)).collect())
     }
+
+    fn complete(&self, mut workload: Deployed, labels: &Value) -> Deployed {
+        self.scalings.iter().for_each(|scaling| scaling.claim(&mut workload));
+        self.budgets.iter().for_each(|budget| budget.claim(&mut workload, labels));
+        workload
+    }
+}
+
+/// The same for objects from the API server, where a workload may be of any kind. One that cannot
+/// be read is `None`, and does not spoil the rest.
+pub fn read_live<'a>(
+    workloads: impl IntoIterator<Item = &'a Value>,
+    scalers_and_budgets: impl IntoIterator<Item = &'a Value>,
+) -> Vec<Option<Deployed>> {
+    let mut found = Found::default();
+    scalers_and_budgets.into_iter().for_each(|object| drop(found.add_object(object)));
+    let read = |object: &Value| {
+        let labels = &object["spec"]["template"]["metadata"]["labels"];
+        Some(found.complete(workload::parse(object).ok()??, labels))
+    };
+    workloads.into_iter().map(read).collect()
 }
 
 /// An object with no namespace goes wherever the others do.
@@ -118,8 +134,8 @@ fn same_object(a: &Deployed, b: &Deployed) -> bool {
     (&a.kind, &a.name, &a.namespace) == (&b.kind, &b.name, &b.namespace)
 }
 
-/// A quantity written as a number or as text.
-pub(crate) fn quantity_of(value: &Value) -> Option<f64> {
+/// A quantity written as a number or as text. Anything else is `None`.
+pub fn quantity_of(value: &Value) -> Option<f64> {
     value.as_f64().filter(|number| *number >= 0.0).or_else(|| quantity::parse(value.as_str()?))
 }
 

@@ -126,6 +126,11 @@ impl Contention {
         })
     }
 
+    /// Whether it speaks of no more than this many services.
+    pub fn fits(&self, services: usize) -> bool {
+        self.case.is_none_or(|case| case.service < services)
+    }
+
     /// The factor on the load that the service is sized for.
     pub fn boost(&self, service: ServiceId) -> f64 {
         self.case.filter(|case| case.service == service).map_or(1.0, |case| case.boost)

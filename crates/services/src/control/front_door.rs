@@ -108,6 +108,11 @@ impl FrontDoor {
         }
     }
 
+    /// Takes over all but the mix, whose APIs may differ.
+    pub fn inherit(&mut self, earlier: &Self) {
+        *self = Self { shares: std::mem::take(&mut self.shares), ..earlier.clone() };
+    }
+
     pub fn is_unsettled(&self, now: Millis) -> bool {
         self.surge.is_some_and(|surge| now - surge.time < UNSETTLED)
     }

@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Bounds, Controller, Decision, Observation, Rules};
 use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
-use crate::{Limits, System};
+use crate::Limits;
 use contention::Contention;
 use correction::Correction;
 use front_door::FrontDoor;
@@ -63,13 +63,30 @@ pub struct State {
     learned: Option<Millis>,
 }
 
+impl State {
+    /// Whether it could be that of a controller with this sizer, as a stored one may not.
+    pub fn fits(&self, sizer: &Sizer<'_>) -> bool {
+        let app = &sizer.system.app;
+        (self.services.len(), self.corrections.len(), self.front_door.shares().len())
+            == (app.services.len(), sizer.objectives.len(), app.apis.len())
+            && self.contention.fits(app.services.len())
+    }
+
+    /// Takes over the load's history from the state of a controller with another model.
+    pub fn inherit(&mut self, earlier: &Self) {
+        self.front_door.inherit(&earlier.front_door);
+    }
+
+    /// How far back it remembers the load.
+    pub fn history(&self) -> Millis {
+        self.front_door.season.length()
+    }
+}
+
 /// The controller.
 pub struct Tailfit<'a> {
     sizer: Sizer<'a>,
     options: Options,
-    /// For each API, the services that it uses. Each has the CPU that one of its requests takes
-    /// there, over that of a front-door request in the recorded mix.
-    weights: Vec<Vec<(ServiceId, f64)>>,
     /// What it has learned.
     pub state: State,
 }
@@ -85,7 +102,7 @@ impl<'a> Tailfit<'a> {
             contention: Contention::default(),
             learned: None,
         };
-        Self { weights: weights(sizer.system), sizer, options, state }
+        Self { sizer, options, state }
     }
 
     /// Tells it of the load at an earlier time, for the seasonal forecast. Times must not go back.
@@ -134,7 +151,7 @@ impl<'a> Tailfit<'a> {
     /// Each service's load, given an amount of each API.
     fn spread(&self, apis: impl IntoIterator<Item = f64>) -> Vec<f64> {
         let mut loads = vec![0.0; self.state.services.len()];
-        for (amount, weights) in apis.into_iter().zip(&self.weights) {
+        for (amount, weights) in apis.into_iter().zip(&self.sizer.system.weights) {
             weights.iter().for_each(|(service, weight)| loads[*service] += amount * weight);
         }
         loads
@@ -146,21 +163,4 @@ impl Controller for Tailfit<'_> {
         let usages = self.learn(observation);
         self.size(observation, &usages)
     }
-}
-
-fn weights(system: &System) -> Vec<Vec<(ServiceId, f64)>> {
-    let (app, visits, cpu) = (&system.app, system.app.visits(), system.app.cpu_per_request());
-    let of_api = |api: &tailfit_core::Api| {
-        let mut weights = std::collections::BTreeMap::new();
-        for request in &api.requests {
-            request.root.walk(&mut |visit| {
-                let id = visit.service;
-                let share =
-                    if cpu[id] > Millis::ZERO { visit.cpu() / cpu[id] } else { visits[id].recip() };
-                *weights.entry(id).or_insert(0.0) += request.weight * share;
-            });
-        }
-        weights.into_iter().filter(|(_, weight): &(_, f64)| weight.is_finite()).collect()
-    };
-    app.apis.iter().map(of_api).collect()
 }

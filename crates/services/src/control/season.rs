@@ -37,6 +37,12 @@ impl Season {
         }
     }
 
+    /// From the oldest minute that it knows to the newest.
+    pub fn length(&self) -> Millis {
+        let ends = self.0.keys().next().zip(self.0.keys().next_back());
+        ends.map_or(Millis::ZERO, |(first, last)| MINUTE * (last - first + 1) as f64)
+    }
+
     /// The factor by which load rose on every earlier day, from just before now to `lead` later.
     pub fn rise(&self, now: Millis, lead: Millis) -> Option<f64> {
         let on_day = |days: i64| {

@@ -130,7 +130,8 @@ impl Fleet {
 }
 
 impl Member {
-    fn new(
+    /// With no workload, it is one pod of the policy's size.
+    pub fn new(
         workload: Option<&Deployed>,
         usage: Option<&Usage>,
         unmeasured: bool,

@@ -94,14 +94,18 @@ impl<'a> Client<'a> {
         self.over(template, range, (range.seconds() / pieces) as i64)
     }
 
+    /// The samples of `selector` in the last five minutes of `range`.
+    pub fn samples(&self, selector: &str, range: TimeRange) -> Result<Series, SourceError> {
+        self.instant(&format!("{selector}[$window]"), TimeRange::ending(range.end, 300.0))
+    }
+
     /// The usual seconds between two samples of `selector`, if it has any lately.
     pub fn scrape_interval(
         &self,
         selector: &str,
         range: TimeRange,
     ) -> Result<Option<f64>, SourceError> {
-        let raw =
-            self.instant(&format!("{selector}[$window]"), TimeRange::ending(range.end, 300.0))?;
+        let raw = self.samples(selector, range)?;
         let gaps = |points: &Points| -> Vec<f64> {
             points.keys().zip(points.keys().skip(1)).map(|(a, b)| (b - a) as f64).collect()
         };

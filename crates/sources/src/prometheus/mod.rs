@@ -4,6 +4,7 @@ mod client;
 mod fit;
 mod history;
 mod inventory;
+mod lookout;
 mod queries;
 mod requests;
 
@@ -17,6 +18,7 @@ use tailfit_inputs::{Source, read_manifests};
 use crate::{Endpoint, SourceError, TimeRange};
 use client::{Client, Points, Series};
 use inventory::Inventory;
+pub use lookout::{ContainerUse, Lookout};
 pub use queries::{PRODUCERS, Queries};
 
 /// In seconds. A longer step would hide the peak, and a shorter one is mostly noise.

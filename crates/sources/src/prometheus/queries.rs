@@ -122,6 +122,12 @@ impl Queries {
         by_container(&self.cpu, "container_cpu_usage_seconds_total")
     }
 
+    /// The same over a few samples. `rate` is low then, since cAdvisor's last sample is often too
+    /// old for it to extrapolate.
+    pub(super) fn cpu_now(&self) -> String {
+        self.cpu.clone().unwrap_or_else(|| self.cpu().replace("(rate(", "(deriv("))
+    }
+
     /// All CFS periods, and those that were throttled.
     pub(super) fn periods(&self) -> [String; 2] {
         [

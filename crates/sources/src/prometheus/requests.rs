@@ -81,6 +81,17 @@ impl Requests {
         range: TimeRange,
         rates: &BTreeMap<String, Points>,
     ) -> Result<Period, SourceError> {
+        let within = |points: &Points| {
+            points.range(range.start.as_second() + 1..).map(|(_, rate)| Rps(*rate)).collect()
+        };
+        let mut routes = self.routes(client, range)?;
+        routes.retain(|route| route.rps > Rps::ZERO);
+        let rates = rates.iter().map(|(service, points)| (service.clone(), within(points)));
+        Ok(Period { seconds: range.seconds(), rates: rates.collect(), routes })
+    }
+
+    /// Every route that has a series, even an idle one.
+    pub fn routes(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>, SourceError> {
         let optional = |query: &Option<String>| {
             query.as_ref().map_or(Ok(Series::new()), |it| client.coarsely(it, range))
         };
@@ -112,19 +123,7 @@ impl Requests {
         let finished = routes
             .into_values()
             .map(|(route, buckets)| Route { latency: histogram(buckets), ..route });
-        let within = |points: &Points| {
-            points.range(range.start.as_second() + 1..).map(|(_, rate)| Rps(*rate)).collect()
-        };
-        Ok(Period {
-            seconds: range.seconds(),
-            rates: rates
-                .iter()
-                .map(|(service, points)| (service.clone(), within(points)))
-                .collect(),
-            routes: finished
-                .filter(|route| route.rps > Rps::ZERO && !route.service.is_empty())
-                .collect(),
-        })
+        Ok(finished.filter(|route| !route.service.is_empty()).collect())
     }
 }
 

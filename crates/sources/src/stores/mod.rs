@@ -77,6 +77,19 @@ enum Pass {
 }
 
 impl Store<'_> {
+    /// Up to `limit` of the traces that reach `service`, as the contents of a file. One search is
+    /// no fair sample of a long time, but will do for some seconds.
+    pub fn glimpse(
+        &self,
+        service: &str,
+        range: TimeRange,
+        limit: usize,
+    ) -> Result<Vec<u8>, SourceError> {
+        let found =
+            self.search(&Search { service: Some(service), operation: None, range, limit })?;
+        Ok([found.lines, self.download(&found.ids)?].concat())
+    }
+
     fn sample(&self, wanted: &Wanted<'_>) -> Result<Fetched, SourceError> {
         let entries = self.entries(wanted)?;
         let slices = ((wanted.range.seconds() / SHORTEST_WINDOW) as usize).clamp(1, SLICES);

@@ -55,7 +55,7 @@ pub struct Live {
     pub access: Access,
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Access to live sources")]
 pub struct Access {
     /// A file with a bearer token for Prometheus. Or set TAILFIT_PROMETHEUS_TOKEN, or for basic auth
@@ -125,7 +125,7 @@ pub struct Staging {
     pub yes: bool,
 }
 
-fn duration(text: &str) -> Result<Duration, String> {
+pub(super) fn duration(text: &str) -> Result<Duration, String> {
     let span = text.parse::<jiff::Span>().ok();
     let signed = span.and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()).ok());
     let is_usable = |time: &Duration| !time.is_zero() && *time <= LONGEST;

@@ -1,18 +1,20 @@
 //! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
 
 mod live;
+mod operator;
 mod replay;
 
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-use tailfit_core::{Cores, Objective, Percentile, Rps};
+use tailfit_core::{Cores, Millis, Objective, Percentile, Rps};
 use tailfit_inputs::quantity;
 use tailfit_services::fleet::Policy;
 use tailfit_services::model::Method;
 
 pub use live::{Access, Live, Since, Staging};
+pub use operator::{Explain, Operator, Place, Release};
 pub use replay::Replay;
 
 /// The rates that the twin can simulate in reasonable time and memory.
@@ -62,6 +64,17 @@ pub enum Command {
         --prometheus http://localhost:9090 --namespace shop\n\n\
         Exit status: 0 no check failed, 1 one did, 2 wrong usage.")]
     Doctor(Doctor),
+    /// Keep the LatencyObjectives of a Kubernetes cluster
+    #[command(after_help = "Example:\n  tailfit operator --namespace shop \
+        --prometheus http://localhost:9090 --traces http://localhost:16686")]
+    Operator(Operator),
+    /// Show the operator's recent decisions about a service
+    #[command(after_help = "Example:\n  tailfit explain checkout --namespace shop")]
+    Explain(Explain),
+    /// Give workloads their HPAs and pod sizes back, and pause the operator for them
+    #[command(after_help = "Example:\n  tailfit release --namespace shop\n\n\
+        Exit status: 0 all were handed back, 1 one was not, 2 wrong usage.")]
+    Release(Release),
 }
 
 #[derive(Subcommand)]
@@ -222,15 +235,22 @@ pub struct Eval {
 }
 
 #[derive(Args)]
+#[command(group = clap::ArgGroup::new("cluster").multiple(true))]
 pub struct Doctor {
     /// The URL of Jaeger or Tempo, or trace files
     #[arg(value_name = "TRACES")]
     pub traces: Vec<PathBuf>,
     /// Also check that kubectl may do what sample --live does in --namespace
-    #[arg(long, requires = "namespace")]
+    #[arg(long, requires = "namespace", group = "cluster")]
     pub kubernetes: bool,
+    /// Also check what the operator needs for --namespace: permissions, resizing and pod metrics
+    #[arg(long, requires = "namespace", group = "cluster")]
+    pub operator: bool,
+    /// The operator's account, such as tailfit/tailfit [default: check your own permissions]
+    #[arg(long, value_name = "NAMESPACE/NAME", requires = "operator", value_parser = operator::account)]
+    pub service_account: Option<(String, String)>,
     /// The kubectl context [default: the current one]
-    #[arg(long, value_name = "NAME", requires = "kubernetes")]
+    #[arg(long, value_name = "NAME", requires = "cluster")]
     pub context: Option<String>,
     #[command(flatten)]
     pub pairs: Pairs,
@@ -258,12 +278,25 @@ pub struct Facts {
     /// Measured rates, latency and throttling, as --save-inputs writes them
     #[arg(long, value_name = "FILE", conflicts_with = "prometheus")]
     pub traffic: Option<PathBuf>,
+    #[command(flatten)]
+    pub kernel: Kernel,
+    #[command(flatten)]
+    pub live: Live,
+}
+
+#[derive(Args)]
+pub struct Kernel {
     /// Your nodes' CONFIG_HZ. The twin then lets a pod run half a tick past its quota, as Linux does
     /// [default: hold every quota exactly, which is safe on any kernel]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(100..=1000))]
-    pub kernel_hz: Option<u32>,
-    #[command(flatten)]
-    pub live: Live,
+    kernel_hz: Option<u32>,
+}
+
+impl Kernel {
+    /// How far past its quota a pod may run.
+    pub fn overrun(&self) -> Millis {
+        self.kernel_hz.map_or(Millis::ZERO, |ticks| Millis::from_seconds(0.5 / f64::from(ticks)))
+    }
 }
 
 impl Facts {

@@ -1,12 +1,13 @@
 //! `tailfit doctor`: checks each source, and says how to mend what is missing.
 
+mod cluster;
+
 use anyhow::Result;
 use tailfit_core::naming::{counted, listed};
 use tailfit_core::{Histogram, Percentile, Warning};
 use tailfit_inputs::{Source, write_usage};
 use tailfit_report::doctor::{Check, Diagnosis, Status};
 use tailfit_sources::TimeRange;
-use tailfit_sources::cluster::Kubectl;
 use tailfit_sources::prometheus::{Survey, Surveyed};
 use tailfit_sources::receiver::Receiver;
 use tailfit_sources::stores::Store;
@@ -17,15 +18,6 @@ use crate::load::Loaded;
 use crate::text::Column::{Name, Prose};
 use crate::text::Text;
 use crate::{Finished, args, assumptions, output};
-
-/// What `sample --live` does to a namespace.
-const PERMISSIONS: [(&str, &str); 5] = [
-    ("list", "deployments"),
-    ("list", "horizontalpodautoscalers"),
-    ("list", "pods"),
-    ("patch", "deployments"),
-    ("patch", "pods/resize"),
-];
 
 #[derive(Default)]
 struct Doctor {
@@ -39,6 +31,7 @@ pub fn run(args: &args::Doctor) -> Result<Finished> {
     let surveyed = doctor.metrics(args, range);
     doctor.traces(args, range, surveyed.as_ref());
     doctor.cluster(args);
+    doctor.operator(args);
     let is_sound = |check: &Check| check.status != Status::Failed;
     let diagnosis = Diagnosis { ok: doctor.checks.iter().all(is_sound), checks: doctor.checks };
     output::show(args.format.get(), &diagnosis, &doctor.warnings, text)?;
@@ -261,47 +254,6 @@ impl Doctor {
                 None => Ok("Every traced service has usage.".into()),
             };
         self.want("names", names, "That is right for a database or an outside API. Otherwise use one name in traces and metrics, and --map for its workload.");
-        Some(())
-    }
-
-    fn cluster(&mut self, args: &args::Doctor) -> Option<()> {
-        let Some(namespace) = args.pairs.namespace.as_ref().filter(|_| args.kubernetes) else {
-            self.note(
-                "kubernetes",
-                Status::Skipped,
-                "Only sample --live needs it.",
-                "Give --kubernetes --namespace NAME.",
-            );
-            return None;
-        };
-        let reached = Kubectl::new(args.context.as_deref(), namespace)
-            .and_then(|it| Ok((it.resizes_in_place()?, it)));
-        let remedy = "Install kubectl, and choose a context with --context.";
-        let (in_place, kubectl) = self.need(
-            "kubernetes",
-            reached,
-            |it| format!("The context {} answers.", it.1.context),
-            remedy,
-        )?;
-        let denied = PERMISSIONS.iter().filter(|(verb, resource)| !kubectl.may(verb, resource));
-        match listed(denied.map(|(verb, resource)| format!("{verb} {resource}"))).as_str() {
-            "" => self.note(
-                "permissions",
-                Status::Ok,
-                format!("You may resize the workloads of {namespace}."),
-                "",
-            ),
-            denied => self.note(
-                "permissions",
-                Status::Failed,
-                format!("You may not {denied}."),
-                "Bind a Role with those verbs in the namespace.",
-            ),
-        }
-        let resize = in_place
-            .then(|| "Pods are resized as they run.".into())
-            .ok_or("Pods must be replaced for each sample, which is slow.".into());
-        self.want("resize", resize, "Use Kubernetes 1.33 or later.");
         Some(())
     }
 }

@@ -1,0 +1,143 @@
+//! Gives a workload its own pod size and its HPA again, with never less capacity on the way.
+//! Each step follows from what the cluster shows, so anyone can go on from where another stopped.
+
+use tailfit_core::naming::counted;
+use tailfit_core::{Cores, Millis};
+
+use crate::claim::{Claim, SavedHpa, hpa_bounds};
+use crate::cluster::{ApiError, Cluster, HPA, Verb, name, namespace};
+use crate::pod::Pod;
+use crate::resource::Mode;
+use crate::workload::{Workload, set_floor};
+
+/// How long pods are usually given to start or to be resized.
+pub(crate) const PATIENCE: Millis = Millis::from_seconds(120.0);
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Step {
+    /// What was changed, in a sentence.
+    Changed(String),
+    Waiting,
+    /// The claim is gone. It has what could not be put back.
+    Done(Option<String>),
+}
+
+/// Once it is no longer `patient`, it leaves the pods as they are.
+pub(crate) fn step(
+    cluster: &dyn Cluster,
+    workload: &Workload,
+    claim: &Claim,
+    patient: bool,
+) -> Result<Step, ApiError> {
+    let size = workload.template().request;
+    let resized = workload
+        .pods
+        .iter()
+        .filter(|_| claim.mode == Mode::ReplicasAndSize && workload.why_fixed().is_none());
+    let resized: Vec<&Pod> =
+        resized.filter(|pod| pod.asked != Some(size) || pod.request != Some(size)).collect();
+    let (large, small): (Vec<&Pod>, Vec<&Pod>) =
+        resized.iter().partition(|pod| pod.request > Some(size));
+    let Some(replicas) = claim.leaving_with else {
+        let holding =
+            if large.is_empty() { 0 } else { (workload.requested() / size - 1e-9).ceil() as u32 };
+        let leaving = claim.leaving(holding.max(workload.replicas));
+        return workload.mark(cluster, Some(&leaving)).map(|()| Step::Waiting);
+    };
+
+    if patient && !large.is_empty() && workload.replicas < replicas {
+        workload.scale(cluster, replicas)?;
+        let from = workload.replicas;
+        return Ok(Step::Changed(format!(
+            "Scaled from {from} to {replicas} pods, to keep its capacity at the template's size."
+        )));
+    }
+    // An HPA would take small, full pods for a surge.
+    if patient && !small.is_empty() {
+        return resize(cluster, workload, &small, size);
+    }
+    if let Some(change) = claim
+        .hpa
+        .as_ref()
+        .map(|it| restore(cluster, workload, claim.mode, it))
+        .transpose()?
+        .flatten()
+    {
+        return Ok(Step::Changed(change));
+    }
+    if patient && !large.is_empty() {
+        let ready = workload.pods.iter().filter(|pod| pod.ready_since.is_some()).count();
+        return if ready >= replicas as usize {
+            resize(cluster, workload, &large, size)
+        } else {
+            Ok(Step::Waiting)
+        };
+    }
+    workload.mark(cluster, None)?;
+    let left = format!(
+        "{} could not safely get the template's size of {size}. The next rollout sets it.",
+        counted(resized.len(), "pod")
+    );
+    Ok(Step::Done((!resized.is_empty()).then_some(left)))
+}
+
+/// What to say once it is done, given what was `left`.
+pub(crate) fn farewell(left: Option<String>) -> String {
+    ["Handed it back.".to_owned()].into_iter().chain(left).collect::<Vec<_>>().join(" ")
+}
+
+/// A refusal is waited out like a resize that is not granted.
+fn resize(
+    cluster: &dyn Cluster,
+    workload: &Workload,
+    pods: &[&Pod],
+    size: Cores,
+) -> Result<Step, ApiError> {
+    let mut count = 0;
+    for pod in pods.iter().filter(|pod| pod.asked != Some(size)) {
+        match pod.resize(cluster, workload.template(), size) {
+            Ok(()) => count += 1,
+            Err(error) if error.is_refusal() || error.is_conflict() => {}
+            Err(error) => return Err(error),
+        }
+    }
+    let change = format!("Resized {} to the template's {size}.", counted(count, "pod"));
+    Ok(if count == 0 { Step::Waiting } else { Step::Changed(change) })
+}
+
+fn restore(
+    cluster: &dyn Cluster,
+    workload: &Workload,
+    mode: Mode,
+    saved: &SavedHpa,
+) -> Result<Option<String>, ApiError> {
+    if mode == Mode::Floor {
+        let Some(hpa) = workload.hpas.iter().find(|it| name(it) == saved.name()) else {
+            return Ok(None);
+        };
+        let [present, most] = hpa_bounds(hpa);
+        let own = hpa_bounds(&saved.manifest)[0].min(most);
+        let change = || format!("Set minReplicas of the HPA {} back to {own}.", saved.name());
+        return (present != own)
+            .then(|| set_floor(cluster, hpa, own).map(|()| change()))
+            .transpose();
+    }
+    if !workload.hpas.is_empty() {
+        return Ok(None);
+    }
+    match cluster.call(Verb::Create, &HPA.path(Some(namespace(&workload.object))), &saved.manifest)
+    {
+        Ok(_) => Ok(Some(format!("Restored the HPA {}.", saved.name()))),
+        Err(error) if error.is_conflict() => {
+            // Either the watch is behind, or the name is now another workload's.
+            let present = cluster.get(&HPA.path_to(namespace(&workload.object), saved.name()))?;
+            let is_ours = present["spec"]["scaleTargetRef"]["name"] == name(&workload.object);
+            let message = format!(
+                "the name of its HPA, {}, is taken by one for another workload",
+                saved.name()
+            );
+            if is_ours { Ok(None) } else { Err(ApiError { status: Some(422), message }) }
+        }
+        Err(error) => Err(error),
+    }
+}

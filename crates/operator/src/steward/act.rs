@@ -1,0 +1,174 @@
+//! Makes the changes that the guard allows.
+
+use serde_json::{Value, json};
+use tailfit_core::control::{Action, Decision, Observation, Reason, Rules, ServiceState, Sizing};
+use tailfit_core::naming::counted;
+use tailfit_core::{Cores, Millis};
+
+use super::seat::{Seat, Seats};
+use super::{Steward, Turn};
+use crate::cluster::{ApiError, name};
+use crate::evidence::Event;
+use crate::resource::Wishes;
+use crate::workload::set_floor;
+
+/// After a write fails, none is tried for the first time, and that is told for the second.
+const AFTER_FAILURE: [Millis; 2] = [Millis::from_seconds(5.0), Millis::from_seconds(30.0)];
+
+impl Steward {
+    /// Returns what holds each service back, by id.
+    pub(super) fn act(
+        &mut self,
+        turn: &Turn<'_>,
+        wishes: &Wishes,
+        seats: &Seats,
+        observation: &Observation,
+        decision: &Decision,
+    ) -> Vec<(usize, Reason)> {
+        let bounds =
+            seats.0.iter().map(|seat| seat.as_ref().filter(|it| it.is_driven()).map(Seat::bounds));
+        self.guard.rules = Rules { quota: wishes.max_cpu, ..Rules::within(bounds.collect()) };
+        let next = self.guard.step(decision, observation);
+        for (id, seat) in seats.iter().filter(|(_, seat)| seat.is_driven()) {
+            let is_own = |action: &&Action| matches!(action, Action::Scale(it, _) | Action::Resize(it, ..) if *it == id);
+            let mut changes = Changes::default();
+            for action in next.actions.iter().filter(is_own) {
+                if !self.is_resting(seat, turn.now)
+                    && let Err(error) = self.apply(turn, seat, *action, &mut changes)
+                {
+                    self.fail(seat, &error, turn.now);
+                }
+            }
+            if let Some(state) = observation.services[id].as_ref().filter(|_| !changes.is_empty()) {
+                *self.changes.entry(seat.workload.deployed.name.clone()).or_default() += 1;
+                let sizing = decision.0.get(id).and_then(Option::as_ref);
+                turn.record(changes.event(seat, sizing, self.inputs(state, observation)));
+            }
+        }
+        next.holds
+    }
+
+    fn apply(
+        &mut self,
+        turn: &Turn<'_>,
+        seat: &Seat,
+        action: Action,
+        changes: &mut Changes,
+    ) -> Result<(), ApiError> {
+        match action {
+            Action::Scale(_, replicas) => {
+                match seat.floor() {
+                    Some(hpa) => set_floor(turn.cluster, hpa, replicas)?,
+                    None => seat.workload.scale(turn.cluster, replicas)?,
+                }
+                self.reverts.wrote(seat, replicas);
+                changes.replicas = Some(replicas);
+            }
+            Action::Resize(_, id, request) => {
+                let is_wanted =
+                    |pod: &&crate::pod::Pod| pod.id() == id && pod.asked != Some(request);
+                let Some(pod) =
+                    seat.workload.pods.iter().find(is_wanted).filter(|_| seat.is_sized())
+                else {
+                    return Ok(());
+                };
+                match pod.resize(turn.cluster, seat.workload.template(), request) {
+                    Ok(()) => changes.resized.push((
+                        pod.name().into(),
+                        pod.asked.unwrap_or_default(),
+                        request,
+                    )),
+                    // The pod may have gone, but so answers a cluster that cannot resize too.
+                    Err(error) if error.is_not_found() && error.message.contains(pod.name()) => {}
+                    Err(error) if error.is_refusal() => {
+                        self.resizes.refuse(pod, request, turn.now);
+                        let reason = Reason::new(
+                            "resize-refused",
+                            format!("The cluster refused a resize: {error}."),
+                        );
+                        self.hold(turn, seat, &reason);
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A conflict is no failure: the object changed, and the next turn decides afresh.
+    pub(super) fn fail(&mut self, seat: &Seat, error: &ApiError, now: Millis) {
+        if !error.is_conflict() {
+            self.failures.insert(seat.service.clone(), (error.message.clone(), now));
+        }
+    }
+
+    pub(super) fn is_resting(&self, seat: &Seat, now: Millis) -> bool {
+        self.failures.get(&seat.service).is_some_and(|(_, time)| now - *time < AFTER_FAILURE[0])
+    }
+
+    pub(super) fn failure(&self, seat: &Seat, now: Millis) -> Option<Reason> {
+        let (cause, _) =
+            self.failures.get(&seat.service).filter(|(_, time)| now - *time < AFTER_FAILURE[1])?;
+        Some(Reason::new("write-failed", format!("A change failed: {cause}.")))
+    }
+
+    /// What a change rests on, for the log.
+    fn inputs(&self, state: &ServiceState, observation: &Observation) -> Value {
+        let now = observation.time;
+        let used =
+            state.pods.iter().filter_map(|pod| pod.used.fresh(now).copied()).reduce(|a, b| a + b);
+        let latencies = observation.tails.iter().map(|tail| tail.fresh(now).map(|it| it.latency));
+        json!({
+            "rps": self.schooling.mind.as_ref().and_then(|mind| mind.rate(observation)),
+            "failed_share": observation.failed_share.fresh(now),
+            "latency_ms": latencies.collect::<Vec<_>>(),
+            "calls_rps": state.calls.fresh(now),
+            "used_cpu": used,
+            "requested_cpu": state.pods.iter().map(|pod| pod.request).sum::<Cores>(),
+            "pods": state.pods.len(),
+            "ready_pods": state.ready().count(),
+        })
+    }
+}
+
+/// What one turn did to one service.
+#[derive(Default)]
+struct Changes {
+    replicas: Option<u32>,
+    /// Each pod, with its request before and after.
+    resized: Vec<(String, Cores, Cores)>,
+}
+
+impl Changes {
+    fn is_empty(&self) -> bool {
+        self.replicas.is_none() && self.resized.is_empty()
+    }
+
+    fn event(&self, seat: &Seat, sizing: Option<&Sizing>, inputs: Value) -> Event {
+        let from = seat.lever().2;
+        let scaled = self.replicas.map(|to| match seat.floor() {
+            Some(hpa) => format!("Set minReplicas of the HPA {} from {from} to {to}.", name(hpa)),
+            None => format!("Scaled from {from} to {}.", counted(to as usize, "pod")),
+        });
+        let resized = self.resized.first().map(|(_, from, to)| {
+            format!("Resized {} from {from} to {to}.", counted(self.resized.len(), "pod"))
+        });
+        let bounds = Reason::new("bounds", "Its replicas were outside their bounds.");
+        let reason = sizing.map_or(&bounds, |it| &it.reason);
+        let sentences: Vec<String> =
+            scaled.into_iter().chain(resized).chain([reason.sentence.to_string()]).collect();
+        let resizes =
+            self.resized.iter().map(|(pod, from, to)| json!({"pod": pod, "from": from, "to": to}));
+        let details = json!({
+            "service": seat.service,
+            "workload": seat.workload.name().to_string(),
+            "mode": seat.wish.mode,
+            "reason": reason.code,
+            "replicas": self.replicas.map(|to| json!({"from": from, "to": to})),
+            "resizes": resizes.collect::<Vec<_>>(),
+            "inputs": inputs,
+        });
+        let word = if self.replicas.is_some() { "Scaled" } else { "Resized" };
+        Event::normal(word, format!("{}: {}", seat.service, sentences.join(" "))).with(details)
+    }
+}

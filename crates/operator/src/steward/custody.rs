@@ -1,0 +1,93 @@
+//! Takes workloads in hand and gives them back, one write at a time.
+
+use serde_json::json;
+use tailfit_core::control::Reason;
+
+use super::seat::Seat;
+use super::standing::{Circumstances, Standing, Verdict, judge};
+use super::{Steward, Turn};
+use crate::claim::Claim;
+use crate::cluster::{ApiError, name};
+use crate::evidence::Event;
+use crate::hand_back::{self, PATIENCE, Step};
+use crate::resource::is_paused;
+use crate::workload::delete_hpa;
+
+impl Steward {
+    /// Sets the seat's standing, after any step that is due.
+    pub(super) fn settle(&mut self, turn: &Turn<'_>, seat: &mut Seat, is_ready: bool) {
+        let (generation, now) = (turn.generation(), turn.now);
+        let circumstances = |steward: &Self, seat: &Seat| Circumstances {
+            objective: name(turn.objective),
+            is_paused: is_paused(turn.objective),
+            is_ready,
+            backoff: steward.reverts.backoff(seat, generation, now),
+        };
+        let mut verdict = judge(seat, circumstances(self, seat));
+        if matches!(verdict, Verdict::Stay(Standing::Driven)) {
+            seat.standing = Standing::Driven;
+            self.reverts.check(seat, generation, now);
+            verdict = judge(seat, circumstances(self, seat));
+        } else {
+            self.reverts.forget_write(seat);
+        }
+        let taking = Reason::new("taking", "It is being taken in hand.");
+        let leaving = Reason::new("leaving", "It is being handed back.");
+        let (reason, result) = match verdict {
+            Verdict::Stay(standing) => {
+                self.leaving_since.remove(&seat.service);
+                seat.standing = standing;
+                return;
+            }
+            _ if self.is_resting(seat, now) => (taking, Ok(())),
+            Verdict::Claim(claim) => {
+                let sentence = format!("Took it in hand, in the mode {}.", claim.mode);
+                (
+                    taking,
+                    seat.workload
+                        .mark(turn.cluster, Some(&claim))
+                        .map(|()| self.tell(turn, seat, "Claimed", sentence)),
+                )
+            }
+            Verdict::DeleteHpa(hpa) => {
+                let sentence =
+                    format!("Deleted the HPA {}, which is saved on the workload.", name(&hpa));
+                (
+                    taking,
+                    delete_hpa(turn.cluster, &hpa)
+                        .map(|()| self.tell(turn, seat, "TookOver", sentence)),
+                )
+            }
+            Verdict::Leave(claim) => (leaving, self.leave(turn, seat, &claim)),
+            Verdict::Yield(claim, hpa) => {
+                self.reverts.hpa_came(seat, &hpa, generation, now);
+                (leaving, self.leave(turn, seat, &claim))
+            }
+        };
+        if let Err(error) = result {
+            self.fail(seat, &error, now);
+        }
+        self.is_busy = true;
+        seat.standing = Standing::Held(self.failure(seat, now).unwrap_or(reason));
+    }
+
+    fn leave(&mut self, turn: &Turn<'_>, seat: &Seat, claim: &Claim) -> Result<(), ApiError> {
+        let since = *self.leaving_since.entry(seat.service.clone()).or_insert(turn.now);
+        match hand_back::step(turn.cluster, &seat.workload, claim, turn.now - since < PATIENCE)? {
+            Step::Waiting => {}
+            Step::Changed(sentence) => self.tell(turn, seat, "HandingBack", sentence),
+            Step::Done(left) => {
+                self.leaving_since.remove(&seat.service);
+                self.tell(turn, seat, "HandedBack", hand_back::farewell(left));
+            }
+        }
+        Ok(())
+    }
+
+    fn tell(&mut self, turn: &Turn<'_>, seat: &Seat, reason: &'static str, sentence: String) {
+        let details =
+            json!({"service": seat.service, "workload": seat.workload.name().to_string()});
+        turn.record(Event::normal(reason, format!("{}: {sentence}", seat.service)).with(details));
+        self.diary.note(&seat.service, "custody", sentence, turn.now);
+    }
+}

@@ -1,0 +1,113 @@
+//! A Deployment, or anything else with a scale subresource, with its pods and its HPAs.
+
+use serde_json::{Value, json};
+use tailfit_core::{Cores, Deployed, Pods};
+use tailfit_inputs::list;
+
+use crate::claim::{self, Claim};
+use crate::cluster::{
+    ApiError, Cluster, HPA, Kind, Object, Verb, if_unchanged, text, uid, version,
+};
+use crate::pod::Pod;
+use crate::resource::WorkloadName;
+
+/// Pods that request nothing are reckoned at what one thread can use.
+const UNSTATED_REQUEST: Cores = Cores(1.0);
+
+/// Each change fails if the object is no longer as it was read.
+#[derive(Clone, Debug)]
+pub(crate) struct Workload {
+    pub kind: Kind,
+    pub object: Object,
+    pub deployed: Deployed,
+    /// In its spec.
+    pub replicas: u32,
+    /// Its own, without those that have ended or are ending.
+    pub pods: Vec<Pod>,
+    pub is_rolling_out: bool,
+    pub hpas: Vec<Object>,
+    pub claim: Result<Option<Claim>, String>,
+}
+
+impl Workload {
+    pub fn name(&self) -> WorkloadName {
+        WorkloadName::of(&self.object)
+    }
+
+    pub fn claim(&self) -> Option<&Claim> {
+        self.claim.as_ref().ok()?.as_ref()
+    }
+
+    /// Its replicas, and the size at which a new pod starts.
+    pub fn template(&self) -> Pods {
+        let main = &self.deployed.main;
+        // A LimitRange may give pods a request that their template lacks.
+        let request = main.request.or_else(|| self.pods.iter().find_map(|pod| pod.request));
+        Pods {
+            replicas: self.replicas,
+            request: request.unwrap_or(UNSTATED_REQUEST),
+            limit: main.limit,
+        }
+    }
+
+    /// What its pods request together.
+    pub fn requested(&self) -> Cores {
+        self.pods.iter().filter_map(|pod| pod.request).sum()
+    }
+
+    /// Why its pods cannot be resized in place, if they cannot.
+    pub fn why_fixed(&self) -> Option<&'static str> {
+        if self.deployed.main.request.is_none() {
+            Some(
+                "Its template requests no CPU. A request needs a rollout, so add one there; until then only replicas change.",
+            )
+        } else if self.pods.iter().any(Pod::restarts_to_resize) {
+            Some("Its resizePolicy would restart the container, so only replicas change.")
+        } else if self.pods.iter().any(Pod::is_sized_by_vpa) {
+            Some("A VerticalPodAutoscaler sizes its pods, so only replicas change.")
+        } else if self.kind.group() != "apps" {
+            Some(
+                "Only the pods of Deployments and StatefulSets are resized, so only replicas change.",
+            )
+        } else {
+            None
+        }
+    }
+
+    /// Why its controller cannot make pods, as under a ResourceQuota.
+    pub fn replica_failure(&self) -> Option<&str> {
+        let mut conditions = list(&self.object["status"]["conditions"]).iter();
+        conditions
+            .find(|it| it["type"] == "ReplicaFailure" && it["status"] == "True")
+            .map(|it| text(&it["message"]))
+    }
+
+    pub fn scale(&self, cluster: &dyn Cluster, replicas: u32) -> Result<(), ApiError> {
+        let path = format!("{}/scale", self.kind.path_of(&self.object));
+        cluster
+            .call(Verb::Merge, &path, &if_unchanged(&self.object, json!({"replicas": replicas})))
+            .map(drop)
+    }
+
+    /// Writes the claim, or removes it.
+    pub fn mark(&self, cluster: &dyn Cluster, claim: Option<&Claim>) -> Result<(), ApiError> {
+        let text = claim.map(serde_json::to_string).transpose().map_err(ApiError::unanswered)?;
+        let patch = json!({"metadata": {
+            "resourceVersion": version(&self.object),
+            "annotations": {claim::ANNOTATION: text},
+            "labels": {claim::LABEL: claim.map(|_| "true")},
+        }});
+        cluster.call(Verb::Merge, &self.kind.path_of(&self.object), &patch).map(drop)
+    }
+}
+
+pub(crate) fn set_floor(cluster: &dyn Cluster, hpa: &Value, replicas: u32) -> Result<(), ApiError> {
+    cluster
+        .call(Verb::Merge, &HPA.path_of(hpa), &if_unchanged(hpa, json!({"minReplicas": replicas})))
+        .map(drop)
+}
+
+pub(crate) fn delete_hpa(cluster: &dyn Cluster, hpa: &Value) -> Result<(), ApiError> {
+    let options = json!({"preconditions": {"uid": uid(hpa), "resourceVersion": version(hpa)}});
+    cluster.call(Verb::Delete, &HPA.path_of(hpa), &options).map(drop)
+}

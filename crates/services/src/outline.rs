@@ -1,0 +1,55 @@
+//! A system without its call trees. That is all that a controller needs, and small enough to store.
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::{Api, App, Millis, Service};
+
+use crate::System;
+use crate::model::Profile;
+use crate::system::Weights;
+
+/// What is kept of a [`System`] once its models are trained.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Outline {
+    profile: Profile,
+    weights: Weights,
+    /// Of each service.
+    startups: Vec<Millis>,
+    /// Of each API.
+    shares: Vec<f64>,
+}
+
+impl Outline {
+    /// The outline of `system`.
+    pub fn of(system: &System) -> Self {
+        Self {
+            profile: system.profile.clone(),
+            weights: system.weights.clone(),
+            startups: system.app.services.iter().map(|service| service.startup).collect(),
+            shares: system.app.apis.iter().map(|api| api.share).collect(),
+        }
+    }
+
+    /// A system for a controller, with no limits yet. `None` if the outline contradicts itself.
+    pub fn into_system(self) -> Option<System> {
+        let Self { profile, weights, startups, shares } = self;
+        let count = profile.services.len();
+        let is_sound = profile.is_consistent()
+            && startups.len() == count
+            && [shares.len(), weights.len()] == [profile.apis.len(); 2]
+            && weights.iter().flatten().all(|(service, _)| *service < count);
+        let services = profile.services.iter().zip(startups).map(|(it, startup)| Service {
+            idle: it.idle,
+            max_pod_cpu: it.max_pod_cpu,
+            startup,
+            ..Service::named(&it.name)
+        });
+        let apis = profile.apis.iter().zip(shares).map(|(it, share)| Api {
+            name: it.name.clone(),
+            share,
+            background: it.background,
+            requests: Vec::new(),
+        });
+        let app = App { services: services.collect(), apis: apis.collect() };
+        is_sound.then(|| System::outlined(app, profile, weights))
+    }
+}
