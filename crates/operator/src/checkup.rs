@@ -60,7 +60,10 @@ impl Checkup {
             for (kind, subresource, verbs) in needs {
                 for verb in *verbs {
                     let attributes = json!({
-                        "namespace": namespace, "group": kind.group(), "resource": kind.plural, "subresource": subresource, "verb": verb,
+                        "namespace": namespace, "group": kind.group(), "resource": kind.plural,
+                        "subresource": subresource, "verb": verb,
+                        // The chart names the lease, like the account, after the release.
+                        "name": account.filter(|_| *kind == LEASE).map(|(_, name)| name),
                     });
                     let resource = [&kind.plural, kind.group()].join(".");
                     let resource = [resource.trim_end_matches('.'), subresource].join("/");

@@ -41,7 +41,7 @@ pub use evidence::Log;
 pub use knowledge::Knowledge;
 pub use lease::{Candidate, Role};
 pub use operator::{Operator, Settings};
-pub use release::{Release, Released};
+pub use release::{Release, Released, Scope};
 pub use selector::Selector;
 pub use senses::{Reading, Senses, Times};
 pub use store::Store;

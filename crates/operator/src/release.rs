@@ -6,11 +6,12 @@ use anyhow::{Context, Result, ensure};
 use serde_json::json;
 use tailfit_core::naming::{best_match, listed};
 
-use crate::claim::Claim;
-use crate::cluster::{Cluster, Kind, OBJECTIVE, Object, STATEFUL_SET, Verb};
+use crate::claim::{self, Claim};
+use crate::cluster::{ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, STATEFUL_SET, Verb, name, namespace};
 use crate::hand_back::{self, Step};
 use crate::resource::{PAUSE, Wishes, WorkloadName, is_paused};
 use crate::scene::Scene;
+use crate::selector::Selector;
 
 /// What happened to one workload.
 #[derive(Debug)]
@@ -25,61 +26,64 @@ pub struct Released {
     pub is_done: bool,
 }
 
-/// A release under way.
+/// What to hand back.
+#[derive(Default)]
+pub struct Scope<'a> {
+    /// With none, all that are claimed.
+    pub services: &'a [String],
+    /// Only what the objectives with these labels have claimed.
+    pub selector: Option<&'a Selector>,
+    /// Kinds of workload that no objective names any more, each after its API version.
+    pub kinds: &'a [(String, String)],
+}
+
+/// The release of one namespace.
 pub struct Release<'a> {
     cluster: &'a dyn Cluster,
-    namespace: &'a str,
     kinds: BTreeSet<Kind>,
+    /// The namespace.
+    pub namespace: String,
     /// What was paused, so that a running operator does not take the workloads again.
     pub paused: Vec<WorkloadName>,
     /// Each workload that had a claim.
     pub workloads: Vec<Released>,
 }
 
-impl<'a> Release<'a> {
-    /// Pauses the `services`, or with none every objective. `kinds` are those of workloads that no
-    /// objective names any more, each with its API version.
-    pub fn begin(
-        cluster: &'a dyn Cluster,
-        namespace: &'a str,
-        services: &[String],
-        kinds: &[(String, String)],
-    ) -> Result<Self> {
-        let objectives = match cluster.list(&OBJECTIVE, Some(namespace), "") {
-            Err(error) if error.is_not_found() => Vec::new(),
-            other => other?,
-        };
-        let mut kinds: BTreeSet<Kind> = kinds
-            .iter()
-            .map(|(version, kind)| cluster.scalable(version, kind))
-            .collect::<Result<_, _>>()?;
-        let named = objectives
-            .iter()
-            .filter_map(|it| Wishes::of(it).ok())
-            .flat_map(|it| it.question.workloads.into_values());
-        kinds.extend(
-            named
-                .filter_map(|it| cluster.scalable(&it.api_version, &it.kind).ok())
-                .chain([STATEFUL_SET]),
-        );
-        let mut release =
-            Self { cluster, namespace, kinds, paused: Vec::new(), workloads: Vec::new() };
+/// The definition may have been removed already.
+fn objectives(cluster: &dyn Cluster, namespace: Option<&str>) -> Result<Vec<Object>, ApiError> {
+    cluster.list(&OBJECTIVE, namespace, "").or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+}
 
-        if services.is_empty() {
-            objectives.iter().try_for_each(|it| release.pause(&OBJECTIVE, it))?;
-        }
+impl<'a> Release<'a> {
+    /// Those that have an objective or a claim.
+    pub fn namespaces(cluster: &dyn Cluster) -> Result<BTreeSet<String>> {
+        // Whoever may not list StatefulSets cannot hand any back either.
+        let sets = cluster.list(&STATEFUL_SET, None, claim::LABEL).unwrap_or_default();
+        let all = [objectives(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets].concat();
+        Ok(all.iter().map(|it| namespace(it).to_owned()).collect())
+    }
+
+    /// Pauses the services that `scope` names, or with none the objectives that act.
+    pub fn begin(cluster: &'a dyn Cluster, namespace: &str, scope: &Scope<'_>) -> Result<Self> {
+        let Scope { services, selector, kinds } = *scope;
+        let mut objectives = objectives(cluster, Some(namespace))?;
+        objectives.retain(|it| selector.is_none_or(|selector| selector.selects(it)));
+        let mut kinds: BTreeSet<Kind> = kinds.iter().map(|(version, kind)| cluster.scalable(version, kind)).collect::<Result<_, _>>()?;
+        let named = objectives.iter().flat_map(|it| WorkloadName::named_in(it));
+        kinds.extend(named.filter_map(|it| cluster.scalable(&it.api_version, &it.kind).ok()).chain([STATEFUL_SET]));
+        let mut release = Self { cluster, namespace: namespace.into(), kinds, paused: Vec::new(), workloads: Vec::new() };
+
+        let acts = |it: &&Object| Wishes::of(it).ok().is_none_or(|wishes| wishes.asks_to_act());
+        objectives.iter().filter(|_| services.is_empty()).filter(acts).try_for_each(|it| release.pause(&OBJECTIVE, it))?;
         let scene = Scene::look(cluster, namespace, &release.kinds)?;
-        for name in chosen(scene.claims().collect(), services)? {
-            if let Some(workload) = scene.workload(cluster, &name).filter(|_| !services.is_empty())
-            {
+        let is_selected = |claim: &Option<Claim>| {
+            selector.is_none() || claim.as_ref().is_some_and(|claim| objectives.iter().any(|it| name(it) == claim.objective))
+        };
+        for name in chosen(scene.claims().filter(|(_, claim)| is_selected(claim)).collect(), services)? {
+            if let Some(workload) = scene.workload(cluster, &name).filter(|_| !services.is_empty()) {
                 release.pause(&workload.kind, &workload.object)?;
             }
-            release.workloads.push(Released {
-                workload: name,
-                changes: Vec::new(),
-                left: None,
-                is_done: false,
-            });
+            release.workloads.push(Released { workload: name, changes: Vec::new(), left: None, is_done: false });
         }
         Ok(release)
     }
@@ -98,7 +102,10 @@ impl<'a> Release<'a> {
 
     /// One step for each workload, and whether all are done. Unless `patient`, it waits for no pod.
     pub fn step(&mut self, patient: bool) -> Result<bool> {
-        let scene = Scene::look(self.cluster, self.namespace, &self.kinds)?;
+        if self.workloads.iter().all(|it| it.is_done) {
+return Ok(true);
+}
+let scene = Scene::look(self.cluster, &self.namespace, &self.kinds)?;
         for released in self.workloads.iter_mut().filter(|it| !it.is_done) {
             let step = match scene.workload(self.cluster, &released.workload) {
                 None => Err("It is gone, or cannot be read.".to_owned()),

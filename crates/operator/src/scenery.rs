@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use serde::Deserialize;
+
 use tailfit_core::Millis;
 
 use crate::cluster::{ApiError, Cluster, Kind, Object};
@@ -45,13 +45,8 @@ impl Scenery {
         }
         self.unknown.retain(|_, (_, asked)| now - *asked < ASK_AGAIN);
         let (kinds, mut fault) = (self.kinds.entry(namespace.into()).or_default(), None);
-        let services =
-            objectives.iter().filter_map(|it| it["spec"]["services"].as_object()).flatten();
-        let named = services
-            .filter_map(|(_, service)| WorkloadName::deserialize(&service["workload"]).ok());
-        for WorkloadName { api_version, kind, .. } in
-            named.filter(|it| !it.is_deployment() && it.has_sound_version())
-        {
+        let named = objectives.iter().flat_map(|it| WorkloadName::named_in(it));
+        for WorkloadName { api_version, kind, .. } in named {
             if kinds.iter().any(|it| it.api_version == api_version && it.name == kind) {
                 continue;
             }

@@ -57,8 +57,15 @@ pub struct Decided {
 pub struct Release {
     /// Whether every workload was handed back.
     pub ok: bool,
-    /// The namespace.
-    pub namespace: String,
+    /// Each that was looked at.
+    pub namespaces: Vec<Namespace>,
+}
+
+/// What happened in one namespace.
+#[derive(Debug, Serialize)]
+pub struct Namespace {
+    /// Its name.
+    pub name: String,
     /// What now has the annotation that pauses it, as `KIND/NAME`.
     pub paused: Vec<String>,
     /// Each workload that tailfit acted on.

@@ -97,6 +97,11 @@ impl Wishes {
         })
     }
 
+    /// Whether any service has a mode other than `Recommend`.
+    pub fn asks_to_act(&self) -> bool {
+        self.named.values().chain([&self.usual]).any(|it| it.mode != Mode::Recommend)
+    }
+
     /// What is asked for a service, whether or not the spec names it.
     pub fn for_service(&self, service: &str) -> Wish {
         by_name(&self.named, service).copied().unwrap_or(self.usual)

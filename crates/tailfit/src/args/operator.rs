@@ -71,6 +71,12 @@ pub struct Release {
     /// Services or their workloads [default: all of the namespace]
     #[arg(value_name = "SERVICES")]
     pub services: Vec<String>,
+    /// Hand back in every namespace
+    #[arg(long, short = 'A', conflicts_with_all = ["services", "namespace"])]
+    pub all_namespaces: bool,
+    /// Hand back only for the objectives with these labels
+    #[arg(long, short = 'l', value_name = "LABELS")]
+    pub selector: Option<Selector>,
     /// How long pods may take to start or be resized. After that they keep their size
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
     pub wait: Duration,

@@ -1,0 +1,40 @@
+groups:
+  - name: tailfit
+    rules:
+      - alert: TailfitHasNoLeader
+        expr: absent(tailfit_leader == 1) or max by (namespace, job) (tailfit_leader) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No tailfit operator leads, so workloads without an HPA do not scale.
+          description: Read the operator's log. To hand the workloads back, run tailfit release.
+      - alert: TailfitObjectiveMissed
+        expr: |
+          max by (objective) (tailfit_condition{condition="ObjectiveMet"}) == 0
+            and on (objective) tailfit_acting == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.objective }} has missed its objective for 10 minutes while tailfit acts."
+          description: tailfit explain SERVICE says whether a bound, a quota or a slow dependency is the cause.
+      - alert: TailfitCannotWork
+        expr: max by (objective, condition) (tailfit_condition{condition=~"Ready|MetricsFresh"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The condition {{ $labels.condition }} of {{ $labels.objective }} is False."
+          description: kubectl describe latencyobjective gives the cause.
+      - alert: TailfitHasNoModel
+        expr: max by (objective) (tailfit_condition{condition="ModelReady"}) == 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.objective }} has had no model for an hour."
+          description: kubectl describe latencyobjective gives the cause.
+      - alert: TailfitIsNotActing
+        expr: max by (objective, workload) (tailfit_acting) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.objective }} should act on {{ $labels.workload }}, and does not."
+          description: It may be paused, or another tool may own the workload. tailfit explain says which.
