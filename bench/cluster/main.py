@@ -6,7 +6,11 @@ from pathlib import Path
 
 import accuracy
 import check
+import check_operator
+import duel
+import faults
 import hotrod
+import many
 import plans
 import shop
 import throttled
@@ -19,6 +23,11 @@ PARTS: dict[str, Callable[[], None]] = {
     "hotrod": lambda: hotrod.report(requests=100),
     "short-hotrod": lambda: hotrod.report(requests=10),
     "check": check.run,
+    "check-operator": check_operator.run,
+    "check-shards": check_operator.check_shards,
+    "duel": duel.report,
+    "faults": faults.report,
+    "many": many.report,
 }
 
 

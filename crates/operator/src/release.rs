@@ -7,7 +7,9 @@ use serde_json::json;
 use tailfit_core::naming::{best_match, listed};
 
 use crate::claim::{self, Claim};
-use crate::cluster::{ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, STATEFUL_SET, Verb, name, namespace};
+use crate::cluster::{
+    ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, STATEFUL_SET, Verb, name, namespace,
+};
 use crate::hand_back::{self, Step};
 use crate::resource::{PAUSE, Wishes, WorkloadName, is_paused};
 use crate::scene::Scene;
@@ -51,7 +53,9 @@ pub struct Release<'a> {
 
 /// The definition may have been removed already.
 fn objectives(cluster: &dyn Cluster, namespace: Option<&str>) -> Result<Vec<Object>, ApiError> {
-    cluster.list(&OBJECTIVE, namespace, "").or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+    cluster
+        .list(&OBJECTIVE, namespace, "")
+        .or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
 }
 
 impl<'a> Release<'a> {
@@ -59,7 +63,9 @@ impl<'a> Release<'a> {
     pub fn namespaces(cluster: &dyn Cluster) -> Result<BTreeSet<String>> {
         // Whoever may not list StatefulSets cannot hand any back either.
         let sets = cluster.list(&STATEFUL_SET, None, claim::LABEL).unwrap_or_default();
-        let all = [objectives(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets].concat();
+        let all =
+            [objectives(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets]
+                .concat();
         Ok(all.iter().map(|it| namespace(it).to_owned()).collect())
     }
 
@@ -68,22 +74,50 @@ impl<'a> Release<'a> {
         let Scope { services, selector, kinds } = *scope;
         let mut objectives = objectives(cluster, Some(namespace))?;
         objectives.retain(|it| selector.is_none_or(|selector| selector.selects(it)));
-        let mut kinds: BTreeSet<Kind> = kinds.iter().map(|(version, kind)| cluster.scalable(version, kind)).collect::<Result<_, _>>()?;
+        let mut kinds: BTreeSet<Kind> = kinds
+            .iter()
+            .map(|(version, kind)| cluster.scalable(version, kind))
+            .collect::<Result<_, _>>()?;
         let named = objectives.iter().flat_map(|it| WorkloadName::named_in(it));
-        kinds.extend(named.filter_map(|it| cluster.scalable(&it.api_version, &it.kind).ok()).chain([STATEFUL_SET]));
-        let mut release = Self { cluster, namespace: namespace.into(), kinds, paused: Vec::new(), workloads: Vec::new() };
+        kinds.extend(
+            named
+                .filter_map(|it| cluster.scalable(&it.api_version, &it.kind).ok())
+                .chain([STATEFUL_SET]),
+        );
+        let mut release = Self {
+            cluster,
+            namespace: namespace.into(),
+            kinds,
+            paused: Vec::new(),
+            workloads: Vec::new(),
+        };
 
         let acts = |it: &&Object| Wishes::of(it).ok().is_none_or(|wishes| wishes.asks_to_act());
-        objectives.iter().filter(|_| services.is_empty()).filter(acts).try_for_each(|it| release.pause(&OBJECTIVE, it))?;
+        objectives
+            .iter()
+            .filter(|_| services.is_empty())
+            .filter(acts)
+            .try_for_each(|it| release.pause(&OBJECTIVE, it))?;
         let scene = Scene::look(cluster, namespace, &release.kinds)?;
         let is_selected = |claim: &Option<Claim>| {
-            selector.is_none() || claim.as_ref().is_some_and(|claim| objectives.iter().any(|it| name(it) == claim.objective))
+            selector.is_none()
+                || claim
+                    .as_ref()
+                    .is_some_and(|claim| objectives.iter().any(|it| name(it) == claim.objective))
         };
-        for name in chosen(scene.claims().filter(|(_, claim)| is_selected(claim)).collect(), services)? {
-            if let Some(workload) = scene.workload(cluster, &name).filter(|_| !services.is_empty()) {
+        for name in
+            chosen(scene.claims().filter(|(_, claim)| is_selected(claim)).collect(), services)?
+        {
+            if let Some(workload) = scene.workload(cluster, &name).filter(|_| !services.is_empty())
+            {
                 release.pause(&workload.kind, &workload.object)?;
             }
-            release.workloads.push(Released { workload: name, changes: Vec::new(), left: None, is_done: false });
+            release.workloads.push(Released {
+                workload: name,
+                changes: Vec::new(),
+                left: None,
+                is_done: false,
+            });
         }
         Ok(release)
     }
@@ -103,9 +137,9 @@ impl<'a> Release<'a> {
     /// One step for each workload, and whether all are done. Unless `patient`, it waits for no pod.
     pub fn step(&mut self, patient: bool) -> Result<bool> {
         if self.workloads.iter().all(|it| it.is_done) {
-return Ok(true);
-}
-let scene = Scene::look(self.cluster, &self.namespace, &self.kinds)?;
+            return Ok(true);
+        }
+        let scene = Scene::look(self.cluster, &self.namespace, &self.kinds)?;
         for released in self.workloads.iter_mut().filter(|it| !it.is_done) {
             let step = match scene.workload(self.cluster, &released.workload) {
                 None => Err("It is gone, or cannot be read.".to_owned()),

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-
 use tailfit_core::Millis;
 
 use crate::cluster::{ApiError, Cluster, Kind, Object};

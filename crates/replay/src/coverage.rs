@@ -52,6 +52,19 @@ impl Coverage {
         BURSTS / system.request_cost()
     }
 
+    /// Up to `count` windows at full load, however long that takes. `budget` is left for rivals that
+    /// learn before they are played.
+    pub fn windows(workload: &Workload, count: usize, budget: f64) -> Self {
+        let slots = ((workload.end / SLOT).floor() as usize).max(1);
+        let length = workload.end / slots as f64;
+        let every = |slot: usize| Stretch { start: length * slot as f64, length, weight: 1.0 };
+        let stretches = match count.max(3) {
+            count if count < slots => representative(workload, slots, count),
+            _ => (0..slots).map(every).collect(),
+        };
+        Self { stretches, scale: 1.0, budget }
+    }
+
     /// All of it if `budget` allows, or else representative windows. If even the fewest of those are
     /// too heavy, `workload` is scaled down.
     pub fn choose(workload: &mut Workload, budget: f64) -> Self {

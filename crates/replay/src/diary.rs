@@ -1,5 +1,6 @@
 //! The decisions that are worth telling a person.
 
+use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Decision, Observation, Reason};
 use tailfit_core::{Cores, Millis, Pods, ServiceId};
 
@@ -12,7 +13,7 @@ const HOLD_SILENCE: Millis = Millis::from_seconds(120.0);
 const MOST_ENTRIES: usize = 20_000;
 
 /// One decision about one service.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     /// When, in the workload's time.
     pub time: Millis,
@@ -23,6 +24,7 @@ pub struct Entry {
     /// The same now.
     pub to: (u32, Cores),
     /// Why.
+    #[serde(with = "crate::part::reason")]
     pub reason: Reason,
 }
 

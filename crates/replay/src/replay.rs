@@ -14,7 +14,7 @@ use tailfit_services::{Progress, System};
 use crate::run::{Run, WARM_UP};
 use crate::score::settling;
 use crate::world::World;
-use crate::{Coverage, Entrant, Load, Scenario, Score, Stretch};
+use crate::{Coverage, Entrant, Load, Part, Scenario, Score, Stretch};
 
 const SURGE_PART: Millis = Millis::from_seconds(300.0);
 /// How many seconds after a scrape a step comes, in each of the runs that time it.
@@ -180,6 +180,19 @@ impl<'a> Replay<'a> {
         }
     }
 
+    fn play_one<'r>(
+        &'r self,
+        stage: &'r Stage,
+        entrant: &Entrant<'r>,
+        seed: u64,
+        index: usize,
+        progress: &dyn Progress,
+    ) -> Part {
+        let seed = hash::mix(seed, index as u64);
+        let run = self.run(&stage.world, &stage.load, stage.stretches[index], seed);
+        Part::of(run.play((entrant.team)(run.cue()), progress), self.objectives.len())
+    }
+
     pub(crate) fn play<'r>(
         &'r self,
         stage: &'r Stage,
@@ -187,16 +200,42 @@ impl<'a> Replay<'a> {
         seed: u64,
         progress: &dyn Progress,
     ) -> Score {
-        let play = |(index, stretch): (usize, &Stretch)| {
-            let run = self.run(&stage.world, &stage.load, *stretch, hash::mix(seed, index as u64));
-            (*stretch, run.play((entrant.team)(run.cue()), progress))
-        };
-        let records = stage.stretches.par_iter().enumerate().map(play).collect();
-        Score::of(records, self.objectives.len(), self.coverage.scale)
+        let play = |index| self.play_one(stage, entrant, seed, index, progress);
+        let parts = (0..stage.stretches.len()).into_par_iter().map(play).collect();
+        Score::of(&stage.stretches, parts, self.objectives.len(), self.coverage.scale)
     }
 
     /// Plays `entrant` on the arrivals that `seed` keys, which nothing was tuned or trained on.
     pub fn score<'r>(&'r self, entrant: &Entrant<'r>, seed: u64, progress: &dyn Progress) -> Score {
+        let part = |index| self.part(entrant, seed, index, progress);
+        let parts = (0..self.stretches().len()).into_par_iter().map(part).collect();
+        self.score_parts(entrant, seed, parts, progress)
+    }
+
+    /// What [`Replay::score`] plays in one of the stretches.
+    pub fn part<'r>(
+        &'r self,
+        entrant: &Entrant<'r>,
+        seed: u64,
+        stretch: usize,
+        progress: &dyn Progress,
+    ) -> Part {
+        self.play_one(self.performance(), entrant, hash::derive(seed, "scoring"), stretch, progress)
+    }
+
+    /// Whether a part from elsewhere can be scored here.
+    pub fn fits(&self, part: &Part) -> bool {
+        part.fits(self.objectives.len(), self.system.app.services.len())
+    }
+
+    /// The same as [`Replay::score`], given a part for each stretch.
+    pub fn score_parts<'r>(
+        &'r self,
+        entrant: &Entrant<'r>,
+        seed: u64,
+        parts: Vec<Part>,
+        progress: &dyn Progress,
+    ) -> Score {
         let (stage, seed) = (self.performance(), hash::derive(seed, "scoring"));
         // A scenario's one event is not repeated after the step.
         let world = if stage.world.is_steady() { &stage.world } else { &self.rehearsal.world };
@@ -211,7 +250,10 @@ impl<'a> Replay<'a> {
             let times: Vec<Millis> = PHASES.par_iter().map(time).collect();
             times.into_iter().sum::<Millis>() / PHASES.len() as f64
         });
-        Score { settle, ..self.play(stage, entrant, seed, progress) }
+        Score {
+            settle,
+            ..Score::of(&stage.stretches, parts, self.objectives.len(), self.coverage.scale)
+        }
     }
 }
 

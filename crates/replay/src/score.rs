@@ -1,11 +1,10 @@
 //! How one entrant did, over all the stretches that were played.
 
-use tailfit_core::scoring::WINDOW;
+use serde::{Deserialize, Serialize};
 use tailfit_core::{Cores, Millis};
 
-use crate::run::Record;
 use crate::tally::Tally;
-use crate::{Entry, Point, Stretch};
+use crate::{Entry, Part, Point, Stretch};
 
 /// Latency has settled once every window of the first length meets the objectives, for the second.
 const SETTLED: (Millis, Millis) = (Millis::from_seconds(10.0), Millis::from_seconds(60.0));
@@ -41,7 +40,7 @@ pub struct Window {
 }
 
 /// What one service had.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceScore {
     /// The mean CPU that its pods requested.
     pub cpu: Cores,
@@ -63,34 +62,39 @@ impl Window {
 }
 
 impl Score {
-    pub(crate) fn of(records: Vec<(Stretch, Record<'_>)>, objectives: usize, scale: f64) -> Self {
+    pub(crate) fn of(
+        stretches: &[Stretch],
+        parts: Vec<Part>,
+        objectives: usize,
+        scale: f64,
+    ) -> Self {
         let windows_of = |objective: usize| -> Vec<Window> {
-            let of_stretch = |(stretch, record): &(Stretch, Record<'_>)| {
+            let each = stretches.iter().zip(&parts).flat_map(|(stretch, part)| {
                 let Stretch { start: first, weight, .. } = *stretch;
-                let windows = record.tally.windows(objective, WINDOW).into_iter();
-                windows.map(move |(start, is_met)| Window { start: first + start, weight, is_met })
-            };
-            records.iter().flat_map(of_stretch).collect()
+                let windows = part.windows[objective].iter();
+                windows.map(move |&(start, is_met)| Window { start: first + start, weight, is_met })
+            });
+            each.collect()
         };
         let by_attainment = |a: &Vec<Window>, b: &Vec<Window>| {
             Window::attainment(a).total_cmp(&Window::attainment(b))
         };
         let windows = (0..objectives).map(windows_of).min_by(by_attainment).unwrap_or_default();
-        let whole: Millis = records.iter().map(|(it, _)| it.length * it.weight).sum();
+        let whole: Millis = stretches.iter().map(|it| it.length * it.weight).sum();
 
         let mut score =
             Self { attainment: Window::attainment(&windows), windows, ..Self::default() };
-        for (stretch, Record { tally, diary }) in records {
+        for (stretch, part) in stretches.iter().zip(parts) {
             let share = stretch.length * stretch.weight / whole / scale;
-            score.services.resize(tally.services.len(), ServiceScore::default());
-            for (sum, own) in score.services.iter_mut().zip(&tally.services) {
+            score.services.resize(part.services.len(), ServiceScore::default());
+            for (sum, own) in score.services.iter_mut().zip(&part.services) {
                 sum.cpu += own.cpu * share;
                 sum.replicas += own.replicas * share;
                 sum.changes += own.changes;
             }
             let scaled = |it: Point| Point { rate: it.rate / scale, cpu: it.cpu / scale, ..it };
-            score.timeline.extend(tally.timeline.into_iter().map(scaled));
-            score.decisions.extend(diary);
+            score.timeline.extend(part.timeline.into_iter().map(scaled));
+            score.decisions.extend(part.decisions);
         }
         score.core_hours = score.cpu().0 * whole.seconds() / 3600.0;
         score

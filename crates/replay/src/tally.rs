@@ -1,5 +1,6 @@
 //! What one run cost and how its requests did, in memory that does not grow with their number.
 
+use serde::{Deserialize, Serialize};
 use tailfit_core::control::SCRAPE;
 use tailfit_core::scoring::{self, Outcome};
 use tailfit_core::{Cores, Millis, Nanos, Objective, Rps, Scope, stats};
@@ -13,13 +14,14 @@ const MOST_CHARTED: usize = 50;
 const POINTS_IN_WINDOW: usize = 4;
 
 /// A quarter of a minute.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// The requests that the first objective covers.
     pub rate: Rps,
     /// The CPU requested.
     pub cpu: Cores,
     /// The first objective's percentile over the last minute: infinite if too many failed, and `None` if none ended.
+    #[serde(with = "crate::part::latency")]
     pub latency: Option<Millis>,
     /// The calls that came to each service.
     pub calls: Vec<Rps>,

@@ -1,7 +1,7 @@
 //! The controllers that run an application together, and how they start.
 
 use tailfit_core::control::{Controller, Guard, SCRAPE};
-use tailfit_core::{Allocation, Millis, Rps};
+use tailfit_core::{Allocation, Cores, Millis, Rps};
 
 use crate::Load;
 
@@ -9,6 +9,8 @@ use crate::Load;
 pub struct Entrant<'a> {
     /// Its settings, in a few words.
     pub setting: String,
+    /// For HPAs, by service: the request of a pod, and the share of it that is aimed at.
+    pub hpas: Vec<Option<(Cores, f64)>>,
     pub(crate) team: Box<dyn Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a>,
 }
 
@@ -17,7 +19,7 @@ impl<'a> Entrant<'a> {
         setting: impl Into<String>,
         team: impl Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a,
     ) -> Self {
-        Self { setting: setting.into(), team: Box::new(team) }
+        Self { setting: setting.into(), hpas: Vec::new(), team: Box::new(team) }
     }
 }
 

@@ -112,6 +112,17 @@ pub struct Service {
     pub mean_replicas: f64,
     /// How often that changed.
     pub changes: u32,
+    /// How its HPA was set, if it had one.
+    pub hpa: Option<Hpa>,
+}
+
+/// One HPA's setting.
+#[derive(Debug, Serialize)]
+pub struct Hpa {
+    /// The request of a pod.
+    pub cpu: Cores,
+    /// The share of that which it aims at.
+    pub target: f64,
 }
 
 /// Figures at equal steps.

@@ -68,6 +68,14 @@ impl Cache {
 
 /// A hash of everything that the model depends on.
 fn key(system: &System, recipe: &Recipe) -> Result<String, fmt::Error> {
+    // Prices decide among allocations, but not how slow any of them is.
+    let unpriced = |limits| tailfit_services::Limits { overhead: Default::default(), ..limits };
+    let limits: Vec<_> = system.limits.iter().map(|limits| limits.map(unpriced)).collect();
+    fingerprint(format_args!("{recipe:?} {limits:?} {:?}", system.app))
+}
+
+/// A hash of `inputs` and of the code that works on them.
+pub fn fingerprint(inputs: fmt::Arguments<'_>) -> Result<String, fmt::Error> {
     struct Hashing(blake3::Hasher);
     impl Write for Hashing {
         fn write_str(&mut self, text: &str) -> fmt::Result {
@@ -76,14 +84,6 @@ fn key(system: &System, recipe: &Recipe) -> Result<String, fmt::Error> {
         }
     }
     let mut hashing = Hashing(blake3::Hasher::new());
-    // Prices decide among allocations, but not how slow any of them is.
-    let unpriced = |limits| tailfit_services::Limits { overhead: Default::default(), ..limits };
-    let limits: Vec<_> = system.limits.iter().map(|limits| limits.map(unpriced)).collect();
-    write!(
-        hashing,
-        "{} {REVISION} {recipe:?} {limits:?} {:?}",
-        env!("CARGO_PKG_VERSION"),
-        system.app
-    )?;
+    write!(hashing, "{} {REVISION} {inputs}", env!("CARGO_PKG_VERSION"))?;
     Ok(hashing.0.finalize().to_hex()[..32].to_owned())
 }

@@ -65,12 +65,16 @@ fn summary(rate: u32, outcomes: &[Outcome]) -> Value {
     let mut latencies: Vec<f64> = outcomes.iter().map(Outcome::millis).collect();
     let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|q| stats::quantile(&mut latencies, q));
     let all = Scope(vec![true; shop::APIS.len()]);
+    let each =
+        |seconds| window_latencies(outcomes, &all, Percentile::P95, Millis::from_seconds(seconds));
     json!({
         "rps": rate,
         "requests": outcomes.len(),
         "failed": outcomes.iter().filter(|outcome| outcome.latency.is_none()).count(),
         "latency_ms": {"p50": p50, "p95": p95, "p99": p99},
         "minutes_p95_ms": window_latencies(outcomes, &all, Percentile::P95, WINDOW),
+        "each_15s_p95_ms": each(15.0),
+        "each_10s_p95_ms": each(10.0),
     })
 }
 

@@ -137,7 +137,8 @@ impl WorkloadName {
     /// Those of kinds other than Deployment that an objective names, even if its spec is not valid.
     pub(crate) fn named_in(objective: &Value) -> impl Iterator<Item = Self> {
         let services = objective["spec"]["services"].as_object().into_iter().flatten();
-        let named = services.filter_map(|(_, service)| Self::deserialize(&service["workload"]).ok());
+        let named =
+            services.filter_map(|(_, service)| Self::deserialize(&service["workload"]).ok());
         named.filter(|it| !it.is_deployment() && it.has_sound_version())
     }
 

@@ -85,7 +85,16 @@ impl Replay<'_> {
         targets: Vec<Option<f64>>,
         behavior: Option<Millis>,
     ) -> Entrant<'_> {
-        Entrant::new(setting, move |cue| self.hpa_team(&templates, &targets, behavior, cue))
+        let hpas = templates
+            .0
+            .iter()
+            .zip(&targets)
+            .map(|(pods, target)| pods.map(|it| it.request).zip(*target))
+            .collect();
+        Entrant {
+            hpas,
+            ..Entrant::new(setting, move |cue| self.hpa_team(&templates, &targets, behavior, cue))
+        }
     }
 
     pub(crate) fn own_hpas(&self) -> Entrant<'_> {

@@ -15,7 +15,7 @@ use tailfit_services::model::Method;
 
 pub use live::{Access, Live, Since, Staging};
 pub use operator::{Explain, Operator, Place, Release};
-pub use replay::Replay;
+pub use replay::{Replay, Shard};
 
 /// The rates that the twin can simulate in reasonable time and memory.
 pub const RATES: RangeInclusive<f64> = 0.001..=200_000.0;

@@ -44,6 +44,18 @@ pub struct Replay {
     /// down [default: a few minutes' worth]
     #[arg(long, value_name = "REQUESTS", value_parser = |text: &str| within(text.parse().ok(), 1e4..=1e12))]
     pub budget: Option<f64>,
+    /// Play this many windows of 20 minutes at full load, or every window if there are fewer
+    #[arg(long, value_name = "N", conflicts_with = "budget", value_parser = clap::value_parser!(u16).range(3..))]
+    pub windows: Option<u16>,
+    /// Play only this share of the runs, such as 0/4 for the first of four
+    #[arg(long, value_name = "I/N", requires = "save", conflicts_with_all = ["merge", "report"], value_parser = shard)]
+    pub shard: Option<Shard>,
+    /// The file for the shard's runs
+    #[arg(long, value_name = "FILE", requires = "shard")]
+    pub save: Option<PathBuf>,
+    /// Give the result from the files of all shards. The other flags must be as the shards had them
+    #[arg(long, value_name = "FILES", num_args = 1..)]
+    pub merge: Vec<PathBuf>,
     #[command(flatten)]
     pub input: Input,
     #[command(flatten)]
@@ -56,6 +68,23 @@ pub struct Replay {
     pub format: FormatArgs,
     #[command(flatten)]
     pub report: Report,
+}
+
+#[derive(Clone, Copy)]
+pub struct Shard {
+    pub index: usize,
+    pub count: usize,
+}
+
+impl Shard {
+    pub fn new(index: usize, count: usize) -> Option<Self> {
+        (index < count && count <= 10_000).then_some(Self { index, count })
+    }
+}
+
+fn shard(text: &str) -> Result<Shard, String> {
+    let read = |(index, count): (&str, &str)| Shard::new(index.parse().ok()?, count.parse().ok()?);
+    text.split_once('/').and_then(read).ok_or("it must be like 0/4, 1/4, 2/4 or 3/4".into())
 }
 
 #[derive(Clone)]

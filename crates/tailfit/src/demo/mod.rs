@@ -83,7 +83,7 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     let workload = read_workload(&workload, &mut Vec::new())?;
     let replayed = match format {
         PlanFormat::Patch => None,
-        _ => replay::play(&loaded, workload, &request, &play, &mut Vec::new())?,
+        _ => replay::play(&loaded, workload, &request, &play, &mut Vec::new())?.result(),
     };
     request.replay = replayed.as_ref();
     plan(loaded, &request)

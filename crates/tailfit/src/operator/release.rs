@@ -18,8 +18,10 @@ const LAST_STEPS: Duration = Duration::from_secs(10);
 
 pub fn run(args: &args::Release) -> Result<Finished> {
     let (connection, namespace) = args.place.connect()?;
-    let namespaces = if args.all_namespaces { Release::namespaces(&connection)? } else { [namespace].into() };
-    let scope = Scope { services: &args.services, selector: args.selector.as_ref(), kinds: &args.kind };
+    let namespaces =
+        if args.all_namespaces { Release::namespaces(&connection)? } else { [namespace].into() };
+    let scope =
+        Scope { services: &args.services, selector: args.selector.as_ref(), kinds: &args.kind };
     let begin = |namespace: &String| Release::begin(&connection, namespace, &scope);
     let mut releases: Vec<Release<'_>> = namespaces.iter().map(begin).collect::<Result<_>>()?;
     match releases.iter().map(|it| it.workloads.len()).sum() {
@@ -30,7 +32,8 @@ pub fn run(args: &args::Release) -> Result<Finished> {
     let ok = loop {
         let (is_patient, mut is_done) = (began.elapsed() < args.wait, true);
         for release in &mut releases {
-            is_done &= release.step(is_patient).context("stopped halfway, which is safe; run it again")?;
+            is_done &=
+                release.step(is_patient).context("stopped halfway, which is safe; run it again")?;
         }
         if is_done || began.elapsed() > args.wait + LAST_STEPS {
             break is_done;
@@ -43,7 +46,12 @@ pub fn run(args: &args::Release) -> Result<Finished> {
 }
 
 fn summary(release: Release<'_>) -> report::Namespace {
-    let released = |it: Released| report::Released { name: it.workload.to_string(), released: it.is_done, changes: it.changes, left: it.left };
+    let released = |it: Released| report::Released {
+        name: it.workload.to_string(),
+        released: it.is_done,
+        changes: it.changes,
+        left: it.left,
+    };
     report::Namespace {
         name: release.namespace,
         paused: release.paused.iter().map(ToString::to_string).collect(),
@@ -56,8 +64,12 @@ fn render(release: &report::Release) -> Text {
     text.lines(release.namespaces.is_empty().then_some("tailfit acts on no workload."));
     for report::Namespace { name, paused, workloads } in &release.namespaces {
         for it in workloads {
-            let last = if it.released { "Handed back." } else { "NOT handed back. Run this again." };
-            text.list(&format!("{} in {name}", it.name), it.changes.iter().chain(&it.left).map(String::as_str).chain([last]));
+            let last =
+                if it.released { "Handed back." } else { "NOT handed back. Run this again." };
+            text.list(
+                &format!("{} in {name}", it.name),
+                it.changes.iter().chain(&it.left).map(String::as_str).chain([last]),
+            );
         }
         text.lines(workloads.is_empty().then(|| format!("tailfit acts on no workload in {name}.")));
         if !paused.is_empty() {

@@ -57,7 +57,7 @@ pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
 /// What was left out of a long or heavy workload.
 pub(super) fn coverage(setting: &Setting<'_>) -> Option<String> {
     let stretches = setting.replay.stretches();
-    let windows = stretches.get(1).map(|first| {
+    let windows = stretches.iter().find(|it| it.weight > 1.0).map(|first| {
         format!(
             "{} windows of {} stand for the whole workload: the busiest, the one with the steepest rise, and the rest by load.",
             stretches.len(),
@@ -71,7 +71,8 @@ pub(super) fn coverage(setting: &Setting<'_>) -> Option<String> {
         )
     });
     let parts: Vec<String> = windows.into_iter().chain(scaled).collect();
-    (!parts.is_empty()).then(|| format!("{} A larger --budget plays more.", parts.join(" ")))
+    let flag = if setting.play.windows.is_some() { "--windows" } else { "--budget" };
+    (!parts.is_empty()).then(|| format!("{} A larger {flag} plays more.", parts.join(" ")))
 }
 
 pub(super) fn warnings(setting: &Setting<'_>, result: &Replay) -> Vec<Warning> {

@@ -3,6 +3,7 @@
 mod explain;
 mod render;
 mod result;
+mod shards;
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -18,13 +19,14 @@ use tailfit_services::plan::Planner;
 use tailfit_services::{Stage, System, during};
 
 use crate::args::{self, Format, PlanFormat, RATES};
-use crate::cache::Cache;
+use crate::cache::{self, Cache};
 use crate::load::Loaded;
 use crate::plan::{self, Request};
 use crate::progress::Reporter;
 use crate::text::Text;
 use crate::{Finished, accuracy, assumptions, output, page};
 pub use render::summarise;
+use shards::{Runs, Share};
 
 /// What to play, beyond what a plan is asked.
 #[derive(Default)]
@@ -36,6 +38,22 @@ pub struct Play<'a> {
     pub only: &'a [String],
     pub spare_pod: bool,
     pub budget: Option<f64>,
+    pub windows: Option<u16>,
+    pub share: Share<'a>,
+}
+
+/// How a replay ended.
+pub enum Ending {
+    Result(Box<report::Replay>),
+    ShardSaved,
+    /// No allocation meets the objectives at the peak.
+    OutOfReach,
+}
+
+impl Ending {
+    pub fn result(self) -> Option<report::Replay> {
+        if let Self::Result(result) = self { Some(*result) } else { None }
+    }
 }
 
 /// All from which the result is explained.
@@ -56,7 +74,9 @@ struct Setting<'a> {
 type Played<'a> = (String, Tuned<'a>, Score);
 
 pub fn run(args: &args::Replay) -> Result<Finished> {
-    args.report.check(&args.input, &args.cluster, args.workload.iter())?;
+    args.report.check(&args.input, &args.cluster, args.workload.iter().chain(&args.merge))?;
+    let shard_file = args::Report { report: args.save.clone() };
+    shard_file.check(&args.input, &args.cluster, args.workload.iter())?;
     let mut warnings = Vec::new();
     // A mistake in a small file should not wait for the large one.
     let given = args
@@ -105,11 +125,21 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
         only: &args.only,
         spare_pod: args.spare_pod,
         budget: args.budget,
+        windows: args.windows,
+        share: match args.shard.zip(args.save.as_deref()) {
+            Some((shard, path)) => Share::One(shard, path),
+            None if args.merge.is_empty() => Share::All,
+            None => Share::Merged(&args.merge),
+        },
     };
     warnings.extend(loaded.warnings.iter().cloned());
-    let Some(result) = play(&loaded, workload, &request, &asked, &mut warnings)? else {
+    let result = match play(&loaded, workload, &request, &asked, &mut warnings)? {
+        Ending::Result(result) => *result,
+        Ending::ShardSaved => return Ok(Finished::Done),
         // A plan for the peak says what stands in the way.
-        return plan::plan(loaded, &request).map(|_| Finished::ObjectiveOutOfReach);
+        Ending::OutOfReach => {
+            return plan::plan(loaded, &request).map(|_| Finished::ObjectiveOutOfReach);
+        }
     };
     let content = Page { replay: Some(&result), warnings: &warnings, ..Page::default() };
     let written = page::write(request.report, &loaded, content)?;
@@ -132,14 +162,13 @@ fn measured_workload(loaded: &Loaded) -> Result<Workload> {
     Ok(Workload::stepped(Millis::from_seconds(whole.seconds / rates.len() as f64), rates))
 }
 
-/// `None` if no allocation meets the objectives at the peak.
 pub fn play(
     loaded: &Loaded,
     workload: Workload,
     request: &Request<'_>,
     play: &Play<'_>,
     warnings: &mut Vec<Warning>,
-) -> Result<Option<report::Replay>> {
+) -> Result<Ending> {
     let mut workloads = request.workloads.map(<[Deployed]>::to_vec);
     workloads.iter_mut().flatten().filter(|_| play.guaranteed).for_each(Deployed::guarantee);
     let fleet = loaded.match_fleet(workloads.as_deref(), request.pairs, &request.policy)?;
@@ -152,15 +181,16 @@ pub fn play(
 
     let mut load = Load::new(workload, &system.app, warnings)?;
     let (length, peak) = (load.workload.end, load.workload.peak());
-    let coverage = Coverage::choose(
-        &mut load.workload,
-        play.budget.unwrap_or(Coverage::usual_budget(&system)),
-    );
+    let budget = play.budget.unwrap_or(Coverage::usual_budget(&system));
+    let coverage = match play.windows {
+        Some(count) => Coverage::windows(&load.workload, count.into(), budget),
+        None => Coverage::choose(&mut load.workload, budget),
+    };
     let (Request { objectives, seed, .. }, scale, progress) =
         (request, coverage.scale, Reporter::default());
     let [low, high] = load.range();
     if Planner::new(&system, high, objectives, *seed, &progress)?.reach().is_err() {
-        return Ok(None);
+        return Ok(Ending::OutOfReach);
     }
     let rates =
         [if play.scenario == Some(Scenario::Surge) { low.min(high / 2.0) } else { low }, high];
@@ -173,6 +203,15 @@ pub fn play(
         warnings,
     )?;
     let sizer = Sizer::new(&system, objectives, models, rates, *seed, &progress)?;
+    let fingerprint = match play.share {
+        Share::All => String::new(),
+        _ => {
+            let flags =
+                (&play.against, play.mismatch, play.scenario, &options.others, play.spare_pod);
+            let inputs = (&system.app, &fleet.members, &load, &coverage, objectives, seed, flags);
+            cache::fingerprint(format_args!("{inputs:?}"))?
+        }
+    };
     let setup = Setup {
         fleet: &fleet,
         load,
@@ -182,7 +221,21 @@ pub fn play(
         seed: *seed,
     };
     let replay = Replay::new(setup, sizer)?;
-    let played = compare(&replay, options, &play.against, *seed, &progress)?;
+    let entrants = enter(&replay, options, &play.against, &progress)?;
+    let tuned = entrants.iter().map(|(_, it)| &it.entrant).collect();
+    let runs = Runs { replay: &replay, entrants: tuned, seed: *seed, fingerprint };
+    let scores = match play.share {
+        Share::One(shard, path) => {
+            return runs.save(shard, path, &progress).map(|()| Ending::ShardSaved);
+        }
+        Share::Merged(paths) => runs.merge(paths)?,
+        Share::All => runs.score(&progress),
+    };
+    let played = entrants
+        .into_iter()
+        .zip(scores)
+        .map(|((name, tuned), score)| (name, tuned, score))
+        .collect();
 
     // Metrics show the pods as they are, and not as --guaranteed has them.
     let real = loaded.match_fleet(request.workloads, request.pairs, &request.policy)?;
@@ -208,17 +261,16 @@ pub fn play(
     };
     let result = result::of(&setting, played, accuracy);
     warnings.extend(explain::warnings(&setting, &result));
-    Ok(Some(result))
+    Ok(Ending::Result(Box::new(result)))
 }
 
 /// tailfit, and then each rival.
-fn compare<'a>(
+fn enter<'a>(
     replay: &'a Replay<'_>,
     options: Options,
     rivals: &[Rival],
-    seed: u64,
     progress: &Reporter,
-) -> Result<Vec<Played<'a>>> {
+) -> Result<Vec<(String, Tuned<'a>)>> {
     let tune = || {
         rivals
             .par_iter()
@@ -230,12 +282,7 @@ fn compare<'a>(
         steps => during(progress, Stage::Tuning, steps, tune)?,
     };
     entrants.insert(0, ("tailfit".into(), replay.tailfit(options).into()));
-    let score = |(name, tuned): (String, Tuned<'a>)| {
-        let score = replay.score(&tuned.entrant, seed, progress);
-        (name, tuned, score)
-    };
-    let steps = entrants.len() * replay.steps_to_score();
-    Ok(during(progress, Stage::Replaying, steps, || entrants.into_par_iter().map(score).collect()))
+    Ok(entrants)
 }
 
 /// The services that `--only` leaves out.

@@ -65,6 +65,13 @@ fn controller(setting: &Setting<'_>, (name, tuned, score): &Played<'_>) -> repor
         mean_cpu: it.cpu,
         mean_replicas: it.replicas,
         changes: it.changes,
+        hpa: tuned
+            .entrant
+            .hpas
+            .get(id)
+            .copied()
+            .flatten()
+            .map(|(cpu, target)| report::Hpa { cpu, target }),
     };
     let swept = |it: &Swept| report::Swept {
         setting: it.setting.clone(),

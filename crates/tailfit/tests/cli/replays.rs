@@ -164,3 +164,29 @@ fn a_browser_shows_every_part_of_the_report_and_names_stay_text() {
         }
     }
 }
+
+#[test]
+fn shards_merge_into_the_result_of_one_process() {
+    let folder = shop();
+    // The last rate overloads the HPA's pods, so that some latencies are infinite.
+    folder.write(
+        "load",
+        "time_s,rps\n0,20\n1200,30\n2400,25\n3600,20\n4500,400\n4560,20\n4800,20\n4860,20\n",
+    );
+    let replay = format!("{REPLAY} load --windows 3");
+    (0..4)
+        .for_each(|index| drop(folder.ok(&format!("{replay} --shard {index}/4 --save s{index}"))));
+    let whole = folder.json(&format!("{replay} --report whole.html"));
+    assert_eq!(items(&whole["windows"]).len(), 3);
+    assert_eq!(folder.json(&format!("{replay} --report merged.html --merge s3 s0 s2 s1")), whole);
+    assert!(folder.read("merged.html") == folder.read("whole.html"));
+
+    let first = String::from_utf8(folder.read("s0")).unwrap();
+    folder.write("cut", &first[..first.len() / 2]).write("later", first.replacen(":1,", ":2,", 1));
+    folder.refuses(&format!("{replay} --merge s0 s2 s0"), &["1/4 and 3/4"]);
+    folder.refuses(&format!("{replay} --seed 1 --merge s0 s1 s2 s3"), &["s0", "another replay"]);
+    folder.refuses(&format!("{replay} --merge s1 cut"), &["cut", "damaged", "line 1"]);
+    folder.refuses(&format!("{replay} --merge later"), &["later", "version 2"]);
+    folder.refuses(&format!("{replay} --shard 0/4 --save load"), &["load", "would be lost"]);
+    assert_eq!(folder.run(&format!("{replay} --shard 4/4 --save s")).status, 2);
+}

@@ -1,0 +1,129 @@
+"""The operator against the real HPA controller, on one load with a surge."""
+
+import json
+import math
+from functools import partial
+from statistics import mean
+from typing import Any
+
+import chart
+import pods
+import recording
+import shop
+from store import FOLDER, kept, ticks
+
+LIMIT_MS = 150
+TARGET = f"p95={LIMIT_MS}ms"
+STAGE_S = 90
+RATES = [25, 30, 25, 25, 60, 60, 55, 45, 35, 25]
+SURGE = 4
+# The neighbour's targets are this many times the best ones, which makes it cheaper.
+NEIGHBOUR = 1.25
+# HPAs start on the pods at which they settle. tailfit takes over from them, and must watch first.
+WARM_UP_S = {"hpa": 30, "tailfit": 180}
+AFTER_RELEASE_S = 45
+RUNS = [
+    ("ReplicasAndSize", 1),
+    ("best", 1),
+    ("neighbour", 1),
+    ("Replicas", 1),
+    ("best", 2),
+    ("neighbour", 2),
+]
+
+
+def prepare() -> Any:
+    """Records the shop, trains the operator on the same minutes, and tunes the HPAs on the twin."""
+    pods.deploy(None)
+    folder = recording.record("recording-duel", None, [20, 60, 40, 30], 60)
+    chart.ask(TARGET)
+    chart.scale(1)
+    chart.wait_for("ModelReady")
+    chart.scale(0)
+    rows = [f"{at * STAGE_S},{rate}\n" for at, rate in enumerate(RATES)]
+    workload = FOLDER / "duel-workload.csv"
+    workload.write_text("time_s,rps\n" + "".join(rows))
+    inputs = [*recording.files(folder), "--manifests", folder / "manifests.yaml"]
+    flags = ["--workload", workload, "--slo", TARGET, "--guaranteed", "--kernel-hz", 250]
+    simulated = shop.tailfit("replay", *inputs, *flags, "--against", "hpa-best")
+    plan = shop.tailfit("plan", *inputs, "--rps", RATES[0], "--slo", TARGET, "--kernel-hz", 250)
+    used = {it["name"]: it["utilization"] * it["cpu"] * it["replicas"] for it in plan["services"]}
+    return {"controllers": simulated["controllers"], "used": used}
+
+
+def setting(prepared: Any, factor: float) -> dict[str, pods.Scaled]:
+    def scaled(service: Any) -> pods.Scaled:
+        cpu, target = service["hpa"]["cpu"], round(service["hpa"]["target"] * factor, 2)
+        return pods.Scaled(cpu, target, math.ceil(prepared["used"][service["name"]] / cpu / target))
+
+    return {it["name"]: scaled(it) for it in prepared["controllers"][1]["services"]}
+
+
+def play(prepared: Any, name: str, seed: int) -> dict[str, Any]:
+    hpas = setting(prepared, NEIGHBOUR if name == "neighbour" else 1.0)
+    is_ours = name not in ("best", "neighbour")
+    pods.deploy(hpas)
+    pods.add_hpas(hpas)
+    if is_ours:
+        # What it learned in another run is no help in this one.
+        uid = pods.get("latencyobjective/shop")["metadata"]["uid"]
+        state = f"configmap/tailfit-{uid}-state"
+        pods.kubectl("delete", state, "--ignore-not-found", namespace=chart.HOME)
+        chart.ask(TARGET, name, takeOver=True)
+        chart.scale(1)
+    (taking,) = shop.load(RATES[:1], WARM_UP_S["tailfit" if is_ours else "hpa"], seed=0)
+    before = ticks()
+    with pods.watched() as looks:
+        stages = shop.load(RATES, STAGE_S, seed=100 * seed)
+    spent = [now - then for then, now in zip(before, ticks(), strict=True)]
+    result = {"stages": stages, "looks": looks, "stolen": spent[-1] / sum(spent)}
+    if is_ours:
+        result |= {"taking": taking, "log": chart.log(chart.instances()[0]), "leaving": leave()}
+        chart.scale(0)
+    return result
+
+
+def leave() -> Any:
+    words = ["tailfit", "release", "--namespace=shop"]
+    with pods.started(words) as release:
+        (load,) = shop.load(RATES[:1], AFTER_RELEASE_S, seed=1)
+        if release.wait() != 0 or len(chart.hpa_specs()) != len(pods.SERVICES):
+            raise SystemExit("release did not hand everything back")
+    return load
+
+
+def met(stages: list[Any], key: str = "each_15s_p95_ms") -> list[bool]:
+    return [it is not None and it <= LIMIT_MS for stage in stages for it in stage[key]]
+
+
+def settling_s(stages: list[Any]) -> int | None:
+    """From the surge to the first minute in which every 10 s window meets the objective."""
+    windows = met(stages[SURGE:], "each_10s_p95_ms")
+    calm = (at for at in range(len(windows) - 5) if all(windows[at : at + 6]))
+    return next((10 * at for at in calm), None)
+
+
+def row(name: str, run: Any) -> str:
+    cpu = mean(sum(it["requested"].values()) for it in run["looks"])
+    windows, pending = met(run["stages"]), sum(bool(it["pending"]) for it in run["looks"])
+    cells = [name, f"{cpu:.3f}", f"{sum(windows)} of {len(windows)}", settling_s(run["stages"])]
+    cells += [f"{run['stolen']:.1%}", "void: a pod was Pending" if pending else ""]
+    for key in ("taking", "leaving") if "taking" in run else ():
+        cells[-1] = f"{cells[-1]} {key} {sum(met([run[key]]))} of {len(met([run[key]]))}"
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+def report() -> None:
+    chart.import_image()
+    chart.install(0, "extraArgs={--kernel-hz=250}")
+    prepared = kept("duel-prepared", prepare)
+    for it in prepared["controllers"]:
+        keys = ("name", "setting", "mean_cpu", "attainment", "settle_s")
+        print("Simulated:", *(it[key] for key in keys), "peak", max(it["timeline"]["cpu"]))
+    print(json.dumps({name: vars(it) for name, it in setting(prepared, 1.0).items()}))
+    print("| Controller | Cores | Windows met | Settled, s | Stolen | |\n" + "|---" * 6 + "|")
+    for name, seed in RUNS:
+        run = kept(f"duel-{name}-{seed}", partial(play, prepared, name, seed))
+        print(row(name, run), flush=True)
+    chart.uninstall()
+    pods.deploy(None)

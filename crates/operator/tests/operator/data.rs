@@ -1,0 +1,86 @@
+//! Data that is missing or misleads.
+
+use serde_json::json;
+
+use crate::world::*;
+
+#[test]
+fn absent_metrics_shrink_nothing_and_are_named() {
+    for no_cpu in [false, true] {
+        let mut world = World::new().settled(mode("ReplicasAndSize"));
+        let before = world.capacity("api");
+        (world.no_requests, world.no_cpu, world.rate) =
+            (Some("has no series for calls_total"), no_cpu, 20.0);
+        world.run(600);
+        assert!(world.capacity("api") >= before);
+        world.assert_condition(
+            "MetricsFresh",
+            "NoMetrics",
+            &["calls_total", "since 2026-01-01T00:10:"],
+        );
+        assert_eq!(world.events("NoMetrics").len(), 1);
+    }
+}
+
+#[test]
+fn without_prometheus_it_grows_from_the_pods_use() {
+    for mode_name in ["Replicas", "ReplicasAndSize"] {
+        let mut world = World::new().settled(mode(mode_name));
+        (world.no_requests, world.rate) = (Some("connection refused"), 400.0);
+        world.run(120);
+        assert!(world.fullness() < 0.9, "{mode_name}: {:?}", world.sizes("api"));
+    }
+}
+
+#[test]
+fn the_minimum_is_restored_with_no_metrics_at_all() {
+    let mut world = World::new().settled(mode("Replicas"));
+    let pause = |value: &str| json!({"metadata": {"annotations": {"tailfit.dev/paused": value}}});
+    world.patch("deployments", "api", pause("true"));
+    world.patch("deployments", "api", json!({"spec": {"replicas": 0}}));
+    (world.no_requests, world.no_cpu) = (Some("503"), true);
+    world.run(60);
+    assert_eq!(world.sizes("api").len(), 0);
+    world.patch("deployments", "api", pause("false"));
+    world.run(20);
+    assert!(world.sizes("api").len() >= 2);
+}
+
+#[test]
+fn an_outage_upstream_is_no_saving_but_less_load_is() {
+    let mut world = World::new().settled(mode("ReplicasAndSize"));
+    let before = world.capacity("api");
+    (world.rate, world.failed_share) = (40.0, 0.3);
+    world.run(300);
+    assert!(world.capacity("api") >= before);
+    world.assert_condition("ObjectiveMet", "Missed", &["p95"]);
+    world.failed_share = 0.0;
+    world.run(1500);
+    assert!(world.capacity("api") < before / 2.0, "{:?}", world.sizes("api"));
+}
+
+#[test]
+fn nothing_is_touched_until_there_is_a_model() {
+    let mut world = with_hpa();
+    world.staff.fault = Some("Jaeger: connection refused");
+    let mut world = world.settled(take_over("Replicas"));
+    world.assert_condition("ModelReady", "TrainingFailed", &["Jaeger"]);
+    assert!(world.changes().is_empty() && world.staff.trainings <= 5);
+    world.staff.fault = None;
+    world.run(600);
+    world.assert_condition("Acting", "Acting", &["api"]);
+    world.assert_condition("Seasonal", "TooLittleHistory", &["48 hours", "there are 0"]);
+}
+
+#[test]
+fn a_model_stays_unless_a_new_one_is_better() {
+    let mut world = World::new().settled(mode("Replicas"));
+    world.run(1300);
+    assert_eq!((world.events("ModelAdopted").len(), world.events("ModelRejected").len()), (1, 1));
+    world.staff.fault = Some("Jaeger: connection refused");
+    world.run(3700);
+    world.assert_condition("ModelReady", "RetrainingFailed", &["Jaeger"]);
+    world.rate *= 2.0;
+    world.run(30);
+    assert!(world.fullness() < 0.9);
+}

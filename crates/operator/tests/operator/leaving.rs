@@ -1,0 +1,96 @@
+//! Every way out gives the workload back as it was, with no less capacity on the way.
+
+use serde_json::json;
+
+use crate::shop;
+use crate::world::*;
+
+fn taken() -> World {
+    let world = with_hpa().settled(take_over("ReplicasAndSize"));
+    assert!(world.get(HPAS, "api").is_null() && world.sizes("api").iter().all(|it| *it != 0.5));
+    world
+}
+
+#[track_caller]
+fn assert_handed_back(world: &World) {
+    let (hpa, own) = (world.get(HPAS, "api"), shop::hpa("api"));
+    assert_eq!(
+        (&hpa["spec"], &hpa["metadata"]["labels"]),
+        (&own["spec"], &own["metadata"]["labels"])
+    );
+    let metadata = &world.get("deployments", "api")["metadata"];
+    assert!(
+        metadata["annotations"]["tailfit.dev/claim"].is_null() && metadata["labels"] == json!({})
+    );
+    assert!(world.sizes("api").iter().all(|it| *it == 0.5), "{:?}", world.sizes("api"));
+    assert!(world.fullest < 1.0, "{}", world.fullest);
+}
+
+#[test]
+fn release_needs_no_operator_and_a_running_one_keeps_away_afterwards() {
+    for (is_running, services) in [(false, vec![]), (true, vec![]), (true, vec!["api".to_owned()])]
+    {
+        let mut world = taken();
+        world.operator.take_if(|_| !is_running);
+        assert!(world.release(&services));
+        world.restart();
+        world.run(300);
+        assert_handed_back(&world);
+        assert!(world.get(OBJECTIVES, "shop")["metadata"]["finalizers"].is_null());
+    }
+}
+
+#[test]
+fn release_never_lowers_capacity() {
+    let mut world = World::new().settled(mode("ReplicasAndSize"));
+    let before = ["web", "api"].map(|it| world.capacity(it));
+    (world.operator, world.fullest) = (None, 0.0);
+    let fullness = world.fullness();
+    assert!(world.release(&[]));
+    assert!(
+        world.fullest <= fullness
+            && world.capacity("web") >= before[0]
+            && world.capacity("api") >= before[1]
+    );
+}
+
+#[test]
+fn going_back_to_recommend_hands_back() {
+    let mut world = taken();
+    world.patch(OBJECTIVES, "shop", json!({"spec": {"services": null}}));
+    world.run(60);
+    assert_handed_back(&world);
+}
+
+#[test]
+fn deleting_the_objective_hands_back_even_while_no_operator_runs() {
+    for restarts in [false, true] {
+        let mut world = taken();
+        world.api.objects().delete(OBJECTIVES, "shop");
+        if restarts {
+            world.restart();
+        }
+        world.run(60);
+        assert_handed_back(&world);
+        assert_eq!(world.api.objects().list("configmaps").len(), 0);
+    }
+}
+
+#[test]
+fn killed_after_any_write_it_loses_no_hpa_and_no_capacity() {
+    for writes in 0..14 {
+        let mut world = with_hpa();
+        for spec in [take_over("ReplicasAndSize"), json!({"services": null})] {
+            match world.get(OBJECTIVES, "shop").is_null() {
+                true => world.ask("shop", spec),
+                false => world.patch(OBJECTIVES, "shop", json!({"spec": spec})),
+            }
+            let done = world.api.objects().writes.len();
+            world.api.objects().fails_from = Some(done + writes);
+            world.run(30);
+            world.restart();
+            world.run(240);
+        }
+        assert_handed_back(&world);
+    }
+}

@@ -1,0 +1,14 @@
+//! The operator against a stand-in for Kubernetes, on a clock that the tests move.
+#![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers may fail loudly too")]
+
+mod api;
+mod data;
+mod fights;
+mod leaving;
+mod modes;
+mod nodes;
+mod restarts;
+mod shop;
+mod sizes;
+mod stored;
+mod world;
