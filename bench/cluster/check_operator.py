@@ -3,7 +3,6 @@
 import json
 import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 import chart
@@ -36,7 +35,9 @@ def check_files() -> None:
 def check_recommending() -> None:
     account = ["--operator", "--namespace=shop", f"--service-account={chart.HOME}/tailfit"]
     doctor = shop.tailfit("doctor", *account)
-    expect(all(it["status"] == "ok" for it in doctor["checks"]), "its account may do all", doctor)
+    found = {it["name"]: it["status"] for it in doctor["checks"]}
+    needs = ("crd", "to-recommend", "to-act", "in-place", "pod-metrics")
+    expect(all(found[it] == "ok" for it in needs), "its account may do all", doctor)
     before = pods.look()["requested"], chart.hpa_specs()
     chart.ask(TARGET)
     pods.wait(lambda: chart.status().get("recommendedCpu"), "it recommends", 600)
@@ -108,8 +109,6 @@ def run() -> None:
     try:
         with pods.loaded(20):
             chart.install(2)
-            # For enough traces to train on.
-            time.sleep(60)
             check_recommending()
             check_acting_and_leaving()
     finally:

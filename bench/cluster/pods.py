@@ -77,6 +77,9 @@ def deploy(setting: dict[str, Scaled] | None) -> None:
     apply(objects)
     for name in SERVICES:
         kubectl("rollout", "status", f"deployment/{name}", "--timeout=120s")
+    # A Service leads to a pod only some time after that is ready.
+    trial = ["tailfit-testbed", "load", shop.url("storefront"), "--rps=20", "--seconds=1"]
+    wait(lambda: shop.run(*trial, statuses=(0, 1)), "the shop answers")
 
 
 def add_hpas(setting: dict[str, Scaled]) -> None:

@@ -142,6 +142,15 @@ fn a_resize_that_is_not_granted_is_withdrawn_and_frees_nothing() {
 }
 
 #[test]
+fn a_quota_that_is_already_passed_does_not_block_the_way_under_it() {
+    let limited = || Guard::new(Rules { quota: Some(Cores(2.0)), ..guard().rules });
+    let over = running(&[0.5; 6]);
+    assert_eq!(limited().step(&wish(2, 0.9), &over).actions, [Action::Scale(0, 4)]);
+    assert_eq!(limited().step(&wish(9, 0.2), &over).actions, resizes(&[0, 1, 2, 3, 4, 5], 0.301));
+    assert_eq!(limited().step(&wish(4, 0.9), &over).actions, []);
+}
+
+#[test]
 fn growth_stops_at_the_quota() {
     let mut limited = Guard::new(Rules { quota: Some(Cores(1.0)), ..rules() });
     let next = limited.step(&wish(9, 0.2), &running(&[0.2; 2]));

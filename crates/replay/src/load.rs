@@ -39,6 +39,14 @@ impl Load {
         let scopes = match workload.columns.iter().map(scope).collect::<Result<Vec<_>, _>>() {
             Ok(scopes) if total.is_none() => scopes,
             Err(error) if workload.columns.len() > 1 => return Err(error),
+            Err(_) if total.is_none() => {
+                let message = format!(
+                    "The workload's column {:?} names no API, so it is read as all requests, per second. If that is right, name it rps.",
+                    workload.columns.concat()
+                );
+                warnings.push(Warning::new("column-assumed", message));
+                vec![app.front_door()]
+            }
             _ => vec![app.front_door()],
         };
         let is_named = |api: usize| scopes.iter().any(|scope| scope.0[api]);

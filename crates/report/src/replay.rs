@@ -211,7 +211,7 @@ impl Replay {
         let verdict = |rival: &Controller| {
             let change = ours.mean_cpu / rival.mean_cpu - 1.0;
             format!(
-                "tailfit requests {:.0}% {} CPU than {}, and meets the objective in {} of windows against {}.",
+                "tailfit requests {:.0}% {} CPU than {}, and meets the objective in {} of minutes against {}.",
                 100.0 * change.abs(),
                 if change > 0.0 { "more" } else { "less" },
                 rival.name,

@@ -84,6 +84,7 @@ impl Default for Guard {
 }
 
 /// One service on its way to a sizing.
+#[derive(Clone, Copy)]
 struct Way<'a> {
     id: ServiceId,
     state: &'a ServiceState,
@@ -91,6 +92,7 @@ struct Way<'a> {
     request: Cores,
     /// Whether `request` was decided, rather than taken from the pods.
     is_sized: bool,
+    most_replicas: u32,
     now: Millis,
 }
 
@@ -122,11 +124,12 @@ impl Guard {
 
         let mut next = Next::default();
         for way in &ways {
-            if !self.grow(way, &mut room, &mut next.actions) {
+            let fits = self.grow(way, &mut room, &mut next.actions);
+            if !fits {
                 let sentence = "It cannot grow further within the quota of CPU.";
                 next.holds.push((way.id, Reason::new("quota", sentence)));
             }
-            let cuts = self.cuts(way);
+            let cuts = self.cuts(&if fits { *way } else { way.without_growth() });
             if cuts.is_empty() {
                 continue;
             }
@@ -177,7 +180,7 @@ impl Guard {
 
     /// What is to go, once all that is to stay is ready and large enough.
     fn cuts(&self, way: &Way<'_>) -> Vec<Action> {
-        let Way { id, state, replicas, request, is_sized, now } = *way;
+        let Way { id, state, replicas, request, is_sized, now, .. } = *way;
         let is_grown = state.ready().count() >= replicas as usize
             && state.pods.iter().all(|pod| pod.request >= request);
         if !is_grown || is_within(self.rules.shrink_every, self.state.services[id].shrunk, now) {
@@ -235,6 +238,18 @@ impl<'a> Way<'a> {
         let request = sizing.map(|it| it.request).filter(|request| request.0.is_finite());
         let is_sized = request.is_some();
         let request = request.map_or(state.least_request(), |it| it.min(largest).max(smallest));
-        Self { id, state, replicas: replicas.min(most).max(fewest), request, is_sized, now }
+        let replicas = replicas.min(most).max(fewest);
+        Self { id, state, replicas, request, is_sized, most_replicas: most.max(fewest), now }
+    }
+
+    /// As much capacity by cuts alone. Where the quota forbids growing first, that makes the room.
+    fn without_growth(&self) -> Self {
+        let (present, total) =
+            (self.state.template.replicas.max(1), self.request * f64::from(self.replicas));
+        let even = Cores::from_millicores((total / f64::from(present)).millicores() + 1);
+        let request = if self.replicas > present { even } else { self.request };
+        let request = request.min(self.state.least_request());
+        let holding = (total / request - 1e-9).ceil() as u32;
+        Self { replicas: holding.min(present).min(self.most_replicas), request, ..*self }
     }
 }

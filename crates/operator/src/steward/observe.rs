@@ -39,6 +39,11 @@ impl Resizes {
         self.first_seen = waiting
             .map(|pod| (pod.id(), self.first_seen.get(&pod.id()).copied().unwrap_or(now)))
             .collect();
+        // The guard withdraws these at once, and the controller must still learn of them.
+        let pods = seats.iter().flat_map(|(_, seat)| &seat.workload.pods);
+        for pod in pods.filter(|pod| pod.wait() == Some(Wait::Infeasible)) {
+            self.refuse(pod, pod.asked.unwrap_or_default(), now);
+        }
         self.refused.retain(|_, (_, time)| now - *time < REFUSAL_LIFE);
     }
 
@@ -51,8 +56,7 @@ impl Resizes {
             let seen = *self.first_seen.get(&pod.id())?;
             let since = match pod.wait()? {
                 Wait::UnderWay => (seen + KUBELET_DELAY).min(now),
-                Wait::Deferred => seen,
-                Wait::Infeasible => seen - OVERDUE,
+                Wait::Deferred | Wait::Infeasible => seen,
             };
             Some(Resize { request: pod.asked?, since })
         };

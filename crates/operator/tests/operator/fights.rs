@@ -19,8 +19,8 @@ fn a_tool_that_undoes_replicas_is_named_and_left_alone() {
             json!({"metadata": {"managedFields": managed("f:replicas")}, "spec": {"replicas": 8}});
         world.patch("deployments", "api", synced);
     }
-    let tries = world.changes().iter().filter(|it| it.ends_with("/api/scale")).count();
-    assert!((2..=4).contains(&tries), "{tries}");
+    let cuts = world.events("Scaled").iter().filter(|it| it.contains("api: Scaled from 8")).count();
+    assert!((2..=4).contains(&cuts), "{cuts}");
     world.assert_condition(
         "Acting",
         "Reverted",

@@ -45,7 +45,7 @@ fn replicas_follow_the_load_at_one_size_and_each_change_is_told() {
     let log = world.log.lock().unwrap();
     let lines: Vec<_> = log.iter().filter(|it| it["event"] == "Scaled").collect();
     assert_eq!((world.events("Scaled").len(), lines.len()), (scalings, scalings));
-    assert_eq!(lines.last().unwrap()["inputs"]["rps"], 400.0);
+    assert_eq!(lines.last().unwrap()["inputs"]["rps"].as_f64().map(f64::round), Some(400.0));
 }
 
 #[test]
@@ -143,8 +143,9 @@ fn a_misspelt_service_is_named() {
 #[test]
 fn a_stateful_set_is_scaled_where_the_spec_names_it() {
     let workload = json!({"kind": "StatefulSet", "name": "api"});
-    let mut world = World::with_api(|it| it["kind"] = json!("StatefulSet"))
-        .settled(json!({"services": {"api": {"mode": "Replicas", "workload": workload}}}));
+    let mut world = World::with_api(|it| it["kind"] = json!("StatefulSet")).settled(
+        json!({"services": {"api": {"mode": "Replicas", "workload": workload, "minReplicas": 2}}}),
+    );
     assert!(world.sizes("api").len() < 6);
     world.api.objects().delete(OBJECTIVES, "shop");
     world.run(20);

@@ -52,7 +52,7 @@ fn a_resize_that_is_not_granted_is_withdrawn_for_replicas() {
         }
         world.rate = 280.0;
         world.run(150);
-        assert!(world.fullness() < 0.9, "{obstacle}: {:?}", world.sizes("api"));
+        assert!(world.fullness() < 0.9, "{obstacle}: {}", world.status());
         for pod in [world.pods("web"), world.pods("api")].concat() {
             let asked = &app(&pod["spec"]["containers"])["resources"]["requests"]["cpu"];
             assert!(tailfit_inputs::quantity_of(asked) <= Some(size(&pod)), "{obstacle}: {pod}");

@@ -58,12 +58,3 @@ fn the_chart_has_the_definition_of_these_types() {
     let chart = include_str!("../../../../deploy/chart/crds/latencyobjectives.yaml");
     assert!(chart == definition().unwrap(), "write it again with tailfit operator --print-crd");
 }
-
-#[test]
-fn dump() {
-    let world = with_hpa().settled(take_over("ReplicasAndSize"));
-    let objects = world.api.objects();
-    let all = json!({"deployments": objects.list("deployments"), "configmaps": objects.list("configmaps"), OBJECTIVES: objects.list(OBJECTIVES)});
-    std::fs::write("/tmp/cluster-v1.json", serde_json::to_string_pretty(&all).unwrap() + "\n")
-        .unwrap();
-}

@@ -33,7 +33,7 @@ pub(super) fn summary(replay: &Replay) -> Markup {
         }
         div.scroll { table {
             tr {
-                th { "Controller" } th.n { "Mean cores" } th.n { "tailfit's CPU" } th.n { "A month" } th.n { "Minutes met" } th.n { "Changes of replicas" }
+                th { "Controller" } th.n { "Mean cores" } th.n { "tailfit against it" } th.n { "A month" } th.n { "Minutes met" } th.n { "Changes of replicas" }
                 @if has_step { th.n { "Settles in" } }
                 th { "Setting" }
             }

@@ -44,7 +44,7 @@ pub struct Replay {
     /// down [default: a few minutes' worth]
     #[arg(long, value_name = "REQUESTS", value_parser = |text: &str| within(text.parse().ok(), 1e4..=1e12))]
     pub budget: Option<f64>,
-    /// Play this many windows of 20 minutes at full load, or every window if there are fewer
+    /// Play this many windows (3 or more) of 20 minutes at full load, or every window if there are fewer
     #[arg(long, value_name = "N", conflicts_with = "budget", value_parser = clap::value_parser!(u16).range(3..))]
     pub windows: Option<u16>,
     /// Play only this share of the runs, such as 0/4 for the first of four

@@ -39,6 +39,9 @@ pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
     sentences.extend(has_hpas.then(|| {
         "Your HPAs keep their bounds and CPU targets, or get 50% if they have none. Their other metrics and their behavior are not simulated. A service without an HPA keeps its replicas.".into()
     }));
+    sentences.extend((!has_hpas).then(|| {
+        "No HPA of yours was found, so the rival hpa is one at 50% CPU on every service. If you have some, add them to --manifests.".into()
+    }));
     sentences.push("All controllers get the same arrivals, and five unscored minutes to find their steady state. tailfit and the HPAs read a scrape every 15 s. A resize in place takes 2 s, and a new pod 5.5 s unless the usage file gives startup_s.".into());
     sentences.extend((setting.length < SEASON_HISTORY).then(|| {
         format!(
@@ -87,7 +90,7 @@ pub(super) fn warnings(setting: &Setting<'_>, result: &Replay) -> Vec<Warning> {
         result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
     );
     let message = format!(
-        "No setting of {short} met the objective in {} of windows, so the cheapest near its best is shown.",
+        "No setting of {short} met the objective in {} of minutes, so the cheapest near its best is shown.",
         percent(TUNED_ATTAINMENT)
     );
     warnings.extend((!short.is_empty()).then(|| Warning::new("rival-falls-short", message)));

@@ -24,7 +24,7 @@ pub fn summarise(replay: &Replay, text: &mut Text) {
         figures.into_iter().chain(settling).chain([it.setting.clone()]).collect()
     };
     let mut columns = vec![Name("CONTROLLER")];
-    columns.extend(["CORES", "CORE-HOURS", "A MONTH", "WINDOWS MET", "CHANGES"].map(Number));
+    columns.extend(["CORES", "CORE-HOURS", "A MONTH", "MINUTES MET", "SCALINGS"].map(Number));
     columns.extend(has_step.then_some(Number("SETTLES IN")));
     columns.push(Prose("SETTING"));
     text.lines([replay.headline()])

@@ -78,6 +78,8 @@ fn a_replay_compares_controllers_however_its_workload_was_saved() {
     let by_api =
         folder.write("apis", "time_s,/buy\n0,40\n240,80\n").json(&format!("{REPLAY} apis"));
     assert!(warnings(&by_api).contains(&"api-without-load"));
+    let misspelt = folder.write("typo", "time_s,/byu\n0,40\n240,80\n").json(&format!("{REPLAY} typo"));
+    assert!(warnings(&misspelt).contains(&"column-assumed"));
     assert!(number(&by_api["controllers"][1]["timeline"]["latency_ms"][8]) > 75.0);
 
     let days: String =
