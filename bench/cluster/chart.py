@@ -67,7 +67,7 @@ def log(instance: Any) -> list[Any]:
 def objective(target: str, mode: str = "Recommend", name: str = "shop", **each: object) -> Any:
     """`each` is said of every service."""
     spec = {"entry": "storefront", "objectives": [target], "sources": {"history": "4m"}}
-    more = {"mode": mode, "services": dict.fromkeys(pods.SERVICES, each)}
+    more = {"mode": mode, "services": dict.fromkeys(pods.SERVICES, {"takeOver": False} | each)}
     head = {"apiVersion": "tailfit.dev/v1alpha1", "kind": "LatencyObjective"}
     return head | {"metadata": {"name": name, "namespace": "shop"}, "spec": spec | more}
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from functools import partial
 from statistics import mean
 from typing import Any
@@ -14,11 +15,12 @@ from store import FOLDER, kept, ticks
 
 LIMIT_MS = 150
 TARGET = f"p95={LIMIT_MS}ms"
-STAGE_S = 90
-RATES = [25, 30, 25, 25, 60, 60, 55, 45, 35, 25]
-SURGE = 4
-# The neighbour's targets are this many times the best ones, which makes it cheaper.
-NEIGHBOUR = 1.25
+STAGE_S = 60
+# A rise, a step that doubles the load, and a fall.
+RATES = [20, 25, 32, 40, 45, 45, 90, 90, 90, 70, 50, 35, 25, 20, 20]
+SURGE = 6
+ONE_THRESHOLD = re.compile(r"(\d+)% CPU, pods of 1/(\d) of the peak's need")
+LEAST_POD_CPU = 0.05
 # HPAs start on the pods at which they settle. tailfit takes over from them, and must watch first.
 WARM_UP_S = {"hpa": 30, "tailfit": 180}
 AFTER_RELEASE_S = 45
@@ -51,16 +53,35 @@ def prepare() -> Any:
     return {"controllers": simulated["controllers"], "used": used}
 
 
-def setting(prepared: Any, factor: float) -> dict[str, pods.Scaled]:
+def pods_at_peak(setting: str) -> int:
+    return int(setting.split("pods of 1/")[1][0])
+
+
+def neighbour(best: Any) -> Any:
+    """The cheapest setting with pods of the next size that misses one minute at most."""
+    count = pods_at_peak(best["setting"])
+    tried = [it for it in best["sweep"] if ONE_THRESHOLD.match(it["setting"])]
+    beside = [it for it in tried if pods_at_peak(it["setting"]) == (1 if count == 2 else 2)]
+    return min(beside, key=lambda it: (it["attainment"] < 1 - 1.5 / len(RATES), it["core_hours"]))
+
+
+def setting(prepared: Any, name: str) -> dict[str, pods.Scaled]:
+    best = prepared["controllers"][1]
+
     def scaled(service: Any) -> pods.Scaled:
-        cpu, target = service["hpa"]["cpu"], round(service["hpa"]["target"] * factor, 2)
+        cpu, target = service["hpa"]["cpu"], service["hpa"]["target"]
+        if name == "neighbour":
+            other = neighbour(best)["setting"]
+            cpu *= pods_at_peak(best["setting"]) / pods_at_peak(other)
+            cpu = max(math.ceil(100 * cpu - 1e-9) / 100, LEAST_POD_CPU)
+            target = int(other.split("%")[0]) / 100
         return pods.Scaled(cpu, target, math.ceil(prepared["used"][service["name"]] / cpu / target))
 
-    return {it["name"]: scaled(it) for it in prepared["controllers"][1]["services"]}
+    return {it["name"]: scaled(it) for it in best["services"]}
 
 
 def play(prepared: Any, name: str, seed: int) -> dict[str, Any]:
-    hpas = setting(prepared, NEIGHBOUR if name == "neighbour" else 1.0)
+    hpas = setting(prepared, name)
     is_ours = name not in ("best", "neighbour")
     pods.deploy(hpas)
     pods.add_hpas(hpas)
@@ -120,7 +141,9 @@ def report() -> None:
     for it in prepared["controllers"]:
         keys = ("name", "setting", "mean_cpu", "attainment", "settle_s")
         print("Simulated:", *(it[key] for key in keys), "peak", max(it["timeline"]["cpu"]))
-    print(json.dumps({name: vars(it) for name, it in setting(prepared, 1.0).items()}))
+    print("Simulated: neighbour", neighbour(prepared["controllers"][1]))
+    for name in ("best", "neighbour"):
+        print(name, json.dumps({key: vars(it) for key, it in setting(prepared, name).items()}))
     print("| Controller | Cores | Windows met | Settled, s | Stolen | |\n" + "|---" * 6 + "|")
     for name, seed in RUNS:
         run = kept(f"duel-{name}-{seed}", partial(play, prepared, name, seed))

@@ -1,9 +1,11 @@
 """What the operator does while things fail around it."""
 
 import json
+import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import chart
@@ -105,47 +107,50 @@ def doubled() -> dict[str, Any]:
     return {"before": before, "after": after, "windows": load["each_15s_p95_ms"]}
 
 
-def measure() -> dict[str, Any]:
-    results: dict[str, Any] = {}
+def note(name: str, result: dict[str, Any]) -> dict[str, Any]:
+    print(name, json.dumps(result), file=sys.stderr)
+    return {name: result}
 
-    def note(name: str, result: dict[str, Any]) -> None:
-        results[name] = result
-        print(name, json.dumps(result), flush=True)
 
-    chart.install(2)
-    time.sleep(60)
+def while_acting() -> dict[str, Any]:
     chart.ask(TARGET)
     chart.wait_for("ModelReady")
-    hpas = chart.hpa_specs()
-    note("The operator killed in a take-over", under_load(killed))
+    results = note("The operator killed in a take-over", under_load(killed))
     time.sleep(SETTLING_S)
-    note("The leader stalled", under_load(stalled))
-    note("Jaeger down", under_load(without_jaeger))
-    note("The API server unreachable for a minute", under_load(without_api_server))
+    results |= note("The leader stalled", under_load(stalled))
+    results |= note("Jaeger down", under_load(without_jaeger))
+    results |= note("The API server unreachable for a minute", under_load(without_api_server))
     with cut_off("prometheus"):
         chart.wait_for("MetricsFresh", expected=False)
-        note("Load doubles with Prometheus down", doubled())
+        return results | note("Load doubles with Prometheus down", doubled())
+
+
+def with_floors() -> dict[str, Any]:
     chart.ask(TARGET, "Floor")
-    pods.wait(lambda: chart.hpa_specs().keys() == hpas.keys() and acts_on_all(), "it sets floors")
+    recovery()
     time.sleep(SETTLING_S)
     chart.scale(0)
-    note("Load doubles in Floor mode with the operator dead", doubled())
-    shop.tailfit("release", "--namespace=shop")
+    return note("Load doubles in Floor mode with the operator dead", doubled())
+
+
+def from_scratch(measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
+    chart.import_image()
+    pods.deploy(SETTING)
+    pods.add_hpas(SETTING)
+    hpas = chart.hpa_specs()
+    try:
+        with pods.loaded(RATE):
+            chart.install(2)
+            time.sleep(60)
+            results = measure()
+    finally:
+        chart.uninstall()
     if chart.hpa_specs() != hpas:
         raise SystemExit(f"the HPAs are not as they were: {chart.hpa_specs()}")
+    pods.deploy(None)
     return results
 
 
 def report() -> None:
-    def run() -> dict[str, Any]:
-        chart.import_image()
-        pods.deploy(SETTING)
-        pods.add_hpas(SETTING)
-        try:
-            with pods.loaded(RATE):
-                return measure()
-        finally:
-            chart.uninstall()
-            pods.deploy(None)
-
-    print(json.dumps(kept("faults", run), indent=1))
+    for part in (with_floors, while_acting):
+        print(json.dumps(kept(f"faults-{part.__name__}", partial(from_scratch, part)), indent=1))

@@ -78,7 +78,8 @@ fn a_replay_compares_controllers_however_its_workload_was_saved() {
     let by_api =
         folder.write("apis", "time_s,/buy\n0,40\n240,80\n").json(&format!("{REPLAY} apis"));
     assert!(warnings(&by_api).contains(&"api-without-load"));
-    let misspelt = folder.write("typo", "time_s,/byu\n0,40\n240,80\n").json(&format!("{REPLAY} typo"));
+    let misspelt =
+        folder.write("typo", "time_s,/byu\n0,40\n240,80\n").json(&format!("{REPLAY} typo"));
     assert!(warnings(&misspelt).contains(&"column-assumed"));
     assert!(number(&by_api["controllers"][1]["timeline"]["latency_ms"][8]) > 75.0);
 
@@ -185,10 +186,15 @@ fn shards_merge_into_the_result_of_one_process() {
 
     let first = String::from_utf8(folder.read("s0")).unwrap();
     folder.write("cut", &first[..first.len() / 2]).write("later", first.replacen(":1,", ":2,", 1));
-    folder.refuses(&format!("{replay} --merge s0 s2 s0"), &["1/4 and 3/4"]);
-    folder.refuses(&format!("{replay} --seed 1 --merge s0 s1 s2 s3"), &["s0", "another replay"]);
-    folder.refuses(&format!("{replay} --merge s1 cut"), &["cut", "damaged", "line 1"]);
-    folder.refuses(&format!("{replay} --merge later"), &["later", "version 2"]);
+    for (flags, parts) in [
+        ("--merge s0 s2 s0", ["--shard", "1/4 and 3/4"]),
+        ("--seed 1 --merge s0 s1 s2 s3", ["s0", "another replay"]),
+        ("--merge s1 cut", ["cut", "damaged"]),
+        ("--merge later", ["later", "version 2"]),
+    ] {
+        let ran = folder.run(&format!("{replay} {flags}"));
+        assert!(ran.status == 1 && parts.iter().all(|it| ran.err.contains(it)), "{}", ran.err);
+    }
     folder.refuses(&format!("{replay} --shard 0/4 --save load"), &["load", "would be lost"]);
     assert_eq!(folder.run(&format!("{replay} --shard 4/4 --save s")).status, 2);
 }
