@@ -8,7 +8,7 @@ import pods
 from store import kept
 
 TARGET = "p95=150ms"
-COUNTS = (1, 10, 100)
+COUNTS = (10, 100)
 SETTLING_S = 45
 MEASURED_S = 60
 
@@ -16,8 +16,6 @@ MEASURED_S = 60
 def add_copies(count: int) -> None:
     """Each gets the first one's model, since training them all would take most of an hour."""
     names = [f"copy-{index}" for index in range(1, count)]
-    if not names:
-        return
     pods.apply([chart.objective(TARGET, name=name) for name in names])
     uids = {it["metadata"]["name"]: it["metadata"]["uid"] for it in pods.get("lo")["items"]}
     model = pods.get(f"configmap/tailfit-{uids['shop']}-model", namespace=chart.HOME)
@@ -60,7 +58,6 @@ def report() -> None:
         try:
             with pods.loaded(30):
                 chart.install(1)
-                time.sleep(60)
                 chart.ask(TARGET)
                 chart.wait_for("ModelReady")
                 return [measure(count) for count in COUNTS]

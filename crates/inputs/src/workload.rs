@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use tailfit_core::naming::counted;
+use tailfit_core::naming::{counted, listed};
 use tailfit_core::{Millis, Rps, Warning, Workload, stats};
 
 use crate::Source;
@@ -25,7 +25,13 @@ pub fn read_workload(source: &Source, warnings: &mut Vec<Warning>) -> Result<Wor
         let clocks: Vec<usize> =
             TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
         let is_rate = |at: &usize| !clocks.contains(at) && !table.headers[*at].is_empty();
-        let columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
+        let mut columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
+        if let Some(total) = table.column(Workload::TOTAL).filter(|_| columns.len() > 1) {
+            let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
+            let message = format!("{source}: has the column rps, so it does not use {}.", listed(others));
+            warnings.push(Warning::new("columns-ignored", message));
+            columns = vec![total];
+        }
         let clock = clocks.first().filter(|_| !columns.is_empty());
         let clock = *clock.ok_or(Fault::new("needs a column rps, or one for each API"))?;
 

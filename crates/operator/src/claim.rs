@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::cluster::{HPA, count, name, uid};
+use crate::cluster::{HPA, MANAGER, count, name, setter, uid};
 use crate::resource::Mode;
 
 pub(crate) const ANNOTATION: &str = "tailfit.dev/claim";
@@ -59,6 +59,11 @@ pub(crate) fn hpa_bounds(hpa: &Value) -> [u32; 2] {
     [fewest, count(&hpa["spec"]["maxReplicas"]).unwrap_or(fewest)]
 }
 
+/// Whether its `minReplicas` is known to be the user's, and not a floor that tailfit set.
+pub(crate) fn has_own_minimum(hpa: &Value) -> bool {
+    setter(hpa, "minReplicas").is_some_and(|it| it != MANAGER)
+}
+
 impl Claim {
     pub fn new(
         objective: &str,
@@ -73,6 +78,11 @@ impl Claim {
 
     pub fn in_mode(&self, mode: Mode) -> Self {
         Self { mode, ..self.clone() }
+    }
+
+    /// The same, with the HPA as it is now.
+    pub fn saving(&self, hpa: &Value) -> Self {
+        Self { hpa: Some(SavedHpa::of(hpa)), ..self.clone() }
     }
 
     /// The same, once it is being handed back.

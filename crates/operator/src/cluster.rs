@@ -223,10 +223,18 @@ pub(crate) fn if_unchanged(object: &Value, spec: Value) -> Value {
     json!({"metadata": {"resourceVersion": version(object)}, "spec": spec})
 }
 
+/// The name under which the API server records our changes.
+pub(crate) const MANAGER: &str = "tailfit";
+
 /// Who last set a field of the spec.
-pub(crate) fn manager<'a>(object: &'a Value, field: &str) -> &'a str {
+pub(crate) fn setter<'a>(object: &'a Value, field: &str) -> Option<&'a str> {
     let field = format!("f:{field}");
     let entries = list(&object["metadata"]["managedFields"]).iter();
     let setters = entries.filter(|it| it["fieldsV1"]["f:spec"].get(&field).is_some());
-    setters.max_by_key(|it| text(&it["time"])).map_or("another tool", |it| text(&it["manager"]))
+    setters.max_by_key(|it| text(&it["time"])).map(|it| text(&it["manager"]))
+}
+
+/// The same, for a sentence.
+pub(crate) fn manager<'a>(object: &'a Value, field: &str) -> &'a str {
+    setter(object, field).unwrap_or("another tool")
 }

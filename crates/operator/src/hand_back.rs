@@ -4,7 +4,7 @@
 use tailfit_core::naming::counted;
 use tailfit_core::{Cores, Millis};
 
-use crate::claim::{Claim, SavedHpa, hpa_bounds};
+use crate::claim::{Claim, SavedHpa, has_own_minimum, hpa_bounds};
 use crate::cluster::{ApiError, Cluster, HPA, Verb, name, namespace};
 use crate::pod::Pod;
 use crate::resource::Mode;
@@ -45,7 +45,11 @@ pub(crate) fn step(
         return workload.mark(cluster, Some(&leaving)).map(|()| Step::Waiting);
     };
 
-    if patient && !large.is_empty() && workload.replicas < replicas {
+    // Its HPA would take away the pods that make up for a smaller size.
+    let can_shrink = patient
+        && !large.is_empty()
+        && claim.hpa.iter().all(|it| replicas <= hpa_bounds(&it.manifest)[1]);
+    if can_shrink && workload.replicas < replicas {
         workload.scale(cluster, replicas)?;
         let from = workload.replicas;
         return Ok(Step::Changed(format!(
@@ -65,7 +69,7 @@ pub(crate) fn step(
     {
         return Ok(Step::Changed(change));
     }
-    if patient && !large.is_empty() {
+    if can_shrink {
         let ready = workload.pods.iter().filter(|pod| pod.ready_since.is_some()).count();
         return if ready >= replicas as usize {
             resize(cluster, workload, &large, size)
@@ -118,7 +122,7 @@ fn restore(
         let [present, most] = hpa_bounds(hpa);
         let own = hpa_bounds(&saved.manifest)[0].min(most);
         let change = || format!("Set minReplicas of the HPA {} back to {own}.", saved.name());
-        return (present != own)
+        return (present != own && !has_own_minimum(hpa))
             .then(|| set_floor(cluster, hpa, own).map(|()| change()))
             .transpose();
     }

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 pub struct Metric(pub &'static str, &'static str);
 
 pub(crate) const LEADER: Metric = Metric("tailfit_leader", "1 on the instance that leads.");
+pub(crate) const READY: Metric = Metric("tailfit_ready", "1 unless /readyz names a fault.");
 pub(crate) const CONDITION: Metric =
     Metric("tailfit_condition", "1 if the condition is True, and 0 if it is False.");
 pub(crate) const LIMIT: Metric =

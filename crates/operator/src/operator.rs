@@ -55,7 +55,11 @@ impl Operator {
         clock: &dyn Fn() -> Millis,
     ) -> Result<(), ApiError> {
         let Self { settings, stewards, scenery, orphans, is_store_tidy } = self;
-        let all = cluster.watched(&OBJECTIVE, settings.namespace.as_deref())?;
+        // With the definition gone, what its objectives held must still be handed back.
+        let (all, fault) = match cluster.watched(&OBJECTIVE, settings.namespace.as_deref()) {
+            Err(error) if error.is_not_found() => (Vec::new(), Err(error)),
+            listed => (listed?, Ok(())),
+        };
         let mut by_namespace: BTreeMap<&str, Vec<Object>> = BTreeMap::new();
         all.iter().for_each(|it| by_namespace.entry(namespace(it)).or_default().push(it.clone()));
         let own: BTreeMap<&str, &Object> =
@@ -87,8 +91,8 @@ impl Operator {
         }
         orphans.search(cluster, settings.namespace.as_deref(), scenery, clock());
         orphans.tick(cluster, log, &by_namespace, scenery, clock());
-        *is_store_tidy = *is_store_tidy
-            || settings
+        fault?;
+ *is_store_tidy = *is_store_tidy || settings
                 .store
                 .keep_only(cluster, &all)
                 .map_or_else(|error| error.is_refusal(), |()| true);

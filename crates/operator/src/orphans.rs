@@ -21,6 +21,8 @@ const SEARCH_EVERY: Millis = minutes(5.0);
 pub(crate) struct Orphans {
     suspected: BTreeSet<String>,
     leaving_since: BTreeMap<(String, WorkloadName), Millis>,
+    /// Those that were told to be paused since the last search.
+    paused: BTreeSet<(String, WorkloadName)>,
     next_search: Millis,
 }
 
@@ -41,6 +43,7 @@ impl Orphans {
             return;
         }
         self.next_search = now + SEARCH_EVERY;
+        self.paused.clear();
         // The operator may not be allowed to list StatefulSets, and then it has claimed none.
         for kind in [DEPLOYMENT, STATEFUL_SET] {
             for workload in cluster.list(&kind, scope, claim::LABEL).unwrap_or_default() {
@@ -95,7 +98,7 @@ impl Orphans {
                 continue;
             };
             let Some(workload) =
-                scene.workload(cluster, &workload).filter(|it| !is_paused(&it.object))
+                scene.workload(cluster, &workload)
             else {
                 continue;
             };
@@ -106,6 +109,13 @@ impl Orphans {
                 continue;
             }
             let key = (namespace.to_owned(), workload.name());
+            if is_paused(&workload.object) {
+                if self.paused.insert(key) {
+                    let sentence = "Its objective is gone, and it is paused, so it is not handed back. Run tailfit release.";
+                    Event::warning("Held", sentence).record(cluster, log, &workload.object, now);
+                }
+                continue;
+            }
             let since = *self.leaving_since.entry(key.clone()).or_insert(now);
             let tell = |reason, sentence| {
                 Event::normal(reason, sentence).record(cluster, log, &workload.object, now)

@@ -33,7 +33,7 @@ pub struct Released {
 pub struct Scope<'a> {
     /// With none, all that are claimed.
     pub services: &'a [String],
-    /// Only what the objectives with these labels have claimed.
+    /// Leaves out what objectives without these labels have claimed.
     pub selector: Option<&'a Selector>,
     /// Kinds of workload that no objective names any more, each after its API version.
     pub kinds: &'a [(String, String)],
@@ -73,17 +73,19 @@ impl<'a> Release<'a> {
     pub fn begin(cluster: &'a dyn Cluster, namespace: &str, scope: &Scope<'_>) -> Result<Self> {
         let Scope { services, selector, kinds } = *scope;
         let mut objectives = objectives(cluster, Some(namespace))?;
-        objectives.retain(|it| selector.is_none_or(|selector| selector.selects(it)));
+        let others: Vec<Object> = objectives.extract_if(.., |it| selector.is_some_and(|selector| !selector.selects(it))).collect();
         let mut kinds: BTreeSet<Kind> = kinds
             .iter()
             .map(|(version, kind)| cluster.scalable(version, kind))
             .collect::<Result<_, _>>()?;
         let named = objectives.iter().flat_map(|it| WorkloadName::named_in(it));
-        kinds.extend(
-            named
-                .filter_map(|it| cluster.scalable(&it.api_version, &it.kind).ok())
-                .chain([STATEFUL_SET]),
-        );
+        for WorkloadName { api_version, kind, .. } in named {
+            match cluster.scalable(&api_version, &kind) {
+                Err(error) if error.is_refusal() => {}
+                found => drop(kinds.insert(found?)),
+            }
+        }
+        kinds.insert(STATEFUL_SET);
         let mut release = Self {
             cluster,
             namespace: namespace.into(),
@@ -99,11 +101,10 @@ impl<'a> Release<'a> {
             .filter(acts)
             .try_for_each(|it| release.pause(&OBJECTIVE, it))?;
         let scene = Scene::look(cluster, namespace, &release.kinds)?;
-        let is_selected = |claim: &Option<Claim>| {
-            selector.is_none()
-                || claim
-                    .as_ref()
-                    .is_some_and(|claim| objectives.iter().any(|it| name(it) == claim.objective))
+        ensure!(scene.is_settled, "some kind of workload could not be listed; try again");
+        let is_selected = |claim: &Option<Claim>| match claim {
+            Some(claim) => others.iter().all(|it| name(it) != claim.objective),
+            None => selector.is_none(),
         };
         for name in
             chosen(scene.claims().filter(|(_, claim)| is_selected(claim)).collect(), services)?

@@ -21,18 +21,11 @@ pub struct Load {
 impl Load {
     /// Fails if one of several columns names no API.
     pub fn new(
-        mut workload: Workload,
+        workload: Workload,
         app: &App,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, ObjectiveError> {
         let total = workload.columns.iter().position(|it| it.eq_ignore_ascii_case(Workload::TOTAL));
-        if let Some(total) = total.filter(|_| workload.columns.len() > 1) {
-            let kept = workload.columns.remove(total);
-            let ignored = listed(std::mem::replace(&mut workload.columns, vec![kept]));
-            let message = format!("The workload has the column rps, so it does not use {ignored}.");
-            warnings.push(Warning::new("columns-ignored", message));
-            workload.rows.iter_mut().for_each(|(_, rates)| *rates = vec![rates[total]]);
-        }
         let scope = |column: &String| {
             Target { api: Some(column.clone()), percentile: Percentile::P95 }.scope(app)
         };

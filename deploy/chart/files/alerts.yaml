@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: No tailfit operator leads, so workloads without an HPA do not scale.
           description: Read the operator's log. To hand the workloads back, run tailfit release.
+      - alert: TailfitIsNotReady
+        expr: tailfit_ready == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A tailfit operator cannot read its objectives or its lease.
+          description: Its log and /readyz give the cause, such as a missing CRD or permission.
       - alert: TailfitObjectiveMissed
         expr: |
           max by (objective) (tailfit_condition{condition="ObjectiveMet"}) == 0

@@ -10,7 +10,7 @@ use kube::{Client, Config};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 
-use crate::cluster::{ApiError, Cluster, Verb};
+use crate::cluster::{ApiError, Cluster, MANAGER, Verb};
 use crate::lease::LONGEST_CALL;
 
 /// Reading may take longer than writing, since nothing depends on when it ends.
@@ -69,7 +69,7 @@ impl Cluster for Connection {
         let query = if verb == Verb::Get {
             String::new()
         } else {
-            format!("?fieldManager=tailfit&timeout={}s", limit.as_secs())
+            format!("?fieldManager={MANAGER}&timeout={}s", limit.as_secs())
         };
         let request = Request::builder().method(method).uri(format!("{path}{query}"));
         let request = request.header(header::CONTENT_TYPE, format!("application/{content}"));

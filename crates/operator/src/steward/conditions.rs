@@ -76,8 +76,7 @@ impl Steward {
         &self,
         wishes: &Wishes,
         seats: &Seats,
-        fault: Option<&str>,
-    ) -> Vec<Condition> {
+        fault: Option<&str>, now: Millis) -> Vec<Condition> {
         let ready = match fault {
             Some(fault) => condition("Ready", Some(false), "WorkloadUnreadable", fault),
             None => condition(
@@ -102,7 +101,7 @@ impl Steward {
             self.metrics(),
             self.model(wishes),
             self.lately.condition(),
-            self.acting(wishes, seats),
+            self.acting(wishes, seats, now),
             traces,
             self.season(),
         ]
@@ -152,10 +151,10 @@ impl Steward {
         }
     }
 
-    fn acting(&self, wishes: &Wishes, seats: &Seats) -> Condition {
+    fn acting(&self, wishes: &Wishes, seats: &Seats, now: Millis) -> Condition {
         let held = seats.iter().filter_map(|(_, seat)| match &seat.standing {
-            Standing::Held(reason) => Some((&seat.service, reason)),
-            _ => None,
+            Standing::Held(reason) => Some((&seat.service, reason.clone())),
+_ => self.failure(seat, now).map(|reason| (&seat.service, reason)),
         });
         let names = || seats.iter().map(|(id, seat)| (id, seat.service.as_str()));
         let unknown = listed(wishes.named.keys().filter(|it| best_match(it, names()).is_none()));

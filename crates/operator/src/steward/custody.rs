@@ -6,11 +6,11 @@ use tailfit_core::control::Reason;
 use super::seat::Seat;
 use super::standing::{Circumstances, Standing, Verdict, judge};
 use super::{Steward, Turn};
-use crate::claim::Claim;
+use crate::claim::{Claim, has_own_minimum};
 use crate::cluster::{ApiError, name};
 use crate::evidence::Event;
 use crate::hand_back::{self, PATIENCE, Step};
-use crate::resource::is_paused;
+use crate::resource::{Mode, is_paused};
 use crate::workload::delete_hpa;
 
 impl Steward {
@@ -19,10 +19,12 @@ impl Steward {
         let (generation, now) = (turn.generation(), turn.now);
         let circumstances = |steward: &Self, seat: &Seat| Circumstances {
             objective: name(turn.objective),
+            neighbours: turn.neighbours,
             is_paused: is_paused(turn.objective),
             is_ready,
             backoff: steward.reverts.backoff(seat, generation, now),
         };
+        self.copy_claim(turn, seat);
         let mut verdict = judge(seat, circumstances(self, seat));
         if matches!(verdict, Verdict::Stay(Standing::Driven)) {
             seat.standing = Standing::Driven;
@@ -41,6 +43,7 @@ impl Steward {
             }
             _ if self.is_resting(seat, now) => (taking, Ok(())),
             Verdict::Claim(claim) => {
+                let claim = self.recovered(seat, claim);
                 let sentence = format!("Took it in hand, in the mode {}.", claim.mode);
                 (
                     taking,
@@ -69,6 +72,31 @@ impl Steward {
         }
         self.is_busy = true;
         seat.standing = Standing::Held(self.failure(seat, now).unwrap_or(reason));
+    }
+
+    /// Replacing a workload drops its annotations, and with them the only other copy of its HPA.
+    fn copy_claim(&mut self, turn: &Turn<'_>, seat: &Seat) {
+        let is_released = is_paused(turn.objective) || is_paused(&seat.workload.object);
+        let copy = match seat.workload.claim() {
+            Some(claim) => Some(claim).filter(|it| it.objective == name(turn.objective) && it.leaving_with.is_none()),
+            None if is_released || seat.wish.mode == Mode::Recommend => None,
+            None => return,
+        };
+        if copy != self.claims.get(&seat.service) {
+            self.claims.remove(&seat.service);
+            self.claims.extend(copy.map(|it| (seat.service.clone(), it.clone())));
+            self.next_save = turn.now;
+        }
+    }
+
+    /// A new claim, with what a lost one had saved and the cluster no longer shows.
+    fn recovered(&self, seat: &Seat, new: Claim) -> Claim {
+        let is_hidden = match seat.workload.hpas.first() {
+            Some(hpa) => new.mode == Mode::Floor && !has_own_minimum(hpa),
+            None => true,
+        };
+        let lost = self.claims.get(&seat.service).filter(|it| it.mode == new.mode && is_hidden);
+        lost.filter(|_| seat.workload.claim().is_none()).cloned().unwrap_or(new)
     }
 
     fn leave(&mut self, turn: &Turn<'_>, seat: &Seat, claim: &Claim) -> Result<(), ApiError> {

@@ -1,5 +1,7 @@
 //! Keeps a steward's model and what it has learned over a restart.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use tailfit_core::Millis;
 use tailfit_services::control::State;
@@ -8,6 +10,7 @@ use super::diary::Diary;
 use super::mind::Mind;
 use super::reverts::Reverts;
 use super::{Steward, Turn};
+use crate::claim::Claim;
 use crate::cluster::ApiError;
 use crate::evidence::Event;
 use crate::knowledge::Knowledge;
@@ -23,6 +26,8 @@ struct Kept {
     trained: Millis,
     controller: State,
     reverts: Reverts,
+    #[serde(default)]
+    claims: BTreeMap<String, Claim>,
 }
 
 impl Steward {
@@ -53,7 +58,7 @@ impl Steward {
             let earlier =
                 kept.as_ref().map(|it| (&it.controller, it.trained == model.knowledge.trained));
             steward.schooling.resume(Mind::new(model, earlier), turn.settings.retrain_every);
-            steward.reverts = kept.map(|it| it.reverts).unwrap_or_default();
+            (steward.reverts, steward.claims) = kept.map(|it| (it.reverts, it.claims)).unwrap_or_default();
             steward.next_save = turn.now + SAVE_EVERY;
         }
         Ok(steward)
@@ -67,6 +72,7 @@ impl Steward {
                 trained: mind.model.knowledge.trained,
                 controller: mind.state().clone(),
                 reverts: self.reverts.clone(),
+ claims: self.claims.clone(),
             };
             turn.settings.store.save(turn.cluster, turn.objective, Shelf::State, &kept)
         });

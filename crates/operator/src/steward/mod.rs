@@ -22,6 +22,7 @@ use tailfit_core::control::{Decision, Guard, Observation, Sizing};
 use tailfit_core::{Millis, Objective};
 
 use crate::assistants::Assistants;
+use crate::claim::Claim;
 use crate::cluster::{ApiError, Cluster, Object, name, namespace, uid};
 use crate::evidence::{Event, Log};
 use crate::gauges;
@@ -82,6 +83,8 @@ pub(crate) struct Steward {
     lately: Lately,
     resizes: Resizes,
     reverts: Reverts,
+    /// By service, a copy of its workload's claim.
+    claims: BTreeMap<String, Claim>,
     /// By service: when its hand-back began, and its last write that failed.
     leaving_since: BTreeMap<String, Millis>,
     failures: BTreeMap<String, (String, Millis)>,

@@ -47,7 +47,7 @@ impl Steward {
         let Outcome { wishes, seats, fault, .. } = *outcome;
         let services =
             seats.iter().map(|(id, seat)| self.service(turn, outcome, id, seat)).collect();
-        let conditions = self.conditions(wishes, seats, fault);
+        let conditions = self.conditions(wishes, seats, fault, turn.now);
         let recommended = seats
             .iter()
             .map(|(id, seat)| outcome.recommended_cpu(id).unwrap_or(seat.workload.requested()));
@@ -83,6 +83,10 @@ impl Steward {
         self.samples.clear();
         let status = Status { services: self.status.services.clone(), ..Status::default() };
         self.publish(turn, status, vec![condition("Ready", Some(false), reason, cause)], false);
+    }
+
+    fn acts_on(&self, seat: &Seat, now: Millis) -> bool {
+        seat.is_provided_for() && self.failure(seat, now).is_none()
     }
 
     pub(super) fn hold(&mut self, turn: &Turn<'_>, seat: &Seat, reason: &Reason) {
@@ -137,7 +141,7 @@ impl Steward {
             name: seat.service.clone(),
             workload: workload.name().to_string(),
             mode: seat.wish.mode,
-            acting: seat.is_provided_for(),
+            acting: self.acts_on(seat, turn.now),
             replicas: workload.pods.len() as u32,
             pod_cpu: (workload.requested() / workload.pods.len().max(1) as f64).to_string(),
             recommended_replicas: sizing.map(|it| it.replicas),
@@ -259,7 +263,7 @@ impl Steward {
             add(
                 metrics::ACTING,
                 &labels,
-                is_meant_to_act.then(|| u8::from(seat.is_provided_for()).into()),
+                is_meant_to_act.then(|| u8::from(self.acts_on(seat, turn.now)).into()),
             );
             add(
                 metrics::CHANGES,

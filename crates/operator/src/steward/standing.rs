@@ -4,9 +4,9 @@ use tailfit_core::control::Reason;
 use tailfit_core::naming::listed;
 
 use super::seat::Seat;
-use crate::claim::Claim;
+use crate::claim::{Claim, has_own_minimum, hpa_bounds};
 use crate::cluster::{Object, controller, name, text, uid};
-use crate::resource::{Mode, PAUSE, is_paused};
+use crate::resource::{Mode, PAUSE, Status, is_paused};
 
 /// What one objective does about one service.
 #[derive(Clone, Debug, PartialEq)]
@@ -33,6 +33,8 @@ pub(super) enum Verdict {
 /// What the objective as a whole allows.
 pub(super) struct Circumstances<'a> {
     pub objective: &'a str,
+    /// All objectives of its namespace.
+    pub neighbours: &'a [Object],
     pub is_paused: bool,
     /// Whether there are a model and fresh metrics.
     pub is_ready: bool,
@@ -65,7 +67,7 @@ pub(super) fn judge(seat: &Seat, circumstances: Circumstances<'_>) -> Verdict {
     match (&workload.claim, own) {
         (Err(fault), _) => held("claim-unreadable", fault.clone()),
         (_, Some(claim)) => keep(seat, claim, backoff),
-        (Ok(Some(other)), _) => Verdict::Stay(Standing::Shared(other.objective.clone())),
+        (Ok(Some(other)), _) => share(seat, &other.objective, circumstances.neighbours),
         (Ok(None), _) => match backoff.or_else(|| refusal(seat)) {
             Some(reason) => Verdict::Stay(Standing::Held(reason)),
             None if !is_ready => held(
@@ -86,6 +88,20 @@ pub(super) fn judge(seat: &Seat, circumstances: Circumstances<'_>) -> Verdict {
     }
 }
 
+/// For a workload that the objective `holder` has claimed.
+fn share(seat: &Seat, holder: &str, neighbours: &[Object]) -> Verdict {
+    let workload = seat.workload.name().to_string();
+    let acts = |objective: &Object| {
+        let status = Status::of(objective);
+        status.conditions().iter().any(|it| it.name == "Ready" && it.status == "True")
+            && status.services().iter().any(|it| it.workload == workload && it.acting)
+    };
+    match neighbours.iter().any(|it| name(it) == holder && acts(it)) {
+        true => Verdict::Stay(Standing::Shared(holder.into())),
+        false => held("other-objective", format!("The objective {holder} holds it, and does not act on it now.")),
+    }
+}
+
 /// For a workload that this objective has claimed. A change of mode goes by way of handing back.
 fn keep(seat: &Seat, claim: &Claim, backoff: Option<Reason>) -> Verdict {
     let Seat { workload, wish, .. } = seat;
@@ -100,7 +116,10 @@ fn keep(seat: &Seat, claim: &Claim, backoff: Option<Reason>) -> Verdict {
     let saved = claim.hpa.as_ref();
     let stay = || Verdict::Stay(backoff.map_or(Standing::Driven, Standing::Held));
     match (claim.mode, workload.hpas.as_slice()) {
-        (Mode::Floor, [hpa]) if saved.is_some_and(|it| it.name() == name(hpa)) => stay(),
+        (Mode::Floor, [hpa]) if saved.is_some_and(|it| it.name() == name(hpa)) => {
+            let is_edited = saved.is_some_and(|it| hpa_bounds(&it.manifest)[0] != hpa_bounds(hpa)[0]);
+            if is_edited && has_own_minimum(hpa) { Verdict::Claim(claim.saving(hpa)) } else { stay() }
+        }
         (Mode::Floor, _) => Verdict::Leave(claim.clone()),
         (_, [hpa]) if saved.is_some_and(|it| it.uid == uid(hpa)) => Verdict::DeleteHpa(hpa.clone()),
         (_, [hpa, ..]) => Verdict::Yield(claim.clone(), hpa.clone()),

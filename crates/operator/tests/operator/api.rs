@@ -32,6 +32,12 @@ pub fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+/// Metadata by which `manager` has set a field of the spec.
+pub fn managed(manager: &str, field: &str) -> Value {
+    let fields = json!({"f:spec": {format!("f:{field}"): {}}});
+    json!({"managedFields": [{"manager": manager, "time": "2026-01-01T00:00:00Z", "fieldsV1": fields}]})
+}
+
 fn merge(target: &mut Value, patch: &Value) {
     let Some(fields) = patch.as_object() else { return target.clone_from(patch) };
     if !target.is_object() {
@@ -150,7 +156,12 @@ impl Objects {
         match (verb, part) {
             (Verb::Get, []) => {}
             (Verb::Delete, []) => self.delete(plural, name),
-            (Verb::Merge, [] | ["scale" | "status"]) => self.patch(plural, name, body.clone()),
+            (Verb::Merge, [] | ["scale" | "status"]) => {
+                self.patch(plural, name, body.clone());
+                if body["spec"]["minReplicas"].is_u64() {
+                    self.patch(plural, name, json!({"metadata": managed("tailfit", "minReplicas")}));
+                }
+            }
             (Verb::Strategic, ["resize"]) => {
                 let (mut containers, change) =
                     (items(&object["spec"]["containers"]).to_vec(), &body["spec"]["containers"][0]);

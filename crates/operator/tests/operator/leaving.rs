@@ -55,6 +55,26 @@ fn release_never_lowers_capacity() {
 }
 
 #[test]
+fn large_pods_stay_where_the_hpa_allows_too_few_small_ones() {
+    let mut world = with_hpa();
+    world.patch(HPAS, "api", json!({"spec": {"maxReplicas": 2}}));
+    let mut world = world.settled(take_over("ReplicasAndSize"));
+    let before = (world.sizes("api"), world.events("Scaled").len());
+    assert!(before.0.iter().all(|it| *it > 0.6) && world.release(&[]));
+    assert_eq!((world.sizes("api"), world.events("Scaled").len()), before);
+    assert!(world.get(HPAS, "api").is_object());
+}
+
+#[test]
+fn a_paused_workload_whose_objective_is_gone_is_pointed_out() {
+    let mut world = taken();
+    world.patch("deployments", "api", json!({"metadata": {"annotations": {"tailfit.dev/paused": "true"}}}));
+    world.api.objects().delete(OBJECTIVES, "shop");
+    world.run(60);
+    assert_eq!(world.events("Held").iter().filter(|it| it.contains("tailfit release")).count(), 1);
+}
+
+#[test]
 fn going_back_to_recommend_hands_back() {
     let mut world = taken();
     world.patch(OBJECTIVES, "shop", json!({"spec": {"services": null}}));
