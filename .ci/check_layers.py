@@ -15,6 +15,7 @@ MAY_USE: dict[str, set[str]] = {
     "sources": {"core", "inputs"},
     "services": {"core", "traces", "twin", "learn"},
     "replay": {"core", "traces", "twin", "learn", "services"},
+    "functions": {"core", "learn"},
     "operator": {"core", "inputs", "traces", "services", "sources"},
 }
 MAY_USE_ANY = {"tailfit", "bench", "testbed"}

@@ -28,7 +28,8 @@ pub fn read_workload(source: &Source, warnings: &mut Vec<Warning>) -> Result<Wor
         let mut columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
         if let Some(total) = table.column(Workload::TOTAL).filter(|_| columns.len() > 1) {
             let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
-            let message = format!("{source}: has the column rps, so it does not use {}.", listed(others));
+            let message =
+                format!("{source}: has the column rps, so it does not use {}.", listed(others));
             warnings.push(Warning::new("columns-ignored", message));
             columns = vec![total];
         }

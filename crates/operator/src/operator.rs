@@ -92,7 +92,8 @@ impl Operator {
         orphans.search(cluster, settings.namespace.as_deref(), scenery, clock());
         orphans.tick(cluster, log, &by_namespace, scenery, clock());
         fault?;
- *is_store_tidy = *is_store_tidy || settings
+        *is_store_tidy = *is_store_tidy
+            || settings
                 .store
                 .keep_only(cluster, &all)
                 .map_or_else(|error| error.is_refusal(), |()| true);

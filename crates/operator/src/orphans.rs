@@ -97,9 +97,7 @@ impl Orphans {
             else {
                 continue;
             };
-            let Some(workload) =
-                scene.workload(cluster, &workload)
-            else {
+            let Some(workload) = scene.workload(cluster, &workload) else {
                 continue;
             };
             // The watch may not yet show an objective that has just come.

@@ -73,7 +73,9 @@ impl<'a> Release<'a> {
     pub fn begin(cluster: &'a dyn Cluster, namespace: &str, scope: &Scope<'_>) -> Result<Self> {
         let Scope { services, selector, kinds } = *scope;
         let mut objectives = objectives(cluster, Some(namespace))?;
-        let others: Vec<Object> = objectives.extract_if(.., |it| selector.is_some_and(|selector| !selector.selects(it))).collect();
+        let others: Vec<Object> = objectives
+            .extract_if(.., |it| selector.is_some_and(|selector| !selector.selects(it)))
+            .collect();
         let mut kinds: BTreeSet<Kind> = kinds
             .iter()
             .map(|(version, kind)| cluster.scalable(version, kind))

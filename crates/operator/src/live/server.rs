@@ -41,7 +41,7 @@ pub(super) fn serve(
         let own = [
             metrics::LEADER.at(&[], u8::from(shared.leads()).into()),
             metrics::READY.at(&[], u8::from(locked(&shared.fault).is_none()).into()),
-metrics::API_CALLS.at(&[], calls.load(Ordering::Relaxed) as f64),
+            metrics::API_CALLS.at(&[], calls.load(Ordering::Relaxed) as f64),
         ];
         // Figures that nobody keeps up must not pass for a recommendation.
         let text =

@@ -76,7 +76,9 @@ impl Steward {
         &self,
         wishes: &Wishes,
         seats: &Seats,
-        fault: Option<&str>, now: Millis) -> Vec<Condition> {
+        fault: Option<&str>,
+        now: Millis,
+    ) -> Vec<Condition> {
         let ready = match fault {
             Some(fault) => condition("Ready", Some(false), "WorkloadUnreadable", fault),
             None => condition(
@@ -154,7 +156,7 @@ impl Steward {
     fn acting(&self, wishes: &Wishes, seats: &Seats, now: Millis) -> Condition {
         let held = seats.iter().filter_map(|(_, seat)| match &seat.standing {
             Standing::Held(reason) => Some((&seat.service, reason.clone())),
-_ => self.failure(seat, now).map(|reason| (&seat.service, reason)),
+            _ => self.failure(seat, now).map(|reason| (&seat.service, reason)),
         });
         let names = || seats.iter().map(|(id, seat)| (id, seat.service.as_str()));
         let unknown = listed(wishes.named.keys().filter(|it| best_match(it, names()).is_none()));

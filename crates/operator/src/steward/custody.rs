@@ -78,7 +78,8 @@ impl Steward {
     fn copy_claim(&mut self, turn: &Turn<'_>, seat: &Seat) {
         let is_released = is_paused(turn.objective) || is_paused(&seat.workload.object);
         let copy = match seat.workload.claim() {
-            Some(claim) => Some(claim).filter(|it| it.objective == name(turn.objective) && it.leaving_with.is_none()),
+            Some(claim) => Some(claim)
+                .filter(|it| it.objective == name(turn.objective) && it.leaving_with.is_none()),
             None if is_released || seat.wish.mode == Mode::Recommend => None,
             None => return,
         };

@@ -58,7 +58,8 @@ impl Steward {
             let earlier =
                 kept.as_ref().map(|it| (&it.controller, it.trained == model.knowledge.trained));
             steward.schooling.resume(Mind::new(model, earlier), turn.settings.retrain_every);
-            (steward.reverts, steward.claims) = kept.map(|it| (it.reverts, it.claims)).unwrap_or_default();
+            (steward.reverts, steward.claims) =
+                kept.map(|it| (it.reverts, it.claims)).unwrap_or_default();
             steward.next_save = turn.now + SAVE_EVERY;
         }
         Ok(steward)
@@ -72,7 +73,7 @@ impl Steward {
                 trained: mind.model.knowledge.trained,
                 controller: mind.state().clone(),
                 reverts: self.reverts.clone(),
- claims: self.claims.clone(),
+                claims: self.claims.clone(),
             };
             turn.settings.store.save(turn.cluster, turn.objective, Shelf::State, &kept)
         });

@@ -98,7 +98,10 @@ fn share(seat: &Seat, holder: &str, neighbours: &[Object]) -> Verdict {
     };
     match neighbours.iter().any(|it| name(it) == holder && acts(it)) {
         true => Verdict::Stay(Standing::Shared(holder.into())),
-        false => held("other-objective", format!("The objective {holder} holds it, and does not act on it now.")),
+        false => held(
+            "other-objective",
+            format!("The objective {holder} holds it, and does not act on it now."),
+        ),
     }
 }
 
@@ -117,8 +120,13 @@ fn keep(seat: &Seat, claim: &Claim, backoff: Option<Reason>) -> Verdict {
     let stay = || Verdict::Stay(backoff.map_or(Standing::Driven, Standing::Held));
     match (claim.mode, workload.hpas.as_slice()) {
         (Mode::Floor, [hpa]) if saved.is_some_and(|it| it.name() == name(hpa)) => {
-            let is_edited = saved.is_some_and(|it| hpa_bounds(&it.manifest)[0] != hpa_bounds(hpa)[0]);
-            if is_edited && has_own_minimum(hpa) { Verdict::Claim(claim.saving(hpa)) } else { stay() }
+            let is_edited =
+                saved.is_some_and(|it| hpa_bounds(&it.manifest)[0] != hpa_bounds(hpa)[0]);
+            if is_edited && has_own_minimum(hpa) {
+                Verdict::Claim(claim.saving(hpa))
+            } else {
+                stay()
+            }
         }
         (Mode::Floor, _) => Verdict::Leave(claim.clone()),
         (_, [hpa]) if saved.is_some_and(|it| it.uid == uid(hpa)) => Verdict::DeleteHpa(hpa.clone()),

@@ -159,7 +159,11 @@ impl Objects {
             (Verb::Merge, [] | ["scale" | "status"]) => {
                 self.patch(plural, name, body.clone());
                 if body["spec"]["minReplicas"].is_u64() {
-                    self.patch(plural, name, json!({"metadata": managed("tailfit", "minReplicas")}));
+                    self.patch(
+                        plural,
+                        name,
+                        json!({"metadata": managed("tailfit", "minReplicas")}),
+                    );
                 }
             }
             (Verb::Strategic, ["resize"]) => {

@@ -43,7 +43,8 @@ fn a_minimum_that_the_user_raises_is_the_new_floor_and_outlives_tailfit() {
     for is_running in [true, false] {
         let mut world = with_hpa().settled(json!({"services": {"api": {"mode": "Floor"}}}));
         world.operator.take_if(|_| !is_running);
-        let edit = json!({"metadata": managed("kubectl", "minReplicas"), "spec": {"minReplicas": 12}});
+        let edit =
+            json!({"metadata": managed("kubectl", "minReplicas"), "spec": {"minReplicas": 12}});
         world.patch(HPAS, "api", edit);
         world.run(900);
         assert!(world.sizes("api").len() == 12 && world.release(&[]));
@@ -56,7 +57,11 @@ fn replacing_the_workload_loses_nothing_of_its_hpa() {
     for mode in ["Replicas", "Floor"] {
         let mut world = with_hpa().settled(take_over(mode));
         world.restart();
-        world.patch("deployments", "api", json!({"metadata": {"annotations": null, "labels": null}}));
+        world.patch(
+            "deployments",
+            "api",
+            json!({"metadata": {"annotations": null, "labels": null}}),
+        );
         world.run(60);
         assert!(world.release(&[]));
         assert_eq!(world.get(HPAS, "api")["spec"], shop::hpa("api")["spec"], "{mode}");

@@ -56,7 +56,7 @@ fn release_never_lowers_capacity() {
 
 #[test]
 fn large_pods_stay_where_the_hpa_allows_too_few_small_ones() {
-    let mut world = with_hpa();
+    let world = with_hpa();
     world.patch(HPAS, "api", json!({"spec": {"maxReplicas": 2}}));
     let mut world = world.settled(take_over("ReplicasAndSize"));
     let before = (world.sizes("api"), world.events("Scaled").len());
@@ -68,7 +68,11 @@ fn large_pods_stay_where_the_hpa_allows_too_few_small_ones() {
 #[test]
 fn a_paused_workload_whose_objective_is_gone_is_pointed_out() {
     let mut world = taken();
-    world.patch("deployments", "api", json!({"metadata": {"annotations": {"tailfit.dev/paused": "true"}}}));
+    world.patch(
+        "deployments",
+        "api",
+        json!({"metadata": {"annotations": {"tailfit.dev/paused": "true"}}}),
+    );
     world.api.objects().delete(OBJECTIVES, "shop");
     world.run(60);
     assert_eq!(world.events("Held").iter().filter(|it| it.contains("tailfit release")).count(), 1);

@@ -80,7 +80,9 @@ fn a_replay_compares_controllers_however_its_workload_was_saved() {
     assert!(warnings(&by_api).contains(&"api-without-load"));
     let misspelt =
         folder.write("typo", "time_s,/byu\n0,40\n240,80\n").json(&format!("{REPLAY} typo"));
-    let noted = folder.write("noted", "time_s,rps,note\n0,40,checked\n240,80,\n").json(&format!("{REPLAY} noted"));
+    let noted = folder
+        .write("noted", "time_s,rps,note\n0,40,checked\n240,80,\n")
+        .json(&format!("{REPLAY} noted"));
     assert!(warnings(&noted).contains(&"columns-ignored"));
     assert!(warnings(&misspelt).contains(&"column-assumed"));
     assert!(number(&by_api["controllers"][1]["timeline"]["latency_ms"][8]) > 75.0);

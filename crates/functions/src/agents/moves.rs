@@ -1,0 +1,47 @@
+//! An agent's actions: one step in its containers or in their size, or none.
+
+use crate::{CPU_STEP, MEMORY_STEP, Setting};
+
+/// Steps of one, zero or minus one.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(super) struct Move {
+    pub containers: i8,
+    cpu: i8,
+    memory: i8,
+}
+
+impl Move {
+    /// In the order of an actor's outputs.
+    pub const ALL: [Self; 7] = [
+        Self::of(0, 0, 0),
+        Self::of(1, 0, 0),
+        Self::of(-1, 0, 0),
+        Self::of(0, 1, 0),
+        Self::of(0, -1, 0),
+        Self::of(0, 0, 1),
+        Self::of(0, 0, -1),
+    ];
+
+    const fn of(containers: i8, cpu: i8, memory: i8) -> Self {
+        Self { containers, cpu, memory }
+    }
+
+    pub fn vertical(self) -> i8 {
+        self.cpu + self.memory
+    }
+
+    pub fn undoes(self, last: Self) -> bool {
+        self != last && self == Self::of(-last.containers, -last.cpu, -last.memory)
+    }
+
+    /// `None` if the move needs a container, and there is none.
+    pub fn from(self, setting: Setting) -> Option<Setting> {
+        let moved = Setting {
+            containers: setting.containers.checked_add_signed(self.containers.into())?,
+            cpu: setting.cpu + CPU_STEP * self.cpu.into(),
+            memory: setting.memory + MEMORY_STEP * self.memory.into(),
+            ..setting
+        };
+        (setting.containers > 0 || self.vertical() == 0).then_some(moved)
+    }
+}

@@ -1,0 +1,112 @@
+//! What a controller sees of each function, and what it sets.
+
+use std::collections::BTreeMap;
+
+use tailfit_core::{Cores, Mebibytes, Millis, Rps};
+
+use crate::{Function, MEMORY_STEP};
+
+const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
+
+/// What a function is given.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Setting {
+    /// The containers that are kept warm.
+    pub containers: u32,
+    /// Whether a request that finds all busy starts another. One that finds none always does.
+    pub on_demand: bool,
+    /// How long a container beyond those that are kept may idle.
+    pub keep_alive: Millis,
+    /// Each container's request.
+    pub cpu: Cores,
+    /// Each container's limit.
+    pub memory: Mebibytes,
+}
+
+impl Setting {
+    /// The least that the function's bounds allow.
+    pub fn least(function: &Function) -> Self {
+        Self {
+            containers: function.containers[0],
+            on_demand: false,
+            keep_alive: USUAL_KEEP_ALIVE,
+            cpu: function.cpu[0],
+            memory: MEMORY_STEP * (function.memory / MEMORY_STEP).ceil().max(1.0),
+        }
+    }
+
+    /// A function with no container keeps room for one, so that it can always start.
+    pub(crate) fn claimed_cpu(&self) -> Cores {
+        self.cpu * f64::from(self.containers.max(1))
+    }
+
+    pub(crate) fn claimed_memory(&self) -> Mebibytes {
+        self.memory * f64::from(self.containers.max(1))
+    }
+}
+
+/// A function's metrics since the last decision.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Reading {
+    /// Of arrivals.
+    pub rate: Rps,
+    /// The p99 of the requests that ended, or the age of one that still waits if that is more.
+    pub latency: Option<Millis>,
+    /// The requests that were served.
+    pub served: u32,
+    /// Their mean time in a container.
+    pub runtime: Option<Millis>,
+    /// The containers that served any.
+    pub served_by: u32,
+    /// The mean number of requests that waited or ran.
+    pub concurrency: f64,
+    /// By all its containers.
+    pub used: Cores,
+}
+
+/// One function, as a controller sees it.
+#[derive(Clone, Copy, Debug)]
+pub struct Sight<'a> {
+    /// Which.
+    pub function: &'a Function,
+    /// What the shield last allowed.
+    pub setting: Setting,
+    /// Its containers, starting ones included.
+    pub containers: u32,
+    /// Those that can serve.
+    pub ready: u32,
+    /// `None` while its metrics are missing.
+    pub reading: Option<Reading>,
+}
+
+/// It knows functions by name, so they may come and go between two decisions.
+pub trait Controller {
+    /// The time between its decisions.
+    fn period(&self) -> Millis;
+
+    /// A setting for each of `sights`.
+    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting>;
+}
+
+/// What a controller remembers of each function that is still there.
+#[derive(Clone, Default)]
+pub(crate) struct Memories<T>(BTreeMap<String, T>);
+
+impl<T: Default> Memories<T> {
+    pub fn map<R>(
+        &mut self,
+        sights: &[Sight<'_>],
+        mut each: impl FnMut(&mut T, &Sight<'_>) -> R,
+    ) -> Vec<R> {
+        let mut earlier = std::mem::take(&mut self.0);
+        let one = |sight: &Sight<'_>| {
+            let name = &sight.function.name;
+            let (name, mut memory) =
+                earlier.remove_entry(name).unwrap_or_else(|| (name.clone(), T::default()));
+            let result = each(&mut memory, sight);
+            self.0.insert(name, memory);
+            result
+        };
+        sights.iter().map(one).collect()
+    }
+}

@@ -1,0 +1,43 @@
+//! One function's Poisson arrivals. Its n-th request of a seed is the same under every controller.
+
+use tailfit_core::{Millis, Workload, hash};
+
+use crate::Function;
+
+pub(super) struct Arrivals {
+    seed: u64,
+    count: u64,
+    column: Option<usize>,
+}
+
+impl Arrivals {
+    pub fn new(function: &Function, workload: &Workload, seed: u64) -> Self {
+        Self {
+            seed: hash::derive(seed, &function.name),
+            count: 0,
+            column: function.column(workload),
+        }
+    }
+
+    /// When the request after one at `time` comes, unless the workload ends first.
+    pub fn next(&mut self, workload: &Workload, mut time: Millis) -> Option<Millis> {
+        let column = self.column?;
+        self.count += 2;
+        let mut gaps = -hash::unit(hash::mix(self.seed, self.count)).ln();
+        let first = workload.rows.partition_point(|(start, _)| *start <= time).saturating_sub(1);
+        for (row, (_, rates)) in workload.rows.iter().enumerate().skip(first) {
+            let until = workload.rows.get(row + 1).map_or(workload.end, |(start, _)| *start);
+            let expected = rates[column].0 * (until - time).seconds();
+            if gaps < expected {
+                return Some(time + (until - time) * (gaps / expected));
+            }
+            (gaps, time) = (gaps - expected, until);
+        }
+        None
+    }
+
+    /// The share of runs that are shorter than that request's.
+    pub fn rank(&self) -> f64 {
+        hash::unit(hash::mix(self.seed, self.count + 1))
+    }
+}

@@ -1,0 +1,158 @@
+//! Starts, resizes and ends containers, within the pool's CPU and each node's memory.
+
+use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
+
+use super::tenant::Request;
+use super::{Event, Platform};
+use crate::Setting;
+use crate::shield::SLACK;
+
+#[derive(Default)]
+pub(super) struct Container {
+    pub tenant: usize,
+    pub node: usize,
+    pub cpu: Cores,
+    memory: Mebibytes,
+    /// What it serves, and since when.
+    pub serving: Option<(Request, Nanos)>,
+    pub idle_since: Nanos,
+    /// The number of the last reading in which it served.
+    pub served_in: u64,
+    /// The CPU time that it has requested and used since it was last billed.
+    requested: Millis,
+    pub used: Millis,
+    metered: Nanos,
+}
+
+impl Platform {
+    /// Takes settings that the shield has allowed.
+    pub(super) fn apply(&mut self, settings: &[Setting]) {
+        for (id, setting) in settings.iter().enumerate() {
+            self.tenants[id].setting = *setting;
+            self.retire_surplus(id);
+        }
+        for id in 0..settings.len() {
+            for container in self.tenants[id].containers.clone() {
+                self.resize(container);
+            }
+        }
+        for (id, setting) in settings.iter().enumerate() {
+            while self.tenants[id].containers.len() < setting.containers as usize && self.start(id)
+            {
+            }
+            self.dispatch(id);
+        }
+    }
+
+    /// The containers that the function may have now.
+    pub(super) fn most(&self, id: usize) -> usize {
+        let Setting { containers, on_demand, .. } = self.tenants[id].setting;
+        (if on_demand { self.pool.functions[id].containers[1] } else { containers.max(1) }) as usize
+    }
+
+    /// A container that is busy or starting goes only once it is idle.
+    pub(super) fn retire_surplus(&mut self, id: usize) {
+        while let Some(&oldest) = self.tenants[id].idle.first() {
+            let (count, setting) = (self.tenants[id].containers.len(), self.tenants[id].setting);
+            let has_expired =
+                (self.now - self.containers[oldest].idle_since).millis() >= setting.keep_alive;
+            if count <= if has_expired { setting.containers as usize } else { self.most(id) } {
+                return;
+            }
+            self.retire(oldest);
+        }
+    }
+
+    fn retire(&mut self, id: usize) {
+        self.bill(id);
+        self.reserve(id, Cores::ZERO, Mebibytes::ZERO);
+        let tenant = &mut self.tenants[self.containers[id].tenant];
+        tenant.containers.retain(|it| *it != id);
+        tenant.idle.retain(|it| *it != id);
+        self.unused.push(id);
+    }
+
+    fn spare_cpu(&self) -> Cores {
+        self.pool.cpu() - self.nodes.iter().map(|it| it.requested).sum() + Cores(SLACK)
+    }
+
+    fn reserve(&mut self, id: usize, cpu: Cores, memory: Mebibytes) {
+        let container = &mut self.containers[id];
+        let node = &mut self.nodes[container.node];
+        node.requested += cpu - std::mem::replace(&mut container.cpu, cpu);
+        node.memory += memory - std::mem::replace(&mut container.memory, memory);
+        self.peak_requested =
+            self.peak_requested.max(self.nodes.iter().map(|it| it.requested).sum());
+    }
+
+    /// Growth with no room waits for the next decision.
+    fn resize(&mut self, id: usize) {
+        let Container { tenant, node, cpu, memory, .. } = self.containers[id];
+        let wanted = self.tenants[tenant].setting;
+        let fits = || {
+            wanted.cpu - cpu <= self.spare_cpu()
+                && self.nodes[node].memory + wanted.memory - memory <= self.pool.node_memory
+        };
+        if (cpu, memory) != (wanted.cpu, wanted.memory) && fits() {
+            self.meter(id);
+            self.reserve(id, wanted.cpu, wanted.memory);
+            self.change_node(node, |node| node.reweigh(id, wanted.cpu));
+        }
+    }
+
+    /// The least requested node with room. Idle containers that nobody keeps give way.
+    fn find_node(&mut self, setting: Setting) -> Option<usize> {
+        loop {
+            let roomy = self
+                .nodes
+                .iter()
+                .enumerate()
+                .filter(|(_, it)| it.memory + setting.memory <= self.pool.node_memory);
+            let found = roomy.min_by(|a, b| a.1.requested.0.total_cmp(&b.1.requested.0));
+            if let Some((node, _)) = found.filter(|_| setting.cpu <= self.spare_cpu()) {
+                return Some(node);
+            }
+            let lavish = self
+                .tenants
+                .iter()
+                .filter(|it| it.containers.len() > it.setting.containers as usize);
+            let idle = lavish.filter_map(|it| it.idle.first().copied());
+            self.retire(idle.min_by_key(|it| self.containers[*it].idle_since)?);
+        }
+    }
+
+    /// False if there is no room.
+    pub(super) fn start(&mut self, tenant: usize) -> bool {
+        let setting = self.tenants[tenant].setting;
+        let Some(node) = self.find_node(setting) else { return false };
+        let id = self.unused.pop().unwrap_or_else(|| {
+            self.containers.push(Container::default());
+            self.containers.len() - 1
+        });
+        self.containers[id] = Container { tenant, node, metered: self.now, ..Container::default() };
+        self.reserve(id, setting.cpu, setting.memory);
+        self.tenants[tenant].containers.push(id);
+        self.tenants[tenant].starting += 1;
+        self.schedule(self.now + self.pool.functions[tenant].cold_start.nanos(), Event::Ready(id));
+        true
+    }
+
+    fn meter(&mut self, id: usize) {
+        let container = &mut self.containers[id];
+        let passed = (self.now - std::mem::replace(&mut container.metered, self.now)).millis();
+        container.requested += passed * container.cpu.0;
+        if self.now.0 > 0 {
+            self.tenants[container.tenant].totals.memory_time += passed * container.memory.0;
+        }
+    }
+
+    pub(super) fn bill(&mut self, id: usize) {
+        self.meter(id);
+        let container = &mut self.containers[id];
+        let cost =
+            std::mem::take(&mut container.requested).max(std::mem::take(&mut container.used));
+        if self.now.0 > 0 {
+            self.tenants[container.tenant].totals.core_time += cost;
+        }
+    }
+}

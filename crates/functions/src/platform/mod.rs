@@ -1,0 +1,241 @@
+//! A discrete-event simulation of a serverless platform.
+//!
+//! The services' twin fixes a burst's speed when it begins, which is what makes it fast. Here
+//! tenants slow each other, so a node's CPU is divided again whenever a burst begins or ends.
+
+mod arrivals;
+mod containers;
+mod node;
+mod tenant;
+
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
+
+use tailfit_core::{Cores, Millis, Nanos, Workload};
+
+use crate::{Function, Pool, Reading, Setting, Sight, shield};
+use arrivals::Arrivals;
+use containers::Container;
+use node::Node;
+use tenant::{Request, Tenant};
+pub(crate) use tenant::{TIMEOUT, Totals};
+
+/// A container is billed the larger of its request and its use over each such time, whatever the
+/// controller's period.
+const BILLING: Millis = Millis::from_seconds(15.0);
+/// Functions open with this many standard deviations more containers than are busy.
+const OPENING_SPARE: f64 = 2.0;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Event {
+    Billing,
+    Ready(usize),
+    /// A node, and its epoch.
+    Computed(usize, u32),
+    Served(usize),
+    Arrival(usize),
+}
+
+pub(crate) struct Platform {
+    pub pool: Pool,
+    workload: Workload,
+    now: Nanos,
+    agenda: BinaryHeap<Reverse<(Nanos, Event)>>,
+    nodes: Vec<Node>,
+    tenants: Vec<Tenant>,
+    containers: Vec<Container>,
+    unused: Vec<usize>,
+    readings: Vec<Reading>,
+    /// The number of the reading that is being taken.
+    reading: u64,
+    pub peak_requested: Cores,
+}
+
+impl Platform {
+    /// It begins `lead` before the workload, at the opening load. The pool must pass its check.
+    pub fn new(pool: Pool, workload: Workload, lead: Millis, seed: u64) -> Self {
+        let tenant =
+            |it: &Function| Tenant::new(Arrivals::new(it, &workload, seed), Setting::least(it));
+        let opening = |function: &Function| {
+            let rate = function.column(&workload).map(|it| workload.at(Millis::ZERO)[it]);
+            let busy = function.busy_at(rate.unwrap_or_default());
+            Setting {
+                containers: (busy + OPENING_SPARE * busy.sqrt()) as u32 + 1,
+                ..Setting::least(function)
+            }
+        };
+        let opening: Vec<Setting> = pool.functions.iter().map(opening).collect();
+        let mut platform = Self {
+            now: Nanos(0) - lead.nanos(),
+            agenda: BinaryHeap::new(),
+            nodes: (0..pool.nodes).map(|_| Node::new(pool.node_cpu)).collect(),
+            tenants: pool.functions.iter().map(tenant).collect(),
+            containers: Vec::new(),
+            unused: Vec::new(),
+            readings: vec![Reading::default(); opening.len()],
+            reading: 1,
+            peak_requested: Cores::ZERO,
+            pool,
+            workload,
+        };
+        (0..opening.len()).for_each(|id| platform.expect_arrival(id));
+        platform.schedule(Nanos(0), Event::Billing);
+        platform.set(&opening);
+        platform
+    }
+
+    pub fn now(&self) -> Millis {
+        self.now.millis()
+    }
+
+    /// Returns what the shield allowed.
+    pub fn set(&mut self, wishes: &[Setting]) -> Vec<Setting> {
+        let present: Vec<Setting> = self.tenants.iter().map(|it| it.setting).collect();
+        let allowed = shield(&self.pool, &present, wishes);
+        self.apply(&allowed);
+        allowed
+    }
+
+    /// Each function, with the reading of the last [`Platform::run`].
+    pub fn sights(&self) -> Vec<Sight<'_>> {
+        let all = self.pool.functions.iter().zip(&self.tenants).zip(&self.readings);
+        all.map(|((function, tenant), reading)| Sight {
+            function,
+            setting: tenant.setting,
+            containers: tenant.containers.len() as u32,
+            ready: (tenant.containers.len() - tenant.starting) as u32,
+            reading: Some(*reading),
+        })
+        .collect()
+    }
+
+    pub fn run(&mut self, period: Millis) {
+        let end = self.now + period.nanos();
+        while let Some(&Reverse((time, event))) = self.agenda.peek().filter(|it| it.0.0 <= end) {
+            self.agenda.pop();
+            self.now = time;
+            self.handle(event);
+        }
+        (self.now, self.reading) = (end, self.reading + 1);
+        self.count_use();
+        self.readings = self.tenants.iter_mut().map(|it| it.read(period, end)).collect();
+    }
+
+    /// Each function's, billed up to now.
+    pub fn totals(&mut self) -> impl Iterator<Item = &Totals> {
+        self.bill_all();
+        self.tenants.iter().map(|it| &it.totals)
+    }
+
+    fn schedule(&mut self, time: Nanos, event: Event) {
+        self.agenda.push(Reverse((time, event)));
+    }
+
+    fn expect_arrival(&mut self, id: usize) {
+        if let Some(time) = self.tenants[id].arrivals.next(&self.workload, self.now.millis()) {
+            self.schedule(time.nanos().max(self.now), Event::Arrival(id));
+        }
+    }
+
+    fn handle(&mut self, event: Event) {
+        match event {
+            Event::Arrival(id) => {
+                let duration =
+                    self.pool.functions[id].durations.quantile(self.tenants[id].arrivals.rank());
+                self.tenants[id].admit(Request { arrival: self.now, duration });
+                self.expect_arrival(id);
+                self.dispatch(id);
+            }
+            Event::Ready(id) => {
+                self.tenants[self.containers[id].tenant].starting -= 1;
+                self.free(id);
+            }
+            Event::Computed(node, epoch) if epoch == self.nodes[node].epoch => {
+                self.end_bursts(node)
+            }
+            Event::Computed(..) => {}
+            Event::Served(id) => {
+                let container = &mut self.containers[id];
+                let tenant = &mut self.tenants[container.tenant];
+                if let Some((request, began)) = container.serving.take() {
+                    tenant.finish(request, began, self.now);
+                }
+                let is_first =
+                    std::mem::replace(&mut container.served_in, self.reading) != self.reading;
+                tenant.lately.served_by += u32::from(is_first);
+                self.free(id);
+            }
+            Event::Billing => {
+                self.bill_all();
+                self.schedule(self.now + BILLING.nanos(), Event::Billing);
+            }
+        }
+    }
+
+    fn free(&mut self, id: usize) {
+        let tenant = self.containers[id].tenant;
+        self.containers[id].idle_since = self.now;
+        self.tenants[tenant].idle.push(id);
+        if self.tenants[tenant].containers.len() > self.most(tenant) {
+            self.retire_surplus(tenant);
+        }
+        self.dispatch(tenant);
+    }
+
+    /// Gives waiting requests to idle containers, and starts any that may be started for the rest.
+    fn dispatch(&mut self, id: usize) {
+        while let tenant = &mut self.tenants[id]
+            && let Some(&request) = tenant.queue.front()
+            && let Some(free) = tenant.idle.pop()
+        {
+            tenant.queue.pop_front();
+            self.containers[free].serving = Some((request, self.now));
+            let Container { node, cpu, .. } = self.containers[free];
+            let work = request.duration * self.pool.functions[id].cpu_fraction;
+            self.change_node(node, |node| node.begin(free, cpu, work));
+        }
+        while self.tenants[id].queue.len() > self.tenants[id].starting
+            && self.tenants[id].containers.len() < self.most(id)
+            && self.start(id)
+        {}
+    }
+
+    fn change_node(&mut self, id: usize, change: impl FnOnce(&mut Node)) {
+        let node = &mut self.nodes[id];
+        node.advance(self.now);
+        change(node);
+        if let Some(time) = node.divide() {
+            self.schedule(time, Event::Computed(id, self.nodes[id].epoch));
+        }
+    }
+
+    /// A request computes first, and then waits.
+    fn end_bursts(&mut self, node: usize) {
+        self.nodes[node].advance(self.now);
+        while let Some((id, used)) = self.nodes[node].take_finished() {
+            let container = &mut self.containers[id];
+            container.used += used;
+            self.tenants[container.tenant].lately.used += used;
+            let waiting = 1.0 - self.pool.functions[container.tenant].cpu_fraction;
+            let wait = container.serving.map_or(Millis::ZERO, |(it, _)| it.duration * waiting);
+            self.schedule(self.now + wait.nanos(), Event::Served(id));
+        }
+        self.change_node(node, |_| {});
+    }
+
+    fn count_use(&mut self) {
+        for node in &mut self.nodes {
+            node.advance(self.now);
+            for (id, used) in node.count() {
+                self.containers[id].used += used;
+                self.tenants[self.containers[id].tenant].lately.used += used;
+            }
+        }
+    }
+
+    fn bill_all(&mut self) {
+        self.count_use();
+        let all: Vec<usize> = self.tenants.iter().flat_map(|it| &it.containers).copied().collect();
+        all.into_iter().for_each(|id| self.bill(id));
+    }
+}

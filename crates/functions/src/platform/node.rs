@@ -1,0 +1,104 @@
+//! One node's CPU, divided by requests among the containers that are computing.
+
+use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
+
+/// Times are whole nanoseconds, so less work than this is none.
+const NO_WORK: Millis = Millis(1e-6);
+
+struct Burst {
+    container: usize,
+    weight: Cores,
+    left: Millis,
+    /// What was left when its use was last counted.
+    counted: Millis,
+    /// In cores, and one at most.
+    speed: f64,
+}
+
+pub(super) struct Node {
+    cores: Cores,
+    pub requested: Cores,
+    pub memory: Mebibytes,
+    bursts: Vec<Burst>,
+    updated: Nanos,
+    /// Rises with each change, which makes an earlier [`Node::divide`] void.
+    pub epoch: u32,
+}
+
+impl Node {
+    pub fn new(cores: Cores) -> Self {
+        let (requested, memory, bursts, updated, epoch) = Default::default();
+        Self { cores, requested, memory, bursts, updated, epoch }
+    }
+
+    /// Call it before any change.
+    pub fn advance(&mut self, now: Nanos) {
+        let passed = (now - std::mem::replace(&mut self.updated, now)).millis();
+        for burst in &mut self.bursts {
+            burst.left = (burst.left - passed * burst.speed).max(Millis::ZERO);
+        }
+    }
+
+    pub fn begin(&mut self, container: usize, weight: Cores, work: Millis) {
+        self.bursts.push(Burst { container, weight, left: work, counted: work, speed: 0.0 });
+    }
+
+    pub fn reweigh(&mut self, container: usize, weight: Cores) {
+        self.bursts
+            .iter_mut()
+            .filter(|it| it.container == container)
+            .for_each(|it| it.weight = weight);
+    }
+
+    /// A container whose work is done, and the CPU time of that which was not yet counted.
+    pub fn take_finished(&mut self) -> Option<(usize, Millis)> {
+        let burst = self.bursts.swap_remove(self.bursts.iter().position(|it| it.left <= NO_WORK)?);
+        Some((burst.container, burst.counted))
+    }
+
+    /// Each computing container, with the CPU time that it has used since that was last counted.
+    pub fn count(&mut self) -> impl Iterator<Item = (usize, Millis)> {
+        self.bursts
+            .iter_mut()
+            .map(|it| (it.container, std::mem::replace(&mut it.counted, it.left) - it.left))
+    }
+
+    /// Call it after any change. It gives the time at which the next burst ends.
+    pub fn divide(&mut self) -> Option<Nanos> {
+        self.epoch = self.epoch.wrapping_add(1);
+        let is_full = self.bursts.len() as f64 > self.cores.0;
+        if is_full {
+            // What the heaviest cannot use, having one thread each, goes to the rest.
+            self.bursts.sort_by(|a, b| b.weight.0.total_cmp(&a.weight.0));
+        }
+        let (mut spare, mut weight) =
+            (self.cores.0, self.bursts.iter().map(|it| it.weight).sum::<Cores>());
+        for burst in &mut self.bursts {
+            burst.speed = if is_full { (spare * (burst.weight / weight)).min(1.0) } else { 1.0 };
+            (spare, weight) = (spare - burst.speed, weight - burst.weight);
+        }
+        let soonest = self.bursts.iter().map(|it| it.left / it.speed).reduce(Millis::min)?;
+        Some(self.updated + soonest.nanos() + Nanos(1))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn speeds(cores: f64, weights: &[f64]) -> Vec<f64> {
+        let mut node = Node::new(Cores(cores));
+        (0..).zip(weights).for_each(|(id, weight)| node.begin(id, Cores(*weight), Millis(1.0)));
+        node.divide();
+        node.bursts.sort_by_key(|it| it.container);
+        node.bursts.iter().map(|it| it.speed).collect()
+    }
+
+    #[test]
+    fn cpu_goes_by_weight_and_what_one_cannot_use_goes_to_the_rest() {
+        assert_eq!(speeds(2.0, &[0.125, 1.0]), [1.0, 1.0]);
+        assert_eq!(speeds(1.0, &[0.125, 0.375]), [0.25, 0.75]);
+        assert_eq!(speeds(1.0, &[0.25, 0.75]), [0.25, 0.75]);
+        assert_eq!(speeds(2.0, &[0.125, 1.0, 0.375]), [0.25, 1.0, 0.75]);
+    }
+}

@@ -1,0 +1,124 @@
+//! One function on the platform: its queue, its containers, and what is counted of it.
+
+use std::collections::VecDeque;
+
+use tailfit_core::{Cores, Millis, Nanos, Rps, stats};
+
+use super::arrivals::Arrivals;
+use crate::{Reading, Setting};
+
+/// A request that has waited this long fails.
+pub(crate) const TIMEOUT: Millis = Millis::from_seconds(60.0);
+
+#[derive(Clone, Copy)]
+pub(super) struct Request {
+    pub arrival: Nanos,
+    /// When it is alone.
+    pub duration: Millis,
+}
+
+/// Of the requests that came from time zero on.
+#[derive(Clone, Default)]
+pub(crate) struct Totals {
+    pub arrived: usize,
+    /// Of those that were served, in milliseconds.
+    pub latencies: Vec<f64>,
+    /// Container time, times the larger of request and use.
+    pub core_time: Millis,
+    /// Container time, times the limit in mebibytes.
+    pub memory_time: Millis,
+}
+
+/// Since the last reading.
+#[derive(Default)]
+pub(super) struct Lately {
+    arrived: u32,
+    latencies: Vec<f64>,
+    served: u32,
+    runtime: Millis,
+    pub served_by: u32,
+    in_flight: Millis,
+    pub used: Millis,
+}
+
+pub(super) struct Tenant {
+    pub arrivals: Arrivals,
+    pub setting: Setting,
+    pub queue: VecDeque<Request>,
+    pub containers: Vec<usize>,
+    /// The one that served last is last, so that those which are not needed stay idle.
+    pub idle: Vec<usize>,
+    pub starting: usize,
+    pub lately: Lately,
+    pub totals: Totals,
+    in_flight: u32,
+    updated: Nanos,
+}
+
+impl Tenant {
+    pub fn new(arrivals: Arrivals, setting: Setting) -> Self {
+        let (queue, containers, idle, starting, lately, totals, in_flight, updated) =
+            Default::default();
+        Self {
+            arrivals,
+            setting,
+            queue,
+            containers,
+            idle,
+            starting,
+            lately,
+            totals,
+            in_flight,
+            updated,
+        }
+    }
+
+    fn advance(&mut self, now: Nanos) {
+        let passed = (now - std::mem::replace(&mut self.updated, now)).millis();
+        self.lately.in_flight += passed * f64::from(self.in_flight);
+    }
+
+    pub fn admit(&mut self, request: Request) {
+        self.expire(request.arrival);
+        self.in_flight += 1;
+        self.lately.arrived += 1;
+        self.totals.arrived += usize::from(request.arrival.0 >= 0);
+        self.queue.push_back(request);
+    }
+
+    fn expire(&mut self, now: Nanos) {
+        self.advance(now);
+        while self.queue.pop_front_if(|it| (now - it.arrival).millis() >= TIMEOUT).is_some() {
+            self.in_flight -= 1;
+            self.lately.latencies.push(TIMEOUT.0);
+        }
+    }
+
+    pub fn finish(&mut self, request: Request, began: Nanos, now: Nanos) {
+        self.advance(now);
+        self.in_flight -= 1;
+        let latency = (now - request.arrival).millis().0;
+        self.lately.latencies.push(latency);
+        self.lately.served += 1;
+        self.lately.runtime += (now - began).millis();
+        self.totals.latencies.extend((request.arrival.0 >= 0).then_some(latency));
+    }
+
+    /// Of the `period` that has just ended.
+    pub fn read(&mut self, period: Millis, now: Nanos) -> Reading {
+        self.expire(now);
+        let Lately { arrived, mut latencies, served, runtime, served_by, in_flight, used } =
+            std::mem::take(&mut self.lately);
+        let waiting = self.queue.front().map(|it| (now - it.arrival).millis());
+        let ended = stats::quantile(&mut latencies, 0.99).map(Millis);
+        Reading {
+            rate: Rps(f64::from(arrived) / period.seconds()),
+            latency: ended.into_iter().chain(waiting).reduce(Millis::max),
+            served,
+            runtime: (served > 0).then(|| runtime / f64::from(served)),
+            served_by,
+            concurrency: in_flight / period,
+            used: Cores(used / period),
+        }
+    }
+}

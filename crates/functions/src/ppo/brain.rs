@@ -1,0 +1,149 @@
+//! An actor and a critic, and how they learn.
+
+use rand::RngExt;
+use rand::seq::SliceRandom;
+use tailfit_core::stats;
+use tailfit_learn::{Activation, Adam, Matrix, Mlp, Parameters, Random, random};
+
+use super::Settings;
+use super::loss::{Choice, clipped, normalise};
+use super::rollout::Lesson;
+
+const WIDTH: usize = 64;
+/// The last layers start this small, so that all actions are about as likely at first.
+const FIRST_OUTPUTS: f32 = 0.01;
+const LONGEST_GRADIENT: f32 = 0.5;
+
+#[derive(Clone)]
+struct Network {
+    parameters: Parameters,
+    layers: Mlp,
+}
+
+impl Network {
+    fn new(name: &str, [inputs, outputs]: [usize; 2], random: &mut Random) -> Self {
+        let mut parameters = Parameters::default();
+        let shape = [
+            (WIDTH, Activation::Squash),
+            (WIDTH, Activation::Squash),
+            (outputs, Activation::Identity),
+        ];
+        let layers = Mlp::new(&mut parameters, name, inputs, &shape, random);
+        if let Some(last) = layers.layers().next_back() {
+            parameters.values[last.weights()].iter_mut().for_each(|it| *it *= FIRST_OUTPUTS);
+        }
+        Self { parameters, layers }
+    }
+
+    fn run(&mut self, rows: &[&[f32]]) -> &Matrix {
+        self.layers.input.reset(rows.len(), rows.first().map_or(0, |it| it.len()));
+        rows.iter()
+            .enumerate()
+            .for_each(|(at, row)| self.layers.input.row_mut(at).copy_from_slice(row));
+        self.layers.forward(&self.parameters.values, None)
+    }
+
+    /// `slope` turns a lesson's outputs into the slope of its loss.
+    fn learn(
+        &mut self,
+        adam: &mut Adam,
+        batches: &[&[&Lesson]],
+        rate: f32,
+        slope: impl Fn(&Lesson, &mut [f32]),
+    ) {
+        let mut gradient = vec![0.0; self.parameters.values.len()];
+        for batch in batches {
+            let mut outputs =
+                self.run(&Vec::from_iter(batch.iter().map(|it| &it.observation[..]))).clone();
+            batch.iter().enumerate().for_each(|(at, lesson)| slope(lesson, outputs.row_mut(at)));
+            self.layers.slope = outputs;
+            gradient.fill(0.0);
+            self.layers.backward(&self.parameters.values, Some(&mut gradient));
+            let length = gradient.iter().map(|it| it * it).sum::<f32>().sqrt();
+            let scale = (LONGEST_GRADIENT / length).min((batch.len() as f32).recip());
+            gradient.iter_mut().for_each(|it| *it *= scale);
+            adam.step(&mut self.parameters.values, &gradient, rate);
+        }
+    }
+}
+
+/// One network that chooses actions, and one that says what a state is worth.
+#[derive(Clone)]
+pub struct Brain {
+    actor: Network,
+    critic: Network,
+}
+
+impl Brain {
+    /// It has learned nothing.
+    pub fn new(inputs: usize, actions: usize, seed: u64) -> Self {
+        let random = &mut random(seed);
+        Self {
+            actor: Network::new("actor", [inputs, actions], random),
+            critic: Network::new("critic", [inputs, 1], random),
+        }
+    }
+
+    /// The likeliest action.
+    pub fn best(&mut self, observation: &[f32]) -> usize {
+        let logits = self.actor.run(&[observation]).values().iter().enumerate();
+        logits.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |(action, _)| action)
+    }
+
+    pub(super) fn sample(&mut self, observation: &[f32], random: &mut Random) -> Choice {
+        let mut logits = self.actor.run(&[observation]).values().to_vec();
+        normalise(&mut logits);
+        let mut left: f32 = random.random();
+        let reached = logits.iter().position(|it| {
+            left -= it.exp();
+            left < 0.0
+        });
+        let action = reached.unwrap_or(logits.len() - 1);
+        Choice { action, log_probability: logits[action] }
+    }
+
+    pub(super) fn values(&mut self, observations: &[&[f32]]) -> &[f32] {
+        self.critic.run(observations).values()
+    }
+}
+
+/// A brain in training.
+pub(super) struct Pupil {
+    pub brain: Brain,
+    /// The actor's and the critic's.
+    optimisers: [Adam; 2],
+    random: Random,
+}
+
+impl Pupil {
+    pub fn new(brain: Brain, random: Random) -> Self {
+        let optimisers =
+            [&brain.actor, &brain.critic].map(|it| Adam::new(it.parameters.values.len()));
+        Self { brain, optimisers, random }
+    }
+
+    pub fn learn(&mut self, lessons: &[&Lesson], settings: &Settings) {
+        let advantages: Vec<f64> = lessons.iter().map(|it| it.advantage.into()).collect();
+        let (centre, spread) =
+            (stats::mean(advantages.iter().copied()) as f32, stats::deviation(&advantages) as f32);
+        let mut epochs = vec![lessons.to_vec(); settings.epochs];
+        epochs.iter_mut().for_each(|it| it.shuffle(&mut self.random));
+        let batches: Vec<&[&Lesson]> =
+            epochs.iter().flat_map(|it| it.chunks(settings.batch)).collect();
+
+        let of_actor = |lesson: &Lesson, logits: &mut [f32]| {
+            clipped(
+                logits,
+                lesson.choice,
+                (lesson.advantage - centre) / spread.max(1e-8),
+                settings,
+            );
+        };
+        let of_critic = |lesson: &Lesson, value: &mut [f32]| value[0] -= lesson.value;
+        let (Brain { actor, critic }, [first, second]) = (&mut self.brain, &mut self.optimisers);
+        rayon::join(
+            || actor.learn(first, &batches, settings.rate, of_actor),
+            || critic.learn(second, &batches, settings.rate, of_critic),
+        );
+    }
+}

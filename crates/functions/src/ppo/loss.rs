@@ -1,0 +1,92 @@
+//! The arithmetic of PPO: advantages, and the clipped loss with its slope.
+
+use super::Settings;
+
+/// Turns an actor's outputs into the logarithms of probabilities.
+pub(super) fn normalise(logits: &mut [f32]) {
+    let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    let total = logits.iter().map(|it| (it - largest).exp()).sum::<f32>().ln() + largest;
+    logits.iter_mut().for_each(|it| *it -= total);
+}
+
+/// How much better each step turned out than the critic expected. `values` has one more entry than
+/// `rewards`, for what follows the last step.
+pub(super) fn advantages(rewards: &[f32], values: &[f32], settings: &Settings) -> Vec<f32> {
+    let (mut advantages, mut later) = (vec![0.0; rewards.len()], 0.0);
+    for (step, advantage) in advantages.iter_mut().enumerate().rev() {
+        let surprise = rewards[step] + settings.discount * values[step + 1] - values[step];
+        later = surprise + settings.discount * settings.smoothing * later;
+        *advantage = later;
+    }
+    advantages
+}
+
+/// An action that was taken.
+#[derive(Clone, Copy)]
+pub(super) struct Choice {
+    pub action: usize,
+    /// Under the policy that took it.
+    pub log_probability: f32,
+}
+
+/// Gives the actor's loss, and replaces `logits` with its slope.
+pub(super) fn clipped(
+    logits: &mut [f32],
+    choice: Choice,
+    advantage: f32,
+    settings: &Settings,
+) -> f32 {
+    normalise(logits);
+    let ratio = (logits[choice.action] - choice.log_probability).exp();
+    let (gain, limit) =
+        (ratio * advantage, ratio.clamp(1.0 - settings.clip, 1.0 + settings.clip) * advantage);
+    let pull = if gain <= limit { gain } else { 0.0 };
+    let entropy = -logits.iter().map(|it| it.exp() * it).sum::<f32>();
+    for (action, logit) in logits.iter_mut().enumerate() {
+        let (probability, was_taken) = (logit.exp(), f32::from(action == choice.action));
+        *logit =
+            pull * (probability - was_taken) + settings.entropy * probability * (*logit + entropy);
+    }
+    -gain.min(limit) - settings.entropy * entropy
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn advantages_run_from_one_step_errors_to_whole_returns() {
+        let with = |smoothing| {
+            let settings = Settings { discount: 0.5, smoothing, ..Settings::default() };
+            advantages(&[1.0, 2.0, 4.0], &[1.0, 1.0, 2.0, 8.0], &settings)
+        };
+        assert_eq!(with(0.0), [0.5, 2.0, 6.0]);
+        assert_eq!(with(1.0), [3.0, 5.0, 6.0]);
+    }
+
+    #[test]
+    fn the_slope_is_that_of_the_loss_inside_the_clip_and_beyond_it() {
+        let (settings, logits) =
+            (Settings { entropy: 0.3, ..Settings::default() }, [0.2, -0.5, 0.9]);
+        for (log_probability, advantage) in
+            [-2.5, -1.9, -1.2].into_iter().flat_map(|it| [(it, 1.5), (it, -0.7)])
+        {
+            let loss = |logits: &mut [f32]| {
+                clipped(logits, Choice { action: 1, log_probability }, advantage, &settings)
+            };
+            let mut slope = logits;
+            loss(&mut slope);
+            for (at, slope) in slope.into_iter().enumerate() {
+                let [above, below] = [0.01, -0.01].map(|step| {
+                    let mut moved = logits;
+                    moved[at] += step;
+                    loss(&mut moved)
+                });
+                assert!(
+                    ((above - below) / 0.02 - slope).abs() < 1e-3,
+                    "{log_probability} {advantage} {at}"
+                );
+            }
+        }
+    }
+}

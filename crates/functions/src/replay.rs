@@ -1,0 +1,103 @@
+//! Plays a workload under one controller, and scores it.
+
+use std::ops::Range;
+
+use tailfit_core::{Cores, Mebibytes, Millis, Workload, stats};
+
+use crate::platform::{Platform, TIMEOUT, Totals};
+use crate::{Controller, Misfit, Pool};
+
+/// Controllers get this long at the opening load, unscored.
+const WARM_UP: Millis = Millis::from_seconds(300.0);
+
+/// A time in which one function's metrics are missing.
+#[derive(Clone, Debug)]
+pub struct Blackout {
+    /// Its name.
+    pub function: String,
+    /// From the start of the workload.
+    pub during: Range<Millis>,
+}
+
+/// How one function fared.
+#[derive(Clone, Debug, PartialEq)]
+pub struct FunctionScore {
+    /// Its name.
+    pub name: String,
+    /// The requests that came.
+    pub requests: usize,
+    /// The share of them that were served within its objective, if there were any.
+    pub attainment: Option<f64>,
+    /// Infinite if over one in a hundred failed.
+    pub p99: Option<Millis>,
+    /// The mean over time of each container's request or use, whichever is more.
+    pub cpu: Cores,
+    /// The mean over time of its containers' limits.
+    pub memory: Mebibytes,
+}
+
+/// How a controller did.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Score {
+    /// In the pool's order.
+    pub functions: Vec<FunctionScore>,
+    /// The most that all containers ever requested together.
+    pub peak_requested: Cores,
+}
+
+impl Score {
+    /// The mean over the functions that had requests.
+    pub fn attainment(&self) -> f64 {
+        stats::mean(self.functions.iter().filter_map(|it| it.attainment))
+    }
+
+    /// Of all functions.
+    pub fn cpu(&self) -> Cores {
+        self.functions.iter().map(|it| it.cpu).sum()
+    }
+}
+
+/// A seed gives every controller the same requests.
+pub fn replay(
+    pool: &Pool,
+    workload: &Workload,
+    controller: &mut dyn Controller,
+    blackouts: &[Blackout],
+    seed: u64,
+) -> Result<Score, Misfit> {
+    pool.check()?;
+    let mut platform = Platform::new(pool.clone(), workload.clone(), WARM_UP, seed);
+    let mut run_until = |platform: &mut Platform, end: Millis| {
+        while platform.now().nanos() < end.nanos() {
+            platform.run(controller.period().min(end - platform.now()));
+            let mut sights = platform.sights();
+            for sight in &mut sights {
+                let hides = |it: &Blackout| {
+                    it.function == sight.function.name && it.during.contains(&platform.now())
+                };
+                sight.reading.take_if(|_| blackouts.iter().any(hides));
+            }
+            let wishes = controller.decide(&sights);
+            platform.set(&wishes);
+        }
+    };
+    run_until(&mut platform, workload.end);
+    let cost = |it: &Totals| {
+        (Cores(it.core_time / workload.end), Mebibytes(it.memory_time / workload.end))
+    };
+    let costs: Vec<(Cores, Mebibytes)> = platform.totals().map(cost).collect();
+    // For the requests that are under way.
+    run_until(&mut platform, workload.end + TIMEOUT);
+
+    let peak_requested = platform.peak_requested;
+    let all = pool.functions.iter().zip(platform.totals()).zip(costs);
+    let functions = all.map(|((function, totals), (cpu, memory))| {
+        let (requests, mut latencies) = (totals.arrived, totals.latencies.clone());
+        let within = latencies.iter().filter(|it| **it <= function.objective.0).count();
+        latencies.resize(requests, f64::INFINITY);
+        let attainment = (requests > 0).then(|| within as f64 / requests as f64);
+        let p99 = stats::quantile(&mut latencies, 0.99).map(Millis);
+        FunctionScore { name: function.name.clone(), requests, attainment, p99, cpu, memory }
+    });
+    Ok(Score { functions: functions.collect(), peak_requested })
+}

@@ -1,0 +1,81 @@
+//! ENSURE (Suresh et al., ACSOS 2020), with the constants of its authors' code. Its shares change
+//! once a period rather than after a request, and it leaves placement to the platform.
+
+use tailfit_core::{Cores, Millis};
+
+use crate::control::Memories;
+use crate::{CPU_STEP, Controller, Function, Setting, Sight};
+
+const PERIOD: Millis = Millis::from_seconds(5.0);
+/// Runtimes are judged in groups of at least this many.
+const GROUP: u32 = 10;
+/// A function that runs for longer is of the class MP, and has a fixed 256 shares. One of the
+/// class ET has up to 768.
+const LONG: Millis = Millis::from_seconds(5.0);
+const LONG_SHARE: Cores = Cores(0.25);
+const MOST_SHARE: Cores = Cores(0.75);
+
+/// It keeps a square root of spare containers, and raises the shares of functions that run slowly.
+pub struct Ensure {
+    capacity: Cores,
+    spare: f64,
+    slow: f64,
+    /// The runs since the last judgement, and their total time.
+    memories: Memories<(u32, Millis)>,
+}
+
+impl Ensure {
+    /// ENSURE's own factor on the square root.
+    pub const USUAL_SPARE: f64 = 1.0;
+    /// And on the time of a run alone, past which shares rise.
+    pub const USUAL_SLOW: f64 = 1.1;
+
+    /// For a pool with this much CPU.
+    pub fn new(capacity: Cores, spare: f64, slow: f64) -> Self {
+        Self { capacity, spare, slow, memories: Memories::default() }
+    }
+
+    /// What the raised shares need beyond the pool is taken evenly from the other containers.
+    fn make_room(&self, sights: &[Sight<'_>], wishes: &mut [Setting]) {
+        let over = wishes.iter().map(Setting::claimed_cpu).sum::<Cores>() - self.capacity;
+        let is_raised = |(sight, wish): (&Sight<'_>, &Setting)| wish.cpu > sight.setting.cpu;
+        if over <= Cores::ZERO || !sights.iter().zip(&*wishes).any(is_raised) {
+            return;
+        }
+        let mut others: Vec<_> =
+            sights.iter().zip(wishes).filter(|(sight, wish)| !is_raised((sight, wish))).collect();
+        let each = over / others.iter().map(|(_, it)| f64::from(it.containers.max(1))).sum::<f64>();
+        for (sight, wish) in &mut others {
+            wish.cpu = (wish.cpu - each).max(shares(sight.function)[0]);
+        }
+    }
+}
+
+/// The first and the most.
+fn shares(function: &Function) -> [Cores; 2] {
+    if function.durations.mean() > LONG { [LONG_SHARE; 2] } else { [function.cpu[0], MOST_SHARE] }
+}
+
+impl Controller for Ensure {
+    fn period(&self) -> Millis {
+        PERIOD
+    }
+
+    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+        let mut wishes = self.memories.map(sights, |(runs, time), sight| {
+            let Some(reading) = sight.reading else { return sight.setting };
+            *runs += reading.served;
+            *time += reading.runtime.unwrap_or_default() * f64::from(reading.served);
+            let mean =
+                (*runs >= GROUP).then(|| std::mem::take(time) / f64::from(std::mem::take(runs)));
+            let is_slow = mean.is_some_and(|it| it > sight.function.durations.mean() * self.slow);
+            let [first, most] = shares(sight.function);
+            let cpu = sight.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
+            let spare = (self.spare * f64::from(reading.served_by).sqrt()).ceil().max(1.0) as u32;
+            let containers = reading.served_by + spare;
+            Setting { containers, on_demand: true, cpu: cpu.min(most).max(first), ..sight.setting }
+        });
+        self.make_room(sights, &mut wishes);
+        wishes
+    }
+}

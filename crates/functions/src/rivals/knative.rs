@@ -1,0 +1,71 @@
+//! Knative's pod autoscaler, with a `containerConcurrency` of one.
+
+use std::collections::VecDeque;
+
+use tailfit_core::{Millis, stats};
+
+use crate::control::Memories;
+use crate::{Controller, Setting, Sight};
+
+const PERIOD: Millis = Millis::from_seconds(2.0);
+/// In periods.
+const STABLE_WINDOW: usize = 30;
+const PANIC_WINDOW: usize = 3;
+const PANIC_THRESHOLD: u32 = 2;
+const MOST_GROWTH: u32 = 1000;
+
+/// It sets containers alone.
+pub struct Knative {
+    target: f64,
+    memories: Memories<Memory>,
+}
+
+#[derive(Default)]
+struct Memory {
+    /// The newest first.
+    concurrency: VecDeque<f64>,
+    /// The periods that a panic has left, and the largest count since it began.
+    panic: Option<(usize, u32)>,
+}
+
+impl Knative {
+    /// Knative's own share of the time for which a container should be busy.
+    pub const USUAL_TARGET: f64 = 0.7;
+
+    /// With this share in its place.
+    pub fn new(target: f64) -> Self {
+        Self { target, memories: Memories::default() }
+    }
+}
+
+impl Memory {
+    fn containers(&mut self, concurrency: f64, ready: u32, target: f64) -> u32 {
+        self.concurrency.push_front(concurrency);
+        self.concurrency.truncate(STABLE_WINDOW);
+        let ready = ready.max(1);
+        let count = |window| {
+            (stats::mean(self.concurrency.iter().take(window).copied()) / target).ceil() as u32
+        };
+        let bounded = |count: u32| count.clamp(ready / 2, ready * MOST_GROWTH);
+        let (stable, burst) = (bounded(count(STABLE_WINDOW)), count(PANIC_WINDOW));
+        let (left, largest) = self.panic.unwrap_or_default();
+        let left =
+            if burst >= PANIC_THRESHOLD * ready { STABLE_WINDOW } else { left.saturating_sub(1) };
+        self.panic = (left > 0).then(|| (left, largest.max(stable).max(bounded(burst))));
+        self.panic.map_or(stable, |(_, largest)| largest)
+    }
+}
+
+impl Controller for Knative {
+    fn period(&self) -> Millis {
+        PERIOD
+    }
+
+    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+        self.memories.map(sights, |memory, sight| {
+            let count =
+                sight.reading.map(|it| memory.containers(it.concurrency, sight.ready, self.target));
+            Setting { containers: count.unwrap_or(sight.setting.containers), ..sight.setting }
+        })
+    }
+}

@@ -1,0 +1,9 @@
+//! The controllers that do not learn. Each leaves a function as it is while its metrics are missing.
+
+mod ensure;
+mod knative;
+mod queueing;
+
+pub use ensure::Ensure;
+pub use knative::Knative;
+pub use queueing::{Queueing, erlang_c};

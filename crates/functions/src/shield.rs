@@ -1,0 +1,67 @@
+//! Cuts any controller's wishes to what is safe.
+
+use tailfit_core::{Cores, Mebibytes};
+
+use crate::{Function, Pool, Setting};
+
+/// Keeps float noise from making an exact fit fail.
+pub(crate) const SLACK: f64 = 1e-9;
+
+struct Room {
+    cpu: Cores,
+    memory: Mebibytes,
+}
+
+impl Room {
+    /// Changes `setting` to `larger`, if there is room.
+    fn grant(&mut self, setting: &mut Setting, larger: Setting) -> bool {
+        let cpu = self.cpu + setting.claimed_cpu() - larger.claimed_cpu();
+        let memory = self.memory + setting.claimed_memory() - larger.claimed_memory();
+        let fits = cpu.0 >= -SLACK && memory.0 >= -SLACK;
+        if fits {
+            (*self, *setting) = (Self { cpu, memory }, larger);
+        }
+        fits
+    }
+}
+
+fn bounded(pool: &Pool, function: &Function, wish: &Setting) -> Setting {
+    Setting {
+        containers: wish.containers.min(function.containers[1]).max(function.containers[0]),
+        cpu: wish.cpu.max(function.cpu[0]).min(function.cpu[1]).min(pool.node_cpu),
+        memory: wish.memory.max(Setting::least(function).memory).min(pool.node_memory),
+        ..*wish
+    }
+}
+
+/// The settings nearest to `wishes` that keep to each function's bounds, leave it the memory that
+/// it uses, and fit the pool together. `present` must do so too. Cuts are made first, and the room
+/// is then handed out a container at a time, so that no function's wish starves another's.
+pub fn shield(pool: &Pool, present: &[Setting], wishes: &[Setting]) -> Vec<Setting> {
+    let wishes =
+        pool.functions.iter().zip(wishes).map(|(function, wish)| bounded(pool, function, wish));
+    let wishes: Vec<Setting> = wishes.collect();
+    let cut = |(present, wish): (&Setting, &Setting)| Setting {
+        containers: wish.containers.min(present.containers),
+        cpu: wish.cpu.min(present.cpu),
+        memory: wish.memory.min(present.memory),
+        ..*wish
+    };
+    let mut allowed: Vec<Setting> = present.iter().zip(&wishes).map(cut).collect();
+    let mut room = Room {
+        cpu: pool.cpu() - allowed.iter().map(Setting::claimed_cpu).sum(),
+        memory: pool.memory() - allowed.iter().map(Setting::claimed_memory).sum(),
+    };
+    let mut growing: Vec<(&mut Setting, &Setting)> = allowed.iter_mut().zip(&wishes).collect();
+    while !growing.is_empty() {
+        growing.retain_mut(|(setting, wish)| {
+            let more = Setting { containers: setting.containers + 1, ..**setting };
+            more.containers <= wish.containers && room.grant(setting, more)
+        });
+    }
+    for (setting, wish) in allowed.iter_mut().zip(&wishes) {
+        room.grant(setting, Setting { cpu: wish.cpu, ..*setting });
+        room.grant(setting, Setting { memory: wish.memory, ..*setting });
+    }
+    allowed
+}

@@ -1,0 +1,82 @@
+//! Invented functions, and a controller that changes nothing.
+
+use tailfit_core::{Cores, Mebibytes, Millis, Rps, Workload};
+use tailfit_functions::*;
+
+/// Exponential, with this mean in milliseconds.
+pub fn exponential(mean: f64) -> Durations {
+    let shares = (-30..=30).map(|at| 1.0 / (1.0 + (-f64::from(at) / 3.0).exp()));
+    Durations::through(&Vec::from_iter(shares.map(|it| (it, Millis(-mean * (1.0 - it).ln())))))
+        .unwrap()
+}
+
+pub fn constant(time: f64) -> Durations {
+    Durations::through(&[(0.5, Millis(time))]).unwrap()
+}
+
+/// Half of it is CPU, and its objective is half as much again as its p99.
+pub fn function(name: &str, durations: Durations) -> Function {
+    Function {
+        name: name.into(),
+        objective: durations.quantile(0.99) * 1.5,
+        durations,
+        cpu_fraction: 0.5,
+        memory: Mebibytes(100.0),
+        cold_start: Millis(500.0),
+        containers: [0, 100],
+        cpu: [CPU_STEP, Cores(1.0)],
+    }
+}
+
+pub fn pool(cores: f64, functions: impl Into<Vec<Function>>) -> Pool {
+    Pool {
+        nodes: 1,
+        node_cpu: Cores(cores),
+        node_memory: Mebibytes(16_384.0),
+        functions: functions.into(),
+    }
+}
+
+/// Each row has a rate for each function, and lasts `seconds`.
+pub fn workload(pool: &Pool, seconds: f64, rows: &[&[f64]]) -> Workload {
+    let time = |row: usize| Millis::from_seconds(seconds * row as f64);
+    let row = |(at, rates): (usize, &&[f64])| (time(at), rates.iter().copied().map(Rps).collect());
+    Workload {
+        columns: pool.functions.iter().map(|it| it.name.clone()).collect(),
+        rows: rows.iter().enumerate().map(row).collect(),
+        end: time(rows.len()),
+    }
+}
+
+/// Containers and their request, for each function.
+pub struct Fixed(pub Vec<(u32, f64)>);
+
+impl Controller for Fixed {
+    fn period(&self) -> Millis {
+        Millis::from_seconds(5.0)
+    }
+
+    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+        let each = sights.iter().zip(&self.0);
+        each.map(|(sight, &(containers, cpu))| Setting {
+            containers,
+            cpu: Cores(cpu),
+            ..sight.setting
+        })
+        .collect()
+    }
+}
+
+pub fn play(pool: &Pool, workload: &Workload, mut controller: impl Controller) -> Score {
+    replay(pool, workload, &mut controller, &[], 0).unwrap()
+}
+
+pub fn sight(function: &Function, containers: u32, reading: Reading) -> Sight<'_> {
+    let setting = Setting { containers, ..Setting::least(function) };
+    Sight { function, setting, containers, ready: containers, reading: Some(reading) }
+}
+
+#[track_caller]
+pub fn assert_near(value: f64, expected: f64, share: f64) {
+    assert!((value / expected - 1.0).abs() <= share, "{value} is not {expected}");
+}
