@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tailfit_core::control::{OwnTime, SCRAPE};
-use tailfit_core::naming::best_match;
+use tailfit_core::naming::{best_match, listed};
 use tailfit_core::{App, Cores, Millis, Period, Service};
 use tailfit_inputs::{Source, list, quantity_of, scan_traces};
 use tailfit_sources::prometheus::{ContainerUse, Lookout, Survey};
@@ -97,8 +97,9 @@ impl Senses {
         services.dedup();
         let entry = &self.question.entry;
         ensure!(
-            best_match(entry, services.into_iter().enumerate()).is_some(),
-            "{prometheus}: has no series for the entry {entry:?}"
+            best_match(entry, services.iter().copied().enumerate()).is_some(),
+            "{prometheus}: has no series for the entry {entry:?}, only for {}",
+            listed(&services)
         );
         Ok(period)
     }

@@ -26,6 +26,10 @@ pub fn explain(cluster: &dyn Cluster, namespace: &str, service: &str) -> Result<
     );
     let statuses: Vec<(&str, Status)> =
         objectives.iter().map(|it| (name(it), Status::of(it))).collect();
+    ensure!(
+        statuses.iter().any(|(_, status)| !status.conditions().is_empty()),
+        "no operator has yet looked at an objective in {namespace}; check that one runs, and its namespace and selector"
+    );
     let account = |(objective, status): &(&str, Status)| {
         let services = || status.services().iter().enumerate();
         let workloads =

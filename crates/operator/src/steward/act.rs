@@ -42,6 +42,7 @@ impl Steward {
             if let Some(state) = observation.services[id].as_ref().filter(|_| !changes.is_empty()) {
                 *self.changes.entry(seat.workload.deployed.name.clone()).or_default() += 1;
                 let sizing = decision.0.get(id).and_then(Option::as_ref);
+                self.diary.note(&seat.service, "changed", changes.told(seat), turn.now);
                 turn.record(changes.event(seat, sizing, self.inputs(state, observation)));
             }
         }
@@ -144,7 +145,7 @@ impl Changes {
         self.replicas.is_none() && self.resized.is_empty()
     }
 
-    fn event(&self, seat: &Seat, sizing: Option<&Sizing>, inputs: Value) -> Event {
+    fn told(&self, seat: &Seat) -> String {
         let from = seat.lever().2;
         let scaled = self.replicas.map(|to| match seat.floor() {
             Some(hpa) => format!("Set minReplicas of the HPA {} from {from} to {to}.", name(hpa)),
@@ -153,10 +154,14 @@ impl Changes {
         let resized = self.resized.first().map(|(_, from, to)| {
             format!("Resized {} from {from} to {to}.", counted(self.resized.len(), "pod"))
         });
+        scaled.into_iter().chain(resized).collect::<Vec<_>>().join(" ")
+    }
+
+    fn event(&self, seat: &Seat, sizing: Option<&Sizing>, inputs: Value) -> Event {
+        let from = seat.lever().2;
         let bounds = Reason::new("bounds", "Its replicas were outside their bounds.");
         let reason = sizing.map_or(&bounds, |it| &it.reason);
-        let sentences: Vec<String> =
-            scaled.into_iter().chain(resized).chain([reason.sentence.to_string()]).collect();
+
         let resizes =
             self.resized.iter().map(|(pod, from, to)| json!({"pod": pod, "from": from, "to": to}));
         let details = json!({
@@ -169,6 +174,7 @@ impl Changes {
             "inputs": inputs,
         });
         let word = if self.replicas.is_some() { "Scaled" } else { "Resized" };
-        Event::normal(word, format!("{}: {}", seat.service, sentences.join(" "))).with(details)
+        Event::normal(word, format!("{}: {} {}", seat.service, self.told(seat), reason.sentence))
+            .with(details)
     }
 }

@@ -41,6 +41,8 @@ fn replicas_follow_the_load_at_one_size_and_each_change_is_told() {
     world.run(30);
     assert!(world.fullness() < 0.9 && world.sizes("api").iter().all(|it| *it == 0.5));
 
+    let told = explain(&*world.api, "shop", "api").unwrap().remove(0).service.decisions;
+    assert!(told.iter().any(|it| it.message.starts_with("Scaled from 8 to ")), "{told:?}");
     let scalings = world.changes().iter().filter(|it| it.ends_with("/scale")).count();
     let log = world.log.lock().unwrap();
     let lines: Vec<_> = log.iter().filter(|it| it["event"] == "Scaled").collect();
