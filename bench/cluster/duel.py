@@ -11,7 +11,7 @@ import chart
 import pods
 import recording
 import shop
-from store import FOLDER, kept, ticks
+from store import FOLDER, kept, stolen_since, ticks
 
 LIMIT_MS = 150
 TARGET = f"p95={LIMIT_MS}ms"
@@ -96,8 +96,7 @@ def play(prepared: Any, name: str, seed: int) -> dict[str, Any]:
     before = ticks()
     with pods.watched() as looks:
         stages = shop.load(RATES, STAGE_S, seed=100 * seed)
-    spent = [now - then for then, now in zip(before, ticks(), strict=True)]
-    result = {"stages": stages, "looks": looks, "stolen": spent[-1] / sum(spent)}
+    result = {"stages": stages, "looks": looks, "stolen": stolen_since(before)}
     if is_ours:
         result |= {"taking": taking, "log": chart.log(chart.instances()[0]), "leaving": leave()}
         chart.scale(0)

@@ -27,11 +27,16 @@ def undisturbed(measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
     while True:
         before = ticks()
         result = measure()
-        spent = [now - then for then, now in zip(before, ticks(), strict=True)]
-        result["stolen"] = spent[-1] / sum(spent)
+        result["stolen"] = stolen_since(before)
         if result["stolen"] <= MOST_STOLEN or len(disturbed) + 1 == TRIES:
             return result | {"disturbed": disturbed}
         disturbed.append(result)
+
+
+def stolen_since(before: list[int]) -> float:
+    """The share of the machine's time since those ticks that the hypervisor took."""
+    spent = [now - then for then, now in zip(before, ticks(), strict=True)]
+    return spent[-1] / sum(spent)
 
 
 def ticks() -> list[int]:

@@ -25,14 +25,16 @@ impl Load {
         app: &App,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, ObjectiveError> {
-        let total = workload.columns.iter().position(|it| it.eq_ignore_ascii_case(Workload::TOTAL));
+        let is_total =
+            matches!(&workload.columns[..], [it] if it.eq_ignore_ascii_case(Workload::TOTAL));
         let scope = |column: &String| {
             Target { api: Some(column.clone()), percentile: Percentile::P95 }.scope(app)
         };
         let scopes = match workload.columns.iter().map(scope).collect::<Result<Vec<_>, _>>() {
-            Ok(scopes) if total.is_none() => scopes,
+            _ if is_total => vec![app.front_door()],
+            Ok(scopes) => scopes,
             Err(error) if workload.columns.len() > 1 => return Err(error),
-            Err(_) if total.is_none() => {
+            Err(_) => {
                 let message = format!(
                     "The workload's column {:?} names no API, so it is read as all requests, per second. If that is right, name it rps.",
                     workload.columns.concat()
@@ -40,7 +42,6 @@ impl Load {
                 warnings.push(Warning::new("column-assumed", message));
                 vec![app.front_door()]
             }
-            _ => vec![app.front_door()],
         };
         let is_named = |api: usize| scopes.iter().any(|scope| scope.0[api]);
         let apis = || app.apis.iter().enumerate();

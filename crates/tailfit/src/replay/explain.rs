@@ -36,12 +36,11 @@ pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
         .flatten()
         .filter_map(|it| it.workload.as_ref())
         .any(|it| it.autoscaler.is_some());
-    sentences.extend(has_hpas.then(|| {
+    sentences.push(if has_hpas {
         "Your HPAs keep their bounds and CPU targets, or get 50% if they have none. Their other metrics and their behavior are not simulated. A service without an HPA keeps its replicas.".into()
-    }));
-    sentences.extend((!has_hpas).then(|| {
+    } else {
         "No HPA of yours was found, so the rival hpa is one at 50% CPU on every service. If you have some, add them to --manifests.".into()
-    }));
+    });
     sentences.push("All controllers get the same arrivals, and five unscored minutes to find their steady state. tailfit and the HPAs read a scrape every 15 s. A resize in place takes 2 s, and a new pod 5.5 s unless the usage file gives startup_s.".into());
     sentences.extend((setting.length < SEASON_HISTORY).then(|| {
         format!(
