@@ -59,6 +59,12 @@ impl Workload {
         sum
     }
 
+    /// One column, as the total of a workload of its own.
+    pub fn only(&self, column: usize) -> Self {
+        let rows = self.rows.iter().map(|(start, rates)| (*start, vec![rates[column]]));
+        Self { columns: vec![self.columns[column].clone()], rows: rows.collect(), end: self.end }
+    }
+
     /// Multiplies every rate.
     pub fn scale(&mut self, factor: f64) {
         self.rows.iter_mut().flat_map(|(_, rates)| rates).for_each(|rate| *rate = *rate * factor);

@@ -7,6 +7,8 @@ use tailfit_core::{Cores, Mebibytes, Millis, Rps};
 use crate::{Function, MEMORY_STEP};
 
 const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
+/// For controllers that keep what they expect to need, and leave only peaks to start on demand.
+pub(crate) const BRIEF_KEEP_ALIVE: Millis = Millis::from_seconds(10.0);
 
 /// What a function is given.
 #[derive(Clone, Copy, Debug, PartialEq)]

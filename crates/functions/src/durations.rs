@@ -7,6 +7,7 @@ const RAREST: f64 = 1e-5;
 /// Tables round short runs to nothing.
 const SHORTEST: Millis = Millis(0.1);
 const MOMENT_POINTS: usize = 4000;
+const TYPICAL_POINTS: usize = 200;
 
 /// A distribution through a few percentiles. Between two of them it is log-logistic, which has the
 /// long tail of measured durations.
@@ -16,6 +17,7 @@ pub struct Durations {
     points: Vec<(f64, f64)>,
     mean: Millis,
     variation: f64,
+    typical: Vec<Millis>,
 }
 
 fn logit(share: f64) -> f64 {
@@ -35,7 +37,9 @@ impl Durations {
         if points.is_empty() || !rises || !percentiles.iter().all(is_sound) {
             return None;
         }
-        let mut durations = Self { points, mean: Millis::ZERO, variation: 0.0 };
+        let mut durations =
+            Self { points, mean: Millis::ZERO, variation: 0.0, typical: Vec::new() };
+        durations.typical = durations.spread(TYPICAL_POINTS).collect();
         let times: Vec<f64> = durations.spread(MOMENT_POINTS).map(|time| time.0).collect();
         durations.mean = Millis(stats::mean(times.iter().copied()));
         durations.variation = stats::deviation(&times) / durations.mean.0;
@@ -54,8 +58,23 @@ impl Durations {
     }
 
     /// This many equally likely durations.
-    pub(crate) fn spread(&self, count: usize) -> impl Iterator<Item = Millis> {
+    fn spread(&self, count: usize) -> impl Iterator<Item = Millis> {
         (0..count).map(move |at| self.quantile((at as f64 + 0.5) / count as f64))
+    }
+
+    /// A few equally likely durations, from the shortest up.
+    pub(crate) fn typical(&self) -> &[Millis] {
+        &self.typical
+    }
+
+    /// The same shape, with every run this many times as long.
+    pub fn stretched(&self, factor: f64) -> Self {
+        Self {
+            points: self.points.iter().map(|(place, time)| (*place, time + factor.ln())).collect(),
+            mean: self.mean * factor,
+            variation: self.variation,
+            typical: self.typical.iter().map(|it| *it * factor).collect(),
+        }
     }
 
     /// The mean.

@@ -7,6 +7,7 @@
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
 pub mod agents;
+pub mod contest;
 mod control;
 mod durations;
 mod platform;
@@ -15,9 +16,14 @@ pub mod ppo;
 mod replay;
 pub mod rivals;
 mod shield;
+mod sizing;
+mod waiting;
 
 pub use control::{Controller, Reading, Setting, Sight};
 pub use durations::Durations;
-pub use pool::{CPU_STEP, Function, MEMORY_STEP, Misfit, Pool};
-pub use replay::{Blackout, FunctionScore, Score, replay};
+pub use pool::{Function, MEMORY_STEP, Misfit, Pool};
+pub use replay::{Blackout, FunctionScore, Score, replay, timeline_step};
 pub use shield::shield;
+pub use sizing::{OBJECTIVE_MULTIPLE, USUAL_HEADROOM};
+pub use tailfit_core::CPU_STEP;
+pub use waiting::erlang_c;

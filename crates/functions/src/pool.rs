@@ -1,11 +1,11 @@
 //! The nodes, and the functions that share them.
 
-use tailfit_core::{Cores, Mebibytes, Millis, Rps, Workload};
+use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, PoolConfig, Rps, Workload};
 
-use crate::{Durations, Setting};
+use crate::{Durations, OBJECTIVE_MULTIPLE, Setting};
 
-/// 128 shares of the 1024 that make a core.
-pub const CPU_STEP: Cores = Cores(0.125);
+/// No objective that follows from durations is tighter, since tables round short runs to nothing.
+const TIGHTEST_OBJECTIVE: Millis = Millis(10.0);
 /// The step by which a memory limit changes.
 pub const MEMORY_STEP: Mebibytes = Mebibytes(64.0);
 
@@ -28,12 +28,41 @@ pub struct Function {
     pub containers: [u32; 2],
     /// The smallest and the largest request of a container, by which a full node divides its CPU.
     pub cpu: [Cores; 2],
+    /// A gateway holds each request until a container is free, and can start one for it. Without
+    /// one, as behind a Kubernetes Service, a request waits at a container picked at random.
+    pub behind_gateway: bool,
 }
 
 impl Function {
+    /// With no gateway, it keeps at least one container.
+    pub fn new(config: &FunctionConfig, behind_gateway: bool) -> Result<Self, Misfit> {
+        let durations = Durations::through(&config.durations)
+            .ok_or_else(|| Misfit::Durations(config.name.clone()))?;
+        let usual = (durations.quantile(0.99) * OBJECTIVE_MULTIPLE).max(TIGHTEST_OBJECTIVE);
+        let [fewest, most] = config.containers;
+        Ok(Self {
+            name: config.name.clone(),
+            objective: config.objective.unwrap_or(Millis(usual.0.round())),
+            durations,
+            cpu_fraction: config.cpu_fraction,
+            memory: config.memory,
+            cold_start: config.cold_start,
+            containers: [fewest.max((!behind_gateway).into()), most],
+            cpu: config.cpu,
+            behind_gateway,
+        })
+    }
+
     /// How many containers a rate keeps busy, if nothing slows them.
     pub fn busy_at(&self, rate: Rps) -> f64 {
         rate.0 * self.durations.mean().seconds()
+    }
+
+    /// What each of these containers uses, if `load` of them are busy.
+    pub(crate) fn use_of_one(&self, load: f64, containers: u32) -> Cores {
+        Cores::from_millicores(
+            Cores(load * self.cpu_fraction / f64::from(containers.max(1))).millicores(),
+        )
     }
 
     pub(crate) fn column(&self, workload: &Workload) -> Option<usize> {
@@ -50,6 +79,7 @@ pub struct Pool {
     pub node_cpu: Cores,
     /// The memory of each.
     pub node_memory: Mebibytes,
+
     /// The tenants.
     pub functions: Vec<Function>,
 }
@@ -57,6 +87,12 @@ pub struct Pool {
 /// Why a pool cannot hold its functions.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum Misfit {
+    /// Its percentiles are no distribution.
+    #[error("the durations of {0} do not rise with their percentiles")]
+    Durations(String),
+    /// There is nothing to learn from.
+    #[error("no function has a column in the workload")]
+    Idle,
     /// A lower bound is above its upper one, or allows nothing.
     #[error("the bounds of {0} allow no container")]
     Bounds(String),
@@ -82,6 +118,18 @@ pub enum Misfit {
 }
 
 impl Pool {
+    /// It has not been checked.
+    pub fn new(config: &PoolConfig) -> Result<Self, Misfit> {
+        let &PoolConfig { nodes, node_cpu, node_memory, gateway, .. } = config;
+        let functions = config.functions.iter().map(|it| Function::new(it, gateway));
+        Ok(Self { nodes, node_cpu, node_memory, functions: functions.collect::<Result<_, _>>()? })
+    }
+
+    /// The same nodes, with one of the functions alone.
+    pub fn only(&self, function: usize) -> Self {
+        Self { functions: vec![self.functions[function].clone()], ..*self }
+    }
+
     /// Of all nodes.
     pub fn cpu(&self) -> Cores {
         self.node_cpu * f64::from(self.nodes)

@@ -9,6 +9,7 @@ use crate::{Controller, Misfit, Pool};
 
 /// Controllers get this long at the opening load, unscored.
 const WARM_UP: Millis = Millis::from_seconds(300.0);
+const TIMELINE_POINTS: f64 = 240.0;
 
 /// A time in which one function's metrics are missing.
 #[derive(Clone, Debug)]
@@ -43,6 +44,8 @@ pub struct Score {
     pub functions: Vec<FunctionScore>,
     /// The most that all containers ever requested together.
     pub peak_requested: Cores,
+    /// The cost in each [`timeline_step`].
+    pub timeline: Vec<Cores>,
 }
 
 impl Score {
@@ -55,6 +58,12 @@ impl Score {
     pub fn cpu(&self) -> Cores {
         self.functions.iter().map(|it| it.cpu).sum()
     }
+}
+
+/// Whole minutes, which every controller's period divides.
+pub fn timeline_step(workload: &Workload) -> Millis {
+    let minute = Millis::from_seconds(60.0);
+    minute * (workload.end / minute / TIMELINE_POINTS).ceil().max(1.0)
 }
 
 /// A seed gives every controller the same requests.
@@ -81,6 +90,12 @@ pub fn replay(
             platform.set(&wishes);
         }
     };
+    let (step, mut timeline) = (timeline_step(workload), Vec::new());
+    for index in 1..=(workload.end / step) as u32 {
+        let before = platform.billed();
+        run_until(&mut platform, step * index.into());
+        timeline.push(Cores((platform.billed() - before) / step));
+    }
     run_until(&mut platform, workload.end);
     let cost = |it: &Totals| {
         (Cores(it.core_time / workload.end), Mebibytes(it.memory_time / workload.end))
@@ -99,5 +114,5 @@ pub fn replay(
         let p99 = stats::quantile(&mut latencies, 0.99).map(Millis);
         FunctionScore { name: function.name.clone(), requests, attainment, p99, cpu, memory }
     });
-    Ok(Score { functions: functions.collect(), peak_requested })
+    Ok(Score { functions: functions.collect(), peak_requested, timeline })
 }

@@ -29,6 +29,7 @@ fn bounded(pool: &Pool, function: &Function, wish: &Setting) -> Setting {
     Setting {
         containers: wish.containers.min(function.containers[1]).max(function.containers[0]),
         cpu: wish.cpu.max(function.cpu[0]).min(function.cpu[1]).min(pool.node_cpu),
+        on_demand: wish.on_demand && function.behind_gateway,
         memory: wish.memory.max(Setting::least(function).memory).min(pool.node_memory),
         ..*wish
     }

@@ -4,7 +4,9 @@
 
 mod allocation;
 mod error;
+mod functions;
 mod manifests;
+mod pool;
 pub mod quantity;
 mod samples;
 mod source;
@@ -16,10 +18,12 @@ mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use error::InputError;
+pub use functions::{FunctionRow, read_functions};
 pub use manifests::{REBUILT_ANNOTATION, list, quantity_of, read_live, read_manifests};
+pub use pool::{percentiles, read_pool, write_pool};
 pub use samples::{read_samples, write_samples};
 pub use source::Source;
 pub use traces::{read_traces, scan_traces};
 pub use traffic::read_traffic;
 pub use usage::{read_usage, write_usage};
-pub use workload::read_workload;
+pub use workload::{read_workload, write_workload};

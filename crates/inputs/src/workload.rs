@@ -34,7 +34,8 @@ pub fn read_workload(source: &Source, warnings: &mut Vec<Warning>) -> Result<Wor
             columns = vec![total];
         }
         let clock = clocks.first().filter(|_| !columns.is_empty());
-        let clock = *clock.ok_or(Fault::new("needs a column rps, or one for each API"))?;
+        let clock =
+            *clock.ok_or(Fault::new("needs a column rps, or one for each API or function"))?;
 
         let mut read = Vec::new();
         for row in table.rows() {
@@ -105,4 +106,18 @@ fn time(row: &Row<'_>, column: usize) -> Result<Millis, Fault> {
         )
     })?;
     Ok(Millis(time.as_millisecond() as f64))
+}
+
+/// The file that [`read_workload`] reads.
+pub fn write_workload(workload: &Workload) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(
+        std::iter::once("time_s").chain(workload.columns.iter().map(String::as_str)),
+    )?;
+    for (start, rates) in &workload.rows {
+        let rates = rates.iter().map(|it| (it.0 * 1e5).round() / 1e5);
+        writer
+            .write_record(std::iter::once(start.seconds()).chain(rates).map(|it| it.to_string()))?;
+    }
+    writer.into_inner().map_err(|error| error.into_error())
 }

@@ -12,8 +12,9 @@ use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 use crate::replay::minutes;
 use crate::rivals::{Firm, Foresight, Graf, GrafModels, Slack};
 use crate::team::Team;
-use crate::tuning::{Family, MOST_TRIALS};
+use crate::tuning::Family;
 use crate::{Entrant, Replay, ReplayError, Tuned};
+use tailfit_core::tuning::MOST_TRIALS;
 
 /// The requests a second that are traced for tailfit, and for FIRM, which needs percentiles of them.
 const TRACED: [Rps; 2] = [Rps(15.0), Rps(60.0)];

@@ -27,5 +27,5 @@ pub use replay::{Replay, ReplayError, Setup};
 pub use score::{Score, ServiceScore, Window};
 pub use tally::Point;
 pub use team::Entrant;
-pub use tuning::{Swept, TUNED_ATTAINMENT, Tuned};
+pub use tuning::Tuned;
 pub use world::Scenario;

@@ -1,6 +1,7 @@
 //! The result of `replay`.
 
 use serde::Serialize;
+use tailfit_core::tuning::Swept;
 use tailfit_core::{Cores, Millis, Percentile, Rps, Target};
 
 use crate::plan::Accuracy;
@@ -88,17 +89,6 @@ pub struct Controller {
     pub services: Vec<Service>,
     /// The windows that were played, end to end.
     pub timeline: Timeline,
-}
-
-/// One setting of a rival, on the arrivals that it was tuned on.
-#[derive(Debug, Serialize)]
-pub struct Swept {
-    /// The setting.
-    pub setting: String,
-    /// What it cost.
-    pub core_hours: f64,
-    /// The share of windows that it met.
-    pub attainment: f64,
 }
 
 /// One service under one controller.

@@ -4,10 +4,10 @@ use tailfit_core::{Millis, Workload, hash, stats};
 
 use super::moves::Move;
 use super::senses::{Health, Senses};
-use super::{Method, PERIOD};
+use super::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
-use crate::{Misfit, Pool, Setting};
+use crate::{Pool, Setting};
 
 const EPISODE: Millis = Millis::from_seconds(1200.0);
 
@@ -41,33 +41,39 @@ pub struct Arena<'a> {
 }
 
 impl<'a> Arena<'a> {
-    /// At the start of an episode.
+    /// At the start of an episode. The pool must pass its check.
     pub fn new(
         pool: &Pool,
         workload: &'a Workload,
         method: Method,
         reward: Reward,
         seed: u64,
-    ) -> Result<Self, Misfit> {
-        pool.check()?;
-        let platform = Self::episode(pool, workload, seed);
-        let (senses, last, observations) = Default::default();
-        let mut arena =
-            Self { workload, method, reward, seed, platform, senses, last, observations };
-        arena.reset();
-        Ok(arena)
-    }
-
-    fn episode(pool: &Pool, workload: &Workload, seed: u64) -> Platform {
+    ) -> Self {
         let from =
             (workload.end - EPISODE).max(Millis::ZERO) * hash::unit(hash::derive(seed, "start"));
-        Platform::new(pool.clone(), workload.part(from, from + EPISODE), PERIOD, seed)
+        let platform =
+            Platform::new(pool.clone(), workload.part(from, from + EPISODE), PERIOD, seed);
+        let (senses, last) =
+            (Senses::new(method, pool, Thrift::USUAL), vec![Move::default(); pool.functions.len()]);
+        let mut arena = Self {
+            workload,
+            method,
+            reward,
+            seed,
+            platform,
+            senses,
+            last,
+            observations: Vec::new(),
+        };
+        arena.advance();
+        arena
     }
 
     fn advance(&mut self) {
         self.platform.run(PERIOD);
-        let observations = self.senses.observe(self.method, &self.platform.sights(), &self.last);
-        self.observations = observations.into_iter().flatten().collect();
+        let last = Vec::from_iter(self.last.iter().map(|it| it.direction()));
+        let observations = self.senses.observe(&self.platform.sights(), &last);
+        self.observations = observations.into_iter().flatten().map(|it| it.inputs).collect();
     }
 }
 
@@ -102,10 +108,12 @@ impl Environment for Arena<'_> {
     }
 
     fn reset(&mut self) {
-        self.seed = hash::mix(self.seed, 0);
-        self.platform = Self::episode(&self.platform.pool, self.workload, self.seed);
-        self.senses = Senses::default();
-        self.last = vec![Move::default(); self.platform.pool.functions.len()];
-        self.advance();
+        *self = Self::new(
+            &self.platform.pool,
+            self.workload,
+            self.method,
+            self.reward,
+            hash::mix(self.seed, 0),
+        );
     }
 }

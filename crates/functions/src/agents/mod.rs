@@ -1,68 +1,67 @@
 //! One agent for each function, as in MA-PPO (Qiu et al., EuroMLSys 2022).
 
+mod advice;
 mod arena;
 mod moves;
+mod policy;
+mod practice;
 mod senses;
+mod training;
 
 use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
 
-use tailfit_core::{Millis, Workload, hash};
+use serde::{Deserialize, Serialize};
+use tailfit_core::Millis;
 
 use crate::control::Memories;
-use crate::ppo::{Brain, Settings, Training};
-use crate::{Controller, Misfit, Pool, Setting, Sight};
+use crate::ppo::Brain;
+use crate::{Controller, Pool, Setting, Sight};
+use advice::Departure;
 pub use arena::{Arena, Reward};
 use moves::Move;
-use senses::Senses;
+pub use policy::Policy;
+use senses::{Observation, Senses};
+pub use training::{Course, Watcher};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
-/// It does not depend on the machine, so neither does the result.
-const ARENAS: u64 = 8;
 /// The most containers that a function has had fades by this in a period, so by half in ten minutes.
 const PEAK_FADING: f64 = 0.994;
 
-/// How agents observe, and are rewarded.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How agents observe, act and are rewarded.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
     /// Each has a network, an observation and a reward of its own.
+    #[serde(rename = "ppo")]
     Ppo,
     /// The paper's: each also sees four means over its peers, and all get the mean reward.
+    #[serde(rename = "ma-ppo-paper")]
     MaPpo,
-    /// The same with one network for all, which is also told what makes functions comparable.
+    /// Ours: one network for all, which acts by departing from a queueing formula's advice.
+    #[serde(rename = "ma-ppo")]
     Shared,
 }
 
 impl Method {
-    /// Each method observes what the one before does, and more.
-    const fn inputs(self) -> usize {
+    /// It has learned nothing.
+    fn brain(self, seed: u64) -> Brain {
         match self {
-            Self::Ppo => 7,
-            Self::MaPpo => 11,
-            Self::Shared => 20,
+            Self::Ppo => Brain::new(7, Move::ALL.len(), seed),
+            Self::MaPpo => Brain::new(11, Move::ALL.len(), seed),
+            Self::Shared => Brain::new(34, Departure::COUNT, seed),
         }
     }
+}
 
-    /// A training from nothing, to be advanced a round at a time.
-    pub fn training<'a>(
-        self,
-        pool: &Pool,
-        workload: &'a Workload,
-        reward: Reward,
-        seed: u64,
-    ) -> Result<Training<Arena<'a>>, Misfit> {
-        let key = |purpose, index: u64| hash::mix(hash::derive(seed, purpose), index);
-        let count = if self == Self::Shared { 1 } else { pool.functions.len() as u64 };
-        let brains =
-            (0..count).map(|it| Brain::new(self.inputs(), Move::ALL.len(), key("brain", it)));
-        let arenas =
-            (0..ARENAS).map(|it| Arena::new(pool, workload, self, reward, key("arena", it)));
-        Ok(Training::new(
-            brains.collect(),
-            arenas.collect::<Result<_, _>>()?,
-            Settings::default(),
-            seed,
-        ))
-    }
+/// The share of one function's requests that the shared policy lets miss in order to save a core.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Thrift(pub f64);
+
+impl Thrift {
+    /// So a spare container of 125m must save half a percent of them.
+    pub const USUAL: Self = Self(0.04);
+    /// What the policy is trained on.
+    pub const RANGE: RangeInclusive<f64> = 0.002..=0.8;
 }
 
 /// Trained agents as a controller. A function with no agent or no metrics gets a safe rule: the most
@@ -70,25 +69,60 @@ impl Method {
 #[derive(Clone)]
 pub struct Agents {
     method: Method,
-    brains: Vec<Brain>,
-    /// Which brain is each function's, unless one is shared.
-    seats: BTreeMap<String, usize>,
+    /// By the name of their function. With none, the shared method takes the advice as it is.
+    brains: BTreeMap<String, Brain>,
     senses: Senses,
     memories: Memories<Memory>,
 }
 
 #[derive(Clone, Default)]
 struct Memory {
-    last: Move,
+    direction: [i8; 2],
     peak: f64,
 }
 
 impl Agents {
-    /// With the brains of a [`Method::training`] on `pool`.
-    pub fn new(method: Method, pool: &Pool, brains: Vec<Brain>) -> Self {
-        let seats = pool.functions.iter().map(|it| it.name.clone()).zip(0..brains.len()).collect();
-        Self { method, brains, seats, senses: Senses::default(), memories: Memories::default() }
+    /// Only the shared policy heeds `thrift`.
+    pub fn new(policy: &Policy, pool: &Pool, thrift: Thrift) -> Self {
+        Self {
+            method: policy.method,
+            brains: policy.seats.iter().cloned().zip(policy.brains.iter().cloned()).collect(),
+            senses: Senses::new(policy.method, pool, thrift),
+            memories: Memories::default(),
+        }
     }
+
+    /// The advice that the shared policy starts from, with nothing learned.
+    pub fn advice_alone(pool: &Pool, thrift: Thrift) -> Self {
+        let (brains, memories) = Default::default();
+        Self {
+            method: Method::Shared,
+            brains,
+            senses: Senses::new(Method::Shared, pool, thrift),
+            memories,
+        }
+    }
+}
+
+/// The setting, and the direction of the action. `None` if the function has no agent.
+fn act(
+    method: Method,
+    brains: &mut BTreeMap<String, Brain>,
+    sight: &Sight<'_>,
+    seen: &Observation,
+) -> Option<(Setting, [i8; 2])> {
+    let Sight { function, setting, containers, .. } = *sight;
+    if method == Method::Shared {
+        let chosen = brains.values_mut().next().map(|it| Departure::number(it.best(&seen.inputs)));
+        let departure = chosen.unwrap_or(Departure::NONE);
+        return Some((departure.from(seen.advice, function, setting), departure.direction()));
+    }
+    let step = Move::ALL[brains.get_mut(&function.name)?.best(&seen.inputs)];
+    // It takes up the containers that were started on demand meanwhile.
+    let kept =
+        if setting.on_demand { containers.max(setting.containers) } else { setting.containers };
+    let present = Setting { containers: kept, on_demand: false, ..setting };
+    Some((step.from(present).unwrap_or(present), step.direction()))
 }
 
 impl Controller for Agents {
@@ -97,33 +131,22 @@ impl Controller for Agents {
     }
 
     fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
-        let last = self.memories.map(sights, |memory, _| memory.last);
-        let mut observations = self.senses.observe(self.method, sights, &last).into_iter();
-        self.memories.map(sights, |memory, &Sight { function, setting, containers, .. }| {
-            let seat = if self.method == Method::Shared {
-                Some(&0)
-            } else {
-                self.seats.get(&function.name)
+        let last = self.memories.map(sights, |memory, _| memory.direction);
+        let mut observations = self.senses.observe(sights, &last).into_iter();
+        self.memories.map(sights, |memory, sight| {
+            memory.peak = (memory.peak * PEAK_FADING).max(sight.setting.containers.into());
+            let safe = Setting {
+                containers: (memory.peak as u32).max(1),
+                on_demand: true,
+                ..sight.setting
             };
-            let brain = seat.and_then(|it| self.brains.get_mut(*it));
-            memory.peak = (memory.peak * PEAK_FADING).max(setting.containers.into());
-            let Some((observation, brain)) = observations.next().flatten().zip(brain) else {
-                memory.last = Move::default();
-                return Setting {
-                    containers: (memory.peak as u32).max(1),
-                    on_demand: true,
-                    ..setting
-                };
-            };
-            memory.last = Move::ALL[brain.best(&observation)];
-            // It takes up the containers that were started on demand meanwhile.
-            let kept = if setting.on_demand {
-                containers.max(setting.containers)
-            } else {
-                setting.containers
-            };
-            let present = Setting { containers: kept, on_demand: false, ..setting };
-            memory.last.from(present).unwrap_or(present)
+            let acted = observations
+                .next()
+                .flatten()
+                .and_then(|seen| act(self.method, &mut self.brains, sight, &seen));
+            let setting;
+            (setting, memory.direction) = acted.unwrap_or((safe, [0; 2]));
+            setting
         })
     }
 }

@@ -1,11 +1,11 @@
-//! An agent's actions: one step in its containers or in their size, or none.
+//! The paper's actions: one step in its containers or in their size, or none.
 
 use crate::{CPU_STEP, MEMORY_STEP, Setting};
 
 /// Steps of one, zero or minus one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct Move {
-    pub containers: i8,
+    containers: i8,
     cpu: i8,
     memory: i8,
 }
@@ -26,7 +26,12 @@ impl Move {
         Self { containers, cpu, memory }
     }
 
-    pub fn vertical(self) -> i8 {
+    /// Horizontal, and vertical.
+    pub fn direction(self) -> [i8; 2] {
+        [self.containers, self.vertical()]
+    }
+
+    fn vertical(self) -> i8 {
         self.cpu + self.memory
     }
 

@@ -1,16 +1,14 @@
 //! What an agent observes.
 
-use tailfit_core::{Cores, Mebibytes, Rps};
+use tailfit_core::{Cores, Mebibytes, Rps, stats};
 
-use super::Method;
-use super::moves::Move;
+use super::advice::{Advice, Rates};
+use super::{Method, Thrift};
 use crate::control::Memories;
-use crate::{Reading, Sight};
+use crate::{Pool, Reading, Sight};
 
 /// Added to rates before their ratio is taken, so that one request is no surge.
 const FEW: Rps = Rps(0.2);
-/// The weights of the newest rate in a quick and in a slow mean.
-const GAINS: [f64; 2] = [0.4, 0.05];
 const USUAL_MEMORY: Mebibytes = Mebibytes(512.0);
 /// No observation is further from zero.
 const LARGEST: f64 = 3.0;
@@ -42,81 +40,92 @@ impl Health {
     }
 }
 
+/// What one agent observes.
+#[derive(Clone, Default)]
+pub(super) struct Observation {
+    pub inputs: Vec<f32>,
+    /// For the shared policy.
+    pub advice: Advice,
+}
+
 #[derive(Clone, Default)]
 struct Memory {
-    /// The last rate, and its two means.
-    rates: Option<(Rps, [Rps; 2])>,
+    last_rate: Option<Rps>,
+    rates: Rates,
 }
 
 /// The senses of all agents in a pool.
-#[derive(Clone, Default)]
-pub(super) struct Senses(Memories<Memory>);
+#[derive(Clone)]
+pub(super) struct Senses {
+    method: Method,
+    pub thrift: Thrift,
+    capacity: Cores,
+
+    memories: Memories<Memory>,
+}
 
 impl Senses {
-    /// `None` for a function whose metrics are missing. `last` has each one's last move.
-    pub fn observe(
-        &mut self,
-        method: Method,
-        sights: &[Sight<'_>],
-        last: &[Move],
-    ) -> Vec<Option<Vec<f32>>> {
-        let shown = |(sight, last): (&Sight<'_>, &Move)| {
+    pub fn new(method: Method, pool: &Pool, thrift: Thrift) -> Self {
+        Self { method, thrift, capacity: pool.cpu(), memories: Memories::default() }
+    }
+
+    /// `None` for a function whose metrics are missing. `last` has the direction of each one's last
+    /// horizontal and vertical action.
+    pub fn observe(&mut self, sights: &[Sight<'_>], last: &[[i8; 2]]) -> Vec<Option<Observation>> {
+        let shown = |(sight, last): (&Sight<'_>, &[i8; 2])| {
             let health = Health::of(sight, &sight.reading?);
-            Some([
-                last.containers.into(),
-                last.vertical().into(),
-                health.preservation,
-                health.utilization(),
-            ])
+            Some([last[0].into(), last[1].into(), health.preservation, health.utilization()])
         };
         let shown: Vec<Option<[f64; 4]>> = sights.iter().zip(last).map(shown).collect();
         let totals: [f64; 4] =
             std::array::from_fn(|at| shown.iter().flatten().map(|it| it[at]).sum());
         let peers = shown.iter().flatten().count().saturating_sub(1).max(1) as f64;
-        let own = self.0.map(sights, |memory, sight| Some(memory.observe(sight, &sight.reading?)));
-        let whole = |(own, shown): (Option<Vec<f64>>, Option<[f64; 4]>)| {
-            let (mut all, shown) = (own?, shown?);
-            let means = totals.iter().zip(shown).map(|(total, own)| (total - own) / peers);
-            all.splice(Method::Ppo.inputs()..Method::Ppo.inputs(), means);
-            Some(
-                all[..method.inputs()]
-                    .iter()
-                    .map(|it| it.clamp(-LARGEST, LARGEST) as f32)
-                    .collect(),
-            )
-        };
-        own.into_iter().zip(shown).map(whole).collect()
+        let used: Cores = sights.iter().filter_map(|it| Some(it.reading?.used)).sum();
+        let pool = [2.0 * (used / self.capacity), stats::mean(sights.iter().filter_map(slowing))];
+        let mut shown = shown.into_iter();
+        self.memories.map(sights, |memory, sight| {
+            let (shown, reading) = shown.next().flatten().zip(sight.reading)?;
+            let (mut all, mut advice) = (memory.paper(sight, &reading).to_vec(), Advice::default());
+            if self.method != Method::Ppo {
+                all.extend(totals.iter().zip(shown).map(|(total, own)| (total - own) / peers));
+            }
+            if self.method == Method::Shared {
+                memory.rates.add(reading.rate);
+                let figures;
+                (advice, figures) = Advice::new(sight, &reading, &memory.rates, self.thrift);
+                all.extend(figures.into_iter().chain(pool).chain([
+                    sight.function.behind_gateway.into(),
+                    slowing(sight).unwrap_or_default(),
+                ]));
+            }
+            Some(Observation {
+                inputs: all.iter().map(|it| it.clamp(-LARGEST, LARGEST) as f32).collect(),
+                advice,
+            })
+        })
     }
 }
 
+/// The logarithm of how much longer runs took than they do alone, shrunk where they were few.
+fn slowing(sight: &Sight<'_>) -> Option<f64> {
+    let Reading { runtime, served, .. } = sight.reading?;
+    let trust = f64::from(served) / (f64::from(served) + 10.0);
+    Some(trust * (runtime? / sight.function.durations.mean()).max(0.1).ln())
+}
+
 impl Memory {
-    /// The paper's seven figures, and then those that mean the same for any function.
-    fn observe(&mut self, sight: &Sight<'_>, reading: &Reading) -> Vec<f64> {
-        let (Sight { function, setting, .. }, rate) = (*sight, reading.rate);
-        let (before, means) = self.rates.unwrap_or((rate, [rate; 2]));
-        let means: [Rps; 2] = std::array::from_fn(|at| means[at] + (rate - means[at]) * GAINS[at]);
-        self.rates = Some((rate, means));
-        let (health, kept) = (Health::of(sight, reading), f64::from(setting.containers));
-        // In standard deviations of the number that are busy.
-        let spare = |busy: f64| (kept - busy) / (busy + 1.0).sqrt() / 2.0;
-        let mean = function.durations.mean();
-        vec![
+    /// The paper's seven figures.
+    fn paper(&mut self, sight: &Sight<'_>, reading: &Reading) -> [f64; 7] {
+        let (health, rate) = (Health::of(sight, reading), reading.rate);
+        let before = self.last_rate.replace(rate).unwrap_or(rate);
+        [
             health.preservation,
             health.cpu,
             health.memory,
             ((rate + FEW) / (before + FEW)).ln(),
-            setting.cpu.0,
-            setting.memory / USUAL_MEMORY,
-            kept.ln_1p() / 2.0,
-            spare(function.busy_at(means[0])),
-            spare(function.busy_at(means[1])),
-            spare(reading.concurrency),
-            (means[1] / FEW).ln_1p() / 3.0,
-            (function.objective / mean).ln() / 2.0,
-            (function.cold_start / function.objective).ln_1p(),
-            reading.runtime.map_or(0.0, |it| (it / mean).ln()),
-            f64::from(u8::from(setting.cpu > function.cpu[0])),
-            f64::from(u8::from(setting.memory - function.memory >= crate::MEMORY_STEP)),
+            sight.setting.cpu.0,
+            sight.setting.memory / USUAL_MEMORY,
+            f64::from(sight.setting.containers).ln_1p() / 2.0,
         ]
     }
 }

@@ -36,6 +36,11 @@ impl Arrivals {
         None
     }
 
+    /// From 0 to 1: which container that request goes to, where no gateway chooses.
+    pub fn lot(&self) -> f64 {
+        hash::unit(hash::mix(!self.seed, self.count))
+    }
+
     /// The share of runs that are shorter than that request's.
     pub fn rank(&self) -> f64 {
         hash::unit(hash::mix(self.seed, self.count + 1))

@@ -1,5 +1,7 @@
 //! Starts, resizes and ends containers, within the pool's CPU and each node's memory.
 
+use std::collections::VecDeque;
+
 use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
 
 use super::tenant::Request;
@@ -15,6 +17,8 @@ pub(super) struct Container {
     memory: Mebibytes,
     /// What it serves, and since when.
     pub serving: Option<(Request, Nanos)>,
+    /// Only where there is no gateway.
+    pub queue: VecDeque<Request>,
     pub idle_since: Nanos,
     /// The number of the last reading in which it served.
     pub served_in: u64,
@@ -149,10 +153,12 @@ impl Platform {
     pub(super) fn bill(&mut self, id: usize) {
         self.meter(id);
         let container = &mut self.containers[id];
-        let cost =
-            std::mem::take(&mut container.requested).max(std::mem::take(&mut container.used));
+        let (requested, used) =
+            (std::mem::take(&mut container.requested), std::mem::take(&mut container.used));
         if self.now.0 > 0 {
-            self.tenants[container.tenant].totals.core_time += cost;
+            let totals = &mut self.tenants[container.tenant].totals;
+            totals.core_time += requested.max(used);
+            totals.used += used;
         }
     }
 }

@@ -5,6 +5,7 @@
 
 mod arrivals;
 mod containers;
+mod dispatch;
 mod node;
 mod tenant;
 
@@ -54,8 +55,7 @@ pub(crate) struct Platform {
 impl Platform {
     /// It begins `lead` before the workload, at the opening load. The pool must pass its check.
     pub fn new(pool: Pool, workload: Workload, lead: Millis, seed: u64) -> Self {
-        let tenant =
-            |it: &Function| Tenant::new(Arrivals::new(it, &workload, seed), Setting::least(it));
+        let tenant = |it: &Function| Tenant::new(Arrivals::new(it, &workload, seed), it);
         let opening = |function: &Function| {
             let rate = function.column(&workload).map(|it| workload.at(Millis::ZERO)[it]);
             let busy = function.busy_at(rate.unwrap_or_default());
@@ -127,6 +127,11 @@ impl Platform {
         self.tenants.iter().map(|it| &it.totals)
     }
 
+    /// All functions' cost, as far as it has been billed.
+    pub fn billed(&self) -> Millis {
+        self.tenants.iter().map(|it| it.totals.core_time).sum()
+    }
+
     fn schedule(&mut self, time: Nanos, event: Event) {
         self.agenda.push(Reverse((time, event)));
     }
@@ -140,9 +145,9 @@ impl Platform {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Arrival(id) => {
-                let duration =
-                    self.pool.functions[id].durations.quantile(self.tenants[id].arrivals.rank());
-                self.tenants[id].admit(Request { arrival: self.now, duration });
+                let tenant = &mut self.tenants[id];
+                let duration = self.pool.functions[id].durations.quantile(tenant.arrivals.rank());
+                tenant.admit(Request { arrival: self.now, duration, lot: tenant.arrivals.lot() });
                 self.expect_arrival(id);
                 self.dispatch(id);
             }
@@ -170,34 +175,6 @@ impl Platform {
                 self.schedule(self.now + BILLING.nanos(), Event::Billing);
             }
         }
-    }
-
-    fn free(&mut self, id: usize) {
-        let tenant = self.containers[id].tenant;
-        self.containers[id].idle_since = self.now;
-        self.tenants[tenant].idle.push(id);
-        if self.tenants[tenant].containers.len() > self.most(tenant) {
-            self.retire_surplus(tenant);
-        }
-        self.dispatch(tenant);
-    }
-
-    /// Gives waiting requests to idle containers, and starts any that may be started for the rest.
-    fn dispatch(&mut self, id: usize) {
-        while let tenant = &mut self.tenants[id]
-            && let Some(&request) = tenant.queue.front()
-            && let Some(free) = tenant.idle.pop()
-        {
-            tenant.queue.pop_front();
-            self.containers[free].serving = Some((request, self.now));
-            let Container { node, cpu, .. } = self.containers[free];
-            let work = request.duration * self.pool.functions[id].cpu_fraction;
-            self.change_node(node, |node| node.begin(free, cpu, work));
-        }
-        while self.tenants[id].queue.len() > self.tenants[id].starting
-            && self.tenants[id].containers.len() < self.most(id)
-            && self.start(id)
-        {}
     }
 
     fn change_node(&mut self, id: usize, change: impl FnOnce(&mut Node)) {

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tailfit_core::{Cores, Millis, Nanos, Rps, stats};
 
 use super::arrivals::Arrivals;
-use crate::{Reading, Setting};
+use crate::{Function, Reading, Setting};
 
 /// A request that has waited this long fails.
 pub(crate) const TIMEOUT: Millis = Millis::from_seconds(60.0);
@@ -15,6 +15,14 @@ pub(super) struct Request {
     pub arrival: Nanos,
     /// When it is alone.
     pub duration: Millis,
+    /// See [`Arrivals::lot`].
+    pub lot: f64,
+}
+
+impl Request {
+    pub fn has_timed_out(&self, now: Nanos) -> bool {
+        (now - self.arrival).millis() >= TIMEOUT
+    }
 }
 
 /// Of the requests that came from time zero on.
@@ -23,6 +31,10 @@ pub(crate) struct Totals {
     pub arrived: usize,
     /// Of those that were served, in milliseconds.
     pub latencies: Vec<f64>,
+    /// Those that passed their objective, though they would have met it alone.
+    pub made_late: u32,
+    /// The CPU time that was used.
+    pub used: Millis,
     /// Container time, times the larger of request and use.
     pub core_time: Millis,
     /// Container time, times the limit in mebibytes.
@@ -43,8 +55,10 @@ pub(super) struct Lately {
 
 pub(super) struct Tenant {
     pub arrivals: Arrivals,
+    objective: Millis,
     pub setting: Setting,
     pub queue: VecDeque<Request>,
+    /// The oldest first, so those that are starting are last.
     pub containers: Vec<usize>,
     /// The one that served last is last, so that those which are not needed stay idle.
     pub idle: Vec<usize>,
@@ -56,12 +70,13 @@ pub(super) struct Tenant {
 }
 
 impl Tenant {
-    pub fn new(arrivals: Arrivals, setting: Setting) -> Self {
+    pub fn new(arrivals: Arrivals, function: &Function) -> Self {
         let (queue, containers, idle, starting, lately, totals, in_flight, updated) =
             Default::default();
         Self {
             arrivals,
-            setting,
+            objective: function.objective,
+            setting: Setting::least(function),
             queue,
             containers,
             idle,
@@ -88,10 +103,17 @@ impl Tenant {
 
     fn expire(&mut self, now: Nanos) {
         self.advance(now);
-        while self.queue.pop_front_if(|it| (now - it.arrival).millis() >= TIMEOUT).is_some() {
-            self.in_flight -= 1;
-            self.lately.latencies.push(TIMEOUT.0);
+        while self.queue.pop_front_if(|it| it.has_timed_out(now)).is_some() {
+            self.fail(now);
         }
+    }
+
+    /// Counts a request that has timed out.
+    pub fn fail(&mut self, now: Nanos) {
+        self.advance(now);
+        self.in_flight -= 1;
+        self.lately.latencies.push(TIMEOUT.0);
+        self.totals.made_late += 1;
     }
 
     pub fn finish(&mut self, request: Request, began: Nanos, now: Nanos) {
@@ -100,6 +122,8 @@ impl Tenant {
         let latency = (now - request.arrival).millis().0;
         self.lately.latencies.push(latency);
         self.lately.served += 1;
+        self.totals.made_late +=
+            u32::from(request.duration <= self.objective && latency > self.objective.0);
         self.lately.runtime += (now - began).millis();
         self.totals.latencies.extend((request.arrival.0 >= 0).then_some(latency));
     }

@@ -84,6 +84,11 @@ impl Brain {
         }
     }
 
+    /// The weights of the actor and of the critic.
+    pub fn parameters(&mut self) -> [&mut Parameters; 2] {
+        [&mut self.actor.parameters, &mut self.critic.parameters]
+    }
+
     /// The likeliest action.
     pub fn best(&mut self, observation: &[f32]) -> usize {
         let logits = self.actor.run(&[observation]).values().iter().enumerate();

@@ -20,6 +20,7 @@ pub struct Ensure {
     capacity: Cores,
     spare: f64,
     slow: f64,
+    keep_alive: Millis,
     /// The runs since the last judgement, and their total time.
     memories: Memories<(u32, Millis)>,
 }
@@ -30,9 +31,12 @@ impl Ensure {
     /// And on the time of a run alone, past which shares rise.
     pub const USUAL_SLOW: f64 = 1.1;
 
+    /// And its time for which a container may idle.
+    pub const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
+
     /// For a pool with this much CPU.
-    pub fn new(capacity: Cores, spare: f64, slow: f64) -> Self {
-        Self { capacity, spare, slow, memories: Memories::default() }
+    pub fn new(capacity: Cores, spare: f64, slow: f64, keep_alive: Millis) -> Self {
+        Self { capacity, spare, slow, keep_alive, memories: Memories::default() }
     }
 
     /// What the raised shares need beyond the pool is taken evenly from the other containers.
@@ -73,7 +77,13 @@ impl Controller for Ensure {
             let cpu = sight.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
             let spare = (self.spare * f64::from(reading.served_by).sqrt()).ceil().max(1.0) as u32;
             let containers = reading.served_by + spare;
-            Setting { containers, on_demand: true, cpu: cpu.min(most).max(first), ..sight.setting }
+            Setting {
+                containers,
+                on_demand: true,
+                keep_alive: self.keep_alive,
+                cpu: cpu.min(most).max(first),
+                ..sight.setting
+            }
         });
         self.make_room(sights, &mut wishes);
         wishes

@@ -17,6 +17,7 @@ const MOST_GROWTH: u32 = 1000;
 /// It sets containers alone.
 pub struct Knative {
     target: f64,
+    min_scale: u32,
     memories: Memories<Memory>,
 }
 
@@ -32,9 +33,9 @@ impl Knative {
     /// Knative's own share of the time for which a container should be busy.
     pub const USUAL_TARGET: f64 = 0.7;
 
-    /// With this share in its place.
-    pub fn new(target: f64) -> Self {
-        Self { target, memories: Memories::default() }
+    /// With this share in its place, and this many containers at least.
+    pub fn new(target: f64, min_scale: u32) -> Self {
+        Self { target, min_scale, memories: Memories::default() }
     }
 }
 
@@ -65,7 +66,10 @@ impl Controller for Knative {
         self.memories.map(sights, |memory, sight| {
             let count =
                 sight.reading.map(|it| memory.containers(it.concurrency, sight.ready, self.target));
-            Setting { containers: count.unwrap_or(sight.setting.containers), ..sight.setting }
+            Setting {
+                containers: count.unwrap_or(sight.setting.containers).max(self.min_scale),
+                ..sight.setting
+            }
         })
     }
 }

@@ -6,4 +6,4 @@ mod queueing;
 
 pub use ensure::Ensure;
 pub use knative::Knative;
-pub use queueing::{Queueing, erlang_c};
+pub use queueing::{Habits, Queueing};

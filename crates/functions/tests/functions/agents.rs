@@ -33,18 +33,16 @@ fn waves(pool: &Pool) -> Workload {
 static SHARED: LazyLock<Agents> = LazyLock::new(|| {
     let pool = tenants(&[100.0, 250.0, 600.0]);
     let workload = waves(&pool);
-    let mut training = Method::Shared.training(&pool, &workload, Reward::default(), 0).unwrap();
-    for _ in 0..60 {
-        training.round();
-    }
-    Agents::new(Method::Shared, &pool, training.brains())
+    let course =
+        Course { pool: &pool, workload: &workload, reward: Reward::default(), rounds: 20, seed: 0 };
+    Agents::new(&course.train(Method::Shared, &mut |_, _| {}).unwrap(), &pool, Thrift::USUAL)
 });
 
 fn rewards(method: Method, steps: &[[usize; 2]]) -> Vec<f32> {
     let pool = tenants(&[100.0, 250.0]);
     let (workload, only_penalty) =
         (waves(&pool), Reward { utilization: 0.0, preservation: 0.0, penalty: 1.0 });
-    let mut arena = Arena::new(&pool, &workload, method, only_penalty, 0).unwrap();
+    let mut arena = Arena::new(&pool, &workload, method, only_penalty, 0);
     steps.iter().flat_map(|it| arena.step(it).0).collect()
 }
 
@@ -59,7 +57,7 @@ fn an_illegal_move_or_an_undoing_costs_the_agent_or_its_whole_team() {
 fn an_agent_sees_the_means_of_the_others_alone() {
     let pool = tenants(&[100.0, 250.0, 600.0]);
     let workload = waves(&pool);
-    let mut arena = Arena::new(&pool, &workload, Method::MaPpo, Reward::default(), 0).unwrap();
+    let mut arena = Arena::new(&pool, &workload, Method::MaPpo, Reward::default(), 0);
     arena.step(&[MORE_CONTAINERS, MORE_CONTAINERS, LESS_MEMORY]);
     let seen = arena.observations();
     assert_eq!((&seen[0][7..9], &seen[2][7..9]), (&[0.5, -0.5][..], &[1.0, 0.0][..]));

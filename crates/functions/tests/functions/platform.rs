@@ -1,7 +1,7 @@
 //! The simulated platform, where the answer is known.
 
 use tailfit_core::{Cores, Mebibytes, Millis};
-use tailfit_functions::rivals::{Knative, erlang_c};
+use tailfit_functions::rivals::Knative;
 use tailfit_functions::*;
 
 use crate::support::*;
@@ -32,6 +32,15 @@ fn with_cpu_to_spare_it_is_a_queue_with_several_servers() {
     let score = play(&pool, &workload(&pool, 20_000.0, &[&[20.0]]), Fixed(vec![(3, 0.125)]));
     assert_near(1.0 - score.attainment(), late(2.0), 0.03);
     assert_near(score.functions[0].requests as f64, 400_000.0, 0.01);
+}
+
+#[test]
+fn with_no_gateway_each_container_is_a_queue_of_its_own() {
+    // Each is half busy, so latency is exponential with twice the mean of a run.
+    let alone = Function { behind_gateway: false, ..function("a", exponential(100.0)) };
+    let pool = pool(8.0, [Function { objective: Millis(400.0), ..alone }]);
+    let score = play(&pool, &workload(&pool, 20_000.0, &[&[20.0]]), Fixed(vec![(4, 0.125)]));
+    assert_near(1.0 - score.attainment(), (-2.0_f64).exp(), 0.03);
 }
 
 #[test]
@@ -76,7 +85,7 @@ fn a_function_at_zero_pays_a_cold_start_and_idles_for_its_keep_alive() {
 fn memory_bounds_the_containers_and_what_cannot_be_served_is_a_miss() {
     let pool =
         Pool { node_memory: Mebibytes(300.0), ..pool(8.0, [function("a", constant(100.0))]) };
-    let score = play(&pool, &workload(&pool, 600.0, &[&[40.0]]), Knative::new(0.7));
+    let score = play(&pool, &workload(&pool, 600.0, &[&[40.0]]), Knative::new(0.7, 0));
     assert_eq!((score.peak_requested, score.attainment()), (Cores(0.25), 0.0));
     assert_eq!(score.functions[0].p99, Some(Millis(f64::INFINITY)));
 }
@@ -87,7 +96,7 @@ fn a_seed_gives_every_controller_the_same_requests() {
     let workload = workload(&pool, 70.0, &[&[5.0, 0.0], &[0.0, 0.0], &[30.0, 0.0]]);
     let (fixed, scaled) = (
         play(&pool, &workload, Fixed(vec![(1, 0.5); 2])),
-        play(&pool, &workload, Knative::new(0.7)),
+        play(&pool, &workload, Knative::new(0.7, 0)),
     );
     assert_eq!(fixed.functions[0].requests, scaled.functions[0].requests);
     assert_near(fixed.functions[0].requests as f64, 2450.0, 0.06);

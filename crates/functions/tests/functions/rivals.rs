@@ -9,7 +9,7 @@ use crate::support::*;
 #[test]
 fn knative_panics_for_a_minute_and_halves_at_most() {
     let (function, mut knative, mut count) =
-        (function("a", constant(100.0)), Knative::new(Knative::USUAL_TARGET), 4);
+        (function("a", constant(100.0)), Knative::new(Knative::USUAL_TARGET, 0), 4);
     let mut run = |concurrency: f64, periods: usize| -> Vec<u32> {
         let decide = |_| {
             count = knative.decide(&[sight(
@@ -31,7 +31,12 @@ fn knative_panics_for_a_minute_and_halves_at_most() {
 #[test]
 fn ensure_keeps_a_square_root_spare_and_never_lowers_shares_for_good_latency() {
     let function = function("a", constant(100.0));
-    let mut ensure = Ensure::new(Cores(100.0), Ensure::USUAL_SPARE, Ensure::USUAL_SLOW);
+    let mut ensure = Ensure::new(
+        Cores(100.0),
+        Ensure::USUAL_SPARE,
+        Ensure::USUAL_SLOW,
+        Ensure::USUAL_KEEP_ALIVE,
+    );
     let mut setting = Setting::least(&function);
     let mut decide = |served_by: u32, runtime: f64| {
         let reading =
@@ -59,20 +64,22 @@ fn ensure_takes_an_overshoot_from_the_others() {
         let sight = sight(&functions[at], 2, reading);
         Sight { setting: Setting { cpu: Cores(0.5), ..sight.setting }, ..sight }
     });
-    let wishes = Ensure::new(Cores(2.0), 1.0, 1.1).decide(&sights);
+    let wishes = Ensure::new(Cores(2.0), 1.0, 1.1, Millis::ZERO).decide(&sights);
     assert_eq!([wishes[0].cpu, wishes[1].cpu], [Cores(0.625), Cores(0.375)]);
 }
 
 #[test]
 fn queueing_buys_attainment_with_cpu_and_scales_to_zero() {
     let pool = pool(16.0, [function("a", exponential(200.0))]);
+    let by_use = Habits { shares_by_use: true, ..Habits::default() };
     let steps = workload(&pool, 600.0, &[&[5.0], &[10.0], &[20.0], &[10.0]]);
-    let [loose, tight] = [0.2, 0.002].map(|it| play(&pool, &steps, Queueing::new(it)));
+    let [loose, tight] = [0.2, 0.002].map(|it| play(&pool, &steps, Queueing::new(it, by_use)));
     assert!(
         tight.attainment() > 0.99 && loose.attainment() < tight.attainment(),
         "{loose:?} {tight:?}"
     );
     assert!(loose.cpu() < tight.cpu() && tight.cpu().0 < 1.6 * 1.125, "{loose:?} {tight:?}");
-    let ended = play(&pool, &workload(&pool, 6000.0, &[&[0.1], &[0.0]]), Queueing::new(0.002));
+    let ended =
+        play(&pool, &workload(&pool, 6000.0, &[&[0.1], &[0.0]]), Queueing::new(0.002, by_use));
     assert!(ended.cpu().0 < 0.6 * 0.25, "{ended:?}");
 }

@@ -25,12 +25,14 @@ pub fn function(name: &str, durations: Durations) -> Function {
         cold_start: Millis(500.0),
         containers: [0, 100],
         cpu: [CPU_STEP, Cores(1.0)],
+        behind_gateway: true,
     }
 }
 
 pub fn pool(cores: f64, functions: impl Into<Vec<Function>>) -> Pool {
     Pool {
         nodes: 1,
+
         node_cpu: Cores(cores),
         node_memory: Mebibytes(16_384.0),
         functions: functions.into(),

@@ -2,7 +2,7 @@
 
 use tailfit_core::Warning;
 use tailfit_core::naming::listed;
-use tailfit_replay::TUNED_ATTAINMENT;
+use tailfit_core::tuning::TUNED_ATTAINMENT;
 use tailfit_report::replay::{Replay, length};
 use tailfit_services::control::SEASON_HISTORY;
 

@@ -2,7 +2,7 @@
 
 use tailfit_core::control::SCRAPE;
 use tailfit_core::{Cores, Millis, Rps, stats};
-use tailfit_replay::{Entry, Point, Score, ServiceScore, Stretch, Swept};
+use tailfit_replay::{Entry, Point, Score, ServiceScore, Stretch};
 use tailfit_report::plan::Accuracy;
 use tailfit_report::replay as report;
 
@@ -73,11 +73,6 @@ fn controller(setting: &Setting<'_>, (name, tuned, score): &Played<'_>) -> repor
             .flatten()
             .map(|(cpu, target)| report::Hpa { cpu, target }),
     };
-    let swept = |it: &Swept| report::Swept {
-        setting: it.setting.clone(),
-        core_hours: it.core_hours,
-        attainment: it.attainment,
-    };
     report::Controller {
         name: name.clone(),
         setting: tuned.entrant.setting.clone(),
@@ -88,7 +83,7 @@ fn controller(setting: &Setting<'_>, (name, tuned, score): &Played<'_>) -> repor
         settle_s: score.settle.map(Millis::seconds),
         changes: score.changes(),
         tuning_reached: tuned.reached(),
-        sweep: tuned.sweep.iter().map(swept).collect(),
+        sweep: tuned.sweep.clone(),
         services: controlled().map(|(id, it, _)| service(id, it)).collect(),
         timeline: timeline(score),
     }

@@ -1,0 +1,166 @@
+//! What the shared policy starts from: an estimate of a function's load, and the containers that a
+//! queueing formula finds worth their price. The policy learns where to depart from that.
+
+use tailfit_core::{Cores, Rps};
+
+use super::{PERIOD, Thrift};
+use crate::control::BRIEF_KEEP_ALIVE;
+use crate::waiting::{missed_share, missed_when_cold};
+use crate::{Function, Reading, Setting, Sight};
+
+/// About one request a minute. It is added to rates before their ratio is taken.
+pub(super) const RARE: Rps = Rps(0.02);
+const QUICK_GAIN: f64 = 0.3;
+/// The weight of the past in a rate that shows no change: about four minutes' worth.
+const STEADY_FADING: f64 = 0.98;
+/// The peak fades by half in half an hour.
+const PEAK_FADING: f64 = 0.998;
+/// The long mean is over about this many periods, which is four hours.
+const LONGEST_MEMORY: f64 = 2880.0;
+/// In standard deviations: past this, a count or their quick mean shows that the rate has changed.
+const SURPRISES: [f64; 2] = [3.5, 3.0];
+
+/// One function's rate of requests over several lengths of time.
+#[derive(Clone, Default)]
+pub(super) struct Rates {
+    /// Since it last changed.
+    steady: Rps,
+    steady_for: f64,
+    quick: Rps,
+    peak: Rps,
+    long: Rps,
+    periods: f64,
+    idle_for: f64,
+}
+
+impl Rates {
+    pub fn add(&mut self, rate: Rps) {
+        self.periods = (self.periods + 1.0).min(LONGEST_MEMORY);
+        self.long += (rate - self.long) / self.periods;
+        self.quick += (rate - self.quick) * QUICK_GAIN.max(self.periods.recip());
+        self.idle_for = if rate > Rps::ZERO { 0.0 } else { self.idle_for + 1.0 };
+        // Counts are Poisson, so their variance is their mean.
+        let noise = Rps((self.steady.0 * PERIOD.seconds() + 0.25).sqrt() / PERIOD.seconds());
+        let quick_noise = noise * (QUICK_GAIN / (2.0 - QUICK_GAIN)).sqrt();
+        if ((rate - self.steady) / noise).abs() > SURPRISES[0] {
+            (self.steady, self.quick, self.steady_for) = (rate, rate, 1.0);
+        } else if ((self.quick - self.steady) / quick_noise).abs() > SURPRISES[1] {
+            (self.steady, self.steady_for) = (self.quick, QUICK_GAIN.recip());
+        } else {
+            self.steady_for = self.steady_for * STEADY_FADING + 1.0;
+            self.steady += (rate - self.steady) / self.steady_for;
+        }
+        self.peak = (self.peak * PEAK_FADING).max(self.steady);
+    }
+
+    /// Attainment counts a function's requests alike, so a busy period weighs more than a quiet one.
+    fn weight(&self, rate: Rps) -> f64 {
+        (rate + RARE) / (self.long + RARE)
+    }
+}
+
+/// What the formula says of one function now.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Advice {
+    /// The containers that are busy on average.
+    load: f64,
+    pub containers: u32,
+}
+
+impl Advice {
+    /// With it come the figures that the policy weighs, which mean the same for any function.
+    pub fn new(
+        sight: &Sight<'_>,
+        reading: &Reading,
+        rates: &Rates,
+        thrift: Thrift,
+    ) -> (Self, [f64; 19]) {
+        let Sight { function, containers: present, .. } = *sight;
+        let rate = rates.steady.max(rates.long * 0.3);
+        let (load, most) = (function.busy_at(rate), function.containers[1]);
+        // In containers' worth.
+        let worth =
+            |missed: f64, rate: Rps| missed * rates.weight(rate) / (thrift.0 * function.cpu[0].0);
+        let missed = |count: u32| missed_share(function, count, load);
+        let mut count =
+            (load.max(reading.concurrency.min(2.0 * load)) as u32).saturating_add(1).min(most);
+        let mut around = [missed(count.saturating_sub(1)), missed(count), missed(count + 1)];
+        while count < most && worth(around[1] - around[2], rate) > 1.0 {
+            count += 1;
+            around = [around[1], around[2], missed(count + 1)];
+        }
+        let ratio = |it: Rps| ((it + RARE) / (rate + RARE)).ln() / 2.0;
+        let above = |it: f64| (it - load) / (load + 1.0).sqrt() / 2.0;
+        let scaled = |worth: f64| (worth + 0.01).ln() / 3.0;
+        let mean = function.durations.mean();
+        let figures = [
+            (thrift.0 / Thrift::USUAL.0).ln() / 2.0,
+            ratio(reading.rate),
+            ratio(rates.quick),
+            ratio(rates.peak),
+            ratio(rates.long),
+            (rate / RARE).ln_1p() / 4.0,
+            rates.idle_for.ln_1p() / 3.0,
+            load.ln_1p() / 2.0,
+            above(count.into()),
+            above(present.into()),
+            above(reading.concurrency),
+            scaled(worth(around[0] - around[1], rate)),
+            scaled(worth(around[1] - around[2], rate)),
+            scaled(
+                worth(missed_share(function, count, function.busy_at(rates.peak)), rates.peak)
+                    / 20.0,
+            ),
+            scaled(worth(missed_when_cold(function), rate)),
+            (function.objective / mean).ln() / 2.0,
+            (function.cold_start / function.objective).ln() / 2.0,
+            (mean / PERIOD).ln() / 4.0,
+            function.cpu_fraction,
+        ];
+        (Self { load, containers: count }, figures)
+    }
+}
+
+/// An action of the shared policy: how to depart from the advice.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Departure {
+    /// In steps that grow with the load's standard deviation.
+    containers: i8,
+    on_demand: bool,
+    /// Whether containers get a larger share than the least.
+    is_boosted: bool,
+}
+
+impl Departure {
+    const STEPS: [i8; 6] = [-3, -1, 0, 1, 2, 4];
+    pub const NONE: Self = Self { containers: 0, on_demand: true, is_boosted: false };
+    pub const COUNT: usize = 4 * Self::STEPS.len();
+
+    /// In the order of an actor's outputs.
+    pub fn number(action: usize) -> Self {
+        Self {
+            containers: Self::STEPS[action / 4],
+            on_demand: action & 1 != 0,
+            is_boosted: action & 2 != 0,
+        }
+    }
+
+    /// Horizontal, and vertical.
+    pub fn direction(self) -> [i8; 2] {
+        [self.containers.signum(), self.is_boosted.into()]
+    }
+
+    pub fn from(self, advice: Advice, function: &Function, present: Setting) -> Setting {
+        let step = f64::from(self.containers) * (advice.load.sqrt() / 3.0).max(1.0);
+        let containers = (f64::from(advice.containers) + step).round() as u32;
+        let boosted: Cores =
+            (function.cpu[0] * 2.0).max(function.use_of_one(advice.load, containers));
+        Setting {
+            containers,
+            on_demand: self.on_demand,
+            keep_alive: BRIEF_KEEP_ALIVE,
+            cpu: if self.is_boosted { boosted } else { function.cpu[0] },
+            ..present
+        }
+    }
+}

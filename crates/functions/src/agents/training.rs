@@ -1,0 +1,93 @@
+//! Trains a policy.
+
+use tailfit_core::{Workload, hash};
+
+use super::practice::{Model, Practice};
+use super::{Arena, Method, Policy, Reward};
+use crate::ppo::{Environment, Settings, Training};
+use crate::{Function, Misfit, Pool};
+
+/// They do not depend on the machine, so neither does the result.
+const ARENAS: u64 = 8;
+const PRACTICES: u64 = 64;
+fn knob(name: &str, usual: f32) -> f32 {
+    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(usual)
+}
+
+/// What to train on, and for how long.
+#[derive(Clone, Copy)]
+pub struct Course<'a> {
+    /// The functions.
+    pub pool: &'a Pool,
+    /// Their load.
+    pub workload: &'a Workload,
+    /// For the paper's methods.
+    pub reward: Reward,
+    /// Each is a stretch of play, and an update.
+    pub rounds: usize,
+    /// The same seed gives the same policy.
+    pub seed: u64,
+}
+
+/// Is told of the policy after each round, and of the round's mean reward.
+pub type Watcher<'a> = &'a mut dyn FnMut(&Policy, f64);
+
+impl Course<'_> {
+    /// From nothing.
+    pub fn train(&self, method: Method, watcher: Watcher<'_>) -> Result<Policy, Misfit> {
+        self.continue_from(Policy::untrained(method, self.pool, self.seed), watcher)
+    }
+
+    /// Goes on from `policy`. A function that has no agent in it gets a new one.
+    pub fn continue_from(&self, policy: Policy, watcher: Watcher<'_>) -> Result<Policy, Misfit> {
+        self.pool.check()?;
+        let policy = policy.seated(self.pool, self.seed);
+        let key = |index: u64| hash::mix(hash::derive(self.seed, "arena"), index);
+        if policy.method != Method::Shared {
+            let arena =
+                |it| Arena::new(self.pool, self.workload, policy.method, self.reward, key(it));
+            let arenas = (0..ARENAS).map(arena).collect();
+            return Ok(self.run(policy, arenas, |_| Settings::default(), watcher));
+        }
+        let model =
+            |it: &Function| Some((it.clone(), self.workload.only(it.column(self.workload)?)));
+        let models: Vec<Model> = self.pool.functions.iter().filter_map(model).collect();
+        if models.is_empty() {
+            return Err(Misfit::Idle);
+        }
+        // An action here sets the containers outright, so its effects soon pass.
+        let settings = |left: f32| Settings {
+            rate: knob("RATE", 1e-3) * left,
+            entropy: knob("ENT", 0.01) * left,
+            discount: knob("DISC", 0.7),
+            smoothing: 0.7,
+            epochs: knob("EPOCHS", 2.0) as usize,
+            batch: knob("BATCH", 512.0) as usize,
+            horizon: 64,
+            ..Settings::default()
+        };
+        let practices = (0..PRACTICES).map(|it| Practice::new(&models, key(it))).collect();
+        Ok(self.run(policy, practices, settings, watcher))
+    }
+
+    /// `settings` is told the share of the training that is left.
+    fn run<E: Environment>(
+        &self,
+        mut policy: Policy,
+        environments: Vec<E>,
+        settings: impl Fn(f32) -> Settings,
+        watcher: Watcher<'_>,
+    ) -> Policy {
+        let agents: usize = environments.iter().map(|it| it.observations().len()).sum();
+        let mut training =
+            Training::new(policy.brains.clone(), environments, settings(1.0), self.seed);
+        for round in 0..self.rounds {
+            training.settings = settings(1.0 - round as f32 / self.rounds as f32);
+            let reward = training.round();
+            policy.brains = training.brains();
+            policy.steps += (agents * training.settings.horizon) as u64;
+            watcher(&policy, reward);
+        }
+        policy
+    }
+}

@@ -1,0 +1,180 @@
+//! Controllers side by side on one workload, each at its best setting.
+
+use rayon::prelude::*;
+use tailfit_core::tuning::{Swept, bisect, choose};
+use tailfit_core::{Cores, Workload, hash};
+
+use crate::agents::{Agents, Method, Policy, Thrift};
+use crate::control::BRIEF_KEEP_ALIVE;
+use crate::rivals::{Ensure, Habits, Knative, Queueing};
+use crate::{Controller, Misfit, Pool, Score, replay};
+
+/// A controller, and its setting in a few words.
+pub type Entrant = (Box<dyn Controller>, String);
+/// Settings from the cheapest, at zero, to the safest, at one.
+pub type Family<'a> = Box<dyn Fn(f64) -> Entrant + Sync + 'a>;
+
+/// How one controller did.
+#[derive(Clone, Debug)]
+pub struct Outcome {
+    /// In a few words.
+    pub setting: String,
+    /// On the scored arrivals.
+    pub score: Score,
+    /// Every setting that was tried, on other arrivals; empty if there was no choice.
+    pub sweep: Vec<Swept>,
+}
+
+/// Evenly on a logarithmic scale, to two digits, so that the setting as printed is the one played.
+fn between(cheapest: f64, safest: f64, knob: f64) -> f64 {
+    let exact = cheapest * (safest / cheapest).powf(knob);
+    format!("{exact:.1e}").parse().unwrap_or(exact)
+}
+
+/// Agents by their thrift.
+pub fn by_thrift<'a>(agents: impl Fn(Thrift) -> Agents + Sync + 'a) -> Vec<Family<'a>> {
+    vec![Box::new(move |knob| {
+        let thrift = between(*Thrift::RANGE.end(), *Thrift::RANGE.start(), knob);
+        (Box::new(agents(Thrift(thrift))), format!("thrift {thrift}"))
+    })]
+}
+
+/// As published, and with shares that rise later or never and containers that expire sooner.
+pub fn ensure(pool: &Pool) -> Vec<Family<'static>> {
+    let capacity = pool.cpu();
+    let family = |(slow, keep_alive): (f64, _)| -> Family<'static> {
+        Box::new(move |knob| {
+            let spare = between(0.05, 8.0, knob);
+            let shares = if slow.is_finite() {
+                format!("shares rise at {slow} × the runtime")
+            } else {
+                "fixed shares".into()
+            };
+            let setting = format!("{spare} × √busy spare, {shares}, keep-alive {keep_alive}");
+            (Box::new(Ensure::new(capacity, spare, slow, keep_alive)), setting)
+        })
+    };
+    [
+        (Ensure::USUAL_SLOW, Ensure::USUAL_KEEP_ALIVE),
+        (2.0, BRIEF_KEEP_ALIVE),
+        (f64::INFINITY, BRIEF_KEEP_ALIVE),
+    ]
+    .map(family)
+    .into()
+}
+
+/// By its target, with and without scale to zero.
+pub fn knative() -> Vec<Family<'static>> {
+    let family = |min_scale: u32| -> Family<'static> {
+        Box::new(move |knob| {
+            let target = between(1.0, 0.05, knob);
+            (
+                Box::new(Knative::new(target, min_scale)),
+                format!("target {target}, min-scale {min_scale}"),
+            )
+        })
+    };
+    [0, 1, 2].map(family).into()
+}
+
+/// By the misses that it allows, with each of its useful habits.
+pub fn queueing(pool: &Pool) -> Vec<Family<'static>> {
+    let family = |(shares_by_use, on_demand, keeps_one): (bool, bool, bool)| -> Family<'static> {
+        Box::new(move |knob| {
+            let missed = between(0.9, 1e-5, knob);
+            let shares = if shares_by_use { "shares by use" } else { "least shares" };
+            let more = if on_demand { ", more on demand" } else { "" };
+            let kept = if keeps_one { ", never zero" } else { "" };
+            let rival = Queueing::new(missed, Habits { shares_by_use, on_demand, keeps_one });
+            (Box::new(rival), format!("may miss {missed}, {shares}{more}{kept}"))
+        })
+    };
+    let mut all = vec![(true, false, false), (false, false, false)];
+    if pool.functions.iter().any(|it| it.behind_gateway) {
+        all.extend([(false, true, false), (false, false, true), (false, true, true)]);
+    }
+    all.into_iter().map(family).collect()
+}
+
+/// One workload on one pool.
+#[derive(Clone, Copy)]
+pub struct Contest<'a> {
+    /// The functions.
+    pub pool: &'a Pool,
+    /// Their load.
+    pub workload: &'a Workload,
+    /// It gives every controller the same requests.
+    pub seed: u64,
+    /// Is told of each run.
+    pub on_run: &'a (dyn Fn() + Sync),
+}
+
+impl Contest<'_> {
+    /// What a mean cost comes to over the workload.
+    pub fn core_hours(&self, cpu: Cores) -> f64 {
+        cpu.0 * self.workload.end.seconds() / 3600.0
+    }
+
+    /// At the setting given.
+    pub fn play(&self, (mut controller, setting): Entrant) -> Result<Outcome, Misfit> {
+        let score = replay(self.pool, self.workload, &mut *controller, &[], self.seed)?;
+        (self.on_run)();
+        Ok(Outcome { setting, score, sweep: Vec::new() })
+    }
+
+    /// The cheapest setting that reaches the attainment `goal` on other arrivals, and all that were tried.
+    pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Entrant, Vec<Swept>) {
+        let rehearsal = Self { seed: hash::derive(self.seed, "tuning"), ..*self };
+        let trial = |family: &Family<'_>, knob| match rehearsal.play(family(knob)) {
+            Ok(Outcome { setting, score, .. }) => Swept {
+                setting,
+                core_hours: self.core_hours(score.cpu()),
+                attainment: score.attainment(),
+            },
+            // Playing the chosen one gives the error.
+            Err(misfit) => Swept { setting: misfit.to_string(), core_hours: 0.0, attainment: 0.0 },
+        };
+        let trials = families.par_iter().map(|family| bisect(goal, |knob| trial(family, knob)));
+        let (family, knob, sweep) = choose(goal, trials.collect());
+        (families[family](knob), sweep)
+    }
+
+    /// At that setting.
+    pub fn play_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, Misfit> {
+        let (entrant, sweep) = self.tune(families, goal);
+        Ok(Outcome { sweep, ..self.play(entrant)? })
+    }
+
+    /// A policy as it is.
+    pub fn play_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, Misfit> {
+        let setting = match policy.method {
+            Method::Shared => format!("thrift {}", thrift.0),
+            _ => format!("trained for {} steps", policy.steps),
+        };
+        self.play((Box::new(Agents::new(policy, self.pool, thrift)), setting))
+    }
+
+    /// Each function with the pool to itself, under the policy that `train` gives for that.
+    pub fn play_isolated(
+        &self,
+        train: impl Fn(&Pool) -> Result<Policy, Misfit> + Sync,
+    ) -> Result<Outcome, Misfit> {
+        let alone = |function: usize| {
+            let pool = self.pool.only(function);
+            Ok(Contest { pool: &pool, ..*self }.play_policy(&train(&pool)?, Thrift::USUAL)?.score)
+        };
+        let scores: Vec<Score> =
+            (0..self.pool.functions.len()).into_par_iter().map(alone).collect::<Result<_, _>>()?;
+        let steps = 0..scores.first().map_or(0, |it| it.timeline.len());
+        let score = Score {
+            peak_requested: scores.iter().map(|it| it.peak_requested).fold(Cores::ZERO, Cores::max),
+            timeline: steps.map(|at| scores.iter().map(|it| it.timeline[at]).sum()).collect(),
+            functions: scores.into_iter().flat_map(|it| it.functions).collect(),
+        };
+        Ok(Outcome {
+            setting: "each function has the pool to itself".into(),
+            score,
+            sweep: Vec::new(),
+        })
+    }
+}

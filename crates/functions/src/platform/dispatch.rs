@@ -1,0 +1,62 @@
+//! Brings requests and containers together.
+
+use super::Platform;
+use super::containers::Container;
+use super::tenant::Request;
+
+impl Platform {
+    /// The container has started, or has served its request.
+    pub(super) fn free(&mut self, id: usize) {
+        let tenant = self.containers[id].tenant;
+        while let Some(request) = self.containers[id].queue.pop_front() {
+            if !request.has_timed_out(self.now) {
+                return self.serve(id, request);
+            }
+            self.tenants[tenant].fail(self.now);
+        }
+        self.containers[id].idle_since = self.now;
+        self.tenants[tenant].idle.push(id);
+        if self.tenants[tenant].containers.len() > self.most(tenant) {
+            self.retire_surplus(tenant);
+        }
+        self.dispatch(tenant);
+    }
+
+    /// Gives waiting requests to containers, and starts any that may be started for the rest.
+    pub(super) fn dispatch(&mut self, id: usize) {
+        while let Some(&request) = self.tenants[id].queue.front()
+            && let Some(chosen) = self.choose(id, request)
+        {
+            self.tenants[id].queue.pop_front();
+            match self.containers[chosen].serving {
+                None => self.serve(chosen, request),
+                Some(_) => self.containers[chosen].queue.push_back(request),
+            }
+        }
+        while self.tenants[id].queue.len() > self.tenants[id].starting
+            && self.tenants[id].containers.len() < self.most(id)
+            && self.start(id)
+        {}
+    }
+
+    /// The container for a request, which then no longer counts as idle.
+    fn choose(&mut self, id: usize, request: Request) -> Option<usize> {
+        if self.pool.functions[id].behind_gateway {
+            return self.tenants[id].idle.pop();
+        }
+        // Those that are to go get no more, so that they drain.
+        let most = self.most(id);
+        let tenant = &mut self.tenants[id];
+        let open = &tenant.containers[..most.min(tenant.containers.len() - tenant.starting)];
+        let chosen = *open.get((request.lot * open.len() as f64) as usize)?;
+        tenant.idle.retain(|it| *it != chosen);
+        Some(chosen)
+    }
+
+    fn serve(&mut self, id: usize, request: Request) {
+        self.containers[id].serving = Some((request, self.now));
+        let Container { tenant, node, cpu, .. } = self.containers[id];
+        let work = request.duration * self.pool.functions[tenant].cpu_fraction;
+        self.change_node(node, |node| node.begin(id, cpu, work));
+    }
+}

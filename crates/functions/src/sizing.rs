@@ -1,0 +1,54 @@
+//! Sizes a pool for a workload.
+
+use tailfit_core::{Cores, Mebibytes, Rps, Workload};
+
+use crate::{Function, Pool, Setting};
+
+/// A function with no stated objective gets this many times its warm p99.
+pub const OBJECTIVE_MULTIPLE: f64 = 2.0;
+/// A pool is this many times the peak demand.
+pub const USUAL_HEADROOM: f64 = 1.2;
+const LARGEST_NODE: Cores = Cores(16.0);
+const MEMORY_FOR_A_CORE: Mebibytes = Mebibytes(4096.0);
+
+/// What the busy containers and one more request, or use if that is more.
+fn demand(function: &Function, rate: Rps) -> (Cores, Mebibytes) {
+    let (busy, least) = (function.busy_at(rate), Setting::least(function));
+    let containers = (busy + 1.0).max(least.containers.into());
+    (Cores(busy * function.cpu_fraction).max(least.cpu * containers), least.memory * containers)
+}
+
+impl Pool {
+    /// The most CPU, and the most memory, that the functions need at any one time.
+    pub fn peak_demand(&self, workload: &Workload) -> (Cores, Mebibytes) {
+        let columns: Vec<Option<usize>> =
+            self.functions.iter().map(|it| it.column(workload)).collect();
+        let at = |rates: &[Rps]| {
+            let each = self
+                .functions
+                .iter()
+                .zip(&columns)
+                .map(|(it, column)| demand(it, column.map_or(Rps::ZERO, |at| rates[at])));
+            each.fold((Cores::ZERO, Mebibytes::ZERO), |sum, it| (sum.0 + it.0, sum.1 + it.1))
+        };
+        let rows = workload.rows.iter().map(|(_, rates)| at(rates));
+        rows.fold(Default::default(), |most, it| (most.0.max(it.0), most.1.max(it.1)))
+    }
+
+    /// With the fewest nodes, of whole cores, that hold `headroom` times the peak demand.
+    pub fn sized_for(self, workload: &Workload, headroom: f64) -> Self {
+        let (cpu, memory) = self.peak_demand(workload);
+        let nodes = (cpu * headroom / LARGEST_NODE).ceil().max(1.0);
+        let least = self.functions.iter().map(Setting::least);
+        let largest = least.fold(Mebibytes::ZERO, |most, it| most.max(it.memory));
+        let node_cpu = Cores((cpu.0 * headroom / nodes).ceil().max(1.0));
+        // Containers do not pack exactly, so each node has room for one more.
+        let needed = Mebibytes((memory.0 * headroom / nodes).ceil()) + largest;
+        Self {
+            nodes: nodes as u32,
+            node_cpu,
+            node_memory: (MEMORY_FOR_A_CORE * node_cpu.0).max(needed),
+            ..self
+        }
+    }
+}

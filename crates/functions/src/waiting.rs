@@ -1,0 +1,38 @@
+//! What queueing theory says of a function's containers.
+
+use tailfit_core::{Millis, stats};
+
+use crate::Function;
+
+/// The chance that a request waits, where `load` of this many servers are busy on average.
+pub fn erlang_c(servers: u32, load: f64) -> f64 {
+    let blocked = (1..=servers)
+        .fold(1.0, |blocked, count| load * blocked / (f64::from(count) + load * blocked));
+    let utilization = (load / f64::from(servers)).min(1.0);
+    blocked / (1.0 - utilization * (1.0 - blocked))
+}
+
+/// How long each run could wait, among those that would be in time alone.
+fn slack(function: &Function) -> impl Iterator<Item = Millis> {
+    let spare = function.durations.typical().iter().map(|it| function.objective - *it);
+    spare.take_while(|it| *it >= Millis::ZERO)
+}
+
+/// The share of such runs that waiting makes late, by Allen and Cunneen's approximation.
+pub(crate) fn missed_share(function: &Function, containers: u32, load: f64) -> f64 {
+    if !function.behind_gateway && containers > 1 {
+        return missed_share(function, 1, load / f64::from(containers));
+    }
+    let (durations, free) = (&function.durations, f64::from(containers) - load);
+    if free <= 0.0 {
+        return 1.0;
+    }
+    let mean_wait = durations.mean() * (1.0 + durations.variation().powi(2)) / 2.0 / free;
+    let late = slack(function).map(|it| (-(it / mean_wait) as f32).exp().into());
+    erlang_c(containers, load) * stats::mean(late)
+}
+
+/// The share that a cold start makes late.
+pub(crate) fn missed_when_cold(function: &Function) -> f64 {
+    stats::mean(slack(function).map(|it| f64::from(it < function.cold_start)))
+}
