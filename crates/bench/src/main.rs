@@ -1,8 +1,9 @@
-//! Reproduces the figures in `docs/benchmarks.md`, as Markdown tables.
+//! Reproduces the figures of the benchmarks in `docs`, as Markdown tables.
 
 mod arena;
 mod experiments;
 mod fidelity;
+mod functions;
 mod models;
 mod plans;
 mod real;
@@ -17,7 +18,9 @@ mod tightness;
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
+use tailfit_core::stats;
 
+use functions::Azure;
 use store::Store;
 use subjects::Data;
 
@@ -56,6 +59,16 @@ enum Benchmark {
     TwinSpeed,
     /// Our half of bench/training_step.py, as JSON
     TrainingStep,
+    /// The shared policy against the tuned rivals
+    FunctionRivals,
+    /// The comparison of MA-PPO's paper, its learning curves, and the weights of its reward
+    FunctionPaper,
+    /// Fifty functions, a new function, and a dead agent
+    FunctionChanges,
+    /// Writes the policy that comes with tailfit
+    ShippedPolicy,
+    /// Our half of bench/ppo_update.py, as JSON
+    PpoUpdate,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -71,6 +84,11 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Replay => replay::run(&data, &store),
         Benchmark::Scenarios => scenarios::run(&data, &store),
         Benchmark::Experiments => experiments::run(&data, &store),
+        Benchmark::FunctionRivals => functions::rivals::run(&Azure::read(&data, &store)?),
+        Benchmark::FunctionPaper => functions::paper::run(&Azure::read(&data, &store)?),
+        Benchmark::FunctionChanges => functions::changes::run(&Azure::read(&data, &store)?),
+        Benchmark::ShippedPolicy => Azure::read(&data, &store)?.ship(),
+        Benchmark::PpoUpdate => functions::update::run(),
         Benchmark::TwinSpeed => speed::twin(),
         Benchmark::TrainingStep => speed::training_step(&data, &store),
     }
@@ -82,4 +100,11 @@ fn print_header(titles: &[&str]) {
 
 fn percent(share: f64) -> String {
     format!("{:.1}%", 100.0 * share)
+}
+
+/// The mean and the standard deviation.
+fn spread(values: impl IntoIterator<Item = f64>, decimals: usize) -> String {
+    let values = Vec::from_iter(values);
+    let (mean, deviation) = (stats::mean(values.iter().copied()), stats::deviation(&values));
+    format!("{mean:.decimals$} ± {deviation:.decimals$}")
 }

@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+mod activation;
 mod allocation;
 mod app;
 pub mod control;
@@ -21,6 +22,7 @@ mod usage;
 mod warning;
 mod workload;
 
+pub use activation::{ActionLimits, Activation, Exit};
 pub use allocation::{Allocation, Pods};
 pub use app::{Api, App, Call, Detached, Request, Service, ServiceId, Step, Visit, Work};
 pub use manifest::{Autoscaler, AutoscalerKind, Container, Deployed};

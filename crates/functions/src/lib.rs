@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+pub mod actions;
 pub mod agents;
 pub mod contest;
 mod control;

@@ -62,7 +62,9 @@ impl<'a> Release<'a> {
     /// Those that have an objective or a claim.
     pub fn namespaces(cluster: &dyn Cluster) -> Result<BTreeSet<String>> {
         // Whoever may not list StatefulSets cannot hand any back either.
-        let sets = cluster.list(&STATEFUL_SET, None, claim::LABEL).unwrap_or_default();
+        let sets = cluster
+            .list(&STATEFUL_SET, None, claim::LABEL)
+            .or_else(|error| if error.is_refusal() { Ok(Vec::new()) } else { Err(error) })?;
         let all =
             [objectives(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets]
                 .concat();

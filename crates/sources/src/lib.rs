@@ -1,5 +1,5 @@
 //! Everything that tailfit reads from, or does to, a running system: Prometheus, Jaeger, Tempo,
-//! pushed OTLP, a staging namespace, and load.
+//! pushed OTLP, OpenWhisk, a staging namespace, and load.
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
@@ -7,6 +7,7 @@ pub mod cluster;
 mod endpoint;
 mod interrupt;
 pub mod load;
+pub mod openwhisk;
 pub mod prometheus;
 mod range;
 pub mod receiver;

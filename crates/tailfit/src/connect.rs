@@ -8,7 +8,7 @@ use tailfit_inputs::Source;
 use tailfit_sources::prometheus::Queries;
 use tailfit_sources::{Credentials, Endpoint, TimeRange, Transport};
 
-use crate::args::{Access, Live, Since};
+use crate::args::{Access, Live, Since, Wire};
 
 /// Where the traces of one argument come from.
 pub enum Origin<'a> {
@@ -32,17 +32,21 @@ impl<'a> Origin<'a> {
     }
 }
 
+pub fn range(since: Since, until: Option<Since>) -> Result<TimeRange> {
+    let moment = |time: Since, from: Timestamp| match time {
+        Since::At(moment) => moment,
+        Since::Before(time) => TimeRange::ending(from, time.as_secs_f64()).start,
+    };
+    let now = Timestamp::from_second(Timestamp::now().as_second())?;
+    let end = until.map_or(now, |until| moment(until, now));
+    let range = TimeRange { start: moment(since, end), end };
+    ensure!(range.seconds() >= 1.0, "--since must be before --until, but they are {range}");
+    Ok(range)
+}
+
 impl Live {
     pub fn range(&self) -> Result<TimeRange> {
-        let moment = |time: Since, from: Timestamp| match time {
-            Since::At(moment) => moment,
-            Since::Before(time) => TimeRange::ending(from, time.as_secs_f64()).start,
-        };
-        let now = Timestamp::from_second(Timestamp::now().as_second())?;
-        let end = self.until.map_or(now, |until| moment(until, now));
-        let range = TimeRange { start: moment(self.since, end), end };
-        ensure!(range.seconds() >= 1.0, "--since must be before --until, but they are {range}");
-        Ok(range)
+        range(self.since, self.until)
     }
 
     pub fn queries(&self) -> Result<Queries> {
@@ -53,14 +57,25 @@ impl Live {
     }
 }
 
-impl Access {
-    pub fn transport(&self) -> Transport {
+impl Wire {
+    fn transport(&self) -> Transport {
         Transport {
             ca_file: self.ca_file.clone(),
             client_cert: self.client_cert.clone(),
             timeout: self.timeout,
             retries: self.retries.into(),
         }
+    }
+
+    pub fn openwhisk(&self, url: &str) -> Result<Endpoint> {
+        let credentials = credentials("OPENWHISK", None, &None, &[])?;
+        Ok(Endpoint::new("the address of OpenWhisk", url, &credentials, &self.transport())?)
+    }
+}
+
+impl Access {
+    pub fn transport(&self) -> Transport {
+        self.wire.transport()
     }
 
     pub fn prometheus_credentials(&self) -> Result<Credentials> {

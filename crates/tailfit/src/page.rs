@@ -34,15 +34,17 @@ impl Written<'_> {
     }
 }
 
+/// Writes what `render` gives, if a report was asked for.
+pub fn save(path: Option<&Path>, render: impl FnOnce() -> String) -> Result<Written<'_>> {
+    path.map(|path| output::save(path, render().as_bytes())).transpose()?;
+    Ok(Written(path))
+}
+
 /// Adds the call graph to `content`.
 pub fn write<'a>(
     path: Option<&'a Path>,
     loaded: &Loaded,
     content: Page<'_>,
 ) -> Result<Written<'a>> {
-    if let Some(path) = path {
-        let graph = graph::summarise(loaded);
-        output::save(path, Page { graph: Some(&graph), ..content }.render().as_bytes())?;
-    }
-    Ok(Written(path))
+    save(path, || Page { graph: Some(&graph::summarise(loaded)), ..content }.render())
 }

@@ -20,8 +20,8 @@ pub struct Reporter {
 
 #[derive(Default)]
 struct State {
-    current: Option<(Stage, Instant, ProgressBar)>,
-    logged: Vec<Stage>,
+    current: Option<(&'static str, Instant, ProgressBar)>,
+    logged: Vec<&'static str>,
     longest_solve: Duration,
 }
 
@@ -47,19 +47,38 @@ fn label(stage: Stage) -> &'static str {
     }
 }
 
-impl Progress for Reporter {
-    fn begin(&self, stage: Stage, steps: usize) {
+impl Reporter {
+    fn announce(&self, label: &'static str, steps: usize) {
         let mut state = self.state();
         let template = if steps > 0 { "{msg} {bar:30} {percent}%" } else { "{msg}" };
         let style =
             ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(steps as u64).with_style(style).with_message(label(stage));
+        let bar = ProgressBar::new(steps as u64).with_style(style).with_message(label);
         bar.tick();
-        if !std::io::stderr().is_terminal() && !state.logged.contains(&stage) {
-            state.logged.push(stage);
-            note(label(stage));
+        if !std::io::stderr().is_terminal() && !state.logged.contains(&label) {
+            state.logged.push(label);
+            note(label);
         }
-        state.current = Some((stage, Instant::now(), bar));
+        state.current = Some((label, Instant::now(), bar));
+    }
+
+    /// Runs `work`, which is given what to call after each of its steps.
+    pub fn during<T>(
+        label: &'static str,
+        steps: usize,
+        work: impl FnOnce(&(dyn Fn() + Sync)) -> T,
+    ) -> T {
+        let reporter = Self::default();
+        reporter.announce(label, steps);
+        let result = work(&|| reporter.step());
+        reporter.end();
+        result
+    }
+}
+
+impl Progress for Reporter {
+    fn begin(&self, stage: Stage, steps: usize) {
+        self.announce(label(stage), steps);
     }
 
     fn step(&self) {
@@ -68,14 +87,14 @@ impl Progress for Reporter {
         let (done, all) = (bar.position(), bar.length().unwrap_or(0));
         let is_milestone = done < all && done % all.div_ceil(LOG_LINES) == 0;
         if is_milestone && bar.is_hidden() && started.elapsed() > Duration::from_secs(5) {
-            note(&format!("{}: {}%", label(*stage), 100 * done / all));
+            note(&format!("{stage}: {}%", 100 * done / all));
         }
     }
 
     fn end(&self) {
         let mut state = self.state();
         let Some((stage, started, bar)) = state.current.take() else { return };
-        if stage == Stage::Solving {
+        if stage == label(Stage::Solving) {
             state.longest_solve = state.longest_solve.max(started.elapsed());
         }
         bar.finish_and_clear();

@@ -43,6 +43,20 @@ pub enum Method {
 }
 
 impl Method {
+    /// As the command line names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Ppo => "ppo",
+            Self::MaPpo => "ma-ppo-paper",
+            Self::Shared => "ma-ppo",
+        }
+    }
+
+    /// The rounds of training after which little more is gained.
+    pub fn usual_rounds(self) -> usize {
+        if self == Self::Shared { 300 } else { 100 }
+    }
+
     /// It has learned nothing.
     fn brain(self, seed: u64) -> Brain {
         match self {

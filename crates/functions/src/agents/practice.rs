@@ -17,12 +17,10 @@ const TENANTS: usize = 5;
 const FASTEST: Rps = Rps(8.0);
 /// And no function keeps more than this many busy.
 const MOST_BUSY: f64 = 60.0;
-fn knob(name: &str, usual: f64) -> f64 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(usual)
-}
 /// The share of an agent's reward that is the mean of all agents' rewards.
-static TEAM_SHARE: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("TEAM", 0.5));
-static WORST: std::sync::LazyLock<f64> = std::sync::LazyLock::new(|| knob("WORST", 30.0));
+const TEAM_SHARE: f64 = 0.5;
+/// The most that one period costs an agent, so that a rare disaster does not swamp an update.
+const WORST_LOSS: f64 = 30.0;
 
 struct Dice(u64);
 
@@ -152,11 +150,11 @@ impl Environment for Practice<'_> {
         let own = all.map(|((totals, usual), lost)| {
             let now = (totals.core_time - totals.used) / PERIOD
                 + f64::from(totals.made_late) / usual / thrift;
-            (std::mem::replace(lost, now) - now).max(-*WORST)
+            (std::mem::replace(lost, now) - now).max(-WORST_LOSS)
         });
         let own: Vec<f64> = own.collect();
         let team = stats::mean(own.iter().copied());
-        let rewards = own.iter().map(|own| (own + (team - own) * *TEAM_SHARE) as f32 / 4.0);
+        let rewards = own.iter().map(|own| (own + (team - own) * TEAM_SHARE) as f32 / 4.0);
         (rewards.collect(), (self.platform.now() >= self.end).then_some(Ending::Truncated))
     }
 

@@ -10,10 +10,6 @@ use crate::{Function, Misfit, Pool};
 /// They do not depend on the machine, so neither does the result.
 const ARENAS: u64 = 8;
 const PRACTICES: u64 = 64;
-fn knob(name: &str, usual: f32) -> f32 {
-    std::env::var(name).ok().and_then(|it| it.parse().ok()).unwrap_or(usual)
-}
-
 /// What to train on, and for how long.
 #[derive(Clone, Copy)]
 pub struct Course<'a> {
@@ -57,12 +53,12 @@ impl Course<'_> {
         }
         // An action here sets the containers outright, so its effects soon pass.
         let settings = |left: f32| Settings {
-            rate: knob("RATE", 1e-3) * left,
-            entropy: knob("ENT", 0.01) * left,
-            discount: knob("DISC", 0.7),
+            rate: 1e-3 * left,
+            entropy: 0.01 * left,
+            discount: 0.7,
             smoothing: 0.7,
-            epochs: knob("EPOCHS", 2.0) as usize,
-            batch: knob("BATCH", 512.0) as usize,
+            epochs: 2,
+            batch: 512,
             horizon: 64,
             ..Settings::default()
         };

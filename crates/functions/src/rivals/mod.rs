@@ -2,8 +2,10 @@
 
 mod ensure;
 mod knative;
+mod openwhisk;
 mod queueing;
 
 pub use ensure::Ensure;
 pub use knative::Knative;
+pub use openwhisk::OpenWhisk;
 pub use queueing::{Habits, Queueing};

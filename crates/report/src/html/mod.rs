@@ -2,8 +2,10 @@
 
 mod call_graph;
 mod chart;
+mod functions;
 mod plan;
 mod replay;
+mod sweep;
 
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tailfit_core::{Cores, Warning};
@@ -12,7 +14,10 @@ use crate::graph::Graph;
 use crate::plan::{Infeasible, Plan};
 use crate::replay::Replay;
 
+pub use functions::page as functions;
+
 const STYLE: &str = include_str!("style.css");
+const SIMULATED: &str = "every figure is simulated, unless it says measured";
 
 /// What a page shows. What a manager needs comes first.
 #[derive(Default)]
@@ -42,36 +47,53 @@ impl Page<'_> {
         // These say how far the figures can be trusted, so they stand beside them.
         let (grave, others): (Vec<&Warning>, Vec<&Warning>) =
             warnings.iter().partition(|it| ["cpu-guessed", "replay-partial"].contains(&it.code));
-        let page = html! {
-            (DOCTYPE)
-            html lang="en" {
-                head {
-                    meta charset="utf-8";
-                    meta name="viewport" content="width=device-width, initial-scale=1";
-                    meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
-                    title { "tailfit " (kind) }
-                    style { (PreEscaped(STYLE)) }
-                }
-                body { main {
-                    p.brand { b { "tailfit" } " " (kind) " · every figure is simulated, unless it says measured" }
-                    @match (replay, plan, infeasible) {
-                        (Some(replay), ..) => (replay::summary(replay)),
-                        (None, Some(plan), _) => (plan::summary(plan)),
-                        (None, None, Some(infeasible)) => (plan::infeasible(infeasible)),
-                        (None, None, None) => {}
-                    }
-                    @for warning in grave { p.caution { (warning.message) } }
-                    @if let Some(replay) = replay { (replay::over_time(replay)) }
-                    @if let Some(graph) = graph { (call_graph::section(graph)) }
-                    @if let Some(replay) = replay { (replay::details(replay)) }
-                    @if let Some(plan) = plan { (plan::details(plan)) }
-                    (list("Warnings", others.iter().map(|it| &it.message)))
-                    (list("Assumptions", assumptions.into_iter()))
-                } }
+        let content = html! {
+            @match (replay, plan, infeasible) {
+                (Some(replay), ..) => (replay::summary(replay)),
+                (None, Some(plan), _) => (plan::summary(plan)),
+                (None, None, Some(infeasible)) => (plan::infeasible(infeasible)),
+                (None, None, None) => {}
             }
+            @for warning in grave { p.caution { (warning.message) } }
+            @if let Some(replay) = replay { (replay::over_time(replay)) }
+            @if let Some(graph) = graph { (call_graph::section(graph)) }
+            @if let Some(replay) = replay { (replay::details(replay)) }
+            @if let Some(plan) = plan { (plan::details(plan)) }
+            (list("Warnings", others.iter().map(|it| &it.message)))
+            (list("Assumptions", assumptions.into_iter()))
         };
-        page.into_string()
+        document(kind, SIMULATED, &content)
     }
+}
+
+/// `source` says where the figures come from.
+fn document(kind: &str, source: &str, content: &Markup) -> String {
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                title { "tailfit " (kind) }
+                style { (PreEscaped(STYLE)) }
+            }
+            body { main {
+                p.brand { b { "tailfit" } " " (kind) " · " (source) }
+                (content)
+            } }
+        }
+    };
+    page.into_string()
+}
+
+fn colour(index: usize) -> String {
+    format!("c{index}")
+}
+
+/// A name beside its colour.
+fn key(index: usize, name: &str) -> Markup {
+    html! { span class={ "key " (colour(index)) } { (name) } }
 }
 
 fn list<'a>(title: &str, items: impl ExactSizeIterator<Item = &'a String>) -> Markup {

@@ -4,7 +4,8 @@ use maud::{Markup, html};
 use tailfit_core::Cores;
 
 use super::chart::{Axis, Chart};
-use super::{bars, card, money, pods, saving_cards};
+use super::sweep::{self, Tuned};
+use super::{bars, card, colour, key, money, pods, saving_cards};
 use crate::replay::{Controller, Replay, Service, Timeline, share};
 
 const MOST_SERVICES: usize = 60;
@@ -12,14 +13,6 @@ const MOST_SERVICES: usize = 60;
 const LATENCY_CEILING: f64 = 2.0;
 /// More decisions than this are folded away.
 const MOST_UNFOLDED: usize = 25;
-
-fn colour(index: usize) -> String {
-    format!("c{index}")
-}
-
-fn key(index: usize, controller: &Controller) -> Markup {
-    html! { span class={ "key " (colour(index)) } { (controller.name) } }
-}
 
 pub(super) fn summary(replay: &Replay) -> Markup {
     let has_step = replay.controllers.iter().any(|it| it.settle_s.is_some());
@@ -39,7 +32,7 @@ pub(super) fn summary(replay: &Replay) -> Markup {
             }
             @for (index, it) in replay.controllers.iter().enumerate() {
                 tr {
-                    td { (key(index, it)) }
+                    td { (key(index, &it.name)) }
                     td.n { (format!("{:.2}", it.mean_cpu.0)) }
                     td.n { @if index > 0 && replay.saving_claimed { (format!("{:+.0}%", 100.0 * (replay.controllers[0].mean_cpu / it.mean_cpu - 1.0))) } }
                     td.n { (money(it.monthly_cost)) }
@@ -102,12 +95,12 @@ pub(super) fn over_time(replay: &Replay) -> Markup {
             div.grid {
                 figure { figcaption { "Load" } (load.render("Load over time")) }
                 figure {
-                    figcaption { "CPU requested " @for (index, it) in replay.controllers.iter().enumerate() { (key(index, it)) } }
+                    figcaption { "CPU requested " @for (index, it) in replay.controllers.iter().enumerate() { (key(index, &it.name)) } }
                     (cpu.render("CPU over time"))
                 }
                 @for (index, it) in replay.controllers.iter().enumerate() {
                     figure {
-                        figcaption { "Latency " (key(index, it)) }
+                        figcaption { "Latency " (key(index, &it.name)) }
                         (latency(index, &it.timeline).render(&format!("Latency over time under {}", it.name)))
                     }
                 }
@@ -122,48 +115,13 @@ pub(super) fn details(replay: &Replay) -> Markup {
 }
 
 fn sweeps(replay: &Replay) -> Markup {
-    let tuned: Vec<_> =
-        replay.controllers.iter().enumerate().filter(|(_, it)| !it.sweep.is_empty()).collect();
-    let sweep = |index: usize, rival: &Controller| {
-        let ours = &replay.controllers[0];
-        let most = rival.sweep.iter().map(|it| it.core_hours).fold(ours.core_hours, f64::max);
-        let least =
-            rival.sweep.iter().map(|it| it.attainment).fold(ours.attainment.min(0.9), f64::min);
-        let mut chart = Chart::new(
-            Axis::reaching("core-hours", 0.0, most),
-            Axis::reaching("% met", 100.0 * least, 100.0),
-        );
-        chart.limit(99.0);
-        for it in &rival.sweep {
-            let note = format!(
-                "{}: {:.2} core-hours, {}",
-                it.setting,
-                it.core_hours,
-                share(it.attainment)
-            );
-            chart.dot(
-                &colour(index),
-                [it.core_hours, 100.0 * it.attainment],
-                it.setting == rival.setting,
-                &note,
-            );
-        }
-        chart.dot("c0", [ours.core_hours, 100.0 * ours.attainment], true, "tailfit");
-        chart.render(&format!("Cost against attainment for {}", rival.name))
-    };
-    html! {
-        @if !tuned.is_empty() {
-            section {
-                h2 { "How each rival was tuned" }
-                p { "Each dot is one setting, tried on other arrivals than the scored ones. The large one was chosen: the cheapest that reaches the dashed line at 99%." }
-                div.grid {
-                    @for (index, rival) in tuned {
-                        figure { figcaption { (key(index, rival)) (key(0, &replay.controllers[0])) } (sweep(index, rival)) }
-                    }
-                }
-            }
-        }
-    }
+    let tuned = replay.controllers.iter().map(|it| Tuned {
+        name: &it.name,
+        setting: &it.setting,
+        scored: [it.core_hours, it.attainment],
+        sweep: &it.sweep,
+    });
+    sweep::section(&Vec::from_iter(tuned))
 }
 
 fn services(replay: &Replay) -> Markup {
@@ -178,7 +136,7 @@ fn services(replay: &Replay) -> Markup {
             section {
                 h2 { "Each service, before and after" }
                 div.scroll { table {
-                    tr { th { "Service" } th.n { (key(1, rival)) } th.n { (key(0, ours)) } th { "Mean CPU requested" } }
+                    tr { th { "Service" } th.n { (key(1, &rival.name)) } th.n { (key(0, &ours.name)) } th { "Mean CPU requested" } }
                     @for (before, after) in &pairs {
                         tr { td { (after.name) } (cells(before)) (cells(after)) (bars(before.mean_cpu, after.mean_cpu, most)) }
                     }

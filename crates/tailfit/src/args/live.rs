@@ -78,6 +78,13 @@ pub struct Access {
     /// A header for Jaeger or Tempo. May be repeated
     #[arg(long, value_name = "NAME: VALUE")]
     pub traces_header: Vec<String>,
+    #[command(flatten)]
+    pub wire: Wire,
+}
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Access to live sources")]
+pub struct Wire {
     /// PEM certificates to trust beside the system's
     #[arg(long, value_name = "FILE")]
     pub ca_file: Option<PathBuf>,
@@ -133,7 +140,7 @@ pub(super) fn duration(text: &str) -> Result<Duration, String> {
     time.ok_or_else(|| "it must be a time with its unit, such as 30s, 24h or 7d, up to 100d".into())
 }
 
-fn since(text: &str) -> Result<Since, String> {
+pub(super) fn since(text: &str) -> Result<Since, String> {
     let problem = |cause| format!("{cause}, or a moment with its zone, such as 2026-03-01T09:00Z");
     text.parse().map(Since::At).or_else(|_| duration(text).map(Since::Before).map_err(problem))
 }

@@ -1,5 +1,6 @@
 //! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
 
+pub mod functions;
 mod live;
 mod operator;
 mod replay;
@@ -13,7 +14,7 @@ use tailfit_inputs::quantity;
 use tailfit_services::fleet::Policy;
 use tailfit_services::model::Method;
 
-pub use live::{Access, Live, Since, Staging};
+pub use live::{Access, Live, Since, Staging, Wire};
 pub use operator::{Explain, Operator, Place, Release};
 pub use replay::{Replay, Shard};
 
@@ -59,6 +60,9 @@ pub enum Command {
     /// Train or judge a latency model
     #[command(subcommand)]
     Model(ModelCommand),
+    /// Share a pool of CPU among serverless functions
+    #[command(subcommand)]
+    Functions(functions::Command),
     /// Check each live source, and say how to mend what is missing
     #[command(after_help = "Example:\n  tailfit doctor http://localhost:16686 \
         --prometheus http://localhost:9090 --namespace shop\n\n\

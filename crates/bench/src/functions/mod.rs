@@ -1,0 +1,169 @@
+//! The benchmark for functions, as it was fixed before any training.
+
+pub mod changes;
+pub mod paper;
+pub mod rivals;
+pub mod update;
+
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use tailfit_core::{FunctionConfig, Millis, PoolConfig, Workload, stats};
+use tailfit_functions::agents::{Course, Method, Policy, Reward, Thrift};
+use tailfit_functions::contest::Contest;
+use tailfit_functions::{Pool, Score, USUAL_HEADROOM};
+use tailfit_inputs::{read_functions, read_workload};
+
+use crate::store::Store;
+use crate::subjects::Data;
+
+const SEEDS: [u64; 5] = [0, 1, 2, 3, 4];
+/// Those of the six measured Lambda functions, given to the functions in turn.
+const CPU_FRACTIONS: [f64; 6] = [0.56, 1.0, 1.0, 0.49, 1.0, 1.0];
+const TRAINED_ON: [&str; 5] = ["steady_2", "trend_3", "periodic_3", "irregular_1", "burst_1"];
+const HALF: Millis = Millis::from_seconds(4.0 * 3600.0);
+const CURVE_POINTS: usize = 10;
+
+pub struct Azure<'a> {
+    data: &'a Data,
+    store: &'a Store,
+    functions: Vec<FunctionConfig>,
+    whole: Workload,
+    training: Workload,
+    test: Workload,
+}
+
+/// What is kept of a score.
+#[derive(Clone, Serialize, Deserialize)]
+struct Figures {
+    cores: f64,
+    /// In percent.
+    missed: f64,
+    /// Each function's, with a minute for one that is unbounded.
+    p99_ms: Vec<f64>,
+}
+
+impl From<Score> for Figures {
+    fn from(score: Score) -> Self {
+        let p99_ms =
+            score.functions.iter().filter_map(|it| Some(it.p99?.0.min(60_000.0))).collect();
+        Self { cores: score.cpu().0, missed: 100.0 * (1.0 - score.attainment()), p99_ms }
+    }
+}
+
+fn mean(runs: &[Figures], of: fn(&Figures) -> f64) -> f64 {
+    stats::mean(runs.iter().map(of))
+}
+
+/// The cells of cost and of misses.
+fn cells(runs: &[Figures]) -> String {
+    let [cores, missed] = [|it: &Figures| it.cores, |it: &Figures| it.missed]
+        .map(|of| crate::spread(runs.iter().map(of), 2));
+    format!("{cores} | {missed}")
+}
+
+fn contest<'a>(pool: &'a Pool, workload: &'a Workload, seed: u64) -> Contest<'a> {
+    Contest { pool, workload, seed, on_run: &|| {} }
+}
+
+fn sized(functions: Vec<FunctionConfig>, workload: &Workload, gateway: bool) -> Result<Pool> {
+    let (nodes, node_cpu, node_memory) = Default::default();
+    Ok(Pool::new(&PoolConfig { nodes, node_cpu, node_memory, gateway, functions })?
+        .sized_for(workload, USUAL_HEADROOM))
+}
+
+/// A policy, and how it came about.
+#[derive(Serialize, Deserialize)]
+struct Trained {
+    bytes: Vec<u8>,
+    seconds: f64,
+    /// The steps so far, and the figures on the test hours. Nothing is chosen by them.
+    curve: Vec<(u64, Figures)>,
+}
+
+impl<'a> Azure<'a> {
+    pub fn read(data: &'a Data, store: &'a Store) -> Result<Self> {
+        let rows = read_functions(
+            &data.0.join("functions/azure-functions.csv").as_path().into(),
+            &mut Vec::new(),
+        )?;
+        let with_fraction = rows.into_iter().zip(CPU_FRACTIONS.into_iter().cycle());
+        let functions = with_fraction
+            .map(|(row, cpu_fraction)| FunctionConfig { cpu_fraction, ..row.function })
+            .collect();
+        let whole = read_workload(
+            &data.0.join("functions/azure-invocations.csv").as_path().into(),
+            &mut Vec::new(),
+        )?;
+        let (training, test) = (whole.part(Millis::ZERO, HALF), whole.part(HALF, whole.end));
+        Ok(Self { data, store, functions, whole, training, test })
+    }
+
+    fn pool(&self, is_wanted: impl Fn(&str) -> bool, gateway: bool) -> Result<Pool> {
+        sized(
+            self.functions.iter().filter(|it| is_wanted(&it.name)).cloned().collect(),
+            &self.whole,
+            gateway,
+        )
+    }
+
+    fn five(&self) -> Result<Pool> {
+        self.pool(|name| TRAINED_ON.contains(&name), true)
+    }
+
+    fn course<'b>(&'b self, pool: &'b Pool, method: Method, seed: u64) -> Course<'b> {
+        Course {
+            pool,
+            workload: &self.training,
+            reward: Reward::default(),
+            rounds: method.usual_rounds(),
+            seed,
+        }
+    }
+
+    /// On the five functions, in the training hours.
+    fn trained(&self, method: Method, reward: Reward, seed: u64) -> Result<Trained> {
+        self.store.value(&format!("functions: {method:?} {reward:?} {seed}"), || {
+            let pool = self.five()?;
+            let course = Course { reward, ..self.course(&pool, method, seed) };
+            let (started, mut stages, mut round) = (Instant::now(), Vec::new(), 0);
+            let policy = course.train(method, &mut |policy, _| {
+                round += 1;
+                stages
+                    .extend((round % (course.rounds / CURVE_POINTS) == 0).then(|| policy.clone()));
+            })?;
+            let seconds = started.elapsed().as_secs_f64();
+            let point = |it: &Policy| {
+                Ok((
+                    it.steps,
+                    contest(&pool, &self.test, seed).play_policy(it, Thrift::USUAL)?.score.into(),
+                ))
+            };
+            Ok(Trained {
+                bytes: policy.to_bytes()?,
+                seconds,
+                curve: stages.iter().map(point).collect::<Result<_>>()?,
+            })
+        })
+    }
+
+    /// One for each seed.
+    fn shared_policies(&self) -> Result<Vec<Policy>> {
+        SEEDS
+            .iter()
+            .map(|seed| {
+                Ok(Policy::from_bytes(
+                    &self.trained(Method::Shared, Reward::default(), *seed)?.bytes,
+                )?)
+            })
+            .collect()
+    }
+
+    pub fn ship(&self) -> Result<()> {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../functions/src/agents/shipped.safetensors");
+        Ok(std::fs::write(path, self.trained(Method::Shared, Reward::default(), 0)?.bytes)?)
+    }
+}

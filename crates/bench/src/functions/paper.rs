@@ -1,0 +1,93 @@
+//! The comparison that MA-PPO's authors made.
+
+use anyhow::Result;
+use tailfit_core::stats;
+use tailfit_functions::agents::{Method, Reward};
+use tailfit_functions::rivals::Ensure;
+
+use super::{Azure, Figures, SEEDS, Trained, cells, contest};
+use crate::{print_header, spread};
+
+const METHODS: [Method; 3] = [Method::Ppo, Method::MaPpo, Method::Shared];
+const ALPHAS: [f64; 4] = [0.1, 0.3, 0.6, 0.9];
+
+fn finals(trained: &[Trained]) -> Vec<Figures> {
+    trained.iter().filter_map(|it| Some(it.curve.last()?.1.clone())).collect()
+}
+
+pub fn run(azure: &Azure<'_>) -> Result<()> {
+    let pool = azure.five()?;
+    let trained = |method, reward| {
+        SEEDS.iter().map(|seed| azure.trained(method, reward, *seed)).collect::<Result<Vec<_>>>()
+    };
+    let (mut isolated, mut ensure) = (Vec::new(), Vec::new());
+    for seed in SEEDS {
+        let contest = contest(&pool, &azure.test, seed);
+        isolated.push(azure.store.value(&format!("functions: isolated {seed}"), || {
+            let outcome = contest.play_isolated(|alone| {
+                azure.course(alone, Method::Ppo, seed).train(Method::Ppo, &mut |_, _| {})
+            })?;
+            Ok(Figures::from(outcome.score))
+        })?);
+        let published = Ensure::new(
+            pool.cpu(),
+            Ensure::USUAL_SPARE,
+            Ensure::USUAL_SLOW,
+            Ensure::USUAL_KEEP_ALIVE,
+        );
+        ensure.push(contest.play((Box::new(published), String::new()))?.score.into());
+    }
+    let row = |name: &str, runs: &[Figures]| {
+        let ratio = |(own, alone): (&Figures, &Figures)| {
+            stats::mean(own.p99_ms.iter().zip(&alone.p99_ms).map(|(own, alone)| own / alone))
+        };
+        println!(
+            "| {name} | {} | {} |",
+            cells(runs),
+            spread(runs.iter().zip(&isolated).map(ratio), 2)
+        );
+    };
+    print_header(&["Controller", "Cores", "Missed, %", "p99 over isolated's"]);
+    row("ensure, as published", &ensure);
+    row("isolated", &isolated);
+    let all =
+        METHODS.iter().map(|it| trained(*it, Reward::default())).collect::<Result<Vec<_>>>()?;
+    METHODS.iter().zip(&all).for_each(|(method, runs)| row(method.name(), &finals(runs)));
+
+    print_header(&[
+        "Cores, and missed in %, after",
+        "10%",
+        "20%",
+        "40%",
+        "70%",
+        "100%",
+        "Steps",
+        "Seconds",
+    ]);
+    for (method, runs) in METHODS.iter().zip(&all) {
+        let point = |at: usize| {
+            let cores = stats::mean(runs.iter().map(|it| it.curve[at].1.cores));
+            format!("{cores:.1}, {}", spread(runs.iter().map(|it| it.curve[at].1.missed), 1))
+        };
+        let (steps, seconds) = (runs[0].curve[9].0, spread(runs.iter().map(|it| it.seconds), 0));
+        println!(
+            "| {} | {} | {steps} | {seconds} |",
+            method.name(),
+            [0, 1, 3, 6, 9].map(point).join(" | ")
+        );
+    }
+
+    print_header(&["α, β", "Cores", "Missed, %", "p99 over isolated's"]);
+    for alpha in ALPHAS {
+        let reward = Reward {
+            utilization: alpha,
+            preservation: (10.0 - 10.0 * alpha) / 10.0,
+            ..Reward::default()
+        };
+        row(
+            &format!("{alpha}, {}", reward.preservation),
+            &finals(&trained(Method::MaPpo, reward)?),
+        );
+    }
+    Ok(())
+}

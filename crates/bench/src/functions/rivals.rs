@@ -1,0 +1,121 @@
+//! The shared policy against rivals that are tuned, with hindsight, to its attainment and to its cost.
+
+use anyhow::{Context, Result};
+use rayon::prelude::*;
+use tailfit_core::hash;
+use tailfit_core::tuning::TUNED_ATTAINMENT;
+use tailfit_functions::Pool;
+use tailfit_functions::agents::{Agents, Policy, Thrift};
+use tailfit_functions::contest::{self, Entrant, Family, by_thrift};
+
+use super::{Azure, Figures, SEEDS, TRAINED_ON, cells, contest, mean};
+use crate::print_header;
+
+const HALVINGS: usize = 7;
+/// A rival may cost this much more, and still count as costing the same.
+const SAME_COST: f64 = 1.005;
+
+pub fn run(azure: &Azure<'_>) -> Result<()> {
+    let (policies, is_new) = (azure.shared_policies()?, |name: &str| !TRAINED_ON.contains(&name));
+    for (title, pool) in [
+        ("The five functions that it was trained on", azure.five()?),
+        ("The fifteen others", azure.pool(is_new, true)?),
+        ("The fifteen others, as Deployments", azure.pool(is_new, false)?),
+    ] {
+        println!("\n{title}, on {} cores:", pool.cpu().0);
+        print_header(&[
+            "Controller",
+            "Cores",
+            "Missed, %",
+            "Our saving",
+            "Its misses at the same cost, %",
+            "Ours over those",
+        ]);
+        let rows: Vec<String> = azure
+            .store
+            .value(&format!("functions: rivals, {title}"), || rows(azure, &pool, &policies))?;
+        rows.iter().for_each(|row| println!("{row}"));
+    }
+    Ok(())
+}
+
+fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<String>> {
+    let scored = |entrant: &(dyn Fn(u64) -> Entrant + Sync)| -> Result<Vec<Figures>> {
+        SEEDS
+            .par_iter()
+            .map(|seed| Ok(contest(pool, &azure.test, *seed).play(entrant(*seed))?.score.into()))
+            .collect()
+    };
+    let agents = |seed: u64, thrift| Agents::new(&policies[seed as usize], pool, thrift);
+    let tuned = scored(&|seed| {
+        contest(pool, &azure.training, seed)
+            .tune(&by_thrift(|it| agents(seed, it)), TUNED_ATTAINMENT)
+            .0
+    })?;
+    let usual = scored(&|seed| (Box::new(agents(seed, Thrift::USUAL)), String::new()))?;
+    let rivals = [
+        ("ensure", contest::ensure(pool)),
+        ("knative", contest::knative()),
+        ("queueing", contest::queueing(pool)),
+        ("its advice alone", by_thrift(|thrift| Agents::advice_alone(pool, thrift))),
+    ];
+    let mut rows = Vec::new();
+    for (title, ours) in
+        [("tuned to 99% on the training hours", tuned), ("at its usual thrift", usual)]
+    {
+        rows.push(format!("| **ma-ppo**, {title} | {} | | | |", cells(&ours)));
+        let (cores, missed) = (mean(&ours, |it| it.cores), mean(&ours, |it| it.missed));
+        for (name, families) in &rivals {
+            let mut tried = search(azure, pool, families, |it| it.missed <= missed)?;
+            tried.extend(search(azure, pool, families, |it| it.cores > cores * SAME_COST)?);
+            let best = |is_allowed: &dyn Fn(&Figures) -> bool, by: fn(&Figures) -> f64| {
+                let allowed = tried.iter().filter(|(_, it)| is_allowed(it));
+                let place =
+                    allowed.min_by(|a, b| by(&a.1).total_cmp(&by(&b.1))).map(|(place, _)| *place);
+                place.map(|(family, knob)| scored(&|_| families[family](knob))).transpose()
+            };
+            let as_good = match best(&|it| it.missed <= missed, |it| it.cores)? {
+                Some(runs) => runs,
+                None => best(&|_| true, |it| it.missed)?.context("nothing was tried")?,
+            };
+            let as_cheap = best(&|it| it.cores <= cores * SAME_COST, |it| it.missed)?
+                .map(|runs| mean(&runs, |it| it.missed));
+            let theirs = mean(&as_good, |it| it.cores);
+            let at_cost = as_cheap
+                .map_or("none is as cheap | ".into(), |it| format!("{it:.2} | {:.2}", missed / it));
+            rows.push(format!(
+                "| {name} | {} | {:.1}% | {at_cost} |",
+                cells(&as_good),
+                100.0 * (1.0 - cores / theirs)
+            ));
+        }
+    }
+    Ok(rows)
+}
+
+/// A family, and its knob.
+type Place = (usize, f64);
+
+/// Closes in on each family's first setting that `is_past`, on other arrivals than the scored ones.
+fn search(
+    azure: &Azure<'_>,
+    pool: &Pool,
+    families: &[Family<'_>],
+    is_past: impl Fn(&Figures) -> bool + Sync,
+) -> Result<Vec<(Place, Figures)>> {
+    let halve = |(number, family): (usize, &Family<'_>)| {
+        let (mut ends, mut tried) = ([0.0, 1.0], Vec::new());
+        for _ in 0..HALVINGS {
+            let knob = (ends[0] + ends[1]) / 2.0;
+            let entrant = family(knob);
+            let key = format!("functions: {pool:?} {}", entrant.1);
+            let play =
+                || Ok(contest(pool, &azure.test, hash::text("tuning")).play(entrant)?.score.into());
+            let figures: Figures = azure.store.value(&key, play)?;
+            ends[usize::from(is_past(&figures))] = knob;
+            tried.push(((number, knob), figures));
+        }
+        Ok(tried)
+    };
+    Ok(families.par_iter().enumerate().map(halve).collect::<Result<Vec<_>>>()?.concat())
+}

@@ -1,0 +1,53 @@
+//! Times one update of PPO, on one thread.
+
+use anyhow::Result;
+use serde_json::json;
+use tailfit_core::hash;
+use tailfit_functions::ppo::{Brain, Ending, Environment, Settings, Training};
+
+use crate::solver::least_time;
+
+/// As in the paper's MA-PPO.
+const SHAPE: [usize; 2] = [11, 7];
+const STEPS: usize = 2048;
+
+/// Observations and rewards that mean nothing.
+struct Noise(u64, Vec<Vec<f32>>);
+
+impl Environment for Noise {
+    fn observations(&self) -> &[Vec<f32>] {
+        &self.1
+    }
+
+    fn step(&mut self, _: &[usize]) -> (Vec<f32>, Option<Ending>) {
+        self.reset();
+        (vec![hash::unit(self.0) as f32], None)
+    }
+
+    fn reset(&mut self) {
+        self.0 = hash::mix(self.0, 0);
+        self.1 =
+            vec![(0..SHAPE[0] as u64).map(|at| hash::unit(hash::mix(self.0, at)) as f32).collect()];
+    }
+}
+
+pub fn run() -> Result<()> {
+    let Settings { epochs, batch, .. } = Settings::default();
+    let round = |epochs| {
+        let settings = Settings { epochs, horizon: STEPS, ..Settings::default() };
+        let noise = Noise(0, vec![vec![0.0; SHAPE[0]]]);
+        let mut training =
+            Training::new(vec![Brain::new(SHAPE[0], SHAPE[1], 0)], vec![noise], settings, 0);
+        least_time(3, || _ = training.round())
+    };
+    // The difference leaves out the playing.
+    let update_ms = rayon::ThreadPoolBuilder::new()
+        .num_threads(1)
+        .build()?
+        .install(|| round(epochs) - round(0));
+    println!(
+        "{}",
+        json!({"shape": SHAPE, "steps": STEPS, "epochs": epochs, "batch": batch, "update_ms": update_ms})
+    );
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! From the recorded runs of an action to its description, and to the limits that it should have.
+//!
+//! A platform does not say how much memory a run used, so no size is recommended that has not been
+//! measured, unless the action runs out of memory.
+
+use std::collections::BTreeMap;
+
+use tailfit_core::naming::counted;
+use tailfit_core::{
+    ActionLimits, Activation, Exit, FunctionConfig, Mebibytes, Millis, Rps, Workload, stats,
+};
+
+/// The warm runs that show how fast a size is.
+pub const FEWEST_RUNS: usize = 5;
+/// The runs that show how long an action can take.
+const RUNS_FOR_TIMEOUT: usize = 100;
+const TIMEOUT_MULTIPLE: f64 = 3.0;
+/// A change of limits makes every container cold, so it must save at least this share.
+const LEAST_SAVING: f64 = 0.1;
+/// The most that a stock OpenWhisk allows.
+const STOCK_MOST: ActionLimits =
+    ActionLimits { memory: Mebibytes(512.0), timeout: Millis(300_000.0) };
+const MINUTE: Millis = Millis::from_seconds(60.0);
+
+/// The runs at one memory limit.
+#[derive(Clone, Debug, Default)]
+pub struct Size {
+    /// That limit.
+    pub memory: Mebibytes,
+    /// How long each warm run took that answered, shortest first.
+    pub warm: Vec<f64>,
+    /// How much later each cold run answered than a usual warm one.
+    pub cold: Vec<f64>,
+    /// The runs that ran out of memory.
+    pub out_of_memory: usize,
+}
+
+fn median(values: &[f64]) -> Option<Millis> {
+    stats::quantile(&mut values.to_vec(), 0.5).map(Millis)
+}
+
+impl Size {
+    fn of(memory: Mebibytes, runs: &[&Activation]) -> Self {
+        let answered = runs.iter().filter(|it| it.exit == Exit::Answered);
+        let (cold, warm): (Vec<&Activation>, Vec<&Activation>) =
+            answered.partition(|it| it.init.is_some());
+        let usual = median(&Vec::from_iter(warm.iter().map(|it| it.latency().0)));
+        let extra = |it: &&Activation| (it.latency() - usual.unwrap_or(it.run)).0.max(0.0);
+        let mut warm: Vec<f64> = warm.iter().map(|it| it.run.0).collect();
+        warm.sort_by(f64::total_cmp);
+        let out_of_memory = runs.iter().filter(|it| it.exit == Exit::OutOfMemory).count();
+        Self { memory, warm, cold: cold.iter().map(extra).collect(), out_of_memory }
+    }
+
+    /// The slowest run is left out, so that one outlier decides nothing.
+    pub fn warm_quantile(&self, share: f64) -> Option<Millis> {
+        let kept = self.warm.len() - usize::from(self.warm.len() > 2);
+        stats::quantile(&mut self.warm[..kept].to_vec(), share).map(Millis)
+    }
+
+    /// What a cold start usually adds.
+    pub fn cold_start(&self) -> Option<Millis> {
+        median(&self.cold)
+    }
+
+    fn is_proven(&self) -> bool {
+        self.warm.len() >= FEWEST_RUNS && self.out_of_memory == 0
+    }
+
+    /// Memory times time, as platforms bill.
+    fn price(&self) -> f64 {
+        self.memory.0 * median(&self.warm).map_or(f64::INFINITY, |it| it.0.max(1.0))
+    }
+}
+
+/// One action's runs.
+pub struct Action<'a> {
+    /// Its name.
+    pub name: &'a str,
+    runs: Vec<&'a Activation>,
+    /// Smallest first.
+    pub sizes: Vec<Size>,
+}
+
+impl<'a> Action<'a> {
+    /// In the order of their names.
+    pub fn all(activations: &'a [Activation]) -> Vec<Self> {
+        let mut by_name: BTreeMap<&str, Vec<&Activation>> = BTreeMap::new();
+        activations.iter().for_each(|it| by_name.entry(&it.action).or_default().push(it));
+        let action = |(name, mut runs): (&'a str, Vec<&'a Activation>)| {
+            runs.sort_by(|a, b| a.limits.memory.0.total_cmp(&b.limits.memory.0));
+            let alike = runs.chunk_by(|a, b| a.limits.memory == b.limits.memory);
+            let sizes = alike.map(|runs| Size::of(runs[0].limits.memory, runs)).collect();
+            Self { name, runs, sizes }
+        };
+        by_name.into_iter().map(action).collect()
+    }
+
+    /// How many runs there were.
+    pub fn count(&self) -> usize {
+        self.runs.len()
+    }
+
+    /// The share of its runs that answered within `objective`.
+    pub fn attainment(&self, objective: Millis) -> f64 {
+        stats::mean(
+            self.runs
+                .iter()
+                .map(|it| f64::from(it.exit == Exit::Answered && it.latency() <= objective)),
+        )
+    }
+
+    fn size(&self, memory: Mebibytes) -> Option<&Size> {
+        self.sizes.iter().find(|it| it.memory == memory)
+    }
+
+    /// At this limit if that was measured, and else at the best measured one. `None` if no run answered.
+    pub fn config(&self, memory: Mebibytes) -> Option<FunctionConfig> {
+        let measured = self.size(memory).filter(|it| it.warm.len() >= FEWEST_RUNS);
+        let size = measured.or(self.sizes.iter().max_by_key(|it| it.warm.len()))?;
+        // An action that is called rarely is always cold.
+        let answered = self.runs.iter().filter(|it| it.exit == Exit::Answered);
+        let mut all: Vec<f64> = answered.map(|it| it.run.0).collect();
+        let mut point = |share| {
+            Some((
+                share,
+                size.warm_quantile(share)
+                    .or_else(|| stats::quantile(&mut all, share).map(Millis))?,
+            ))
+        };
+        let durations =
+            [0.01, 0.25, 0.5, 0.75, 0.99].into_iter().map(&mut point).collect::<Option<_>>()?;
+        let usual = FunctionConfig::new(self.name.into(), durations);
+        let cold_start = size.cold_start().or_else(|| self.sizes.iter().find_map(Size::cold_start));
+        Some(FunctionConfig { memory, cold_start: cold_start.unwrap_or(usual.cold_start), ..usual })
+    }
+
+    /// The limits that it should have, and why.
+    pub fn recommend(&self, present: ActionLimits, objective: Millis) -> (ActionLimits, String) {
+        let ((memory, why_memory), (timeout, why_timeout)) =
+            (self.memory(present.memory, objective), self.timeout(present.timeout));
+        (ActionLimits { memory, timeout }, format!("{why_memory} {why_timeout}"))
+    }
+
+    fn memory(&self, present: Mebibytes, objective: Millis) -> (Mebibytes, String) {
+        let too_small = self.sizes.iter().rfind(|it| it.out_of_memory > 0);
+        let proven = || {
+            self.sizes.iter().filter(|it| {
+                it.is_proven() && too_small.is_none_or(|small| it.memory > small.memory)
+            })
+        };
+        let is_fast = |it: &&Size| it.warm_quantile(0.99).is_some_and(|it| it <= objective);
+        let cheapest = proven().filter(is_fast).min_by(|a, b| a.price().total_cmp(&b.price()));
+        let own = self.size(present);
+        if let Some(own) = own.filter(|it| it.out_of_memory > 0) {
+            let doubled = (present * 2.0).min(STOCK_MOST.memory).max(present);
+            let memory = cheapest.map_or(doubled, |it| it.memory);
+            let rest = if memory > present { "" } else { ", and a stock OpenWhisk allows no more" };
+            return (
+                memory,
+                format!("{} ran out of memory{rest}.", counted(own.out_of_memory, "run")),
+            );
+        }
+        let Some(own) = own.filter(|it| it.is_proven()) else {
+            return (present, format!("Fewer than {FEWEST_RUNS} warm runs had this much memory."));
+        };
+        match cheapest {
+            None => (present, "No measured size runs within the objective.".into()),
+            Some(best) if !is_fast(&own) => {
+                (best.memory, format!("Warm runs miss the objective at {:.0} MB.", present.0))
+            }
+            Some(best) if best.price() <= own.price() * (1.0 - LEAST_SAVING) => {
+                let saving = 100.0 * (1.0 - best.price() / own.price());
+                (
+                    best.memory,
+                    format!(
+                        "A warm run at {:.0} MB costs {saving:.0}% less, and meets the objective.",
+                        best.memory.0
+                    ),
+                )
+            }
+            Some(_) if proven().count() == 1 => {
+                (present, "No other size has been measured.".into())
+            }
+            Some(_) => (present, "No measured size is much cheaper.".into()),
+        }
+    }
+
+    fn timeout(&self, present: Millis) -> (Millis, String) {
+        let cut = self
+            .runs
+            .iter()
+            .filter(|it| it.exit == Exit::TimedOut && it.limits.timeout >= present)
+            .count();
+        let longest = self
+            .runs
+            .iter()
+            .map(|it| it.run + it.init.unwrap_or_default())
+            .fold(Millis::ZERO, Millis::max);
+        let enough = Millis::from_seconds((longest * TIMEOUT_MULTIPLE).seconds().ceil().max(1.0));
+        if cut > 0 {
+            let doubled = (present * 2.0).min(STOCK_MOST.timeout).max(present);
+            (doubled, format!("{} timed out.", counted(cut, "run")))
+        } else if self.count() >= RUNS_FOR_TIMEOUT && enough <= present / 2.0 {
+            (enough, format!("A third of the new time-out holds the longest run, of {longest}."))
+        } else {
+            (present, "No run met the time-out.".into())
+        }
+    }
+}
+
+/// Each action's rate in each minute from `from` to `to`. It lasts two minutes at least.
+pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> Workload {
+    let minutes = (((to - from) / MINUTE).ceil() as usize).max(2);
+    let mut rows: Vec<_> =
+        (0..minutes).map(|at| (MINUTE * at as f64, vec![Rps::ZERO; actions.len()])).collect();
+    for (column, action) in actions.iter().enumerate() {
+        for run in &action.runs {
+            rows[(((run.arrival - from) / MINUTE) as usize).min(minutes - 1)].1[column] +=
+                Rps(MINUTE.seconds().recip());
+        }
+    }
+    Workload {
+        columns: actions.iter().map(|it| it.name.into()).collect(),
+        rows,
+        end: MINUTE * minutes as f64,
+    }
+}

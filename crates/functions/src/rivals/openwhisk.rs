@@ -1,0 +1,25 @@
+//! What OpenWhisk does by itself: a container for each request that finds none free.
+
+use tailfit_core::Millis;
+
+use crate::{Controller, Setting, Sight};
+
+const KEEP_ALIVE: Millis = Millis::from_seconds(600.0);
+
+/// It keeps nothing warm, and lets an idle container go after ten minutes.
+pub struct OpenWhisk;
+
+impl Controller for OpenWhisk {
+    fn period(&self) -> Millis {
+        Millis::from_seconds(5.0)
+    }
+
+    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+        let stock = |sight: &Sight<'_>| Setting {
+            on_demand: true,
+            keep_alive: KEEP_ALIVE,
+            ..Setting::least(sight.function)
+        };
+        sights.iter().map(stock).collect()
+    }
+}

@@ -1,0 +1,189 @@
+//! The results of the `functions` commands.
+
+use serde::Serialize;
+use tailfit_core::naming::counted;
+use tailfit_core::tuning::Swept;
+use tailfit_core::{Cores, Mebibytes, Millis, Rps};
+
+use crate::replay::length;
+
+/// The result of `functions init`.
+#[derive(Debug, Serialize)]
+pub struct Pool {
+    /// How many nodes it has.
+    pub nodes: u32,
+    /// The CPU of each.
+    pub node_cpu: Cores,
+    /// The memory of each.
+    pub node_memory_mib: Mebibytes,
+    /// The most that the functions need at one time.
+    pub peak_cpu: Cores,
+    /// Its functions.
+    pub functions: Vec<Tenant>,
+}
+
+/// One function of a pool.
+#[derive(Debug, Serialize)]
+pub struct Tenant {
+    /// Its name.
+    pub name: String,
+    /// Of a warm run.
+    pub p99_ms: Millis,
+    /// The latency that a request should not pass.
+    pub objective_ms: Millis,
+}
+
+/// The result of `functions train`.
+#[derive(Debug, Serialize)]
+pub struct Trained {
+    /// As `--method` names it.
+    pub method: &'static str,
+    /// The decisions that the policy has learned from.
+    pub steps: u64,
+    /// The mean reward of each round.
+    pub rewards: Vec<f64>,
+}
+
+/// The result of `functions replay`.
+#[derive(Debug, Serialize)]
+pub struct Replay {
+    /// The policy, and then the rivals in the order asked for.
+    pub controllers: Vec<Controller>,
+    /// The time that was played.
+    pub duration_s: f64,
+    /// Of all nodes.
+    pub pool_cpu: Cores,
+    /// The time between two points of a timeline.
+    pub step_s: f64,
+    /// The load over time, of all functions.
+    pub rps: Vec<Rps>,
+    /// What the result rests on.
+    pub assumptions: Vec<String>,
+}
+
+/// How one controller did.
+#[derive(Debug, Serialize)]
+pub struct Controller {
+    /// As `--against` names it.
+    pub name: String,
+    /// In a few words.
+    pub setting: String,
+    /// Container time, times the larger of request and use.
+    pub core_hours: f64,
+    /// The same as a mean.
+    pub mean_cpu: Cores,
+    /// The mean of all containers' limits.
+    pub memory_mib: Mebibytes,
+    /// The share of requests within their objective, averaged over the functions.
+    pub attainment: f64,
+    /// Whether any setting reached 99% attainment; `None` if it is not tuned.
+    pub tuning_reached: Option<bool>,
+    /// Every setting that tuning tried.
+    pub sweep: Vec<Swept>,
+    /// In the configuration's order.
+    pub functions: Vec<Function>,
+    /// The cost over time.
+    pub cpu: Vec<Cores>,
+}
+
+/// One function under one controller.
+#[derive(Debug, Serialize)]
+pub struct Function {
+    /// Its name.
+    pub name: String,
+    /// The latency that a request should not pass.
+    pub objective_ms: Millis,
+    /// The requests that came.
+    pub requests: usize,
+    /// A request that failed counts as a minute. It is zero with no requests.
+    pub p99_ms: Millis,
+    /// The share of requests within the objective. It is one with no requests.
+    pub attainment: f64,
+    /// Its cost, as a mean.
+    pub mean_cpu: Cores,
+}
+
+/// The result of `functions openwhisk`.
+#[derive(Debug, Serialize)]
+pub struct Actions {
+    /// Each action that ran.
+    pub actions: Vec<Action>,
+}
+
+/// One action of OpenWhisk.
+#[derive(Debug, Serialize)]
+pub struct Action {
+    /// After its package, if it has one.
+    pub name: String,
+    /// Its runs.
+    pub activations: usize,
+    /// The latency that a request should not pass.
+    pub objective_ms: Millis,
+    /// The share of its runs that answered within that.
+    pub measured_attainment: f64,
+    /// The same on the twin, at the recommended limits.
+    pub attainment: Option<f64>,
+    /// Its limit now.
+    pub memory_mb: Mebibytes,
+    /// Its limit now.
+    pub timeout_ms: Millis,
+    /// The limit that it should have.
+    pub recommended_memory_mb: Mebibytes,
+    /// The limit that it should have.
+    pub recommended_timeout_ms: Millis,
+    /// Why.
+    pub reason: String,
+    /// Each memory limit that it ran with.
+    pub sizes: Vec<Size>,
+}
+
+/// An action's runs at one memory limit.
+#[derive(Debug, Serialize)]
+pub struct Size {
+    /// That limit.
+    pub memory_mb: Mebibytes,
+    /// The runs that found a container ready.
+    pub warm_runs: usize,
+    /// Their median.
+    pub warm_ms: Option<Millis>,
+    /// The runs that did not.
+    pub cold_runs: usize,
+    /// What that usually added.
+    pub cold_start_ms: Option<Millis>,
+}
+
+/// To a hundredth of a percent, since rivals differ by little, and 100 only if nothing was missed.
+pub fn share(attainment: f64) -> String {
+    format!("{:.2}%", (attainment * 1e4 + 1e-6).floor() / 100.0)
+}
+
+impl Replay {
+    /// What was played.
+    pub fn headline(&self) -> String {
+        let functions =
+            counted(self.controllers.first().map_or(0, |it| it.functions.len()), "function");
+        format!(
+            "Replay of {} for {functions}, on a pool of {} cores",
+            length(self.duration_s),
+            self.pool_cpu.0
+        )
+    }
+
+    /// The policy against each rival, in a sentence.
+    pub fn verdicts(&self) -> Vec<String> {
+        let Some((ours, rivals)) = self.controllers.split_first() else { return Vec::new() };
+        let verdict = |rival: &Controller| {
+            let change = ours.mean_cpu / rival.mean_cpu - 1.0;
+            format!(
+                "{} costs {:.1}% {} than {}, and serves {} of requests in time against {}.",
+                ours.name,
+                100.0 * change.abs(),
+                if change > 0.0 { "more" } else { "less" },
+                rival.name,
+                share(ours.attainment),
+                share(rival.attainment),
+            )
+        };
+        rivals.iter().map(verdict).collect()
+    }
+}

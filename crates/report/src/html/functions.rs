@@ -1,0 +1,116 @@
+//! The page of a replay of functions.
+
+use maud::{Markup, html};
+use tailfit_core::Warning;
+
+use super::chart::{Axis, Chart};
+use super::sweep::{self, Tuned};
+use super::{SIMULATED, card, colour, document, key, list};
+use crate::functions::{Replay, share};
+
+/// The whole file.
+pub fn page(replay: &Replay, warnings: &[Warning]) -> String {
+    let tuned = replay.controllers.iter().map(|it| Tuned {
+        name: &it.name,
+        setting: &it.setting,
+        scored: [it.core_hours, it.attainment],
+        sweep: &it.sweep,
+    });
+    let content = html! {
+        (summary(replay))
+        (over_time(replay))
+        (functions(replay))
+        (sweep::section(&Vec::from_iter(tuned)))
+        (list("Warnings", warnings.iter().map(|it| &it.message)))
+        (list("Assumptions", replay.assumptions.iter()))
+    };
+    document("functions", SIMULATED, &content)
+}
+
+fn summary(replay: &Replay) -> Markup {
+    html! {
+        h1 { (replay.headline()) }
+        @if let Some(ours) = replay.controllers.first() {
+            div.cards {
+                (card("Mean cores", &format!("{:.2}", ours.mean_cpu.0), &format!("under {}", ours.name)))
+                (card("Requests in time", &share(ours.attainment), "the mean over the functions"))
+            }
+        }
+        div.scroll { table {
+            tr { th { "Controller" } th.n { "Mean cores" } th.n { "Core-hours" } th.n { "Mean MiB" } th.n { "In time" } th { "Setting" } }
+            @for (index, it) in replay.controllers.iter().enumerate() {
+                tr {
+                    td { (key(index, &it.name)) }
+                    td.n { (format!("{:.2}", it.mean_cpu.0)) }
+                    td.n { (format!("{:.2}", it.core_hours)) }
+                    td.n { (format!("{:.0}", it.memory_mib.0)) }
+                    td.n { (share(it.attainment)) }
+                    td { (it.setting) @if it.tuning_reached == Some(false) { "; no setting reached 99%" } }
+                }
+            }
+        } }
+        ul { @for verdict in replay.verdicts() { li { (verdict) } } }
+    }
+}
+
+fn over_time(replay: &Replay) -> Markup {
+    let chart = |unit: &str, lines: Vec<(String, Vec<f64>)>| {
+        let most = lines.iter().flat_map(|(_, values)| values).copied().fold(0.0, f64::max);
+        let mut chart = Chart::new(
+            Axis::exactly("minutes", 0.0, replay.duration_s / 60.0),
+            Axis::reaching(unit, 0.0, most),
+        );
+        for (class, values) in lines.iter().rev() {
+            let point = |(at, value): (usize, &f64)| {
+                Some([(at as f64 + 0.5) * replay.step_s / 60.0, *value])
+            };
+            chart.line(class, &Vec::from_iter(values.iter().enumerate().map(point)));
+        }
+        chart
+    };
+    let load = chart("req/s", vec![("load".into(), replay.rps.iter().map(|it| it.0).collect())]);
+    let costs = replay
+        .controllers
+        .iter()
+        .enumerate()
+        .map(|(index, it)| (colour(index), it.cpu.iter().map(|it| it.0).collect()));
+    html! {
+        section {
+            h2 { "Over time" }
+            div.grid {
+                figure { figcaption { "Load" } (load.render("Load over time")) }
+                figure {
+                    figcaption { "Cost " @for (index, it) in replay.controllers.iter().enumerate() { (key(index, &it.name)) } }
+                    (chart("cores", costs.collect()).render("Cost over time"))
+                }
+            }
+        }
+    }
+}
+
+fn functions(replay: &Replay) -> Markup {
+    html! {
+        section {
+            h2 { "Each function" }
+            p { "Each cell has the requests in time, the p99 and the mean cores." }
+            div.scroll { table {
+                tr {
+                    th { "Function" } th.n { "Objective" }
+                    @for (index, it) in replay.controllers.iter().enumerate() { th.n { (key(index, &it.name)) } }
+                }
+                @for (at, function) in replay.controllers.iter().take(1).flat_map(|it| &it.functions).enumerate() {
+                    tr {
+                        td { (function.name) }
+                        td.n { (function.objective_ms) }
+                        @for it in replay.controllers.iter().filter_map(|it| it.functions.get(at)) {
+                            td.n {
+                                @if it.requests > 0 { (share(it.attainment)) " · " (it.p99_ms) } @else { "no requests" }
+                                (format!(" · {:.2}", it.mean_cpu.0))
+                            }
+                        }
+                    }
+                }
+            } }
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! The settings that each controller was tried at.
+
+use maud::{Markup, html};
+use tailfit_core::tuning::Swept;
+
+use super::chart::{Axis, Chart};
+use super::{colour, key};
+use crate::replay::share;
+
+pub(super) struct Tuned<'a> {
+    pub name: &'a str,
+    pub setting: &'a str,
+    /// Its core-hours and its attainment.
+    pub scored: [f64; 2],
+    pub sweep: &'a [Swept],
+}
+
+fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {
+    let [core_hours, attainment] = ours.scored;
+    let most = rival.sweep.iter().map(|it| it.core_hours).fold(core_hours, f64::max);
+    let least = rival.sweep.iter().map(|it| it.attainment).fold(attainment.min(0.9), f64::min);
+    let mut chart = Chart::new(
+        Axis::reaching("core-hours", 0.0, most),
+        Axis::reaching("% met", 100.0 * least, 100.0),
+    );
+    chart.limit(99.0);
+    for it in rival.sweep {
+        let note =
+            format!("{}: {:.2} core-hours, {}", it.setting, it.core_hours, share(it.attainment));
+        chart.dot(
+            &colour(index),
+            [it.core_hours, 100.0 * it.attainment],
+            it.setting == rival.setting,
+            &note,
+        );
+    }
+    if index > 0 {
+        chart.dot("c0", [core_hours, 100.0 * attainment], true, ours.name);
+    }
+    html! {
+        figure {
+            figcaption { (key(index, rival.name)) @if index > 0 { (key(0, ours.name)) } }
+            (chart.render(&format!("Cost against attainment for {}", rival.name)))
+        }
+    }
+}
+
+/// The first is ours.
+pub(super) fn section(all: &[Tuned<'_>]) -> Markup {
+    let tuned: Vec<_> = all.iter().enumerate().filter(|(_, it)| !it.sweep.is_empty()).collect();
+    html! {
+        @if !tuned.is_empty() {
+            section {
+                h2 { "How each rival was tuned" }
+                p { "Each dot is one setting, tried on other arrivals than the scored ones. The large one was chosen: the cheapest that reaches the dashed line at 99%." }
+                div.grid { @for (index, rival) in tuned { (figure(index, rival, &all[0])) } }
+            }
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! OpenWhisk's REST API. It is only read.
+
+use std::collections::HashSet;
+
+use serde_json::Value;
+use tailfit_core::{ActionLimits, Activation, Exit, Mebibytes, Millis};
+use tailfit_inputs::list;
+
+use crate::{Endpoint, SourceError, TimeRange};
+
+/// The server refuses a larger page.
+const PAGE: usize = 200;
+
+/// One namespace of one server.
+pub struct OpenWhisk<'a> {
+    /// The API host.
+    pub endpoint: &'a Endpoint,
+    /// `_` is the caller's own.
+    pub namespace: &'a str,
+}
+
+/// The newest runs of a stretch of time.
+pub struct Fetched {
+    /// Without the records of triggers, rules and sequences, which run in no container.
+    pub activations: Vec<Activation>,
+    /// Whether older ones were left.
+    pub is_cut: bool,
+}
+
+impl OpenWhisk<'_> {
+    fn path(&self, rest: &str) -> String {
+        format!("/api/v1/namespaces/{}/{rest}", self.namespace)
+    }
+
+    /// It stops once it has `most` records.
+    pub fn activations(&self, range: TimeRange, most: usize) -> Result<Fetched, SourceError> {
+        let (mut activations, mut seen) = (Vec::new(), HashSet::new());
+        let mut skip = 0;
+        loop {
+            let query = [
+                ("docs", "true".to_owned()),
+                ("since", range.start.as_millisecond().to_string()),
+                ("upto", range.end.as_millisecond().to_string()),
+                ("limit", PAGE.to_string()),
+                ("skip", skip.to_string()),
+            ];
+            let body = self.endpoint.get(&self.path("activations"), &query)?;
+            let page: Vec<Value> = serde_json::from_slice(&body).map_err(|_| {
+                self.endpoint
+                    .error("its answer is not a list of activations; give OpenWhisk's API host")
+            })?;
+            // A record that is stored late pushes others on to the next page, where they come again.
+            let before = seen.len();
+            let new = page.iter().filter(|it| seen.insert(it["activationId"].to_string()));
+            activations.extend(new.filter_map(activation));
+            skip += page.len();
+            let is_last = page.len() < PAGE;
+            if is_last || seen.len() >= most || seen.len() == before {
+                return Ok(Fetched { activations, is_cut: !is_last });
+            }
+        }
+    }
+
+    /// `None` if the action is gone.
+    pub fn limits(&self, action: &str) -> Result<Option<ActionLimits>, SourceError> {
+        let found = self
+            .endpoint
+            .probe(&self.path(&format!("actions/{action}")), &[("code", "false".into())])?;
+        Ok(found.and_then(|it| limits(&it["limits"])))
+    }
+}
+
+fn time(value: &Value) -> Option<Millis> {
+    value.as_f64().filter(|it| *it >= 0.0).map(Millis)
+}
+
+fn limits(stated: &Value) -> Option<ActionLimits> {
+    let memory = stated["memory"].as_f64().filter(|it| *it > 0.0).map(Mebibytes)?;
+    Some(ActionLimits { memory, timeout: time(&stated["timeout"])? })
+}
+
+fn activation(record: &Value) -> Option<Activation> {
+    let note = |key: &str| {
+        list(&record["annotations"])
+            .iter()
+            .find(|it| it["key"] == key)
+            .map_or(&Value::Null, |it| &it["value"])
+    };
+    if note("kind") == "sequence" {
+        return None;
+    }
+    let in_package = note("path").as_str().and_then(|it| it.split_once('/')).map(|(_, rest)| rest);
+    let (wait, init) = (time(note("waitTime")).unwrap_or_default(), time(note("initTime")));
+    let response = &record["response"];
+    let error = response["result"]["error"].as_str().unwrap_or_default();
+    let exit = match response["status"].as_str() {
+        None | Some("success" | "application error") => Exit::Answered,
+        _ if note("timeout") == true || error.contains("exceeded its time limits") => {
+            Exit::TimedOut
+        }
+        _ if error.contains("exhausted its memory") => Exit::OutOfMemory,
+        _ => Exit::Crashed,
+    };
+    Some(Activation {
+        action: in_package.or(record["name"].as_str())?.into(),
+        arrival: time(&record["start"])? - wait,
+        wait,
+        init,
+        run: (time(&record["duration"])? - init.unwrap_or_default()).max(Millis::ZERO),
+        limits: limits(note("limits"))?,
+        exit,
+    })
+}

@@ -1,0 +1,174 @@
+//! `tailfit functions openwhisk`.
+
+use anyhow::{Context, Result, ensure};
+use tailfit_core::naming::{best_match, listed};
+use tailfit_core::{ActionLimits, FunctionConfig, Millis, Warning};
+use tailfit_functions::actions::{self, Action, Size};
+use tailfit_functions::{Function, Pool, USUAL_HEADROOM, replay, rivals};
+use tailfit_inputs::write_workload;
+use tailfit_report::functions::{self as report, share};
+use tailfit_sources::openwhisk::{Fetched, OpenWhisk};
+
+use super::init;
+use crate::args::functions as args;
+use crate::progress::Reporter;
+use crate::text::Column::{Name, Number, Prose};
+use crate::text::Text;
+use crate::{connect, output};
+
+/// What is known of one action.
+struct Studied<'a> {
+    action: &'a Action<'a>,
+    present: ActionLimits,
+    recommended: ActionLimits,
+    reason: String,
+    /// At the recommended limits.
+    config: FunctionConfig,
+}
+
+pub fn run(args: &args::OpenWhisk) -> Result<()> {
+    let (endpoint, range) =
+        (args.wire.openwhisk(&args.url)?, connect::range(args.since, args.until)?);
+    let server = OpenWhisk { endpoint: &endpoint, namespace: &args.namespace };
+    if let Some(folder) = &args.save {
+        std::fs::create_dir_all(folder)
+            .with_context(|| format!("{}: cannot be made", folder.display()))?;
+    }
+    let Fetched { activations, is_cut } = Reporter::during("Fetching activations", 0, |_| {
+        server.activations(range, args.max_activations as usize)
+    })?;
+    let all = Action::all(&activations);
+    ensure!(!all.is_empty(), "{endpoint}: no action ran {range}; try an earlier --since");
+    let mut warnings = Vec::new();
+    let [mut from, to] = [range.start, range.end].map(|it| Millis(it.as_millisecond() as f64));
+    if is_cut {
+        from = activations.iter().map(|it| it.arrival).fold(to, Millis::min).max(from);
+        let message = format!(
+            "Only the newest {} activations were fetched. Raise --max-activations for more.",
+            activations.len()
+        );
+        warnings.push(Warning::new("activations-cut", message));
+    }
+
+    let studied = study(&all, &server, &args.objective, &mut warnings)?;
+    ensure!(!studied.is_empty(), "{endpoint}: no action that still exists answered {range}");
+    let workload = actions::workload(&Vec::from_iter(studied.iter().map(|it| it.action)), from, to);
+    let config = init::unsized_pool(studied.iter().map(|it| it.config.clone()).collect(), true);
+    let pool = Pool::new(&config)?.sized_for(&workload, USUAL_HEADROOM);
+    if let Some(folder) = &args.save {
+        init::save(&folder.join("pool.yaml"), config, &pool)?;
+        output::save(&folder.join("workload.csv"), &write_workload(&workload)?)?;
+    }
+    let score = replay(&pool, &workload, &mut rivals::OpenWhisk, &[], args.seed.seed)?;
+    let each = studied.into_iter().zip(&pool.functions).zip(&score.functions);
+    let actions =
+        each.map(|((it, function), score)| result(it, function.objective, score.attainment));
+    output::show(
+        args.format.get(),
+        &report::Actions { actions: actions.collect() },
+        &warnings,
+        render,
+    )
+}
+
+fn study<'a>(
+    all: &'a [Action<'a>],
+    server: &OpenWhisk<'_>,
+    objectives: &[(String, Millis)],
+    warnings: &mut Vec<Warning>,
+) -> Result<Vec<Studied<'a>>> {
+    let (mut stated, names) = (vec![None; all.len()], || all.iter().map(|it| it.name));
+    for (name, objective) in objectives {
+        let at = best_match(name, names().enumerate()).with_context(|| {
+            format!("--objective names {name:?}, but the actions that ran are {}", listed(names()))
+        })?;
+        stated[at] = Some(*objective);
+    }
+    let (mut studied, mut left_out) = (Vec::new(), Vec::new());
+    for (action, objective) in all.iter().zip(stated) {
+        let present = server.limits(action.name)?;
+        let Some((present, now)) = present.and_then(|it| Some((it, action.config(it.memory)?)))
+        else {
+            left_out.push(action.name);
+            continue;
+        };
+        let objective =
+            Function::new(&FunctionConfig { objective, ..now.clone() }, true)?.objective;
+        let (recommended, reason) = action.recommend(present, objective);
+        let config = FunctionConfig {
+            objective: Some(objective),
+            ..action.config(recommended.memory).unwrap_or(now)
+        };
+        studied.push(Studied { action, present, recommended, reason, config });
+    }
+    let message =
+        format!("Left out, as deleted since or as never having answered: {}.", listed(&left_out));
+    warnings.extend((!left_out.is_empty()).then(|| Warning::new("actions-left-out", message)));
+    Ok(studied)
+}
+
+fn result(studied: Studied<'_>, objective: Millis, attainment: Option<f64>) -> report::Action {
+    let Studied { action, present, recommended, reason, .. } = studied;
+    let size = |it: &Size| report::Size {
+        memory_mb: it.memory,
+        warm_runs: it.warm.len(),
+        warm_ms: it.warm_quantile(0.5),
+        cold_runs: it.cold.len(),
+        cold_start_ms: it.cold_start(),
+    };
+    report::Action {
+        name: action.name.into(),
+        activations: action.count(),
+        objective_ms: objective,
+        measured_attainment: action.attainment(objective),
+        attainment,
+        memory_mb: present.memory,
+        timeout_ms: present.timeout,
+        recommended_memory_mb: recommended.memory,
+        recommended_timeout_ms: recommended.timeout,
+        reason,
+        sizes: action.sizes.iter().map(size).collect(),
+    }
+}
+
+fn render(result: &report::Actions) -> Text {
+    let change = |now: f64, then: f64| {
+        if now == then { format!("{now}") } else { format!("{now} → {then}") }
+    };
+    let action = |it: &report::Action| {
+        vec![
+            it.name.clone(),
+            it.objective_ms.to_string(),
+            share(it.measured_attainment),
+            it.attainment.map(share).unwrap_or_default(),
+            change(it.memory_mb.0, it.recommended_memory_mb.0),
+            change(it.timeout_ms.0, it.recommended_timeout_ms.0),
+            it.reason.clone(),
+        ]
+    };
+    let time = |it: Option<Millis>| it.map(|it| it.to_string()).unwrap_or_default();
+    let size = |name: &String, it: &report::Size| {
+        vec![
+            name.clone(),
+            it.memory_mb.0.to_string(),
+            it.warm_runs.to_string(),
+            time(it.warm_ms),
+            it.cold_runs.to_string(),
+            time(it.cold_start_ms),
+        ]
+    };
+    let mut text = Text::default();
+    text.table(
+        &[Name("ACTION"), Number("OBJECTIVE"), Number("IN TIME"), Number("REPLAYED"), Number("MEMORY MB"), Number("TIME-OUT MS"), Prose("WHY")],
+        result.actions.iter().map(action),
+    )
+    .table(
+        &[Name("ACTION"), Number("MEMORY MB"), Number("WARM RUNS"), Number("MEDIAN"), Number("COLD RUNS"), Number("COLD ADDS")],
+        result.actions.iter().flat_map(|action| action.sizes.iter().map(|it| size(&action.name, it))),
+    )
+    .lines([
+        "IN TIME was measured. REPLAYED is simulated, at the recommended limits.",
+        "Nothing was changed. A change of limits makes an action's containers cold, so make it in a quiet hour.",
+    ]);
+    text
+}

@@ -1,0 +1,129 @@
+//! From the scores of a replay to its result, and that as a person reads it.
+
+use tailfit_core::tuning::reached;
+use tailfit_core::{Cores, Millis, Rps};
+use tailfit_functions::contest::{Contest, Outcome};
+use tailfit_functions::{Function, FunctionScore, timeline_step};
+use tailfit_report::functions::{self as report, share};
+
+use crate::text::Column::{Name, Number, Prose};
+use crate::text::Text;
+
+/// Stands for the latency of a request that failed.
+const FAILED: Millis = Millis::from_seconds(60.0);
+/// A larger pool's table has only the functions that miss most.
+const MOST_FUNCTIONS: usize = 30;
+
+fn rounded(number: f64) -> f64 {
+    (number * 1e3).round() / 1e3
+}
+
+pub fn of(contest: &Contest<'_>, played: Vec<(String, Outcome)>) -> report::Replay {
+    let Contest { pool, workload, .. } = *contest;
+    let function = |(function, score): (&Function, &FunctionScore)| report::Function {
+        name: function.name.clone(),
+        objective_ms: function.objective,
+        requests: score.requests,
+        p99_ms: score.p99.map_or(Millis::ZERO, |it| {
+            if it.0.is_finite() { Millis(rounded(it.0)) } else { FAILED }
+        }),
+        attainment: score.attainment.unwrap_or(1.0),
+        mean_cpu: score.cpu,
+    };
+    let controller = |(name, Outcome { setting, score, sweep })| report::Controller {
+        name,
+        setting,
+        core_hours: contest.core_hours(score.cpu()),
+        mean_cpu: score.cpu(),
+        memory_mib: score.functions.iter().map(|it| it.memory).sum(),
+        attainment: score.attainment(),
+        tuning_reached: reached(&sweep),
+        sweep,
+        functions: pool.functions.iter().zip(&score.functions).map(function).collect(),
+        cpu: score.timeline.iter().map(|it| Cores(rounded(it.0))).collect(),
+    };
+    let step = timeline_step(workload);
+    let rate = |at: u32| Rps(rounded(workload.mean(step * at.into(), step * (at + 1).into()).0));
+    let assumptions = [
+        "Every figure is simulated. Requests come at random at the workload's rates, and a container serves one at a time.",
+        match pool.functions.iter().any(|it| it.behind_gateway) {
+            true => {
+                "A gateway holds each request until a container is free, and can start one for it."
+            }
+            false => {
+                "Each request goes to a random ready container and waits there, as behind a Kubernetes Service."
+            }
+        },
+        "Cost is container time, idle and starting included, times the larger of request and use.",
+        "A tuned controller has its cheapest setting that serves 99% of requests in time, found on other arrivals.",
+    ];
+    report::Replay {
+        controllers: played.into_iter().map(controller).collect(),
+        duration_s: workload.end.seconds(),
+        pool_cpu: pool.cpu(),
+        step_s: step.seconds(),
+        rps: (0..(workload.end / step) as u32).map(rate).collect(),
+        assumptions: assumptions.map(Into::into).into(),
+    }
+}
+
+pub fn render(replay: &report::Replay) -> Text {
+    let controller = |it: &report::Controller| {
+        let unreached =
+            if it.tuning_reached == Some(false) { "; no setting reached 99%" } else { "" };
+        vec![
+            it.name.clone(),
+            format!("{:.2}", it.mean_cpu.0),
+            format!("{:.2}", it.core_hours),
+            format!("{:.0}", it.memory_mib.0),
+            share(it.attainment),
+            format!("{}{unreached}", it.setting),
+        ]
+    };
+    let columns = [
+        Name("CONTROLLER"),
+        Number("CORES"),
+        Number("CORE-HOURS"),
+        Number("MIB"),
+        Number("IN TIME"),
+        Prose("SETTING"),
+    ];
+    let mut text = Text::default();
+    text.lines([replay.headline()])
+        .table(&columns, replay.controllers.iter().map(controller))
+        .lines(replay.verdicts());
+    if let Some(ours) = replay.controllers.first() {
+        let mut functions: Vec<&report::Function> = ours.functions.iter().collect();
+        functions.sort_by(|a, b| a.attainment.total_cmp(&b.attainment));
+        let left_out = functions.split_off(MOST_FUNCTIONS.min(functions.len())).len();
+        let row = |it: &&report::Function| {
+            let figures = if it.requests > 0 {
+                [it.p99_ms.to_string(), share(it.attainment)]
+            } else {
+                Default::default()
+            };
+            [
+                [it.name.clone(), it.requests.to_string()],
+                [format!("{:.2}", it.mean_cpu.0), it.objective_ms.to_string()],
+                figures,
+            ]
+            .concat()
+        };
+        let columns = [
+            Name("FUNCTION"),
+            Number("REQUESTS"),
+            Number("CORES"),
+            Number("OBJECTIVE"),
+            Number("P99"),
+            Number("IN TIME"),
+        ];
+        text.lines([format!("Each function under {}:", ours.name)])
+            .table(&columns, functions.iter().map(row))
+            .lines(
+                (left_out > 0)
+                    .then(|| format!("{left_out} more functions miss less. --json has them all.")),
+            );
+    }
+    text.list("Assumptions", &replay.assumptions);
+    text
+}

@@ -1,0 +1,77 @@
+//! `tailfit functions train`.
+
+use std::path::Path;
+
+use anyhow::{Result, ensure};
+use tailfit_core::{Warning, stats};
+use tailfit_functions::agents::{Course, Method, Policy};
+use tailfit_report::functions::Trained;
+
+use super::load;
+use crate::args::functions::Train;
+use crate::output;
+use crate::progress::Reporter;
+use crate::text::Text;
+
+pub fn run(args: &Train) -> Result<()> {
+    output::check_writable(&args.save, [&args.files.config, &args.files.workload])?;
+    let mut warnings = Vec::new();
+    let (pool, workload) = args.files.load(&mut warnings)?;
+    let start = args
+        .from
+        .as_deref()
+        .map(|path| load::policy(Some(path).filter(|it| *it != Path::new("shipped"))))
+        .transpose()?;
+    let method = args
+        .method
+        .map(Method::from)
+        .or(start.as_ref().map(|it| it.method))
+        .unwrap_or(Method::Shared);
+    if let Some((path, start)) = args.from.as_ref().zip(start.as_ref()) {
+        ensure!(
+            start.method == method,
+            "{}: is a policy of {}, and not of {}",
+            path.display(),
+            start.method.name(),
+            method.name()
+        );
+    }
+    if method == Method::Shared && args.alpha.or(args.beta).is_some() {
+        let message = "--alpha and --beta are not used, since ma-ppo is rewarded by cost and attainment. Its knob is --thrift, in a replay.";
+        warnings.push(Warning::new("flags-ignored", message));
+    }
+
+    let rounds = args.rounds.map_or(method.usual_rounds(), |it| it as usize);
+    let course = Course {
+        pool: &pool,
+        workload: &workload,
+        reward: args.reward(),
+        rounds,
+        seed: args.seed.seed,
+    };
+    let mut rewards = Vec::new();
+    let policy = Reporter::during("Training the policy", rounds, |step| {
+        let watcher = &mut |_: &Policy, reward| {
+            rewards.push(reward);
+            step();
+        };
+        match start {
+            Some(start) => course.continue_from(start, watcher),
+            None => course.train(method, watcher),
+        }
+    })?;
+    output::save(&args.save, &policy.to_bytes()?)?;
+
+    let result = Trained { method: method.name(), steps: policy.steps, rewards };
+    output::show(args.format.get(), &result, &warnings, |it| {
+        let tenth = it.rewards.len().div_ceil(10);
+        let [first, last] = [0, it.rewards.len() - tenth]
+            .map(|from| stats::mean(it.rewards[from..][..tenth].iter().copied()));
+        let mut text = Text::default();
+        text.lines([
+            format!("{} has learned from {} decisions. Its mean reward went from {first:.3} to {last:.3}.", it.method, it.steps),
+            format!("The policy is in {}. Replay it on other hours before you rely on it.", args.save.display()),
+        ]);
+        text
+    })
+}
