@@ -7,11 +7,13 @@ from pathlib import Path
 import accuracy
 import check
 import check_operator
+import containers
 import duel
 import faults
 import hotrod
 import many
 import plans
+import pool
 import shop
 import throttled
 
@@ -27,6 +29,9 @@ PARTS: dict[str, Callable[[], None]] = {
     "check-shards": check_operator.check_shards,
     "duel": duel.report,
     "faults": faults.report,
+    "pool": pool.report,
+    "check-pool": pool.check_pool,
+    "containers": containers.record,
     "many": many.report,
 }
 

@@ -115,7 +115,7 @@ def look() -> dict[str, Any]:
 
 
 @contextmanager
-def watched() -> Iterator[list[dict[str, Any]]]:
+def watched(look: Callable[[], dict[str, Any]] = look) -> Iterator[list[dict[str, Any]]]:
     """A list that gains a look every few seconds."""
     looks, ended = [look()], threading.Event()
 

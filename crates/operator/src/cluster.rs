@@ -42,6 +42,7 @@ pub(crate) const OBJECTIVE: Kind =
     kind("tailfit.dev/v1alpha1", "LatencyObjective", "latencyobjectives");
 pub(crate) const POD: Kind = kind("v1", "Pod", "pods");
 pub(crate) const POD_METRICS: Kind = kind("metrics.k8s.io/v1beta1", "PodMetrics", "pods");
+pub(crate) const POOL: Kind = kind("tailfit.dev/v1alpha1", "FunctionPool", "functionpools");
 pub(crate) const STATEFUL_SET: Kind = kind("apps/v1", "StatefulSet", "statefulsets");
 
 pub(crate) fn group_path(api_version: &str) -> String {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use tailfit_core::Millis;
 
-use crate::cluster::{Cluster, EVENT, OBJECTIVE, Verb, name, namespace, uid};
+use crate::cluster::{Cluster, EVENT, OBJECTIVE, POD, POOL, Verb, name, namespace, uid};
 use crate::moment;
 
 /// The API server cuts or refuses a longer message.
@@ -63,7 +63,8 @@ impl Event {
             "firstTimestamp": stamp, "lastTimestamp": stamp, "count": 1,
         }));
         let mut line = self.line(now);
-        let key = if object["kind"] == *OBJECTIVE.name { "objective" } else { "workload" };
+        let keys = [(OBJECTIVE, "objective"), (POOL, "pool"), (POD, "pod")];
+let key = keys.iter().find(|(kind, _)| object["kind"] == *kind.name).map_or("workload", |(_, key)| key);
         line[key] = json!(format!("{}/{}", namespace(object), name(object)));
         if let Err(error) = cluster.call(Verb::Create, &EVENT.path(Some(namespace(object))), &event)
         {

@@ -2,7 +2,7 @@
 //!
 //! The [`Operator`] gives each objective's steward a turn every second. A steward looks at the
 //! namespace, settles who may change each workload, and makes the changes that the guard allows.
-//! [`Assistants`] read the sources and train. Only [`live`] has threads, a clock or an API server.
+//! [`pools`] does the same for functions. [`Assistants`] read the sources and train. Only [`live`] has threads, a clock or an API server.
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
@@ -22,6 +22,7 @@ mod moment;
 mod operator;
 mod orphans;
 mod pod;
+pub mod pools;
 mod release;
 pub mod resource;
 mod scene;

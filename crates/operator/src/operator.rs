@@ -10,6 +10,7 @@ use crate::cluster::{ApiError, Cluster, OBJECTIVE, Object, namespace, uid};
 use crate::evidence::Log;
 use crate::metrics::Sample;
 use crate::orphans::Orphans;
+use crate::pools::Pools;
 use crate::scenery::Scenery;
 use crate::selector::Selector;
 use crate::steward::{Steward, Turn};
@@ -28,6 +29,16 @@ pub struct Settings {
     pub retrain_every: Millis,
 }
 
+/// What one turn of the loop has to work with.
+pub(crate) struct Round<'a> {
+    pub cluster: &'a dyn Cluster,
+    pub log: &'a Log,
+    pub settings: &'a Settings,
+    /// By namespace, whoever keeps them.
+    pub objectives: &'a BTreeMap<&'a str, Vec<Object>>,
+    pub now: Millis,
+}
+
 /// Step it about once a second, and only while it leads.
 pub struct Operator {
     settings: Settings,
@@ -35,6 +46,7 @@ pub struct Operator {
     stewards: BTreeMap<String, (Steward, Object)>,
     scenery: Scenery,
     orphans: Orphans,
+    pools: Pools,
     /// Whether the store holds nothing of objectives that are gone.
     is_store_tidy: bool,
 }
@@ -42,8 +54,7 @@ pub struct Operator {
 impl Operator {
     /// It knows nothing yet.
     pub fn new(settings: Settings) -> Self {
-        let (stewards, scenery, orphans) = Default::default();
-        Self { settings, stewards, scenery, orphans, is_store_tidy: false }
+        let (stewards, scenery, orphans, pools) = Default::default(); Self { settings, stewards, scenery, orphans, pools, is_store_tidy: false }
     }
 
     /// It fails only if the objectives cannot be listed. `clock` is asked for each objective.
@@ -54,7 +65,7 @@ impl Operator {
         log: &Log,
         clock: &dyn Fn() -> Millis,
     ) -> Result<(), ApiError> {
-        let Self { settings, stewards, scenery, orphans, is_store_tidy } = self;
+        let Self { settings, stewards, scenery, orphans, pools, is_store_tidy } = self;
         // With the definition gone, what its objectives held must still be handed back.
         let (all, fault) = match cluster.watched(&OBJECTIVE, settings.namespace.as_deref()) {
             Err(error) if error.is_not_found() => (Vec::new(), Err(error)),
@@ -89,6 +100,7 @@ impl Operator {
             seen.clone_from(objective);
             steward.tick(&turn, assistants, scenery);
         }
+        pools.tick(&Round { cluster, log, settings, objectives: &by_namespace, now: clock() }, assistants, scenery);
         orphans.search(cluster, settings.namespace.as_deref(), scenery, clock());
         orphans.tick(cluster, log, &by_namespace, scenery, clock());
         fault?;
@@ -102,7 +114,7 @@ impl Operator {
 
     /// Its metrics.
     pub fn samples(&self) -> impl Iterator<Item = &Sample> {
-        self.stewards.values().flat_map(|(steward, _)| &steward.samples)
+        self.stewards.values().flat_map(|(steward, _)| &steward.samples).chain(self.pools.samples())
     }
 
     /// Stores all that it has learned, before it ends.
@@ -121,7 +133,7 @@ impl Operator {
 
     /// Forgets all, since another has led meanwhile.
     pub fn stand_down(&mut self, assistants: &mut dyn Assistants) {
-        self.stewards.keys().for_each(|uid| assistants.dismiss(uid));
+        self.stewards.keys().chain(self.pools.uids()).for_each(|uid| assistants.dismiss(uid));
         *self = Self::new(self.settings.clone());
     }
 }

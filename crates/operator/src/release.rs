@@ -8,7 +8,7 @@ use tailfit_core::naming::{best_match, listed};
 
 use crate::claim::{self, Claim};
 use crate::cluster::{
-    ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, STATEFUL_SET, Verb, name, namespace,
+    ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, POOL, STATEFUL_SET, Verb, name, namespace,
 };
 use crate::hand_back::{self, Step};
 use crate::resource::{PAUSE, Wishes, WorkloadName, is_paused};
@@ -58,20 +58,27 @@ fn objectives(cluster: &dyn Cluster, namespace: Option<&str>) -> Result<Vec<Obje
         .or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
 }
 
+/// Those that act. An install from before there were pools may not list them.
+fn pools(cluster: &dyn Cluster, namespace: Option<&str>) -> Result<Vec<Object>, ApiError> {
+    let mut all = allowed(cluster.list(&POOL, namespace, ""))?;
+    all.retain(|it| it["spec"]["mode"].as_str().is_some_and(|mode| mode != "Recommend"));
+    Ok(all)
+}
+
+/// Whoever may not list a kind cannot change it either.
+fn allowed(listed: Result<Vec<Object>, ApiError>) -> Result<Vec<Object>, ApiError> {
+    listed.or_else(|error| if error.is_refusal() { Ok(Vec::new()) } else { Err(error) })
+}
+
 impl<'a> Release<'a> {
-    /// Those that have an objective or a claim.
+    /// Those that have an objective, a pool that acts, or a claim.
     pub fn namespaces(cluster: &dyn Cluster) -> Result<BTreeSet<String>> {
-        // Whoever may not list StatefulSets cannot hand any back either.
-        let sets = cluster
-            .list(&STATEFUL_SET, None, claim::LABEL)
-            .or_else(|error| if error.is_refusal() { Ok(Vec::new()) } else { Err(error) })?;
-        let all =
-            [objectives(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets]
-                .concat();
+        let sets = allowed(cluster.list(&STATEFUL_SET, None, claim::LABEL))?;
+        let all = [objectives(cluster, None)?, pools(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets].concat();
         Ok(all.iter().map(|it| namespace(it).to_owned()).collect())
     }
 
-    /// Pauses the services that `scope` names, or with none the objectives that act.
+    /// Pauses the services that `scope` names, or with none the objectives and pools that act.
     pub fn begin(cluster: &'a dyn Cluster, namespace: &str, scope: &Scope<'_>) -> Result<Self> {
         let Scope { services, selector, kinds } = *scope;
         let mut objectives = objectives(cluster, Some(namespace))?;
@@ -104,6 +111,7 @@ impl<'a> Release<'a> {
             .filter(|_| services.is_empty())
             .filter(acts)
             .try_for_each(|it| release.pause(&OBJECTIVE, it))?;
+        pools(cluster, Some(namespace))?.iter().filter(|it| services.is_empty() && selector.is_none_or(|selector| selector.selects(it))).try_for_each(|it| release.pause(&POOL, it))?;
         let scene = Scene::look(cluster, namespace, &release.kinds)?;
         ensure!(scene.is_settled, "some kind of workload could not be listed; try again");
         let is_selected = |claim: &Option<Claim>| match claim {

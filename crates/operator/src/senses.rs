@@ -97,7 +97,7 @@ impl Senses {
         services.dedup();
         let entry = &self.question.entry;
         ensure!(
-            best_match(entry, services.iter().copied().enumerate()).is_some(),
+            entry.is_empty() || best_match(entry, services.iter().copied().enumerate()).is_some(),
             "{prometheus}: has no series for the entry {entry:?}, only for {}",
             listed(&services)
         );

@@ -20,7 +20,7 @@ const NAMESPACE: &str = "shop";
 
 #[derive(Args)]
 pub struct Load {
-    /// The storefront, such as http://localhost:8080
+    /// The storefront or the function, such as http://localhost:8080
     url: Url,
     /// Requests a second. Several rates follow one another
     #[arg(long, value_delimiter = ',', default_value = "70", value_parser = clap::value_parser!(u32).range(1..=2000))]
@@ -47,7 +47,16 @@ pub fn load(args: &Load) -> Result<()> {
         let method = it.operation.split(' ').next().unwrap_or_default().parse()?;
         Ok(Call { api, share: it.share, method, url: args.url.join(it.example)?, body: None })
     };
-    let calls = shop::APIS.iter().enumerate().map(call).collect::<Result<_>>()?;
+    send(args, shop::APIS.iter().enumerate().map(call).collect::<Result<_>>()?, summary)
+}
+
+pub fn call(args: &Load) -> Result<()> {
+    let call = Call { api: 0, share: 1.0, method: reqwest::Method::GET, url: args.url.clone(), body: None };
+    send(args, vec![call], |_, outcomes| outcomes.iter().map(Outcome::millis).collect())
+}
+
+/// Prints what `summary` makes of each rate.
+fn send(args: &Load, calls: Vec<Call>, summary: fn(u32, &[Outcome]) -> Value) -> Result<()> {
     let generator = Generator::new(calls, reqwest::Client::builder(), Default::default())?;
     generator.try_each().map_err(anyhow::Error::msg)?;
     let [warm_up, duration] =

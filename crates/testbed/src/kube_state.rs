@@ -9,6 +9,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::get;
+use jiff::Timestamp;
 use reqwest::{Certificate, Client};
 use serde_json::{Value, json};
 use tailfit_inputs::{list, quantity};
@@ -116,6 +117,9 @@ impl Page<'_> {
     fn pod(&mut self, pod: &Value) {
         self.owners("pod", pod);
         let name = ("pod", &pod["metadata"]["name"]);
+        if let Some(time) = pod["metadata"]["deletionTimestamp"].as_str().and_then(|it| it.parse::<Timestamp>().ok()) {
+            self.add("pod_deletion_timestamp", &[name], time.as_second() as f64);
+        }
         for container in list(&pod["spec"]["containers"]) {
             for section in ["requests", "limits"] {
                 for (resource, unit) in [("cpu", "core"), ("memory", "byte")] {

@@ -6,7 +6,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tailfit_core::Millis;
 
-use crate::shop::Operation;
 
 type Labels = [(&'static str, &'static str); 4];
 
@@ -27,10 +26,10 @@ impl Metrics {
         Self { registry, calls, durations }
     }
 
-    pub fn count(&self, operation: &Operation, took: Millis, failed: bool) {
+    pub fn count(&self, service: &'static str, operation: &'static str, took: Millis, failed: bool) {
         let labels = [
-            ("service_name", operation.service),
-            ("span_name", operation.name),
+            ("service_name", service),
+            ("span_name", operation),
             ("span_kind", "SPAN_KIND_SERVER"),
             ("status_code", if failed { "STATUS_CODE_ERROR" } else { "STATUS_CODE_UNSET" }),
         ];

@@ -105,7 +105,7 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Status
         Ok(_slot) => act(&service, operation, span.context()).await.is_err(),
         Err(_) => true,
     };
-    service.metrics.count(operation, Millis::from_seconds(started.elapsed().as_secs_f64()), failed);
+    service.metrics.count(operation.service, operation.name, Millis::from_seconds(started.elapsed().as_secs_f64()), failed);
     service.spans.close(span, operation.name, "SERVER", failed.then_some(("error", "true")));
     if failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
 }
@@ -154,12 +154,12 @@ fn varied(mean: f64) -> f64 {
     mean * (SPREAD * normal - SPREAD * SPREAD / 2.0).exp()
 }
 
-async fn pause(mean: f64) {
+pub async fn pause(mean: f64) {
     tokio::time::sleep(Duration::from_secs_f64(Millis(varied(mean)).seconds())).await;
 }
 
 /// On a thread of its own, as in a server with a thread for each request.
-async fn burn(mean: f64) {
+pub async fn burn(mean: f64) {
     let rounds = (varied(mean) * ROUNDS_IN_MILLISECOND) as u64;
     let work = move || black_box((0..rounds).fold(black_box(0), hash::mix));
     // The work cannot fail, and its result means nothing.

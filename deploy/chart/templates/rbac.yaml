@@ -16,8 +16,8 @@ metadata:
   {{- end }}
   labels: {{- include "tailfit.labels" . | nindent 4 }}
 rules:
-  - {apiGroups: [tailfit.dev], resources: [latencyobjectives], verbs: [get, list, watch]}
-  - {apiGroups: [tailfit.dev], resources: [latencyobjectives/status], verbs: [patch]}
+  - {apiGroups: [tailfit.dev], resources: [latencyobjectives, functionpools], verbs: [get, list, watch]}
+  - {apiGroups: [tailfit.dev], resources: [latencyobjectives/status, functionpools/status], verbs: [patch]}
   - {apiGroups: [apps], resources: [deployments], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list, watch]}
@@ -36,8 +36,8 @@ rules:
   - {apiGroups: [""], resources: [pods/resize], verbs: [patch]}
   - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [get, create, patch, delete]}
   {{- if .Values.releaseOnUninstall }}
-  # `tailfit release` pauses the objectives.
-  - {apiGroups: [tailfit.dev], resources: [latencyobjectives], verbs: [patch]}
+  # `tailfit release` pauses the objectives and the pools.
+  - {apiGroups: [tailfit.dev], resources: [latencyobjectives, functionpools], verbs: [patch]}
   {{- end }}
   {{- end }}
 ---

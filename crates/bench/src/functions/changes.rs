@@ -118,7 +118,7 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
                     score.cpu().0 + (1.0 - score.attainment()) / Thrift::USUAL.0,
                 ))
             };
-            stages.par_iter().step_by(2).map(point).collect()
+            stages.par_iter().step_by(course.rounds / ROUNDS).map(point).collect()
         })
     };
     let ways = [

@@ -118,16 +118,16 @@ impl<'a> Azure<'a> {
             pool,
             workload: &self.training,
             reward: Reward::default(),
-            rounds: method.usual_rounds(),
+            rounds: method.usual_rounds(pool.functions.len()),
             seed,
         }
     }
 
     /// On the five functions, in the training hours.
-    fn trained(&self, method: Method, reward: Reward, seed: u64) -> Result<Trained> {
-        self.store.value(&format!("functions: {method:?} {reward:?} {seed}"), || {
+    fn trained(&self, method: Method, reward: Reward, rounds: usize, seed: u64) -> Result<Trained> {
+        self.store.value(&format!("functions: {method:?} {reward:?} {rounds} {seed}"), || {
             let pool = self.five()?;
-            let course = Course { reward, ..self.course(&pool, method, seed) };
+            let course = Course { reward, rounds, ..self.course(&pool, method, seed) };
             let (started, mut stages, mut round) = (Instant::now(), Vec::new(), 0);
             let policy = course.train(method, &mut |policy, _| {
                 round += 1;
@@ -149,13 +149,17 @@ impl<'a> Azure<'a> {
         })
     }
 
+    fn usual(&self, method: Method, seed: u64) -> Result<Trained> {
+        self.trained(method, Reward::default(), method.usual_rounds(TRAINED_ON.len()), seed)
+    }
+
     /// One for each seed.
     fn shared_policies(&self) -> Result<Vec<Policy>> {
         SEEDS
             .iter()
             .map(|seed| {
                 Ok(Policy::from_bytes(
-                    &self.trained(Method::Shared, Reward::default(), *seed)?.bytes,
+                    &self.usual(Method::Shared, *seed)?.bytes,
                 )?)
             })
             .collect()
@@ -164,6 +168,6 @@ impl<'a> Azure<'a> {
     pub fn ship(&self) -> Result<()> {
         let path = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("../functions/src/agents/shipped.safetensors");
-        Ok(std::fs::write(path, self.trained(Method::Shared, Reward::default(), 0)?.bytes)?)
+        Ok(std::fs::write(path, self.usual(Method::Shared, 0)?.bytes)?)
     }
 }

@@ -9,6 +9,7 @@ use super::{Azure, Figures, SEEDS, Trained, cells, contest};
 use crate::{print_header, spread};
 
 const METHODS: [Method; 3] = [Method::Ppo, Method::MaPpo, Method::Shared];
+const WEIGHT_ROUNDS: usize = 100;
 const ALPHAS: [f64; 4] = [0.1, 0.3, 0.6, 0.9];
 
 fn finals(trained: &[Trained]) -> Vec<Figures> {
@@ -17,13 +18,10 @@ fn finals(trained: &[Trained]) -> Vec<Figures> {
 
 pub fn run(azure: &Azure<'_>) -> Result<()> {
     let pool = azure.five()?;
-    let trained = |method, reward| {
-        SEEDS.iter().map(|seed| azure.trained(method, reward, *seed)).collect::<Result<Vec<_>>>()
-    };
     let (mut isolated, mut ensure) = (Vec::new(), Vec::new());
     for seed in SEEDS {
         let contest = contest(&pool, &azure.test, seed);
-        isolated.push(azure.store.value(&format!("functions: isolated {seed}"), || {
+        isolated.push(azure.store.value(&format!("functions: isolated, seed {seed}"), || {
             let outcome = contest.play_isolated(|alone| {
                 azure.course(alone, Method::Ppo, seed).train(Method::Ppo, &mut |_, _| {})
             })?;
@@ -51,7 +49,7 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
     row("ensure, as published", &ensure);
     row("isolated", &isolated);
     let all =
-        METHODS.iter().map(|it| trained(*it, Reward::default())).collect::<Result<Vec<_>>>()?;
+        METHODS.iter().map(|it| SEEDS.iter().map(|seed| azure.usual(*it, *seed)).collect()).collect::<Result<Vec<Vec<_>>>>()?;
     METHODS.iter().zip(&all).for_each(|(method, runs)| row(method.name(), &finals(runs)));
 
     print_header(&[
@@ -84,10 +82,8 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
             preservation: (10.0 - 10.0 * alpha) / 10.0,
             ..Reward::default()
         };
-        row(
-            &format!("{alpha}, {}", reward.preservation),
-            &finals(&trained(Method::MaPpo, reward)?),
-        );
+        let runs = SEEDS.iter().map(|seed| azure.trained(Method::MaPpo, reward, WEIGHT_ROUNDS, *seed)).collect::<Result<Vec<_>>>()?;
+row(&format!("{alpha}, {}", reward.preservation), &finals(&runs));
     }
     Ok(())
 }

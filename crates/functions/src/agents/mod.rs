@@ -52,9 +52,9 @@ impl Method {
         }
     }
 
-    /// The rounds of training after which little more is gained.
-    pub fn usual_rounds(self) -> usize {
-        if self == Self::Shared { 300 } else { 100 }
+    /// The rounds in which the agents of this many functions make about six million decisions.
+    pub fn usual_rounds(self, functions: usize) -> usize {
+        if self == Self::Shared { 300 } else { (3000 / functions.max(1)).clamp(100, 600) }
     }
 
     /// It has learned nothing.

@@ -11,6 +11,9 @@ use serde_json::{Value, json};
 pub use explain::{Account, explain};
 pub use spec::{LatencyObjective, Mode, Sources, Spec, WorkloadName};
 pub use status::{Condition, Decided, ServiceStatus, Status};
+pub(crate) use spec::Quantity;
+pub(crate) use status::condition;
+pub(crate) use wishes::cores;
 pub use wishes::{Question, Wish, Wishes};
 
 /// On an objective or a workload, any value but `false` stops all changes to it.

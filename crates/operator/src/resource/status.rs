@@ -3,8 +3,10 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use tailfit_core::Millis;
 
 use super::Mode;
+use crate::moment;
 
 /// What tailfit measures, recommends and does.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -108,5 +110,20 @@ impl Status {
     /// Each condition.
     pub fn conditions(&self) -> &[Condition] {
         self.conditions.as_deref().unwrap_or_default()
+    }
+}
+
+/// With no `status`, it is unknown.
+pub(crate) fn condition(name: &str, status: Option<bool>, reason: &str, message: impl Into<String>) -> Condition {
+    let status = status.map_or("Unknown", |it| if it { "True" } else { "False" });
+    let (name, status, reason) = (name.into(), status.into(), reason.into());
+    Condition { name, status, reason, message: message.into(), last_transition_time: String::new() }
+}
+
+impl Condition {
+    /// Dates it from when it had this status `before`, or else from now.
+    pub(crate) fn date(&mut self, before: &[Self], now: Millis) {
+        let same = before.iter().find(|was| was.name == self.name && was.status == self.status);
+        self.last_transition_time = same.map_or_else(|| moment::stamp(now), |was| was.last_transition_time.clone());
     }
 }

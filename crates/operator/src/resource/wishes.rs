@@ -39,7 +39,7 @@ pub struct Wishes {
 pub struct Question {
     /// Where the services run.
     pub namespace: String,
-    /// The service at which requests enter.
+    /// The service at which requests enter. A pool of functions has none.
     pub entry: String,
     /// As `--slo` takes them.
     pub objectives: Vec<String>,
@@ -135,7 +135,7 @@ impl Wish {
     }
 }
 
-fn cores(field: &str, quantity: &Option<Quantity>) -> Result<Option<Cores>, String> {
+pub(crate) fn cores(field: &str, quantity: &Option<Quantity>) -> Result<Option<Cores>, String> {
     let read = |Quantity(value): &Quantity| {
         let amount = quantity_of(value).filter(|amount| (0.001..1e6).contains(amount));
         let cores = amount.map(|amount| Cores::from_millicores(Cores(amount).millicores()));

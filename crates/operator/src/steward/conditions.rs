@@ -9,21 +9,10 @@ use super::Steward;
 use super::seat::Seats;
 use super::standing::Standing;
 use crate::moment;
-use crate::resource::{Condition, Mode, Wishes};
+use crate::resource::{Condition, Mode, Wishes, condition};
 
 /// Each scrape weighs this much of the next, so that about a minute counts.
 const FADING: f64 = 0.75;
-
-pub(super) fn condition(
-    name: &str,
-    status: Option<bool>,
-    reason: &str,
-    message: impl Into<String>,
-) -> Condition {
-    let status = status.map_or("Unknown", |it| if it { "True" } else { "False" });
-    let (name, status, reason) = (name.into(), status.into(), reason.into());
-    Condition { name, status, reason, message: message.into(), last_transition_time: String::new() }
-}
 
 /// Each objective's tail: the last scrape's latency, and the counts of about a minute.
 #[derive(Default)]

@@ -4,15 +4,13 @@ use serde_json::json;
 use tailfit_core::control::{Decision, Observation, Reason, Sizing};
 use tailfit_core::{Cores, Millis};
 
-use super::conditions::condition;
 use super::seat::{Seat, Seats};
 use super::standing::Standing;
 use super::{Steward, Turn};
 use crate::cluster::{OBJECTIVE, Verb, name, namespace};
 use crate::evidence::Event;
 use crate::metrics::{self, Sample};
-use crate::moment;
-use crate::resource::{Condition, Mode, ServiceStatus, Status, Wishes};
+use crate::resource::{condition, Condition, Mode, ServiceStatus, Status, Wishes};
 
 /// Figures that only drift are written this seldom.
 const DRIFT_EVERY: Millis = Millis::from_seconds(60.0);
@@ -163,13 +161,7 @@ impl Steward {
     ) {
         let objective = format!("{}/{}", namespace(turn.objective), name(turn.objective));
         for it in &mut conditions {
-            let same = self
-                .status
-                .conditions()
-                .iter()
-                .find(|was| was.name == it.name && was.status == it.status);
-            it.last_transition_time = same
-                .map_or_else(|| moment::stamp(turn.now), |was| was.last_transition_time.clone());
+            it.date(self.status.conditions(), turn.now);
             let value = [("False", 0.0), ("True", 1.0)]
                 .into_iter()
                 .find(|(status, _)| *status == it.status);

@@ -7,6 +7,7 @@ mod fights;
 mod leaving;
 mod modes;
 mod nodes;
+mod pools;
 mod restarts;
 mod shop;
 mod sizes;

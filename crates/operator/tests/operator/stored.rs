@@ -2,6 +2,7 @@
 //! version beside these.
 
 use serde_json::{Value, json};
+use tailfit_operator::pools;
 use tailfit_operator::resource::{Mode, Wishes, definition};
 
 use crate::api::items;
@@ -57,4 +58,17 @@ fn a_later_claim_is_left_alone() {
 fn the_chart_has_the_definition_of_these_types() {
     let chart = include_str!("../../../../deploy/chart/crds/latencyobjectives.yaml");
     assert!(chart == definition().unwrap(), "write it again with tailfit operator --print-crd");
+    let chart = include_str!("../../../../deploy/chart/crds/functionpools.yaml");
+    assert!(chart == pools::resource::definition().unwrap(), "write it again with --print-crd functionpools");
+}
+
+#[test]
+fn a_v1alpha1_pool_with_every_field_is_read_whole_and_kept() {
+    let kept: Value = serde_saphyr::from_str(include_str!("../kept/functionpool-v1alpha1.yaml")).unwrap();
+    let spec: pools::resource::PoolSpec = serde_json::from_value(kept["spec"].clone()).unwrap();
+    assert_eq!(json!(spec), kept["spec"]);
+    let mut world = World::new();
+    world.create("functionpools", kept);
+    world.run(120);
+    assert_eq!(world.get("functionpools", "pool")["status"]["state"], "Acting");
 }

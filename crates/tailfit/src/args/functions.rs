@@ -96,7 +96,7 @@ pub struct Train {
     /// Go on from this policy, or with `shipped` from tailfit's own
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
-    /// How long to train [default: 300 for ma-ppo, and else 100]
+    /// How long to train [default: 300 for ma-ppo, and else from 100 to 600, by the number of functions]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub rounds: Option<u32>,
     /// The reward's weight on utilisation, for ppo and ma-ppo-paper [default: 0.3]
@@ -159,7 +159,7 @@ pub struct Replay {
     /// the rivals are]
     #[arg(long, value_name = "SHARE", value_parser = |text: &str| within(text.parse().ok(), Thrift::RANGE).map(Thrift))]
     pub thrift: Option<Thrift>,
-    /// How long to train the rivals that learn [default: 100]
+    /// How long to train the rivals that learn [default: from 100 to 600, by the number of functions]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub rounds: Option<u32>,
     /// The most requests to simulate in one run. Of a larger workload, the busiest stretch is played

@@ -15,7 +15,7 @@ use tailfit_services::fleet::Policy;
 use tailfit_services::model::Method;
 
 pub use live::{Access, Live, Since, Staging, Wire};
-pub use operator::{Explain, Operator, Place, Release};
+pub use operator::{Definition, Explain, Operator, Place, Release};
 pub use replay::{Replay, Shard};
 
 /// The rates that the twin can simulate in reasonable time and memory.
@@ -68,7 +68,7 @@ pub enum Command {
         --prometheus http://localhost:9090 --namespace shop\n\n\
         Exit status: 0 no check failed, 1 one did, 2 wrong usage.")]
     Doctor(Doctor),
-    /// Keep the LatencyObjectives of a Kubernetes cluster
+    /// Keep the LatencyObjectives and FunctionPools of a Kubernetes cluster
     #[command(after_help = "Example:\n  tailfit operator --namespace shop \
         --prometheus http://localhost:9090 --traces http://localhost:16686")]
     Operator(Operator),

@@ -10,9 +10,9 @@ use super::{Access, FormatArgs, Kernel};
 
 #[derive(Args)]
 pub struct Operator {
-    /// Print the CustomResourceDefinition of LatencyObjective, and end
-    #[arg(long)]
-    pub print_crd: bool,
+    /// Print a CustomResourceDefinition, and end [default: latencyobjectives]
+    #[arg(long, value_name = "RESOURCE", num_args = 0..=1, default_missing_value = "latencyobjectives")]
+    pub print_crd: Option<Definition>,
     /// Keep only the objectives of this namespace [default: those of all]
     #[arg(long, short, value_name = "NAME", value_parser = label)]
     pub namespace: Option<String>,
@@ -107,4 +107,11 @@ fn kind(text: &str) -> Result<(String, String), String> {
 pub(super) fn account(text: &str) -> Result<(String, String), String> {
     let (namespace, name) = text.split_once('/').ok_or("it must be NAMESPACE/NAME")?;
     Ok((label(namespace)?, name.into()))
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum Definition {
+    LatencyObjectives,
+    FunctionPools,
 }

@@ -118,7 +118,7 @@ impl Stage<'_> {
     }
 
     fn rounds(&self) -> usize {
-        self.args.rounds.map_or(Method::Ppo.usual_rounds(), |it| it as usize)
+        self.args.rounds.map_or(Method::Ppo.usual_rounds(self.contest.pool.functions.len()), |it| it as usize)
     }
 
     fn train(

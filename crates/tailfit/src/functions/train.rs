@@ -41,7 +41,7 @@ pub fn run(args: &Train) -> Result<()> {
         warnings.push(Warning::new("flags-ignored", message));
     }
 
-    let rounds = args.rounds.map_or(method.usual_rounds(), |it| it as usize);
+    let rounds = args.rounds.map_or(method.usual_rounds(pool.functions.len()), |it| it as usize);
     let course = Course {
         pool: &pool,
         workload: &workload,

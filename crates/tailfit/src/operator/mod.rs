@@ -7,14 +7,16 @@ use anyhow::Result;
 use serde_json::Value;
 use tailfit_core::Millis;
 use tailfit_operator::live::{self, Connection, Start};
-use tailfit_operator::{Connector, OwnSource, Settings, Store, resource};
+use tailfit_operator::{Connector, OwnSource, Settings, Store, pools, resource};
 
 use crate::{args, output};
 
 pub fn run(args: &args::Operator) -> Result<()> {
-    if args.print_crd {
-        return output::print(&resource::definition()?);
-    }
+    match args.print_crd {
+Some(args::Definition::LatencyObjectives) => return output::print(&resource::definition()?),
+Some(args::Definition::FunctionPools) => return output::print(&pools::resource::definition()?),
+None => {}
+}
     // A mistake in the flags should show now, and not in each objective's status.
     args.prometheus.iter().try_for_each(|url| args.access.prometheus(url).map(drop))?;
     args.traces.iter().try_for_each(|url| args.access.store(url).map(drop))?;

@@ -4,6 +4,7 @@
 mod bad_input;
 mod broken_traces;
 mod formats;
+mod functions;
 mod live;
 mod manual;
 mod models;

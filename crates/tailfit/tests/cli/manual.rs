@@ -15,7 +15,10 @@ fn page(name: &str) -> String {
 #[test]
 fn the_commands_shown_succeed() {
     let (folder, text) =
-        (Folder::new(), page("README.md") + &page("docs/planning.md") + &page("docs/replay.md"));
+        (Folder::new(), page("README.md") + &page("docs/planning.md") + &page("docs/replay.md") + &page("docs/functions.md"));
+    for name in ["functions.csv", "invocations.csv"] {
+ folder.write(&format!("examples/{name}"), page(&format!("examples/{name}")));
+}
     let blocks = text.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let commands: Vec<&str> =
         blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("tailfit ")).collect();
@@ -38,7 +41,13 @@ fn every_json_key_is_in_the_reference() {
     }
     let (shop, reference) = (shop(), page("docs/reference.md"));
     let words: Vec<&str> = reference.split(|c: char| !c.is_alphanumeric() && c != '_').collect();
+    for name in ["functions.csv", "invocations.csv"] {
+        shop.write(name, page(&format!("examples/{name}")));
+    }
     for command in [
+        "functions init functions.csv --workload invocations.csv --save pool",
+        "functions train pool --workload invocations.csv --rounds 1 --save policy",
+        "functions replay pool --workload invocations.csv --against knative",
         "graph traces",
         "doctor traces",
         "plan traces --traffic KEPT/traffic-v1.json --slo p95=1ms",

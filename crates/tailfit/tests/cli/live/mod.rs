@@ -3,6 +3,7 @@
 mod access;
 mod doctor;
 mod metrics;
+mod openwhisk;
 mod prometheus;
 mod pushed;
 mod server;

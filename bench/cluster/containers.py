@@ -1,0 +1,72 @@
+"""Runs the jobs, and records how they end. Start the cluster with CLUSTER_STATS_INTERVAL=1s."""
+
+import os
+import shlex
+import shutil
+import time
+from datetime import datetime
+from typing import Any
+
+import jobs
+import pods
+import shop
+import store
+
+COUNT = 720
+AT_ONCE = 72
+STARTED_TOGETHER = 4
+# An ended pod stays this long, so that its reason is scraped.
+LINGER_S = 8
+RECORDING = store.FOLDER / "containers.csv"
+
+
+def prepare() -> None:
+    """The jobs' image, and a Prometheus that scrapes every two seconds."""
+    programs = [shutil.which(it) or it for it in jobs.PROGRAMS]
+    shop.run(*shlex.split(os.environ["TESTBED_IMPORT"]), "jobs", *programs)
+    pods.kubectl("scale", "--replicas=0", *(f"deployment/{it}" for it in pods.SERVICES))
+    config = pods.get("configmap/prometheus")
+    text = config["data"]["prometheus.yml"].replace("scrape_interval: 5s", "scrape_interval: 2s")
+    if text != config["data"]["prometheus.yml"]:
+        metadata = {"name": "prometheus", "namespace": "shop"}
+        pods.apply([config | {"metadata": metadata, "data": {"prometheus.yml": text}}])
+        pods.kubectl("rollout", "restart", "deployment/prometheus")
+        pods.kubectl("rollout", "status", "deployment/prometheus")
+
+
+def is_over(pod: Any) -> bool:
+    state = (pod["status"].get("containerStatuses") or [{}])[0].get("state", {})
+    ended, began = state.get("terminated", {}), state.get("running", {})
+    if not (moment := ended.get("finishedAt") or began.get("startedAt")):
+        return False
+    age = time.time() - datetime.fromisoformat(moment).timestamp()
+    return bool(age > (LINGER_S if ended else jobs.WATCHED_S))
+
+
+def run_all(count: int) -> dict[str, Any]:
+    """The range of time, and each pod's reason as Kubernetes gave it."""
+    since, started, reasons = shop.now(), 0, {}
+    while True:
+        listed = pods.get("pods", "--selector=job")["items"]
+        alive = [it for it in listed if "deletionTimestamp" not in it["metadata"]]
+        if not listed and started == count:
+            return {"since": since, "until": shop.now(), "reasons": reasons}
+        if over := {it["metadata"]["name"]: it["status"] for it in alive if is_over(it)}:
+            for name, status in over.items():
+                state = status["containerStatuses"][0]["state"]
+                reasons[name] = state.get("terminated", {}).get("reason", "Running")
+            pods.kubectl("delete", "pods", "--wait=false", *over)
+        if more := min(STARTED_TOGETHER, AT_ONCE - len(alive) + len(over), count - started):
+            pods.apply([jobs.drawn(number) for number in range(started, started + more)])
+            started += more
+        time.sleep(3)
+
+
+def record() -> None:
+    prepare()
+    ran = store.kept("containers", lambda: run_all(COUNT))
+    source = ["--prometheus", shop.url("prometheus"), "--namespace=shop", "--container=job"]
+    times = ["--since", ran["since"], "--until", ran["until"], "--slot=2s", "--lead=20s"]
+    print(shop.run("tailfit", "failures", "record", *source, *times, "--save", RECORDING))
+    reasons = list(ran["reasons"].values())
+    print("Kubernetes said:", {it: reasons.count(it) for it in sorted(set(reasons))})

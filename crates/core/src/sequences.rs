@@ -1,0 +1,58 @@
+//! Windows of several series, each with the class that it belongs to.
+
+use crate::Millis;
+
+/// The label of a window whose container did not end soon after it.
+pub const RUNNING: &str = "Running";
+/// The label of one whose container ran out of memory.
+pub const OUT_OF_MEMORY: &str = "OOMKilled";
+
+/// A set of windows with the same channels.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sequences {
+    /// The name of each series.
+    pub channels: Vec<String>,
+    /// The time between two steps, if that is known.
+    pub slot: Option<Millis>,
+    /// The windows.
+    pub windows: Vec<Window>,
+}
+
+/// One stretch of one container's life, or any other case to classify.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Window {
+    /// No other window has it.
+    pub id: String,
+    /// Its class, if that is known.
+    pub label: Option<String>,
+    /// Windows of one container are not independent.
+    pub container: Option<String>,
+    /// Nor, quite, are those of one program.
+    pub family: Option<String>,
+    /// When its first step was, since 1970.
+    pub start: Option<Millis>,
+    /// How long before its container's end it ends.
+    pub lead: Option<Millis>,
+    /// For each channel, as many steps, with NaN for a gap.
+    pub series: Vec<Vec<f32>>,
+}
+
+impl Window {
+    /// How many steps it has.
+    pub fn steps(&self) -> usize {
+        self.series.first().map_or(0, Vec::len)
+    }
+
+    /// Its container, or else itself.
+    pub fn owner(&self) -> &str {
+        self.container.as_ref().unwrap_or(&self.id)
+    }
+}
+
+impl Sequences {
+    /// With only some of the windows.
+    pub fn only(&self, is_wanted: impl Fn(&Window) -> bool) -> Self {
+        let windows = self.windows.iter().filter(|it| is_wanted(it)).cloned().collect();
+        Self { channels: self.channels.clone(), slot: self.slot, windows }
+    }
+}
