@@ -105,7 +105,7 @@ def durations(calls: int) -> dict[str, dict[str, float]]:
     return {name: percentiles(name) for name in FUNCTIONS}
 
 
-def ask(mode: str, measured: dict[str, dict[str, float]]) -> None:
+def ask(controller: str, measured: dict[str, dict[str, float]]) -> None:
     functions = [
         {
             "name": name,
@@ -116,7 +116,8 @@ def ask(mode: str, measured: dict[str, dict[str, float]]) -> None:
         }
         for name, it in FUNCTIONS.items()
     ]
-    spec = {"cpu": str(POOL_CPU), "mode": mode, "functions": functions}
+    spec = {"cpu": str(POOL_CPU), "mode": "ReplicasAndSize", "functions": functions}
+    spec["controller"] = controller
     head = {"apiVersion": "tailfit.dev/v1alpha1", "kind": "FunctionPool"}
     pods.apply([head | {"metadata": {"name": "three", "namespace": "shop"}, "spec": spec}])
 
@@ -151,8 +152,8 @@ def expect_shielded(played: dict[str, Any]) -> None:
 
 def contest(controller: str, measured: dict[str, dict[str, float]]) -> dict[str, Any]:
     deploy()
-    if controller == "tailfit":
-        ask("ReplicasAndSize", measured)
+    if controller != "hpa":
+        ask(controller, measured)
     else:
         hpas = [pods.hpa(name, HPA_TARGET) for name in FUNCTIONS]
         pods.apply([it | {"spec": it["spec"] | {"maxReplicas": MOST_PODS}} for it in hpas])
@@ -162,7 +163,7 @@ def contest(controller: str, measured: dict[str, dict[str, float]]) -> dict[str,
 
 def score(controller: str, measured: dict[str, dict[str, float]]) -> str:
     played = store.kept(f"pool-{controller}", lambda: contest(controller, measured))
-    if controller == "tailfit":
+    if controller != "hpa":
         expect_shielded(played)
     met = [
         statistics.mean(it <= OBJECTIVE_MULTIPLE * measured[name]["p99"] for it in latencies)
@@ -190,14 +191,14 @@ def staged() -> Iterator[None]:
 def report() -> None:
     with staged():
         measured = store.kept("pool-durations", lambda: durations(200))
-        rows = [score(controller, measured) for controller in ("tailfit", "hpa")]
+        rows = [score(controller, measured) for controller in ("ma-ppo", "hpa", "queueing")]
     print(f"| Controller | Mean cores | Most cores | In time | {' | '.join(FUNCTIONS)} |")
     print("|---" * (4 + len(FUNCTIONS)) + "|", *rows, sep="\n")
 
 
 def check_pool() -> None:
     with staged():
-        ask("ReplicasAndSize", durations(20))
+        ask("queueing", durations(20))
         played = play({name: (max(it.rates) // 2,) for name, it in FUNCTIONS.items()}, 60)
         expect_shielded(played)
         status, last = pods.get("functionpool/three")["status"], played["looks"][-1]["sizes"]

@@ -34,7 +34,7 @@ spec:
             description: Functions that run as Deployments, and share an amount of CPU.
             properties:
               controller:
-                description: ma-ppo (the default) or queueing.
+                description: queueing (the default) or ma-ppo.
                 enum:
                 - ma-ppo
                 - queueing

@@ -23,7 +23,7 @@ pub struct PoolSpec {
     pub cpu: Quantity,
     /// Recommend (the default) changes nothing. Replicas sets replicas. ReplicasAndSize also resizes pods in place.
     pub mode: Option<PoolMode>,
-    /// ma-ppo (the default) or queueing.
+    /// queueing (the default) or ma-ppo.
     pub controller: Option<Brand>,
     /// The share of a function's requests that ma-ppo lets miss to save a core. The default is 0.04.
     #[schemars(range(min = 0.002, max = 0.8))]
@@ -81,8 +81,8 @@ pub enum PoolMode {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Brand {
-    #[default]
     MaPpo,
+    #[default]
     Queueing,
 }
 
