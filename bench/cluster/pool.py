@@ -191,7 +191,7 @@ def staged() -> Iterator[None]:
 def report() -> None:
     with staged():
         measured = store.kept("pool-durations", lambda: durations(200))
-        rows = [score(controller, measured) for controller in ("ma-ppo", "hpa", "queueing")]
+        rows = [score(controller, measured) for controller in ("ma-ppo", "hpa")]
     print(f"| Controller | Mean cores | Most cores | In time | {' | '.join(FUNCTIONS)} |")
     print("|---" * (4 + len(FUNCTIONS)) + "|", *rows, sep="\n")
 

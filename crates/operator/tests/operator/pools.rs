@@ -108,7 +108,8 @@ fn what_something_else_scales_is_left_alone_and_the_rest_go_on() {
         (&older, "older pool elder"),
     ];
     for (cause, said) in causes {
-        let world = world();
+        let mut world = world();
+        world.rate = 500.0;
         cause(&world);
         let world = settled(world, mode("ReplicasAndSize"));
         assert_has(&api(&world)["hold"], &[said]);

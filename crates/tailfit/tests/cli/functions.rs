@@ -87,7 +87,7 @@ fn what_does_not_belong_together_is_refused() {
     folder.write("pool", kept.replace("resize", "a").replace("notify", "b"));
     folder.refuses("functions replay pool --workload other --policy KEPT/ppo-v1.safetensors", &["no agent for a and b"]);
     for (from, to, said) in [
-        ("min_containers: 1,", "min_containers: 20,", "need at least 5.1"),
+        ("min_containers: 1,", "min_containers: 20,", "need at least 5125m"),
         ("memory_mib: 200", "memory_mib: 9000", "resize is larger than a node"),
         ("p99: 400", "p99: 100", "function resize: duration_ms is less at p99"),
         ("cold_start_ms", "coldstart", "unknown key coldstart"),
