@@ -16,7 +16,8 @@ MAY_USE: dict[str, set[str]] = {
     "services": {"core", "traces", "twin", "learn"},
     "replay": {"core", "traces", "twin", "learn", "services"},
     "functions": {"core", "learn"},
-    "operator": {"core", "inputs", "traces", "services", "functions", "sources"},
+    "failures": {"core", "learn"},
+    "operator": {"core", "inputs", "traces", "services", "functions", "failures", "sources"},
 }
 MAY_USE_ANY = {"tailfit", "bench", "testbed"}
 MAY_REACH_OUT = {"sources", "operator"}

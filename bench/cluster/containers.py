@@ -18,6 +18,7 @@ STARTED_TOGETHER = 4
 # An ended pod stays this long, so that its reason is scraped.
 LINGER_S = 8
 RECORDING = store.FOLDER / "containers.csv"
+TRIAL = store.FOLDER / "two-leaks.csv"
 
 
 def prepare() -> None:

@@ -15,7 +15,7 @@ FAMILIES = {
     "sort": f"{FEED} | sort --buffer-size 1G",
     "awk": f"{FEED} | mawk '{{ seen[$1] = $2 }}'",
     "perl": f"{FEED} | perl -ne '($key, $text) = split; $index{{$key}} = $text'",
-    "jq": f'''{FEED} --form '{{"id": KEY, "body": "TEXT"}}' | jq --slurp length''',
+    "jq": f"""{FEED} --form '{{"id": KEY, "body": "TEXT"}}' | jq --slurp length""",
     "sqlite-memory": f"(echo '{TABLE}'; {INSERT}) | sqlite3 -bail :memory:",
     "sqlite-file": f"(echo '{TABLE}'; {INSERT}) | sqlite3 -bail /disk/db",
     "redis": "redis-server --save '' --maxmemory ${CACHE}mb --maxmemory-policy allkeys-lru & "
@@ -27,7 +27,7 @@ FAMILIES = {
     "tail": f"{FEED} | tail -n $KEYS",
     "spool": f"{FEED} | dd of=/memory/spool bs=64k",
     "bash": f"all=$({FEED})",
-    "lua": f"{FEED} | lua5.4 -e 'local ring, size, at = {{}}, tonumber(os.getenv(\"KEYS\")), 0; "
+    "lua": f'{FEED} | lua5.4 -e \'local ring, size, at = {{}}, tonumber(os.getenv("KEYS")), 0; '
     "for line in io.lines() do ring[at % size] = line; at = at + 1 end'",
     "upload": f"{FEED} | while dd bs=64k count=32 iflag=fullblock of=/tmp/part status=none "
     "&& [[ -s /tmp/part ]]; do wget -q -O - $PROMETHEUS_SERVICE_HOST:9090/metrics; done",

@@ -11,6 +11,7 @@ import containers
 import duel
 import faults
 import hotrod
+import leak
 import many
 import plans
 import pool
@@ -32,6 +33,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "pool": pool.report,
     "check-pool": pool.check_pool,
     "containers": containers.record,
+    "check-failures": leak.check_failures,
     "many": many.report,
 }
 

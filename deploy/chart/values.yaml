@@ -18,6 +18,9 @@ watchNamespace: ""
 # Keep only the objectives with these labels, such as team=shop.
 selector: ""
 
+# Warn of containers that are about to fail: `shipped`, or the path of a model in one of extraVolumes.
+failures: ""
+
 rbac:
   # With false, the operator may recommend and cannot change any workload.
   act: true

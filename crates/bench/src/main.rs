@@ -2,6 +2,7 @@
 
 mod arena;
 mod experiments;
+mod failures;
 mod fidelity;
 mod functions;
 mod models;
@@ -69,6 +70,14 @@ enum Benchmark {
     ShippedPolicy,
     /// Our half of bench/ppo_update.py, as JSON
     PpoUpdate,
+    /// Warnings on families never trained on, beside predict_linear
+    FailureFamilies,
+    /// The protocol of EEGNet-SE's paper, on our recording
+    FailurePaper,
+    /// Every method on the public sequences
+    FailurePublic,
+    /// Our half of bench/eegnet.py, as JSON
+    Eegnet,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -89,6 +98,10 @@ fn main() -> anyhow::Result<()> {
         Benchmark::FunctionChanges => functions::changes::run(&Azure::read(&data, &store)?),
         Benchmark::ShippedPolicy => Azure::read(&data, &store)?.ship(),
         Benchmark::PpoUpdate => functions::update::run(),
+        Benchmark::FailureFamilies => failures::families::run(&store),
+        Benchmark::FailurePaper => failures::paper::run(&store),
+        Benchmark::FailurePublic => failures::public::run(&data, &store),
+        Benchmark::Eegnet => failures::speed::run(&store),
         Benchmark::TwinSpeed => speed::twin(),
         Benchmark::TrainingStep => speed::training_step(&data, &store),
     }

@@ -14,20 +14,20 @@ pub struct ActionLimits {
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Exit {
-    /// With a result, or with an error that the action returned.
+    /// With a result.
     Answered,
     /// At its time limit.
     TimedOut,
     /// At its memory limit.
     OutOfMemory,
-    /// In any other way.
+    /// In any other way, or with an error that the action returned.
     Crashed,
 }
 
 /// One run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Activation {
-    /// The action, after its package if it has one.
+    /// The action, after its package if it has one. One of another namespace begins `/NAMESPACE/`.
     pub action: String,
     /// When the request came, since 1970.
     pub arrival: Millis,

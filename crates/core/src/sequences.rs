@@ -50,6 +50,26 @@ impl Window {
 }
 
 impl Sequences {
+    /// With only these channels, if it has them all.
+    pub fn with_channels(&self, channels: &[String]) -> Option<Self> {
+        let place = |own| self.channels.iter().position(|it| it == own);
+        let places: Vec<usize> = channels.iter().map(place).collect::<Option<_>>()?;
+        let window = |it: &Window| Window {
+            series: places.iter().map(|at| it.series[*at].clone()).collect(),
+            ..it.clone()
+        };
+        Some(Self {
+            channels: channels.into(),
+            slot: self.slot,
+            windows: self.windows.iter().map(window).collect(),
+        })
+    }
+
+    /// How many containers its windows are of.
+    pub fn containers(&self) -> usize {
+        std::collections::BTreeSet::from_iter(self.windows.iter().map(Window::owner)).len()
+    }
+
     /// With only some of the windows.
     pub fn only(&self, is_wanted: impl Fn(&Window) -> bool) -> Self {
         let windows = self.windows.iter().filter(|it| is_wanted(it)).cloned().collect();

@@ -17,6 +17,8 @@ const RUNS_FOR_TIMEOUT: usize = 100;
 const TIMEOUT_MULTIPLE: f64 = 3.0;
 /// A change of limits makes every container cold, so it must save at least this share.
 const LEAST_SAVING: f64 = 0.1;
+/// Another size may fail by this share of its runs more often.
+const MORE_FAILURES: f64 = 0.01;
 /// The most that a stock OpenWhisk allows.
 const STOCK_MOST: ActionLimits =
     ActionLimits { memory: Mebibytes(512.0), timeout: Millis(300_000.0) };
@@ -33,6 +35,8 @@ pub struct Size {
     pub cold: Vec<f64>,
     /// The runs that ran out of memory.
     pub out_of_memory: usize,
+    /// The share of its runs that failed in any way.
+    pub failed_share: f64,
 }
 
 fn median(values: &[f64]) -> Option<Millis> {
@@ -49,7 +53,8 @@ impl Size {
         let mut warm: Vec<f64> = warm.iter().map(|it| it.run.0).collect();
         warm.sort_by(f64::total_cmp);
         let out_of_memory = runs.iter().filter(|it| it.exit == Exit::OutOfMemory).count();
-        Self { memory, warm, cold: cold.iter().map(extra).collect(), out_of_memory }
+        let failed_share = stats::mean(runs.iter().map(|it| f64::from(it.exit != Exit::Answered)));
+        Self { memory, warm, cold: cold.iter().map(extra).collect(), out_of_memory, failed_share }
     }
 
     /// The slowest run is left out, so that one outlier decides nothing.
@@ -143,10 +148,13 @@ impl<'a> Action<'a> {
     }
 
     fn memory(&self, present: Mebibytes, objective: Millis) -> (Mebibytes, String) {
+        let failed_now = self.size(present).map_or(0.0, |it| it.failed_share);
         let too_small = self.sizes.iter().rfind(|it| it.out_of_memory > 0);
         let proven = || {
             self.sizes.iter().filter(|it| {
-                it.is_proven() && too_small.is_none_or(|small| it.memory > small.memory)
+                it.is_proven()
+                    && it.failed_share <= failed_now + MORE_FAILURES
+                    && too_small.is_none_or(|small| it.memory > small.memory)
             })
         };
         let is_fast = |it: &&Size| it.warm_quantile(0.99).is_some_and(|it| it <= objective);
@@ -198,10 +206,13 @@ impl<'a> Action<'a> {
             .map(|it| it.run + it.init.unwrap_or_default())
             .fold(Millis::ZERO, Millis::max);
         let enough = Millis::from_seconds((longest * TIMEOUT_MULTIPLE).seconds().ceil().max(1.0));
+        // A run that was cut, even by an earlier limit, might have been of any length.
+        let count = |exit| self.runs.iter().filter(|it| it.exit == exit).count();
+        let is_known = count(Exit::Answered) >= RUNS_FOR_TIMEOUT && count(Exit::TimedOut) == 0;
         if cut > 0 {
             let doubled = (present * 2.0).min(STOCK_MOST.timeout).max(present);
             (doubled, format!("{} timed out.", counted(cut, "run")))
-        } else if self.count() >= RUNS_FOR_TIMEOUT && enough <= present / 2.0 {
+        } else if is_known && enough <= present / 2.0 {
             (enough, format!("A third of the new time-out holds the longest run, of {longest}."))
         } else {
             (present, "No run met the time-out.".into())
@@ -215,7 +226,7 @@ pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> Workload {
     let mut rows: Vec<_> =
         (0..minutes).map(|at| (MINUTE * at as f64, vec![Rps::ZERO; actions.len()])).collect();
     for (column, action) in actions.iter().enumerate() {
-        for run in &action.runs {
+        for run in action.runs.iter().filter(|it| it.arrival >= from - MINUTE) {
             rows[(((run.arrival - from) / MINUTE) as usize).min(minutes - 1)].1[column] +=
                 Rps(MINUTE.seconds().recip());
         }

@@ -153,7 +153,7 @@ impl Pool {
         let least = || self.functions.iter().map(Setting::least);
         let (cpu, memory): (Cores, Mebibytes) =
             (least().map(|it| it.claimed_cpu()).sum(), least().map(|it| it.claimed_memory()).sum());
-        if cpu > self.cpu() {
+        if cpu > self.cpu() + Cores(crate::shield::SLACK) {
             Err(Misfit::Cpu { needed: cpu, present: self.cpu() })
         } else if memory > self.memory() {
             Err(Misfit::Memory { needed: memory, present: self.memory() })

@@ -37,7 +37,7 @@ fn bounded(pool: &Pool, function: &Function, wish: &Setting) -> Setting {
 
 /// The settings nearest to `wishes` that keep to each function's bounds, leave it the memory that
 /// it uses, and fit the pool together. `present` must do so too. Cuts are made first, and the room
-/// is then handed out a container at a time, so that no function's wish starves another's.
+/// is then handed out a container at a time, so that the largest wish does not take it all.
 pub fn shield(pool: &Pool, present: &[Setting], wishes: &[Setting]) -> Vec<Setting> {
     let wishes =
         pool.functions.iter().zip(wishes).map(|(function, wish)| bounded(pool, function, wish));

@@ -29,7 +29,9 @@ pub(crate) fn missed_share(function: &Function, containers: u32, load: f64) -> f
     }
     let mean_wait = durations.mean() * (1.0 + durations.variation().powi(2)) / 2.0 / free;
     let late = slack(function).map(|it| (-(it / mean_wait) as f32).exp().into());
-    erlang_c(containers, load) * stats::mean(late)
+    // If no run can be in time, any wait still counts, or the function would be left to saturate.
+    erlang_c(containers, load)
+        * if slack(function).next().is_some() { stats::mean(late) } else { 1.0 }
 }
 
 /// The share that a cold start makes late.

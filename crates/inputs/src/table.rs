@@ -129,14 +129,25 @@ impl Row<'_> {
         parse: impl Fn(&str) -> Option<f64>,
     ) -> Result<Option<f64>, Fault> {
         let (Some(column), Some(text)) = (column, self.text(column)) else { return Ok(None) };
-        let plain = plain_number(text, self.table.separator).ok_or_else(|| {
-            let cause = "could hold a decimal mark or a thousands mark; write it without grouping";
-            self.cell_fault(column, format!("{text:?} {cause}"))
-        })?;
+        let plain = self.plain(column, text)?;
         match parse(&plain) {
             Some(number) if (0.0..1e12).contains(&number) => Ok(Some(number)),
             _ => Err(self.cell_fault(column, format!("{text:?} is not a number, zero or more"))),
         }
+    }
+
+    fn plain(&self, column: usize, text: &str) -> Result<String, Fault> {
+        plain_number(text, self.table.separator).ok_or_else(|| {
+            let cause = "could hold a decimal mark or a thousands mark; write it without grouping";
+            self.cell_fault(column, format!("{text:?} {cause}"))
+        })
+    }
+
+    /// A measurement of either sign, or NaN for a gap.
+    pub fn measurement(&self, column: usize) -> Result<f32, Fault> {
+        let text = self.text(Some(column)).unwrap_or_default();
+        measurement(&self.plain(column, text)?)
+            .ok_or_else(|| self.cell_fault(column, format!("{text:?} is not a number")))
     }
 
     pub fn amount(&self, column: Option<usize>) -> Result<Option<f64>, Fault> {
@@ -155,6 +166,18 @@ impl Row<'_> {
     }
 }
 
+/// A finite number, or NaN for any usual spelling of a gap.
+pub(crate) fn measurement(text: &str) -> Option<f32> {
+    let is_gap = ["", "?", "na", "n/a", "#n/a", "null", "none"]
+        .iter()
+        .any(|it| it.eq_ignore_ascii_case(text));
+    if is_gap {
+        Some(f32::NAN)
+    } else {
+        text.replace('−', "-").parse().ok().filter(|it: &f32| !it.is_infinite())
+    }
+}
+
 /// The number with a point as its only mark, or `None` if a comma could be either kind of mark.
 fn plain_number(text: &str, separator: u8) -> Option<String> {
     let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\'').collect();
@@ -163,7 +186,9 @@ fn plain_number(text: &str, separator: u8) -> Option<String> {
         (Some(comma), Some(point)) if comma < point => Some(text.replace(',', "")),
         (Some(_), Some(_)) => Some(text.replace('.', "").replace(',', ".")),
         (Some(comma), None) => {
-            let could_group = text.len() - comma == 4 && comma <= 3 && !text.starts_with('0');
+            let whole = text[..comma].trim_start_matches(['-', '+']);
+            let could_group =
+                text.len() - comma == 4 && whole.len() <= 3 && !whole.starts_with('0');
             // Spreadsheets separate by semicolons just where the comma is the decimal mark.
             (separator == b';' || !could_group).then(|| text.replace(',', "."))
         }

@@ -88,7 +88,7 @@ fn rate(row: &Row<'_>, column: usize) -> Result<Option<Rps>, Fault> {
 }
 
 /// A date with no zone is taken as UTC, since only the differences matter.
-fn time(row: &Row<'_>, column: usize) -> Result<Millis, Fault> {
+pub(crate) fn time(row: &Row<'_>, column: usize) -> Result<Millis, Fault> {
     let text = row.text(Some(column)).ok_or_else(|| row.cell_fault(column, "is empty"))?;
     if let Some(millis) =
         text.parse::<f64>().ok().filter(|it| (MILLISECONDS_FROM..1e14).contains(it))

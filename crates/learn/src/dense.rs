@@ -74,12 +74,12 @@ impl Dense {
             self.matrix(values).transposed(),
         );
         if let Some(gradient) = gradient {
-self.add_gradient(input, output_slope, gradient);
-}
-}
+            self.add_gradient(input, output_slope, gradient);
+        }
+    }
 
-/// The same for a first layer, whose input needs no slope.
-pub fn add_gradient(&self, input: &Matrix, output_slope: &Matrix, gradient: &mut [f32]) {
+    /// The same for a first layer, whose input needs no slope.
+    pub fn add_gradient(&self, input: &Matrix, output_slope: &Matrix, gradient: &mut [f32]) {
         add_product(
             &mut gradient[self.weights.clone()],
             input.view().transposed(),

@@ -101,6 +101,11 @@ impl<'a> Opened<'a> {
         T::deserialize(&self.header.model).map_err(damaged)
     }
 
+    /// How many values a tensor has.
+    pub fn size_of(&self, name: &str) -> Result<usize, FileError> {
+        Ok(self.tensors.tensor(name).map_err(damaged)?.data().len() / 4)
+    }
+
     /// Fills in `parameters`, which must have the file's tensors and shapes.
     pub fn load_into(&self, parameters: &mut Parameters) -> Result<(), FileError> {
         for tensor in parameters.tensors().to_vec() {

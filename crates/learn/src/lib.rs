@@ -20,6 +20,21 @@ pub use mlp::{Activation, Mlp};
 pub use parameters::{Parameters, Tensor};
 pub use training::{Learner, Schedule, fit};
 
+#[doc(hidden)]
+pub use pulp::Arch;
+
+/// Runs code with the widest vector instructions that this processor has. The result is the same
+/// with any. Only what is inlined into it gains.
+#[macro_export]
+macro_rules! wide {
+    ($code:expr) => {
+        $crate::Arch::new().dispatch(
+            #[inline(always)]
+            || $code,
+        )
+    };
+}
+
 /// The generator behind all learning. Unlike `StdRng`, it is the same in every version.
 pub type Random = rand_chacha::ChaCha8Rng;
 

@@ -15,6 +15,21 @@ impl Matrix {
         self.values.resize(rows * columns, 0.0);
     }
 
+    /// Makes it `rows` by `columns`, for a caller that will set every value.
+    pub fn reshape(&mut self, rows: usize, columns: usize) {
+        self.columns = columns;
+        self.values.resize(rows * columns, 0.0);
+    }
+
+    /// Makes it these rows, which must be equally long.
+    pub fn set_rows(&mut self, rows: impl Iterator<Item = impl AsRef<[f32]>>) {
+        self.values.clear();
+        for row in rows {
+            self.columns = row.as_ref().len();
+            self.values.extend_from_slice(row.as_ref());
+        }
+    }
+
     /// Makes it a copy of `other`, with its values regrouped into rows of `columns`.
     pub fn copy_from(&mut self, other: &Matrix, columns: usize) {
         self.columns = columns;
@@ -32,11 +47,13 @@ impl Matrix {
     }
 
     /// One row.
+    #[inline]
     pub fn row(&self, row: usize) -> &[f32] {
         &self.values[row * self.columns..][..self.columns]
     }
 
     /// One row, to change.
+    #[inline]
     pub fn row_mut(&mut self, row: usize) -> &mut [f32] {
         &mut self.values[row * self.columns..][..self.columns]
     }
@@ -52,6 +69,7 @@ impl Matrix {
     }
 
     /// Adds `weight` times `values` to a row, starting at `column`.
+    #[inline]
     pub fn add_to_row(&mut self, row: usize, column: usize, values: &[f32], weight: f32) {
         let target = &mut self.row_mut(row)[column..column + values.len()];
         target.iter_mut().zip(values).for_each(|(sum, value)| *sum += weight * value);

@@ -36,6 +36,32 @@ impl Parameters {
         range
     }
 
+    /// From flat tensors and their names.
+    pub fn of<'a>(tensors: impl IntoIterator<Item = (&'a str, Vec<f32>)>) -> Self {
+        let mut all = Self::default();
+        for (name, values) in tensors {
+            let range = all.add(name.into(), &[values.len()], || 0.0);
+            all.values[range].copy_from_slice(&values);
+        }
+        all
+    }
+
+    /// Appends the tensors of `other`, each with `prefix` and a dot before its name.
+    pub fn append(&mut self, prefix: &str, other: &Self) {
+        for tensor in &other.tensors {
+            let range = self.add(format!("{prefix}.{}", tensor.name), &tensor.shape, || 0.0);
+            self.values[range].copy_from_slice(&other.values[tensor.range.clone()]);
+        }
+    }
+
+    /// The values of one tensor, or none if there is no such.
+    pub fn named(&self, name: &str) -> &[f32] {
+        self.tensors
+            .iter()
+            .find(|it| it.name == name)
+            .map_or(&[], |it| &self.values[it.range.clone()])
+    }
+
     /// The tensors, in the order in which they were added.
     pub fn tensors(&self) -> &[Tensor] {
         &self.tensors

@@ -1,5 +1,7 @@
 //! The slow work, which must not hold up the control loop.
 
+use tailfit_failures::Risk;
+
 use crate::knowledge::Knowledge;
 use crate::resource::Question;
 use crate::senses::Reading;
@@ -21,6 +23,12 @@ pub trait Assistants {
 
     /// What a training gave, once it has ended.
     fn result(&mut self, objective: &str) -> Option<Result<Knowledge, String>>;
+
+    /// What has been said of the running containers since the last call, if failures are watched for.
+    fn risks(&mut self) -> Option<Result<Vec<Risk>, String>>;
+
+    /// Ends that watch, until it is asked again.
+    fn end_watch(&mut self);
 
     /// Ends all work for the objective.
     fn dismiss(&mut self, objective: &str);

@@ -20,11 +20,13 @@ pub(crate) struct Event {
     message: String,
     /// Further keys for the log.
     details: Value,
+    /// Of Events with the same key, only the first is recorded.
+    key: Option<u64>,
 }
 
 impl Event {
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self { reason, is_warning: false, message: message.into(), details: Value::Null }
+        Self { reason, is_warning: false, message: message.into(), details: Value::Null, key: None }
     }
 
     pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
@@ -33,6 +35,11 @@ impl Event {
 
     pub fn with(self, details: Value) -> Self {
         Self { details, ..self }
+    }
+
+    /// Its name then follows from `key`, so that not even another instance records it again.
+    pub fn once(self, key: &str) -> Self {
+        Self { key: Some(tailfit_core::hash::text(key)), ..self }
     }
 
     /// For what concerns no object.
@@ -50,8 +57,9 @@ impl Event {
     /// The log has it even if the Event cannot be written.
     pub fn record(self, cluster: &dyn Cluster, log: &Log, object: &Value, now: Millis) {
         let stamp = moment::stamp(now);
+        let stem = format!("{:.200}-", name(object).replace('.', "-"));
         let event = EVENT.mark(json!({
-            "metadata": {"generateName": format!("{}-", name(object).replace('.', "-"))},
+            "metadata": self.key.map_or(json!({"generateName": stem}), |key| json!({"name": format!("{stem}{key:016x}")})),
             "involvedObject": {
                 "apiVersion": object["apiVersion"], "kind": object["kind"],
                 "namespace": namespace(object), "name": name(object), "uid": uid(object),
@@ -64,11 +72,15 @@ impl Event {
         }));
         let mut line = self.line(now);
         let keys = [(OBJECTIVE, "objective"), (POOL, "pool"), (POD, "pod")];
-let key = keys.iter().find(|(kind, _)| object["kind"] == *kind.name).map_or("workload", |(_, key)| key);
+        let key = keys
+            .iter()
+            .find(|(kind, _)| object["kind"] == *kind.name)
+            .map_or("workload", |(_, key)| key);
         line[key] = json!(format!("{}/{}", namespace(object), name(object)));
-        if let Err(error) = cluster.call(Verb::Create, &EVENT.path(Some(namespace(object))), &event)
-        {
-            line["event_error"] = json!(error.message);
+        match cluster.call(Verb::Create, &EVENT.path(Some(namespace(object))), &event) {
+            Err(error) if error.is_conflict() && self.key.is_some() => return,
+            Err(error) => line["event_error"] = json!(error.message),
+            Ok(_) => {}
         }
         log(line);
     }

@@ -2,7 +2,8 @@
 //!
 //! The [`Operator`] gives each objective's steward a turn every second. A steward looks at the
 //! namespace, settles who may change each workload, and makes the changes that the guard allows.
-//! [`pools`] does the same for functions. [`Assistants`] read the sources and train. Only [`live`] has threads, a clock or an API server.
+//! [`pools`] does the same for functions, and a sentinel warns of containers that will fail.
+//! [`Assistants`] read the sources and train. Only [`live`] has threads, a clock or an API server.
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
@@ -29,6 +30,7 @@ mod scene;
 mod scenery;
 mod selector;
 mod senses;
+mod sentinel;
 mod steward;
 mod store;
 mod study;

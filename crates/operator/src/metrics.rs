@@ -37,11 +37,24 @@ pub(crate) const ACTING: Metric = Metric(
     "1 if tailfit acts on the workload, and 0 if its mode asks for that in vain.",
 );
 pub(crate) const CHANGES: Metric = Metric("tailfit_changes_total", "Changes to the workload.");
-pub(crate) const FUNCTION_REPLICAS: Metric = Metric("tailfit_function_replicas", "The function's pods.");
-pub(crate) const FUNCTION_RECOMMENDED_REPLICAS: Metric = Metric("tailfit_function_recommended_replicas", "The pods that it should have.");
-pub(crate) const FUNCTION_CPU: Metric = Metric("tailfit_function_requested_cpu_cores", "What the function's pods request together.");
-pub(crate) const FUNCTION_RECOMMENDED_CPU: Metric = Metric("tailfit_function_recommended_cpu_cores", "What they should request together.");
-pub(crate) const FUNCTION_ATTAINMENT: Metric = Metric("tailfit_function_attainment_ratio", "The share of its last requests that met the objective.");
+pub(crate) const FUNCTION_REPLICAS: Metric =
+    Metric("tailfit_function_replicas", "The function's pods.");
+pub(crate) const FUNCTION_RECOMMENDED_REPLICAS: Metric =
+    Metric("tailfit_function_recommended_replicas", "The pods that it should have.");
+pub(crate) const FUNCTION_CPU: Metric =
+    Metric("tailfit_function_requested_cpu_cores", "What the function's pods request together.");
+pub(crate) const FUNCTION_RECOMMENDED_CPU: Metric =
+    Metric("tailfit_function_recommended_cpu_cores", "What they should request together.");
+pub(crate) const FUNCTION_ATTAINMENT: Metric = Metric(
+    "tailfit_function_attainment_ratio",
+    "The share of its last requests that met the objective.",
+);
+pub(crate) const FAILURE_PROBABILITY: Metric =
+    Metric("tailfit_failure_probability", "That the container soon ends for this reason.");
+pub(crate) const FAILURE_WARNING: Metric =
+    Metric("tailfit_failure_warning", "1 while tailfit warns that it will.");
+pub(crate) const SCORED_CONTAINERS: Metric =
+    Metric("tailfit_scored_containers", "The containers that are watched for failures.");
 pub(crate) const API_CALLS: Metric = Metric(
     "tailfit_api_calls_total",
     "Calls to the API server, with each start of a watch as two.",

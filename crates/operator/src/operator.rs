@@ -13,6 +13,7 @@ use crate::orphans::Orphans;
 use crate::pools::Pools;
 use crate::scenery::Scenery;
 use crate::selector::Selector;
+use crate::sentinel::Sentinel;
 use crate::steward::{Steward, Turn};
 use crate::store::Store;
 
@@ -47,6 +48,7 @@ pub struct Operator {
     scenery: Scenery,
     orphans: Orphans,
     pools: Pools,
+    sentinel: Sentinel,
     /// Whether the store holds nothing of objectives that are gone.
     is_store_tidy: bool,
 }
@@ -54,7 +56,8 @@ pub struct Operator {
 impl Operator {
     /// It knows nothing yet.
     pub fn new(settings: Settings) -> Self {
-        let (stewards, scenery, orphans, pools) = Default::default(); Self { settings, stewards, scenery, orphans, pools, is_store_tidy: false }
+        let (stewards, scenery, orphans, pools, sentinel) = Default::default();
+        Self { settings, stewards, scenery, orphans, pools, sentinel, is_store_tidy: false }
     }
 
     /// It fails only if the objectives cannot be listed. `clock` is asked for each objective.
@@ -65,7 +68,7 @@ impl Operator {
         log: &Log,
         clock: &dyn Fn() -> Millis,
     ) -> Result<(), ApiError> {
-        let Self { settings, stewards, scenery, orphans, pools, is_store_tidy } = self;
+        let Self { settings, stewards, scenery, orphans, pools, sentinel, is_store_tidy } = self;
         // With the definition gone, what its objectives held must still be handed back.
         let (all, fault) = match cluster.watched(&OBJECTIVE, settings.namespace.as_deref()) {
             Err(error) if error.is_not_found() => (Vec::new(), Err(error)),
@@ -84,9 +87,13 @@ impl Operator {
         }
 
         scenery.next_turn();
+        let round = || Round { cluster, log, settings, objectives: &by_namespace, now: clock() };
+        sentinel.tick(&round(), assistants);
+        let replaced = &sentinel.replaced();
         for (uid, objective) in own {
             let neighbours = by_namespace.get(namespace(objective)).map_or(&[][..], Vec::as_slice);
-            let turn = Turn { cluster, log, settings, objective, neighbours, now: clock() };
+            let turn =
+                Turn { cluster, log, settings, objective, neighbours, replaced, now: clock() };
             let (steward, seen) = match stewards.entry(uid.into()) {
                 Entry::Occupied(entry) => entry.into_mut(),
                 Entry::Vacant(entry) => match Steward::resume(&turn) {
@@ -100,7 +107,7 @@ impl Operator {
             seen.clone_from(objective);
             steward.tick(&turn, assistants, scenery);
         }
-        pools.tick(&Round { cluster, log, settings, objectives: &by_namespace, now: clock() }, assistants, scenery);
+        pools.tick(&round(), assistants, scenery);
         orphans.search(cluster, settings.namespace.as_deref(), scenery, clock());
         orphans.tick(cluster, log, &by_namespace, scenery, clock());
         fault?;
@@ -114,7 +121,11 @@ impl Operator {
 
     /// Its metrics.
     pub fn samples(&self) -> impl Iterator<Item = &Sample> {
-        self.stewards.values().flat_map(|(steward, _)| &steward.samples).chain(self.pools.samples())
+        self.stewards
+            .values()
+            .flat_map(|(steward, _)| &steward.samples)
+            .chain(self.pools.samples())
+            .chain(&self.sentinel.samples)
     }
 
     /// Stores all that it has learned, before it ends.
@@ -126,6 +137,7 @@ impl Operator {
                 settings: &self.settings,
                 objective,
                 neighbours: &[],
+                replaced: &[],
                 now,
             });
         }
@@ -134,6 +146,7 @@ impl Operator {
     /// Forgets all, since another has led meanwhile.
     pub fn stand_down(&mut self, assistants: &mut dyn Assistants) {
         self.stewards.keys().chain(self.pools.uids()).for_each(|uid| assistants.dismiss(uid));
+        assistants.end_watch();
         *self = Self::new(self.settings.clone());
     }
 }

@@ -28,7 +28,7 @@ pub(crate) enum Wait {
     Infeasible,
 }
 
-fn named<'a>(items: &'a Value, key: &str, name: &str) -> &'a Value {
+pub(crate) fn named<'a>(items: &'a Value, key: &str, name: &str) -> &'a Value {
     list(items).iter().find(|it| it[key] == name).unwrap_or(&Value::Null)
 }
 

@@ -8,7 +8,8 @@ use tailfit_core::naming::{best_match, listed};
 
 use crate::claim::{self, Claim};
 use crate::cluster::{
-    ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, POOL, STATEFUL_SET, Verb, name, namespace,
+    ApiError, Cluster, DEPLOYMENT, Kind, OBJECTIVE, Object, POOL, STATEFUL_SET, Verb, name,
+    namespace,
 };
 use crate::hand_back::{self, Step};
 use crate::resource::{PAUSE, Wishes, WorkloadName, is_paused};
@@ -74,7 +75,13 @@ impl<'a> Release<'a> {
     /// Those that have an objective, a pool that acts, or a claim.
     pub fn namespaces(cluster: &dyn Cluster) -> Result<BTreeSet<String>> {
         let sets = allowed(cluster.list(&STATEFUL_SET, None, claim::LABEL))?;
-        let all = [objectives(cluster, None)?, pools(cluster, None)?, cluster.list(&DEPLOYMENT, None, claim::LABEL)?, sets].concat();
+        let all = [
+            objectives(cluster, None)?,
+            pools(cluster, None)?,
+            cluster.list(&DEPLOYMENT, None, claim::LABEL)?,
+            sets,
+        ]
+        .concat();
         Ok(all.iter().map(|it| namespace(it).to_owned()).collect())
     }
 
@@ -111,7 +118,12 @@ impl<'a> Release<'a> {
             .filter(|_| services.is_empty())
             .filter(acts)
             .try_for_each(|it| release.pause(&OBJECTIVE, it))?;
-        pools(cluster, Some(namespace))?.iter().filter(|it| services.is_empty() && selector.is_none_or(|selector| selector.selects(it))).try_for_each(|it| release.pause(&POOL, it))?;
+        pools(cluster, Some(namespace))?
+            .iter()
+            .filter(|it| {
+                services.is_empty() && selector.is_none_or(|selector| selector.selects(it))
+            })
+            .try_for_each(|it| release.pause(&POOL, it))?;
         let scene = Scene::look(cluster, namespace, &release.kinds)?;
         ensure!(scene.is_settled, "some kind of workload could not be listed; try again");
         let is_selected = |claim: &Option<Claim>| match claim {

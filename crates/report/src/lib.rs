@@ -4,6 +4,7 @@
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
 pub mod doctor;
+pub mod failures;
 pub mod functions;
 pub mod graph;
 pub mod html;

@@ -63,9 +63,14 @@ impl OpenWhisk<'_> {
 
     /// `None` if the action is gone.
     pub fn limits(&self, action: &str) -> Result<Option<ActionLimits>, SourceError> {
-        let found = self
-            .endpoint
-            .probe(&self.path(&format!("actions/{action}")), &[("code", "false".into())])?;
+        let (namespace, action) = action
+            .strip_prefix('/')
+            .and_then(|it| it.split_once('/'))
+            .unwrap_or((self.namespace, action));
+        let found = self.endpoint.probe(
+            &OpenWhisk { namespace, ..*self }.path(&format!("actions/{action}")),
+            &[("code", "false".into())],
+        )?;
         Ok(found.and_then(|it| limits(&it["limits"])))
     }
 }
@@ -89,12 +94,18 @@ fn activation(record: &Value) -> Option<Activation> {
     if note("kind") == "sequence" {
         return None;
     }
-    let in_package = note("path").as_str().and_then(|it| it.split_once('/')).map(|(_, rest)| rest);
+    let in_package =
+        note("path").as_str().and_then(|it| it.split_once('/')).map(|(owner, rest)| {
+            match record["namespace"].as_str() {
+                Some(own) if own != owner => format!("/{owner}/{rest}"),
+                _ => rest.to_owned(),
+            }
+        });
     let (wait, init) = (time(note("waitTime")).unwrap_or_default(), time(note("initTime")));
     let response = &record["response"];
     let error = response["result"]["error"].as_str().unwrap_or_default();
     let exit = match response["status"].as_str() {
-        None | Some("success" | "application error") => Exit::Answered,
+        None | Some("success") => Exit::Answered,
         _ if note("timeout") == true || error.contains("exceeded its time limits") => {
             Exit::TimedOut
         }
@@ -102,7 +113,7 @@ fn activation(record: &Value) -> Option<Activation> {
         _ => Exit::Crashed,
     };
     Some(Activation {
-        action: in_package.or(record["name"].as_str())?.into(),
+        action: in_package.or(record["name"].as_str().map(Into::into))?,
         arrival: time(&record["start"])? - wait,
         wait,
         init,

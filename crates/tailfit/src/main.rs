@@ -7,6 +7,7 @@ mod cache;
 mod connect;
 mod demo;
 mod doctor;
+mod failures;
 mod functions;
 mod gather;
 mod graph;
@@ -57,6 +58,7 @@ fn run(command: Command) -> anyhow::Result<Finished> {
         Command::Operator(args) => operator::run(&args),
         Command::Explain(args) => operator::explain::run(&args),
         Command::Functions(command) => functions::run(&command),
+        Command::Failures(command) => failures::run(&command),
         Command::Graph(args) => graph::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Sample(args) => sample::run(&args),

@@ -22,11 +22,11 @@ pub fn percent(share: f64) -> String {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Column {
-    Name(&'static str),
-    Number(&'static str),
+pub enum Column<'a> {
+    Name(&'a str),
+    Number(&'a str),
     /// It wraps to fit a terminal.
-    Prose(&'static str),
+    Prose(&'a str),
 }
 
 /// Blocks of text, with a blank line between them.
@@ -60,7 +60,7 @@ impl Text {
 
     pub fn table(
         &mut self,
-        columns: &[Column],
+        columns: &[Column<'_>],
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> &mut Self {
         self.grid(columns, true, rows)
@@ -68,7 +68,7 @@ impl Text {
 
     fn grid(
         &mut self,
-        columns: &[Column],
+        columns: &[Column<'_>],
         has_header: bool,
         rows: impl IntoIterator<Item = Vec<String>>,
     ) -> &mut Self {
@@ -78,11 +78,11 @@ impl Text {
             table.set_width(width.min(WIDEST));
         }
         if has_header {
-            table.set_header(
-                columns.iter().map(
-                    |(Column::Name(title) | Column::Number(title) | Column::Prose(title))| title,
-                ),
-            );
+            table.set_header(columns.iter().map(
+                |(Column::Name(title) | Column::Number(title) | Column::Prose(title))| {
+                    printable(title)
+                },
+            ));
         }
         table.add_rows(
             rows.into_iter().map(|row| row.iter().map(|cell| printable(cell)).collect::<Vec<_>>()),

@@ -51,7 +51,13 @@ pub fn load(args: &Load) -> Result<()> {
 }
 
 pub fn call(args: &Load) -> Result<()> {
-    let call = Call { api: 0, share: 1.0, method: reqwest::Method::GET, url: args.url.clone(), body: None };
+    let call = Call {
+        api: 0,
+        share: 1.0,
+        method: reqwest::Method::GET,
+        url: args.url.clone(),
+        body: None,
+    };
     send(args, vec![call], |_, outcomes| outcomes.iter().map(Outcome::millis).collect())
 }
 

@@ -68,7 +68,8 @@ impl Pace {
 }
 
 pub fn run(feed: &Feed) -> Result<()> {
-    let (started, mut out, mut sent) = (Instant::now(), BufWriter::new(std::io::stdout().lock()), 0);
+    let (started, mut out, mut sent) =
+        (Instant::now(), BufWriter::new(std::io::stdout().lock()), 0);
     while sent < u64::from(feed.records) {
         let due = feed.pace.due(started.elapsed().as_secs_f64(), feed.lifetime.into()).min(1.0);
         while (sent as f64) < due * f64::from(feed.records) {
@@ -82,7 +83,9 @@ pub fn run(feed: &Feed) -> Result<()> {
     }
     match feed.mishap {
         Mishap::None => Ok(()),
-        Mishap::Garbage => Ok(writeln!(out, "<html>502 Bad Gateway</html>;").and_then(|()| out.flush())?),
+        Mishap::Garbage => {
+            Ok(writeln!(out, "<html>502 Bad Gateway</html>;").and_then(|()| out.flush())?)
+        }
         Mishap::Stall => {
             std::thread::sleep(PATIENCE);
             bail!("the source has timed out")

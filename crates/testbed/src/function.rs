@@ -26,7 +26,8 @@ pub struct Function {
 }
 
 pub async fn run(function: Function) -> Result<()> {
-    let (name, metrics, turn): (&'static str, _, _) = (function.name.leak(), Arc::new(Metrics::new()), Arc::new(Mutex::new(())));
+    let (name, metrics, turn): (&'static str, _, _) =
+        (function.name.leak(), Arc::new(Metrics::new()), Arc::new(Mutex::new(())));
     let counted = metrics.clone();
     let call = async move || {
         let started = Instant::now();
@@ -35,5 +36,6 @@ pub async fn run(function: Function) -> Result<()> {
         pause(function.pause.into()).await;
         counted.count(name, "GET /", Millis::from_seconds(started.elapsed().as_secs_f64()), false);
     };
-    listen(Router::new().route("/metrics", get(async move || metrics.text())).route("/", get(call))).await
+    listen(Router::new().route("/metrics", get(async move || metrics.text())).route("/", get(call)))
+        .await
 }

@@ -117,7 +117,10 @@ impl Page<'_> {
     fn pod(&mut self, pod: &Value) {
         self.owners("pod", pod);
         let name = ("pod", &pod["metadata"]["name"]);
-        if let Some(time) = pod["metadata"]["deletionTimestamp"].as_str().and_then(|it| it.parse::<Timestamp>().ok()) {
+        if let Some(time) = pod["metadata"]["deletionTimestamp"]
+            .as_str()
+            .and_then(|it| it.parse::<Timestamp>().ok())
+        {
             self.add("pod_deletion_timestamp", &[name], time.as_second() as f64);
         }
         for container in list(&pod["spec"]["containers"]) {

@@ -42,9 +42,9 @@ fn main() -> anyhow::Result<()> {
     match Cli::parse().command {
         Command::Serve { service } => runtime()?.block_on(serve::run(&service)),
         Command::Function(args) => runtime()?.block_on(function::run(args)),
-Command::Call(args) => drive::call(&args),
-Command::Feed(args) => feed::run(&args),
-Command::KubeState => runtime()?.block_on(kube_state::run()),
+        Command::Call(args) => drive::call(&args),
+        Command::Feed(args) => feed::run(&args),
+        Command::KubeState => runtime()?.block_on(kube_state::run()),
         Command::Load(args) => drive::load(&args),
         Command::Apply(args) => drive::apply(&args),
     }

@@ -6,7 +6,6 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use tailfit_core::Millis;
 
-
 type Labels = [(&'static str, &'static str); 4];
 
 pub struct Metrics {
@@ -26,7 +25,13 @@ impl Metrics {
         Self { registry, calls, durations }
     }
 
-    pub fn count(&self, service: &'static str, operation: &'static str, took: Millis, failed: bool) {
+    pub fn count(
+        &self,
+        service: &'static str,
+        operation: &'static str,
+        took: Millis,
+        failed: bool,
+    ) {
         let labels = [
             ("service_name", service),
             ("span_name", operation),

@@ -105,7 +105,12 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Status
         Ok(_slot) => act(&service, operation, span.context()).await.is_err(),
         Err(_) => true,
     };
-    service.metrics.count(operation.service, operation.name, Millis::from_seconds(started.elapsed().as_secs_f64()), failed);
+    service.metrics.count(
+        operation.service,
+        operation.name,
+        Millis::from_seconds(started.elapsed().as_secs_f64()),
+        failed,
+    );
     service.spans.close(span, operation.name, "SERVER", failed.then_some(("error", "true")));
     if failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
 }

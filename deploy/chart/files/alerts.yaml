@@ -45,3 +45,9 @@ groups:
         annotations:
           summary: "{{ $labels.objective }} should act on {{ $labels.workload }}, and does not."
           description: It may be paused, or another tool may own the workload. tailfit explain says which.
+      - alert: TailfitContainerMayFail
+        expr: max by (namespace, pod, container, reason) (tailfit_failure_warning) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.container }} in {{ $labels.namespace }}/{{ $labels.pod }} may soon end as {{ $labels.reason }}."
+          description: kubectl describe pod has an Event with advice.

@@ -27,7 +27,7 @@ spec:
             - operator
             - --listen=0.0.0.0:8080
             - {{ print "--name=" .Release.Name | quote }}
-            {{- range $flag, $value := dict "namespace" .Values.watchNamespace "selector" .Values.selector "prometheus" .Values.prometheus "traces" .Values.traces }}
+            {{- range $flag, $value := dict "namespace" .Values.watchNamespace "selector" .Values.selector "prometheus" .Values.prometheus "traces" .Values.traces "failures" .Values.failures }}
             {{- if $value }}
             - {{ print "--" $flag "=" $value | quote }}
             {{- end }}

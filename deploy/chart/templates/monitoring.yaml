@@ -9,7 +9,7 @@ metadata:
 spec:
   selector:
     matchLabels: {{- include "tailfit.labels" . | nindent 6 }}
-  podMetricsEndpoints: [{port: metrics, interval: 15s}]
+  podMetricsEndpoints: [{port: metrics, interval: 15s, honorLabels: true}]
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule

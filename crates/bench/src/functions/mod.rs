@@ -157,11 +157,7 @@ impl<'a> Azure<'a> {
     fn shared_policies(&self) -> Result<Vec<Policy>> {
         SEEDS
             .iter()
-            .map(|seed| {
-                Ok(Policy::from_bytes(
-                    &self.usual(Method::Shared, *seed)?.bytes,
-                )?)
-            })
+            .map(|seed| Ok(Policy::from_bytes(&self.usual(Method::Shared, *seed)?.bytes)?))
             .collect()
     }
 

@@ -48,8 +48,10 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
     print_header(&["Controller", "Cores", "Missed, %", "p99 over isolated's"]);
     row("ensure, as published", &ensure);
     row("isolated", &isolated);
-    let all =
-        METHODS.iter().map(|it| SEEDS.iter().map(|seed| azure.usual(*it, *seed)).collect()).collect::<Result<Vec<Vec<_>>>>()?;
+    let all = METHODS
+        .iter()
+        .map(|it| SEEDS.iter().map(|seed| azure.usual(*it, *seed)).collect())
+        .collect::<Result<Vec<Vec<_>>>>()?;
     METHODS.iter().zip(&all).for_each(|(method, runs)| row(method.name(), &finals(runs)));
 
     print_header(&[
@@ -82,8 +84,11 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
             preservation: (10.0 - 10.0 * alpha) / 10.0,
             ..Reward::default()
         };
-        let runs = SEEDS.iter().map(|seed| azure.trained(Method::MaPpo, reward, WEIGHT_ROUNDS, *seed)).collect::<Result<Vec<_>>>()?;
-row(&format!("{alpha}, {}", reward.preservation), &finals(&runs));
+        let runs = SEEDS
+            .iter()
+            .map(|seed| azure.trained(Method::MaPpo, reward, WEIGHT_ROUNDS, *seed))
+            .collect::<Result<Vec<_>>>()?;
+        row(&format!("{alpha}, {}", reward.preservation), &finals(&runs));
     }
     Ok(())
 }

@@ -104,3 +104,9 @@ fn a_pool_that_cannot_hold_its_functions_says_why() {
         "the functions need at least 512 MiB, and the pool has 400"
     );
 }
+
+#[test]
+fn an_exact_fit_is_a_fit() {
+    let tenth = |name| Function { cpu: [Cores(0.1); 2], ..function(name, exponential(50.0)) };
+    assert_eq!(pool(0.3, ["a", "b", "c"].map(tenth)).check(), Ok(()));
+}

@@ -5,6 +5,7 @@ mod fence;
 mod mirror;
 mod server;
 mod threads;
+mod watch;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use tailfit_core::Millis;
+use tailfit_failures::Model;
 use tailfit_sources::Interrupt;
 
 use crate::connect::Connector;
@@ -24,6 +26,7 @@ use crate::operator::{Operator, Settings};
 pub use connection::Connection;
 use fence::Fenced;
 use threads::Threads;
+use watch::Watch;
 
 const ROUND: Duration = Duration::from_secs(1);
 const BID_EVERY: Duration = Duration::from_secs(2);
@@ -34,6 +37,8 @@ pub struct Start {
     pub settings: Settings,
     /// Its sources.
     pub connector: Connector,
+    /// With one, it warns of containers that will fail.
+    pub failures: Option<Model>,
     /// `HOST:PORT` for health and metrics.
     pub listen: String,
     /// How far past its quota a pod may run.
@@ -104,7 +109,8 @@ pub fn run(connection: Connection, start: Start, log: &Log) -> Result<()> {
 
     let store = &start.settings.store;
     let mut candidate = Candidate::new(&store.namespace, &store.operator, &identity);
-    let assistants = Threads::new(connection.clone(), start.connector, clock, start.overrun);
+    let watch = start.failures.map(|model| Watch::new(model, start.settings.namespace.clone()));
+    let assistants = Threads::new(connection.clone(), start.connector, watch, clock, start.overrun);
     thread::scope(|scope| {
         // The bids end with the loop, even one that panics, so that another instance takes over.
         let (running, ended) = std::sync::mpsc::channel::<()>();

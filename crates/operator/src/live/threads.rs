@@ -9,8 +9,10 @@ use std::time::{Duration, Instant};
 
 use tailfit_core::Millis;
 use tailfit_core::control::SCRAPE;
+use tailfit_failures::Risk;
 
 use super::connection::Connection;
+use super::watch::Watch;
 use super::{Clock, locked};
 use crate::assistants::Assistants;
 use crate::connect::Connector;
@@ -29,6 +31,7 @@ pub(super) struct Threads {
     connector: Arc<Connector>,
     clock: Clock,
     sensors: BTreeMap<String, Sensor>,
+    watch: Option<Watch>,
     trainer: Sender<Job>,
     results: BTreeMap<String, Slot<Trained>>,
 }
@@ -46,6 +49,7 @@ impl Threads {
     pub fn new(
         connection: Arc<Connection>,
         connector: Connector,
+        watch: Option<Watch>,
         clock: Clock,
         overrun: Millis,
     ) -> Self {
@@ -73,6 +77,7 @@ impl Threads {
             connector,
             clock,
             sensors: BTreeMap::new(),
+            watch,
             trainer,
             results: BTreeMap::new(),
         }
@@ -147,6 +152,14 @@ impl Assistants for Threads {
 
     fn result(&mut self, objective: &str) -> Option<Trained> {
         locked(self.results.get(objective)?).take()
+    }
+
+    fn risks(&mut self) -> Option<Result<Vec<Risk>, String>> {
+        self.watch.as_mut()?.news(&self.connector)
+    }
+
+    fn end_watch(&mut self) {
+        self.watch.iter_mut().for_each(Watch::end);
     }
 
     fn dismiss(&mut self, objective: &str) {

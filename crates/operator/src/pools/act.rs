@@ -1,8 +1,8 @@
 //! Brings Deployments to what is recommended, without their requests ever passing the pool.
 
 use serde_json::{Value, json};
-use tailfit_core::naming::counted;
 use tailfit_core::Cores;
+use tailfit_core::naming::counted;
 use tailfit_functions::Setting;
 
 use super::tenant::Tenant;
@@ -22,14 +22,27 @@ struct Hands<'a> {
 }
 
 /// For each tenant, what kept it from its setting. Replicas get the room before sizes do.
-pub(super) fn act(round: &Round<'_>, pool: &Value, cpu: Cores, tenants: &[Tenant], settings: &[Setting]) -> Vec<Option<String>> {
-    let mut hands = Hands { round, pool, room: cpu - tenants.iter().map(Tenant::claimed).sum() + SLACK };
-    let mut replicas: Vec<u32> = tenants.iter().zip(settings).map(|(it, setting)| it.workload.replicas.min(setting.containers)).collect();
-    let mut growing: Vec<usize> = (0..tenants.len()).filter(|at| tenants[*at].hold.is_none()).collect();
+pub(super) fn act(
+    round: &Round<'_>,
+    pool: &Value,
+    cpu: Cores,
+    tenants: &[Tenant],
+    settings: &[Setting],
+) -> Vec<Option<String>> {
+    let mut hands =
+        Hands { round, pool, room: cpu - tenants.iter().map(Tenant::claimed).sum() + SLACK };
+    let mut replicas: Vec<u32> = tenants
+        .iter()
+        .zip(settings)
+        .map(|(it, setting)| it.workload.replicas.min(setting.containers))
+        .collect();
+    let mut growing: Vec<usize> =
+        (0..tenants.len()).filter(|at| tenants[*at].hold.is_none()).collect();
     while !growing.is_empty() {
         // A new pod starts at its template's size.
         growing.retain(|at| {
-            let grows = replicas[*at] < settings[*at].containers && hands.take(tenants[*at].workload.template().request);
+            let grows = replicas[*at] < settings[*at].containers
+                && hands.take(tenants[*at].workload.template().request);
             replicas[*at] += u32::from(grows);
             grows
         });
@@ -60,15 +73,25 @@ impl Hands<'_> {
 
     fn record(&self, reason: &'static str, tenant: &Tenant, change: &str) {
         let name = &tenant.function.name;
-        let event = Event::normal(reason, format!("{name}: {change}. {}", tenant.account()).trim_end());
-        event.with(json!({"function": name})).record(self.round.cluster, self.round.log, self.pool, self.round.now);
+        let event =
+            Event::normal(reason, format!("{name}: {change}. {}", tenant.account()).trim_end());
+        event.with(json!({"function": name})).record(
+            self.round.cluster,
+            self.round.log,
+            self.pool,
+            self.round.now,
+        );
     }
 
     fn scale(&self, tenant: &Tenant, replicas: u32) -> Result<(), ApiError> {
         let before = tenant.workload.replicas;
         if replicas != before {
             tenant.workload.scale(self.round.cluster, replicas)?;
-            self.record("Scaled", tenant, &format!("from {before} to {}", counted(replicas as usize, "pod")));
+            self.record(
+                "Scaled",
+                tenant,
+                &format!("from {before} to {}", counted(replicas as usize, "pod")),
+            );
         }
         Ok(())
     }
@@ -77,7 +100,11 @@ impl Hands<'_> {
     fn resize(&mut self, tenant: &Tenant, cpu: Cores) -> Result<bool, ApiError> {
         let (workload, mut resized, mut is_sized) = (&tenant.workload, 0, true);
         let is_free = tenant.is_resizable && !workload.is_rolling_out;
-        for pod in workload.pods.iter().filter(|it| is_free && it.asked != Some(cpu) && it.ready_since.is_some()) {
+        for pod in workload
+            .pods
+            .iter()
+            .filter(|it| is_free && it.asked != Some(cpu) && it.ready_since.is_some())
+        {
             let more = cpu - pod.request.unwrap_or_default().max(pod.asked.unwrap_or_default());
             if more > Cores::ZERO && !self.take(more) {
                 is_sized = false;

@@ -59,7 +59,10 @@ impl Keeper {
         self.generation = pool["metadata"]["generation"].as_i64();
         let before = std::mem::replace(&mut self.work, Err(String::new())).ok();
         self.work = Charter::of(pool).and_then(|charter| {
-            let is_alike = |old: &Charter| (old.choice, old.pool.cpu(), old.mode) == (charter.choice, charter.pool.cpu(), charter.mode);
+            let is_alike = |old: &Charter| {
+                (old.choice, old.pool.cpu(), old.mode)
+                    == (charter.choice, charter.pool.cpu(), charter.mode)
+            };
             match before.filter(|(old, _)| is_alike(old)) {
                 Some((_, counsel)) => Ok((charter, counsel)),
                 None => charter.controller().map(|it| (charter, Counsel::new(it))),
@@ -68,19 +71,32 @@ impl Keeper {
     }
 
     /// `all` are all pools, whoever keeps them.
-    pub fn tick(&mut self, round: &Round<'_>, pool: &Object, all: &[Object], assistants: &mut dyn Assistants, scenery: &mut Scenery) {
+    pub fn tick(
+        &mut self,
+        round: &Round<'_>,
+        pool: &Object,
+        all: &[Object],
+        assistants: &mut dyn Assistants,
+        scenery: &mut Scenery,
+    ) {
         if self.generation != pool["metadata"]["generation"].as_i64() {
             self.take_up(pool);
         }
         if let Ok((charter, _)) = &self.work {
-            self.reading = assistants.reading(uid(pool), &charter.question, Vec::new()).or(self.reading.take());
+            self.reading = assistants
+                .reading(uid(pool), &charter.question, Vec::new())
+                .or(self.reading.take());
         }
         if round.now < self.next_turn {
             return;
         }
-        self.next_turn = round.now + self.work.as_ref().map_or(RETRY_EVERY, |(_, counsel)| counsel.period());
+        self.next_turn =
+            round.now + self.work.as_ref().map_or(RETRY_EVERY, |(_, counsel)| counsel.period());
         self.samples.clear();
-        match self.tenants(round, pool, all, scenery).and_then(|it| it.map(|it| self.keep(round, pool, it)).transpose()) {
+        match self
+            .tenants(round, pool, all, scenery)
+            .and_then(|it| it.map(|it| self.keep(round, pool, it)).transpose())
+        {
             Ok(None) => {}
             Ok(Some(status)) => self.publish(round, pool, status),
             Err((reason, message)) => {
@@ -91,39 +107,72 @@ impl Keeper {
     }
 
     /// Those that have a Deployment. `None` while the namespace's watches start.
-    fn tenants(&self, round: &Round<'_>, pool: &Object, all: &[Object], scenery: &mut Scenery) -> Result<Option<Vec<Tenant>>, Fault> {
-        let (charter, counsel) = self.work.as_ref().map_err(|cause| ("InvalidSpec", cause.clone()))?;
+    fn tenants(
+        &self,
+        round: &Round<'_>,
+        pool: &Object,
+        all: &[Object],
+        scenery: &mut Scenery,
+    ) -> Result<Option<Vec<Tenant>>, Fault> {
+        let (charter, counsel) =
+            self.work.as_ref().map_err(|cause| ("InvalidSpec", cause.clone()))?;
         let objectives = round.objectives.get(namespace(pool)).map_or(&[][..], Vec::as_slice);
         let scene = match scenery.look(round.cluster, namespace(pool), objectives, round.now) {
             Err(error) if !error.is_refusal() => return Ok(None),
             looked => looked.map_err(|error| ("WorkloadUnreadable", error.message))?,
         };
-        let age = |it: &Object| (text(&it["metadata"]["creationTimestamp"]).to_owned(), name(it).to_owned());
-        let elders = all.iter().filter(|it| namespace(it) == namespace(pool) && age(it) < age(pool));
+        let age = |it: &Object| {
+            (text(&it["metadata"]["creationTimestamp"]).to_owned(), name(it).to_owned())
+        };
+        let elders =
+            all.iter().filter(|it| namespace(it) == namespace(pool) && age(it) < age(pool));
         let taken: Vec<_> = elders.map(|it| (name(it), wanted_by(it))).collect();
         let reading = self.reading.as_ref().filter(|it| round.now - it.taken < STALE);
         let tenant = |(function, deployment)| {
-            let mut tenant = Tenant::new(function, scene.workload(round.cluster, deployment)?, charter.mode, reading, counsel.period());
+            let mut tenant = Tenant::new(
+                function,
+                scene.workload(round.cluster, deployment)?,
+                charter.mode,
+                reading,
+                counsel.period(),
+            );
             let elder = taken.iter().find(|(_, wanted)| wanted.contains(deployment));
-            tenant.hold = tenant.hold.or(elder.map(|(elder, _)| format!("The older pool {elder} has it.")));
+            tenant.hold =
+                tenant.hold.or(elder.map(|(elder, _)| format!("The older pool {elder} has it.")));
             Some(tenant)
         };
-        Ok(Some(charter.pool.functions.iter().zip(&charter.deployments).filter_map(tenant).collect()))
+        Ok(Some(
+            charter.pool.functions.iter().zip(&charter.deployments).filter_map(tenant).collect(),
+        ))
     }
 
-    fn keep(&mut self, round: &Round<'_>, object: &Object, tenants: Vec<Tenant>) -> Result<PoolStatus, Fault> {
-        let (charter, counsel) = self.work.as_mut().map_err(|cause| ("InvalidSpec", cause.clone()))?;
-        let pool = Pool { functions: tenants.iter().map(|it| it.function.clone()).collect(), ..charter.pool };
-        pool.check().map_err(|misfit| ("PoolTooSmall", format!("At the sizes of their templates, {misfit}.")))?;
+    fn keep(
+        &mut self,
+        round: &Round<'_>,
+        object: &Object,
+        tenants: Vec<Tenant>,
+    ) -> Result<PoolStatus, Fault> {
+        let (charter, counsel) =
+            self.work.as_mut().map_err(|cause| ("InvalidSpec", cause.clone()))?;
+        let pool = Pool {
+            functions: tenants.iter().map(|it| it.function.clone()).collect(),
+            ..charter.pool
+        };
+        pool.check()
+            .map_err(|misfit| ("PoolTooSmall", format!("At the sizes of their pods, {misfit}.")))?;
         let decided = counsel.decide(&pool, &tenants, round.now);
         let settings: Vec<Setting> = decided.iter().map(|[allowed, _]| *allowed).collect();
         let acts = charter.mode != PoolMode::Recommend && !is_paused(object);
-        let mut hindrances = if acts { act(round, object, pool.cpu(), &tenants, &settings) } else { Vec::new() }.into_iter();
+        let mut hindrances =
+            if acts { act(round, object, pool.cpu(), &tenants, &settings) } else { Vec::new() }
+                .into_iter();
 
-        let (mut functions, label) = (Vec::new(), format!("{}/{}", namespace(object), name(object)));
+        let (mut functions, label) =
+            (Vec::new(), format!("{}/{}", namespace(object), name(object)));
         for (tenant, [allowed, wish]) in tenants.iter().zip(decided) {
             let is_short = allowed.containers < wish.containers.min(tenant.function.containers[1]);
-            let short = is_short.then(|| format!("It needs {} pods, and the pool has no room.", wish.containers));
+            let short = is_short
+                .then(|| format!("It needs {} pods, and the pool has no room.", wish.containers));
             let reasons = [Some(tenant.account()), tenant.doubt().map(Into::into), short];
             let hindrance = hindrances.next().flatten().or(tenant.why_fixed.map(Into::into));
             functions.push(FunctionStatus {
@@ -140,8 +189,15 @@ impl Keeper {
         let total = |cpu: Cores| Some(Cores::from_millicores(cpu.millicores()).to_string());
         Ok(PoolStatus {
             cpu: total(tenants.iter().map(|it| it.workload.requested()).sum()),
-            recommended_cpu: total(settings.iter().map(|it| it.cpu * f64::from(it.containers)).sum()),
-            conditions: Some(conditions(charter, &tenants, self.reading.as_ref(), is_paused(object))),
+            recommended_cpu: total(
+                settings.iter().map(|it| it.cpu * f64::from(it.containers)).sum(),
+            ),
+            conditions: Some(conditions(
+                charter,
+                &tenants,
+                self.reading.as_ref(),
+                is_paused(object),
+            )),
             functions: Some(functions),
             ..PoolStatus::default()
         })
@@ -151,28 +207,55 @@ impl Keeper {
         let before = self.status.conditions.clone().unwrap_or_default();
         status.conditions.iter_mut().flatten().for_each(|it| it.date(&before, round.now));
         let all = || status.conditions.iter().flatten();
-        status.state = all().find(|it| it.status == "False").or(all().last()).map(|it| it.reason.clone());
+        status.state =
+            all().find(|it| it.status == "False").or(all().last()).map(|it| it.reason.clone());
         status.observed_generation = self.generation;
         let gist = |it: &PoolStatus| {
-            let each = it.functions.iter().flatten().map(|it| (it.replicas, it.recommended_replicas, it.hold.clone()));
+            let each = it
+                .functions
+                .iter()
+                .flatten()
+                .map(|it| (it.replicas, it.recommended_replicas, it.hold.clone()));
             (it.observed_generation, it.conditions.clone(), Vec::from_iter(each))
         };
-        let is_due = round.now - self.status_written >= DRIFT_EVERY || gist(&status) != gist(&self.status);
+        let is_due =
+            round.now - self.status_written >= DRIFT_EVERY || gist(&status) != gist(&self.status);
         if status == self.status || !is_due {
             return;
         }
-        let warn = |reason, message: &str| Event::warning(reason, message).record(round.cluster, round.log, pool, round.now);
-        match round.cluster.call(Verb::Merge, &format!("{}/status", POOL.path_of(pool)), &json!({"status": status})) {
+        let warn = |reason, message: &str| {
+            Event::warning(reason, message).record(round.cluster, round.log, pool, round.now)
+        };
+        match round.cluster.call(
+            Verb::Merge,
+            &format!("{}/status", POOL.path_of(pool)),
+            &json!({"status": status}),
+        ) {
             Ok(_) => {
-                for it in status.conditions.iter().flatten().filter(|it| before.iter().all(|was| was.reason != it.reason)) {
-                    let alarming = ["InvalidSpec", "WorkloadUnreadable", "NoDeployment", "PoolTooSmall", "NoMetrics"];
-                    alarming.into_iter().filter(|reason| *reason == it.reason).for_each(|reason| warn(reason, &it.message));
+                for it in status
+                    .conditions
+                    .iter()
+                    .flatten()
+                    .filter(|it| before.iter().all(|was| was.reason != it.reason))
+                {
+                    let alarming = [
+                        "InvalidSpec",
+                        "WorkloadUnreadable",
+                        "NoDeployment",
+                        "PoolTooSmall",
+                        "NoMetrics",
+                    ];
+                    alarming
+                        .into_iter()
+                        .filter(|reason| *reason == it.reason)
+                        .for_each(|reason| warn(reason, &it.message));
                 }
                 (self.status, self.status_written, self.complaint) = (status, round.now, None);
             }
-            Err(error) if self.complaint.replace(error.message.clone()).is_none() => warn("StatusUnwritten", &error.message),
+            Err(error) if self.complaint.replace(error.message.clone()).is_none() => {
+                warn("StatusUnwritten", &error.message)
+            }
             Err(_) => {}
         }
     }
 }
-

@@ -26,15 +26,25 @@ pub(crate) struct Pools(BTreeMap<String, Keeper>);
 
 impl Pools {
     /// A cluster that does not know pools, or does not let them be read, has none.
-    pub fn tick(&mut self, round: &Round<'_>, assistants: &mut dyn Assistants, scenery: &mut Scenery) {
+    pub fn tick(
+        &mut self,
+        round: &Round<'_>,
+        assistants: &mut dyn Assistants,
+        scenery: &mut Scenery,
+    ) {
         let all = match round.cluster.watched(&POOL, round.settings.namespace.as_deref()) {
             Err(error) if !error.is_refusal() => return,
             listed => listed.unwrap_or_default(),
         };
         let own = || all.iter().filter(|it| round.settings.selector.selects(it));
-        self.0.extract_if(.., |known, _| own().all(|it| uid(it) != known)).for_each(|(uid, _)| assistants.dismiss(&uid));
+        self.0
+            .extract_if(.., |known, _| own().all(|it| uid(it) != known))
+            .for_each(|(uid, _)| assistants.dismiss(&uid));
         for pool in own() {
-            self.0.entry(uid(pool).into()).or_insert_with(|| Keeper::new(pool)).tick(round, pool, &all, assistants, scenery);
+            self.0
+                .entry(uid(pool).into())
+                .or_insert_with(|| Keeper::new(pool))
+                .tick(round, pool, &all, assistants, scenery);
         }
     }
 

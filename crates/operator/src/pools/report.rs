@@ -10,30 +10,66 @@ use crate::metrics::{self, Sample};
 use crate::resource::{Condition, condition};
 use crate::senses::Reading;
 
-pub(super) fn conditions(charter: &Charter, tenants: &[Tenant], reading: Option<&Reading>, is_paused: bool) -> Vec<Condition> {
-    let names = |is_meant: fn(&Tenant) -> bool| listed(tenants.iter().filter(|it| is_meant(it)).map(|it| &it.function.name));
-    let lacking = charter.deployments.iter().filter(|it| tenants.iter().all(|tenant| tenant.workload.name() != **it));
+pub(super) fn conditions(
+    charter: &Charter,
+    tenants: &[Tenant],
+    reading: Option<&Reading>,
+    is_paused: bool,
+) -> Vec<Condition> {
+    let names = |is_meant: fn(&Tenant) -> bool| {
+        listed(tenants.iter().filter(|it| is_meant(it)).map(|it| &it.function.name))
+    };
+    let lacking = charter
+        .deployments
+        .iter()
+        .filter(|it| tenants.iter().all(|tenant| tenant.workload.name() != **it));
     let ready = match listed(lacking.map(|it| &it.name)).as_str() {
-        "" => condition("Ready", Some(true), "Valid", "The spec is valid, and its Deployments can be read."),
-        lacking => condition("Ready", Some(false), "NoDeployment", format!("There is no Deployment {lacking}. The rest go on.")),
+        "" => condition(
+            "Ready",
+            Some(true),
+            "Valid",
+            "The spec is valid, and its Deployments can be read.",
+        ),
+        lacking => condition(
+            "Ready",
+            Some(false),
+            "NoDeployment",
+            format!("There is no Deployment {lacking}. The rest go on."),
+        ),
     };
     let fresh = match (reading.map(|it| &it.requests), names(|it| it.measured.is_none()).as_str()) {
         (None, _) => condition("MetricsFresh", None, "Starting", "The first reading is awaited."),
         (Some(Err(cause)), _) => condition("MetricsFresh", Some(false), "NoMetrics", cause),
         (_, "") => condition("MetricsFresh", Some(true), "Fresh", "Every function has metrics."),
-        (_, blind) => condition("MetricsFresh", Some(false), "NoMetrics", format!("There are no fresh metrics for {blind}. The rest go on.")),
+        (_, blind) => condition(
+            "MetricsFresh",
+            Some(false),
+            "NoMetrics",
+            format!("There are no fresh metrics for {blind}. The rest go on."),
+        ),
     };
     let acting = match names(|it| it.hold.is_some()).as_str() {
-        _ if charter.mode == PoolMode::Recommend => condition("Acting", None, "Recommending", "The mode is Recommend, so nothing is changed."),
+        _ if charter.mode == PoolMode::Recommend => condition(
+            "Acting",
+            None,
+            "Recommending",
+            "The mode is Recommend, so nothing is changed.",
+        ),
         _ if is_paused => condition("Acting", Some(false), "Paused", "The pool is paused."),
         "" => condition("Acting", Some(true), "Acting", "Every function gets what is recommended."),
-        held => condition("Acting", Some(false), "Held", format!("Something else has {held}. The rest go on.")),
+        held => condition(
+            "Acting",
+            Some(false),
+            "Held",
+            format!("Something else has {held}. The rest go on."),
+        ),
     };
     vec![ready, fresh, acting]
 }
 
 pub(super) fn samples(pool: &str, tenant: &Tenant, recommended: Setting) -> Vec<Sample> {
-    let (labels, replicas) = ([("pool", pool), ("function", &tenant.function.name)], f64::from(recommended.containers));
+    let (labels, replicas) =
+        ([("pool", pool), ("function", &tenant.function.name)], f64::from(recommended.containers));
     [
         (metrics::FUNCTION_REPLICAS, Some(tenant.workload.replicas.into())),
         (metrics::FUNCTION_RECOMMENDED_REPLICAS, Some(replicas)),
@@ -42,5 +78,6 @@ pub(super) fn samples(pool: &str, tenant: &Tenant, recommended: Setting) -> Vec<
         (metrics::FUNCTION_ATTAINMENT, tenant.measured.and_then(|it| it.attainment)),
     ]
     .into_iter()
-    .filter_map(move |(metric, value)| Some(metric.at(&labels, value?))).collect()
+    .filter_map(move |(metric, value)| Some(metric.at(&labels, value?)))
+    .collect()
 }

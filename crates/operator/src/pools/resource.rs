@@ -13,11 +13,19 @@ use crate::resource::{Condition, Quantity, Sources};
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema, CustomResource)]
 #[serde(rename_all = "camelCase")]
 #[kube(group = "tailfit.dev", version = "v1alpha1", kind = "FunctionPool", namespaced)]
-#[kube(status = "PoolStatus", shortname = "fp", doc = "Shares CPU among functions by their latency objectives.")]
+#[kube(
+    status = "PoolStatus",
+    shortname = "fp",
+    doc = "Shares CPU among functions by their latency objectives."
+)]
 #[kube(printcolumn = r#"{"name": "CPU", "type": "string", "jsonPath": ".status.cpu"}"#)]
-#[kube(printcolumn = r#"{"name": "Recommended", "type": "string", "jsonPath": ".status.recommendedCpu"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Recommended", "type": "string", "jsonPath": ".status.recommendedCpu"}"#
+)]
 #[kube(printcolumn = r#"{"name": "State", "type": "string", "jsonPath": ".status.state"}"#)]
-#[kube(printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#)]
+#[kube(
+    printcolumn = r#"{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}"#
+)]
 pub struct PoolSpec {
     /// The most CPU that the functions may request together.
     pub cpu: Quantity,

@@ -12,10 +12,11 @@ use crate::{gauges, senses};
 
 /// With more failures than this, a low load may be an outage's.
 const OUTAGE: f64 = 0.05;
-const LIMITED: &str = "It has a CPU limit, which a smaller request would lower, so only replicas change.";
+const LIMITED: &str =
+    "It has a CPU limit, which a smaller request would lower, so only replicas change.";
 
 pub(super) struct Tenant {
-    /// If its pods cannot be resized, its bounds on CPU are its template's request.
+    /// If its pods cannot be resized, its bounds on CPU are their mean request.
     pub function: Function,
     pub workload: Workload,
     pub measured: Option<Measured>,
@@ -44,7 +45,13 @@ fn mean(histogram: &Histogram) -> Millis {
 }
 
 /// `None` if the function has no series, which is not a load of zero.
-fn measure(function: &Function, period: &Period, used: Option<Cores>, ready: u32, step: Millis) -> Option<Measured> {
+fn measure(
+    function: &Function,
+    period: &Period,
+    used: Option<Cores>,
+    ready: u32,
+    step: Millis,
+) -> Option<Measured> {
     let mut services: Vec<&str> = period.routes.iter().map(|it| it.service.as_str()).collect();
     services.sort_unstable();
     services.dedup();
@@ -63,16 +70,32 @@ fn measure(function: &Function, period: &Period, used: Option<Cores>, ready: u32
         concurrency: rate.0 * mean(&histogram).seconds(),
         used: used.unwrap_or(Cores(function.busy_at(rate) * function.cpu_fraction)),
     };
-    let attainment = longest.map(|_| (histogram.share_within(function.objective) - failed_share).max(0.0));
+    let attainment =
+        longest.map(|_| (histogram.share_within(function.objective) - failed_share).max(0.0));
     Some(Measured { reading, failed_share, attainment })
+}
+
+fn mean_request(workload: &Workload) -> Cores {
+    let mean = workload.requested() / workload.pods.len().max(1) as f64;
+    if mean > Cores::ZERO {
+        Cores::from_millicores(mean.millicores())
+    } else {
+        workload.template().request
+    }
 }
 
 fn hold(workload: &Workload) -> Option<String> {
     let object = &workload.object;
     let hold = match (workload.hpas.first(), controller(object)) {
         _ if is_paused(object) => "Its Deployment is paused.".into(),
-        (Some(hpa), _) => format!("The HPA {} scales it. Delete that to let the pool do so.", name(hpa)),
-        (_, Some(owner)) => format!("Its Deployment belongs to the {} {}.", text(&owner["kind"]), text(&owner["name"])),
+        (Some(hpa), _) => {
+            format!("The HPA {} scales it. Delete that to let the pool do so.", name(hpa))
+        }
+        (_, Some(owner)) => format!(
+            "Its Deployment belongs to the {} {}.",
+            text(&owner["kind"]),
+            text(&owner["name"])
+        ),
         _ if workload.claim != Ok(None) => "A LatencyObjective acts on it.".into(),
         _ if workload.replicas == 0 => "It was scaled to zero, and stays so.".into(),
         _ => return None,
@@ -82,14 +105,35 @@ fn hold(workload: &Workload) -> Option<String> {
 
 impl Tenant {
     /// `step` is the time between two decisions.
-    pub fn new(function: &Function, workload: Workload, mode: PoolMode, reading: Option<&senses::Reading>, step: Millis) -> Self {
-        let is_limited = workload.pods.iter().any(|it| it.limit.is_some()) || workload.template().limit.is_some();
-        let why_fixed = workload.why_fixed().or(is_limited.then_some(LIMITED)).filter(|_| mode != PoolMode::Replicas);
+    pub fn new(
+        function: &Function,
+        workload: Workload,
+        mode: PoolMode,
+        reading: Option<&senses::Reading>,
+        step: Millis,
+    ) -> Self {
+        let is_limited = workload.pods.iter().any(|it| it.limit.is_some())
+            || workload.template().limit.is_some();
+        let why_fixed = workload
+            .why_fixed()
+            .or(is_limited.then_some(LIMITED))
+            .filter(|_| mode != PoolMode::Replicas);
         let is_resizable = why_fixed.is_none() && mode != PoolMode::Replicas;
-        let cpu = if is_resizable { function.cpu } else { [workload.template().request; 2] };
-        let mut tenant = Self { function: Function { cpu, ..function.clone() }, hold: hold(&workload), workload, measured: None, why_fixed, is_resizable };
+        let cpu = if is_resizable { function.cpu } else { [mean_request(&workload); 2] };
+        let mut tenant = Self {
+            function: Function { cpu, ..function.clone() },
+            hold: hold(&workload),
+            workload,
+            measured: None,
+            why_fixed,
+            is_resizable,
+        };
         tenant.measured = reading.and_then(|reading| {
-            let uses = tenant.workload.pods.iter().filter_map(|pod| reading.cpu.get(&(pod.name().into(), pod.container.clone())));
+            let uses = tenant
+                .workload
+                .pods
+                .iter()
+                .filter_map(|pod| reading.cpu.get(&(pod.name().into(), pod.container.clone())));
             let used = uses.copied().reduce(|sum, it| sum + it);
             measure(function, reading.requests.as_ref().ok()?, used, tenant.ready(), step)
         });
@@ -102,36 +146,58 @@ impl Tenant {
 
     /// Its replicas, at the mean request of its pods.
     pub fn present(&self) -> Setting {
-        let mean = self.workload.requested() / self.workload.pods.len().max(1) as f64;
-        let cpu = if mean > Cores::ZERO { Cores::from_millicores(mean.millicores()) } else { self.workload.template().request };
-        Setting { containers: self.workload.replicas, cpu, ..Setting::least(&self.function) }
+        Setting {
+            containers: self.workload.replicas,
+            cpu: mean_request(&self.workload),
+            ..Setting::least(&self.function)
+        }
     }
 
     /// What it has or has asked for, with the pods that are still to be made.
     pub fn claimed(&self) -> Cores {
         let Workload { pods, replicas, .. } = &self.workload;
         let template = self.workload.template().request;
-        let own = pods.iter().map(|it| it.request.unwrap_or(template).max(it.asked.unwrap_or_default()));
+        let own =
+            pods.iter().map(|it| it.request.unwrap_or(template).max(it.asked.unwrap_or_default()));
         own.sum::<Cores>() + template * f64::from(replicas.saturating_sub(pods.len() as u32))
     }
 
     pub fn sight(&self, setting: Setting) -> Sight<'_> {
-        Sight { function: &self.function, setting, containers: self.workload.replicas, ready: self.ready(), reading: self.measured.map(|it| it.reading) }
+        Sight {
+            function: &self.function,
+            setting,
+            containers: self.workload.replicas,
+            ready: self.ready(),
+            reading: self.measured.map(|it| it.reading),
+        }
     }
 
     /// Why less than it has now must not be recommended.
     pub fn doubt(&self) -> Option<&'static str> {
         match self.measured {
             None => Some("It has no fresh metrics, so it is not cut."),
-            Some(it) if it.failed_share > OUTAGE => Some("Many of its requests fail, so it is not cut."),
+            Some(it) if it.failed_share > OUTAGE => {
+                Some("Many of its requests fail, so it is not cut.")
+            }
+            _ if 2 * self.ready() < self.workload.replicas => {
+                Some("Most of its pods are not ready, so it is not cut.")
+            }
             _ => self.workload.is_rolling_out.then_some("It is rolling out, so it is not cut."),
         }
     }
 
     /// What was measured, in a sentence.
     pub fn account(&self) -> String {
-        let Some(Measured { reading, attainment, .. }) = self.measured else { return String::new() };
-        let met = attainment.map(|it| format!(", and {:.1}% end within {}", 100.0 * it, self.function.objective));
-        format!("{} keep {:.1} pods busy{}.", reading.rate, self.function.busy_at(reading.rate), met.unwrap_or_default())
+        let Some(Measured { reading, attainment, .. }) = self.measured else {
+            return String::new();
+        };
+        let met = attainment
+            .map(|it| format!(", and {:.1}% end within {}", 100.0 * it, self.function.objective));
+        format!(
+            "{} keep {:.1} pods busy{}.",
+            reading.rate,
+            self.function.busy_at(reading.rate),
+            met.unwrap_or_default()
+        )
     }
 }

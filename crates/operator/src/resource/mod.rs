@@ -9,10 +9,10 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 pub use explain::{Account, explain};
-pub use spec::{LatencyObjective, Mode, Sources, Spec, WorkloadName};
-pub use status::{Condition, Decided, ServiceStatus, Status};
 pub(crate) use spec::Quantity;
+pub use spec::{LatencyObjective, Mode, Sources, Spec, WorkloadName};
 pub(crate) use status::condition;
+pub use status::{Condition, Decided, ServiceStatus, Status};
 pub(crate) use wishes::cores;
 pub use wishes::{Question, Wish, Wishes};
 

@@ -114,7 +114,12 @@ impl Status {
 }
 
 /// With no `status`, it is unknown.
-pub(crate) fn condition(name: &str, status: Option<bool>, reason: &str, message: impl Into<String>) -> Condition {
+pub(crate) fn condition(
+    name: &str,
+    status: Option<bool>,
+    reason: &str,
+    message: impl Into<String>,
+) -> Condition {
     let status = status.map_or("Unknown", |it| if it { "True" } else { "False" });
     let (name, status, reason) = (name.into(), status.into(), reason.into());
     Condition { name, status, reason, message: message.into(), last_transition_time: String::new() }
@@ -124,6 +129,7 @@ impl Condition {
     /// Dates it from when it had this status `before`, or else from now.
     pub(crate) fn date(&mut self, before: &[Self], now: Millis) {
         let same = before.iter().find(|was| was.name == self.name && was.status == self.status);
-        self.last_transition_time = same.map_or_else(|| moment::stamp(now), |was| was.last_transition_time.clone());
+        self.last_transition_time =
+            same.map_or_else(|| moment::stamp(now), |was| was.last_transition_time.clone());
     }
 }

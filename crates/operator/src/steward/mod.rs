@@ -13,6 +13,7 @@ mod reverts;
 mod schooling;
 mod seat;
 mod sharing;
+mod spares;
 mod standing;
 
 use std::collections::BTreeMap;
@@ -39,6 +40,7 @@ use report::Outcome;
 use reverts::Reverts;
 use schooling::Schooling;
 use seat::Seats;
+use spares::Spares;
 use standing::Standing;
 
 /// One objective's moment.
@@ -49,6 +51,8 @@ pub(crate) struct Turn<'a> {
     pub objective: &'a Object,
     /// All objectives of its namespace, whichever operator has them.
     pub neighbours: &'a [Object],
+    /// The UIDs of pods that are likely to fail, and ask for a replacement.
+    pub replaced: &'a [&'a str],
     pub now: Millis,
 }
 
@@ -83,6 +87,7 @@ pub(crate) struct Steward {
     lately: Lately,
     resizes: Resizes,
     reverts: Reverts,
+    spares: Spares,
     /// By service, a copy of its workload's claim.
     claims: BTreeMap<String, Claim>,
     /// By service: when its hand-back began, and its last write that failed.
@@ -220,13 +225,17 @@ impl Steward {
         self.sizings = seats.iter().filter_map(sizing).collect();
     }
 
-    /// The last decision by id, with what other objectives need of the workloads that we hold.
-    fn decision(&self, turn: &Turn<'_>, seats: &Seats) -> Decision {
+    /// The last decision by id, with what failing pods and other objectives need of the workloads that we hold.
+    fn decision(&mut self, turn: &Turn<'_>, seats: &Seats) -> Decision {
         let sizing = |seat: &Option<seat::Seat>| {
             let seat = seat.as_ref()?;
             let own = self.sizings.get(&seat.service)?.clone();
             let others = turn.neighbours.iter().filter(|it| uid(it) != uid(turn.objective));
-            Some(if seat.is_driven() { sharing::raise(seat, own, others) } else { own })
+            Some(if seat.is_driven() {
+                self.spares.raise(seat, sharing::raise(seat, own, others), turn.replaced)
+            } else {
+                own
+            })
         };
         Decision(seats.0.iter().map(sizing).collect())
     }

@@ -10,7 +10,7 @@ use super::{Steward, Turn};
 use crate::cluster::{OBJECTIVE, Verb, name, namespace};
 use crate::evidence::Event;
 use crate::metrics::{self, Sample};
-use crate::resource::{condition, Condition, Mode, ServiceStatus, Status, Wishes};
+use crate::resource::{Condition, Mode, ServiceStatus, Status, Wishes, condition};
 
 /// Figures that only drift are written this seldom.
 const DRIFT_EVERY: Millis = Millis::from_seconds(60.0);

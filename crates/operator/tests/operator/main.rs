@@ -3,6 +3,7 @@
 
 mod api;
 mod data;
+mod failures;
 mod fights;
 mod leaving;
 mod modes;

@@ -52,7 +52,10 @@ impl Nodes {
         let status = if now >= ready_at { "True" } else { "False" };
         let ready =
             json!({"type": "Ready", "status": status, "lastTransitionTime": stamp(ready_at)});
-        let grows = pod["status"].is_object() && request(&pod["spec"]["containers"]) > size(pod);
+        let memory = |containers| quantity_of(&app(containers)["resources"]["limits"]["memory"]);
+        let (asked, in_force) = (&pod["spec"]["containers"], &pod["status"]["containerStatuses"]);
+        let grows = pod["status"].is_object()
+            && (request(asked) > size(pod) || memory(asked) > memory(in_force));
         let running = |it: &Value| json!({"name": it["name"], "resources": it["resources"], "state": {"running": {}}});
         let status = match self.pending.filter(|_| grows) {
             Some(reason) => {

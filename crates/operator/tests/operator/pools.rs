@@ -12,7 +12,8 @@ const POOLS: &str = "functionpools";
 fn world() -> World {
     World::of(["web", "api"].map(|name| {
         let mut it = shop::deployment(name, 2);
-        it["spec"]["template"]["spec"]["containers"][0]["resources"] = json!({"requests": {"cpu": "250m"}});
+        it["spec"]["template"]["spec"]["containers"][0]["resources"] =
+            json!({"requests": {"cpu": "250m"}});
         ("deployments", it)
     }))
 }
@@ -48,13 +49,16 @@ fn by_default_it_only_recommends() {
     assert_eq!((world.changes(), &status(&world)["state"]), (vec![], &json!("Recommending")));
     assert!(api(&world)["recommendedReplicas"].as_u64().unwrap() > 2);
     assert_has(&api(&world)["message"], &["200 req/s"]);
-    assert!(world.metrics().contains(r#"tailfit_function_replicas{pool="shop/pool",function="api"} 2"#));
+    assert!(
+        world.metrics().contains(r#"tailfit_function_replicas{pool="shop/pool",function="api"} 2"#)
+    );
 }
 
 #[test]
 fn it_follows_the_load_up_at_once_and_down_after_a_minute() {
     for controller in ["ma-ppo", "queueing"] {
-        let mut world = settled(world(), json!({"mode": "ReplicasAndSize", "controller": controller}));
+        let mut world =
+            settled(world(), json!({"mode": "ReplicasAndSize", "controller": controller}));
         let usual = world.sizes("api").len();
         world.rate = 500.0;
         world.run(45);
@@ -64,7 +68,11 @@ fn it_follows_the_load_up_at_once_and_down_after_a_minute() {
         world.run(45);
         assert!(world.sizes("api").len() >= busy);
         world.run(900);
-        assert!(world.sizes("api").len() < usual && world.sizes("api")[0] < 0.25, "{controller}: {:?}", world.sizes("api"));
+        assert!(
+            world.sizes("api").len() < usual && world.sizes("api")[0] < 0.25,
+            "{controller}: {:?}",
+            world.sizes("api")
+        );
         assert!(!world.events("Scaled").is_empty() && !world.events("Resized").is_empty());
     }
 }
@@ -76,7 +84,12 @@ fn requests_never_pass_the_pool_even_while_new_pods_have_the_templates_size() {
         world.rate = rate;
         for _ in 0..200 {
             world.run(1);
-            assert!(requested(&world) <= 1.5 + 1e-9, "{:?} {:?}", world.sizes("web"), world.sizes("api"));
+            assert!(
+                requested(&world) <= 1.5 + 1e-9,
+                "{:?} {:?}",
+                world.sizes("web"),
+                world.sizes("api")
+            );
         }
     }
     assert!(requested(&world) > 1.2);
@@ -98,13 +111,26 @@ fn missing_metrics_and_an_outage_cut_nothing() {
 
 #[test]
 fn what_something_else_scales_is_left_alone_and_the_rest_go_on() {
-    let patch = |metadata: Value| move |world: &World| world.patch("deployments", "api", json!({"metadata": metadata}));
-    let older = |world: &World| ask(world, "elder", json!({"mode": "Replicas", "functions": [{"name": "api", "durationMs": {"p50": 1}, "minReplicas": 2, "maxReplicas": 2}]}));
+    let patch = |metadata: Value| {
+        move |world: &World| world.patch("deployments", "api", json!({"metadata": metadata}))
+    };
+    let older = |world: &World| {
+        ask(
+            world,
+            "elder",
+            json!({"mode": "Replicas", "functions": [{"name": "api", "durationMs": {"p50": 1}, "minReplicas": 2, "maxReplicas": 2}]}),
+        )
+    };
     type Cause<'a> = &'a dyn Fn(&World);
     let causes: [(Cause<'_>, &str); 4] = [
         (&|world| world.create(HPAS, shop::hpa("api")), "The HPA api"),
         (&patch(json!({"annotations": {"tailfit.dev/paused": "true"}})), "paused"),
-        (&patch(json!({"ownerReferences": [{"controller": true, "kind": "Revision", "name": "api-1"}]})), "Revision api-1"),
+        (
+            &patch(
+                json!({"ownerReferences": [{"controller": true, "kind": "Revision", "name": "api-1"}]}),
+            ),
+            "Revision api-1",
+        ),
         (&older, "older pool elder"),
     ];
     for (cause, said) in causes {
@@ -113,7 +139,10 @@ fn what_something_else_scales_is_left_alone_and_the_rest_go_on() {
         cause(&world);
         let world = settled(world, mode("ReplicasAndSize"));
         assert_has(&api(&world)["hold"], &[said]);
-        assert!(!world.changes().is_empty() && world.changes().iter().all(|it| it.contains("/web")), "{said}");
+        assert!(
+            !world.changes().is_empty() && world.changes().iter().all(|it| it.contains("/web")),
+            "{said}"
+        );
     }
 }
 
@@ -141,7 +170,10 @@ fn functions_come_and_go_and_a_release_pauses_the_pool() {
 #[test]
 fn a_spec_that_cannot_fit_is_named_and_changes_nothing() {
     let falling = json!([{"name": "api", "durationMs": {"p50": 9, "p99": 3}}]);
-    for (spec, said) in [(json!({"cpu": "200m"}), "need at least"), (json!({"functions": falling}), "spec.functions[0]: durationMs is less at p99")] {
+    for (spec, said) in [
+        (json!({"cpu": "200m"}), "need at least"),
+        (json!({"functions": falling}), "spec.functions[0]: durationMs is less at p99"),
+    ] {
         let mut world = world();
         ask(&world, "pool", mode("Replicas"));
         world.patch(POOLS, "pool", json!({"spec": spec}));
@@ -149,4 +181,47 @@ fn a_spec_that_cannot_fit_is_named_and_changes_nothing() {
         assert_eq!((world.changes(), world.events("InvalidSpec").len()), (vec![], 1));
         assert_has(&status(&world)["conditions"][0]["message"], &[said]);
     }
+}
+
+#[test]
+fn a_pool_that_is_overfull_is_cut_only_once_all_is_known() {
+    let mut world = world();
+    ["web", "api"]
+        .iter()
+        .for_each(|it| world.patch("deployments", it, json!({"spec": {"replicas": 8}})));
+    (world.no_requests, world.rate) = (Some("connection refused"), 900.0);
+    let mut world = settled(world, json!({"mode": "ReplicasAndSize", "cpu": 2}));
+    assert_eq!(world.changes(), Vec::<String>::new());
+    world.no_requests = None;
+    world.run(200);
+    assert!(requested(&world) <= 2.0 + 1e-9);
+}
+
+#[test]
+fn a_function_that_filled_the_pool_gives_way_to_one_that_comes_later() {
+    let mut world = world();
+    world.rate = 2000.0;
+    let web = world.get("deployments", "web");
+    world.api.objects().delete("deployments", "web");
+    world.pods("web").iter().for_each(|it| {
+        world.api.objects().delete("pods", it["metadata"]["name"].as_str().unwrap())
+    });
+    let mut world = settled(world, json!({"mode": "Replicas", "cpu": 3}));
+    assert_eq!(world.sizes("api").len(), 12);
+    world.create("deployments", web);
+    world.run(200);
+    assert_eq!([world.sizes("web").len(), world.sizes("api").len()], [6, 6]);
+}
+
+#[test]
+fn small_pods_are_not_counted_at_the_templates_size_once_they_cannot_be_resized() {
+    let functions = json!([{"name": "api", "durationMs": {"p50": 6, "p99": 18}, "cpuFraction": 0.1, "maxCpu": "125m"}]);
+    let mut world = world();
+    world.rate = 700.0;
+    let mut world =
+        settled(world, json!({"mode": "ReplicasAndSize", "cpu": 1, "functions": functions}));
+    let before = world.sizes("api");
+    world.patch(POOLS, "pool", json!({"spec": mode("Replicas")}));
+    world.run(200);
+    assert_eq!((before.len() > 4, world.sizes("api")), (true, before));
 }

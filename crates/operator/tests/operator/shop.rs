@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use tailfit_core::{
     Api, App, Histogram, Millis, Period, Route, Rps, Service, Step, Usage, Visit, Work, hash,
 };
+use tailfit_failures::Risk;
 use tailfit_operator::resource::Question;
 use tailfit_operator::{Assignment, Assistants, Findings, Knowledge, Reading};
 
@@ -102,6 +103,7 @@ pub struct Staff {
     /// Why training fails.
     pub fault: Option<&'static str>,
     pub trainings: usize,
+    pub risks: Option<Result<Vec<Risk>, String>>,
     given: BTreeMap<String, Millis>,
     results: BTreeMap<String, Result<Knowledge, String>>,
 }
@@ -121,6 +123,14 @@ impl Assistants for Staff {
 
     fn result(&mut self, objective: &str) -> Option<Result<Knowledge, String>> {
         self.results.remove(objective)
+    }
+
+    fn risks(&mut self) -> Option<Result<Vec<Risk>, String>> {
+        self.risks.take()
+    }
+
+    fn end_watch(&mut self) {
+        self.risks = None;
     }
 
     fn dismiss(&mut self, objective: &str) {

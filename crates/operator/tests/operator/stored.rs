@@ -59,12 +59,16 @@ fn the_chart_has_the_definition_of_these_types() {
     let chart = include_str!("../../../../deploy/chart/crds/latencyobjectives.yaml");
     assert!(chart == definition().unwrap(), "write it again with tailfit operator --print-crd");
     let chart = include_str!("../../../../deploy/chart/crds/functionpools.yaml");
-    assert!(chart == pools::resource::definition().unwrap(), "write it again with --print-crd functionpools");
+    assert!(
+        chart == pools::resource::definition().unwrap(),
+        "write it again with --print-crd functionpools"
+    );
 }
 
 #[test]
 fn a_v1alpha1_pool_with_every_field_is_read_whole_and_kept() {
-    let kept: Value = serde_saphyr::from_str(include_str!("../kept/functionpool-v1alpha1.yaml")).unwrap();
+    let kept: Value =
+        serde_saphyr::from_str(include_str!("../kept/functionpool-v1alpha1.yaml")).unwrap();
     let spec: pools::resource::PoolSpec = serde_json::from_value(kept["spec"].clone()).unwrap();
     assert_eq!(json!(spec), kept["spec"]);
     let mut world = World::new();

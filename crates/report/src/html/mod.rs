@@ -2,6 +2,7 @@
 
 mod call_graph;
 mod chart;
+mod failures;
 mod functions;
 mod plan;
 mod replay;
@@ -14,6 +15,7 @@ use crate::graph::Graph;
 use crate::plan::{Infeasible, Plan};
 use crate::replay::Replay;
 
+pub use failures::page as failures;
 pub use functions::page as functions;
 
 const STYLE: &str = include_str!("style.css");

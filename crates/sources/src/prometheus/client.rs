@@ -22,6 +22,17 @@ pub(super) fn label<'a>(labels: &'a Labels, name: &str) -> &'a str {
     labels.get(name).map_or("", String::as_str)
 }
 
+/// Such a name needs no escape in a query, either as text or as a pattern.
+pub(super) fn check_name(kind: &str, name: &str) -> Result<(), SourceError> {
+    let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
+    let cause = format!("{name:?} is not a {kind}'s name, which has only a-z, 0-9 and -");
+    if name.is_empty() || !name.chars().all(is_allowed) {
+        Err(SourceError::new(format!("--{kind}"), cause))
+    } else {
+        Ok(())
+    }
+}
+
 #[derive(Deserialize)]
 struct Reply {
     data: Data,

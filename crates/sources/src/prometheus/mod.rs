@@ -1,9 +1,11 @@
 //! One namespace's rates, latency, CPU, throttling and pods, from Prometheus.
 
 mod client;
+mod containers;
 mod fit;
 mod history;
 mod inventory;
+mod lives;
 mod lookout;
 mod queries;
 mod requests;
@@ -17,6 +19,7 @@ use tailfit_inputs::{Source, read_manifests};
 
 use crate::{Endpoint, SourceError, TimeRange};
 use client::{Client, Points, Series};
+pub use containers::Containers;
 use inventory::Inventory;
 pub use lookout::{ContainerUse, Lookout};
 pub use queries::{PRODUCERS, Queries};
@@ -135,15 +138,7 @@ impl Survey<'_> {
     }
 
     fn client<'a>(&'a self, endpoint: &'a Endpoint) -> Result<Client<'a>, SourceError> {
-        // Such a name needs no escape in a query, either as text or as a pattern.
-        let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-        if self.namespace.is_empty() || !self.namespace.chars().all(is_allowed) {
-            let cause = format!(
-                "{:?} is not a namespace's name, which has only a-z, 0-9 and -",
-                self.namespace
-            );
-            return Err(SourceError::new("--namespace", cause));
-        }
+        client::check_name("namespace", self.namespace)?;
         Ok(Client::new(endpoint, self.namespace))
     }
 

@@ -1,5 +1,6 @@
 //! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
 
+pub mod failures;
 pub mod functions;
 mod live;
 mod operator;
@@ -63,6 +64,9 @@ pub enum Command {
     /// Share a pool of CPU among serverless functions
     #[command(subcommand)]
     Functions(functions::Command),
+    /// Say which containers will fail, and how
+    #[command(subcommand)]
+    Failures(failures::Command),
     /// Check each live source, and say how to mend what is missing
     #[command(after_help = "Example:\n  tailfit doctor http://localhost:16686 \
         --prometheus http://localhost:9090 --namespace shop\n\n\

@@ -40,6 +40,9 @@ pub struct Operator {
     /// The longest time between two trainings for one objective
     #[arg(long, value_name = "TIME", default_value = "6h", value_parser = duration)]
     pub retrain_every: Duration,
+    /// Also warn of containers that are about to fail, with this model [default: shipped]
+    #[arg(long, value_name = "MODEL", num_args = 0..=1, default_missing_value = "shipped", requires = "prometheus")]
+    pub failures: Option<std::path::PathBuf>,
     #[command(flatten)]
     pub kernel: Kernel,
     #[command(flatten)]

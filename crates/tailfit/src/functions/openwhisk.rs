@@ -16,6 +16,9 @@ use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
 use crate::{connect, output};
 
+/// Of the workload that is written.
+const LONGEST: Millis = Millis::from_seconds(100.0 * 86_400.0);
+
 /// What is known of one action.
 struct Studied<'a> {
     action: &'a Action<'a>,
@@ -40,9 +43,10 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
     let all = Action::all(&activations);
     ensure!(!all.is_empty(), "{endpoint}: no action ran {range}; try an earlier --since");
     let mut warnings = Vec::new();
-    let [mut from, to] = [range.start, range.end].map(|it| Millis(it.as_millisecond() as f64));
+    let [from, to] = [range.start, range.end].map(|it| Millis(it.as_millisecond() as f64));
+    let from =
+        activations.iter().map(|it| it.arrival).fold(to, Millis::min).max(from).max(to - LONGEST);
     if is_cut {
-        from = activations.iter().map(|it| it.arrival).fold(to, Millis::min).max(from);
         let message = format!(
             "Only the newest {} activations were fetched. Raise --max-activations for more.",
             activations.len()
@@ -59,6 +63,8 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
         init::save(&folder.join("pool.yaml"), config, &pool)?;
         output::save(&folder.join("workload.csv"), &write_workload(&workload)?)?;
     }
+    let workload =
+        super::replay::busiest(workload, pool.functions.len(), f64::INFINITY, &mut warnings);
     let score = replay(&pool, &workload, &mut rivals::OpenWhisk, &[], args.seed.seed)?;
     let each = studied.into_iter().zip(&pool.functions).zip(&score.functions);
     let actions =

@@ -88,7 +88,8 @@ pub fn busiest(
     if part.end < workload.end {
         let [played, whole, from] = [part.end, workload.end, from].map(|it| length(it.seconds()));
         let message = format!(
-            "Of the workload's {whole}, only the {played} about its peak are played, from {from} on. A larger --budget plays more."
+            "Of the workload's {whole}, only the {played} about its peak are played, from {from} on.{}",
+            if requests(&workload) > budget { " A larger --budget plays more." } else { "" }
         );
         warnings.push(Warning::new("replay-partial", message));
     }
@@ -118,7 +119,9 @@ impl Stage<'_> {
     }
 
     fn rounds(&self) -> usize {
-        self.args.rounds.map_or(Method::Ppo.usual_rounds(self.contest.pool.functions.len()), |it| it as usize)
+        self.args
+            .rounds
+            .map_or(Method::Ppo.usual_rounds(self.contest.pool.functions.len()), |it| it as usize)
     }
 
     fn train(

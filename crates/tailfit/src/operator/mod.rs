@@ -13,10 +13,12 @@ use crate::{args, output};
 
 pub fn run(args: &args::Operator) -> Result<()> {
     match args.print_crd {
-Some(args::Definition::LatencyObjectives) => return output::print(&resource::definition()?),
-Some(args::Definition::FunctionPools) => return output::print(&pools::resource::definition()?),
-None => {}
-}
+        Some(args::Definition::LatencyObjectives) => return output::print(&resource::definition()?),
+        Some(args::Definition::FunctionPools) => {
+            return output::print(&pools::resource::definition()?);
+        }
+        None => {}
+    }
     // A mistake in the flags should show now, and not in each objective's status.
     args.prometheus.iter().try_for_each(|url| args.access.prometheus(url).map(drop))?;
     args.traces.iter().try_for_each(|url| args.access.store(url).map(drop))?;
@@ -29,6 +31,7 @@ None => {}
         own(&args.traces, args::Access::store_credentials),
         args.access.transport(),
     );
+    let failures = args.failures.as_deref().map(crate::failures::live_model).transpose()?;
     let connection = Connection::new(args.context.as_deref())?;
     let home = args.home.clone().unwrap_or_else(|| connection.namespace.clone());
     let settings = Settings {
@@ -37,8 +40,13 @@ None => {}
         store: Store { namespace: home, operator: args.name.clone() },
         retrain_every: Millis::from_seconds(args.retrain_every.as_secs_f64()),
     };
-    let start =
-        Start { settings, connector, listen: args.listen.clone(), overrun: args.kernel.overrun() };
+    let start = Start {
+        settings,
+        connector,
+        failures,
+        listen: args.listen.clone(),
+        overrun: args.kernel.overrun(),
+    };
     // A log that cannot be written is no reason to stop scaling.
     live::run(connection, start, &|line: Value| drop(output::print(&format!("{line}\n"))))
 }

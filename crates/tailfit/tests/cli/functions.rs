@@ -32,22 +32,37 @@ fn the_shipped_policy_needs_no_training_and_every_rival_gets_the_same_requests()
     let folder = two_functions();
     let line = "functions replay pool --workload rates --against all --rounds 2 --report page";
     let result = folder.json(line);
-    assert_eq!(texts(&result["controllers"], "name"), ["ma-ppo", "ppo", "isolated", "ensure", "knative", "queueing"]);
-    assert!(attainment(&result, "ma-ppo") > 0.98 && attainment(&result, "knative") > 0.98, "{result}");
+    assert_eq!(
+        texts(&result["controllers"], "name"),
+        ["ma-ppo", "ppo", "isolated", "ensure", "knative", "queueing"]
+    );
+    assert!(
+        attainment(&result, "ma-ppo") > 0.98 && attainment(&result, "knative") > 0.98,
+        "{result}"
+    );
     let requests = |it: &Value| named(&it["functions"], "notify")["requests"].clone();
     let all = items(&result["controllers"]);
     assert!(all.iter().all(|it| requests(it) == requests(&all[0])));
     assert_near(&requests(&all[0]), 15.5 * 1200.0, 0.03);
-    assert!(String::from_utf8(folder.read("page")).unwrap().contains("Replay of 20 min for 2 functions"));
-    let alone = folder.command(&format!("{line} --json")).env("RAYON_NUM_THREADS", "1").output().unwrap();
+    assert!(
+        String::from_utf8(folder.read("page"))
+            .unwrap()
+            .contains("Replay of 20 min for 2 functions")
+    );
+    let alone =
+        folder.command(&format!("{line} --json")).env("RAYON_NUM_THREADS", "1").output().unwrap();
     assert_eq!(serde_json::from_slice::<Value>(&alone.stdout).unwrap(), result);
 }
 
 #[test]
 fn less_thrift_buys_attainment() {
     let folder = two_functions();
-    let [thrifty, lavish] = ["0.8", "0.002"]
-        .map(|it| folder.json(&format!("functions replay pool --workload rates --against openwhisk --thrift {it}"))["controllers"][0].clone());
+    let [thrifty, lavish] = ["0.8", "0.002"].map(|it| {
+        folder.json(&format!(
+            "functions replay pool --workload rates --against openwhisk --thrift {it}"
+        ))["controllers"][0]
+            .clone()
+    });
     assert!(number(&thrifty["core_hours"]) < number(&lavish["core_hours"]));
     assert!(number(&thrifty["attainment"]) < number(&lavish["attainment"]));
 }
@@ -56,20 +71,30 @@ fn less_thrift_buys_attainment() {
 fn a_trained_policy_is_replayed_under_its_methods_name_and_can_be_trained_further() {
     let folder = two_functions();
     for method in ["ppo", "ma-ppo-paper", "ma-ppo"] {
-        let first = folder.json(&format!("functions train pool --workload rates --method {method} --rounds 1 --save p"));
-        let more = folder.json("functions train pool --workload rates --from p --rounds 2 --save p");
+        let first = folder.json(&format!(
+            "functions train pool --workload rates --method {method} --rounds 1 --save p"
+        ));
+        let more =
+            folder.json("functions train pool --workload rates --from p --rounds 2 --save p");
         assert_eq!(number(&more["steps"]), 3.0 * number(&first["steps"]));
-        let result = folder.json("functions replay pool --workload rates --policy p --thrift 0.1 --against openwhisk");
+        let result = folder.json(
+            "functions replay pool --workload rates --policy p --thrift 0.1 --against openwhisk",
+        );
         assert_eq!(texts(&result["controllers"], "name"), [method, "openwhisk"]);
     }
-    folder.refuses("functions train pool --workload rates --from shipped --method ppo --save p", &["of ma-ppo, and not of ppo"]);
+    folder.refuses(
+        "functions train pool --workload rates --from shipped --method ppo --save p",
+        &["of ma-ppo, and not of ppo"],
+    );
 }
 
 #[test]
 fn a_large_workload_is_cut_to_its_busiest_stretch() {
     let folder = two_functions();
     folder.write("rates", "time_s,resize,other\n0,1,1\n3000,9,1\n3600,1,1\n30000,1,1\n");
-    let result = folder.json("functions replay pool --workload rates --budget 10000 --thrift 0.1 --against openwhisk");
+    let result = folder.json(
+        "functions replay pool --workload rates --budget 10000 --thrift 0.1 --against openwhisk",
+    );
     assert_eq!(warnings(&result), ["columns-ignored", "functions-idle", "replay-partial"]);
     assert!(items(&result["rps"]).contains(&9.0.into()));
 }
@@ -78,14 +103,23 @@ fn a_large_workload_is_cut_to_its_busiest_stretch() {
 fn what_does_not_belong_together_is_refused() {
     let folder = two_functions();
     let replay = "functions replay pool --workload rates";
-    folder.refuses(&format!("{replay} --policy KEPT/graf-v1.safetensors"), &["graf-v1.safetensors", "not a policy for functions"]);
+    folder.refuses(
+        &format!("{replay} --policy KEPT/graf-v1.safetensors"),
+        &["graf-v1.safetensors", "not a policy for functions"],
+    );
     folder.refuses(&format!("{replay} --policy table"), &["table", "not a tailfit model"]);
     folder.refuses("functions replay table --workload rates", &["table", "functions init"]);
-    folder.write("other", "time_s,a\n0,1\n60,1\n").refuses("functions replay pool --workload other", &["other", "no column for resize and notify"]);
+    folder.write("other", "time_s,a\n0,1\n60,1\n").refuses(
+        "functions replay pool --workload other",
+        &["other", "no column for resize and notify"],
+    );
 
     let kept = include_str!("../kept/pool-v1.yaml");
     folder.write("pool", kept.replace("resize", "a").replace("notify", "b"));
-    folder.refuses("functions replay pool --workload other --policy KEPT/ppo-v1.safetensors", &["no agent for a and b"]);
+    folder.refuses(
+        "functions replay pool --workload other --policy KEPT/ppo-v1.safetensors",
+        &["no agent for a and b"],
+    );
     for (from, to, said) in [
         ("min_containers: 1,", "min_containers: 20,", "need at least 5125m"),
         ("memory_mib: 200", "memory_mib: 9000", "resize is larger than a node"),
@@ -101,10 +135,19 @@ fn what_does_not_belong_together_is_refused() {
 fn a_version_1_pool_and_its_policies_still_play() {
     let folder = two_functions();
     for method in ["ma-ppo", "ppo"] {
-        let policy = format!("--policy KEPT/{method}-v1.safetensors --thrift 0.04 --against openwhisk");
-        let result = folder.json(&format!("functions replay KEPT/pool-v1.yaml --workload rates {policy}"));
+        let policy =
+            format!("--policy KEPT/{method}-v1.safetensors --thrift 0.04 --against openwhisk");
+        let result =
+            folder.json(&format!("functions replay KEPT/pool-v1.yaml --workload rates {policy}"));
         assert!(attainment(&result, method) > 0.9, "{method}");
-        assert_eq!(Vec::from_iter(items(&result["controllers"][0]["functions"]).iter().map(|it| number(&it["objective_ms"]))), [900.0, 240.0]);
+        assert_eq!(
+            Vec::from_iter(
+                items(&result["controllers"][0]["functions"])
+                    .iter()
+                    .map(|it| number(&it["objective_ms"]))
+            ),
+            [900.0, 240.0]
+        );
     }
 }
 
@@ -118,17 +161,27 @@ fn lambda(file: &str) -> Vec<Vec<String>> {
 #[ignore = "needs ../shared/data"]
 fn the_usual_figures_are_those_of_the_lambda_measurements() {
     use tailfit_core::{FunctionConfig, stats};
-    let (runs, usual) = (lambda("lambda-duration-by-memory.csv"), FunctionConfig::new(String::new(), Vec::new()));
+    let (runs, usual) =
+        (lambda("lambda-duration-by-memory.csv"), FunctionConfig::new(String::new(), Vec::new()));
     let fraction = |runs: &[Vec<String>]| {
-        let point = |it: &Vec<String>| (1769.0 / it[2].parse::<f64>().unwrap(), it[7].parse::<f64>().unwrap());
-        let points: Vec<(f64, f64)> = runs.iter().map(point).map(|(slowing, time)| (slowing.max(1.0), time)).collect();
+        let point = |it: &Vec<String>| {
+            (1769.0 / it[2].parse::<f64>().unwrap(), it[7].parse::<f64>().unwrap())
+        };
+        let points: Vec<(f64, f64)> =
+            runs.iter().map(point).map(|(slowing, time)| (slowing.max(1.0), time)).collect();
         let whole = stats::mean(points.iter().filter(|it| it.0 == 1.0).map(|it| it.1));
         let slope = |it: &(f64, f64)| (it.1 / whole - 1.0) / (it.0 - 1.0);
-        stats::quantile(&mut Vec::from_iter(points.iter().filter(|it| it.0 > 2.0).map(slope)), 0.5).unwrap().min(1.0)
+        stats::quantile(&mut Vec::from_iter(points.iter().filter(|it| it.0 > 2.0).map(slope)), 0.5)
+            .unwrap()
+            .min(1.0)
     };
     let fractions = Vec::from_iter(runs.chunk_by(|a, b| a[0] == b[0]).map(fraction));
-    assert!(fractions.len() == 6 && (stats::mean(fractions.clone()) - usual.cpu_fraction).abs() < 0.03, "{fractions:?}");
-    let mut starts = Vec::from_iter(lambda("lambda-cold-starts.csv").iter().map(|it| it[4].parse().unwrap()));
+    assert!(
+        fractions.len() == 6 && (stats::mean(fractions.clone()) - usual.cpu_fraction).abs() < 0.03,
+        "{fractions:?}"
+    );
+    let mut starts =
+        Vec::from_iter(lambda("lambda-cold-starts.csv").iter().map(|it| it[4].parse().unwrap()));
     assert!((stats::quantile(&mut starts, 0.5).unwrap() + 500.0 - usual.cold_start.0).abs() < 5.0);
 }
 
@@ -137,7 +190,10 @@ fn the_usual_figures_are_those_of_the_lambda_measurements() {
 fn twenty_azure_functions_are_served_in_time() {
     let (folder, rates) = (Folder::new(), "--workload DATA/functions/azure-invocations.csv");
     folder.ok(&format!("functions init DATA/functions/azure-functions.csv {rates} --save pool"));
-    let result = folder.json(&format!("functions replay pool {rates} --thrift 0.04 --against openwhisk"));
+    let result =
+        folder.json(&format!("functions replay pool {rates} --thrift 0.04 --against openwhisk"));
     let cost = |at: usize| number(&result["controllers"][at]["core_hours"]);
-    assert!(attainment(&result, "ma-ppo") > 0.99 && cost(0) < cost(1) && warnings(&result).is_empty());
+    assert!(
+        attainment(&result, "ma-ppo") > 0.99 && cost(0) < cost(1) && warnings(&result).is_empty()
+    );
 }

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod broken_traces;
+mod failures;
 mod formats;
 mod functions;
 mod live;

@@ -14,11 +14,19 @@ fn page(name: &str) -> String {
 
 #[test]
 fn the_commands_shown_succeed() {
-    let (folder, text) =
-        (Folder::new(), page("README.md") + &page("docs/planning.md") + &page("docs/replay.md") + &page("docs/functions.md"));
-    for name in ["functions.csv", "invocations.csv"] {
- folder.write(&format!("examples/{name}"), page(&format!("examples/{name}")));
-}
+    let (folder, text) = (
+        Folder::new(),
+        page("README.md")
+            + &page("docs/planning.md")
+            + &page("docs/replay.md")
+            + &page("docs/functions.md")
+            + &page("docs/failures.md"),
+    );
+    for name in ["functions.csv", "invocations.csv", "containers.csv.zst"]
+        .map(|it| format!("examples/{it}"))
+    {
+        folder.write(&name, std::fs::read(root().join(&name)).unwrap());
+    }
     let blocks = text.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
     let commands: Vec<&str> =
         blocks.flat_map(str::lines).filter_map(|line| line.strip_prefix("tailfit ")).collect();
@@ -34,7 +42,7 @@ fn every_json_key_is_in_the_reference() {
     fn keys(value: &serde_json::Value) -> Vec<&str> {
         let own =
             value.as_object().into_iter().flatten().flat_map(|(key, inner)| match key.as_str() {
-                "visits" => vec![key.as_str()],
+                "visits" | "probabilities" => vec![key.as_str()],
                 key => [vec![key], keys(inner)].concat(),
             });
         own.chain(value.as_array().into_iter().flatten().flat_map(keys)).collect()
@@ -44,7 +52,11 @@ fn every_json_key_is_in_the_reference() {
     for name in ["functions.csv", "invocations.csv"] {
         shop.write(name, page(&format!("examples/{name}")));
     }
+    shop.write("windows", crate::failures::table(0..12));
     for command in [
+        "failures train windows --method forest --save failures",
+        "failures eval failures windows",
+        "failures predict failures windows",
         "functions init functions.csv --workload invocations.csv --save pool",
         "functions train pool --workload invocations.csv --rounds 1 --save policy",
         "functions replay pool --workload invocations.csv --against knative",

@@ -1,6 +1,7 @@
 //! Live sources, on mocks that follow each system's documented API.
 
 mod access;
+mod containers;
 mod doctor;
 mod metrics;
 mod openwhisk;

@@ -1,0 +1,156 @@
+//! Warnings for programs that the model has never seen.
+
+use anyhow::{Context, Result};
+use tailfit_core::{OUT_OF_MEMORY, Sequences, Window, stats};
+use tailfit_failures::score::{Suspicions, Tally};
+use tailfit_failures::{Method, Recipe};
+
+use super::rule::Rule;
+use super::{Run, Split, alone, paper, recording};
+use crate::store::Store;
+use crate::{print_header, spread};
+
+/// They were fixed before the recording was made.
+const HELD_OUT: [&str; 6] = ["perl", "jq", "memcached", "sqlite-file", "tail", "archive"];
+
+fn split(name: &str, all: &Sequences) -> Split {
+    let is_held = |it: &Window| it.family.as_deref().is_some_and(|it| HELD_OUT.contains(&it));
+    Split { name: name.into(), training: all.only(|it| !is_held(it)), test: all.only(is_held) }
+}
+
+/// Only each window's age and length, and the limits that its pod's name states.
+fn blinded(all: &Sequences) -> Sequences {
+    let (births, slot) = (paper::births(all), all.slot.unwrap_or_default());
+    let window = |it: &Window| {
+        let limit = |unit: &str| {
+            it.owner().split(['-', '/']).find_map(|part| part.strip_suffix(unit)?.parse().ok())
+        };
+        let before = it
+            .start
+            .zip(births.get(it.owner()))
+            .map(|(start, birth)| ((start - *birth) / slot) as f32);
+        let facts = [
+            before.map(|before| before + it.steps() as f32),
+            Some(it.steps() as f32),
+            limit("mi"),
+            limit("m"),
+        ];
+        Window { series: facts.map(|it| vec![it.unwrap_or(f32::NAN)]).into(), ..it.clone() }
+    };
+    let channels = ["age", "length", "memory_limit", "cpu_limit"].map(Into::into).into();
+    Sequences { channels, slot: all.slot, windows: all.windows.iter().map(window).collect() }
+}
+
+pub fn run(store: &Store) -> Result<()> {
+    let all = recording()?;
+    let (blind, split) = (split("blind", &blinded(&all)), split("by family", &all));
+    split.introduce();
+    let auto = split.runs(&Recipe::auto(0), store)?;
+    print_header(&[
+        "Model",
+        "Accuracy",
+        "Macro-F1",
+        "Out of memory, by window: recall at precision 0.8",
+        "By container",
+    ]);
+    let row = |name: &str, runs: &[Run]| {
+        let by_window = |run: &Run| {
+            let single =
+                split.test.windows.iter().map(|it| Window { container: None, ..it.clone() });
+            let answers = split.answers(run);
+            precise_recall(
+                &tailfit_failures::score::Answers { windows: &Vec::from_iter(single), ..answers }
+                    .suspicions(OUT_OF_MEMORY),
+            )
+        };
+        let by_container = |run| precise_recall(&split.answers(run).suspicions(OUT_OF_MEMORY));
+        println!(
+            "| {name} | {} | {} | {} |",
+            split.cells(runs),
+            spread(runs.iter().map(by_window), 2),
+            spread(runs.iter().map(by_container), 2)
+        );
+    };
+    row("auto", &auto);
+    for method in [Method::Forest, Method::Minirocket, Method::EegnetSe] {
+        row(method.name(), &split.runs(&alone(method), store)?);
+    }
+    row("A forest on age, length and limits", &blind.runs(&alone(Method::Forest), store)?);
+    println!("| The majority class | {} | | |", split.majority());
+    println!(
+        "\nThe calibration error of auto is {}.",
+        spread(auto.iter().map(|it| split.answers(it).calibration_error()), 3)
+    );
+    warnings(&split, &auto)
+}
+
+fn precise_recall(suspicions: &Suspicions) -> f64 {
+    let precise = suspicions.sweep().into_iter().filter(|it| it.1.precision() >= Some(0.8));
+    precise.filter_map(|it| it.1.recall()).fold(0.0, f64::max)
+}
+
+/// The threshold is the highest that catches this share of the failures.
+fn at_recall(suspicions: &Suspicions, recall: f64) -> (f64, Tally) {
+    suspicions.sweep().into_iter().find(|it| it.1.recall() >= Some(recall)).unwrap_or_default()
+}
+
+fn warnings(split: &Split, runs: &[Run]) -> Result<()> {
+    let ours = |run: &Run| {
+        let (suspicions, threshold) = (
+            split.answers(run).suspicions(OUT_OF_MEMORY),
+            run.thresholds.get(OUT_OF_MEMORY).copied(),
+        );
+        let threshold = threshold.unwrap_or(f64::INFINITY);
+        (suspicions.tally(threshold), suspicions.lead(threshold).unwrap_or_default())
+    };
+    let ours: Vec<_> = runs.iter().map(ours).collect();
+    print_header(&[
+        "Warnings of out of memory",
+        "Recall",
+        "Precision",
+        "False alarms",
+        "Median lead, s",
+    ]);
+    let row = |name: &str, all: &[(Tally, tailfit_core::Millis)]| {
+        let [recall, precision] = [Tally::recall, Tally::precision]
+            .map(|of| spread(all.iter().map(|it| of(it.0).unwrap_or(0.0)), 2));
+        let (alarms, lead) = (
+            spread(all.iter().map(|it| it.0.false_alarms as f64), 1),
+            spread(all.iter().map(|it| it.1.seconds()), 0),
+        );
+        println!("| {name} | {recall} | {precision} | {alarms} | {lead} |");
+    };
+    row("auto, at its own threshold", &ours);
+    let recalls = || ours.iter().map(|it| it.0.recall().unwrap_or(0.0));
+    for (title, data) in
+        [("the training families", &split.training), ("the test itself", &split.test)]
+    {
+        let alarms = |rule: &Rule| {
+            stats::mean(
+                recalls().map(|it| at_recall(&rule.suspicions(data), it).1.false_alarms as f64),
+            )
+        };
+        let (_, rule) = Rule::all()
+            .map(|it| (alarms(&it), it))
+            .min_by(|a, b| a.0.total_cmp(&b.0))
+            .context("there is no rule")?;
+        let suspicions = rule.suspicions(&split.test);
+        let same = recalls()
+            .map(|it| at_recall(&suspicions, it))
+            .map(|(threshold, tally)| (tally, suspicions.lead(threshold).unwrap_or_default()));
+        let Rule { channel, range, ahead } = rule;
+        row(
+            &format!(
+                "predict_linear, tuned on {title}: {channel} over {range} slots, {ahead} ahead"
+            ),
+            &Vec::from_iter(same),
+        );
+    }
+    let warns = runs.iter().filter(|it| it.thresholds.contains_key("Error")).count();
+    println!(
+        "\n{} containers ran out of memory. {warns} of {} models warn of Error.",
+        ours[0].0.actual,
+        runs.len()
+    );
+    Ok(())
+}

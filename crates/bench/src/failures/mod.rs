@@ -1,0 +1,116 @@
+//! The benchmarks for failures.
+
+pub mod families;
+pub mod paper;
+pub mod public;
+mod rule;
+pub mod speed;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+
+use anyhow::Result;
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use tailfit_core::Sequences;
+use tailfit_failures::score::Answers;
+use tailfit_failures::{Method, Recipe};
+use tailfit_inputs::read_sequences;
+
+use crate::spread;
+use crate::store::Store;
+
+const SEEDS: Range<u64> = 0..10;
+
+fn recording() -> Result<Sequences> {
+    Ok(read_sequences(
+        &Path::new(env!("CARGO_MANIFEST_DIR"))
+            .join("../../examples/containers.csv.zst")
+            .as_path()
+            .into(),
+    )?)
+}
+
+/// One method alone. Calibration changes no likeliest label, so it is left out.
+fn alone(method: Method) -> Recipe {
+    Recipe { methods: vec![method], validates: false, ..Recipe::auto(0) }
+}
+
+/// What one seed's model said of the test windows.
+#[derive(Serialize, Deserialize)]
+struct Run {
+    labels: Vec<String>,
+    thresholds: BTreeMap<String, f64>,
+    probabilities: Vec<Vec<f64>>,
+}
+
+struct Split {
+    name: String,
+    training: Sequences,
+    test: Sequences,
+}
+
+impl Split {
+    fn runs(&self, recipe: &Recipe, store: &Store) -> Result<Vec<Run>> {
+        let run = |seed| {
+            let recipe = Recipe { seed, ..recipe.clone() };
+            store.value(&format!("failures: {} {recipe:?}", self.name), || {
+                let model = recipe.train(&self.training, &|| {})?.model;
+                Ok(Run {
+                    probabilities: model.predict(&self.test)?,
+                    labels: model.labels,
+                    thresholds: model.thresholds,
+                })
+            })
+        };
+        SEEDS.into_par_iter().map(run).collect()
+    }
+
+    fn answers<'a>(&'a self, run: &'a Run) -> Answers<'a> {
+        Answers {
+            windows: &self.test.windows,
+            labels: &run.labels,
+            probabilities: &run.probabilities,
+        }
+    }
+
+    fn accuracy(&self, runs: &[Run]) -> String {
+        spread(runs.iter().map(|it| self.answers(it).confusion().accuracy()), 3)
+    }
+
+    /// The cells of accuracy and of macro-F1.
+    fn cells(&self, runs: &[Run]) -> String {
+        format!(
+            "{} | {}",
+            self.accuracy(runs),
+            spread(runs.iter().map(|it| self.answers(it).confusion().macro_f1()), 3)
+        )
+    }
+
+    /// The same for always naming the commonest label of the training windows.
+    fn majority(&self) -> String {
+        let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
+        self.training
+            .windows
+            .iter()
+            .filter_map(|it| it.label.as_ref())
+            .for_each(|it| *counts.entry(it).or_default() += 1);
+        let labels =
+            counts.into_iter().max_by_key(|it| it.1).map(|it| it.0.clone()).into_iter().collect();
+        let run = Run {
+            labels,
+            thresholds: BTreeMap::new(),
+            probabilities: vec![vec![1.0]; self.test.windows.len()],
+        };
+        let confusion = self.answers(&run).confusion();
+        format!("{:.3} | {:.3}", confusion.accuracy(), confusion.macro_f1())
+    }
+
+    fn introduce(&self) {
+        let sizes = |it: &Sequences| {
+            format!("{} windows of {} containers", it.windows.len(), it.containers())
+        };
+        println!("\nTrained on {}, and tested on {}.", sizes(&self.training), sizes(&self.test));
+    }
+}

@@ -1,0 +1,60 @@
+//! The paper's protocol: train on the earlier containers, and test on the later ones.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result};
+use tailfit_core::{Millis, Sequences, Window, stats};
+use tailfit_failures::eegnet::Activation;
+use tailfit_failures::{Method, Recipe};
+
+use super::{Split, alone, recording};
+use crate::print_header;
+use crate::store::Store;
+
+/// As 1,282 containers are to 561 in the paper.
+const EARLIER: f64 = 0.7;
+
+/// By container, when its first window starts.
+pub(super) fn births(data: &Sequences) -> BTreeMap<&str, Millis> {
+    let mut births: BTreeMap<&str, Millis> = BTreeMap::new();
+    for (owner, start) in data.windows.iter().filter_map(|it| Some((it.owner(), it.start?))) {
+        births.entry(owner).and_modify(|it| *it = it.min(start)).or_insert(start);
+    }
+    births
+}
+
+pub(super) fn split() -> Result<Split> {
+    let all = recording()?;
+    let births = births(&all);
+    let cut = stats::quantile(&mut Vec::from_iter(births.values().map(|it| it.0)), EARLIER)
+        .context("no window has a start")?;
+    let is_early = |it: &Window| births.get(it.owner()).is_some_and(|it| it.0 <= cut);
+    Ok(Split {
+        name: "by time".into(),
+        training: all.only(is_early),
+        test: all.only(|it| !is_early(it)),
+    })
+}
+
+pub fn run(store: &Store) -> Result<()> {
+    let split = split()?;
+    split.introduce();
+    print_header(&["Model", "Augmented", "Accuracy", "Macro-F1"]);
+    let networks = [Method::EegnetSe, Method::Eegnet]
+        .into_iter()
+        .flat_map(|it| [false, true].map(|augments| Recipe { augments, ..alone(it) }));
+    let others = [Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
+        .map(|activation| Recipe { activation, ..alone(Method::EegnetSe) });
+    for recipe in networks.chain(others) {
+        let (name, augmented) =
+            (recipe.methods[0].name(), if recipe.augments { "Yes" } else { "No" });
+        println!(
+            "| {name}, {:?} | {augmented} | {} |",
+            recipe.activation,
+            split.cells(&split.runs(&recipe, store)?)
+        );
+    }
+    println!("| forest | No | {} |", split.cells(&split.runs(&alone(Method::Forest), store)?));
+    println!("| The majority class | | {} |", split.majority());
+    Ok(())
+}

@@ -1,0 +1,33 @@
+//! Every method on the public sets, with their own splits.
+
+use anyhow::Result;
+use tailfit_failures::{Method, Recipe};
+use tailfit_inputs::read_sequences;
+
+use super::{Split, alone};
+use crate::print_header;
+use crate::store::Store;
+use crate::subjects::Data;
+
+const METHODS: [Method; 4] = [Method::Forest, Method::Minirocket, Method::Eegnet, Method::EegnetSe];
+
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let uea = ["BasicMotions", "Epilepsy", "JapaneseVowels", "Libras"]
+        .map(|it| (it, ["TRAIN", "TEST"].map(|part| format!("uea/{it}_{part}.ts"))));
+    print_header(&[&["Accuracy", "auto"], &METHODS.map(Method::name)[..]].concat());
+    for (name, files) in
+        [("pod-faults", ["train", "test"].map(|it| format!("pod-faults-{it}.csv")))]
+            .into_iter()
+            .chain(uea)
+    {
+        let [training, test] =
+            files.map(|it| read_sequences(&data.0.join("sequences").join(it).as_path().into()));
+        let split = Split { name: name.into(), training: training?, test: test? };
+        let cells = [Recipe::auto(0)]
+            .into_iter()
+            .chain(METHODS.map(alone))
+            .map(|it| Ok(split.accuracy(&split.runs(&it, store)?)));
+        println!("| {name} | {} |", cells.collect::<Result<Vec<_>>>()?.join(" | "));
+    }
+    Ok(())
+}

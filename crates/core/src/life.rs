@@ -1,0 +1,111 @@
+//! What containers used, from their start to their end.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::{Mebibytes, Millis};
+
+/// The containers of some time.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct History {
+    /// The time between two steps.
+    pub slot: Millis,
+    /// A container that restarts has several.
+    pub lives: Vec<Life>,
+    /// Whether any of them has a GPU that is measured.
+    pub has_gpu: bool,
+    /// For each reason, the containers that are known to have ended so, with or without a life.
+    pub ends: BTreeMap<String, usize>,
+}
+
+/// One run of a container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Life {
+    /// Its pod's.
+    pub namespace: String,
+    /// Its pod.
+    pub pod: String,
+    /// Its own name.
+    pub container: String,
+    /// When its first step was, since 1970.
+    pub start: Millis,
+    /// Its steps.
+    pub slots: Vec<Slot>,
+    /// Kubernetes' reason, if it ended by itself.
+    pub end: Option<String>,
+    /// Whether it ran at the end of the history.
+    pub is_running: bool,
+}
+
+/// One step, with NaN for what is not known. A week of a cluster is millions, so they are small.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Slot {
+    /// In cores.
+    pub cpu: f32,
+    /// The share of CFS periods in which it was throttled.
+    pub throttling: f32,
+    /// The most bytes in its working set.
+    pub memory: f32,
+    /// The most of those that the kernel cannot reclaim as it can a file's.
+    pub memory_rss: f32,
+    /// In bytes.
+    pub memory_limit: f32,
+    /// Bytes read and written in a second.
+    pub disk: f32,
+    /// Bytes that its pod received and sent in a second.
+    pub network: f32,
+    /// The busy share of its GPUs.
+    pub gpu: f32,
+}
+
+fn mebibytes(bytes: f32) -> Option<Mebibytes> {
+    (!bytes.is_nan()).then(|| Mebibytes(f64::from(bytes) / 1_048_576.0))
+}
+
+impl Life {
+    /// The names of what [`Self::channels`] gives.
+    pub const CHANNELS: [&str; 7] =
+        ["cpu", "throttling", "memory", "memory_rss", "disk", "network", "gpu"];
+
+    /// As `NAMESPACE/POD/CONTAINER`.
+    pub fn name(&self) -> String {
+        format!("{}/{}/{}", self.namespace, self.pod, self.container)
+    }
+
+    /// How many it has.
+    pub fn steps(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Its working set at each step.
+    pub fn memory(&self) -> impl Iterator<Item = Option<Mebibytes>> {
+        self.slots.iter().map(|it| mebibytes(it.memory))
+    }
+
+    /// Its memory limit after this many steps.
+    pub fn limit_at(&self, steps: usize) -> Option<Mebibytes> {
+        self.slots[..steps]
+            .iter()
+            .rev()
+            .find_map(|it| mebibytes(it.memory_limit))
+            .filter(|it| it.0 > 0.0)
+    }
+
+    /// Memory is a share of the limit at the last of `steps`, so that a new limit is no change in use.
+    pub fn channels(&self, steps: Range<usize>) -> Vec<Vec<f32>> {
+        let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| (it.0 * 1_048_576.0) as f32);
+        let row = |it: &Slot| {
+            [
+                it.cpu,
+                it.throttling,
+                it.memory / limit,
+                it.memory_rss / limit,
+                it.disk,
+                it.network,
+                it.gpu,
+            ]
+        };
+        let channel = |at: usize| self.slots[steps.clone()].iter().map(|it| row(it)[at]).collect();
+        (0..Self::CHANNELS.len()).map(channel).collect()
+    }
+}

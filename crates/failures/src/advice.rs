@@ -1,0 +1,108 @@
+//! What to do about a container that is likely to fail.
+
+use tailfit_core::{History, Life, Mebibytes, OUT_OF_MEMORY, Sequences};
+
+use crate::score::failures;
+use crate::{Driver, Model, Unsuited, windows};
+
+/// The last steps over which memory's growth is taken, and for how many more it is provided.
+const GROWTH: [usize; 2] = [20, 60];
+const SPARE: f64 = 1.25;
+const MEMORY_STEP: Mebibytes = Mebibytes(16.0);
+
+/// What a model says of one running container.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Risk {
+    /// Its pod's.
+    pub namespace: String,
+    /// Its pod.
+    pub pod: String,
+    /// Its own name.
+    pub container: String,
+    /// Of each failure that the model knows.
+    pub probabilities: Vec<(String, f64)>,
+    /// The failure that is likely enough to warn of.
+    pub warning: Option<String>,
+    /// The channels that speak for that.
+    pub drivers: Vec<Driver>,
+    /// The limit against which its memory was judged.
+    pub limit: Option<Mebibytes>,
+    /// The limit that it should have, if it is running out of memory.
+    pub needed: Option<Mebibytes>,
+}
+
+/// A limit with room above its peak, and for its present growth to go on as long as a window lasts.
+pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
+    let known: Vec<(usize, Mebibytes)> =
+        life.memory().enumerate().filter_map(|(at, it)| Some((at, it?))).collect();
+    let (&(end, last), limit) = (known.last()?, life.limit_at(life.steps())?);
+    let &(start, earlier) = known.iter().find(|(at, _)| at + GROWTH[0] >= end)?;
+    let growth = (last - earlier).max(Mebibytes::ZERO) / (end - start).max(1) as f64;
+    let peak = known.iter().map(|it| it.1).fold(limit, Mebibytes::max);
+    Some(MEMORY_STEP * ((peak * SPARE).max(last + growth * GROWTH[1] as f64) / MEMORY_STEP).ceil())
+}
+
+impl Risk {
+    /// In a sentence or two, if there is a warning.
+    pub fn advice(&self) -> Option<String> {
+        Some(match (self.warning.as_deref()?, self.limit.zip(self.needed)) {
+            (OUT_OF_MEMORY, Some((limit, needed))) => {
+                format!(
+                    "Raise its memory limit from {:.0}Mi to {:.0}Mi. If it leaks, that only buys time.",
+                    limit.0, needed.0
+                )
+            }
+            (OUT_OF_MEMORY, None) => {
+                "It has no memory limit, so request what it uses, or give its node more.".into()
+            }
+            _ => {
+                "A restart is unlikely to help. Look at its logs, its input and its configuration."
+                    .into()
+            }
+        })
+    }
+}
+
+impl Model {
+    /// The containers that run now, and their windows with the model's channels.
+    pub fn present<'a>(&self, history: &'a History) -> (Vec<&'a Life>, Sequences) {
+        let (lives, all) = windows::present(history, self.steps());
+        (lives, all.with_channels(&self.channels).unwrap_or(all))
+    }
+
+    /// For each container that runs now, in the order of [`Self::present`].
+    pub fn risks(&self, history: &History) -> Result<Vec<Risk>, Unsuited> {
+        let ((lives, data), failures) = (self.present(history), failures(&self.labels));
+        let all = self.predict(&data)?;
+        let warnings: Vec<Option<usize>> = all.iter().map(|it| self.warning(it)).collect();
+        let windows = data
+            .windows
+            .iter()
+            .zip(&warnings)
+            .filter_map(|(it, warning)| warning.map(|_| it.clone()))
+            .collect();
+        let warned = Sequences { windows, channels: data.channels.clone(), slot: data.slot };
+        let mut drivers =
+            self.drivers(&warned, &Vec::from_iter(warnings.iter().flatten().copied()))?.into_iter();
+        let risk = |((life, all), warning): ((&Life, Vec<f64>), Option<usize>)| {
+            let warning = warning.map(|it| self.labels[it].clone());
+            Risk {
+                namespace: life.namespace.clone(),
+                pod: life.pod.clone(),
+                container: life.container.clone(),
+                probabilities: self
+                    .labels
+                    .iter()
+                    .cloned()
+                    .zip(all)
+                    .filter(|it| failures.contains(&it.0.as_str()))
+                    .collect(),
+                drivers: warning.as_ref().and_then(|_| drivers.next()).unwrap_or_default(),
+                limit: life.limit_at(life.steps()),
+                needed: enough_memory(life).filter(|_| warning.as_deref() == Some(OUT_OF_MEMORY)),
+                warning,
+            }
+        };
+        Ok(lives.into_iter().zip(all).zip(warnings).map(risk).collect())
+    }
+}

@@ -1,0 +1,49 @@
+//! Makes probabilities mean what they say, by scaling scores with one factor.
+
+use tailfit_core::stats;
+
+use crate::softmax::softmax;
+
+const LEAST: f64 = 1e-12;
+
+/// The cross-entropy. Each label is doubted a little, so that a few right answers do not ask for certainty.
+pub fn loss(probabilities: impl Iterator<Item = Vec<f64>>, classes: &[usize]) -> f64 {
+    let doubt = 1.0 / (classes.len() + 2) as f64;
+    let surprise = |it: &f64| -it.max(LEAST).ln();
+    let each = |(row, class): (Vec<f64>, &usize)| {
+        (1.0 - doubt) * surprise(&row[*class]) + doubt * stats::mean(row.iter().map(surprise))
+    };
+    stats::mean(probabilities.zip(classes).map(each))
+}
+
+/// The factor with the least loss.
+pub fn sharpness(scores: &[Vec<f64>], classes: &[usize]) -> f64 {
+    let factors = (-40..=24).map(|step| 1.1_f64.powi(step));
+    let losses =
+        factors.map(|factor| (loss(scores.iter().map(|it| softmax(it, factor)), classes), factor));
+    losses.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1.0, |it| it.1)
+}
+
+/// Scores for each case, from the mean of the members' probabilities. Each comes with its sharpness.
+pub fn pooled(members: &[(&[Vec<f64>], f64)]) -> Vec<Vec<f64>> {
+    let case = |at: usize| {
+        let each: Vec<Vec<f64>> =
+            members.iter().map(|(scores, sharpness)| softmax(&scores[at], *sharpness)).collect();
+        (0..each[0].len())
+            .map(|class| stats::mean(each.iter().map(|it| it[class])).max(LEAST).ln())
+            .collect()
+    };
+    (0..members.first().map_or(0, |it| it.0.len())).map(case).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_model_that_is_sure_but_right_four_times_in_five_is_made_to_say_so() {
+        let classes: Vec<usize> = (0..500).map(|at| usize::from(at % 5 == 0)).collect();
+        let factor = sharpness(&vec![vec![9.0, 0.0]; 500], &classes);
+        assert!((softmax(&[9.0, 0.0], factor)[0] - 0.8).abs() < 0.015);
+    }
+}

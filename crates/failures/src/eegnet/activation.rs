@@ -1,0 +1,84 @@
+//! The activations that the paper compares.
+
+use serde::{Deserialize, Serialize};
+use tailfit_learn::{Matrix, Random, wide};
+
+use super::layer::{Back, Layer};
+
+const ELU_DEPTH: f32 = 0.1;
+const LEAK: f32 = 0.01;
+
+/// What follows each convolution.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Activation {
+    /// With α of 0.1, as published.
+    #[default]
+    Elu,
+    /// `x × relu6(x + 3) / 6`.
+    Hardswish,
+    /// From zero to six.
+    Relu6,
+    /// With a slope of 0.01 below zero.
+    LeakyRelu,
+}
+
+/// `eˣ` for x up to zero, to six digits. Unlike the library's, it is computed many at a time.
+#[inline(always)]
+fn exp(x: f32) -> f32 {
+    // Adding this leaves the nearest whole number in the low bits.
+    const ROUNDER: f32 = 12_582_912.0;
+    let x = if x < -20.0 { -20.0 } else { x };
+    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
+    let rest = x - (shifted - ROUNDER) * std::f32::consts::LN_2;
+    let series = 1.0
+        + rest
+            * (1.0
+                + rest * (0.5 + rest * (1.0 / 6.0 + rest * (1.0 / 24.0 + rest * (1.0 / 120.0)))));
+    f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
+#[inline(always)]
+fn map(input: &[f32], output: &mut [f32], function: impl Fn(f32) -> f32) {
+    output.iter_mut().zip(input).for_each(|(output, input)| *output = function(*input));
+}
+
+impl Layer for Activation {
+    fn forward(&mut self, _: &[f32], input: &Matrix, output: &mut Matrix, _: Option<&mut Random>) {
+        output.reshape(input.rows(), input.columns());
+        let (input, output) = (input.values(), output.values_mut());
+        wide!(match self {
+            Self::Elu =>
+                map(input, output, |x| if x > 0.0 { x } else { ELU_DEPTH * (exp(x) - 1.0) }),
+            Self::Hardswish => map(input, output, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
+            Self::Relu6 => map(input, output, |x| x.clamp(0.0, 6.0)),
+            Self::LeakyRelu => map(input, output, |x| if x > 0.0 { x } else { LEAK * x }),
+        });
+    }
+
+    fn backward(&mut self, Back { input, output, slope, input_slope, .. }: Back<'_>) {
+        input_slope.reshape(input.rows(), input.columns());
+        let (input, output, result) = (input.values(), output.values(), input_slope.values_mut());
+        wide!({
+            match self {
+                Self::Elu => map(output, result, |y| if y > 0.0 { 1.0 } else { y + ELU_DEPTH }),
+                Self::Hardswish => map(input, result, |x| {
+                    if x.abs() < 3.0 { x / 3.0 + 0.5 } else { f32::from(x > 0.0) }
+                }),
+                Self::Relu6 => map(input, result, |x| f32::from(x > 0.0 && x < 6.0)),
+                Self::LeakyRelu => map(input, result, |x| if x > 0.0 { 1.0 } else { LEAK }),
+            }
+            result.iter_mut().zip(slope.values()).for_each(|(own, slope)| *own *= slope);
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_quick_exponential_is_the_true_one() {
+        for x in (0..3000).map(|it| it as f32 / -100.0) {
+            assert!((super::exp(x) - x.exp()).abs() < 4e-6, "{x}");
+        }
+    }
+}

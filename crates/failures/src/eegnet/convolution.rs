@@ -1,0 +1,228 @@
+//! EEGNet's three convolutions. Widths are constants, so that a row stays in registers.
+
+use std::ops::Range;
+
+use rand::RngExt;
+use tailfit_learn::{Matrix, Parameters, Random, wide};
+
+use super::layer::{Back, Layer};
+
+/// The filters over time.
+pub const FILTERS: usize = 16;
+/// Each filter has two mixtures of the channels.
+pub const MAPS: usize = 2 * FILTERS;
+/// Outputs that are computed together.
+const BLOCK: usize = 4;
+
+fn weights(
+    parameters: &mut Parameters,
+    name: &str,
+    shape: [usize; 2],
+    random: &mut Random,
+) -> Range<usize> {
+    let bound = (shape[0] as f32).sqrt().recip();
+    parameters.add(format!("{name}.weight"), &shape, || random.random_range(-bound..bound))
+}
+
+#[inline(always)]
+fn add_product<const N: usize>(sum: &mut [f32; N], left: &[f32; N], right: &[f32; N]) {
+    *sum = std::array::from_fn(|it| sum[it] + left[it] * right[it]);
+}
+
+/// `sums[i] += Σ rows[j] × padded[i + j]`. `padded` has `BLOCK` values to spare.
+#[inline(always)]
+fn correlate(padded: &[f32], rows: &[[f32; FILTERS]], sums: &mut [[f32; FILTERS]]) {
+    for (block, sums) in sums.chunks_mut(BLOCK).enumerate() {
+        let mut own = [[0.0; FILTERS]; BLOCK];
+        for (row, values) in rows.iter().zip(padded[BLOCK * block..].windows(BLOCK)) {
+            own.iter_mut()
+                .zip(values)
+                .for_each(|(own, value)| add_product(own, row, &[*value; FILTERS]));
+        }
+        sums.iter_mut().zip(&own).for_each(|(sum, own)| add_product(sum, own, &[1.0; FILTERS]));
+    }
+}
+
+/// Over time, on each channel alike. It takes cases, and gives a row for each channel and step.
+pub struct Temporal {
+    weights: Range<usize>,
+    steps: usize,
+    taps: usize,
+}
+
+impl Temporal {
+    pub fn new(
+        parameters: &mut Parameters,
+        steps: usize,
+        taps: usize,
+        random: &mut Random,
+    ) -> Self {
+        Self { weights: weights(parameters, "temporal", [taps, FILTERS], random), steps, taps }
+    }
+
+    fn pad(&self, series: &[f32], padded: &mut Vec<f32>) {
+        padded.resize(self.steps + self.taps + BLOCK, 0.0);
+        padded[(self.taps - 1) / 2..][..self.steps].copy_from_slice(series);
+    }
+}
+
+impl Layer for Temporal {
+    fn forward(
+        &mut self,
+        values: &[f32],
+        input: &Matrix,
+        output: &mut Matrix,
+        _: Option<&mut Random>,
+    ) {
+        output.reset(input.values().len(), FILTERS);
+        let (weights, mut padded) = (values[self.weights.clone()].as_chunks().0, Vec::new());
+        let outputs = output.values_mut().as_chunks_mut().0.chunks_exact_mut(self.steps);
+        wide!(for (series, output) in input.values().chunks_exact(self.steps).zip(outputs) {
+            self.pad(series, &mut padded);
+            correlate(&padded, weights, output);
+        });
+    }
+
+    /// It is the first layer, so its input needs no slope.
+    fn backward(&mut self, Back { input, slope, gradient, .. }: Back<'_>) {
+        let (gradient, mut padded) = (gradient[self.weights.clone()].as_chunks_mut().0, Vec::new());
+        let slopes = slope.values().as_chunks().0.chunks_exact(self.steps);
+        wide!(for (series, slope) in input.values().chunks_exact(self.steps).zip(slopes) {
+            self.pad(series, &mut padded);
+            correlate(&padded, slope, gradient);
+        });
+    }
+}
+
+/// Over the channels, for each filter alone. Map `m` comes from filter `m % FILTERS`.
+pub struct Spatial {
+    weights: Range<usize>,
+    steps: usize,
+    channels: usize,
+}
+
+impl Spatial {
+    pub fn new(
+        parameters: &mut Parameters,
+        steps: usize,
+        channels: usize,
+        random: &mut Random,
+    ) -> Self {
+        Self { weights: weights(parameters, "spatial", [channels, MAPS], random), steps, channels }
+    }
+
+    /// For each channel of each case and each mixture: its rows of the input, its first half-row of
+    /// the output, and its half-row of weights.
+    fn links(&self, rows: usize) -> impl Iterator<Item = (Range<usize>, usize, usize)> {
+        let Self { steps, channels, .. } = *self;
+        (0..2 * rows / steps).map(move |it| {
+            let (series, mixture) = (it / 2, it % 2);
+            (
+                series * steps..(series + 1) * steps,
+                2 * (series / channels) * steps + mixture,
+                2 * (series % channels) + mixture,
+            )
+        })
+    }
+}
+
+impl Layer for Spatial {
+    fn forward(
+        &mut self,
+        values: &[f32],
+        input: &Matrix,
+        output: &mut Matrix,
+        _: Option<&mut Random>,
+    ) {
+        output.reset(input.rows() / self.channels, MAPS);
+        let (weights, inputs) =
+            (values[self.weights.clone()].as_chunks::<FILTERS>().0, input.values().as_chunks().0);
+        let outputs = output.values_mut().as_chunks_mut().0;
+        wide!(for (from, to, weight) in self.links(inputs.len()) {
+            for (input, output) in inputs[from].iter().zip(outputs[to..].chunks_mut(2)) {
+                add_product(&mut output[0], input, &weights[weight]);
+            }
+        });
+    }
+
+    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
+        input_slope.reset(input.rows(), FILTERS);
+        let (weights, inputs) =
+            (values[self.weights.clone()].as_chunks::<FILTERS>().0, input.values().as_chunks().0);
+        let (slopes, input_slopes) =
+            (slope.values().as_chunks().0, input_slope.values_mut().as_chunks_mut().0);
+        let gradient = gradient[self.weights.clone()].as_chunks_mut().0;
+        wide!(for (from, to, weight) in self.links(inputs.len()) {
+            let (mut sum, rows) =
+                (gradient[weight], inputs[from.clone()].iter().zip(&mut input_slopes[from]));
+            for ((input, input_slope), slope) in rows.zip(slopes[to..].chunks(2)) {
+                add_product(input_slope, &slope[0], &weights[weight]);
+                add_product(&mut sum, &slope[0], input);
+            }
+            gradient[weight] = sum;
+        });
+    }
+}
+
+/// Over time, for each map alone: the first half of a separable convolution.
+pub struct Depthwise {
+    weights: Range<usize>,
+    steps: usize,
+    taps: usize,
+}
+
+impl Depthwise {
+    pub fn new(
+        parameters: &mut Parameters,
+        steps: usize,
+        taps: usize,
+        random: &mut Random,
+    ) -> Self {
+        Self { weights: weights(parameters, "depthwise", [taps, MAPS], random), steps, taps }
+    }
+
+    /// The taps that fall inside the case for a row of the output, and the row that the first reads.
+    fn reach(&self, row: usize) -> (Range<usize>, usize) {
+        let (step, lead) = (row % self.steps, (self.taps - 1) / 2);
+        let first = lead.saturating_sub(step);
+        (first..self.taps.min(self.steps + lead - step), row + first - lead)
+    }
+}
+
+impl Layer for Depthwise {
+    fn forward(
+        &mut self,
+        values: &[f32],
+        input: &Matrix,
+        output: &mut Matrix,
+        _: Option<&mut Random>,
+    ) {
+        output.reshape(input.rows(), MAPS);
+        let (weights, inputs) =
+            (values[self.weights.clone()].as_chunks::<MAPS>().0, input.values().as_chunks().0);
+        wide!(for (row, output) in output.values_mut().as_chunks_mut().0.iter_mut().enumerate() {
+            let ((taps, first), mut sum) = (self.reach(row), [0.0; MAPS]);
+            for (weight, input) in weights[taps].iter().zip(&inputs[first..]) {
+                add_product(&mut sum, weight, input);
+            }
+            *output = sum;
+        });
+    }
+
+    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
+        input_slope.reset(input.rows(), MAPS);
+        let (weights, inputs) =
+            (values[self.weights.clone()].as_chunks::<MAPS>().0, input.values().as_chunks().0);
+        let (gradient, input_slopes) = (
+            gradient[self.weights.clone()].as_chunks_mut().0,
+            input_slope.values_mut().as_chunks_mut().0,
+        );
+        wide!(for (row, slope) in slope.values().as_chunks().0.iter().enumerate() {
+            let (taps, first) = self.reach(row);
+            for (tap, from) in taps.zip(first..) {
+                add_product(&mut input_slopes[from], slope, &weights[tap]);
+                add_product(&mut gradient[tap], slope, &inputs[from]);
+            }
+        });
+    }
+}

@@ -1,0 +1,77 @@
+//! Squeeze and excitation: each feature map is weighed by what the means of all maps say.
+
+use tailfit_learn::{Dense, Matrix, Parameters, Random};
+
+use super::activation::Activation;
+use super::convolution::MAPS;
+use super::layer::{Back, Layer, Pool};
+use super::stack::Stack;
+
+const NARROW: usize = 16;
+
+pub struct Excitation {
+    steps: usize,
+    /// From the maps to their weights, before the sigmoid.
+    gate: Stack,
+    weights: Matrix,
+}
+
+impl Excitation {
+    pub fn new(
+        parameters: &mut Parameters,
+        steps: usize,
+        activation: Activation,
+        random: &mut Random,
+    ) -> Self {
+        let gate = Stack::new(vec![
+            Box::new(Pool { steps, by: steps }),
+            Box::new(Dense::new(parameters, "narrow", [MAPS, NARROW], random)),
+            Box::new(activation),
+            Box::new(Dense::new(parameters, "widen", [NARROW, MAPS], random)),
+        ]);
+        Self { steps, gate, weights: Matrix::default() }
+    }
+
+    fn add_weighed(&self, rows: &Matrix, sums: &mut Matrix) {
+        for row in 0..rows.rows() {
+            let weighed = rows.row(row).iter().zip(self.weights.row(row / self.steps));
+            sums.row_mut(row)
+                .iter_mut()
+                .zip(weighed)
+                .for_each(|(sum, (it, weight))| *sum += it * weight);
+        }
+    }
+}
+
+impl Layer for Excitation {
+    fn forward(
+        &mut self,
+        values: &[f32],
+        input: &Matrix,
+        output: &mut Matrix,
+        training: Option<&mut Random>,
+    ) {
+        self.weights.copy_from(self.gate.forward(values, input, training), MAPS);
+        self.weights
+            .values_mut()
+            .iter_mut()
+            .for_each(|it| *it = 1.0 / (1.0 + (-*it).min(20.0).exp()));
+        output.reset(input.rows(), MAPS);
+        self.add_weighed(input, output);
+    }
+
+    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
+        let mut gate_slope = Matrix::default();
+        gate_slope.reset(self.weights.rows(), MAPS);
+        for row in 0..input.rows() {
+            let (case, products) = (row / self.steps, input.row(row).iter().zip(slope.row(row)));
+            for ((sum, weight), (input, slope)) in
+                gate_slope.row_mut(case).iter_mut().zip(self.weights.row(case)).zip(products)
+            {
+                *sum += input * slope * weight * (1.0 - weight);
+            }
+        }
+        input_slope.copy_from(self.gate.backward(values, input, &gate_slope, gradient), MAPS);
+        self.add_weighed(slope, input_slope);
+    }
+}

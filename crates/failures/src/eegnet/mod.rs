@@ -1,0 +1,212 @@
+//! EEGNet-SE (Liu, Lai, Huang and Chao), and EEGNet without that block.
+//!
+//! The paper gives no layer sizes. These have about its number of parameters at its 6 channels by
+//! 60 steps, and exactly its number in the block.
+
+mod activation;
+mod convolution;
+mod excitation;
+mod layer;
+mod norm;
+mod stack;
+
+use tailfit_core::hash;
+use tailfit_learn::{Dense, Learner, Matrix, Parameters, Random, Schedule, fit, random};
+
+pub use crate::frame::{Case, Layout, Lesson};
+use crate::softmax::{cross_entropy, rows};
+pub use activation::Activation;
+use convolution::{Depthwise, FILTERS, MAPS, Spatial, Temporal};
+use excitation::Excitation;
+use layer::{Dropout, Flatten, Layer, Pool};
+use norm::Norm;
+use stack::Stack;
+
+const HIDDEN: usize = 420;
+/// The cases in a step of training. As many are scored at once, which fit a core's cache.
+pub const BATCH: usize = 32;
+const EPOCHS: usize = 100;
+/// The fewest and the most steps of training.
+const STEPS: [usize; 2] = [300, 2000];
+
+/// Which network.
+#[derive(Clone, Copy, Debug)]
+pub struct Design {
+    /// What it takes and gives.
+    pub layout: Layout,
+    /// Whether it has the squeeze-and-excitation block.
+    pub excites: bool,
+    /// What follows each convolution.
+    pub activation: Activation,
+}
+
+impl Design {
+    fn build(self, seed: u64) -> (Stack, Parameters) {
+        let Self { layout: Layout { channels, steps, classes }, excites, activation } = self;
+        let [first, second] = match steps {
+            ..24 => [2, 2],
+            24..100 => [2, 4],
+            _ => [4, (steps / 64).max(8)],
+        };
+        let (pooled, left) = (steps / first, steps / first / second);
+        let mut parameters = Parameters::default();
+        let (own, random) = (&mut parameters, &mut random(seed));
+        let mut layers: Vec<Box<dyn Layer>> = vec![
+            Box::new(Temporal::new(own, steps, (steps / 2).min(32), random)),
+            Box::new(Norm::<FILTERS>::new(own, "temporal_norm")),
+            Box::new(activation),
+            Box::new(Spatial::new(own, steps, channels, random)),
+            Box::new(Norm::<MAPS>::new(own, "spatial_norm")),
+            Box::new(activation),
+            Box::new(Pool { steps, by: first }),
+            Box::new(Dropout::default()),
+            Box::new(Depthwise::new(own, pooled, pooled.min(16), random)),
+            Box::new(Dense::new(own, "pointwise", [MAPS, MAPS], random)),
+            Box::new(Norm::<MAPS>::new(own, "separable_norm")),
+            Box::new(activation),
+            Box::new(Pool { steps: pooled, by: second }),
+            Box::new(Dropout::default()),
+        ];
+        if excites {
+            layers.push(Box::new(Excitation::new(own, left, activation, random)));
+        }
+        layers.push(Box::new(Flatten(left * MAPS)));
+        layers.push(Box::new(Dense::new(own, "hidden", [left * MAPS, HIDDEN], random)));
+        layers.push(Box::new(activation));
+        layers.push(Box::new(Dense::new(own, "output", [HIDDEN, classes], random)));
+        (Stack::new(layers), parameters)
+    }
+
+    /// Untrained.
+    pub fn parameters(self) -> Parameters {
+        self.build(0).1
+    }
+
+    /// For 100 epochs, within bounds.
+    pub fn train(self, lesson: &Lesson<'_>, seed: u64) -> Parameters {
+        self.train_for(
+            lesson,
+            (lesson.examples.len() * EPOCHS / BATCH).clamp(STEPS[0], STEPS[1]),
+            seed,
+        )
+    }
+
+    /// For this many batches.
+    pub fn train_for(self, lesson: &Lesson<'_>, steps: usize, seed: u64) -> Parameters {
+        let (mut student, rows) =
+            (self.student(lesson, seed), Vec::from_iter(0..lesson.examples.len()));
+        fit(
+            &mut student,
+            &rows,
+            &[],
+            Schedule { steps, batch: BATCH, rate: 0.003, anneal: true },
+            hash::mix(seed, 1),
+            &|| {},
+        );
+        student.parameters
+    }
+
+    fn student<'a>(self, lesson: &'a Lesson<'a>, seed: u64) -> Student<'a> {
+        let (stack, parameters) = self.build(seed);
+        Student { stack, parameters, lesson, input: Matrix::default(), slope: Matrix::default() }
+    }
+
+    /// For each case, a logit for each class.
+    pub fn scores(self, parameters: &Parameters, cases: &[&Case]) -> Vec<Vec<f64>> {
+        let (mut stack, mut input, mut scores) = (self.build(0).0, Matrix::default(), Vec::new());
+        for batch in cases.chunks(BATCH) {
+            input.set_rows(batch.iter().map(|it| &it.values));
+            scores.extend(rows(stack.forward(&parameters.values, &input, None)));
+        }
+        scores
+    }
+}
+
+struct Student<'a> {
+    stack: Stack,
+    parameters: Parameters,
+    lesson: &'a Lesson<'a>,
+    input: Matrix,
+    slope: Matrix,
+}
+
+impl Student<'_> {
+    fn pass(&mut self, rows: &[usize], training: Option<&mut Random>) -> f64 {
+        let examples = rows.iter().map(|it| self.lesson.examples[*it]);
+        self.input.set_rows(examples.clone().map(|(case, _)| &case.values));
+        let scores = self.stack.forward(&self.parameters.values, &self.input, training);
+        cross_entropy(scores, examples.map(|(_, class)| class), &mut self.slope)
+    }
+}
+
+impl Learner for Student<'_> {
+    fn values(&mut self) -> &mut [f32] {
+        &mut self.parameters.values
+    }
+
+    fn add_gradient(&mut self, rows: &[usize], gradient: &mut [f32], random: &mut Random) {
+        self.pass(rows, Some(random));
+        self.stack.backward(&self.parameters.values, &self.input, &self.slope, gradient);
+        self.stack.remember(&mut self.parameters.values);
+    }
+
+    fn loss(&mut self, rows: &[usize]) -> f64 {
+        self.pass(rows, None)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::RngExt;
+
+    use super::*;
+
+    #[test]
+    fn it_has_the_papers_size() {
+        let count = |excites| {
+            let layout = Layout { channels: 6, steps: 60, classes: 4 };
+            Design { layout, excites, activation: Activation::Elu }.parameters().values.len()
+        };
+        assert!(count(true).abs_diff(99_908) < 200, "{}", count(true));
+        assert_eq!(count(true) - count(false), 99_908 - 98_836);
+    }
+
+    #[test]
+    fn gradients_match_finite_differences() {
+        let (layout, rows, mut dice) =
+            (Layout { channels: 3, steps: 27, classes: 3 }, Vec::from_iter(0..12), random(3));
+        let case = |_| Case {
+            values: (0..81).map(|_| dice.random_range(-2.0..2.0)).collect(),
+            length: 27,
+        };
+        let cases: Vec<Case> = rows.iter().map(case).collect();
+        let lesson = Lesson { layout, examples: cases.iter().zip((0..3).cycle()).collect() };
+        for activation in
+            [Activation::Elu, Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
+        {
+            let mut student = Design { layout, excites: true, activation }.student(&lesson, 1);
+            let mut gradient = vec![0.0; student.values().len()];
+            student.add_gradient(&rows, &mut gradient, &mut random(2));
+            let start = student.parameters.clone();
+            // Normalisation takes away what the pointwise bias adds.
+            for tensor in start
+                .tensors()
+                .iter()
+                .filter(|it| !it.name.contains("running") && it.name != "pointwise.bias")
+            {
+                let length =
+                    gradient[tensor.range.clone()].iter().map(|it| it * it).sum::<f32>().sqrt();
+                let [up, down] = [1e-3, -1e-3].map(|step| {
+                    student.parameters = start.clone();
+                    tensor
+                        .range
+                        .clone()
+                        .for_each(|at| student.values()[at] += step * gradient[at] / length);
+                    student.pass(&rows, Some(&mut random(2)))
+                });
+                let ratio = (up - down) / 2e-3 / f64::from(length);
+                assert!((ratio - 1.0).abs() < 0.04, "{activation:?} {}: {ratio}", tensor.name);
+            }
+        }
+    }
+}

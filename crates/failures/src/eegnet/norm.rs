@@ -1,0 +1,111 @@
+//! Batch normalisation.
+
+use std::array::from_fn;
+
+use tailfit_learn::{Matrix, Parameters, Random, wide};
+
+use super::layer::{Back, Layer};
+
+const EPSILON: f32 = 1e-5;
+/// The weight of the newest batch in the running mean and variance.
+const MOMENTUM: f32 = 0.05;
+
+/// Of `N` maps. Its parameters are four rows: scale, shift, running mean and running variance.
+pub struct Norm<const N: usize> {
+    start: usize,
+    /// The mean and the variance of the last batch in training.
+    batch: [[f32; N]; 2],
+}
+
+impl<const N: usize> Norm<N> {
+    pub fn new(parameters: &mut Parameters, name: &str) -> Self {
+        let start = parameters.values.len();
+        for (part, value) in
+            [("weight", 1.0), ("bias", 0.0), ("running_mean", 0.0), ("running_var", 1.0)]
+        {
+            parameters.add(format!("{name}.{part}"), &[N], || value);
+        }
+        Self { start, batch: [[0.0; N]; 2] }
+    }
+
+    fn own(&self, values: &[f32]) -> [[f32; N]; 4] {
+        from_fn(|row| from_fn(|map| values[self.start + row * N + map]))
+    }
+}
+
+#[inline(always)]
+fn mean<const N: usize>(rows: impl ExactSizeIterator<Item = [f32; N]>) -> [f32; N] {
+    let (count, mut sum) = (rows.len() as f32, [0.0; N]);
+    for row in rows {
+        sum = from_fn(|it| sum[it] + row[it]);
+    }
+    sum.map(|it| it / count)
+}
+
+impl<const N: usize> Layer for Norm<N> {
+    fn forward(
+        &mut self,
+        values: &[f32],
+        input: &Matrix,
+        output: &mut Matrix,
+        training: Option<&mut Random>,
+    ) {
+        output.reshape(input.rows(), N);
+        let (rows, [scale, shift, mut centre, mut variance]) =
+            (input.values().as_chunks::<N>().0, self.own(values));
+        wide!({
+            if training.is_some() {
+                centre = mean(rows.iter().copied());
+                variance = mean(
+                    rows.iter()
+                        .map(|row| from_fn(|it| (row[it] - centre[it]) * (row[it] - centre[it]))),
+                );
+                self.batch = [centre, variance];
+            }
+            let gain: [f32; N] = from_fn(|it| scale[it] / (variance[it] + EPSILON).sqrt());
+            let offset: [f32; N] = from_fn(|it| shift[it] - centre[it] * gain[it]);
+            for (output, row) in output.values_mut().as_chunks_mut::<N>().0.iter_mut().zip(rows) {
+                *output = from_fn(|it| row[it] * gain[it] + offset[it]);
+            }
+        });
+    }
+
+    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
+        input_slope.reshape(input.rows(), N);
+        let ([scale, ..], [centre, variance]) = (self.own(values), self.batch);
+        let (rows, slopes) = (input.values().as_chunks::<N>().0, slope.values().as_chunks::<N>().0);
+        let inverse = variance.map(|it| (it + EPSILON).sqrt().recip());
+        wide!({
+            let level = mean(slopes.iter().copied());
+            let tilt: [f32; N] = mean(
+                rows.iter()
+                    .zip(slopes)
+                    .map(|(row, slope)| from_fn(|it| slope[it] * (row[it] - centre[it]))),
+            );
+            let pull: [f32; N] = from_fn(|it| tilt[it] * inverse[it] * inverse[it]);
+            let gain: [f32; N] = from_fn(|it| scale[it] * inverse[it]);
+            for (result, (row, slope)) in input_slope
+                .values_mut()
+                .as_chunks_mut::<N>()
+                .0
+                .iter_mut()
+                .zip(rows.iter().zip(slopes))
+            {
+                *result = from_fn(|it| {
+                    gain[it] * (slope[it] - level[it] - (row[it] - centre[it]) * pull[it])
+                });
+            }
+            for map in 0..N {
+                gradient[self.start + map] += tilt[map] * inverse[map] * rows.len() as f32;
+                gradient[self.start + N + map] += level[map] * rows.len() as f32;
+            }
+        });
+    }
+
+    fn remember(&self, values: &mut [f32]) {
+        let running = values[self.start + 2 * N..].iter_mut();
+        running
+            .zip(self.batch.as_flattened())
+            .for_each(|(running, it)| *running += MOMENTUM * (it - *running));
+    }
+}

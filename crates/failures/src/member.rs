@@ -1,0 +1,116 @@
+//! One trained classifier, of any method.
+
+use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
+use tailfit_core::hash;
+use tailfit_learn::Parameters;
+
+use crate::eegnet::{Activation, Design};
+use crate::frame::{Case, Layout, Lesson};
+use crate::minirocket::MiniRocket;
+use crate::{forest, warping};
+
+/// The cases that one thread scores at a time.
+const SHARE: usize = 512;
+
+/// A kind of classifier.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Method {
+    /// On summary features.
+    Forest,
+    /// Fixed convolutions under a linear classifier.
+    Minirocket,
+    /// The paper's network.
+    EegnetSe,
+    /// The same without squeeze and excitation.
+    Eegnet,
+}
+
+impl Method {
+    /// As the command line names it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Forest => "forest",
+            Self::Minirocket => "minirocket",
+            Self::EegnetSe => "eegnet-se",
+            Self::Eegnet => "eegnet",
+        }
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Member {
+    pub method: Method,
+    pub activation: Activation,
+    /// What its scores are multiplied by, so that its probabilities are calibrated.
+    pub sharpness: f64,
+    #[serde(skip)]
+    pub parameters: Parameters,
+}
+
+impl Member {
+    /// Only networks heed `activation` and `augments`.
+    pub fn train(
+        method: Method,
+        activation: Activation,
+        augments: bool,
+        lesson: &Lesson<'_>,
+        seed: u64,
+    ) -> Self {
+        let member = Self { method, activation, sharpness: 1.0, parameters: Parameters::default() };
+        let parameters = match method {
+            Method::Forest => forest::train(lesson, seed),
+            Method::Minirocket => MiniRocket::train(lesson, seed),
+            Method::EegnetSe | Method::Eegnet => {
+                let new = if augments {
+                    warping::warped(lesson, hash::derive(seed, "warping"))
+                } else {
+                    Vec::new()
+                };
+                let more =
+                    new.iter().zip(&lesson.examples).map(|(case, (_, class))| (case, *class));
+                let examples = lesson.examples.iter().copied().chain(more).collect();
+                member
+                    .design(lesson.layout)
+                    .train(&Lesson { layout: lesson.layout, examples }, seed)
+            }
+        };
+        Self { parameters, ..member }
+    }
+
+    fn design(&self, layout: Layout) -> Design {
+        Design { layout, excites: self.method == Method::EegnetSe, activation: self.activation }
+    }
+
+    /// Its tensors, to be filled in. `stored` gives the size of those that follow from no layout.
+    pub fn blank<E>(
+        &self,
+        layout: Layout,
+        stored: impl Fn(&str) -> Result<usize, E>,
+    ) -> Result<Parameters, E> {
+        Ok(match self.method {
+            Method::Forest => {
+                let zeros =
+                    forest::TENSORS.into_iter().map(|name| Ok((name, vec![0.0; stored(name)?])));
+                Parameters::of(zeros.collect::<Result<Vec<_>, E>>()?)
+            }
+            Method::Minirocket => MiniRocket::new(layout).1,
+            Method::EegnetSe | Method::Eegnet => self.design(layout).parameters(),
+        })
+    }
+
+    /// For each case, a logit for each class.
+    pub fn scores(&self, layout: Layout, cases: &[&Case]) -> Vec<Vec<f64>> {
+        let share = |cases: &[&Case]| match self.method {
+            Method::Forest => {
+                cases.iter().map(|it| forest::scores(&self.parameters, layout, it)).collect()
+            }
+            Method::Minirocket => MiniRocket::new(layout).0.scores(&self.parameters, cases),
+            Method::EegnetSe | Method::Eegnet => {
+                self.design(layout).scores(&self.parameters, cases)
+            }
+        };
+        cases.par_chunks(SHARE).flat_map_iter(share).collect()
+    }
+}

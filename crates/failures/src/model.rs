@@ -1,0 +1,165 @@
+//! A trained model, and what it says of windows.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+use tailfit_core::naming::listed;
+use tailfit_core::{Millis, Sequences};
+
+use crate::calibration::pooled;
+use crate::frame::{Case, Frame, Layout};
+use crate::member::{Member, Method};
+use crate::softmax::softmax;
+
+const MOST_DRIVERS: usize = 3;
+/// A channel with a smaller share of the effect is not named.
+const LEAST_SHARE: f64 = 0.1;
+
+/// Why some data cannot be used.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum Unsuited {
+    /// There is nothing to tell apart.
+    #[error("has only the class {0:?}, and training needs two or more")]
+    OneClass(String),
+    /// Its labels are more likely ids or measurements.
+    #[error("has {0} different labels, and a model may have {1} classes")]
+    Classes(usize, usize),
+    /// A window, by its id.
+    #[error("has no label for {0:?}")]
+    Unlabelled(String),
+    /// They are not the model's.
+    #[error("has the channels {}, but the model was trained on {}", listed(found), listed(wanted))]
+    Channels {
+        /// The data's.
+        found: Vec<String>,
+        /// The model's.
+        wanted: Vec<String>,
+    },
+}
+
+/// One or more classifiers, whose probabilities are averaged.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Model {
+    /// What it reads.
+    pub channels: Vec<String>,
+    /// What it tells apart, in order.
+    pub labels: Vec<String>,
+    /// The time between two steps of what it learned from.
+    #[serde(rename = "slot_ms")]
+    pub slot: Option<Millis>,
+    /// The probability from which it warns of each failure. Of one that is not here it never warns.
+    pub thresholds: BTreeMap<String, f64>,
+    pub(crate) frame: Frame,
+    pub(crate) members: Vec<Member>,
+    pub(crate) sharpness: f64,
+}
+
+/// A channel that speaks for a prediction.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Driver {
+    /// Its name.
+    pub channel: String,
+    /// Its part of what the odds lose when each channel in turn is put at its usual level.
+    pub share: f64,
+}
+
+impl Model {
+    /// Of its members.
+    pub fn methods(&self) -> impl Iterator<Item = Method> {
+        self.members.iter().map(|it| it.method)
+    }
+
+    /// How many of a window's last steps it reads.
+    pub fn steps(&self) -> usize {
+        self.frame.steps
+    }
+
+    pub(crate) fn layout(&self) -> Layout {
+        Layout {
+            channels: self.channels.len(),
+            steps: self.frame.steps,
+            classes: self.labels.len(),
+        }
+    }
+
+    /// Channels are matched by name, in any order and letter case.
+    fn cases(&self, data: &Sequences) -> Result<Vec<Case>, Unsuited> {
+        let place = |own: &String| {
+            data.channels.iter().position(|it| it.to_lowercase() == own.to_lowercase())
+        };
+        let order = self
+            .channels
+            .iter()
+            .map(place)
+            .collect::<Option<Vec<_>>>()
+            .filter(|it| it.len() == data.channels.len());
+        let order = order.ok_or_else(|| Unsuited::Channels {
+            found: data.channels.clone(),
+            wanted: self.channels.clone(),
+        })?;
+        Ok(data
+            .windows
+            .iter()
+            .map(|window| self.frame.case(order.iter().map(|it| window.series[*it].as_slice())))
+            .collect())
+    }
+
+    fn probabilities(&self, cases: &[Case]) -> Vec<Vec<f64>> {
+        let cases: Vec<&Case> = cases.iter().collect();
+        let scores: Vec<_> =
+            self.members.iter().map(|it| it.scores(self.layout(), &cases)).collect();
+        let members =
+            scores.iter().zip(&self.members).map(|(scores, it)| (scores.as_slice(), it.sharpness));
+        pooled(&Vec::from_iter(members)).iter().map(|it| softmax(it, self.sharpness)).collect()
+    }
+
+    /// For each window, the probability of each label.
+    pub fn predict(&self, data: &Sequences) -> Result<Vec<Vec<f64>>, Unsuited> {
+        Ok(self.probabilities(&self.cases(data)?))
+    }
+
+    /// The failure to warn of, by its place among the labels.
+    pub fn warning(&self, probabilities: &[f64]) -> Option<usize> {
+        let is_due = |at: &usize| {
+            self.thresholds.get(&self.labels[*at]).is_some_and(|it| probabilities[*at] >= *it)
+        };
+        (0..self.labels.len())
+            .filter(is_due)
+            .max_by(|a, b| probabilities[*a].total_cmp(&probabilities[*b]))
+    }
+
+    /// For each window, the channels that speak most for the label whose place `classes` gives.
+    pub fn drivers(
+        &self,
+        data: &Sequences,
+        classes: &[usize],
+    ) -> Result<Vec<Vec<Driver>>, Unsuited> {
+        let (cases, steps) = (self.cases(data)?, self.frame.steps);
+        let log_odds = |cases: &[Case]| -> Vec<f64> {
+            let odds = |(all, class): (&Vec<f64>, &usize)| {
+                ((all[*class] + 1e-9) / (1.0 - all[*class] + 1e-9)).ln()
+            };
+            self.probabilities(cases).iter().zip(classes).map(odds).collect()
+        };
+        let without = |channel: usize| {
+            let mut cases = cases.clone();
+            cases.iter_mut().for_each(|it| it.values[channel * steps..][..steps].fill(0.0));
+            log_odds(&cases)
+        };
+        let without: Vec<Vec<f64>> = (0..self.channels.len()).map(without).collect();
+        let drivers = |(at, whole): (usize, f64)| {
+            let losses = without.iter().map(|it| (whole - it[at]).max(0.0));
+            let sum: f64 = losses.clone().sum();
+            let each = losses
+                .zip(&self.channels)
+                .map(|(loss, it)| Driver { channel: it.clone(), share: loss / sum.max(1e-9) });
+            let mut drivers: Vec<Driver> = each.filter(|it| it.share > 0.0).collect();
+            drivers.sort_by(|a, b| b.share.total_cmp(&a.share));
+            drivers.truncate(
+                drivers.partition_point(|it| it.share >= LEAST_SHARE).clamp(1, MOST_DRIVERS),
+            );
+            drivers
+        };
+        Ok(log_odds(&cases).into_iter().enumerate().map(drivers).collect())
+    }
+}

@@ -1,0 +1,174 @@
+//! Trains a model: its members, the choice among them, their calibration, and when to warn.
+
+use std::collections::BTreeSet;
+
+use rayon::prelude::*;
+use tailfit_core::{Sequences, hash};
+
+use crate::calibration::{loss, pooled, sharpness};
+use crate::eegnet::Activation;
+use crate::folds::{FOLDS, deal};
+use crate::frame::{Case, Frame, Layout, Lesson};
+use crate::member::{Member, Method};
+use crate::score::{self, Answers};
+use crate::softmax::softmax;
+use crate::{Model, Unsuited};
+
+const MOST_CLASSES: usize = 200;
+
+/// How to train.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    /// Cross-validation picks one of these, or several to average.
+    pub methods: Vec<Method>,
+    /// Of networks.
+    pub activation: Activation,
+    /// Whether networks also learn from a warped copy of each window.
+    pub augments: bool,
+    /// Without cross-validation, the first method is taken and is not calibrated.
+    pub validates: bool,
+    /// The same seed gives the same model.
+    pub seed: u64,
+}
+
+/// A model, and what cross-validation showed.
+pub struct Trained {
+    /// It has learned from all windows.
+    pub model: Model,
+    /// For each method, its probabilities for the windows while they were left out.
+    pub candidates: Vec<(Method, Vec<Vec<f64>>)>,
+    /// The same for the model's own mixture. `None` with no cross-validation.
+    pub left_out: Option<Vec<Vec<f64>>>,
+    /// Whether whole families were left out, or only whole containers.
+    pub by_family: bool,
+}
+
+struct Course<'a> {
+    recipe: &'a Recipe,
+    layout: Layout,
+    cases: Vec<Case>,
+    classes: Vec<usize>,
+    on_trained: &'a (dyn Fn() + Sync),
+}
+
+impl Recipe {
+    /// The default, which picks among the three kinds of classifier.
+    pub fn auto(seed: u64) -> Self {
+        let methods = vec![Method::Forest, Method::Minirocket, Method::EegnetSe];
+        Self { methods, activation: Activation::Elu, augments: true, validates: true, seed }
+    }
+
+    /// The most classifiers that it trains.
+    pub fn most_trainings(&self) -> usize {
+        self.methods.len() * (FOLDS + 1)
+    }
+
+    /// `on_trained` is told of each classifier.
+    pub fn train(
+        &self,
+        data: &Sequences,
+        on_trained: &(dyn Fn() + Sync),
+    ) -> Result<Trained, Unsuited> {
+        let truth = score::truth(&data.windows)?;
+        let labels: Vec<String> =
+            BTreeSet::from_iter(&truth).into_iter().map(|it| it.to_string()).collect();
+        match &labels[..] {
+            [] | [_] => return Err(Unsuited::OneClass(labels.concat())),
+            _ if labels.len() > MOST_CLASSES => {
+                return Err(Unsuited::Classes(labels.len(), MOST_CLASSES));
+            }
+            _ => {}
+        }
+        let frame = Frame::around(&data.windows, data.channels.len());
+        let course = Course {
+            recipe: self,
+            layout: Layout {
+                channels: data.channels.len(),
+                steps: frame.steps,
+                classes: labels.len(),
+            },
+            cases: data
+                .windows
+                .iter()
+                .map(|it| frame.case(it.series.iter().map(Vec::as_slice)))
+                .collect(),
+            classes: truth
+                .iter()
+                .map(|own| labels.partition_point(|it| it.as_str() < *own))
+                .collect(),
+            on_trained,
+        };
+        let (channels, slot, (members, thresholds)) =
+            (data.channels.clone(), data.slot, Default::default());
+        let mut model =
+            Model { channels, labels, slot, thresholds, frame, members, sharpness: 1.0 };
+        let (folds, by_family) = deal(&data.windows, &course.classes, self.seed);
+        if !self.validates || folds.iter().all(|it| *it == 0) {
+            model.members =
+                self.methods.iter().take(1).map(|it| course.member(*it, |_| true, FOLDS)).collect();
+            return Ok(Trained { model, candidates: Vec::new(), left_out: None, by_family });
+        }
+
+        let scores: Vec<Vec<Vec<f64>>> =
+            self.methods.par_iter().map(|it| course.left_out(*it, &folds)).collect();
+        let calibrated: Vec<_> =
+            scores.iter().map(|it| (it.as_slice(), sharpness(it, &course.classes))).collect();
+        let chosen = course.best_mixture(&calibrated);
+        let mixed = pooled(&Vec::from_iter(chosen.iter().map(|it| calibrated[*it])));
+        let member = |at: &usize| Member {
+            sharpness: calibrated[*at].1,
+            ..course.member(self.methods[*at], |_| true, FOLDS)
+        };
+        model.members = chosen.par_iter().map(member).collect();
+        model.sharpness = sharpness(&mixed, &course.classes);
+        let probabilities = |(scores, sharpness): (&[Vec<f64>], f64)| {
+            Vec::from_iter(scores.iter().map(|it| softmax(it, sharpness)))
+        };
+        let left_out = probabilities((&mixed, model.sharpness));
+        model.thresholds =
+            Answers { windows: &data.windows, labels: &model.labels, probabilities: &left_out }
+                .thresholds();
+        let candidates =
+            self.methods.iter().copied().zip(calibrated.into_iter().map(probabilities)).collect();
+        Ok(Trained { model, candidates, left_out: Some(left_out), by_family })
+    }
+}
+
+impl Course<'_> {
+    fn member(&self, method: Method, is_taught: impl Fn(usize) -> bool, number: usize) -> Member {
+        let taught = (0..self.cases.len()).filter(|it| is_taught(*it));
+        let lesson = Lesson {
+            layout: self.layout,
+            examples: taught.map(|it| (&self.cases[it], self.classes[it])).collect(),
+        };
+        let seed = hash::mix(hash::derive(self.recipe.seed, method.name()), number as u64);
+        let member =
+            Member::train(method, self.recipe.activation, self.recipe.augments, &lesson, seed);
+        (self.on_trained)();
+        member
+    }
+
+    /// Each case's scores from a classifier that has not seen its fold.
+    fn left_out(&self, method: Method, folds: &[usize]) -> Vec<Vec<f64>> {
+        let fold = |fold: usize| {
+            let own: Vec<&Case> =
+                self.cases.iter().zip(folds).filter(|it| *it.1 == fold).map(|it| it.0).collect();
+            self.member(method, |it| folds[it] != fold, fold).scores(self.layout, &own).into_iter()
+        };
+        let mut by_fold: Vec<_> =
+            (0..=folds.iter().copied().max().unwrap_or(0)).into_par_iter().map(fold).collect();
+        folds.iter().filter_map(|it| by_fold[*it].next()).collect()
+    }
+
+    /// The candidates whose mean has the least loss.
+    fn best_mixture(&self, candidates: &[(&[Vec<f64>], f64)]) -> Vec<usize> {
+        let subset =
+            |bits: usize| Vec::from_iter((0..candidates.len()).filter(|it| bits >> it & 1 == 1));
+        let judged = (1..1 << candidates.len()).map(subset).map(|chosen| {
+            let mixed = pooled(&Vec::from_iter(chosen.iter().map(|it| candidates[*it])));
+            let factor = sharpness(&mixed, &self.classes);
+            (loss(mixed.iter().map(|it| softmax(it, factor)), &self.classes), chosen)
+        });
+        judged.min_by(|a, b| a.0.total_cmp(&b.0)).map_or_else(Vec::new, |it| it.1)
+    }
+}

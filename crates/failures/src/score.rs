@@ -1,0 +1,231 @@
+//! Judges predictions: window by window, and as warnings about containers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tailfit_core::{Millis, Window, stats};
+
+use crate::Unsuited;
+pub use crate::softmax::likeliest;
+
+/// Labels that are no failure, in any letter case.
+const HARMLESS: [&str; 5] = ["running", "completed", "normal", "healthy", "ok"];
+/// A model warns only where this share of its warnings came true in cross-validation.
+pub const LEAST_PRECISION: f64 = 0.8;
+/// And where at least this many did.
+const FEWEST_WARNINGS: usize = 3;
+const BINS: usize = 10;
+
+/// Each window's label.
+pub fn truth(windows: &[Window]) -> Result<Vec<&str>, Unsuited> {
+    windows
+        .iter()
+        .map(|it| it.label.as_deref().ok_or_else(|| Unsuited::Unlabelled(it.id.clone())))
+        .collect()
+}
+
+/// Those of `labels` that are failures. With none that is harmless, the classes are of another kind.
+pub fn failures(labels: &[String]) -> Vec<&str> {
+    let is_harmless = |label: &&str| HARMLESS.contains(&label.to_lowercase().as_str());
+    let (harmless, failures): (Vec<&str>, _) =
+        labels.iter().map(String::as_str).partition(is_harmless);
+    if harmless.is_empty() { harmless } else { failures }
+}
+
+/// How often something was said, against how often it was so.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Tally {
+    /// It was so.
+    pub actual: usize,
+    /// It was so, and was said.
+    pub caught: usize,
+    /// It was said, and was not so.
+    pub false_alarms: usize,
+}
+
+impl Tally {
+    /// `None` if it was never so.
+    pub fn recall(self) -> Option<f64> {
+        (self.actual > 0).then(|| self.caught as f64 / self.actual as f64)
+    }
+
+    /// `None` if it was never said.
+    pub fn precision(self) -> Option<f64> {
+        let said = self.caught + self.false_alarms;
+        (said > 0).then(|| self.caught as f64 / said as f64)
+    }
+
+    /// `None` if it was neither.
+    pub fn f1(self) -> Option<f64> {
+        let both = self.actual + self.caught + self.false_alarms;
+        (both > 0).then(|| 2.0 * self.caught as f64 / both as f64)
+    }
+}
+
+/// Windows by their true label, and then by the predicted one.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Confusion {
+    /// The model's and the data's, in order.
+    pub labels: Vec<String>,
+    /// A row for each true label.
+    pub counts: Vec<Vec<usize>>,
+}
+
+impl Confusion {
+    /// For each label.
+    pub fn tallies(&self) -> impl Iterator<Item = Tally> {
+        self.counts.iter().enumerate().map(|(at, row)| Tally {
+            actual: row.iter().sum(),
+            caught: row[at],
+            false_alarms: self.counts.iter().map(|it| it[at]).sum::<usize>() - row[at],
+        })
+    }
+
+    fn share(&self, count: usize) -> f64 {
+        count as f64 / self.counts.iter().flatten().sum::<usize>().max(1) as f64
+    }
+
+    /// The share of windows that got their label.
+    pub fn accuracy(&self) -> f64 {
+        self.share(self.tallies().map(|it| it.caught).sum())
+    }
+
+    /// The accuracy of always naming the commonest label.
+    pub fn majority(&self) -> f64 {
+        self.share(self.tallies().map(|it| it.actual).max().unwrap_or(0))
+    }
+
+    /// Over the labels that occur or are predicted.
+    pub fn macro_f1(&self) -> f64 {
+        stats::mean(self.tallies().filter_map(Tally::f1))
+    }
+}
+
+/// How strongly each container was suspected of one failure.
+pub struct Suspicions(Vec<Suspect>);
+
+#[derive(Default)]
+struct Suspect {
+    failed: bool,
+    strongest: f64,
+    /// The suspicion of each window that led up to the failure, with its lead.
+    leads: Vec<(f64, Millis)>,
+}
+
+impl Suspicions {
+    /// `strengths` has a number for each window, zero or more, that rises with the risk of `label`.
+    pub fn new(windows: &[Window], label: &str, strengths: impl Iterator<Item = f64>) -> Self {
+        let mut suspects: BTreeMap<&str, Suspect> = BTreeMap::new();
+        for (window, strength) in windows.iter().zip(strengths) {
+            let suspect = suspects.entry(window.owner()).or_default();
+            suspect.failed |= window.label.as_deref() == Some(label);
+            suspect.strongest = suspect.strongest.max(strength);
+            suspect.leads.extend(window.lead.map(|lead| (strength, lead)));
+        }
+        Self(suspects.into_values().collect())
+    }
+
+    /// Of containers, if each is warned of once a window reaches `threshold`.
+    pub fn tally(&self, threshold: f64) -> Tally {
+        let count = |is_so: &dyn Fn(&&Suspect) -> bool| self.0.iter().filter(is_so).count();
+        Tally {
+            actual: count(&|it| it.failed),
+            caught: count(&|it| it.failed && it.strongest >= threshold),
+            false_alarms: count(&|it| !it.failed && it.strongest >= threshold),
+        }
+    }
+
+    /// The median time from the first warning to the failure.
+    pub fn lead(&self, threshold: f64) -> Option<Millis> {
+        let first = |it: &Suspect| {
+            it.leads.iter().filter(|it| it.0 >= threshold).map(|it| it.1.0).reduce(f64::max)
+        };
+        stats::quantile(
+            &mut Vec::from_iter(self.0.iter().filter(|it| it.failed).filter_map(first)),
+            0.5,
+        )
+        .map(Millis)
+    }
+
+    /// Each threshold that makes a difference, from the highest, with its tally.
+    pub fn sweep(&self) -> Vec<(f64, Tally)> {
+        let mut order: Vec<&Suspect> = self.0.iter().collect();
+        order.sort_by(|a, b| b.strongest.total_cmp(&a.strongest));
+        let mut tally = self.tally(f64::INFINITY);
+        let add = |alike: &[&Suspect]| {
+            let failed = alike.iter().filter(|it| it.failed).count();
+            tally.caught += failed;
+            tally.false_alarms += alike.len() - failed;
+            (alike[0].strongest, tally)
+        };
+        order.chunk_by(|a, b| a.strongest == b.strongest).map(add).collect()
+    }
+
+    /// The one with the best F1 among those that are precise enough, halfway to the next.
+    fn threshold(&self) -> Option<f64> {
+        let sweep = self.sweep();
+        let is_sound =
+            |it: &Tally| it.caught >= FEWEST_WARNINGS && it.precision() >= Some(LEAST_PRECISION);
+        let sound = sweep.windows(2).filter(|pair| is_sound(&pair[0].1));
+        let best = sound
+            .max_by(|a, b| a[0].1.f1().unwrap_or(0.0).total_cmp(&b[0].1.f1().unwrap_or(0.0)))?;
+        Some(best[0].0.midpoint(best[1].0))
+    }
+}
+
+/// What a model said of labelled windows.
+#[derive(Clone, Copy)]
+pub struct Answers<'a> {
+    /// The questions.
+    pub windows: &'a [Window],
+    /// The model's.
+    pub labels: &'a [String],
+    /// For each window, of each label.
+    pub probabilities: &'a [Vec<f64>],
+}
+
+impl Answers<'_> {
+    /// Each true label with the likeliest one, and the probability of that.
+    fn pairs(&self) -> impl Iterator<Item = (&String, &String, f64)> {
+        let each = self.windows.iter().zip(self.probabilities);
+        each.filter_map(|(window, all)| {
+            Some((window.label.as_ref()?, &self.labels[likeliest(all)], all[likeliest(all)]))
+        })
+    }
+
+    /// Of the likeliest labels.
+    pub fn confusion(&self) -> Confusion {
+        let labels: BTreeSet<&String> = self.pairs().map(|it| it.0).chain(self.labels).collect();
+        let labels: Vec<String> = labels.into_iter().cloned().collect();
+        let (mut counts, place) = (vec![vec![0; labels.len()]; labels.len()], |own| {
+            labels.partition_point(|it| it < own)
+        });
+        self.pairs().for_each(|(truth, said, _)| counts[place(truth)][place(said)] += 1);
+        Confusion { labels, counts }
+    }
+
+    /// The mean gap between how sure it was and how often it was right, in ten bins of sureness.
+    pub fn calibration_error(&self) -> f64 {
+        let mut gaps = [0.0; BINS];
+        for (truth, said, sure) in self.pairs() {
+            gaps[((sure * BINS as f64) as usize).min(BINS - 1)] += sure - f64::from(truth == said);
+        }
+        gaps.iter().map(|it| it.abs()).sum::<f64>() / self.windows.len().max(1) as f64
+    }
+
+    /// Of the failure `label`.
+    pub fn suspicions(&self, label: &str) -> Suspicions {
+        let place = self.labels.iter().position(|it| it == label);
+        Suspicions::new(
+            self.windows,
+            label,
+            self.probabilities.iter().map(|all| place.map_or(0.0, |it| all[it])),
+        )
+    }
+
+    pub(crate) fn thresholds(&self) -> BTreeMap<String, f64> {
+        failures(self.labels)
+            .into_iter()
+            .filter_map(|it| Some((it.into(), self.suspicions(it).threshold()?)))
+            .collect()
+    }
+}

@@ -1,0 +1,106 @@
+//! Cuts containers' lives into windows, and labels each by what came after it.
+
+use std::collections::BTreeMap;
+
+use tailfit_core::{History, Life, Millis, RUNNING, Sequences, Window};
+
+/// As in the paper.
+pub const USUAL_STEPS: usize = 60;
+/// A younger container shows no trend.
+const FEWEST_STEPS: usize = 3;
+/// A window has its container's end as its label if that comes within this many leads.
+pub const HORIZON: usize = 3;
+/// So that the long-lived do not drown the rest.
+const MOST_RUNNING: usize = 20;
+/// The ages at which they get a window too.
+const YOUNG: [usize; 5] = [FEWEST_STEPS, 6, 12, 24, 48];
+
+/// The last `steps` of the first `until`.
+fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
+    let from = until.saturating_sub(steps);
+    Window {
+        id: life.name(),
+        container: Some(format!("{}#{:.0}", life.name(), life.start.seconds())),
+        family: Some(family(&life.pod)),
+        start: Some(life.start + slot * from as f64),
+        series: life.channels(from..until),
+        ..Window::default()
+    }
+}
+
+/// A pod's name without what Kubernetes or a scheduler has added to it.
+fn family(pod: &str) -> String {
+    let is_generated = |part: &str| {
+        part.contains(|it: char| it.is_ascii_digit())
+            || part.len() >= 5 && !part.contains(['a', 'e', 'i', 'o', 'u', 'y'])
+    };
+    let kept = pod.split('-').enumerate().take_while(|(at, part)| *at == 0 || !is_generated(part));
+    Vec::from_iter(kept.map(|it| it.1)).join("-")
+}
+
+/// Windows of up to `steps`, none of which ends under `lead` steps before its container did. What
+/// happened to a container after it was last seen is unknown, so its last windows are left out.
+pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
+    let (stride, horizon, mut windows) = (lead.div_ceil(2).max(1), HORIZON * lead, Vec::new());
+    for life in &history.lives {
+        let Some(longest) = life.steps().checked_sub(FEWEST_STEPS) else { continue };
+        let ending = (lead..=horizon.min(longest))
+            .step_by(stride)
+            .filter_map(|it| Some((it, life.end.as_deref()?)));
+        let first = horizon + stride;
+        let running = (first..=longest)
+            .step_by(stride.max((longest + 1).saturating_sub(first).div_ceil(MOST_RUNNING)));
+        // Without these, only containers that die young would have short windows.
+        let young = YOUNG
+            .iter()
+            .filter(|_| longest > first + stride * MOST_RUNNING)
+            .filter_map(|age| life.steps().checked_sub(*age));
+        let running = running.chain(young.filter(|it| *it >= first));
+        let leads: BTreeMap<usize, &str> = ending.chain(running.map(|it| (it, RUNNING))).collect();
+        for (left, label) in leads.into_iter().rev() {
+            let until = life.steps() - left;
+            windows.push(Window {
+                id: format!(
+                    "{}@{:.0}",
+                    life.name(),
+                    (life.start + history.slot * (until - 1) as f64).seconds()
+                ),
+                label: Some(label.into()),
+                lead: life.end.as_ref().map(|_| history.slot * left as f64),
+                ..window(life, history.slot, until, steps)
+            });
+        }
+    }
+    let all = sequences(history, windows);
+    let measured =
+        Vec::from_iter(all.channels.iter().filter(|it| history.has_gpu || *it != "gpu").cloned());
+    all.with_channels(&measured).unwrap_or(all)
+}
+
+fn sequences(history: &History, windows: Vec<Window>) -> Sequences {
+    Sequences { channels: Life::CHANNELS.map(Into::into).into(), slot: Some(history.slot), windows }
+}
+
+/// The containers that run now, and the last `steps` of each.
+pub fn present(history: &History, steps: usize) -> (Vec<&Life>, Sequences) {
+    let lives: Vec<&Life> =
+        history.lives.iter().filter(|it| it.is_running && it.steps() >= FEWEST_STEPS).collect();
+    let windows = lives.iter().map(|it| window(it, history.slot, it.steps(), steps)).collect();
+    (lives, sequences(history, windows))
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_pods_of_one_workload_are_one_family() {
+        let pods = [
+            "cart-db-6d4cf56db6-x7k2p",
+            "cart-db-0",
+            "cart-db-qwrtz",
+            "cart-db-29114520-bzzxk",
+            "cart-db",
+        ];
+        assert_eq!(pods.map(super::family), ["cart-db"; 5]);
+        assert_eq!(super::family("s3-sync-0"), "s3-sync");
+    }
+}

@@ -1,0 +1,164 @@
+//! Sequences as a table, with a row for each step of each window.
+
+use std::collections::{BTreeMap, HashMap};
+
+use tailfit_core::{Millis, Sequences, Window};
+
+use crate::error::Fault;
+use crate::table::{Row, Table};
+use crate::workload::time;
+
+const KEYS: [&str; 7] = ["id", "label", "step", "container", "family", "start", "lead_s"];
+/// Missing steps are gaps, and a table may have this many for each row.
+const MOST_GAPS: u64 = 50;
+
+struct Draft {
+    window: Window,
+    /// By step.
+    rows: BTreeMap<i64, Vec<f32>>,
+}
+
+pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
+    let table = Table::parse(text, "step")?;
+    let keys @ [id, label, step, container, family, start, lead] = KEYS.map(|it| table.column(it));
+    let (Some(id), Some(step)) = (id, step) else {
+        return Err(Fault::new("needs the columns id and step"));
+    };
+    let is_channel = |at: &usize| !keys.contains(&Some(*at)) && !table.headers[*at].is_empty();
+    let channels: Vec<usize> = (0..table.headers.len()).filter(is_channel).collect();
+    if channels.is_empty() {
+        return Err(Fault::new("has no column for a channel"));
+    }
+    let (mut drafts, mut places): (Vec<Draft>, HashMap<String, usize>) = Default::default();
+    for row in table.rows() {
+        let name = row.text(Some(id)).ok_or_else(|| row.cell_fault(id, "is empty"))?;
+        let place = *places.entry(name.into()).or_insert_with(|| {
+            drafts.push(Draft {
+                window: Window { id: name.into(), ..Window::default() },
+                rows: BTreeMap::new(),
+            });
+            drafts.len() - 1
+        });
+        let Draft { window, rows } = &mut drafts[place];
+        for (column, own) in [
+            (label, &mut window.label),
+            (container, &mut window.container),
+            (family, &mut window.family),
+        ] {
+            agree(&row, column, own)?;
+        }
+        let moment =
+            start.filter(|_| row.text(start).is_some()).map(|it| time(&row, it)).transpose()?;
+        window.start = window.start.into_iter().chain(moment).reduce(Millis::min);
+        window.lead = window
+            .lead
+            .into_iter()
+            .chain(row.amount(lead)?.map(Millis::from_seconds))
+            .reduce(Millis::min);
+        let number = Some(row.required(step)?).filter(|it| it.fract() == 0.0);
+        let number = number.ok_or_else(|| row.cell_fault(step, "must be a whole number"))?;
+        let values = channels.iter().map(|it| row.measurement(*it)).collect::<Result<_, _>>()?;
+        if rows.insert(number as i64, values).is_some() {
+            return Err(row.fault(format!("{name:?} has the step {number} twice")));
+        }
+    }
+    let windows = windows(drafts, channels.len())?;
+    Ok(Sequences {
+        channels: channels.iter().map(|it| table.headers[*it].clone()).collect(),
+        slot: slot(&windows),
+        windows,
+    })
+}
+
+/// All rows of a window that state a text must state the same.
+fn agree(row: &Row<'_>, column: Option<usize>, own: &mut Option<String>) -> Result<(), Fault> {
+    let Some((column, text)) = column.zip(row.text(column)) else { return Ok(()) };
+    match own.get_or_insert_with(|| text.into()) {
+        earlier if earlier != text => Err(row.cell_fault(
+            column,
+            format!("is {text:?}, but {earlier:?} in an earlier row of this id"),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Steps may be numbered from any start, and in any stride.
+fn windows(drafts: Vec<Draft>, channels: usize) -> Result<Vec<Window>, Fault> {
+    fn common(a: i64, b: i64) -> i64 {
+        if b == 0 { a } else { common(b, a % b) }
+    }
+    let first = |draft: &Draft| draft.rows.keys().next().copied().unwrap_or(0);
+    let stride = drafts
+        .iter()
+        .flat_map(|it| it.rows.keys().map(|step| step - first(it)))
+        .fold(0, common)
+        .max(1);
+    let steps = |draft: &Draft| {
+        draft.rows.keys().next_back().map_or(0, |last| (last - first(draft)) / stride + 1) as u64
+    };
+    if drafts.iter().map(steps).fold(0, u64::saturating_add)
+        > MOST_GAPS * drafts.iter().map(|it| it.rows.len() as u64).sum::<u64>()
+    {
+        return Err(Fault::new(
+            "lacks nearly all steps between those that it has; number them 0, 1, 2",
+        ));
+    }
+    let window = |draft: Draft| {
+        let (mut series, first) =
+            (vec![vec![f32::NAN; steps(&draft) as usize]; channels], first(&draft));
+        for (step, values) in draft.rows {
+            series
+                .iter_mut()
+                .zip(values)
+                .for_each(|(series, value)| series[((step - first) / stride) as usize] = value);
+        }
+        Window { series, ..draft.window }
+    };
+    Ok(drafts.into_iter().map(window).collect())
+}
+
+/// A recorded window's id ends in the second of its last step, which with its start gives the slot.
+fn slot(windows: &[Window]) -> Option<Millis> {
+    let own = |it: &Window| {
+        Some(
+            (Millis::from_seconds(it.id.rsplit_once('@')?.1.parse().ok()?) - it.start?)
+                / (it.steps() - 1) as f64,
+        )
+    };
+    let mut all = windows.iter().filter(|it| it.steps() > 1).map(own);
+    all.next()?.filter(|first| (1e3..1e10).contains(&first.0) && all.all(|it| it == Some(*first)))
+}
+
+/// As CSV, to five digits.
+pub fn write_sequences(data: &Sequences) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(KEYS.into_iter().chain(data.channels.iter().map(String::as_str)))?;
+    let short = |value: f32| {
+        format!("{value:.4e}").parse().ok().filter(|it: &f32| !it.is_nan()).map(|it| it.to_string())
+    };
+    for it in &data.windows {
+        let start = it
+            .start
+            .and_then(|it| jiff::Timestamp::from_millisecond(it.0 as i64).ok())
+            .map(|it| it.to_string());
+        let lead = it.lead.map(|it| it.seconds().to_string());
+        for step in 0..it.steps() {
+            let keys = [
+                &Some(it.id.clone()),
+                &it.label,
+                &Some(step.to_string()),
+                &it.container,
+                &it.family,
+                &start,
+                &lead,
+            ]
+            .map(Clone::clone);
+            writer.write_record(
+                keys.into_iter()
+                    .chain(it.series.iter().map(|it| short(it[step])))
+                    .map(Option::unwrap_or_default),
+            )?;
+        }
+    }
+    writer.into_inner().map_err(|error| error.into_error())
+}

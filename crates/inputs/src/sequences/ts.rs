@@ -1,0 +1,93 @@
+//! The `.ts` format: tags, and then a line for each case with its channels between colons.
+
+use tailfit_core::{Sequences, Window};
+
+use crate::error::Fault;
+use crate::table::measurement;
+
+/// Each with its number, and without comments.
+fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
+    let all = text.lines().flat_map(|it| it.split('\r')).map(str::trim);
+    (1..).zip(all).filter(|(_, it)| !it.is_empty() && !it.starts_with(['#', '%']))
+}
+
+pub(super) fn is_ts(text: &str) -> bool {
+    lines(text).next().is_some_and(|(_, it)| it.starts_with('@'))
+}
+
+pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
+    let (mut lines, mut labels) = (lines(text), None);
+    let fault = |line: usize, cause: String| Fault::at(format!("line {line}"), cause);
+    loop {
+        let (line, tag) =
+            lines.next().ok_or_else(|| Fault::new("has no line @data; is the file truncated?"))?;
+        let tag = tag.to_lowercase();
+        match tag.split_whitespace().collect::<Vec<_>>()[..] {
+            ["@data", ..] => break,
+            ["@classlabel", "true", ref named @ ..] => {
+                labels = Some(Vec::from_iter(named.iter().map(|it| it.to_string())))
+            }
+            ["@timestamps", "true"] => {
+                return Err(fault(
+                    line,
+                    "@timeStamps is true, and time stamps are not read; save it without them"
+                        .into(),
+                ));
+            }
+            ["@targetlabel", "true"] => {
+                return Err(fault(line, "@targetLabel is true, and classes are needed".into()));
+            }
+            _ => {}
+        }
+    }
+    let mut windows: Vec<Window> = Vec::new();
+    for (line, text) in lines {
+        let window = case(text, labels.as_deref()).map_err(|cause| fault(line, cause))?;
+        if let Some(first) = windows.first().filter(|it| it.series.len() != window.series.len()) {
+            return Err(fault(
+                line,
+                format!(
+                    "has {} channels, and the first case has {}",
+                    window.series.len(),
+                    first.series.len()
+                ),
+            ));
+        }
+        windows.push(Window { id: windows.len().to_string(), ..window });
+    }
+    let count = windows.first().ok_or_else(|| Fault::new("has no rows after @data"))?.series.len();
+    Ok(Sequences {
+        channels: (0..count).map(|it| format!("dim_{it}")).collect(),
+        slot: None,
+        windows,
+    })
+}
+
+/// `labels` are in lower case, and may be left unlisted.
+fn case(text: &str, labels: Option<&[String]>) -> Result<Window, String> {
+    let (channels, label) = match (labels, text.rsplit_once(':')) {
+        (None, _) => (text, None),
+        (Some(known), Some((channels, label)))
+            if known.is_empty() || known.contains(&label.trim().to_lowercase()) =>
+        {
+            (channels, Some(label.trim().into()))
+        }
+        _ => {
+            return Err(
+                "does not end in one of the labels of @classLabel; is the file truncated?".into()
+            );
+        }
+    };
+    let value =
+        |text: &str| measurement(text.trim()).ok_or_else(|| format!("{text:?} is not a number"));
+    let mut series: Vec<Vec<f32>> = channels
+        .split(':')
+        .map(|it| it.split(',').map(value).collect())
+        .collect::<Result<_, _>>()?;
+    let steps = series.iter().map(Vec::len).max().unwrap_or(0);
+    if steps * series.len() > 100 * text.len() {
+        return Err("has channels of very different lengths".into());
+    }
+    series.iter_mut().for_each(|it| it.resize(steps, f32::NAN));
+    Ok(Window { label, series, ..Window::default() })
+}

@@ -1,0 +1,193 @@
+//! The results of the `failures` commands.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+use tailfit_core::naming::counted;
+
+use crate::replay::length;
+
+/// The result of `failures record`.
+#[derive(Debug, Serialize)]
+pub struct Recorded {
+    /// The series of each window.
+    pub channels: Vec<String>,
+    /// The time between two steps.
+    pub slot_s: f64,
+    /// The least time from a window's end to its container's.
+    pub lead_s: f64,
+    /// Each label.
+    pub classes: Vec<Count>,
+}
+
+/// How much of one label was recorded.
+#[derive(Debug, Serialize)]
+pub struct Count {
+    /// Kubernetes' reason, or `Running`.
+    pub label: String,
+    /// Its windows.
+    pub windows: usize,
+    /// The containers that those are of.
+    pub containers: usize,
+    /// The containers that ended so, but too soon to have a window.
+    pub without_window: usize,
+}
+
+/// The result of `failures train`.
+#[derive(Debug, Serialize)]
+pub struct Trained {
+    /// The classifiers whose probabilities the model averages.
+    pub methods: Vec<&'static str>,
+    /// Each that was tried.
+    pub candidates: Vec<Candidate>,
+    /// `families` or `containers`: what cross-validation kept whole.
+    pub left_out: &'static str,
+    /// The model's figures in cross-validation, if there could be any.
+    pub validation: Option<Evaluation>,
+}
+
+/// One method in cross-validation.
+#[derive(Debug, Serialize)]
+pub struct Candidate {
+    /// As `--method` names it.
+    pub method: &'static str,
+    /// The share of windows that got their label.
+    pub accuracy: f64,
+    /// The mean F1 of the labels.
+    pub macro_f1: f64,
+}
+
+/// The result of `failures eval`.
+#[derive(Debug, Serialize)]
+pub struct Evaluation {
+    /// The windows judged.
+    pub windows: usize,
+    /// The containers that those are of.
+    pub containers: usize,
+    /// The share of windows that got their label.
+    pub accuracy: f64,
+    /// The mean F1 of the labels.
+    pub macro_f1: f64,
+    /// The accuracy of always naming the commonest label.
+    pub majority_accuracy: f64,
+    /// The mean gap between how sure the model was and how often it was right.
+    pub calibration_error: f64,
+    /// Which labels were taken for which.
+    pub confusion: Confusion,
+    /// In the order of its labels.
+    pub classes: Vec<Class>,
+    /// For each failure.
+    pub alarms: Vec<Alarm>,
+}
+
+/// Windows by their true and their predicted label.
+#[derive(Debug, Serialize)]
+pub struct Confusion {
+    /// Of rows and of columns.
+    pub labels: Vec<String>,
+    /// A row for each true label.
+    pub counts: Vec<Vec<usize>>,
+}
+
+/// One label, by windows.
+#[derive(Debug, Serialize)]
+pub struct Class {
+    /// Its name.
+    pub label: String,
+    /// `None` if no window has it.
+    pub recall: Option<f64>,
+    /// `None` if it was never predicted.
+    pub precision: Option<f64>,
+}
+
+/// The warnings of one failure, by containers.
+#[derive(Debug, Serialize)]
+pub struct Alarm {
+    /// The failure.
+    pub label: String,
+    /// The probability from which the model warns; `None` if it never does.
+    pub threshold: Option<f64>,
+    /// The containers that failed so.
+    pub failed: usize,
+    /// Those of them that were warned of.
+    pub caught: usize,
+    /// The others that were warned of.
+    pub false_alarms: usize,
+    /// Caught over failed.
+    pub recall: Option<f64>,
+    /// Caught over all that were warned of.
+    pub precision: Option<f64>,
+    /// The median time from the first warning to the failure.
+    pub lead_s: Option<f64>,
+}
+
+/// The result of `failures predict`.
+#[derive(Debug, Serialize)]
+pub struct Predictions {
+    /// In the data's order.
+    pub predictions: Vec<Prediction>,
+}
+
+/// What the model says of one window.
+#[derive(Debug, Serialize)]
+pub struct Prediction {
+    /// The window's, or a running container's name.
+    pub id: String,
+    /// The likeliest.
+    pub label: String,
+    /// Of each label.
+    pub probabilities: BTreeMap<String, f64>,
+    /// The failure that is likely enough to warn of.
+    pub warning: Option<String>,
+    /// The channels that speak for the warning, or else for the label.
+    pub drivers: Vec<Driver>,
+    /// What to do about the warning, for a running container.
+    pub advice: Option<String>,
+}
+
+/// A channel that speaks for a prediction.
+#[derive(Debug, Serialize)]
+pub struct Driver {
+    /// Its name.
+    pub channel: String,
+    /// Its part of the effect of all channels.
+    pub share: f64,
+}
+
+/// To a tenth of a percent, or a dash.
+pub fn share(share: impl Into<Option<f64>>) -> String {
+    share.into().map_or("–".into(), |it| format!("{:.1}%", 100.0 * it))
+}
+
+impl Evaluation {
+    /// The main figures, in a sentence.
+    pub fn headline(&self) -> String {
+        format!(
+            "Of {} from {}, {} got their label. Always naming the commonest gets {}. Macro-F1 is {:.3}.",
+            counted(self.windows, "window"),
+            counted(self.containers, "container"),
+            share(self.accuracy),
+            share(self.majority_accuracy),
+            self.macro_f1
+        )
+    }
+}
+
+impl Alarm {
+    /// In a sentence.
+    pub fn verdict(&self) -> String {
+        let (label, failed) = (&self.label, counted(self.failed, "container"));
+        if self.threshold.is_none() {
+            return format!(
+                "{label} ({failed}): it never warns of this, since its warnings were not reliable in training."
+            );
+        }
+        let ahead =
+            self.lead_s.map(|it| format!(", usually {} ahead", length(it))).unwrap_or_default();
+        format!(
+            "{label}: it warned of {} of {failed}{ahead}, with {}.",
+            self.caught,
+            counted(self.false_alarms, "false alarm")
+        )
+    }
+}

@@ -1,0 +1,182 @@
+//! Asks what containers used, and how they ended.
+
+use tailfit_core::{History, Millis, Slot};
+
+use super::client::{Client, check_name};
+use super::lives::{Ends, Grid, Lives};
+use crate::{Endpoint, SourceError, TimeRange};
+
+/// A rate needs two samples, and cAdvisor's are uneven.
+const SCRAPES_IN_RATE: f64 = 3.0;
+const MOST_STEPS: f64 = 50_000.0;
+const BY: &str = "(namespace, pod, container)";
+
+/// Which containers to ask about.
+#[derive(Clone, Copy)]
+pub struct Containers<'a> {
+    /// The server.
+    pub endpoint: &'a Endpoint,
+    /// With none, those of all.
+    pub namespace: Option<&'a str>,
+    /// Only the containers of this name.
+    pub name: Option<&'a str>,
+}
+
+type Field = fn(&mut Slot) -> &mut f32;
+
+impl Containers<'_> {
+    fn client(&self) -> Result<Client<'_>, SourceError> {
+        self.namespace.iter().try_for_each(|it| check_name("namespace", it))?;
+        self.name.iter().try_for_each(|it| check_name("container", it))?;
+        Ok(Client::new(self.endpoint, self.namespace.unwrap_or(".+")))
+    }
+
+    /// The usual time between two samples of a container, towards the end of `range`.
+    fn scrape(&self, range: TimeRange) -> Result<Option<Millis>, SourceError> {
+        let selector =
+            r#"container_memory_working_set_bytes{namespace=~"$namespace", container!=""}"#;
+        Ok(self.client()?.scrape_interval(selector, range)?.map(Millis::from_seconds))
+    }
+
+    /// The last `steps` up to `end`. The slot is as `wanted`, or else as short as the samples allow.
+    pub fn recent(
+        &self,
+        end: jiff::Timestamp,
+        steps: usize,
+        wanted: Millis,
+    ) -> Result<History, SourceError> {
+        let scrape = self.scrape(TimeRange::ending(end, 1.0))?.unwrap_or(wanted);
+        let slot = wanted.max(scrape);
+        self.fetch(TimeRange::ending(end, slot.seconds() * steps as f64), slot, scrape)
+    }
+
+    /// All of `range`. A slot is a whole number of seconds.
+    pub fn history(&self, range: TimeRange, slot: Millis) -> Result<History, SourceError> {
+        let scrape = self.scrape(range)?.unwrap_or(Millis::ZERO);
+        // Most slots would be gaps.
+        if scrape > slot * 2.0 {
+            return Err(SourceError::new(
+                "--slot",
+                format!(
+                    "Prometheus has a sample only every {} s, so make it that long",
+                    scrape.seconds()
+                ),
+            ));
+        }
+        if range.seconds() / slot.seconds() > MOST_STEPS {
+            return Err(SourceError::new(
+                "--since",
+                format!("it spans over {MOST_STEPS} slots; shorten it, or lengthen --slot"),
+            ));
+        }
+        self.fetch(range, slot, scrape)
+    }
+
+    fn fetch(
+        &self,
+        range: TimeRange,
+        slot: Millis,
+        scrape: Millis,
+    ) -> Result<History, SourceError> {
+        let (client, step) = (self.client()?, slot.seconds().round().max(1.0) as i64);
+        let ample = (scrape.seconds() * SCRAPES_IN_RATE).max(step as f64);
+        let labels = |prefix: &str| {
+            format!(
+                r#"{prefix}namespace=~"$namespace", {prefix}container=~"{}", {prefix}container!="POD""#,
+                self.name.unwrap_or(".+")
+            )
+        };
+        let own = labels("");
+        let over = |query: &str| client.over(query, range, step);
+        // Maxima, since a peak between two slots is what kills.
+        let most = |metric: &str| format!("max_over_time({metric}{{{own}}}[$window])");
+        let rate = |metric: &str| format!("rate(container_{metric}_total{{{own}}}[{ample}s])");
+        let of_pod = |way: &str| {
+            format!(
+                r#"sum by (namespace, pod) (rate(container_network_{way}_bytes_total{{namespace=~"$namespace"}}[{ample}s]))"#
+            )
+        };
+
+        let memory = format!(
+            "max by (namespace, pod, container, id) ({})",
+            most("container_memory_working_set_bytes")
+        );
+        let used = over(&memory)?;
+        if used.is_empty() {
+            let query = client.filled(&memory, step);
+            return Err(self.endpoint.error(format!(
+                "has no memory use of such containers {range}; check the names and the time, and that it scrapes the kubelets' cAdvisor. The query was {query}"
+            )));
+        }
+        let reasons = |which: &str| {
+            format!(
+                "max by (namespace, pod, container, reason) ({}) > 0",
+                most(&format!("kube_pod_container_status_{which}_reason"))
+            )
+        };
+        let ends = Ends::new(
+            over(&format!("max by {BY} ({})", most("kube_pod_container_status_restarts_total")))?,
+            over(&reasons("terminated"))?,
+            over(&reasons("last_terminated"))?,
+            over(
+                r#"max by (namespace, pod) (max_over_time(kube_pod_deletion_timestamp{namespace=~"$namespace"}[$window]))"#,
+            )?,
+        );
+        let mut lives = Lives::new(
+            Grid { last: range.end.as_second(), step, lag: 2 * ample as i64 },
+            used,
+            &ends,
+        );
+
+        // The scrape of the DCGM exporter often renames the labels of the pod that it measures.
+        let gpu = |labels: &str| {
+            format!("avg_over_time(DCGM_FI_DEV_GPU_UTIL{{{labels}}}[{}s]) / 100", ample.max(60.0))
+        };
+        let gpus = over(&format!(
+            r#"avg by {BY} ({}) or avg by (exported_namespace, exported_pod, exported_container) ({})"#,
+            gpu(&format!(r#"{own}, exported_pod="""#)),
+            gpu(&labels("exported_"))
+        ))?;
+        let has_gpu = !gpus.is_empty();
+        lives.add(gpus, |it| &mut it.gpu, 0.0);
+        let limit = format!(
+            r#"max by {BY} (last_over_time(kube_pod_container_resource_limits{{{own}, resource="memory"}}[{ample}s]))"#
+        );
+        let channels: [(String, Field, f32); 6] = [
+            (format!("max by {BY} ({})", rate("cpu_usage_seconds")), |it| &mut it.cpu, f32::NAN),
+            (
+                format!(
+                    "max by {BY} ({} / ({} > 0))",
+                    rate("cpu_cfs_throttled_periods"),
+                    rate("cpu_cfs_periods")
+                ),
+                |it| &mut it.throttling,
+                0.0,
+            ),
+            (
+                format!(
+                    "max by (namespace, pod, container, id) ({})",
+                    most("container_memory_rss")
+                ),
+                |it| &mut it.memory_rss,
+                f32::NAN,
+            ),
+            (limit, |it| &mut it.memory_limit, f32::NAN),
+            (
+                format!("sum by {BY} ({} + {})", rate("fs_reads_bytes"), rate("fs_writes_bytes")),
+                |it| &mut it.disk,
+                0.0,
+            ),
+            (format!("{} + {}", of_pod("receive"), of_pod("transmit")), |it| &mut it.network, 0.0),
+        ];
+        for (query, field, absent) in channels {
+            lives.add(over(&query)?, field, absent);
+        }
+        Ok(History {
+            slot: Millis::from_seconds(step as f64),
+            lives: lives.finish(),
+            has_gpu,
+            ends: ends.counts(),
+        })
+    }
+}

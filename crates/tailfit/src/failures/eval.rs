@@ -1,0 +1,97 @@
+//! `tailfit failures eval`.
+
+use anyhow::{Context, Result};
+use tailfit_core::naming::listed;
+use tailfit_core::{Millis, Sequences, Warning};
+use tailfit_failures::Model;
+use tailfit_failures::score::{self, Answers, Tally};
+use tailfit_report::failures::{Alarm, Class, Confusion, Evaluation, share};
+use tailfit_report::html;
+
+use super::load;
+use crate::args::failures::Eval;
+use crate::text::Column::{Name, Number};
+use crate::text::Text;
+use crate::{output, page};
+
+pub fn run(args: &Eval) -> Result<()> {
+    args.report
+        .report
+        .iter()
+        .try_for_each(|path| output::check_writable(path, [&args.model, &args.data]))?;
+    let mut warnings = Vec::new();
+    let (model, data) = (
+        load::model(&args.model, &mut warnings)?,
+        load::windows(&args.data, &args.families, true)?,
+    );
+    let probabilities = score::truth(&data.windows).and_then(|_| model.predict(&data));
+    let result =
+        judge(&model, &data, &probabilities.with_context(|| args.data.display().to_string())?);
+    warnings.extend(load::slot_warning(&model, data.slot));
+    let unknown = listed(result.confusion.labels.iter().filter(|it| !model.labels.contains(it)));
+    let message =
+        format!("The model does not know {unknown}, so those windows all count as wrong.");
+    warnings.extend((!unknown.is_empty()).then(|| Warning::new("class-unknown", message)));
+    let written = page::save(args.report.report.as_deref(), || html::failures(&result, &warnings))?;
+    output::show(args.format.get(), &result, &warnings, render)?;
+    written.announce();
+    Ok(())
+}
+
+pub fn judge(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> Evaluation {
+    let answers = Answers { windows: &data.windows, labels: &model.labels, probabilities };
+    let confusion = answers.confusion();
+    let class = |(label, tally): (&String, Tally)| Class {
+        label: label.clone(),
+        recall: tally.recall(),
+        precision: tally.precision(),
+    };
+    let alarm = |label: &str| {
+        let (suspicions, threshold) =
+            (answers.suspicions(label), model.thresholds.get(label).copied());
+        let tally = suspicions.tally(threshold.unwrap_or(f64::INFINITY));
+        Alarm {
+            label: label.into(),
+            threshold,
+            failed: tally.actual,
+            caught: tally.caught,
+            false_alarms: tally.false_alarms,
+            recall: tally.recall(),
+            precision: tally.precision(),
+            lead_s: threshold.and_then(|it| suspicions.lead(it)).map(Millis::seconds),
+        }
+    };
+    Evaluation {
+        windows: data.windows.len(),
+        containers: data.containers(),
+        accuracy: confusion.accuracy(),
+        macro_f1: confusion.macro_f1(),
+        majority_accuracy: confusion.majority(),
+        calibration_error: answers.calibration_error(),
+        classes: confusion.labels.iter().zip(confusion.tallies()).map(class).collect(),
+        alarms: score::failures(&confusion.labels).into_iter().map(alarm).collect(),
+        confusion: Confusion { labels: confusion.labels, counts: confusion.counts },
+    }
+}
+
+fn render(result: &Evaluation) -> Text {
+    let labels = result.confusion.labels.iter().map(|it| Number(it));
+    let columns: Vec<_> = [Name("TRUE \\ PREDICTED")]
+        .into_iter()
+        .chain(labels)
+        .chain([Number("RECALL"), Number("PRECISION")])
+        .collect();
+    let row = |(class, counts): (&Class, &Vec<usize>)| {
+        let counts = counts.iter().map(usize::to_string);
+        [class.label.clone()]
+            .into_iter()
+            .chain(counts)
+            .chain([share(class.recall), share(class.precision)])
+            .collect()
+    };
+    let mut text = Text::default();
+    text.lines([result.headline()])
+        .table(&columns, result.classes.iter().zip(&result.confusion.counts).map(row))
+        .lines(result.alarms.iter().map(Alarm::verdict));
+    text
+}

@@ -1,0 +1,75 @@
+//! Reads models and windows, and says where they do not go together.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use tailfit_core::naming::listed;
+use tailfit_core::{Life, Millis, Sequences, Warning, Window};
+use tailfit_failures::Model;
+use tailfit_inputs::{Source, read_sequences};
+use tailfit_sources::Endpoint;
+use tailfit_sources::prometheus::Containers;
+
+use crate::args::failures::Scope;
+
+pub fn model(path: &Path, warnings: &mut Vec<Warning>) -> Result<Model> {
+    if path == Path::new("shipped") {
+        let message = "The shipped model has learned only from small jobs on a test cluster. Record your own history, and train on that.";
+        warnings.push(Warning::new("model-shipped", message));
+        return Ok(Model::shipped()?);
+    }
+    Model::from_bytes(&Source::from(path).bytes()?).with_context(|| path.display().to_string())
+}
+
+/// One that can judge running containers.
+pub fn live_model(path: &Path) -> Result<Model> {
+    checked_for_live(model(path, &mut Vec::new())?, path)
+}
+
+pub fn checked_for_live(model: Model, path: &Path) -> Result<Model> {
+    ensure!(
+        model.channels.iter().all(|it| Life::CHANNELS.contains(&it.as_str())),
+        "{}: was trained on the channels {}, but Prometheus gives {}; train on what `failures record` writes",
+        path.display(),
+        listed(&model.channels),
+        listed(Life::CHANNELS)
+    );
+    Ok(model)
+}
+
+/// The windows of `families`, or with `wanted` false of the others. With no families, all.
+pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequences> {
+    let (all, file) = (read_sequences(&path.into())?, path.display());
+    let known: BTreeSet<&String> = all.windows.iter().filter_map(|it| it.family.as_ref()).collect();
+    match families.iter().find(|it| !known.contains(it)) {
+        None if families.is_empty() => return Ok(all),
+        None => {}
+        Some(_) if known.is_empty() => bail!("{file}: has no column named family"),
+        Some(unknown) => bail!("{file}: has no family {unknown:?}; it has {}", listed(known)),
+    }
+    let some = all
+        .only(|it: &Window| it.family.as_ref().is_some_and(|it| families.contains(it)) == wanted);
+    ensure!(!some.windows.is_empty(), "{file}: has no rows but those that are held out");
+    Ok(some)
+}
+
+pub fn slot_warning(model: &Model, slot: Option<Millis>) -> Option<Warning> {
+    let (own, slot) = model.slot.zip(slot).filter(|(own, slot)| own != slot)?;
+    let message = format!(
+        "The model learned from slots of {} s, and these are of {} s. It looks as many slots ahead, and may be less right.",
+        own.seconds(),
+        slot.seconds()
+    );
+    Some(Warning::new("slot-differs", message))
+}
+
+impl Scope {
+    pub fn containers<'a>(&'a self, endpoint: &'a Endpoint) -> Containers<'a> {
+        Containers {
+            endpoint,
+            namespace: self.namespace.as_deref(),
+            name: self.container.as_deref(),
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! `tailfit failures predict`.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use tailfit_core::naming::{counted, listed};
+use tailfit_core::{Life, Sequences, Warning};
+use tailfit_failures::score::likeliest;
+use tailfit_failures::{Model, Unsuited};
+use tailfit_report::failures::{Driver, Prediction, Predictions, share};
+
+use super::load;
+use crate::args::Since;
+use crate::args::failures::Predict;
+use crate::text::Column::{Name, Number, Prose};
+use crate::text::Text;
+use crate::{connect, output};
+
+pub fn run(args: &Predict) -> Result<()> {
+    let mut warnings = Vec::new();
+    let model = load::model(&args.model, &mut warnings)?;
+    let predictions = match &args.data {
+        Some(path) => {
+            let data = load::windows(path, &[], true)?;
+            warnings.extend(load::slot_warning(&model, data.slot));
+            predict(&model, &data).with_context(|| path.display().to_string())?
+        }
+        None => live(args, &load::checked_for_live(model, &args.model)?, &mut warnings)?,
+    };
+    output::show(args.format.get(), &Predictions { predictions }, &warnings, render)
+}
+
+fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Vec<Prediction>> {
+    let endpoint = args.scope.access.prometheus(args.prometheus.as_deref().unwrap_or_default())?;
+    let end = connect::range(Since::Before(Duration::from_secs(1)), args.scope.until)?.end;
+    let history = args.scope.containers(&endpoint).recent(
+        end,
+        model.steps(),
+        model.slot.unwrap_or_default(),
+    )?;
+    let (lives, data) = model.present(&history);
+    ensure!(
+        !lives.is_empty(),
+        "{endpoint}: no such container has run for three slots of {} s",
+        history.slot.seconds()
+    );
+    warnings.extend(
+        load::slot_warning(model, data.slot).into_iter().chain(unlimited(lives.into_iter())),
+    );
+    let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
+    Ok(each.map(|(prediction, risk)| Prediction { advice: risk.advice(), ..prediction }).collect())
+}
+
+pub fn unlimited<'a>(lives: impl Iterator<Item = &'a Life>) -> Option<Warning> {
+    let names: BTreeSet<String> =
+        lives.filter(|it| it.limit_at(it.steps()).is_none()).map(Life::name).collect();
+    let message =
+        format!("No memory limit is known for {}, so memory is not judged there.", listed(&names));
+    (!names.is_empty()).then(|| Warning::new("memory-unlimited", message))
+}
+
+fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, Unsuited> {
+    let all = model.predict(data)?;
+    let drivers = model.drivers(
+        data,
+        &Vec::from_iter(all.iter().map(|it| model.warning(it).unwrap_or(likeliest(it)))),
+    )?;
+    let each =
+        data.windows.iter().zip(all).zip(drivers).map(|((window, all), drivers)| Prediction {
+            id: window.id.clone(),
+            label: model.labels[likeliest(&all)].clone(),
+            warning: model.warning(&all).map(|it| model.labels[it].clone()),
+            probabilities: model.labels.iter().cloned().zip(all).collect(),
+            drivers: drivers
+                .into_iter()
+                .map(|it| Driver { channel: it.channel, share: it.share })
+                .collect(),
+            advice: None,
+        });
+    Ok(each.collect())
+}
+
+fn render(Predictions { predictions }: &Predictions) -> Text {
+    let row = |it: &Prediction| {
+        let chance = |label: &String| share(it.probabilities.get(label).copied());
+        let warning = it.warning.as_ref().map(|label| format!("{label}, {}", chance(label)));
+        vec![
+            it.id.clone(),
+            it.label.clone(),
+            chance(&it.label),
+            warning.unwrap_or_default(),
+            listed(it.drivers.iter().map(|it| &it.channel)),
+        ]
+    };
+    let warned = predictions.iter().filter(|it| it.warning.is_some()).count();
+    let mut text = Text::default();
+    text.table(
+        &[Name("ID"), Name("LIKELIEST"), Number("CHANCE"), Name("WARNING"), Prose("JUDGED BY")],
+        predictions.iter().map(row),
+    )
+    .lines(predictions.iter().filter_map(|it| Some(format!("{}: {}", it.id, it.advice.as_ref()?))))
+    .lines([format!("{} among {}.", counted(warned, "warning"), predictions.len())]);
+    text
+}

@@ -1,0 +1,77 @@
+//! `tailfit failures record`.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, ensure};
+use tailfit_core::{Millis, RUNNING, Warning};
+use tailfit_failures::windows::{HORIZON, labelled};
+use tailfit_inputs::write_sequences;
+use tailfit_report::failures::{Count, Recorded};
+
+use crate::args::failures::Record;
+use crate::progress::Reporter;
+use crate::text::Column::{Name, Number};
+use crate::text::Text;
+use crate::{connect, output};
+
+const USUAL_LEAD: usize = 10;
+
+pub fn run(args: &Record) -> Result<()> {
+    output::check_writable(&args.save, [])?;
+    let (endpoint, range) = (
+        args.scope.access.prometheus(&args.prometheus)?,
+        connect::range(args.since, args.scope.until)?,
+    );
+    let slot = Millis::from_seconds(args.slot.as_secs_f64());
+    let lead = args.lead.map_or(USUAL_LEAD, |it| it.div_duration_f64(args.slot).ceil() as usize);
+    let history = Reporter::during("Fetching the history", 0, |_| {
+        args.scope.containers(&endpoint).history(range, slot)
+    })?;
+    let (data, lead_s) =
+        (labelled(&history, args.steps.into(), lead), slot.seconds() * lead as f64);
+    ensure!(
+        !data.windows.is_empty(),
+        "{endpoint}: no container was seen long enough {range} for a lead of {lead_s} s; lengthen --since, or shorten --lead and --slot"
+    );
+    output::save(&args.save, &write_sequences(&data)?)?;
+
+    let labels: BTreeSet<&String> =
+        data.windows.iter().filter_map(|it| it.label.as_ref()).chain(history.ends.keys()).collect();
+    let count = |label: &String| {
+        let own = data.only(|it| it.label.as_ref() == Some(label));
+        let without_window =
+            history.ends.get(label).map_or(0, |all| all.saturating_sub(own.containers()));
+        Count {
+            label: label.clone(),
+            windows: own.windows.len(),
+            containers: own.containers(),
+            without_window,
+        }
+    };
+    let result = Recorded {
+        channels: data.channels.clone(),
+        slot_s: slot.seconds(),
+        lead_s,
+        classes: labels.into_iter().map(count).collect(),
+    };
+    let mut warnings = Vec::new();
+    if result.classes.iter().all(|it| it.label == RUNNING || it.windows == 0) {
+        let message = "No window comes before a container's end, so there is nothing to train on. Lengthen --since, and check that Prometheus scrapes kube-state-metrics.";
+        warnings.push(Warning::new("no-ends", message));
+    }
+    warnings.extend(super::predict::unlimited(history.lives.iter()));
+    output::show(args.format.get(), &result, &warnings, |it| {
+        let row = |it: &Count| {
+            [it.label.clone()]
+                .into_iter()
+                .chain([it.windows, it.containers, it.without_window].map(|it| it.to_string()))
+                .collect()
+        };
+        let mut text = Text::default();
+        text.table(&[Name("LABEL"), Number("WINDOWS"), Number("CONTAINERS"), Number("ENDED TOO SOON")], it.classes.iter().map(row)).lines([
+            format!("A window has its container's end as its label if that came {lead_s} to {} s later.", lead_s * HORIZON as f64),
+            format!("The windows are in {}.", args.save.display()),
+        ]);
+        text
+    })
+}

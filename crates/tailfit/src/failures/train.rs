@@ -1,0 +1,93 @@
+//! `tailfit failures train`.
+
+use anyhow::{Context, Result};
+use tailfit_core::Warning;
+use tailfit_core::naming::listed;
+use tailfit_failures::score::Answers;
+use tailfit_report::failures::{Candidate, Trained, share};
+
+use super::{eval, load};
+use crate::args::failures::{Augment, Method, Train};
+use crate::output;
+use crate::progress::Reporter;
+use crate::text::Column::{Name, Number};
+use crate::text::Text;
+
+/// A class with fewer containers cannot be in every fold with one to spare.
+const RARE: usize = 5;
+
+pub fn run(args: &Train) -> Result<()> {
+    output::check_writable(&args.save, [&args.data])?;
+    let (data, recipe) = (load::windows(&args.data, &args.hold_out, false)?, args.recipe());
+    let trained =
+        Reporter::during("Training", recipe.most_trainings(), |step| recipe.train(&data, step));
+    let trained = trained.with_context(|| args.data.display().to_string())?;
+    let model = &trained.model;
+    output::save(&args.save, &model.to_bytes()?)?;
+
+    let mut warnings = Vec::new();
+    if matches!(args.method, Method::Forest | Method::Minirocket)
+        && (args.activation.is_some() || args.augment == Some(Augment::DgwSd))
+    {
+        warnings.push(Warning::new(
+            "flags-ignored",
+            "--augment and --activation are only for networks.",
+        ));
+    }
+    let rare = listed(
+        model
+            .labels
+            .iter()
+            .filter(|label| data.only(|it| it.label.as_ref() == Some(label)).containers() < RARE),
+    );
+    warnings.extend((!rare.is_empty()).then(|| {
+        Warning::new(
+            "class-rare",
+            format!("Fewer than {RARE} containers show {rare}, which is little to learn from."),
+        )
+    }));
+    if trained.left_out.is_none() {
+        let message = "All windows are of one container, so nothing could be left out. The model is not calibrated, and never warns.";
+        warnings.push(Warning::new("not-validated", message));
+    }
+    let answers =
+        |probabilities| Answers { windows: &data.windows, labels: &model.labels, probabilities };
+    let candidates = trained.candidates.iter().map(|(method, probabilities)| {
+        let confusion = answers(probabilities).confusion();
+        Candidate {
+            method: method.name(),
+            accuracy: confusion.accuracy(),
+            macro_f1: confusion.macro_f1(),
+        }
+    });
+    let result = Trained {
+        methods: model.methods().map(|it| it.name()).collect(),
+        candidates: candidates.collect(),
+        left_out: if trained.by_family { "families" } else { "containers" },
+        validation: trained.left_out.as_ref().map(|it| eval::judge(model, &data, it)),
+    };
+    output::show(args.format.get(), &result, &warnings, |it| {
+        let mut text = Text::default();
+        if let Some(validation) = &it.validation {
+            let row = |it: &Candidate| {
+                vec![it.method.into(), share(it.accuracy), format!("{:.3}", it.macro_f1)]
+            };
+            text.lines([format!("In cross-validation, with whole {} left out:", it.left_out)])
+                .table(
+                    &[Name("METHOD"), Number("ACCURACY"), Number("MACRO-F1")],
+                    it.candidates.iter().map(row),
+                )
+                .lines(
+                    [validation.headline()]
+                        .into_iter()
+                        .chain(validation.alarms.iter().map(|it| it.verdict())),
+                );
+        }
+        text.lines([format!(
+            "The model uses {}, and is in {}.",
+            listed(&it.methods),
+            args.save.display()
+        )]);
+        text
+    })
+}

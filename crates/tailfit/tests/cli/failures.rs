@@ -1,0 +1,197 @@
+//! `tailfit failures`, on files.
+
+use crate::support::*;
+
+/// Windows of eight steps, in which `memory` rises for those that are killed and `cpu` is noise.
+fn rows(numbers: std::ops::Range<u32>) -> Vec<(u32, &'static str, Vec<[f64; 2]>)> {
+    let window = |number: u32| {
+        let (label, rise) = [("Running", 0.0), ("OOMKilled", 0.0625)][number as usize % 2];
+        let step = |step: u32| {
+            [
+                f64::from((number * 7 + step * 3) % 5) - 2.5,
+                0.25 + f64::from(number % 3) / 16.0 + rise * f64::from(step),
+            ]
+        };
+        (number, label, (0..8).map(step).collect())
+    };
+    numbers.map(window).collect()
+}
+
+pub fn table(numbers: std::ops::Range<u32>) -> String {
+    let mut text = "id,label,step,container,family,lead_s,cpu,memory\n".to_owned();
+    for (id, label, steps) in rows(numbers) {
+        for (step, [cpu, memory]) in steps.iter().enumerate() {
+            text += &format!(
+                "w{id},{label},{step},c{id},f{},{},{cpu},{memory}\n",
+                id % 3,
+                ["", "30"][id as usize % 2]
+            );
+        }
+    }
+    text
+}
+
+fn ts(numbers: std::ops::Range<u32>) -> String {
+    let line = |(_, label, steps): (u32, &str, Vec<[f64; 2]>)| {
+        let [cpu, memory] =
+            [0, 1].map(|at| Vec::from_iter(steps.iter().map(|it| it[at].to_string())).join(","));
+        format!("{cpu}:{memory}:{label}\n")
+    };
+    format!(
+        "# made up\n@problemName x\n@classLabel true Running OOMKilled\n@data\n{}",
+        String::from_iter(rows(numbers).into_iter().map(line))
+    )
+}
+
+fn trained() -> Folder {
+    let folder = Folder::new();
+    folder
+        .write("train", table(0..24))
+        .write("test", table(100..120))
+        .ok("failures train train --method forest --save model");
+    folder
+}
+
+#[test]
+fn a_model_is_trained_judged_and_asked() {
+    let folder = trained();
+    let result = folder.json("failures eval model test --report page");
+    assert_eq!((number(&result["accuracy"]), number(&result["macro_f1"])), (1.0, 1.0));
+    assert_eq!(
+        result["confusion"],
+        serde_json::json!({"labels": ["OOMKilled", "Running"], "counts": [[10, 0], [0, 10]]})
+    );
+    assert_eq!(
+        ["caught", "false_alarms", "lead_s"].map(|it| number(&result["alarms"][0][it])),
+        [10.0, 0.0, 30.0]
+    );
+    assert!(
+        String::from_utf8(folder.read("page")).unwrap().contains("warned of 10 of 10 containers")
+    );
+    let killed = &folder.json("failures predict model test")["predictions"][1];
+    assert_eq!(
+        [&killed["id"], &killed["label"], &killed["warning"], &killed["drivers"][0]["channel"]],
+        ["w101", "OOMKilled", "OOMKilled", "memory"]
+    );
+    assert_near(
+        &(number(&killed["probabilities"]["OOMKilled"])
+            + number(&killed["probabilities"]["Running"]))
+        .into(),
+        1.0,
+        1e-9,
+    );
+    assert_eq!(folder.json("failures eval model test --families f0")["windows"], 6);
+}
+
+#[test]
+fn a_seed_gives_the_same_model_on_any_number_of_threads() {
+    let folder = Folder::new();
+    folder.write("train", ts(0..12));
+    let models = ["1", "3"].map(|threads| {
+        assert!(
+            folder
+                .command("failures train train --save model")
+                .env("RAYON_NUM_THREADS", threads)
+                .output()
+                .unwrap()
+                .status
+                .success()
+        );
+        folder.read("model")
+    });
+    assert!(models[0] == models[1]);
+    assert_eq!(
+        folder.write("test", ts(50..60).replacen("0.5,", "?,", 3)).json("failures eval model test")
+            ["accuracy"],
+        1.0
+    );
+}
+
+#[test]
+fn a_table_gives_the_same_however_it_was_saved() {
+    let (folder, clean) = (trained(), table(100..104));
+    let (header, body) = clean.split_once('\n').unwrap();
+    let backwards = Vec::from_iter(body.lines())
+        .chunks(8)
+        .flat_map(|it| it.iter().rev().copied())
+        .collect::<Vec<_>>()
+        .join("\r\n");
+    let in_seconds = (1..8).fold(clean.clone(), |text, step| {
+        text.replace(&format!(",{step},c"), &format!(",{},c", 60 * step))
+    });
+    let expected = folder.write("other", &clean).json("failures predict model other");
+    for text in [
+        format!("\u{feff}Export\n\n{}\n{backwards}", header.to_uppercase()),
+        clean.replace(',', ";").replace('.', ","),
+        clean.replace("Running", "").replace("OOMKilled", ""),
+        in_seconds,
+    ] {
+        assert_eq!(
+            folder.write("other", &text).json("failures predict model other"),
+            expected,
+            "{text}"
+        );
+    }
+}
+
+#[test]
+fn data_that_cannot_be_used_is_named() {
+    let (folder, clean) = (trained(), table(0..4));
+    let refuses = |command: &str, text: String, parts: &[&str]| {
+        folder.write("bad", text).refuses(&format!("failures {command}"), parts)
+    };
+    let (train, eval) = ("train bad --save new", "eval model bad");
+    refuses(train, clean.replace("OOMKilled", "Running"), &["bad: has only the class \"Running\""]);
+    refuses(train, table(0..0), &["bad", "no rows"]);
+    refuses(train, ts(0..0), &["bad", "no rows"]);
+    refuses(eval, clean.replace("w1,OOMKilled", "w1,"), &["no label for \"w1\""]);
+    refuses(
+        eval,
+        clean.replace("memory", "gpu"),
+        &["channels cpu and gpu", "trained on cpu and memory"],
+    );
+    refuses(eval, clean.replace("w0,Running,3", "w0,Error,3"), &["line 5, column label"]);
+    refuses(eval, clean.replace("w0,Running,3", "w0,Running,2"), &["line 5", "step 2 twice"]);
+    refuses(eval, clean.replacen("0.25", "high", 1), &["line 2, column memory"]);
+    refuses(train, ts(0..4)[..200].into(), &["line 6", "truncated"]);
+    refuses(
+        train,
+        "@timeStamps true\n@targetLabel true\n@data\n(2020-01-01 00:00:00,1.5):0.7".into(),
+        &["line 1", "@timeStamps"],
+    );
+    refuses(
+        "train bad --save new --hold-out f9",
+        clean.clone(),
+        &["no family \"f9\"", "f0, f1 and f2"],
+    );
+    refuses("eval KEPT/ma-ppo-v1.safetensors bad", clean, &["not a failure model"]);
+    assert!(!folder.path("new").exists());
+}
+
+#[test]
+fn version_1_models_predict_version_1_windows_as_they_did() {
+    for (method, expected) in [("forest", 0.111), ("minirocket", 0.222), ("eegnet-se", 0.333)] {
+        let result = Folder::new()
+            .json(&format!("failures predict KEPT/{method}-v1.safetensors KEPT/sequences-v1.csv"));
+        let sum: f64 = items(&result["predictions"])
+            .iter()
+            .map(|it| number(&it["probabilities"]["OOMKilled"]).powi(2))
+            .sum();
+        assert_near(&sum.into(), expected, 1e-3);
+    }
+}
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn public_sequences_are_classified_well() {
+    for (training, test, least) in [
+        ("pod-faults-train.csv", "pod-faults-test.csv", 0.8),
+        ("uea/JapaneseVowels_TRAIN.ts", "uea/JapaneseVowels_TEST.ts", 0.96),
+    ] {
+        let folder = Folder::new();
+        folder.ok(&format!("failures train DATA/sequences/{training} --save model"));
+        let accuracy =
+            number(&folder.json(&format!("failures eval model DATA/sequences/{test}"))["accuracy"]);
+        assert!(accuracy >= least, "{test}: {accuracy}");
+    }
+}
