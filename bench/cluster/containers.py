@@ -12,9 +12,10 @@ import pods
 import shop
 import store
 
-COUNT = 720
-AT_ONCE = 72
-STARTED_TOGETHER = 4
+COUNT = 648
+# With many more, two cores cannot both run and measure them.
+AT_ONCE = 48
+STARTED_TOGETHER = 3
 # An ended pod stays this long, so that its reason is scraped.
 LINGER_S = 8
 RECORDING = store.FOLDER / "containers.csv"
@@ -31,7 +32,8 @@ def prepare() -> None:
     if text != config["data"]["prometheus.yml"]:
         metadata = {"name": "prometheus", "namespace": "shop"}
         pods.apply([config | {"metadata": metadata, "data": {"prometheus.yml": text}}])
-        pods.kubectl("rollout", "restart", "deployment/prometheus")
+        # It must scrape on time, however busy the jobs keep the node. This also restarts it.
+        pods.kubectl("set", "resources", "deployment/prometheus", "--requests=cpu=200m")
         pods.kubectl("rollout", "status", "deployment/prometheus")
 
 
@@ -57,10 +59,10 @@ def run_all(count: int) -> dict[str, Any]:
                 state = status["containerStatuses"][0]["state"]
                 reasons[name] = state.get("terminated", {}).get("reason", "Running")
             pods.kubectl("delete", "pods", "--wait=false", *over)
-        if more := min(STARTED_TOGETHER, AT_ONCE - len(alive) + len(over), count - started):
+        if more := min(STARTED_TOGETHER, AT_ONCE - len(listed), count - started):
             pods.apply([jobs.drawn(number) for number in range(started, started + more)])
             started += more
-        time.sleep(3)
+        time.sleep(4)
 
 
 def record() -> None:

@@ -36,6 +36,6 @@ pub use sequences::{OUT_OF_MEMORY, RUNNING, Sequences, Window};
 pub use span::{Name, Names, Span, SpanId, SpanKind, SpanRef, SpanSink, TraceId};
 pub use traffic::{Histogram, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, Mebibytes, Millis, Nanos, Rps};
-pub use usage::Usage;
+pub use usage::{PodUsage, Usage};
 pub use warning::Warning;
 pub use workload::Workload;

@@ -27,6 +27,16 @@ pub fn by_name<'a, T>(values: &'a BTreeMap<String, T>, service: &str) -> Option<
     values.values().nth(best_match(service, values.keys().map(String::as_str).enumerate())?)
 }
 
+/// A pod's name without what Kubernetes or a scheduler has added to it.
+pub fn family(pod: &str) -> String {
+    let is_generated = |part: &str| {
+        part.contains(|it: char| it.is_ascii_digit())
+            || part.len() >= 5 && !part.contains(['a', 'e', 'i', 'o', 'u', 'y'])
+    };
+    let kept = pod.split('-').enumerate().take_while(|(at, part)| *at == 0 || !is_generated(part));
+    Vec::from_iter(kept.map(|it| it.1)).join("-")
+}
+
 fn letters(name: &str) -> impl Iterator<Item = char> + '_ {
     name.chars().filter(|c| !"-_ ".contains(*c)).flat_map(char::to_lowercase)
 }
@@ -52,6 +62,19 @@ pub fn counted(count: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_pods_of_one_workload_are_one_family() {
+        let pods = [
+            "cart-db-6d4cf56db6-x7k2p",
+            "cart-db-0",
+            "cart-db-qwrtz",
+            "cart-db-29114520-bzzxk",
+            "cart-db",
+        ];
+        assert_eq!(pods.map(family), ["cart-db"; 5]);
+        assert_eq!(family("s3-sync-0"), "s3-sync");
+    }
 
     #[test]
     fn the_closest_reading_wins_and_a_tie_is_no_match() {

@@ -36,6 +36,13 @@ pub struct SpanRef(pub TraceId, pub SpanId);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Name(u32);
 
+impl Name {
+    /// Its place in its table.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
 /// The table behind [`Name`].
 #[derive(Clone, Debug)]
 pub struct Names {
@@ -71,6 +78,11 @@ impl Names {
     /// The text of a name from this table.
     pub fn text(&self, name: Name) -> &Arc<str> {
         &self.texts[name.0 as usize]
+    }
+
+    /// Every text, in the order in which they were made. [`Name::index`] counts in it.
+    pub fn texts(&self) -> &[Arc<str>] {
+        &self.texts
     }
 
     /// How many names there are.

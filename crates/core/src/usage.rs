@@ -20,3 +20,16 @@ pub struct Usage {
     /// How long a new pod takes to become ready.
     pub startup: Option<Millis>,
 }
+
+/// What one pod used at one moment, as `kubectl top` shows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodUsage {
+    /// If the output says.
+    pub namespace: Option<String>,
+    /// Its name.
+    pub pod: String,
+    /// Without a mesh's proxy, if the output tells containers apart.
+    pub cpu: Cores,
+    /// The same.
+    pub memory: Mebibytes,
+}

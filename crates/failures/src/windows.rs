@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use tailfit_core::naming::family;
 use tailfit_core::{History, Life, Millis, RUNNING, Sequences, Window};
 
 /// As in the paper.
@@ -26,16 +27,6 @@ fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
         series: life.channels(from..until),
         ..Window::default()
     }
-}
-
-/// A pod's name without what Kubernetes or a scheduler has added to it.
-fn family(pod: &str) -> String {
-    let is_generated = |part: &str| {
-        part.contains(|it: char| it.is_ascii_digit())
-            || part.len() >= 5 && !part.contains(['a', 'e', 'i', 'o', 'u', 'y'])
-    };
-    let kept = pod.split('-').enumerate().take_while(|(at, part)| *at == 0 || !is_generated(part));
-    Vec::from_iter(kept.map(|it| it.1)).join("-")
 }
 
 /// Windows of up to `steps`, none of which ends under `lead` steps before its container did. What
@@ -87,20 +78,4 @@ pub fn present(history: &History, steps: usize) -> (Vec<&Life>, Sequences) {
         history.lives.iter().filter(|it| it.is_running && it.steps() >= FEWEST_STEPS).collect();
     let windows = lives.iter().map(|it| window(it, history.slot, it.steps(), steps)).collect();
     (lives, sequences(history, windows))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn the_pods_of_one_workload_are_one_family() {
-        let pods = [
-            "cart-db-6d4cf56db6-x7k2p",
-            "cart-db-0",
-            "cart-db-qwrtz",
-            "cart-db-29114520-bzzxk",
-            "cart-db",
-        ];
-        assert_eq!(pods.map(super::family), ["cart-db"; 5]);
-        assert_eq!(super::family("s3-sync-0"), "s3-sync");
-    }
 }

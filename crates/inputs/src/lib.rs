@@ -3,6 +3,8 @@
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
 mod allocation;
+mod clock;
+mod config;
 mod error;
 mod functions;
 mod manifests;
@@ -12,12 +14,14 @@ mod samples;
 mod sequences;
 mod source;
 mod table;
+mod top;
 mod traces;
 mod traffic;
 mod usage;
 mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};
+pub use config::read_config;
 pub use error::InputError;
 pub use functions::{FunctionRow, read_functions};
 pub use manifests::{REBUILT_ANNOTATION, list, quantity_of, read_live, read_manifests};
@@ -25,6 +29,7 @@ pub use pool::{percentiles, read_pool, write_pool};
 pub use samples::{read_samples, write_samples};
 pub use sequences::{read_sequences, write_sequences};
 pub use source::Source;
+pub use top::read_top;
 pub use traces::{read_traces, scan_traces};
 pub use traffic::read_traffic;
 pub use usage::{read_usage, write_usage};

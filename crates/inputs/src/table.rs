@@ -4,6 +4,8 @@ use crate::error::Fault;
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 const MAX_TITLE_ROWS: usize = 30;
+const MAX_ROWS: usize = 5_000_000;
+const MAX_COLUMNS: usize = 20_000;
 
 pub(crate) struct Table {
     pub headers: Vec<String>,
@@ -48,8 +50,9 @@ impl Table {
                 // A spreadsheet's `#DIV/0!` is a fault to report, not a comment.
                 .filter(|record| !record[0].starts_with("# "))
                 .map(|record| (lines.line_of(&record), record))
+                .take(MAX_ROWS + 1)
                 .collect();
-            let headers = header.iter().map(str::to_owned).collect();
+            let headers = header.iter().map(|it| unguarded(it).to_owned()).collect();
             return Self { headers, records, separator }.checked();
         }
         Err(Fault::new(format!(
@@ -59,6 +62,9 @@ impl Table {
     }
 
     fn checked(self) -> Result<Self, Fault> {
+        if self.records.len() > MAX_ROWS || self.headers.len() > MAX_COLUMNS {
+            return Err(Fault::new(format!("has over {MAX_ROWS} rows or {MAX_COLUMNS} columns")));
+        }
         let mut seen = std::collections::HashSet::new();
         let named = || self.headers.iter().filter(|header| !header.is_empty());
         if let Some(twice) = named().find(|header| !seen.insert(header.to_lowercase())) {
@@ -101,6 +107,19 @@ impl LineCounter<'_> {
     }
 }
 
+fn looks_like_formula(text: &str) -> bool {
+    text.trim_start().trim_start_matches('\'').starts_with(['=', '+', '-', '@', '#'])
+}
+
+/// A name as a cell that no spreadsheet runs, and that is read back as it was.
+pub(crate) fn inert(name: &str) -> String {
+    format!("{}{name}", if looks_like_formula(name) { "'" } else { "" })
+}
+
+fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|it| looks_like_formula(it)).unwrap_or(cell)
+}
+
 fn same_header(header: &str, name: &str) -> bool {
     let letters = |text: &str| -> String {
         text.chars().filter(|c| !" _-\"".contains(*c)).flat_map(char::to_lowercase).collect()
@@ -109,8 +128,12 @@ fn same_header(header: &str, name: &str) -> bool {
 }
 
 impl Row<'_> {
+    pub fn place(&self) -> String {
+        format!("line {}", self.line)
+    }
+
     pub fn fault(&self, cause: impl std::fmt::Display) -> Fault {
-        Fault::at(format!("line {}", self.line), cause)
+        Fault::at(self.place(), cause)
     }
 
     pub fn cell_fault(&self, column: usize, cause: impl std::fmt::Display) -> Fault {
@@ -119,7 +142,7 @@ impl Row<'_> {
 
     /// The cell's text, unless the column or the cell is missing.
     pub fn text(&self, column: Option<usize>) -> Option<&str> {
-        self.cells.get(column?).filter(|cell| !cell.is_empty())
+        self.cells.get(column?).map(unguarded).filter(|cell| !cell.is_empty())
     }
 
     /// A finite number, zero or more, read by `parse` once any decimal comma is a point.
@@ -187,8 +210,9 @@ fn plain_number(text: &str, separator: u8) -> Option<String> {
         (Some(_), Some(_)) => Some(text.replace('.', "").replace(',', ".")),
         (Some(comma), None) => {
             let whole = text[..comma].trim_start_matches(['-', '+']);
-            let could_group =
-                text.len() - comma == 4 && whole.len() <= 3 && !whole.starts_with('0');
+            let could_group = text[comma + 1..].bytes().take_while(u8::is_ascii_digit).count() == 3
+                && whole.len() <= 3
+                && !whole.starts_with('0');
             // Spreadsheets separate by semicolons just where the comma is the decimal mark.
             (separator == b';' || !could_group).then(|| text.replace(',', "."))
         }

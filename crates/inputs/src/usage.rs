@@ -4,7 +4,7 @@ use tailfit_core::naming::listed;
 use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage, Warning};
 
 use crate::error::{Fault, InputError};
-use crate::table::{Row, Table};
+use crate::table::{Row, Table, inert};
 use crate::{Source, quantity};
 
 const COLUMNS: [&str; 8] = [
@@ -28,10 +28,10 @@ pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Us
         if !(has("cpu_ms_per_request") || has("cpu_cores") && has("rps")) {
             return Err(Fault::new("needs the column cpu_ms_per_request, or cpu_cores and rps"));
         }
-        let mut services: Vec<Usage> = Vec::new();
+        let (mut services, mut names) = (Vec::new(), std::collections::HashSet::new());
         for row in table.rows() {
             let usage = parse_row(&table, &row)?;
-            if services.iter().any(|earlier| earlier.service == usage.service) {
+            if !names.insert(usage.service.clone()) {
                 return Err(row.fault(format!("{:?} is listed twice", usage.service)));
             }
             services.push(usage);
@@ -95,7 +95,7 @@ pub fn write_usage(usage: &[Usage]) -> std::io::Result<Vec<u8>> {
     for row in usage {
         let amounts = [Some(row.cpu_per_call.0), row.rps.map(|it| it.0), row.idle.map(|it| it.0)];
         let cells = amounts.map(|amount| amount.map(|it| format!("{it:.5}")).unwrap_or_default());
-        writer.write_record(std::iter::once(&row.service).chain(&cells))?;
+        writer.write_record(std::iter::once(inert(&row.service)).chain(cells))?;
     }
     writer.into_inner().map_err(|error| error.into_error())
 }

@@ -15,6 +15,7 @@ use tailfit_sources::{Interrupt, TimeRange};
 use crate::args::{Facts, Live, Pairs};
 use crate::connect::Origin;
 use crate::output;
+use crate::usage::Circumstances;
 
 const FILES: [&str; 5] =
     ["traces.jsonl", "traces.pb", "usage.csv", "traffic.json", "manifests.yaml"];
@@ -24,6 +25,7 @@ const FILES: [&str; 5] =
 pub struct Gathered {
     pub traces: Vec<Source>,
     pub usage: Option<Source>,
+    pub circumstances: Circumstances,
     pub traffic: Option<Source>,
     /// Rebuilt from metrics.
     pub manifests: Option<Source>,
@@ -48,7 +50,9 @@ pub fn gather(
         ensure!(is_live, "--save-inputs saves what is fetched, so it needs a URL or --prometheus");
         prepare(folder)?;
     }
-    let mut gathered = Gathered { overrun: facts.kernel.overrun(), ..Gathered::default() };
+    let circumstances = Circumstances { rate: facts.usage_rps, pairs: pairs.clone() };
+    let mut gathered =
+        Gathered { circumstances, overrun: facts.kernel.overrun(), ..Gathered::default() };
     let (mut lines, mut records, mut names) = (Vec::new(), Vec::new(), Vec::new());
     // Pushed traces come first, so that the metrics are of the time in which they came.
     for origin in &origins {

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use tailfit_core::naming::by_name;
 use tailfit_core::{App, Deployed, Period, Rps, ServiceId, Traffic, Warning};
-use tailfit_inputs::{Source, read_manifests, read_traces, read_traffic, read_usage};
+use tailfit_inputs::{Source, read_manifests, read_traces, read_traffic};
 use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_traces::{Calibration, Collector, Recording, calibrate, stalled};
 
 use crate::args::{Cluster, Input, Pairs, RATES};
 use crate::gather::{Gathered, gather};
+use crate::usage::Given;
 
 /// From this share of its CFS periods, a service's throttling reaches the tail.
 const NOTABLE_THROTTLING: f64 = 0.05;
@@ -56,11 +57,21 @@ impl Loaded {
     }
 
     pub fn new(gathered: Gathered) -> Result<Self> {
-        let Gathered { traces, usage, traffic, manifests, covered, overrun, mut warnings } =
-            gathered;
+        let Gathered {
+            traces,
+            usage,
+            circumstances,
+            traffic,
+            manifests,
+            covered,
+            overrun,
+            mut warnings,
+        } = gathered;
         // A mistake in a small file should not wait for the large one.
         let usage = usage
-            .map(|source| read_usage(&source, &mut warnings).map(|rows| (source, rows)))
+            .map(|source| {
+                Given::read(&source, circumstances, &mut warnings).map(|given| (source, given))
+            })
             .transpose()?;
         let traffic = traffic.as_ref().map(read_traffic).transpose()?;
         let workloads = manifests.map(|source| read_manifests(&[source])).transpose()?;
@@ -82,7 +93,10 @@ impl Loaded {
                 .then(|| Warning::new("traces-unweighted", unweighted)),
         );
         let mut calibration = match usage {
-            Some((source, rows)) => {
+            Some((source, given)) => {
+                let rows = given
+                    .by_service(&recording.app, &mut warnings)
+                    .with_context(|| source.to_string())?;
                 calibrate(&mut recording.app, &rows).with_context(|| source.to_string())?
             }
             None => Calibration {

@@ -22,10 +22,11 @@ mod replay;
 mod sample;
 mod simulate;
 mod text;
+mod usage;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::CommandFactory;
 
 use args::{Cli, Command, ModelCommand};
 
@@ -37,7 +38,7 @@ enum Finished {
 }
 
 fn main() -> ExitCode {
-    match run(Cli::parse().command) {
+    match Cli::read().and_then(|cli| run(cli.command)) {
         Ok(Finished::Done) => ExitCode::SUCCESS,
         Ok(Finished::SourceFailed) => ExitCode::FAILURE,
         Ok(Finished::ObjectiveOutOfReach) => ExitCode::from(3),
@@ -59,6 +60,11 @@ fn run(command: Command) -> anyhow::Result<Finished> {
         Command::Explain(args) => operator::explain::run(&args),
         Command::Functions(command) => functions::run(&command),
         Command::Failures(command) => failures::run(&command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "tailfit", &mut script);
+            output::print(&String::from_utf8_lossy(&script))
+        }
         Command::Graph(args) => graph::run(&args),
         Command::Simulate(args) => simulate::run(&args),
         Command::Sample(args) => sample::run(&args),

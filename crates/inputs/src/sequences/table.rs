@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use tailfit_core::{Millis, Sequences, Window};
 
+use crate::clock::Clock;
 use crate::error::Fault;
-use crate::table::{Row, Table};
-use crate::workload::time;
+use crate::table::{Row, Table, inert};
 
 const KEYS: [&str; 7] = ["id", "label", "step", "container", "family", "start", "lead_s"];
 /// Missing steps are gaps, and a table may have this many for each row.
@@ -29,6 +29,7 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     if channels.is_empty() {
         return Err(Fault::new("has no column for a channel"));
     }
+    let clock = start.map(|it| Clock::of(&table, it)).transpose()?;
     let (mut drafts, mut places): (Vec<Draft>, HashMap<String, usize>) = Default::default();
     for row in table.rows() {
         let name = row.text(Some(id)).ok_or_else(|| row.cell_fault(id, "is empty"))?;
@@ -48,7 +49,7 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
             agree(&row, column, own)?;
         }
         let moment =
-            start.filter(|_| row.text(start).is_some()).map(|it| time(&row, it)).transpose()?;
+            clock.filter(|_| row.text(start).is_some()).map(|it| it.read(&row)).transpose()?;
         window.start = window.start.into_iter().chain(moment).reduce(Millis::min);
         window.lead = window
             .lead
@@ -152,7 +153,7 @@ pub fn write_sequences(data: &Sequences) -> std::io::Result<Vec<u8>> {
                 &start,
                 &lead,
             ]
-            .map(Clone::clone);
+            .map(|it| it.as_deref().map(inert));
             writer.write_record(
                 keys.into_iter()
                     .chain(it.series.iter().map(|it| short(it[step])))

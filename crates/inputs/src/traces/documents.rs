@@ -4,41 +4,34 @@ use std::io::{BufRead, BufReader, Read};
 
 use serde::de::IgnoredAny;
 
-use super::Output;
 use super::walk::Walker;
+use super::{Output, blocks};
 use crate::error::Fault;
 
 /// A longer line is streamed, which is slower than parsing it in memory.
-const MAX_LINE_BYTES: u64 = 16 << 20;
+pub(super) const MAX_LINE_BYTES: u64 = 16 << 20;
 
 pub(super) fn read(mut text: impl BufRead, output: &mut Output<'_>) -> Result<(), Fault> {
-    let mut walker = Walker::new(output);
-    let mut line = Vec::new();
-    let mut one_a_line = false;
-    for lines_before in 0.. {
+    let (mut line, mut lines_before) = (Vec::new(), 0);
+    while line.trim_ascii().is_empty() {
+        lines_before += usize::from(line.ends_with(b"\n"));
         line.clear();
-        let length = text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? as u64;
-        if length == 0 {
-            break;
+        if text.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line)? == 0 {
+            return Ok(());
         }
-        let content = line.trim_ascii_end();
-        if content.is_empty() {
-            continue;
-        }
-        let fits = length < MAX_LINE_BYTES;
-        one_a_line = one_a_line || fits && serde_json::from_slice::<IgnoredAny>(content).is_ok();
-        let parsed = if one_a_line && fits {
-            all(serde_json::Deserializer::from_slice(content), &mut walker)
-        } else {
-            let rest = BufReader::with_capacity(1 << 16, line.as_slice().chain(&mut text));
-            all(serde_json::Deserializer::from_reader(rest), &mut walker)
-        };
-        parsed.map_err(|error| Fault::json(error, lines_before))?;
     }
-    Ok(())
+    if serde_json::from_slice::<IgnoredAny>(&line).is_ok() {
+        line = blocks::read(line, &mut text, &mut lines_before, output)?;
+        if line.is_empty() {
+            return Ok(());
+        }
+    }
+    let rest = BufReader::with_capacity(1 << 16, line.as_slice().chain(text));
+    all(serde_json::Deserializer::from_reader(rest), &mut Walker::new(output))
+        .map_err(|error| Fault::json(error, lines_before))
 }
 
-fn all<'de, R: serde_json::de::Read<'de>>(
+pub(super) fn all<'de, R: serde_json::de::Read<'de>>(
     mut json: serde_json::Deserializer<R>,
     walker: &mut Walker<'_, '_>,
 ) -> serde_json::Result<()> {

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tailfit_core::{Span, SpanRef, SpanSink};
 
 use super::attributes::Attributes;
-use super::scalar::Scalar;
+use super::scalar::{Few, Scalar};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Jaeger process")]
@@ -24,7 +24,7 @@ pub(super) struct JaegerSpan<'a> {
     #[serde(rename = "parentSpanID")]
     parent_span_id: Scalar<'a>,
     operation_name: Scalar<'a>,
-    references: Option<Vec<Reference<'a>>>,
+    references: Few<Reference<'a>>,
     start_time: Scalar<'a>,
     duration: Scalar<'a>,
     tags: Attributes,
@@ -49,7 +49,7 @@ impl JaegerSpan<'_> {
     pub fn convert(&self, sink: &mut dyn SpanSink) -> Result<Span, String> {
         let trace = self.trace_id.trace_id().ok_or("a Jaeger span has no traceID")?;
         let references = || {
-            self.references.iter().flatten().filter_map(|reference| {
+            self.references.0.iter().filter_map(|reference| {
                 let to = reference.trace_id.trace_id().unwrap_or(trace);
                 let follows = reference.kind.text() == Some("FOLLOWS_FROM");
                 Some((SpanRef(to, reference.span_id.span_id()?), follows))

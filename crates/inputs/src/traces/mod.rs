@@ -1,9 +1,11 @@
 //! Trace files in every supported format, streamed to a [`SpanSink`].
 
 mod attributes;
+mod blocks;
 mod documents;
 mod jaeger;
 mod otlp;
+mod patience;
 mod protobuf;
 mod scalar;
 mod walk;
@@ -14,6 +16,7 @@ use tailfit_core::{Span, SpanSink, Warning};
 use crate::error::{Fault, InputError};
 use crate::source::{self, Source};
 use attributes::Attributes;
+use patience::Patience;
 
 const FORMATS: &str = "tailfit reads Jaeger JSON, OTLP JSON or protobuf, Tempo and Zipkin v2";
 
@@ -56,8 +59,8 @@ fn read_file(source: &Source, sink: &mut dyn SpanSink) -> Result<Content, InputE
 }
 
 fn read_stream(source: &Source, sink: &mut dyn SpanSink) -> Result<Content, Fault> {
-    let mut output = Output { sink, spans: 0, recognised: false };
-    let (head, stream) = source::peek(source.open()?, 512)?;
+    let mut output = Output::new(sink);
+    let (head, stream) = source::peek(Box::new(output.patience.watch(source.open()?)), 512)?;
     if protobuf::is_message(&head) {
         protobuf::read_message(stream, &mut output)?;
     } else if protobuf::is_records(&head) {
@@ -83,9 +86,17 @@ struct Output<'a> {
     spans: u64,
     /// Whether the file had the outline of a known format, even with no spans in it.
     recognised: bool,
+    patience: Patience,
 }
 
-impl Output<'_> {
+/// Spans that come before their process or resource are held until then.
+const MOST_WAITING: usize = 2_500_000;
+
+impl<'a> Output<'a> {
+    fn new(sink: &'a mut dyn SpanSink) -> Self {
+        Self { sink, spans: 0, recognised: false, patience: Patience::default() }
+    }
+
     /// The service and instance that a process or resource stands for.
     fn origin(&mut self, service: Option<&str>, attributes: &Attributes) -> Origin {
         let name = service.or(attributes.service.as_deref()).filter(|name| !name.is_empty());
@@ -94,9 +105,26 @@ impl Output<'_> {
     }
 
     fn push(&mut self, span: Span, origin: Origin) {
-        self.spans += 1;
         let instance = if origin.instance == 0 { span.instance } else { origin.instance };
-        self.sink.push(Span { service: origin.service, instance, ..span });
+        self.emit(Span { service: origin.service, instance, ..span });
+    }
+
+    fn emit(&mut self, span: Span) {
+        self.spans += 1;
+        self.patience.renew();
+        self.sink.push(span);
+    }
+
+    /// Notes a span that will be the last of `count` to wait.
+    fn hold(&self, count: usize) -> Result<(), String> {
+        self.patience.renew();
+        if count > MOST_WAITING {
+            Err(format!(
+                "has over {MOST_WAITING} spans before the process or resource that they belong to"
+            ))
+        } else {
+            Ok(())
+        }
     }
 }
 

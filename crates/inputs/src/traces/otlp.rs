@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tailfit_core::{Nanos, Span, SpanRef, SpanSink};
 
 use super::attributes::{self, Attributes};
-use super::scalar::Scalar;
+use super::scalar::{Few, Scalar};
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an OTLP resource")]
@@ -31,7 +31,7 @@ pub(super) struct OtlpSpan<'a> {
     #[serde(alias = "end_time_unix_nano")]
     end_time_unix_nano: Scalar<'a>,
     attributes: Attributes,
-    links: Option<Vec<Link<'a>>>,
+    links: Few<Link<'a>>,
     status: Option<Status<'a>>,
 }
 
@@ -65,7 +65,7 @@ impl OtlpSpan<'_> {
             trace: self.trace_id.trace_id().ok_or("an OTLP span has no traceId")?,
             id: self.span_id.span_id().ok_or("an OTLP span has no spanId")?,
             parent: self.parent_span_id.span_id(),
-            link: self.links.iter().flatten().find_map(link),
+            link: self.links.0.iter().find_map(link),
             kind: attributes::kind(&self.kind),
             failed: self.status.as_ref().is_some_and(|Status { code }| {
                 code.float() == Some(ERROR.into()) || code.text() == Some("STATUS_CODE_ERROR")

@@ -3,7 +3,7 @@
 //! The outer layers are walked here, so that only one span at a time is in memory.
 
 use std::borrow::Cow;
-use std::io::{self, BufRead, BufReader, Read};
+use std::io::{self, BufRead, Read};
 
 use opentelemetry_proto::tonic::common::v1::{KeyValue, any_value::Value};
 use opentelemetry_proto::tonic::{resource::v1::Resource, trace::v1 as proto};
@@ -41,7 +41,9 @@ pub(super) fn read_records(mut stream: impl BufRead, output: &mut Output<'_>) ->
         within(&mut stream, u32::from_be_bytes(length).into(), |record| {
             let (head, mut record) = source::peek(Box::new(record), ZSTD_MAGIC.len())?;
             if head == ZSTD_MAGIC {
-                record = Box::new(BufReader::new(zstd::Decoder::with_buffer(record)?));
+                record = Box::new(
+                    output.patience.watch(source::expanded(record, zstd::Decoder::with_buffer)?),
+                );
             }
             match record.fill_buf()?.first() {
                 Some(b'{') => documents::read(record, output),
@@ -74,7 +76,10 @@ fn resource_spans(stream: &mut dyn BufRead, output: &mut Output<'_>) -> Result<(
                 let span = convert(&decode(body)?, output.sink)?;
                 match origin {
                     Some(origin) => output.push(span, origin),
-                    None => waiting.push(span),
+                    None => output
+                        .hold(waiting.len())
+                        .map(|()| waiting.push(span))
+                        .map_err(Fault::new)?,
                 }
             }
             Ok(())
@@ -143,7 +148,12 @@ fn varint(stream: &mut dyn BufRead) -> Result<u64, Fault> {
 
 fn decode<M: Message + Default>(body: &mut dyn BufRead) -> Result<M, Fault> {
     let mut bytes = Vec::with_capacity(256);
-    body.take(MAX_SPAN_BYTES).read_to_end(&mut bytes)?;
+    if body.take(MAX_SPAN_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_SPAN_BYTES {
+        return Err(Fault::new(format!(
+            "has a span or a resource of over {} MiB",
+            MAX_SPAN_BYTES >> 20
+        )));
+    }
     M::decode(bytes.as_slice()).map_err(malformed)
 }
 

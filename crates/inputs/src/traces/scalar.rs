@@ -65,11 +65,67 @@ impl Scalar<'_> {
     /// Hex, or padded base64. Any other text is still an identity, so its hash stands for it.
     fn id(&self) -> Option<u128> {
         let text = self.text()?;
-        let id = u128::from_str_radix(text, 16).ok().or_else(|| {
+        let id = hex(text).or_else(|| u128::from_str_radix(text, 16).ok()).or_else(|| {
             let bytes = base64::engine::general_purpose::STANDARD.decode(text).ok()?;
             matches!(bytes.len(), 8 | 16).then(|| id_from_bytes(&bytes))
         });
         Some(id.unwrap_or_else(|| hash::text(text).into())).filter(|id| *id != 0)
+    }
+}
+
+/// Exactly 16 or 32 digits. The library's parser takes as long as all the rest of a span.
+fn hex(text: &str) -> Option<u128> {
+    const DIGITS: [u8; 256] = {
+        let (mut all, mut digit) = ([0xff; 256], 0);
+        while digit < 16 {
+            all[b"0123456789abcdef"[digit] as usize] = digit as u8;
+            digit += 1;
+        }
+        all
+    };
+    let half = |digits: &[u8; 16]| {
+        let digits = digits.map(|it| DIGITS[usize::from(it)]);
+        let number = digits.iter().fold(0_u64, |number, it| number << 4 | u64::from(*it));
+        (digits.iter().fold(0, |all, it| all | it) < 16).then_some(u128::from(number))
+    };
+    match text.as_bytes().as_chunks() {
+        ([low], []) => half(low),
+        ([high, low], []) => Some(half(high)? << 64 | half(low)?),
+        _ => None,
+    }
+}
+
+/// The first items of a list. A span's links are few, unless the file is made to fill memory.
+pub(super) struct Few<T>(pub Vec<T>);
+
+impl<T> Default for Few<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Visitor<'de> for Few<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a list")
+    }
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut items: A) -> Result<Self, A::Error> {
+        while let Some(item) = items.next_element()? {
+            self.0.extend((self.0.len() < 1000).then_some(item));
+        }
+        Ok(self)
     }
 }
 

@@ -75,6 +75,7 @@ impl<'a, 'b> Walker<'a, 'b> {
             self.output.push(span, origin);
         } else {
             let id = raw.process_id.text().ok_or("a Jaeger span has no processID")?;
+            self.output.hold(self.waiting.len())?;
             let next = self.process_ids.len();
             self.waiting.push((span, *self.process_ids.entry(id.into()).or_insert(next)));
         }
@@ -136,7 +137,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         let span = raw.convert(self.output.sink)?;
         match self.resource {
             Some(origin) => self.output.push(span, origin),
-            None => self.waiting.push((span, 0)),
+            None => self.output.hold(self.waiting.len()).map(|()| self.waiting.push((span, 0)))?,
         }
         Ok(())
     }

@@ -1,5 +1,6 @@
 //! Commands and flags. Scripts depend on all of them: add freely, and rename nothing.
 
+mod config;
 pub mod failures;
 pub mod functions;
 mod live;
@@ -28,6 +29,29 @@ pub const RATES: RangeInclusive<f64> = 0.001..=200_000.0;
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
+    /// Take the flags that are not given from this YAML file
+    #[arg(
+        long = "config",
+        value_name = "FILE",
+        env = "TAILFIT_CONFIG",
+        global = true,
+        help_heading = "Configuration"
+    )]
+    config_file: Option<PathBuf>,
+}
+
+impl Cli {
+    /// From the command line and the configuration file. On wrong usage it ends the process.
+    pub fn read() -> anyhow::Result<Self> {
+        let mut cli = Self::parse_from(config::completed(std::env::args_os().collect())?);
+        if let Command::Plan(Plan { input, rate, .. })
+        | Command::Simulate(Simulate { input, rate, .. })
+        | Command::Sample(Sample { input, rate, .. }) = &mut cli.command
+        {
+            input.facts.usage_rps = input.facts.usage_rps.or(rate.rps);
+        }
+        Ok(cli)
+    }
 }
 
 #[derive(Subcommand)]
@@ -83,6 +107,11 @@ pub enum Command {
     #[command(after_help = "Example:\n  tailfit release --namespace shop\n\n\
         Exit status: 0 all were handed back, 1 one was not, 2 wrong usage.")]
     Release(Release),
+    /// Print the script that completes commands and flags in a shell
+    #[command(
+        after_help = "Example:\n  tailfit completions bash > ~/.local/share/bash-completion/completions/tailfit"
+    )]
+    Completions { shell: clap_complete::Shell },
 }
 
 #[derive(Subcommand)]
@@ -280,9 +309,12 @@ pub struct Input {
 
 #[derive(Args)]
 pub struct Facts {
-    /// Measured CPU use for each service, as CSV
+    /// Measured CPU use for each service, as CSV or as the output of `kubectl top pods`
     #[arg(long, value_name = "FILE")]
     pub usage: Option<PathBuf>,
+    /// The front door's requests a second while `kubectl top pods` ran [default: --rps]
+    #[arg(long, value_name = "N", requires = "usage", value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    pub usage_rps: Option<Rps>,
     /// Measured rates, latency and throttling, as --save-inputs writes them
     #[arg(long, value_name = "FILE", conflicts_with = "prometheus")]
     pub traffic: Option<PathBuf>,
@@ -320,7 +352,7 @@ pub struct Rate {
     pub rps: Option<Rps>,
 }
 
-#[derive(Args, Default)]
+#[derive(Args, Clone, Default)]
 pub struct Pairs {
     /// Use only the workloads and metrics of this namespace
     #[arg(long, short, value_name = "NAME")]

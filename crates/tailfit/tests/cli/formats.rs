@@ -116,13 +116,29 @@ fn a_folder_and_standard_input_are_read_too() {
 }
 
 #[test]
-fn names_stay_text() {
-    let name = "a\"\\\n\u{1b}[31m";
-    let folder = Folder::new();
-    folder.write("t", otlp_lines(&[span(1, 0, name, [0.0, 9.0]), span(2, 1, "b", [1.0, 2.0])]));
-    assert_eq!(folder.json("graph t")["services"][0]["name"], name);
-    assert!(!folder.ok("graph t").contains('\u{1b}'));
-    assert!(folder.ok("graph t --dot").contains(r#"  "a\"\\\\n\\u{1b}[31m" -> "b" "#));
+fn lines_give_the_same_across_blocks_and_a_bad_one_far_down_has_its_number() {
+    let all: Vec<Span> = (1..=4000)
+        .flat_map(|at| {
+            [
+                span(1, 0, "web", [0.0, 9.0]),
+                span(2, 1, ["a", "b", "c"][at as usize / 1500], [1.0, 5.0]),
+            ]
+            .map(|it| it.in_trace(at))
+        })
+        .collect();
+    let (folder, lines) = (Folder::new(), String::from_iter(all.chunks(2).map(otlp_lines)));
+    let whole = serde_json::to_vec_pretty(&json!({"resourceSpans": all.chunks(2).flat_map(|it| items(&resources(it, false)).to_vec()).collect::<Value>()})).unwrap();
+    assert!(lines.len() > 1 << 20);
+    assert_eq!(folder.write("t", &lines).json("graph t"), folder.write("t", whole).json("graph t"));
+    folder
+        .write("t", format!("\n{lines}\n{{oops\n{lines}"))
+        .refuses("graph t", &[&format!("line {},", lines.lines().count() + 3)]);
+    let long = format!(
+        "{lines}{{\"pad\": \"{}\"}}\n{}",
+        "x".repeat(17 << 20),
+        otlp_lines(&[span(1, 0, "late", [0.0, 9.0]).in_trace(9000)])
+    );
+    assert_eq!(folder.write("t", long).json("graph t")["traces"], 4001);
 }
 
 #[test]

@@ -3,12 +3,17 @@
 
 mod bad_input;
 mod broken_traces;
+mod command_line;
+mod exports;
 mod failures;
 mod formats;
 mod functions;
+mod fuzz;
+mod limits;
 mod live;
 mod manual;
 mod models;
+mod names;
 mod patches;
 mod plans;
 mod public_data;

@@ -48,6 +48,20 @@ impl Folder {
         command
     }
 
+    /// After `limits`, which are commands of a shell.
+    pub fn capped(&self, limits: &str, line: &str) -> Command {
+        let (inner, mut shell) = (self.command(line), Command::new("sh"));
+        shell
+            .args(["-c", &format!("{limits}; exec \"$0\" \"$@\"")])
+            .arg(inner.get_program())
+            .args(inner.get_args());
+        shell
+            .current_dir(self.0.path())
+            .env("TAILFIT_CACHE_DIR", self.path("cache"))
+            .stdin(Stdio::null());
+        shell
+    }
+
     pub fn run(&self, line: &str) -> Ran {
         self.command(line).output().unwrap().into()
     }

@@ -1,0 +1,25 @@
+//! The configuration file of the command line.
+
+use serde_json::{Map, Value};
+
+use crate::error::{Fault, InputError};
+use crate::{Source, manifests};
+
+const VERSION: u64 = 1;
+
+/// Its keys, without `version`.
+pub fn read_config(source: &Source) -> Result<Map<String, Value>, InputError> {
+    source.parse_text(|text| {
+        let mut all = manifests::documents(text)?.into_iter().filter(|it| !it.is_null());
+        let (Value::Object(mut keys), None) = (all.next().unwrap_or(Map::new().into()), all.next())
+        else {
+            return Err(Fault::new("must be one mapping of flags to their values"));
+        };
+        match keys.shift_remove("version") {
+            Some(version) if version != VERSION => Err(Fault::new(format!(
+                "is of format version {version}, and this tailfit reads {VERSION}"
+            ))),
+            _ => Ok(keys),
+        }
+    })
+}

@@ -1,0 +1,141 @@
+//! Parses JSON Lines in blocks, on several threads. Spans reach the sink in the file's order.
+
+use std::io::{BufRead, Read};
+
+use tailfit_core::{Name, Names, Span, SpanSink};
+
+use super::Output;
+use super::documents::{MAX_LINE_BYTES, all};
+use super::walk::Walker;
+use crate::error::Fault;
+
+const BLOCK_BYTES: u64 = 256 << 10;
+/// This much is parsed while as much more is read.
+const ROUND_BYTES: usize = 8 << 20;
+
+/// What one block held, with names of its own.
+#[derive(Default)]
+struct Batch {
+    services: Names,
+    operations: Names,
+    spans: Vec<Span>,
+    lines: usize,
+    recognised: bool,
+    /// It is in the line after `lines`.
+    error: Option<serde_json::Error>,
+}
+
+impl SpanSink for Batch {
+    fn service(&mut self, name: &str) -> Name {
+        self.services.intern(name)
+    }
+
+    fn operation(&mut self, name: &str) -> Name {
+        self.operations.intern(name)
+    }
+
+    fn push(&mut self, span: Span) {
+        self.spans.push(span);
+    }
+}
+
+impl Batch {
+    fn parse(&mut self, block: &[u8]) {
+        let (mut output, mut lines) = (Output::new(self), 0);
+        let (text, mut walker) = (std::str::from_utf8(block), Walker::new(&mut output));
+        let parsed = match text {
+            // Text that is known to be UTF-8 need not be checked string by string.
+            Ok(text) => text.lines().map(str::trim_end).try_for_each(|line| {
+                (!line.is_empty())
+                    .then(|| all(serde_json::Deserializer::from_str(line), &mut walker))
+                    .transpose()
+                    .map(|_| lines += 1)
+            }),
+            Err(_) => block
+                .split_inclusive(|it| *it == b'\n')
+                .map(<[u8]>::trim_ascii_end)
+                .try_for_each(|line| {
+                    (!line.is_empty())
+                        .then(|| all(serde_json::Deserializer::from_slice(line), &mut walker))
+                        .transpose()
+                        .map(|_| lines += 1)
+                }),
+        };
+        (self.recognised, self.lines, self.error) = (output.recognised, lines, parsed.err());
+    }
+
+    fn deliver(self, lines_before: &mut usize, output: &mut Output<'_>) -> Result<(), Fault> {
+        *lines_before += self.lines;
+        self.error.map_or(Ok(()), |error| Err(Fault::json(error, *lines_before)))?;
+        let services: Vec<Name> =
+            self.services.texts().iter().map(|it| output.sink.service(it)).collect();
+        let operations: Vec<Name> =
+            self.operations.texts().iter().map(|it| output.sink.operation(it)).collect();
+        for span in self.spans {
+            output.emit(Span {
+                service: services[span.service.index()],
+                operation: operations[span.operation.index()],
+                ..span
+            });
+        }
+        output.recognised |= self.recognised;
+        Ok(())
+    }
+}
+
+struct Blocks<'a> {
+    text: &'a mut dyn BufRead,
+    /// What has been read of the next block.
+    begun: Vec<u8>,
+    /// Whether the text has ended, or `begun` is a line that is too long to hold.
+    is_over: bool,
+}
+
+impl Blocks<'_> {
+    fn round(&mut self, mut spare: Vec<Vec<u8>>) -> std::io::Result<Vec<Vec<u8>>> {
+        let (mut blocks, mut bytes) = (Vec::new(), 0);
+        while bytes < ROUND_BYTES && !self.is_over {
+            let mut block = spare.pop().unwrap_or_default();
+            block.clear();
+            block.append(&mut self.begun);
+            self.is_over =
+                (self.text.take(BLOCK_BYTES).read_to_end(&mut block)? as u64) < BLOCK_BYTES;
+            if self.text.take(MAX_LINE_BYTES).read_until(b'\n', &mut block)? as u64
+                == MAX_LINE_BYTES
+                && !block.ends_with(b"\n")
+            {
+                self.begun = block
+                    .split_off(block.iter().rposition(|it| *it == b'\n').map_or(0, |at| at + 1));
+                self.is_over = true;
+            }
+            bytes += block.len();
+            blocks.push(block);
+        }
+        Ok(blocks)
+    }
+}
+
+/// Reads on from the line `first`. If a line is too long to hold, its start is given back.
+pub(super) fn read(
+    first: Vec<u8>,
+    text: &mut dyn BufRead,
+    lines_before: &mut usize,
+    output: &mut Output<'_>,
+) -> Result<Vec<u8>, Fault> {
+    let mut blocks = Blocks { text, begun: first, is_over: false };
+    let (mut round, mut spare, mut parsed) =
+        (blocks.round(Vec::new())?, Vec::new(), Vec::<Batch>::new());
+    while !round.is_empty() || !parsed.is_empty() {
+        let mut batches: Vec<Batch> = round.iter().map(|_| Batch::default()).collect();
+        let next = rayon::in_place_scope(|scope| {
+            batches
+                .iter_mut()
+                .zip(&round)
+                .for_each(|(batch, block)| scope.spawn(|_| batch.parse(block)));
+            parsed.into_iter().try_for_each(|it| it.deliver(lines_before, output))?;
+            Ok::<_, Fault>(blocks.round(spare)?)
+        })?;
+        (spare, round, parsed) = (round, next, batches);
+    }
+    Ok(blocks.begun)
+}

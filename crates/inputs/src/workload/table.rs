@@ -1,0 +1,76 @@
+//! A workload as a table, such as Grafana exports.
+
+use tailfit_core::naming::listed;
+use tailfit_core::{Rps, Warning, Workload};
+
+use super::{Stated, check_size};
+use crate::Source;
+use crate::clock::Clock;
+use crate::error::Fault;
+use crate::table::{Row, Table};
+
+const TIME_COLUMNS: [&str; 5] = ["time_s", "timestamp", "time", "datetime", "date"];
+/// What exports write where a series has no value.
+const NO_VALUE: [&str; 10] =
+    ["nan", "null", "none", "n/a", "na", "#n/a", "undefined", "inf", "+inf", "-inf"];
+/// Grafana's units of throughput, each with the seconds that it is for.
+const UNITS: [(&str, f64); 8] = [
+    ("req/s", 1.0),
+    ("rps", 1.0),
+    ("ops/s", 1.0),
+    ("c/s", 1.0),
+    ("req/m", 60.0),
+    ("rpm", 60.0),
+    ("ops/m", 60.0),
+    ("c/m", 60.0),
+];
+const FACTORS: [(&str, f64); 4] = [("K", 1e3), ("k", 1e3), ("Mil", 1e6), ("M", 1e6)];
+
+pub(super) fn parse(
+    text: &str,
+    source: &Source,
+    warnings: &mut Vec<Warning>,
+) -> Result<Stated, Fault> {
+    let table = Table::parse_any(text, &TIME_COLUMNS)?;
+    let clocks: Vec<usize> = TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
+    let is_rate = |at: &usize| !clocks.contains(at) && !table.headers[*at].is_empty();
+    let mut columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
+    if let Some(total) = table.column(Workload::TOTAL).filter(|_| columns.len() > 1) {
+        let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
+        let message =
+            format!("{source}: has the column rps, so it does not use {}.", listed(others));
+        warnings.push(Warning::new("columns-ignored", message));
+        columns = vec![total];
+    }
+    let clock = clocks.first().filter(|_| !columns.is_empty());
+    let clock = Clock::of(
+        &table,
+        *clock.ok_or(Fault::new("needs a column rps, or one for each API or function"))?,
+    )?;
+    check_size(table.rows().count(), columns.len())?;
+    let row = |row: Row<'_>| {
+        let rates = columns.iter().map(|at| rate(&row, *at)).collect::<Result<_, _>>()?;
+        Ok((clock.read(&row)?, rates, row.place()))
+    };
+    let rows = table.rows().map(row).collect::<Result<_, Fault>>()?;
+    Ok(Stated { columns: columns.iter().map(|at| table.headers[*at].clone()).collect(), rows })
+}
+
+fn rate(row: &Row<'_>, column: usize) -> Result<Option<Rps>, Fault> {
+    let is_gap =
+        row.text(Some(column)).is_some_and(|text| NO_VALUE.contains(&&*text.to_lowercase()));
+    Ok(if is_gap { None } else { row.amount_by(Some(column), formatted)?.map(Rps) })
+}
+
+/// A number as a panel shows it, such as `1.2Kreq/s`. Its spaces are gone.
+fn formatted(text: &str) -> Option<f64> {
+    fn without<'a>(text: &'a str, suffixes: &[(&str, f64)]) -> (&'a str, f64) {
+        suffixes
+            .iter()
+            .find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)))
+            .unwrap_or((text, 1.0))
+    }
+    let (text, seconds) = without(text, &UNITS);
+    let (text, factor) = without(text, &FACTORS);
+    Some(text.parse::<f64>().ok()? * factor / seconds)
+}

@@ -1,0 +1,113 @@
+//! `--config`: adds to the command line what a file says, and what the line itself does not.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::parser::ValueSource;
+use clap::{Arg, ArgMatches, Command, CommandFactory};
+use serde_json::{Map, Value};
+use tailfit_inputs::read_config;
+
+use super::Cli;
+
+pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
+    let mut root = Cli::command();
+    // A line that asks for help, or is wrong in itself, is for the real parser to answer.
+    let Ok(matches) = root.clone().ignore_errors(true).try_get_matches_from(&words) else {
+        return Ok(words);
+    };
+    let leaf = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1))
+        .last()
+        .unwrap_or(&matches);
+    let path = leaf.get_one::<PathBuf>("config_file").cloned();
+    let Some(path) = path
+        .or_else(|| std::env::var_os("TAILFIT_CONFIG").map(Into::into))
+        .filter(|it| !it.as_os_str().is_empty())
+    else {
+        return Ok(words);
+    };
+    let file = read_config(&path.as_path().into())?;
+    root.build();
+    check(&root, &file).with_context(|| path.display().to_string())?;
+
+    // A command's own section overrides those around it.
+    let (mut command, mut given, mut sections) = (&root, &matches, vec![Some(&file)]);
+    while let Some((inner, matches)) =
+        given.subcommand().and_then(|(name, it)| Some((command.find_subcommand(name)?, it)))
+    {
+        sections.push(
+            sections[sections.len() - 1].and_then(|it| it.get(inner.get_name())?.as_object()),
+        );
+        (command, given) = (inner, matches);
+    }
+    let (mut flags, mut positionals) = (Vec::new(), Vec::new());
+    for arg in command.get_arguments().filter(|it| is_open(command, it, given)) {
+        let stated = sections
+            .iter()
+            .rev()
+            .flatten()
+            .find_map(|it| it.get(key(arg)).filter(|it| !it.is_object()));
+        for value in stated
+            .iter()
+            .flat_map(|it| it.as_array().map_or(std::slice::from_ref(*it), Vec::as_slice))
+        {
+            let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
+            match (arg.get_long(), value) {
+                (_, Value::Null | Value::Bool(false)) => {}
+                (None, _) => positionals.push(text.into()),
+                (Some(long), Value::Bool(true)) => flags.push(format!("--{long}").into()),
+                (Some(long), _) => flags.push(format!("--{long}={text}").into()),
+            }
+        }
+    }
+    let end = words.iter().position(|it| it == "--");
+    words.splice(end.unwrap_or(words.len())..end.unwrap_or(words.len()), flags);
+    words.extend(
+        (end.is_none() && !positionals.is_empty())
+            .then(|| "--".into())
+            .into_iter()
+            .chain(positionals),
+    );
+    Ok(words)
+}
+
+fn key(arg: &Arg) -> &str {
+    arg.get_long().unwrap_or(arg.get_id().as_str())
+}
+
+/// Whether the file may set it: neither it nor anything that it conflicts with is given.
+fn is_open(command: &Command, arg: &Arg, given: &ArgMatches) -> bool {
+    let is_given = |it: &Arg| {
+        let id = it.get_id().as_str();
+        given.ids().any(|it| it == id) && given.value_source(id) != Some(ValueSource::DefaultValue)
+    };
+    let clash = |a: &Arg, b: &Arg| command.get_arg_conflicts_with(a).contains(&b);
+    !arg.is_global_set()
+        && !command
+            .get_arguments()
+            .filter(|it| is_given(it))
+            .any(|it| it == arg || clash(it, arg) || clash(arg, it))
+}
+
+fn knows(command: &Command, name: &str) -> bool {
+    let is_setting = |it: &&Arg| !it.is_global_set() && !["help", "version"].contains(&key(it));
+    command.get_arguments().filter(is_setting).any(|it| key(it) == name)
+        || command.get_subcommands().any(|it| knows(it, name))
+}
+
+/// A slip in a key must not go unseen, whichever command is run.
+fn check(command: &Command, section: &Map<String, Value>) -> Result<()> {
+    for (name, value) in section {
+        match (value, command.find_subcommand(name)) {
+            (Value::Object(inner), Some(own)) => check(own, inner)?,
+            (Value::Object(_), None) => bail!("{name} is no command of {}", command.get_name()),
+            (Value::Null, Some(_)) => {}
+            (Value::Array(items), _) if items.iter().any(|it| it.is_array() || it.is_object()) => {
+                bail!("{name} must be a list of plain values")
+            }
+            _ => ensure!(knows(command, name), "{name} is no flag of {}", command.get_name()),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! What other tools write, as workloads and as usage.
+
+use serde_json::json;
+use tailfit_core::Workload;
+use tailfit_inputs::{Source, read_workload};
+
+use crate::support::*;
+
+fn workload(text: &str) -> Result<Workload, String> {
+    read_workload(&Source::memory("load", text), &mut Vec::new()).map_err(|error| error.to_string())
+}
+
+#[test]
+fn grafanas_export_and_a_reply_of_prometheus_are_workloads() {
+    let expected = workload("time_s,/cart,/home\n0,0.5,1200\n60,0.5,1500\n120,2,30\n");
+    let grafana = "\u{feff}sep=,\r\n\"Time\",\"/cart\",\"/home\"\r\n2025-03-01 09:00:00,0.500 req/s,1.20K req/s\r\n\
+        2025-03-01 09:01:00,,1.50 K\r\n2025-03-01 09:02:00,120 req/m,30 req/s";
+    let series =
+        |route: &str, values| json!({"metric": {"job": "web", "route": route}, "values": values});
+    let result = [
+        series("/cart", json!([[1_740_819_600.5, "0.5"], [1_740_819_720.5, "2"]])),
+        series(
+            "/home",
+            json!([[1_740_819_600.5, "1200"], [1_740_819_660.5, "1.5e3"], [1_740_819_720.5, "30"]]),
+        ),
+    ];
+    let reply = json!({"status": "success", "data": {"resultType": "matrix", "result": result}})
+        .to_string();
+    assert!(expected.is_ok());
+    assert_eq!([workload(grafana), workload(&reply)], [expected.clone(), expected]);
+    for (text, cause) in [
+        (reply.replace("\"job\":\"web\"", "\"__name__\":\"calls_total\""), "is a counter"),
+        (reply.replace("values", "value"), "query_range"),
+        (json!({"status": "error", "error": "parse error"}).to_string(), "parse error"),
+        (
+            "date,rps\n3/4/2025,1\n3/5/2025,2".into(),
+            "line 3, column date: \"3/5/2025\" could have the day or the month first",
+        ),
+        ("time,rps\n0,\"1,200 req/s\"\n60,1".into(), "thousands mark"),
+    ] {
+        assert!(workload(&text).is_err_and(|it| it.contains(cause)), "{text}");
+    }
+}
+
+#[test]
+fn kubectl_top_is_usage_once_the_rate_is_given() {
+    let shop = shop();
+    shop.write("plan", r#"{"services": [{"name": "web", "replicas": 1, "cpu": 1}, {"name": "api", "replicas": 1, "cpu": 1}]}"#);
+    let simulate = "simulate traces --usage top --allocation plan";
+    let bare = "web-6d4cf56db6-x7k2p 120m 50Mi\nweb-6d4cf56db6-zz9qr   80m   60Mi\napi-0   500m   1024Mi\napi-gateway-0   900m   9Mi\n";
+    let containers = "NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\r\nshop web-0 app 200m 50Mi\r\nshop web-0 istio-proxy 90m 50Mi\r\n\
+        shop api-0 app 400m 9Mi\r\nshop api-0 app 600m 9Mi\r\nother api-0 app 2 9Mi\r\n";
+    for (text, flags, share) in [
+        (format!("NAME   CPU(cores)   MEMORY(bytes)\n{bare}"), "--rps 100", 1.0),
+        (bare.into(), "--rps 50 --usage-rps 100", 0.5),
+        (containers.into(), "--rps 100 --namespace shop", 1.0),
+    ] {
+        let result = shop.write("top", text).json(&format!("{simulate} {flags}"));
+        assert_near(&named(&result["services"], "web")["utilization"], 0.2 * share, 1e-6);
+        assert_near(&named(&result["services"], "api")["utilization"], 0.5 * share, 1e-6);
+        assert!(warnings(&result).contains(&"usage-momentary"));
+    }
+    shop.refuses(
+        &format!("{simulate} --rps 100"),
+        &["top", "api in other and shop", "--namespace"],
+    );
+    shop.refuses(simulate, &["top", "--usage-rps"]);
+}
