@@ -14,7 +14,7 @@ import store
 
 COUNT = 648
 # With many more, two cores cannot both run and measure them.
-AT_ONCE = 48
+AT_ONCE = 46
 STARTED_TOGETHER = 3
 # An ended pod stays this long, so that its reason is scraped.
 LINGER_S = 8

@@ -16,6 +16,7 @@ mod member;
 mod minirocket;
 mod model;
 mod recipe;
+mod ridge;
 pub mod score;
 mod softmax;
 mod summary;

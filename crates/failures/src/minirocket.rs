@@ -1,14 +1,14 @@
 //! MiniRocket (Dempster, Schmidt and Webb, KDD 2021): how often each of many fixed convolutions
-//! passes a bias, under a linear classifier.
+//! passes a bias, under a ridge classifier.
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
 use rayon::prelude::*;
-use tailfit_core::hash;
-use tailfit_learn::{Dense, Learner, Matrix, Parameters, Random, Schedule, fit, random, wide};
+use tailfit_learn::{Dense, Matrix, Parameters, Random, random, wide};
 
 use crate::frame::{Case, Layout, Lesson};
-use crate::softmax::{cross_entropy, rows};
+use crate::ridge;
+use crate::softmax::rows;
 
 const TAPS: usize = 9;
 /// The ways to choose the three taps that weigh 2. The others weigh −1.
@@ -19,8 +19,6 @@ const MOST_DILATIONS: usize = 32;
 const MOST_CHANNELS: usize = 9;
 /// Their features take 40 kB each.
 const MOST_EXAMPLES: usize = 8000;
-const BATCH: usize = 64;
-const DECAY: f32 = 0.01;
 
 /// Each dilation, and how many biases a kernel has at it.
 fn dilations(steps: usize) -> Vec<(usize, usize)> {
@@ -64,11 +62,16 @@ impl Convolution {
     #[inline(always)]
     fn apply(&self, case: &Case, channels: &[f32], padded: &mut Vec<f32>, output: &mut [f32]) {
         let (steps, reach) = (output.len(), TAPS / 2 * self.dilation);
+        // Zeros before a short window show its level, which the kernels alone cannot see.
+        let unknown = steps - case.length;
         padded.clear();
         padded.resize(steps + 2 * reach, 0.0);
         let chosen = channels.iter().filter(|it| **it >= 0.0);
         for series in chosen.filter_map(|it| case.values.chunks_exact(steps).nth(*it as usize)) {
-            padded[reach..].iter_mut().zip(series).for_each(|(sum, it)| *sum += it);
+            padded[reach + unknown..]
+                .iter_mut()
+                .zip(&series[unknown..])
+                .for_each(|(sum, it)| *sum += it);
         }
         output.fill(0.0);
         for tap in 0..TAPS {
@@ -107,37 +110,12 @@ impl MiniRocket {
         let head_size = rocket.head.bias().end;
         parameters.values[head_size..].copy_from_slice(&[channels, biases].concat());
 
-        let mut features: Vec<Vec<f32>> =
-            examples.par_iter().map(|(it, _)| rocket.features(&parameters, it)).collect();
-        let scales = standardise(&mut features);
-        let (classes, (input, output, slope)) =
-            (examples.iter().map(|it| it.1).collect(), Default::default());
-        let values = &mut parameters.values[..head_size];
-        let mut regression =
-            Regression { head: &rocket.head, values, features, classes, input, output, slope };
-        let schedule = Schedule {
-            steps: (examples.len() * 8 / BATCH).max(200),
-            batch: BATCH,
-            rate: 2e-4,
-            anneal: true,
-        };
-        fit(
-            &mut regression,
-            &Vec::from_iter(0..examples.len()),
-            &[],
-            schedule,
-            hash::mix(seed, 1),
-            &|| {},
-        );
-
-        // The head then takes features as they come.
-        let (weights, bias) = values.split_at_mut(rocket.head.bias().start);
-        for (row, [mean, deviation]) in weights.chunks_exact_mut(bias.len()).zip(scales) {
-            for (weight, bias) in row.iter_mut().zip(&mut *bias) {
-                *weight /= deviation;
-                *bias -= *weight * mean;
-            }
-        }
+        let mut features = Matrix::default();
+        features.reshape(examples.len(), FEATURES);
+        let rows = features.values_mut().par_chunks_exact_mut(FEATURES).zip(&examples);
+        rows.for_each(|(row, (case, _))| row.copy_from_slice(&rocket.features(&parameters, case)));
+        let classes: Vec<usize> = examples.iter().map(|it| it.1).collect();
+        ridge::fit(&rocket.head, features, &classes, &mut parameters.values[..head_size]);
         parameters
     }
 
@@ -198,58 +176,6 @@ impl MiniRocket {
         input.set_rows(cases.iter().map(|it| self.features(parameters, it)));
         self.head.forward(&parameters.values, &input, &mut output);
         rows(&output).collect()
-    }
-}
-
-/// Gives each column's mean and deviation.
-fn standardise(rows: &mut [Vec<f32>]) -> Vec<[f32; 2]> {
-    let (count, mut scales) = (rows.len() as f32, vec![[0.0, 1e-4]; FEATURES]);
-    for row in &*rows {
-        scales.iter_mut().zip(row).for_each(|([mean, _], it)| *mean += it / count);
-    }
-    for row in &*rows {
-        scales
-            .iter_mut()
-            .zip(row)
-            .for_each(|([mean, variance], it)| *variance += (it - *mean).powi(2) / count);
-    }
-    scales.iter_mut().for_each(|it: &mut [f32; 2]| it[1] = it[1].sqrt());
-    for row in rows {
-        row.iter_mut()
-            .zip(&scales)
-            .for_each(|(it, [mean, deviation])| *it = (*it - mean) / deviation);
-    }
-    scales
-}
-
-struct Regression<'a> {
-    head: &'a Dense,
-    values: &'a mut [f32],
-    features: Vec<Vec<f32>>,
-    classes: Vec<usize>,
-    input: Matrix,
-    output: Matrix,
-    slope: Matrix,
-}
-
-impl Learner for Regression<'_> {
-    fn values(&mut self) -> &mut [f32] {
-        self.values
-    }
-
-    fn add_gradient(&mut self, rows: &[usize], gradient: &mut [f32], _: &mut Random) {
-        self.loss(rows);
-        self.head.add_gradient(&self.input, &self.slope, gradient);
-        gradient[self.head.weights()]
-            .iter_mut()
-            .zip(&*self.values)
-            .for_each(|(slope, it)| *slope += DECAY * it);
-    }
-
-    fn loss(&mut self, rows: &[usize]) -> f64 {
-        self.input.set_rows(rows.iter().map(|it| &self.features[*it]));
-        self.head.forward(self.values, &self.input, &mut self.output);
-        cross_entropy(&self.output, rows.iter().map(|it| self.classes[*it]), &mut self.slope)
     }
 }
 

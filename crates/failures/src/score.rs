@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailfit_core::{Millis, Window, stats};
+use tailfit_core::{Millis, RUNNING, Window, stats};
 
 use crate::Unsuited;
 pub use crate::softmax::likeliest;
 
-/// Labels that are no failure, in any letter case.
-const HARMLESS: [&str; 5] = ["running", "completed", "normal", "healthy", "ok"];
+/// Labels that are no failure: Kubernetes' own as it spells them, and others in any letter case.
+const HARMLESS: ([&str; 2], [&str; 3]) = ([RUNNING, "Completed"], ["normal", "healthy", "ok"]);
 /// A model warns only where this share of its warnings came true in cross-validation.
 pub const LEAST_PRECISION: f64 = 0.8;
 /// And where at least this many did.
@@ -25,7 +25,9 @@ pub fn truth(windows: &[Window]) -> Result<Vec<&str>, Unsuited> {
 
 /// Those of `labels` that are failures. With none that is harmless, the classes are of another kind.
 pub fn failures(labels: &[String]) -> Vec<&str> {
-    let is_harmless = |label: &&str| HARMLESS.contains(&label.to_lowercase().as_str());
+    let is_harmless = |label: &&str| {
+        HARMLESS.0.contains(label) || HARMLESS.1.contains(&label.to_lowercase().as_str())
+    };
     let (harmless, failures): (Vec<&str>, _) =
         labels.iter().map(String::as_str).partition(is_harmless);
     if harmless.is_empty() { harmless } else { failures }

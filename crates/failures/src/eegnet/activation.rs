@@ -75,6 +75,36 @@ impl Layer for Activation {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+
+    #[test]
+    fn slopes_match_finite_differences() {
+        let points = [-4.0, -2.0, -0.3, 0.4, 2.0, 4.0, 7.0];
+        for mut it in
+            [Activation::Elu, Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
+        {
+            let [mut input, mut output, mut slope, mut input_slope]: [Matrix; 4] =
+                Default::default();
+            input.set_rows([-0.01, 0.0, 0.01].into_iter().map(|shift| points.map(|it| it + shift)));
+            slope.set_rows([[2.0; 7]; 3].into_iter());
+            it.forward(&[], &input, &mut output, None);
+            it.backward(Back {
+                values: &[],
+                input: &input,
+                output: &output,
+                slope: &slope,
+                input_slope: &mut input_slope,
+                gradient: &mut [],
+            });
+            for (at, own) in input_slope.row(1).iter().enumerate() {
+                assert!(
+                    (own - (output.row(2)[at] - output.row(0)[at]) / 0.01).abs() < 1e-3,
+                    "{it:?} {at}"
+                );
+            }
+        }
+    }
+
     #[test]
     fn the_quick_exponential_is_the_true_one() {
         for x in (0..3000).map(|it| it as f32 / -100.0) {

@@ -181,10 +181,10 @@ mod tests {
         };
         let cases: Vec<Case> = rows.iter().map(case).collect();
         let lesson = Lesson { layout, examples: cases.iter().zip((0..3).cycle()).collect() };
-        for activation in
-            [Activation::Elu, Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
-        {
-            let mut student = Design { layout, excites: true, activation }.student(&lesson, 1);
+        // The others have a corner at zero, which differences cross. Each has a test of its own.
+        for excites in [true, false] {
+            let activation = Activation::Hardswish;
+            let mut student = Design { layout, excites, activation }.student(&lesson, 1);
             let mut gradient = vec![0.0; student.values().len()];
             student.add_gradient(&rows, &mut gradient, &mut random(2));
             let start = student.parameters.clone();
@@ -205,7 +205,7 @@ mod tests {
                     student.pass(&rows, Some(&mut random(2)))
                 });
                 let ratio = (up - down) / 2e-3 / f64::from(length);
-                assert!((ratio - 1.0).abs() < 0.04, "{activation:?} {}: {ratio}", tensor.name);
+                assert!((ratio - 1.0).abs() < 0.02, "{}: {ratio}", tensor.name);
             }
         }
     }
