@@ -24,17 +24,17 @@ def measure(label: str, command: list[str]) -> str:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"failed: {' '.join(command)}")
-    print(f"| {label} | {time.perf_counter() - started:.1f} s | {usage.ru_maxrss / 1024:.0f} MB |")
+    print(f"| {label} | {time.perf_counter() - started:.2f} s | {usage.ru_maxrss / 1024:.0f} MB |")
     return output
 
 
-def write_gigabyte(source: Path, target: Path) -> int:
+def write_traces(source: Path, target: Path, size: int) -> int:
     """Repeats the traces under new ids, and returns how many there are."""
     lines = gzip.decompress(source.read_bytes()).decode().splitlines(keepends=True)
     ids = [json.loads(it)["resourceSpans"][0]["scopeSpans"][0]["spans"][0] for it in lines]
     count = 0
     with target.open("w") as file:
-        while file.tell() < GIGABYTE:
+        while file.tell() < size:
             for line, span in zip(lines, ids, strict=True):
                 count += 1
                 file.write(line.replace(span["traceId"], f"{count:032x}"))
@@ -54,9 +54,12 @@ def main() -> None:
         solve_ms = json.loads(measure("The same with the model cached", plan))["solve_ms"]
 
         large = Path(folder) / "large.jsonl"
-        count = write_gigabyte(traces, large)
         command = [TAILFIT, "graph", str(large), "--json"]
-        graph = json.loads(measure("`graph` on 1 GB of OTLP JSON Lines", command))
+        write_traces(traces, large, GIGABYTE // 10)
+        measure("`graph` on 100 MB of OTLP JSON Lines", command)
+        count = write_traces(traces, large, GIGABYTE)
+        os.sync()
+        graph = json.loads(measure("The same on 1 GB", command))
         measure("Python's `json` on that file", [sys.executable, "-c", PARSE_LINES, str(large)])
     if graph["traces"] != count:
         raise SystemExit(f"counted {graph['traces']} traces of {count}")

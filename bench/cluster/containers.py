@@ -12,7 +12,7 @@ import pods
 import shop
 import store
 
-COUNT = 648
+COUNT = 720
 # With many more, two cores cannot both run and measure them.
 AT_ONCE = 46
 STARTED_TOGETHER = 3

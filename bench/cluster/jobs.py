@@ -20,8 +20,9 @@ FAMILIES = {
     "sqlite-file": f"(echo '{TABLE}'; {INSERT}) | sqlite3 -bail /disk/db",
     "redis": "redis-server --save '' --maxmemory ${CACHE}mb --maxmemory-policy allkeys-lru & "
     f"sleep 3; {FEED} --form 'set KEY TEXT' | redis-cli --pipe --pipe-timeout 0",
-    "memcached": "memcached -u root -t 1 -m $CACHE & sleep 3; "
-    f"{FEED} --form $'set KEY 0 0 992 noreply\\r\\nTEXT\\r' | nc 127.0.0.1 11211",
+    "memcached": "mkdir -p /etc; echo root:x:0:0::/: > /etc/passwd; "
+    "memcached -u root -t 1 -m $CACHE & sleep 3; "
+    f"{FEED} --form $'set KEY 0 0 992 noreply\\r\\nTEXT\\r' > /dev/tcp/127.0.0.1/11211",
     "zstd": f"{FEED} | zstd -1 --single-thread --long=$WINDOW",
     "archive": f"ulimit -f $((CACHE * 2048)); {FEED} | tee /disk/raw | gzip -1 > /disk/raw.gz",
     "tail": f"{FEED} | tail -n $KEYS",
@@ -36,7 +37,7 @@ FAMILIES = {
     "tac": f"{FEED} | busybox tac",
 }
 PROGRAMS = ["tailfit-testbed", "bash", "sort", "mawk", "perl", "jq", "sqlite3", "redis-server"]
-PROGRAMS += ["redis-cli", "memcached", "zstd", "tail", "lua5.4", "sed", "dd"]
+PROGRAMS += ["redis-cli", "memcached", "zstd", "tail", "lua5.4", "sed", "dd", "split"]
 # A server is stopped after this long, well before its input ends.
 WATCHED_S = 170
 SERVER_LIFETIME_S = 300

@@ -32,7 +32,7 @@ pub use manifest::{Autoscaler, AutoscalerKind, Container, Deployed};
 pub use objective::{Objective, ObjectiveError, Percentile, Scope, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
 pub use samples::{Sample, Samples, ServiceLoad};
-pub use sequences::{OUT_OF_MEMORY, RUNNING, Sequences, Window};
+pub use sequences::{COMPLETED, OUT_OF_MEMORY, RUNNING, Sequences, Window};
 pub use span::{Name, Names, Span, SpanId, SpanKind, SpanRef, SpanSink, TraceId};
 pub use traffic::{Histogram, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, Mebibytes, Millis, Nanos, Rps};

@@ -4,6 +4,8 @@ use crate::Millis;
 
 /// The label of a window whose container did not end soon after it.
 pub const RUNNING: &str = "Running";
+/// The label of one whose container ended well.
+pub const COMPLETED: &str = "Completed";
 /// The label of one whose container ran out of memory.
 pub const OUT_OF_MEMORY: &str = "OOMKilled";
 

@@ -7,6 +7,8 @@ use crate::{Driver, Model, Unsuited, windows};
 
 /// The last steps over which memory's growth is taken, and for how many more it is provided.
 const GROWTH: [usize; 2] = [20, 60];
+/// Memory is on course for its limit from this share of it, if its last steps lead there in so many more.
+const NEAR: (f32, [usize; 2]) = (0.75, [5, 10]);
 const SPARE: f64 = 1.25;
 const MEMORY_STEP: Mebibytes = Mebibytes(16.0);
 
@@ -23,7 +25,7 @@ pub struct Risk {
     pub probabilities: Vec<(String, f64)>,
     /// The failure that is likely enough to warn of.
     pub warning: Option<String>,
-    /// The channels that speak for that.
+    /// The channels that speak for that. There are none if the trend of its memory alone does.
     pub drivers: Vec<Driver>,
     /// The limit against which its memory was judged.
     pub limit: Option<Mebibytes>,
@@ -40,6 +42,23 @@ pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
     let growth = (last - earlier).max(Mebibytes::ZERO) / (end - start).max(1) as f64;
     let peak = known.iter().map(|it| it.1).fold(limit, Mebibytes::max);
     Some(MEMORY_STEP * ((peak * SPARE).max(last + growth * GROWTH[1] as f64) / MEMORY_STEP).ceil())
+}
+
+/// No model has seen the last steps before a kill, since no window may hold them. So this covers them.
+fn is_on_course(life: &Life) -> bool {
+    let ((least, [past, ahead]), steps) = (NEAR, life.steps());
+    let limit = life.limit_at(steps).map_or(f32::NAN, |it| (it.0 * 1_048_576.0) as f32);
+    let recent = life.slots[steps.saturating_sub(past + 1)..]
+        .iter()
+        .map(|it| it.memory_rss / limit)
+        .enumerate()
+        .filter(|it| !it.1.is_nan());
+    match Vec::from_iter(recent)[..] {
+        [(start, first), _, .., (end, last)] => {
+            last >= least && last + (last - first) / (end - start) as f32 * ahead as f32 >= 1.0
+        }
+        _ => false,
+    }
 }
 
 impl Risk {
@@ -85,7 +104,10 @@ impl Model {
         let mut drivers =
             self.drivers(&warned, &Vec::from_iter(warnings.iter().flatten().copied()))?.into_iter();
         let risk = |((life, all), warning): ((&Life, Vec<f64>), Option<usize>)| {
-            let warning = warning.map(|it| self.labels[it].clone());
+            let drivers = warning.and_then(|_| drivers.next()).unwrap_or_default();
+            let warning = warning
+                .map(|it| self.labels[it].clone())
+                .or_else(|| is_on_course(life).then(|| OUT_OF_MEMORY.into()));
             Risk {
                 namespace: life.namespace.clone(),
                 pod: life.pod.clone(),
@@ -97,7 +119,7 @@ impl Model {
                     .zip(all)
                     .filter(|it| failures.contains(&it.0.as_str()))
                     .collect(),
-                drivers: warning.as_ref().and_then(|_| drivers.next()).unwrap_or_default(),
+                drivers,
                 limit: life.limit_at(life.steps()),
                 needed: enough_memory(life).filter(|_| warning.as_deref() == Some(OUT_OF_MEMORY)),
                 warning,

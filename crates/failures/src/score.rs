@@ -2,17 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailfit_core::{Millis, RUNNING, Window, stats};
+use tailfit_core::{COMPLETED, Millis, RUNNING, Window, stats};
 
 use crate::Unsuited;
 pub use crate::softmax::likeliest;
 
 /// Labels that are no failure: Kubernetes' own as it spells them, and others in any letter case.
-const HARMLESS: ([&str; 2], [&str; 3]) = ([RUNNING, "Completed"], ["normal", "healthy", "ok"]);
-/// A model warns only where this share of its warnings came true in cross-validation.
-pub const LEAST_PRECISION: f64 = 0.8;
-/// And where at least this many did.
-const FEWEST_WARNINGS: usize = 3;
+const HARMLESS: ([&str; 2], [&str; 3]) = ([RUNNING, COMPLETED], ["normal", "healthy", "ok"]);
+/// A model warns only where true warnings outnumbered false ones by this many, and by more than luck, in cross-validation.
+const LEAST_MARGIN: usize = 3;
 const BINS: usize = 10;
 
 /// Each window's label.
@@ -166,7 +164,7 @@ impl Suspicions {
     fn threshold(&self) -> Option<f64> {
         let sweep = self.sweep();
         let is_sound =
-            |it: &Tally| it.caught >= FEWEST_WARNINGS && it.precision() >= Some(LEAST_PRECISION);
+            |it: &Tally| it.caught >= it.false_alarms + LEAST_MARGIN.max(it.false_alarms.isqrt());
         let sound = sweep.windows(2).filter(|pair| is_sound(&pair[0].1));
         let best = sound
             .max_by(|a, b| a[0].1.f1().unwrap_or(0.0).total_cmp(&b[0].1.f1().unwrap_or(0.0)))?;

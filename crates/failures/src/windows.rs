@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::naming::family;
-use tailfit_core::{History, Life, Millis, RUNNING, Sequences, Window};
+use tailfit_core::{COMPLETED, History, Life, Millis, RUNNING, Sequences, Window};
 
 /// As in the paper.
 pub const USUAL_STEPS: usize = 60;
 /// A younger container shows no trend.
 const FEWEST_STEPS: usize = 3;
-/// A window has its container's end as its label if that comes within this many leads.
-pub const HORIZON: usize = 3;
+/// Within this many leads of a failure a warning is not false, so no window there is `Running`.
+const DOUBT: usize = 3;
 /// So that the long-lived do not drown the rest.
 const MOST_RUNNING: usize = 20;
 /// The ages at which they get a window too.
@@ -29,16 +29,22 @@ fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
     }
 }
 
+/// The most steps from a window that has its container's end as its label to that end.
+pub fn horizon(lead: usize) -> usize {
+    lead + lead.div_ceil(2)
+}
+
 /// Windows of up to `steps`, none of which ends under `lead` steps before its container did. What
 /// happened to a container after it was last seen is unknown, so its last windows are left out.
 pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
-    let (stride, horizon, mut windows) = (lead.div_ceil(2).max(1), HORIZON * lead, Vec::new());
+    let (stride, horizon, mut windows) = (lead.div_ceil(2).max(1), horizon(lead), Vec::new());
     for life in &history.lives {
         let Some(longest) = life.steps().checked_sub(FEWEST_STEPS) else { continue };
         let ending = (lead..=horizon.min(longest))
             .step_by(stride)
             .filter_map(|it| Some((it, life.end.as_deref()?)));
-        let first = horizon + stride;
+        let first =
+            stride + if life.end.as_deref() == Some(COMPLETED) { horizon } else { DOUBT * lead };
         let running = (first..=longest)
             .step_by(stride.max((longest + 1).saturating_sub(first).div_ceil(MOST_RUNNING)));
         // Without these, only containers that die young would have short windows.

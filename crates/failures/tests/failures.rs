@@ -56,14 +56,13 @@ fn a_window_ends_a_lead_before_the_end_and_none_comes_from_an_unknown_end() {
         .windows
         .iter()
         .map(|it| (it.label.as_deref().unwrap(), it.lead.unwrap().seconds(), it.steps()));
-    let oom = [(60.0, 15), (50.0, 20), (40.0, 20), (30.0, 20), (20.0, 20)]
-        .map(|(lead, steps)| ("OOMKilled", lead, steps));
+    let oom = [(30.0, 20), (20.0, 20)].map(|(lead, steps)| ("OOMKilled", lead, steps));
     assert_eq!(
         Vec::from_iter(told),
         [&[("Running", 80.0, 5), ("Running", 70.0, 10)][..], &oom].concat()
     );
     // The 35th of 45 steps.
-    assert_eq!(killed.windows[6].series[2][19], 0.78);
+    assert_eq!(killed.windows[3].series[2][19], 0.78);
     assert!(
         running
             .windows
@@ -206,4 +205,21 @@ fn a_container_that_lives_long_has_short_windows_too() {
         windows::labelled(&history([old]), 60, 10).windows.iter().map(Window::steps),
     );
     assert_eq!((&steps[..6], steps.len()), (&[3, 6, 12, 24, 48, 60][..], 25));
+}
+
+#[test]
+fn memory_that_is_about_to_reach_its_limit_draws_a_warning_from_any_model() {
+    let mut model = trained(&[Method::Forest], &jobs(0..8));
+    model.thresholds.clear();
+    let running = |level| {
+        let slots = life(0, 2.0, level)
+            .slots
+            .iter()
+            .take(44)
+            .map(|it| Slot { memory_rss: it.memory, ..*it })
+            .collect();
+        Life { slots, is_running: true, ..Life::default() }
+    };
+    let risks = model.risks(&history([running(200.0), running(85.0)])).unwrap();
+    assert_eq!([0, 1].map(|it| risks[it].warning.as_deref()), [Some("OOMKilled"), None]);
 }

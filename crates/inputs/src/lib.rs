@@ -6,6 +6,7 @@ mod allocation;
 mod clock;
 mod config;
 mod error;
+mod expansion;
 mod functions;
 mod manifests;
 mod pool;

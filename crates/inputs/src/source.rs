@@ -1,20 +1,17 @@
 //! The decoding layer under every reader: where bytes come from, their compression and encoding.
 
-use std::cell::Cell;
 use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::error::{Fault, InputError};
+use crate::expansion::expanded;
 
 /// All but traces are read whole, so a compressed one must not expand without end.
-const MAX_WHOLE_BYTES: u64 = 256 << 20;
-/// Real traces compress some 10 to 50 times.
-const MAX_EXPANSION: u64 = 1000;
+pub(crate) const MAX_WHOLE_BYTES: u64 = 256 << 20;
 pub(crate) const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
 
@@ -111,39 +108,6 @@ impl Source {
     }
 }
 
-/// A stream that counts its bytes.
-struct Counted<R>(R, Rc<Cell<u64>>);
-
-impl<R: Read> Read for Counted<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|bytes| self.1.set(self.1.get() + *bytes as u64))
-    }
-}
-
-/// What a decoder gives, and the bytes that it has taken.
-struct Expanding<R>(Counted<R>, Rc<Cell<u64>>);
-
-impl<R: Read> Read for Expanding<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.0.1.get() > MAX_WHOLE_BYTES + MAX_EXPANSION * self.1.get() {
-            return Err(io::Error::other(format!(
-                "it expands over {MAX_EXPANSION} times; if it is sound, decompress it first"
-            )));
-        }
-        self.0.read(buffer)
-    }
-}
-
-/// `packed` through a decoder that may not expand it without end.
-pub(crate) fn expanded<'a, R: Read + 'a>(
-    packed: Stream<'a>,
-    decoder: impl FnOnce(Stream<'a>) -> io::Result<R>,
-) -> io::Result<Stream<'a>> {
-    let taken = Rc::<Cell<u64>>::default();
-    let decoder = decoder(buffered(Counted(packed, taken.clone())))?;
-    Ok(buffered(Expanding(Counted(decoder, Rc::default()), taken)))
-}
-
 fn read_whole(stream: Stream<'_>) -> Result<Vec<u8>, Fault> {
     let mut bytes = Vec::new();
     stream.take(MAX_WHOLE_BYTES + 1).read_to_end(&mut bytes)?;
@@ -169,7 +133,7 @@ fn list_files(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
     Ok(())
 }
 
-fn buffered<'a>(reader: impl Read + 'a) -> Stream<'a> {
+pub(crate) fn buffered<'a>(reader: impl Read + 'a) -> Stream<'a> {
     Box::new(BufReader::with_capacity(1 << 16, reader))
 }
 

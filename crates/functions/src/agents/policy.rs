@@ -68,10 +68,7 @@ impl Policy {
         let mut all = Parameters::default();
         for (number, brain) in self.brains.iter_mut().enumerate() {
             for network in brain.parameters() {
-                for tensor in network.tensors() {
-                    let range = all.add(format!("{number}.{}", tensor.name), &tensor.shape, || 0.0);
-                    all.values[range].copy_from_slice(&network.values[tensor.range.clone()]);
-                }
+                all.append(&number.to_string(), network);
             }
         }
         all

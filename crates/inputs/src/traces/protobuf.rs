@@ -42,7 +42,9 @@ pub(super) fn read_records(mut stream: impl BufRead, output: &mut Output<'_>) ->
             let (head, mut record) = source::peek(Box::new(record), ZSTD_MAGIC.len())?;
             if head == ZSTD_MAGIC {
                 record = Box::new(
-                    output.patience.watch(source::expanded(record, zstd::Decoder::with_buffer)?),
+                    output
+                        .patience
+                        .watch(crate::expansion::expanded(record, zstd::Decoder::with_buffer)?),
                 );
             }
             match record.fill_buf()?.first() {

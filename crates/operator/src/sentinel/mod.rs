@@ -119,19 +119,17 @@ impl Sentinel {
                 is_warned = case.agreeing >= AGREEING;
             }
             for (reason, probability) in &risk.probabilities {
-                let labels = [
-                    ("namespace", key[0].as_str()),
-                    ("pod", &key[1]),
-                    ("container", &key[2]),
-                    ("reason", reason),
-                ];
                 let is_warned = is_warned && risk.warning.as_ref() == Some(reason);
                 self.samples.extend(
-                    (is_warned || *probability >= NOTABLE)
-                        .then(|| metrics::FAILURE_PROBABILITY.at(&labels, *probability)),
+                    (is_warned || *probability >= NOTABLE).then(|| {
+                        metrics::FAILURE_PROBABILITY.at(&labels(&key, reason), *probability)
+                    }),
                 );
-                self.samples.extend(is_warned.then(|| metrics::FAILURE_WARNING.at(&labels, 1.0)));
             }
+            let warning = risk.warning.as_deref().filter(|_| is_warned);
+            self.samples.extend(
+                warning.map(|reason| metrics::FAILURE_WARNING.at(&labels(&key, reason), 1.0)),
+            );
         }
     }
 
@@ -200,16 +198,23 @@ impl Case {
     }
 }
 
+fn labels<'a>(
+    [namespace, pod, container]: &'a [String; 3],
+    reason: &'a str,
+) -> [(&'static str, &'a str); 4] {
+    [("namespace", namespace), ("pod", pod), ("container", container), ("reason", reason)]
+}
+
 /// There is one for each run of a container, failure and memory limit.
 fn alarm(risk: &Risk, pod: &Object) -> Event {
     let (container, reason) = (&risk.container, risk.warning.as_deref().unwrap_or_default());
     let chance = risk.probabilities.iter().find(|it| it.0 == reason).map_or(0.0, |it| 100.0 * it.1);
     let judged = match listed(risk.drivers.iter().map(|it| &it.channel)).as_str() {
-        "" => String::new(),
-        channels => format!(", judging by {channels}"),
+        "" => "its memory is on course for the limit".into(),
+        channels => format!("{chance:.0}%, judging by {channels}"),
     };
     let message = format!(
-        "The container {container} may soon end as {reason} ({chance:.0}%{judged}). {}",
+        "The container {container} may soon end as {reason} ({judged}). {}",
         risk.advice().unwrap_or_default()
     );
     let run = &named(&pod["status"]["containerStatuses"], "name", container)["restartCount"];

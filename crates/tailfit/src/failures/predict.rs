@@ -49,7 +49,13 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
         load::slot_warning(model, data.slot).into_iter().chain(unlimited(lives.into_iter())),
     );
     let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
-    Ok(each.map(|(prediction, risk)| Prediction { advice: risk.advice(), ..prediction }).collect())
+    Ok(each
+        .map(|(prediction, risk)| Prediction {
+            advice: risk.advice(),
+            warning: risk.warning,
+            ..prediction
+        })
+        .collect())
 }
 
 pub fn unlimited<'a>(lives: impl Iterator<Item = &'a Life>) -> Option<Warning> {
@@ -84,7 +90,7 @@ fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, Unsuited>
 fn render(Predictions { predictions }: &Predictions) -> Text {
     let row = |it: &Prediction| {
         let chance = |label: &String| share(it.probabilities.get(label).copied());
-        let warning = it.warning.as_ref().map(|label| format!("{label}, {}", chance(label)));
+        let warning = it.warning.clone();
         vec![
             it.id.clone(),
             it.label.clone(),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use tailfit_core::{Millis, RUNNING, Warning};
-use tailfit_failures::windows::{HORIZON, labelled};
+use tailfit_failures::windows::{horizon, labelled};
 use tailfit_inputs::write_sequences;
 use tailfit_report::failures::{Count, Recorded};
 
@@ -69,7 +69,7 @@ pub fn run(args: &Record) -> Result<()> {
         };
         let mut text = Text::default();
         text.table(&[Name("LABEL"), Number("WINDOWS"), Number("CONTAINERS"), Number("ENDED TOO SOON")], it.classes.iter().map(row)).lines([
-            format!("A window has its container's end as its label if that came {lead_s} to {} s later.", lead_s * HORIZON as f64),
+            format!("A window has its container's end as its label if that came {lead_s} to {} s later.", slot.seconds() * horizon(lead) as f64),
             format!("The windows are in {}.", args.save.display()),
         ]);
         text

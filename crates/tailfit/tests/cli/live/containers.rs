@@ -64,7 +64,7 @@ fn windows_end_a_lead_before_the_kill_and_what_never_started_is_counted_apart() 
     assert_eq!(texts(&result["classes"], "label"), ["OOMKilled", "Running", "StartError"]);
     assert_eq!(
         Vec::from_iter(items(&result["classes"]).iter().map(counts)),
-        [[5.0, 1.0, 0.0], [26.0, 2.0, 0.0], [0.0, 0.0, 1.0]]
+        [[2.0, 1.0, 0.0], [26.0, 2.0, 0.0], [0.0, 0.0, 1.0]]
     );
     let text = String::from_utf8(folder.read("data")).unwrap();
     assert!(text.starts_with("id,label,step,container,family,start,lead_s,cpu,throttling,memory,memory_rss,disk,network,gpu\n"));

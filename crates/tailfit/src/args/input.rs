@@ -1,0 +1,120 @@
+//! The flags that describe an application, which several commands share.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use tailfit_core::{Cores, Millis, Rps};
+use tailfit_inputs::quantity;
+use tailfit_services::fleet::Policy;
+
+use super::{Live, RATES, within};
+
+#[derive(Args)]
+pub struct Input {
+    /// Trace files or folders (Jaeger, OTLP, Tempo or Zipkin), - for standard input, the URL of
+    /// Jaeger or Tempo, or otlp://HOST:PORT to take pushed traces
+    #[arg(required = true, value_name = "TRACES")]
+    pub traces: Vec<PathBuf>,
+    #[command(flatten)]
+    pub facts: Facts,
+}
+
+#[derive(Args)]
+pub struct Facts {
+    /// Measured CPU use for each service, as CSV or as the output of `kubectl top pods`
+    #[arg(long, value_name = "FILE")]
+    pub usage: Option<PathBuf>,
+    /// The front door's requests a second while `kubectl top pods` ran [default: --rps]
+    #[arg(long, value_name = "N", requires = "usage", value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    pub usage_rps: Option<Rps>,
+    /// Measured rates, latency and throttling, as --save-inputs writes them
+    #[arg(long, value_name = "FILE", conflicts_with = "prometheus")]
+    pub traffic: Option<PathBuf>,
+    #[command(flatten)]
+    pub kernel: Kernel,
+    #[command(flatten)]
+    pub live: Live,
+}
+
+#[derive(Args)]
+pub struct Kernel {
+    /// Your nodes' CONFIG_HZ. The twin then lets a pod run half a tick past its quota, as Linux does
+    /// [default: hold every quota exactly, which is safe on any kernel]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(100..=1000))]
+    kernel_hz: Option<u32>,
+}
+
+impl Kernel {
+    /// How far past its quota a pod may run.
+    pub fn overrun(&self) -> Millis {
+        self.kernel_hz.map_or(Millis::ZERO, |ticks| Millis::from_seconds(0.5 / f64::from(ticks)))
+    }
+}
+
+impl Facts {
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.usage.iter().chain(&self.traffic).chain(&self.live.queries)
+    }
+}
+
+#[derive(Args)]
+pub struct Rate {
+    /// Front-door requests a second [default: the peak in the metrics, or else what the traces show]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    pub rps: Option<Rps>,
+}
+
+#[derive(Args, Clone, Default)]
+pub struct Pairs {
+    /// Use only the workloads and metrics of this namespace
+    #[arg(long, short, value_name = "NAME")]
+    pub namespace: Option<String>,
+    /// Pair a service in the traces with a workload, given as NAME or NAMESPACE/NAME. May be repeated
+    #[arg(long, value_name = "SERVICE=WORKLOAD", value_parser = pair)]
+    pub map: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Pods and prices")]
+pub struct Cluster {
+    /// Kubernetes manifests, as a file or folder of YAML or JSON. May be repeated
+    #[arg(long, value_name = "FILE")]
+    pub manifests: Vec<PathBuf>,
+    #[command(flatten)]
+    pub pairs: Pairs,
+    /// The size of today's pods, where no manifest says
+    #[arg(long, value_name = "CORES", default_value_t = Policy::default().pod_cpu, value_parser = pod_size)]
+    pub pod_cpu: Cores,
+    /// Change only replicas
+    #[arg(long)]
+    pub keep_pod_size: bool,
+    /// The smallest pod to plan, such as 100m. Raise it for services that need CPU to start
+    #[arg(long, value_name = "CORES", default_value_t = Policy::default().min_pod_cpu, value_parser = pod_size)]
+    pub min_pod_cpu: Cores,
+    /// The highest share of its request that a pod may use
+    #[arg(long, value_name = "SHARE", default_value_t = Policy::default().max_utilization, value_parser = |text: &str| within(text.parse().ok(), 0.05..=0.99))]
+    pub max_utilization: f64,
+    /// The price of a core for an hour
+    #[arg(long, value_name = "PRICE", default_value_t = Policy::default().core_hour_price, value_parser = |text: &str| within(text.parse().ok(), 1e-6..=1e6))]
+    pub cpu_price: f64,
+    /// The price of a GiB for an hour
+    #[arg(long, value_name = "PRICE", default_value_t = Policy::default().gibibyte_hour_price, value_parser = |text: &str| within(text.parse().ok(), 0.0..=1e6))]
+    pub memory_price: f64,
+}
+
+#[derive(Args)]
+pub struct CacheArgs {
+    /// Where trained models are kept [default: tailfit in the user's cache folder]
+    #[arg(long, value_name = "FOLDER", env = "TAILFIT_CACHE_DIR", help_heading = None::<&str>)]
+    pub cache_dir: Option<PathBuf>,
+}
+
+fn pod_size(text: &str) -> Result<Cores, String> {
+    within(quantity::parse(text), 0.01..=1024.0)
+        .map(|cores| Cores::from_millicores(Cores(cores).millicores()))
+}
+
+fn pair(text: &str) -> Result<(String, String), String> {
+    let (service, workload) = text.rsplit_once('=').ok_or("it must look like SERVICE=WORKLOAD")?;
+    Ok((service.trim().into(), workload.trim().into()))
+}
