@@ -5,8 +5,6 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use tailfit_core::naming::counted;
 
-use crate::replay::length;
-
 /// The result of `failures record`.
 #[derive(Debug, Serialize)]
 pub struct Recorded {
@@ -157,6 +155,11 @@ pub struct Driver {
 /// To a tenth of a percent, or a dash.
 pub fn share(share: impl Into<Option<f64>>) -> String {
     share.into().map_or("–".into(), |it| format!("{:.1}%", 100.0 * it))
+}
+
+/// A lead time, which is often under a minute.
+pub(crate) fn length(seconds: f64) -> String {
+    if seconds < 120.0 { format!("{seconds:.0} s") } else { crate::replay::length(seconds) }
 }
 
 impl Evaluation {

@@ -4,8 +4,7 @@ use maud::{Markup, html};
 use tailfit_core::Warning;
 
 use super::{card, colour, document, list};
-use crate::failures::{Evaluation, share};
-use crate::replay::length;
+use crate::failures::{Evaluation, length, share};
 
 /// The whole file.
 pub fn page(result: &Evaluation, warnings: &[Warning]) -> String {
