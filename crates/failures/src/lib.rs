@@ -26,4 +26,4 @@ pub mod windows;
 pub use advice::{Risk, enough_memory};
 pub use member::Method;
 pub use model::{Driver, Model, Unsuited};
-pub use recipe::{Recipe, Trained};
+pub use recipe::{Recipe, Trained, labels};

@@ -11,6 +11,8 @@ use crate::frame::{Case, Frame, Layout};
 use crate::member::{Member, Method};
 use crate::softmax::softmax;
 
+/// In a frame, this is about 20 standard deviations.
+const STRANGE: f32 = 6.0;
 const MOST_DRIVERS: usize = 3;
 /// A channel with a smaller share of the effect is not named.
 const LEAST_SHARE: f64 = 0.1;
@@ -116,6 +118,16 @@ impl Model {
     /// For each window, the probability of each label.
     pub fn predict(&self, data: &Sequences) -> Result<Vec<Vec<f64>>, Unsuited> {
         Ok(self.probabilities(&self.cases(data)?))
+    }
+
+    /// The channels that in most windows are far from anything that it learned from, as in another unit.
+    pub fn strange_channels(&self, data: &Sequences) -> Vec<&str> {
+        let (cases, steps) = (self.cases(data).unwrap_or_default(), self.frame.steps);
+        let is_strange = |at: &usize| {
+            2 * cases.iter().filter(|it| it.values[(at + 1) * steps - 1].abs() > STRANGE).count()
+                > cases.len()
+        };
+        (0..self.channels.len()).filter(is_strange).map(|at| self.channels[at].as_str()).collect()
     }
 
     /// The failure to warn of, by its place among the labels.

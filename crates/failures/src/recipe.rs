@@ -51,6 +51,21 @@ struct Course<'a> {
     on_trained: &'a (dyn Fn() + Sync),
 }
 
+/// The classes of `data` in order, if a model can be trained on it.
+pub fn labels(data: &Sequences) -> Result<Vec<String>, Unsuited> {
+    let truth = score::truth(&data.windows)?;
+    let labels: Vec<String> =
+        BTreeSet::from_iter(&truth).into_iter().map(|it| it.to_string()).collect();
+    match &labels[..] {
+        [] | [_] => return Err(Unsuited::OneClass(labels.concat())),
+        _ if labels.len() > MOST_CLASSES => {
+            return Err(Unsuited::Classes(labels.len(), MOST_CLASSES));
+        }
+        _ => {}
+    }
+    Ok(labels)
+}
+
 impl Recipe {
     /// The default, which picks among the three kinds of classifier.
     pub fn auto(seed: u64) -> Self {
@@ -69,16 +84,7 @@ impl Recipe {
         data: &Sequences,
         on_trained: &(dyn Fn() + Sync),
     ) -> Result<Trained, Unsuited> {
-        let truth = score::truth(&data.windows)?;
-        let labels: Vec<String> =
-            BTreeSet::from_iter(&truth).into_iter().map(|it| it.to_string()).collect();
-        match &labels[..] {
-            [] | [_] => return Err(Unsuited::OneClass(labels.concat())),
-            _ if labels.len() > MOST_CLASSES => {
-                return Err(Unsuited::Classes(labels.len(), MOST_CLASSES));
-            }
-            _ => {}
-        }
+        let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let frame = Frame::around(&data.windows, data.channels.len());
         let course = Course {
             recipe: self,

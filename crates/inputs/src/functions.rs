@@ -13,6 +13,7 @@ use crate::table::{Row, Table};
 
 const NAMES: [&str; 3] = ["function", "name", "action"];
 const MEANS: [&str; 2] = ["duration_mean_ms", "duration_ms"];
+const OTHERS: [&str; 4] = ["objective_ms", "cpu_fraction", "cold_start_ms", "day_invocations"];
 /// The first that a row has is taken.
 const MEMORIES: [&str; 5] =
     ["memory_mib", "memory_mb", "memory_p99_mb", "memory_mean_mb", "memory_p50_mb"];
@@ -57,6 +58,11 @@ pub fn read_functions(
         let flat = listed(rows.iter().map(|it| &it.function).filter(|it| !has_tail(it)).map(|it| &it.name));
         let message = format!("{source}: has no high percentile for {flat}, so no run is taken to be slow. Add duration_p99_ms.");
         warnings.extend((!flat.is_empty()).then(|| Warning::new("durations-no-tail", message)));
+        let known: Vec<_> = [&NAMES[..], &MEANS, &MEMORIES, &OTHERS].concat().iter().filter_map(|it| table.column(it)).collect();
+        let is_used = |at: &usize| known.contains(at) || columns.iter().any(|it| it.1 == *at);
+        let unused = listed((0..table.headers.len()).filter(|at| !is_used(at)).map(|at| &table.headers[at]).filter(|it| !it.is_empty()));
+        let message = format!("{source}: ignored {unused}. Beside durations it reads {}, {}.", MEMORIES[0], OTHERS.join(", "));
+        warnings.extend((!unused.is_empty()).then(|| Warning::new("columns-ignored", message)));
         Ok(rows)
     })
 }

@@ -182,7 +182,7 @@ impl Alarm {
         let (label, failed) = (&self.label, counted(self.failed, "container"));
         if self.threshold.is_none() {
             return format!(
-                "{label} ({failed}): it never warns of this, since its warnings were not reliable in training."
+                "{label} ({failed}): it never warns of this, since training gave no reliable warning of it."
             );
         }
         let ahead =

@@ -27,7 +27,7 @@ pub fn run(args: &Eval) -> Result<()> {
     let probabilities = score::truth(&data.windows).and_then(|_| model.predict(&data));
     let result =
         judge(&model, &data, &probabilities.with_context(|| args.data.display().to_string())?);
-    warnings.extend(load::slot_warning(&model, data.slot));
+    warnings.extend(load::doubts(&model, &data));
     let unknown = listed(result.confusion.labels.iter().filter(|it| !model.labels.contains(it)));
     let message =
         format!("The model does not know {unknown}, so those windows all count as wrong.");

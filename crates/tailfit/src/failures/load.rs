@@ -15,7 +15,7 @@ use crate::args::failures::Scope;
 
 pub fn model(path: &Path, warnings: &mut Vec<Warning>) -> Result<Model> {
     if path == Path::new("shipped") {
-        let message = "The shipped model has learned only from small jobs on a test cluster. Record your own history, and train on that.";
+        let message = "The shipped model has learned only from the small jobs in examples/containers.csv.zst, and scores too well on those. Record your own history, and train on that.";
         warnings.push(Warning::new("model-shipped", message));
         return Ok(Model::shipped()?);
     }
@@ -54,7 +54,18 @@ pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequenc
     Ok(some)
 }
 
-pub fn slot_warning(model: &Model, slot: Option<Millis>) -> Option<Warning> {
+/// Where the data is unlike what the model learned from.
+pub fn doubts(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> + use<> {
+    let strange = listed(model.strange_channels(data));
+    let message = format!(
+        "The values of {strange} are far from those that the model learned from. Check their unit."
+    );
+    slot_warning(model, data.slot)
+        .into_iter()
+        .chain((!strange.is_empty()).then(|| Warning::new("values-strange", message)))
+}
+
+fn slot_warning(model: &Model, slot: Option<Millis>) -> Option<Warning> {
     let (own, slot) = model.slot.zip(slot).filter(|(own, slot)| own != slot)?;
     let message = format!(
         "The model learned from slots of {} s, and these are of {} s. It looks as many slots ahead, and may be less right.",

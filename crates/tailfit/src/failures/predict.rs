@@ -23,7 +23,7 @@ pub fn run(args: &Predict) -> Result<()> {
     let predictions = match &args.data {
         Some(path) => {
             let data = load::windows(path, &[], true)?;
-            warnings.extend(load::slot_warning(&model, data.slot));
+            warnings.extend(load::doubts(&model, &data));
             predict(&model, &data).with_context(|| path.display().to_string())?
         }
         None => live(args, &load::checked_for_live(model, &args.model)?, &mut warnings)?,
@@ -45,9 +45,7 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
         "{endpoint}: no such container has run for three slots of {} s",
         history.slot.seconds()
     );
-    warnings.extend(
-        load::slot_warning(model, data.slot).into_iter().chain(unlimited(lives.into_iter())),
-    );
+    warnings.extend(load::doubts(model, &data).chain(unlimited(lives.into_iter())));
     let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
     Ok(each
         .map(|(prediction, risk)| Prediction {
@@ -90,7 +88,7 @@ fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, Unsuited>
 fn render(Predictions { predictions }: &Predictions) -> Text {
     let row = |it: &Prediction| {
         let chance = |label: &String| share(it.probabilities.get(label).copied());
-        let warning = it.warning.clone();
+        let warning = it.warning.as_ref().map(|label| format!("{label} {}", chance(label)));
         vec![
             it.id.clone(),
             it.label.clone(),

@@ -19,9 +19,10 @@ const RARE: usize = 5;
 pub fn run(args: &Train) -> Result<()> {
     output::check_writable(&args.save, [&args.data])?;
     let (data, recipe) = (load::windows(&args.data, &args.hold_out, false)?, args.recipe());
+    tailfit_failures::labels(&data).with_context(|| args.data.display().to_string())?;
     let trained =
         Reporter::during("Training", recipe.most_trainings(), |step| recipe.train(&data, step));
-    let trained = trained.with_context(|| args.data.display().to_string())?;
+    let trained = trained?;
     let model = &trained.model;
     output::save(&args.save, &model.to_bytes()?)?;
 
@@ -46,6 +47,10 @@ pub fn run(args: &Train) -> Result<()> {
             format!("Fewer than {RARE} containers show {rare}, which is little to learn from."),
         )
     }));
+    if tailfit_failures::score::failures(&model.labels).is_empty() {
+        let message = "The model classifies, and never warns. For warnings, one label must be a failure, and another Running, Completed, normal, healthy or ok.";
+        warnings.push(Warning::new("never-warns", message));
+    }
     if trained.left_out.is_none() {
         let message = "All windows are of one container, so nothing could be left out. The model is not calibrated, and never warns.";
         warnings.push(Warning::new("not-validated", message));

@@ -82,8 +82,10 @@ pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result
     Ok(workload)
 }
 
-/// With no file, the one that comes with tailfit.
+/// With no file, or with `shipped`, the one that comes with tailfit.
 pub fn policy(path: Option<&Path>) -> Result<Policy> {
-    let Some(path) = path else { return Ok(Policy::shipped()?) };
+    let Some(path) = path.filter(|it| *it != Path::new("shipped")) else {
+        return Ok(Policy::shipped()?);
+    };
     Policy::from_bytes(&Source::from(path).bytes()?).with_context(|| path.display().to_string())
 }

@@ -60,6 +60,13 @@ pub fn run(args: &Replay) -> Result<()> {
         }
     }
     let result = result::of(&stage.contest, played);
+    let short = listed(
+        result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
+    );
+    let message = format!(
+        "No setting of {short} served 99% of requests in time, so costs are not compared at equal attainment."
+    );
+    warnings.extend((!short.is_empty()).then(|| Warning::new("rival-falls-short", message)));
     let written =
         page::save(args.report.report.as_deref(), || html::functions(&result, &warnings))?;
     output::show(args.format.get(), &result, &warnings, result::render)?;

@@ -54,7 +54,7 @@ pub fn of(contest: &Contest<'_>, played: Vec<(String, Outcome)>) -> report::Repl
                 "Each request goes to a random ready container and waits there, as behind a Kubernetes Service."
             }
         },
-        "Cost is container time, idle and starting included, times the larger of request and use.",
+        "Cost is container time, idle and starting included, times the larger of request and use. Only requests must fit the pool, so it can pass that.",
         "A tuned controller has its cheapest setting that serves 99% of requests in time, found on other arrivals.",
     ];
     report::Replay {

@@ -1,7 +1,5 @@
 //! `tailfit functions train`.
 
-use std::path::Path;
-
 use anyhow::{Result, ensure};
 use tailfit_core::{Warning, stats};
 use tailfit_functions::agents::{Course, Method, Policy};
@@ -17,11 +15,7 @@ pub fn run(args: &Train) -> Result<()> {
     output::check_writable(&args.save, [&args.files.config, &args.files.workload])?;
     let mut warnings = Vec::new();
     let (pool, workload) = args.files.load(&mut warnings)?;
-    let start = args
-        .from
-        .as_deref()
-        .map(|path| load::policy(Some(path).filter(|it| *it != Path::new("shipped"))))
-        .transpose()?;
+    let start = args.from.as_deref().map(|path| load::policy(Some(path))).transpose()?;
     let method = args
         .method
         .map(Method::from)

@@ -81,6 +81,10 @@ fn a_model_is_trained_judged_and_asked() {
         1e-9,
     );
     assert_eq!(folder.json("failures eval model test --families f0")["windows"], 6);
+    let in_bytes = folder
+        .write("bytes", table(0..4).replace(",0.", ",9000."))
+        .json("failures predict model bytes");
+    assert_eq!(warnings(&in_bytes), ["values-strange"]);
 }
 
 #[test]
@@ -101,8 +105,9 @@ fn a_seed_gives_the_same_model_on_any_number_of_threads() {
     });
     assert!(models[0] == models[1]);
     assert_eq!(
-        folder.write("test", ts(50..60).replacen("0.5,", "?,", 3)).json("failures eval model test")
-            ["accuracy"],
+        folder
+            .write("test", ts(50..60).replacen(",0.5,", ",?,", 3))
+            .json("failures eval model test")["accuracy"],
         1.0
     );
 }

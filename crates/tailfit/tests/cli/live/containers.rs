@@ -81,8 +81,13 @@ fn windows_end_a_lead_before_the_kill_and_what_never_started_is_counted_apart() 
         (texts(&now["predictions"], "id"), warnings(&now)),
         (vec!["shop/flat-0/app"], vec![])
     );
-    folder.refuses(&format!("{record} --slot 10s"), &["--slot", "every 60 s"]);
-    folder.refuses(&format!("{record} --container a\"}}"), &["--container"]);
+    for (flag, cause) in [
+        ("--slot 10s", "--slot: Prometheus has a sample only every 60 s"),
+        ("--container a\"}", "--container"),
+    ] {
+        let ran = folder.run(&format!("{record} {flag}"));
+        assert!(ran.status == 1 && ran.err.contains(cause), "{}", ran.err);
+    }
 }
 
 #[test]
