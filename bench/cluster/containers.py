@@ -48,7 +48,8 @@ def is_over(pod: Any) -> bool:
 
 def run_all(count: int) -> dict[str, Any]:
     """The range of time, and each pod's reason as Kubernetes gave it."""
-    since, started, reasons = shop.now(), 0, {}
+    since, started = shop.now(), 0
+    reasons: dict[str, str] = {}
     while True:
         listed = pods.get("pods", "--selector=job")["items"]
         alive = [it for it in listed if "deletionTimestamp" not in it["metadata"]]

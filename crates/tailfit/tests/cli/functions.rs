@@ -127,7 +127,7 @@ fn what_does_not_belong_together_is_refused() {
         ("cold_start_ms", "coldstart", "unknown key coldstart"),
         ("version: 1", "version: 2", "version 2"),
     ] {
-        folder.write("pool", kept.replace(from, to)).refuses(replay, &["pool: ", said]);
+        folder.write("pool", kept.replace(from, to)).refuses(replay, &["error: pool", said]);
     }
 }
 

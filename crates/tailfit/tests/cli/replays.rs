@@ -104,7 +104,7 @@ fn a_bad_workload_is_named_with_its_place() {
         ("time_s,rps\n0,10\n60,lots\n", &["load, line 3, column rps", "\"lots\""]),
         ("time_s,rps\n0,10\n60,-1\n", &["line 3"]),
         ("time_s,rps\n0,10\n0,20\n", &["line 3", "time of another row"]),
-        ("time,rps\n01/02/2025 10:00,10\n", &["line 2, column time", "2025-03-01T09:30:00Z"]),
+        ("time,rps\n31/02/2025 10:00,10\n", &["line 2, column time", "2025-03-01T09:30:00Z"]),
         ("time_s,rps\n0,10\n", &["one row"]),
         ("time_s,rps\n0,10\n1,10\n", &["lasts 2000 ms"]),
         ("time_s,rps\n0,\n60,NaN\n", &["column rps", "no rates"]),
