@@ -19,6 +19,7 @@ pub(super) struct Container {
     pub serving: Option<(Request, Nanos)>,
     /// Only where there is no gateway.
     pub queue: VecDeque<Request>,
+    pub is_ready: bool,
     pub idle_since: Nanos,
     /// The number of the last reading in which it served.
     pub served_in: u64,

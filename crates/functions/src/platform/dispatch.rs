@@ -49,6 +49,8 @@ impl Platform {
         let tenant = &mut self.tenants[id];
         let open = &tenant.containers[..most.min(tenant.containers.len() - tenant.starting)];
         let chosen = *open.get((request.lot * open.len() as f64) as usize)?;
+        // Those that start together become ready at one instant, but in any order.
+        self.containers[chosen].is_ready.then_some(())?;
         tenant.idle.retain(|it| *it != chosen);
         Some(chosen)
     }
@@ -58,5 +60,44 @@ impl Platform {
         let Container { tenant, node, cpu, .. } = self.containers[id];
         let work = request.duration * self.pool.functions[tenant].cpu_fraction;
         self.change_node(node, |node| node.begin(id, cpu, work));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, Nanos, PoolConfig, Workload};
+
+    use super::*;
+    use crate::Pool;
+
+    #[test]
+    fn a_container_that_is_ready_out_of_turn_is_never_both_idle_and_serving() {
+        let functions = vec![FunctionConfig::new("f".into(), vec![(0.5, Millis(5000.0))])];
+        let config = PoolConfig {
+            nodes: 1,
+            node_cpu: Cores(2.0),
+            node_memory: Mebibytes(4096.0),
+            gateway: false,
+            functions,
+        };
+        let idle = Workload {
+            columns: Vec::new(),
+            rows: vec![(Millis::ZERO, Vec::new())],
+            end: Millis(1e5),
+        };
+        let mut platform = Platform::new(Pool::new(&config).unwrap(), idle, Millis::ZERO, 0);
+        platform.tenants[0].setting.containers = 2;
+        platform.start(0);
+        platform.tenants[0].containers.reverse();
+        platform.tenants[0].admit(Request {
+            arrival: Nanos(0),
+            duration: Millis(5000.0),
+            lot: 0.0,
+        });
+        platform.run(Millis(1000.0));
+        assert_eq!(
+            (&platform.tenants[0].idle, platform.containers[1].serving.is_some()),
+            (&vec![0], true)
+        );
     }
 }

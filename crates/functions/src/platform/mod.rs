@@ -153,6 +153,7 @@ impl Platform {
             }
             Event::Ready(id) => {
                 self.tenants[self.containers[id].tenant].starting -= 1;
+                self.containers[id].is_ready = true;
                 self.free(id);
             }
             Event::Computed(node, epoch) if epoch == self.nodes[node].epoch => {
