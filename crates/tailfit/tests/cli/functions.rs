@@ -169,11 +169,12 @@ fn the_usual_figures_are_those_of_the_lambda_measurements() {
         };
         let points: Vec<(f64, f64)> =
             runs.iter().map(point).map(|(slowing, time)| (slowing.max(1.0), time)).collect();
-        let whole = stats::mean(points.iter().filter(|it| it.0 == 1.0).map(|it| it.1));
-        let slope = |it: &(f64, f64)| (it.1 / whole - 1.0) / (it.0 - 1.0);
-        stats::quantile(&mut Vec::from_iter(points.iter().filter(|it| it.0 > 2.0).map(slope)), 0.5)
-            .unwrap()
-            .min(1.0)
+        // By least squares, a run takes `waiting + cpu × slowing`.
+        let (slowing, time) =
+            (stats::mean(points.iter().map(|it| it.0)), stats::mean(points.iter().map(|it| it.1)));
+        let cpu = stats::mean(points.iter().map(|it| (it.0 - slowing) * it.1))
+            / stats::mean(points.iter().map(|it| (it.0 - slowing).powi(2)));
+        (cpu / (time - cpu * (slowing - 1.0))).min(1.0)
     };
     let fractions = Vec::from_iter(runs.chunk_by(|a, b| a[0] == b[0]).map(fraction));
     assert!(
