@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from safetensors.torch import load_file
 from torch import Tensor, nn
+from torch.fx.experimental.optimization import fuse
 
 FILTERS, MAPS, CHANNELS, STEPS = 16, 32, 6, 60
 # PyTorch gets whichever is quickest.
@@ -67,12 +68,12 @@ def least_ms(rounds: int, work: Callable[[], object]) -> float:
 
 
 def scoring_ms(network: Network, cases: Tensor) -> float:
-    frozen = torch.jit.freeze(torch.jit.trace(network, cases[:32]))
+    fused = fuse(network)
 
     def timed(model: Callable[[Tensor], Tensor], batch: int) -> float:
         return least_ms(3, lambda: [model(it) for it in cases.split(batch)])
 
-    return min(timed(model, batch) for model in (network, frozen) for batch in BATCHES)
+    return min(timed(model, batch) for model in (network, fused) for batch in BATCHES)
 
 
 def step_ms(network: Network, cases: Tensor) -> float:
