@@ -212,7 +212,7 @@ impl Outcome {
         format!(
             "{:.2} ({}){}",
             self.cores,
-            crate::percent(self.attainment),
+            tailfit_report::figures::tenths(self.attainment),
             if self.reached { "" } else { " †" }
         )
     }

@@ -31,7 +31,7 @@ struct Cli {
     /// The folder of public data sets
     #[arg(long, default_value = "../shared/data")]
     data: PathBuf,
-    /// Finished parts are kept here, so that an interrupted run goes on. Delete it to start afresh
+    /// Finished parts are kept here, so that an interrupted run goes on. Delete it after any change to the code or the data
     #[arg(long, default_value = "target/bench")]
     store: PathBuf,
 }
@@ -109,10 +109,6 @@ fn main() -> anyhow::Result<()> {
 
 fn print_header(titles: &[&str]) {
     println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
-}
-
-fn percent(share: f64) -> String {
-    format!("{:.1}%", 100.0 * share)
 }
 
 /// The mean and the standard deviation.

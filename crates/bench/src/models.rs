@@ -3,10 +3,10 @@
 use anyhow::Result;
 use rayon::prelude::*;
 use tailfit_core::{Millis, Samples};
+use tailfit_report::figures::tenths;
 use tailfit_services::Silent;
 use tailfit_services::model::{Evaluation, Method, Training};
 
-use crate::percent;
 use crate::store::Store;
 use crate::subjects::{Data, Subject};
 
@@ -26,7 +26,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             subject.objective,
             subject.rate,
             test.rows.len(),
-            percent(best_constant_error(&test)),
+            tenths(best_constant_error(&test)),
         );
         let cases: Vec<(usize, Method)> =
             SIZES.into_iter().flat_map(|size| Method::ALL.map(|method| (size, method))).collect();
@@ -60,7 +60,7 @@ fn score(
         &Silent,
     )?;
     let evaluation = model.evaluate(test)?;
-    Ok(format!("{} ({})", percent(evaluation.mean_error()), percent(evaluation.bound_coverage())))
+    Ok(format!("{} ({})", tenths(evaluation.mean_error()), tenths(evaluation.bound_coverage())))
 }
 
 /// Chosen with hindsight on the test rows. The best constant is always one of the measurements.

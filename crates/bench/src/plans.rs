@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use tailfit_core::{Millis, Objective, Rps, hash, stats};
+use tailfit_report::figures::tenths;
 use tailfit_services::check::Check;
 
-use crate::percent;
 use crate::store::Store;
 use crate::subjects::Data;
 
@@ -46,7 +46,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
                     "{case}: {} CPU, {}, {} of windows",
                     plan.allocation.total(),
                     verdict.latency,
-                    percent(verdict.attainment)
+                    tenths(verdict.attainment)
                 );
                 Ok((
                     verdict.is_met(),
@@ -62,8 +62,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             "| {} | {} | {met} | {} | {} |",
             subject.name,
             results.len(),
-            percent(windows),
-            percent(error)
+            tenths(windows),
+            tenths(error)
         );
     }
     Ok(())

@@ -4,12 +4,13 @@ use anyhow::Result;
 use rayon::prelude::*;
 use tailfit_core::stats;
 use tailfit_replay::Rival;
+use tailfit_report::figures::tenths;
 use tailfit_services::control::Options;
 
 use crate::arena::{APPS, Arena, Case, Outcome, Pods, WORKLOADS, signed};
+use crate::print_header;
 use crate::store::Store;
 use crate::subjects::Data;
-use crate::{percent, print_header};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let arena = Arena { data, store };
@@ -78,7 +79,7 @@ fn against_hpas(arena: &Arena<'_>, title: &str, vary: fn(Case) -> Case) -> Resul
                 ours.most_changes
             );
         }
-        let met = |index: usize| percent(stats::mean(rows().map(|(_, it)| it[index].attainment)));
+        let met = |index: usize| tenths(stats::mean(rows().map(|(_, it)| it[index].attainment)));
         let saving =
             stats::mean(rows().filter(|(_, it)| it[1].reached).map(|(_, it)| it[0].over(&it[1])));
         println!(

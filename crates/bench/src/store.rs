@@ -2,9 +2,9 @@
 
 use std::fs;
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tailfit_core::hash;
@@ -21,9 +21,7 @@ impl Store {
     pub fn file(&self, key: &str, make: impl FnOnce() -> Result<Vec<u8>>) -> Result<PathBuf> {
         let path = self.0.join(format!("{:016x}", hash::text(key)));
         if !path.exists() {
-            let mut file = tempfile::NamedTempFile::new_in(&self.0)?;
-            file.write_all(&make()?)?;
-            file.persist(&path)?;
+            write_whole(&path, &make()?)?;
         }
         Ok(path)
     }
@@ -35,6 +33,13 @@ impl Store {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         let path = self.file(key, || Ok(serde_json::to_vec(&make()?)?))?;
-        Ok(serde_json::from_slice(&fs::read(path)?)?)
+        serde_json::from_slice(&fs::read(&path)?)
+            .with_context(|| format!("{}: is damaged; delete it", path.display()))
     }
+}
+
+pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
+    file.write_all(bytes)?;
+    Ok(file.persist(path).map(drop)?)
 }

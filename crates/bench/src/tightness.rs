@@ -117,8 +117,8 @@ fn three_services() -> App {
 }
 
 /// The cheapest division of CPU among the three services that passes, each in its fewest pods.
-/// Every division of the
-/// next smaller total is tried and fails, and less CPU never helps, so nothing cheaper passes.
+/// Every division of the next smaller total is tried and fails, and less CPU never helps, so
+/// nothing cheaper passes.
 fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocation) -> Allocation {
     let Subject { system, rate, .. } = subject;
     let limits = system.limits[0].unwrap_or(Limits::DEFAULT);

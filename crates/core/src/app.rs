@@ -133,11 +133,6 @@ impl Step {
         Self::Work(Work { cpu, ..Work::default() })
     }
 
-    /// Own time that is all waiting.
-    pub fn wait(wait: Millis) -> Self {
-        Self::Work(Work { wait, ..Work::default() })
-    }
-
     /// A call with no stall.
     pub fn call(network: Millis, visit: Visit) -> Self {
         Self::Call(Call { network, stall: Millis::ZERO, visit })

@@ -59,7 +59,7 @@ pub struct Slot {
 }
 
 fn mebibytes(bytes: f32) -> Option<Mebibytes> {
-    (!bytes.is_nan()).then(|| Mebibytes(f64::from(bytes) / 1_048_576.0))
+    (!bytes.is_nan()).then(|| Mebibytes::from_bytes(bytes.into()))
 }
 
 impl Life {
@@ -93,7 +93,7 @@ impl Life {
 
     /// Memory is a share of the limit at the last of `steps`, so that a new limit is no change in use.
     pub fn channels(&self, steps: Range<usize>) -> Vec<Vec<f32>> {
-        let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| (it.0 * 1_048_576.0) as f32);
+        let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| it.bytes() as f32);
         let row = |it: &Slot| {
             [
                 it.cpu,

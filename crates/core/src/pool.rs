@@ -41,6 +41,14 @@ pub struct FunctionConfig {
     pub cpu: [Cores; 2],
 }
 
+impl PoolConfig {
+    /// One whose nodes are still to be chosen.
+    pub fn without_nodes(functions: Vec<FunctionConfig>, gateway: bool) -> Self {
+        let (nodes, node_cpu, node_memory) = Default::default();
+        Self { nodes, node_cpu, node_memory, gateway, functions }
+    }
+}
+
 impl FunctionConfig {
     /// With the usual figures for all else. `docs/functions.md` says where they come from.
     pub fn new(name: String, durations: Vec<(f64, Millis)>) -> Self {

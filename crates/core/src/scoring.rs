@@ -6,6 +6,8 @@ use crate::{Millis, Nanos, Percentile, Scope, stats};
 
 /// The length of a scoring window.
 pub const WINDOW: Millis = Millis::from_seconds(60.0);
+/// Stands for the latency of a request that failed, as a client's time-out would.
+pub const TIME_OUT: Millis = Millis::from_seconds(60.0);
 
 /// The share of windows in which a fixed allocation must meet its objective.
 pub const REQUIRED_ATTAINMENT: f64 = 0.95;

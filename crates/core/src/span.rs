@@ -144,6 +144,13 @@ pub struct Span {
     pub sampled: Option<f32>,
 }
 
+impl Span {
+    /// Whether it is the callee's end of a call.
+    pub fn is_server(&self) -> bool {
+        self.shared || self.kind == SpanKind::Server
+    }
+}
+
 /// Takes spans one at a time, so that readers need not hold a file in memory.
 pub trait SpanSink {
     /// Interns a service's name.

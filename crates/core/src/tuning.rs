@@ -1,5 +1,6 @@
 //! Finds a controller's cheapest setting that reaches an attainment.
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 /// The attainment that a tuned rival must reach.
@@ -22,8 +23,25 @@ pub struct Swept {
     pub attainment: f64,
 }
 
-/// Tries a knob that runs from the cheapest setting, at zero, to the safest, at one.
-pub fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Swept) -> Vec<(f64, Swept)> {
+/// Settings from the cheapest, at zero, to the safest, at one.
+pub type Family<'a, T> = Box<dyn Fn(f64) -> T + Sync + 'a>;
+
+/// The cheapest setting of any family that reaches `goal`, and all that were tried. `trial` is given
+/// a seed that differs from the scored run's `seed`. There must be at least one family.
+pub fn tune<T>(
+    families: &[Family<'_, T>],
+    goal: f64,
+    seed: u64,
+    trial: impl Fn(T, u64) -> Swept + Sync,
+) -> (T, Vec<Swept>) {
+    let seed = crate::hash::derive(seed, "tuning");
+    let search = |family: &Family<'_, T>| bisect(goal, |knob| trial(family(knob), seed));
+    let (family, knob, sweep) = choose(goal, families.par_iter().map(search).collect());
+    (families[family](knob), sweep)
+}
+
+/// The knobs that were tried, with their results.
+fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Swept) -> Vec<(f64, Swept)> {
     let mut trials = Vec::new();
     let [mut failing, mut passing] = [(0.0, None), (1.0, None)];
     while trials.len() < MOST_TRIALS {
@@ -41,7 +59,7 @@ pub fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Swept) -> Vec<(f64, Swept
 
 /// From the trials of one or more families of settings: the family and the knob of the cheapest
 /// that reaches `goal`, and all that were tried.
-pub fn choose(goal: f64, trials: Vec<Vec<(f64, Swept)>>) -> (usize, f64, Vec<Swept>) {
+fn choose(goal: f64, trials: Vec<Vec<(f64, Swept)>>) -> (usize, f64, Vec<Swept>) {
     let numbered = |(family, trials): (usize, Vec<(f64, Swept)>)| {
         trials.into_iter().map(move |(knob, swept)| ((family, knob), swept))
     };

@@ -9,6 +9,9 @@ use serde::{Deserialize, Serialize};
 /// The period over which Linux enforces a container's CPU limit.
 pub const CFS_PERIOD: Millis = Millis(100.0);
 
+/// Sixty seconds.
+pub const MINUTE: Millis = Millis::from_seconds(60.0);
+
 macro_rules! unit {
     ($(#[$doc:meta])* $name:ident) => {
         $(#[$doc])*
@@ -107,6 +110,20 @@ impl Cores {
     /// The inverse of [`Cores::millicores`].
     pub fn from_millicores(millicores: u64) -> Self {
         Self(millicores as f64 / 1000.0)
+    }
+}
+
+impl Mebibytes {
+    const BYTES: f64 = 1_048_576.0;
+
+    /// From a number of bytes.
+    pub fn from_bytes(bytes: f64) -> Self {
+        Self(bytes / Self::BYTES)
+    }
+
+    /// As a number of bytes.
+    pub fn bytes(self) -> f64 {
+        self.0 * Self::BYTES
     }
 }
 

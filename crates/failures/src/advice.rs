@@ -47,7 +47,7 @@ pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
 /// No model has seen the last steps before a kill, since no window may hold them. So this covers them.
 fn is_on_course(life: &Life) -> bool {
     let ((least, [past, ahead]), steps) = (NEAR, life.steps());
-    let limit = life.limit_at(steps).map_or(f32::NAN, |it| (it.0 * 1_048_576.0) as f32);
+    let limit = life.limit_at(steps).map_or(f32::NAN, |it| it.bytes() as f32);
     let recent = life.slots[steps.saturating_sub(past + 1)..]
         .iter()
         .map(|it| it.memory_rss / limit)

@@ -5,8 +5,11 @@ use tailfit_learn::file::{self, FileError, Format, Opened};
 
 use crate::Model;
 use crate::frame::{FEWEST_STEPS, MOST_STEPS};
+use crate::recipe::MOST_CLASSES;
 
 const FORMAT: Format = Format { kind: "failure model", version: 1 };
+/// One for each method.
+const MOST_MEMBERS: usize = 4;
 
 impl Model {
     /// The one that comes with tailfit.
@@ -14,15 +17,10 @@ impl Model {
         Self::from_bytes(include_bytes!("shipped.safetensors"))
     }
 
-    fn all_parameters(&self) -> Parameters {
-        let mut all = Parameters::default();
-        self.members.iter().for_each(|it| all.append(it.method.name(), &it.parameters));
-        all
-    }
-
     /// The content of its file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
-        file::write(FORMAT, self, &self.all_parameters())
+        let members = self.members.iter().map(|it| (it.method.name(), &it.parameters));
+        file::write(FORMAT, self, &Parameters::joined(members))
     }
 
     /// Reads such a file.
@@ -30,9 +28,12 @@ impl Model {
         let opened = Opened::new(bytes, FORMAT)?;
         let mut model: Self = opened.description()?;
         let layout = model.layout();
+        // The description is not yet known to be sound, and its sizes decide what is allocated.
         let has_shape = (FEWEST_STEPS..=MOST_STEPS).contains(&layout.steps)
-            && layout.channels == model.frame.scales.len();
-        if !has_shape || layout.channels == 0 || layout.classes < 2 || model.members.is_empty() {
+            && layout.channels > 0
+            && (2..=MOST_CLASSES).contains(&layout.classes)
+            && (1..=MOST_MEMBERS).contains(&model.members.len());
+        if !has_shape || layout.channels != model.frame.scales.len() {
             return Err(FileError::Damaged("its sizes disagree".into()));
         }
         for member in &mut model.members {
@@ -40,10 +41,9 @@ impl Model {
                 opened.size_of(&format!("{}.{name}", member.method.name()))
             })?;
         }
-        let mut all = model.all_parameters();
-        opened.load_into(&mut all)?;
-        let slots = model.members.iter_mut().flat_map(|it| &mut it.parameters.values);
-        slots.zip(all.values).for_each(|(slot, value)| *slot = value);
+        let members =
+            model.members.iter_mut().map(|it| (it.method.name().into(), &mut it.parameters));
+        opened.load_joined(members.collect())?;
         Ok(model)
     }
 }

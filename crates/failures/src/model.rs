@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{Millis, Sequences};
 
 use crate::calibration::pooled;

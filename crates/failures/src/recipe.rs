@@ -14,7 +14,7 @@ use crate::score::{self, Answers};
 use crate::softmax::softmax;
 use crate::{Model, Unsuited};
 
-const MOST_CLASSES: usize = 200;
+pub(crate) const MOST_CLASSES: usize = 200;
 
 /// How to train.
 #[derive(Clone, Debug)]

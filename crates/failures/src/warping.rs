@@ -68,7 +68,9 @@ impl Shapes {
 
 /// `case` read at the steps of `path`, and brought back to its length.
 fn along(case: &Case, path: &[usize], steps: usize) -> Case {
-    let place = |step: usize| (step * (path.len() - 1)) as f32 / (steps - 1) as f32;
+    // In a long window, rounding can take the last place past the end.
+    let last = path.len() - 1;
+    let place = |step: usize| ((step * last) as f32 / (steps - 1) as f32).min(last as f32);
     let read = |series: &[f32], place: f32| {
         let [before, after] = [place.floor(), place.ceil()].map(|it| series[path[it as usize]]);
         before + (after - before) * place.fract()
@@ -111,6 +113,15 @@ pub fn warped(lesson: &Lesson<'_>, seed: u64) -> Vec<Case> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_longest_window_is_read_to_its_end_and_no_further() {
+        let (steps, case) = (4096, Case { values: vec![1.0; 4096], length: 4096 });
+        for length in 4100..4110 {
+            let path = Vec::from_iter((0..length).map(|it| it.min(steps - 1)));
+            assert_eq!(along(&case, &path, steps).values, case.values);
+        }
+    }
 
     #[test]
     fn a_case_keeps_its_values_and_takes_its_teachers_timing() {

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_core::{
-    ActionLimits, Activation, Exit, FunctionConfig, Mebibytes, Millis, Rps, Workload, stats,
+    ActionLimits, Activation, Exit, FunctionConfig, MINUTE, Mebibytes, Millis, Rps, Workload, stats,
 };
 
 /// The warm runs that show how fast a size is.
@@ -22,7 +22,6 @@ const MORE_FAILURES: f64 = 0.01;
 /// The most that a stock OpenWhisk allows.
 const STOCK_MOST: ActionLimits =
     ActionLimits { memory: Mebibytes(512.0), timeout: Millis(300_000.0) };
-const MINUTE: Millis = Millis::from_seconds(60.0);
 
 /// The runs at one memory limit.
 #[derive(Clone, Debug, Default)]

@@ -1,8 +1,8 @@
 //! Controllers side by side on one workload, each at its best setting.
 
 use rayon::prelude::*;
-use tailfit_core::tuning::{Swept, bisect, choose};
-use tailfit_core::{Cores, Workload, hash};
+use tailfit_core::tuning::{self, Swept};
+use tailfit_core::{Cores, Workload};
 
 use crate::agents::{Agents, Method, Policy, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
@@ -12,7 +12,7 @@ use crate::{Controller, Misfit, Pool, Score, replay};
 /// A controller, and its setting in a few words.
 pub type Entrant = (Box<dyn Controller>, String);
 /// Settings from the cheapest, at zero, to the safest, at one.
-pub type Family<'a> = Box<dyn Fn(f64) -> Entrant + Sync + 'a>;
+pub type Family<'a> = tuning::Family<'a, Entrant>;
 
 /// How one controller did.
 #[derive(Clone, Debug)]
@@ -124,8 +124,7 @@ impl Contest<'_> {
 
     /// The cheapest setting that reaches the attainment `goal` on other arrivals, and all that were tried.
     pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Entrant, Vec<Swept>) {
-        let rehearsal = Self { seed: hash::derive(self.seed, "tuning"), ..*self };
-        let trial = |family: &Family<'_>, knob| match rehearsal.play(family(knob)) {
+        let trial = |entrant, seed| match (Self { seed, ..*self }).play(entrant) {
             Ok(Outcome { setting, score, .. }) => Swept {
                 setting,
                 core_hours: self.core_hours(score.cpu()),
@@ -134,9 +133,7 @@ impl Contest<'_> {
             // Playing the chosen one gives the error.
             Err(misfit) => Swept { setting: misfit.to_string(), core_hours: 0.0, attainment: 0.0 },
         };
-        let trials = families.par_iter().map(|family| bisect(goal, |knob| trial(family, knob)));
-        let (family, knob, sweep) = choose(goal, trials.collect());
-        (families[family](knob), sweep)
+        tuning::tune(families, goal, self.seed, trial)
     }
 
     /// At that setting.

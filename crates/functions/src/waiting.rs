@@ -18,7 +18,20 @@ fn slack(function: &Function) -> impl Iterator<Item = Millis> {
     spare.take_while(|it| *it >= Millis::ZERO)
 }
 
-/// The share of such runs that waiting makes late, by Allen and Cunneen's approximation.
+impl Function {
+    /// Whether any run ends within the objective, even with no wait.
+    pub fn can_be_in_time(&self) -> bool {
+        slack(self).next().is_some()
+    }
+}
+
+/// The fewest containers that keep up. Requests that wait, or that run slowly, need some too.
+pub(crate) fn fewest_containers(load: f64, concurrency: f64) -> u32 {
+    (load.max(concurrency.min(2.0 * load)) as u32).saturating_add(1)
+}
+
+/// Of the runs that would be in time alone, the share that waiting makes late,
+/// by Allen and Cunneen's approximation.
 pub(crate) fn missed_share(function: &Function, containers: u32, load: f64) -> f64 {
     if !function.behind_gateway && containers > 1 {
         return missed_share(function, 1, load / f64::from(containers));
@@ -30,8 +43,7 @@ pub(crate) fn missed_share(function: &Function, containers: u32, load: f64) -> f
     let mean_wait = durations.mean() * (1.0 + durations.variation().powi(2)) / 2.0 / free;
     let late = slack(function).map(|it| (-(it / mean_wait) as f32).exp().into());
     // If no run can be in time, any wait still counts, or the function would be left to saturate.
-    erlang_c(containers, load)
-        * if slack(function).next().is_some() { stats::mean(late) } else { 1.0 }
+    erlang_c(containers, load) * if function.can_be_in_time() { stats::mean(late) } else { 1.0 }
 }
 
 /// The share that a cold start makes late.

@@ -1,14 +1,15 @@
 //! An allocation to simulate: a plan's JSON, or manifests.
 
 use serde_json::Value;
-use tailfit_core::{Cores, Deployed, Pods};
+use tailfit_core::{Cores, Deployed, Pods, version};
 
+use crate::documents::documents;
 use crate::error::{Fault, InputError};
 use crate::manifests::{self, MAX_POD_CPU, MAX_REPLICAS};
 use crate::{Source, read_manifests};
 
 /// The newest plan that can be read.
-const PLAN_VERSION: u64 = 1;
+const PLAN_VERSION: u32 = 1;
 
 /// What an allocation file held.
 #[derive(Debug, PartialEq)]
@@ -25,18 +26,16 @@ pub fn read_allocation(source: &Source) -> Result<GivenAllocation, InputError> {
         return read_manifests(std::slice::from_ref(source)).map(GivenAllocation::Manifests);
     }
     source.parse_text(|text| {
-        let documents = manifests::documents(text)?;
+        let documents = documents(text)?;
         let plan = documents.first().unwrap_or(&Value::Null);
         if plan["feasible"] == false {
             return Err(Fault::new(
                 "is the result of an objective that could not be met, and has no allocation",
             ));
         }
+        version::check(plan["services"].as_array().and(plan["version"].as_u64()), PLAN_VERSION)
+            .map_err(Fault::new)?;
         match plan["services"].as_array() {
-            Some(_) if plan["version"].as_u64() > Some(PLAN_VERSION) => Err(Fault::new(format!(
-                "is of format version {}; use a newer tailfit",
-                plan["version"]
-            ))),
             Some(services) if services.is_empty() => Err(Fault::new("is a plan with no services")),
             Some(services) => {
                 let pods = services.iter().enumerate().map(planned_pods);

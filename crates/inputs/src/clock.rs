@@ -1,5 +1,8 @@
 //! A table's column of times, however they are spelled. A time with no zone is UTC.
 
+use std::borrow::Cow;
+use std::ops::Range;
+
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
@@ -15,20 +18,54 @@ const MONTHS: [&str; 12] =
 const IDLE_WORDS: [&str; 12] =
     ["mon", "tue", "wed", "thu", "fri", "sat", "sun", "t", "z", "utc", "gmt", "at"];
 
+/// The days from 2000 to 2100, as spreadsheets number them.
+const SERIAL_DAYS: Range<f64> = 36_526.0..73_051.0;
+const SERIAL_1970: f64 = 25_569.0;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Clock {
     column: usize,
-    /// For a date such as 01/02/2025.
-    is_day_first: bool,
+    /// The column of dates, if `column` has only the time of day.
+    dates: Option<usize>,
+    form: Form,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Form {
+    /// A date such as 01/02/2025 is in February.
+    DayFirst,
+    MonthFirst,
+    /// Such as 202503010930.
+    Compact,
+    /// A spreadsheet's count of days.
+    Serial,
 }
 
 impl Clock {
-    /// The whole column decides whether days or months come first.
+    /// The whole column decides how its cells are read.
     pub fn of(table: &Table, column: usize) -> Result<Self, Fault> {
-        let [days, months] = [true, false].map(|is_day_first| Self { column, is_day_first });
+        let all = |is_so: fn(&str) -> bool| {
+            table.rows().filter_map(|row| row.text(Some(column)).map(is_so)).all(|it| it)
+        };
+        let dates = table.column("date").filter(|it| *it != column && all(is_time_of_day));
+        let is_dated = ["date", "datetime"].iter().any(|it| table.column(it) == Some(column));
+        let [days, months, compact, serial] =
+            [Form::DayFirst, Form::MonthFirst, Form::Compact, Form::Serial].map(|form| Self {
+                column,
+                dates,
+                form,
+            });
+        if all(|it| from_compact(it).is_some()) {
+            return Ok(compact);
+        }
+        if is_dated
+            && all(|it| it.replace(',', ".").parse().is_ok_and(|it| SERIAL_DAYS.contains(&it)))
+        {
+            return Ok(serial);
+        }
         let (mut first_shift, mut doubt) = (None, None);
         for row in table.rows() {
-            let text = row.text(Some(column)).unwrap_or_default();
+            let text = &days.text(&row).unwrap_or_default();
             match (days.spelled(text), months.spelled(text)) {
                 (Some(_), None) => return Ok(days),
                 (None, Some(_)) => return Ok(months),
@@ -47,9 +84,20 @@ impl Clock {
         doubt.map_or(Ok(days), Err)
     }
 
+    fn text<'a>(self, row: &'a Row<'_>) -> Option<Cow<'a, str>> {
+        let own = row.text(Some(self.column))?;
+        Some(row.text(self.dates).map_or(own.into(), |date| format!("{date} {own}").into()))
+    }
+
     pub fn read(self, row: &Row<'_>) -> Result<Millis, Fault> {
-        let text =
-            row.text(Some(self.column)).ok_or_else(|| row.cell_fault(self.column, "is empty"))?;
+        let text = &*self.text(row).ok_or_else(|| row.cell_fault(self.column, "is empty"))?;
+        if let Some(time) = (self.form == Form::Compact).then(|| from_compact(text)).flatten() {
+            return Ok(time);
+        }
+        if self.form == Form::Serial {
+            let days = row.required(self.column)? - SERIAL_1970;
+            return Ok(Millis::from_seconds((days * 86_400.0).round()));
+        }
         if let Some(number) =
             text.parse::<f64>().ok().filter(|it| (MILLISECONDS_FROM..1e20).contains(it))
         {
@@ -106,7 +154,7 @@ impl Clock {
             }
             // Dots are written only where the day comes first.
             (None, [day, month, year, time @ ..])
-                if self.is_day_first
+                if self.form == Form::DayFirst
                     || text.trim_start_matches(|it: char| it.is_ascii_digit()).starts_with('.') =>
             {
                 ((year, month.parse().ok()?, day), time)
@@ -135,6 +183,16 @@ impl Clock {
     }
 }
 
+fn is_time_of_day(text: &str) -> bool {
+    text.split_once(':').is_some_and(|(hour, _)| hour.parse::<u8>().is_ok())
+}
+
+/// As a count since 1970 in any unit, these digits would be before 1977.
+fn from_compact(text: &str) -> Option<Millis> {
+    let is_compact = text.starts_with("20") && [8, 12, 14].contains(&text.len());
+    unzoned(is_compact.then(|| DateTime::strptime("%Y%m%d%H%M%S", format!("{text:0<14}")))?.ok()?)
+}
+
 fn millis(time: Timestamp) -> Millis {
     Millis(time.as_millisecond() as f64)
 }
@@ -158,6 +216,8 @@ mod tests {
         for text in [
             "1742914800",
             "1742914800000",
+            "202503251500",
+            "20250325150000",
             "1742914800000000",
             "1742914800000000000",
             "2025-03-25T15:00:00Z",

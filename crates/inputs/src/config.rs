@@ -2,15 +2,16 @@
 
 use serde_json::{Map, Value};
 
+use crate::Source;
+use crate::documents::documents;
 use crate::error::{Fault, InputError};
-use crate::{Source, manifests};
 
 const VERSION: u64 = 1;
 
 /// Its keys, without `version`.
 pub fn read_config(source: &Source) -> Result<Map<String, Value>, InputError> {
     source.parse_text(|text| {
-        let mut all = manifests::documents(text)?.into_iter().filter(|it| !it.is_null());
+        let mut all = documents(text)?.into_iter().filter(|it| !it.is_null());
         let (Value::Object(mut keys), None) = (all.next().unwrap_or(Map::new().into()), all.next())
         else {
             return Err(Fault::new("must be one mapping of flags to their values"));

@@ -3,13 +3,13 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{FunctionConfig, Mebibytes, Millis, Rps, Warning};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
 use crate::pool::{FRACTIONS, MEMORY, MOST_FUNCTIONS, TIMES, percentiles, share_of};
-use crate::table::{Row, Table};
+use crate::table::{Row, Table, letters};
 
 const NAMES: [&str; 3] = ["function", "name", "action"];
 const MEANS: [&str; 2] = ["duration_mean_ms", "duration_ms"];
@@ -34,37 +34,65 @@ pub fn read_functions(
 ) -> Result<Vec<FunctionRow>, InputError> {
     source.parse_text(|text| {
         let table = Table::parse_any(text, &NAMES)?;
-        let named = |(at, header): (usize, &String)| {
-            let letters = header.to_lowercase().replace([' ', '_', '-'], "");
-            let name = letters.strip_prefix("duration")?.strip_suffix("ms")?;
-            share_of(name).map(|_| (name.to_owned(), at))
-        };
-        let columns: Vec<(String, usize)> = table.headers.iter().enumerate().filter_map(named).collect();
-        if columns.is_empty() && MEANS.iter().all(|it| table.column(it).is_none()) {
-            return Err(Fault::new("needs columns such as duration_p50_ms and duration_p99_ms"));
-        }
-        let (mut rows, mut names) = (Vec::new(), HashSet::new());
-        for row in table.rows() {
-            let read = parse_row(&table, &row, &columns)?;
-            if !names.insert(read.function.name.clone()) {
-                return Err(row.fault(format!("{:?} is listed twice", read.function.name)));
-            }
-            rows.push(read);
-        }
-        if rows.len() > MOST_FUNCTIONS {
-            return Err(Fault::new(format!("has {} functions, and a pool may have {MOST_FUNCTIONS}", rows.len())));
-        }
-        let has_tail = |it: &FunctionConfig| it.durations.iter().any(|(share, _)| *share >= 0.9);
-        let flat = listed(rows.iter().map(|it| &it.function).filter(|it| !has_tail(it)).map(|it| &it.name));
-        let message = format!("{source}: has no high percentile for {flat}, so no run is taken to be slow. Add duration_p99_ms.");
-        warnings.extend((!flat.is_empty()).then(|| Warning::new("durations-no-tail", message)));
-        let known: Vec<_> = [&NAMES[..], &MEANS, &MEMORIES, &OTHERS].concat().iter().filter_map(|it| table.column(it)).collect();
-        let is_used = |at: &usize| known.contains(at) || columns.iter().any(|it| it.1 == *at);
-        let unused = listed((0..table.headers.len()).filter(|at| !is_used(at)).map(|at| &table.headers[at]).filter(|it| !it.is_empty()));
-        let message = format!("{source}: ignored {unused}. Beside durations it reads {}, {}.", MEMORIES[0], OTHERS.join(", "));
-        warnings.extend((!unused.is_empty()).then(|| Warning::new("columns-ignored", message)));
+        let columns = duration_columns(&table);
+        let rows = parse_rows(&table, &columns)?;
+        warnings.extend(tailless(source, &rows));
+        warnings.extend(ignored(source, &table, &columns));
         Ok(rows)
     })
+}
+
+/// Each with the name of its percentile.
+fn duration_columns(table: &Table) -> Vec<(String, usize)> {
+    let named = |(at, header): (usize, &String)| {
+        let letters: String = letters(header).collect();
+        let name = letters.strip_prefix("duration")?.strip_suffix("ms")?;
+        share_of(name).map(|_| (name.to_owned(), at))
+    };
+    table.headers.iter().enumerate().filter_map(named).collect()
+}
+
+fn parse_rows(table: &Table, columns: &[(String, usize)]) -> Result<Vec<FunctionRow>, Fault> {
+    if columns.is_empty() && MEANS.iter().all(|it| table.column(it).is_none()) {
+        return Err(Fault::new("needs columns such as duration_p50_ms and duration_p99_ms"));
+    }
+    let count = table.rows().count();
+    if count > MOST_FUNCTIONS {
+        return Err(Fault::new(format!(
+            "has {count} functions, and a pool may have {MOST_FUNCTIONS}"
+        )));
+    }
+    let mut names = HashSet::new();
+    let parse = |row: Row<'_>| {
+        let read = parse_row(table, &row, columns)?;
+        match names.insert(read.function.name.clone()) {
+            true => Ok(read),
+            false => Err(row.fault(format!("{:?} is listed twice", read.function.name))),
+        }
+    };
+    table.rows().map(parse).collect()
+}
+
+fn tailless(source: &Source, rows: &[FunctionRow]) -> Option<Warning> {
+    let is_flat = |it: &&FunctionRow| it.function.durations.iter().all(|(share, _)| *share < 0.9);
+    let flat = listed(rows.iter().filter(is_flat).map(|it| &it.function.name));
+    let message = format!(
+        "{source}: has no high percentile for {flat}, so no run is taken to be slow. Add duration_p99_ms."
+    );
+    (!flat.is_empty()).then(|| Warning::new("durations-no-tail", message))
+}
+
+fn ignored(source: &Source, table: &Table, durations: &[(String, usize)]) -> Option<Warning> {
+    let named = [&NAMES[..], &MEANS, &MEMORIES, &OTHERS].concat();
+    let mut used: Vec<usize> = named.iter().filter_map(|it| table.column(it)).collect();
+    used.extend(durations.iter().map(|(_, at)| at));
+    let unused =
+        table.headers.iter().enumerate().filter(|(at, it)| !used.contains(at) && !it.is_empty());
+    let unused = listed(unused.map(|(_, it)| it));
+    let (memory, others) = (MEMORIES[0], OTHERS.join(", "));
+    let message =
+        format!("{source}: ignored {unused}. Beside durations it reads {memory}, {others}.");
+    (!unused.is_empty()).then(|| Warning::new("columns-ignored", message))
 }
 
 fn parse_row(

@@ -5,10 +5,12 @@
 mod allocation;
 mod clock;
 mod config;
+mod documents;
 mod error;
 mod expansion;
 mod functions;
 mod manifests;
+mod numbers;
 mod pool;
 pub mod quantity;
 mod samples;

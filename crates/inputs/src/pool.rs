@@ -5,13 +5,13 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value, json};
 use serde_saphyr::FlowMap;
-use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, PoolConfig};
+use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, PoolConfig, version};
 
+use crate::documents::documents;
 use crate::error::{Fault, InputError};
-use crate::manifests::documents;
 use crate::{Source, quantity_of};
 
-const VERSION: u64 = 1;
+const VERSION: u32 = 1;
 pub(crate) const MOST_FUNCTIONS: usize = 2000;
 /// A day.
 pub(crate) const TIMES: RangeInclusive<f64> = 0.0..=86_400_000.0;
@@ -102,10 +102,8 @@ pub fn read_pool(source: &Source) -> Result<PoolConfig, InputError> {
             ));
         };
         let mut file = Fields::of("at the top", whole)?;
-        if let Some(later) = file.count("version", 1.0..=1e6)?.filter(|it| u64::from(*it) > VERSION)
-        {
-            return Err(Fault::new(format!("is of format version {later}; use a newer tailfit")));
-        }
+        version::check(file.count("version", 1.0..=1e6)?.map(u64::from), VERSION)
+            .map_err(Fault::new)?;
         let mut pool = Fields::of("pool", file.take("pool"))?;
         let config = PoolConfig {
             nodes: pool.count("nodes", 1.0..=1000.0)?.unwrap_or(1),
@@ -245,7 +243,7 @@ pub fn write_pool(pool: &PoolConfig) -> Result<String, serde_saphyr::ser::Error>
         FlowMap(fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
     };
     serde_saphyr::to_string(&File {
-        version: VERSION,
+        version: VERSION.into(),
         pool: json!({
             "nodes": pool.nodes,
             "node_cpu": short(pool.node_cpu.0),

@@ -1,13 +1,13 @@
 //! The samples file: latency measured under known loads and allocations.
 
-use tailfit_core::{Cores, Millis, Percentile, Rps, Sample, Samples, ServiceLoad};
+use tailfit_core::{Cores, Millis, Percentile, Rps, Sample, Samples, ServiceLoad, version};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
 use crate::table::{Row, Table, inert};
 
 /// A file without the column is of version 1.
-const VERSION: f64 = 1.0;
+const VERSION: u32 = 1;
 const LIVE: &str = "live";
 const MEASURES: [&str; 3] = ["rps", "replicas", "cpu"];
 
@@ -50,9 +50,8 @@ fn measured(
     row: &Row<'_>,
     [version, percentile, api]: [Option<usize>; 3],
 ) -> Result<(Option<Percentile>, Option<String>), Fault> {
-    if let Some(newer) = row.amount(version)?.filter(|&version| version > VERSION) {
-        return Err(row.fault(format!("is of format version {newer}; use a newer tailfit")));
-    }
+    let stated = row.amount(version)?.map(|it| it.ceil() as u64);
+    version::check(stated, VERSION).map_err(|newer| row.fault(newer))?;
     let percentile = row.amount(percentile)?.map(Percentile::try_from).transpose();
     Ok((percentile.map_err(|error| row.fault(error))?, row.text(api).map(str::to_owned)))
 }

@@ -92,9 +92,16 @@ impl Source {
         self.text().and_then(|text| parse(&text)).map_err(|fault| fault.in_file(self))
     }
 
+    fn any_text(&self) -> Result<String, Fault> {
+        Ok(String::from_utf8_lossy(&read_whole(as_utf8(self.open()?))?).into_owned())
+    }
+
+    pub(crate) fn is_blank(&self) -> bool {
+        self.any_text().is_ok_and(|it| it.trim().is_empty())
+    }
+
     fn text(&self) -> Result<String, Fault> {
-        let text = String::from_utf8_lossy(&read_whole(as_utf8(self.open()?))?).into_owned();
-        if text.trim().is_empty() { Err(Fault::new("is empty")) } else { Ok(text) }
+        Some(self.any_text()?).filter(|it| !it.trim().is_empty()).ok_or(Fault::new("is empty"))
     }
 
     /// The whole text, for a reader in another crate.

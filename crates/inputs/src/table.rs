@@ -1,16 +1,21 @@
 //! Tables as spreadsheets save them: any common separator, titles above the header, blank rows.
 
 use crate::error::Fault;
+use crate::numbers::{measurement, plain_number, points_group};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
-const MAX_TITLE_ROWS: usize = 30;
+pub(crate) const MAX_TITLE_ROWS: usize = 30;
 const MAX_ROWS: usize = 5_000_000;
 const MAX_COLUMNS: usize = 20_000;
+/// Short rows are padded, so a small file under a long header could fill memory.
+const MAX_PADDING: usize = 30_000_000;
 
 pub(crate) struct Table {
     pub headers: Vec<String>,
     records: Vec<(usize, csv::StringRecord)>,
     separator: u8,
+    /// Whether its numbers show that a point groups thousands.
+    points_group: bool,
 }
 
 pub(crate) struct Row<'a> {
@@ -37,23 +42,22 @@ impl Table {
                 .from_reader(text.as_bytes())
                 .into_records()
                 .map_while(Result::ok);
-            let is_header = |record: &csv::StringRecord| {
-                record.len() > 1
-                    && record.iter().any(|cell| keys.iter().any(|key| same_header(cell, key)))
-            };
-            let Some(header) = records.by_ref().take(MAX_TITLE_ROWS).find(is_header) else {
-                continue;
-            };
+            let mut first: Vec<_> = records.by_ref().take(MAX_TITLE_ROWS).collect();
+            let Some(at) = header_among(&first, keys) else { continue };
+            let (records, header) =
+                (first.split_off(at + 1).into_iter().chain(records), &first[at]);
             let mut lines = LineCounter { text: text.as_bytes(), offset: 0, line: 1 };
-            let records = records
-                .filter(|record| record.iter().any(|cell| !cell.is_empty()) && *record != header)
+            let records: Vec<_> = records
+                .filter(|record| record.iter().any(|cell| !cell.is_empty()) && record != header)
                 // A spreadsheet's `#DIV/0!` is a fault to report, not a comment.
                 .filter(|record| !record[0].starts_with("# "))
                 .map(|record| (lines.line_of(&record), record))
                 .take(MAX_ROWS + 1)
                 .collect();
             let headers = header.iter().map(|it| unguarded(it).to_owned()).collect();
-            return Self { headers, records, separator }.checked();
+            let cells = records.iter().flat_map(|(_, record)| record);
+            let points_group = points_group(cells, separator);
+            return Self { headers, records, separator, points_group }.checked();
         }
         Err(Fault::new(format!(
             "is not a table with a column named {}",
@@ -74,6 +78,12 @@ impl Table {
             return Err(Fault::new("has a header but no rows"));
         }
         let width = self.headers.len();
+        let padding: usize = self.rows().map(|row| width.saturating_sub(row.cells.len())).sum();
+        if padding > MAX_PADDING {
+            return Err(Fault::new(format!(
+                "has rows far shorter than its header's {width} cells"
+            )));
+        }
         let too_wide = |row: &Row<'_>| row.cells.iter().skip(width).any(|cell| !cell.is_empty());
         if let Some(row) = self.rows().find(too_wide) {
             return Err(row.fault(format!("has more cells than the header's {width}")));
@@ -88,6 +98,16 @@ impl Table {
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
         self.records.iter().map(|(line, cells)| Row { table: self, line: *line, cells })
     }
+}
+
+/// A title such as `Date;01.03.2025` may hold a key too, but has fewer names than the header.
+fn header_among(records: &[csv::StringRecord], keys: &[&str]) -> Option<usize> {
+    let has_key = |record: &csv::StringRecord| {
+        record.len() > 1 && record.iter().any(|cell| keys.iter().any(|key| same_header(cell, key)))
+    };
+    let is_name = |cell: &&str| cell.starts_with(|it: char| !it.is_ascii_digit());
+    let candidates = (0..records.len()).filter(|at| has_key(&records[*at]));
+    candidates.rev().max_by_key(|at| records[*at].iter().filter(is_name).count())
 }
 
 /// The `csv` crate places a record at the blank lines before it; users count to the record.
@@ -120,11 +140,13 @@ fn unguarded(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|it| looks_like_formula(it)).unwrap_or(cell)
 }
 
+/// A header without what may differ between two spellings of it.
+pub(crate) fn letters(header: &str) -> impl Iterator<Item = char> {
+    header.chars().filter(|c| !" _-\"".contains(*c)).flat_map(char::to_lowercase)
+}
+
 fn same_header(header: &str, name: &str) -> bool {
-    let letters = |text: &str| -> String {
-        text.chars().filter(|c| !" _-\"".contains(*c)).flat_map(char::to_lowercase).collect()
-    };
-    letters(header) == letters(name)
+    letters(header).eq(letters(name))
 }
 
 impl Row<'_> {
@@ -160,7 +182,7 @@ impl Row<'_> {
     }
 
     fn plain(&self, column: usize, text: &str) -> Result<String, Fault> {
-        plain_number(text, self.table.separator).ok_or_else(|| {
+        plain_number(text, self.table.separator, self.table.points_group).ok_or_else(|| {
             let cause = "could hold a decimal mark or a thousands mark; write it without grouping";
             self.cell_fault(column, format!("{text:?} {cause}"))
         })
@@ -186,35 +208,5 @@ impl Row<'_> {
     pub fn positive(&self, column: usize) -> Result<f64, Fault> {
         let number = self.required(column)?;
         if number > 0.0 { Ok(number) } else { Err(self.cell_fault(column, "must be above zero")) }
-    }
-}
-
-/// A finite number, or NaN for any usual spelling of a gap.
-pub(crate) fn measurement(text: &str) -> Option<f32> {
-    let is_gap = ["", "?", "na", "n/a", "#n/a", "null", "none"]
-        .iter()
-        .any(|it| it.eq_ignore_ascii_case(text));
-    if is_gap {
-        Some(f32::NAN)
-    } else {
-        text.replace('−', "-").parse().ok().filter(|it: &f32| !it.is_infinite())
-    }
-}
-
-/// The number with a point as its only mark, or `None` if a comma could be either kind of mark.
-fn plain_number(text: &str, separator: u8) -> Option<String> {
-    let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\'').collect();
-    match (text.rfind(','), text.rfind('.')) {
-        (None, _) => Some(text),
-        (Some(comma), Some(point)) if comma < point => Some(text.replace(',', "")),
-        (Some(_), Some(_)) => Some(text.replace('.', "").replace(',', ".")),
-        (Some(comma), None) => {
-            let whole = text[..comma].trim_start_matches(['-', '+']);
-            let could_group = text[comma + 1..].bytes().take_while(u8::is_ascii_digit).count() == 3
-                && whole.len() <= 3
-                && !whole.starts_with('0');
-            // Spreadsheets separate by semicolons just where the comma is the decimal mark.
-            (separator == b';' || !could_group).then(|| text.replace(',', "."))
-        }
     }
 }

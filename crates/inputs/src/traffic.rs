@@ -1,6 +1,6 @@
 //! The traffic file: rates, latency and throttling, as fetched from metrics.
 
-use tailfit_core::{Millis, Period, Pods, Rps, Traffic};
+use tailfit_core::{Millis, Period, Pods, Rps, Traffic, version};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
@@ -11,14 +11,9 @@ pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {
     source.parse_text(|text| {
         let outline: serde_json::Value =
             serde_json::from_str(text).map_err(|error| Fault::json(error, 0))?;
-        match outline["version"].as_u64() {
-            Some(newer) if newer > Traffic::VERSION.into() => {
-                return Err(Fault::new(format!(
-                    "is of format version {newer}; use a newer tailfit"
-                )));
-            }
-            Some(_) if outline.get("whole").is_some() => {}
-            _ => return Err(Fault::new("is not a traffic file, such as --save-inputs writes")),
+        version::check(outline["version"].as_u64(), Traffic::VERSION).map_err(Fault::new)?;
+        if !outline["version"].is_u64() || outline.get("whole").is_none() {
+            return Err(Fault::new("is not a traffic file, such as --save-inputs writes"));
         }
         let traffic: Traffic = serde_json::from_str(text).map_err(|error| Fault::json(error, 0))?;
         check_period("whole", &traffic.whole)?;

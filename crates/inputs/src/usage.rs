@@ -1,6 +1,6 @@
 //! The usage file: what each service was measured to use.
 
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage, Warning};
 
 use crate::error::{Fault, InputError};

@@ -19,8 +19,11 @@ impl Adam {
         Self { mean: vec![0.0; size], square: vec![0.0; size], steps: 0 }
     }
 
-    /// Moves `values` against `gradient`.
+    /// Moves `values` against `gradient`, unless that would turn them into NaN.
     pub fn step(&mut self, values: &mut [f32], gradient: &[f32], rate: f32) {
+        if gradient.iter().fold(false, |is_absurd, slope| is_absurd | !slope.is_finite()) {
+            return;
+        }
         self.steps += 1;
         let mean_scale = rate / (1.0 - MOMENTUM.powi(self.steps));
         let square_scale = (1.0 - SMOOTHING.powi(self.steps)).recip();

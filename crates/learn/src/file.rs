@@ -106,6 +106,15 @@ impl<'a> Opened<'a> {
         Ok(self.tensors.tensor(name).map_err(damaged)?.data().len() / 4)
     }
 
+    /// Fills in networks that were written [joined](Parameters::joined).
+    pub fn load_joined(&self, mut parts: Vec<(String, &mut Parameters)>) -> Result<(), FileError> {
+        let mut all = Parameters::joined(parts.iter().map(|(prefix, part)| (prefix, &**part)));
+        self.load_into(&mut all)?;
+        let slots = parts.iter_mut().flat_map(|(_, part)| &mut part.values);
+        slots.zip(all.values).for_each(|(slot, value)| *slot = value);
+        Ok(())
+    }
+
     /// Fills in `parameters`, which must have the file's tensors and shapes.
     pub fn load_into(&self, parameters: &mut Parameters) -> Result<(), FileError> {
         for tensor in parameters.tensors().to_vec() {

@@ -11,7 +11,7 @@ pub enum Activation {
     Identity,
     /// `max(x, 0)`. In training, a share `dropout` of the units is also zeroed.
     Relu {
-        /// In 256ths, at best.
+        /// It is rounded to 256ths.
         dropout: f32,
     },
     /// `x / √(1 + x²)`: smooth, rising and bounded, like tanh but cheaper.

@@ -54,6 +54,13 @@ impl Parameters {
         }
     }
 
+    /// Several networks as one, each under its prefix.
+    pub fn joined<'a>(parts: impl IntoIterator<Item = (impl AsRef<str>, &'a Self)>) -> Self {
+        let mut all = Self::default();
+        parts.into_iter().for_each(|(prefix, part)| all.append(prefix.as_ref(), part));
+        all
+    }
+
     /// The values of one tensor, or none if there is no such.
     pub fn named(&self, name: &str) -> &[f32] {
         self.tensors

@@ -59,14 +59,12 @@ pub fn fit(
         next += batch;
         let angle = std::f32::consts::PI * step as f32 / schedule.steps as f32;
         let slowing = if schedule.anneal { (1.0 + angle.cos()) / 2.0 } else { 1.0 };
-        // One absurd row must not turn every weight into NaN.
-        if gradient.iter().all(|slope| slope.is_finite()) {
-            adam.step(learner.values(), &gradient, schedule.rate * slowing);
-            learner.constrain();
-        }
-        if !validation.is_empty() && (step + 1) % STEPS_BETWEEN_CHECKS == 0 {
+        adam.step(learner.values(), &gradient, schedule.rate * slowing);
+        learner.constrain();
+        let is_checked = (step + 1) % STEPS_BETWEEN_CHECKS == 0 || step + 1 == schedule.steps;
+        if is_checked && !validation.is_empty() {
             let loss = learner.loss(validation);
-            if best.as_ref().is_none_or(|(least, _)| loss < *least) {
+            if loss < best.as_ref().map_or(f64::INFINITY, |(least, _)| *least) {
                 best = Some((loss, learner.values().to_vec()));
             }
         }
@@ -106,5 +104,19 @@ mod tests {
         };
         assert!((fitted(&[]) - 2.0).abs() < 0.01);
         assert!((fitted(&[2]) - 0.5).abs() < 0.03);
+    }
+
+    #[test]
+    fn an_absurd_row_is_passed_over_and_the_last_steps_count() {
+        let mut learner = Constant([0.0], vec![1000.0, f32::NAN]);
+        fit(
+            &mut learner,
+            &[0, 1],
+            &[0],
+            Schedule { steps: 98, batch: 1, rate: 0.01, anneal: false },
+            0,
+            &|| {},
+        );
+        assert!((learner.0[0] - 0.49).abs() < 0.001, "{:?}", learner.0);
     }
 }

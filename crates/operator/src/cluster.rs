@@ -113,6 +113,11 @@ impl ApiError {
         self.status == Some(404)
     }
 
+    /// A cluster that lacks a subresource also answers 404, but names no object.
+    pub(crate) fn says_gone(&self, name: &str) -> bool {
+        self.is_not_found() && self.message.contains(name)
+    }
+
     /// The object changed since it was read, so the next look may well succeed.
     pub(crate) fn is_conflict(&self) -> bool {
         self.status == Some(409)

@@ -1,13 +1,15 @@
 //! Gives a workload its own pod size and its HPA again, with never less capacity on the way.
 //! Each step follows from what the cluster shows, so anyone can go on from where another stopped.
 
-use tailfit_core::naming::counted;
+use std::collections::BTreeMap;
+
+use tailfit_core::prose::counted;
 use tailfit_core::{Cores, Millis};
 
 use crate::claim::{Claim, SavedHpa, has_own_minimum, hpa_bounds};
 use crate::cluster::{ApiError, Cluster, HPA, Verb, name, namespace};
 use crate::pod::Pod;
-use crate::resource::Mode;
+use crate::resource::{Mode, WorkloadName};
 use crate::workload::{Workload, set_floor};
 
 /// How long pods are usually given to start or to be resized.
@@ -70,8 +72,7 @@ pub(crate) fn step(
         return Ok(Step::Changed(change));
     }
     if can_shrink {
-        let ready = workload.pods.iter().filter(|pod| pod.ready_since.is_some()).count();
-        return if ready >= replicas as usize {
+        return if workload.ready_pods() >= replicas {
             resize(cluster, workload, &large, size)
         } else {
             Ok(Step::Waiting)
@@ -85,9 +86,35 @@ pub(crate) fn step(
     Ok(Step::Done((!resized.is_empty()).then_some(left)))
 }
 
-/// What to say once it is done, given what was `left`.
-pub(crate) fn farewell(left: Option<String>) -> String {
-    ["Handed it back.".to_owned()].into_iter().chain(left).collect::<Vec<_>>().join(" ")
+/// The hand-backs that the operator has under way, and since when.
+#[derive(Default)]
+pub(crate) struct Departures(BTreeMap<(String, WorkloadName), Millis>);
+
+impl Departures {
+    /// One [`step`]. If it did something, an Event's reason and sentence.
+    pub fn advance(
+        &mut self,
+        cluster: &dyn Cluster,
+        workload: &Workload,
+        claim: &Claim,
+        now: Millis,
+    ) -> Result<Option<(&'static str, String)>, ApiError> {
+        let key = (namespace(&workload.object).to_owned(), workload.name());
+        let since = self.0.entry(key.clone()).or_insert(now);
+        // Someone else may have finished the last one.
+        if claim.leaving_with.is_none() {
+            *since = now;
+        }
+        Ok(match step(cluster, workload, claim, now - *since < PATIENCE)? {
+            Step::Waiting => None,
+            Step::Changed(sentence) => Some(("HandingBack", sentence)),
+            Step::Done(left) => {
+                self.0.remove(&key);
+                let sentence = format!("Handed it back. {}", left.unwrap_or_default());
+                Some(("HandedBack", sentence.trim_end().into()))
+            }
+        })
+    }
 }
 
 /// A refusal is waited out like a resize that is not granted.

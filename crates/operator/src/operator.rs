@@ -3,11 +3,12 @@
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use serde_json::Value;
 use tailfit_core::Millis;
 
 use crate::assistants::Assistants;
 use crate::cluster::{ApiError, Cluster, OBJECTIVE, Object, namespace, uid};
-use crate::evidence::Log;
+use crate::evidence::{Event, Log};
 use crate::metrics::Sample;
 use crate::orphans::Orphans;
 use crate::pools::Pools;
@@ -31,6 +32,7 @@ pub struct Settings {
 }
 
 /// What one turn of the loop has to work with.
+#[derive(Clone, Copy)]
 pub(crate) struct Round<'a> {
     pub cluster: &'a dyn Cluster,
     pub log: &'a Log,
@@ -38,6 +40,16 @@ pub(crate) struct Round<'a> {
     /// By namespace, whoever keeps them.
     pub objectives: &'a BTreeMap<&'a str, Vec<Object>>,
     pub now: Millis,
+}
+
+impl Round<'_> {
+    pub fn objectives_in(&self, namespace: &str) -> &[Object] {
+        self.objectives.get(namespace).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn record(&self, object: &Value, event: Event) {
+        event.record(self.cluster, self.log, object, self.now);
+    }
 }
 
 /// Step it about once a second, and only while it leads.
@@ -108,8 +120,7 @@ impl Operator {
             steward.tick(&turn, assistants, scenery);
         }
         pools.tick(&round(), assistants, scenery);
-        orphans.search(cluster, settings.namespace.as_deref(), scenery, clock());
-        orphans.tick(cluster, log, &by_namespace, scenery, clock());
+        orphans.tick(&round(), scenery);
         fault?;
         *is_store_tidy = *is_store_tidy
             || settings

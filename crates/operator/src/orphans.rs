@@ -1,16 +1,15 @@
 //! Hands back the workloads of objectives that were deleted. With that, no finalizer is needed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use tailfit_core::Millis;
 
 use crate::claim;
-use crate::cluster::{
-    ApiError, Cluster, DEPLOYMENT, OBJECTIVE, Object, STATEFUL_SET, name, namespace,
-};
-use crate::evidence::{Event, Log};
-use crate::hand_back::{self, PATIENCE, Step};
+use crate::cluster::{ApiError, DEPLOYMENT, OBJECTIVE, STATEFUL_SET, name, namespace};
+use crate::evidence::Event;
+use crate::hand_back::Departures;
 use crate::moment::minutes;
+use crate::operator::Round;
 use crate::resource::{WorkloadName, is_paused};
 use crate::scenery::Scenery;
 
@@ -20,7 +19,7 @@ const SEARCH_EVERY: Millis = minutes(5.0);
 #[derive(Default)]
 pub(crate) struct Orphans {
     suspected: BTreeSet<String>,
-    leaving_since: BTreeMap<(String, WorkloadName), Millis>,
+    departures: Departures,
     /// Those that were told to be paused since the last search.
     paused: BTreeSet<(String, WorkloadName)>,
     next_search: Millis,
@@ -31,17 +30,9 @@ impl Orphans {
         self.suspected.insert(namespace.into());
     }
 
-    /// Suspects each namespace within `scope` that has a claim.
-    pub fn search(
-        &mut self,
-        cluster: &dyn Cluster,
-        scope: Option<&str>,
-        scenery: &mut Scenery,
-        now: Millis,
-    ) {
-        if now < self.next_search {
-            return;
-        }
+    /// Suspects each namespace that has a claim.
+    fn search(&mut self, round: &Round<'_>, scenery: &mut Scenery) {
+        let (Round { cluster, now, .. }, scope) = (*round, round.settings.namespace.as_deref());
         self.next_search = now + SEARCH_EVERY;
         self.paused.clear();
         // The operator may not be allowed to list StatefulSets, and then it has claimed none.
@@ -53,26 +44,17 @@ impl Orphans {
         }
     }
 
-    /// `objectives` are all that there are, by namespace.
-    pub fn tick(
-        &mut self,
-        cluster: &dyn Cluster,
-        log: &Log,
-        objectives: &BTreeMap<&str, Vec<Object>>,
-        scenery: &mut Scenery,
-        now: Millis,
-    ) {
+    pub fn tick(&mut self, round: &Round<'_>, scenery: &mut Scenery) {
+        if round.now >= self.next_search {
+            self.search(round, scenery);
+        }
         for namespace in std::mem::take(&mut self.suspected) {
-            let objectives = objectives.get(namespace.as_str()).map_or(&[][..], Vec::as_slice);
-            match self.sweep(cluster, log, &namespace, objectives, scenery, now) {
+            match self.sweep(round, &namespace, scenery) {
                 Ok(false) => {}
                 // The next search tries again.
                 Err(error) if error.is_refusal() => {
-                    log(Event::warning(
-                        "HandBackFailed",
-                        format!("In the namespace {namespace}: {error}"),
-                    )
-                    .line(now));
+                    let message = format!("In the namespace {namespace}: {error}");
+                    (round.log)(Event::warning("HandBackFailed", message).line(round.now));
                 }
                 Ok(true) | Err(_) => self.suspect(&namespace),
             }
@@ -82,13 +64,11 @@ impl Orphans {
     /// True while there is more to do.
     fn sweep(
         &mut self,
-        cluster: &dyn Cluster,
-        log: &Log,
+        round: &Round<'_>,
         namespace: &str,
-        objectives: &[Object],
         scenery: &mut Scenery,
-        now: Millis,
     ) -> Result<bool, ApiError> {
+        let (Round { cluster, now, .. }, objectives) = (*round, round.objectives_in(namespace));
         let scene = scenery.look(cluster, namespace, objectives, now)?;
         let (mut has_more, mut failure) = (!scene.is_settled, None);
         for (workload, claim) in scene.claims() {
@@ -106,25 +86,18 @@ impl Orphans {
             {
                 continue;
             }
-            let key = (namespace.to_owned(), workload.name());
             if is_paused(&workload.object) {
-                if self.paused.insert(key) {
+                if self.paused.insert((namespace.to_owned(), workload.name())) {
                     let sentence = "Its objective is gone, and it is paused, so it is not handed back. Run tailfit release.";
-                    Event::warning("Held", sentence).record(cluster, log, &workload.object, now);
+                    round.record(&workload.object, Event::warning("Held", sentence));
                 }
                 continue;
             }
-            let since = *self.leaving_since.entry(key.clone()).or_insert(now);
-            let tell = |reason, sentence| {
-                Event::normal(reason, sentence).record(cluster, log, &workload.object, now)
-            };
             has_more = true;
-            match hand_back::step(cluster, &workload, &claim, now - since < PATIENCE) {
-                Ok(Step::Waiting) => {}
-                Ok(Step::Changed(sentence)) => tell("HandingBack", sentence),
-                Ok(Step::Done(left)) => {
-                    self.leaving_since.remove(&key);
-                    tell("HandedBack", hand_back::farewell(left));
+            match self.departures.advance(cluster, &workload, &claim, now) {
+                Ok(None) => {}
+                Ok(Some((reason, sentence))) => {
+                    round.record(&workload.object, Event::normal(reason, sentence))
                 }
                 Err(error) => failure = Some(error),
             }

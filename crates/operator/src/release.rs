@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 
 use crate::claim::{self, Claim};
 use crate::cluster::{

@@ -44,6 +44,10 @@ impl Scenery {
         }
         self.unknown.retain(|_, (_, asked)| now - *asked < ASK_AGAIN);
         let (kinds, mut fault) = (self.kinds.entry(namespace.into()).or_default(), None);
+        // A kind that was uninstalled has no workloads left. If a spec names it, it is asked for again.
+        kinds.retain(|it| {
+            !cluster.watched(it, Some(namespace)).is_err_and(|error| error.is_not_found())
+        });
         let named = objectives.iter().flat_map(|it| WorkloadName::named_in(it));
         for WorkloadName { api_version, kind, .. } in named {
             if kinds.iter().any(|it| it.api_version == api_version && it.name == kind) {

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tailfit_core::control::{OwnTime, SCRAPE};
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{App, Cores, Millis, Period, Service};
 use tailfit_inputs::{Source, list, quantity_of, scan_traces};
 use tailfit_sources::prometheus::{ContainerUse, Lookout, Survey};

@@ -2,7 +2,7 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
@@ -10,6 +10,7 @@ use flate2::read::{GzDecoder, GzEncoder};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use tailfit_core::version;
 
 use crate::cluster::{ApiError, CONFIG_MAP, Cluster, Object, Verb, name, namespace, text, uid};
 
@@ -103,8 +104,10 @@ impl Store {
 }
 
 fn open<T: DeserializeOwned>(map: &Value) -> Result<T> {
-    let version: u32 = text(&map["data"]["version"]).parse().context("has no version")?;
-    ensure!(version <= VERSION, "is of format version {version}, from a newer tailfit");
+    version::check(
+        Some(text(&map["data"]["version"]).parse().context("has no version")?),
+        VERSION,
+    )?;
     let (packed, mut bytes) =
         (BASE64_STANDARD.decode(text(&map["binaryData"][CONTENT]))?, Vec::new());
     GzDecoder::new(packed.as_slice()).take(LARGEST).read_to_end(&mut bytes)?;

@@ -3,7 +3,8 @@
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use tailfit_core::naming::{best_match, by_name, counted, listed};
+use tailfit_core::naming::{best_match, by_name};
+use tailfit_core::prose::{counted, listed};
 use tailfit_core::{App, Deployed, Millis, Period, Rps, Usage, Warning};
 use tailfit_inputs::{Source, read_traces};
 use tailfit_services::control::{SEASON_HISTORY, Sizer};

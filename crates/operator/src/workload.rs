@@ -10,6 +10,7 @@ use crate::cluster::{
 };
 use crate::pod::Pod;
 use crate::resource::WorkloadName;
+use crate::reverts::Lever;
 
 /// Pods that request nothing are reckoned at what one thread can use.
 const UNSTATED_REQUEST: Cores = Cores(1.0);
@@ -30,6 +31,14 @@ pub(crate) struct Workload {
 }
 
 impl Workload {
+    pub fn lever(&self) -> Lever<'_> {
+        (&self.object, "replicas", self.replicas)
+    }
+
+    pub fn ready_pods(&self) -> u32 {
+        self.pods.iter().filter(|pod| pod.ready_since.is_some()).count() as u32
+    }
+
     pub fn name(&self) -> WorkloadName {
         WorkloadName::of(&self.object)
     }

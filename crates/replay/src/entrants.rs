@@ -5,7 +5,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use tailfit_core::control::{Guard, Rules};
-use tailfit_core::{Millis, Rps};
+use tailfit_core::{MINUTE, Millis, Rps};
 use tailfit_services::Progress;
 use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
@@ -18,7 +18,6 @@ use tailfit_core::tuning::MOST_TRIALS;
 
 /// The requests a second that are traced for tailfit, and for FIRM, which needs percentiles of them.
 const TRACED: [Rps; 2] = [Rps(15.0), Rps(60.0)];
-const MINUTE: Millis = Millis::from_seconds(60.0);
 
 /// Another way to size the services.
 #[derive(Clone, Copy, Debug, PartialEq)]

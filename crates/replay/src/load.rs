@@ -1,11 +1,12 @@
 //! A workload, as a rate for each of an application's APIs.
 
-use tailfit_core::naming::listed;
-use tailfit_core::{App, Millis, ObjectiveError, Percentile, Rps, Target, Warning, Workload};
+use tailfit_core::prose::listed;
+use tailfit_core::{
+    App, MINUTE, Millis, ObjectiveError, Percentile, Rps, Target, Warning, Workload,
+};
 
 /// A step multiplies the load by at least this, from one row to the next and over a minute each side.
 const STEP: f64 = 1.5;
-const MINUTE: Millis = Millis::from_seconds(60.0);
 
 /// What arrives, and when.
 #[derive(Clone, Debug)]

@@ -1,14 +1,11 @@
 //! Finds a rival's cheapest setting that meets the objective.
 
-use rayon::prelude::*;
-use tailfit_core::hash;
-use tailfit_core::tuning::{Swept, TUNED_ATTAINMENT, bisect, choose, reached};
+use tailfit_core::tuning::{self, Swept, TUNED_ATTAINMENT, reached};
 use tailfit_services::Progress;
 
 use crate::{Entrant, Replay};
 
-/// Settings from the cheapest, at zero, to the safest, at one.
-pub(crate) type Family<'a> = Box<dyn Fn(f64) -> Entrant<'a> + Sync + 'a>;
+pub(crate) type Family<'a> = tuning::Family<'a, Entrant<'a>>;
 
 /// An entrant, and how its setting was chosen.
 pub struct Tuned<'a> {
@@ -38,20 +35,15 @@ impl Replay<'_> {
         families: &[Family<'r>],
         progress: &dyn Progress,
     ) -> Tuned<'r> {
-        let seed = hash::derive(self.seed, "tuning");
-        let search = |family: &Family<'r>| {
-            bisect(TUNED_ATTAINMENT, |knob| {
-                let entrant = family(knob);
-                let score = self.play(&self.rehearsal, &entrant, seed, progress);
-                Swept {
-                    setting: entrant.setting,
-                    core_hours: score.core_hours,
-                    attainment: score.attainment,
-                }
-            })
+        let trial = |entrant: Entrant<'r>, seed| {
+            let score = self.play(&self.rehearsal, &entrant, seed, progress);
+            Swept {
+                setting: entrant.setting,
+                core_hours: score.core_hours,
+                attainment: score.attainment,
+            }
         };
-        let (family, knob, sweep) =
-            choose(TUNED_ATTAINMENT, families.par_iter().map(search).collect());
-        Tuned { entrant: families[family](knob), sweep }
+        let (entrant, sweep) = tuning::tune(families, TUNED_ATTAINMENT, self.seed, trial);
+        Tuned { entrant, sweep }
     }
 }

@@ -1,9 +1,11 @@
 //! The results of the `failures` commands.
 
+use crate::figures::tenths;
+
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 
 /// The result of `failures record`.
 #[derive(Debug, Serialize)]
@@ -152,14 +154,9 @@ pub struct Driver {
     pub share: f64,
 }
 
-/// To a tenth of a percent, or a dash.
-pub fn share(share: impl Into<Option<f64>>) -> String {
-    share.into().map_or("–".into(), |it| format!("{:.1}%", 100.0 * it))
-}
-
 /// A lead time, which is often under a minute.
 pub(crate) fn length(seconds: f64) -> String {
-    if seconds < 120.0 { format!("{seconds:.0} s") } else { crate::replay::length(seconds) }
+    if seconds < 120.0 { format!("{seconds:.0} s") } else { crate::figures::length(seconds) }
 }
 
 impl Evaluation {
@@ -169,8 +166,8 @@ impl Evaluation {
             "Of {} from {}, {} got their label. Always naming the commonest gets {}. Macro-F1 is {:.3}.",
             counted(self.windows, "window"),
             counted(self.containers, "container"),
-            share(self.accuracy),
-            share(self.majority_accuracy),
+            tenths(self.accuracy),
+            tenths(self.majority_accuracy),
             self.macro_f1
         )
     }

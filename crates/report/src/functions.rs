@@ -1,11 +1,11 @@
 //! The results of the `functions` commands.
 
+use crate::figures::{length, requests_met};
+
 use serde::Serialize;
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_core::tuning::Swept;
 use tailfit_core::{Cores, Mebibytes, Millis, Rps};
-
-use crate::replay::length;
 
 /// The result of `functions init`.
 #[derive(Debug, Serialize)]
@@ -97,6 +97,8 @@ pub struct Function {
     pub requests: usize,
     /// A request that failed counts as a minute. It is zero with no requests.
     pub p99_ms: Millis,
+    /// Whether so many requests failed that they decide the p99.
+    pub p99_failed: bool,
     /// The share of requests within the objective. It is one with no requests.
     pub attainment: f64,
     /// Its cost, as a mean.
@@ -152,9 +154,11 @@ pub struct Size {
     pub cold_start_ms: Option<Millis>,
 }
 
-/// To a hundredth of a percent, since rivals differ by little, and 100 only if nothing was missed.
-pub fn share(attainment: f64) -> String {
-    format!("{:.2}%", (attainment * 1e4 + 1e-6).floor() / 100.0)
+impl Function {
+    /// Its p99 as a cell.
+    pub fn p99(&self) -> String {
+        if self.p99_failed { "failed".into() } else { self.p99_ms.to_string() }
+    }
 }
 
 impl Replay {
@@ -180,8 +184,8 @@ impl Replay {
                 100.0 * change.abs(),
                 if change > 0.0 { "more" } else { "less" },
                 rival.name,
-                share(ours.attainment),
-                share(rival.attainment),
+                requests_met(ours.attainment),
+                requests_met(rival.attainment),
             )
         };
         rivals.iter().map(verdict).collect()

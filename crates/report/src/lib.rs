@@ -5,6 +5,7 @@
 
 pub mod doctor;
 pub mod failures;
+pub mod figures;
 pub mod functions;
 pub mod graph;
 pub mod html;

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tailfit_core::{Cores, Millis, Percentile, Rps};
 
 use crate::replay::Replay;
-use crate::{ApiLatency, ServicePods};
+use crate::{ApiLatency, ServicePods, figures};
 
 /// The version of this format. `simulate` reads stored plans.
 pub const VERSION: u32 = 1;
@@ -159,4 +159,24 @@ pub struct Infeasible {
     pub causes: Vec<String>,
     /// What that rests on.
     pub assumptions: Vec<String>,
+}
+
+impl Objective {
+    /// Such as `p95 ≤ 300 ms`.
+    pub fn label(&self) -> String {
+        figures::objective(&self.api, self.percentile, self.target_ms)
+    }
+
+    /// Today's latency.
+    pub fn today(&self) -> String {
+        self.current_ms.map_or("overloaded".into(), |it| it.to_string())
+    }
+}
+
+impl Plan {
+    /// What was planned for.
+    pub fn headline(&self) -> String {
+        let objectives: Vec<String> = self.objectives.iter().map(Objective::label).collect();
+        format!("Plan for {} at {}", objectives.join(", "), self.rps)
+    }
 }

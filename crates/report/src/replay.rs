@@ -2,8 +2,9 @@
 
 use serde::Serialize;
 use tailfit_core::tuning::Swept;
-use tailfit_core::{Cores, Millis, Percentile, Rps, Target};
+use tailfit_core::{Cores, Millis, Percentile, Rps};
 
+use crate::figures::{self, length, windows_met};
 use crate::plan::Accuracy;
 
 /// The version of this format.
@@ -149,29 +150,10 @@ pub struct Decision {
     pub reason: String,
 }
 
-/// Such as `45 min`.
-pub fn length(seconds: f64) -> String {
-    let (amount, unit) = match seconds {
-        ..7200.0 => (seconds / 60.0, "min"),
-        ..172_800.0 => (seconds / 3600.0, "h"),
-        _ => (seconds / 86_400.0, "days"),
-    };
-    format!("{} {unit}", (amount * 10.0).round() / 10.0)
-}
-
-/// As a percentage that is 100 only if nothing was missed.
-pub fn share(attainment: f64) -> String {
-    format!("{}%", (attainment * 1000.0 + 1e-6).floor() / 10.0)
-}
-
 impl Objective {
     /// Such as `p95 ≤ 300 ms`.
     pub fn label(&self) -> String {
-        format!(
-            "{} ≤ {}",
-            Target { api: self.api.clone(), percentile: self.percentile },
-            self.target_ms
-        )
+        figures::objective(&self.api, self.percentile, self.target_ms)
     }
 }
 
@@ -205,8 +187,8 @@ impl Replay {
                 100.0 * change.abs(),
                 if change > 0.0 { "more" } else { "less" },
                 rival.name,
-                share(ours.attainment),
-                share(rival.attainment),
+                windows_met(ours.attainment),
+                windows_met(rival.attainment),
             )
         };
         rivals.iter().map(verdict).collect()

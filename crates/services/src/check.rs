@@ -34,6 +34,9 @@ pub enum CheckError {
     /// Its percentile needs too many requests.
     #[error("too few of the requests count towards {0} to measure it; choose a lower percentile")]
     TooRare(String),
+    /// Even the shortest run would take too long.
+    #[error("{0} is too much to simulate for this application; the most is {1}")]
+    TooHeavy(Rps, Rps),
 }
 
 /// One allocation's requests, in independent parts.
@@ -84,6 +87,9 @@ impl<'a> Check<'a> {
         let [usual, large, most] = BUDGETS.map(|bursts| system.affordable(bursts, rate));
         // Shorter windows vary more, so they can only make the check stricter.
         check.window = (large / LEAST_WINDOWS).min(WINDOW).max(SHORTEST_WINDOW);
+        if check.window * LEAST_WINDOWS > most {
+            return Err(CheckError::TooHeavy(rate, rate * (most / (check.window * LEAST_WINDOWS))));
+        }
         let mut longest = check.window;
         for (objective, scope) in &check.objectives {
             let needed = 1.1 * objective.target.percentile.requests_needed() as f64;

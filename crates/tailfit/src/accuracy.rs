@@ -6,6 +6,7 @@ use tailfit_core::naming::by_name;
 use tailfit_core::{
     Allocation, Histogram, Objective, Percentile, Period, Route, Rps, Traffic, Warning, hash, stats,
 };
+use tailfit_report::figures::percent;
 use tailfit_report::plan::Accuracy;
 use tailfit_services::System;
 use tailfit_services::check::latencies_under;
@@ -14,7 +15,6 @@ use tailfit_traces::{routes_of, traced_name};
 
 use crate::args::RATES;
 use crate::load::Loaded;
-use crate::text::percent;
 
 /// The largest error at which a saving is still claimed.
 const TOLERANCE: f64 = 0.2;

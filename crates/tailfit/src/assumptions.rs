@@ -1,11 +1,11 @@
 //! What a simulation takes for granted, in sentences.
 
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{App, Millis, Percentile, ServiceId, Warning};
+use tailfit_report::figures::percent;
 use tailfit_traces::{Tail, routes_of, stalled};
 
 use crate::load::{Load, Loaded, RateOrigin};
-use crate::text::percent;
 
 /// The share of failed requests past which metrics no longer show normal work.
 const NOTABLE_FAILURES: f64 = 0.02;

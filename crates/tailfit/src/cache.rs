@@ -11,7 +11,7 @@ use tailfit_services::plan::Recipe;
 use tailfit_services::{Progress, System};
 
 use crate::args::CacheArgs;
-use crate::output;
+use crate::files;
 
 /// Raise it whenever the twin, the collector or training would give another model.
 const REVISION: u32 = 2;
@@ -54,9 +54,8 @@ impl Cache {
         }
         let mut model = recipe.train(system, progress)?;
         let bytes = model.to_bytes()?;
-        if let Err(error) = fs::create_dir_all(folder)
-            .map_err(Into::into)
-            .and_then(|()| output::save(&path, &bytes))
+        if let Err(error) =
+            fs::create_dir_all(folder).map_err(Into::into).and_then(|()| files::save(&path, &bytes))
         {
             let message =
                 format!("The model could not be cached in {}: {error}.", folder.display());

@@ -1,7 +1,6 @@
 //! Gathers a command's input. What is fetched takes the form of files, so that a run on the saved
 //! files gives the same result.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
@@ -14,8 +13,8 @@ use tailfit_sources::{Interrupt, TimeRange};
 
 use crate::args::{Facts, Live, Pairs};
 use crate::connect::Origin;
-use crate::output;
 use crate::usage::Circumstances;
+use crate::{files, output};
 
 const FILES: [&str; 5] =
     ["traces.jsonl", "traces.pb", "usage.csv", "traffic.json", "manifests.yaml"];
@@ -48,7 +47,7 @@ pub fn gather(
         let is_live =
             live.prometheus.is_some() || origins.iter().any(|it| !matches!(it, Origin::File(_)));
         ensure!(is_live, "--save-inputs saves what is fetched, so it needs a URL or --prometheus");
-        prepare(folder)?;
+        files::prepare_folder(folder, &FILES, "--save-inputs")?;
     }
     let circumstances = Circumstances { rate: facts.usage_rps, pairs: pairs.clone() };
     let mut gathered =
@@ -167,28 +166,13 @@ pub fn fetch(
     Ok((endpoint.to_string(), fetched))
 }
 
-/// Fails now, rather than after the fetch, and never over files that may be the user's own.
-fn prepare(folder: &Path) -> Result<()> {
-    fs::create_dir_all(folder)
-        .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
-    for path in FILES.map(|name| folder.join(name)) {
-        ensure!(
-            !path.exists(),
-            "{}: exists; choose another folder for --save-inputs",
-            path.display()
-        );
-        output::check_writable(&path, [])?;
-    }
-    Ok(())
-}
-
 fn save(folder: &Path, contents: &[Option<Vec<u8>>; 5]) -> Result<()> {
     let mut arguments = Vec::new();
     for ((name, bytes), flag) in
         FILES.iter().zip(contents).zip(["", "", "--usage ", "--traffic ", "--manifests "])
     {
         let Some(bytes) = bytes else { continue };
-        output::save(&folder.join(name), bytes)?;
+        files::save(&folder.join(name), bytes)?;
         arguments.push(format!("{flag}{}", folder.join(name).display()));
     }
     output::note(&format!("Saved. To work from the files, give: {}", arguments.join(" ")));

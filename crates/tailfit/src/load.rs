@@ -42,8 +42,11 @@ pub enum RateOrigin {
     TracesAsTheyAre,
 }
 
-pub fn sources(paths: &[PathBuf]) -> Vec<Source> {
-    paths.iter().map(|path| path.as_path().into()).collect()
+impl Input {
+    /// Every file that is read, with the manifests.
+    pub fn files<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a PathBuf> {
+        self.traces.iter().chain(self.facts.files()).chain(&cluster.manifests)
+    }
 }
 
 impl Loaded {
@@ -220,7 +223,11 @@ impl Pairs {
 
 impl Cluster {
     pub fn workloads(&self) -> Result<Option<Vec<Deployed>>> {
-        let read = || read_manifests(&sources(&self.manifests));
+        let read = || {
+            read_manifests(&Vec::from_iter(
+                self.manifests.iter().map(|it| Source::from(it.as_path())),
+            ))
+        };
         Ok((!self.manifests.is_empty()).then(read).transpose()?)
     }
 

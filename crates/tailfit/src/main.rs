@@ -8,6 +8,7 @@ mod connect;
 mod demo;
 mod doctor;
 mod failures;
+mod files;
 mod functions;
 mod gather;
 mod graph;
@@ -33,14 +34,14 @@ use args::{Cli, Command, ModelCommand};
 /// How a command that gave a result ended.
 enum Finished {
     Done,
-    SourceFailed,
+    Failed,
     ObjectiveOutOfReach,
 }
 
 fn main() -> ExitCode {
     match Cli::read().and_then(|cli| run(cli.command)) {
         Ok(Finished::Done) => ExitCode::SUCCESS,
-        Ok(Finished::SourceFailed) => ExitCode::FAILURE,
+        Ok(Finished::Failed) => ExitCode::FAILURE,
         Ok(Finished::ObjectiveOutOfReach) => ExitCode::from(3),
         Err(error) => {
             output::note(&format!("error: {error:#}"));

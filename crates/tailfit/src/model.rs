@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Percentile, Samples, Target, Warning};
-use tailfit_inputs::{Source, read_samples};
+use tailfit_inputs::read_samples;
+use tailfit_report::figures::tenths;
 use tailfit_report::model::{Evaluated, Trained};
 use tailfit_services::model::{Model, ModelError, Training};
 
@@ -14,14 +16,14 @@ use crate::load::Loaded;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
-use crate::{args, output};
+use crate::{args, files, output};
 
 pub fn open(path: &Path) -> Result<Model> {
-    Model::from_bytes(&Source::from(path).bytes()?).with_context(|| path.display().to_string())
+    files::open_model(path, Model::from_bytes)
 }
 
 pub fn train(args: &args::Train) -> Result<()> {
-    output::check_writable(
+    files::check_writable(
         &args.save,
         args.traces.iter().chain(args.facts.files()).chain([&args.samples]),
     )?;
@@ -55,7 +57,7 @@ pub fn train(args: &args::Train) -> Result<()> {
     let in_samples = |error: ModelError| anyhow::Error::from(error).context(file.to_string());
     let mut model =
         training.run(loaded.app(), &samples, &Reporter::default()).map_err(in_samples)?;
-    output::save(&args.save, &model.to_bytes()?)?;
+    files::save(&args.save, &model.to_bytes()?)?;
 
     loaded.warnings.extend(unmatched_columns(&model, &samples));
     let trained = Trained {
@@ -127,10 +129,6 @@ pub fn eval(args: &args::Eval) -> Result<()> {
         );
         text
     })
-}
-
-fn tenths(share: f64) -> String {
-    format!("{:.1}%", share * 100.0)
 }
 
 fn unmatched_columns(model: &Model, samples: &Samples) -> Vec<Warning> {

@@ -6,19 +6,12 @@ use anyhow::Result;
 use tailfit_report::html::Page;
 
 use crate::load::Loaded;
-use crate::{args, graph, output};
+use crate::{args, files, graph, output};
 
 impl args::Report {
     /// Fails now if the report could not be written, or would replace an input.
-    pub fn check<'a>(
-        &self,
-        input: &'a args::Input,
-        cluster: &'a args::Cluster,
-        others: impl Iterator<Item = &'a PathBuf>,
-    ) -> Result<()> {
-        let inputs =
-            input.traces.iter().chain(input.facts.files()).chain(&cluster.manifests).chain(others);
-        self.report.as_ref().map_or(Ok(()), |path| output::check_writable(path, inputs))
+    pub fn check<'a>(&self, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+        self.report.as_ref().map_or(Ok(()), |path| files::check_writable(path, inputs))
     }
 }
 
@@ -36,7 +29,7 @@ impl Written<'_> {
 
 /// Writes what `render` gives, if a report was asked for.
 pub fn save(path: Option<&Path>, render: impl FnOnce() -> String) -> Result<Written<'_>> {
-    path.map(|path| output::save(path, render().as_bytes())).transpose()?;
+    path.map(|path| files::save(path, render().as_bytes())).transpose()?;
     Ok(Written(path))
 }
 

@@ -3,9 +3,11 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Allocation, Percentile, Pods, Rps, Scope, ServiceId, Warning, hash};
 use tailfit_inputs::{GivenAllocation, read_allocation};
+use tailfit_report::figures::{percent, pods};
 use tailfit_report::{ApiLatency, Latencies, ServicePods, Simulation};
 use tailfit_services::check::{Check, Run};
 use tailfit_services::fleet::Policy;
@@ -13,7 +15,7 @@ use tailfit_services::{Limits, System};
 
 use crate::load::Loaded;
 use crate::text::Column::{Name, Number};
-use crate::text::{Text, percent};
+use crate::text::Text;
 use crate::{args, assumptions, output};
 
 pub fn run(args: &args::Simulate) -> Result<()> {
@@ -123,7 +125,7 @@ fn text(simulation: &Simulation) -> Text {
     };
     let service = |it: &ServicePods| {
         let used = if it.utilization.is_finite() { percent(it.utilization) } else { "-".into() };
-        vec![it.name.clone(), format!("{} × {}", it.replicas, it.cpu), it.rps.to_string(), used]
+        vec![it.name.clone(), pods(it.replicas, it.cpu), it.rps.to_string(), used]
     };
     let mut text = Text::default();
     text.lines([summary])

@@ -14,13 +14,6 @@ pub fn printable(text: &str) -> String {
         .collect()
 }
 
-pub fn percent(share: f64) -> String {
-    match share * 100.0 {
-        small if (0.05..0.95).contains(&small) => format!("{small:.1}%"),
-        usual => format!("{usual:.0}%"),
-    }
-}
-
 #[derive(Clone, Copy, PartialEq)]
 pub enum Column<'a> {
     Name(&'a str),
@@ -42,6 +35,12 @@ impl Text {
             false,
             lines.into_iter().map(|line| vec![line.as_ref().to_owned()]),
         )
+    }
+
+    /// A line to be copied, which never wraps.
+    pub fn command(&mut self, line: &str) -> &mut Self {
+        self.blocks.push(printable(line));
+        self
     }
 
     pub fn list<T: AsRef<str>>(

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::naming::{best_match, family, listed};
-use tailfit_core::{App, Cores, Mebibytes, Millis, PodUsage, Rps, Usage, Warning};
+use tailfit_core::naming::{best_match, family};
+use tailfit_core::prose::listed;
+use tailfit_core::{App, Cores, Mebibytes, Millis, PodUsage, Rps, Service, Usage, Warning};
 use tailfit_inputs::{Source, read_top, read_usage};
 
 use crate::args::Pairs;
@@ -95,15 +96,20 @@ impl Given {
 
 /// By the longest start of its name that is a service's, so that `cart-db-0` is never `cart`.
 fn service_of(pod: &str, app: &App, pairs: &Pairs) -> Option<usize> {
-    let least = family(pod).len();
-    let mut stems = std::iter::successors(Some(pod), |it| Some(it.rsplit_once('-')?.0))
-        .take_while(|it| it.len() >= least);
-    stems.find_map(|stem| {
+    let parts: Vec<&str> = pod.split('-').collect();
+    // A StatefulSet adds a number to its own name, and any other owner two parts at most.
+    let is_numbered = parts.last().is_some_and(|it| it.len() < 5 && it.parse::<u32>().is_ok());
+    let added = if is_numbered { 1 } else { 2 };
+    let fewest = family(pod).split('-').count().max(parts.len().saturating_sub(added));
+    (fewest..=parts.len()).rev().find_map(|count| {
+        let stem = parts[..count].join("-");
         let paired =
-            pairs.map.iter().find(|(_, workload)| workload.rsplit('/').next() == Some(stem));
-        let name = paired.map_or(stem, |(service, _)| service);
-        app.services
-            .iter()
-            .position(|it| best_match(&it.name, std::iter::once((0, name))).is_some())
+            pairs.map.iter().find(|(_, workload)| workload.rsplit('/').next() == Some(&stem));
+        let (name, all) = (paired.map_or(&stem, |(service, _)| service), || app.services.iter());
+        let is_alike =
+            |it: &Service| best_match(&it.name, [(0, name.as_str())].into_iter()).is_some();
+        let only =
+            || all().position(is_alike).filter(|_| all().filter(|it| is_alike(it)).count() == 1);
+        all().position(|it| it.name == *name).or_else(only)
     })
 }

@@ -1,6 +1,7 @@
 //! Splits each service's own time into CPU and waiting, by its measured usage.
 
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Api, App, Millis, Rps, ServiceId, Step, Usage, Visit, Warning, Work};
 
 use crate::pauses;

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeSet;
 
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
-use tailfit_core::{Name, Names, Span, SpanId, SpanKind, hash};
+use tailfit_core::{Name, Names, Span, SpanId, hash};
 
 use crate::parents::{Related, parent_of};
 
@@ -79,7 +80,7 @@ impl Census {
             self.records.push(Record {
                 trace,
                 id: short(span.id),
-                is_server: span.shared || span.kind == SpanKind::Server,
+                is_server: span.is_server(),
                 service,
                 start: hash::mix(0, span.start.0 as u64) as u32,
                 parent: span.parent.map_or(0, short),
@@ -97,7 +98,7 @@ impl Census {
 
     /// Drops copies, and notes the edges seen so far.
     fn tidy(&mut self) {
-        self.records.sort_unstable();
+        self.records.par_sort_unstable();
         self.records.dedup_by_key(|record| Record { parent: 0, ..*record });
         for trace in self.records.chunk_by(|a, b| a.trace == b.trace) {
             let edge =

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tailfit_core::{Nanos, Span, SpanId, SpanKind, TraceId};
 
 use crate::parents::{Related, last_with_id, parent_of};
@@ -35,12 +35,8 @@ impl Related for Node {
         self.span.parent
     }
     fn is_server(&self) -> bool {
-        is_server(&self.span)
+        self.span.is_server()
     }
-}
-
-fn is_server(span: &Span) -> bool {
-    span.shared || span.kind == SpanKind::Server
 }
 
 /// How many repairs of each kind were made.
@@ -76,7 +72,7 @@ impl Forest {
     }
 
     fn add_trace(&mut self, mut spans: Vec<Span>) -> Range<usize> {
-        let identity = |span: &Span| (span.id, is_server(span), span.start, span.service);
+        let identity = |span: &Span| (span.id, span.is_server(), span.start, span.service);
         // Of the copies of a span, the finished one sorts first and stays.
         spans.sort_by_key(|span| (identity(span), Reverse(span.duration)));
         spans.dedup_by_key(|span| identity(span));
@@ -179,9 +175,9 @@ impl Forest {
 }
 
 /// Frees the earliest span of each cycle from its parent, and returns those spans.
-fn cut_cycles(parents: &mut [Option<usize>], trace: &[Node]) -> Vec<usize> {
+fn cut_cycles(parents: &mut [Option<usize>], trace: &[Node]) -> FxHashSet<usize> {
     let mut reached_from = vec![None; parents.len()];
-    let mut cut = Vec::new();
+    let mut cut = FxHashSet::default();
     for origin in 0..parents.len() {
         let mut path = Vec::new();
         let mut at = Some(origin);
@@ -193,7 +189,7 @@ fn cut_cycles(parents: &mut [Option<usize>], trace: &[Node]) -> Vec<usize> {
         let cycle = path.into_iter().skip_while(|&span| Some(span) != at);
         if let Some(earliest) = cycle.min_by_key(|&span| trace[span].span.start) {
             parents[earliest] = None;
-            cut.push(earliest);
+            cut.insert(earliest);
         }
     }
     cut

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tailfit_core::control::OwnTime;
 use tailfit_core::{
     App, Millis, Name, Names, Nanos, ServiceId, Span, SpanId, SpanKind, SpanSink, TraceId, stats,
@@ -49,6 +49,8 @@ impl OwnTimes {
     /// The same for whole traces whose spans come in any order, as from a file.
     pub fn take_unordered(mut self) -> Vec<Option<OwnTime>> {
         std::mem::take(&mut self.roots).into_iter().flatten().for_each(|root| self.end(root));
+        // The others began in a system that sends no spans, such as an ingress.
+        std::mem::take(&mut self.open[0]).into_values().for_each(|spans| self.finish(spans));
         self.take()
     }
 
@@ -64,6 +66,8 @@ impl OwnTimes {
     }
 
     fn finish(&mut self, mut spans: Vec<Span>) {
+        let ids: FxHashSet<SpanId> = spans.iter().map(|span| span.id).collect();
+        let is_top = |span: &&Span| span.parent.is_none_or(|it| !ids.contains(&it));
         spans.retain(|span| !span.follows && span.kind != SpanKind::Consumer);
         spans.sort_by_key(|span| (span.parent, span.start));
         let children = |id: SpanId| {
@@ -72,7 +76,7 @@ impl OwnTimes {
         };
         let mut totals: BTreeMap<ServiceId, (Nanos, f64)> = BTreeMap::new();
         let mut waiting: Vec<(&Span, Option<Name>)> =
-            spans.iter().filter(|span| span.parent.is_none()).map(|span| (span, None)).collect();
+            spans.iter().filter(is_top).map(|span| (span, None)).collect();
         // Repeated ids could make a cycle.
         for _ in 0..spans.len() {
             let Some((span, caller)) = waiting.pop() else { break };
@@ -160,5 +164,20 @@ mod tests {
         }
         let means: Vec<Millis> = times.take().iter().flatten().map(|it| it.mean).collect();
         assert_eq!(means, [Millis(40.0), Millis(40.0)]);
+    }
+
+    #[test]
+    fn a_trace_that_began_outside_is_counted() {
+        let mut times =
+            OwnTimes::unordered(&App { services: vec![Service::named("a")], apis: Vec::new() });
+        let (service, duration) = (times.service("a"), Some(Millis(7.0).nanos()));
+        times.push(Span {
+            id: SpanId(2),
+            parent: Some(SpanId(1)),
+            service,
+            duration,
+            ..Span::default()
+        });
+        assert_eq!(times.take_unordered()[0].map(|it| it.mean), Some(Millis(7.0)));
     }
 }

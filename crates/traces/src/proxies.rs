@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{Name, Names};
 
-use crate::forest::Forest;
+use crate::forest::{Forest, Node};
 
 const SIDECARS: [&str; 6] =
     ["proxy", "envoy", "envoy-proxy", "istio-proxy", "linkerd-proxy", "linkerd2-proxy"];
@@ -22,21 +22,30 @@ pub(crate) fn remove(forest: &mut Forest, services: &Names) -> BTreeSet<Name> {
     if proxies.is_empty() {
         return proxies;
     }
-    let through = |forest: &Forest, spans: &[usize]| {
-        let (mut real, mut pending) = (Vec::new(), spans.to_vec());
+    let through = |forest: &mut Forest, mut pending: Vec<usize>| {
+        let mut real = Vec::new();
         while let Some(index) = pending.pop() {
-            match &forest.nodes[index] {
-                node if proxies.contains(&node.span.service) => pending.extend(&node.children),
-                _ => real.push(index),
+            let Node { span, orphan, .. } = forest.nodes[index];
+            if !proxies.contains(&span.service) {
+                real.push(index);
+                continue;
+            }
+            // What it forwarded takes its place, with all that is known of that place.
+            for child in forest.nodes[index].children.clone() {
+                let heir = &mut forest.nodes[child];
+                heir.orphan |= orphan;
+                heir.span.follows |= span.follows;
+                heir.span.sampled = heir.span.sampled.or(span.sampled);
+                pending.push(child);
             }
         }
         real.reverse();
         real
     };
-    forest.roots = through(forest, &forest.roots);
+    forest.roots = through(forest, forest.roots.clone());
     let mut pending = forest.roots.clone();
     while let Some(index) = pending.pop() {
-        forest.nodes[index].children = through(forest, &forest.nodes[index].children);
+        forest.nodes[index].children = through(forest, forest.nodes[index].children.clone());
         pending.extend(&forest.nodes[index].children);
     }
     proxies

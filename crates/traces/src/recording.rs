@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{
     App, Millis, Name, Percentile, Period, Rps, Service, SpanKind, TraceId, Warning, stats,
 };

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Histogram, Millis, Percentile, Period, Route, Rps, Warning, stats};
 
 use crate::routes;

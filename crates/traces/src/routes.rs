@@ -23,11 +23,13 @@ pub(crate) fn template(name: &str) -> String {
 /// Whether a route is a health check or a scrape. They are many and quick, and counted as users'
 /// requests they would hide the real tail.
 pub fn is_probe(route: &str) -> bool {
-    let last = route.trim_end_matches('/').rsplit_once('/').map_or("", |(_, last)| last);
+    let route = route.to_lowercase();
+    let path = route.rsplit(' ').next().unwrap_or_default().trim_end_matches('/');
+    let last = path.rsplit_once('/').map_or("", |(_, last)| last);
     let probes = ["health", "healthz", "healthcheck", "livez", "liveness", "readyz", "readiness"];
     probes.contains(&last.trim_start_matches('_'))
         || route.contains("grpc.health.v1")
-        || route.ends_with(" /metrics")
+        || ["/metrics", "/ready", "/actuator/prometheus"].contains(&path)
 }
 
 fn is_id(part: &str) -> bool {
@@ -73,6 +75,15 @@ pub(crate) fn fold_varied<'a>(counts: &BTreeMap<&'a str, usize>) -> BTreeMap<&'a
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn probes_are_known_in_any_case_and_with_no_method() {
+        assert_eq!(
+            ["/metrics", "GET /Health", "GET /actuator/prometheus"].map(is_probe),
+            [true; 3]
+        );
+        assert_eq!(["GET /shop/metrics", "POST /orders/ready", "health"].map(is_probe), [false; 3]);
+    }
 
     #[test]
     fn ids_fold_and_words_stay() {

@@ -47,8 +47,11 @@ struct Figures {
 
 impl From<Score> for Figures {
     fn from(score: Score) -> Self {
-        let p99_ms =
-            score.functions.iter().filter_map(|it| Some(it.p99?.0.min(60_000.0))).collect();
+        let p99_ms = score
+            .functions
+            .iter()
+            .filter_map(|it| Some(it.p99?.min(tailfit_core::scoring::TIME_OUT).0))
+            .collect();
         Self { cores: score.cpu().0, missed: 100.0 * (1.0 - score.attainment()), p99_ms }
     }
 }
@@ -69,8 +72,7 @@ fn contest<'a>(pool: &'a Pool, workload: &'a Workload, seed: u64) -> Contest<'a>
 }
 
 fn sized(functions: Vec<FunctionConfig>, workload: &Workload, gateway: bool) -> Result<Pool> {
-    let (nodes, node_cpu, node_memory) = Default::default();
-    Ok(Pool::new(&PoolConfig { nodes, node_cpu, node_memory, gateway, functions })?
+    Ok(Pool::new(&PoolConfig::without_nodes(functions, gateway))?
         .sized_for(workload, USUAL_HEADROOM))
 }
 
@@ -164,6 +166,6 @@ impl<'a> Azure<'a> {
     pub fn ship(&self) -> Result<()> {
         let path = Path::new(env!("CARGO_MANIFEST_DIR"))
             .join("../functions/src/agents/shipped.safetensors");
-        Ok(std::fs::write(path, self.usual(Method::Shared, 0)?.bytes)?)
+        crate::store::write_whole(&path, &self.usual(Method::Shared, 0)?.bytes)
     }
 }

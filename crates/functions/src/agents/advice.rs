@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Rps};
 
 use super::{PERIOD, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
-use crate::waiting::{missed_share, missed_when_cold};
+use crate::waiting::{fewest_containers, missed_share, missed_when_cold};
 use crate::{Function, Reading, Setting, Sight};
 
 /// About one request a minute. It is added to rates before their ratio is taken.
@@ -82,8 +82,7 @@ impl Advice {
         let worth =
             |missed: f64, rate: Rps| missed * rates.weight(rate) / (thrift.0 * function.cpu[0].0);
         let missed = |count: u32| missed_share(function, count, load);
-        let mut count =
-            (load.max(reading.concurrency.min(2.0 * load)) as u32).saturating_add(1).min(most);
+        let mut count = fewest_containers(load, reading.concurrency).min(most);
         let mut around = [missed(count.saturating_sub(1)), missed(count), missed(count + 1)];
         while count < most && worth(around[1] - around[2], rate) > 1.0 {
             count += 1;

@@ -63,22 +63,19 @@ impl Policy {
         self.method == Method::Shared || self.seats.iter().any(|it| it == function)
     }
 
-    /// All weights, under names that begin with the number of their brain.
-    fn parameters(&mut self) -> Parameters {
-        let mut all = Parameters::default();
-        for (number, brain) in self.brains.iter_mut().enumerate() {
-            for network in brain.parameters() {
-                all.append(&number.to_string(), network);
-            }
-        }
-        all
+    /// Each network, with the number of its brain.
+    fn networks(&mut self) -> Vec<(String, &mut Parameters)> {
+        let brains = self.brains.iter_mut().enumerate();
+        brains.flat_map(|(number, it)| it.parameters().map(|it| (number.to_string(), it))).collect()
     }
 
     /// Its file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
         let description =
             Description { method: self.method, functions: self.seats.clone(), steps: self.steps };
-        file::write(FORMAT, &description, &self.clone().parameters())
+        let all =
+            Parameters::joined(self.clone().networks().iter().map(|(prefix, it)| (prefix, &**it)));
+        file::write(FORMAT, &description, &all)
     }
 
     /// From a file of any version so far.
@@ -90,11 +87,7 @@ impl Policy {
             return Err(FileError::Damaged("its agents do not match its weights".into()));
         }
         let mut policy = Self { method, brains: vec![method.brain(0); seats.len()], seats, steps };
-        let mut all = policy.parameters();
-        opened.load_into(&mut all)?;
-        let slots =
-            policy.brains.iter_mut().flat_map(Brain::parameters).flat_map(|it| &mut it.values);
-        slots.zip(all.values).for_each(|(slot, value)| *slot = value);
+        opened.load_joined(policy.networks())?;
         Ok(policy)
     }
 }

@@ -41,14 +41,14 @@ impl Dice {
 }
 
 /// A function of the given pool, and its rates alone.
-pub(super) type Model = (Function, Workload);
+pub(super) type Specimen = (Function, Workload);
 
-/// One of `models` as it is, or else with another's rates and with other figures.
-fn varied(models: &[Model], dice: &mut Dice) -> Model {
-    let (mut function, mut rates) = dice.among(models).clone();
+/// One of `specimens` as it is, or else with another's rates and with other figures.
+fn varied(specimens: &[Specimen], dice: &mut Dice) -> Specimen {
+    let (mut function, mut rates) = dice.among(specimens).clone();
     let mut stretch = 1.0;
     if dice.share() < 0.75 {
-        rates = dice.among(models).1.clone();
+        rates = dice.among(specimens).1.clone();
         rates.scale(dice.within(0.03..=6.0));
         stretch = dice.within(0.1..=4.0);
         function.objective = function.durations.quantile(0.99) * stretch * dice.within(1.2..=4.0);
@@ -66,7 +66,7 @@ fn varied(models: &[Model], dice: &mut Dice) -> Model {
 
 /// An episode in one such pool.
 pub(super) struct Practice<'a> {
-    models: &'a [Model],
+    specimens: &'a [Specimen],
     dice: Dice,
     platform: Platform,
     end: Millis,
@@ -80,12 +80,12 @@ pub(super) struct Practice<'a> {
 }
 
 impl<'a> Practice<'a> {
-    /// There must be a model, and all must have the same rows.
-    pub fn new(models: &'a [Model], seed: u64) -> Self {
+    /// There must be a specimen, and all must have the same rows.
+    pub fn new(specimens: &'a [Specimen], seed: u64) -> Self {
         let mut dice = Dice(seed);
         let has_gateway = dice.share() < 0.7;
         let (mut functions, rates): (Vec<Function>, Vec<Workload>) =
-            (0..TENANTS).map(|_| varied(models, &mut dice)).unzip();
+            (0..TENANTS).map(|_| varied(specimens, &mut dice)).unzip();
         for (number, function) in functions.iter_mut().enumerate() {
             function.name = number.to_string();
             function.behind_gateway = has_gateway;
@@ -109,7 +109,7 @@ impl<'a> Practice<'a> {
         let usual_requests =
             |it: &Workload| (it.mean(Millis::ZERO, whole) + RARE).0 * PERIOD.seconds();
         let mut practice = Self {
-            models,
+            specimens,
             senses: Senses::new(Method::Shared, &pool, Thrift(dice.within(Thrift::RANGE))),
             end: workload.end.min(whole),
             platform: Platform::new(pool, workload, PERIOD, dice.0),
@@ -159,6 +159,6 @@ impl Environment for Practice<'_> {
     }
 
     fn reset(&mut self) {
-        *self = Self::new(self.models, hash::mix(self.dice.0, 1));
+        *self = Self::new(self.specimens, hash::mix(self.dice.0, 1));
     }
 }

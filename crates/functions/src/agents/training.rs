@@ -2,7 +2,7 @@
 
 use tailfit_core::{Workload, hash};
 
-use super::practice::{Model, Practice};
+use super::practice::{Practice, Specimen};
 use super::{Arena, Method, Policy, Reward};
 use crate::ppo::{Environment, Settings, Training};
 use crate::{Function, Misfit, Pool};
@@ -45,10 +45,10 @@ impl Course<'_> {
             let arenas = (0..ARENAS).map(arena).collect();
             return Ok(self.run(policy, arenas, |_| Settings::default(), watcher));
         }
-        let model =
+        let specimen =
             |it: &Function| Some((it.clone(), self.workload.only(it.column(self.workload)?)));
-        let models: Vec<Model> = self.pool.functions.iter().filter_map(model).collect();
-        if models.is_empty() {
+        let specimens: Vec<Specimen> = self.pool.functions.iter().filter_map(specimen).collect();
+        if specimens.is_empty() {
             return Err(Misfit::Idle);
         }
         // An action here sets the containers outright, so its effects soon pass.
@@ -62,7 +62,7 @@ impl Course<'_> {
             horizon: 64,
             ..Settings::default()
         };
-        let practices = (0..PRACTICES).map(|it| Practice::new(&models, key(it))).collect();
+        let practices = (0..PRACTICES).map(|it| Practice::new(&specimens, key(it))).collect();
         Ok(self.run(policy, practices, settings, watcher))
     }
 

@@ -21,8 +21,8 @@ use node::Node;
 use tenant::{Request, Tenant};
 pub(crate) use tenant::{TIMEOUT, Totals};
 
-/// A container is billed the larger of its request and its use over each such time, whatever the
-/// controller's period.
+/// A container is billed the larger of its request and its use over each such time, or until
+/// its totals are next read.
 const BILLING: Millis = Millis::from_seconds(15.0);
 /// Functions open with this many standard deviations more containers than are busy.
 const OPENING_SPARE: f64 = 2.0;

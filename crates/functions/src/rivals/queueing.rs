@@ -3,7 +3,7 @@
 use tailfit_core::{Millis, Rps};
 
 use crate::control::{BRIEF_KEEP_ALIVE, Memories};
-use crate::waiting::missed_share;
+use crate::waiting::{fewest_containers, missed_share};
 use crate::{Controller, Setting, Sight};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
@@ -50,9 +50,8 @@ impl Controller for Queueing {
             if *rate < LEAST_RATE && !keeps_one {
                 return Setting::least(function);
             }
-            // Requests that wait, or that run slowly, need containers too.
             let (load, most) = (function.busy_at(*rate), function.containers[1]);
-            let fewest = load.max(reading.concurrency.min(2.0 * load)) as u32 + 1;
+            let fewest = fewest_containers(load, reading.concurrency);
             let is_enough = |count: &u32| missed_share(function, *count, load) <= self.missed_share;
             let containers = (fewest..most).find(is_enough).unwrap_or(most);
             let cpu =

@@ -7,6 +7,7 @@ mod workload;
 use serde_json::Value;
 use tailfit_core::Deployed;
 
+use crate::documents::documents;
 use crate::error::{Fault, InputError};
 use crate::{Source, quantity};
 use autoscaler::Scaling;
@@ -33,38 +34,27 @@ pub fn read_manifests(sources: &[Source]) -> Result<Vec<Deployed>, InputError> {
     found.workloads().map_err(|fault| fault.in_file(names.join(", ")))
 }
 
+/// An empty file may be the one that a shell has just opened for our own patch.
 fn is_manifest(file: &Source) -> bool {
     let name = file.to_string().to_lowercase();
-    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending))
-}
-
-/// The JSON or YAML documents in `text`.
-pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
-    if text.trim_start().starts_with(['{', '[']) && !text.contains("\n---") {
-        let values = serde_json::Deserializer::from_str(text).into_iter();
-        return values.collect::<Result<_, _>>().map_err(|error| Fault::json(error, 0));
-    }
-    let options = serde_saphyr::options! {
-        // Kubernetes accepts a repeated key, and Helm charts often emit one.
-        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
-        with_snippet: false,
-        budget: serde_saphyr::budget! {
-            max_documents: 1_000_000,
-            max_events: 50_000_000,
-            max_nodes: 20_000_000,
-        },
-    };
-    serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| Fault::new(format!("bad YAML: {error}")))
+    let name = name.trim_end_matches(".gz").trim_end_matches(".zst");
+    [".yaml", ".yml", ".json"].iter().any(|ending| name.ends_with(ending)) && !file.is_blank()
 }
 
 /// The workloads and autoscalers seen so far.
 #[derive(Default)]
 pub(crate) struct Found {
-    /// Each with the labels of its pods.
-    workloads: Vec<(Deployed, Value)>,
+    workloads: Vec<Stated>,
     scalings: Vec<Scaling>,
     budgets: Vec<Budget>,
+}
+
+struct Stated {
+    workload: Deployed,
+    /// Of its pods.
+    labels: Value,
+    /// A patch has no selector.
+    is_whole: bool,
 }
 
 impl Found {
@@ -82,9 +72,10 @@ impl Found {
         match kind {
             "Deployment" | "StatefulSet" | "Rollout" => {
                 if let Some(workload) = workload::parse(object).map_err(located)? {
-                    self.workloads.retain(|(earlier, _)| !same_object(earlier, &workload));
-                    self.workloads
-                        .push((workload, object["spec"]["template"]["metadata"]["labels"].clone()));
+                    let spec = &object["spec"];
+                    let labels = spec["template"]["metadata"]["labels"].clone();
+                    let is_whole = !spec["selector"].is_null();
+                    self.add_workload(Stated { workload, labels, is_whole }).map_err(located)?;
                 }
             }
             "HorizontalPodAutoscaler" | "ScaledObject" => {
@@ -96,11 +87,23 @@ impl Found {
         Ok(())
     }
 
+    /// A later object replaces one of the same name, as it would in a cluster.
+    fn add_workload(&mut self, new: Stated) -> Result<(), String> {
+        let same =
+            self.workloads.extract_if(.., |it| same_object(&it.workload, &new.workload)).next();
+        if same.is_some_and(|it| it.is_whole != new.is_whole && it.workload != new.workload) {
+            let cause = "is stated twice, once as a patch; give the output of `kustomize build`, or leave the patch out";
+            return Err(cause.into());
+        }
+        self.workloads.push(new);
+        Ok(())
+    }
+
     pub fn workloads(self) -> Result<Vec<Deployed>, Fault> {
         if self.workloads.is_empty() {
             return Err(Fault::new("holds no Deployment, StatefulSet or Rollout"));
         }
-        Ok(self.workloads.iter().map(|(it, labels)| self.complete(it.clone(), labels)).collect())
+        Ok(self.workloads.iter().map(|it| self.complete(it.workload.clone(), &it.labels)).collect())
     }
 
     fn complete(&self, mut workload: Deployed, labels: &Value) -> Deployed {

@@ -113,6 +113,6 @@ fn container(container: &Value) -> Result<Container, String> {
         return Err(format!("container {name} requests more CPU than its limit"));
     }
     let bytes = resource("requests", "memory")?.or(resource("limits", "memory")?);
-    let memory = bytes.map(|bytes| Mebibytes(bytes / f64::from(1 << 20)));
+    let memory = bytes.map(Mebibytes::from_bytes);
     Ok(Container { name, request, limit, memory })
 }

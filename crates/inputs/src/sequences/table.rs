@@ -11,6 +11,8 @@ use crate::table::{Row, Table, inert};
 const KEYS: [&str; 7] = ["id", "label", "step", "container", "family", "start", "lead_s"];
 /// Missing steps are gaps, and a table may have this many for each row.
 const MOST_GAPS: u64 = 50;
+/// Steps times channels, gaps included.
+const MOST_VALUES: u64 = 200_000_000;
 
 struct Draft {
     window: Window,
@@ -97,12 +99,14 @@ fn windows(drafts: Vec<Draft>, channels: usize) -> Result<Vec<Window>, Fault> {
     let steps = |draft: &Draft| {
         draft.rows.keys().next_back().map_or(0, |last| (last - first(draft)) / stride + 1) as u64
     };
-    if drafts.iter().map(steps).fold(0, u64::saturating_add)
-        > MOST_GAPS * drafts.iter().map(|it| it.rows.len() as u64).sum::<u64>()
-    {
+    let all_steps = drafts.iter().map(steps).fold(0, u64::saturating_add);
+    if all_steps > MOST_GAPS * drafts.iter().map(|it| it.rows.len() as u64).sum::<u64>() {
         return Err(Fault::new(
             "lacks nearly all steps between those that it has; number them 0, 1, 2",
         ));
+    }
+    if all_steps.saturating_mul(channels as u64) > MOST_VALUES {
+        return Err(Fault::new(format!("has over {MOST_VALUES} values, with its gaps")));
     }
     let window = |draft: Draft| {
         let (mut series, first) =

@@ -3,7 +3,7 @@
 use tailfit_core::{Sequences, Window};
 
 use crate::error::Fault;
-use crate::table::measurement;
+use crate::numbers::measurement;
 
 /// Each with its number, and without comments.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {

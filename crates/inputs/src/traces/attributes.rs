@@ -23,7 +23,7 @@ pub(super) struct Attributes {
     path: Option<String>,
     method: Option<&'static str>,
     database: bool,
-    failed: bool,
+    pub failed: bool,
     probabilistic: bool,
     sampler_param: Option<f64>,
 }
@@ -49,7 +49,7 @@ impl Attributes {
             "sampler.param" => self.sampler_param = value.float(),
             _ => {
                 let rank = INSTANCE_KEYS.iter().position(|known| *known == key);
-                let seen = rank.zip(value.text().map(|text| hash::text(text) as u32));
+                let seen = rank.and_then(|rank| Some((rank, hash::text(value.text()?) as u32)));
                 self.instance = self.instance.into_iter().chain(seen).min();
             }
         }
@@ -114,7 +114,8 @@ pub(super) fn kind(value: &Scalar<'_>) -> SpanKind {
         ("producer", SpanKind::Producer),
         ("consumer", SpanKind::Consumer),
     ];
-    let name = value.text().unwrap_or_default().trim_start_matches("SPAN_KIND_");
+    let name = value.text().unwrap_or_default();
+    let name = name.strip_prefix("SPAN_KIND_").unwrap_or(name);
     let by_name = || KINDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
     let by_number = || KINDS.get((value.float()? as usize).checked_sub(1)?);
     by_name().or_else(by_number).map_or(SpanKind::Unspecified, |(_, kind)| *kind)

@@ -12,6 +12,7 @@ use crate::error::Fault;
 const BLOCK_BYTES: u64 = 256 << 10;
 /// This much is parsed while as much more is read.
 const ROUND_BYTES: usize = 8 << 20;
+const USUAL_SPAN_BYTES: usize = 200;
 
 /// What one block held, with names of its own.
 #[derive(Default)]
@@ -41,26 +42,22 @@ impl SpanSink for Batch {
 
 impl Batch {
     fn parse(&mut self, block: &[u8]) {
-        let (mut output, mut lines) = (Output::new(self), 0);
-        let (text, mut walker) = (std::str::from_utf8(block), Walker::new(&mut output));
-        let parsed = match text {
-            // Text that is known to be UTF-8 need not be checked string by string.
-            Ok(text) => text.lines().map(str::trim_end).try_for_each(|line| {
-                (!line.is_empty())
-                    .then(|| all(serde_json::Deserializer::from_str(line), &mut walker))
-                    .transpose()
-                    .map(|_| lines += 1)
-            }),
-            Err(_) => block
-                .split_inclusive(|it| *it == b'\n')
-                .map(<[u8]>::trim_ascii_end)
-                .try_for_each(|line| {
-                    (!line.is_empty())
-                        .then(|| all(serde_json::Deserializer::from_slice(line), &mut walker))
-                        .transpose()
-                        .map(|_| lines += 1)
-                }),
-        };
+        self.spans.reserve(block.len() / USUAL_SPAN_BYTES);
+        let (mut output, mut lines, mut start) = (Output::new(self), 0, 0);
+        let mut walker = Walker::new(&mut output);
+        let mut ends = memchr::memchr_iter(b'\n', block)
+            .chain(block.last().filter(|it| **it != b'\n').map(|_| block.len()));
+        let parsed = ends.try_for_each(|end| {
+            let line = block[std::mem::replace(&mut start, end + 1)..end].trim_ascii_end();
+            match std::str::from_utf8(line) {
+                Ok("") => {}
+                // Text that is known to be UTF-8 need not be checked string by string.
+                Ok(text) => all(serde_json::Deserializer::from_str(text), &mut walker)?,
+                Err(_) => all(serde_json::Deserializer::from_slice(line), &mut walker)?,
+            }
+            lines += 1;
+            Ok(())
+        });
         (self.recognised, self.lines, self.error) = (output.recognised, lines, parsed.err());
     }
 

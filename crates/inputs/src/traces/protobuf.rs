@@ -169,6 +169,7 @@ fn attributes(pairs: &[KeyValue]) -> Attributes {
         let value = match pair.value.as_ref().and_then(|any| any.value.as_ref()) {
             Some(Value::StringValue(text)) => Scalar::Text(Cow::Borrowed(text)),
             Some(Value::IntValue(number)) => Scalar::Integer(*number),
+            Some(Value::BoolValue(flag)) => Scalar::Integer((*flag).into()),
             Some(Value::DoubleValue(number)) => Scalar::Float(*number),
             _ => Scalar::Absent,
         };
@@ -198,4 +199,20 @@ fn convert(raw: &proto::Span, sink: &mut dyn SpanSink) -> Result<Span, Fault> {
     };
     let name = Some(raw.name.as_str()).filter(|name| !name.is_empty());
     Ok(attributes(&raw.attributes).complete(span, name, sink))
+}
+
+#[cfg(test)]
+mod tests {
+    use opentelemetry_proto::tonic::common::v1::AnyValue;
+
+    use super::*;
+
+    #[test]
+    fn an_error_flag_that_is_false_is_no_failure() {
+        let failed = |flag| {
+            let value = Some(AnyValue { value: Some(Value::BoolValue(flag)) });
+            attributes(&[KeyValue { key: "error".into(), value, ..KeyValue::default() }]).failed
+        };
+        assert_eq!([false, true].map(failed), [false, true]);
+    }
 }

@@ -42,7 +42,9 @@ impl Scalar<'_> {
             Self::Float(number) => {
                 (number.fract() == 0.0 && number.abs() < 9e18).then_some(*number as i64)
             }
-            other => other.text().and_then(|text| text.parse::<i64>().ok()),
+            other => other
+                .text()
+                .and_then(|text| atoi_simd::parse::<i64, true, true>(text.as_bytes()).ok()),
         };
         let nanos = match whole {
             Some(whole) => whole.checked_mul(unit),
@@ -75,18 +77,12 @@ impl Scalar<'_> {
 
 /// Exactly 16 or 32 digits. The library's parser takes as long as all the rest of a span.
 fn hex(text: &str) -> Option<u128> {
-    const DIGITS: [u8; 256] = {
-        let (mut all, mut digit) = ([0xff; 256], 0);
-        while digit < 16 {
-            all[b"0123456789abcdef"[digit] as usize] = digit as u8;
-            digit += 1;
-        }
-        all
-    };
     let half = |digits: &[u8; 16]| {
-        let digits = digits.map(|it| DIGITS[usize::from(it)]);
-        let number = digits.iter().fold(0_u64, |number, it| number << 4 | u64::from(*it));
-        (digits.iter().fold(0, |all, it| all | it) < 16).then_some(u128::from(number))
+        // With no branch and no table, this compiles to a few vector instructions.
+        let values = digits.map(|it| (it & 0xf) + 9 * (it >> 6));
+        let bytes = std::array::from_fn(|at| values[2 * at] << 4 | values[2 * at + 1]);
+        let is_hex = digits.iter().fold(true, |all, it| all & it.is_ascii_hexdigit());
+        is_hex.then_some(u128::from(u64::from_be_bytes(bytes)))
     };
     match text.as_bytes().as_chunks() {
         ([low], []) => half(low),

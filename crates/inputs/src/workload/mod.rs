@@ -3,7 +3,7 @@
 mod reply;
 mod table;
 
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_core::{Millis, Rps, Warning, Workload, stats};
 
 use crate::Source;

@@ -62,6 +62,11 @@ pub(super) fn parse(text: &str) -> Result<Stated, Fault> {
                     .filter(|it| it.is_finite());
             rows.entry((time * 1000.0).round() as i64).and_modify(|it| it[column] = rate.map(Rps));
         }
+        // Before it began and after it ended, others had the load: a route may have been renamed.
+        let known = series.values.iter().map(|it| (it.0 * 1000.0).round() as i64);
+        let lifetime = known.clone().min().unwrap_or(1)..=known.max().unwrap_or(0);
+        let outside = rows.iter_mut().filter(|(time, _)| !lifetime.contains(time));
+        outside.for_each(|(_, rates)| rates[column] = Some(Rps::ZERO));
         // The name of a recording rule has colons, and may end as its counter's does.
         if series.metric.get("__name__").is_some_and(|it| {
             !it.contains(':') && (it.ends_with("_total") || it.ends_with("_count"))

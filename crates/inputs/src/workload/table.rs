@@ -1,18 +1,18 @@
 //! A workload as a table, such as Grafana exports.
 
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{Rps, Warning, Workload};
 
 use super::{Stated, check_size};
 use crate::Source;
 use crate::clock::Clock;
 use crate::error::Fault;
+use crate::numbers::is_gap;
 use crate::table::{Row, Table};
 
 const TIME_COLUMNS: [&str; 5] = ["time_s", "timestamp", "time", "datetime", "date"];
-/// What exports write where a series has no value.
-const NO_VALUE: [&str; 10] =
-    ["nan", "null", "none", "n/a", "na", "#n/a", "undefined", "inf", "+inf", "-inf"];
+/// What a division by no requests leaves.
+const INFINITIES: [&str; 3] = ["inf", "+inf", "-inf"];
 /// Grafana's units of throughput, each with the seconds that it is for.
 const UNITS: [(&str, f64); 8] = [
     ("req/s", 1.0),
@@ -57,9 +57,11 @@ pub(super) fn parse(
 }
 
 fn rate(row: &Row<'_>, column: usize) -> Result<Option<Rps>, Fault> {
-    let is_gap =
-        row.text(Some(column)).is_some_and(|text| NO_VALUE.contains(&&*text.to_lowercase()));
-    Ok(if is_gap { None } else { row.amount_by(Some(column), formatted)?.map(Rps) })
+    let has_none = |text: &str| is_gap(text) || INFINITIES.contains(&&*text.to_lowercase());
+    if row.text(Some(column)).is_some_and(has_none) {
+        return Ok(None);
+    }
+    Ok(row.amount_by(Some(column), formatted)?.map(Rps))
 }
 
 /// A number as a panel shows it, such as `1.2Kreq/s`. Its spaces are gone.

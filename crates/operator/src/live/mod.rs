@@ -3,9 +3,9 @@
 mod connection;
 mod fence;
 mod mirror;
+mod scorer;
 mod server;
 mod threads;
-mod watch;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -25,8 +25,8 @@ use crate::moment;
 use crate::operator::{Operator, Settings};
 pub use connection::Connection;
 use fence::Fenced;
+use scorer::Scorer;
 use threads::Threads;
-use watch::Watch;
 
 const ROUND: Duration = Duration::from_secs(1);
 const BID_EVERY: Duration = Duration::from_secs(2);
@@ -109,8 +109,9 @@ pub fn run(connection: Connection, start: Start, log: &Log) -> Result<()> {
 
     let store = &start.settings.store;
     let mut candidate = Candidate::new(&store.namespace, &store.operator, &identity);
-    let watch = start.failures.map(|model| Watch::new(model, start.settings.namespace.clone()));
-    let assistants = Threads::new(connection.clone(), start.connector, watch, clock, start.overrun);
+    let scorer = start.failures.map(|model| Scorer::new(model, start.settings.namespace.clone()));
+    let assistants =
+        Threads::new(connection.clone(), start.connector, scorer, clock, start.overrun);
     thread::scope(|scope| {
         // The bids end with the loop, even one that panics, so that another instance takes over.
         let (running, ended) = std::sync::mpsc::channel::<()>();

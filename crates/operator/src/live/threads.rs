@@ -12,7 +12,7 @@ use tailfit_core::control::SCRAPE;
 use tailfit_failures::Risk;
 
 use super::connection::Connection;
-use super::watch::Watch;
+use super::scorer::Scorer;
 use super::{Clock, locked};
 use crate::assistants::Assistants;
 use crate::connect::Connector;
@@ -31,7 +31,7 @@ pub(super) struct Threads {
     connector: Arc<Connector>,
     clock: Clock,
     sensors: BTreeMap<String, Sensor>,
-    watch: Option<Watch>,
+    scorer: Option<Scorer>,
     trainer: Sender<Job>,
     results: BTreeMap<String, Slot<Trained>>,
 }
@@ -49,7 +49,7 @@ impl Threads {
     pub fn new(
         connection: Arc<Connection>,
         connector: Connector,
-        watch: Option<Watch>,
+        scorer: Option<Scorer>,
         clock: Clock,
         overrun: Millis,
     ) -> Self {
@@ -57,15 +57,10 @@ impl Threads {
         let own = connector.clone();
         thread::spawn(move || {
             for (assignment, slot) in jobs.into_iter().filter(|(_, slot)| slot.strong_count() > 0) {
-                // One application's data must not take the other objectives down.
-                let result = match catch_unwind(AssertUnwindSafe(|| {
-                    study(&assignment, &own, overrun, clock.now())
-                })) {
-                    Ok(result) => result.map_err(|error| in_our_words(&format!("{error:#}"))),
-                    Err(_) => {
-                        Err("training ended in a fault of tailfit's own; the log has more".into())
-                    }
-                };
+                let studied =
+                    guarded("training", || study(&assignment, &own, overrun, clock.now()));
+                let result =
+                    studied.and_then(|it| it.map_err(|error| in_our_words(&format!("{error:#}"))));
                 slot.upgrade()
                     .into_iter()
                     .zip([result])
@@ -77,7 +72,7 @@ impl Threads {
             connector,
             clock,
             sensors: BTreeMap::new(),
-            watch,
+            scorer,
             trainer,
             results: BTreeMap::new(),
         }
@@ -98,7 +93,14 @@ impl Threads {
         let mut own_times = None;
         thread::spawn(move || {
             every_scrape(&ended, || {
-                let reading = senses.read(&connector, &*connection, clock.now());
+                let taken = clock.now();
+                let reading = guarded("reading", || senses.read(&connector, &*connection, taken))
+                    .unwrap_or_else(|cause| Reading {
+                        taken,
+                        requests: Err(cause),
+                        cpu: Default::default(),
+                        own_times: None,
+                    });
                 *locked(&slot) = Some(Reading { own_times: own_times.take(), ..reading });
                 // Afterwards, so that a slow store of traces delays no decision.
                 let traced = locked(&traced).clone();
@@ -107,11 +109,17 @@ impl Threads {
                         .own_times(&connector, &traced, clock.now())
                         .map_err(|error| format!("{error:#}"))
                 };
-                own_times = (!traced.is_empty()).then(look);
+                own_times = (!traced.is_empty()).then(|| guarded("reading", look)?);
             });
         });
         sensor
     }
+}
+
+/// One application's data must not end a thread that others rely on, nor end one unnoticed.
+pub(super) fn guarded<T>(work: &str, run: impl FnOnce() -> T) -> Result<T, String> {
+    catch_unwind(AssertUnwindSafe(run))
+        .map_err(|_| format!("{work} ended in a fault of tailfit's own; the log has more"))
 }
 
 fn every_scrape(ended: &Receiver<()>, mut work: impl FnMut()) {
@@ -155,11 +163,11 @@ impl Assistants for Threads {
     }
 
     fn risks(&mut self) -> Option<Result<Vec<Risk>, String>> {
-        self.watch.as_mut()?.news(&self.connector)
+        self.scorer.as_mut()?.news(&self.connector)
     }
 
     fn end_watch(&mut self) {
-        self.watch.iter_mut().for_each(Watch::end);
+        self.scorer.iter_mut().for_each(Scorer::end);
     }
 
     fn dismiss(&mut self, objective: &str) {

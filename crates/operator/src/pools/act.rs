@@ -2,13 +2,14 @@
 
 use serde_json::{Value, json};
 use tailfit_core::Cores;
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_functions::Setting;
 
 use super::tenant::Tenant;
-use crate::cluster::ApiError;
+use crate::cluster::{ApiError, name};
 use crate::evidence::Event;
 use crate::operator::Round;
+use crate::reverts::Reverts;
 
 const FULL: &str = "The pool has no room for more.";
 /// Keeps float noise from making an exact fit fail.
@@ -19,6 +20,7 @@ struct Hands<'a> {
     pool: &'a Value,
     /// What a cut frees is counted only once the pods show it.
     room: Cores,
+    reverts: &'a mut Reverts,
 }
 
 /// For each tenant, what kept it from its setting. Replicas get the room before sizes do.
@@ -28,9 +30,14 @@ pub(super) fn act(
     cpu: Cores,
     tenants: &[Tenant],
     settings: &[Setting],
+    reverts: &mut Reverts,
 ) -> Vec<Option<String>> {
-    let mut hands =
-        Hands { round, pool, room: cpu - tenants.iter().map(Tenant::claimed).sum() + SLACK };
+    let mut hands = Hands {
+        round,
+        pool,
+        reverts,
+        room: cpu - tenants.iter().map(Tenant::claimed).sum() + SLACK,
+    };
     let mut replicas: Vec<u32> = tenants
         .iter()
         .zip(settings)
@@ -55,7 +62,9 @@ pub(super) fn act(
         match done {
             Ok(is_sized) => (!is_sized || replicas < setting.containers).then(|| FULL.into()),
             // The next look has the object as it is now.
-            Err(error) if error.is_conflict() || error.is_not_found() => None,
+            Err(error) if error.is_conflict() || error.says_gone(name(&tenant.workload.object)) => {
+                None
+            }
             Err(error) => Some(format!("A change failed: {error}.")),
         }
     };
@@ -75,18 +84,14 @@ impl Hands<'_> {
         let name = &tenant.function.name;
         let event =
             Event::normal(reason, format!("{name}: {change}. {}", tenant.account()).trim_end());
-        event.with(json!({"function": name})).record(
-            self.round.cluster,
-            self.round.log,
-            self.pool,
-            self.round.now,
-        );
+        self.round.record(self.pool, event.with(json!({"function": name})));
     }
 
-    fn scale(&self, tenant: &Tenant, replicas: u32) -> Result<(), ApiError> {
+    fn scale(&mut self, tenant: &Tenant, replicas: u32) -> Result<(), ApiError> {
         let before = tenant.workload.replicas;
         if replicas != before {
             tenant.workload.scale(self.round.cluster, replicas)?;
+            self.reverts.wrote(&tenant.function.name, tenant.workload.lever(), replicas);
             self.record(
                 "Scaled",
                 tenant,

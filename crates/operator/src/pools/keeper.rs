@@ -1,7 +1,6 @@
 //! One pool's turn: look, decide, act, and say so.
 
 use serde::Deserialize;
-use serde_json::json;
 use tailfit_core::{Cores, Millis};
 use tailfit_functions::{Pool, Setting};
 
@@ -12,18 +11,17 @@ use super::report::{conditions, samples};
 use super::resource::{FunctionStatus, PoolMode, PoolStatus};
 use super::tenant::Tenant;
 use crate::assistants::Assistants;
-use crate::cluster::{Object, POOL, Verb, name, namespace, text, uid};
-use crate::evidence::Event;
+use crate::cluster::{Object, name, namespace, text, uid};
 use crate::metrics::Sample;
 use crate::operator::Round;
+use crate::publisher::{Published, Publisher};
 use crate::resource::{condition, is_paused};
+use crate::reverts::Reverts;
 use crate::scenery::Scenery;
 use crate::senses::Reading;
 
 /// Three scrapes.
 const STALE: Millis = Millis::from_seconds(45.0);
-/// A status that differs only in its figures is written this often.
-const DRIFT_EVERY: Millis = Millis::from_seconds(30.0);
 const RETRY_EVERY: Millis = Millis::from_seconds(5.0);
 
 /// A reason, and a sentence.
@@ -34,9 +32,8 @@ pub(super) struct Keeper {
     work: Result<(Charter, Counsel), String>,
     reading: Option<Reading>,
     next_turn: Millis,
-    status: PoolStatus,
-    status_written: Millis,
-    complaint: Option<String>,
+    reverts: Reverts,
+    publisher: Publisher<PoolStatus>,
     pub samples: Vec<Sample>,
 }
 
@@ -47,9 +44,11 @@ impl Keeper {
             work: Err(String::new()),
             reading: None,
             next_turn: Millis::ZERO,
-            status: PoolStatus::deserialize(&pool["status"]).unwrap_or_default(),
-            status_written: Millis::ZERO,
-            complaint: None,
+            reverts: Reverts::default(),
+            publisher: Publisher::new(
+                PoolStatus::deserialize(&pool["status"]).unwrap_or_default(),
+                Millis::ZERO,
+            ),
             samples: Vec::new(),
         }
     }
@@ -116,7 +115,7 @@ impl Keeper {
     ) -> Result<Option<Vec<Tenant>>, Fault> {
         let (charter, counsel) =
             self.work.as_ref().map_err(|cause| ("InvalidSpec", cause.clone()))?;
-        let objectives = round.objectives.get(namespace(pool)).map_or(&[][..], Vec::as_slice);
+        let objectives = round.objectives_in(namespace(pool));
         let scene = match scenery.look(round.cluster, namespace(pool), objectives, round.now) {
             Err(error) if !error.is_refusal() => return Ok(None),
             looked => looked.map_err(|error| ("WorkloadUnreadable", error.message))?,
@@ -150,7 +149,7 @@ impl Keeper {
         &mut self,
         round: &Round<'_>,
         object: &Object,
-        tenants: Vec<Tenant>,
+        mut tenants: Vec<Tenant>,
     ) -> Result<PoolStatus, Fault> {
         let (charter, counsel) =
             self.work.as_mut().map_err(|cause| ("InvalidSpec", cause.clone()))?;
@@ -160,12 +159,21 @@ impl Keeper {
         };
         pool.check()
             .map_err(|misfit| ("PoolTooSmall", format!("At the sizes of their pods, {misfit}.")))?;
+        let generation = self.generation.unwrap_or_default();
+        for Tenant { function, workload, hold, .. } in &mut tenants {
+            self.reverts.check(&function.name, workload.lever(), generation, round.now);
+            let fight = self.reverts.backoff(&function.name, workload, generation, round.now);
+            *hold = hold.take().or(fight.map(|it| it.sentence.into()));
+        }
         let decided = counsel.decide(&pool, &tenants, round.now);
         let settings: Vec<Setting> = decided.iter().map(|[allowed, _]| *allowed).collect();
         let acts = charter.mode != PoolMode::Recommend && !is_paused(object);
-        let mut hindrances =
-            if acts { act(round, object, pool.cpu(), &tenants, &settings) } else { Vec::new() }
-                .into_iter();
+        let mut hindrances = if acts {
+            act(round, object, pool.cpu(), &tenants, &settings, &mut self.reverts)
+        } else {
+            Vec::new()
+        }
+        .into_iter();
 
         let (mut functions, label) =
             (Vec::new(), format!("{}/{}", namespace(object), name(object)));
@@ -204,58 +212,13 @@ impl Keeper {
     }
 
     fn publish(&mut self, round: &Round<'_>, pool: &Object, mut status: PoolStatus) {
-        let before = self.status.conditions.clone().unwrap_or_default();
-        status.conditions.iter_mut().flatten().for_each(|it| it.date(&before, round.now));
+        let before = self.publisher.shown.conditions();
+        status.conditions.iter_mut().flatten().for_each(|it| it.date(before, round.now));
         let all = || status.conditions.iter().flatten();
         status.state =
             all().find(|it| it.status == "False").or(all().last()).map(|it| it.reason.clone());
         status.observed_generation = self.generation;
-        let gist = |it: &PoolStatus| {
-            let each = it
-                .functions
-                .iter()
-                .flatten()
-                .map(|it| (it.replicas, it.recommended_replicas, it.hold.clone()));
-            (it.observed_generation, it.conditions.clone(), Vec::from_iter(each))
-        };
-        let is_due =
-            round.now - self.status_written >= DRIFT_EVERY || gist(&status) != gist(&self.status);
-        if status == self.status || !is_due {
-            return;
-        }
-        let warn = |reason, message: &str| {
-            Event::warning(reason, message).record(round.cluster, round.log, pool, round.now)
-        };
-        match round.cluster.call(
-            Verb::Merge,
-            &format!("{}/status", POOL.path_of(pool)),
-            &json!({"status": status}),
-        ) {
-            Ok(_) => {
-                for it in status
-                    .conditions
-                    .iter()
-                    .flatten()
-                    .filter(|it| before.iter().all(|was| was.reason != it.reason))
-                {
-                    let alarming = [
-                        "InvalidSpec",
-                        "WorkloadUnreadable",
-                        "NoDeployment",
-                        "PoolTooSmall",
-                        "NoMetrics",
-                    ];
-                    alarming
-                        .into_iter()
-                        .filter(|reason| *reason == it.reason)
-                        .for_each(|reason| warn(reason, &it.message));
-                }
-                (self.status, self.status_written, self.complaint) = (status, round.now, None);
-            }
-            Err(error) if self.complaint.replace(error.message.clone()).is_none() => {
-                warn("StatusUnwritten", &error.message)
-            }
-            Err(_) => {}
-        }
+        let events = self.publisher.publish(round.cluster, pool, status, round.now);
+        events.into_iter().for_each(|event| round.record(pool, event));
     }
 }

@@ -1,12 +1,16 @@
 //! What is said of a pool: its conditions and its metrics.
 
-use tailfit_core::naming::listed;
+use tailfit_core::Millis;
+use tailfit_core::prose::listed;
 use tailfit_functions::Setting;
 
 use super::charter::Charter;
 use super::resource::PoolMode;
+use super::resource::PoolStatus;
 use super::tenant::Tenant;
+use crate::cluster::{Kind, POOL};
 use crate::metrics::{self, Sample};
+use crate::publisher::Published;
 use crate::resource::{Condition, condition};
 use crate::senses::Reading;
 
@@ -80,4 +84,19 @@ pub(super) fn samples(pool: &str, tenant: &Tenant, recommended: Setting) -> Vec<
     .into_iter()
     .filter_map(move |(metric, value)| Some(metric.at(&labels, value?)))
     .collect()
+}
+
+impl Published for PoolStatus {
+    const KIND: Kind = POOL;
+    const DRIFT_EVERY: Millis = Millis::from_seconds(30.0);
+
+    fn conditions(&self) -> &[Condition] {
+        self.conditions.as_deref().unwrap_or_default()
+    }
+
+    fn gist(&self) -> impl PartialEq + use<> {
+        let functions = self.functions.iter().flatten();
+        let each = functions.map(|it| (it.replicas, it.recommended_replicas, it.hold.clone()));
+        (self.observed_generation, self.conditions.clone(), Vec::from_iter(each))
+    }
 }

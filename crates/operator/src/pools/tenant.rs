@@ -84,7 +84,7 @@ fn mean_request(workload: &Workload) -> Cores {
     }
 }
 
-fn hold(workload: &Workload) -> Option<String> {
+fn hold(function: &Function, workload: &Workload) -> Option<String> {
     let object = &workload.object;
     let hold = match (workload.hpas.first(), controller(object)) {
         _ if is_paused(object) => "Its Deployment is paused.".into(),
@@ -98,6 +98,9 @@ fn hold(workload: &Workload) -> Option<String> {
         ),
         _ if workload.claim != Ok(None) => "A LatencyObjective acts on it.".into(),
         _ if workload.replicas == 0 => "It was scaled to zero, and stays so.".into(),
+        _ if !function.can_be_in_time() => {
+            "Its objective is shorter than any run, so no number of pods meets it.".into()
+        }
         _ => return None,
     };
     Some(hold)
@@ -122,7 +125,7 @@ impl Tenant {
         let cpu = if is_resizable { function.cpu } else { [mean_request(&workload); 2] };
         let mut tenant = Self {
             function: Function { cpu, ..function.clone() },
-            hold: hold(&workload),
+            hold: hold(function, &workload),
             workload,
             measured: None,
             why_fixed,
@@ -135,13 +138,15 @@ impl Tenant {
                 .iter()
                 .filter_map(|pod| reading.cpu.get(&(pod.name().into(), pod.container.clone())));
             let used = uses.copied().reduce(|sum, it| sum + it);
-            measure(function, reading.requests.as_ref().ok()?, used, tenant.ready(), step)
+            measure(
+                function,
+                reading.requests.as_ref().ok()?,
+                used,
+                tenant.workload.ready_pods(),
+                step,
+            )
         });
         tenant
-    }
-
-    fn ready(&self) -> u32 {
-        self.workload.pods.iter().filter(|it| it.ready_since.is_some()).count() as u32
     }
 
     /// Its replicas, at the mean request of its pods.
@@ -167,7 +172,7 @@ impl Tenant {
             function: &self.function,
             setting,
             containers: self.workload.replicas,
-            ready: self.ready(),
+            ready: self.workload.ready_pods(),
             reading: self.measured.map(|it| it.reading),
         }
     }
@@ -179,7 +184,7 @@ impl Tenant {
             Some(it) if it.failed_share > OUTAGE => {
                 Some("Many of its requests fail, so it is not cut.")
             }
-            _ if 2 * self.ready() < self.workload.replicas => {
+            _ if 2 * self.workload.ready_pods() < self.workload.replicas => {
                 Some("Most of its pods are not ready, so it is not cut.")
             }
             _ => self.workload.is_rolling_out.then_some("It is rolling out, so it is not cut."),

@@ -1,7 +1,8 @@
 //! What the objectives of a namespace say of one service.
 
 use anyhow::{Result, ensure};
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 
 use super::{Condition, ServiceStatus, Status};
 use crate::cluster::{Cluster, OBJECTIVE, name};

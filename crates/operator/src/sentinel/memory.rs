@@ -24,7 +24,7 @@ pub(super) struct Raise {
 }
 
 fn amount(quantity: &Value) -> Option<Mebibytes> {
-    quantity_of(quantity).map(|it| Mebibytes(it / 1_048_576.0))
+    quantity_of(quantity).map(Mebibytes::from_bytes)
 }
 
 /// The request and the limit in the spec, and the limit in force.
@@ -47,7 +47,7 @@ fn set(
 ) -> Result<(), ApiError> {
     let [requests, limits] = sizes.map(|it| match it.0.fract() {
         0.0 => json!({"memory": format!("{}Mi", it.0)}),
-        _ => json!({"memory": format!("{:.0}", it.0 * 1_048_576.0)}),
+        _ => json!({"memory": format!("{:.0}", it.bytes())}),
     });
     let spec = json!({"containers": [{"name": container, "resources": {"requests": requests, "limits": limits}}]});
     round

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 use tailfit_core::Millis;
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_failures::Risk;
 
 use crate::assistants::Assistants;
@@ -151,14 +151,7 @@ impl Case {
     }
 
     fn look(&mut self, round: &Round<'_>, pod: &Object, container: &str) {
-        let record = |event: Event| {
-            event.with(json!({"container": container})).record(
-                round.cluster,
-                round.log,
-                pod,
-                round.now,
-            )
-        };
+        let record = |event: Event| round.record(pod, event.with(json!({"container": container})));
         if let Some(raise) = self.raise.take().filter(|it| it.is_pending(pod, container, round.now))
         {
             match raise.withdraw_if_late(round, pod, container) {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use tailfit_core::control::{Action, Decision, Observation, Reason, Rules, ServiceState, Sizing};
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_core::{Cores, Millis};
 
 use super::seat::{Seat, Seats};
@@ -62,7 +62,7 @@ impl Steward {
                     Some(hpa) => set_floor(turn.cluster, hpa, replicas)?,
                     None => seat.workload.scale(turn.cluster, replicas)?,
                 }
-                self.reverts.wrote(seat, replicas);
+                self.reverts.wrote(&seat.service, seat.lever(), replicas);
                 changes.replicas = Some(replicas);
             }
             Action::Resize(_, id, request) => {
@@ -79,8 +79,7 @@ impl Steward {
                         pod.asked.unwrap_or_default(),
                         request,
                     )),
-                    // The pod may have gone, but so answers a cluster that cannot resize too.
-                    Err(error) if error.is_not_found() && error.message.contains(pod.name()) => {}
+                    Err(error) if error.says_gone(pod.name()) => {}
                     Err(error) if error.is_refusal() => {
                         self.resizes.refuse(pod, request, turn.now);
                         let reason = Reason::new(

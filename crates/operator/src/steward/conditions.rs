@@ -1,7 +1,8 @@
 //! The conditions of an objective.
 
 use tailfit_core::control::Tail;
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Millis, Objective};
 use tailfit_services::control::SEASON_HISTORY;
 

@@ -9,7 +9,6 @@ use super::{Steward, Turn};
 use crate::claim::{Claim, has_own_minimum};
 use crate::cluster::{ApiError, name};
 use crate::evidence::Event;
-use crate::hand_back::{self, PATIENCE, Step};
 use crate::resource::{Mode, is_paused};
 use crate::workload::delete_hpa;
 
@@ -22,22 +21,21 @@ impl Steward {
             neighbours: turn.neighbours,
             is_paused: is_paused(turn.objective),
             is_ready,
-            backoff: steward.reverts.backoff(seat, generation, now),
+            backoff: steward.reverts.backoff(&seat.service, &seat.workload, generation, now),
         };
         self.copy_claim(turn, seat);
         let mut verdict = judge(seat, circumstances(self, seat));
         if matches!(verdict, Verdict::Stay(Standing::Driven)) {
             seat.standing = Standing::Driven;
-            self.reverts.check(seat, generation, now);
+            self.reverts.check(&seat.service, seat.lever(), generation, now);
             verdict = judge(seat, circumstances(self, seat));
         } else {
-            self.reverts.forget_write(seat);
+            self.reverts.forget_write(&seat.service);
         }
         let taking = Reason::new("taking", "It is being taken in hand.");
         let leaving = Reason::new("leaving", "It is being handed back.");
         let (reason, result) = match verdict {
             Verdict::Stay(standing) => {
-                self.leaving_since.remove(&seat.service);
                 seat.standing = standing;
                 return;
             }
@@ -63,7 +61,7 @@ impl Steward {
             }
             Verdict::Leave(claim) => (leaving, self.leave(turn, seat, &claim)),
             Verdict::Yield(claim, hpa) => {
-                self.reverts.hpa_came(seat, &hpa, generation, now);
+                self.reverts.hpa_came(&seat.service, &hpa, generation, now);
                 (leaving, self.leave(turn, seat, &claim))
             }
         };
@@ -76,6 +74,11 @@ impl Steward {
 
     /// Replacing a workload drops its annotations, and with them the only other copy of its HPA.
     fn copy_claim(&mut self, turn: &Turn<'_>, seat: &Seat) {
+        let key = seat.workload.name().to_string();
+        // A store may have it under its service's name.
+        if let Some(stored) = self.claims.remove(&seat.service) {
+            self.claims.entry(key.clone()).or_insert(stored);
+        }
         let is_released = is_paused(turn.objective) || is_paused(&seat.workload.object);
         let copy = match seat.workload.claim() {
             Some(claim) => Some(claim)
@@ -83,9 +86,9 @@ impl Steward {
             None if is_released || seat.wish.mode == Mode::Recommend => None,
             None => return,
         };
-        if copy != self.claims.get(&seat.service) {
-            self.claims.remove(&seat.service);
-            self.claims.extend(copy.map(|it| (seat.service.clone(), it.clone())));
+        if copy != self.claims.get(&key) {
+            self.claims.remove(&key);
+            self.claims.extend(copy.map(|it| (key, it.clone())));
             self.next_save = turn.now;
         }
     }
@@ -96,19 +99,18 @@ impl Steward {
             Some(hpa) => new.mode == Mode::Floor && !has_own_minimum(hpa),
             None => true,
         };
-        let lost = self.claims.get(&seat.service).filter(|it| it.mode == new.mode && is_hidden);
+        let lost = self
+            .claims
+            .get(&seat.workload.name().to_string())
+            .filter(|it| it.mode == new.mode && is_hidden);
         lost.filter(|_| seat.workload.claim().is_none()).cloned().unwrap_or(new)
     }
 
     fn leave(&mut self, turn: &Turn<'_>, seat: &Seat, claim: &Claim) -> Result<(), ApiError> {
-        let since = *self.leaving_since.entry(seat.service.clone()).or_insert(turn.now);
-        match hand_back::step(turn.cluster, &seat.workload, claim, turn.now - since < PATIENCE)? {
-            Step::Waiting => {}
-            Step::Changed(sentence) => self.tell(turn, seat, "HandingBack", sentence),
-            Step::Done(left) => {
-                self.leaving_since.remove(&seat.service);
-                self.tell(turn, seat, "HandedBack", hand_back::farewell(left));
-            }
+        if let Some((reason, sentence)) =
+            self.departures.advance(turn.cluster, &seat.workload, claim, turn.now)?
+        {
+            self.tell(turn, seat, reason, sentence);
         }
         Ok(())
     }

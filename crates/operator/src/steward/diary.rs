@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::control::{Reason, Sizing};
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_core::{Cores, Millis};
 use tailfit_inputs::quantity;
 

@@ -8,14 +8,15 @@ use tailfit_services::control::State;
 
 use super::diary::Diary;
 use super::mind::Mind;
-use super::reverts::Reverts;
 use super::{Steward, Turn};
 use crate::claim::Claim;
 use crate::cluster::ApiError;
 use crate::evidence::Event;
 use crate::knowledge::Knowledge;
 use crate::moment::minutes;
+use crate::publisher::Publisher;
 use crate::resource::Status;
+use crate::reverts::Reverts;
 use crate::store::Shelf;
 
 const SAVE_EVERY: Millis = minutes(5.0);
@@ -43,32 +44,29 @@ impl Steward {
             .map_err(unusable)
             .ok()
             .flatten();
-        let mut steward = Self {
-            diary: Diary::resume(&status),
-            status,
-            status_written: turn.now,
-            ..Self::default()
-        };
+        let kept = store
+            .load::<Kept>(turn.cluster, turn.objective, Shelf::State)?
+            .map_err(unusable)
+            .ok()
+            .flatten();
+        let (diary, publisher) = (Diary::resume(&status), Publisher::new(status, turn.now));
+        let mut steward = Self { diary, publisher, ..Self::default() };
         if let Some(model) = model {
-            let kept = store
-                .load::<Kept>(turn.cluster, turn.objective, Shelf::State)?
-                .map_err(unusable)
-                .ok()
-                .flatten();
             let earlier =
                 kept.as_ref().map(|it| (&it.controller, it.trained == model.knowledge.trained));
             steward.schooling.resume(Mind::new(model, earlier), turn.settings.retrain_every);
-            (steward.reverts, steward.claims) =
-                kept.map(|it| (it.reverts, it.claims)).unwrap_or_default();
             steward.next_save = turn.now + SAVE_EVERY;
         }
+        (steward.reverts, steward.claims) =
+            kept.map(|it| (it.reverts, it.claims)).unwrap_or_default();
         Ok(steward)
     }
 
     pub(crate) fn save(&mut self, turn: &Turn<'_>) {
         self.next_save = turn.now + SAVE_EVERY;
-        let saved = self.schooling.save_model(turn).and_then(|()| {
-            let Some(mind) = &self.schooling.mind else { return Ok(()) };
+        // The copies of claims matter even if the model cannot be stored.
+        let model = self.schooling.save_model(turn);
+        let state = self.schooling.mind.as_ref().map_or(Ok(()), |mind| {
             let kept = Kept {
                 trained: mind.model.knowledge.trained,
                 controller: mind.state().clone(),
@@ -77,7 +75,7 @@ impl Steward {
             };
             turn.settings.store.save(turn.cluster, turn.objective, Shelf::State, &kept)
         });
-        if let Err(error) = saved {
+        if let Err(error) = model.and(state) {
             turn.record(Event::warning(
                 "StoreUnwritten",
                 format!("A restart would lose what it has learned: {error:#}"),

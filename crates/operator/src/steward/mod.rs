@@ -9,7 +9,7 @@ mod memory;
 mod mind;
 mod observe;
 mod report;
-mod reverts;
+mod samples;
 mod schooling;
 mod seat;
 mod sharing;
@@ -27,9 +27,12 @@ use crate::claim::Claim;
 use crate::cluster::{ApiError, Cluster, Object, name, namespace, uid};
 use crate::evidence::{Event, Log};
 use crate::gauges;
+use crate::hand_back::Departures;
 use crate::metrics::Sample;
 use crate::operator::Settings;
+use crate::publisher::Publisher;
 use crate::resource::{Status, Wishes};
+use crate::reverts::Reverts;
 use crate::scenery::Scenery;
 use crate::senses::Reading;
 use conditions::Lately;
@@ -37,7 +40,6 @@ use diary::Diary;
 use mind::Expected;
 use observe::{Resizes, observe};
 use report::Outcome;
-use reverts::Reverts;
 use schooling::Schooling;
 use seat::Seats;
 use spares::Spares;
@@ -88,10 +90,10 @@ pub(crate) struct Steward {
     resizes: Resizes,
     reverts: Reverts,
     spares: Spares,
-    /// By service, a copy of its workload's claim.
+    /// By workload, a copy of its claim.
     claims: BTreeMap<String, Claim>,
-    /// By service: when its hand-back began, and its last write that failed.
-    leaving_since: BTreeMap<String, Millis>,
+    departures: Departures,
+    /// By service, its last write that failed.
     failures: BTreeMap<String, (String, Millis)>,
     /// Whether it must look every second, and not only after a reading.
     is_busy: bool,
@@ -101,8 +103,7 @@ pub(crate) struct Steward {
     /// By workload.
     changes: BTreeMap<String, u32>,
     pub samples: Vec<Sample>,
-    status: Status,
-    status_written: Millis,
+    publisher: Publisher<Status>,
     next_save: Millis,
 }
 

@@ -1,4 +1,4 @@
-//! The objective's status and metrics.
+//! The objective's status.
 
 use serde_json::json;
 use tailfit_core::control::{Decision, Observation, Reason, Sizing};
@@ -7,13 +7,12 @@ use tailfit_core::{Cores, Millis};
 use super::seat::{Seat, Seats};
 use super::standing::Standing;
 use super::{Steward, Turn};
-use crate::cluster::{OBJECTIVE, Verb, name, namespace};
+use crate::cluster::{Kind, OBJECTIVE, name, namespace};
 use crate::evidence::Event;
-use crate::metrics::{self, Sample};
+use crate::metrics;
+use crate::publisher::Published;
 use crate::resource::{Condition, Mode, ServiceStatus, Status, Wishes, condition};
 
-/// Figures that only drift are written this seldom.
-const DRIFT_EVERY: Millis = Millis::from_seconds(60.0);
 /// Holds that are part of ordinary work, and so no warning.
 const ORDINARY: [&str; 8] =
     ["first-look", "rollout", "stale-data", "failing", "waiting", "paused", "shared", "size-fixed"];
@@ -31,11 +30,11 @@ pub(super) struct Outcome<'a> {
 }
 
 impl Outcome<'_> {
-    fn sizing(&self, id: usize) -> Option<&Sizing> {
+    pub fn sizing(&self, id: usize) -> Option<&Sizing> {
         self.decision.0.get(id)?.as_ref()
     }
 
-    fn recommended_cpu(&self, id: usize) -> Option<Cores> {
+    pub fn recommended_cpu(&self, id: usize) -> Option<Cores> {
         self.sizing(id).map(|it| it.request * f64::from(it.replicas))
     }
 }
@@ -79,11 +78,12 @@ impl Steward {
     /// What was last said of the services stays, since other objectives may rely on it.
     pub(super) fn report_fault(&mut self, turn: &Turn<'_>, reason: &str, cause: String) {
         self.samples.clear();
-        let status = Status { services: self.status.services.clone(), ..Status::default() };
+        let status =
+            Status { services: self.publisher.shown.services.clone(), ..Status::default() };
         self.publish(turn, status, vec![condition("Ready", Some(false), reason, cause)], false);
     }
 
-    fn acts_on(&self, seat: &Seat, now: Millis) -> bool {
+    pub(super) fn acts_on(&self, seat: &Seat, now: Millis) -> bool {
         seat.is_provided_for() && self.failure(seat, now).is_none()
     }
 
@@ -161,7 +161,7 @@ impl Steward {
     ) {
         let objective = format!("{}/{}", namespace(turn.objective), name(turn.objective));
         for it in &mut conditions {
-            it.date(self.status.conditions(), turn.now);
+            it.date(self.publisher.shown.conditions(), turn.now);
             let value = [("False", 0.0), ("True", 1.0)]
                 .into_iter()
                 .find(|(status, _)| *status == it.status);
@@ -176,108 +176,33 @@ impl Steward {
             (leading.map(|it| it.reason.clone()), Some(turn.generation()));
         status.conditions = Some(conditions);
 
-        let is_due = is_awaited
-            || turn.now - self.status_written >= DRIFT_EVERY
-            || gist(&status) != gist(&self.status);
-        if status == self.status || !is_due {
-            return;
+        if is_awaited {
+            self.publisher.hurry();
         }
-        let path = format!("{}/status", OBJECTIVE.path_of(turn.objective));
-        match turn.cluster.call(Verb::Merge, &path, &json!({"status": status})) {
-            Ok(_) => {
-                let is_new = |it: &&Condition| {
-                    !self.status.conditions().iter().any(|was| was.reason == it.reason)
-                };
-                let alarming = [
-                    "InvalidSpec",
-                    "WorkloadUnreadable",
-                    "NoMetrics",
-                    "NoTraces",
-                    "UnknownService",
-                ];
-                for it in status.conditions().iter().filter(is_new) {
-                    if let Some(reason) = alarming.into_iter().find(|reason| *reason == it.reason) {
-                        turn.record(Event::warning(reason, &it.message));
-                    }
-                }
-                (self.status, self.status_written) = (status, turn.now);
-            }
-            Err(error) => turn.complain("StatusUnwritten", &error),
-        }
-    }
-
-    fn measure(&self, turn: &Turn<'_>, outcome: &Outcome<'_>) -> Vec<Sample> {
-        let objective = format!("{}/{}", namespace(turn.objective), name(turn.objective));
-        let objective = ("objective", objective.as_str());
-        let mut samples = Vec::new();
-        let mut add =
-            |metric: metrics::Metric, labels: &[(&'static str, &str)], value: Option<f64>| {
-                samples.extend(value.map(|value| metric.at(labels, value)));
-            };
-        let mind = self.schooling.mind.as_ref();
-        add(
-            metrics::RATE,
-            &[objective],
-            mind.and_then(|it| it.rate(outcome.observation)).map(|it| it.0),
-        );
-        for (at, (target, tail)) in self.lately.0.iter().enumerate() {
-            let labels = [objective, ("target", &target.target.to_string())];
-            let expected = |all: &[Millis]| {
-                all.get(at)
-                    .filter(|_| self.schooling.answers(&outcome.wishes.question))
-                    .map(|it| it.seconds())
-            };
-            add(metrics::LIMIT, &labels, Some(target.limit.seconds()));
-            add(metrics::MEASURED, &labels, tail.map(|it| it.latency.seconds()));
-            add(metrics::PREDICTED, &labels, expected(&self.expected.as_it_is));
-            add(
-                metrics::PREDICTED_IF_RECOMMENDED,
-                &labels,
-                expected(&self.expected.as_recommended),
-            );
-        }
-        for (id, seat) in outcome.seats.iter() {
-            let name = &seat.workload.deployed.name;
-            let labels = [objective, ("workload", name)];
-            let pods = outcome.observation.services[id].iter().flat_map(|it| &it.pods);
-            let used =
-                pods.filter_map(|pod| pod.used.fresh(turn.now)).map(|it| it.0).reduce(|a, b| a + b);
-            let is_meant_to_act = seat.standing != Standing::Advised;
-            add(metrics::REQUESTED_CPU, &labels, Some(seat.workload.requested().0));
-            add(metrics::RECOMMENDED_CPU, &labels, outcome.recommended_cpu(id).map(|it| it.0));
-            add(metrics::USED_CPU, &labels, used);
-            add(metrics::REPLICAS, &labels, Some(seat.workload.pods.len() as f64));
-            add(
-                metrics::RECOMMENDED_REPLICAS,
-                &labels,
-                outcome.sizing(id).map(|it| it.replicas.into()),
-            );
-            add(
-                metrics::ACTING,
-                &labels,
-                is_meant_to_act.then(|| u8::from(self.acts_on(seat, turn.now)).into()),
-            );
-            add(
-                metrics::CHANGES,
-                &labels,
-                Some(self.changes.get(name).copied().unwrap_or(0).into()),
-            );
-        }
-        samples
+        let events = self.publisher.publish(turn.cluster, turn.objective, status, turn.now);
+        events.into_iter().for_each(|event| turn.record(event));
     }
 }
 
-/// A status without the figures that drift.
-fn gist(status: &Status) -> Status {
-    let mut gist = Status { latency: None, cpu: None, recommended_cpu: None, ..status.clone() };
-    gist.conditions
-        .iter_mut()
-        .flatten()
-        .filter(|it| it.name != "Ready")
-        .for_each(|it| it.message.clear());
-    for service in gist.services.iter_mut().flatten() {
-        service.pod_cpu.clear();
-        (service.recommended_pod_cpu, service.reason, service.message) = (None, None, None);
+impl Published for Status {
+    const KIND: Kind = OBJECTIVE;
+    const DRIFT_EVERY: Millis = Millis::from_seconds(60.0);
+
+    fn conditions(&self) -> &[Condition] {
+        self.conditions()
     }
-    gist
+
+    fn gist(&self) -> impl PartialEq + use<> {
+        let mut gist = Self { latency: None, cpu: None, recommended_cpu: None, ..self.clone() };
+        gist.conditions
+            .iter_mut()
+            .flatten()
+            .filter(|it| it.name != "Ready")
+            .for_each(|it| it.message.clear());
+        for service in gist.services.iter_mut().flatten() {
+            service.pod_cpu.clear();
+            (service.recommended_pod_cpu, service.reason, service.message) = (None, None, None);
+        }
+        gist
+    }
 }

@@ -93,7 +93,9 @@ impl Schooling {
     }
 
     fn consider(&mut self, turn: &Turn<'_>, mut candidate: Opened) -> bool {
-        let is_rival = self.answers(&candidate.knowledge.question);
+        // A model that distrusts the histograms gathers no measurements, so none could ever beat it.
+        let can_be_judged = self.mind.as_ref().is_some_and(|it| it.model.knowledge.trusts_latency);
+        let is_rival = can_be_judged && self.answers(&candidate.knowledge.question);
         let (is_better, sentence) = match self.mind.as_mut().filter(|_| is_rival) {
             None => (
                 true,

@@ -10,6 +10,7 @@ use crate::claim::hpa_bounds;
 use crate::cluster::{Cluster, Object, controller};
 use crate::knowledge::Opened;
 use crate::resource::{Mode, Wish, Wishes, WorkloadName};
+use crate::reverts::Lever;
 use crate::scene::Scene;
 use crate::workload::Workload;
 
@@ -86,11 +87,10 @@ impl Seat {
         self.workload.hpas.first().filter(|_| self.is_driven() && self.wish.mode == Mode::Floor)
     }
 
-    /// The object and the field that say how many replicas tailfit asks for, and their value.
-    pub fn lever(&self) -> (&Object, &'static str, u32) {
+    pub fn lever(&self) -> Lever<'_> {
         match self.floor() {
             Some(hpa) => (hpa, "minReplicas", hpa_bounds(hpa)[0]),
-            None => (&self.workload.object, "replicas", self.workload.replicas),
+            None => self.workload.lever(),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::control::{Reason, Sizing};
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 
 use super::seat::Seat;
 use crate::cluster::uid;

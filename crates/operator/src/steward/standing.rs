@@ -1,7 +1,7 @@
 //! Who may change a workload, and what must happen before tailfit may.
 
 use tailfit_core::control::Reason;
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 
 use super::seat::Seat;
 use crate::claim::{Claim, has_own_minimum, hpa_bounds};

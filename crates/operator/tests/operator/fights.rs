@@ -69,6 +69,20 @@ fn replacing_the_workload_loses_nothing_of_its_hpa() {
 }
 
 #[test]
+fn a_services_new_workload_does_not_inherit_the_old_ones_hpa() {
+    let mut world = with_hpa().settled(take_over("Replicas"));
+    let mut other = shop::deployment("api", 4);
+    other["kind"] = json!("StatefulSet");
+    world.create("statefulsets", other);
+    let workload = json!({"kind": "StatefulSet", "name": "api"});
+    world.patch(OBJECTIVES, "shop", json!({"spec": {"services": {"api": {"workload": workload}}}}));
+    world.run(300);
+    let claim = &world.get("statefulsets", "api")["metadata"]["annotations"]["tailfit.dev/claim"];
+    assert!(!claim.as_str().unwrap().contains("scaleTargetRef"), "{claim}");
+    assert_eq!(world.get(HPAS, "api")["spec"], shop::hpa("api")["spec"]);
+}
+
+#[test]
 fn it_does_not_claim_to_act_while_its_writes_are_refused() {
     let mut world = World::new().settled(mode("Replicas"));
     world.api.objects().forbidden = Some("/scale");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::api::items;
+use crate::api::{items, managed};
 use crate::shop;
 use crate::world::*;
 
@@ -144,6 +144,29 @@ fn what_something_else_scales_is_left_alone_and_the_rest_go_on() {
             "{said}"
         );
     }
+}
+
+#[test]
+fn a_tool_that_undoes_a_functions_replicas_is_named_and_left_alone() {
+    let mut world = world();
+    ask(&world, "pool", mode("Replicas"));
+    for _ in 0..400 {
+        world.run(3);
+        let synced =
+            json!({"metadata": managed("argocd-controller", "replicas"), "spec": {"replicas": 2}});
+        world.patch("deployments", "api", synced);
+    }
+    let writes = world.events("Scaled").iter().filter(|it| it.contains("api:")).count();
+    assert!((2..=4).contains(&writes), "{writes}");
+    assert_has(&api(&world)["hold"], &["argocd-controller", "ignoreDifferences"]);
+}
+
+#[test]
+fn an_objective_that_no_run_meets_does_not_fill_the_pool() {
+    let functions = json!([{"name": "api", "durationMs": {"p50": 10}, "objectiveMs": 5}]);
+    let world = settled(world(), json!({"mode": "Replicas", "functions": functions}));
+    assert_eq!(world.sizes("api").len(), 2);
+    assert_has(&api(&world)["hold"], &["shorter than any run"]);
 }
 
 #[test]

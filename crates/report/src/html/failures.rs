@@ -4,16 +4,17 @@ use maud::{Markup, html};
 use tailfit_core::Warning;
 
 use super::{card, colour, document, list};
-use crate::failures::{Evaluation, length, share};
+use crate::failures::{Evaluation, length};
+use crate::figures::tenths;
 
 /// The whole file.
 pub fn page(result: &Evaluation, warnings: &[Warning]) -> String {
     let content = html! {
         h1 { (result.headline()) }
         div.cards {
-            (card("Accuracy", &share(result.accuracy), &format!("{} for the commonest label", share(result.majority_accuracy))))
+            (card("Accuracy", &tenths(result.accuracy), &format!("{} for the commonest label", tenths(result.majority_accuracy))))
             (card("Macro-F1", &format!("{:.3}", result.macro_f1), "every label counts alike"))
-            (card("Calibration error", &share(result.calibration_error), "between how sure and how often right"))
+            (card("Calibration error", &tenths(result.calibration_error), "between how sure and how often right"))
         }
         @if !result.alarms.is_empty() { (alarms(result)) }
         (confusion(result))
@@ -31,8 +32,8 @@ fn alarms(result: &Evaluation) -> Markup {
                 tr { th { "Failure" } @for name in ["Warns from", "Failed", "Caught", "False alarms", "Recall", "Precision", "Median lead"] { th.n { (name) } } }
                 @for it in &result.alarms {
                     tr {
-                        td { (it.label) } td.n { (share(it.threshold)) } td.n { (it.failed) } td.n { (it.caught) } td.n { (it.false_alarms) }
-                        td.n { (share(it.recall)) } td.n { (share(it.precision)) } td.n { (it.lead_s.map_or("–".into(), length)) }
+                        td { (it.label) } td.n { (tenths(it.threshold)) } td.n { (it.failed) } td.n { (it.caught) } td.n { (it.false_alarms) }
+                        td.n { (tenths(it.recall)) } td.n { (tenths(it.precision)) } td.n { (it.lead_s.map_or("–".into(), length)) }
                     }
                 }
             } }
@@ -54,7 +55,7 @@ fn confusion(result: &Evaluation) -> Markup {
                             @let depth = 60 * count / row.iter().sum::<usize>().max(1);
                             td class={ "n heat " (colour(usize::from(at != own))) } style={ "--share:" (depth) "%" } { (count) }
                         }
-                        td.n { (share(class.recall)) } td.n { (share(class.precision)) }
+                        td.n { (tenths(class.recall)) } td.n { (tenths(class.precision)) }
                     }
                 }
             } }

@@ -6,7 +6,8 @@ use tailfit_core::Warning;
 use super::chart::{Axis, Chart};
 use super::sweep::{self, Tuned};
 use super::{SIMULATED, card, colour, document, key, list};
-use crate::functions::{Replay, share};
+use crate::figures::{requests_met, setting};
+use crate::functions::Replay;
 
 /// The whole file.
 pub fn page(replay: &Replay, warnings: &[Warning]) -> String {
@@ -33,7 +34,7 @@ fn summary(replay: &Replay) -> Markup {
         @if let Some(ours) = replay.controllers.first() {
             div.cards {
                 (card("Mean cores", &format!("{:.2}", ours.mean_cpu.0), &format!("under {}", ours.name)))
-                (card("Requests in time", &share(ours.attainment), "the mean over the functions"))
+                (card("Requests in time", &requests_met(ours.attainment), "the mean over the functions"))
             }
         }
         div.scroll { table {
@@ -44,8 +45,8 @@ fn summary(replay: &Replay) -> Markup {
                     td.n { (format!("{:.2}", it.mean_cpu.0)) }
                     td.n { (format!("{:.2}", it.core_hours)) }
                     td.n { (format!("{:.0}", it.memory_mib.0)) }
-                    td.n { (share(it.attainment)) }
-                    td { (it.setting) @if it.tuning_reached == Some(false) { "; no setting reached 99%" } }
+                    td.n { (requests_met(it.attainment)) }
+                    td { (setting(&it.setting, it.tuning_reached)) }
                 }
             }
         } }
@@ -104,7 +105,7 @@ fn functions(replay: &Replay) -> Markup {
                         td.n { (function.objective_ms) }
                         @for it in replay.controllers.iter().filter_map(|it| it.functions.get(at)) {
                             td.n {
-                                @if it.requests > 0 { (share(it.attainment)) " · " (it.p99_ms) } @else { "no requests" }
+                                @if it.requests > 0 { (requests_met(it.attainment)) " · " (it.p99()) } @else { "no requests" }
                                 (format!(" · {:.2}", it.mean_cpu.0))
                             }
                         }

@@ -141,7 +141,3 @@ fn bars(before: Cores, after: Cores, most: Cores) -> Markup {
     let width = |cpu: Cores| format!("width:{:.1}%", 100.0 * (cpu / most.max(Cores(1e-9))));
     html! { td.bars { i.c1 style=(width(before)) {} i.c0 style=(width(after)) {} } }
 }
-
-fn pods(replicas: u32, cpu: Cores) -> String {
-    format!("{replicas} × {cpu}")
-}

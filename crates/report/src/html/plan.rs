@@ -1,29 +1,19 @@
 //! A plan's part of the page.
 
 use maud::{Markup, html};
-use tailfit_core::{Cores, Target};
+use tailfit_core::Cores;
 
-use super::{bars, card, pods, saving_cards};
+use super::{bars, card, saving_cards};
+use crate::figures::{pods, windows_met};
 use crate::plan::{Infeasible, Objective, Plan, Service};
-use crate::replay::share;
-
-fn label(objective: &Objective) -> String {
-    let target = Target { api: objective.api.clone(), percentile: objective.percentile };
-    format!("{target} ≤ {}", objective.target_ms)
-}
-
-fn headline(plan: &Plan) -> String {
-    let objectives: Vec<String> = plan.objectives.iter().map(label).collect();
-    format!("Plan for {} at {}", objectives.join(", "), plan.rps)
-}
 
 pub(super) fn summary(plan: &Plan) -> Markup {
     let worst =
-        |of: fn(&Objective) -> f64| share(plan.objectives.iter().map(of).fold(1.0, f64::min));
+        |of: fn(&Objective) -> f64| windows_met(plan.objectives.iter().map(of).fold(1.0, f64::min));
     let (cpu, cost) =
         ([plan.current_total_cpu, plan.total_cpu], [plan.current_monthly_cost, plan.monthly_cost]);
     html! {
-        h1 { (headline(plan)) }
+        h1 { (plan.headline()) }
         div.cards {
             (saving_cards(cpu, cost, "today", plan.saving_claimed))
             (card("Minutes that meet the objective", &worst(|it| it.attainment), &format!("{} today", worst(|it| it.current_attainment))))
@@ -42,7 +32,7 @@ pub(super) fn details(plan: &Plan) -> Markup {
     let most = plan.services.iter().flat_map(totals).fold(Cores::ZERO, Cores::max);
     html! {
         section {
-            h2 { (headline(plan)) }
+            h2 { (plan.headline()) }
             div.scroll { table {
                 tr { th { "Service" } th.n { "Today" } th.n { "Plan" } th { span.key.c1 { "Today" } span.key.c0 { "Plan" } } th.n { "Busy" } th { "Why it has no less" } }
                 @for service in &plan.services {
@@ -60,11 +50,11 @@ pub(super) fn details(plan: &Plan) -> Markup {
                 tr { th { "Objective" } th.n { "Today" } th.n { "Predicted" } th.n { "Verified on the twin" } th.n { "Windows met" } }
                 @for objective in &plan.objectives {
                     tr {
-                        td { (label(objective)) }
-                        td.n { (objective.current_ms.map_or("overloaded".into(), |it| it.to_string())) }
+                        td { (objective.label()) }
+                        td.n { (objective.today()) }
                         td.n { (objective.predicted_ms.to_string()) }
                         td.n { (objective.verified_ms.to_string()) }
-                        td.n { (share(objective.attainment)) }
+                        td.n { (windows_met(objective.attainment)) }
                     }
                 }
             } }

@@ -5,8 +5,9 @@ use tailfit_core::Cores;
 
 use super::chart::{Axis, Chart};
 use super::sweep::{self, Tuned};
-use super::{bars, card, colour, key, money, pods, saving_cards};
-use crate::replay::{Controller, Replay, Service, Timeline, share};
+use super::{bars, card, colour, key, money, saving_cards};
+use crate::figures::{pods, setting, windows_met};
+use crate::replay::{Controller, Replay, Service, Timeline};
 
 const MOST_SERVICES: usize = 60;
 /// Latency is drawn up to this many times the objective.
@@ -21,7 +22,7 @@ pub(super) fn summary(replay: &Replay) -> Markup {
         @if let [ours, rival, ..] = &replay.controllers[..] {
             div.cards {
                 (saving_cards([rival.mean_cpu, ours.mean_cpu], [rival.monthly_cost, ours.monthly_cost], &format!("under {}", rival.name), replay.saving_claimed))
-                (card("Minutes that meet the objective", &share(ours.attainment), &format!("{} under {}", share(rival.attainment), rival.name)))
+                (card("Minutes that meet the objective", &windows_met(ours.attainment), &format!("{} under {}", windows_met(rival.attainment), rival.name)))
             }
         }
         div.scroll { table {
@@ -36,10 +37,10 @@ pub(super) fn summary(replay: &Replay) -> Markup {
                     td.n { (format!("{:.2}", it.mean_cpu.0)) }
                     td.n { @if index > 0 && replay.saving_claimed { (format!("{:+.0}%", 100.0 * (replay.controllers[0].mean_cpu / it.mean_cpu - 1.0))) } }
                     td.n { (money(it.monthly_cost)) }
-                    td.n { (share(it.attainment)) }
+                    td.n { (windows_met(it.attainment)) }
                     td.n { (it.changes) }
                     @if let Some(seconds) = it.settle_s { td.n { (format!("{seconds:.0} s")) } }
-                    td { (it.setting) @if it.tuning_reached == Some(false) { "; no setting reached 99%" } }
+                    td { (setting(&it.setting, it.tuning_reached)) }
                 }
             }
         } }

@@ -1,11 +1,11 @@
 //! The settings that each controller was tried at.
 
 use maud::{Markup, html};
-use tailfit_core::tuning::Swept;
+use tailfit_core::tuning::{Swept, TUNED_ATTAINMENT};
 
 use super::chart::{Axis, Chart};
 use super::{colour, key};
-use crate::replay::share;
+use crate::figures::{percent, windows_met};
 
 pub(super) struct Tuned<'a> {
     pub name: &'a str,
@@ -23,10 +23,14 @@ fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {
         Axis::reaching("core-hours", 0.0, most),
         Axis::reaching("% met", 100.0 * least, 100.0),
     );
-    chart.limit(99.0);
+    chart.limit(100.0 * TUNED_ATTAINMENT);
     for it in rival.sweep {
-        let note =
-            format!("{}: {:.2} core-hours, {}", it.setting, it.core_hours, share(it.attainment));
+        let note = format!(
+            "{}: {:.2} core-hours, {}",
+            it.setting,
+            it.core_hours,
+            windows_met(it.attainment)
+        );
         chart.dot(
             &colour(index),
             [it.core_hours, 100.0 * it.attainment],
@@ -52,7 +56,7 @@ pub(super) fn section(all: &[Tuned<'_>]) -> Markup {
         @if !tuned.is_empty() {
             section {
                 h2 { "How each rival was tuned" }
-                p { "Each dot is one setting, tried on other arrivals than the scored ones. The large one was chosen: the cheapest that reaches the dashed line at 99%." }
+                p { "Each dot is one setting, tried on other arrivals than the scored ones. The large one was chosen: the cheapest that reaches the dashed line at " (percent(TUNED_ATTAINMENT)) "." }
                 div.grid { @for (index, rival) in tuned { (figure(index, rival, &all[0])) } }
             }
         }

@@ -7,6 +7,7 @@ use std::f64::consts::SQRT_2;
 use rand::RngExt;
 use rayon::prelude::*;
 use tailfit_core::scoring::Outcome;
+use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::{
     Allocation, Cores, Millis, Objective, ObjectiveError, Pods, Rps, Sample, Samples, Scope, hash,
     stats,
@@ -21,8 +22,6 @@ use crate::{Limits, System};
 /// A sample stops at this many bursts, though never before the shortest time.
 const SAMPLE_BUDGET: f64 = 1.5e6;
 const SHORTEST_SAMPLE: Millis = Millis::from_seconds(20.0);
-/// Stands for the latency of a dropped request, as a client's time-out would.
-const TIME_OUT: Millis = Millis::from_seconds(60.0);
 /// Independent draws for many services almost never leave them all roomy, or all tight, as plans
 /// do. So each sample leans one way, by an exponent on its draws from 1 over this to its root.
 const MOST_LEAN: f64 = 6.0;

@@ -143,7 +143,7 @@ impl Contention {
 
     pub fn reason(&self, service: ServiceId) -> Option<Reason> {
         let Case { stage, boost, slow, .. } = self.case.filter(|case| case.service == service)?;
-        let usual = self.usual[service]?;
+        let usual = (*self.usual.get(service)?)?;
         let times =
             format!("A call takes it {slow} instead of {usual}, and load does not explain that.");
         Some(match stage {

@@ -22,7 +22,7 @@ const CLIPPED: [f64; 2] = [-1.0, 4.0];
 const STEPS: [f64; 2] = [0.1, 0.12];
 /// The share of that which is left after a scrape.
 const FADING: f64 = 0.985;
-/// Loosening further saves CPU where the model is too slow, but was seen to miss one minute in eight.
+/// Loosening further saves CPU where the model is too slow, but misses about one minute in eight.
 const LOOSEST: f64 = -0.2;
 const TIGHTEST: f64 = 1.8;
 const SCRAPES_IN_WINDOW: usize = 4;

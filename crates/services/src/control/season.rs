@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::{Millis, Rps};
+use tailfit_core::{MINUTE, Millis, Rps};
 
-const MINUTE: Millis = Millis::from_seconds(60.0);
 const DAY: i64 = 1440;
 /// A rise counts only if each of this many days had it, so one incident is never learned.
 const DAYS: i64 = 2;

@@ -1,6 +1,7 @@
 //! Pairs the services in traces with the workloads in manifests.
 
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{App, Deployed};
 
 /// Why services and workloads cannot be paired.

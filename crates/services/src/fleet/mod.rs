@@ -2,7 +2,7 @@
 
 mod matching;
 
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{
     Allocation, App, Cores, Deployed, Millis, Pods, Rps, ServiceId, Usage, Warning,
 };

@@ -11,7 +11,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{App, Millis, ObjectiveError, Samples, ServiceLoad, Target};
 use tailfit_learn::file::{self, FileError, Format, Opened};
 use tailfit_learn::{Parameters, Random, Schedule};

@@ -24,6 +24,8 @@ const VALIDATION_SHARE: f64 = 0.15;
 const COVERAGE: f64 = 0.95;
 /// The margin is itself estimated, so it is taken this many standard errors further out.
 const CAUTION: f64 = 3.0;
+/// However many samples there are, new ones differ from them a little.
+const LEAST_LEVEL: f64 = 0.975;
 
 /// How to train.
 pub struct Training<'a> {
@@ -76,7 +78,10 @@ impl Training<'_> {
         if count < LEAST_SAMPLES {
             return Err(ModelError::TooFewSamples(count));
         }
-        description.load_range = Some(LoadRange::of(&rows));
+        // GRAF's scaling holds only within the loads that it was made from.
+        let scaled = start.as_ref().filter(|model| model.description.scaling.is_some());
+        let kept = scaled.and_then(|model| model.description.load_range);
+        description.load_range = kept.or(Some(LoadRange::of(&rows)));
         let is_ours = method == Method::QueueingGnn;
         let splits = if is_ours {
             cross_validation(samples, seed)
@@ -157,7 +162,7 @@ fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
 fn conformal_margin(mut residuals: Vec<f64>) -> f64 {
     let count = residuals.len() as f64;
     let level = COVERAGE + CAUTION * (COVERAGE * (1.0 - COVERAGE) / count).sqrt();
-    stats::quantile(&mut residuals, level.max(0.975)).unwrap_or(1.0).max(1.0)
+    stats::quantile(&mut residuals, level.max(LEAST_LEVEL)).unwrap_or(1.0).max(1.0)
 }
 
 struct Fitting<'a> {

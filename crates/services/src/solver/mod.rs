@@ -40,7 +40,7 @@ pub struct Demand {
 }
 
 /// The same as [`solve`], where each service has a load and limits of its own.
-pub fn solve_for(
+pub(crate) fn solve_for(
     system: &System,
     demands: &[Option<Demand>],
     aims: &mut [Aim<'_>],

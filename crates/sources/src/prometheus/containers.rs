@@ -3,7 +3,8 @@
 use tailfit_core::{History, Millis, Slot};
 
 use super::client::{Client, check_name};
-use super::lives::{Ends, Grid, Lives};
+use super::ends::{Ends, Grid};
+use super::lives::Lives;
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// A rate needs two samples, and cAdvisor's are uneven.

@@ -2,18 +2,19 @@
 
 mod client;
 mod containers;
+mod ends;
 mod fit;
-mod history;
 mod inventory;
 mod lives;
 mod lookout;
+mod pairing;
 mod queries;
 mod requests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
-use tailfit_core::naming::{counted, listed};
+use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Deployed, Rps, Traffic, Usage, Warning, stats};
 use tailfit_inputs::{Source, read_manifests};
 
@@ -184,7 +185,7 @@ impl Survey<'_> {
         let workloads: Vec<&Deployed> =
             self.workloads.unwrap_or(rebuilt).iter().filter(is_here).collect();
         let pair = |service: &'a String| {
-            Some((service.as_str(), history::workload_of(service, &workloads, self.pairs)?))
+            Some((service.as_str(), pairing::workload_of(service, &workloads, self.pairs)?))
         };
         rates.keys().filter_map(pair).collect()
     }
@@ -200,7 +201,7 @@ impl Survey<'_> {
         let (all, throttled) = (all?, throttled?);
         let share = |(service, workload): (&&str, &&Deployed)| {
             let sum = |series| {
-                history::pods_of(workload, series, inventory)
+                pairing::pods_of(workload, series, inventory)
                     .into_iter()
                     .flat_map(Points::values)
                     .sum::<f64>()
@@ -256,9 +257,9 @@ fn usage(
 ) -> Vec<Usage> {
     let row = |(service, workload): (&&str, &&Deployed)| {
         let calls = rates.get(*service)?;
-        let costs = fit::costs(&history::moments(
+        let costs = fit::costs(&pairing::moments(
             calls,
-            &history::pods_of(workload, cpu, inventory),
+            &pairing::pods_of(workload, cpu, inventory),
             step,
         ))?;
         Some(Usage {

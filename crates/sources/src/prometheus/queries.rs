@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use tailfit_core::Millis;
+use tailfit_core::{Millis, version};
 use tailfit_inputs::Source;
 
 use crate::SourceError;
@@ -72,14 +72,8 @@ impl Queries {
         let options = || serde_saphyr::options! { with_snippet: false };
         let outline: Result<serde_json::Value, _> =
             serde_saphyr::from_str_with_options(&text, options());
-        if let Some(newer) =
-            outline.ok().and_then(|it| it["version"].as_u64()).filter(|it| *it > VERSION.into())
-        {
-            return Err(SourceError::new(
-                source,
-                format!("is of format version {newer}; use a newer tailfit"),
-            ));
-        }
+        version::check(outline.ok().and_then(|it| it["version"].as_u64()), VERSION)
+            .map_err(|newer| SourceError::new(source, newer))?;
         let queries: Self = serde_saphyr::from_str_with_options(&text, options())
             .map_err(|error| SourceError::new(source, error))?;
         if queries.calls.is_some() && queries.latency.is_some() && queries.latency_unit.is_none() {

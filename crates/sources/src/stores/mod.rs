@@ -9,7 +9,8 @@ pub(crate) mod outline;
 
 use std::collections::BTreeSet;
 
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Period, Route, Warning, hash};
 
 use crate::{Endpoint, SourceError, TimeRange};

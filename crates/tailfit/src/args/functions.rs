@@ -136,7 +136,9 @@ pub enum Rival {
     Queueing,
     MaPpoPaper,
     Openwhisk,
-    /// The first six
+    /// The policy that comes with tailfit, beside your own ma-ppo
+    Shipped,
+    /// From ma-ppo to queueing
     All,
 }
 
@@ -176,15 +178,11 @@ pub struct Replay {
 impl Replay {
     /// Each once, in the order given.
     pub fn rivals(&self) -> Vec<Rival> {
-        let named = self.against.iter().flat_map(|it| match it {
-            Rival::All => &Rival::value_variants()[..6],
+        use Rival::{Ensure, Isolated, Knative, MaPpo, Ppo, Queueing};
+        super::distinct(self.against.iter().flat_map(|it| match it {
+            Rival::All => &[MaPpo, Ppo, Isolated, Ensure, Knative, Queueing],
             one => std::slice::from_ref(one),
-        });
-        let mut rivals = Vec::new();
-        for rival in named {
-            rivals.extend((!rivals.contains(rival)).then_some(*rival));
-        }
-        rivals
+        }))
     }
 }
 

@@ -85,13 +85,22 @@ pub enum Command {
         --slo p95=300ms --rps 300 --count 500 --save samples.csv")]
     Sample(Sample),
     /// Train or judge a latency model
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  tailfit model eval shop.safetensors samples.csv"
+    )]
     Model(ModelCommand),
     /// Share a pool of CPU among serverless functions
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  tailfit functions replay pool.yaml --workload invocations.csv"
+    )]
     Functions(functions::Command),
     /// Say which containers will fail, and how
-    #[command(subcommand)]
+    #[command(
+        subcommand,
+        after_help = "Example:\n  tailfit failures predict shipped --prometheus http://localhost:9090"
+    )]
     Failures(failures::Command),
     /// Check each live source, and say how to mend what is missing
     #[command(after_help = "Example:\n  tailfit doctor http://localhost:16686 \
@@ -119,4 +128,10 @@ pub enum Command {
 fn within(number: Option<f64>, range: RangeInclusive<f64>) -> Result<f64, String> {
     let problem = || format!("it must be a number from {} to {}", range.start(), range.end());
     number.filter(|number| range.contains(number)).ok_or_else(problem)
+}
+
+fn distinct<'a, T: Copy + PartialEq + 'a>(all: impl Iterator<Item = &'a T>) -> Vec<T> {
+    let mut seen = Vec::new();
+    all.for_each(|it| seen.extend((!seen.contains(it)).then_some(*it)));
+    seen
 }

@@ -100,10 +100,6 @@ fn rivals(text: &str) -> Result<Rivals, String> {
 impl Replay {
     /// Each once, in the order given.
     pub fn rivals(&self) -> Vec<Rival> {
-        let mut rivals = Vec::new();
-        for rival in self.against.iter().flat_map(|it| &it.0) {
-            rivals.extend((!rivals.contains(rival)).then_some(*rival));
-        }
-        rivals
+        super::distinct(self.against.iter().flat_map(|it| &it.0))
     }
 }

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use tailfit_core::Rps;
 use tailfit_inputs::{Source, read_manifests, read_workload};
 use tailfit_replay::Rival;
@@ -14,7 +14,7 @@ use crate::cache::Cache;
 use crate::gather::Gathered;
 use crate::load::Loaded;
 use crate::plan::{Request, plan};
-use crate::{Finished, args, output, replay};
+use crate::{Finished, args, files, output, replay};
 
 const FILES: [(&str, &[u8]); 4] = [
     ("traces.jsonl", include_bytes!("traces.jsonl.zst")),
@@ -46,10 +46,10 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     }
     let format = args.format.get();
     let report = match &args.report {
-        Some(path) => output::check_writable(path, []).map(|()| Some(path.as_path()))?,
+        Some(path) => files::check_writable(path, []).map(|()| Some(path.as_path()))?,
         // The demo is still worth seeing from a folder that cannot be written to.
         None => Some(Path::new(REPORT))
-            .filter(|path| format != PlanFormat::Patch && output::check_writable(path, []).is_ok()),
+            .filter(|path| format != PlanFormat::Patch && files::check_writable(path, []).is_ok()),
     };
     let files = "traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml";
     output::note(
@@ -89,10 +89,9 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     plan(loaded, &request)
 }
 
-fn save(folder: &Path, files: &[&Source]) -> Result<()> {
-    fs::create_dir_all(folder)
-        .with_context(|| format!("{}: cannot make the folder", folder.display()))?;
-    for file in files {
+fn save(folder: &Path, all: &[&Source]) -> Result<()> {
+    files::make_folder(folder)?;
+    for file in all {
         let (path, bytes) = (folder.join(file.to_string()), file.bytes()?);
         // These are names that a user's own files may well have.
         let is_theirs = fs::read(&path).is_ok_and(|present| present != bytes);
@@ -101,7 +100,7 @@ fn save(folder: &Path, files: &[&Source]) -> Result<()> {
             "{}: exists, with other content; choose another folder",
             path.display()
         );
-        output::save(&path, &bytes)?;
+        files::save(&path, &bytes)?;
     }
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! The checks of Kubernetes itself.
 
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_operator::Checkup;
 use tailfit_operator::live::Connection;
 use tailfit_report::doctor::Status;

@@ -3,7 +3,7 @@
 mod cluster;
 
 use anyhow::Result;
-use tailfit_core::naming::{counted, listed};
+use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Histogram, Percentile, Warning};
 use tailfit_inputs::{Source, write_usage};
 use tailfit_report::doctor::{Check, Diagnosis, Status};
@@ -27,6 +27,12 @@ struct Doctor {
 
 pub fn run(args: &args::Doctor) -> Result<Finished> {
     let (mut doctor, range) = (Doctor::default(), args.live.range()?);
+    if args.live.save_inputs.is_some() {
+        doctor.warnings.push(Warning::new(
+            "flags-ignored",
+            "doctor saves nothing. Give --save-inputs to plan.",
+        ));
+    }
     output::note(&format!("Checking the sources, {range}"));
     let surveyed = doctor.metrics(args, range);
     doctor.traces(args, range, surveyed.as_ref());
@@ -35,7 +41,7 @@ pub fn run(args: &args::Doctor) -> Result<Finished> {
     let is_sound = |check: &Check| check.status != Status::Failed;
     let diagnosis = Diagnosis { ok: doctor.checks.iter().all(is_sound), checks: doctor.checks };
     output::show(args.format.get(), &diagnosis, &doctor.warnings, text)?;
-    Ok(if diagnosis.ok { Finished::Done } else { Finished::SourceFailed })
+    Ok(if diagnosis.ok { Finished::Done } else { Finished::Failed })
 }
 
 impl Doctor {

@@ -1,11 +1,12 @@
 //! `tailfit failures eval`.
 
 use anyhow::{Context, Result};
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{Millis, Sequences, Warning};
 use tailfit_failures::Model;
 use tailfit_failures::score::{self, Answers, Tally};
-use tailfit_report::failures::{Alarm, Class, Confusion, Evaluation, share};
+use tailfit_report::failures::{Alarm, Class, Confusion, Evaluation};
+use tailfit_report::figures::tenths;
 use tailfit_report::html;
 
 use super::load;
@@ -15,10 +16,7 @@ use crate::text::Text;
 use crate::{output, page};
 
 pub fn run(args: &Eval) -> Result<()> {
-    args.report
-        .report
-        .iter()
-        .try_for_each(|path| output::check_writable(path, [&args.model, &args.data]))?;
+    args.report.check([&args.model, &args.data])?;
     let mut warnings = Vec::new();
     let (model, data) = (
         load::model(&args.model, &mut warnings)?,
@@ -86,7 +84,7 @@ fn render(result: &Evaluation) -> Text {
         [class.label.clone()]
             .into_iter()
             .chain(counts)
-            .chain([share(class.recall), share(class.precision)])
+            .chain([tenths(class.recall), tenths(class.precision)])
             .collect()
     };
     let mut text = Text::default();

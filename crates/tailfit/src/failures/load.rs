@@ -3,23 +3,24 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail, ensure};
-use tailfit_core::naming::listed;
+use anyhow::{Result, bail, ensure};
+use tailfit_core::prose::listed;
 use tailfit_core::{Life, Millis, Sequences, Warning, Window};
 use tailfit_failures::Model;
-use tailfit_inputs::{Source, read_sequences};
+use tailfit_inputs::read_sequences;
 use tailfit_sources::Endpoint;
 use tailfit_sources::prometheus::Containers;
 
 use crate::args::failures::Scope;
+use crate::files;
 
 pub fn model(path: &Path, warnings: &mut Vec<Warning>) -> Result<Model> {
-    if path == Path::new("shipped") {
+    if path == Path::new(files::SHIPPED) {
         let message = "The shipped model has learned only from the small jobs in examples/containers.csv.zst, and scores too well on those. Record your own history, and train on that.";
         warnings.push(Warning::new("model-shipped", message));
         return Ok(Model::shipped()?);
     }
-    Model::from_bytes(&Source::from(path).bytes()?).with_context(|| path.display().to_string())
+    files::open_model(path, Model::from_bytes)
 }
 
 /// One that can judge running containers.
@@ -83,4 +84,12 @@ impl Scope {
             name: self.container.as_deref(),
         }
     }
+}
+
+pub fn unlimited<'a>(lives: impl Iterator<Item = &'a Life>) -> Option<Warning> {
+    let names: BTreeSet<String> =
+        lives.filter(|it| it.limit_at(it.steps()).is_none()).map(Life::name).collect();
+    let message =
+        format!("No memory limit is known for {}, so memory is not judged there.", listed(&names));
+    (!names.is_empty()).then(|| Warning::new("memory-unlimited", message))
 }

@@ -1,14 +1,14 @@
 //! `tailfit failures predict`.
 
-use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::naming::{counted, listed};
-use tailfit_core::{Life, Sequences, Warning};
+use tailfit_core::prose::{counted, listed};
+use tailfit_core::{Sequences, Warning};
 use tailfit_failures::score::likeliest;
 use tailfit_failures::{Model, Unsuited};
-use tailfit_report::failures::{Driver, Prediction, Predictions, share};
+use tailfit_report::failures::{Driver, Prediction, Predictions};
+use tailfit_report::figures::tenths;
 
 use super::load;
 use crate::args::Since;
@@ -45,7 +45,7 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
         "{endpoint}: no such container has run for three slots of {} s",
         history.slot.seconds()
     );
-    warnings.extend(load::doubts(model, &data).chain(unlimited(lives.into_iter())));
+    warnings.extend(load::doubts(model, &data).chain(load::unlimited(lives.into_iter())));
     let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
     Ok(each
         .map(|(prediction, risk)| Prediction {
@@ -54,14 +54,6 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
             ..prediction
         })
         .collect())
-}
-
-pub fn unlimited<'a>(lives: impl Iterator<Item = &'a Life>) -> Option<Warning> {
-    let names: BTreeSet<String> =
-        lives.filter(|it| it.limit_at(it.steps()).is_none()).map(Life::name).collect();
-    let message =
-        format!("No memory limit is known for {}, so memory is not judged there.", listed(&names));
-    (!names.is_empty()).then(|| Warning::new("memory-unlimited", message))
 }
 
 fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, Unsuited> {
@@ -87,7 +79,7 @@ fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, Unsuited>
 
 fn render(Predictions { predictions }: &Predictions) -> Text {
     let row = |it: &Prediction| {
-        let chance = |label: &String| share(it.probabilities.get(label).copied());
+        let chance = |label: &String| tenths(it.probabilities.get(label).copied());
         let warning = it.warning.as_ref().map(|label| format!("{label} {}", chance(label)));
         vec![
             it.id.clone(),

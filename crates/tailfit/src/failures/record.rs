@@ -12,12 +12,12 @@ use crate::args::failures::Record;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
-use crate::{connect, output};
+use crate::{connect, files, output};
 
 const USUAL_LEAD: usize = 10;
 
 pub fn run(args: &Record) -> Result<()> {
-    output::check_writable(&args.save, [])?;
+    files::check_writable(&args.save, [])?;
     let (endpoint, range) = (
         args.scope.access.prometheus(&args.prometheus)?,
         connect::range(args.since, args.scope.until)?,
@@ -33,7 +33,7 @@ pub fn run(args: &Record) -> Result<()> {
         !data.windows.is_empty(),
         "{endpoint}: no container was seen long enough {range} for a lead of {lead_s} s; lengthen --since, or shorten --lead and --slot"
     );
-    output::save(&args.save, &write_sequences(&data)?)?;
+    files::save(&args.save, &write_sequences(&data)?)?;
 
     let labels: BTreeSet<&String> =
         data.windows.iter().filter_map(|it| it.label.as_ref()).chain(history.ends.keys()).collect();
@@ -59,7 +59,7 @@ pub fn run(args: &Record) -> Result<()> {
         let message = "No window comes before a container's end, so there is nothing to train on. Lengthen --since, and check that Prometheus scrapes kube-state-metrics.";
         warnings.push(Warning::new("no-ends", message));
     }
-    warnings.extend(super::predict::unlimited(history.lives.iter()));
+    warnings.extend(super::load::unlimited(history.lives.iter()));
     output::show(args.format.get(), &result, &warnings, |it| {
         let row = |it: &Count| {
             [it.label.clone()]

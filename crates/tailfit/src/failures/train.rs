@@ -2,29 +2,30 @@
 
 use anyhow::{Context, Result};
 use tailfit_core::Warning;
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_failures::score::Answers;
-use tailfit_report::failures::{Candidate, Trained, share};
+use tailfit_report::failures::{Candidate, Trained};
+use tailfit_report::figures::tenths;
 
 use super::{eval, load};
 use crate::args::failures::{Augment, Method, Train};
-use crate::output;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
+use crate::{files, output};
 
 /// A class with fewer containers cannot be in every fold with one to spare.
 const RARE: usize = 5;
 
 pub fn run(args: &Train) -> Result<()> {
-    output::check_writable(&args.save, [&args.data])?;
+    files::check_writable(&args.save, [&args.data])?;
     let (data, recipe) = (load::windows(&args.data, &args.hold_out, false)?, args.recipe());
     tailfit_failures::labels(&data).with_context(|| args.data.display().to_string())?;
     let trained =
         Reporter::during("Training", recipe.most_trainings(), |step| recipe.train(&data, step));
     let trained = trained?;
     let model = &trained.model;
-    output::save(&args.save, &model.to_bytes()?)?;
+    files::save(&args.save, &model.to_bytes()?)?;
 
     let mut warnings = Vec::new();
     if matches!(args.method, Method::Forest | Method::Minirocket)
@@ -75,7 +76,7 @@ pub fn run(args: &Train) -> Result<()> {
         let mut text = Text::default();
         if let Some(validation) = &it.validation {
             let row = |it: &Candidate| {
-                vec![it.method.into(), share(it.accuracy), format!("{:.3}", it.macro_f1)]
+                vec![it.method.into(), tenths(it.accuracy), format!("{:.3}", it.macro_f1)]
             };
             text.lines([format!("In cross-validation, with whole {} left out:", it.left_out)])
                 .table(

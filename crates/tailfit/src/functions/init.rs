@@ -3,25 +3,19 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use tailfit_core::{FunctionConfig, Millis, PoolConfig, Rps, Warning, Workload};
+use tailfit_core::{Millis, PoolConfig, Rps, Warning, Workload};
 use tailfit_functions::Pool;
 use tailfit_inputs::{read_functions, write_pool};
 use tailfit_report::functions as report;
 
 use super::load;
 use crate::args::functions::Init;
-use crate::output;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
+use crate::{files, output};
 
 /// For a function of whose load nothing is known.
 const GUESSED_RATE: Rps = Rps(1.0);
-
-/// A pool that has no nodes yet.
-pub fn unsized_pool(functions: Vec<FunctionConfig>, gateway: bool) -> PoolConfig {
-    let (nodes, node_cpu, node_memory) = Default::default();
-    PoolConfig { nodes, node_cpu, node_memory, gateway, functions }
-}
 
 /// Writes `config` with the nodes of `pool`, and with every objective stated.
 pub fn save(path: &Path, mut config: PoolConfig, pool: &Pool) -> Result<()> {
@@ -31,18 +25,20 @@ pub fn save(path: &Path, mut config: PoolConfig, pool: &Pool) -> Result<()> {
         .zip(&pool.functions)
         .for_each(|(stated, it)| stated.objective = Some(it.objective));
     let &Pool { nodes, node_cpu, node_memory, .. } = pool;
-    output::save(
+    files::save(
         path,
         write_pool(&PoolConfig { nodes, node_cpu, node_memory, ..config })?.as_bytes(),
     )
 }
 
 pub fn run(args: &Init) -> Result<()> {
-    output::check_writable(&args.save, args.workload.iter().chain([&args.table]))?;
+    files::check_writable(&args.save, args.workload.iter().chain([&args.table]))?;
     let (mut warnings, table) = (Vec::new(), args.table.display().to_string());
     let rows = read_functions(&args.table.as_path().into(), &mut warnings)?;
-    let config =
-        unsized_pool(rows.iter().map(|it| it.function.clone()).collect(), !args.no_gateway);
+    let config = PoolConfig::without_nodes(
+        rows.iter().map(|it| it.function.clone()).collect(),
+        !args.no_gateway,
+    );
     let pool = Pool::new(&config).context(table.clone())?;
     let workload = match &args.workload {
         Some(path) => load::workload(path, &pool, &mut warnings)?,

@@ -3,14 +3,20 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::naming::{best_match, listed};
-use tailfit_core::{Millis, Rps, Warning, Workload};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
+use tailfit_core::{MINUTE, Millis, Rps, Warning, Workload};
 use tailfit_functions::Pool;
 use tailfit_functions::agents::Policy;
-use tailfit_inputs::{Source, read_pool, read_workload};
+use tailfit_inputs::{read_pool, read_workload};
+use tailfit_report::figures::length;
 
 use crate::args::RATES;
 use crate::args::functions::Files;
+use crate::files;
+
+/// A longer workload costs decisions even where it has no requests.
+const MOST_FUNCTION_DAYS: f64 = 60.0;
 
 impl Files {
     pub fn load(&self, warnings: &mut Vec<Warning>) -> Result<(Pool, Workload)> {
@@ -84,8 +90,37 @@ pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result
 
 /// With no file, or with `shipped`, the one that comes with tailfit.
 pub fn policy(path: Option<&Path>) -> Result<Policy> {
-    let Some(path) = path.filter(|it| *it != Path::new("shipped")) else {
-        return Ok(Policy::shipped()?);
-    };
-    Policy::from_bytes(&Source::from(path).bytes()?).with_context(|| path.display().to_string())
+    match path.filter(|it| *it != Path::new(files::SHIPPED)) {
+        Some(path) => files::open_model(path, Policy::from_bytes),
+        None => Ok(Policy::shipped()?),
+    }
+}
+
+/// The workload, or as long a stretch as the budget allows about its peak.
+pub fn busiest(
+    workload: Workload,
+    functions: usize,
+    budget: f64,
+    warnings: &mut Vec<Warning>,
+) -> Workload {
+    let requests = |it: &Workload| it.mean(Millis::ZERO, it.end).0 * it.end.seconds();
+    let longest = MINUTE * 1440.0 * MOST_FUNCTION_DAYS / functions as f64;
+    let rows = workload.rows.iter().zip(workload.totals());
+    let peak =
+        rows.max_by(|a, b| a.1.0.total_cmp(&b.1.0)).map_or(Millis::ZERO, |((start, _), _)| *start);
+    let (mut part, mut from) = (workload.clone(), Millis::ZERO);
+    while (requests(&part) > budget || part.end > longest) && part.end > MINUTE {
+        let length = MINUTE * (part.end / MINUTE * 0.8).floor().max(1.0);
+        from = (peak - length / 2.0).min(workload.end - length).max(Millis::ZERO);
+        part = workload.part(from, from + length);
+    }
+    if part.end < workload.end {
+        let [played, whole, from] = [part.end, workload.end, from].map(|it| length(it.seconds()));
+        let message = format!(
+            "Of the workload's {whole}, only the {played} about its peak are played, from {from} on.{}",
+            if requests(&workload) > budget { " A larger --budget plays more." } else { "" }
+        );
+        warnings.push(Warning::new("replay-partial", message));
+    }
+    part
 }

@@ -1,12 +1,14 @@
 //! `tailfit functions openwhisk`.
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::naming::{best_match, listed};
-use tailfit_core::{ActionLimits, FunctionConfig, Millis, Warning};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
+use tailfit_core::{ActionLimits, FunctionConfig, Millis, PoolConfig, Warning};
 use tailfit_functions::actions::{self, Action, Size};
 use tailfit_functions::{Function, Pool, USUAL_HEADROOM, replay, rivals};
 use tailfit_inputs::write_workload;
-use tailfit_report::functions::{self as report, share};
+use tailfit_report::figures::requests_met;
+use tailfit_report::functions as report;
 use tailfit_sources::openwhisk::{Fetched, OpenWhisk};
 
 use super::init;
@@ -14,8 +16,9 @@ use crate::args::functions as args;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
-use crate::{connect, output};
+use crate::{connect, files, output};
 
+const SAVED: [&str; 2] = ["pool.yaml", "workload.csv"];
 /// Of the workload that is written.
 const LONGEST: Millis = Millis::from_seconds(100.0 * 86_400.0);
 
@@ -34,8 +37,8 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
         (args.wire.openwhisk(&args.url)?, connect::range(args.since, args.until)?);
     let server = OpenWhisk { endpoint: &endpoint, namespace: &args.namespace };
     if let Some(folder) = &args.save {
-        std::fs::create_dir_all(folder)
-            .with_context(|| format!("{}: cannot be made", folder.display()))?;
+        files::make_folder(folder)?;
+        SAVED.iter().try_for_each(|name| files::check_writable(&folder.join(name), []))?;
     }
     let Fetched { activations, is_cut } = Reporter::during("Fetching activations", 0, |_| {
         server.activations(range, args.max_activations as usize)
@@ -57,14 +60,16 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
     let studied = study(&all, &server, &args.objective, &mut warnings)?;
     ensure!(!studied.is_empty(), "{endpoint}: no action that still exists answered {range}");
     let workload = actions::workload(&Vec::from_iter(studied.iter().map(|it| it.action)), from, to);
-    let config = init::unsized_pool(studied.iter().map(|it| it.config.clone()).collect(), true);
+    let config =
+        PoolConfig::without_nodes(studied.iter().map(|it| it.config.clone()).collect(), true);
     let pool = Pool::new(&config)?.sized_for(&workload, USUAL_HEADROOM);
     if let Some(folder) = &args.save {
-        init::save(&folder.join("pool.yaml"), config, &pool)?;
-        output::save(&folder.join("workload.csv"), &write_workload(&workload)?)?;
+        let [pool_file, workload_file] = SAVED.map(|name| folder.join(name));
+        init::save(&pool_file, config, &pool)?;
+        files::save(&workload_file, &write_workload(&workload)?)?;
     }
     let workload =
-        super::replay::busiest(workload, pool.functions.len(), f64::INFINITY, &mut warnings);
+        super::load::busiest(workload, pool.functions.len(), f64::INFINITY, &mut warnings);
     let score = replay(&pool, &workload, &mut rivals::OpenWhisk, &[], args.seed.seed)?;
     let each = studied.into_iter().zip(&pool.functions).zip(&score.functions);
     let actions =
@@ -145,8 +150,8 @@ fn render(result: &report::Actions) -> Text {
         vec![
             it.name.clone(),
             it.objective_ms.to_string(),
-            share(it.measured_attainment),
-            it.attainment.map(share).unwrap_or_default(),
+            requests_met(it.measured_attainment),
+            it.attainment.map(requests_met).unwrap_or_default(),
             change(it.memory_mb.0, it.recommended_memory_mb.0),
             change(it.timeout_ms.0, it.recommended_timeout_ms.0),
             it.reason.clone(),

@@ -2,28 +2,24 @@
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
-use tailfit_core::naming::listed;
+use tailfit_core::Warning;
+use tailfit_core::prose::listed;
 use tailfit_core::tuning::{MOST_TRIALS, TUNED_ATTAINMENT};
-use tailfit_core::{Millis, Warning, Workload};
 use tailfit_functions::agents::{Agents, Course, Method, Policy, Reward, Thrift};
 use tailfit_functions::contest::{self, Contest, Family, Outcome};
 use tailfit_functions::rivals::OpenWhisk;
 use tailfit_functions::{Misfit, Pool};
+use tailfit_report::figures::percent;
 use tailfit_report::html;
-use tailfit_report::replay::length;
 
 use super::{load, result};
 use crate::args::functions::{Replay, Rival};
 use crate::progress::Reporter;
 use crate::{output, page};
 
-/// A longer workload costs decisions even where it has no requests.
-const MOST_FUNCTION_DAYS: f64 = 60.0;
-const MINUTE: Millis = Millis::from_seconds(60.0);
-
 pub fn run(args: &Replay) -> Result<()> {
     let inputs = args.policy.iter().chain([&args.files.config, &args.files.workload]);
-    args.report.report.as_ref().map_or(Ok(()), |path| output::check_writable(path, inputs))?;
+    args.report.check(inputs)?;
     let mut warnings = Vec::new();
     let (pool, workload) = args.files.load(&mut warnings)?;
     let policy = load::policy(args.policy.as_deref())?;
@@ -46,7 +42,7 @@ pub fn run(args: &Replay) -> Result<()> {
             }),
         );
     }
-    let workload = busiest(workload, pool.functions.len(), args.budget, &mut warnings);
+    let workload = load::busiest(workload, pool.functions.len(), args.budget, &mut warnings);
 
     let stage = Stage {
         args,
@@ -59,12 +55,17 @@ pub fn run(args: &Replay) -> Result<()> {
             played.extend(stage.rival(rival)?.map(|outcome| (name, outcome)));
         }
     }
+    let has_shipped = args.rivals().iter().any(|it| matches!(it, Rival::MaPpo | Rival::Shipped));
+    if args.thrift.is_some() && policy.method != Method::Shared && !has_shipped {
+        warnings.push(Warning::new("flags-ignored", "--thrift applies only to ma-ppo."));
+    }
     let result = result::of(&stage.contest, played);
     let short = listed(
         result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
     );
     let message = format!(
-        "No setting of {short} served 99% of requests in time, so costs are not compared at equal attainment."
+        "No setting of {short} served {} of requests in time, so costs are not compared at equal attainment.",
+        percent(TUNED_ATTAINMENT)
     );
     warnings.extend((!short.is_empty()).then(|| Warning::new("rival-falls-short", message)));
     let written =
@@ -72,35 +73,6 @@ pub fn run(args: &Replay) -> Result<()> {
     output::show(args.format.get(), &result, &warnings, result::render)?;
     written.announce();
     Ok(())
-}
-
-/// The workload, or as long a stretch as the budget allows about its peak.
-pub fn busiest(
-    workload: Workload,
-    functions: usize,
-    budget: f64,
-    warnings: &mut Vec<Warning>,
-) -> Workload {
-    let requests = |it: &Workload| it.mean(Millis::ZERO, it.end).0 * it.end.seconds();
-    let longest = MINUTE * 1440.0 * MOST_FUNCTION_DAYS / functions as f64;
-    let rows = workload.rows.iter().zip(workload.totals());
-    let peak =
-        rows.max_by(|a, b| a.1.0.total_cmp(&b.1.0)).map_or(Millis::ZERO, |((start, _), _)| *start);
-    let (mut part, mut from) = (workload.clone(), Millis::ZERO);
-    while (requests(&part) > budget || part.end > longest) && part.end > MINUTE {
-        let length = MINUTE * (part.end / MINUTE * 0.8).floor().max(1.0);
-        from = (peak - length / 2.0).min(workload.end - length).max(Millis::ZERO);
-        part = workload.part(from, from + length);
-    }
-    if part.end < workload.end {
-        let [played, whole, from] = [part.end, workload.end, from].map(|it| length(it.seconds()));
-        let message = format!(
-            "Of the workload's {whole}, only the {played} about its peak are played, from {from} on.{}",
-            if requests(&workload) > budget { " A larger --budget plays more." } else { "" }
-        );
-        warnings.push(Warning::new("replay-partial", message));
-    }
-    part
 }
 
 struct Stage<'a> {
@@ -151,7 +123,7 @@ impl Stage<'_> {
             })?)
         };
         let outcome = match rival {
-            Rival::MaPpo => self.policy(&Policy::shipped()?),
+            Rival::MaPpo | Rival::Shipped => self.policy(&Policy::shipped()?),
             Rival::Ppo => trained("Training ppo", Method::Ppo),
             Rival::MaPpoPaper => trained("Training ma-ppo-paper", Method::MaPpo),
             Rival::Isolated => Reporter::during(

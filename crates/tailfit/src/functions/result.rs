@@ -1,16 +1,16 @@
 //! From the scores of a replay to its result, and that as a person reads it.
 
+use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::tuning::reached;
 use tailfit_core::{Cores, Millis, Rps};
 use tailfit_functions::contest::{Contest, Outcome};
 use tailfit_functions::{Function, FunctionScore, timeline_step};
-use tailfit_report::functions::{self as report, share};
+use tailfit_report::figures::{requests_met, setting};
+use tailfit_report::functions as report;
 
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
 
-/// Stands for the latency of a request that failed.
-const FAILED: Millis = Millis::from_seconds(60.0);
 /// A larger pool's table has only the functions that miss most.
 const MOST_FUNCTIONS: usize = 30;
 
@@ -25,8 +25,9 @@ pub fn of(contest: &Contest<'_>, played: Vec<(String, Outcome)>) -> report::Repl
         objective_ms: function.objective,
         requests: score.requests,
         p99_ms: score.p99.map_or(Millis::ZERO, |it| {
-            if it.0.is_finite() { Millis(rounded(it.0)) } else { FAILED }
+            if it.0.is_finite() { Millis(rounded(it.0)) } else { TIME_OUT }
         }),
+        p99_failed: score.p99.is_some_and(|it| !it.0.is_finite()),
         attainment: score.attainment.unwrap_or(1.0),
         mean_cpu: score.cpu,
     };
@@ -69,15 +70,13 @@ pub fn of(contest: &Contest<'_>, played: Vec<(String, Outcome)>) -> report::Repl
 
 pub fn render(replay: &report::Replay) -> Text {
     let controller = |it: &report::Controller| {
-        let unreached =
-            if it.tuning_reached == Some(false) { "; no setting reached 99%" } else { "" };
         vec![
             it.name.clone(),
             format!("{:.2}", it.mean_cpu.0),
             format!("{:.2}", it.core_hours),
             format!("{:.0}", it.memory_mib.0),
-            share(it.attainment),
-            format!("{}{unreached}", it.setting),
+            requests_met(it.attainment),
+            setting(&it.setting, it.tuning_reached),
         ]
     };
     let columns = [
@@ -98,7 +97,7 @@ pub fn render(replay: &report::Replay) -> Text {
         let left_out = functions.split_off(MOST_FUNCTIONS.min(functions.len())).len();
         let row = |it: &&report::Function| {
             let figures = if it.requests > 0 {
-                [it.p99_ms.to_string(), share(it.attainment)]
+                [it.p99(), requests_met(it.attainment)]
             } else {
                 Default::default()
             };

@@ -7,12 +7,12 @@ use tailfit_report::functions::Trained;
 
 use super::load;
 use crate::args::functions::Train;
-use crate::output;
 use crate::progress::Reporter;
 use crate::text::Text;
+use crate::{files, output};
 
 pub fn run(args: &Train) -> Result<()> {
-    output::check_writable(&args.save, [&args.files.config, &args.files.workload])?;
+    files::check_writable(&args.save, [&args.files.config, &args.files.workload])?;
     let mut warnings = Vec::new();
     let (pool, workload) = args.files.load(&mut warnings)?;
     let start = args.from.as_deref().map(|path| load::policy(Some(path))).transpose()?;
@@ -54,7 +54,7 @@ pub fn run(args: &Train) -> Result<()> {
             None => course.train(method, watcher),
         }
     })?;
-    output::save(&args.save, &policy.to_bytes()?)?;
+    files::save(&args.save, &policy.to_bytes()?)?;
 
     let result = Trained { method: method.name(), steps: policy.steps, rewards };
     output::show(args.format.get(), &result, &warnings, |it| {

@@ -1,8 +1,9 @@
 //! The call graph for Graphviz.
 
+use tailfit_report::figures::percent;
 use tailfit_report::graph::Graph;
 
-use crate::text::{percent, printable};
+use crate::text::printable;
 
 pub fn render(graph: &Graph) -> String {
     let mut lines =

@@ -5,15 +5,16 @@ mod dot;
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use tailfit_core::naming::{counted, listed};
+use tailfit_core::prose::{counted, listed};
 use tailfit_core::{App, Millis, Percentile};
 use tailfit_report::Latencies;
+use tailfit_report::figures::percent;
 use tailfit_report::graph::{Api, Calls, Edge, Graph, Service};
 use tailfit_traces::{PathShare, Recording, Stalls, Tail, critical_path, edges};
 
 use crate::load::Loaded;
 use crate::text::Column::{Name, Number, Prose};
-use crate::text::{Text, percent};
+use crate::text::Text;
 use crate::{args, assumptions, output};
 
 pub fn run(args: &args::Graph) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use tailfit_core::Cores;
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_inputs::quantity;
 use tailfit_operator::resource;
 use tailfit_report::operator::{Account, Decided, Explanation};

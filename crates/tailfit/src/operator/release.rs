@@ -4,7 +4,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use tailfit_core::naming::{counted, listed};
+use tailfit_core::prose::{counted, listed};
 use tailfit_operator::resource::PAUSE;
 use tailfit_operator::{Release, Released, Scope};
 use tailfit_report::operator as report;
@@ -42,7 +42,7 @@ pub fn run(args: &args::Release) -> Result<Finished> {
     };
     let result = report::Release { ok, namespaces: releases.into_iter().map(summary).collect() };
     output::show(args.format.get(), &result, &[], render)?;
-    Ok(if ok { Finished::Done } else { Finished::SourceFailed })
+    Ok(if ok { Finished::Done } else { Finished::Failed })
 }
 
 fn summary(release: Release<'_>) -> report::Namespace {
@@ -73,10 +73,9 @@ fn render(release: &report::Release) -> Text {
         }
         text.lines(workloads.is_empty().then(|| format!("tailfit acts on no workload in {name}.")));
         if !paused.is_empty() {
-            text.lines([
-                format!("Paused {}. To let tailfit act again:", listed(paused)),
-                format!("kubectl --namespace {name} annotate {} {PAUSE}-", paused.join(" ")),
-            ]);
+            text.lines([format!("Paused {}. To let tailfit act again:", listed(paused))]).command(
+                &format!("kubectl --namespace {name} annotate {} {PAUSE}-", paused.join(" ")),
+            );
         }
     }
     text

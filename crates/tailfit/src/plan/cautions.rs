@@ -1,15 +1,15 @@
 //! Warnings about a plan: what it does not protect, and what it rests on too lightly.
 
 use anyhow::Result;
-use tailfit_core::naming::counted;
+use tailfit_core::prose::counted;
 use tailfit_core::{AutoscalerKind, Cores, Objective, Pods, Rps, Scope, Warning};
+use tailfit_report::figures::percent;
 use tailfit_report::plan as report;
 use tailfit_services::plan::Plan;
 
 use super::Setting;
 use crate::assumptions;
 use crate::load::RateOrigin;
-use crate::text::percent;
 
 /// Under a lower limit, many runtimes start too slowly for their probes.
 const STARTUP_LIMIT: Cores = Cores(0.2);

@@ -1,15 +1,15 @@
 //! A plan's reasons and assumptions, in sentences.
 
 use tailfit_core::{Allocation, Deployed, Millis, Pods, ServiceId};
+use tailfit_report::figures::{self, percent};
 use tailfit_services::fleet::Member;
 use tailfit_services::plan::{Cause, Reason};
 
 use super::Setting;
 use crate::assumptions;
-use crate::text::percent;
 
 pub(super) fn pods(pods: &Pods) -> String {
-    format!("{} × {}", pods.replicas, pods.request)
+    figures::pods(pods.replicas, pods.request)
 }
 
 /// A stable code, and a sentence.

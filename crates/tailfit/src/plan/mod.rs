@@ -61,7 +61,7 @@ struct Setting<'a> {
 
 pub fn run(args: &args::Plan) -> Result<Finished> {
     let format = args.format.get();
-    args.report.check(&args.input, &args.cluster, args.model.iter())?;
+    args.report.check(args.input.files(&args.cluster).chain(&args.model))?;
     let workloads = args.cluster.workloads()?;
     let is_patch = format == PlanFormat::Patch;
     let advice = "give --manifests, such as from `kubectl get deploy,sts,hpa,pdb -o json`";
@@ -137,9 +137,7 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
     )?;
     let given = request.model.map(|path| setting.given_models(path, &mut warnings)).transpose()?;
     warnings.extend(cautions::few_traces(&setting)?);
-    // The table opens with this instead.
-    let guess = assumptions::unmeasured_cpu(&setting.loaded, |id| setting.is_controlled(id))
-        .filter(|_| request.format != PlanFormat::Table);
+    let guess = assumptions::unmeasured_cpu(&setting.loaded, |id| setting.is_controlled(id));
     warnings.extend(guess.map(|message| Warning::new("cpu-guessed", message)));
     let outcome = match planner.reach() {
         Ok(reachable) => {
@@ -193,6 +191,8 @@ pub fn plan(mut loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
         output::warn(&warnings);
         output::print(&patch::render(&setting, &plan.allocation, &result)?)?;
     } else {
+        // The table opens with this instead.
+        warnings.retain(|it| it.code != "cpu-guessed" || format != Format::Table);
         output::show(
             format,
             &Replayed { plan: &result, replay: request.replay },

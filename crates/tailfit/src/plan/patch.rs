@@ -6,7 +6,7 @@ use tailfit_core::{Allocation, Autoscaler, AutoscalerKind, Container, Cores, Dep
 use tailfit_report::ServicePods;
 use tailfit_report::plan::Plan;
 
-use super::{Setting, render};
+use super::Setting;
 use crate::text::printable;
 
 pub(super) fn render(
@@ -41,7 +41,7 @@ pub(super) fn render(
     let accuracy: String = plan.accuracy.iter().map(|it| format!("# {}\n", it.summary)).collect();
     Ok(format!(
         "{accuracy}# {}\n# {advice}\n{}",
-        printable(&render::headline(plan)),
+        printable(&plan.headline()),
         documents.join("---\n")
     ))
 }

@@ -1,14 +1,14 @@
 //! A plan as a person reads it.
 
-use tailfit_core::naming::counted;
-use tailfit_core::{Pods, Target};
+use tailfit_core::Target;
+use tailfit_core::prose::counted;
+use tailfit_report::figures::{percent, pods, windows_met};
 use tailfit_report::plan::{Infeasible, Objective, Plan, Service, Uncertainty};
 
 use super::Setting;
-use super::explain::pods;
 use crate::assumptions;
 use crate::text::Column::{Name, Number, Prose};
-use crate::text::{Text, percent};
+use crate::text::Text;
 
 /// From this share of the latency, waiting is the main thing to know about it.
 const MOSTLY: f64 = 0.8;
@@ -18,8 +18,8 @@ pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
     let caveat = assumptions::unmeasured_cpu(&setting.loaded, |id| setting.is_controlled(id));
     let others = plan.assumptions.iter().filter(|sentence| Some(*sentence) != caveat.as_ref());
     let service = |it: &Service| {
-        let now = pods(&Pods::guaranteed(it.current_replicas, it.current_cpu));
-        let planned = pods(&Pods::guaranteed(it.planned.replicas, it.planned.cpu));
+        let now = pods(it.current_replicas, it.current_cpu);
+        let planned = pods(it.planned.replicas, it.planned.cpu);
         vec![
             it.planned.name.clone(),
             now,
@@ -31,7 +31,7 @@ pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
     let mut text = Text::default();
     text.lines(plan.accuracy.iter().map(|it| &it.summary))
         .lines(&caveat)
-        .lines([headline(plan)])
+        .lines([plan.headline()])
         .table(
             &[Name("SERVICE"), Number("TODAY"), Number("PLAN"), Number("BUSY"), Prose("WHY")],
             plan.services.iter().map(service),
@@ -62,18 +62,6 @@ fn waiting(share: f64) -> Option<String> {
 
 fn target(objective: &Objective) -> Target {
     Target { api: objective.api.clone(), percentile: objective.percentile }
-}
-
-fn label(objective: &Objective) -> String {
-    format!("{} ≤ {}", target(objective), objective.target_ms)
-}
-
-pub(super) fn headline(plan: &Plan) -> String {
-    format!(
-        "Plan for {} at {}",
-        plan.objectives.iter().map(label).collect::<Vec<_>>().join(", "),
-        plan.rps
-    )
 }
 
 fn change(before: f64, after: f64, amount: impl Fn(f64) -> String) -> String {
@@ -117,13 +105,12 @@ fn totals(plan: &Plan) -> Vec<String> {
 }
 
 fn objective(it: &Objective) -> Vec<String> {
-    let today = it.current_ms.map_or("overloaded".into(), |latency| latency.to_string());
     vec![
-        label(it),
-        today,
+        it.label(),
+        it.today(),
         it.predicted_ms.to_string(),
         it.verified_ms.to_string(),
-        percent(it.attainment),
+        windows_met(it.attainment),
     ]
 }
 

@@ -1,14 +1,14 @@
 //! A replay's assumptions and warnings, in sentences.
 
 use tailfit_core::Warning;
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::tuning::TUNED_ATTAINMENT;
-use tailfit_report::replay::{Replay, length};
+use tailfit_report::figures::{length, percent};
+use tailfit_report::replay::Replay;
 use tailfit_services::control::SEASON_HISTORY;
 
 use super::Setting;
 use crate::assumptions;
-use crate::text::percent;
 
 pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
     let Setting { request, play, loaded, fleet, system, replay, .. } = setting;

@@ -3,11 +3,12 @@
 mod explain;
 mod render;
 mod result;
-mod shards;
+mod runs;
 
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
-use tailfit_core::naming::{best_match, listed};
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::listed;
 use tailfit_core::{Deployed, Millis, Rps, ServiceId, Warning, Workload};
 use tailfit_inputs::read_workload;
 use tailfit_replay::{Coverage, Load, Replay, Rival, Scenario, Score, Setup, Tuned};
@@ -16,7 +17,7 @@ use tailfit_report::replay as report;
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::fleet::Fleet;
 use tailfit_services::plan::Planner;
-use tailfit_services::{Stage, System, during};
+use tailfit_services::{Limits, Stage, System, during};
 
 use crate::args::{self, Format, PlanFormat, RATES};
 use crate::cache::{self, Cache};
@@ -24,9 +25,9 @@ use crate::load::Loaded;
 use crate::plan::{self, Request};
 use crate::progress::Reporter;
 use crate::text::Text;
-use crate::{Finished, accuracy, assumptions, output, page};
+use crate::{Finished, accuracy, assumptions, files, output, page};
 pub use render::summarise;
-use shards::{Runs, Share};
+use runs::{Runs, Share};
 
 /// What to play, beyond what a plan is asked.
 #[derive(Default)]
@@ -74,9 +75,9 @@ struct Setting<'a> {
 type Played<'a> = (String, Tuned<'a>, Score);
 
 pub fn run(args: &args::Replay) -> Result<Finished> {
-    args.report.check(&args.input, &args.cluster, args.workload.iter().chain(&args.merge))?;
-    let shard_file = args::Report { report: args.save.clone() };
-    shard_file.check(&args.input, &args.cluster, args.workload.iter())?;
+    let inputs = || args.input.files(&args.cluster).chain(&args.workload);
+    args.report.check(inputs().chain(&args.merge))?;
+    args.save.iter().try_for_each(|path| files::check_writable(path, inputs()))?;
     let mut warnings = Vec::new();
     // A mistake in a small file should not wait for the large one.
     let given = args
@@ -189,7 +190,13 @@ pub fn play(
     let (Request { objectives, seed, .. }, scale, progress) =
         (request, coverage.scale, Reporter::default());
     let [low, high] = load.range();
-    if Planner::new(&system, high, objectives, *seed, &progress)?.reach().is_err() {
+    // A load that is scaled down never meets the bounds on replicas, so those are checked apart.
+    let overflows = |(id, limits): (usize, &Option<Limits>)| {
+        limits.is_some_and(|it| system.load(id, peak) > it.max_cpu * f64::from(it.max_replicas))
+    };
+    if scale < 1.0 && system.limits.iter().enumerate().any(overflows)
+        || Planner::new(&system, high, objectives, *seed, &progress)?.reach().is_err()
+    {
         return Ok(Ending::OutOfReach);
     }
     let rates =

@@ -1,6 +1,7 @@
 //! A replay as a person reads it.
 
-use tailfit_report::replay::{Controller, Replay, Service, share};
+use tailfit_report::figures::{setting, windows_met};
+use tailfit_report::replay::{Controller, Replay, Service};
 
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
@@ -17,11 +18,15 @@ pub fn summarise(replay: &Replay, text: &mut Text) {
             format!("{:.2}", it.mean_cpu.0),
             format!("{:.2}", it.core_hours),
             format!("${:.2}", it.monthly_cost),
-            share(it.attainment),
+            windows_met(it.attainment),
             it.changes.to_string(),
         ];
         let settling = it.settle_s.map(|seconds| format!("{seconds:.0} s"));
-        figures.into_iter().chain(settling).chain([it.setting.clone()]).collect()
+        figures
+            .into_iter()
+            .chain(settling)
+            .chain([setting(&it.setting, it.tuning_reached)])
+            .collect()
     };
     let mut columns = vec![Name("CONTROLLER")];
     columns.extend(["CORES", "CORE-HOURS", "A MONTH", "MINUTES MET", "SCALINGS"].map(Number));

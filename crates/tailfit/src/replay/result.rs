@@ -1,6 +1,7 @@
 //! From the scores to the result that is printed.
 
 use tailfit_core::control::SCRAPE;
+use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::{Cores, Millis, Rps, stats};
 use tailfit_replay::{Entry, Point, Score, ServiceScore, Stretch};
 use tailfit_report::plan::Accuracy;
@@ -10,8 +11,6 @@ use super::{Played, Setting, explain};
 
 const MOST_POINTS: usize = 480;
 const MOST_DECISIONS: usize = 200;
-/// Stands for the latency of a failed request, as a client's time-out would.
-const TIME_OUT: Millis = Millis::from_seconds(60.0);
 
 pub(super) fn of(
     setting: &Setting<'_>,

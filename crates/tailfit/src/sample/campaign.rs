@@ -12,7 +12,7 @@ use tailfit_sources::cluster::{ClusterError, Kubectl, Workload};
 use tailfit_sources::load::{Burst, Generator, TIME_OUT};
 
 use super::journal::{Experiment, Journal, State};
-use crate::{args, output};
+use crate::{args, files, output};
 
 /// After this many samples in a row that could not be taken, the cluster is at fault.
 const MOST_SKIPPED: usize = 3;
@@ -147,7 +147,7 @@ impl Campaign<'_> {
         if samples.rows.is_empty() {
             Ok(())
         } else {
-            output::save(&self.args.save, &write_samples(&samples)?)
+            files::save(&self.args.save, &write_samples(&samples)?)
         }
     }
 }

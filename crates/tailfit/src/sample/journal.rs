@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tailfit_core::{Millis, Pods, Rps};
+use tailfit_core::{Millis, Pods, Rps, version};
 use tailfit_inputs::Source;
 use tailfit_sources::cluster::Workload;
 
-use crate::output;
+use crate::files;
 
 const VERSION: u32 = 1;
 
@@ -75,12 +75,8 @@ impl Journal {
         }
         let read = || {
             let text = Source::from(path).whole_text()?;
-            let version = serde_json::from_str::<serde_json::Value>(&text)?["version"].as_u64();
-            let version = version.context("it has no version")?;
-            ensure!(
-                version <= VERSION.into(),
-                "it is of format version {version}; use a newer tailfit"
-            );
+            let stated = serde_json::from_str::<serde_json::Value>(&text)?["version"].as_u64();
+            version::check(Some(stated.context("it has no version")?), VERSION)?;
             let journal: Self = serde_json::from_str(&text)?;
             let is_whole = |it: &Experiment| {
                 it.services.len() == journal.services.len()
@@ -93,7 +89,7 @@ impl Journal {
     }
 
     pub fn save(&self, path: &Path) -> Result<()> {
-        output::save(path, &serde_json::to_vec_pretty(self)?)
+        files::save(path, &serde_json::to_vec_pretty(self)?)
     }
 
     pub fn waiting(&self) -> impl Iterator<Item = (usize, &Experiment)> {

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, bail, ensure};
-use tailfit_core::naming::{counted, listed};
+use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Allocation, Deployed, Millis, Rps, Warning};
 use tailfit_inputs::{Source, read_manifests};
 use tailfit_services::collector::Space;

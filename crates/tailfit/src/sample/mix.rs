@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
 use tailfit_core::{Api, App, Percentile, Target};
 use tailfit_inputs::Source;
 use tailfit_sources::load::{Call, Method, Url};

@@ -18,7 +18,7 @@ use crate::load::Loaded;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
-use crate::{args, output};
+use crate::{args, files, output};
 
 /// What is sampled.
 struct Subject {
@@ -44,8 +44,7 @@ impl Subject {
 }
 
 pub fn run(args: &args::Sample) -> Result<()> {
-    let inputs = args.input.traces.iter().chain(args.input.facts.files());
-    output::check_writable(&args.save, inputs.chain(&args.cluster.manifests))?;
+    files::check_writable(&args.save, args.input.files(&args.cluster))?;
     if args.staging.live {
         return live::run(args);
     }
@@ -53,7 +52,7 @@ pub fn run(args: &args::Sample) -> Result<()> {
     let progress = Reporter::default();
     let space = Space::around(&subject.system, &args.slo, subject.rate, &progress)?;
     let samples = space.collect(args.count as usize, Precision::FINE, args.seed.seed, &progress);
-    output::save(&args.save, &write_samples(&samples)?)?;
+    files::save(&args.save, &write_samples(&samples)?)?;
     show(args, &subject, &space, samples.rows.len())
 }
 

@@ -103,6 +103,16 @@ fn a_proxy_does_not_hide_who_calls_whom() {
 }
 
 #[test]
+fn what_an_orphaned_proxy_forwards_makes_no_edge() {
+    let spans = [
+        span(1, 0, "a", [0.0, 30.0]),
+        span(3, 2, "istio-proxy", [5.0, 25.0]),
+        span(4, 3, "c", [6.0, 24.0]),
+    ];
+    assert!(edges(&graph(&spans)["repaired_edges"]).is_empty());
+}
+
+#[test]
 fn routes_with_ids_are_one_api() {
     let root = |n: u64| {
         let root = span(1, 0, "a", [0.0, 5.0]).server().in_trace(n);

@@ -14,6 +14,7 @@ fn commands(folder: &Folder, command: &str) -> Vec<String> {
     names
         .filter(|it| !it.is_empty() && *it != "help")
         .flat_map(|it| commands(folder, format!("{command} {it}").trim()))
+        .chain((!command.is_empty()).then(|| command.into()))
         .collect()
 }
 
@@ -38,6 +39,23 @@ fn every_command_has_an_example_a_completion_and_a_line_in_the_reference() {
         );
         assert!(reference.contains(&format!("| `{command}")), "{command}");
     }
+}
+
+#[cfg(unix)]
+#[test]
+fn saving_keeps_a_link_and_a_mode_and_refuses_a_pipe() {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+    let shop = shop();
+    shop.write("real", "old").write("table", "function,duration_p99_ms\nf,10\n");
+    std::fs::set_permissions(shop.path("real"), PermissionsExt::from_mode(0o600)).unwrap();
+    symlink("real", shop.path("link")).unwrap();
+    shop.ok("functions init table --save link");
+    assert!(shop.path("link").is_symlink() && shop.read("real") != b"old");
+    assert_eq!(shop.path("real").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    assert!(
+        std::process::Command::new("mkfifo").arg(shop.path("pipe")).status().unwrap().success()
+    );
+    shop.refuses("functions init table --save pipe", &["pipe", "a device or a pipe"]);
 }
 
 #[test]

@@ -43,16 +43,54 @@ fn grafanas_export_and_a_reply_of_prometheus_are_workloads() {
 }
 
 #[test]
+fn a_spreadsheets_dates_and_thousands_are_read_as_it_shows_them() {
+    let expected = workload("time_s,rps\n0,1234\n43200,2.5\n");
+    for text in [
+        "Date;01.03.2025\ntime;rps\n0;1.234\n43200;2,5\n",
+        "Date,Time,rps\n2025-03-01,00:00:00,1234\n2025-03-01,12:00:00,2.5\n",
+        "Date,Time,rps\n3/1/2025,12:00 AM,1234\n3/1/2025,12:00 PM,2.5\n",
+        "date;rps\n45717;1234\n45717,5;2,5\n",
+        "date,rps\n202503010000,1234\n202503011200,2.5\n",
+    ] {
+        assert_eq!(workload(text), expected, "{text}");
+    }
+    assert_eq!(workload("time;rps\n0;1.234\n60;0.5\n120;0,5").unwrap().peak().0, 1.234);
+}
+
+#[test]
+fn a_renamed_route_is_not_counted_twice() {
+    let series =
+        |route: &str, time: u32| json!({"metric": {"route": route}, "values": [[time, "5"]]});
+    let reply = json!({"data": {"result": [series("/old", 0), series("/new", 60)]}});
+    assert_eq!(workload(&reply.to_string()), workload("time,/old,/new\n0,5,0\n60,0,5\n"));
+}
+
+#[test]
+fn a_patch_beside_its_base_is_refused_and_an_empty_file_is_passed_over() {
+    let shop = shop();
+    let containers =
+        |cpu| format!("containers: [{{name: web, resources: {{requests: {{cpu: {cpu}}}}}}}]");
+    let base = deployment("web", "replicas: 3, selector: {},", &containers(1));
+    shop.write("k8s/base.yaml", base + &deployment("api", "", "containers: [{name: api}]"));
+    let simulate = "simulate traces --usage usage --rps 10 --allocation k8s";
+    let result = shop.write("k8s/patch.yaml", "").json(simulate);
+    assert_eq!(named(&result["services"], "web")["replicas"], 3);
+    shop.write("k8s/patch.yaml", deployment("web", "", &containers(2)));
+    shop.refuses(simulate, &["patch.yaml", "Deployment web", "kustomize build"]);
+}
+
+#[test]
 fn kubectl_top_is_usage_once_the_rate_is_given() {
     let shop = shop();
     shop.write("plan", r#"{"services": [{"name": "web", "replicas": 1, "cpu": 1}, {"name": "api", "replicas": 1, "cpu": 1}]}"#);
     let simulate = "simulate traces --usage top --allocation plan";
-    let bare = "web-6d4cf56db6-x7k2p 120m 50Mi\nweb-6d4cf56db6-zz9qr   80m   60Mi\napi-0   500m   1024Mi\napi-gateway-0   900m   9Mi\n";
+    let bare = "web-6d4cf56db6-x7k2p 120m 50Mi\nweb-6d4cf56db6-zz9qr   80m   60Mi\napi-0   500m   1024Mi\napi-gateway-0   900m   9Mi\napi-pg15-0   900m   9Mi\n";
     let containers = "NAMESPACE POD NAME CPU(cores) MEMORY(bytes)\r\nshop web-0 app 200m 50Mi\r\nshop web-0 istio-proxy 90m 50Mi\r\n\
         shop api-0 app 400m 9Mi\r\nshop api-0 app 600m 9Mi\r\nother api-0 app 2 9Mi\r\n";
     for (text, flags, share) in [
         (format!("NAME   CPU(cores)   MEMORY(bytes)\n{bare}"), "--rps 100", 1.0),
         (bare.into(), "--rps 50 --usage-rps 100", 0.5),
+        (containers.split_once('\n').unwrap().1.into(), "--rps 100 --namespace shop", 1.0),
         (containers.into(), "--rps 100 --namespace shop", 1.0),
     ] {
         let result = shop.write("top", text).json(&format!("{simulate} {flags}"));
@@ -65,4 +103,5 @@ fn kubectl_top_is_usage_once_the_rate_is_given() {
         &["top", "api in other and shop", "--namespace"],
     );
     shop.refuses(simulate, &["top", "--usage-rps"]);
+    shop.write("top", "shop web-0 200m 50Mi\n").refuses(simulate, &["top", "with its header"]);
 }

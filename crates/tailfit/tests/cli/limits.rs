@@ -61,5 +61,7 @@ fn small_files_that_ask_for_much() {
         Vec::from_iter((0..10_000).map(|it| format!("c{it}"))).join(","),
         "1,1\n".repeat(100_000)
     );
-    refuses(wide.into(), "replay traces --slo p95=1s --workload large", "a workload may have");
+    for line in ["replay traces --slo p95=1s --workload large", "failures train large --save m"] {
+        refuses(wide.replace("c0,c1,", "id,step,").into(), line, "rows far shorter");
+    }
 }

@@ -5,7 +5,7 @@ mod tower;
 
 use tailfit_core::control::{Controller, Decision, Observation, ServiceState};
 use tailfit_core::{
-    Allocation, CFS_PERIOD, Cores, Millis, Objective, Pods, Rps, Workload, hash, stats,
+    Allocation, CFS_PERIOD, Cores, MINUTE, Millis, Objective, Pods, Rps, Workload, hash, stats,
 };
 use tailfit_services::Progress;
 
@@ -15,7 +15,6 @@ use crate::{Entrant, Replay, Stretch};
 use captain::Captain;
 use tower::{Minute, Tower};
 
-const MINUTE: Millis = Millis::from_seconds(60.0);
 const PUBLISHED_WARM_UP: Millis = Millis::from_seconds(12.0 * 3600.0);
 /// The warm-up may simulate this many times the requests that one replay may.
 const WARM_UP_BUDGETS: f64 = 2.0;

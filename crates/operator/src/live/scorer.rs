@@ -10,6 +10,7 @@ use tailfit_core::Millis;
 use tailfit_failures::{Model, Risk};
 use tailfit_sources::prometheus::Containers;
 
+use super::threads::guarded;
 use crate::connect::{Connector, Pace};
 use crate::resource::Sources;
 
@@ -19,14 +20,14 @@ const AFTER_FAULT: Millis = Millis::from_seconds(15.0);
 
 type Scored = Result<Vec<Risk>, String>;
 
-pub(super) struct Watch {
+pub(super) struct Scorer {
     model: Arc<Model>,
     namespace: Option<String>,
     /// Dropping it ends the thread.
     news: Option<Receiver<Scored>>,
 }
 
-impl Watch {
+impl Scorer {
     pub fn new(model: Model, namespace: Option<String>) -> Self {
         Self { model: model.into(), namespace, news: None }
     }
@@ -40,15 +41,14 @@ impl Watch {
             let (sender, news) = mpsc::sync_channel(0);
             thread::spawn(move || {
                 loop {
-                    let (began, scored) =
-                        (Instant::now(), score(&model, namespace.as_deref(), &connector));
+                    let began = Instant::now();
+                    let scored =
+                        guarded("scoring", || score(&model, namespace.as_deref(), &connector))
+                            .and_then(|it| it.map_err(|error| format!("{error:#}")));
                     let period = scored
                         .as_ref()
                         .map_or(AFTER_FAULT, |(slot, _)| slot.max(PERIODS[0]).min(PERIODS[1]));
-                    if sender
-                        .send(scored.map(|it| it.1).map_err(|error| format!("{error:#}")))
-                        .is_err()
-                    {
+                    if sender.send(scored.map(|it| it.1)).is_err() {
                         return;
                     }
                     thread::sleep(

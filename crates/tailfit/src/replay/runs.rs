@@ -3,16 +3,17 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use tailfit_core::naming::listed;
+use tailfit_core::prose::listed;
+use tailfit_core::version;
 use tailfit_inputs::Source;
 use tailfit_replay::{Entrant, Part, Replay, Score};
 use tailfit_services::{Progress, Silent, Stage, during};
 
 use crate::args::Shard;
-use crate::output;
+use crate::{files, output};
 
 const VERSION: u32 = 1;
 
@@ -69,7 +70,7 @@ impl<'a> Runs<'a, '_> {
         let fingerprint = self.fingerprint.clone();
         let file =
             File { version: VERSION, fingerprint, shard: shard.index, shards: shard.count, runs };
-        output::save(path, &serde_json::to_vec(&file)?)?;
+        files::save(path, &serde_json::to_vec(&file)?)?;
         let all = self.entrants.len() * stretches;
         output::note(&format!("Saved {} of {all} runs in {}", numbers.len(), path.display()));
         Ok(())
@@ -110,13 +111,13 @@ impl<'a> Runs<'a, '_> {
     fn open(&self, text: &str) -> Result<File> {
         #[derive(Deserialize)]
         struct Outline {
-            version: u32,
+            version: u64,
         }
         let foreign = "is damaged, or is not a file that --shard wrote";
-        match serde_json::from_str::<Outline>(text).context(foreign)?.version {
-            newer if newer > VERSION => bail!("is of format version {newer}; use a newer tailfit"),
-            _ => {}
-        }
+        version::check(
+            Some(serde_json::from_str::<Outline>(text).context(foreign)?.version),
+            VERSION,
+        )?;
         let file: File = serde_json::from_str(text).context(foreign)?;
         ensure!(
             file.fingerprint == self.fingerprint,

@@ -1,0 +1,25 @@
+//! Text that may be JSON or YAML.
+
+use serde_json::Value;
+
+use crate::error::Fault;
+
+/// The JSON or YAML documents in `text`.
+pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
+    if text.trim_start().starts_with(['{', '[']) && !text.contains("\n---") {
+        let values = serde_json::Deserializer::from_str(text).into_iter();
+        return values.collect::<Result<_, _>>().map_err(|error| Fault::json(error, 0));
+    }
+    let options = serde_saphyr::options! {
+        // Kubernetes accepts a repeated key, and Helm charts often emit one.
+        duplicate_keys: serde_saphyr::DuplicateKeyPolicy::LastWins,
+        with_snippet: false,
+        budget: serde_saphyr::budget! {
+            max_documents: 1_000_000,
+            max_events: 50_000_000,
+            max_nodes: 20_000_000,
+        },
+    };
+    serde_saphyr::from_str_multiple_with_options(text, options)
+        .map_err(|error| Fault::new(format!("bad YAML: {error}")))
+}

@@ -1,0 +1,124 @@
+//! When and why containers ended.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::client::{Labels, Points, Series, label};
+
+/// In seconds, before a container that keeps failing is started again.
+const LONGEST_BACKOFF: i64 = 330;
+
+/// A namespace, a pod, and a container's name, which is empty for what is of the whole pod.
+pub(super) type Key = [String; 3];
+
+pub(super) fn key(labels: &Labels) -> Key {
+    ["namespace", "pod", "container"].map(|name| {
+        labels.get(&format!("exported_{name}")).map_or(label(labels, name), String::as_str).into()
+    })
+}
+
+pub(super) fn pod_of([namespace, pod, _]: &Key) -> Key {
+    [namespace.clone(), pod.clone(), String::new()]
+}
+
+/// The times of the steps, in seconds.
+#[derive(Clone, Copy)]
+pub(super) struct Grid {
+    pub last: i64,
+    pub step: i64,
+    /// How old the newest sample of a running container may be.
+    pub lag: i64,
+}
+
+/// What kube-state-metrics says, by Unix second.
+pub(super) struct Ends {
+    /// When a restart was first seen.
+    pub restarts: BTreeMap<Key, BTreeSet<i64>>,
+    terminated: Reasons,
+    last_terminated: Reasons,
+    deleted: BTreeMap<Key, Points>,
+}
+
+/// A slot in which one reason gives way to another has both.
+type Reasons = BTreeMap<Key, BTreeMap<String, Points>>;
+
+fn reasons(series: Series) -> Reasons {
+    let mut all = Reasons::new();
+    for (labels, points) in series {
+        // Docker's name for the same.
+        let reason = label(&labels, "reason").replace("ContainerCannotRun", "StartError");
+        all.entry(key(&labels)).or_default().entry(reason).or_default().extend(points);
+    }
+    all
+}
+
+/// The first reason that is stated from `time` on, and when. Of two at once, the one that goes on.
+fn first_reason<'a>(all: &'a Reasons, key: &Key, time: i64) -> Option<(i64, &'a str)> {
+    let from = |(reason, points): (&'a String, &'a Points)| {
+        let mut times = points.range(time..).map(|it| *it.0);
+        Some((times.next()?, times.next().unwrap_or(i64::MAX), reason.as_str()))
+    };
+    all.get(key)?.iter().filter_map(from).min().map(|(time, _, reason)| (time, reason))
+}
+
+impl Ends {
+    pub fn new(
+        restarts: Series,
+        terminated: Series,
+        last_terminated: Series,
+        deleted: Series,
+    ) -> Self {
+        let rises = |points: &Points| {
+            points
+                .values()
+                .zip(points.iter().skip(1))
+                .filter(|(before, now)| now.1 > before)
+                .map(|it| *it.1.0)
+                .collect()
+        };
+        Self {
+            restarts: restarts
+                .iter()
+                .map(|(labels, points)| (key(labels), rises(points)))
+                .collect(),
+            terminated: reasons(terminated),
+            last_terminated: reasons(last_terminated),
+            deleted: deleted.into_iter().map(|(labels, points)| (key(&labels), points)).collect(),
+        }
+    }
+
+    /// Whether a pod of that name was being deleted at some time between these two.
+    pub fn is_deleted(&self, key: &Key, [from, to]: [i64; 2]) -> bool {
+        self.deleted
+            .get(&pod_of(key))
+            .is_some_and(|it| it.range(from..).next().is_some_and(|(time, _)| *time <= to))
+    }
+
+    /// Of the run with samples from `first` to `last`, before one that begins at `next`. A pod that
+    /// was told to end has no reason of its own.
+    pub fn reason(&self, key: &Key, [first, last, next]: [i64; 3], grid: Grid) -> Option<&str> {
+        // What ended the run before may be seen late, and this one's last sample may outlast it.
+        let from = (last - grid.lag).max(first.midpoint(last) + 1);
+        let restart = self.restarts.get(key).and_then(|it| it.range(from..).next());
+        let of_restart = restart
+            .and_then(|time| Some((*time, first_reason(&self.last_terminated, key, *time)?.1)));
+        let (time, reason) = [first_reason(&self.terminated, key, from), of_restart]
+            .into_iter()
+            .flatten()
+            .min_by_key(|it| it.0)?;
+        // A StatefulSet's next pod has the same name.
+        let is_own = time <= next.min(last + LONGEST_BACKOFF) + grid.lag;
+        (is_own && !self.is_deleted(key, [from, time.min(last + grid.step)])).then_some(reason)
+    }
+
+    /// For each reason, the containers that have it, less those of pods that were told to end.
+    pub fn counts(&self) -> BTreeMap<String, usize> {
+        let mut all: BTreeMap<&String, BTreeSet<&Key>> = BTreeMap::new();
+        for (key, reasons) in self.terminated.iter().chain(&self.last_terminated) {
+            let own = reasons.iter().filter(|(_, points)| {
+                points.keys().next().is_some_and(|time| !self.is_deleted(key, [*time; 2]))
+            });
+            own.for_each(|(reason, _)| all.entry(reason).or_default().extend([key]));
+        }
+        all.into_iter().map(|(reason, keys)| (reason.clone(), keys.len())).collect()
+    }
+}

@@ -1,0 +1,130 @@
+//! Files, which are written whole or not at all.
+
+use std::fs;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use tailfit_inputs::Source;
+use tempfile::TempPath;
+
+/// As the name of a model's file, it means the model that comes with tailfit.
+pub const SHIPPED: &str = "shipped";
+
+/// Reads a model of any kind.
+pub fn open_model<T, E: Into<anyhow::Error>>(
+    path: &Path,
+    read: fn(&[u8]) -> Result<T, E>,
+) -> Result<T> {
+    read(&Source::from(path).bytes()?)
+        .map_err(Into::into)
+        .with_context(|| path.display().to_string())
+}
+
+fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// Fails now, rather than after the long work whose result would go to `path`.
+pub fn check_writable<'a>(
+    path: &Path,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let own = path.canonicalize().ok();
+    let is_input =
+        own.is_some() && inputs.into_iter().any(|input| input.canonicalize().ok() == own);
+    ensure!(!is_input, "{}: is an input of this command, and would be lost", path.display());
+    tempfile::tempfile_in(folder_of(&destination(path)?))
+        .map(drop)
+        .map_err(|error| unwritable(path, &error))
+}
+
+/// The same for the files of a folder, which is made. None may exist, since it could be the user's own.
+pub fn prepare_folder(folder: &Path, names: &[&str], flag: &str) -> Result<()> {
+    make_folder(folder)?;
+    for path in names.iter().map(|name| folder.join(name)) {
+        ensure!(!path.exists(), "{}: exists; choose another folder for {flag}", path.display());
+        check_writable(&path, [])?;
+    }
+    Ok(())
+}
+
+pub fn make_folder(folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)
+        .with_context(|| format!("{}: cannot make the folder", folder.display()))
+}
+
+/// The file that `path` leads to. Saving replaces it, which must not befall a link or a device.
+fn destination(path: &Path) -> Result<PathBuf> {
+    ensure!(!path.is_dir(), "{}: is a folder, and a file's name is needed", path.display());
+    ensure!(
+        path.is_file() || !path.exists(),
+        "{}: is a device or a pipe, and a file's name is needed",
+        path.display()
+    );
+    Ok(path.canonicalize().unwrap_or(path.into()))
+}
+
+pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
+    let real = destination(path)?;
+    let write = || -> io::Result<()> {
+        let file = match nameless_first(folder_of(&real), bytes) {
+            Some(written) => written?,
+            None => named_at_once(folder_of(&real), bytes)?,
+        };
+        if let Ok(old) = real.metadata() {
+            fs::set_permissions(&file, old.permissions())?;
+        }
+        // The temporary file has an absolute name, and a relative one may be on another mount.
+        Ok(file.persist(std::path::absolute(&real)?)?)
+    };
+    write().map_err(|error| unwritable(path, &error))
+}
+
+/// The file gets a name only once it is whole, so that not even a kill leaves a part of it. `None`
+/// where the system cannot do that.
+#[cfg(target_os = "linux")]
+fn nameless_first(folder: &Path, bytes: &[u8]) -> Option<io::Result<TempPath>> {
+    use std::os::fd::AsRawFd;
+
+    use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
+    let mut file = fs::File::from(
+        open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666)).ok()?,
+    );
+    if let Err(error) = file.write_all(bytes).and_then(|()| file.sync_all()) {
+        return Some(Err(error));
+    }
+    let link = |path: &Path| {
+        Ok(linkat(
+            CWD,
+            format!("/proc/self/fd/{}", file.as_raw_fd()),
+            CWD,
+            path,
+            AtFlags::SYMLINK_FOLLOW,
+        )?)
+    };
+    tempfile::Builder::new().make_in(folder, link).ok().map(|it| Ok(it.into_temp_path()))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn nameless_first(_: &Path, _: &[u8]) -> Option<io::Result<TempPath>> {
+    None
+}
+
+fn named_at_once(folder: &Path, bytes: &[u8]) -> io::Result<TempPath> {
+    let mut builder = tempfile::Builder::new();
+    // A temporary file is private by default; this lets the umask decide, as for any new file.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    let mut file = builder.tempfile_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    Ok(file.into_temp_path())
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::NotFound => anyhow::anyhow!("{}: its folder does not exist", path.display()),
+        kind => anyhow::anyhow!("{}: cannot be written: {kind}", path.display()),
+    }
+}
