@@ -7,16 +7,26 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 TAILFIT = "target/release/tailfit"
 GIGABYTE = 10**9
+ROUNDS = 7
 # The peer only parses the file, and keeps nothing.
 PARSE_LINES = "import json, sys\nfor line in open(sys.argv[1]): json.loads(line)"
 
 
-def measure(label: str, command: list[str]) -> str:
-    """Prints a row for the command, and returns its output."""
+@dataclass(frozen=True)
+class Run:
+    seconds: float
+    megabytes: float
+    output: str
+
+
+def run(command: list[str]) -> Run:
     started = time.perf_counter()
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
         assert process.stdout is not None
@@ -24,8 +34,19 @@ def measure(label: str, command: list[str]) -> str:
         _, status, usage = os.wait4(process.pid, 0)
     if status != 0:
         raise SystemExit(f"failed: {' '.join(command)}")
-    print(f"| {label} | {time.perf_counter() - started:.2f} s | {usage.ru_maxrss / 1024:.0f} MB |")
-    return output
+    return Run(time.perf_counter() - started, usage.ru_maxrss / 1024, output)
+
+
+def print_row(label: str, runs: Sequence[Run]) -> None:
+    seconds = median(it.seconds for it in runs)
+    print(f"| {label} | {seconds:.2f} s | {max(it.megabytes for it in runs):.0f} MB |")
+
+
+def measure(label: str, command: list[str]) -> str:
+    """Prints a row for one run of the command, and returns its output."""
+    only = run(command)
+    print_row(label, [only])
+    return only.output
 
 
 def write_traces(source: Path, target: Path, size: int) -> int:
@@ -53,17 +74,25 @@ def main() -> None:
         measure("`plan` on Boutique, training its model", plan)
         solve_ms = json.loads(measure("The same with the model cached", plan))["solve_ms"]
 
-        large = Path(folder) / "large.jsonl"
-        command = [TAILFIT, "graph", str(large), "--json"]
-        write_traces(traces, large, GIGABYTE // 10)
-        measure("`graph` on 100 MB of OTLP JSON Lines", command)
-        count = write_traces(traces, large, GIGABYTE)
+        small, large = f"{folder}/small.jsonl", f"{folder}/large.jsonl"
+        write_traces(traces, Path(small), GIGABYTE // 10)
+        count = write_traces(traces, Path(large), GIGABYTE)
         os.sync()
-        graph = json.loads(measure("The same on 1 GB", command))
-        measure("Python's `json` on that file", [sys.executable, "-c", PARSE_LINES, str(large)])
+        commands = [[TAILFIT, "graph", it, "--json"] for it in (small, large)]
+        commands.append([sys.executable, "-c", PARSE_LINES, large])
+        # In turn, since the machine's speed drifts.
+        rounds = [[run(it) for it in commands] for _ in range(ROUNDS)]
+    tenth, ours, peer = zip(*rounds, strict=True)
+    print_row("`graph` on 100 MB of OTLP JSON Lines", tenth)
+    print_row("The same on 1 GB", ours)
+    print_row("Python's `json` on that file", peer)
+    graph = json.loads(ours[0].output)
     if graph["traces"] != count:
         raise SystemExit(f"counted {graph['traces']} traces of {count}")
-    print(f"\nsolve_ms: {solve_ms:.1f}. The large file has {count} traces, {graph['spans']} spans.")
+    ratios = [theirs.seconds / own.seconds for _, own, theirs in rounds]
+    print(f"\nTimes faster: {median(ratios):.2f}, from {min(ratios):.2f} to {max(ratios):.2f}.")
+    print(f"The large file has {count} traces, and {graph['spans']} spans.")
+    print(f"The longest solve takes {solve_ms:.1f} ms.")
 
 
 if __name__ == "__main__":

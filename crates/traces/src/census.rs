@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use tailfit_core::{Name, Names, Span, SpanId, hash};
 
 use crate::parents::{Related, parent_of};
@@ -98,13 +98,19 @@ impl Census {
 
     /// Drops copies, and notes the edges seen so far.
     fn tidy(&mut self) {
-        self.records.par_sort_unstable();
+        let is_same_trace = |a: &Record, b: &Record| a.trace == b.trace;
+        // In two steps, since whole records are slow to compare.
+        self.records.par_sort_unstable_by_key(|record| record.trace);
+        self.records.par_chunk_by_mut(is_same_trace).for_each(<[Record]>::sort_unstable);
         self.records.dedup_by_key(|record| Record { parent: 0, ..*record });
-        for trace in self.records.chunk_by(|a, b| a.trace == b.trace) {
+        let note = |mut edges: FxHashSet<(u16, u16)>, trace: &[Record]| {
             let edge =
                 |child| Some((trace[parent_of(trace, child)?].service, trace[child].service));
-            self.edges.extend((0..trace.len()).filter_map(edge).filter(|(from, to)| from != to));
-        }
+            edges.extend((0..trace.len()).filter_map(edge).filter(|(from, to)| from != to));
+            edges
+        };
+        let traces = self.records.par_chunk_by(is_same_trace);
+        self.edges.par_extend(traces.fold(FxHashSet::default, note).flatten_iter());
     }
 
     pub fn finish(mut self, names: &Names) -> AsRead {

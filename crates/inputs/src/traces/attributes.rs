@@ -1,10 +1,12 @@
 //! The few attributes that matter, under their old and new OpenTelemetry names.
 
 use std::fmt;
+use std::hash::BuildHasher;
 
+use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use tailfit_core::{Span, SpanKind, SpanSink, hash};
+use tailfit_core::{Span, SpanKind, SpanSink};
 
 use super::scalar::Scalar;
 
@@ -49,7 +51,8 @@ impl Attributes {
             "sampler.param" => self.sampler_param = value.float(),
             _ => {
                 let rank = INSTANCE_KEYS.iter().position(|known| *known == key);
-                let seen = rank.and_then(|rank| Some((rank, hash::text(value.text()?) as u32)));
+                let seen = rank
+                    .and_then(|rank| Some((rank, FxBuildHasher.hash_one(value.text()?) as u32)));
                 self.instance = self.instance.into_iter().chain(seen).min();
             }
         }

@@ -1,6 +1,6 @@
 //! Parses JSON Lines in blocks, on several threads. Spans reach the sink in the file's order.
 
-use std::io::{BufRead, Read};
+use std::io::{self, BufRead, Read};
 
 use tailfit_core::{Name, Names, Span, SpanSink};
 
@@ -9,7 +9,7 @@ use super::documents::{MAX_LINE_BYTES, all};
 use super::walk::Walker;
 use crate::error::Fault;
 
-const BLOCK_BYTES: u64 = 256 << 10;
+const BLOCK_BYTES: usize = 256 << 10;
 /// This much is parsed while as much more is read.
 const ROUND_BYTES: usize = 8 << 20;
 const USUAL_SPAN_BYTES: usize = 200;
@@ -89,14 +89,16 @@ struct Blocks<'a> {
 }
 
 impl Blocks<'_> {
-    fn round(&mut self, mut spare: Vec<Vec<u8>>) -> std::io::Result<Vec<Vec<u8>>> {
+    fn round(&mut self, mut spare: Vec<Vec<u8>>) -> io::Result<Vec<Vec<u8>>> {
         let (mut blocks, mut bytes) = (Vec::new(), 0);
         while bytes < ROUND_BYTES && !self.is_over {
-            let mut block = spare.pop().unwrap_or_default();
-            block.clear();
-            block.append(&mut self.begun);
-            self.is_over =
-                (self.text.take(BLOCK_BYTES).read_to_end(&mut block)? as u64) < BLOCK_BYTES;
+            // A spare block is written over, since an emptied one would be filled with zeros first.
+            let (mut block, start) = (spare.pop().unwrap_or_default(), self.begun.len());
+            block.resize(start + BLOCK_BYTES, 0);
+            block[..start].copy_from_slice(&std::mem::take(&mut self.begun));
+            let read = fill(self.text, &mut block[start..])?;
+            block.truncate(start + read);
+            self.is_over = read < BLOCK_BYTES;
             if self.text.take(MAX_LINE_BYTES).read_until(b'\n', &mut block)? as u64
                 == MAX_LINE_BYTES
                 && !block.ends_with(b"\n")
@@ -110,6 +112,20 @@ impl Blocks<'_> {
         }
         Ok(blocks)
     }
+}
+
+/// Reads until `buffer` is full or the text ends, and says how much that was.
+fn fill(text: &mut dyn BufRead, buffer: &mut [u8]) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match text.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(count) => filled += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
 }
 
 /// Reads on from the line `first`. If a line is too long to hold, its start is given back.

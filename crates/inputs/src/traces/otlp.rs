@@ -1,6 +1,9 @@
 //! Spans in OTLP's JSON, and in the dialects of Tempo and of Jaeger's API v3.
 
+use std::fmt;
+
 use serde::Deserialize;
+use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use tailfit_core::{Nanos, Span, SpanRef, SpanSink};
 
 use super::attributes::{self, Attributes};
@@ -12,27 +15,80 @@ pub(super) struct Resource {
     pub attributes: Attributes,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-#[serde(bound(deserialize = "'de: 'a"), expecting = "an OTLP span")]
+#[derive(Default)]
 pub(super) struct OtlpSpan<'a> {
-    #[serde(alias = "trace_id")]
     trace_id: Scalar<'a>,
-    #[serde(alias = "span_id")]
     span_id: Scalar<'a>,
-    #[serde(alias = "parent_span_id")]
     parent_span_id: Scalar<'a>,
-    #[serde(alias = "trace_state")]
     trace_state: Scalar<'a>,
     name: Scalar<'a>,
     kind: Scalar<'a>,
-    #[serde(alias = "start_time_unix_nano")]
-    start_time_unix_nano: Scalar<'a>,
-    #[serde(alias = "end_time_unix_nano")]
-    end_time_unix_nano: Scalar<'a>,
+    start: Scalar<'a>,
+    end: Scalar<'a>,
     attributes: Attributes,
     links: Few<Link<'a>>,
     status: Option<Status<'a>>,
+}
+
+#[derive(Deserialize)]
+#[serde(field_identifier, rename_all = "camelCase")]
+enum Field {
+    #[serde(alias = "trace_id")]
+    TraceId,
+    #[serde(alias = "span_id")]
+    SpanId,
+    #[serde(alias = "parent_span_id")]
+    ParentSpanId,
+    #[serde(alias = "trace_state")]
+    TraceState,
+    Name,
+    Kind,
+    #[serde(alias = "start_time_unix_nano")]
+    StartTimeUnixNano,
+    #[serde(alias = "end_time_unix_nano")]
+    EndTimeUnixNano,
+    Attributes,
+    Links,
+    Status,
+    #[serde(other)]
+    Other,
+}
+
+/// Fills a span where it lies. Derived code would copy it several times, which is slow.
+impl<'de> DeserializeSeed<'de> for &mut OtlpSpan<'de> {
+    type Value = ();
+
+    fn deserialize<D: Deserializer<'de>>(self, json: D) -> Result<(), D::Error> {
+        json.deserialize_map(self)
+    }
+}
+
+impl<'de> Visitor<'de> for &mut OtlpSpan<'de> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an OTLP span")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
+        while let Some(field) = map.next_key()? {
+            match field {
+                Field::TraceId => self.trace_id = map.next_value()?,
+                Field::SpanId => self.span_id = map.next_value()?,
+                Field::ParentSpanId => self.parent_span_id = map.next_value()?,
+                Field::TraceState => self.trace_state = map.next_value()?,
+                Field::Name => self.name = map.next_value()?,
+                Field::Kind => self.kind = map.next_value()?,
+                Field::StartTimeUnixNano => self.start = map.next_value()?,
+                Field::EndTimeUnixNano => self.end = map.next_value()?,
+                Field::Attributes => self.attributes = map.next_value()?,
+                Field::Links => self.links = map.next_value()?,
+                Field::Status => self.status = map.next_value()?,
+                Field::Other => drop(map.next_value::<IgnoredAny>()?),
+            }
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -57,8 +113,8 @@ struct Link<'a> {
 impl OtlpSpan<'_> {
     /// The span, still without its service.
     pub fn convert(&self, sink: &mut dyn SpanSink) -> Result<Span, String> {
-        let start = self.start_time_unix_nano.time(1, "startTimeUnixNano")?.unwrap_or_default();
-        let end = self.end_time_unix_nano.time(1, "endTimeUnixNano")?.unwrap_or_default();
+        let start = self.start.time(1, "startTimeUnixNano")?.unwrap_or_default();
+        let end = self.end.time(1, "endTimeUnixNano")?.unwrap_or_default();
         let link =
             |link: &Link<'_>| Some(SpanRef(link.trace_id.trace_id()?, link.span_id.span_id()?));
         let span = Span {

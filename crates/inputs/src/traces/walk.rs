@@ -176,8 +176,10 @@ impl<'de> Visitor<'de> for Walk<'_, '_, '_> {
         let Self { walker, place } = self;
         match place {
             Place::OtlpSpans => {
-                while let Some(span) = items.next_element()? {
+                let mut span = OtlpSpan::default();
+                while items.next_element_seed(&mut span)?.is_some() {
                     walker.otlp_span(&span).map_err(A::Error::custom)?;
+                    span = OtlpSpan::default();
                 }
             }
             Place::JaegerSpans => {

@@ -38,20 +38,20 @@ impl Timeline {
     pub fn new(forest: &Forest, operations: &Names, entry: usize) -> Self {
         let top = &forest.nodes[entry];
         let mut timeline = Self { end: top.end, awaited: Vec::new(), detached: Vec::new() };
-        let mut local = vec![entry];
+        let (mut local, mut called) = (vec![entry], Vec::new());
         while let Some(index) = local.pop() {
             let node = &forest.nodes[index];
             // A consumer's span often ends as its handler's begins.
             if top.span.kind == SpanKind::Consumer {
                 timeline.end = timeline.end.max(node.end);
             }
-            let (remote, own): (Vec<usize>, Vec<usize>) =
-                node.children.iter().partition(|&&child| starts_visit(node, &forest.nodes[child]));
-            local.extend(own);
-            let (sent, called): (Vec<usize>, Vec<usize>) =
-                remote.iter().partition(|&&child| is_message(node, &forest.nodes[child]));
-            for callee in sent {
-                timeline.send(node, callee, &forest.nodes[callee]);
+            called.clear();
+            for &at in &node.children {
+                match &forest.nodes[at] {
+                    child if !starts_visit(node, child) => local.push(at),
+                    child if is_message(node, child) => timeline.send(node, at, child),
+                    _ => called.push(at),
+                }
             }
             match called[..] {
                 [] if is_outside(node, index == entry, operations) => timeline.wait_through(node),
