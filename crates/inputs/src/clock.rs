@@ -48,7 +48,6 @@ impl Clock {
             table.rows().filter_map(|row| row.text(Some(column)).map(is_so)).all(|it| it)
         };
         let dates = table.column("date").filter(|it| *it != column && all(is_time_of_day));
-        let is_dated = ["date", "datetime"].iter().any(|it| table.column(it) == Some(column));
         let [days, months, compact, serial] =
             [Form::DayFirst, Form::MonthFirst, Form::Compact, Form::Serial].map(|form| Self {
                 column,
@@ -58,9 +57,7 @@ impl Clock {
         if all(|it| from_compact(it).is_some()) {
             return Ok(compact);
         }
-        if is_dated
-            && all(|it| it.replace(',', ".").parse().is_ok_and(|it| SERIAL_DAYS.contains(&it)))
-        {
+        if are_serial(table, column) {
             return Ok(serial);
         }
         let (mut first_shift, mut doubt) = (None, None);
@@ -181,6 +178,21 @@ impl Clock {
             )? + Millis((1000.0 * fraction).floor()),
         )
     }
+}
+
+/// Seconds could be such numbers too, but not under a header of dates, nor so close together.
+fn are_serial(table: &Table, column: usize) -> bool {
+    let day =
+        |text: &str| text.replace(',', ".").parse().ok().filter(|it| SERIAL_DAYS.contains(it));
+    let days: Option<Vec<f64>> =
+        table.rows().filter_map(|row| row.text(Some(column))).map(day).collect();
+    let is_named = |name: &str| table.column(name) == Some(column);
+    let is_close = |pair: &[f64]| pair[0] != pair[1] && (pair[0] - pair[1]).abs() < 0.05;
+    days.is_some_and(|it| {
+        is_named("date")
+            || is_named("datetime")
+            || !is_named("time_s") && it.windows(2).any(is_close)
+    })
 }
 
 fn is_time_of_day(text: &str) -> bool {

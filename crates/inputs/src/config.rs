@@ -17,9 +17,11 @@ pub fn read_config(source: &Source) -> Result<Map<String, Value>, InputError> {
             return Err(Fault::new("must be one mapping of flags to their values"));
         };
         match keys.shift_remove("version") {
-            Some(version) if version != VERSION => Err(Fault::new(format!(
-                "is of format version {version}, and this tailfit reads {VERSION}"
-            ))),
+            Some(version) if version != VERSION && version != *VERSION.to_string() => {
+                Err(Fault::new(format!(
+                    "is of format version {version}, and this tailfit reads {VERSION}"
+                )))
+            }
             _ => Ok(keys),
         }
     })

@@ -20,6 +20,12 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
             max_nodes: 20_000_000,
         },
     };
-    serde_saphyr::from_str_multiple_with_options(text, options)
-        .map_err(|error| Fault::new(format!("bad YAML: {error}")))
+    serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
+        let hint = if text.contains("{{") {
+            "; of a Helm chart, give the output of `helm template`"
+        } else {
+            ""
+        };
+        Fault::new(format!("bad YAML: {error}{hint}"))
+    })
 }

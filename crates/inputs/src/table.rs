@@ -149,7 +149,7 @@ fn same_header(header: &str, name: &str) -> bool {
     letters(header).eq(letters(name))
 }
 
-impl Row<'_> {
+impl<'a> Row<'a> {
     pub fn place(&self) -> String {
         format!("line {}", self.line)
     }
@@ -163,7 +163,7 @@ impl Row<'_> {
     }
 
     /// The cell's text, unless the column or the cell is missing.
-    pub fn text(&self, column: Option<usize>) -> Option<&str> {
+    pub fn text(&self, column: Option<usize>) -> Option<&'a str> {
         self.cells.get(column?).map(unguarded).filter(|cell| !cell.is_empty())
     }
 

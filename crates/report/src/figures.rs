@@ -17,6 +17,15 @@ pub fn tenths(share: impl Into<Option<f64>>) -> String {
     share.into().map_or("–".into(), |it| format!("{:.1}%", 100.0 * it))
 }
 
+/// Such as `12% less CPU than`, where `what` is ` CPU`.
+pub(crate) fn compared(ours: Cores, theirs: Cores, what: &str) -> String {
+    let direction = if ours > theirs { "more" } else { "less" };
+    match (ours / theirs - 1.0).abs() {
+        share if share >= 0.0005 => format!("{} {direction}{what} than", percent(share)),
+        _ => format!("as much{what} as"),
+    }
+}
+
 /// A share of windows, which is 100% only if none was missed.
 pub fn windows_met(attainment: f64) -> String {
     format!("{}%", floored(attainment, 10.0))
@@ -68,5 +77,13 @@ mod tests {
         assert_eq!([0.0, 0.0001, 0.004, 0.5].map(percent), ["0%", "<0.1%", "0.4%", "50%"]);
         assert_eq!([0.99999, 1.0].map(windows_met), ["99.9%", "100%"]);
         assert_eq!([0.99999, 0.29].map(requests_met), ["99.99%", "29.00%"]);
+    }
+
+    #[test]
+    fn equal_costs_read_as_equal() {
+        assert_eq!(
+            [0.88, 1.0, 1.004].map(|ours| compared(Cores(ours), Cores(1.0), " CPU")),
+            ["12% less CPU than", "as much CPU as", "0.4% more CPU than"]
+        );
     }
 }

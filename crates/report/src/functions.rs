@@ -1,6 +1,6 @@
 //! The results of the `functions` commands.
 
-use crate::figures::{length, requests_met};
+use crate::figures::{compared, length, requests_met};
 
 use serde::Serialize;
 use tailfit_core::prose::counted;
@@ -177,12 +177,10 @@ impl Replay {
     pub fn verdicts(&self) -> Vec<String> {
         let Some((ours, rivals)) = self.controllers.split_first() else { return Vec::new() };
         let verdict = |rival: &Controller| {
-            let change = ours.mean_cpu / rival.mean_cpu - 1.0;
             format!(
-                "{} costs {:.1}% {} than {}, and serves {} of requests in time against {}.",
+                "{} costs {} {}, and serves {} of requests in time against {}.",
                 ours.name,
-                100.0 * change.abs(),
-                if change > 0.0 { "more" } else { "less" },
+                compared(ours.mean_cpu, rival.mean_cpu, ""),
                 rival.name,
                 requests_met(ours.attainment),
                 requests_met(rival.attainment),

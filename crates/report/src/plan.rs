@@ -8,6 +8,7 @@ use crate::{ApiLatency, ServicePods, figures};
 
 /// The version of this format. `simulate` reads stored plans.
 pub const VERSION: u32 = 1;
+const PRACTICAL_ROOM: f64 = 1.25;
 
 /// A plan that meets its objectives.
 #[derive(Debug, Serialize)]
@@ -20,6 +21,8 @@ pub struct Plan {
     pub accuracy: Option<Accuracy>,
     /// False if there are metrics, and they do not confirm the twin.
     pub saving_claimed: bool,
+    /// Whether there were no manifests, so that all figures for today are of invented pods.
+    pub current_is_assumed: bool,
     /// The share of the slowest 5% of requests' time that is waiting, with ample CPU.
     pub waiting_share: f64,
     /// The load planned for.
@@ -174,9 +177,35 @@ impl Objective {
 }
 
 impl Plan {
+    /// Whether its saving is known well enough to show.
+    pub fn shows_saving(&self) -> bool {
+        self.saving_claimed && !self.current_is_assumed
+    }
+
+    /// The words before "allocation".
+    pub fn owner_of_today(&self) -> &'static str {
+        if self.current_is_assumed { "The assumed" } else { "Today's" }
+    }
+
+    /// What must be known before any figure for today is read.
+    pub fn caution_of_today(&self) -> Option<&'static str> {
+        self.current_is_assumed.then_some(
+            "With no --manifests, the pods shown for today are assumed, and are not yours.",
+        )
+    }
+
     /// What was planned for.
     pub fn headline(&self) -> String {
         let objectives: Vec<String> = self.objectives.iter().map(Objective::label).collect();
         format!("Plan for {} at {}", objectives.join(", "), self.rps)
+    }
+}
+
+impl Infeasible {
+    /// An objective with room above the lowest, to two digits. At the lowest itself, a plan may take any CPU.
+    pub fn practical_objective(&self) -> Option<Millis> {
+        let roomy = self.least_objective_ms?.0 * PRACTICAL_ROOM;
+        let step = 10_f64.powf(roomy.log10().floor() - 1.0).max(1.0);
+        Some(Millis((roomy / step).ceil() * step))
     }
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 use tailfit_core::tuning::Swept;
 use tailfit_core::{Cores, Millis, Percentile, Rps};
 
-use crate::figures::{self, length, windows_met};
+use crate::figures::{self, compared, length, windows_met};
 use crate::plan::Accuracy;
 
 /// The version of this format.
@@ -181,11 +181,9 @@ impl Replay {
             return vec!["The metrics do not confirm the twin, so no saving is claimed.".into()];
         };
         let verdict = |rival: &Controller| {
-            let change = ours.mean_cpu / rival.mean_cpu - 1.0;
             format!(
-                "tailfit requests {:.0}% {} CPU than {}, and meets the objective in {} of minutes against {}.",
-                100.0 * change.abs(),
-                if change > 0.0 { "more" } else { "less" },
+                "tailfit requests {} {}, and meets the objective in {} of minutes against {}.",
+                compared(ours.mean_cpu, rival.mean_cpu, " CPU"),
                 rival.name,
                 windows_met(ours.attainment),
                 windows_met(rival.attainment),

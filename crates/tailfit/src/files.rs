@@ -10,6 +10,7 @@ use tempfile::TempPath;
 
 /// As the name of a model's file, it means the model that comes with tailfit.
 pub const SHIPPED: &str = "shipped";
+const MOST_LINKS: usize = 40;
 
 /// Reads a model of any kind.
 pub fn open_model<T, E: Into<anyhow::Error>>(
@@ -62,7 +63,14 @@ fn destination(path: &Path) -> Result<PathBuf> {
         "{}: is a device or a pipe, and a file's name is needed",
         path.display()
     );
-    Ok(path.canonicalize().unwrap_or(path.into()))
+    // A link may lead to a file that is still to be made.
+    let links = std::iter::successors(Some(path.to_owned()), |it| {
+        Some(folder_of(it).join(it.read_link().ok()?))
+    });
+    links
+        .take(MOST_LINKS)
+        .find(|it| !it.is_symlink())
+        .with_context(|| format!("{}: is a link that leads to itself", path.display()))
 }
 
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {

@@ -53,9 +53,13 @@ impl Given {
             Self::Pods(pods, rate, pairs) => (pods, rate, pairs),
         };
         let mut by_service: BTreeMap<usize, Vec<&PodUsage>> = BTreeMap::new();
-        pods.iter()
-            .filter_map(|it| Some((service_of(&it.pod, app, &pairs)?, it)))
-            .for_each(|(id, it)| by_service.entry(id).or_default().push(it));
+        let mut others = BTreeSet::new();
+        for it in &pods {
+            match service_of(&it.pod, app, &pairs) {
+                Some(id) => by_service.entry(id).or_default().push(it),
+                None => drop(others.insert(family(&it.pod))),
+            }
+        }
         let services = listed(app.services.iter().map(|it| &it.name));
         ensure!(
             !by_service.is_empty(),
@@ -86,10 +90,16 @@ impl Given {
         }
         let faint = (!faint.is_empty())
             .then(|| format!(" The pods of {} used too little to measure well.", listed(faint)));
+        let others = (!others.is_empty()).then(|| {
+            format!(" The pods of {} match no service, and are left out.", listed(others))
+        });
         let message = format!(
             "The usage is one moment's, taken to be at {rate}, with all CPU put down to calls. If the load was another, give it with --usage-rps."
         );
-        warnings.push(Warning::new("usage-momentary", message + &faint.unwrap_or_default()));
+        warnings.push(Warning::new(
+            "usage-momentary",
+            [Some(message), faint, others].into_iter().flatten().collect::<String>(),
+        ));
         Ok(rows)
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn parse(text: &str) -> Result<Stated, Fault> {
     };
     if all.iter().all(|it| it.values.is_empty()) {
         return Err(Fault::new(
-            "has no series over time; save a reply of query_range that matched something",
+            "has no series over time; save a reply of query_range, not of query, that matched something",
         ));
     }
     let times = BTreeSet::from_iter(

@@ -35,6 +35,20 @@ pub(super) fn parse(
     let clocks: Vec<usize> = TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
     let is_rate = |at: &usize| !clocks.contains(at) && !table.headers[*at].is_empty();
     let mut columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
+    let remarks: Vec<usize> = columns
+        .iter()
+        .copied()
+        .filter(|at| is_prose(&table, *at) && table.column(Workload::TOTAL) != Some(*at))
+        .collect();
+    // Where no column has rates, the first bad cell says more.
+    if (1..columns.len()).contains(&remarks.len()) {
+        let names = listed(remarks.iter().map(|at| &table.headers[*at]));
+        warnings.push(Warning::new(
+            "columns-ignored",
+            format!("{source}: has no numbers under {names}, so it does not use that."),
+        ));
+        columns.retain(|at| remarks.binary_search(at).is_err());
+    }
     if let Some(total) = table.column(Workload::TOTAL).filter(|_| columns.len() > 1) {
         let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
         let message =
@@ -53,12 +67,31 @@ pub(super) fn parse(
         Ok((clock.read(&row)?, rates, row.place()))
     };
     let rows = table.rows().map(row).collect::<Result<_, Fault>>()?;
-    Ok(Stated { columns: columns.iter().map(|at| table.headers[*at].clone()).collect(), rows })
+    Ok(Stated {
+        columns: columns.iter().map(|at| unlabelled(&table.headers[*at]).into()).collect(),
+        rows,
+    })
+}
+
+/// Unless a panel has a legend, Grafana names a series as `{route="/cart"}`.
+fn unlabelled(header: &str) -> &str {
+    let value = header.strip_prefix('{').and_then(|it| it.split_once("=\"")?.1.strip_suffix("\"}"));
+    value.filter(|it| !it.contains('"')).unwrap_or(header)
+}
+
+/// Whether it has words, and no cell that begins as a number or a spreadsheet's error does.
+fn is_prose(table: &Table, column: usize) -> bool {
+    let cells =
+        || table.rows().filter_map(|row| row.text(Some(column))).filter(|it| !has_no_value(it));
+    cells().next().is_some() && cells().all(|it| it.starts_with(char::is_alphabetic))
+}
+
+fn has_no_value(text: &str) -> bool {
+    is_gap(text) || INFINITIES.iter().any(|it| it.eq_ignore_ascii_case(text))
 }
 
 fn rate(row: &Row<'_>, column: usize) -> Result<Option<Rps>, Fault> {
-    let has_none = |text: &str| is_gap(text) || INFINITIES.contains(&&*text.to_lowercase());
-    if row.text(Some(column)).is_some_and(has_none) {
+    if row.text(Some(column)).is_some_and(has_no_value) {
         return Ok(None);
     }
     Ok(row.amount_by(Some(column), formatted)?.map(Rps))

@@ -15,9 +15,10 @@ pub(super) fn summary(plan: &Plan) -> Markup {
     html! {
         h1 { (plan.headline()) }
         div.cards {
-            (saving_cards(cpu, cost, "today", plan.saving_claimed))
+            (saving_cards(cpu, cost, if plan.current_is_assumed { "assumed today" } else { "today" }, plan.shows_saving()))
             (card("Minutes that meet the objective", &worst(|it| it.attainment), &format!("{} today", worst(|it| it.current_attainment))))
         }
+        @if let Some(caution) = plan.caution_of_today() { p.caution { (caution) } }
         @if let Some(accuracy) = &plan.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
     }
 }
@@ -70,6 +71,7 @@ pub(super) fn infeasible(result: &Infeasible) -> Markup {
         div.cards {
             (card("With as much CPU as can help", &result.least_latency_ms.to_string(), "at that percentile"))
             (card("The lowest objective that can be kept", &lowest, "since latency varies from minute to minute"))
+            @if let Some(limit) = result.practical_objective() { (card("An objective to try", &limit.to_string(), "since one near the lowest takes far more CPU")) }
         }
         @if let Some(accuracy) = &result.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
         (super::list("Limited by", result.causes.iter()))

@@ -10,6 +10,7 @@ use serde_json::{Map, Value};
 use tailfit_inputs::read_config;
 
 use super::Cli;
+use crate::output;
 
 pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
     let mut root = Cli::command();
@@ -57,7 +58,13 @@ pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
                 (_, Value::Null | Value::Bool(false)) => {}
                 (None, _) => positionals.push(text.into()),
                 (Some(long), Value::Bool(true)) => flags.push(format!("--{long}").into()),
-                (Some(long), _) => flags.push(format!("--{long}={text}").into()),
+                (Some(long), _) => {
+                    // The parser's own error follows, and knows nothing of the file.
+                    if !accepts(arg, &text) {
+                        output::note(&format!("{}: has a bad value for {long}", path.display()));
+                    }
+                    flags.push(format!("--{long}={text}").into());
+                }
             }
         }
     }
@@ -70,6 +77,13 @@ pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
             .chain(positionals),
     );
     Ok(words)
+}
+
+fn accepts(arg: &Arg, text: &str) -> bool {
+    let alone = Arg::new("value")
+        .value_parser(arg.get_value_parser().clone())
+        .value_delimiter(arg.get_value_delimiter());
+    Command::new("").arg(alone).try_get_matches_from(["", "--", text]).is_ok()
 }
 
 fn key(arg: &Arg) -> &str {
@@ -105,6 +119,9 @@ fn check(command: &Command, section: &Map<String, Value>) -> Result<()> {
             (Value::Null, Some(_)) => {}
             (Value::Array(items), _) if items.iter().any(|it| it.is_array() || it.is_object()) => {
                 bail!("{name} must be a list of plain values")
+            }
+            _ if !knows(command, name) && knows(command, &name.replace('_', "-")) => {
+                bail!("{name} is written {}, as the flag is", name.replace('_', "-"))
             }
             _ => ensure!(knows(command, name), "{name} is no flag of {}", command.get_name()),
         }

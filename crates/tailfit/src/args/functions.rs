@@ -57,6 +57,7 @@ pub struct Init {
 #[derive(Args)]
 pub struct Files {
     /// The pool's configuration, as `functions init` writes it
+    #[arg(value_name = "POOL")]
     pub config: PathBuf,
     /// Rates over time, as CSV: time_s or a timestamp, then a column for each function
     #[arg(long, value_name = "FILE")]
@@ -138,7 +139,7 @@ pub enum Rival {
     Openwhisk,
     /// The policy that comes with tailfit, beside your own ma-ppo
     Shipped,
-    /// From ma-ppo to queueing
+    /// ma-ppo, ppo, isolated, ensure, knative and queueing
     All,
 }
 

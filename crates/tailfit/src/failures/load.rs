@@ -61,8 +61,14 @@ pub fn doubts(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> 
     let message = format!(
         "The values of {strange} are far from those that the model learned from. Check their unit."
     );
+    let is_empty =
+        |at: &usize| data.windows.iter().flat_map(|it| &it.series[*at]).all(|it| it.is_nan());
+    let empty = listed((0..data.channels.len()).filter(is_empty).map(|at| &data.channels[at]));
+    let blind =
+        format!("There are no values of {empty}, so a failure that shows only there goes unseen.");
     slot_warning(model, data.slot)
         .into_iter()
+        .chain((!empty.is_empty()).then(|| Warning::new("channels-empty", blind)))
         .chain((!strange.is_empty()).then(|| Warning::new("values-strange", message)))
 }
 

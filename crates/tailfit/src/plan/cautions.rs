@@ -42,7 +42,8 @@ pub(super) fn of_plan(setting: &Setting<'_>, plan: &Plan, result: &report::Plan)
             1.0 - result.objectives.iter().map(|it| it.current_attainment).fold(1.0, f64::min),
         );
         let message = format!(
-            "Today's allocation would miss the objective at {}, in {missed} of windows.",
+            "{} allocation would miss the objective at {}, in {missed} of windows.",
+            result.owner_of_today(),
             result.rps
         );
         warnings.push(Warning::new("current-misses", message));

@@ -31,6 +31,7 @@ pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
     let mut text = Text::default();
     text.lines(plan.accuracy.iter().map(|it| &it.summary))
         .lines(&caveat)
+        .lines(plan.caution_of_today())
         .lines([plan.headline()])
         .table(
             &[Name("SERVICE"), Number("TODAY"), Number("PLAN"), Number("BUSY"), Prose("WHY")],
@@ -78,7 +79,7 @@ fn totals(plan: &Plan) -> Vec<String> {
         (plan.current_total_cpu.0, plan.total_cpu.0),
         (plan.current_monthly_cost, plan.monthly_cost),
     );
-    if !plan.saving_claimed {
+    if !plan.shows_saving() {
         let (today, planned) = cpu;
         return vec![format!(
             "CPU: {today:.2} cores today and {planned:.2} in this plan. No saving is claimed."
@@ -120,8 +121,9 @@ fn verdict(plan: &Plan) -> String {
         attainment => format!("would miss it, in {} of windows", percent(1.0 - attainment)),
     };
     format!(
-        "The plan met the objective in {:.0} simulated minutes that it was not chosen on. Today's allocation {today}.",
+        "The plan met the objective in {:.0} simulated minutes that it was not chosen on. {} allocation {today}.",
         plan.verified_s / 60.0,
+        plan.owner_of_today(),
     )
 }
 
@@ -147,8 +149,9 @@ pub(super) fn infeasible(result: &Infeasible) -> Text {
         "{} cannot be met at {}. With as much CPU as can help, that percentile is {}.",
         result.objective, result.rps, result.least_latency_ms,
     )];
-    lines.push(match result.least_objective_ms {
-        Some(least) => format!("It varies from minute to minute, so the lowest objective that can be kept is about {least}."),
+    lines.push(match result.least_objective_ms.zip(result.practical_objective()) {
+        Some((least, practical)) => format!(
+            "It varies from minute to minute, so the lowest objective that can be kept is about {least}. One so tight takes far more CPU: try {:.0}ms.", practical.0),
         None => "That counts only the requests served: others are dropped.".into(),
     });
     let mut text = Text::default();

@@ -59,6 +59,7 @@ pub(super) fn feasible(
         feasible: true,
         accuracy: setting.accuracy.clone(),
         saving_claimed: setting.accuracy.as_ref().is_none_or(|it| it.agrees),
+        current_is_assumed: request.workloads.is_none(),
         waiting_share: waiting_share(setting),
         rps: load.rate,
         total_cpu: total(&plan.allocation),

@@ -52,6 +52,9 @@ fn saving_keeps_a_link_and_a_mode_and_refuses_a_pipe() {
     shop.ok("functions init table --save link");
     assert!(shop.path("link").is_symlink() && shop.read("real") != b"old");
     assert_eq!(shop.path("real").metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    symlink("new", shop.path("ahead")).unwrap();
+    shop.ok("functions init table --save ahead");
+    assert_eq!(shop.read("new"), shop.read("real"));
     assert!(
         std::process::Command::new("mkfifo").arg(shop.path("pipe")).status().unwrap().success()
     );
@@ -91,6 +94,7 @@ fn a_version_1_configuration_gives_the_flags_that_the_line_does_not() {
     assert!(ran.out.starts_with("digraph"), "{}", ran.err);
     for (text, cause) in [
         ("plan: {sol: p95=1s}", "sol is no flag of plan"),
+        ("usage_rps: 1", "written usage-rps"),
         ("plna: {rps: 1}", "plna is no command"),
         ("version: 2", "version 2"),
         ("- a", "mapping"),

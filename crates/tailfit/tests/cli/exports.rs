@@ -27,6 +27,7 @@ fn grafanas_export_and_a_reply_of_prometheus_are_workloads() {
     let reply = json!({"status": "success", "data": {"resultType": "matrix", "result": result}})
         .to_string();
     assert!(expected.is_ok());
+    assert_eq!(workload(&grafana.replace("\"/cart\"", r#""{route=""/cart""}""#)), expected);
     assert_eq!([workload(grafana), workload(&reply)], [expected.clone(), expected]);
     for (text, cause) in [
         (reply.replace("\"job\":\"web\"", "\"__name__\":\"calls_total\""), "is a counter"),
@@ -49,11 +50,14 @@ fn a_spreadsheets_dates_and_thousands_are_read_as_it_shows_them() {
         "Date;01.03.2025\ntime;rps\n0;1.234\n43200;2,5\n",
         "Date,Time,rps\n2025-03-01,00:00:00,1234\n2025-03-01,12:00:00,2.5\n",
         "Date,Time,rps\n3/1/2025,12:00 AM,1234\n3/1/2025,12:00 PM,2.5\n",
+        "time,rps,Remarks\n0,1234,checked\n43200,2.5,\n",
         "date;rps\n45717;1234\n45717,5;2,5\n",
         "date,rps\n202503010000,1234\n202503011200,2.5\n",
     ] {
         assert_eq!(workload(text), expected, "{text}");
     }
+    let minutes = workload("Time,a,Remarks\n45717.375,1,checked\n45717.375694,2,\n");
+    assert_eq!(minutes, workload("time_s,a\n0,1\n60,2\n"));
     assert_eq!(workload("time;rps\n0;1.234\n60;0.5\n120;0,5").unwrap().peak().0, 1.234);
 }
 

@@ -12,6 +12,28 @@ fn without_timing(mut plan: Value) -> Value {
 }
 
 #[test]
+fn from_traces_alone_the_page_says_what_is_guessed_and_claims_no_saving() {
+    let shop = shop();
+    let table = shop.ok("plan traces --slo p95=200ms --rps 10 --report page");
+    let page = String::from_utf8(shop.read("page")).unwrap();
+    assert!(table.contains("No saving is claimed") && !page.contains("Money saved"), "{table}");
+    assert_eq!(page.matches(r#"<p class="caution">"#).count(), 2);
+}
+
+#[test]
+fn the_objective_that_a_refusal_suggests_can_be_met() {
+    let shop = shop();
+    let plan = |limit: &str| {
+        shop.command(&format!("plan traces --usage usage --rps 10 --slo p95={limit}"))
+            .output()
+            .unwrap()
+    };
+    let refusal = String::from_utf8(plan("20ms").stdout).unwrap();
+    let suggested = refusal.split_once("try ").unwrap().1.split('.').next().unwrap();
+    assert!(plan(suggested).status.success(), "{suggested}");
+}
+
+#[test]
 fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let folder = Folder::new();
     let mut demo = folder.json("demo --save shop");
