@@ -41,8 +41,7 @@ impl Collector {
 
     /// The same, with the requests weighted to the routes and latencies that metrics measured.
     pub fn finish_weighted(self, measured: Option<&Period>) -> Result<Recording, NoRequests> {
-        let as_read = self.census.finish(&self.names.services);
-        Recording::new(as_read, self.kept, &self.names, measured)
+        Recording::new(self.census, self.kept, &self.names, measured)
     }
 }
 

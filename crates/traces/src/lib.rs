@@ -21,6 +21,7 @@ mod routes;
 mod shape;
 mod tail;
 mod throttling;
+mod trees;
 
 pub use calibrate::{Calibration, CalibrationError, calibrate};
 pub use census::AsRead;

@@ -1,21 +1,15 @@
 //! Everything that traces alone say about an application.
 
-use std::collections::BTreeSet;
-
-use rustc_hash::FxHashMap;
 use tailfit_core::prose::listed;
-use tailfit_core::{
-    App, Millis, Name, Percentile, Period, Rps, Service, SpanKind, TraceId, Warning, stats,
-};
+use tailfit_core::{App, Millis, Percentile, Period, Rps, SpanKind, TraceId, Warning, stats};
 
 use crate::apis::{self, Recorded};
-use crate::census::AsRead;
+use crate::census::{AsRead, Census};
 use crate::collector::Vocabulary;
-use crate::fold::Folder;
 use crate::forest::{Forest, MAX_DEPTH, Node, Repairs};
 use crate::kept::{Kept, MAX_SPANS_IN_TRACE};
-use crate::throttling::{Evidence, Judge};
-use crate::{proxies, reweight, routes};
+use crate::trees::Trees;
+use crate::{reweight, routes};
 
 /// The share of failed requests past which traces no longer show normal work.
 const NOTABLE_FAILURES: f64 = 0.02;
@@ -53,17 +47,18 @@ pub struct Recording {
 
 impl Recording {
     pub(crate) fn new(
-        as_read: AsRead,
-        kept: Kept,
+        census: Census,
+        mut kept: Kept,
         names: &Vocabulary,
         measured: Option<&Period>,
     ) -> Result<Self, NoRequests> {
-        let mut warnings = size_warnings(&as_read, &kept);
-        let kept_share =
-            if kept.is_partial() { kept.traces.len() as f64 / as_read.traces as f64 } else { 1.0 };
-        let mut forest = Forest::new(kept.traces.into_values());
+        let (used, traces) = (kept.traces.len(), std::mem::take(&mut kept.traces).into_values());
+        let ((trees, evidence), as_read) =
+            rayon::join(|| Trees::grow(traces, names), || census.finish(&names.services));
+        let Trees { forest, proxies, .. } = &trees;
+        let mut warnings = size_warnings(&as_read, &kept, used);
+        let kept_share = if kept.is_partial() { used as f64 / as_read.traces as f64 } else { 1.0 };
         warnings.extend(repair_warnings(&forest.repairs));
-        let proxies = proxies::remove(&mut forest, &names.services);
         if !proxies.is_empty() {
             let proxies = listed(proxies.iter().map(|proxy| names.services.text(*proxy)));
             let message = format!("Took {proxies} for a proxy: its time counts as network time.");
@@ -97,7 +92,7 @@ impl Recording {
         let (mut rate, mut stands_for) = (traced_rate, stats::mean(weights.iter().copied()));
         let requests = front_weights(&weights).iter().sum();
         let reweighted = measured.is_some_and(|measured| {
-            reweight::apply(&mut weights, &entries(&forest, names), measured, &mut warnings)
+            reweight::apply(&mut weights, &entries(forest, names), measured, &mut warnings)
         });
         if reweighted {
             let measured = Rps(front_weights(&weights).iter().sum());
@@ -106,28 +101,21 @@ impl Recording {
             warnings.extend(undercounted(measured, traced_rate));
         }
 
-        let (services, service_ids) = services(&forest, names);
-        let fold = |judge: &mut dyn Judge| -> Vec<Recorded> {
-            let (operations, service_ids) = (&names.operations, &service_ids);
-            let mut folder = Folder { forest: &forest, operations, service_ids, judge };
-            let record = |(&index, &weight): (&usize, &f64)| Recorded {
-                root: folder.visit(index),
-                weight,
-                background: background(&forest.nodes[index]),
-            };
-            forest.roots.iter().zip(&weights).map(record).collect()
+        let visits = trees.visits(&evidence.verdict(stands_for));
+        let record = |((root, node), &weight): ((_, &&Node), &f64)| Recorded {
+            root,
+            weight,
+            background: background(node),
         };
-        let first_start = roots.iter().map(|root| root.span.start).min().unwrap_or_default();
-        let mut evidence = Evidence::new(first_start);
-        fold(&mut evidence);
-        let apis = apis::group(fold(&mut evidence.verdict(stands_for)), &services);
+        let recorded = visits.into_iter().zip(&roots).zip(&weights).map(record).collect();
+        let apis = apis::group(recorded, &trees.services);
 
         let durations = front.iter().map(|root| root.duration().millis().0);
         // A tail sampler keeps every failure, so where there are metrics they judge that.
         warnings.extend(failures(&front).filter(|_| !reweighted));
         Ok(Self {
             as_read,
-            app: App { services, apis },
+            app: App { services: trees.services.clone(), apis },
             rate,
             requests,
             sampling_stated: front.iter().all(|root| root.span.sampled.is_some()),
@@ -189,20 +177,6 @@ fn is_messaging(root: &Node) -> bool {
     matches!(root.span.kind, SpanKind::Consumer | SpanKind::Producer)
 }
 
-/// The services that requests reach, in order of name, and the position of each.
-fn services(forest: &Forest, names: &Vocabulary) -> (Vec<Service>, FxHashMap<Name, usize>) {
-    let mut reached = BTreeSet::new();
-    let mut pending = forest.roots.clone();
-    while let Some(index) = pending.pop() {
-        reached.insert(forest.nodes[index].span.service);
-        pending.extend(&forest.nodes[index].children);
-    }
-    let mut reached: Vec<Name> = reached.into_iter().collect();
-    reached.sort_by_key(|name| names.services.text(*name));
-    let services = reached.iter().map(|name| Service::named(&**names.services.text(*name)));
-    (services.collect(), reached.iter().copied().zip(0..).collect())
-}
-
 /// Silences far longer than chance allows are breaks between recordings, and do not count.
 fn arrival_rate(roots: &[&Node]) -> Option<Rps> {
     let mut starts: Vec<_> = roots.iter().map(|root| root.span.start).collect();
@@ -217,7 +191,7 @@ fn ids<'a>(traces: impl IntoIterator<Item = &'a TraceId>) -> String {
     listed(traces.into_iter().map(TraceId::to_string))
 }
 
-fn size_warnings(as_read: &AsRead, kept: &Kept) -> Vec<Warning> {
+fn size_warnings(as_read: &AsRead, kept: &Kept, used: usize) -> Vec<Warning> {
     let mut warnings = Vec::new();
     if !kept.oversized.is_empty() {
         let ids = ids(&kept.oversized);
@@ -225,7 +199,7 @@ fn size_warnings(as_read: &AsRead, kept: &Kept) -> Vec<Warning> {
         warnings.push(Warning::new("trace-too-large", message));
     }
     if kept.is_partial() {
-        let (used, all) = (kept.traces.len(), as_read.traces);
+        let all = as_read.traces;
         let message = format!("Call trees come from an even sample of {used} of the {all} traces.");
         warnings.push(Warning::new("traces-sampled", message));
     }

@@ -249,7 +249,7 @@ impl Verdict {
     }
 }
 
-impl Judge for Verdict {
+impl Judge for &Verdict {
     fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos) {
         let stall = self.stall(&Candidate::of_own(self.origin, entry, kind, (from, to)));
         let culprit = |pod: Pod| self.echoes.get(&pod).copied().unwrap_or(pod.service);
