@@ -153,12 +153,19 @@ fn a_browser_shows_every_part_of_the_report_and_names_stay_text() {
         .replace("\"db\"", "\"</svg><img src=x>\"");
     folder.write("traces", traces).write("load", step());
     folder.ok(&format!("{REPLAY} load --against hpa-tuned --report replay.html"));
-    folder.ok("plan traces --usage usage --slo p95=200ms --rps 60 --report plan.html");
+    let plan = "plan traces --usage usage --slo p95=200ms --rps 60";
+    let large = "containers: [{name: app, resources: {requests: {cpu: 4}}}]";
+    folder.write("m", deployment("api", "", large));
+    folder.ok(&format!("{plan} --manifests m --report plan.html"));
+    let assumed = folder.json(&format!("{plan} --report assumed.html"));
+    assert_eq!(assumed["current_is_assumed"], true);
     let replay =
         ["Cores saved", "Over time", "How each rival was tuned", "before and after", "Load surged"];
-    for (page, charts, parts) in
-        [("replay.html", 6, &replay[..]), ("plan.html", 1, &["Money saved", "Why it has no less"])]
-    {
+    for (page, charts, parts) in [
+        ("replay.html", 6, &replay[..]),
+        ("plan.html", 1, &["Money saved", "Why it has no less"]),
+        ("assumed.html", 1, &["no saving is claimed", "are not yours"]),
+    ] {
         let shown = in_chromium(&folder, page);
         assert_eq!(shown.matches("<svg ").count(), charts);
         for part in
