@@ -22,9 +22,11 @@ RECORDING = store.FOLDER / "containers.csv"
 TRIAL = store.FOLDER / "two-leaks.csv"
 
 
-def prepare() -> None:
+def prepare(names: list[str]) -> None:
     """The jobs' image, and a Prometheus that scrapes every two seconds."""
-    programs = [shutil.which(it) or it for it in jobs.PROGRAMS]
+    if missing := [it for it in names if not shutil.which(it)]:
+        raise SystemExit(f"The jobs need these programs on the path: {', '.join(missing)}")
+    programs = [shutil.which(it) or it for it in names]
     shop.run(*shlex.split(os.environ["TESTBED_IMPORT"]), "jobs", *programs)
     pods.kubectl("scale", "--replicas=0", *(f"deployment/{it}" for it in pods.SERVICES))
     config = pods.get("configmap/prometheus")
@@ -67,7 +69,7 @@ def run_all(count: int) -> dict[str, Any]:
 
 
 def record() -> None:
-    prepare()
+    prepare(jobs.PROGRAMS)
     ran = store.kept("containers", lambda: run_all(COUNT))
     source = ["--prometheus", shop.url("prometheus"), "--namespace=shop", "--container=job"]
     times = ["--since", ran["since"], "--until", ran["until"], "--slot=2s", "--lead=20s"]

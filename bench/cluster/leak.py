@@ -62,7 +62,7 @@ def watch() -> None:
 
 
 def check_failures() -> None:
-    containers.prepare()
+    containers.prepare(["tailfit-testbed", "bash"])
     chart.import_image()
     chart.install(1, "failures=shipped", "watchNamespace=shop")
     try:
