@@ -65,7 +65,9 @@ impl Frame {
         let mut case =
             Case { values: Vec::with_capacity(self.scales.len() * self.steps), length: 1 };
         for (series, [mean, deviation]) in series.zip(&self.scales) {
-            let recent = &series[series.len().saturating_sub(self.steps)..];
+            // Were the last value held through a late scrape, a leak would seem to have levelled off.
+            let end = series.iter().rposition(|it| !it.is_nan()).map_or(0, |last| last + 1);
+            let recent = &series[end.saturating_sub(self.steps)..end];
             let start = case.values.len();
             case.values.resize(start + self.steps - recent.len(), f32::NAN);
             case.values.extend(recent.iter().map(|it| tamed((f64::from(*it) - mean) / deviation)));
@@ -85,7 +87,7 @@ fn tamed(value: f64) -> f32 {
     }
 }
 
-/// Bridges each gap by a straight line, or at either end by the nearest value.
+/// Bridges each gap by a straight line, or at the start by the first value. With no value, all is zero.
 fn fill(series: &mut [f32]) {
     let mut known: Option<(usize, f32)> = None;
     for at in 0..series.len() {
@@ -100,8 +102,9 @@ fn fill(series: &mut [f32]) {
         }
         known = Some((at, value));
     }
-    let (last, value) = known.unwrap_or((0, 0.0));
-    series[last..].fill(value);
+    if known.is_none() {
+        series.fill(0.0);
+    }
 }
 
 #[cfg(test)]
@@ -113,7 +116,8 @@ mod tests {
         const GAP: f32 = f32::NAN;
         let frame = Frame { steps: 6, scales: vec![[1.0, 2.0]] };
         let framed = |series: &[f32]| frame.case([series].into_iter()).values;
-        assert_eq!(framed(&[1.0, GAP, 5.0, GAP]), [0.0, 0.0, 0.0, 1.0, 2.0, 2.0]);
+        assert_eq!(framed(&[1.0, GAP, 5.0]), [0.0, 0.0, 0.0, 0.0, 1.0, 2.0]);
+        assert_eq!(framed(&[1.0, 3.0, 5.0, GAP, GAP]), framed(&[1.0, 3.0, 5.0]));
         assert_eq!(framed(&[GAP, GAP]), [0.0; 6]);
         assert_eq!(framed(&[7.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0]), [1.0; 6]);
         assert!(framed(&[f32::MAX])[5] < 100.0);

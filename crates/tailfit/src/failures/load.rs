@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
-use tailfit_core::prose::listed;
+use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Life, Millis, Sequences, Warning, Window};
 use tailfit_failures::Model;
 use tailfit_inputs::read_sequences;
@@ -61,15 +61,25 @@ pub fn doubts(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> 
     let message = format!(
         "The values of {strange} are far from those that the model learned from. Check their unit."
     );
-    let is_empty =
-        |at: &usize| data.windows.iter().flat_map(|it| &it.series[*at]).all(|it| it.is_nan());
-    let empty = listed((0..data.channels.len()).filter(is_empty).map(|at| &data.channels[at]));
-    let blind =
-        format!("There are no values of {empty}, so a failure that shows only there goes unseen.");
     slot_warning(model, data.slot)
         .into_iter()
-        .chain((!empty.is_empty()).then(|| Warning::new("channels-empty", blind)))
+        .chain(empty_warning(data))
         .chain((!strange.is_empty()).then(|| Warning::new("values-strange", message)))
+}
+
+fn empty_warning(data: &Sequences) -> Option<Warning> {
+    let lacks = |window: &Window, at: usize| window.series[at].iter().all(|it| it.is_nan());
+    let channels = 0..data.channels.len();
+    let blind =
+        Vec::from_iter(data.windows.iter().filter(|it| channels.clone().any(|at| lacks(it, at))));
+    let empty = channels.filter(|at| blind.iter().any(|it| lacks(it, *at)));
+    let message = format!(
+        "Values of {} are wholly missing from {}, such as {}. A failure that shows only there goes unseen.",
+        listed(empty.map(|at| &data.channels[at])),
+        counted(blind.len(), "window"),
+        blind.first()?.id
+    );
+    Some(Warning::new("channels-empty", message))
 }
 
 fn slot_warning(model: &Model, slot: Option<Millis>) -> Option<Warning> {

@@ -12,7 +12,7 @@ use tailfit_report::figures::tenths;
 
 use super::load;
 use crate::args::Since;
-use crate::args::failures::Predict;
+use crate::args::failures::{Predict, Scope};
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
 use crate::{connect, output};
@@ -23,6 +23,11 @@ pub fn run(args: &Predict) -> Result<()> {
     let predictions = match &args.data {
         Some(path) => {
             let data = load::windows(path, &[], true)?;
+            let Scope { namespace, container, until, .. } = &args.scope;
+            if namespace.is_some() || container.is_some() || until.is_some() {
+                let message = "--namespace, --container and --until are only for --prometheus.";
+                warnings.push(Warning::new("flags-ignored", message));
+            }
             warnings.extend(load::doubts(&model, &data));
             predict(&model, &data).with_context(|| path.display().to_string())?
         }

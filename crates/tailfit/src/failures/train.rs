@@ -83,6 +83,12 @@ pub fn run(args: &Train) -> Result<()> {
                     &[Name("METHOD"), Number("ACCURACY"), Number("MACRO-F1")],
                     it.candidates.iter().map(row),
                 )
+                .lines((it.candidates.len() > 1).then(|| {
+                    format!(
+                        "The probabilities fit best, by cross-entropy, with {}:",
+                        listed(&it.methods)
+                    )
+                }))
                 .lines(
                     [validation.headline()]
                         .into_iter()

@@ -85,8 +85,9 @@ fn a_model_is_trained_judged_and_asked() {
         .write("bytes", table(0..4).replace(",0.", ",9000."))
         .json("failures predict model bytes");
     assert_eq!(warnings(&in_bytes), ["values-strange"]);
-    folder.write("blind", "id,step,cpu,memory\na,0,1,\na,1,0,\n");
+    folder.write("blind", "id,step,cpu,memory\na,0,1,\na,1,0,\nb,0,1,0.5\n");
     assert_eq!(warnings(&folder.json("failures predict model blind")), ["channels-empty"]);
+    assert_eq!(warnings(&folder.json("failures predict model test -n shop")), ["flags-ignored"]);
 }
 
 #[test]
