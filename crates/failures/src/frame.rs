@@ -43,6 +43,10 @@ pub(crate) struct Frame {
     pub steps: usize,
     /// Each channel's mean and standard deviation.
     pub scales: Vec<[f64; 2]>,
+    /// Whether a channel is read only up to its last value. Held through a late scrape, that value
+    /// makes a leak seem to level off. A model whose file does not say so was calibrated with it held.
+    #[serde(default)]
+    pub drops_late_gaps: bool,
 }
 
 impl Frame {
@@ -57,6 +61,7 @@ impl Frame {
         Self {
             steps: longest.clamp(FEWEST_STEPS, MOST_STEPS),
             scales: (0..channels).map(scale).collect(),
+            drops_late_gaps: true,
         }
     }
 
@@ -65,8 +70,8 @@ impl Frame {
         let mut case =
             Case { values: Vec::with_capacity(self.scales.len() * self.steps), length: 1 };
         for (series, [mean, deviation]) in series.zip(&self.scales) {
-            // Were the last value held through a late scrape, a leak would seem to have levelled off.
-            let end = series.iter().rposition(|it| !it.is_nan()).map_or(0, |last| last + 1);
+            let last = series.iter().rposition(|it| !self.drops_late_gaps || !it.is_nan());
+            let end = last.map_or(0, |last| last + 1);
             let recent = &series[end.saturating_sub(self.steps)..end];
             let start = case.values.len();
             case.values.resize(start + self.steps - recent.len(), f32::NAN);
@@ -87,7 +92,7 @@ fn tamed(value: f64) -> f32 {
     }
 }
 
-/// Bridges each gap by a straight line, or at the start by the first value. With no value, all is zero.
+/// Bridges each gap by a straight line, or at either end by the nearest value.
 fn fill(series: &mut [f32]) {
     let mut known: Option<(usize, f32)> = None;
     for at in 0..series.len() {
@@ -102,9 +107,8 @@ fn fill(series: &mut [f32]) {
         }
         known = Some((at, value));
     }
-    if known.is_none() {
-        series.fill(0.0);
-    }
+    let (last, value) = known.unwrap_or((0, 0.0));
+    series[last..].fill(value);
 }
 
 #[cfg(test)]
@@ -114,7 +118,7 @@ mod tests {
     #[test]
     fn gaps_are_bridged_short_windows_padded_and_long_ones_cut() {
         const GAP: f32 = f32::NAN;
-        let frame = Frame { steps: 6, scales: vec![[1.0, 2.0]] };
+        let frame = Frame { steps: 6, scales: vec![[1.0, 2.0]], drops_late_gaps: true };
         let framed = |series: &[f32]| frame.case([series].into_iter()).values;
         assert_eq!(framed(&[1.0, GAP, 5.0]), [0.0, 0.0, 0.0, 0.0, 1.0, 2.0]);
         assert_eq!(framed(&[1.0, 3.0, 5.0, GAP, GAP]), framed(&[1.0, 3.0, 5.0]));

@@ -87,6 +87,10 @@ fn a_model_is_trained_judged_and_asked() {
     assert_eq!(warnings(&in_bytes), ["values-strange"]);
     folder.write("blind", "id,step,cpu,memory\na,0,1,\na,1,0,\nb,0,1,0.5\n");
     assert_eq!(warnings(&folder.json("failures predict model blind")), ["channels-empty"]);
+    let rising = "id,step,cpu,memory\na,0,0.5,0.2\na,1,0.5,0.5\na,2,0.5,0.8\n";
+    let [whole, late] = [rising.to_owned(), format!("{rising}a,3,,\na,4,,\n")]
+        .map(|it| folder.write("one", it).json("failures predict model one"));
+    assert_eq!(whole["predictions"], late["predictions"]);
     assert_eq!(warnings(&folder.json("failures predict model test -n shop")), ["flags-ignored"]);
 }
 
