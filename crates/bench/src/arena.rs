@@ -5,11 +5,11 @@ use std::fs;
 use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
-use tailfit_core::{Deployed, Millis, Rps, Workload, stats};
+use tailfit_core::{Deployed, LoadProfile, Millis, Rps, stats};
 use tailfit_inputs::read_workload;
-use tailfit_replay::{Coverage, Entrant, Load, Replay, Rival, Scenario, Score, Setup, Window};
+use tailfit_replay::{Candidate, Coverage, Load, Replay, Rival, Scenario, Score, Setup, Window};
+use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::control::{Options, Sizer};
-use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_services::model::Model;
 use tailfit_services::{Silent, System};
 
@@ -57,7 +57,7 @@ pub struct Outcome {
     pub most_changes: u32,
 }
 
-pub struct Arena<'a> {
+pub struct PoolEnvironment<'a> {
     pub data: &'a Data,
     pub store: &'a Store,
 }
@@ -68,7 +68,7 @@ impl Case {
     }
 }
 
-impl Arena<'_> {
+impl PoolEnvironment<'_> {
     /// Without one of its parts, if `options` say so.
     pub fn tailfit(&self, case: Case, options: Options) -> Result<Outcome> {
         self.store.value(&format!("replay {case:?} tailfit {options:?}"), || {
@@ -101,7 +101,7 @@ impl Arena<'_> {
     }
 
     pub fn with<T>(&self, case: Case, play: impl FnOnce(&Replay<'_>) -> Result<T>) -> Result<T> {
-        let (subject, fleet) = self.subject(case)?;
+        let (subject, bindings) = self.subject(case)?;
         let mut workload = most_varied_hour(read_workload(
             &self.data.source(&format!("workloads/{}.csv", case.workload)),
             &mut Vec::new(),
@@ -122,7 +122,7 @@ impl Arena<'_> {
         // Each workload meets another mismatch.
         let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
         let setup = Setup {
-            fleet: &fleet,
+            bindings: &bindings,
             load,
             coverage,
             scenario: case.scenario,
@@ -133,24 +133,24 @@ impl Arena<'_> {
     }
 
     /// Its rate is the peak.
-    fn subject(&self, case: Case) -> Result<(Subject, Fleet)> {
+    fn subject(&self, case: Case) -> Result<(Subject, Bindings)> {
         let policy = Policy { keep_pod_size: case.pods == Pods::Kept, ..Policy::default() };
-        let (app, mut fleet, objective, rate) = if case.app == APPS[0] {
+        let (app, mut bindings, objective, rate) = if case.app == APPS[0] {
             let ((recording, usage), mut workloads) =
                 (self.data.boutique_recording()?, self.data.boutique_workloads()?);
             workloads
                 .iter_mut()
                 .filter(|_| case.pods != Pods::Unlimited)
                 .for_each(Deployed::guarantee);
-            let fleet = Fleet::new(&recording.app, &usage, Some(&workloads), &[], &policy)?;
-            (recording.app, fleet, "p95=300ms", Rps(400.0))
+            let bindings = Bindings::new(&recording.app, &usage, Some(&workloads), &[], &policy)?;
+            (recording.app, bindings, "p95=300ms", Rps(400.0))
         } else {
             let app = self.data.hotel_recording()?.app;
-            let fleet = Fleet::new(&app, &[], None, &[], &policy)?;
-            (app, fleet, "p99=200ms", Rps(200.0))
+            let bindings = Bindings::new(&app, &[], None, &[], &policy)?;
+            (app, bindings, "p99=200ms", Rps(200.0))
         };
-        fleet
-            .members
+        bindings
+            .services
             .iter_mut()
             .flatten()
             .filter(|_| case.pods == Pods::Unlimited)
@@ -163,20 +163,20 @@ impl Arena<'_> {
         Ok((
             Subject {
                 name,
-                system: System::new(app, fleet.limits()),
+                system: System::new(app, bindings.limits()),
                 objective: objective.parse()?,
                 rate,
             },
-            fleet,
+            bindings,
         ))
     }
 }
 
 /// By its standard deviation over its mean.
-fn most_varied_hour(workload: Workload) -> Workload {
+fn most_varied_hour(workload: LoadProfile) -> LoadProfile {
     let starts =
         workload.rows.iter().map(|(time, _)| *time).filter(|time| *time + HOUR <= workload.end);
-    let variation = |hour: &Workload| {
+    let variation = |hour: &LoadProfile| {
         let rates: Vec<f64> = hour.totals().map(|rate| rate.0).collect();
         stats::deviation(&rates) / stats::mean(rates.iter().copied())
     };
@@ -184,7 +184,7 @@ fn most_varied_hour(workload: Workload) -> Workload {
     hours.max_by(|a, b| variation(a).total_cmp(&variation(b))).unwrap_or(workload)
 }
 
-fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Entrant<'a>, reached: bool) -> Outcome {
+fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Candidate<'a>, reached: bool) -> Outcome {
     let scores: Vec<Score> =
         SEEDS.par_iter().map(|seed| replay.score(entrant, *seed, &Silent)).collect();
     let mean = |of: fn(&Score) -> f64| stats::mean(scores.iter().map(of));

@@ -5,10 +5,10 @@ use tailfit_core::control::SCRAPE;
 use tailfit_core::{Millis, Objective, Rps};
 use tailfit_replay::{Rival, Scenario, Score};
 use tailfit_services::Silent;
+use tailfit_services::bindings::Policy;
 use tailfit_services::control::Options;
-use tailfit_services::fleet::Policy;
 
-use crate::arena::{APPS, Arena, Case};
+use crate::arena::{APPS, Case, PoolEnvironment};
 use crate::print_header;
 use crate::store::Store;
 use crate::subjects::{Data, Subject};
@@ -20,7 +20,7 @@ const SHOWN: usize = 6;
 const CAMPAIGNS: [(&str, f64, f64); 2] = [("GRAF", 50_000.0, 15.0), ("tailfit", 100.0, 23.0)];
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let arena = Arena { data, store };
+    let arena = PoolEnvironment { data, store };
     cascade(&arena)?;
     for subject in [data.boutique()?, data.hotel()?] {
         surface(&subject, store)?;
@@ -38,7 +38,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 }
 
 /// Each service's calls after the step, as a multiple of those before it.
-fn cascade(arena: &Arena<'_>) -> Result<()> {
+fn cascade(arena: &PoolEnvironment<'_>) -> Result<()> {
     let case = Case { scenario: Some(Scenario::Surge), ..Case::plain(APPS[0], "diurnal") };
     let (threshold, app) = (arena.threshold(case)?, arena.data.boutique_recording()?.0.app);
     let scores: [Score; 2] = arena.with(case, |replay| {
@@ -95,7 +95,7 @@ fn surface(subject: &Subject, store: &Store) -> Result<()> {
 }
 
 /// Sampling is charged for a staging copy of what `hpa-tuned` runs, and for as much again to load it.
-fn break_even(arena: &Arena<'_>) -> Result<()> {
+fn break_even(arena: &PoolEnvironment<'_>) -> Result<()> {
     print_header(&[
         "Application",
         "Cores saved",

@@ -7,13 +7,13 @@ use tailfit_replay::Rival;
 use tailfit_report::figures::tenths;
 use tailfit_services::control::Options;
 
-use crate::arena::{APPS, Arena, Case, Outcome, Pods, WORKLOADS, signed};
+use crate::arena::{APPS, Case, Outcome, Pods, PoolEnvironment, WORKLOADS, signed};
 use crate::print_header;
 use crate::store::Store;
 use crate::subjects::Data;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let arena = Arena { data, store };
+    let arena = PoolEnvironment { data, store };
     against_hpas(&arena, "With pods of any size", |case| case)?;
     against_hpas(&arena, "With `--keep-pod-size`", |case| Case { pods: Pods::Kept, ..case })?;
     against_hpas(&arena, "With `--mismatch`, and attainment after ten minutes", |case| Case {
@@ -27,7 +27,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     })
 }
 
-fn against_hpas(arena: &Arena<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
+fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
     let play = |case: &Case| {
         // The HPAs never change a pod's size anyway.
         let theirs = Case {
@@ -93,7 +93,7 @@ fn against_hpas(arena: &Arena<'_>, title: &str, vary: fn(Case) -> Case) -> Resul
     Ok(())
 }
 
-fn against_the_rest(arena: &Arena<'_>) -> Result<()> {
+fn against_the_rest(arena: &PoolEnvironment<'_>) -> Result<()> {
     let columns = |workloads: &[&'static str]| -> Vec<Case> {
         APPS.iter()
             .flat_map(|app| workloads.iter().map(|workload| Case::plain(app, workload)))

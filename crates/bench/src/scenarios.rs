@@ -5,13 +5,13 @@ use rayon::prelude::*;
 use tailfit_replay::{Rival, Scenario};
 use tailfit_services::control::{Options, Part};
 
-use crate::arena::{APPS, Arena, Case, Pods, signed};
+use crate::arena::{APPS, Case, Pods, PoolEnvironment, signed};
 use crate::print_header;
 use crate::store::Store;
 use crate::subjects::Data;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let arena = Arena { data, store };
+    let arena = PoolEnvironment { data, store };
     let during = |app, scenario| Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") };
     let both = |case: Case| {
         Ok::<_, anyhow::Error>((
@@ -57,7 +57,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     ablations(&arena)
 }
 
-fn ablations(arena: &Arena<'_>) -> Result<()> {
+fn ablations(arena: &PoolEnvironment<'_>) -> Result<()> {
     let without = |part| Options { without: Some(part), ..Options::default() };
     let variants = [
         ("Nothing", Pods::Guaranteed, Options::default()),

@@ -10,7 +10,7 @@ use tailfit_core::{
 };
 use tailfit_services::Silent;
 use tailfit_services::model::{Method, Training};
-use tailfit_twin::{Blueprint, Trial};
+use tailfit_twin::{CompiledApp, LoadTest};
 
 use crate::solver::least_time;
 use crate::store::Store;
@@ -43,11 +43,11 @@ pub fn twin() -> Result<()> {
     };
     let pods =
         QUEUES.iter().map(|(servers, _)| Some(Pods::guaranteed(1, Cores((*servers).into()))));
-    let (blueprint, allocation) = (Blueprint::new(&app), Allocation(pods.collect()));
+    let (compiled_app, allocation) = (CompiledApp::new(&app), Allocation(pods.collect()));
 
     let started = Instant::now();
-    let outcomes = Trial { rate: RATE, duration: Millis::from_seconds(4000.0), seed: 0 }
-        .run(&blueprint, &allocation);
+    let outcomes = LoadTest { rate: RATE, duration: Millis::from_seconds(4000.0), seed: 0 }
+        .run(&compiled_app, &allocation);
     let per_second = outcomes.len() as f64 / started.elapsed().as_secs_f64();
     let mean_ms = stats::mean(outcomes.iter().map(Outcome::millis));
     println!(

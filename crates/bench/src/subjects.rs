@@ -8,10 +8,10 @@ use tailfit_core::{Deployed, Objective, Rps, Samples, Usage};
 use tailfit_inputs::{
     Source, read_manifests, read_samples, read_traces, read_usage, write_samples,
 };
+use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
-use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_services::model::Model;
-use tailfit_services::plan::{Plan, Planner, Recipe};
+use tailfit_services::plan::{Plan, Planner, TrainingConfig};
 use tailfit_services::{Silent, System};
 use tailfit_traces::{Collector, Recording, calibrate};
 
@@ -58,7 +58,7 @@ impl Data {
 
     pub fn social_network(&self) -> Result<Subject> {
         let app = self.recording("traces/social-network.jaeger.json.gz")?.app;
-        let limits = Fleet::new(&app, &[], None, &[], &Policy::default())?.limits();
+        let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
         let system = System::new(app, limits);
         Ok(Subject {
             name: "Social Network".into(),
@@ -74,9 +74,14 @@ impl Data {
 
     pub fn boutique(&self) -> Result<Subject> {
         let (Recording { app, .. }, usage) = self.boutique_recording()?;
-        let limits =
-            Fleet::new(&app, &usage, Some(&self.boutique_workloads()?), &[], &Policy::default())?
-                .limits();
+        let limits = Bindings::new(
+            &app,
+            &usage,
+            Some(&self.boutique_workloads()?),
+            &[],
+            &Policy::default(),
+        )?
+        .limits();
         Ok(Subject {
             name: "Boutique".into(),
             system: System::new(app, limits),
@@ -87,7 +92,7 @@ impl Data {
 
     pub fn hotel(&self) -> Result<Subject> {
         let app = self.hotel_recording()?.app;
-        let limits = Fleet::new(&app, &[], None, &[], &Policy::default())?.limits();
+        let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
         Ok(Subject {
             name: "Hotel".into(),
             system: System::new(app, limits),
@@ -109,7 +114,7 @@ impl Subject {
 
     /// The file of the model that a plan would train for itself.
     pub fn model_file(&self, store: &Store, objective: &Objective, rate: Rps) -> Result<PathBuf> {
-        let recipe = Recipe::new(&self.system, objective, rate, 0);
+        let recipe = TrainingConfig::new(&self.system, objective, rate, 0);
         store.file(&format!("model {} {recipe:?}", self.name), || {
             Ok(recipe.train(&self.system, &Silent)?.to_bytes()?)
         })

@@ -8,6 +8,7 @@ mod app;
 pub mod control;
 pub mod hash;
 mod life;
+mod load_profile;
 mod manifest;
 pub mod matching;
 pub mod naming;
@@ -25,12 +26,12 @@ mod units;
 mod usage;
 pub mod version;
 mod warning;
-mod workload;
 
 pub use activation::{ActionLimits, Activation, Exit};
 pub use allocation::{Allocation, Pods};
 pub use app::{Api, App, Call, Detached, Request, Service, ServiceId, Step, Visit, Work};
 pub use life::{History, Life, Slot};
+pub use load_profile::LoadProfile;
 pub use manifest::{
     Autoscaler, AutoscalerKind, Container, CpuRange, CpuResources, Deployed, DisruptionBudget,
     PodCount, PodSpec, Quota, ReplicasSource, Resources,
@@ -46,4 +47,3 @@ pub use traffic::{Histogram, Peak, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, MINUTE, Mebibytes, Millis, Nanos, Rps};
 pub use usage::{PodUsage, Usage};
 pub use warning::Warning;
-pub use workload::Workload;

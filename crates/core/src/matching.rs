@@ -18,7 +18,7 @@ pub enum MatchError {
     #[error(
         "--map names {0:?}, which is not one workload in the manifests; write NAMESPACE/NAME if several share the name"
     )]
-    Workload(String),
+    LoadProfile(String),
     /// Two services were given one workload.
     #[error(
         "the services {0} match one workload, {1}, and tailfit sizes each by itself; if they run in different namespaces, choose with --namespace"
@@ -56,7 +56,7 @@ impl Matcher<'_> {
             if services.iter().all(|it| it.name != *service) {
                 return Err(MatchError::Service(service.clone()));
             }
-            self.at_path(workload).ok_or_else(|| MatchError::Workload(workload.clone()))?;
+            self.at_path(workload).ok_or_else(|| MatchError::LoadProfile(workload.clone()))?;
         }
         let chosen = self.services(services)?;
         if chosen.iter().all(Vec::is_empty) {

@@ -3,7 +3,7 @@
 use tailfit_core::{History, Life, Mebibytes, OUT_OF_MEMORY, Sequences};
 
 use crate::score::failures;
-use crate::{Driver, Model, Unsuited, windows};
+use crate::{DataError, Driver, Model, windows};
 
 /// The last steps over which memory's growth is taken, and for how many more it is provided.
 const GROWTH: [usize; 2] = [20, 60];
@@ -90,7 +90,7 @@ impl Model {
     }
 
     /// For each container that runs now, in the order of [`Self::present`].
-    pub fn risks(&self, history: &History) -> Result<Vec<Risk>, Unsuited> {
+    pub fn risks(&self, history: &History) -> Result<Vec<Risk>, DataError> {
         let ((lives, data), failures) = (self.present(history), failures(&self.labels));
         let all = self.predict(&data)?;
         let warnings: Vec<Option<usize>> = all.iter().map(|it| self.warning(it)).collect();

@@ -1,6 +1,6 @@
 //! Says how a container will end, from its use of resources alone.
 //!
-//! [`windows`] cuts containers' lives into labelled windows. A [`Recipe`] trains a [`Model`] on such
+//! [`windows`] cuts containers' lives into labelled windows. A [`TrainingConfig`] trains a [`Model`] on such
 //! windows, or on any others, and [`score`] judges what it predicts.
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
@@ -25,5 +25,5 @@ pub mod windows;
 
 pub use advice::{Risk, enough_memory};
 pub use member::Method;
-pub use model::{Driver, Model, Unsuited};
-pub use recipe::{Recipe, Trained, labels};
+pub use model::{DataError, Driver, Model};
+pub use recipe::{Trained, TrainingConfig, labels};

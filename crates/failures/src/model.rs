@@ -19,7 +19,7 @@ const LEAST_SHARE: f64 = 0.1;
 
 /// Why some data cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Unsuited {
+pub enum DataError {
     /// There is nothing to tell apart.
     #[error("has only the class {0:?}, and training needs two or more")]
     OneClass(String),
@@ -85,7 +85,7 @@ impl Model {
     }
 
     /// Channels are matched by name, in any order and letter case.
-    fn cases(&self, data: &Sequences) -> Result<Vec<Case>, Unsuited> {
+    fn cases(&self, data: &Sequences) -> Result<Vec<Case>, DataError> {
         let place = |own: &String| {
             data.channels.iter().position(|it| it.to_lowercase() == own.to_lowercase())
         };
@@ -95,7 +95,7 @@ impl Model {
             .map(place)
             .collect::<Option<Vec<_>>>()
             .filter(|it| it.len() == data.channels.len());
-        let order = order.ok_or_else(|| Unsuited::Channels {
+        let order = order.ok_or_else(|| DataError::Channels {
             found: data.channels.clone(),
             wanted: self.channels.clone(),
         })?;
@@ -116,7 +116,7 @@ impl Model {
     }
 
     /// For each window, the probability of each label.
-    pub fn predict(&self, data: &Sequences) -> Result<Vec<Vec<f64>>, Unsuited> {
+    pub fn predict(&self, data: &Sequences) -> Result<Vec<Vec<f64>>, DataError> {
         Ok(self.probabilities(&self.cases(data)?))
     }
 
@@ -145,7 +145,7 @@ impl Model {
         &self,
         data: &Sequences,
         classes: &[usize],
-    ) -> Result<Vec<Vec<Driver>>, Unsuited> {
+    ) -> Result<Vec<Vec<Driver>>, DataError> {
         let (cases, steps) = (self.cases(data)?, self.frame.steps);
         let log_odds = |cases: &[Case]| -> Vec<f64> {
             let odds = |(all, class): (&Vec<f64>, &usize)| {

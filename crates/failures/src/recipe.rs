@@ -12,13 +12,13 @@ use crate::frame::{Case, Frame, Layout, Lesson};
 use crate::member::{Member, Method};
 use crate::score::{self, Answers};
 use crate::softmax::softmax;
-use crate::{Model, Unsuited};
+use crate::{DataError, Model};
 
 pub(crate) const MOST_CLASSES: usize = 200;
 
 /// How to train.
 #[derive(Clone, Debug)]
-pub struct Recipe {
+pub struct TrainingConfig {
     /// Cross-validation picks one of these, or several to average.
     pub methods: Vec<Method>,
     /// Of networks.
@@ -43,8 +43,8 @@ pub struct Trained {
     pub by_family: bool,
 }
 
-struct Course<'a> {
-    recipe: &'a Recipe,
+struct TrainingConfig<'a> {
+    recipe: &'a TrainingConfig,
     layout: Layout,
     cases: Vec<Case>,
     classes: Vec<usize>,
@@ -52,21 +52,21 @@ struct Course<'a> {
 }
 
 /// The classes of `data` in order, if a model can be trained on it.
-pub fn labels(data: &Sequences) -> Result<Vec<String>, Unsuited> {
+pub fn labels(data: &Sequences) -> Result<Vec<String>, DataError> {
     let truth = score::truth(&data.windows)?;
     let labels: Vec<String> =
         BTreeSet::from_iter(&truth).into_iter().map(|it| it.to_string()).collect();
     match &labels[..] {
-        [] | [_] => return Err(Unsuited::OneClass(labels.concat())),
+        [] | [_] => return Err(DataError::OneClass(labels.concat())),
         _ if labels.len() > MOST_CLASSES => {
-            return Err(Unsuited::Classes(labels.len(), MOST_CLASSES));
+            return Err(DataError::Classes(labels.len(), MOST_CLASSES));
         }
         _ => {}
     }
     Ok(labels)
 }
 
-impl Recipe {
+impl TrainingConfig {
     /// The default, which picks among the three kinds of classifier.
     pub fn auto(seed: u64) -> Self {
         let methods = vec![Method::Forest, Method::Minirocket, Method::EegnetSe];
@@ -83,10 +83,10 @@ impl Recipe {
         &self,
         data: &Sequences,
         on_trained: &(dyn Fn() + Sync),
-    ) -> Result<Trained, Unsuited> {
+    ) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let frame = Frame::around(&data.windows, data.channels.len());
-        let course = Course {
+        let course = TrainingConfig {
             recipe: self,
             layout: Layout {
                 channels: data.channels.len(),
@@ -140,7 +140,7 @@ impl Recipe {
     }
 }
 
-impl Course<'_> {
+impl TrainingConfig<'_> {
     fn member(&self, method: Method, is_taught: impl Fn(usize) -> bool, number: usize) -> Member {
         let taught = (0..self.cases.len()).filter(|it| is_taught(*it));
         let lesson = Lesson {

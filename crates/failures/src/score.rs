@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{COMPLETED, Millis, RUNNING, Window, stats};
 
-use crate::Unsuited;
+use crate::DataError;
 pub use crate::softmax::likeliest;
 
 /// Labels that are no failure: Kubernetes' own as it spells them, and others in any letter case.
@@ -14,10 +14,10 @@ const LEAST_MARGIN: usize = 3;
 const BINS: usize = 10;
 
 /// Each window's label.
-pub fn truth(windows: &[Window]) -> Result<Vec<&str>, Unsuited> {
+pub fn truth(windows: &[Window]) -> Result<Vec<&str>, DataError> {
     windows
         .iter()
-        .map(|it| it.label.as_deref().ok_or_else(|| Unsuited::Unlabelled(it.id.clone())))
+        .map(|it| it.label.as_deref().ok_or_else(|| DataError::Unlabelled(it.id.clone())))
         .collect()
 }
 
@@ -101,7 +101,7 @@ impl Confusion {
 }
 
 /// How strongly each container was suspected of one failure.
-pub struct Suspicions(Vec<Suspect>);
+pub struct ContainerScores(Vec<Suspect>);
 
 #[derive(Default)]
 struct Suspect {
@@ -111,7 +111,7 @@ struct Suspect {
     leads: Vec<(f64, Millis)>,
 }
 
-impl Suspicions {
+impl ContainerScores {
     /// `strengths` has a number for each window, zero or more, that rises with the risk of `label`.
     pub fn new(windows: &[Window], label: &str, strengths: impl Iterator<Item = f64>) -> Self {
         let mut suspects: BTreeMap<&str, Suspect> = BTreeMap::new();
@@ -213,9 +213,9 @@ impl Answers<'_> {
     }
 
     /// Of the failure `label`.
-    pub fn suspicions(&self, label: &str) -> Suspicions {
+    pub fn suspicions(&self, label: &str) -> ContainerScores {
         let place = self.labels.iter().position(|it| it == label);
-        Suspicions::new(
+        ContainerScores::new(
             self.windows,
             label,
             self.probabilities.iter().map(|all| place.map_or(0.0, |it| all[it])),

@@ -3,8 +3,8 @@
 #![allow(clippy::unwrap_used)]
 
 use tailfit_core::{History, Life, Mebibytes, Millis, Sequences, Slot, Window, hash};
-use tailfit_failures::score::{Answers, Suspicions, Tally};
-use tailfit_failures::{Method, Model, Recipe, Unsuited, enough_memory, windows};
+use tailfit_failures::score::{Answers, ContainerScores, Tally};
+use tailfit_failures::{DataError, Method, Model, TrainingConfig, enough_memory, windows};
 
 const MIB: f32 = 1_048_576.0;
 
@@ -45,7 +45,10 @@ fn jobs(numbers: std::ops::Range<u64>) -> Sequences {
 }
 
 fn trained(methods: &[Method], data: &Sequences) -> Model {
-    Recipe { methods: methods.into(), ..Recipe::auto(0) }.train(data, &|| {}).unwrap().model
+    TrainingConfig { methods: methods.into(), ..TrainingConfig::auto(0) }
+        .train(data, &|| {})
+        .unwrap()
+        .model
 }
 
 #[test]
@@ -148,8 +151,12 @@ fn odd_shapes_train_with_every_method() {
             slot: None,
             windows: (0..5).map(window).collect(),
         };
-        for row in
-            Recipe::auto(0).train(&data, &|| {}).unwrap().candidates.iter().flat_map(|it| &it.1)
+        for row in TrainingConfig::auto(0)
+            .train(&data, &|| {})
+            .unwrap()
+            .candidates
+            .iter()
+            .flat_map(|it| &it.1)
         {
             assert!((row.iter().sum::<f64>() - 1.0).abs() < 1e-9, "{row:?}");
         }
@@ -159,11 +166,11 @@ fn odd_shapes_train_with_every_method() {
 #[test]
 fn one_class_and_other_channels_are_refused() {
     let (data, model) = (jobs(0..8), trained(&[Method::Forest], &jobs(0..8)));
-    let one = Recipe::auto(0).train(&data.only(|it| it.lead.is_none()), &|| {});
-    assert_eq!(one.err(), Some(Unsuited::OneClass("Running".into())));
+    let one = TrainingConfig::auto(0).train(&data.only(|it| it.lead.is_none()), &|| {});
+    assert_eq!(one.err(), Some(DataError::OneClass("Running".into())));
     assert!(matches!(
         model.predict(&data.with_channels(&data.channels[1..]).unwrap()),
-        Err(Unsuited::Channels { .. })
+        Err(DataError::Channels { .. })
     ));
     let reversed =
         data.with_channels(&Vec::from_iter(data.channels.iter().rev().cloned())).unwrap();
@@ -191,7 +198,7 @@ fn scores_have_their_textbook_values() {
         Answers { windows: &windows, labels: &labels, probabilities: &probabilities }.confusion();
     assert_eq!(confusion.counts, [[1, 0, 1], [0, 0, 1], [1, 0, 1]]);
     assert_eq!((confusion.accuracy(), confusion.macro_f1()), (0.4, (0.5 + 0.0 + 0.4) / 3.0));
-    let suspicions = Suspicions::new(&windows, "Error", rows.iter().map(|it| it.3));
+    let suspicions = ContainerScores::new(&windows, "Error", rows.iter().map(|it| it.3));
     assert_eq!(
         (suspicions.tally(0.5), suspicions.lead(0.5)),
         (Tally { actual: 1, caught: 1, false_alarms: 1 }, Some(Millis(30.0)))

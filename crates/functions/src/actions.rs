@@ -7,7 +7,8 @@ use std::collections::BTreeMap;
 
 use tailfit_core::prose::counted;
 use tailfit_core::{
-    ActionLimits, Activation, Exit, FunctionConfig, MINUTE, Mebibytes, Millis, Rps, Workload, stats,
+    ActionLimits, Activation, Exit, FunctionConfig, LoadProfile, MINUTE, Mebibytes, Millis, Rps,
+    stats,
 };
 
 /// The warm runs that show how fast a size is.
@@ -220,7 +221,7 @@ impl<'a> Action<'a> {
 }
 
 /// Each action's rate in each minute from `from` to `to`. It lasts two minutes at least.
-pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> Workload {
+pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> LoadProfile {
     let minutes = (((to - from) / MINUTE).ceil() as usize).max(2);
     let mut rows: Vec<_> =
         (0..minutes).map(|at| (MINUTE * at as f64, vec![Rps::ZERO; actions.len()])).collect();
@@ -230,7 +231,7 @@ pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> Workload {
                 Rps(MINUTE.seconds().recip());
         }
     }
-    Workload {
+    LoadProfile {
         columns: actions.iter().map(|it| it.name.into()).collect(),
         rows,
         end: MINUTE * minutes as f64,

@@ -68,7 +68,7 @@ pub struct Reading {
 
 /// One function, as a controller sees it.
 #[derive(Clone, Copy, Debug)]
-pub struct Sight<'a> {
+pub struct Observation<'a> {
     /// Which.
     pub function: &'a Function,
     /// What the shield last allowed.
@@ -87,7 +87,7 @@ pub trait Controller {
     fn period(&self) -> Millis;
 
     /// A setting for each of `sights`.
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting>;
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting>;
 }
 
 /// What a controller remembers of each function that is still there.
@@ -97,11 +97,11 @@ pub(crate) struct Memories<T>(BTreeMap<String, T>);
 impl<T: Default> Memories<T> {
     pub fn map<R>(
         &mut self,
-        sights: &[Sight<'_>],
-        mut each: impl FnMut(&mut T, &Sight<'_>) -> R,
+        sights: &[Observation<'_>],
+        mut each: impl FnMut(&mut T, &Observation<'_>) -> R,
     ) -> Vec<R> {
         let mut earlier = std::mem::take(&mut self.0);
-        let one = |sight: &Sight<'_>| {
+        let one = |sight: &Observation<'_>| {
             let name = &sight.function.name;
             let (name, mut memory) =
                 earlier.remove_entry(name).unwrap_or_else(|| (name.clone(), T::default()));

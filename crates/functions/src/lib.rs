@@ -8,7 +8,7 @@
 
 pub mod actions;
 pub mod agents;
-pub mod contest;
+pub mod comparison;
 mod control;
 mod durations;
 mod platform;
@@ -20,9 +20,9 @@ mod shield;
 mod sizing;
 mod waiting;
 
-pub use control::{Controller, Reading, Setting, Sight};
+pub use control::{Controller, Observation, Reading, Setting};
 pub use durations::Durations;
-pub use pool::{Function, MEMORY_STEP, Misfit, Pool};
+pub use pool::{Function, MEMORY_STEP, Pool, PoolError};
 pub use replay::{Blackout, FunctionScore, Score, replay, timeline_step};
 pub use shield::shield;
 pub use sizing::{OBJECTIVE_MULTIPLE, USUAL_HEADROOM};

@@ -1,6 +1,6 @@
 //! The nodes, and the functions that share them.
 
-use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, PoolConfig, Rps, Workload};
+use tailfit_core::{Cores, FunctionConfig, LoadProfile, Mebibytes, Millis, PoolConfig, Rps};
 
 use crate::{Durations, OBJECTIVE_MULTIPLE, Setting};
 
@@ -35,9 +35,9 @@ pub struct Function {
 
 impl Function {
     /// With no gateway, it keeps at least one container.
-    pub fn new(config: &FunctionConfig, behind_gateway: bool) -> Result<Self, Misfit> {
+    pub fn new(config: &FunctionConfig, behind_gateway: bool) -> Result<Self, PoolError> {
         let durations = Durations::through(&config.durations)
-            .ok_or_else(|| Misfit::Durations(config.name.clone()))?;
+            .ok_or_else(|| PoolError::Durations(config.name.clone()))?;
         let usual = (durations.quantile(0.99) * OBJECTIVE_MULTIPLE).max(TIGHTEST_OBJECTIVE);
         let [fewest, most] = config.containers;
         Ok(Self {
@@ -65,7 +65,7 @@ impl Function {
         )
     }
 
-    pub(crate) fn column(&self, workload: &Workload) -> Option<usize> {
+    pub(crate) fn column(&self, workload: &LoadProfile) -> Option<usize> {
         workload.columns.iter().position(|it| *it == self.name)
     }
 }
@@ -86,7 +86,7 @@ pub struct Pool {
 
 /// Why a pool cannot hold its functions.
 #[derive(Debug, PartialEq, thiserror::Error)]
-pub enum Misfit {
+pub enum PoolError {
     /// Its percentiles are no distribution.
     #[error("the durations of {0} do not rise with their percentiles")]
     Durations(String),
@@ -119,7 +119,7 @@ pub enum Misfit {
 
 impl Pool {
     /// It has not been checked.
-    pub fn new(config: &PoolConfig) -> Result<Self, Misfit> {
+    pub fn new(config: &PoolConfig) -> Result<Self, PoolError> {
         let &PoolConfig { nodes, node_cpu, node_memory, gateway, .. } = config;
         let functions = config.functions.iter().map(|it| Function::new(it, gateway));
         Ok(Self { nodes, node_cpu, node_memory, functions: functions.collect::<Result<_, _>>()? })
@@ -141,22 +141,22 @@ impl Pool {
     }
 
     /// Whether every function can have its least at once.
-    pub fn check(&self) -> Result<(), Misfit> {
+    pub fn check(&self) -> Result<(), PoolError> {
         for function @ Function { name, containers, cpu, .. } in &self.functions {
             if containers[0].max(1) > containers[1] || cpu[0] <= Cores::ZERO || cpu[0] > cpu[1] {
-                return Err(Misfit::Bounds(name.clone()));
+                return Err(PoolError::Bounds(name.clone()));
             }
             if cpu[0] > self.node_cpu || Setting::least(function).memory > self.node_memory {
-                return Err(Misfit::Container(name.clone()));
+                return Err(PoolError::Container(name.clone()));
             }
         }
         let least = || self.functions.iter().map(Setting::least);
         let (cpu, memory): (Cores, Mebibytes) =
             (least().map(|it| it.claimed_cpu()).sum(), least().map(|it| it.claimed_memory()).sum());
         if cpu > self.cpu() + Cores(crate::shield::SLACK) {
-            Err(Misfit::Cpu { needed: cpu, present: self.cpu() })
+            Err(PoolError::Cpu { needed: cpu, present: self.cpu() })
         } else if memory > self.memory() {
-            Err(Misfit::Memory { needed: memory, present: self.memory() })
+            Err(PoolError::Memory { needed: memory, present: self.memory() })
         } else {
             Ok(())
         }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use tailfit_core::{Cores, Mebibytes, Millis, Workload, stats};
+use tailfit_core::{Cores, LoadProfile, Mebibytes, Millis, stats};
 
 use crate::platform::{Platform, TIMEOUT, Totals};
-use crate::{Controller, Misfit, Pool};
+use crate::{Controller, Pool, PoolError};
 
 /// Controllers get this long at the opening load, unscored.
 const WARM_UP: Millis = Millis::from_seconds(300.0);
@@ -61,7 +61,7 @@ impl Score {
 }
 
 /// Whole minutes, which every controller's period divides.
-pub fn timeline_step(workload: &Workload) -> Millis {
+pub fn timeline_step(workload: &LoadProfile) -> Millis {
     let minute = Millis::from_seconds(60.0);
     minute * (workload.end / minute / TIMELINE_POINTS).ceil().max(1.0)
 }
@@ -69,11 +69,11 @@ pub fn timeline_step(workload: &Workload) -> Millis {
 /// A seed gives every controller the same requests.
 pub fn replay(
     pool: &Pool,
-    workload: &Workload,
+    workload: &LoadProfile,
     controller: &mut dyn Controller,
     blackouts: &[Blackout],
     seed: u64,
-) -> Result<Score, Misfit> {
+) -> Result<Score, PoolError> {
     pool.check()?;
     let mut platform = Platform::new(pool.clone(), workload.clone(), WARM_UP, seed);
     let mut run_until = |platform: &mut Platform, end: Millis| {

@@ -1,6 +1,6 @@
 //! Sizes a pool for a workload.
 
-use tailfit_core::{Cores, Mebibytes, Rps, Workload};
+use tailfit_core::{Cores, LoadProfile, Mebibytes, Rps};
 
 use crate::{Function, Pool, Setting};
 
@@ -20,7 +20,7 @@ fn demand(function: &Function, rate: Rps) -> (Cores, Mebibytes) {
 
 impl Pool {
     /// The most CPU, and the most memory, that the functions need at any one time.
-    pub fn peak_demand(&self, workload: &Workload) -> (Cores, Mebibytes) {
+    pub fn peak_demand(&self, workload: &LoadProfile) -> (Cores, Mebibytes) {
         let columns: Vec<Option<usize>> =
             self.functions.iter().map(|it| it.column(workload)).collect();
         let at = |rates: &[Rps]| {
@@ -36,7 +36,7 @@ impl Pool {
     }
 
     /// With the fewest nodes, of whole cores, that hold `headroom` times the peak demand.
-    pub fn sized_for(self, workload: &Workload, headroom: f64) -> Self {
+    pub fn sized_for(self, workload: &LoadProfile, headroom: f64) -> Self {
         let (cpu, memory) = self.peak_demand(workload);
         let nodes = (cpu * headroom / LARGEST_NODE).ceil().max(1.0);
         let least = self.functions.iter().map(Setting::least);

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::{Millis, Objective, Rps};
 use tailfit_services::control::Sizer;
 use tailfit_services::model::Model;
-use tailfit_services::plan::Bearing;
-use tailfit_services::{Outline, System};
+use tailfit_services::plan::CalibrationPoint;
+use tailfit_services::{System, SystemSummary};
 
 use crate::gauges::Gauges;
 use crate::resource::{Question, WorkloadName};
@@ -18,10 +18,10 @@ use crate::resource::{Question, WorkloadName};
 pub struct Knowledge {
     pub(crate) question: Question,
     pub(crate) trained: Millis,
-    pub(crate) outline: Outline,
+    pub(crate) outline: SystemSummary,
     /// For each objective, a model file in base64.
     pub(crate) models: Vec<String>,
-    pub(crate) bearings: Vec<(Rps, Vec<Bearing>)>,
+    pub(crate) bearings: Vec<(Rps, Vec<CalibrationPoint>)>,
     pub(crate) gauges: Gauges,
     /// By service.
     pub(crate) places: Vec<Option<Place>>,

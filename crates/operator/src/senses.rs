@@ -8,7 +8,7 @@ use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
 use tailfit_core::{App, Cores, Millis, Period, Service};
 use tailfit_inputs::{Source, list, quantity_of, scan_traces};
-use tailfit_sources::prometheus::{ContainerUse, Lookout, Survey};
+use tailfit_sources::prometheus::{ContainerUse, MetricsQuery, Poller};
 use tailfit_sources::stores::Store;
 use tailfit_sources::{Endpoint, TimeRange};
 use tailfit_traces::OwnTimes;
@@ -46,13 +46,13 @@ pub struct Reading {
 /// The sources of one objective.
 pub struct Senses {
     question: Question,
-    lookout: Option<(Lookout, Millis)>,
+    poller: Option<(Poller, Millis)>,
 }
 
 impl Senses {
     /// It asks nothing yet.
     pub fn new(question: Question) -> Self {
-        Self { question, lookout: None }
+        Self { question, poller: None }
     }
 
     /// Where Prometheus has no CPU, that comes from `metrics.k8s.io`.
@@ -62,9 +62,9 @@ impl Senses {
             .as_ref()
             .map_err(|error| anyhow!("{error:#}"))
             .and_then(|it| self.requests(it, now));
-        let measured = prometheus.ok().zip(self.lookout.as_ref());
-        let cpu = measured.and_then(|(prometheus, (lookout, _))| {
-            lookout.cpu(&prometheus, moment::timestamp(now)).ok()
+        let measured = prometheus.ok().zip(self.poller.as_ref());
+        let cpu = measured.and_then(|(prometheus, (poller, _))| {
+            poller.cpu(&prometheus, moment::timestamp(now)).ok()
         });
         Reading {
             taken: now,
@@ -77,20 +77,20 @@ impl Senses {
     }
 
     fn requests(&mut self, prometheus: &Endpoint, now: Millis) -> Result<Period> {
-        if self.lookout.is_none() {
-            self.lookout = Some((self.survey(prometheus, now)?, now));
+        if self.poller.is_none() {
+            self.poller = Some((self.survey(prometheus, now)?, now));
         }
-        let (lookout, made) = self.lookout.as_ref().context("has no metrics")?;
-        let routes = lookout.routes(prometheus, moment::timestamp(now));
+        let (poller, made) = self.poller.as_ref().context("has no metrics")?;
+        let routes = poller.routes(prometheus, moment::timestamp(now));
         let period = Period {
-            seconds: lookout.window().seconds(),
+            seconds: poller.window().seconds(),
             routes: routes.as_ref().cloned().unwrap_or_default(),
             ..Period::default()
         };
         if now - *made >= LOOKOUT_LIFE
-            && let Ok(lookout) = self.survey(prometheus, now)
+            && let Ok(poller) = self.survey(prometheus, now)
         {
-            self.lookout = Some((lookout, now));
+            self.poller = Some((poller, now));
         }
         routes?;
         let mut services: Vec<&str> = period.routes.iter().map(|it| it.service.as_str()).collect();
@@ -105,14 +105,14 @@ impl Senses {
         Ok(period)
     }
 
-    fn survey(&self, prometheus: &Endpoint, now: Millis) -> Result<Lookout> {
+    fn survey(&self, prometheus: &Endpoint, now: Millis) -> Result<Poller> {
         let (queries, pairs) =
             (self.question.queries().map_err(|it| anyhow!(it))?, self.question.pairs());
         let (namespace, range) = (
             &self.question.namespace,
             TimeRange::ending(moment::timestamp(now), LOOKOUT_LIFE.seconds()),
         );
-        Ok(Survey {
+        Ok(MetricsQuery {
             namespace,
             range,
             step: None,
@@ -120,7 +120,7 @@ impl Senses {
             workloads: None,
             pairs: &pairs,
         }
-        .lookout(prometheus)?)
+        .poller(prometheus)?)
     }
 
     /// Of these services, in a few of the newest traces.

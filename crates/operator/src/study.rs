@@ -8,13 +8,13 @@ use tailfit_core::naming::{best_match, by_name};
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{App, Deployed, Millis, Period, Rps, Usage, Warning};
 use tailfit_inputs::{Source, read_traces};
+use tailfit_services::bindings::{Binding, Bindings, Policy};
 use tailfit_services::control::{SEASON_HISTORY, Sizer};
-use tailfit_services::fleet::{Fleet, Member, Policy};
-use tailfit_services::plan::{Planner, Recipe};
-use tailfit_services::{Outline, Silent, System};
+use tailfit_services::plan::{Planner, TrainingConfig};
+use tailfit_services::{Silent, System, SystemSummary};
 use tailfit_sources::TimeRange;
-use tailfit_sources::prometheus::Survey;
-use tailfit_sources::stores::{self, Wanted};
+use tailfit_sources::prometheus::MetricsQuery;
+use tailfit_sources::stores::{self, TraceQuery};
 use tailfit_traces::{Collector, Reading, calibrate};
 
 use crate::connect::{Connector, Pace};
@@ -65,7 +65,7 @@ pub(crate) fn study(
     let end = moment::timestamp(now - SETTLING);
     let range = TimeRange::ending(end, question.history().map_err(|it| anyhow!(it))?.seconds());
     let namespace = &question.namespace;
-    let survey = Survey {
+    let survey = MetricsQuery {
         namespace,
         range,
         step: None,
@@ -84,7 +84,7 @@ pub(crate) fn study(
 
     let store = connector.traces(&question.sources, Pace::Patient)?;
     let services = std::slice::from_ref(&question.entry);
-    let wanted = Wanted {
+    let wanted = TraceQuery {
         range,
         services,
         namespace: Some(namespace),
@@ -109,7 +109,7 @@ pub(crate) fn study(
         // Without it the forecast is only less far-sighted, and the status says so.
         let range = TimeRange::ending(end, SEASON_HISTORY.seconds() * 1.5);
         let past = survey
-            .lookout(&prometheus)
+            .poller(&prometheus)
             .and_then(|it| it.history(&prometheus, range))
             .unwrap_or_default();
         let calls = by_name(&past, &question.entry).into_iter().flatten();
@@ -160,11 +160,11 @@ impl Findings {
         // The spec's bounds on replicas may allow a single pod a second one.
         let free = |it: &Deployed| Deployed { is_singleton: false, ..it.clone() };
         let workloads = Vec::from_iter(assignment.workloads.iter().map(free));
-        let mut fleet =
-            Fleet::new(&self.app, &self.usage, Some(&workloads), &pairs, &Policy::default())?;
-        fleet.keep_to_one_version(&self.app, &self.usage, &Policy::default());
-        self.warnings.extend(fleet.warnings.iter().cloned());
-        let system = System::new(self.app, fleet.limits());
+        let mut bindings =
+            Bindings::new(&self.app, &self.usage, Some(&workloads), &pairs, &Policy::default())?;
+        bindings.keep_to_one_version(&self.app, &self.usage, &Policy::default());
+        self.warnings.extend(bindings.warnings.iter().cloned());
+        let system = System::new(self.app, bindings.limits());
         if let Err(unreachable) = Planner::new(&system, peak, &objectives, SEED, &Silent)?.reach() {
             let (objective, least) =
                 (&objectives[unreachable.objective], unreachable.least_latency);
@@ -173,14 +173,15 @@ impl Findings {
             );
         }
         let train = |objective| {
-            Recipe::new(&system, objective, Sizer::middle(rates), SEED).train(&system, &Silent)
+            TrainingConfig::new(&system, objective, Sizer::middle(rates), SEED)
+                .train(&system, &Silent)
         };
         let models = objectives.iter().map(train).collect::<Result<_, _>>()?;
         let Sizer { mut models, bearings, .. } =
             Sizer::new(&system, &objectives, models, rates, SEED, &Silent)?;
 
-        let place = |(member, usage): (&Option<Member>, &Option<Usage>)| {
-            let Deployed { api_version, kind, name, .. } = member.as_ref()?.workload.clone()?;
+        let place = |(binding, usage): (&Option<Binding>, &Option<Usage>)| {
+            let Deployed { api_version, kind, name, .. } = binding.as_ref()?.workload.clone()?;
             Some(Place {
                 workload: WorkloadName { api_version, kind, name },
                 is_measured: usage.is_some(),
@@ -189,14 +190,14 @@ impl Findings {
         Ok(Knowledge {
             question: question.clone(),
             trained: now,
-            outline: Outline::of(&system),
+            outline: SystemSummary::of(&system),
             models: models
                 .iter_mut()
                 .map(|it| Ok(BASE64_STANDARD.encode(it.to_bytes()?)))
                 .collect::<Result<_>>()?,
             bearings,
             gauges,
-            places: fleet.members.iter().zip(&self.usage).map(place).collect(),
+            places: bindings.services.iter().zip(&self.usage).map(place).collect(),
             trusts_latency: self.warnings.iter().all(|it| it.code != "latency-unit"),
             warnings: self.warnings.iter().map(|it| in_our_words(&it.message)).collect(),
             past_load: Vec::new(),

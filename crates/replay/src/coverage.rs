@@ -1,7 +1,7 @@
 //! Which parts of a long or heavy workload are played.
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::{Millis, Rps, Workload};
+use tailfit_core::{LoadProfile, Millis, Rps};
 use tailfit_services::System;
 
 use crate::run::WARM_UP;
@@ -35,7 +35,7 @@ pub struct Coverage {
     pub budget: f64,
 }
 
-fn requests(workload: &Workload, stretch: &Stretch) -> f64 {
+fn requests(workload: &LoadProfile, stretch: &Stretch) -> f64 {
     workload.mean(stretch.start, stretch.start + stretch.length).0
         * (stretch.length + WARM_UP).seconds()
 }
@@ -54,7 +54,7 @@ impl Coverage {
 
     /// Up to `count` windows at full load, however long that takes. `budget` is left for rivals that
     /// learn before they are played.
-    pub fn windows(workload: &Workload, count: usize, budget: f64) -> Self {
+    pub fn windows(workload: &LoadProfile, count: usize, budget: f64) -> Self {
         let slots = ((workload.end / SLOT).floor() as usize).max(1);
         let length = workload.end / slots as f64;
         let every = |slot: usize| Stretch { start: length * slot as f64, length, weight: 1.0 };
@@ -67,7 +67,7 @@ impl Coverage {
 
     /// All of it if `budget` allows, or else representative windows. If even the fewest of those are
     /// too heavy, `workload` is scaled down.
-    pub fn choose(workload: &mut Workload, budget: f64) -> Self {
+    pub fn choose(workload: &mut LoadProfile, budget: f64) -> Self {
         let whole = Stretch::whole(workload.end);
         let share = (budget / requests(workload, &whole)).min(LONGEST / workload.end);
         let slots = (workload.end / SLOT).floor() as usize;
@@ -87,7 +87,7 @@ impl Coverage {
 
 /// The busiest slot and the one with the steepest rise, which stand for themselves, and then the
 /// most typical one of each equal group of the rest, by load.
-fn representative(workload: &Workload, slots: usize, count: usize) -> Vec<Stretch> {
+fn representative(workload: &LoadProfile, slots: usize, count: usize) -> Vec<Stretch> {
     let length = workload.end / slots as f64;
     let start = |slot: usize| length * slot as f64;
     let rise = |slot: &usize| {
@@ -128,13 +128,13 @@ fn representative(workload: &Workload, slots: usize, count: usize) -> Vec<Stretc
 mod tests {
     use super::*;
 
-    fn week() -> Workload {
+    fn week() -> LoadProfile {
         let rate = |minute: u32| {
             let spike = if (5000..5010).contains(&minute) { 4000.0 } else { 0.0 };
             Rps(3000.0 - 2000.0 * (f64::from(minute) / 1440.0 * std::f64::consts::TAU).cos()
                 + spike)
         };
-        Workload::stepped(Millis::from_seconds(60.0), (0..7 * 1440).map(rate))
+        LoadProfile::stepped(Millis::from_seconds(60.0), (0..7 * 1440).map(rate))
     }
 
     #[test]

@@ -14,7 +14,7 @@ const MOST_ENTRIES: usize = 20_000;
 
 /// One decision about one service.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Entry {
+pub struct DecisionRecord {
     /// When, in the workload's time.
     pub time: Millis,
     /// The service.
@@ -39,7 +39,7 @@ pub(crate) struct Diary {
     /// Nothing is written down before this time.
     opens: Millis,
     told: Vec<Told>,
-    pub entries: Vec<Entry>,
+    pub entries: Vec<DecisionRecord>,
 }
 
 impl Diary {
@@ -58,7 +58,7 @@ impl Diary {
                 (self.told[service], (sizing.replicas, sizing.request));
             let has_changed = from.0 != to.0 || (to.1 / from.1).max(from.1 / to.1) >= NOTABLE;
             if has_changed || code != sizing.reason.code && !ROUTINE.contains(&sizing.reason.code) {
-                self.write(Entry {
+                self.write(DecisionRecord {
                     time: observation.time,
                     service,
                     from,
@@ -75,12 +75,12 @@ impl Diary {
     pub fn held(&mut self, service: ServiceId, reason: Reason, time: Millis) {
         let Told { pods, held, .. } = self.told[service];
         if held.is_none_or(|held| time - held > HOLD_SILENCE) {
-            self.write(Entry { time, service, from: pods, to: pods, reason });
+            self.write(DecisionRecord { time, service, from: pods, to: pods, reason });
         }
         self.told[service].held = Some(time);
     }
 
-    fn write(&mut self, entry: Entry) {
+    fn write(&mut self, entry: DecisionRecord) {
         self.told[entry.service].pods = entry.to;
         if entry.time >= self.opens && self.entries.len() < MOST_ENTRIES {
             self.entries.push(entry);

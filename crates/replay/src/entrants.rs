@@ -13,7 +13,7 @@ use crate::replay::minutes;
 use crate::rivals::{Firm, Foresight, Graf, GrafModels, Slack};
 use crate::team::Team;
 use crate::tuning::Family;
-use crate::{Entrant, Replay, ReplayError, Tuned};
+use crate::{Candidate, Replay, ReplayError, Tuned};
 use tailfit_core::tuning::MOST_TRIALS;
 
 /// The requests a second that are traced for tailfit, and for FIRM, which needs percentiles of them.
@@ -72,9 +72,9 @@ impl FromStr for Rival {
 
 impl Replay<'_> {
     /// Our controller behind its guard. Today's HPAs run the services that it is not given.
-    pub fn tailfit(&self, options: Options) -> Entrant<'_> {
+    pub fn tailfit(&self, options: Options) -> Candidate<'_> {
         let setting = if options.spare_pod { "with a spare pod" } else { "" };
-        Entrant::new(setting, move |cue| {
+        Candidate::new(setting, move |cue| {
             let mut controller = Tailfit::new(self.sizer.clone(), options.clone());
             let first = (cue.time - SEASON_HISTORY - MINUTE * 5.0).max(Millis::ZERO);
             for time in (0..((cue.time - first) / MINUTE) as i64)
@@ -94,7 +94,7 @@ impl Replay<'_> {
                 let targets: Vec<_> = self.targets.iter().enumerate().map(theirs).collect();
                 let hpas = self.hpa_team(&self.templates, &targets, None, cue);
                 options.others.iter().for_each(|id| team.start.0[*id] = hpas.start.0[*id]);
-                team.members.extend(hpas.members);
+                team.services.extend(hpas.services);
             }
             team
         })
@@ -130,7 +130,7 @@ impl Replay<'_> {
     fn firm(&self) -> Family<'_> {
         Box::new(move |knob| {
             let threshold = 40.0 * 0.03_f64.powf(knob);
-            Entrant::new(format!("p95 over {threshold:.2} times the median"), move |cue| {
+            Candidate::new(format!("p95 over {threshold:.2} times the median"), move |cue| {
                 let start = self.at_targets(
                     &self.templates,
                     &vec![Some(0.5); self.targets.len()],
@@ -159,7 +159,7 @@ impl Replay<'_> {
                     100.0 * slack.aim,
                     100.0 * slack.quota
                 );
-                Entrant::new(setting, move |cue| {
+                Candidate::new(setting, move |cue| {
                     let mut graf = Graf::new(self.system, (*models).clone(), slack);
                     let start = graf.solve(&cue.load.api_rates(cue.time));
                     Team::of(graf, None, &self.templates, start)
@@ -176,7 +176,7 @@ impl Replay<'_> {
         Box::new(move |knob| {
             let tightness = 4.0 * knob - 1.5;
             let setting = format!("{:.0}% of our headroom", 100.0 / tightness.exp());
-            Entrant::new(setting, move |cue| {
+            Candidate::new(setting, move |cue| {
                 let mut foresight =
                     Foresight { sizer: self.sizer.clone(), load: cue.load, tightness };
                 let start = foresight.solve(cue.time);

@@ -20,13 +20,13 @@ mod tuning;
 mod world;
 
 pub use coverage::{Coverage, Stretch};
-pub use diary::Entry;
+pub use diary::DecisionRecord;
 pub use entrants::Rival;
 pub use load::Load;
-pub use part::Part;
+pub use part::RunResult;
 pub use replay::{Replay, ReplayError, Setup};
 pub use score::{Score, ServiceScore, Window};
 pub use tally::Point;
-pub use team::Entrant;
+pub use team::Candidate;
 pub use tuning::Tuned;
 pub use world::Scenario;

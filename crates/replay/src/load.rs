@@ -2,7 +2,7 @@
 
 use tailfit_core::prose::listed;
 use tailfit_core::{
-    App, MINUTE, Millis, ObjectiveError, Percentile, Rps, Target, Warning, Workload,
+    App, LoadProfile, MINUTE, Millis, ObjectiveError, Percentile, Rps, Target, Warning,
 };
 
 /// A step multiplies the load by at least this, from one row to the next and over a minute each side.
@@ -12,7 +12,7 @@ const STEP: f64 = 1.5;
 #[derive(Clone, Debug)]
 pub struct Load {
     /// The rates.
-    pub workload: Workload,
+    pub workload: LoadProfile,
     /// When the largest step up comes, if there is one.
     pub step: Option<Millis>,
     /// For each column, the rate that one request a second of it gives each API.
@@ -22,12 +22,12 @@ pub struct Load {
 impl Load {
     /// Fails if one of several columns names no API.
     pub fn new(
-        workload: Workload,
+        workload: LoadProfile,
         app: &App,
         warnings: &mut Vec<Warning>,
     ) -> Result<Self, ObjectiveError> {
         let is_total =
-            matches!(&workload.columns[..], [it] if it.eq_ignore_ascii_case(Workload::TOTAL));
+            matches!(&workload.columns[..], [it] if it.eq_ignore_ascii_case(LoadProfile::TOTAL));
         let scope = |column: &String| {
             Target { api: Some(column.clone()), percentile: Percentile::P95 }.scope(app)
         };
@@ -65,7 +65,7 @@ impl Load {
     }
 
     /// Other totals over time, in the mix of APIs that this load has at its peak.
-    pub(crate) fn reshaped(&self, totals: &Workload) -> Self {
+    pub(crate) fn reshaped(&self, totals: &LoadProfile) -> Self {
         let peak = self.workload.peak();
         let mut rows = self.workload.rows.iter().zip(self.workload.totals());
         let mix = rows.find(|(_, total)| *total == peak).map_or(&[][..], |((_, rates), _)| rates);
@@ -73,7 +73,8 @@ impl Load {
             (*time, mix.iter().map(|rate| total * (*rate / peak)).collect())
         };
         let rows = totals.rows.iter().zip(totals.totals()).map(row).collect();
-        let workload = Workload { columns: self.workload.columns.clone(), rows, end: totals.end };
+        let workload =
+            LoadProfile { columns: self.workload.columns.clone(), rows, end: totals.end };
         Self { step: largest_step(&workload), spread: self.spread.clone(), workload }
     }
 
@@ -107,7 +108,7 @@ impl Load {
     }
 }
 
-fn largest_step(workload: &Workload) -> Option<Millis> {
+fn largest_step(workload: &LoadProfile) -> Option<Millis> {
     let rise = |((time, _), (before, after)): (&(Millis, Vec<Rps>), (Rps, Rps))| {
         let has_room = *time >= MINUTE / 2.0 && *time + MINUTE <= workload.end;
         if !has_room || after < before * STEP || after <= before {

@@ -5,19 +5,19 @@ use tailfit_core::Millis;
 use tailfit_core::scoring::WINDOW;
 
 use crate::run::Record;
-use crate::{Entry, Point, ServiceScore};
+use crate::{DecisionRecord, Point, ServiceScore};
 
 /// One run, ready to be scored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
+pub struct RunResult {
     /// For each objective, when each window begins and whether it was met.
     pub(crate) windows: Vec<Vec<(Millis, bool)>>,
     pub(crate) services: Vec<ServiceScore>,
     pub(crate) timeline: Vec<Point>,
-    pub(crate) decisions: Vec<Entry>,
+    pub(crate) decisions: Vec<DecisionRecord>,
 }
 
-impl Part {
+impl RunResult {
     pub(crate) fn of(Record { tally, diary }: Record<'_>, objectives: usize) -> Self {
         Self {
             windows: (0..objectives).map(|objective| tally.windows(objective, WINDOW)).collect(),

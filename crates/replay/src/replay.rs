@@ -3,11 +3,11 @@
 use rayon::prelude::*;
 use tailfit_core::control::SCRAPE;
 use tailfit_core::{
-    Allocation, Cores, Millis, Objective, ObjectiveError, Pods, Scope, Workload, hash,
+    Allocation, Cores, LoadProfile, Millis, Objective, ObjectiveError, Pods, Scope, hash,
 };
+use tailfit_services::bindings::{Binding, Bindings, Policy};
 use tailfit_services::check::CheckError;
 use tailfit_services::control::Sizer;
-use tailfit_services::fleet::{Fleet, Member, Policy};
 use tailfit_services::model::ModelError;
 use tailfit_services::proposal::Hold;
 use tailfit_services::{Progress, System};
@@ -15,7 +15,7 @@ use tailfit_services::{Progress, System};
 use crate::run::{Run, WARM_UP};
 use crate::score::settling;
 use crate::world::World;
-use crate::{Coverage, Entrant, Load, Part, Scenario, Score, Stretch};
+use crate::{Candidate, Coverage, Load, RunResult, Scenario, Score, Stretch};
 
 const SURGE_PART: Millis = Millis::from_seconds(300.0);
 /// How many seconds after a scrape a step comes, in each of the runs that time it.
@@ -50,7 +50,7 @@ pub enum ReplayError {
 /// What is to be played.
 pub struct Setup<'a> {
     /// The pods and the HPAs of today.
-    pub fleet: &'a Fleet,
+    pub bindings: &'a Bindings,
     /// The load, already scaled as `coverage` says.
     pub load: Load,
     /// The parts of it to play.
@@ -80,7 +80,7 @@ pub struct Replay<'a> {
     pub(crate) targets: Vec<Option<f64>>,
     pub(crate) has_own_hpas: bool,
     /// What `hpa-planned` is planned from.
-    pub(crate) fleet: Fleet,
+    pub(crate) bindings: Bindings,
     pub(crate) holds: Vec<Hold>,
     pub(crate) min_limit: Cores,
     /// Where rivals are tuned, and where all are scored if that differs.
@@ -93,7 +93,7 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     /// `sizer` has the application and the objectives.
     pub fn new(setup: Setup<'_>, sizer: Sizer<'a>) -> Result<Self, ReplayError> {
-        let (Setup { fleet, load, coverage, scenario, mismatch, seed }, system) =
+        let (Setup { bindings, load, coverage, scenario, mismatch, seed }, system) =
             (setup, sizer.system);
         let scoped = |it: &Objective| Ok((it.clone(), it.target.scope(&system.app)?));
         let objectives: Vec<_> =
@@ -109,7 +109,7 @@ impl<'a> Replay<'a> {
                 });
             }
             let peak = load.workload.peak();
-            let surge = Workload::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
+            let surge = LoadProfile::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
             Ok::<_, ReplayError>(Stage {
                 world,
                 load: load.reshaped(&surge),
@@ -117,24 +117,25 @@ impl<'a> Replay<'a> {
             })
         };
 
-        let hpa = |member: &Option<Member>| member.as_ref()?.workload.as_ref()?.autoscaler.clone();
-        let has_own_hpas = fleet.members.iter().any(|member| hpa(member).is_some());
-        let target = |member: &Option<Member>| match hpa(member) {
+        let hpa =
+            |binding: &Option<Binding>| binding.as_ref()?.workload.as_ref()?.autoscaler.clone();
+        let has_own_hpas = bindings.services.iter().any(|binding| hpa(binding).is_some());
+        let target = |binding: &Option<Binding>| match hpa(binding) {
             Some(hpa) => hpa.cpu_target.or(Some(USUAL_TARGET)),
-            None => (member.is_some() && !has_own_hpas).then_some(USUAL_TARGET),
+            None => (binding.is_some() && !has_own_hpas).then_some(USUAL_TARGET),
         };
-        let template = |member: &Option<Member>| {
-            let Member { today, limits, .. } = member.as_ref()?;
+        let template = |binding: &Option<Binding>| {
+            let Binding { today, limits, .. } = binding.as_ref()?;
             // A pod that requests nothing has no cost and no utilisation.
             let request = if today.request > Cores::ZERO { today.request } else { limits.max_cpu };
             Some(Pods { replicas: today.replicas.max(1), request, limit: today.limit })
         };
         Ok(Self {
-            templates: Allocation(fleet.members.iter().map(template).collect()),
-            targets: fleet.members.iter().map(target).collect(),
+            templates: Allocation(bindings.services.iter().map(template).collect()),
+            targets: bindings.services.iter().map(target).collect(),
             has_own_hpas,
-            fleet: fleet.clone(),
-            holds: vec![Hold::default(); fleet.members.len()],
+            bindings: bindings.clone(),
+            holds: vec![Hold::default(); bindings.services.len()],
             min_limit: Policy::default().min_limit,
             rehearsal: stage(None)?,
             performance: scenario.map(|scenario| stage(Some(scenario))).transpose()?,
@@ -196,20 +197,20 @@ impl<'a> Replay<'a> {
     fn play_one<'r>(
         &'r self,
         stage: &'r Stage,
-        entrant: &Entrant<'r>,
+        entrant: &Candidate<'r>,
         seed: u64,
         index: usize,
         progress: &dyn Progress,
-    ) -> Part {
+    ) -> RunResult {
         let seed = hash::mix(seed, index as u64);
         let run = self.run(&stage.world, &stage.load, stage.stretches[index], seed);
-        Part::of(run.play((entrant.team)(run.cue()), progress), self.objectives.len())
+        RunResult::of(run.play((entrant.team)(run.cue()), progress), self.objectives.len())
     }
 
     pub(crate) fn play<'r>(
         &'r self,
         stage: &'r Stage,
-        entrant: &Entrant<'r>,
+        entrant: &Candidate<'r>,
         seed: u64,
         progress: &dyn Progress,
     ) -> Score {
@@ -219,7 +220,12 @@ impl<'a> Replay<'a> {
     }
 
     /// Plays `entrant` on the arrivals that `seed` keys, which nothing was tuned or trained on.
-    pub fn score<'r>(&'r self, entrant: &Entrant<'r>, seed: u64, progress: &dyn Progress) -> Score {
+    pub fn score<'r>(
+        &'r self,
+        entrant: &Candidate<'r>,
+        seed: u64,
+        progress: &dyn Progress,
+    ) -> Score {
         let part = |index| self.part(entrant, seed, index, progress);
         let parts = (0..self.stretches().len()).into_par_iter().map(part).collect();
         self.score_parts(entrant, seed, parts, progress)
@@ -228,25 +234,25 @@ impl<'a> Replay<'a> {
     /// What [`Replay::score`] plays in one of the stretches.
     pub fn part<'r>(
         &'r self,
-        entrant: &Entrant<'r>,
+        entrant: &Candidate<'r>,
         seed: u64,
         stretch: usize,
         progress: &dyn Progress,
-    ) -> Part {
+    ) -> RunResult {
         self.play_one(self.performance(), entrant, hash::derive(seed, "scoring"), stretch, progress)
     }
 
     /// Whether a part from elsewhere can be scored here.
-    pub fn fits(&self, part: &Part) -> bool {
+    pub fn fits(&self, part: &RunResult) -> bool {
         part.fits(self.objectives.len(), self.system.app.services.len())
     }
 
     /// The same as [`Replay::score`], given a part for each stretch.
     pub fn score_parts<'r>(
         &'r self,
-        entrant: &Entrant<'r>,
+        entrant: &Candidate<'r>,
         seed: u64,
-        parts: Vec<Part>,
+        parts: Vec<RunResult>,
         progress: &dyn Progress,
     ) -> Score {
         let (stage, seed) = (self.performance(), hash::derive(seed, "scoring"));

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::{Cores, Millis};
 
 use crate::tally::Tally;
-use crate::{Entry, Part, Point, Stretch};
+use crate::{DecisionRecord, Point, RunResult, Stretch};
 
 /// Latency has settled once every window of the first length meets the objectives, for the second.
 const SETTLED: (Millis, Millis) = (Millis::from_seconds(10.0), Millis::from_seconds(60.0));
@@ -25,7 +25,7 @@ pub struct Score {
     /// The stretches, end to end.
     pub timeline: Vec<Point>,
     /// Empty for a controller with no guard.
-    pub decisions: Vec<Entry>,
+    pub decisions: Vec<DecisionRecord>,
 }
 
 /// A minute, or several if requests were few.
@@ -64,7 +64,7 @@ impl Window {
 impl Score {
     pub(crate) fn of(
         stretches: &[Stretch],
-        parts: Vec<Part>,
+        parts: Vec<RunResult>,
         objectives: usize,
         scale: f64,
     ) -> Self {

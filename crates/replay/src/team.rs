@@ -6,7 +6,7 @@ use tailfit_core::{Allocation, Cores, Millis, Rps};
 use crate::Load;
 
 /// One way to run the application, ready for any stretch of any load.
-pub struct Entrant<'a> {
+pub struct Candidate<'a> {
     /// Its settings, in a few words.
     pub setting: String,
     /// For HPAs, by service: the request of a pod, and the share of it that is aimed at.
@@ -14,7 +14,7 @@ pub struct Entrant<'a> {
     pub(crate) team: Box<dyn Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a>,
 }
 
-impl<'a> Entrant<'a> {
+impl<'a> Candidate<'a> {
     pub(crate) fn new(
         setting: impl Into<String>,
         team: impl Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a,

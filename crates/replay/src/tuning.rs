@@ -3,20 +3,20 @@
 use tailfit_core::tuning::{self, Swept, TUNED_ATTAINMENT, reached};
 use tailfit_services::Progress;
 
-use crate::{Entrant, Replay};
+use crate::{Candidate, Replay};
 
-pub(crate) type Family<'a> = tuning::Family<'a, Entrant<'a>>;
+pub(crate) type Family<'a> = tuning::Family<'a, Candidate<'a>>;
 
 /// An entrant, and how its setting was chosen.
 pub struct Tuned<'a> {
     /// With its chosen setting.
-    pub entrant: Entrant<'a>,
+    pub entrant: Candidate<'a>,
     /// Every setting tried; empty if there was no choice.
     pub sweep: Vec<Swept>,
 }
 
-impl<'a> From<Entrant<'a>> for Tuned<'a> {
-    fn from(entrant: Entrant<'a>) -> Self {
+impl<'a> From<Candidate<'a>> for Tuned<'a> {
+    fn from(entrant: Candidate<'a>) -> Self {
         Self { entrant, sweep: Vec::new() }
     }
 }
@@ -35,7 +35,7 @@ impl Replay<'_> {
         families: &[Family<'r>],
         progress: &dyn Progress,
     ) -> Tuned<'r> {
-        let trial = |entrant: Entrant<'r>, seed| {
+        let trial = |entrant: Candidate<'r>, seed| {
             let score = self.play(&self.rehearsal, &entrant, seed, progress);
             Swept {
                 setting: entrant.setting,

@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use tailfit_core::{App, Cores, Millis, Rps, ServiceId};
 use tailfit_services::System;
-use tailfit_twin::{Balancing, Blueprint, Cluster, Settings, Trouble};
+use tailfit_twin::{Balancing, Cluster, CompiledApp, Fault, Settings};
 
 use crate::{Load, ReplayError, Stretch, mismatch};
 
@@ -82,7 +82,7 @@ impl FromStr for Scenario {
 }
 
 pub(crate) struct World {
-    pub blueprint: Blueprint,
+    pub compiled_app: CompiledApp,
     scenario: Option<Scenario>,
     is_bursty: bool,
     /// Each service's true CPU for a front-door request, and its idle CPU.
@@ -93,7 +93,7 @@ pub(crate) struct World {
     dearest_api: usize,
 }
 
-/// When a stretch's trouble begins and ends.
+/// When a stretch's fault begins and ends.
 pub(crate) type Episode = std::ops::Range<Millis>;
 
 impl World {
@@ -119,7 +119,7 @@ impl World {
             return Err(ReplayError::OneApi);
         }
         Ok(Self {
-            blueprint: Blueprint::new(&app),
+            compiled_app: CompiledApp::new(&app),
             scenario,
             is_bursty: mismatch.is_some(),
             costs: cpu.into_iter().zip(&app.services).map(|(cpu, it)| (cpu, it.idle)).collect(),
@@ -196,7 +196,7 @@ impl World {
     pub fn happen(&self, cluster: &mut Cluster, episode: &Episode, now: Millis) {
         let is_due = |time: Millis| (now..now + Millis::from_seconds(1.0)).contains(&time);
         if is_due(episode.end) {
-            cluster.trouble(self.victim, Trouble::default());
+            cluster.fault(self.victim, Fault::default());
         }
         match self.scenario.filter(|_| is_due(episode.start)) {
             Some(Scenario::Release) => drop(cluster.roll_out(self.victim, RELEASE_COST)),
@@ -204,11 +204,10 @@ impl World {
                 (0..self.costs.len()).for_each(|id| drop(cluster.roll_out(id, 1.0)))
             }
             Some(Scenario::NoisyNeighbour) => {
-                cluster
-                    .trouble(self.victim, Trouble { neighbour: NEIGHBOUR, ..Trouble::default() });
+                cluster.fault(self.victim, Fault { neighbour: NEIGHBOUR, ..Fault::default() });
             }
             Some(Scenario::SlowDependency) => {
-                cluster.trouble(self.victim, Trouble { wait: self.wait, ..Trouble::default() });
+                cluster.fault(self.victim, Fault { wait: self.wait, ..Fault::default() });
             }
             Some(Scenario::LostPod) => {
                 cluster

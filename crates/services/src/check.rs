@@ -5,7 +5,7 @@ use tailfit_core::scoring::{self, Outcome, REQUIRED_ATTAINMENT, WINDOW};
 use tailfit_core::{
     Allocation, Millis, Objective, ObjectiveError, Percentile, Rps, Scope, hash, stats,
 };
-use tailfit_twin::Trial;
+use tailfit_twin::LoadTest;
 
 use crate::System;
 use crate::system::time_for;
@@ -132,9 +132,12 @@ impl<'a> Check<'a> {
     /// Simulates `allocation`.
     pub fn run(&self, allocation: &Allocation, seed: u64) -> Run {
         let part = |index: usize| {
-            let trial =
-                Trial { rate: self.rate, duration: self.part, seed: hash::mix(seed, index as u64) };
-            trial.run(&self.system.blueprint, allocation)
+            let trial = LoadTest {
+                rate: self.rate,
+                duration: self.part,
+                seed: hash::mix(seed, index as u64),
+            };
+            trial.run(&self.system.compiled_app, allocation)
         };
         let parts = (0..self.parts).into_par_iter().map(part).collect();
         Run { parts, window: self.window, duration: self.part * self.parts as f64 }
@@ -208,12 +211,12 @@ pub fn latencies_under(
     let duration = system.affordable(BUDGETS[0] / 4.0, levels.iter().copied().sum());
     let scope = system.app.front_door();
     let latencies = |(index, rate): (usize, &Rps)| {
-        let trial = Trial {
+        let trial = LoadTest {
             rate: *rate,
             duration: duration.max(SHORTEST_WINDOW),
             seed: hash::mix(seed, index as u64),
         };
-        let outcomes = trial.run(&system.blueprint, allocation);
+        let outcomes = trial.run(&system.compiled_app, allocation);
         outcomes.iter().filter(|it| scope.0[it.api]).map(Outcome::millis).collect::<Vec<_>>()
     };
     levels.par_iter().enumerate().flat_map(latencies).collect()

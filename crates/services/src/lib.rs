@@ -3,10 +3,10 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+pub mod bindings;
 pub mod check;
 pub mod collector;
 pub mod control;
-pub mod fleet;
 mod limits;
 pub mod model;
 mod outline;
@@ -17,6 +17,6 @@ pub mod solver;
 mod system;
 
 pub use limits::Limits;
-pub use outline::Outline;
+pub use outline::SystemSummary;
 pub use progress::{Progress, Silent, Stage, during};
 pub use system::System;

@@ -9,7 +9,7 @@ use crate::system::Weights;
 
 /// What is kept of a [`System`] once its models are trained.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outline {
+pub struct SystemSummary {
     profile: Profile,
     weights: Weights,
     /// Of each service.
@@ -18,7 +18,7 @@ pub struct Outline {
     shares: Vec<f64>,
 }
 
-impl Outline {
+impl SystemSummary {
     /// The outline of `system`.
     pub fn of(system: &System) -> Self {
         Self {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::{Allocation, Api, App, Cores, Millis, Pods, Rps, Scope, ServiceId, ServiceLoad};
-use tailfit_twin::Blueprint;
+use tailfit_twin::CompiledApp;
 
 use crate::Limits;
 use crate::model::Profile;
@@ -17,7 +17,7 @@ pub struct System {
     pub app: App,
     /// For each service, its limits; `None` for one outside our control.
     pub limits: Vec<Option<Limits>>,
-    pub(crate) blueprint: Blueprint,
+    pub(crate) compiled_app: CompiledApp,
     pub(crate) profile: Profile,
     pub(crate) weights: Weights,
     request_cost: f64,
@@ -48,22 +48,23 @@ impl System {
     /// Stalls stay in for services that cannot be given more CPU.
     pub fn new(mut app: App, limits: Vec<Option<Limits>>) -> Self {
         app.keep_stalls(|service| limits[service].is_none());
-        let blueprint = Blueprint::new(&app);
-        let request_cost = blueprint.bursts_per_request().max(LEAST_COST);
+        let compiled_app = CompiledApp::new(&app);
+        let request_cost = compiled_app.bursts_per_request().max(LEAST_COST);
         Self {
             profile: Profile::new(&app),
             weights: weights(&app),
             app,
             limits,
-            blueprint,
+            compiled_app,
             request_cost,
         }
     }
 
     /// One that has no call trees, and so cannot be simulated.
     pub(crate) fn outlined(app: App, profile: Profile, weights: Weights) -> Self {
-        let (limits, blueprint) = (vec![None; app.services.len()], Blueprint::new(&App::default()));
-        Self { app, limits, blueprint, profile, weights, request_cost: LEAST_COST }
+        let (limits, compiled_app) =
+            (vec![None; app.services.len()], CompiledApp::new(&App::default()));
+        Self { app, limits, compiled_app, profile, weights, request_cost: LEAST_COST }
     }
 
     /// What simulating one request costs, in CPU bursts.

@@ -10,8 +10,8 @@ use tailfit_core::{
 use tailfit_report::figures::percent;
 use tailfit_report::plan::Accuracy;
 use tailfit_services::System;
+use tailfit_services::bindings::Bindings;
 use tailfit_services::check::latencies_under;
-use tailfit_services::fleet::Fleet;
 use tailfit_traces::{routes_of, traced_name};
 
 use crate::args::RATES;
@@ -26,7 +26,7 @@ const UNIT_WARNING: &str = "latency-unit";
 pub struct Setting<'a> {
     pub loaded: &'a Loaded,
     pub system: &'a System,
-    pub fleet: &'a Fleet,
+    pub bindings: &'a Bindings,
     pub objectives: &'a [Objective],
     pub seed: u64,
     /// What rests on it, such as "plan".
@@ -217,11 +217,11 @@ fn front_door(setting: &Setting<'_>, period: &Period, rate: Rps, scope: &Scope) 
 
 /// As metrics show them, or else as the manifests do.
 fn running(setting: &Setting<'_>, traffic: &Traffic) -> Option<Allocation> {
-    let has_manifests = setting.fleet.members.iter().flatten().any(|it| it.workload.is_some());
+    let has_manifests = setting.bindings.services.iter().flatten().any(|it| it.workload.is_some());
     if traffic.running.is_empty() && !has_manifests {
         return None;
     }
-    let mut allocation = setting.fleet.today();
+    let mut allocation = setting.bindings.today();
     for (service, pods) in setting.system.app.services.iter().zip(&mut allocation.0) {
         let measured = by_name(&traffic.running, &service.name).copied();
         *pods = pods.map(|stated| measured.unwrap_or(stated));

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use tailfit_core::{Objective, Rps, Warning};
 use tailfit_services::model::Model;
-use tailfit_services::plan::Recipe;
+use tailfit_services::plan::TrainingConfig;
 use tailfit_services::{Progress, System};
 
 use crate::args::CacheArgs;
@@ -35,7 +35,8 @@ impl Cache {
         progress: &dyn Progress,
         warnings: &mut Vec<Warning>,
     ) -> Result<Vec<Model>> {
-        let recipes = objectives.iter().map(|objective| Recipe::new(system, objective, rate, seed));
+        let recipes =
+            objectives.iter().map(|objective| TrainingConfig::new(system, objective, rate, seed));
         recipes.map(|recipe| self.model(system, &recipe, progress, warnings)).collect()
     }
 
@@ -43,7 +44,7 @@ impl Cache {
     fn model(
         &self,
         system: &System,
-        recipe: &Recipe,
+        recipe: &TrainingConfig,
         progress: &dyn Progress,
         warnings: &mut Vec<Warning>,
     ) -> Result<Model> {
@@ -66,7 +67,7 @@ impl Cache {
 }
 
 /// A hash of everything that the model depends on.
-fn key(system: &System, recipe: &Recipe) -> Result<String, fmt::Error> {
+fn key(system: &System, recipe: &TrainingConfig) -> Result<String, fmt::Error> {
     // Prices decide among allocations, but not how slow any of them is.
     let unpriced = |limits| tailfit_services::Limits { overhead: Default::default(), ..limits };
     let limits: Vec<_> = system.limits.iter().map(|limits| limits.map(unpriced)).collect();

@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use tailfit_core::{Deployed, Millis, Period, Warning};
 use tailfit_inputs::{Source, write_usage};
-use tailfit_sources::prometheus::{Survey, Surveyed};
+use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
 use tailfit_sources::receiver::Receiver;
-use tailfit_sources::stores::{self, Wanted};
+use tailfit_sources::stores::{self, TraceQuery};
 use tailfit_sources::{Interrupt, TimeRange};
 
 use crate::args::{Facts, Live, Pairs, Roots};
@@ -135,14 +135,14 @@ fn survey(
     range: TimeRange,
     pairs: &Pairs,
     workloads: Option<&[Deployed]>,
-) -> Result<Option<Surveyed>> {
+) -> Result<Option<FetchedMetrics>> {
     let Some((url, namespace)) = live.prometheus.as_ref().zip(pairs.namespace.as_ref()) else {
         return Ok(None);
     };
     let (endpoint, queries) = (live.access.prometheus(url)?, live.queries()?);
     let step = live.step.map(|step| step.as_secs_f64());
     let surveyed =
-        Survey { namespace, range, step, queries: &queries, workloads, pairs: &pairs.map }
+        MetricsQuery { namespace, range, step, queries: &queries, workloads, pairs: &pairs.map }
             .run(&endpoint)?;
     output::note(&format!(
         "Fetched cAdvisor's and {} metrics from {endpoint}, {range}",
@@ -164,7 +164,7 @@ pub fn fetch(
     let services = if live.service.is_empty() { &counted } else { &live.service };
     let fetched = stores::fetch(
         &endpoint,
-        &Wanted {
+        &TraceQuery {
             range,
             services,
             namespace: pairs.namespace.as_deref(),

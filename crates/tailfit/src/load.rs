@@ -7,7 +7,7 @@ use tailfit_core::matching::Matcher;
 use tailfit_core::naming::by_name;
 use tailfit_core::{App, Deployed, Peak, Period, Rps, ServiceId, Traffic, Warning};
 use tailfit_inputs::{Source, read_manifests, read_traces, read_traffic};
-use tailfit_services::fleet::{Fleet, Policy};
+use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_traces::{Calibration, Collector, Reading, Recording, calibrate, stalled};
 
 use crate::args::{Cluster, Input, Pairs, RATES};
@@ -204,33 +204,34 @@ impl Loaded {
         Ok(Load { rate, origin })
     }
 
-    /// The same as [`Loaded::match_fleet`], and keeps its warnings.
-    pub fn fleet(
+    /// The same as [`Loaded::match_bindings`], and keeps its warnings.
+    pub fn bindings(
         &mut self,
         workloads: Option<&[Deployed]>,
         pairs: &Pairs,
         policy: &Policy,
-    ) -> Result<Fleet> {
-        let mut fleet = self.match_fleet(workloads, pairs, policy)?;
-        self.warnings.append(&mut fleet.warnings);
-        Ok(fleet)
+    ) -> Result<Bindings> {
+        let mut bindings = self.match_bindings(workloads, pairs, policy)?;
+        self.warnings.append(&mut bindings.warnings);
+        Ok(bindings)
     }
 
-    pub fn match_fleet(
+    pub fn match_bindings(
         &self,
         workloads: Option<&[Deployed]>,
         pairs: &Pairs,
         policy: &Policy,
-    ) -> Result<Fleet> {
+    ) -> Result<Bindings> {
         ensure!(
             workloads.is_some() || pairs.map.is_empty(),
             "--map pairs services with workloads, so it needs manifests"
         );
         let workloads = workloads.map(|all| pairs.in_namespace(all)).transpose()?;
         let usage = &self.calibration.usage;
-        let mut fleet = Fleet::new(self.app(), usage, workloads.as_deref(), &pairs.map, policy)?;
-        fleet.note_running(&Vec::from_iter((0..usage.len()).map(|id| self.running(id))));
-        Ok(fleet)
+        let mut bindings =
+            Bindings::new(self.app(), usage, workloads.as_deref(), &pairs.map, policy)?;
+        bindings.note_running(&Vec::from_iter((0..usage.len()).map(|id| self.running(id))));
+        Ok(bindings)
     }
 
     /// How many pods of a service were seen to run: by metrics, else by `kubectl top`, else in the traces.
@@ -240,7 +241,7 @@ impl Loaded {
             self.traffic.as_ref().and_then(|it| by_name(&it.running, name)).map(|it| it.replicas);
         counted
             .or(self.snapshot.pods.get(&service).copied())
-            .unwrap_or(self.recording.sightings[service].pods)
+            .unwrap_or(self.recording.service_summaries[service].pods)
     }
 }
 

@@ -12,7 +12,7 @@ pub struct Renaming(BTreeMap<String, String>);
 
 impl Renaming {
     pub fn new(services: &[Service], matcher: Matcher<'_>) -> Self {
-        // The fleet reports what is wrong with the pairs.
+        // The bindings reports what is wrong with the pairs.
         let matched = matcher.services(services).unwrap_or_default();
         let mut claims: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
         for (id, service) in services.iter().enumerate() {

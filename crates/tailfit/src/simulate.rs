@@ -9,8 +9,8 @@ use tailfit_core::{Allocation, Percentile, Pods, Rps, Scope, ServiceId, Warning,
 use tailfit_inputs::{GivenAllocation, read_allocation};
 use tailfit_report::figures::{percent, pods};
 use tailfit_report::{ApiLatency, Latencies, ServicePods, Simulation};
+use tailfit_services::bindings::Policy;
 use tailfit_services::check::{Check, Run};
-use tailfit_services::fleet::Policy;
 use tailfit_services::{Limits, System};
 
 use crate::load::Loaded;
@@ -29,7 +29,7 @@ pub fn run(args: &args::Simulate) -> Result<()> {
     let allocation = match given {
         GivenAllocation::Plan(services) => from_plan(&mut loaded, &services, &args.allocation)?,
         GivenAllocation::Manifests(workloads) => {
-            loaded.fleet(Some(&workloads), &args.pairs, &Policy::default())?.today()
+            loaded.bindings(Some(&workloads), &args.pairs, &Policy::default())?.today()
         }
     };
     let mut app = loaded.app().clone();

@@ -10,7 +10,7 @@ use tailfit_core::scoring::{Outcome, WINDOW, window_latencies};
 use tailfit_core::{Millis, Percentile, Rps, Scope, stats};
 use tailfit_inputs::{GivenAllocation, Source, read_allocation, read_manifests};
 use tailfit_sources::Interrupt;
-use tailfit_sources::cluster::{Kubectl, Workload};
+use tailfit_sources::cluster::{Kubectl, LoadProfile};
 use tailfit_sources::load::{Burst, Call, Generator, Url};
 
 use crate::shop;
@@ -105,10 +105,10 @@ pub fn apply(args: &Apply) -> Result<()> {
     let present = kubectl.workloads(&deployed.iter().collect::<Vec<_>>())?;
     ensure!(present.iter().all(|it| it.in_place), "this needs Kubernetes 1.33 or later");
     let wanted = present.into_iter().zip(&deployed).map(|(present, deployed)| {
-        let original = Workload { replicas: deployed.replicas, ..present };
+        let original = LoadProfile { replicas: deployed.replicas, ..present };
         let pods = planned.iter().find(|(name, _)| *name == deployed.name);
         pods.map_or_else(|| original.clone(), |(_, pods)| original.sized(pods))
     });
-    let wanted: Vec<Workload> = wanted.collect();
+    let wanted: Vec<LoadProfile> = wanted.collect();
     Ok(kubectl.apply(&wanted, Duration::from_secs(90), &Interrupt::default())?)
 }

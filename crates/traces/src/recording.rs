@@ -13,7 +13,7 @@ use crate::kept::{Kept, MAX_SPANS_IN_TRACE};
 use crate::roots::is_self_started;
 use crate::throttling::Evidence;
 use crate::trees::Trees;
-use crate::{Class, Reading, RootGroup, Sighting, reweight, sightings};
+use crate::{Class, Reading, RootGroup, ServiceSummary, reweight, service_summaries};
 
 /// The share of failed requests past which traces no longer show normal work.
 const NOTABLE_FAILURES: f64 = 0.02;
@@ -62,7 +62,7 @@ pub struct Recording {
     /// The root spans, with their classes.
     pub roots: Vec<RootGroup>,
     /// One for each service.
-    pub sightings: Vec<Sighting>,
+    pub service_summaries: Vec<ServiceSummary>,
     /// What was repaired or left out.
     pub warnings: Vec<Warning>,
     /// Each front-door request's duration in milliseconds, and its weight.
@@ -138,7 +138,7 @@ impl Repaired {
         Recording {
             as_read,
             roots: classes.groups.clone(),
-            sightings: sightings::of(&trees),
+            service_summaries: service_summaries::of(&trees),
             app: App { services: trees.services.clone(), apis },
             rate,
             requests,

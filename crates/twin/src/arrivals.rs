@@ -2,7 +2,7 @@
 
 use tailfit_core::{Rps, hash};
 
-use crate::blueprint::{Code, Program};
+use crate::compiled_app::{Code, Program};
 
 pub(crate) struct Arrivals {
     seed: u64,

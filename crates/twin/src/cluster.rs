@@ -133,7 +133,7 @@ impl Workload {
 
 /// What slows a service for a reason other than its load.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Trouble {
+pub struct Fault {
     /// Each pod shares its core with a busy neighbour that has this request.
     pub neighbour: Cores,
     /// Each call waits this much longer, as for a lock or a database.
@@ -150,7 +150,7 @@ pub struct Cluster {
     pub(crate) pods: Vec<Pod>,
     pub(crate) counters: Vec<ServiceCounters>,
     pub(crate) now: i64,
-    /// For each service, [`Trouble::wait`] in nanoseconds.
+    /// For each service, [`Fault::wait`] in nanoseconds.
     pub(crate) waits: Vec<i64>,
     neighbours: Vec<Cores>,
     /// Whether any pod can be slowed by another.
@@ -253,10 +253,10 @@ impl Cluster {
     }
 
     /// Sets what slows the service from now on.
-    pub fn trouble(&mut self, service: ServiceId, trouble: Trouble) {
-        self.waits[service] = trouble.wait.nanos().0;
-        self.neighbours[service] = trouble.neighbour;
-        self.is_contended |= trouble.neighbour > Cores::ZERO;
+    pub fn fault(&mut self, service: ServiceId, fault: Fault) {
+        self.waits[service] = fault.wait.nanos().0;
+        self.neighbours[service] = fault.neighbour;
+        self.is_contended |= fault.neighbour > Cores::ZERO;
     }
 
     /// Starts and retires pods until they are what the spec and any rollout ask for.

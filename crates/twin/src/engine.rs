@@ -5,8 +5,8 @@ use tailfit_core::{Allocation, Millis, Nanos, Rps, SpanSink, hash};
 
 use crate::agenda::Agenda;
 use crate::arrivals::{self, Arrivals};
-use crate::blueprint::{Action, Blueprint, Code};
 use crate::cluster::{Cluster, PodId, State};
+use crate::compiled_app::{Action, Code, CompiledApp};
 use crate::settings::{Balancing, Settings};
 use crate::slab::Slab;
 use crate::spans::TracedVisit;
@@ -60,7 +60,7 @@ enum Role {
 
 /// A running simulation. The same seed, changes and times give the same result.
 pub struct Twin<'a> {
-    blueprint: &'a Blueprint,
+    compiled_app: &'a CompiledApp,
     code: &'a Code,
     settings: Settings,
     cluster: Cluster,
@@ -78,12 +78,12 @@ pub struct Twin<'a> {
 
 impl<'a> Twin<'a> {
     /// At time zero, with every pod ready and no load.
-    pub fn new(blueprint: &'a Blueprint, allocation: &Allocation, settings: Settings) -> Self {
+    pub fn new(compiled_app: &'a CompiledApp, allocation: &Allocation, settings: Settings) -> Self {
         let is_observed = settings.traced_share > 0.0 || settings.watched.is_some();
         Self {
-            blueprint,
-            code: if is_observed { &blueprint.observed } else { &blueprint.plain },
-            cluster: Cluster::new(&blueprint.services, allocation, &settings),
+            compiled_app,
+            code: if is_observed { &compiled_app.observed } else { &compiled_app.plain },
+            cluster: Cluster::new(&compiled_app.services, allocation, &settings),
             arrivals: Arrivals::new(settings.seed),
             settings,
             agenda: Agenda::default(),
@@ -142,7 +142,7 @@ impl<'a> Twin<'a> {
     /// Writes the spans that ended since the last call.
     pub fn take_spans(&mut self, sink: &mut dyn SpanSink) {
         for visit in self.traced.drain(..) {
-            visit.write(self.blueprint, self.settings.traced_share, sink);
+            visit.write(self.compiled_app, self.settings.traced_share, sink);
         }
     }
 
@@ -265,7 +265,7 @@ impl<'a> Twin<'a> {
         let mut pod = NO_POD;
         if self.cluster.controls(service) {
             let sticky_caller = (self.settings.balancing == Balancing::Sticky)
-                .then(|| caller_pod(self.blueprint, request, slot))
+                .then(|| caller_pod(self.compiled_app, request, slot))
                 .filter(|pod| *pod != NO_POD);
             let random = hash::mix(request.key, slot.into());
             match self.cluster.route(service, random, sticky_caller.map(|pod| pod as PodId)) {
@@ -341,7 +341,7 @@ impl<'a> Twin<'a> {
         let request = &self.requests[request];
         let visit = request.visits[slot as usize];
         if let Some(watched) = self.settings.watched
-            && self.blueprint.visits[(request.first_visit + slot) as usize].service == watched
+            && self.compiled_app.visits[(request.first_visit + slot) as usize].service == watched
         {
             self.watched_visits.push(Nanos(time - visit.arrived).millis());
         }
@@ -351,7 +351,7 @@ impl<'a> Twin<'a> {
                 first_visit: request.first_visit,
                 slot,
                 pod: visit.pod,
-                caller_pod: caller_pod(self.blueprint, request, slot),
+                caller_pod: caller_pod(self.compiled_app, request, slot),
                 arrived: visit.arrived,
                 began: visit.began.unwrap_or(visit.arrived),
                 ended: time,
@@ -404,7 +404,7 @@ fn slice(progress: i64, (_, cpu, trailing): (u32, i64, i64)) -> (i64, i64) {
     if cpu - progress > SLICE { (SLICE, 0) } else { (cpu - progress, trailing) }
 }
 
-fn caller_pod(blueprint: &Blueprint, request: &Request, slot: u32) -> u32 {
-    let caller_slot = blueprint.visits[(request.first_visit + slot) as usize].caller_slot;
+fn caller_pod(compiled_app: &CompiledApp, request: &Request, slot: u32) -> u32 {
+    let caller_slot = compiled_app.visits[(request.first_visit + slot) as usize].caller_slot;
     caller_slot.map_or(NO_POD, |slot| request.visits[slot as usize].pod)
 }

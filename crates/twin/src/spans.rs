@@ -2,7 +2,7 @@
 
 use tailfit_core::{Nanos, Span, SpanId, SpanKind, SpanSink, TraceId};
 
-use crate::blueprint::Blueprint;
+use crate::compiled_app::CompiledApp;
 
 /// Readers take a time of zero for a missing one, so spans are dated from 2024.
 const EPOCH: i64 = 1_704_067_200_000_000_000;
@@ -22,8 +22,8 @@ pub(crate) struct TracedVisit {
 
 impl TracedVisit {
     /// Writes the callee's span, and the caller's span around it.
-    pub fn write(&self, blueprint: &Blueprint, traced_share: f64, sink: &mut dyn SpanSink) {
-        let facts = |slot: u32| &blueprint.visits[(self.first_visit + slot) as usize];
+    pub fn write(&self, compiled_app: &CompiledApp, traced_share: f64, sink: &mut dyn SpanSink) {
+        let facts = |slot: u32| &compiled_app.visits[(self.first_visit + slot) as usize];
         let visit = facts(self.slot);
         let server_id = |slot: u32| SpanId(2 * u64::from(slot) + 2);
         let client_id = SpanId(2 * u64::from(self.slot) + 1);
@@ -36,7 +36,7 @@ impl TracedVisit {
                 trace: TraceId(0, self.request_key.max(1)),
                 id: ids.0,
                 parent: ids.1,
-                service: sink.service(&blueprint.services[service].name),
+                service: sink.service(&compiled_app.services[service].name),
                 instance: pod.wrapping_add(1),
                 operation: sink.operation(&visit.operation),
                 kind,

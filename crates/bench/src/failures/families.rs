@@ -2,8 +2,8 @@
 
 use anyhow::{Context, Result};
 use tailfit_core::{OUT_OF_MEMORY, Sequences, Window, stats};
-use tailfit_failures::score::{Suspicions, Tally};
-use tailfit_failures::{Method, Recipe};
+use tailfit_failures::score::{ContainerScores, Tally};
+use tailfit_failures::{Method, TrainingConfig};
 
 use super::rule::Rule;
 use super::{Run, Split, alone, paper, recording};
@@ -45,7 +45,7 @@ pub fn run(store: &Store) -> Result<()> {
     let all = recording()?;
     let (blind, split) = (split("blind", &blinded(&all)), split("by family", &all));
     split.introduce();
-    let auto = split.runs(&Recipe::auto(0), store)?;
+    let auto = split.runs(&TrainingConfig::auto(0), store)?;
     print_header(&[
         "Model",
         "Accuracy",
@@ -84,13 +84,13 @@ pub fn run(store: &Store) -> Result<()> {
     warnings(&split, &auto)
 }
 
-fn precise_recall(suspicions: &Suspicions) -> f64 {
+fn precise_recall(suspicions: &ContainerScores) -> f64 {
     let precise = suspicions.sweep().into_iter().filter(|it| it.1.precision() >= Some(0.8));
     precise.filter_map(|it| it.1.recall()).fold(0.0, f64::max)
 }
 
 /// The threshold is the highest that catches this share of the failures.
-fn at_recall(suspicions: &Suspicions, recall: f64) -> (f64, Tally) {
+fn at_recall(suspicions: &ContainerScores, recall: f64) -> (f64, Tally) {
     suspicions.sweep().into_iter().find(|it| it.1.recall() >= Some(recall)).unwrap_or_default()
 }
 

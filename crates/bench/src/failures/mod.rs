@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::Sequences;
 use tailfit_failures::score::Answers;
-use tailfit_failures::{Method, Recipe};
+use tailfit_failures::{Method, TrainingConfig};
 use tailfit_inputs::read_sequences;
 
 use crate::spread;
@@ -33,8 +33,8 @@ fn recording() -> Result<Sequences> {
 }
 
 /// One method alone. Calibration changes no likeliest label, so it is left out.
-fn alone(method: Method) -> Recipe {
-    Recipe { methods: vec![method], validates: false, ..Recipe::auto(0) }
+fn alone(method: Method) -> TrainingConfig {
+    TrainingConfig { methods: vec![method], validates: false, ..TrainingConfig::auto(0) }
 }
 
 /// What one seed's model said of the test windows.
@@ -52,9 +52,9 @@ struct Split {
 }
 
 impl Split {
-    fn runs(&self, recipe: &Recipe, store: &Store) -> Result<Vec<Run>> {
+    fn runs(&self, recipe: &TrainingConfig, store: &Store) -> Result<Vec<Run>> {
         let run = |seed| {
-            let recipe = Recipe { seed, ..recipe.clone() };
+            let recipe = TrainingConfig { seed, ..recipe.clone() };
             store.value(&format!("failures: {} {recipe:?}", self.name), || {
                 let model = recipe.train(&self.training, &|| {})?.model;
                 Ok(Run {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use tailfit_core::{Millis, Sequences, Window, stats};
 use tailfit_failures::eegnet::Activation;
-use tailfit_failures::{Method, Recipe};
+use tailfit_failures::{Method, TrainingConfig};
 
 use super::{Split, alone, recording};
 use crate::print_header;
@@ -42,9 +42,9 @@ pub fn run(store: &Store) -> Result<()> {
     print_header(&["Model", "Augmented", "Accuracy", "Macro-F1"]);
     let networks = [Method::EegnetSe, Method::Eegnet]
         .into_iter()
-        .flat_map(|it| [false, true].map(|augments| Recipe { augments, ..alone(it) }));
+        .flat_map(|it| [false, true].map(|augments| TrainingConfig { augments, ..alone(it) }));
     let others = [Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
-        .map(|activation| Recipe { activation, ..alone(Method::EegnetSe) });
+        .map(|activation| TrainingConfig { activation, ..alone(Method::EegnetSe) });
     for recipe in networks.chain(others) {
         let (name, augmented) =
             (recipe.methods[0].name(), if recipe.augments { "Yes" } else { "No" });

@@ -1,7 +1,7 @@
 //! Every method on the public sets, with their own splits.
 
 use anyhow::Result;
-use tailfit_failures::{Method, Recipe};
+use tailfit_failures::{Method, TrainingConfig};
 use tailfit_inputs::read_sequences;
 
 use super::{Split, alone};
@@ -23,7 +23,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
         let [training, test] =
             files.map(|it| read_sequences(&data.0.join("sequences").join(it).as_path().into()));
         let split = Split { name: name.into(), training: training?, test: test? };
-        let cells = [Recipe::auto(0)]
+        let cells = [TrainingConfig::auto(0)]
             .into_iter()
             .chain(METHODS.map(alone))
             .map(|it| Ok(split.accuracy(&split.runs(&it, store)?)));

@@ -1,7 +1,7 @@
 //! The rule that SREs use: `predict_linear(memory[range], ahead) > share * limit`.
 
 use tailfit_core::{OUT_OF_MEMORY, Sequences, Window, stats};
-use tailfit_failures::score::Suspicions;
+use tailfit_failures::score::ContainerScores;
 
 const RANGES: [usize; 8] = [3, 5, 8, 10, 15, 20, 30, 60];
 const AHEAD: [usize; 9] = [0, 3, 5, 10, 15, 20, 30, 45, 60];
@@ -36,9 +36,9 @@ impl Rule {
         (level + moment(1, level) / moment(0, time).max(0.5) * (self.ahead as f64 - time)).max(0.0)
     }
 
-    pub fn suspicions(self, data: &Sequences) -> Suspicions {
+    pub fn suspicions(self, data: &Sequences) -> ContainerScores {
         let channel = data.channels.iter().position(|it| it == self.channel);
         let strength = |it: &Window| channel.map_or(0.0, |at| self.predict(&it.series[at]));
-        Suspicions::new(&data.windows, OUT_OF_MEMORY, data.windows.iter().map(strength))
+        ContainerScores::new(&data.windows, OUT_OF_MEMORY, data.windows.iter().map(strength))
     }
 }

@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use tailfit_core::{Cores, FunctionConfig, Rps, Workload, stats};
-use tailfit_functions::agents::{Agents, Course, Method, Policy, Thrift};
+use tailfit_core::{Cores, FunctionConfig, LoadProfile, Rps, stats};
+use tailfit_functions::agents::{Agents, Method, Policy, Thrift, TrainingConfig};
 use tailfit_functions::{
-    Blackout, Controller, Function, Pool, Reading, Score, Setting, Sight, replay,
+    Blackout, Controller, Function, Observation, Pool, Reading, Score, Setting, replay,
 };
 use tailfit_inputs::read_workload;
 
@@ -29,7 +29,7 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
 }
 
 /// Each column of the day file, at up to three times of day, with the durations of another function.
-fn synthetic(azure: &Azure<'_>) -> Result<(Pool, Workload)> {
+fn synthetic(azure: &Azure<'_>) -> Result<(Pool, LoadProfile)> {
     let day = read_workload(
         &azure.data.0.join("functions/azure-invocations-day.csv").as_path().into(),
         &mut Vec::new(),
@@ -48,7 +48,7 @@ fn synthetic(azure: &Azure<'_>) -> Result<(Pool, Workload)> {
         .rows
         .iter()
         .map(|(start, _)| (*start, rates.iter().map(|it| it.total_at(*start)).collect()));
-    let workload = Workload {
+    let workload = LoadProfile {
         columns: functions.iter().map(|it| it.name.clone()).collect(),
         rows: rows.collect(),
         end: HALF,
@@ -80,7 +80,7 @@ fn many(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
         let functions: Vec<Function> =
             five.functions.iter().cycle().take(count).enumerate().map(copy).collect();
         let reading = Some(Reading { rate: Rps(4.0), used: Cores(0.5), ..Reading::default() });
-        let sight = |function| Sight {
+        let sight = |function| Observation {
             function,
             setting: Setting::least(function),
             containers: 2,
@@ -103,8 +103,11 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     let curve = |method: Method, start: Option<&Policy>, seed: u64| -> Result<Vec<(u64, f64)>> {
         azure.store.value(&format!("functions: new {method:?} {} {seed}", start.is_some()), || {
             let usual = azure.course(&pool, method, seed);
-            let course =
-                if method == Method::Shared { Course { rounds: ROUNDS, ..usual } } else { usual };
+            let course = if method == Method::Shared {
+                TrainingConfig { rounds: ROUNDS, ..usual }
+            } else {
+                usual
+            };
             let mut stages = Vec::from_iter(start.cloned());
             let watcher = &mut |policy: &Policy, _| stages.push(policy.clone());
             match start {

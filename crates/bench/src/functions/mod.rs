@@ -10,9 +10,9 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
-use tailfit_core::{FunctionConfig, Millis, PoolConfig, Workload, stats};
-use tailfit_functions::agents::{Course, Method, Policy, Reward, Thrift};
-use tailfit_functions::contest::Contest;
+use tailfit_core::{FunctionConfig, LoadProfile, Millis, PoolConfig, stats};
+use tailfit_functions::agents::{Method, Policy, Reward, Thrift, TrainingConfig};
+use tailfit_functions::comparison::Comparison;
 use tailfit_functions::{Pool, Score, USUAL_HEADROOM};
 use tailfit_inputs::{read_functions, read_workload};
 
@@ -30,9 +30,9 @@ pub struct Azure<'a> {
     data: &'a Data,
     store: &'a Store,
     functions: Vec<FunctionConfig>,
-    whole: Workload,
-    training: Workload,
-    test: Workload,
+    whole: LoadProfile,
+    training: LoadProfile,
+    test: LoadProfile,
 }
 
 /// What is kept of a score.
@@ -67,11 +67,11 @@ fn cells(runs: &[Figures]) -> String {
     format!("{cores} | {missed}")
 }
 
-fn contest<'a>(pool: &'a Pool, workload: &'a Workload, seed: u64) -> Contest<'a> {
-    Contest { pool, workload, seed, on_run: &|| {} }
+fn contest<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> Comparison<'a> {
+    Comparison { pool, workload, seed, on_run: &|| {} }
 }
 
-fn sized(functions: Vec<FunctionConfig>, workload: &Workload, gateway: bool) -> Result<Pool> {
+fn sized(functions: Vec<FunctionConfig>, workload: &LoadProfile, gateway: bool) -> Result<Pool> {
     Ok(Pool::new(&PoolConfig::without_nodes(functions, gateway))?
         .sized_for(workload, USUAL_HEADROOM))
 }
@@ -115,8 +115,8 @@ impl<'a> Azure<'a> {
         self.pool(|name| TRAINED_ON.contains(&name), true)
     }
 
-    fn course<'b>(&'b self, pool: &'b Pool, method: Method, seed: u64) -> Course<'b> {
-        Course {
+    fn course<'b>(&'b self, pool: &'b Pool, method: Method, seed: u64) -> TrainingConfig<'b> {
+        TrainingConfig {
             pool,
             workload: &self.training,
             reward: Reward::default(),
@@ -129,7 +129,7 @@ impl<'a> Azure<'a> {
     fn trained(&self, method: Method, reward: Reward, rounds: usize, seed: u64) -> Result<Trained> {
         self.store.value(&format!("functions: {method:?} {reward:?} {rounds} {seed}"), || {
             let pool = self.five()?;
-            let course = Course { reward, rounds, ..self.course(&pool, method, seed) };
+            let course = TrainingConfig { reward, rounds, ..self.course(&pool, method, seed) };
             let (started, mut stages, mut round) = (Instant::now(), Vec::new(), 0);
             let policy = course.train(method, &mut |policy, _| {
                 round += 1;

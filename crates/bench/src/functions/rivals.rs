@@ -6,7 +6,7 @@ use tailfit_core::hash;
 use tailfit_core::tuning::TUNED_ATTAINMENT;
 use tailfit_functions::Pool;
 use tailfit_functions::agents::{Agents, Policy, Thrift};
-use tailfit_functions::contest::{self, Entrant, Family, by_thrift};
+use tailfit_functions::comparison::{self, Candidate, Family, by_thrift};
 
 use super::{Azure, Figures, SEEDS, TRAINED_ON, cells, contest, mean};
 use crate::print_header;
@@ -40,7 +40,7 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
 }
 
 fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<String>> {
-    let scored = |entrant: &(dyn Fn(u64) -> Entrant + Sync)| -> Result<Vec<Figures>> {
+    let scored = |entrant: &(dyn Fn(u64) -> Candidate + Sync)| -> Result<Vec<Figures>> {
         SEEDS
             .par_iter()
             .map(|seed| Ok(contest(pool, &azure.test, *seed).play(entrant(*seed))?.score.into()))
@@ -54,9 +54,9 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
     })?;
     let usual = scored(&|seed| (Box::new(agents(seed, Thrift::USUAL)), String::new()))?;
     let rivals = [
-        ("ensure", contest::ensure(pool)),
-        ("knative", contest::knative()),
-        ("queueing", contest::queueing(pool)),
+        ("ensure", comparison::ensure(pool)),
+        ("knative", comparison::knative()),
+        ("queueing", comparison::queueing(pool)),
         ("its advice alone", by_thrift(|thrift| Agents::advice_alone(pool, thrift))),
     ];
     let mut rows = Vec::new();

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use tailfit_core::hash;
-use tailfit_functions::ppo::{Brain, Ending, Environment, Settings, Training};
+use tailfit_functions::ppo::{ActorCritic, Ending, Environment, Settings, Training};
 
 use crate::solver::least_time;
 
@@ -37,7 +37,7 @@ pub fn run() -> Result<()> {
         let settings = Settings { epochs, horizon: STEPS, ..Settings::default() };
         let noise = Noise(0, vec![vec![0.0; SHAPE[0]]]);
         let mut training =
-            Training::new(vec![Brain::new(SHAPE[0], SHAPE[1], 0)], vec![noise], settings, 0);
+            Training::new(vec![ActorCritic::new(SHAPE[0], SHAPE[1], 0)], vec![noise], settings, 0);
         least_time(3, || _ = training.round())
     };
     // The difference leaves out the playing.

@@ -6,7 +6,7 @@ use tailfit_core::{Cores, Rps};
 use super::{PERIOD, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
 use crate::waiting::{fewest_containers, missed_share, missed_when_cold};
-use crate::{Function, Reading, Setting, Sight};
+use crate::{Function, Observation, Reading, Setting};
 
 /// About one request a minute. It is added to rates before their ratio is taken.
 pub(super) const RARE: Rps = Rps(0.02);
@@ -70,12 +70,12 @@ pub(super) struct Advice {
 impl Advice {
     /// With it come the figures that the policy weighs, which mean the same for any function.
     pub fn new(
-        sight: &Sight<'_>,
+        sight: &Observation<'_>,
         reading: &Reading,
         rates: &Rates,
         thrift: Thrift,
     ) -> (Self, [f64; 19]) {
-        let Sight { function, containers: present, .. } = *sight;
+        let Observation { function, containers: present, .. } = *sight;
         let rate = rates.steady.max(rates.long * 0.3);
         let (load, most) = (function.busy_at(rate), function.containers[1]);
         // In containers' worth.

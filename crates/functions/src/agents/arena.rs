@@ -1,6 +1,6 @@
 //! The platform as an environment to learn in, with the paper's reward.
 
-use tailfit_core::{Millis, Workload, hash, stats};
+use tailfit_core::{LoadProfile, Millis, hash, stats};
 
 use super::moves::Move;
 use super::senses::{Health, Senses};
@@ -29,8 +29,8 @@ impl Default for Reward {
 }
 
 /// Each episode is a random stretch of the workload.
-pub struct Arena<'a> {
-    workload: &'a Workload,
+pub struct PoolEnvironment<'a> {
+    workload: &'a LoadProfile,
     method: Method,
     reward: Reward,
     seed: u64,
@@ -40,11 +40,11 @@ pub struct Arena<'a> {
     observations: Vec<Vec<f32>>,
 }
 
-impl<'a> Arena<'a> {
+impl<'a> PoolEnvironment<'a> {
     /// At the start of an episode. The pool must pass its check.
     pub fn new(
         pool: &Pool,
-        workload: &'a Workload,
+        workload: &'a LoadProfile,
         method: Method,
         reward: Reward,
         seed: u64,
@@ -77,7 +77,7 @@ impl<'a> Arena<'a> {
     }
 }
 
-impl Environment for Arena<'_> {
+impl Environment for PoolEnvironment<'_> {
     fn observations(&self) -> &[Vec<f32>] {
         &self.observations
     }

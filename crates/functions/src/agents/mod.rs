@@ -15,14 +15,14 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::Millis;
 
 use crate::control::Memories;
-use crate::ppo::Brain;
-use crate::{Controller, Pool, Setting, Sight};
+use crate::ppo::ActorCritic;
+use crate::{Controller, Observation, Pool, Setting};
 use advice::Departure;
-pub use arena::{Arena, Reward};
+pub use arena::{PoolEnvironment, Reward};
 use moves::Move;
 pub use policy::Policy;
-use senses::{Observation, Senses};
-pub use training::{Course, Watcher};
+use senses::{Features, Senses};
+pub use training::{TrainingConfig, Watcher};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
 /// The most containers that a function has had fades by this in a period, so by half in ten minutes.
@@ -58,11 +58,11 @@ impl Method {
     }
 
     /// It has learned nothing.
-    fn brain(self, seed: u64) -> Brain {
+    fn brain(self, seed: u64) -> ActorCritic {
         match self {
-            Self::Ppo => Brain::new(7, Move::ALL.len(), seed),
-            Self::MaPpo => Brain::new(11, Move::ALL.len(), seed),
-            Self::Shared => Brain::new(34, Departure::COUNT, seed),
+            Self::Ppo => ActorCritic::new(7, Move::ALL.len(), seed),
+            Self::MaPpo => ActorCritic::new(11, Move::ALL.len(), seed),
+            Self::Shared => ActorCritic::new(34, Departure::COUNT, seed),
         }
     }
 }
@@ -84,7 +84,7 @@ impl Thrift {
 pub struct Agents {
     method: Method,
     /// By the name of their function. With none, the shared method takes the advice as it is.
-    brains: BTreeMap<String, Brain>,
+    brains: BTreeMap<String, ActorCritic>,
     senses: Senses,
     memories: Memories<Memory>,
 }
@@ -121,11 +121,11 @@ impl Agents {
 /// The setting, and the direction of the action. `None` if the function has no agent.
 fn act(
     method: Method,
-    brains: &mut BTreeMap<String, Brain>,
-    sight: &Sight<'_>,
-    seen: &Observation,
+    brains: &mut BTreeMap<String, ActorCritic>,
+    sight: &Observation<'_>,
+    seen: &Features,
 ) -> Option<(Setting, [i8; 2])> {
-    let Sight { function, setting, containers, .. } = *sight;
+    let Observation { function, setting, containers, .. } = *sight;
     if method == Method::Shared {
         let chosen = brains.values_mut().next().map(|it| Departure::number(it.best(&seen.inputs)));
         let departure = chosen.unwrap_or(Departure::NONE);
@@ -144,7 +144,7 @@ impl Controller for Agents {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
         let last = self.memories.map(sights, |memory, _| memory.direction);
         let mut observations = self.senses.observe(sights, &last).into_iter();
         self.memories.map(sights, |memory, sight| {

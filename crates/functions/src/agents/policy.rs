@@ -7,7 +7,7 @@ use tailfit_learn::file::{self, FileError, Format, Opened};
 
 use super::Method;
 use crate::Pool;
-use crate::ppo::Brain;
+use crate::ppo::ActorCritic;
 
 const FORMAT: Format = Format { kind: "policy for functions", version: 1 };
 /// `docs/function-benchmarks.md` has the command that makes it.
@@ -22,7 +22,7 @@ pub struct Policy {
     pub method: Method,
     /// The function of each brain. The shared one has no name.
     pub(super) seats: Vec<String>,
-    pub(super) brains: Vec<Brain>,
+    pub(super) brains: Vec<ActorCritic>,
     /// The decisions that it has learned from, of all agents together.
     pub steps: u64,
 }

@@ -3,7 +3,7 @@
 
 use std::ops::RangeInclusive;
 
-use tailfit_core::{Millis, Rps, Workload, hash, stats};
+use tailfit_core::{LoadProfile, Millis, Rps, hash, stats};
 
 use super::advice::{Advice, Departure, RARE};
 use super::senses::Senses;
@@ -41,7 +41,7 @@ impl Dice {
 }
 
 /// A function of the given pool, and its rates alone.
-pub(super) type Specimen = (Function, Workload);
+pub(super) type Specimen = (Function, LoadProfile);
 
 /// One of `specimens` as it is, or else with another's rates and with other figures.
 fn varied(specimens: &[Specimen], dice: &mut Dice) -> Specimen {
@@ -84,7 +84,7 @@ impl<'a> Practice<'a> {
     pub fn new(specimens: &'a [Specimen], seed: u64) -> Self {
         let mut dice = Dice(seed);
         let has_gateway = dice.share() < 0.7;
-        let (mut functions, rates): (Vec<Function>, Vec<Workload>) =
+        let (mut functions, rates): (Vec<Function>, Vec<LoadProfile>) =
             (0..TENANTS).map(|_| varied(specimens, &mut dice)).unzip();
         for (number, function) in functions.iter_mut().enumerate() {
             function.name = number.to_string();
@@ -97,7 +97,7 @@ impl<'a> Practice<'a> {
             (*start, rates.iter().map(|it| it.rows[at].1[0]).collect())
         };
         let columns = functions.iter().map(|it| it.name.clone()).collect();
-        let workload = Workload {
+        let workload = LoadProfile {
             columns,
             rows: rates[0].rows.iter().enumerate().map(row).collect(),
             end: whole,
@@ -107,7 +107,7 @@ impl<'a> Practice<'a> {
         let pool = Pool { nodes, node_cpu, node_memory, functions };
         let pool = pool.sized_for(&workload, USUAL_HEADROOM * dice.within(1.0..=2.0));
         let usual_requests =
-            |it: &Workload| (it.mean(Millis::ZERO, whole) + RARE).0 * PERIOD.seconds();
+            |it: &LoadProfile| (it.mean(Millis::ZERO, whole) + RARE).0 * PERIOD.seconds();
         let mut practice = Self {
             specimens,
             senses: Senses::new(Method::Shared, &pool, Thrift(dice.within(Thrift::RANGE))),

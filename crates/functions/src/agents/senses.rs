@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Mebibytes, Rps, stats};
 use super::advice::{Advice, Rates};
 use super::{Method, Thrift};
 use crate::control::Memories;
-use crate::{Pool, Reading, Sight};
+use crate::{Observation, Pool, Reading};
 
 /// Added to rates before their ratio is taken, so that one request is no surge.
 const FEW: Rps = Rps(0.2);
@@ -24,8 +24,8 @@ pub(super) struct Health {
 
 impl Health {
     /// A function with no container wastes nothing.
-    pub fn of(sight: &Sight<'_>, reading: &Reading) -> Self {
-        let Sight { function, setting, containers, .. } = *sight;
+    pub fn of(sight: &Observation<'_>, reading: &Reading) -> Self {
+        let Observation { function, setting, containers, .. } = *sight;
         let requested = setting.cpu * f64::from(containers);
         let share = |share: f64| if requested > Cores::ZERO { share.min(1.0) } else { 1.0 };
         Self {
@@ -42,7 +42,7 @@ impl Health {
 
 /// What one agent observes.
 #[derive(Clone, Default)]
-pub(super) struct Observation {
+pub(super) struct Features {
     pub inputs: Vec<f32>,
     /// For the shared policy.
     pub advice: Advice,
@@ -71,8 +71,12 @@ impl Senses {
 
     /// `None` for a function whose metrics are missing. `last` has the direction of each one's last
     /// horizontal and vertical action.
-    pub fn observe(&mut self, sights: &[Sight<'_>], last: &[[i8; 2]]) -> Vec<Option<Observation>> {
-        let shown = |(sight, last): (&Sight<'_>, &[i8; 2])| {
+    pub fn observe(
+        &mut self,
+        sights: &[Observation<'_>],
+        last: &[[i8; 2]],
+    ) -> Vec<Option<Features>> {
+        let shown = |(sight, last): (&Observation<'_>, &[i8; 2])| {
             let health = Health::of(sight, &sight.reading?);
             Some([last[0].into(), last[1].into(), health.preservation, health.utilization()])
         };
@@ -98,7 +102,7 @@ impl Senses {
                     slowing(sight).unwrap_or_default(),
                 ]));
             }
-            Some(Observation {
+            Some(Features {
                 inputs: all.iter().map(|it| it.clamp(-LARGEST, LARGEST) as f32).collect(),
                 advice,
             })
@@ -107,7 +111,7 @@ impl Senses {
 }
 
 /// The logarithm of how much longer runs took than they do alone, shrunk where they were few.
-fn slowing(sight: &Sight<'_>) -> Option<f64> {
+fn slowing(sight: &Observation<'_>) -> Option<f64> {
     let Reading { runtime, served, .. } = sight.reading?;
     let trust = f64::from(served) / (f64::from(served) + 10.0);
     Some(trust * (runtime? / sight.function.durations.mean()).max(0.1).ln())
@@ -115,7 +119,7 @@ fn slowing(sight: &Sight<'_>) -> Option<f64> {
 
 impl Memory {
     /// The paper's seven figures.
-    fn paper(&mut self, sight: &Sight<'_>, reading: &Reading) -> [f64; 7] {
+    fn paper(&mut self, sight: &Observation<'_>, reading: &Reading) -> [f64; 7] {
         let (health, rate) = (Health::of(sight, reading), reading.rate);
         let before = self.last_rate.replace(rate).unwrap_or(rate);
         [

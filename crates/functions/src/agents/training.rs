@@ -1,22 +1,22 @@
 //! Trains a policy.
 
-use tailfit_core::{Workload, hash};
+use tailfit_core::{LoadProfile, hash};
 
 use super::practice::{Practice, Specimen};
-use super::{Arena, Method, Policy, Reward};
+use super::{Method, Policy, PoolEnvironment, Reward};
 use crate::ppo::{Environment, Settings, Training};
-use crate::{Function, Misfit, Pool};
+use crate::{Function, Pool, PoolError};
 
 /// They do not depend on the machine, so neither does the result.
 const ARENAS: u64 = 8;
 const PRACTICES: u64 = 64;
 /// What to train on, and for how long.
 #[derive(Clone, Copy)]
-pub struct Course<'a> {
+pub struct TrainingConfig<'a> {
     /// The functions.
     pub pool: &'a Pool,
     /// Their load.
-    pub workload: &'a Workload,
+    pub workload: &'a LoadProfile,
     /// For the paper's methods.
     pub reward: Reward,
     /// Each is a stretch of play, and an update.
@@ -28,20 +28,21 @@ pub struct Course<'a> {
 /// Is told of the policy after each round, and of the round's mean reward.
 pub type Watcher<'a> = &'a mut dyn FnMut(&Policy, f64);
 
-impl Course<'_> {
+impl TrainingConfig<'_> {
     /// From nothing.
-    pub fn train(&self, method: Method, watcher: Watcher<'_>) -> Result<Policy, Misfit> {
+    pub fn train(&self, method: Method, watcher: Watcher<'_>) -> Result<Policy, PoolError> {
         self.continue_from(Policy::untrained(method, self.pool, self.seed), watcher)
     }
 
     /// Goes on from `policy`. A function that has no agent in it gets a new one.
-    pub fn continue_from(&self, policy: Policy, watcher: Watcher<'_>) -> Result<Policy, Misfit> {
+    pub fn continue_from(&self, policy: Policy, watcher: Watcher<'_>) -> Result<Policy, PoolError> {
         self.pool.check()?;
         let policy = policy.seated(self.pool, self.seed);
         let key = |index: u64| hash::mix(hash::derive(self.seed, "arena"), index);
         if policy.method != Method::Shared {
-            let arena =
-                |it| Arena::new(self.pool, self.workload, policy.method, self.reward, key(it));
+            let arena = |it| {
+                PoolEnvironment::new(self.pool, self.workload, policy.method, self.reward, key(it))
+            };
             let arenas = (0..ARENAS).map(arena).collect();
             return Ok(self.run(policy, arenas, |_| Settings::default(), watcher));
         }
@@ -49,7 +50,7 @@ impl Course<'_> {
             |it: &Function| Some((it.clone(), self.workload.only(it.column(self.workload)?)));
         let specimens: Vec<Specimen> = self.pool.functions.iter().filter_map(specimen).collect();
         if specimens.is_empty() {
-            return Err(Misfit::Idle);
+            return Err(PoolError::Idle);
         }
         // An action here sets the containers outright, so its effects soon pass.
         let settings = |left: f32| Settings {

@@ -1,6 +1,6 @@
 //! One function's Poisson arrivals. Its n-th request of a seed is the same under every controller.
 
-use tailfit_core::{Millis, Workload, hash};
+use tailfit_core::{LoadProfile, Millis, hash};
 
 use crate::Function;
 
@@ -11,7 +11,7 @@ pub(super) struct Arrivals {
 }
 
 impl Arrivals {
-    pub fn new(function: &Function, workload: &Workload, seed: u64) -> Self {
+    pub fn new(function: &Function, workload: &LoadProfile, seed: u64) -> Self {
         Self {
             seed: hash::derive(seed, &function.name),
             count: 0,
@@ -20,7 +20,7 @@ impl Arrivals {
     }
 
     /// When the request after one at `time` comes, unless the workload ends first.
-    pub fn next(&mut self, workload: &Workload, mut time: Millis) -> Option<Millis> {
+    pub fn next(&mut self, workload: &LoadProfile, mut time: Millis) -> Option<Millis> {
         let column = self.column?;
         self.count += 2;
         let mut gaps = -hash::unit(hash::mix(self.seed, self.count)).ln();

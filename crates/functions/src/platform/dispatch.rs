@@ -65,7 +65,7 @@ impl Platform {
 
 #[cfg(test)]
 mod tests {
-    use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, Nanos, PoolConfig, Workload};
+    use tailfit_core::{Cores, FunctionConfig, LoadProfile, Mebibytes, Millis, Nanos, PoolConfig};
 
     use super::*;
     use crate::Pool;
@@ -80,7 +80,7 @@ mod tests {
             gateway: false,
             functions,
         };
-        let idle = Workload {
+        let idle = LoadProfile {
             columns: Vec::new(),
             rows: vec![(Millis::ZERO, Vec::new())],
             end: Millis(1e5),

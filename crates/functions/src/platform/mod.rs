@@ -12,9 +12,9 @@ mod tenant;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use tailfit_core::{Cores, Millis, Nanos, Workload};
+use tailfit_core::{Cores, LoadProfile, Millis, Nanos};
 
-use crate::{Function, Pool, Reading, Setting, Sight, shield};
+use crate::{Function, Observation, Pool, Reading, Setting, shield};
 use arrivals::Arrivals;
 use containers::Container;
 use node::Node;
@@ -39,7 +39,7 @@ enum Event {
 
 pub(crate) struct Platform {
     pub pool: Pool,
-    workload: Workload,
+    workload: LoadProfile,
     now: Nanos,
     agenda: BinaryHeap<Reverse<(Nanos, Event)>>,
     nodes: Vec<Node>,
@@ -54,7 +54,7 @@ pub(crate) struct Platform {
 
 impl Platform {
     /// It begins `lead` before the workload, at the opening load. The pool must pass its check.
-    pub fn new(pool: Pool, workload: Workload, lead: Millis, seed: u64) -> Self {
+    pub fn new(pool: Pool, workload: LoadProfile, lead: Millis, seed: u64) -> Self {
         let tenant = |it: &Function| Tenant::new(Arrivals::new(it, &workload, seed), it);
         let opening = |function: &Function| {
             let rate = function.column(&workload).map(|it| workload.at(Millis::ZERO)[it]);
@@ -97,9 +97,9 @@ impl Platform {
     }
 
     /// Each function, with the reading of the last [`Platform::run`].
-    pub fn sights(&self) -> Vec<Sight<'_>> {
+    pub fn sights(&self) -> Vec<Observation<'_>> {
         let all = self.pool.functions.iter().zip(&self.tenants).zip(&self.readings);
-        all.map(|((function, tenant), reading)| Sight {
+        all.map(|((function, tenant), reading)| Observation {
             function,
             setting: tenant.setting,
             containers: tenant.containers.len() as u32,

@@ -69,12 +69,12 @@ impl Network {
 
 /// One network that chooses actions, and one that says what a state is worth.
 #[derive(Clone)]
-pub struct Brain {
+pub struct ActorCritic {
     actor: Network,
     critic: Network,
 }
 
-impl Brain {
+impl ActorCritic {
     /// It has learned nothing.
     pub fn new(inputs: usize, actions: usize, seed: u64) -> Self {
         let random = &mut random(seed);
@@ -114,14 +114,14 @@ impl Brain {
 
 /// A brain in training.
 pub(super) struct Pupil {
-    pub brain: Brain,
+    pub brain: ActorCritic,
     /// The actor's and the critic's.
     optimisers: [Adam; 2],
     random: Random,
 }
 
 impl Pupil {
-    pub fn new(brain: Brain, random: Random) -> Self {
+    pub fn new(brain: ActorCritic, random: Random) -> Self {
         let optimisers =
             [&brain.actor, &brain.critic].map(|it| Adam::new(it.parameters.values.len()));
         Self { brain, optimisers, random }
@@ -145,7 +145,8 @@ impl Pupil {
             );
         };
         let of_critic = |lesson: &Lesson, value: &mut [f32]| value[0] -= lesson.value;
-        let (Brain { actor, critic }, [first, second]) = (&mut self.brain, &mut self.optimisers);
+        let (ActorCritic { actor, critic }, [first, second]) =
+            (&mut self.brain, &mut self.optimisers);
         rayon::join(
             || actor.learn(first, &batches, settings.rate, of_actor),
             || critic.learn(second, &batches, settings.rate, of_critic),

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use tailfit_core::{hash, stats};
 use tailfit_learn::{Random, random};
 
-pub use brain::Brain;
+pub use brain::ActorCritic;
 use brain::Pupil;
 use rollout::{Lesson, play};
 
@@ -82,7 +82,12 @@ pub struct Training<E> {
 
 impl<E: Environment> Training<E> {
     /// Either one brain serves all agents, or each has its own.
-    pub fn new(brains: Vec<Brain>, environments: Vec<E>, settings: Settings, seed: u64) -> Self {
+    pub fn new(
+        brains: Vec<ActorCritic>,
+        environments: Vec<E>,
+        settings: Settings,
+        seed: u64,
+    ) -> Self {
         let source =
             |purpose, index: usize| random(hash::mix(hash::derive(seed, purpose), index as u64));
         let pupils =
@@ -108,7 +113,7 @@ impl<E: Environment> Training<E> {
     }
 
     /// As they are now.
-    pub fn brains(&self) -> Vec<Brain> {
+    pub fn brains(&self) -> Vec<ActorCritic> {
         self.pupils.iter().map(|it| it.brain.clone()).collect()
     }
 }

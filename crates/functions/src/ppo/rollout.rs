@@ -3,7 +3,7 @@
 use tailfit_learn::Random;
 
 use super::loss::{Choice, advantages};
-use super::{Brain, Ending, Environment, Settings};
+use super::{ActorCritic, Ending, Environment, Settings};
 
 /// Rewards are scaled so that the value of one a step, for ever, is this.
 const LARGEST_VALUE: f32 = 10.0;
@@ -21,7 +21,7 @@ pub(super) struct Lesson {
 /// The lessons for each brain.
 pub(super) fn play(
     environment: &mut impl Environment,
-    brains: &mut [Brain],
+    brains: &mut [ActorCritic],
     settings: &Settings,
     random: &mut Random,
 ) -> Vec<Vec<Lesson>> {
@@ -54,7 +54,12 @@ pub(super) fn play(
 }
 
 /// `next` is what the agent saw after its last step, unless nothing could follow that.
-fn judge(lessons: &mut [Lesson], next: Option<&Vec<f32>>, brain: &mut Brain, settings: &Settings) {
+fn judge(
+    lessons: &mut [Lesson],
+    next: Option<&Vec<f32>>,
+    brain: &mut ActorCritic,
+    settings: &Settings,
+) {
     let seen = lessons.iter().map(|it| &it.observation).chain(next);
     let mut values = brain.values(&Vec::from_iter(seen.map(Vec::as_slice))).to_vec();
     values.resize(lessons.len() + 1, 0.0);

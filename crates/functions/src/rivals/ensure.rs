@@ -4,7 +4,7 @@
 use tailfit_core::{Cores, Millis};
 
 use crate::control::Memories;
-use crate::{CPU_STEP, Controller, Function, Setting, Sight};
+use crate::{CPU_STEP, Controller, Function, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
 /// Runtimes are judged in groups of at least this many.
@@ -40,9 +40,9 @@ impl Ensure {
     }
 
     /// What the raised shares need beyond the pool is taken evenly from the other containers.
-    fn make_room(&self, sights: &[Sight<'_>], wishes: &mut [Setting]) {
+    fn make_room(&self, sights: &[Observation<'_>], wishes: &mut [Setting]) {
         let over = wishes.iter().map(Setting::claimed_cpu).sum::<Cores>() - self.capacity;
-        let is_raised = |(sight, wish): (&Sight<'_>, &Setting)| wish.cpu > sight.setting.cpu;
+        let is_raised = |(sight, wish): (&Observation<'_>, &Setting)| wish.cpu > sight.setting.cpu;
         if over <= Cores::ZERO || !sights.iter().zip(&*wishes).any(is_raised) {
             return;
         }
@@ -65,7 +65,7 @@ impl Controller for Ensure {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
         let mut wishes = self.memories.map(sights, |(runs, time), sight| {
             let Some(reading) = sight.reading else { return sight.setting };
             *runs += reading.served;

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use tailfit_core::{Millis, stats};
 
 use crate::control::Memories;
-use crate::{Controller, Setting, Sight};
+use crate::{Controller, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(2.0);
 /// In periods.
@@ -62,7 +62,7 @@ impl Controller for Knative {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
         self.memories.map(sights, |memory, sight| {
             let count =
                 sight.reading.map(|it| memory.containers(it.concurrency, sight.ready, self.target));

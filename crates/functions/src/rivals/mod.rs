@@ -8,4 +8,4 @@ mod queueing;
 pub use ensure::Ensure;
 pub use knative::Knative;
 pub use openwhisk::OpenWhisk;
-pub use queueing::{Habits, Queueing};
+pub use queueing::{Queueing, QueueingSettings};

@@ -2,7 +2,7 @@
 
 use tailfit_core::Millis;
 
-use crate::{Controller, Setting, Sight};
+use crate::{Controller, Observation, Setting};
 
 const KEEP_ALIVE: Millis = Millis::from_seconds(600.0);
 
@@ -14,8 +14,8 @@ impl Controller for OpenWhisk {
         Millis::from_seconds(5.0)
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
-        let stock = |sight: &Sight<'_>| Setting {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
+        let stock = |sight: &Observation<'_>| Setting {
             on_demand: true,
             keep_alive: KEEP_ALIVE,
             ..Setting::least(sight.function)

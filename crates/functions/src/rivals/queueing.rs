@@ -4,7 +4,7 @@ use tailfit_core::{Millis, Rps};
 
 use crate::control::{BRIEF_KEEP_ALIVE, Memories};
 use crate::waiting::{fewest_containers, missed_share};
-use crate::{Controller, Setting, Sight};
+use crate::{Controller, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
 /// The weight of the newest rate when it is above the estimate, and when it is below.
@@ -14,7 +14,7 @@ const LEAST_RATE: Rps = Rps(0.002);
 
 /// What the formula leaves open.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Habits {
+pub struct QueueingSettings {
     /// Whether a container requests what one uses on average, or else the least that it may.
     pub shares_by_use: bool,
     /// Whether a request that finds all containers busy starts another.
@@ -26,13 +26,13 @@ pub struct Habits {
 /// It gives each function the fewest containers at which queueing makes few requests miss.
 pub struct Queueing {
     missed_share: f64,
-    habits: Habits,
+    habits: QueueingSettings,
     rates: Memories<Rps>,
 }
 
 impl Queueing {
     /// Queueing may make this share of requests miss.
-    pub fn new(missed_share: f64, habits: Habits) -> Self {
+    pub fn new(missed_share: f64, habits: QueueingSettings) -> Self {
         Self { missed_share, habits, rates: Memories::default() }
     }
 }
@@ -42,9 +42,9 @@ impl Controller for Queueing {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
-        let Habits { shares_by_use, on_demand, keeps_one } = self.habits;
-        self.rates.map(sights, |rate, &Sight { function, setting, reading, .. }| {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
+        let QueueingSettings { shares_by_use, on_demand, keeps_one } = self.habits;
+        self.rates.map(sights, |rate, &Observation { function, setting, reading, .. }| {
             let Some(reading) = reading else { return setting };
             *rate += (reading.rate - *rate) * GAINS[usize::from(reading.rate < *rate)];
             if *rate < LEAST_RATE && !keeps_one {

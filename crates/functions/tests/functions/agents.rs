@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use tailfit_core::{Millis, Workload};
+use tailfit_core::{LoadProfile, Millis};
 use tailfit_functions::agents::*;
 use tailfit_functions::ppo::Environment;
 use tailfit_functions::*;
@@ -20,7 +20,7 @@ fn tenants(means: &[f64]) -> Pool {
 }
 
 /// Each function's load rises and falls, from half a busy container to three.
-fn waves(pool: &Pool) -> Workload {
+fn waves(pool: &Pool) -> LoadProfile {
     let rate = |minute: usize, (at, function): (usize, &Function)| {
         (1.75 + 1.25 * (minute as f64 / 2.0 + 2.0 * at as f64).sin())
             / function.durations.mean().seconds()
@@ -33,8 +33,13 @@ fn waves(pool: &Pool) -> Workload {
 static SHARED: LazyLock<Agents> = LazyLock::new(|| {
     let pool = tenants(&[100.0, 250.0, 600.0]);
     let workload = waves(&pool);
-    let course =
-        Course { pool: &pool, workload: &workload, reward: Reward::default(), rounds: 20, seed: 0 };
+    let course = TrainingConfig {
+        pool: &pool,
+        workload: &workload,
+        reward: Reward::default(),
+        rounds: 20,
+        seed: 0,
+    };
     Agents::new(&course.train(Method::Shared, &mut |_, _| {}).unwrap(), &pool, Thrift::USUAL)
 });
 
@@ -42,7 +47,7 @@ fn rewards(method: Method, steps: &[[usize; 2]]) -> Vec<f32> {
     let pool = tenants(&[100.0, 250.0]);
     let (workload, only_penalty) =
         (waves(&pool), Reward { utilization: 0.0, preservation: 0.0, penalty: 1.0 });
-    let mut arena = Arena::new(&pool, &workload, method, only_penalty, 0);
+    let mut arena = PoolEnvironment::new(&pool, &workload, method, only_penalty, 0);
     steps.iter().flat_map(|it| arena.step(it).0).collect()
 }
 
@@ -57,7 +62,7 @@ fn an_illegal_move_or_an_undoing_costs_the_agent_or_its_whole_team() {
 fn an_agent_sees_the_means_of_the_others_alone() {
     let pool = tenants(&[100.0, 250.0, 600.0]);
     let workload = waves(&pool);
-    let mut arena = Arena::new(&pool, &workload, Method::MaPpo, Reward::default(), 0);
+    let mut arena = PoolEnvironment::new(&pool, &workload, Method::MaPpo, Reward::default(), 0);
     arena.step(&[MORE_CONTAINERS, MORE_CONTAINERS, LESS_MEMORY]);
     let seen = arena.observations();
     assert_eq!((&seen[0][7..9], &seen[2][7..9]), (&[0.5, -0.5][..], &[1.0, 0.0][..]));

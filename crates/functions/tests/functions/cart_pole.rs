@@ -50,7 +50,7 @@ impl Environment for CartPole {
     }
 }
 
-fn mean_return(brain: &mut Brain) -> f64 {
+fn mean_return(brain: &mut ActorCritic) -> f64 {
     stats::mean((1000..1100).map(|seed| {
         let mut world = CartPole::new(seed);
         while world.step(&[brain.best(&world.state[0])]).1.is_none() {}
@@ -58,10 +58,10 @@ fn mean_return(brain: &mut Brain) -> f64 {
     }))
 }
 
-fn trained(rounds: usize, seed: u64) -> Brain {
+fn trained(rounds: usize, seed: u64) -> ActorCritic {
     let worlds = (0..8).map(|it| CartPole::new(8 * seed + it)).collect();
     let mut training =
-        Training::new(vec![Brain::new(4, 2, seed)], worlds, Settings::default(), seed);
+        Training::new(vec![ActorCritic::new(4, 2, seed)], worlds, Settings::default(), seed);
     for _ in 0..rounds {
         training.round();
     }

@@ -41,7 +41,7 @@ fn ensure_keeps_a_square_root_spare_and_never_lowers_shares_for_good_latency() {
     let mut decide = |served_by: u32, runtime: f64| {
         let reading =
             Reading { served: 20, served_by, runtime: Some(Millis(runtime)), ..Reading::default() };
-        setting = ensure.decide(&[Sight { setting, ..sight(&function, 1, reading) }])[0];
+        setting = ensure.decide(&[Observation { setting, ..sight(&function, 1, reading) }])[0];
         (setting.containers, setting.cpu.0)
     };
     assert_eq!(
@@ -62,7 +62,7 @@ fn ensure_takes_an_overshoot_from_the_others() {
             ..Reading::default()
         };
         let sight = sight(&functions[at], 2, reading);
-        Sight { setting: Setting { cpu: Cores(0.5), ..sight.setting }, ..sight }
+        Observation { setting: Setting { cpu: Cores(0.5), ..sight.setting }, ..sight }
     });
     let wishes = Ensure::new(Cores(2.0), 1.0, 1.1, Millis::ZERO).decide(&sights);
     assert_eq!([wishes[0].cpu, wishes[1].cpu], [Cores(0.625), Cores(0.375)]);
@@ -71,7 +71,7 @@ fn ensure_takes_an_overshoot_from_the_others() {
 #[test]
 fn queueing_buys_attainment_with_cpu_and_scales_to_zero() {
     let pool = pool(16.0, [function("a", exponential(200.0))]);
-    let by_use = Habits { shares_by_use: true, ..Habits::default() };
+    let by_use = QueueingSettings { shares_by_use: true, ..QueueingSettings::default() };
     let steps = workload(&pool, 600.0, &[&[5.0], &[10.0], &[20.0], &[10.0]]);
     let [loose, tight] = [0.2, 0.002].map(|it| play(&pool, &steps, Queueing::new(it, by_use)));
     assert!(

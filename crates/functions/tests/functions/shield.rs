@@ -23,7 +23,7 @@ impl Controller for Reckless {
         Millis(700.0)
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
         let total = |of: fn(&Setting) -> f64| {
             sights.iter().map(|it| of(&it.setting) * f64::from(it.setting.containers)).sum::<f64>()
         };
@@ -31,7 +31,7 @@ impl Controller for Reckless {
             total(|it| it.cpu.0) <= self.0.cpu().0 + 1e-6
                 && total(|it| it.memory.0) <= self.0.memory().0 + 1e-6
         );
-        let wish = |&Sight { function, setting, containers, .. }: &Sight<'_>| {
+        let wish = |&Observation { function, setting, containers, .. }: &Observation<'_>| {
             assert!(
                 (function.containers[0]..=function.containers[1]).contains(&setting.containers)
             );

@@ -1,6 +1,6 @@
 //! Invented functions, and a controller that changes nothing.
 
-use tailfit_core::{Cores, Mebibytes, Millis, Rps, Workload};
+use tailfit_core::{Cores, LoadProfile, Mebibytes, Millis, Rps};
 use tailfit_functions::*;
 
 /// Exponential, with this mean in milliseconds.
@@ -40,10 +40,10 @@ pub fn pool(cores: f64, functions: impl Into<Vec<Function>>) -> Pool {
 }
 
 /// Each row has a rate for each function, and lasts `seconds`.
-pub fn workload(pool: &Pool, seconds: f64, rows: &[&[f64]]) -> Workload {
+pub fn workload(pool: &Pool, seconds: f64, rows: &[&[f64]]) -> LoadProfile {
     let time = |row: usize| Millis::from_seconds(seconds * row as f64);
     let row = |(at, rates): (usize, &&[f64])| (time(at), rates.iter().copied().map(Rps).collect());
-    Workload {
+    LoadProfile {
         columns: pool.functions.iter().map(|it| it.name.clone()).collect(),
         rows: rows.iter().enumerate().map(row).collect(),
         end: time(rows.len()),
@@ -58,7 +58,7 @@ impl Controller for Fixed {
         Millis::from_seconds(5.0)
     }
 
-    fn decide(&mut self, sights: &[Sight<'_>]) -> Vec<Setting> {
+    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
         let each = sights.iter().zip(&self.0);
         each.map(|(sight, &(containers, cpu))| Setting {
             containers,
@@ -69,13 +69,13 @@ impl Controller for Fixed {
     }
 }
 
-pub fn play(pool: &Pool, workload: &Workload, mut controller: impl Controller) -> Score {
+pub fn play(pool: &Pool, workload: &LoadProfile, mut controller: impl Controller) -> Score {
     replay(pool, workload, &mut controller, &[], 0).unwrap()
 }
 
-pub fn sight(function: &Function, containers: u32, reading: Reading) -> Sight<'_> {
+pub fn sight(function: &Function, containers: u32, reading: Reading) -> Observation<'_> {
     let setting = Setting { containers, ..Setting::least(function) };
-    Sight { function, setting, containers, ready: containers, reading: Some(reading) }
+    Observation { function, setting, containers, ready: containers, reading: Some(reading) }
 }
 
 #[track_caller]

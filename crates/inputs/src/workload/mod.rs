@@ -4,7 +4,7 @@ mod reply;
 mod table;
 
 use tailfit_core::prose::counted;
-use tailfit_core::{Millis, Rps, Warning, Workload, stats};
+use tailfit_core::{LoadProfile, Millis, Rps, Warning, stats};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
@@ -30,7 +30,10 @@ fn check_size(rows: usize, columns: usize) -> Result<(), Fault> {
 }
 
 /// Reads a table, or a reply of Prometheus. The last row lasts as long as the usual one.
-pub fn read_workload(source: &Source, warnings: &mut Vec<Warning>) -> Result<Workload, InputError> {
+pub fn read_workload(
+    source: &Source,
+    warnings: &mut Vec<Warning>,
+) -> Result<LoadProfile, InputError> {
     source.parse_text(|text| {
         let stated = if text.trim_start().starts_with('{') {
             reply::parse(text)?
@@ -48,7 +51,7 @@ pub fn read_workload(source: &Source, warnings: &mut Vec<Warning>) -> Result<Wor
 }
 
 impl Stated {
-    fn ordered(self) -> Result<Workload, Fault> {
+    fn ordered(self) -> Result<LoadProfile, Fault> {
         let Self { columns, rows: mut read } = self;
         read.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
         read.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
@@ -77,12 +80,12 @@ impl Stated {
                 "lasts {end}, and must last from a minute to 400 days"
             )));
         }
-        Ok(Workload { columns, rows, end })
+        Ok(LoadProfile { columns, rows, end })
     }
 }
 
 /// The file that [`read_workload`] reads.
-pub fn write_workload(workload: &Workload) -> std::io::Result<Vec<u8>> {
+pub fn write_workload(workload: &LoadProfile) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(
         std::iter::once("time_s").chain(workload.columns.iter().map(String::as_str)).map(inert),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
-use tailfit_core::{Millis, Rps, Workload};
+use tailfit_core::{LoadProfile, Millis, Rps};
 
 use super::{Stated, check_size};
 use crate::error::Fault;
@@ -87,7 +87,7 @@ pub(super) fn parse(text: &str) -> Result<Stated, Fault> {
 fn names(all: &[Series]) -> Result<Vec<String>, Fault> {
     if let [Series { metric, .. }] = all {
         let only = metric.iter().next().filter(|(key, _)| metric.len() == 1 && *key != "__name__");
-        return Ok(vec![only.map_or(Workload::TOTAL, |it| it.1).into()]);
+        return Ok(vec![only.map_or(LoadProfile::TOTAL, |it| it.1).into()]);
     }
     let is_shared =
         |(key, value): &(&String, &String)| all.iter().all(|it| it.metric.get(*key) == Some(value));

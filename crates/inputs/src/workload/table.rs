@@ -1,7 +1,7 @@
 //! A workload as a table, such as Grafana exports.
 
 use tailfit_core::prose::listed;
-use tailfit_core::{Rps, Warning, Workload};
+use tailfit_core::{LoadProfile, Rps, Warning};
 
 use super::{Stated, check_size};
 use crate::Source;
@@ -38,7 +38,7 @@ pub(super) fn parse(
     let remarks: Vec<usize> = columns
         .iter()
         .copied()
-        .filter(|at| is_prose(&table, *at) && table.column(Workload::TOTAL) != Some(*at))
+        .filter(|at| is_prose(&table, *at) && table.column(LoadProfile::TOTAL) != Some(*at))
         .collect();
     // Where no column has rates, the first bad cell says more.
     if (1..columns.len()).contains(&remarks.len()) {
@@ -49,7 +49,7 @@ pub(super) fn parse(
         ));
         columns.retain(|at| remarks.binary_search(at).is_err());
     }
-    if let Some(total) = table.column(Workload::TOTAL).filter(|_| columns.len() > 1) {
+    if let Some(total) = table.column(LoadProfile::TOTAL).filter(|_| columns.len() > 1) {
         let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
         let message =
             format!("{source}: has the column rps, so it does not use {}.", listed(others));

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis};
 use tailfit_functions::agents::{Agents, Policy, Thrift};
-use tailfit_functions::rivals::{Habits, Queueing};
+use tailfit_functions::rivals::{Queueing, QueueingSettings};
 use tailfit_functions::{Controller, Function, Pool};
 use tailfit_inputs::percentiles;
 
@@ -133,7 +133,9 @@ impl Charter {
                     Policy::shipped().map_err(|error| format!("the built-in policy {error}"))?;
                 Box::new(Agents::new(&policy, &self.pool, thrift))
             }
-            (Brand::Queueing, _) => Box::new(Queueing::new(QUEUEING_MISSES, Habits::default())),
+            (Brand::Queueing, _) => {
+                Box::new(Queueing::new(QUEUEING_MISSES, QueueingSettings::default()))
+            }
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use tailfit_core::naming::best_match;
 use tailfit_core::{Cores, Histogram, Millis, Percentile, Period, Rps};
-use tailfit_functions::{Function, Reading, Setting, Sight};
+use tailfit_functions::{Function, Observation, Reading, Setting};
 
 use super::resource::PoolMode;
 use crate::cluster::{controller, name, text};
@@ -172,8 +172,8 @@ impl Tenant {
         own.sum::<Cores>() + template * f64::from(replicas.saturating_sub(pods.len() as u32))
     }
 
-    pub fn sight(&self, setting: Setting) -> Sight<'_> {
-        Sight {
+    pub fn sight(&self, setting: Setting) -> Observation<'_> {
+        Observation {
             function: &self.function,
             setting,
             containers: self.workload.replicas,

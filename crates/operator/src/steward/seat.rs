@@ -3,7 +3,7 @@
 use tailfit_core::control::{Bounds, Reason};
 use tailfit_core::{Cores, Deployed, Usage};
 use tailfit_services::Limits;
-use tailfit_services::fleet::{Member, Policy};
+use tailfit_services::bindings::{Binding, Policy};
 
 use super::standing::Standing;
 use crate::claim::hpa_bounds;
@@ -165,7 +165,7 @@ impl Seat {
             replicas: hpa.map_or(had, |[fewest, _]| fewest),
             ..workload.deployed.clone()
         };
-        let usual = Member::new(Some(&deployed), None, false, &Policy::default()).limits;
+        let usual = Binding::new(Some(&deployed), None, false, &Policy::default()).limits;
 
         let base = had.max(usual.min_replicas).max(self.wish.replicas[0].unwrap_or(0));
         let ceiling = base.saturating_mul(MOST_GROWTH).max(base.saturating_add(LEAST_ROOM));
@@ -205,7 +205,7 @@ fn admitted(wished: [Cores; 2], usual: &Limits, deployed: &Deployed) -> [Cores; 
     let largest = wished[1].max(usual.max_cpu).min(LARGEST_POD);
     let usage = Usage { max_pod_cpu: Some(largest), ..Usage::default() };
     let policy = Policy { min_pod_cpu: wished[0].min(usual.min_cpu), ..Policy::default() };
-    let allowed = Member::new(Some(deployed), Some(&usage), false, &policy).limits;
+    let allowed = Binding::new(Some(deployed), Some(&usage), false, &policy).limits;
     wished.map(|size| size.max(allowed.min_cpu).min(allowed.max_cpu))
 }
 

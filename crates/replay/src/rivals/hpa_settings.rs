@@ -8,7 +8,7 @@ use tailfit_services::{Limits, Silent, System};
 use super::hpa::{Hpa, Scaler};
 use crate::team::{Cue, Team};
 use crate::tuning::Family;
-use crate::{Entrant, Replay, ReplayError};
+use crate::{Candidate, Replay, ReplayError};
 
 /// Thresholds are tried from 100% down to this.
 const LEAST_TARGET: f64 = 0.05;
@@ -115,7 +115,7 @@ impl Replay<'_> {
         templates: Allocation,
         targets: Vec<Option<f64>>,
         behavior: Option<Millis>,
-    ) -> Entrant<'_> {
+    ) -> Candidate<'_> {
         let bounds = self.replica_bounds(&templates, LEAST_TARGET);
         self.hpas_within(bounds, setting, templates, targets, behavior)
     }
@@ -127,28 +127,28 @@ impl Replay<'_> {
         templates: Allocation,
         targets: Vec<Option<f64>>,
         behavior: Option<Millis>,
-    ) -> Entrant<'_> {
+    ) -> Candidate<'_> {
         let hpas = templates
             .0
             .iter()
             .zip(&targets)
             .map(|(pods, target)| pods.map(|it| it.request).zip(*target))
             .collect();
-        Entrant {
+        Candidate {
             hpas,
-            ..Entrant::new(setting, move |cue| {
+            ..Candidate::new(setting, move |cue| {
                 self.team_within(&bounds, &templates, &targets, behavior, cue)
             })
         }
     }
 
-    pub(crate) fn own_hpas(&self) -> Entrant<'_> {
+    pub(crate) fn own_hpas(&self) -> Candidate<'_> {
         let setting = if self.has_own_hpas { "your own HPAs" } else { "50% CPU" };
         self.hpas(setting.into(), self.templates.clone(), self.targets.clone(), None)
     }
 
     /// HPAs with Kubernetes' defaults on today's pods, all at one share of the request.
-    pub fn hpas_at(&self, target: f64) -> Entrant<'_> {
+    pub fn hpas_at(&self, target: f64) -> Candidate<'_> {
         let targets = vec![Some(target); self.targets.len()];
         self.hpas(format!("{:.0}% CPU", 100.0 * target), self.templates.clone(), targets, None)
     }
@@ -165,11 +165,11 @@ impl Replay<'_> {
         Allocation(self.templates.0.iter().zip(&self.system.limits).enumerate().map(one).collect())
     }
 
-    pub(crate) fn planned_hpas(&self) -> Result<Entrant<'_>, ReplayError> {
-        let fleet = self.fleet.all_autoscaled();
+    pub(crate) fn planned_hpas(&self) -> Result<Candidate<'_>, ReplayError> {
+        let bindings = self.bindings.all_autoscaled();
         let proposer = Proposer {
-            system: &System::new(self.system.app.clone(), fleet.limits()),
-            fleet: &fleet,
+            system: &System::new(self.system.app.clone(), bindings.limits()),
+            bindings: &bindings,
             holds: &self.holds,
             min_limit: self.min_limit,
             rate: self.rehearsal.load.workload.peak(),

@@ -1,18 +1,18 @@
 //! Whole replays on the twin.
 
-use tailfit_core::{Cores, Workload, stats};
+use tailfit_core::{Cores, LoadProfile, stats};
 use tailfit_replay::{Rival, Scenario, Score, Window};
 use tailfit_services::Silent;
 use tailfit_services::control::Options;
 
 use crate::shop::*;
 
-fn ours_with(workload: Workload, scenario: Option<Scenario>, options: Options) -> Score {
+fn ours_with(workload: LoadProfile, scenario: Option<Scenario>, options: Options) -> Score {
     let replay = replay(workload, scenario, false);
     replay.score(&replay.tailfit(options), 0, &Silent)
 }
 
-/// Half an hour at 200 requests a second. Trouble begins at minute 10, and what ends does so at 18.
+/// Half an hour at 200 requests a second. Fault begins at minute 10, and what ends does so at 18.
 fn during(scenario: Scenario) -> Score {
     ours_with(workload(30, |_| 200.0), Some(scenario), Options::default())
 }

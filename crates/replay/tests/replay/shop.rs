@@ -1,10 +1,10 @@
 use std::sync::LazyLock;
 
-use tailfit_core::{Api, App, Cores, Millis, Rps, Service, Step, Visit, Work, Workload, hash};
+use tailfit_core::{Api, App, Cores, LoadProfile, Millis, Rps, Service, Step, Visit, Work, hash};
 use tailfit_replay::{Coverage, Load, Replay, Scenario, Setup};
+use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::control::Sizer;
-use tailfit_services::fleet::{Fleet, Policy};
 use tailfit_services::model::{Method, Training};
 use tailfit_services::{Silent, System};
 
@@ -40,8 +40,8 @@ fn app() -> App {
     }
 }
 
-static FLEET: LazyLock<Fleet> = LazyLock::new(|| {
-    Fleet::new(&app(), &[], None, &[], &Policy { pod_cpu: POD, ..Policy::default() }).unwrap()
+static FLEET: LazyLock<Bindings> = LazyLock::new(|| {
+    Bindings::new(&app(), &[], None, &[], &Policy { pod_cpu: POD, ..Policy::default() }).unwrap()
 });
 
 pub static SYSTEM: LazyLock<System> = LazyLock::new(|| System::new(app(), FLEET.limits()));
@@ -64,35 +64,39 @@ pub fn sizer() -> Sizer<'static> {
 }
 
 /// `rate` gives the load at each minute, and its fractions.
-pub fn workload(minutes: u32, rate: impl Fn(f64) -> f64) -> Workload {
-    Workload::stepped(
+pub fn workload(minutes: u32, rate: impl Fn(f64) -> f64) -> LoadProfile {
+    LoadProfile::stepped(
         Millis::from_seconds(1.0),
         (0..minutes * 60).map(|second| Rps(rate(f64::from(second) / 60.0))),
     )
 }
 
-pub fn wave() -> Workload {
+pub fn wave() -> LoadProfile {
     workload(30, |minute| 150.0 - 60.0 * (minute / 30.0 * std::f64::consts::TAU).cos())
 }
 
-pub fn replay(workload: Workload, scenario: Option<Scenario>, mismatch: bool) -> Replay<'static> {
+pub fn replay(
+    workload: LoadProfile,
+    scenario: Option<Scenario>,
+    mismatch: bool,
+) -> Replay<'static> {
     replay_of(&FLEET, workload, scenario, mismatch)
 }
 
 /// Today's pods request [`POD`], and have this limit.
-pub fn replay_with_limit(workload: Workload, limit: Option<Cores>) -> Replay<'static> {
-    let mut fleet = FLEET.clone();
-    fleet.members.iter_mut().flatten().for_each(|member| member.today.limit = limit);
-    replay_of(&fleet, workload, None, false)
+pub fn replay_with_limit(workload: LoadProfile, limit: Option<Cores>) -> Replay<'static> {
+    let mut bindings = FLEET.clone();
+    bindings.services.iter_mut().flatten().for_each(|binding| binding.today.limit = limit);
+    replay_of(&bindings, workload, None, false)
 }
 
 fn replay_of(
-    fleet: &Fleet,
-    workload: Workload,
+    bindings: &Bindings,
+    workload: LoadProfile,
     scenario: Option<Scenario>,
     mismatch: bool,
 ) -> Replay<'static> {
     let mut load = Load::new(workload, &SYSTEM.app, &mut Vec::new()).unwrap();
     let coverage = Coverage::choose(&mut load.workload, 3e6);
-    Replay::new(Setup { fleet, load, coverage, scenario, mismatch, seed: 0 }, sizer()).unwrap()
+    Replay::new(Setup { bindings, load, coverage, scenario, mismatch, seed: 0 }, sizer()).unwrap()
 }

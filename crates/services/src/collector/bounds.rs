@@ -3,7 +3,7 @@
 use tailfit_core::{
     Allocation, Api, App, Cores, Millis, Objective, Request, Rps, ServiceId, ServiceLoad, stats,
 };
-use tailfit_twin::{Blueprint, Settings, Twin};
+use tailfit_twin::{CompiledApp, Settings, Twin};
 
 use crate::model::PodDelay;
 use crate::system::{least_enough, time_for};
@@ -60,13 +60,13 @@ fn simulated(
     rate: Rps,
     seed: u64,
 ) -> impl Fn(Cores) -> Millis {
-    let blueprint = Blueprint::new(&requests_through(&system.app, service));
+    let compiled_app = CompiledApp::new(&requests_through(&system.app, service));
     let duration = time_for(CALLS, system.calls(service, rate)).max(LEAST_TIME);
     move |total: Cores| {
         let mut allocation = Allocation(vec![None; system.limits.len()]);
         allocation.0[service] = Some(limits.round_up(total));
         let mut twin = Twin::new(
-            &blueprint,
+            &compiled_app,
             &allocation,
             Settings { watched: Some(service), ..Settings::seeded(seed) },
         );

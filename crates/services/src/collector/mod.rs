@@ -13,7 +13,7 @@ use tailfit_core::{
     stats,
 };
 use tailfit_learn::{Random, random};
-use tailfit_twin::Trial;
+use tailfit_twin::LoadTest;
 
 use crate::progress::{Progress, Stage, during};
 use crate::system::{between, time_for};
@@ -176,8 +176,8 @@ impl<'a> Space<'a> {
         precision: Precision,
         seed: u64,
     ) -> Sample {
-        let outcomes = Trial { rate, duration: self.duration(rate, precision), seed }
-            .run(&self.system.blueprint, allocation);
+        let outcomes = LoadTest { rate, duration: self.duration(rate, precision), seed }
+            .run(&self.system.compiled_app, allocation);
         let in_scope = outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
         let latency = stats::quantile(&mut latencies, self.objective.target.percentile.fraction());

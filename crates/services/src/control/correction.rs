@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::Tail;
 use tailfit_core::{Millis, Percentile};
 
-use crate::plan::Bearing;
+use crate::plan::CalibrationPoint;
 
 /// The share of the evidence that is kept from one scrape to the next.
 const MEMORY: f64 = 0.97;
@@ -71,7 +71,7 @@ impl Correction {
         tail: &Tail,
         percentile: Percentile,
         predicted: Millis,
-        bearing: &Bearing,
+        bearing: &CalibrationPoint,
     ) {
         if self.is_overspent() {
             let minute = if self.is_missed { STEPS[1] } else { 0.0 };

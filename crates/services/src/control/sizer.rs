@@ -9,7 +9,7 @@ use super::usage::{is_bursting, reach};
 
 use crate::check::CheckError;
 use crate::model::Model;
-use crate::plan::{Bearing, Planner};
+use crate::plan::{CalibrationPoint, Planner};
 use crate::solver::{Aim, Demand, solve_for};
 use crate::{Progress, System};
 
@@ -34,7 +34,7 @@ pub struct Sizer<'a> {
     /// One for each objective.
     pub models: Vec<Model>,
     /// Loads in ascending order, each with a bearing for each objective.
-    pub bearings: Vec<(Rps, Vec<Bearing>)>,
+    pub bearings: Vec<(Rps, Vec<CalibrationPoint>)>,
 }
 
 /// The lightest and the heaviest load that are worth taking bearings at.
@@ -70,7 +70,7 @@ impl<'a> Sizer<'a> {
     }
 
     /// Beyond the loads that were measured, the nearest one's.
-    pub(super) fn bearing(&self, objective: usize, rate: Rps) -> Bearing {
+    pub(super) fn bearing(&self, objective: usize, rate: Rps) -> CalibrationPoint {
         let above = self.bearings.partition_point(|(level, _)| *level < rate);
         let (low, from) = &self.bearings[above.saturating_sub(1)];
         match self.bearings.get(above).filter(|_| above > 0) {
@@ -165,7 +165,8 @@ impl<'a> Sizer<'a> {
     pub fn expect(&mut self, rate: Rps, pods: &Allocation) -> Vec<Millis> {
         let predicted = self.predict(&self.demands(rate.max(LEAST_RATE)), pods);
         let measured = |(index, predicted): (usize, Millis)| {
-            let Bearing { least_predicted, least_measured, slope, .. } = self.bearing(index, rate);
+            let CalibrationPoint { least_predicted, least_measured, slope, .. } =
+                self.bearing(index, rate);
             least_measured + (predicted - least_predicted).max(Millis::ZERO) * slope
         };
         predicted.into_iter().enumerate().map(measured).collect()

@@ -14,7 +14,7 @@ const SLOPES: [f64; 2] = [0.5, 3.0];
 
 /// How one objective's model and the twin agree at one load.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Bearing {
+pub struct CalibrationPoint {
     /// The model's estimate with ample CPU.
     pub least_predicted: Millis,
     /// What the twin shows then.
@@ -25,7 +25,7 @@ pub struct Bearing {
     pub slope: f64,
 }
 
-impl Bearing {
+impl CalibrationPoint {
     /// A share `along` of the way to `other`.
     pub fn towards(&self, other: &Self, along: f64) -> Self {
         let blend = |from: Millis, to: Millis| from + (to - from) * along;
@@ -41,7 +41,7 @@ impl Bearing {
 impl Planner<'_> {
     /// One for each objective. Unlike a plan's prediction, it does not depend on where whole pods
     /// happen to fall at this load.
-    pub fn bearings(&self, models: &mut [Model]) -> Vec<Bearing> {
+    pub fn bearings(&self, models: &mut [Model]) -> Vec<CalibrationPoint> {
         let (system, rate) = (self.system, self.check.rate);
         let reachable = &Reachable { at_best: self.judge(&system.ample(rate), PURPOSE).1 };
         let (limits, mut steerings) = self.steerings(reachable, models);
@@ -74,7 +74,7 @@ impl Planner<'_> {
                 (reachable.at_best[index], nearest[index].1.clamp(SLOPES[0], SLOPES[1]));
             // Where the smallest pods already meet the objective, no run ever says to stop.
             let most = (limits[index] - best.ceiling) / slope.max(1.0);
-            Bearing {
+            CalibrationPoint {
                 least_predicted: least[index],
                 least_measured: best.latency,
                 headroom: (steering.aim() - least[index]).min(most).max(least[index] * 1e-3),

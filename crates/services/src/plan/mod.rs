@@ -14,10 +14,10 @@ use crate::check::{Check, CheckError, Run, Verdict};
 use crate::model::{Model, PodDelay};
 use crate::progress::{Progress, Stage, during};
 use crate::{Limits, System};
-pub use bearing::Bearing;
+pub use bearing::CalibrationPoint;
 pub use rare_apis::SlowApi;
 pub use reasons::Reason;
-pub use recipe::Recipe;
+pub use recipe::TrainingConfig;
 pub(crate) use search::{FIRST_VERIFICATION, VERIFIED_MISSES};
 
 /// A service is named as a cause if it has this share of the critical path.

@@ -23,13 +23,13 @@ const JITTER: f64 = 1.6;
 /// With the system, all that decides such a model. Loads and limits are rounded to powers of two,
 /// so that one cached model serves nearby plans, and a plan is the same with or without the cache.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Recipe {
+pub struct TrainingConfig {
     objective: Objective,
     rate: Rps,
     seed: u64,
 }
 
-impl Recipe {
+impl TrainingConfig {
     /// For one objective at one load.
     pub fn new(system: &System, objective: &Objective, rate: Rps, seed: u64) -> Self {
         // Pods do not affect each other, so a model of a few holds for thousands.

@@ -3,7 +3,7 @@
 use tailfit_core::{AutoscalerKind, Cores, Pods, Rps, ServiceId};
 
 use crate::System;
-use crate::fleet::Member;
+use crate::bindings::Binding;
 
 /// The most loads, just short of a scale-up, that are considered for one service.
 const MOST_THRESHOLDS: usize = 32;
@@ -28,16 +28,16 @@ pub struct HpaSetting {
 }
 
 impl HpaSetting {
-    /// The HPA of `member` for pods of `size`, aiming at a share `target` of that size or just above.
-    pub(super) fn new(member: &Member, size: Cores, target: f64) -> Option<Self> {
-        let (hpa, workload) = (member.patched_hpa()?, member.workload.as_ref()?.resized(size));
+    /// The HPA of `binding` for pods of `size`, aiming at a share `target` of that size or just above.
+    pub(super) fn new(binding: &Binding, size: Cores, target: f64) -> Option<Self> {
+        let (hpa, workload) = (binding.patched_hpa()?, binding.workload.as_ref()?.resized(size));
         let own = workload.main.request.filter(|_| hpa.kind == AutoscalerKind::HpaV2);
         let basis = own.unwrap_or(size + workload.pod.sidecar_cpu());
-        let reach = member.today.request.millicores() * u64::from(hpa.max_replicas);
+        let reach = binding.today.request.millicores() * u64::from(hpa.max_replicas);
         let most = u32::try_from(reach.div_ceil(size.millicores().max(1))).unwrap_or(u32::MAX);
         Some(Self {
             percent: ((100.0 * target * (size / basis) - 1e-9).ceil() as u32).max(1),
-            min_replicas: member.limits.min_replicas,
+            min_replicas: binding.limits.min_replicas,
             max_replicas: most.clamp(hpa.max_replicas, hpa.replica_ceiling),
             keeps_metrics: false,
             size,
@@ -46,16 +46,16 @@ impl HpaSetting {
         })
     }
 
-    /// The HPA of `member` as it is, if it has a target for CPU.
-    pub(super) fn today(member: &Member) -> Option<Self> {
-        let (hpa, size) = (member.patched_hpa()?, member.today.request);
+    /// The HPA of `binding` as it is, if it has a target for CPU.
+    pub(super) fn today(binding: &Binding) -> Option<Self> {
+        let (hpa, size) = (binding.patched_hpa()?, binding.today.request);
         let (target, stated) =
             hpa.cpu_target.zip(hpa.stated_cpu_target).filter(|_| size > Cores::ZERO)?;
         Some(Self {
             percent: (100.0 * stated).round() as u32,
             basis: size * (target / stated),
             keeps_metrics: true,
-            ..Self::new(member, size, target)?
+            ..Self::new(binding, size, target)?
         })
     }
 

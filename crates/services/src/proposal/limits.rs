@@ -3,7 +3,7 @@
 use tailfit_core::{Cores, Pods};
 
 use crate::Limits;
-use crate::fleet::Member;
+use crate::bindings::Binding;
 
 /// How far the evidence lets a patch cut one service.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -54,7 +54,7 @@ impl Latitude {
 
 /// What decides one service's limits.
 pub(super) struct Subject<'a> {
-    pub member: &'a Member,
+    pub binding: &'a Binding,
     /// Its pods today, once its HPA has settled at the planned load.
     pub settled: Pods,
     pub hold: Hold,
@@ -63,12 +63,12 @@ pub(super) struct Subject<'a> {
 
 impl Subject<'_> {
     pub fn limits(&self, latitude: Latitude) -> (Limits, Option<Floor>) {
-        let Self { member, settled, hold, min_limit } = *self;
+        let Self { binding, settled, hold, min_limit } = *self;
         let is_held = hold.keeps_today;
-        let mut limits = member.limits;
-        let Some(workload) = &member.workload else { return (limits, None) };
+        let mut limits = binding.limits;
+        let Some(workload) = &binding.workload else { return (limits, None) };
         let latitude = if workload.quotas.is_empty() { Latitude::Full } else { latitude };
-        let (size, hpa) = (member.today.request, member.patched_hpa());
+        let (size, hpa) = (binding.today.request, binding.patched_hpa());
         let reach = hpa.map(|it| match latitude {
             Latitude::Full => size * (f64::from(it.max_replicas) / f64::from(it.replica_ceiling)),
             _ => size,
@@ -87,7 +87,7 @@ impl Subject<'_> {
             (Floor::Admission, Some(limits.min_cpu).filter(|_| !is_admitted)),
             (
                 Floor::Startup,
-                member.today.limit.filter(|it| *it == size).map(|it| it.min(min_limit)),
+                binding.today.limit.filter(|it| *it == size).map(|it| it.min(min_limit)),
             ),
             (
                 Floor::InitContainer,
@@ -107,7 +107,7 @@ impl Subject<'_> {
         if is_held
             || workload.best_effort
             || workload.pod.has_limited_proxy()
-            || member.autoscaler().is_some() && hpa.is_none()
+            || binding.autoscaler().is_some() && hpa.is_none()
         {
             limits.min_replicas = settled
                 .replicas
@@ -120,8 +120,8 @@ impl Subject<'_> {
             Latitude::NoLargerPods => limits.max_cpu = size.max(limits.min_cpu).min(limits.max_cpu),
             Latitude::SameSize => limits = limits.with_size(size),
         }
-        if member.has_other_owner || !member.other_versions.is_empty() {
-            limits = limits.with_replicas(member.today.replicas.max(1));
+        if binding.has_other_owner || !binding.other_versions.is_empty() {
+            limits = limits.with_replicas(binding.today.replicas.max(1));
         }
         (limits, highest.map(|it| it.0))
     }

@@ -8,8 +8,8 @@ mod verify;
 
 use tailfit_core::{Allocation, Cores, Millis, Objective, Pods, Rps, ServiceId};
 
+use crate::bindings::{Binding, Bindings};
 use crate::check::CheckError;
-use crate::fleet::{Fleet, Member};
 use crate::model::Model;
 use crate::plan::{Plan, Planner, Unreachable};
 use crate::{Limits, Progress, System};
@@ -70,10 +70,10 @@ impl From<CheckError> for Refusal {
 
 /// Makes a [`Proposal`] for one load.
 pub struct Proposer<'a> {
-    /// The application, within the limits of `fleet`.
+    /// The application, within the limits of `bindings`.
     pub system: &'a System,
     /// What runs today.
-    pub fleet: &'a Fleet,
+    pub bindings: &'a Bindings,
     /// For each service, how far it may be cut.
     pub holds: &'a [Hold],
     /// The lowest that a CPU limit may fall.
@@ -109,7 +109,7 @@ impl Proposer<'_> {
                 Err(Refusal::Unreachable(..)) if first_excess.is_some() => continue,
                 found => found?,
             };
-            match quota::excess(self.fleet, &settings).filter(|_| !is_unchanged) {
+            match quota::excess(self.bindings, &settings).filter(|_| !is_unchanged) {
                 Some(excess) => first_excess = first_excess.or(Some(excess)),
                 None => {
                     let (hpas, narrowed_by) = (settings.hpas, first_excess);
@@ -128,16 +128,16 @@ impl Proposer<'_> {
         Planner::new(system, self.rate, self.objectives, self.seed, self.progress)
     }
 
-    fn member(&self, id: ServiceId) -> Option<&Member> {
-        self.fleet.members[id].as_ref()
+    fn binding(&self, id: ServiceId) -> Option<&Binding> {
+        self.bindings.services[id].as_ref()
     }
 
     fn limits(&self, latitude: Latitude) -> (Vec<Option<Limits>>, Vec<Option<Floor>>) {
-        let settled = self.fleet.today_under(self.system, self.rate);
+        let settled = self.bindings.today_under(self.system, self.rate);
         let of_service = |id: ServiceId| {
-            let (member, settled) = self.member(id).zip(settled.0[id])?;
+            let (binding, settled) = self.binding(id).zip(settled.0[id])?;
             Some(
-                Subject { member, settled, hold: self.holds[id], min_limit: self.min_limit }
+                Subject { binding, settled, hold: self.holds[id], min_limit: self.min_limit }
                     .limits(latitude),
             )
         };
@@ -148,7 +148,7 @@ impl Proposer<'_> {
     /// An HPA lets its pods run past its target by its tolerance, so they are sized for that much
     /// more CPU. `None` if there is no HPA, or if they cannot all have that room.
     fn with_tolerance(&self, limits: &[Option<Limits>]) -> Option<System> {
-        let tolerance = |id: ServiceId| Some(self.member(id)?.patched_hpa()?.tolerance);
+        let tolerance = |id: ServiceId| Some(self.binding(id)?.patched_hpa()?.tolerance);
         (0..limits.len()).find_map(tolerance)?;
         let share = |id: ServiceId| {
             let room = limits[id].map(|it| {
@@ -178,8 +178,8 @@ impl Proposer<'_> {
         let system = System::new(self.system.app.clone(), limits);
         let planner = self.planner(&system)?;
         let refusal = |it: Unreachable| Refusal::Unreachable(it, system.limits.clone());
-        let has_manifests = self.fleet.members.iter().flatten().any(|it| it.workload.is_some());
-        let today = self.fleet.today_under(&system, self.rate);
+        let has_manifests = self.bindings.services.iter().flatten().any(|it| it.workload.is_some());
+        let today = self.bindings.today_under(&system, self.rate);
         let mut cheapest = |planner: &Planner<'_>| {
             let plan = planner.plan(&planner.reach()?, models)?;
             Ok(if has_manifests { planner.protect_rare_apis(plan, &today, models) } else { plan })
@@ -238,10 +238,10 @@ impl Proposer<'_> {
         let mut settings = Settings { allocation: Allocation::default(), hpas: Vec::new() };
         for (id, limits) in system.limits.iter().enumerate() {
             let (mut pods, mut hpa) = (None, None);
-            if let Some((member, limits)) = self.member(id).zip(*limits) {
-                let mut own = Pods::guaranteed(member.today.replicas, member.today.request);
-                if member.patched_hpa().is_some() {
-                    own = hpa.insert(HpaSetting::today(member)?).settled(system, id, self.rate);
+            if let Some((binding, limits)) = self.binding(id).zip(*limits) {
+                let mut own = Pods::guaranteed(binding.today.replicas, binding.today.request);
+                if binding.patched_hpa().is_some() {
+                    own = hpa.insert(HpaSetting::today(binding)?).settled(system, id, self.rate);
                 }
                 let is_allowed = (limits.min_replicas..=limits.max_replicas)
                     .contains(&own.replicas)
@@ -258,20 +258,20 @@ impl Proposer<'_> {
     /// Each HPA gets the target at which it runs the planned pods at the planned load.
     fn with_hpas(&self, plan: &Plan, models: &mut [Model]) -> Settings {
         let of_service = |(id, pods): (usize, &Option<Pods>)| {
-            let (member, pods) = self.member(id).zip(*pods)?;
-            let today = member.patched_hpa()?.cpu_target;
+            let (binding, pods) = self.binding(id).zip(*pods)?;
+            let today = binding.patched_hpa()?.cpu_target;
             let mut target = self.system.utilization(id, self.rate, &pods);
             // Pods that only the minimum keeps are idle, and their idleness is no target.
-            if pods.replicas <= member.limits.min_replicas {
+            if pods.replicas <= binding.limits.min_replicas {
                 target = self.bearable(plan, id, [target, today.unwrap_or(USUAL_TARGET)], models);
             }
             let is_held = self.holds[id].keeps_today;
             // At a higher target it would run fewer cores for the same use, whatever their size.
             let target = today.filter(|_| is_held).map_or(target, |it| it.min(target));
-            let planned = HpaSetting::new(member, pods.request, target);
+            let planned = HpaSetting::new(binding, pods.request, target);
             // A service that may not be cut keeps today's target, unless it needs more than that gives.
-            let kept = HpaSetting::today(member)
-                .filter(|_| is_held && pods.request == member.today.request);
+            let kept = HpaSetting::today(binding)
+                .filter(|_| is_held && pods.request == binding.today.request);
             let is_enough = |it: &HpaSetting| {
                 it.settled(self.system, id, self.rate).replicas >= pods.replicas
                     && (pods.replicas > it.min_replicas || it.target() <= target + 0.01)
@@ -310,7 +310,7 @@ impl Proposer<'_> {
             loads[id].iter_mut().for_each(|it| it.rps = it.rps * factor);
             models.iter_mut().zip(&allowed).all(|(model, most)| model.predict(&loads) <= *most)
         };
-        let most = self.member(id).map_or(high, |it| high.min(it.limits.max_utilization));
+        let most = self.binding(id).map_or(high, |it| high.min(it.limits.max_utilization));
         let shares =
             (1..=(100.0 * most + 1e-9) as u32).rev().map(|percent| f64::from(percent) / 100.0);
         shares.take_while(|share| *share > low).find(is_borne).unwrap_or(low)

@@ -3,7 +3,7 @@
 use tailfit_core::{Deployed, Pods, Quota, Resources};
 
 use super::Settings;
-use crate::fleet::{Fleet, Member};
+use crate::bindings::{Binding, Bindings};
 
 /// An amount for which a quota has no room.
 #[derive(Clone, Debug, PartialEq)]
@@ -35,11 +35,11 @@ impl Change<'_> {
 }
 
 fn changes<'a>(
-    member: &'a Member,
+    binding: &'a Binding,
     pods: Pods,
     most: Option<u32>,
 ) -> impl Iterator<Item = Change<'a>> {
-    member.patched(pods).map(move |(old, new)| Change {
+    binding.patched(pods).map(move |(old, new)| Change {
         replicas: new.replicas,
         most: [
             old.autoscaler.as_ref().map_or(old.replicas, |it| it.max_replicas),
@@ -52,10 +52,10 @@ fn changes<'a>(
 
 /// If any workload rolls out, there must be room for all to do so at once, as in a release. Where a quota lets today's HPAs reach their
 /// maximum, it must let the patched ones too.
-pub(super) fn excess(fleet: &Fleet, settings: &Settings) -> Option<QuotaExcess> {
+pub(super) fn excess(bindings: &Bindings, settings: &Settings) -> Option<QuotaExcess> {
     let of_service = |(id, pods): (usize, &Pods)| {
         Some(changes(
-            fleet.members[id].as_ref()?,
+            bindings.services[id].as_ref()?,
             *pods,
             settings.hpas[id].map(|it| it.max_replicas),
         ))

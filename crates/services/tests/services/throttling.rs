@@ -4,16 +4,16 @@ use tailfit_core::{
     Allocation, Cores, Millis, Nanos, Percentile, Pods, Rps, Span, SpanId, SpanSink, TraceId,
 };
 use tailfit_traces::{Collector, Recording, Tail, stalled};
-use tailfit_twin::{Blueprint, Settings, Twin};
+use tailfit_twin::{CompiledApp, Settings, Twin};
 
 use crate::apps::*;
 
 fn record(pods: [(u32, f64); 3], seed: u64) -> Recording {
-    let blueprint = Blueprint::new(&chain(&COSTS));
+    let compiled_app = CompiledApp::new(&chain(&COSTS));
     let allocation =
         Allocation(pods.map(|(replicas, cpu)| Some(Pods::guaranteed(replicas, Cores(cpu)))).into());
     let mut twin = Twin::new(
-        &blueprint,
+        &compiled_app,
         &allocation,
         Settings { traced_share: 0.5, ..Settings::seeded(seed) },
     );

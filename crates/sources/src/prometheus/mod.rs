@@ -8,10 +8,10 @@ mod ends;
 mod fit;
 mod inventory;
 mod lives;
-mod lookout;
 mod namespaces;
 mod pairing;
 mod peak;
+mod poller;
 mod promql;
 mod queries;
 mod requests;
@@ -28,8 +28,8 @@ use cadence::Cadence;
 use client::{Client, Points, Series};
 pub use containers::Containers;
 use inventory::Inventory;
-pub use lookout::{ContainerUse, Lookout};
 use pairing::Versions;
+pub use poller::{ContainerUse, Poller};
 pub use queries::{PRODUCERS, Queries};
 
 /// In seconds. A longer step would hide how the load varies, and a shorter one is mostly noise.
@@ -47,7 +47,7 @@ const LATELY: [f64; 2] = [3600.0, 600.0];
 const NOTABLE_GAPS: f64 = 0.05;
 
 /// What to ask.
-pub struct Survey<'a> {
+pub struct MetricsQuery<'a> {
     /// The namespace.
     pub namespace: &'a str,
     /// The time.
@@ -63,7 +63,7 @@ pub struct Survey<'a> {
 }
 
 /// What Prometheus knows.
-pub struct Surveyed {
+pub struct FetchedMetrics {
     /// Whose request metrics were used.
     pub producer: &'static str,
     /// Rates, latency, throttling and pods.
@@ -76,7 +76,7 @@ pub struct Surveyed {
     pub warnings: Vec<Warning>,
 }
 
-impl Survey<'_> {
+impl MetricsQuery<'_> {
     /// Fails unless the server answers a query.
     pub fn reach(&self, endpoint: &Endpoint) -> Result<(), SourceError> {
         self.client(endpoint)?.instant("vector(1)", self.range).map(drop)
@@ -94,7 +94,7 @@ impl Survey<'_> {
     }
 
     /// Fetches everything.
-    pub fn run(&self, endpoint: &Endpoint) -> Result<Surveyed, SourceError> {
+    pub fn run(&self, endpoint: &Endpoint) -> Result<FetchedMetrics, SourceError> {
         let client = self.client(endpoint)?;
         let requests = requests::detect(&client, self.queries, self.range)?.paired(self.pairs);
         let cadence = requests.cadence.as_ref();
@@ -156,7 +156,7 @@ impl Survey<'_> {
         };
         warnings.extend(self.doubts(&client, &rates, step));
         let manifests = inventory.is_known().then_some(manifests);
-        Ok(Surveyed { producer: requests.producer, traffic, usage, manifests, warnings })
+        Ok(FetchedMetrics { producer: requests.producer, traffic, usage, manifests, warnings })
     }
 
     fn client<'a>(&'a self, endpoint: &'a Endpoint) -> Result<Client<'a>, SourceError> {

@@ -32,7 +32,7 @@ const NOTABLE_LOSS: f64 = 0.01;
 
 /// Which traces to fetch.
 #[derive(Clone, Copy)]
-pub struct Wanted<'a> {
+pub struct TraceQuery<'a> {
     /// When they began.
     pub range: TimeRange,
     /// Only those that reach one of these services. Empty is all.
@@ -64,7 +64,7 @@ pub(crate) fn add_line(lines: &mut Vec<u8>, document: &[u8]) {
 }
 
 /// Fetches from a store's address. An address of traces themselves is fetched as it stands.
-pub fn fetch(endpoint: &Endpoint, wanted: &Wanted<'_>) -> Result<Fetched, SourceError> {
+pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
     let path = endpoint.parts().0.path();
     if path.contains("/api/") && (path.ends_with("/traces") || path.contains("/traces/")) {
         let mut lines = Vec::new();
@@ -102,12 +102,12 @@ impl Store<'_> {
         Ok([found.lines, self.download(&found.ids)?.lines].concat())
     }
 
-    fn sample(&self, wanted: &Wanted<'_>) -> Result<Fetched, SourceError> {
+    fn sample(&self, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
         let range = TimeRange { end: self.kind.searchable_until(wanted.range.end), ..wanted.range };
         if range.end < wanted.range.end && range.seconds() < SHORTEST_WINDOW {
             return Err(self.no_traces(wanted));
         }
-        let wanted = &Wanted { range, ..*wanted };
+        let wanted = &TraceQuery { range, ..*wanted };
         let entries = self.entries(wanted)?;
         let slices = ((wanted.range.seconds() / SHORTEST_WINDOW) as usize).clamp(1, SLICES);
         let whole = wanted.range.seconds() / slices as f64;
@@ -116,7 +116,8 @@ impl Store<'_> {
             match self.pass(wanted, &entries, slices, width)? {
                 Pass::Whole { found, cut_short } => break (found, cut_short),
                 Pass::TooRecent(end) if end < range.end && end > range.start => {
-                    return self.sample(&Wanted { range: TimeRange { end, ..range }, ..*wanted });
+                    return self
+                        .sample(&TraceQuery { range: TimeRange { end, ..range }, ..*wanted });
                 }
                 Pass::TooRecent(_) => return Err(self.no_traces(wanted)),
                 Pass::Overflowed { slice } => {
@@ -160,7 +161,7 @@ impl Store<'_> {
     }
 
     /// The services at which the wanted traces begin. `None` stands for all.
-    fn entries(&self, wanted: &Wanted<'_>) -> Result<Vec<Option<String>>, SourceError> {
+    fn entries(&self, wanted: &TraceQuery<'_>) -> Result<Vec<Option<String>>, SourceError> {
         let qualified =
             |name: &str| Some(format!("{}.{}", name.split('.').next()?, wanted.namespace?));
         let is_wanted = |name: &&String| {
@@ -201,7 +202,7 @@ impl Store<'_> {
         if entries.is_empty() { Err(self.no_traces(wanted)) } else { Ok(Vec::from_iter(entries)) }
     }
 
-    fn no_traces(&self, wanted: &Wanted<'_>) -> SourceError {
+    fn no_traces(&self, wanted: &TraceQuery<'_>) -> SourceError {
         let of = if wanted.services.is_empty() {
             String::new()
         } else {
@@ -215,7 +216,7 @@ impl Store<'_> {
 
     fn pass(
         &self,
-        wanted: &Wanted<'_>,
+        wanted: &TraceQuery<'_>,
         entries: &[Option<String>],
         slices: usize,
         width: f64,
@@ -255,7 +256,7 @@ impl Store<'_> {
 
     fn rare_routes(
         &self,
-        wanted: &Wanted<'_>,
+        wanted: &TraceQuery<'_>,
         entries: &[Option<String>],
         in_windows: usize,
     ) -> Result<Vec<Found>, SourceError> {

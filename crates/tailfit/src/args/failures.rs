@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand, ValueEnum};
 use tailfit_failures::windows::USUAL_STEPS;
-use tailfit_failures::{Recipe, eegnet};
+use tailfit_failures::{TrainingConfig, eegnet};
 
 use super::live::{duration, since};
 use super::{Access, FormatArgs, Report, Seed, Since};
@@ -130,9 +130,9 @@ pub struct Train {
 }
 
 impl Train {
-    pub fn recipe(&self) -> Recipe {
+    pub fn recipe(&self) -> TrainingConfig {
         use tailfit_failures::Method as One;
-        let auto = Recipe::auto(self.seed.seed);
+        let auto = TrainingConfig::auto(self.seed.seed);
         let methods = match self.method {
             Method::Auto => auto.methods.clone(),
             Method::EegnetSe => vec![One::EegnetSe],
@@ -146,7 +146,12 @@ impl Train {
             Some(Activation::Relu6) => eegnet::Activation::Relu6,
             Some(Activation::LeakyRelu) => eegnet::Activation::LeakyRelu,
         };
-        Recipe { methods, activation, augments: self.augment != Some(Augment::None), ..auto }
+        TrainingConfig {
+            methods,
+            activation,
+            augments: self.augment != Some(Augment::None),
+            ..auto
+        }
     }
 }
 

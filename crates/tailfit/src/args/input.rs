@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use tailfit_core::{Cores, Millis, Rps};
 use tailfit_inputs::quantity;
-use tailfit_services::fleet::Policy;
+use tailfit_services::bindings::Policy;
 use tailfit_traces::Class;
 
 use super::{Live, RATES, within};

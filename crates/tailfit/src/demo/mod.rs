@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use tailfit_core::Rps;
 use tailfit_inputs::{Source, read_manifests, read_workload};
 use tailfit_replay::Rival;
-use tailfit_services::fleet::Policy;
+use tailfit_services::bindings::Policy;
 
 use crate::args::PlanFormat;
 use crate::cache::Cache;

@@ -8,7 +8,7 @@ use tailfit_core::{Histogram, Percentile, Warning};
 use tailfit_inputs::{Source, write_usage};
 use tailfit_report::doctor::{Check, Diagnosis, Status};
 use tailfit_sources::TimeRange;
-use tailfit_sources::prometheus::{Survey, Surveyed};
+use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
 use tailfit_sources::receiver::Receiver;
 use tailfit_sources::stores::Store;
 
@@ -78,7 +78,7 @@ impl Doctor {
         }
     }
 
-    fn metrics(&mut self, args: &args::Doctor, range: TimeRange) -> Option<Surveyed> {
+    fn metrics(&mut self, args: &args::Doctor, range: TimeRange) -> Option<FetchedMetrics> {
         let (live, pairs) = (&args.live, &args.pairs);
         let Some((url, namespace)) = live.prometheus.as_ref().zip(pairs.namespace.as_ref()) else {
             self.note(
@@ -99,7 +99,7 @@ impl Doctor {
             )?,
             None => live.queries().ok()?,
         };
-        let survey = Survey {
+        let survey = MetricsQuery {
             namespace,
             range,
             step,
@@ -133,7 +133,7 @@ impl Doctor {
             remedy,
         );
         requests.and(cpu)?;
-        let found = |it: &Surveyed| {
+        let found = |it: &FetchedMetrics| {
             format!(
                 "Calls and CPU are paired for {}.",
                 listed(it.usage.iter().map(|row| &row.service))
@@ -147,7 +147,7 @@ impl Doctor {
         )?;
         self.warnings.append(&mut surveyed.warnings);
 
-        let Surveyed { traffic, manifests, .. } = &surveyed;
+        let FetchedMetrics { traffic, manifests, .. } = &surveyed;
         let busiest = traffic.peaks.iter().max_by(|a, b| a.1.rps.0.total_cmp(&b.1.rps.0));
         if let Some((service, peak)) = busiest {
             let finding = format!(
@@ -190,7 +190,7 @@ impl Doctor {
         &mut self,
         args: &args::Doctor,
         range: TimeRange,
-        surveyed: Option<&Surveyed>,
+        surveyed: Option<&FetchedMetrics>,
     ) -> Option<()> {
         if args.traces.is_empty() {
             self.note(

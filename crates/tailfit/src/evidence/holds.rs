@@ -20,7 +20,7 @@ impl Evidence<'_> {
                 it.idle.is_none() && it.rps > Some(self.load.rate * served[id] * SAME_LOAD)
             };
             let consuming = self.system.calls(id, self.load.rate).0
-                * self.loaded.recording.sightings[id].consumer_time.seconds();
+                * self.loaded.recording.service_summaries[id].consumer_time.seconds();
             Hold {
                 keeps_today: gaps.iter().any(|it| it.covers(id)),
                 cpu: usage.as_ref().filter(is_higher).and_then(measured_cpu).unwrap_or_default(),
@@ -35,16 +35,16 @@ impl Evidence<'_> {
     /// Many runtimes serve on one thread, so a pod is not counted on for more than that unless it
     /// was seen to use more, or the usage file says so.
     fn pods_of_one_thread(&self, id: ServiceId) -> f64 {
-        let (Some(member), Some(usage)) =
-            (&self.fleet.members[id], &self.loaded.calibration.usage[id])
+        let (Some(binding), Some(usage)) =
+            (&self.bindings.services[id], &self.loaded.calibration.usage[id])
         else {
             return 0.0;
         };
-        if usage.max_pod_cpu.is_some() || member.limits.max_cpu <= Limits::DEFAULT.max_cpu {
+        if usage.max_pod_cpu.is_some() || binding.limits.max_cpu <= Limits::DEFAULT.max_cpu {
             return 0.0;
         }
         let shown =
-            measured_cpu(usage).unwrap_or_default() / f64::from(member.today.replicas.max(1));
+            measured_cpu(usage).unwrap_or_default() / f64::from(binding.today.replicas.max(1));
         self.system.load(id, self.load.rate) / shown.max(Cores(ONE_THREAD_BUSY)) - 1e-9
     }
 }

@@ -8,8 +8,8 @@ use anyhow::Result;
 use tailfit_core::prose::listed;
 use tailfit_core::{Cores, Deployed, Millis, Objective, Rps, Scope, ServiceId, Warning};
 use tailfit_services::System;
-use tailfit_services::fleet::Fleet;
-use tailfit_traces::{Recording, Sighting};
+use tailfit_services::bindings::Bindings;
+use tailfit_traces::{Recording, ServiceSummary};
 
 use crate::accuracy::Checked;
 use crate::assumptions;
@@ -54,7 +54,7 @@ impl Gap {
 pub struct Evidence<'a> {
     pub loaded: &'a Loaded,
     pub system: &'a System,
-    pub fleet: &'a Fleet,
+    pub bindings: &'a Bindings,
     pub load: &'a Load,
     pub objectives: &'a [Objective],
     pub checked: &'a Checked,
@@ -80,8 +80,8 @@ impl Evidence<'_> {
         let least =
             |it: &Deployed| it.autoscaler.as_ref().map_or(it.replicas, |hpa| hpa.min_replicas);
         let stated: u32 =
-            self.fleet.members[id].iter().flat_map(|it| it.workloads()).map(least).sum();
-        let known = stated.max(self.loaded.recording.sightings[id].pods);
+            self.bindings.services[id].iter().flat_map(|it| it.workloads()).map(least).sum();
+        let known = stated.max(self.loaded.recording.service_summaries[id].pods);
         self.loaded.snapshot.pods.get(&id).is_some_and(|listed| *listed < known)
     }
 
@@ -92,9 +92,9 @@ impl Evidence<'_> {
         remedy: &'static str,
     ) -> Gap {
         let is_sized =
-            |id: &ServiceId| self.fleet.members[*id].as_ref().is_some_and(|it| !it.unmeasured);
+            |id: &ServiceId| self.bindings.services[*id].as_ref().is_some_and(|it| !it.unmeasured);
         let services =
-            (0..self.fleet.members.len()).filter(is_sized).filter(|id| applies(*id)).collect();
+            (0..self.bindings.services.len()).filter(is_sized).filter(|id| applies(*id)).collect();
         Gap { services, cause: cause.into(), remedy, refuses_patch: false }
     }
 
@@ -149,9 +149,9 @@ impl Evidence<'_> {
     }
 
     fn is_from_elsewhere(&self) -> bool {
-        let members = self.fleet.members.iter().zip(&self.system.app.services);
-        let mut namespaces = members.filter_map(|(member, service)| {
-            member.as_ref()?.workload.as_ref()?.namespace.as_ref().zip(service.namespace.as_ref())
+        let members = self.bindings.services.iter().zip(&self.system.app.services);
+        let mut namespaces = members.filter_map(|(binding, service)| {
+            binding.as_ref()?.workload.as_ref()?.namespace.as_ref().zip(service.namespace.as_ref())
         });
         namespaces.any(|(stated, traced)| stated != traced)
     }
@@ -214,7 +214,7 @@ impl Evidence<'_> {
             ),
             self.gap(
                 |id| {
-                    recording.sightings[id].has_long_jobs
+                    recording.service_summaries[id].has_long_jobs
                         && calibration.usage[id].as_ref().is_some_and(|it| it.rps.is_none())
                 },
                 "they run long jobs, whose CPU a cost for each call does not show",
@@ -268,13 +268,13 @@ impl Evidence<'_> {
     /// The services whose calls failed, and those below them, which missed some of their work.
     fn failing(&self) -> BTreeSet<ServiceId> {
         let (app, mut services) = (&self.system.app, BTreeSet::new());
-        let Recording { sightings, reweighted, .. } = &self.loaded.recording;
+        let Recording { service_summaries, reweighted, .. } = &self.loaded.recording;
         // A tail sampler keeps every failure, so where there are metrics they judge that.
-        let fails = |(id, seen): (ServiceId, &Sighting)| {
+        let fails = |(id, seen): (ServiceId, &ServiceSummary)| {
             assumptions::is_failing(self.loaded, id)
                 || !reweighted && seen.failed_share > assumptions::NOTABLE_FAILURES
         };
-        let is_failing = Vec::from_iter(sightings.iter().enumerate().map(fails));
+        let is_failing = Vec::from_iter(service_summaries.iter().enumerate().map(fails));
         for (_, root) in app.trees() {
             root.walk(&mut |visit| {
                 if is_failing[visit.service] {
@@ -301,8 +301,8 @@ impl Evidence<'_> {
     }
 
     fn of_manifests(&self) -> Vec<Gap> {
-        let member = |id: ServiceId| self.fleet.members[id].as_ref();
-        let workload = |id| member(id)?.workload.as_ref();
+        let binding = |id: ServiceId| self.bindings.services[id].as_ref();
+        let workload = |id| binding(id)?.workload.as_ref();
         vec![
             self.gap(
                 |id| workload(id).is_some_and(|it| it.main_is_guessed),
@@ -310,7 +310,7 @@ impl Evidence<'_> {
                 "Name one in the annotation kubectl.kubernetes.io/default-container.",
             ),
             self.gap(
-                |id| member(id).is_some_and(|it| !it.other_versions.is_empty()),
+                |id| binding(id).is_some_and(|it| !it.other_versions.is_empty()),
                 "they run in several versions, and nothing says how those share the load",
                 "Plan again when one version is left.",
             ),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Sequences, Warning};
 use tailfit_failures::score::likeliest;
-use tailfit_failures::{Model, Unsuited};
+use tailfit_failures::{DataError, Model};
 use tailfit_report::failures::{Driver, Prediction, Predictions};
 use tailfit_report::figures::tenths;
 
@@ -61,7 +61,7 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
         .collect())
 }
 
-fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, Unsuited> {
+fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, DataError> {
     let all = model.predict(data)?;
     let drivers = model.drivers(
         data,

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use tailfit_core::{Millis, PoolConfig, Rps, Warning, Workload};
+use tailfit_core::{LoadProfile, Millis, PoolConfig, Rps, Warning};
 use tailfit_functions::Pool;
 use tailfit_inputs::{read_functions, write_pool};
 use tailfit_report::functions as report;
@@ -47,7 +47,7 @@ pub fn run(args: &Init) -> Result<()> {
                 "The pool is sized for each function's mean rate, or {GUESSED_RATE} where the table has none. Give --workload to size it for the peak."
             );
             warnings.push(Warning::new("pool-guessed", message));
-            Workload {
+            LoadProfile {
                 columns: rows.iter().map(|it| it.function.name.clone()).collect(),
                 rows: vec![(
                     Millis::ZERO,

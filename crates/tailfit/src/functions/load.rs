@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, ensure};
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
-use tailfit_core::{MINUTE, Millis, Rps, Warning, Workload};
+use tailfit_core::{LoadProfile, MINUTE, Millis, Rps, Warning};
 use tailfit_functions::Pool;
 use tailfit_functions::agents::Policy;
 use tailfit_inputs::{read_pool, read_workload};
@@ -19,7 +19,7 @@ use crate::files;
 const MOST_FUNCTION_DAYS: f64 = 60.0;
 
 impl Files {
-    pub fn load(&self, warnings: &mut Vec<Warning>) -> Result<(Pool, Workload)> {
+    pub fn load(&self, warnings: &mut Vec<Warning>) -> Result<(Pool, LoadProfile)> {
         let pool = Pool::new(&read_pool(&self.config.as_path().into())?)
             .and_then(|pool| pool.check().map(|()| pool));
         let pool = pool.with_context(|| format!("{}: does not fit", self.config.display()))?;
@@ -39,10 +39,10 @@ impl Files {
 }
 
 /// With a column for each function that has one, under that function's name.
-pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result<Workload> {
+pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result<LoadProfile> {
     let (read, file) = (read_workload(&path.into(), warnings)?, path.display());
     let names = || pool.functions.iter().map(|it| it.name.as_str());
-    let is_total_of_one = pool.functions.len() == 1 && read.columns == [Workload::TOTAL];
+    let is_total_of_one = pool.functions.len() == 1 && read.columns == [LoadProfile::TOTAL];
     let owner = |column: &String| {
         if is_total_of_one { Some(0) } else { best_match(column, names().enumerate()) }
     };
@@ -77,7 +77,8 @@ pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result
         (*start, used.iter().map(|at| own[*at]).collect())
     };
     let columns = used.iter().map(|at| pool.functions[*at].name.clone()).collect();
-    let workload = Workload { columns, rows: read.rows.iter().map(row).collect(), end: read.end };
+    let workload =
+        LoadProfile { columns, rows: read.rows.iter().map(row).collect(), end: read.end };
     let peak = workload.peak();
     ensure!(peak > Rps::ZERO, "{file}: every rate is zero");
     ensure!(
@@ -98,12 +99,12 @@ pub fn policy(path: Option<&Path>) -> Result<Policy> {
 
 /// The workload, or as long a stretch as the budget allows about its peak.
 pub fn busiest(
-    workload: Workload,
+    workload: LoadProfile,
     functions: usize,
     budget: f64,
     warnings: &mut Vec<Warning>,
-) -> Workload {
-    let requests = |it: &Workload| it.mean(Millis::ZERO, it.end).0 * it.end.seconds();
+) -> LoadProfile {
+    let requests = |it: &LoadProfile| it.mean(Millis::ZERO, it.end).0 * it.end.seconds();
     let longest = MINUTE * 1440.0 * MOST_FUNCTION_DAYS / functions as f64;
     let rows = workload.rows.iter().zip(workload.totals());
     let peak =

@@ -5,10 +5,10 @@ use clap::ValueEnum;
 use tailfit_core::Warning;
 use tailfit_core::prose::listed;
 use tailfit_core::tuning::{MOST_TRIALS, TUNED_ATTAINMENT};
-use tailfit_functions::agents::{Agents, Course, Method, Policy, Reward, Thrift};
-use tailfit_functions::contest::{self, Contest, Family, Outcome};
+use tailfit_functions::agents::{Agents, Method, Policy, Reward, Thrift, TrainingConfig};
+use tailfit_functions::comparison::{self, Comparison, Family, Outcome};
 use tailfit_functions::rivals::OpenWhisk;
-use tailfit_functions::{Misfit, Pool};
+use tailfit_functions::{Pool, PoolError};
 use tailfit_report::figures::percent;
 use tailfit_report::html;
 
@@ -46,7 +46,12 @@ pub fn run(args: &Replay) -> Result<()> {
 
     let stage = Stage {
         args,
-        contest: Contest { pool: &pool, workload: &workload, seed: args.seed.seed, on_run: &|| {} },
+        contest: Comparison {
+            pool: &pool,
+            workload: &workload,
+            seed: args.seed.seed,
+            on_run: &|| {},
+        },
     };
     let mut played = vec![(policy.method.name().to_owned(), stage.policy(&policy)?)];
     for rival in args.rivals() {
@@ -77,21 +82,21 @@ pub fn run(args: &Replay) -> Result<()> {
 
 struct Stage<'a> {
     args: &'a Replay,
-    contest: Contest<'a>,
+    contest: Comparison<'a>,
 }
 
 impl Stage<'_> {
-    fn tuned(&self, label: &'static str, families: &[Family<'_>]) -> Result<Outcome, Misfit> {
+    fn tuned(&self, label: &'static str, families: &[Family<'_>]) -> Result<Outcome, PoolError> {
         Reporter::during(label, families.len() * MOST_TRIALS + 1, |on_run| {
-            Contest { on_run, ..self.contest }.play_tuned(families, TUNED_ATTAINMENT)
+            Comparison { on_run, ..self.contest }.play_tuned(families, TUNED_ATTAINMENT)
         })
     }
 
-    fn policy(&self, policy: &Policy) -> Result<Outcome, Misfit> {
+    fn policy(&self, policy: &Policy) -> Result<Outcome, PoolError> {
         match (policy.method, self.args.thrift) {
             (Method::Shared, None) => self.tuned(
                 "Tuning ma-ppo",
-                &contest::by_thrift(|thrift| Agents::new(policy, self.contest.pool, thrift)),
+                &comparison::by_thrift(|thrift| Agents::new(policy, self.contest.pool, thrift)),
             ),
             (_, thrift) => self.contest.play_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
         }
@@ -108,9 +113,9 @@ impl Stage<'_> {
         method: Method,
         pool: &Pool,
         step: &(dyn Fn() + Sync),
-    ) -> Result<Policy, Misfit> {
-        let Contest { workload, seed, .. } = self.contest;
-        Course { pool, workload, reward: Reward::default(), rounds: self.rounds(), seed }
+    ) -> Result<Policy, PoolError> {
+        let Comparison { workload, seed, .. } = self.contest;
+        TrainingConfig { pool, workload, reward: Reward::default(), rounds: self.rounds(), seed }
             .train(method, &mut |_, _| step())
     }
 
@@ -131,9 +136,9 @@ impl Stage<'_> {
                 self.rounds() * pool.functions.len(),
                 |step| self.contest.play_isolated(|alone| self.train(Method::Ppo, alone, step)),
             ),
-            Rival::Ensure => self.tuned("Tuning ensure", &contest::ensure(pool)),
-            Rival::Knative => self.tuned("Tuning knative", &contest::knative()),
-            Rival::Queueing => self.tuned("Tuning queueing", &contest::queueing(pool)),
+            Rival::Ensure => self.tuned("Tuning ensure", &comparison::ensure(pool)),
+            Rival::Knative => self.tuned("Tuning knative", &comparison::knative()),
+            Rival::Queueing => self.tuned("Tuning queueing", &comparison::queueing(pool)),
             Rival::Openwhisk => {
                 self.contest.play((Box::new(OpenWhisk), "on demand, keep-alive 10 min".into()))
             }

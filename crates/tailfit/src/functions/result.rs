@@ -3,7 +3,7 @@
 use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::tuning::reached;
 use tailfit_core::{Cores, Millis, Rps};
-use tailfit_functions::contest::{Contest, Outcome};
+use tailfit_functions::comparison::{Comparison, Outcome};
 use tailfit_functions::{Function, FunctionScore, timeline_step};
 use tailfit_report::figures::{requests_met, setting};
 use tailfit_report::functions as report;
@@ -18,8 +18,8 @@ fn rounded(number: f64) -> f64 {
     (number * 1e3).round() / 1e3
 }
 
-pub fn of(contest: &Contest<'_>, played: Vec<(String, Outcome)>) -> report::Replay {
-    let Contest { pool, workload, .. } = *contest;
+pub fn of(contest: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report::Replay {
+    let Comparison { pool, workload, .. } = *contest;
     let function = |(function, score): (&Function, &FunctionScore)| report::Function {
         name: function.name.clone(),
         objective_ms: function.objective,

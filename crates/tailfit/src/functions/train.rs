@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use tailfit_core::{Warning, stats};
-use tailfit_functions::agents::{Course, Method, Policy};
+use tailfit_functions::agents::{Method, Policy, TrainingConfig};
 use tailfit_report::functions::Trained;
 
 use super::load;
@@ -36,7 +36,7 @@ pub fn run(args: &Train) -> Result<()> {
     }
 
     let rounds = args.rounds.map_or(method.usual_rounds(pool.functions.len()), |it| it as usize);
-    let course = Course {
+    let course = TrainingConfig {
         pool: &pool,
         workload: &workload,
         reward: args.reward(),

@@ -108,8 +108,8 @@ fn mean_load(Setting { request, load, .. }: &Setting<'_>) -> Option<Warning> {
 }
 
 fn autoscaler(setting: &Setting<'_>, id: usize, planned: &Pods) -> Option<Warning> {
-    let member = setting.fleet.members[id].as_ref()?;
-    let (autoscaler, pods) = (member.autoscaler()?, counted(planned.replicas as usize, "pod"));
+    let binding = setting.bindings.services[id].as_ref()?;
+    let (autoscaler, pods) = (binding.autoscaler()?, counted(planned.replicas as usize, "pod"));
     let name = &autoscaler.name;
     let (code, message) = match autoscaler.kind {
         AutoscalerKind::Keda => (
@@ -124,7 +124,7 @@ fn autoscaler(setting: &Setting<'_>, id: usize, planned: &Pods) -> Option<Warnin
                 "A patch leaves the HPA {name} alone, since it may not scale up, has an owner, or is of a removed API version. The plan needs it to run {pods}."
             ),
         ),
-        _ if member.patched_hpa()?.cpu_target.is_some() => return None,
+        _ if binding.patched_hpa()?.cpu_target.is_some() => return None,
         _ => (
             "hpa-metric-added",
             format!("The HPA {name} has no target for CPU today. A patch gives it one."),

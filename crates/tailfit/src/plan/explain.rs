@@ -3,7 +3,7 @@
 use tailfit_core::{Allocation, Deployed, Millis, Pods, ServiceId};
 use tailfit_report::figures::{self, percent};
 use tailfit_services::Limits;
-use tailfit_services::fleet::Member;
+use tailfit_services::bindings::Binding;
 use tailfit_services::plan::{Cause, Reason};
 use tailfit_services::proposal::{Floor, LEAST_SAVING, Proposal, QuotaExcess};
 
@@ -21,10 +21,10 @@ pub(super) fn reason(
     proposal: &Proposal,
     throttled: bool,
 ) -> Option<(&'static str, String)> {
-    let member = setting.fleet.members[id].as_ref()?;
+    let binding = setting.bindings.services[id].as_ref()?;
     let (planned, reason) = (&proposal.plan.allocation.0[id]?, proposal.plan.reasons[id]?);
-    let (gap, today) = (setting.gaps.iter().find(|it| it.covers(id)), member.today);
-    if member.unmeasured {
+    let (gap, today) = (setting.gaps.iter().find(|it| it.covers(id)), binding.today);
+    if binding.unmeasured {
         return Some((
             "unmeasured",
             "Left as it is: the traces show no work of its own, and it has no usage figure.".into(),
@@ -55,7 +55,7 @@ pub(super) fn reason(
             "utilization",
             format!(
                 "Less would put it over {} busy.",
-                percent(member.limits.max_utilization / (1.0 + setting.margin))
+                percent(binding.limits.max_utilization / (1.0 + setting.margin))
             ),
         ),
         Reason::Starvation => {
@@ -73,7 +73,7 @@ pub(super) fn reason(
     let history = if throttled { "Was throttled. " } else { "" };
     let uses =
         if setting.loaded.calibration.usage[id].is_some() { "Uses" } else { "Guessed to use" };
-    Some((code, format!("{history}{uses} {used}. {why}{}", replica_note(member, planned))))
+    Some((code, format!("{history}{uses} {used}. {why}{}", replica_note(binding, planned))))
 }
 
 fn smallest(floor: Option<Floor>) -> &'static str {
@@ -94,23 +94,23 @@ fn smallest(floor: Option<Floor>) -> &'static str {
     }
 }
 
-fn replica_note(member: &Member, planned: &Pods) -> &'static str {
-    let autoscaler = member.workload.as_ref().and_then(|workload| workload.autoscaler.as_ref());
+fn replica_note(binding: &Binding, planned: &Pods) -> &'static str {
+    let autoscaler = binding.workload.as_ref().and_then(|workload| workload.autoscaler.as_ref());
     let fewer_would_hold =
-        planned.total() <= member.limits.max_cpu * f64::from(planned.replicas - 1);
+        planned.total() <= binding.limits.max_cpu * f64::from(planned.replicas - 1);
     match autoscaler {
-        None if member.has_other_owner => {
+        None if binding.has_other_owner => {
             " Something else sets its replicas, so it is sized for the pods that run."
         }
         Some(hpa) if planned.replicas == hpa.max_replicas && hpa.max_replicas > 1 => {
             " At its autoscaler's maximum."
         }
-        _ if planned.replicas != member.limits.min_replicas || !fewer_would_hold => "",
+        _ if planned.replicas != binding.limits.min_replicas || !fewer_would_hold => "",
         Some(hpa) if planned.replicas == hpa.min_replicas => " At its autoscaler's minimum.",
-        None if member.workload.as_ref().is_some_and(Deployed::is_stateful) => {
+        None if binding.workload.as_ref().is_some_and(Deployed::is_stateful) => {
             " A StatefulSet keeps its pods."
         }
-        _ if member.workload.as_ref().is_some_and(|it| it.drainable_from >= planned.replicas) => {
+        _ if binding.workload.as_ref().is_some_and(|it| it.drainable_from >= planned.replicas) => {
             " Keeps the pods that its disruption budget needs."
         }
         _ if planned.replicas > 2 => " Keeps the pods that its rollouts and zones need.",
@@ -133,8 +133,8 @@ pub(super) fn slowest_api(setting: &Setting<'_>, (api, share): (usize, f64)) -> 
     )
 }
 
-fn cap_advice(member: Option<&Member>, limits: &Limits) -> &'static str {
-    let Some((member, workload)) = member.and_then(|it| Some((it, it.workload.as_ref()?))) else {
+fn cap_advice(binding: Option<&Binding>, limits: &Limits) -> &'static str {
+    let Some((binding, workload)) = binding.and_then(|it| Some((it, it.workload.as_ref()?))) else {
         return "";
     };
     if workload.autoscaler.is_some() {
@@ -143,7 +143,7 @@ fn cap_advice(member: Option<&Member>, limits: &Limits) -> &'static str {
         "No two of its pods may share a zone. If it can use more cores, give max_pod_cpu in the usage file."
     } else if workload.is_singleton {
         "It is one pod with data of its own, so it gets no second. If it can use more cores, give max_pod_cpu in the usage file."
-    } else if limits.max_replicas == member.today.replicas {
+    } else if limits.max_replicas == binding.today.replicas {
         "A patch cannot set its replicas, so add some yourself."
     } else {
         ""
@@ -164,7 +164,7 @@ pub(super) fn cause(
             format!(
                 "{name} may have {most} at most, and its load is {} of that. {}",
                 percent(*utilization),
-                limits.map_or("", |it| cap_advice(setting.fleet.members[id].as_ref(), &it)),
+                limits.map_or("", |it| cap_advice(setting.bindings.services[id].as_ref(), &it)),
             )
         }
         (Cause::Small(delay), limits) => format!(
@@ -203,7 +203,7 @@ pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>
             request.policy.min_pod_cpu,
         ),
     });
-    if setting.fleet.members.iter().flatten().any(|it| it.patched_hpa().is_some()) {
+    if setting.bindings.services.iter().flatten().any(|it| it.patched_hpa().is_some()) {
         sentences.push("An HPA adds a pod only once use is past its tolerance, so it is simulated with the fewest pods at which it can rest, at the planned load and at the worst loads below. Load must rise slowly enough for it to follow.".into());
     }
     if request.workloads.is_none() {

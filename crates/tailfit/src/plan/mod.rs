@@ -14,7 +14,7 @@ use tailfit_core::{Deployed, Objective, Rps, Warning};
 use tailfit_report::html::Page;
 use tailfit_report::plan::{Infeasible, Replayed};
 use tailfit_report::replay::Replay;
-use tailfit_services::fleet::Policy;
+use tailfit_services::bindings::Policy;
 use tailfit_services::plan::Planner;
 use tailfit_services::proposal::{Proposer, Refusal};
 
@@ -90,7 +90,7 @@ pub fn plan(loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
     let given = request.model.map(|path| setting.given_models(path, &mut warnings)).transpose()?;
     let proposer = Proposer {
         system: setting.sized_for(),
-        fleet: &setting.fleet,
+        bindings: &setting.bindings,
         holds: &setting.holds,
         min_limit: request.policy.min_limit,
         rate,
@@ -126,7 +126,7 @@ pub fn plan(loaded: Loaded, request: &Request<'_>) -> Result<Finished> {
         }
     };
     let result = result::feasible(&setting, &as_measured, &proposal, &progress)?;
-    let today = setting.fleet.today_under(&setting.system, rate);
+    let today = setting.bindings.today_under(&setting.system, rate);
     let grows = |id: usize| {
         proposal.plan.allocation.0[id]
             .zip(today.0[id])

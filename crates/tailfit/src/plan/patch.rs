@@ -9,7 +9,7 @@ use tailfit_core::{
     Autoscaler, AutoscalerKind, Cores, CpuResources, Deployed, ReplicasSource, Warning,
 };
 use tailfit_report::plan::Plan;
-use tailfit_services::fleet::Member;
+use tailfit_services::bindings::Binding;
 use tailfit_services::proposal::{HpaSetting, Proposal};
 
 use super::Setting;
@@ -31,13 +31,14 @@ pub(super) fn render(
     let comment = |line: &str| format!("# {}\n", printable(line));
     let mut documents = Vec::new();
     for ((id, pods), service) in proposal.plan.allocation.iter().zip(&plan.services) {
-        let Some(member) = setting.fleet.members[id].as_ref().filter(|it| !it.unmeasured) else {
+        let Some(binding) = setting.bindings.services[id].as_ref().filter(|it| !it.unmeasured)
+        else {
             continue;
         };
         let mut reason = Some(comment(&service.reason));
-        for (old, new) in member.patched(*pods) {
+        for (old, new) in binding.patched(*pods) {
             let hpa = proposal.hpas[id].map(|it| hpa_patch(&new, &it)).transpose()?.flatten();
-            for patch in workload_patches(member, old, &new).into_iter().chain(hpa) {
+            for patch in workload_patches(binding, old, &new).into_iter().chain(hpa) {
                 documents
                     .push(reason.take().unwrap_or_default() + &serde_saphyr::to_string(&patch)?);
             }
@@ -63,9 +64,9 @@ fn object(api_version: &str, kind: &str, name: &str, workload: &Deployed, spec: 
 }
 
 /// The replicas go to the object that runs the pods, and the size to the one that holds their template.
-fn workload_patches(member: &Member, old: &Deployed, new: &Deployed) -> Vec<Value> {
+fn workload_patches(binding: &Binding, old: &Deployed, new: &Deployed) -> Vec<Value> {
     let mut spec = serde_json::Map::new();
-    let is_ours = old.autoscaler.is_none() && !member.has_other_owner;
+    let is_ours = old.autoscaler.is_none() && !binding.has_other_owner;
     let is_stated = old.replicas_source == ReplicasSource::Stated;
     if is_ours && (is_stated || new.replicas > old.replicas) {
         spec.insert("replicas".into(), json!(new.replicas));

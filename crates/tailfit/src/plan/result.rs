@@ -24,8 +24,9 @@ pub(super) fn feasible(
     proposal: &Proposal,
     progress: &Reporter,
 ) -> Result<report::Plan> {
-    let (Setting { request, system, fleet, load, checked, .. }, plan) = (setting, &proposal.plan);
-    let (today, autoscaled) = (fleet.today(), fleet.today_under(system, load.rate));
+    let (Setting { request, system, bindings, load, checked, .. }, plan) =
+        (setting, &proposal.plan);
+    let (today, autoscaled) = (bindings.today(), bindings.today_under(system, load.rate));
     let current = as_measured.judge(&autoscaled, "today").1;
     let overruled = |(verdict, measured): (&Verdict, &Option<Measured>)| {
         measured.filter(|it| request.workloads.is_some() && overrules(setting, it, verdict))
@@ -120,11 +121,11 @@ struct Totals {
 }
 
 impl Totals {
-    fn of(Setting { fleet, system, .. }: &Setting<'_>, allocation: &Allocation) -> Self {
+    fn of(Setting { bindings, system, .. }: &Setting<'_>, allocation: &Allocation) -> Self {
         let (mut requested, mut reserved, mut price) =
             (allocation.total(), allocation.total(), system.price(allocation));
         for (id, pods) in allocation.iter() {
-            for (_, new) in fleet.members[id].iter().flat_map(|it| it.patched(*pods)) {
+            for (_, new) in bindings.services[id].iter().flat_map(|it| it.patched(*pods)) {
                 let (count, own) = (f64::from(new.replicas), new.pods().request);
                 let (all, beside) =
                     (new.pod_resources().cpu, new.pod.sidecar_cpu() + new.pod.overhead.cpu);

@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use tailfit_core::{Objective, Warning};
 use tailfit_services::System;
-use tailfit_services::fleet::Fleet;
+use tailfit_services::bindings::Bindings;
 use tailfit_services::model::{Method, Model};
 use tailfit_services::proposal::Hold;
 
@@ -24,7 +24,7 @@ pub(super) struct Setting<'a> {
     pub request: &'a Request<'a>,
     pub loaded: Loaded,
     pub load: Load,
-    pub fleet: Fleet,
+    pub bindings: Bindings,
     /// As measured.
     pub system: System,
     /// The share more CPU that the plan is sized for.
@@ -41,13 +41,13 @@ impl<'a> Setting<'a> {
     /// Also gives the warnings so far. It fails if a patch would rest on a wrong figure.
     pub fn new(mut loaded: Loaded, request: &'a Request<'a>) -> Result<(Self, Vec<Warning>)> {
         let load = loaded.load(request.rate)?;
-        let mut fleet = loaded.fleet(request.workloads, request.pairs, &request.policy)?;
-        let left_out = fleet.keep_to_patchable(loaded.app());
-        if fleet.members.iter().all(Option::is_none) {
+        let mut bindings = loaded.bindings(request.workloads, request.pairs, &request.policy)?;
+        let left_out = bindings.keep_to_patchable(loaded.app());
+        if bindings.services.iter().all(Option::is_none) {
             let causes = Vec::from_iter(left_out.iter().map(|it| it.message.as_str()));
             bail!("no service is left to plan. {}", causes.join(" "));
         }
-        let system = System::new(loaded.app().clone(), fleet.limits());
+        let system = System::new(loaded.app().clone(), bindings.limits());
         let mut warnings = std::mem::take(&mut loaded.warnings);
         warnings.extend(left_out);
         warnings.extend(assumptions::throttling(&loaded));
@@ -57,14 +57,14 @@ impl<'a> Setting<'a> {
         let padded = (margin > 0.0).then(|| {
             let mut app = loaded.app().clone();
             app.add_cpu_margin(|_| margin);
-            System::new(app, fleet.limits())
+            System::new(app, bindings.limits())
         });
         let (&Request { objectives, seed, .. }, is_patch) =
             (request, request.format == PlanFormat::Patch);
         let twin = accuracy::Setting {
             loaded: &loaded,
             system: &system,
-            fleet: &fleet,
+            bindings: &bindings,
             objectives,
             seed,
             result: "plan",
@@ -73,7 +73,7 @@ impl<'a> Setting<'a> {
         let evidence = Evidence {
             loaded: &loaded,
             system: &system,
-            fleet: &fleet,
+            bindings: &bindings,
             load: &load,
             objectives,
             checked: &checked,
@@ -99,7 +99,7 @@ impl<'a> Setting<'a> {
             .filter(|it| !it.agrees && request.format != PlanFormat::Table);
         warnings.extend(doubt.map(|it| Warning::new("twin-unconfirmed", &it.summary)));
         let setting =
-            Self { request, loaded, load, fleet, system, margin, padded, checked, gaps, holds };
+            Self { request, loaded, load, bindings, system, margin, padded, checked, gaps, holds };
         warnings.extend(cautions::few_traces(&setting)?);
         warnings.extend(setting.guessed_cpu().map(|message| Warning::new("cpu-guessed", message)));
         Ok((setting, warnings))
@@ -115,11 +115,11 @@ impl<'a> Setting<'a> {
     }
 
     pub fn is_controlled(&self, service: usize) -> bool {
-        self.fleet.members[service].is_some()
+        self.bindings.services[service].is_some()
     }
 
     pub fn is_sized(&self, service: usize) -> bool {
-        self.fleet.members[service].as_ref().is_some_and(|member| !member.unmeasured)
+        self.bindings.services[service].as_ref().is_some_and(|binding| !binding.unmeasured)
     }
 
     pub fn given_models(&self, path: &Path, warnings: &mut Vec<Warning>) -> Result<Vec<Model>> {

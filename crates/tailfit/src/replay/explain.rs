@@ -11,7 +11,7 @@ use super::Setting;
 use crate::assumptions;
 
 pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
-    let Setting { request, play, loaded, fleet, system, replay, .. } = setting;
+    let Setting { request, play, loaded, bindings, system, replay, .. } = setting;
     let mut sentences: Vec<String> =
         replay.scenario().into_iter().chain(coverage(setting)).collect();
     sentences.extend(play.mismatch.then(|| {
@@ -23,15 +23,15 @@ pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
             listed(play.only)
         )
     }));
-    sentences.extend(assumptions::of_twin(loaded, None, |id| fleet.members[id].is_some()));
+    sentences.extend(assumptions::of_twin(loaded, None, |id| bindings.services[id].is_some()));
     sentences.extend(assumptions::stalls_removed(loaded, &system.app));
     sentences.push(match (request.workloads, play.guaranteed) {
         (None, _) => format!("No manifests were given, so a new pod has a request and limit of {} CPU.", request.policy.pod_cpu),
         (_, true) => "Each request is set to its limit, so that no pod bursts for free.".into(),
         (_, false) => "Pods have their real requests and limits, and can always burst up to the limit. A pod that uses more than it requests is charged its use.".into(),
     });
-    let has_hpas = fleet
-        .members
+    let has_hpas = bindings
+        .services
         .iter()
         .flatten()
         .filter_map(|it| it.workload.as_ref())
@@ -80,7 +80,7 @@ pub(super) fn coverage(setting: &Setting<'_>) -> Option<String> {
 pub(super) fn warnings(setting: &Setting<'_>, result: &Replay) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let guess =
-        assumptions::unmeasured_cpu(setting.loaded, |id| setting.fleet.members[id].is_some());
+        assumptions::unmeasured_cpu(setting.loaded, |id| setting.bindings.services[id].is_some());
     warnings.extend(guess.map(|message| Warning::new("cpu-guessed", message)));
     let doubt = result.accuracy.as_ref().filter(|it| !it.agrees);
     warnings.extend(doubt.map(|it| Warning::new("twin-unconfirmed", &it.summary)));

@@ -9,13 +9,13 @@ use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
-use tailfit_core::{Deployed, Millis, Rps, ServiceId, Warning, Workload};
+use tailfit_core::{Deployed, LoadProfile, Millis, Rps, ServiceId, Warning};
 use tailfit_inputs::read_workload;
 use tailfit_replay::{Coverage, Load, Replay, Rival, Scenario, Score, Setup, Tuned};
 use tailfit_report::html::Page;
 use tailfit_report::replay as report;
+use tailfit_services::bindings::Bindings;
 use tailfit_services::control::{Options, Sizer};
-use tailfit_services::fleet::Fleet;
 use tailfit_services::plan::Planner;
 use tailfit_services::{Limits, Stage, System, during};
 
@@ -63,7 +63,7 @@ struct Setting<'a> {
     request: &'a Request<'a>,
     play: &'a Play<'a>,
     loaded: &'a Loaded,
-    fleet: &'a Fleet,
+    bindings: &'a Bindings,
     system: &'a System,
     replay: &'a Replay<'a>,
     /// The workload's length and peak, and the share of its load that is played.
@@ -154,30 +154,30 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
     Ok(Finished::Done)
 }
 
-fn measured_workload(loaded: &Loaded) -> Result<Workload> {
+fn measured_workload(loaded: &Loaded) -> Result<LoadProfile> {
     let whole = &loaded.traffic.as_ref().context("give the load with --workload")?.whole;
     let rates = loaded.front_door_rates(whole);
     ensure!(
         !rates.is_empty() && whole.seconds >= 60.0,
         "the metrics do not count a minute of requests at the front door; give the load with --workload"
     );
-    Ok(Workload::stepped(Millis::from_seconds(whole.seconds / rates.len() as f64), rates))
+    Ok(LoadProfile::stepped(Millis::from_seconds(whole.seconds / rates.len() as f64), rates))
 }
 
 pub fn play(
     loaded: &Loaded,
-    workload: Workload,
+    workload: LoadProfile,
     request: &Request<'_>,
     play: &Play<'_>,
     warnings: &mut Vec<Warning>,
 ) -> Result<Ending> {
     let mut workloads = request.workloads.map(<[Deployed]>::to_vec);
     workloads.iter_mut().flatten().filter(|_| play.guaranteed).for_each(Deployed::guarantee);
-    let fleet = loaded.match_fleet(workloads.as_deref(), request.pairs, &request.policy)?;
-    let system = System::new(loaded.app().clone(), fleet.limits());
+    let bindings = loaded.match_bindings(workloads.as_deref(), request.pairs, &request.policy)?;
+    let system = System::new(loaded.app().clone(), bindings.limits());
     let options =
         Options { others: others(&system, play.only)?, spare_pod: play.spare_pod, without: None };
-    warnings.extend(fleet.warnings.iter().cloned());
+    warnings.extend(bindings.warnings.iter().cloned());
     warnings.extend(assumptions::throttling(loaded));
     warnings.extend(assumptions::failures(loaded));
 
@@ -216,12 +216,13 @@ pub fn play(
         _ => {
             let flags =
                 (&play.against, play.mismatch, play.scenario, &options.others, play.spare_pod);
-            let inputs = (&system.app, &fleet.members, &load, &coverage, objectives, seed, flags);
+            let inputs =
+                (&system.app, &bindings.services, &load, &coverage, objectives, seed, flags);
             cache::fingerprint(format_args!("{inputs:?}"))?
         }
     };
     let setup = Setup {
-        fleet: &fleet,
+        bindings: &bindings,
         load,
         coverage,
         scenario: play.scenario,
@@ -229,11 +230,11 @@ pub fn play(
         seed: *seed,
     };
     // Metrics show the pods as they are, and not as --guaranteed has them.
-    let real = loaded.match_fleet(request.workloads, request.pairs, &request.policy)?;
+    let real = loaded.match_bindings(request.workloads, request.pairs, &request.policy)?;
     let twin = accuracy::Setting {
         loaded,
         system: &system,
-        fleet: &real,
+        bindings: &real,
         objectives,
         seed: *seed,
         result: "replay",
@@ -242,7 +243,7 @@ pub fn play(
     let evidence = Evidence {
         loaded,
         system: &system,
-        fleet: &real,
+        bindings: &real,
         load: &load::Load { rate: peak, origin: RateOrigin::Flag },
         objectives,
         checked: &checked,
@@ -272,7 +273,7 @@ pub fn play(
         request,
         play,
         loaded,
-        fleet: &fleet,
+        bindings: &bindings,
         system: &system,
         replay: &replay,
         length,

@@ -3,7 +3,7 @@
 use tailfit_core::control::SCRAPE;
 use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::{Cores, Millis, Rps, stats};
-use tailfit_replay::{Entry, Point, Score, ServiceScore, Stretch};
+use tailfit_replay::{DecisionRecord, Point, Score, ServiceScore, Stretch};
 use tailfit_report::plan::Accuracy;
 use tailfit_report::replay as report;
 
@@ -110,20 +110,21 @@ fn timeline(score: &Score) -> report::Timeline {
 }
 
 /// If there are too many, those with the rarest reasons, and then the largest.
-fn decisions(setting: &Setting<'_>, entries: &[Entry]) -> Vec<report::Decision> {
-    let size =
-        |it: &Entry| (it.to.1 * f64::from(it.to.0) - it.from.1 * f64::from(it.from.0)).0.abs();
-    let mut order: Vec<&Entry> = entries.iter().collect();
+fn decisions(setting: &Setting<'_>, entries: &[DecisionRecord]) -> Vec<report::Decision> {
+    let size = |it: &DecisionRecord| {
+        (it.to.1 * f64::from(it.to.0) - it.from.1 * f64::from(it.from.0)).0.abs()
+    };
+    let mut order: Vec<&DecisionRecord> = entries.iter().collect();
     order.sort_by(|a, b| size(b).total_cmp(&size(a)));
     let mut seen = std::collections::BTreeMap::new();
-    let mut ranked: Vec<(usize, &Entry)> = order
+    let mut ranked: Vec<(usize, &DecisionRecord)> = order
         .into_iter()
         .map(|it| (*seen.entry(it.reason.code).and_modify(|count| *count += 1).or_insert(0), it))
         .collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     ranked.truncate(MOST_DECISIONS);
     ranked.sort_by(|a, b| a.1.time.0.total_cmp(&b.1.time.0).then(a.1.service.cmp(&b.1.service)));
-    let decision = |(_, it): (usize, &Entry)| report::Decision {
+    let decision = |(_, it): (usize, &DecisionRecord)| report::Decision {
         time_s: it.time.seconds(),
         service: setting.system.app.services[it.service].name.clone(),
         from_replicas: it.from.0,

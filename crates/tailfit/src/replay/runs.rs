@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::prose::listed;
 use tailfit_core::version;
 use tailfit_inputs::Source;
-use tailfit_replay::{Entrant, Part, Replay, Score};
+use tailfit_replay::{Candidate, Replay, RunResult, Score};
 use tailfit_services::{Progress, Silent, Stage, during};
 
 use crate::args::Shard;
@@ -36,12 +36,12 @@ struct File {
     shard: usize,
     shards: usize,
     /// Numbered by entrant, and then by stretch.
-    runs: Vec<(usize, Part)>,
+    runs: Vec<(usize, RunResult)>,
 }
 
 pub(super) struct Runs<'a, 'e> {
     pub replay: &'a Replay<'a>,
-    pub entrants: Vec<&'e Entrant<'a>>,
+    pub entrants: Vec<&'e Candidate<'a>>,
     pub seed: u64,
     pub fingerprint: String,
 }
@@ -53,7 +53,7 @@ impl<'a> Runs<'a, '_> {
 
     /// Each entrant's score, with every run played here.
     pub fn score(&self, progress: &dyn Progress) -> Vec<Score> {
-        let score = |entrant: &&Entrant<'a>| self.replay.score(entrant, self.seed, progress);
+        let score = |entrant: &&Candidate<'a>| self.replay.score(entrant, self.seed, progress);
         let steps = self.entrants.len() * self.replay.steps_to_score();
         during(progress, Stage::Replaying, steps, || self.entrants.par_iter().map(score).collect())
     }
@@ -97,7 +97,7 @@ impl<'a> Runs<'a, '_> {
         let missing = listed(missing.map(|index| format!("{index}/{count}")));
         ensure!(missing.is_empty(), "--merge: no file has --shard {missing}");
         let (mut parts, stretches) = (runs.into_values(), self.replay.stretches().len());
-        let score = |entrant: &&Entrant<'a>| {
+        let score = |entrant: &&Candidate<'a>| {
             self.replay.score_parts(
                 entrant,
                 self.seed,
@@ -110,12 +110,12 @@ impl<'a> Runs<'a, '_> {
 
     fn open(&self, text: &str) -> Result<File> {
         #[derive(Deserialize)]
-        struct Outline {
+        struct SystemSummary {
             version: u64,
         }
         let foreign = "is damaged, or is not a file that --shard wrote";
         version::check(
-            Some(serde_json::from_str::<Outline>(text).context(foreign)?.version),
+            Some(serde_json::from_str::<SystemSummary>(text).context(foreign)?.version),
             VERSION,
         )?;
         let file: File = serde_json::from_str(text).context(foreign)?;

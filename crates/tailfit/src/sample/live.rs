@@ -43,10 +43,10 @@ pub fn run(args: &args::Sample) -> Result<()> {
         read_manifests(&[Source::memory(format!("the namespace {namespace}"), objects)])?;
     let mut subject = Subject::new(args, Some(workloads))?;
     let chosen: Vec<&Deployed> =
-        subject.fleet.members.iter().flatten().filter_map(|it| it.workload.as_ref()).collect();
+        subject.bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref()).collect();
     refuse_unfit(&chosen)?;
     let versioned =
-        subject.fleet.members.iter().flatten().filter(|it| !it.other_versions.is_empty());
+        subject.bindings.services.iter().flatten().filter(|it| !it.other_versions.is_empty());
     let versions = listed(versioned.flat_map(|it| it.workloads()).map(|it| &it.name));
     ensure!(
         versions.is_empty(),

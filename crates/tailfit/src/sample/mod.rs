@@ -10,9 +10,9 @@ use tailfit_core::{Cores, Deployed, Rps, Service, Warning};
 use tailfit_inputs::write_samples;
 use tailfit_report::model::{Bounds, Sampled};
 use tailfit_services::System;
+use tailfit_services::bindings::Bindings;
 use tailfit_services::check::Check;
 use tailfit_services::collector::{Precision, Space};
-use tailfit_services::fleet::Fleet;
 
 use crate::load::Loaded;
 use crate::progress::Reporter;
@@ -23,7 +23,7 @@ use crate::{args, files, output};
 /// What is sampled.
 struct Subject {
     system: System,
-    fleet: Fleet,
+    bindings: Bindings,
     rate: Rps,
     warnings: Vec<Warning>,
 }
@@ -34,12 +34,12 @@ impl Subject {
             Loaded::from_input(&args.input, &args.cluster.pairs, workloads.as_deref())?;
         workloads = workloads.or(loaded.workloads.take());
         let rate = loaded.load(args.rate.rps)?.rate;
-        let fleet =
-            loaded.fleet(workloads.as_deref(), &args.cluster.pairs, &args.cluster.policy())?;
-        let system = System::new(loaded.app().clone(), fleet.limits());
+        let bindings =
+            loaded.bindings(workloads.as_deref(), &args.cluster.pairs, &args.cluster.policy())?;
+        let system = System::new(loaded.app().clone(), bindings.limits());
         // An objective that is too rare to check is too rare to sample.
         Check::new(&system, rate, std::slice::from_ref(&args.slo))?;
-        Ok(Self { system, fleet, rate, warnings: loaded.warnings })
+        Ok(Self { system, bindings, rate, warnings: loaded.warnings })
     }
 }
 

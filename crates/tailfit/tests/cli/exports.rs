@@ -1,12 +1,12 @@
 //! What other tools write, as workloads and as usage.
 
 use serde_json::json;
-use tailfit_core::Workload;
+use tailfit_core::LoadProfile;
 use tailfit_inputs::{Source, read_workload};
 
 use crate::support::*;
 
-fn workload(text: &str) -> Result<Workload, String> {
+fn workload(text: &str) -> Result<LoadProfile, String> {
     read_workload(&Source::memory("load", text), &mut Vec::new()).map_err(|error| error.to_string())
 }
 

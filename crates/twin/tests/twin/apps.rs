@@ -1,6 +1,6 @@
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{Allocation, Api, App, Cores, Millis, Pods, Service, Step, Visit, hash, stats};
-use tailfit_twin::Blueprint;
+use tailfit_twin::CompiledApp;
 
 pub fn visit(service: usize, steps: Vec<Step>) -> Visit {
     Visit { service, operation: "op".into(), steps }
@@ -15,8 +15,8 @@ pub fn app(services: usize, apis: Vec<Vec<Visit>>) -> App {
 }
 
 /// One service whose every request takes `cpu` milliseconds.
-pub fn constant(cpu: f64) -> Blueprint {
-    Blueprint::new(&app(1, vec![vec![visit(0, vec![Step::cpu(Millis(cpu))])]]))
+pub fn constant(cpu: f64) -> CompiledApp {
+    CompiledApp::new(&app(1, vec![vec![visit(0, vec![Step::cpu(Millis(cpu))])]]))
 }
 
 /// The quantiles of an exponential distribution, in an order that `shuffle` keys.

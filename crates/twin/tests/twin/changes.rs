@@ -1,5 +1,5 @@
 use tailfit_core::{Allocation, Cores, Detached, Millis, Nanos, Pods, Rps, Step};
-use tailfit_twin::{Balancing, Blueprint, Nodes, Refused, Settings, Trouble, Twin};
+use tailfit_twin::{Balancing, CompiledApp, Fault, Nodes, Refused, Settings, Twin};
 
 use crate::apps::*;
 
@@ -16,18 +16,18 @@ fn on_nodes(cores: f64, wait: Option<f64>) -> Settings {
     Settings { nodes: Some(nodes), ..Settings::seeded(0) }
 }
 
-fn calling(step: impl Fn(Step) -> Step) -> Blueprint {
+fn calling(step: impl Fn(Step) -> Step) -> CompiledApp {
     let root = |cpu| visit(0, vec![Step::cpu(Millis(1.0)), step(cpu), Step::cpu(Millis(1.0))]);
-    Blueprint::new(&app(2, vec![exponential(6.0, 0).into_iter().map(root).collect()]))
+    CompiledApp::new(&app(2, vec![exponential(6.0, 0).into_iter().map(root).collect()]))
 }
 
 #[test]
 fn the_size_of_steps_does_not_change_the_result() {
     let lane = |cpu: &Step| vec![Step::call(Millis(1.0), visit(1, vec![cpu.clone()]))];
-    let blueprint = calling(|cpu| Step::Parallel(vec![lane(&cpu), lane(&cpu)]));
+    let compiled_app = calling(|cpu| Step::Parallel(vec![lane(&cpu), lane(&cpu)]));
     let run = |steps: u32| {
         let allocation = Allocation(vec![Some(pods(1, 0.25)), Some(pods(2, 0.65))]);
-        let mut twin = Twin::new(&blueprint, &allocation, Settings::seeded(3));
+        let mut twin = Twin::new(&compiled_app, &allocation, Settings::seeded(3));
         twin.set_load(Rps(100.0));
         (1..=steps).for_each(|step| twin.advance_to(at(60.0 * f64::from(step) / f64::from(steps))));
         twin.drain();
@@ -42,9 +42,9 @@ fn the_size_of_steps_does_not_change_the_result() {
 
 #[test]
 fn allocations_are_compared_on_the_same_arrivals() {
-    let blueprint = constant(5.0);
+    let compiled_app = constant(5.0);
     let arrivals = |allocation| {
-        let mut twin = Twin::new(&blueprint, &allocation, Settings::seeded(1));
+        let mut twin = Twin::new(&compiled_app, &allocation, Settings::seeded(1));
         twin.set_load(Rps(50.0));
         twin.advance_to(at(10.0));
         twin.drain();
@@ -57,8 +57,8 @@ fn allocations_are_compared_on_the_same_arrivals() {
 
 #[test]
 fn a_resize_speeds_up_work_that_is_already_queued() {
-    let blueprint = constant(5.0);
-    let mut twin = Twin::new(&blueprint, &alone(1, 0.1), Settings::seeded(0));
+    let compiled_app = constant(5.0);
+    let mut twin = Twin::new(&compiled_app, &alone(1, 0.1), Settings::seeded(0));
     twin.set_load(Rps(100.0));
     twin.advance_to(at(1.0));
     twin.set_load(Rps::ZERO);
@@ -74,8 +74,8 @@ fn a_resize_speeds_up_work_that_is_already_queued() {
 
 #[test]
 fn a_new_pod_takes_time_and_starts_at_the_templates_size() {
-    let blueprint = constant(5.0);
-    let mut twin = Twin::new(&blueprint, &alone(1, 0.2), Settings::seeded(0));
+    let compiled_app = constant(5.0);
+    let mut twin = Twin::new(&compiled_app, &alone(1, 0.2), Settings::seeded(0));
     twin.cluster().resize(0, Cores(0.8), Some(Cores(0.8))).unwrap();
     twin.cluster().scale(0, pods(2, 0.2)).unwrap();
     twin.advance_to(at(5.4));
@@ -88,9 +88,9 @@ fn a_new_pod_takes_time_and_starts_at_the_templates_size() {
 
 #[test]
 fn a_lost_pod_fails_its_queue_and_a_leaving_pod_finishes_it() {
-    let blueprint = constant(5.0);
+    let compiled_app = constant(5.0);
     let failures = |change: &dyn Fn(&mut Twin<'_>)| {
-        let mut twin = Twin::new(&blueprint, &alone(2, 0.1), Settings::seeded(0));
+        let mut twin = Twin::new(&compiled_app, &alone(2, 0.1), Settings::seeded(0));
         twin.set_load(Rps(100.0));
         twin.advance_to(at(1.0));
         change(&mut twin);
@@ -105,12 +105,12 @@ fn a_lost_pod_fails_its_queue_and_a_leaving_pod_finishes_it() {
 
 #[test]
 fn a_full_node_refuses_growth_or_waits_for_another() {
-    let blueprint = constant(5.0);
-    let mut fixed = Twin::new(&blueprint, &alone(2, 0.5), on_nodes(1.0, None));
+    let compiled_app = constant(5.0);
+    let mut fixed = Twin::new(&compiled_app, &alone(2, 0.5), on_nodes(1.0, None));
     assert_eq!(fixed.cluster().resize(0, Cores(0.6), None), Err(Refused::NoRoom));
     assert_eq!(fixed.cluster().scale(0, pods(3, 0.5)), Err(Refused::NoRoom));
 
-    let mut growing = Twin::new(&blueprint, &alone(2, 0.5), on_nodes(1.0, Some(120.0)));
+    let mut growing = Twin::new(&compiled_app, &alone(2, 0.5), on_nodes(1.0, Some(120.0)));
     growing.cluster().scale(0, pods(3, 0.5)).unwrap();
     growing.advance_to(at(125.0));
     assert_eq!(ready(&mut growing), 2);
@@ -121,11 +121,11 @@ fn a_full_node_refuses_growth_or_waits_for_another() {
 #[test]
 fn a_busy_node_is_divided_by_requests_and_a_quiet_one_is_not() {
     let api = |service| vec![visit(service, vec![Step::cpu(Millis(20.0))])];
-    let blueprint = Blueprint::new(&app(2, vec![api(0), api(1)]));
+    let compiled_app = CompiledApp::new(&app(2, vec![api(0), api(1)]));
     let used = |rates: [f64; 2]| {
         let burstable = |cpu| Some(Pods { replicas: 1, request: Cores(cpu), limit: None });
         let allocation = Allocation(vec![burstable(0.2), burstable(0.6)]);
-        let mut twin = Twin::new(&blueprint, &allocation, on_nodes(1.0, None));
+        let mut twin = Twin::new(&compiled_app, &allocation, on_nodes(1.0, None));
         twin.set_api_loads(&rates.map(Rps));
         (1..=600).for_each(|step| twin.advance_to(at(f64::from(step) / 10.0)));
         [0, 1].map(|service| twin.cluster().status(service)[0].cpu_used.seconds() / 60.0)
@@ -138,11 +138,11 @@ fn a_busy_node_is_divided_by_requests_and_a_quiet_one_is_not() {
 
 #[test]
 fn sticky_connections_leave_a_new_pod_idle() {
-    let blueprint = calling(|cpu| Step::call(Millis(1.0), visit(1, vec![cpu])));
+    let compiled_app = calling(|cpu| Step::call(Millis(1.0), visit(1, vec![cpu])));
     let new_pods_work = |balancing| {
         let allocation = Allocation(vec![Some(pods(2, 1.0)), Some(pods(1, 1.0))]);
         let mut twin =
-            Twin::new(&blueprint, &allocation, Settings { balancing, ..Settings::seeded(0) });
+            Twin::new(&compiled_app, &allocation, Settings { balancing, ..Settings::seeded(0) });
         twin.set_load(Rps(50.0));
         twin.advance_to(at(5.0));
         twin.cluster().scale(1, pods(2, 1.0)).unwrap();
@@ -158,9 +158,9 @@ fn a_call_that_is_not_awaited_is_load_but_not_latency() {
     let detached = |cpu| {
         Step::Detached(Detached { queued: Millis::ZERO, orphan: false, visit: visit(1, vec![cpu]) })
     };
-    let blueprint = calling(detached);
+    let compiled_app = calling(detached);
     let mut twin =
-        Twin::new(&blueprint, &Allocation(vec![None, Some(pods(1, 0.5))]), Settings::seeded(0));
+        Twin::new(&compiled_app, &Allocation(vec![None, Some(pods(1, 0.5))]), Settings::seeded(0));
     twin.set_load(Rps(50.0));
     twin.advance_to(at(200.0));
     assert!(twin.take_outcomes().iter().all(|outcome| outcome.latency == Some(Millis(2.0))));
@@ -171,8 +171,8 @@ fn a_call_that_is_not_awaited_is_load_but_not_latency() {
 fn idle_cpu_comes_out_of_the_quota() {
     let mut app = app(1, vec![vec![visit(0, vec![Step::cpu(Millis(5.0))])]]);
     app.services[0].idle = Cores(0.2);
-    let blueprint = Blueprint::new(&app);
-    let mut twin = Twin::new(&blueprint, &alone(1, 0.5), Settings::seeded(0));
+    let compiled_app = CompiledApp::new(&app);
+    let mut twin = Twin::new(&compiled_app, &alone(1, 0.5), Settings::seeded(0));
     twin.set_load(Rps(200.0));
     twin.advance_to(at(100.0));
     let served = twin.take_outcomes().iter().filter(|outcome| outcome.latency.is_some()).count();
@@ -182,8 +182,8 @@ fn idle_cpu_comes_out_of_the_quota() {
 
 #[test]
 fn a_rollout_keeps_every_replica_ready_and_brings_the_new_cost() {
-    let blueprint = constant(4.0);
-    let mut twin = Twin::new(&blueprint, &alone(5, 1.0), Settings::seeded(0));
+    let compiled_app = constant(4.0);
+    let mut twin = Twin::new(&compiled_app, &alone(5, 1.0), Settings::seeded(0));
     twin.set_load(Rps(1.0));
     twin.cluster().scale(0, pods(5, 0.5)).unwrap();
     twin.cluster().roll_out(0, 1.5).unwrap();
@@ -206,9 +206,9 @@ fn a_rollout_keeps_every_replica_ready_and_brings_the_new_cost() {
 #[test]
 fn a_larger_request_wins_more_from_a_neighbour_but_shortens_no_wait() {
     let latency = |request| {
-        let blueprint = constant(2.0);
-        let mut twin = Twin::new(&blueprint, &alone(1, request), Settings::seeded(0));
-        twin.cluster().trouble(0, Trouble { neighbour: Cores(0.5), wait: Millis(10.0) });
+        let compiled_app = constant(2.0);
+        let mut twin = Twin::new(&compiled_app, &alone(1, request), Settings::seeded(0));
+        twin.cluster().fault(0, Fault { neighbour: Cores(0.5), wait: Millis(10.0) });
         twin.set_load(Rps(0.5));
         twin.advance_to(at(100.0));
         mean_latency(&twin.take_outcomes())
@@ -219,8 +219,8 @@ fn a_larger_request_wins_more_from_a_neighbour_but_shortens_no_wait() {
 
 #[test]
 fn a_pod_that_loses_readiness_gets_no_calls_and_is_not_replaced() {
-    let blueprint = constant(5.0);
-    let mut twin = Twin::new(&blueprint, &alone(2, 1.0), Settings::seeded(0));
+    let compiled_app = constant(5.0);
+    let mut twin = Twin::new(&compiled_app, &alone(2, 1.0), Settings::seeded(0));
     twin.set_load(Rps(100.0));
     twin.advance_to(at(10.0));
     twin.cluster().lose_readiness(0, Millis::from_seconds(20.0)).unwrap();
@@ -241,9 +241,9 @@ fn a_pod_bursts_past_one_core_unless_a_limit_its_node_or_its_runtime_stops_it() 
     let used = |limit: Option<f64>, most: Option<f64>, settings: Settings| {
         let mut app = app(1, vec![vec![visit(0, vec![Step::cpu(Millis(5.0))])]]);
         app.services[0].max_pod_cpu = most.map(Cores);
-        let blueprint = Blueprint::new(&app);
+        let compiled_app = CompiledApp::new(&app);
         let pods = Pods { replicas: 1, request: Cores(0.5), limit: limit.map(Cores) };
-        let mut twin = Twin::new(&blueprint, &Allocation(vec![Some(pods)]), settings);
+        let mut twin = Twin::new(&compiled_app, &Allocation(vec![Some(pods)]), settings);
         twin.set_load(Rps(600.0));
         twin.advance_to(at(60.0));
         twin.cluster().status(0)[0].cpu_used.seconds() / 60.0

@@ -1,20 +1,20 @@
 use tailfit_core::{Allocation, Millis, Rps, Step};
-use tailfit_twin::{Blueprint, Settings, Trial, Twin};
+use tailfit_twin::{CompiledApp, LoadTest, Settings, Twin};
 
 use crate::apps::*;
 
 /// Prints the figure too, since `docs/benchmarks.md` quotes it.
 #[track_caller]
-fn agrees(case: &str, blueprint: &Blueprint, allocation: &Allocation, rps: f64, theory: f64) {
-    let trial = Trial { rate: Rps(rps), duration: Millis::from_seconds(1e6 / rps), seed: 0 };
-    let mean = mean_latency(&trial.run(blueprint, allocation));
+fn agrees(case: &str, compiled_app: &CompiledApp, allocation: &Allocation, rps: f64, theory: f64) {
+    let trial = LoadTest { rate: Rps(rps), duration: Millis::from_seconds(1e6 / rps), seed: 0 };
+    let mean = mean_latency(&trial.run(compiled_app, allocation));
     println!("{case}: {mean:.3} ms against {theory:.3} ms, {:+.1}%", 100.0 * (mean / theory - 1.0));
     assert_within(mean, theory, 0.03);
 }
 
-fn exponential_service(mean: f64) -> Blueprint {
+fn exponential_service(mean: f64) -> CompiledApp {
     let roots = exponential(mean, 0).into_iter().map(|step| visit(0, vec![step])).collect();
-    Blueprint::new(&app(1, vec![roots]))
+    CompiledApp::new(&app(1, vec![roots]))
 }
 
 #[test]
@@ -49,7 +49,7 @@ fn two_parallel_calls_are_a_fork_join_queue() {
     let allocation = Allocation(vec![None, Some(pods(1, 1.0)), Some(pods(1, 1.0))]);
     // Nelson and Tantawi's exact mean for two M/M/1 queues.
     let theory = (12.0 - 0.6) / 8.0 / (1.0 - 0.6);
-    agrees("fork-join", &Blueprint::new(&app(3, vec![roots])), &allocation, 600.0, theory);
+    agrees("fork-join", &CompiledApp::new(&app(3, vec![roots])), &allocation, 600.0, theory);
 }
 
 #[test]
@@ -61,8 +61,8 @@ fn a_lone_throttled_request_takes_what_a_hand_calculation_says() {
         ..90.0 => 200.0 - x + (50.0 - (100.0 - x) - 20.0),
         _ => 300.0 - x + (50.0 - (100.0 - x) - 40.0),
     };
-    let blueprint = constant(50.0);
-    let mut twin = Twin::new(&blueprint, &alone(1, 0.2), Settings::seeded(0));
+    let compiled_app = constant(50.0);
+    let mut twin = Twin::new(&compiled_app, &alone(1, 0.2), Settings::seeded(0));
     twin.set_load(Rps(1e-5));
     twin.advance_to(Millis::from_seconds(3e7).nanos());
     let outcomes = twin.take_outcomes();
@@ -81,7 +81,7 @@ fn a_lone_throttled_request_takes_what_a_hand_calculation_says() {
 
 #[test]
 fn overload_drops_what_the_pod_cannot_serve() {
-    let trial = Trial { rate: Rps(200.0), duration: Millis::from_seconds(600.0), seed: 0 };
+    let trial = LoadTest { rate: Rps(200.0), duration: Millis::from_seconds(600.0), seed: 0 };
     let outcomes = trial.run(&constant(5.0), &alone(1, 0.5));
     let served: Vec<_> = outcomes.iter().filter_map(|outcome| outcome.latency).collect();
     assert_within(served.len() as f64, 600.0 * 100.0, 0.01);

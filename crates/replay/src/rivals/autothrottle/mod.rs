@@ -5,13 +5,13 @@ mod tower;
 
 use tailfit_core::control::{Controller, Decision, Observation, ServiceState};
 use tailfit_core::{
-    Allocation, CFS_PERIOD, Cores, MINUTE, Millis, Objective, Pods, Rps, Workload, hash, stats,
+    Allocation, CFS_PERIOD, Cores, LoadProfile, MINUTE, Millis, Objective, Pods, Rps, hash, stats,
 };
 use tailfit_services::Progress;
 
 use super::sizing;
 use crate::team::Team;
-use crate::{Entrant, Replay, Stretch};
+use crate::{Candidate, Replay, Stretch};
 use captain::Captain;
 use tower::{Minute, Tower};
 
@@ -90,7 +90,7 @@ impl Replay<'_> {
     }
 
     /// Warms it up on a wave of its own, from the workload's lightest load to its peak in each hour.
-    pub(crate) fn autothrottle(&self, progress: &dyn Progress) -> Entrant<'_> {
+    pub(crate) fn autothrottle(&self, progress: &dyn Progress) -> Candidate<'_> {
         let (system, [low, peak]) = (self.system, self.rehearsal.load.range());
         let mut sizer = self.sizer.clone();
         let needed = sizer.size(&sizer.demands(peak), peak, &[]);
@@ -120,13 +120,13 @@ impl Replay<'_> {
         let load = self
             .rehearsal
             .load
-            .reshaped(&Workload::stepped(step, (0..(warm_up / step) as u32).map(wave)));
+            .reshaped(&LoadProfile::stepped(step, (0..(warm_up / step) as u32).map(wave)));
         let run = self.run(&self.rehearsal.world, &load, Stretch::whole(warm_up), seed);
         run.play(on_node(&mut controller, &pods), progress);
 
         controller.captains = fresh;
         let setting = format!("warmed up for {:.1} h", warm_up.seconds() / 3600.0);
-        Entrant::new(setting, move |_| on_node(controller.clone(), &pods))
+        Candidate::new(setting, move |_| on_node(controller.clone(), &pods))
     }
 }
 

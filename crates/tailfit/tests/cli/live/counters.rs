@@ -163,10 +163,10 @@ fn the_operator_and_doctor_read_a_steady_load_as_steady() {
         let server = backend.serve(&history);
         let endpoint = endpoint(&server.url);
         for namespace in ONCE_A_MINUTE.map(|it| it.namespace("flat")) {
-            let lookout = lookout(&server.url, &namespace, 3000);
-            assert!(lookout.window().seconds() <= 135.0);
+            let poller = poller(&server.url, &namespace, 3000);
+            assert!(poller.window().seconds() <= 135.0);
             for second in (3000..3600).step_by(13) {
-                let routes = lookout.routes(&endpoint, moment(second)).unwrap();
+                let routes = poller.routes(&endpoint, moment(second)).unwrap();
                 let what = format!("{backend:?} {namespace} look at {second}");
                 let [all, failed] = calls_to(&routes, "web");
                 let median = Histogram::pooled(&routes).percentile(Percentile::P50).unwrap();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::backfill::endpoint;
 use super::prometheus::Metrics;
 use super::server::{Reply, Request, Server};
-use super::survey::{calls_to, lookout, moment, survey};
+use super::survey::{calls_to, moment, poller, survey};
 use super::world::*;
 use crate::spans::otlp_lines;
 use crate::support::*;
@@ -39,15 +39,15 @@ fn a_partial_reply_is_asked_for_again_and_never_passes_for_less_load() {
                 false => Metrics::default().answer(request),
             }
         });
-        let (lookout, (folder, line)) = (lookout(&server.url, "shop", 3600), graph_of(&server));
+        let (poller, (folder, line)) = (poller(&server.url, "shop", 3600), graph_of(&server));
         is_down.store(true, Ordering::Relaxed);
         assert_near(&folder.json(&line)["rps"], 40.0, 1e-9);
 
         [is_down, stays_down].iter().for_each(|it| it.store(true, Ordering::Relaxed));
         folder.refuses(&format!("{line} --retries 0"), &["partial reply", said]);
         let endpoint = endpoint(&server.url);
-        assert!(lookout.routes(&endpoint, moment(3600)).unwrap_err().to_string().contains(said));
-        assert!(lookout.cpu(&endpoint, moment(3600)).is_err());
+        assert!(poller.routes(&endpoint, moment(3600)).unwrap_err().to_string().contains(said));
+        assert!(poller.cpu(&endpoint, moment(3600)).is_err());
     }
 }
 
@@ -60,8 +60,7 @@ fn the_query_engines_warnings_cast_doubt_and_its_infos_do_not() {
         let server = Server::new(move |request| answer_with(request, "warnings", &json!([remark])));
         let warnings = survey(&server.url, "shop", [0, 3600]).unwrap().warnings;
         assert_eq!(warnings.iter().any(|it| it.code == "metrics-doubtful"), is_doubtful);
-        let routes =
-            lookout(&server.url, "shop", 3600).routes(&endpoint(&server.url), moment(3600));
+        let routes = poller(&server.url, "shop", 3600).routes(&endpoint(&server.url), moment(3600));
         assert_eq!(routes.is_err(), is_doubtful);
     }
 }
@@ -77,7 +76,7 @@ fn a_server_that_refuses_thanoss_parameter_is_asked_without_it() {
     });
     let (folder, line) = graph_of(&server);
     assert_near(&folder.json(&line)["rps"], 40.0, 1e-9);
-    let routes = lookout(&server.url, "shop", 3600).routes(&endpoint(&server.url), moment(3600));
+    let routes = poller(&server.url, "shop", 3600).routes(&endpoint(&server.url), moment(3600));
     assert_eq!(calls_to(&routes.unwrap(), "web"), [40.0, 0.0]);
     // Once by the command, and once by the operator.
     assert_eq!(server.seen().into_iter().filter(has_it).count(), 2);

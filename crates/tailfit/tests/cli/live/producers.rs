@@ -1,7 +1,7 @@
 //! The ready queries on real servers, for series as each producer documents them.
 
 use tailfit_core::{Histogram, Percentile};
-use tailfit_sources::prometheus::Surveyed;
+use tailfit_sources::prometheus::FetchedMetrics;
 
 use super::backfill::{Backend, History, scrapes};
 use super::survey::*;
@@ -36,7 +36,7 @@ fn on_each_server(history: &History, check: impl Fn(&str)) {
 
 /// Checks a service's calls a second, its failed calls, and the CPU milliseconds of each.
 #[track_caller]
-fn assert_measured(surveyed: &Surveyed, service: &str, [calls, failed, cpu]: [f64; 3]) {
+fn assert_measured(surveyed: &FetchedMetrics, service: &str, [calls, failed, cpu]: [f64; 3]) {
     let found = calls_to(&surveyed.traffic.whole.routes, service);
     assert_within(0.01, found[0], calls, service);
     assert_within(0.01, found[1], failed, service);

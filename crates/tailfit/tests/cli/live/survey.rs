@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use tailfit_core::{Route, Usage};
-use tailfit_sources::prometheus::{Lookout, Queries, Survey, Surveyed};
+use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery, Poller, Queries};
 use tailfit_sources::{SourceError, TimeRange};
 
 use super::backfill::endpoint;
@@ -12,22 +12,33 @@ pub fn moment(second: u32) -> Timestamp {
     Timestamp::from_second(EPOCH as i64 + i64::from(second)).unwrap()
 }
 
-fn ask<T>(namespace: &str, [start, end]: [u32; 2], ask: impl Fn(Survey<'_>) -> T) -> T {
+fn ask<T>(namespace: &str, [start, end]: [u32; 2], ask: impl Fn(MetricsQuery<'_>) -> T) -> T {
     let (range, queries) =
         (TimeRange { start: moment(start), end: moment(end) }, Queries::default());
-    ask(Survey { namespace, range, step: None, queries: &queries, workloads: None, pairs: &[] })
+    ask(MetricsQuery {
+        namespace,
+        range,
+        step: None,
+        queries: &queries,
+        workloads: None,
+        pairs: &[],
+    })
 }
 
-pub fn survey(url: &str, namespace: &str, seconds: [u32; 2]) -> Result<Surveyed, SourceError> {
+pub fn survey(
+    url: &str,
+    namespace: &str,
+    seconds: [u32; 2],
+) -> Result<FetchedMetrics, SourceError> {
     ask(namespace, seconds, |it| it.run(&endpoint(url)))
 }
 
 /// As the operator sets it up, from the ten minutes before `second`.
-pub fn lookout(url: &str, namespace: &str, second: u32) -> Lookout {
-    ask(namespace, [second - 600, second], |it| it.lookout(&endpoint(url))).unwrap()
+pub fn poller(url: &str, namespace: &str, second: u32) -> Poller {
+    ask(namespace, [second - 600, second], |it| it.poller(&endpoint(url))).unwrap()
 }
 
-pub fn usage_of<'a>(surveyed: &'a Surveyed, service: &str) -> &'a Usage {
+pub fn usage_of<'a>(surveyed: &'a FetchedMetrics, service: &str) -> &'a Usage {
     surveyed.usage.iter().find(|it| it.service == service).unwrap()
 }
 

@@ -3,20 +3,20 @@
 use tailfit_core::prose::listed;
 use tailfit_core::{App, Deployed, Warning};
 
-use super::Member;
+use super::Binding;
 
-pub(super) fn of(app: &App, members: &[Option<Member>]) -> Vec<Warning> {
-    let warn = |code, advice: &str, applies: &dyn Fn(Option<&Member>) -> bool| {
+pub(super) fn of(app: &App, services: &[Option<Binding>]) -> Vec<Warning> {
+    let warn = |code, advice: &str, applies: &dyn Fn(Option<&Binding>) -> bool| {
         let services =
-            app.services.iter().zip(members).filter(|(_, member)| applies(member.as_ref()));
+            app.services.iter().zip(members).filter(|(_, binding)| applies(binding.as_ref()));
         let names = listed(services.map(|(service, _)| &service.name));
         (!names.is_empty()).then(|| Warning::new(code, advice.replace("{}", &names)))
     };
-    let has = |member: Option<&Member>, holds: fn(&Deployed) -> bool| {
-        member.and_then(|member| member.workload.as_ref()).is_some_and(holds)
+    let has = |binding: Option<&Binding>, holds: fn(&Deployed) -> bool| {
+        binding.and_then(|binding| binding.workload.as_ref()).is_some_and(holds)
     };
-    let fixed = app.services.iter().zip(members).filter_map(|(service, member)| {
-        let why = member.as_ref()?.workload.as_ref()?.why_size_is_fixed()?;
+    let fixed = app.services.iter().zip(members).filter_map(|(service, binding)| {
+        let why = binding.as_ref()?.workload.as_ref()?.why_size_is_fixed()?;
         let message = format!("The pods of {} keep their size, since {why}.", service.name);
         Some(Warning::new("size-not-patchable", message))
     });
@@ -24,27 +24,27 @@ pub(super) fn of(app: &App, members: &[Option<Member>]) -> Vec<Warning> {
         warn(
             "service-unmatched",
             "No single workload matches {}: modelled as in the traces, and never resized. To pair one, use --map SERVICE=WORKLOAD.",
-            &|member| member.is_none(),
+            &|binding| binding.is_none(),
         ),
         warn(
             "sidecar-without-request",
             "A sidecar of {} requests no CPU, so its cost is not counted.",
-            &|member| has(member, |it| it.pod.sidecars.iter().any(|sidecar| sidecar.request.is_none())),
+            &|binding| has(binding, |it| it.pod.sidecars.iter().any(|sidecar| sidecar.request.is_none())),
         ),
         warn(
             "proxy-limited",
             "A proxy in the pods of {} has a low CPU limit, and its use is unknown, so a patch removes no pods.",
-            &|member| has(member, |it| it.pod.has_limited_proxy()),
+            &|binding| has(binding, |it| it.pod.has_limited_proxy()),
         ),
         warn(
             "container-guessed",
             "The pods of {} have several containers that could be the service. The one with the largest request may grow, and is not cut. To choose, set the annotation kubectl.kubernetes.io/default-container.",
-            &|member| has(member, |it| it.main_is_guessed),
+            &|binding| has(binding, |it| it.main_is_guessed),
         ),
         warn(
             "best-effort",
             "The pods of {} request nothing. A request would change their QoS class and needs a rollout, so a patch leaves it out and removes no pods: add the planned request by hand.",
-            &|member| has(member, |it| it.best_effort),
+            &|binding| has(binding, |it| it.best_effort),
         ),
     ]
     .into_iter()

@@ -2,17 +2,17 @@
 
 use rayon::prelude::*;
 use tailfit_core::tuning::{self, Swept};
-use tailfit_core::{Cores, Workload};
+use tailfit_core::{Cores, LoadProfile};
 
 use crate::agents::{Agents, Method, Policy, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
-use crate::rivals::{Ensure, Habits, Knative, Queueing};
-use crate::{Controller, Misfit, Pool, Score, replay};
+use crate::rivals::{Ensure, Knative, Queueing, QueueingSettings};
+use crate::{Controller, Pool, PoolError, Score, replay};
 
 /// A controller, and its setting in a few words.
-pub type Entrant = (Box<dyn Controller>, String);
+pub type Candidate = (Box<dyn Controller>, String);
 /// Settings from the cheapest, at zero, to the safest, at one.
-pub type Family<'a> = tuning::Family<'a, Entrant>;
+pub type Family<'a> = tuning::Family<'a, Candidate>;
 
 /// How one controller did.
 #[derive(Clone, Debug)]
@@ -85,7 +85,8 @@ pub fn queueing(pool: &Pool) -> Vec<Family<'static>> {
             let shares = if shares_by_use { "shares by use" } else { "least shares" };
             let more = if on_demand { ", more on demand" } else { "" };
             let kept = if keeps_one { ", never zero" } else { "" };
-            let rival = Queueing::new(missed, Habits { shares_by_use, on_demand, keeps_one });
+            let rival =
+                Queueing::new(missed, QueueingSettings { shares_by_use, on_demand, keeps_one });
             (Box::new(rival), format!("may miss {missed}, {shares}{more}{kept}"))
         })
     };
@@ -98,32 +99,32 @@ pub fn queueing(pool: &Pool) -> Vec<Family<'static>> {
 
 /// One workload on one pool.
 #[derive(Clone, Copy)]
-pub struct Contest<'a> {
+pub struct Comparison<'a> {
     /// The functions.
     pub pool: &'a Pool,
     /// Their load.
-    pub workload: &'a Workload,
+    pub workload: &'a LoadProfile,
     /// It gives every controller the same requests.
     pub seed: u64,
     /// Is told of each run.
     pub on_run: &'a (dyn Fn() + Sync),
 }
 
-impl Contest<'_> {
+impl Comparison<'_> {
     /// What a mean cost comes to over the workload.
     pub fn core_hours(&self, cpu: Cores) -> f64 {
         cpu.0 * self.workload.end.seconds() / 3600.0
     }
 
     /// At the setting given.
-    pub fn play(&self, (mut controller, setting): Entrant) -> Result<Outcome, Misfit> {
+    pub fn play(&self, (mut controller, setting): Candidate) -> Result<Outcome, PoolError> {
         let score = replay(self.pool, self.workload, &mut *controller, &[], self.seed)?;
         (self.on_run)();
         Ok(Outcome { setting, score, sweep: Vec::new() })
     }
 
     /// The cheapest setting that reaches the attainment `goal` on other arrivals, and all that were tried.
-    pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Entrant, Vec<Swept>) {
+    pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Swept>) {
         let trial = |entrant, seed| match (Self { seed, ..*self }).play(entrant) {
             Ok(Outcome { setting, score, .. }) => Swept {
                 setting,
@@ -137,13 +138,13 @@ impl Contest<'_> {
     }
 
     /// At that setting.
-    pub fn play_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, Misfit> {
+    pub fn play_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, PoolError> {
         let (entrant, sweep) = self.tune(families, goal);
         Ok(Outcome { sweep, ..self.play(entrant)? })
     }
 
     /// A policy as it is.
-    pub fn play_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, Misfit> {
+    pub fn play_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, PoolError> {
         let setting = match policy.method {
             Method::Shared => format!("thrift {}", thrift.0),
             _ => format!("trained for {} steps", policy.steps),
@@ -154,11 +155,13 @@ impl Contest<'_> {
     /// Each function with the pool to itself, under the policy that `train` gives for that.
     pub fn play_isolated(
         &self,
-        train: impl Fn(&Pool) -> Result<Policy, Misfit> + Sync,
-    ) -> Result<Outcome, Misfit> {
+        train: impl Fn(&Pool) -> Result<Policy, PoolError> + Sync,
+    ) -> Result<Outcome, PoolError> {
         let alone = |function: usize| {
             let pool = self.pool.only(function);
-            Ok(Contest { pool: &pool, ..*self }.play_policy(&train(&pool)?, Thrift::USUAL)?.score)
+            Ok(Comparison { pool: &pool, ..*self }
+                .play_policy(&train(&pool)?, Thrift::USUAL)?
+                .score)
         };
         let scores: Vec<Score> =
             (0..self.pool.functions.len()).into_par_iter().map(alone).collect::<Result<_, _>>()?;

@@ -12,7 +12,7 @@ const USUAL_ZONES: u32 = 3;
 
 /// One service under our control.
 #[derive(Clone, Debug)]
-pub struct Member {
+pub struct Binding {
     /// Its workload, if manifests were given. Of several versions, the one with the most pods.
     pub workload: Option<Deployed>,
     /// The other versions of it that run pods.
@@ -27,7 +27,7 @@ pub struct Member {
     pub limits: Limits,
 }
 
-impl Member {
+impl Binding {
     /// With no workload, it is one pod of the policy's size.
     pub fn new(
         workload: Option<&Deployed>,

@@ -11,7 +11,7 @@ use crate::trees::Trees;
 
 /// What the spans show of one service.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Sighting {
+pub struct ServiceSummary {
     /// The pods that were at work at once; zero if its spans name none.
     pub pods: u32,
     /// The share that failed, of the calls that it served for requests.
@@ -33,7 +33,7 @@ struct Tally {
 }
 
 /// One for each service.
-pub(crate) fn of(trees: &Trees) -> Vec<Sighting> {
+pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
     let (forest, mut tallies) = (&trees.forest, vec![Tally::default(); trees.services.len()]);
     for (&root, &class) in forest.roots.iter().zip(&trees.classes.of_roots) {
         for at in forest.below(&[root]) {
@@ -55,7 +55,7 @@ pub(crate) fn of(trees: &Trees) -> Vec<Sighting> {
             tally.has_long_jobs |= is_job && node.duration().millis() > LONGEST_GUESS;
         }
     }
-    let sighting = |it: Tally| Sighting {
+    let sighting = |it: Tally| ServiceSummary {
         failed_share: f64::from(it.failed) / f64::from(it.calls.max(1)),
         has_long_jobs: it.has_long_jobs,
         consumer_time: it.consuming / f64::from(it.entries.max(1)),

@@ -3,7 +3,7 @@
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{Allocation, Millis, Nanos, Rps};
 
-use crate::{Blueprint, Settings, Twin};
+use crate::{CompiledApp, Settings, Twin};
 
 /// Queues start empty, so the first part of a run is not measured.
 const WARM_UP_SHARE: f64 = 0.1;
@@ -11,7 +11,7 @@ const LONGEST_WARM_UP: Millis = Millis::from_seconds(15.0);
 
 /// A steady load for a time.
 #[derive(Clone, Copy, Debug)]
-pub struct Trial {
+pub struct LoadTest {
     /// The rate of front-door requests.
     pub rate: Rps,
     /// How long is measured.
@@ -20,12 +20,12 @@ pub struct Trial {
     pub seed: u64,
 }
 
-impl Trial {
+impl LoadTest {
     /// How each request that arrived in the measured time ended. That time starts at zero.
-    pub fn run(&self, blueprint: &Blueprint, allocation: &Allocation) -> Vec<Outcome> {
+    pub fn run(&self, compiled_app: &CompiledApp, allocation: &Allocation) -> Vec<Outcome> {
         let warm_up = (self.duration * WARM_UP_SHARE).min(LONGEST_WARM_UP).nanos();
         let end = warm_up + self.duration.nanos();
-        let mut twin = Twin::new(blueprint, allocation, Settings::seeded(self.seed));
+        let mut twin = Twin::new(compiled_app, allocation, Settings::seeded(self.seed));
         twin.set_load(self.rate);
         // The last measured requests must meet as much competition as the others did.
         twin.advance_to(end + Nanos(warm_up.0 / 4));

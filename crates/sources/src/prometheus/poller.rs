@@ -9,7 +9,7 @@ use tailfit_core::{Cores, Millis, Route, Rps};
 use super::cadence::Cadence;
 use super::client::{Client, label};
 use super::queries::Requests;
-use super::{Survey, USUAL_SCRAPE, requests};
+use super::{MetricsQuery, USUAL_SCRAPE, requests};
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// A window holds two updates of a request counter even if one is late, and three of cAdvisor's.
@@ -19,7 +19,7 @@ const UPDATES_IN_WINDOW: [f64; 2] = [2.2, 3.0];
 pub type ContainerUse = BTreeMap<(String, String), Cores>;
 
 /// Knows whose metrics a namespace has, and how short a window they allow.
-pub struct Lookout {
+pub struct Poller {
     namespace: String,
     requests: Requests,
     cpu: String,
@@ -29,9 +29,9 @@ pub struct Lookout {
     refuses_parameter: bool,
 }
 
-impl Survey<'_> {
+impl MetricsQuery<'_> {
     /// Its `step`, if it has one, is the window for requests.
-    pub fn lookout(&self, endpoint: &Endpoint) -> Result<Lookout, SourceError> {
+    pub fn poller(&self, endpoint: &Endpoint) -> Result<Poller, SourceError> {
         let client = self.client(endpoint)?;
         let requests = requests::detect(&client, self.queries, self.range)?.paired(self.pairs);
         let of_requests = requests.cadence.as_ref().map(|it| it.shortest_window() as f64);
@@ -43,7 +43,7 @@ impl Survey<'_> {
             cpu_update * UPDATES_IN_WINDOW[1],
         ]
         .map(|seconds| seconds.ceil().max(SCRAPE.seconds()));
-        Ok(Lookout {
+        Ok(Poller {
             namespace: self.namespace.into(),
             requests,
             cpu: self.queries.cpu_now(),
@@ -53,7 +53,7 @@ impl Survey<'_> {
     }
 }
 
-impl Lookout {
+impl Poller {
     fn client<'a>(&'a self, endpoint: &'a Endpoint) -> Client<'a> {
         let refuses_parameter = self.refuses_parameter.into();
         Client { refuses_parameter, ..Client::new(endpoint, &self.namespace) }

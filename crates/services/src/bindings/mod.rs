@@ -1,6 +1,6 @@
 //! What runs today, and what a plan may change about it.
 
-mod member;
+mod binding;
 mod warnings;
 
 use tailfit_core::matching::{MatchError, Matcher};
@@ -11,7 +11,7 @@ use tailfit_core::{
 };
 
 use crate::{Limits, System};
-pub use member::Member;
+pub use binding::Binding;
 
 /// Under a lower limit, many runtimes start too slowly for their probes.
 const STARTUP_LIMIT: Cores = Cores(0.2);
@@ -65,14 +65,14 @@ impl Policy {
 
 /// Each service's place in the cluster, by id. `None` is a service that matches no workload.
 #[derive(Clone, Debug)]
-pub struct Fleet {
+pub struct Bindings {
     /// The services.
-    pub members: Vec<Option<Member>>,
+    pub services: Vec<Option<Binding>>,
     /// What did not match, and what a patch cannot do.
     pub warnings: Vec<Warning>,
 }
 
-impl Fleet {
+impl Bindings {
     /// `workloads` is `None` without manifests. `pairs` gives workloads to services by hand.
     pub fn new(
         app: &App,
@@ -84,51 +84,52 @@ impl Fleet {
         let matcher = workloads.map(|workloads| Matcher { workloads, pairs });
         let matched = matcher.map(|it| it.checked(&app.services)).transpose()?;
         let cpu = app.cpu_per_request();
-        let member = |id: ServiceId| {
+        let binding = |id: ServiceId| {
             let usage = usage.get(id).and_then(Option::as_ref);
             let unmeasured = usage.is_none() && cpu[id] == Millis::ZERO;
             let Some((workloads, matched)) = workloads.zip(matched.as_ref()) else {
-                return Some(Member::new(None, usage, unmeasured, policy));
+                return Some(Binding::new(None, usage, unmeasured, policy));
             };
             let mut versions = Vec::from_iter(matched[id].iter().map(|at| &workloads[*at]));
             versions.sort_by_key(|it| std::cmp::Reverse(it.replicas));
             let (largest, others) = versions.split_first()?;
-            let mut member = Member::new(Some(largest), usage, unmeasured, policy);
-            others.iter().filter(|it| it.replicas > 0).for_each(|it| member.add_version(it));
-            Some(member)
+            let mut binding = Binding::new(Some(largest), usage, unmeasured, policy);
+            others.iter().filter(|it| it.replicas > 0).for_each(|it| binding.add_version(it));
+            Some(binding)
         };
-        let members: Vec<Option<Member>> = (0..app.services.len()).map(member).collect();
+        let services: Vec<Option<Binding>> = (0..app.services.len()).map(binding).collect();
         Ok(Self { warnings: warnings::of(app, &members), members })
     }
 
     /// Takes in how many pods of each service were seen to run.
     pub fn note_running(&mut self, running: &[u32]) {
-        let members = self.members.iter_mut().zip(running);
-        members.for_each(|(member, pods)| member.iter_mut().for_each(|it| it.note_running(*pods)));
+        let members = self.services.iter_mut().zip(running);
+        members
+            .for_each(|(binding, pods)| binding.iter_mut().for_each(|it| it.note_running(*pods)));
     }
 
     /// For a controller that drives one workload for each service. Of several versions, that is the
     /// one with the service's own name. With none such, the service is as in the traces.
     pub fn keep_to_one_version(&mut self, app: &App, usage: &[Option<Usage>], policy: &Policy) {
-        for ((slot, service), usage) in self.members.iter_mut().zip(&app.services).zip(usage) {
-            let Some(member) = slot.as_ref().filter(|it| !it.other_versions.is_empty()) else {
+        for ((slot, service), usage) in self.services.iter_mut().zip(&app.services).zip(usage) {
+            let Some(binding) = slot.as_ref().filter(|it| !it.other_versions.is_empty()) else {
                 continue;
             };
-            let versions = Vec::from_iter(member.workloads());
+            let versions = Vec::from_iter(binding.workloads());
             let named =
                 best_match(&service.name, versions.iter().map(|it| it.name.as_str()).enumerate());
             *slot = named.map(|at| {
-                Member::new(Some(versions[at]), usage.as_ref(), member.unmeasured, policy)
+                Binding::new(Some(versions[at]), usage.as_ref(), binding.unmeasured, policy)
             });
         }
-        self.warnings = warnings::of(app, &self.members);
+        self.warnings = warnings::of(app, &self.services);
     }
 
     /// Leaves as they are in the traces the services that a patch must not touch, and says why.
     pub fn keep_to_patchable(&mut self, app: &App) -> Vec<Warning> {
         let mut warnings = Vec::new();
-        for (slot, service) in self.members.iter_mut().zip(&app.services) {
-            let Some((member, workload)) =
+        for (slot, service) in self.services.iter_mut().zip(&app.services) {
+            let Some((binding, workload)) =
                 slot.as_ref().and_then(|it| Some((it, it.workload.as_ref()?)))
             else {
                 continue;
@@ -136,17 +137,19 @@ impl Fleet {
             let is_free =
                 |it: &Deployed| it.autoscaler.is_none() && it.why_size_is_fixed().is_none();
             let (code, why) = match &workload.controller {
-                _ if member.today.replicas == 0 => {
+                _ if binding.today.replicas == 0 => {
                     ("scaled-to-zero", "its manifest runs no pods".into())
                 }
                 Some(kind) => (
                     "controller-owned",
                     format!("a {kind} writes its {}, and would undo a patch", workload.kind),
                 ),
-                None if !member.other_versions.is_empty() && !member.workloads().all(is_free) => (
-                    "several-versions",
-                    "it runs in several versions, with scalers of their own".into(),
-                ),
+                None if !binding.other_versions.is_empty() && !binding.workloads().all(is_free) => {
+                    (
+                        "several-versions",
+                        "it runs in several versions, with scalers of their own".into(),
+                    )
+                }
                 None => continue,
             };
             let message = format!(
@@ -161,10 +164,12 @@ impl Fleet {
 
     /// The same as if an HPA owned every service. Those that have none get one with no bounds.
     pub fn all_autoscaled(&self) -> Self {
-        let mut fleet = self.clone();
-        for member in fleet.members.iter_mut().flatten().filter(|it| it.patched_hpa().is_none()) {
-            let main = Container { request: Some(member.today.request), ..Container::default() };
-            let workload = member.workload.get_or_insert(Deployed {
+        let mut bindings = self.clone();
+        for binding in
+            bindings.services.iter_mut().flatten().filter(|it| it.patched_hpa().is_none())
+        {
+            let main = Container { request: Some(binding.today.request), ..Container::default() };
+            let workload = binding.workload.get_or_insert(Deployed {
                 api_version: "apps/v1".into(),
                 main,
                 ..Deployed::default()
@@ -175,8 +180,8 @@ impl Fleet {
                 name: workload.name.clone(),
                 api_version: "autoscaling/v2".into(),
                 kind: AutoscalerKind::HpaV2,
-                min_replicas: member.limits.min_replicas,
-                max_replicas: member.limits.max_replicas,
+                min_replicas: binding.limits.min_replicas,
+                max_replicas: binding.limits.max_replicas,
                 replica_ceiling: u32::MAX,
                 cpu_target: None,
                 stated_cpu_target: None,
@@ -184,28 +189,31 @@ impl Fleet {
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
             });
-            (member.limits, member.has_other_owner) = (member.limits.autoscaled(), false);
-            member.other_versions.clear();
+            (binding.limits, binding.has_other_owner) = (binding.limits.autoscaled(), false);
+            binding.other_versions.clear();
         }
-        fleet
+        bindings
     }
 
     /// The limits of each service.
     pub fn limits(&self) -> Vec<Option<Limits>> {
-        self.members.iter().map(|member| member.as_ref().map(|member| member.limits)).collect()
+        self.services.iter().map(|binding| binding.as_ref().map(|binding| binding.limits)).collect()
     }
 
     /// Today's pods, with their real requests and limits.
     pub fn today(&self) -> Allocation {
         Allocation(
-            self.members.iter().map(|member| member.as_ref().map(|member| member.today)).collect(),
+            self.services
+                .iter()
+                .map(|binding| binding.as_ref().map(|binding| binding.today))
+                .collect(),
         )
     }
 
     /// Today's pods, once the HPAs that scale on CPU have settled at `rate`.
     pub fn today_under(&self, system: &System, rate: Rps) -> Allocation {
-        let settled = |(id, member): (usize, &Option<Member>)| {
-            let Member { workload, today, .. } = member.as_ref()?;
+        let settled = |(id, binding): (usize, &Option<Binding>)| {
+            let Binding { workload, today, .. } = binding.as_ref()?;
             let replicas =
                 workload.as_ref().filter(|_| today.request > Cores::ZERO).and_then(|workload| {
                     let hpa = workload.autoscaler.as_ref()?;
@@ -216,6 +224,6 @@ impl Fleet {
                 });
             Some(Pods { replicas: replicas.unwrap_or(today.replicas), ..*today })
         };
-        Allocation(self.members.iter().enumerate().map(settled).collect())
+        Allocation(self.services.iter().enumerate().map(settled).collect())
     }
 }

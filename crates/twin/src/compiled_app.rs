@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit};
 
 /// An application, ready to simulate. Many twins can share one.
-pub struct Blueprint {
+pub struct CompiledApp {
     pub(crate) services: Vec<Service>,
     pub(crate) visits: Vec<VisitFacts>,
     /// Without the ops that end visits, which only tracing and watching need.
@@ -73,7 +73,7 @@ pub(crate) enum Action {
     End,
 }
 
-impl Blueprint {
+impl CompiledApp {
     /// Compiles `app`. Its recorded stalls are left out: the twin makes its own.
     pub fn new(app: &App) -> Self {
         let (plain, visits) = Compiler::default().compile(app);

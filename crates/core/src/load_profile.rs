@@ -4,7 +4,7 @@ use crate::{Millis, Rps};
 
 /// Rates that each hold until the next row.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Workload {
+pub struct LoadProfile {
     /// What each rate is of: `rps` for all requests, or else an API or a function.
     pub columns: Vec<String>,
     /// When each row begins, in order and from zero, and its rates.
@@ -13,7 +13,7 @@ pub struct Workload {
     pub end: Millis,
 }
 
-impl Workload {
+impl LoadProfile {
     /// The column that counts all requests.
     pub const TOTAL: &str = "rps";
 
@@ -84,7 +84,7 @@ mod tests {
 
     #[test]
     fn a_rate_holds_until_the_next_row() {
-        let workload = Workload::stepped(Millis(1000.0), [10.0, 30.0, 20.0].map(Rps));
+        let workload = LoadProfile::stepped(Millis(1000.0), [10.0, 30.0, 20.0].map(Rps));
         assert_eq!(workload.total_at(Millis(1999.0)), Rps(30.0));
         assert_eq!(workload.mean(Millis(500.0), Millis(2500.0)), Rps(22.5));
         assert_eq!(workload.mean(Millis(-1000.0), Millis(1000.0)), Rps(10.0));
