@@ -5,13 +5,14 @@ use std::fs;
 use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use tailfit_core::progress::Silent;
 use tailfit_core::{Deployed, LoadProfile, Millis, Rps, stats};
 use tailfit_inputs::read_workload;
 use tailfit_replay::{Candidate, Coverage, Load, Replay, Rival, Scenario, Score, Setup, Window};
+use tailfit_services::System;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::model::Model;
-use tailfit_services::{Silent, System};
 
 use crate::store::Store;
 use crate::subjects::{Data, Subject};

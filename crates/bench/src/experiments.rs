@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use tailfit_core::control::SCRAPE;
+use tailfit_core::progress::Silent;
 use tailfit_core::{Millis, Objective, Rps};
 use tailfit_replay::{Rival, Scenario, Score};
-use tailfit_services::Silent;
 use tailfit_services::bindings::Policy;
 use tailfit_services::control::Options;
 

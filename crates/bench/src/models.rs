@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
+use tailfit_core::progress::Silent;
 use tailfit_core::{Millis, Samples};
 use tailfit_report::figures::tenths;
-use tailfit_services::Silent;
 use tailfit_services::model::{Evaluation, Method, Training};
 
 use crate::store::Store;

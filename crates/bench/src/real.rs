@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use rayon::prelude::*;
+use tailfit_core::progress::Silent;
 use tailfit_core::{App, Millis, Percentile, Sample, Samples, Target, stats};
-use tailfit_services::Silent;
 use tailfit_services::model::{Evaluation, Method, Training};
 
 use crate::store::Store;

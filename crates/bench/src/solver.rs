@@ -6,8 +6,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
+use tailfit_core::progress::Silent;
 use tailfit_core::{Millis, ServiceLoad};
-use tailfit_services::Silent;
 use tailfit_services::model::{Method, Model, Training};
 use tailfit_services::solver::{Aim, solve};
 

@@ -4,11 +4,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
+use tailfit_core::progress::Silent;
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{
     Allocation, Api, App, Cores, Millis, Pods, Rps, Service, Step, Visit, hash, stats,
 };
-use tailfit_services::Silent;
 use tailfit_services::model::{Method, Training};
 use tailfit_twin::{CompiledApp, LoadTest};
 

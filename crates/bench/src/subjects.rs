@@ -4,15 +4,16 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use tailfit_core::progress::Silent;
 use tailfit_core::{Deployed, Objective, Rps, Samples, Usage};
 use tailfit_inputs::{
     Source, read_manifests, read_samples, read_traces, read_usage, write_samples,
 };
+use tailfit_services::System;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::model::Model;
 use tailfit_services::plan::{Plan, Planner, TrainingConfig};
-use tailfit_services::{Silent, System};
 use tailfit_traces::{Collector, Recording, calibrate};
 
 use crate::store::Store;

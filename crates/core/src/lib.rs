@@ -14,6 +14,7 @@ pub mod matching;
 pub mod naming;
 mod objective;
 mod pool;
+pub mod progress;
 pub mod prose;
 mod samples;
 pub mod scoring;

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use rayon::prelude::*;
+use tailfit_core::progress::Progress;
 use tailfit_core::{Sequences, hash};
 
 use crate::calibration::{loss, pooled, sharpness};
@@ -48,7 +49,7 @@ struct TrainingConfig<'a> {
     layout: Layout,
     cases: Vec<Case>,
     classes: Vec<usize>,
-    on_trained: &'a (dyn Fn() + Sync),
+    progress: &'a dyn Progress,
 }
 
 /// The classes of `data` in order, if a model can be trained on it.
@@ -78,12 +79,8 @@ impl TrainingConfig {
         self.methods.len() * (FOLDS + 1)
     }
 
-    /// `on_trained` is told of each classifier.
-    pub fn train(
-        &self,
-        data: &Sequences,
-        on_trained: &(dyn Fn() + Sync),
-    ) -> Result<Trained, DataError> {
+    /// `progress` is told of each classifier.
+    pub fn train(&self, data: &Sequences, progress: &dyn Progress) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let frame = Frame::around(&data.windows, data.channels.len());
         let course = TrainingConfig {
@@ -102,7 +99,7 @@ impl TrainingConfig {
                 .iter()
                 .map(|own| labels.partition_point(|it| it.as_str() < *own))
                 .collect(),
-            on_trained,
+            progress,
         };
         let (channels, slot, (members, thresholds)) =
             (data.channels.clone(), data.slot, Default::default());
@@ -150,7 +147,7 @@ impl TrainingConfig<'_> {
         let seed = hash::mix(hash::derive(self.recipe.seed, method.name()), number as u64);
         let member =
             Member::train(method, self.recipe.activation, self.recipe.augments, &lesson, seed);
-        (self.on_trained)();
+        self.progress.step();
         member
     }
 

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+use tailfit_core::progress::Silent;
 use tailfit_core::{History, Life, Mebibytes, Millis, Sequences, Slot, Window, hash};
 use tailfit_failures::score::{Answers, ContainerScores, Tally};
 use tailfit_failures::{DataError, Method, Model, TrainingConfig, enough_memory, windows};
@@ -46,7 +47,7 @@ fn jobs(numbers: std::ops::Range<u64>) -> Sequences {
 
 fn trained(methods: &[Method], data: &Sequences) -> Model {
     TrainingConfig { methods: methods.into(), ..TrainingConfig::auto(0) }
-        .train(data, &|| {})
+        .train(data, &Silent)
         .unwrap()
         .model
 }
@@ -152,7 +153,7 @@ fn odd_shapes_train_with_every_method() {
             windows: (0..5).map(window).collect(),
         };
         for row in TrainingConfig::auto(0)
-            .train(&data, &|| {})
+            .train(&data, &Silent)
             .unwrap()
             .candidates
             .iter()
@@ -166,7 +167,7 @@ fn odd_shapes_train_with_every_method() {
 #[test]
 fn one_class_and_other_channels_are_refused() {
     let (data, model) = (jobs(0..8), trained(&[Method::Forest], &jobs(0..8)));
-    let one = TrainingConfig::auto(0).train(&data.only(|it| it.lead.is_none()), &|| {});
+    let one = TrainingConfig::auto(0).train(&data.only(|it| it.lead.is_none()), &Silent);
     assert_eq!(one.err(), Some(DataError::OneClass("Running".into())));
     assert!(matches!(
         model.predict(&data.with_channels(&data.channels[1..]).unwrap()),

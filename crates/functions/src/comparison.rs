@@ -1,6 +1,7 @@
 //! Controllers side by side on one workload, each at its best setting.
 
 use rayon::prelude::*;
+use tailfit_core::progress::Progress;
 use tailfit_core::tuning::{self, Swept};
 use tailfit_core::{Cores, LoadProfile};
 
@@ -107,7 +108,7 @@ pub struct Comparison<'a> {
     /// It gives every controller the same requests.
     pub seed: u64,
     /// Is told of each run.
-    pub on_run: &'a (dyn Fn() + Sync),
+    pub progress: &'a dyn Progress,
 }
 
 impl Comparison<'_> {
@@ -119,7 +120,7 @@ impl Comparison<'_> {
     /// At the setting given.
     pub fn play(&self, (mut controller, setting): Candidate) -> Result<Outcome, PoolError> {
         let score = replay(self.pool, self.workload, &mut *controller, &[], self.seed)?;
-        (self.on_run)();
+        self.progress.step();
         Ok(Outcome { setting, score, sweep: Vec::new() })
     }
 

@@ -5,8 +5,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use tailfit_core::control::{Guard, Rules};
+use tailfit_core::progress::Progress;
 use tailfit_core::{MINUTE, Millis, Rps};
-use tailfit_services::Progress;
 use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
 use crate::replay::minutes;

@@ -2,15 +2,16 @@
 
 use rayon::prelude::*;
 use tailfit_core::control::SCRAPE;
+use tailfit_core::progress::Progress;
 use tailfit_core::{
     Allocation, Cores, LoadProfile, Millis, Objective, ObjectiveError, Pods, Scope, hash,
 };
+use tailfit_services::System;
 use tailfit_services::bindings::{Binding, Bindings, Policy};
 use tailfit_services::check::CheckError;
 use tailfit_services::control::Sizer;
 use tailfit_services::model::ModelError;
 use tailfit_services::proposal::Hold;
-use tailfit_services::{Progress, System};
 
 use crate::run::{Run, WARM_UP};
 use crate::score::settling;

@@ -1,8 +1,8 @@
 //! The closed loop: one team, over one stretch of load.
 
 use tailfit_core::control::{Action, Decision};
+use tailfit_core::progress::Progress;
 use tailfit_core::{Allocation, App, Millis, Objective, Pods, Rps, Scope};
-use tailfit_services::Progress;
 use tailfit_twin::{Settings, Twin};
 
 use crate::diary::{DecisionRecord, Diary};

@@ -1,7 +1,7 @@
 //! Finds a rival's cheapest setting that meets the objective.
 
+use tailfit_core::progress::Progress;
 use tailfit_core::tuning::{self, Swept, TUNED_ATTAINMENT, reached};
-use tailfit_services::Progress;
 
 use crate::{Candidate, Replay};
 

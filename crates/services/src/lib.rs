@@ -11,12 +11,10 @@ mod limits;
 pub mod model;
 mod outline;
 pub mod plan;
-mod progress;
 pub mod proposal;
 pub mod solver;
 mod system;
 
 pub use limits::Limits;
 pub use outline::SystemSummary;
-pub use progress::{Progress, Silent, Stage, during};
 pub use system::System;

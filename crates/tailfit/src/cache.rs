@@ -5,10 +5,11 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::Result;
+use tailfit_core::progress::Progress;
 use tailfit_core::{Objective, Rps, Warning};
+use tailfit_services::System;
 use tailfit_services::model::Model;
 use tailfit_services::plan::TrainingConfig;
-use tailfit_services::{Progress, System};
 
 use crate::args::CacheArgs;
 use crate::files;

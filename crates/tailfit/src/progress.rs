@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use tailfit_core::Millis;
-use tailfit_services::{Progress, Stage};
+use tailfit_core::progress::{Progress, SOLVING, during};
 
 use crate::output::note;
 
@@ -35,18 +35,6 @@ impl Reporter {
     }
 }
 
-fn label(stage: Stage) -> &'static str {
-    match stage {
-        Stage::Bounds => "Finding each service's bounds",
-        Stage::Sampling => "Sampling the twin",
-        Stage::Training => "Training the latency model",
-        Stage::Solving => "Solving",
-        Stage::Checking => "Checking on the twin",
-        Stage::Tuning => "Tuning the rivals",
-        Stage::Replaying => "Replaying",
-    }
-}
-
 impl Reporter {
     fn announce(&self, label: &'static str, steps: usize) {
         let mut state = self.state();
@@ -62,23 +50,20 @@ impl Reporter {
         state.current = Some((label, Instant::now(), bar));
     }
 
-    /// Runs `work`, which is given what to call after each of its steps.
+    /// Runs `work` as the only stage of a new reporter.
     pub fn during<T>(
         label: &'static str,
         steps: usize,
-        work: impl FnOnce(&(dyn Fn() + Sync)) -> T,
+        work: impl FnOnce(&dyn Progress) -> T,
     ) -> T {
         let reporter = Self::default();
-        reporter.announce(label, steps);
-        let result = work(&|| reporter.step());
-        reporter.end();
-        result
+        during(&reporter, label, steps, || work(&reporter))
     }
 }
 
 impl Progress for Reporter {
-    fn begin(&self, stage: Stage, steps: usize) {
-        self.announce(label(stage), steps);
+    fn begin(&self, title: &'static str, steps: usize) {
+        self.announce(title, steps);
     }
 
     fn step(&self) {
@@ -94,7 +79,7 @@ impl Progress for Reporter {
     fn end(&self) {
         let mut state = self.state();
         let Some((stage, started, bar)) = state.current.take() else { return };
-        if stage == label(Stage::Solving) {
+        if stage == SOLVING {
             state.longest_solve = state.longest_solve.max(started.elapsed());
         }
         bar.finish_and_clear();

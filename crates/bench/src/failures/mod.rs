@@ -14,6 +14,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::Sequences;
+use tailfit_core::progress::Silent;
 use tailfit_failures::score::Answers;
 use tailfit_failures::{Method, TrainingConfig};
 use tailfit_inputs::read_sequences;
@@ -56,7 +57,7 @@ impl Split {
         let run = |seed| {
             let recipe = TrainingConfig { seed, ..recipe.clone() };
             store.value(&format!("failures: {} {recipe:?}", self.name), || {
-                let model = recipe.train(&self.training, &|| {})?.model;
+                let model = recipe.train(&self.training, &Silent)?.model;
                 Ok(Run {
                     probabilities: model.predict(&self.test)?,
                     labels: model.labels,

@@ -10,6 +10,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
+use tailfit_core::progress::Silent;
 use tailfit_core::{FunctionConfig, LoadProfile, Millis, PoolConfig, stats};
 use tailfit_functions::agents::{Method, Policy, Reward, Thrift, TrainingConfig};
 use tailfit_functions::comparison::Comparison;
@@ -68,7 +69,7 @@ fn cells(runs: &[Figures]) -> String {
 }
 
 fn contest<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> Comparison<'a> {
-    Comparison { pool, workload, seed, on_run: &|| {} }
+    Comparison { pool, workload, seed, progress: &Silent }
 }
 
 fn sized(functions: Vec<FunctionConfig>, workload: &LoadProfile, gateway: bool) -> Result<Pool> {

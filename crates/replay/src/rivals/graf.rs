@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::control::{Controller, Decision, Observation};
+use tailfit_core::progress::Silent;
 use tailfit_core::{
     Allocation, Api, App, Cores, Millis, Pods, Rps, ServiceId, ServiceLoad, hash, stats,
 };
@@ -10,7 +11,7 @@ use tailfit_learn::Adam;
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::control::Sizer;
 use tailfit_services::model::{Method, Model, Training};
-use tailfit_services::{Limits, Silent, System};
+use tailfit_services::{Limits, System};
 
 use super::decision;
 use crate::{Replay, ReplayError};

@@ -1,9 +1,10 @@
 //! The four ways in which HPAs are set up as rivals.
 
+use tailfit_core::progress::Silent;
 use tailfit_core::{Allocation, Cores, Millis, Pods, Rps};
 use tailfit_services::proposal::{HpaSetting, Proposal, Proposer, Refusal};
 use tailfit_services::solver::Demand;
-use tailfit_services::{Limits, Silent, System};
+use tailfit_services::{Limits, System};
 
 use super::hpa::{Hpa, Scaler};
 use crate::team::{Cue, Team};

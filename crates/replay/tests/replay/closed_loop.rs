@@ -1,8 +1,8 @@
 //! Whole replays on the twin.
 
+use tailfit_core::progress::Silent;
 use tailfit_core::{Cores, LoadProfile, stats};
 use tailfit_replay::{Rival, Scenario, Score, Window};
-use tailfit_services::Silent;
 use tailfit_services::control::Options;
 
 use crate::shop::*;

@@ -1,12 +1,13 @@
 use std::sync::LazyLock;
 
+use tailfit_core::progress::Silent;
 use tailfit_core::{Api, App, Cores, LoadProfile, Millis, Rps, Service, Step, Visit, Work, hash};
 use tailfit_replay::{Coverage, Load, Replay, Scenario, Setup};
+use tailfit_services::System;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::control::Sizer;
 use tailfit_services::model::{Method, Training};
-use tailfit_services::{Silent, System};
 
 pub const WEB: usize = 0;
 pub const API: usize = 1;

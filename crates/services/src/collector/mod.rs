@@ -15,9 +15,9 @@ use tailfit_core::{
 use tailfit_learn::{Random, random};
 use tailfit_twin::LoadTest;
 
-use crate::progress::{Progress, Stage, during};
 use crate::system::{between, time_for};
 use crate::{Limits, System};
+use tailfit_core::progress::{Progress, during};
 
 /// A sample stops at this many bursts, though never before the shortest time.
 const SAMPLE_BUDGET: f64 = 1.5e6;
@@ -70,7 +70,7 @@ impl<'a> Space<'a> {
             progress.step();
             bounds
         };
-        let bounds = during(progress, Stage::Bounds, system.limits.len(), || {
+        let bounds = during(progress, "Finding each service's bounds", system.limits.len(), || {
             system.limits.par_iter().enumerate().map(find).collect()
         });
         Ok(Self { system, objective: objective.clone(), scope, rates, bounds })
@@ -130,7 +130,7 @@ impl<'a> Space<'a> {
             live: false,
             percentile: Some(self.objective.target.percentile),
             api: self.objective.target.api.clone(),
-            rows: during(progress, Stage::Sampling, count, || {
+            rows: during(progress, "Sampling the twin", count, || {
                 (0..count).into_par_iter().map(sample).collect()
             }),
         }

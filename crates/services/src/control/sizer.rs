@@ -7,11 +7,12 @@ use tailfit_core::{
 
 use super::usage::{is_bursting, reach};
 
+use crate::System;
 use crate::check::CheckError;
 use crate::model::Model;
 use crate::plan::{CalibrationPoint, Planner};
 use crate::solver::{Aim, Demand, solve_for};
-use crate::{Progress, System};
+use tailfit_core::progress::Progress;
 
 const MOST_LEVELS: f64 = 3.0;
 /// Loads within this factor of the peak share its bearings, and none are taken further below than the second.

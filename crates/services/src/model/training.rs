@@ -12,7 +12,7 @@ use super::{
     Description, LEAST_LATENCY, LoadRange, Loads, Method, Model, ModelError, Network, Profile, Row,
     Slope,
 };
-use crate::progress::{Progress, Stage, during};
+use tailfit_core::progress::{Progress, during};
 
 pub(super) const LEAST_SAMPLES: usize = 10;
 const FOLDS: usize = 3;
@@ -116,7 +116,7 @@ impl Training<'_> {
             fitting.residuals(&split.held_out)
         };
         let residuals: Vec<Vec<f64>> =
-            during(progress, Stage::Training, schedule.steps * splits.len(), || {
+            during(progress, "Training the latency model", schedule.steps * splits.len(), || {
                 networks.par_iter_mut().zip(&splits).map(fit_one).collect()
             });
         description.margin = conformal_margin(residuals.concat());

@@ -12,13 +12,13 @@ use tailfit_traces::{PathShare, Stalls, critical_path};
 
 use crate::check::{Check, CheckError, Run, Verdict};
 use crate::model::{Model, PodDelay};
-use crate::progress::{Progress, Stage, during};
 use crate::{Limits, System};
 pub use bearing::CalibrationPoint;
 pub use rare_apis::SlowApi;
 pub use reasons::Reason;
 pub use recipe::TrainingConfig;
 pub(crate) use search::{FIRST_VERIFICATION, VERIFIED_MISSES};
+use tailfit_core::progress::{Progress, during};
 
 /// A service is named as a cause if it has this share of the critical path.
 const NOTABLE_SHARE: f64 = 0.1;
@@ -96,7 +96,7 @@ impl<'a> Planner<'a> {
 
     /// Runs `allocation` on the requests that `purpose` keys.
     pub fn judge(&self, allocation: &Allocation, purpose: &str) -> (Run, Vec<Verdict>) {
-        during(self.progress, Stage::Checking, 0, || {
+        during(self.progress, "Checking on the twin", 0, || {
             let run = self.check.run(allocation, hash::derive(self.seed, purpose));
             let verdicts = self.check.verdicts(&run);
             (run, verdicts)

@@ -4,10 +4,11 @@ use rand::RngExt;
 use tailfit_core::{Allocation, Millis, Objective, Rps, hash};
 use tailfit_learn::Random;
 
+use crate::System;
 use crate::collector::{Precision, Space};
 use crate::model::{Method, Model, ModelError, Training};
 use crate::solver::{Aim, solve};
-use crate::{Progress, System};
+use tailfit_core::progress::Progress;
 
 /// In bursts: about five seconds of two cores.
 const BUDGET: f64 = 160e6;

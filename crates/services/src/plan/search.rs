@@ -6,9 +6,9 @@ use super::steering::Steering;
 use super::{Planner, Reachable};
 use crate::check::{Run, Verdict};
 use crate::model::Model;
-use crate::progress::{Stage, during};
 use crate::solver::{Aim, solve};
 use crate::system::between;
+use tailfit_core::progress::{SOLVING, during};
 
 /// Candidates are compared on the same requests, so that noise does not choose among them.
 pub(super) const PURPOSE: &str = "search";
@@ -147,7 +147,7 @@ impl Planner<'_> {
             .zip(latencies)
             .map(|(model, latency)| Aim { model, latency })
             .collect();
-        during(self.progress, Stage::Solving, 0, || {
+        during(self.progress, SOLVING, 0, || {
             solve(self.system, self.check.rate, &mut aims, self.patience())
         })
     }

@@ -12,11 +12,12 @@ use crate::bindings::{Binding, Bindings};
 use crate::check::CheckError;
 use crate::model::Model;
 use crate::plan::{Plan, Planner, Unreachable};
-use crate::{Limits, Progress, System};
+use crate::{Limits, System};
 pub use hpa::HpaSetting;
 pub use limits::{Floor, Hold};
 use limits::{Latitude, Subject};
 pub use quota::QuotaExcess;
+use tailfit_core::progress::Progress;
 
 /// A rollout is not worth a saving of less than this share. It also makes a second plan agree with
 /// the first, although the search may then end elsewhere.

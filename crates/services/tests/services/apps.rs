@@ -1,9 +1,10 @@
 use std::sync::LazyLock;
 
+use tailfit_core::progress::Silent;
 use tailfit_core::{Api, App, Millis, Objective, Rps, Samples, Service, Step, Visit, Work, hash};
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::model::{Method, Model, Training};
-use tailfit_services::{Limits, Silent, System};
+use tailfit_services::{Limits, System};
 
 pub const RATE: Rps = Rps(100.0);
 

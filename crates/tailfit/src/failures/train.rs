@@ -21,8 +21,9 @@ pub fn run(args: &Train) -> Result<()> {
     files::check_writable(&args.save, [&args.data])?;
     let (data, recipe) = (load::windows(&args.data, &args.hold_out, false)?, args.recipe());
     tailfit_failures::labels(&data).with_context(|| args.data.display().to_string())?;
-    let trained =
-        Reporter::during("Training", recipe.most_trainings(), |step| recipe.train(&data, step));
+    let trained = Reporter::during("Training", recipe.most_trainings(), |progress| {
+        recipe.train(&data, progress)
+    });
     let trained = trained?;
     let model = &trained.model;
     files::save(&args.save, &model.to_bytes()?)?;

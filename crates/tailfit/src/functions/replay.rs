@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use tailfit_core::Warning;
+use tailfit_core::progress::{Progress, Silent};
 use tailfit_core::prose::listed;
 use tailfit_core::tuning::{MOST_TRIALS, TUNED_ATTAINMENT};
 use tailfit_functions::agents::{Agents, Method, Policy, Reward, Thrift, TrainingConfig};
@@ -50,7 +51,7 @@ pub fn run(args: &Replay) -> Result<()> {
             pool: &pool,
             workload: &workload,
             seed: args.seed.seed,
-            on_run: &|| {},
+            progress: &Silent,
         },
     };
     let mut played = vec![(policy.method.name().to_owned(), stage.policy(&policy)?)];
@@ -87,8 +88,8 @@ struct Stage<'a> {
 
 impl Stage<'_> {
     fn tuned(&self, label: &'static str, families: &[Family<'_>]) -> Result<Outcome, PoolError> {
-        Reporter::during(label, families.len() * MOST_TRIALS + 1, |on_run| {
-            Comparison { on_run, ..self.contest }.play_tuned(families, TUNED_ATTAINMENT)
+        Reporter::during(label, families.len() * MOST_TRIALS + 1, |progress| {
+            Comparison { progress, ..self.contest }.play_tuned(families, TUNED_ATTAINMENT)
         })
     }
 
@@ -112,19 +113,19 @@ impl Stage<'_> {
         &self,
         method: Method,
         pool: &Pool,
-        step: &(dyn Fn() + Sync),
+        progress: &dyn Progress,
     ) -> Result<Policy, PoolError> {
         let Comparison { workload, seed, .. } = self.contest;
         TrainingConfig { pool, workload, reward: Reward::default(), rounds: self.rounds(), seed }
-            .train(method, &mut |_, _| step())
+            .train(method, &mut |_, _| progress.step())
     }
 
     /// `None` for what is no controller.
     fn rival(&self, rival: Rival) -> Result<Option<Outcome>> {
         let pool = self.contest.pool;
         let trained = |label, method| {
-            self.policy(&Reporter::during(label, self.rounds(), |step| {
-                self.train(method, pool, step)
+            self.policy(&Reporter::during(label, self.rounds(), |progress| {
+                self.train(method, pool, progress)
             })?)
         };
         let outcome = match rival {
@@ -134,7 +135,9 @@ impl Stage<'_> {
             Rival::Isolated => Reporter::during(
                 "Training isolated",
                 self.rounds() * pool.functions.len(),
-                |step| self.contest.play_isolated(|alone| self.train(Method::Ppo, alone, step)),
+                |progress| {
+                    self.contest.play_isolated(|alone| self.train(Method::Ppo, alone, progress))
+                },
             ),
             Rival::Ensure => self.tuned("Tuning ensure", &comparison::ensure(pool)),
             Rival::Knative => self.tuned("Tuning knative", &comparison::knative()),

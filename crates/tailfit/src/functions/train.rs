@@ -44,10 +44,10 @@ pub fn run(args: &Train) -> Result<()> {
         seed: args.seed.seed,
     };
     let mut rewards = Vec::new();
-    let policy = Reporter::during("Training the policy", rounds, |step| {
+    let policy = Reporter::during("Training the policy", rounds, |progress| {
         let watcher = &mut |_: &Policy, reward| {
             rewards.push(reward);
-            step();
+            progress.step();
         };
         match start {
             Some(start) => course.continue_from(start, watcher),

@@ -8,6 +8,7 @@ mod runs;
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use tailfit_core::naming::best_match;
+use tailfit_core::progress::during;
 use tailfit_core::prose::listed;
 use tailfit_core::{Deployed, LoadProfile, Millis, Rps, ServiceId, Warning};
 use tailfit_inputs::read_workload;
@@ -17,7 +18,7 @@ use tailfit_report::replay as report;
 use tailfit_services::bindings::Bindings;
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::plan::Planner;
-use tailfit_services::{Limits, Stage, System, during};
+use tailfit_services::{Limits, System};
 
 use crate::args::{self, Format, PlanFormat, RATES};
 use crate::cache::{self, Cache};
@@ -300,7 +301,7 @@ fn enter<'a>(
     };
     let mut entrants = match rivals.iter().map(|rival| replay.steps_to_tune(*rival)).sum() {
         0 => tune()?,
-        steps => during(progress, Stage::Tuning, steps, tune)?,
+        steps => during(progress, "Tuning the rivals", steps, tune)?,
     };
     entrants.insert(0, ("tailfit".into(), replay.tailfit(options).into()));
     Ok(entrants)

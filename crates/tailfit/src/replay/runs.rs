@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use tailfit_core::progress::{Progress, Silent, during};
 use tailfit_core::prose::listed;
 use tailfit_core::version;
 use tailfit_inputs::Source;
 use tailfit_replay::{Candidate, Replay, RunResult, Score};
-use tailfit_services::{Progress, Silent, Stage, during};
 
 use crate::args::Shard;
 use crate::{files, output};
@@ -55,7 +55,7 @@ impl<'a> Runs<'a, '_> {
     pub fn score(&self, progress: &dyn Progress) -> Vec<Score> {
         let score = |entrant: &&Candidate<'a>| self.replay.score(entrant, self.seed, progress);
         let steps = self.entrants.len() * self.replay.steps_to_score();
-        during(progress, Stage::Replaying, steps, || self.entrants.par_iter().map(score).collect())
+        during(progress, "Replaying", steps, || self.entrants.par_iter().map(score).collect())
     }
 
     pub fn save(&self, shard: Shard, path: &Path, progress: &dyn Progress) -> Result<()> {
@@ -65,8 +65,7 @@ impl<'a> Runs<'a, '_> {
             (*run, self.replay.part(entrant, self.seed, run % stretches, progress))
         };
         let steps = numbers.len() * self.replay.steps_to_score() / stretches;
-        let runs =
-            during(progress, Stage::Replaying, steps, || numbers.par_iter().map(play).collect());
+        let runs = during(progress, "Replaying", steps, || numbers.par_iter().map(play).collect());
         let fingerprint = self.fingerprint.clone();
         let file =
             File { version: VERSION, fingerprint, shard: shard.index, shards: shard.count, runs };

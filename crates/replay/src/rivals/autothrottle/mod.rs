@@ -4,10 +4,10 @@ mod captain;
 mod tower;
 
 use tailfit_core::control::{Controller, Decision, Observation, ServiceState};
+use tailfit_core::progress::Progress;
 use tailfit_core::{
     Allocation, CFS_PERIOD, Cores, LoadProfile, MINUTE, Millis, Objective, Pods, Rps, hash, stats,
 };
-use tailfit_services::Progress;
 
 use super::sizing;
 use crate::team::Team;
