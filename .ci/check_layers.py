@@ -17,10 +17,12 @@ MAY_USE: dict[str, set[str]] = {
     "replay": {"core", "traces", "twin", "learn", "services"},
     "functions": {"core", "learn"},
     "failures": {"core", "learn"},
-    "operator": {"core", "inputs", "traces", "services", "functions", "failures", "sources"},
+    "k8s": {"core", "inputs", "sources"},
+    "pipeline": {"core", "inputs", "traces", "services", "replay", "report", "sources", "k8s"},
+    "operator": {"core", "inputs", "services", "functions", "failures", "sources", "k8s", "pipeline"},
 }
 MAY_USE_ANY = {"tailfit", "bench", "testbed"}
-MAY_REACH_OUT = {"sources", "operator"}
+MAY_REACH_OUT = {"sources", "k8s", "pipeline", "operator"}
 # The inner crates must stay deterministic, so none of these may be among their dependencies.
 OUTSIDE_WORLD = {"tokio", "reqwest", "hyper", "axum", "kube", "indicatif", "chrono"}
 CLOCKS = r"\b(Instant|SystemTime)\b|std::net"

@@ -74,7 +74,7 @@ pub(crate) fn study(
         workloads: Some(workloads),
         pairs: &pairs,
     };
-    let surveyed = survey.run(&prometheus)?;
+    let surveyed = tailfit_k8s::manifests::fetch_metrics(&survey, &prometheus)?;
     let (period, mut warnings) = (surveyed.traffic.whole, surveyed.warnings);
     ensure!(
         !gauges::calls(&question.entry, &period).is_empty(),

@@ -141,9 +141,9 @@ fn survey(
     };
     let (endpoint, queries) = (live.access.prometheus(url)?, live.queries()?);
     let step = live.step.map(|step| step.as_secs_f64());
-    let surveyed =
-        MetricsQuery { namespace, range, step, queries: &queries, workloads, pairs: &pairs.map }
-            .run(&endpoint)?;
+    let query =
+        MetricsQuery { namespace, range, step, queries: &queries, workloads, pairs: &pairs.map };
+    let surveyed = tailfit_k8s::manifests::fetch_metrics(&query, &endpoint)?;
     output::note(&format!(
         "Fetched cAdvisor's and {} metrics from {endpoint}, {range}",
         surveyed.producer

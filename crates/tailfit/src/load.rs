@@ -6,7 +6,8 @@ use anyhow::{Context, Result, bail, ensure};
 use tailfit_core::matching::Matcher;
 use tailfit_core::naming::by_name;
 use tailfit_core::{App, Deployed, Peak, Period, Rps, ServiceId, Traffic, Warning};
-use tailfit_inputs::{Source, read_manifests, read_traces, read_traffic};
+use tailfit_inputs::{Source, read_traces, read_traffic};
+use tailfit_k8s::manifests::read_manifests;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_traces::{Calibration, Collector, Reading, Recording, calibrate, stalled};
 

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, ensure};
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
 use tailfit_core::{Allocation, Percentile, Pods, Rps, Scope, ServiceId, Warning, hash};
-use tailfit_inputs::{GivenAllocation, read_allocation};
+use tailfit_k8s::manifests::{GivenAllocation, read_allocation};
 use tailfit_report::figures::{percent, pods};
 use tailfit_report::{ApiLatency, Latencies, ServicePods, Simulation};
 use tailfit_services::bindings::Policy;

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use anyhow::{Result, ensure};
 use tailfit_core::Rps;
-use tailfit_inputs::{Source, read_manifests, read_workload};
+use tailfit_inputs::{Source, read_workload};
+use tailfit_k8s::manifests::read_manifests;
 use tailfit_replay::Rival;
 use tailfit_services::bindings::Policy;
 

@@ -141,7 +141,7 @@ impl Doctor {
         };
         let mut surveyed = self.need(
             "usage",
-            survey.run(&endpoint),
+            tailfit_k8s::manifests::fetch_metrics(&survey, &endpoint),
             found,
             "If no service matches a workload, pair them by --map.",
         )?;

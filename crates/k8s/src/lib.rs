@@ -1,0 +1,3 @@
+//! Typed Kubernetes objects, from files or the API, and the actuator.
+
+pub mod manifests;
