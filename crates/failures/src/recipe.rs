@@ -44,7 +44,7 @@ pub struct Trained {
     pub by_family: bool,
 }
 
-struct TrainingConfig<'a> {
+struct TrainingRun<'a> {
     recipe: &'a TrainingConfig,
     layout: Layout,
     cases: Vec<Case>,
@@ -83,7 +83,7 @@ impl TrainingConfig {
     pub fn train(&self, data: &Sequences, progress: &dyn Progress) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let frame = Frame::around(&data.windows, data.channels.len());
-        let course = TrainingConfig {
+        let course = TrainingRun {
             recipe: self,
             layout: Layout {
                 channels: data.channels.len(),
@@ -137,7 +137,7 @@ impl TrainingConfig {
     }
 }
 
-impl TrainingConfig<'_> {
+impl TrainingRun<'_> {
     fn member(&self, method: Method, is_taught: impl Fn(usize) -> bool, number: usize) -> Member {
         let taught = (0..self.cases.len()).filter(|it| is_taught(*it));
         let lesson = Lesson {

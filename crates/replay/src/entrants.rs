@@ -94,7 +94,7 @@ impl Replay<'_> {
                 let targets: Vec<_> = self.targets.iter().enumerate().map(theirs).collect();
                 let hpas = self.hpa_team(&self.templates, &targets, None, cue);
                 options.others.iter().for_each(|id| team.start.0[*id] = hpas.start.0[*id]);
-                team.services.extend(hpas.services);
+                team.members.extend(hpas.members);
             }
             team
         })

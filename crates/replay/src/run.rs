@@ -72,10 +72,10 @@ impl<'a> Run<'a> {
         let mut tally =
             Tally::new(self.objectives, self.app.services.len(), lead.nanos(), self.stretch.length);
         let mut diary = Diary::new(&team.start.0, self.stretch.start);
-        let mut decisions = vec![Decision::default(); team.services.len()];
+        let mut decisions = vec![Decision::default(); team.members.len()];
         let episode = self.world.episode(self.load, &self.stretch);
         let grants_growth = self.world.grants_growth() || team.is_on_node;
-        let tick = team.services.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
+        let tick = team.members.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
 
         for elapsed in (0..(lead + self.stretch.length).0 as i64).step_by(tick as usize) {
             let (now, is_scored) = (zero + Millis(elapsed as f64), elapsed >= lead.0 as i64);
@@ -97,12 +97,12 @@ impl<'a> Run<'a> {
                     self.world.hides_requests(&episode, now),
                 );
             }
-            let decides = team.services.iter().any(|(it, _)| is_due(it.period()));
-            if decides || team.services.iter().any(|(_, guard)| guard.is_some()) {
+            let decides = team.members.iter().any(|(it, _)| is_due(it.period()));
+            if decides || team.members.iter().any(|(_, guard)| guard.is_some()) {
                 sensors.look(twin.cluster(), now, decides);
             }
             let (observation, mut actions) = (&sensors.observation, Vec::new());
-            for ((controller, guard), decision) in team.services.iter_mut().zip(&mut decisions) {
+            for ((controller, guard), decision) in team.members.iter_mut().zip(&mut decisions) {
                 if is_due(controller.period()) {
                     *decision = controller.decide(observation);
                     match guard {

@@ -11,7 +11,7 @@ use tailfit_core::{Millis, Percentile, Rps, Scope, stats};
 use tailfit_inputs::Source;
 use tailfit_k8s::manifests::{GivenAllocation, read_allocation, read_manifests};
 use tailfit_sources::Interrupt;
-use tailfit_sources::cluster::{Kubectl, LoadProfile};
+use tailfit_sources::cluster::{Kubectl, Workload};
 use tailfit_sources::load::{Burst, Call, Generator, Url};
 
 use crate::shop;
@@ -106,10 +106,10 @@ pub fn apply(args: &Apply) -> Result<()> {
     let present = kubectl.workloads(&deployed.iter().collect::<Vec<_>>())?;
     ensure!(present.iter().all(|it| it.in_place), "this needs Kubernetes 1.33 or later");
     let wanted = present.into_iter().zip(&deployed).map(|(present, deployed)| {
-        let original = LoadProfile { replicas: deployed.replicas, ..present };
+        let original = Workload { replicas: deployed.replicas, ..present };
         let pods = planned.iter().find(|(name, _)| *name == deployed.name);
         pods.map_or_else(|| original.clone(), |(_, pods)| original.sized(pods))
     });
-    let wanted: Vec<LoadProfile> = wanted.collect();
+    let wanted: Vec<Workload> = wanted.collect();
     Ok(kubectl.apply(&wanted, Duration::from_secs(90), &Interrupt::default())?)
 }

@@ -98,13 +98,13 @@ impl Bindings {
             Some(binding)
         };
         let services: Vec<Option<Binding>> = (0..app.services.len()).map(binding).collect();
-        Ok(Self { warnings: warnings::of(app, &members), members })
+        Ok(Self { warnings: warnings::of(app, &services), services })
     }
 
     /// Takes in how many pods of each service were seen to run.
     pub fn note_running(&mut self, running: &[u32]) {
-        let members = self.services.iter_mut().zip(running);
-        members
+        let services = self.services.iter_mut().zip(running);
+        services
             .for_each(|(binding, pods)| binding.iter_mut().for_each(|it| it.note_running(*pods)));
     }
 

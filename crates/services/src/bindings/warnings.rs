@@ -8,14 +8,14 @@ use super::Binding;
 pub(super) fn of(app: &App, services: &[Option<Binding>]) -> Vec<Warning> {
     let warn = |code, advice: &str, applies: &dyn Fn(Option<&Binding>) -> bool| {
         let services =
-            app.services.iter().zip(members).filter(|(_, binding)| applies(binding.as_ref()));
+            app.services.iter().zip(services).filter(|(_, binding)| applies(binding.as_ref()));
         let names = listed(services.map(|(service, _)| &service.name));
         (!names.is_empty()).then(|| Warning::new(code, advice.replace("{}", &names)))
     };
     let has = |binding: Option<&Binding>, holds: fn(&Deployed) -> bool| {
         binding.and_then(|binding| binding.workload.as_ref()).is_some_and(holds)
     };
-    let fixed = app.services.iter().zip(members).filter_map(|(service, binding)| {
+    let fixed = app.services.iter().zip(services).filter_map(|(service, binding)| {
         let why = binding.as_ref()?.workload.as_ref()?.why_size_is_fixed()?;
         let message = format!("The pods of {} keep their size, since {why}.", service.name);
         Some(Warning::new("size-not-patchable", message))
