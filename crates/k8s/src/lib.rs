@@ -1,3 +1,6 @@
 //! Typed Kubernetes objects, from files or the API, and the actuator.
 
 pub mod manifests;
+pub mod quantity;
+pub mod selector;
+pub mod workload_object;

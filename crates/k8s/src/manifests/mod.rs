@@ -1,8 +1,15 @@
 //! Reads workloads from manifests.
 
+use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
+use k8s_openapi::api::core::v1::LimitRange;
+use k8s_openapi::api::policy::v1::PodDisruptionBudget;
+use serde_json::json;
+use tailfit_core::Deployed;
 pub use tailfit_inputs::{GivenAllocation, read_allocation, read_manifests};
 use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
 use tailfit_sources::{Endpoint, SourceError};
+
+use crate::workload_object::WorkloadObject;
 
 /// Fetches a namespace's metrics, with manifests that are rebuilt from them.
 pub fn fetch_metrics(
@@ -10,4 +17,17 @@ pub fn fetch_metrics(
     endpoint: &Endpoint,
 ) -> Result<FetchedMetrics, SourceError> {
     query.run(endpoint)
+}
+
+/// Describes a workload from the API server, given the objects of its namespace that affect it.
+/// `None` if it has no pod template, or if a value in it is not valid.
+pub fn describe(
+    workload: &WorkloadObject,
+    hpas: &[&HorizontalPodAutoscaler],
+    budgets: &[&PodDisruptionBudget],
+    ranges: &[&LimitRange],
+) -> Option<Deployed> {
+    let others = json!([hpas, budgets, ranges]);
+    let others = tailfit_inputs::list(&others).iter().flat_map(tailfit_inputs::list);
+    tailfit_inputs::read_live([&json!(workload)], others).pop()?
 }
