@@ -20,16 +20,18 @@ impl fmt::Display for InputError {
 
 /// A fault whose file the caller will name.
 #[derive(Debug)]
-pub(crate) struct Fault {
+pub struct Fault {
     place: Option<String>,
     cause: String,
 }
 
 impl Fault {
+    /// A fault of the whole file.
     pub fn new(cause: impl fmt::Display) -> Self {
         Self { place: None, cause: cause.to_string() }
     }
 
+    /// A fault at one place in the file.
     pub fn at(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
         Self { place: Some(place.to_string()), cause: cause.to_string() }
     }
@@ -51,6 +53,7 @@ impl Fault {
         }
     }
 
+    /// Adds the name of the file.
     pub fn in_file(self, file: impl fmt::Display) -> InputError {
         InputError { file: file.to_string(), fault: self }
     }

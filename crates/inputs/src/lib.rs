@@ -25,7 +25,7 @@ mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use config::read_config;
-pub use error::InputError;
+pub use error::{Fault, InputError};
 pub use functions::{FunctionRow, read_functions};
 pub use manifests::{REBUILT_ANNOTATION, list, quantity_of, read_live, read_manifests};
 pub use pool::{percentiles, read_pool, write_pool};
