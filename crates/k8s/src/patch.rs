@@ -3,56 +3,39 @@
 //! A patch states the sizes that stay as well as those that change, so that it can replace an
 //! earlier patch.
 
-use anyhow::Result;
 use serde_json::{Value, json};
-use tailfit_core::{
-    Autoscaler, AutoscalerKind, Cores, CpuResources, Deployed, ReplicasSource, Warning,
-};
-use tailfit_report::plan::Plan;
-use tailfit_services::bindings::Binding;
-use tailfit_services::proposal::{HpaSetting, Proposal};
+use tailfit_core::{Autoscaler, AutoscalerKind, Cores, CpuResources, Deployed, ReplicasSource};
 
-use super::Setting;
-use crate::text::printable;
+/// A patch could not be serialized.
+#[derive(Debug, thiserror::Error)]
+#[error("cannot write the patch: {0}")]
+pub struct PatchError(String);
 
-const HOW_TO_APPLY: [&str; 4] = [
-    "For Kustomize or `kubectl patch`. Not for `kubectl apply`, which can delete the fields left out.",
-    "It uses the final names of objects, after any namespace or namePrefix. So give it an overlay of its own:",
-    "  resources: [../YOUR-OVERLAY]",
-    "  patches: [{path: patch.yaml}]",
-];
+/// What a workload's HPA is set to.
+pub struct HpaTarget {
+    /// The target CPU utilization.
+    pub percent: u32,
+    /// The fewest pods.
+    pub min_replicas: u32,
+    /// The most pods.
+    pub max_replicas: u32,
+    /// Whether the HPA keeps its own CPU metrics, in place of one at `percent`.
+    pub keeps_metrics: bool,
+}
 
-pub(super) fn render(
-    setting: &Setting<'_>,
-    proposal: &Proposal,
-    plan: &Plan,
-    warnings: &[Warning],
-) -> Result<String> {
-    let comment = |line: &str| format!("# {}\n", printable(line));
-    let mut documents = Vec::new();
-    for ((id, pods), service) in proposal.plan.allocation.iter().zip(&plan.services) {
-        let Some(binding) = setting.bindings.services[id].as_ref().filter(|it| !it.unmeasured)
-        else {
-            continue;
-        };
-        let mut reason = Some(comment(&service.reason));
-        for (old, new) in binding.patched(*pods) {
-            let hpa = proposal.hpas[id].map(|it| hpa_patch(&new, &it)).transpose()?.flatten();
-            for patch in workload_patches(binding, old, &new).into_iter().chain(hpa) {
-                documents
-                    .push(reason.take().unwrap_or_default() + &serde_saphyr::to_string(&patch)?);
-            }
-        }
-    }
-    let agreed = plan.accuracy.iter().filter(|it| it.agrees).map(|it| it.summary.clone());
-    let header: String = std::iter::once(plan.headline())
-        .chain(plan.caution_of_estimate().map(Into::into))
-        .chain(agreed)
-        .chain(warnings.iter().map(|it| format!("Warning: {}", it.message)))
-        .chain(HOW_TO_APPLY.map(Into::into))
-        .map(|line| comment(&line))
-        .collect();
-    Ok(header + &documents.join("---\n"))
+/// The YAML documents that turn the workload `old` into `new`, and set its HPA. If the workload
+/// `has_other_owner` of its replicas, they are left alone.
+pub fn documents(
+    old: &Deployed,
+    new: &Deployed,
+    has_other_owner: bool,
+    hpa: Option<&HpaTarget>,
+) -> Result<Vec<String>, PatchError> {
+    let hpa =
+        hpa.map_or(Ok(None), |it| hpa_patch(new, it)).map_err(|it| PatchError(it.to_string()))?;
+    let yaml =
+        |patch: Value| serde_saphyr::to_string(&patch).map_err(|it| PatchError(it.to_string()));
+    workload_patches(old, new, has_other_owner).into_iter().chain(hpa).map(yaml).collect()
 }
 
 fn object(api_version: &str, kind: &str, name: &str, workload: &Deployed, spec: Value) -> Value {
@@ -64,9 +47,9 @@ fn object(api_version: &str, kind: &str, name: &str, workload: &Deployed, spec: 
 }
 
 /// The replicas go to the object that runs the pods, and the size to the one that holds their template.
-fn workload_patches(binding: &Binding, old: &Deployed, new: &Deployed) -> Vec<Value> {
+fn workload_patches(old: &Deployed, new: &Deployed, has_other_owner: bool) -> Vec<Value> {
     let mut spec = serde_json::Map::new();
-    let is_ours = old.autoscaler.is_none() && !binding.has_other_owner;
+    let is_ours = old.autoscaler.is_none() && !has_other_owner;
     let is_stated = old.replicas_source == ReplicasSource::Stated;
     if is_ours && (is_stated || new.replicas > old.replicas) {
         spec.insert("replicas".into(), json!(new.replicas));
@@ -96,7 +79,7 @@ fn template(old: &Deployed, new: &Deployed) -> Option<Value> {
     if old.best_effort || old.why_size_is_fixed().is_some() {
         return None;
     }
-    // What a default gives stays unstated for as long as it does not change.
+    // A value that comes from a default is written only if it changes.
     let is_resized = new.main.request != old.main.request;
     let stated = old.main.stated;
     let main = CpuResources {
@@ -125,19 +108,19 @@ fn resources(CpuResources { request, limit }: CpuResources) -> Option<Value> {
     (!sections.is_empty()).then(|| sections.into())
 }
 
-fn hpa_patch(workload: &Deployed, setting: &HpaSetting) -> Result<Option<Value>> {
+fn hpa_patch(workload: &Deployed, target: &HpaTarget) -> serde_json::Result<Option<Value>> {
     let Some(hpa) = &workload.autoscaler else { return Ok(None) };
     let mut spec = json!({
         "scaleTargetRef": { "apiVersion": workload.api_version, "kind": workload.kind, "name": workload.name },
-        "minReplicas": setting.min_replicas,
-        "maxReplicas": setting.max_replicas,
+        "minReplicas": target.min_replicas,
+        "maxReplicas": target.max_replicas,
     });
     if hpa.kind == AutoscalerKind::HpaV1 {
-        spec["targetCPUUtilizationPercentage"] = json!(setting.percent);
+        spec["targetCPUUtilizationPercentage"] = json!(target.percent);
     } else {
         let kept =
-            hpa.cpu_metrics.iter().filter(|_| setting.keeps_metrics).chain(&hpa.other_metrics);
-        let cpu = (!setting.keeps_metrics).then(|| Ok(cpu_metric(workload, setting.percent)));
+            hpa.cpu_metrics.iter().filter(|_| target.keeps_metrics).chain(&hpa.other_metrics);
+        let cpu = (!target.keeps_metrics).then(|| Ok(cpu_metric(workload, target.percent)));
         let metrics: Vec<Value> = cpu
             .into_iter()
             .chain(kept.map(|it| serde_json::from_str(it)))

@@ -1,5 +1,5 @@
-//! A mesh's metrics and some usage files name workloads, where traces name services. This gives
-//! their figures to the services, and adds up those of one service's versions.
+//! A mesh's metrics and some usage files name workloads, where traces name services. This renames
+//! each workload to its service, and adds up the figures of a service's versions.
 
 use std::collections::BTreeMap;
 
@@ -12,25 +12,25 @@ pub struct Renaming(BTreeMap<String, String>);
 
 impl Renaming {
     pub fn new(services: &[Service], matcher: Matcher<'_>) -> Self {
-        // The bindings reports what is wrong with the pairs.
+        // A mistake in the pairs is reported later, when the services are bound.
         let matched = matcher.services(services).unwrap_or_default();
-        let mut claims: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
+        let mut candidates: BTreeMap<&String, Vec<&String>> = BTreeMap::new();
         for (id, service) in services.iter().enumerate() {
             let own = matched.get(id).into_iter().flatten().map(|at| &matcher.workloads[*at]);
             for name in own.flat_map(pod_owners).chain(&service.workloads) {
-                claims.entry(name).or_default().push(&service.name);
+                candidates.entry(name).or_default().push(&service.name);
             }
         }
         let is_a_service = |name: &str| {
             services.iter().any(|it| best_match(&it.name, [(0, name)].into_iter()).is_some())
         };
-        let only = |(name, services): (&String, Vec<&String>)| {
+        let unambiguous = |(name, services): (&String, Vec<&String>)| {
             let first = *services.first()?;
             let is_clear = services.iter().all(|it| *it == first);
             let is_own = best_match(first, [(0, name.as_str())].into_iter()).is_some();
             (is_clear && (is_own || !is_a_service(name))).then(|| (name.clone(), first.clone()))
         };
-        Self(claims.into_iter().filter_map(only).collect())
+        Self(candidates.into_iter().filter_map(unambiguous).collect())
     }
 
     fn name(&self, name: &str) -> String {

@@ -1,90 +1,81 @@
-//! Keeps the models that plans train for themselves.
+//! Trains a latency model for each objective, or takes it from a cache.
 
-use std::fmt::{self, Write};
-use std::fs;
-use std::path::PathBuf;
+use std::fmt;
+use std::io::Write;
 
-use anyhow::Result;
 use tailfit_core::progress::Progress;
-use tailfit_core::{Objective, Rps, Warning};
-use tailfit_services::System;
+use tailfit_core::{App, Objective, Rps};
+use tailfit_services::bindings::Bindings;
 use tailfit_services::model::Model;
 use tailfit_services::plan::TrainingConfig;
+use tailfit_services::{Limits, System};
 
-use crate::args::CacheArgs;
-use crate::files;
+use crate::Diagnostic;
+use crate::error::Result;
 
-/// Raise it whenever the twin, the collector or training would give another model.
+/// Part of every cache key. Raise it whenever the twin, the collector or training would give another model.
 const REVISION: u32 = 3;
+/// On real nodes the CPU of a call drifts by about this share from one hour to the next.
+pub const CPU_MARGIN: f64 = 0.1;
 
-pub struct Cache {
-    folder: Option<PathBuf>,
+/// Keeps the files of trained models between runs.
+pub trait ModelCache {
+    /// The file that was stored under `key`.
+    fn get(&self, key: &str) -> Option<Vec<u8>>;
+    /// Stores a file. A failure is only a warning.
+    fn put(&self, key: &str, bytes: &[u8]) -> Result<(), Diagnostic>;
 }
 
-impl Cache {
-    pub fn new(args: &CacheArgs) -> Self {
-        Self { folder: args.cache_dir.clone().or_else(|| Some(dirs::cache_dir()?.join("tailfit"))) }
-    }
+/// The twin in which each call costs the share `margin` more CPU.
+pub fn with_cpu_margin(app: &App, bindings: &Bindings, margin: f64) -> System {
+    let mut app = app.clone();
+    app.add_cpu_margin(|_| margin);
+    System::new(app, bindings.limits())
+}
 
-    /// A model for each objective, at loads around `rate`.
+/// What to train for.
+pub struct Trainer<'a> {
+    pub objectives: &'a [Objective],
+    pub seed: u64,
+    pub cache: Option<&'a dyn ModelCache>,
+    pub progress: &'a dyn Progress,
+}
+
+impl Trainer<'_> {
+    /// A model for each objective, at loads around `rate`. A damaged model in the cache is replaced.
     pub fn models(
         &self,
         system: &System,
-        objectives: &[Objective],
         rate: Rps,
-        seed: u64,
-        progress: &dyn Progress,
-        warnings: &mut Vec<Warning>,
+        diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Model>> {
-        let recipes =
-            objectives.iter().map(|objective| TrainingConfig::new(system, objective, rate, seed));
-        recipes.map(|recipe| self.model(system, &recipe, progress, warnings)).collect()
-    }
-
-    /// The recipe's model. One that is missing or damaged is trained, and kept if it can be.
-    fn model(
-        &self,
-        system: &System,
-        recipe: &TrainingConfig,
-        progress: &dyn Progress,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<Model> {
-        let Some(folder) = &self.folder else { return Ok(recipe.train(system, progress)?) };
-        let path = folder.join(format!("{}.safetensors", key(system, recipe)?));
-        if let Some(model) = fs::read(&path).ok().and_then(|bytes| Model::from_bytes(&bytes).ok()) {
-            return Ok(model);
-        }
-        let mut model = recipe.train(system, progress)?;
-        let bytes = model.to_bytes()?;
-        if let Err(error) =
-            fs::create_dir_all(folder).map_err(Into::into).and_then(|()| files::save(&path, &bytes))
-        {
-            let message =
-                format!("The model could not be cached in {}: {error}.", folder.display());
-            warnings.push(Warning::new("cache-unwritable", message));
-        }
-        Ok(model)
+        let model = |objective| {
+            let config = TrainingConfig::new(system, objective, rate, self.seed);
+            let Some(cache) = self.cache else { return Ok(config.train(system, self.progress)?) };
+            let key = cache_key(system, &config);
+            if let Some(model) = cache.get(&key).and_then(|bytes| Model::from_bytes(&bytes).ok()) {
+                return Ok(model);
+            }
+            let mut model = config.train(system, self.progress)?;
+            diagnostics.extend(cache.put(&key, &model.to_bytes()?).err());
+            Ok(model)
+        };
+        self.objectives.iter().map(model).collect()
     }
 }
 
 /// A hash of everything that the model depends on.
-fn key(system: &System, recipe: &TrainingConfig) -> Result<String, fmt::Error> {
-    // Prices decide among allocations, but not how slow any of them is.
-    let unpriced = |limits| tailfit_services::Limits { overhead: Default::default(), ..limits };
+fn cache_key(system: &System, config: &TrainingConfig) -> String {
+    // Prices decide which allocation is chosen, but they do not change any latency.
+    let unpriced = |limits| Limits { overhead: Default::default(), ..limits };
     let limits: Vec<_> = system.limits.iter().map(|limits| limits.map(unpriced)).collect();
-    fingerprint(format_args!("{recipe:?} {limits:?} {:?}", system.app))
+    fingerprint(format_args!("{config:?} {limits:?} {:?}", system.app))
 }
 
-/// A hash of `inputs` and of the code that works on them.
-pub fn fingerprint(inputs: fmt::Arguments<'_>) -> Result<String, fmt::Error> {
-    struct Hashing(blake3::Hasher);
-    impl Write for Hashing {
-        fn write_str(&mut self, text: &str) -> fmt::Result {
-            self.0.update(text.as_bytes());
-            Ok(())
-        }
-    }
-    let mut hashing = Hashing(blake3::Hasher::new());
-    write!(hashing, "{} {REVISION} {inputs}", env!("CARGO_PKG_VERSION"))?;
-    Ok(hashing.0.finalize().to_hex()[..32].to_owned())
+/// A hash of `inputs` and of the version of the code that works on them.
+pub fn fingerprint(inputs: fmt::Arguments<'_>) -> String {
+    let mut hasher = blake3::Hasher::new();
+    // Writing to a hasher cannot fail.
+    let _ = write!(hasher, "{} {REVISION} {inputs}", env!("CARGO_PKG_VERSION"));
+    hasher.finalize().to_hex()[..32].to_owned()
 }

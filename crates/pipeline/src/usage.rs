@@ -1,8 +1,7 @@
-//! `--usage`: a table of services, or the output of `kubectl top pods`.
+//! Reads measured CPU use: a table of services, or the output of `kubectl top pods`.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use anyhow::{Context, Result, ensure};
 use tailfit_core::matching::Matcher;
 use tailfit_core::naming::owner_of;
 use tailfit_core::prose::listed;
@@ -11,40 +10,32 @@ use tailfit_core::{
 };
 use tailfit_inputs::{Source, read_top, read_usage};
 
+use crate::error::{Error, Result};
 use crate::renaming::Renaming;
+use crate::{Diagnostic, Input, UsageRate};
 
 /// `kubectl top` rounds up to a millicore, and cannot tell idle CPU from that of calls.
-const FAINT: Cores = Cores(0.005);
+const LEAST_MEASURABLE: Cores = Cores(0.005);
 /// The containers that are never the service, whatever the manifests show.
 const PROXIES: [&str; 3] = ["istio-proxy", "linkerd-proxy", "POD"];
 
-/// The front door's rate while `kubectl top` ran.
-#[derive(Clone, Copy, Default)]
-pub struct UsageRate {
-    /// `--usage-rps`.
-    pub given: Option<Rps>,
-    /// `--rps`, which stands in for it in all but a patch.
-    pub planned: Option<Rps>,
-}
-
-pub enum Given {
+pub enum UsageFile {
     Services(Vec<Usage>),
-    /// With whether the user has chosen their namespace.
-    Pods(Vec<PodUsage>, UsageRate, bool),
+    Top { pods: Vec<PodUsage>, rate: Rps, is_rate_assumed: bool, is_namespace_chosen: bool },
 }
 
-/// What the output of `kubectl top` shows beside the usage.
+/// What the output of `kubectl top` shows beside the usage. It is empty for a table of services.
 #[derive(Default)]
-pub struct Snapshot {
+pub struct TopSummary {
     /// Whether the rate at that time is only assumed.
     pub lacks_rate: bool,
     /// How many pods each service had.
     pub pods: BTreeMap<ServiceId, u32>,
     /// The services that used too little to measure well.
-    pub faint: Vec<ServiceId>,
+    pub too_low: Vec<ServiceId>,
 }
 
-impl Given {
+impl UsageFile {
     pub fn read(
         source: &Source,
         rate: UsageRate,
@@ -56,59 +47,65 @@ impl Given {
         let Some(mut pods) = read_top(&source)? else {
             return Ok(Self::Services(read_usage(&source, warnings)?));
         };
-        rate.at_the_time().with_context(|| source.to_string())?;
+        let is_rate_assumed = rate.given.is_none();
+        let rate = rate
+            .given
+            .or(rate.planned)
+            .ok_or(Error::NoUsageRate)
+            .map_err(Error::in_file(source))?;
         pods.retain(|it| {
             it.namespace.as_deref().zip(namespace).is_none_or(|(own, wanted)| own == wanted)
         });
         // metrics-server lists a pod that it has not measured yet as using nothing.
         pods.retain(|it| it.memory > Mebibytes::ZERO || it.cpu > Cores::ZERO);
-        Ok(Self::Pods(pods, rate, namespace.is_some()))
+        Ok(Self::Top { pods, rate, is_rate_assumed, is_namespace_chosen: namespace.is_some() })
     }
 
     pub fn by_service(
         self,
         app: &App,
         matcher: Matcher<'_>,
-        warnings: &mut Vec<Warning>,
-    ) -> Result<(Vec<Usage>, Snapshot)> {
+        diagnostics: &mut Vec<Diagnostic>,
+    ) -> Result<(Vec<Usage>, TopSummary)> {
+        let mut summary = TopSummary::default();
         let (pods, rate, is_chosen) = match self {
             Self::Services(rows) => {
-                return Ok((
-                    Renaming::new(&app.services, matcher).usage(rows),
-                    Snapshot::default(),
-                ));
+                return Ok((Renaming::new(&app.services, matcher).usage(rows), summary));
             }
-            Self::Pods(pods, rate, is_chosen) => (pods, rate, is_chosen),
+            Self::Top { pods, rate, is_rate_assumed, is_namespace_chosen } => {
+                summary.lacks_rate = is_rate_assumed;
+                (pods, rate, is_namespace_chosen)
+            }
         };
         let (by_service, others) = group(&pods, app, matcher)?;
-        let mut snapshot = Snapshot { lacks_rate: rate.given.is_none(), ..Snapshot::default() };
-        let (rate, served, mut rows) = (rate.at_the_time()?, app.served_calls(), Vec::new());
+        let (served, mut rows) = (app.served_calls(), Vec::new());
         for (id, lines) in by_service.into_iter().filter(|(id, _)| served[*id] > 0.0) {
             let service = app.services[id].name.clone();
             let namespaces = BTreeSet::from_iter(lines.iter().flat_map(|it| &it.namespace));
-            ensure!(
-                namespaces.len() < 2,
-                "has pods of {service} in {}; choose with --namespace",
-                listed(namespaces)
-            );
+            if namespaces.len() > 1 {
+                return Err(Error::PodsInSeveralNamespaces {
+                    service,
+                    namespaces: listed(namespaces),
+                });
+            }
             if let Some((&listed, traced)) =
                 namespaces.first().zip(app.services[id].namespace.as_ref())
             {
                 let is_stated =
                     matcher.workloads.iter().any(|it| it.namespace.as_ref() == Some(listed));
-                ensure!(
-                    listed == traced || is_chosen || is_stated,
-                    "has the pods of {service} in {listed}, but its traces are from {traced}; if that is meant, give --namespace {listed}"
-                );
+                if listed != traced && !is_chosen && !is_stated {
+                    let (listed, traced) = (listed.clone(), traced.clone());
+                    return Err(Error::PodsInOtherNamespace { service, listed, traced });
+                }
             }
-            // A pod that only some of several outputs list counts only for those.
+            // The file may hold several outputs. A pod counts by the share of them that list it.
             let outputs = lines.iter().map(|it| it.readings).max().unwrap_or(1) as f64;
             let presence = |it: &PodUsage| it.readings as f64 / outputs;
             let cpu: Cores = lines.iter().map(|it| it.cpu * presence(it)).sum();
             let each_pod = || lines.chunk_by(|a, b| a.pod == b.pod);
             let count = each_pod().map(|own| presence(own[0])).sum::<f64>().round().max(1.0);
-            snapshot.pods.insert(id, count as u32);
-            snapshot.faint.extend((cpu / count < FAINT).then_some(id));
+            summary.pods.insert(id, count as u32);
+            summary.too_low.extend((cpu / count < LEAST_MEASURABLE).then_some(id));
             let calls = rate * served[id];
             rows.push(Usage {
                 service,
@@ -120,36 +117,27 @@ impl Given {
                 ..Usage::default()
             });
         }
-        let faint = listed(snapshot.faint.iter().map(|id| &app.services[*id].name));
-        let message = [
-            Some(format!("The usage is one moment's, at {rate}, with all CPU put down to calls.")),
-            snapshot
-                .lacks_rate
-                .then(|| "That rate is assumed: give the real one with --usage-rps.".into()),
-            (!faint.is_empty())
-                .then(|| format!("The pods of {faint} used too little to measure well.")),
-            (!others.is_empty()).then(|| {
-                format!("The pods of {} match no service, and are left out.", listed(others))
-            }),
-        ];
-        warnings.push(Warning::new(
-            "usage-momentary",
-            Vec::from_iter(message.into_iter().flatten()).join(" "),
-        ));
-        Ok((rows, snapshot))
-    }
-}
-
-impl UsageRate {
-    fn at_the_time(self) -> Result<Rps> {
-        let advice = "kubectl top shows no requests; give their rate at that time with --usage-rps";
-        self.given.or(self.planned).context(advice)
+        let too_low = listed(summary.too_low.iter().map(|id| &app.services[*id].name));
+        let mut cause = format!(
+            "The usage is from one moment, at {rate}, and all CPU is counted as the cost of calls."
+        );
+        if !too_low.is_empty() {
+            cause += &format!(" The pods of {too_low} used too little to measure well.");
+        }
+        if !others.is_empty() {
+            cause +=
+                &format!(" The pods of {} match no service, and are left out.", listed(others));
+        }
+        let advice = "The rate is assumed: give the real one with {}.";
+        let remedy = summary.lacks_rate.then(|| Input::UsageRate.remedy(advice));
+        diagnostics.push(Diagnostic { code: "usage-momentary", cause, remedy });
+        Ok((rows, summary))
     }
 }
 
 type Grouped<'a> = (BTreeMap<ServiceId, Vec<&'a PodUsage>>, BTreeSet<&'a str>);
 
-/// Each service's lines without its sidecars', and the owners of the pods that are no service's.
+/// Groups the lines by service, without sidecars. Also gives the owners of pods that match no service.
 fn group<'a>(pods: &'a [PodUsage], app: &App, stated: Matcher<'_>) -> Result<Grouped<'a>> {
     let workload_of =
         |matcher: Matcher<'_>, it: &PodUsage| matcher.pod(&it.pod, it.namespace.as_deref());
@@ -188,16 +176,11 @@ fn group<'a>(pods: &'a [PodUsage], app: &App, stated: Matcher<'_>) -> Result<Gro
             None => drop(others.insert(owner_of(&line.pod))),
         }
     }
-    let namespaces = listed(BTreeSet::from_iter(pods.iter().flat_map(|it| &it.namespace)));
-    let check = if namespaces.is_empty() {
-        namespaces
-    } else {
-        format!("check that {namespaces} is the right namespace, or ")
-    };
-    ensure!(
-        !by_service.is_empty(),
-        "has no pod of {}; {check}pair them with --map SERVICE=WORKLOAD",
-        listed(app.services.iter().map(|it| &it.name))
-    );
+    if by_service.is_empty() {
+        return Err(Error::NoPodMatches {
+            services: listed(app.services.iter().map(|it| &it.name)),
+            namespaces: listed(BTreeSet::from_iter(pods.iter().flat_map(|it| &it.namespace))),
+        });
+    }
     Ok((by_service, others))
 }

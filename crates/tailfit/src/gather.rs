@@ -1,49 +1,42 @@
-//! Gathers a command's input. What is fetched takes the form of files, so that a run on the saved
-//! files gives the same result.
+//! Opens the files and fetches from the servers that the flags name.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::{Deployed, Millis, Period, Warning};
-use tailfit_inputs::{Source, write_usage};
+use tailfit_core::{Deployed, Period};
+use tailfit_inputs::Source;
+use tailfit_k8s::manifests::read_manifests;
+use tailfit_pipeline::{Calibrated, Gathered, Selection, UsageRate};
 use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
 use tailfit_sources::receiver::Receiver;
 use tailfit_sources::stores::{self, TraceQuery};
 use tailfit_sources::{Interrupt, TimeRange};
 
-use crate::args::{Facts, Live, Pairs, Roots};
+use crate::args::{Facts, Input, Live, Pairs};
 use crate::connect::Origin;
-use crate::usage::UsageRate;
 use crate::{files, output};
 
 const FILES: [&str; 5] =
     ["traces.jsonl", "traces.pb", "usage.csv", "traffic.json", "manifests.yaml"];
 
-/// The files that a command works on.
-#[derive(Default)]
-pub struct Gathered {
-    pub traces: Vec<Source>,
-    pub usage: Option<Source>,
-    pub usage_rate: UsageRate,
-    pub pairs: Pairs,
-    pub roots: Roots,
-    /// The user's own.
-    pub workloads: Option<Vec<Deployed>>,
-    pub traffic: Option<Source>,
-    /// Rebuilt from metrics.
-    pub manifests: Option<Source>,
-    /// The seconds of traffic that the traces hold, if they were fetched with gaps between.
-    pub covered: Option<f64>,
-    /// How far past its quota a pod may run.
-    pub overrun: Millis,
-    pub warnings: Vec<Warning>,
+impl Input {
+    /// `workloads` are those of the user's manifests, if there are any.
+    pub fn calibrate(&self, pairs: &Pairs, workloads: Option<Vec<Deployed>>) -> Result<Calibrated> {
+        Ok(gather(&self.traces, &self.facts, pairs, workloads)?.calibrate()?)
+    }
+}
+
+/// `None` if no manifests were given.
+pub fn read_workloads(paths: &[PathBuf]) -> Result<Option<Vec<Deployed>>> {
+    let sources = Vec::from_iter(paths.iter().map(|it| Source::from(it.as_path())));
+    Ok((!paths.is_empty()).then(|| read_manifests(&sources)).transpose()?)
 }
 
 pub fn gather(
     traces: &[PathBuf],
     facts: &Facts,
     pairs: &Pairs,
-    workloads: Option<&[Deployed]>,
+    workloads: Option<Vec<Deployed>>,
 ) -> Result<Gathered> {
     let live = &facts.live;
     let origins: Vec<Origin<'_>> = traces.iter().map(|argument| Origin::of(argument)).collect();
@@ -55,14 +48,18 @@ pub fn gather(
     }
     let mut gathered = Gathered {
         usage_rate: UsageRate { given: facts.usage_rps, planned: facts.planned_rps },
-        pairs: pairs.clone(),
-        roots: facts.roots.clone(),
-        workloads: workloads.map(<[Deployed]>::to_vec),
+        selection: Selection {
+            namespace: pairs.namespace.clone(),
+            pairs: pairs.map.clone(),
+            entries: facts.roots.entry.clone(),
+            classes: facts.roots.class.clone(),
+        },
+        workloads,
         overrun: facts.kernel.overrun(),
         ..Gathered::default()
     };
     let (mut lines, mut records, mut names) = (Vec::new(), Vec::new(), Vec::new());
-    // Pushed traces come first, so that the metrics are of the time in which they came.
+    // Pushed traces come first, so that the metrics cover the time in which they arrived.
     for origin in &origins {
         if let Origin::Pushed(address) = origin {
             let received = receive(address, live)?;
@@ -72,44 +69,36 @@ pub fn gather(
         }
     }
     let range = live.range()?;
-    let mut surveyed = survey(live, range, pairs, workloads)?;
+    let metrics = fetch_metrics(live, range, pairs, gathered.workloads.as_deref())?;
+    let measured = metrics.as_ref().map(|it| &it.traffic.whole);
     for origin in origins {
         match origin {
             Origin::File(source) => gathered.traces.push(source),
             Origin::Store(url) => {
-                let (name, fetched) =
-                    fetch(url, live, pairs, range, surveyed.as_ref().map(|it| &it.traffic.whole))?;
+                let (name, fetched) = fetch_traces(url, live, pairs, range, measured)?;
                 lines.extend(fetched.lines);
                 names.push(name);
-                gathered.covered = fetched.covered.filter(|_| traces.len() == 1);
+                gathered.covered_seconds = fetched.covered.filter(|_| traces.len() == 1);
                 gathered.warnings.extend(fetched.warnings);
             }
             Origin::Pushed(_) => {}
         }
     }
 
-    gathered.warnings.extend(surveyed.iter_mut().flat_map(|it| std::mem::take(&mut it.warnings)));
-    let contents = [
-        Some(lines).filter(|it| !it.is_empty()),
-        Some(records).filter(|it| !it.is_empty()),
-        surveyed.as_ref().map(|it| write_usage(&it.usage)).transpose()?,
-        surveyed.as_ref().map(|it| serde_json::to_vec(&it.traffic)).transpose()?,
-        surveyed.and_then(|it| it.manifests).map(String::into_bytes),
-    ];
+    metrics.map(|it| gathered.add_metrics(it)).transpose()?;
+    let source =
+        |bytes: Vec<u8>| (!bytes.is_empty()).then(|| Source::memory(names.join(", "), bytes));
+    let [lines, records] = [lines, records].map(source);
     if let Some(folder) = &live.save_inputs {
-        save(folder, &contents)?;
-        if gathered.covered.is_some() && live.prometheus.is_none() {
+        let Gathered { usage, traffic, rebuilt_manifests, .. } = &gathered;
+        save(folder, [&lines, &records, usage, traffic, rebuilt_manifests])?;
+        if gathered.covered_seconds.is_some() && live.prometheus.is_none() {
             output::note("The traces were fetched with gaps between them, so give --rps as well.");
         }
     }
-    let [lines, records, usage, traffic, manifests] = contents;
-    gathered.traces.extend(
-        [lines, records].into_iter().flatten().map(|bytes| Source::memory(names.join(", "), bytes)),
-    );
-    let measured = |bytes| Source::memory("Prometheus", bytes);
-    gathered.usage = facts.usage.as_deref().map(Source::from).or(usage.map(measured));
-    gathered.traffic = facts.traffic.as_deref().map(Source::from).or(traffic.map(measured));
-    gathered.manifests = manifests.map(measured);
+    gathered.traces.extend(lines.into_iter().chain(records));
+    gathered.usage = facts.usage.as_deref().map(Source::from).or(gathered.usage);
+    gathered.traffic = facts.traffic.as_deref().map(Source::from).or(gathered.traffic);
     Ok(gathered)
 }
 
@@ -130,7 +119,7 @@ fn receive(address: &str, live: &Live) -> Result<tailfit_sources::receiver::Rece
     Ok(received)
 }
 
-fn survey(
+fn fetch_metrics(
     live: &Live,
     range: TimeRange,
     pairs: &Pairs,
@@ -143,16 +132,16 @@ fn survey(
     let step = live.step.map(|step| step.as_secs_f64());
     let query =
         MetricsQuery { namespace, range, step, queries: &queries, workloads, pairs: &pairs.map };
-    let surveyed = tailfit_k8s::manifests::fetch_metrics(&query, &endpoint)?;
+    let metrics = tailfit_k8s::manifests::fetch_metrics(&query, &endpoint)?;
     output::note(&format!(
         "Fetched cAdvisor's and {} metrics from {endpoint}, {range}",
-        surveyed.producer
+        metrics.producer
     ));
-    Ok(Some(surveyed))
+    Ok(Some(metrics))
 }
 
 /// The store's name without its secrets, and its traces.
-pub fn fetch(
+pub fn fetch_traces(
     url: &str,
     live: &Live,
     pairs: &Pairs,
@@ -175,12 +164,12 @@ pub fn fetch(
     Ok((endpoint.to_string(), fetched))
 }
 
-fn save(folder: &Path, contents: &[Option<Vec<u8>>; 5]) -> Result<()> {
+fn save(folder: &Path, contents: [&Option<Source>; 5]) -> Result<()> {
     let mut arguments = Vec::new();
-    for ((name, bytes), flag) in
+    for ((name, source), flag) in
         FILES.iter().zip(contents).zip(["", "", "--usage ", "--traffic ", "--manifests "])
     {
-        let Some(bytes) = bytes else { continue };
+        let Some(Source::Memory { bytes, .. }) = source else { continue };
         files::save(&folder.join(name), bytes)?;
         arguments.push(format!("{flag}{}", folder.join(name).display()));
     }

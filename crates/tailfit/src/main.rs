@@ -1,52 +1,41 @@
 //! The `tailfit` command line.
 
-mod accuracy;
 mod args;
-mod assumptions;
 mod cache;
 mod connect;
 mod demo;
 mod doctor;
-mod evidence;
 mod failures;
 mod files;
 mod functions;
 mod gather;
 mod graph;
-mod load;
 mod model;
 mod operator;
 mod output;
 mod page;
 mod plan;
 mod progress;
-mod renaming;
 mod replay;
 mod sample;
 mod simulate;
 mod text;
-mod usage;
+mod wording;
 
 use std::process::ExitCode;
 
 use clap::CommandFactory;
 
 use args::{Cli, Command, ModelCommand};
-
-/// How a command that gave a result ended.
-enum Finished {
-    Done,
-    Failed,
-    ObjectiveOutOfReach,
-}
+use output::Finished;
 
 fn main() -> ExitCode {
     match Cli::read().and_then(|cli| run(cli.command)) {
         Ok(Finished::Done) => ExitCode::SUCCESS,
         Ok(Finished::Failed) => ExitCode::FAILURE,
-        Ok(Finished::ObjectiveOutOfReach) => ExitCode::from(3),
+        Ok(Finished::Infeasible) => ExitCode::from(3),
         Err(error) => {
-            output::note(&format!("error: {error:#}"));
+            output::note(&format!("error: {}", wording::describe(&error)));
             ExitCode::FAILURE
         }
     }

@@ -12,13 +12,13 @@ use tailfit_report::model::{Evaluated, Trained};
 use tailfit_services::model::{Model, ModelError, Training};
 
 use crate::gather::gather;
-use crate::load::Loaded;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
+use crate::wording::FLAGS;
 use crate::{args, files, output};
 
-pub fn open(path: &Path) -> Result<Model> {
+fn open(path: &Path) -> Result<Model> {
     files::open_model(path, Model::from_bytes)
 }
 
@@ -36,15 +36,16 @@ pub fn train(args: &args::Train) -> Result<()> {
         );
     }
     let start = args.from.as_deref().map(open).transpose()?;
-    let mut loaded = Loaded::new(gather(&args.traces, &args.facts, &args.pairs, None)?)?;
+    let calibrated = gather(&args.traces, &args.facts, &args.pairs, None)?.calibrate()?;
+    let mut warnings = FLAGS.warnings(&calibrated.diagnostics);
     let percentile = args.percentile.or(samples.percentile).unwrap_or_else(|| {
         let message = format!("{file} does not say which percentile it measured, so p95 is assumed. Give it with --percentile.");
-        loaded.warnings.push(Warning::new("percentile-assumed", message));
+        warnings.push(Warning::new("percentile-assumed", message));
         Percentile::P95
     });
     let target = Target { api: samples.api.clone(), percentile };
     let applied = |(mut model, path): (Model, &Path)| {
-        model.applied_to(loaded.app(), &target).with_context(|| path.display().to_string())
+        model.applied_to(calibrated.app(), &target).with_context(|| path.display().to_string())
     };
     let mut start = start.zip(args.from.as_deref()).map(applied).transpose()?;
 
@@ -56,10 +57,10 @@ pub fn train(args: &args::Train) -> Result<()> {
     };
     let in_samples = |error: ModelError| anyhow::Error::from(error).context(file.to_string());
     let mut model =
-        training.run(loaded.app(), &samples, &Reporter::default()).map_err(in_samples)?;
+        training.run(calibrated.app(), &samples, &Reporter::default()).map_err(in_samples)?;
     files::save(&args.save, &model.to_bytes()?)?;
 
-    loaded.warnings.extend(unmatched_columns(&model, &samples));
+    warnings.extend(unmatched_columns(&model, &samples));
     let trained = Trained {
         method: model.method().to_string(),
         percentile,
@@ -67,7 +68,7 @@ pub fn train(args: &args::Train) -> Result<()> {
         training_mape: model.evaluate(&samples).map_err(in_samples)?.mean_error(),
         margin: model.margin(),
     };
-    output::show(args.format.get(), &trained, &loaded.warnings, |it| {
+    output::show(args.format.get(), &trained, &warnings, |it| {
         let mut text = Text::default();
         text.lines([
             format!("Saved a {} model of {} in {}.", it.method, it.percentile, args.save.display()),

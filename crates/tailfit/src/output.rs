@@ -10,7 +10,15 @@ use tailfit_report::Warned;
 use crate::args::Format;
 use crate::text::{Text, printable};
 
-/// Prints a result as JSON or as `text` has it. Warnings go to standard error either way.
+/// How a command that gave a result ended. It decides the exit status.
+pub enum Finished {
+    Done,
+    Failed,
+    /// No allocation meets the objectives.
+    Infeasible,
+}
+
+/// Prints a result as JSON, or as the text that `text` makes. Warnings go to standard error either way.
 pub fn show<T: Serialize>(
     format: Format,
     result: &T,
@@ -30,7 +38,7 @@ pub fn warn(warnings: &[Warning]) {
     warnings.iter().for_each(|warning| note(&format!("warning: {}", warning.message)));
 }
 
-/// A reader that has gone, as `head` does, is no error.
+/// A closed pipe, as after `head`, is not an error.
 pub fn print(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
     match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
+use tailfit_pipeline::{Calibrated, graph};
 use tailfit_report::html::Page;
 
-use crate::load::Loaded;
-use crate::{args, files, graph, output};
+use crate::{args, files, output};
 
 impl args::Report {
     /// Fails now if the report could not be written, or would replace an input.
@@ -36,8 +36,8 @@ pub fn save(path: Option<&Path>, render: impl FnOnce() -> String) -> Result<Writ
 /// Adds the call graph to `content`.
 pub fn write<'a>(
     path: Option<&'a Path>,
-    loaded: &Loaded,
+    calibrated: &Calibrated,
     content: Page<'_>,
 ) -> Result<Written<'a>> {
-    save(path, || Page { graph: Some(&graph::summarise(loaded)), ..content }.render())
+    save(path, || Page { graph: Some(&graph::summarise(calibrated)), ..content }.render())
 }

@@ -1,32 +1,31 @@
-//! A cut needs evidence. This finds the services for which it is lacking, and what would supply it.
-
-mod holds;
+//! Finds the services for which evidence is lacking, and says what would supply it.
 
 use std::collections::BTreeSet;
 
-use anyhow::Result;
-use tailfit_core::prose::listed;
-use tailfit_core::{Cores, Deployed, Millis, Objective, Rps, Scope, ServiceId, Warning};
+use tailfit_core::{App, Cores, Deployed, Millis, Objective, Rps, ServiceId, Target};
 use tailfit_services::System;
 use tailfit_services::bindings::Bindings;
 use tailfit_traces::{Recording, ServiceSummary};
 
-use crate::accuracy::Checked;
-use crate::assumptions;
-use crate::load::{Load, Loaded, RateOrigin};
+use crate::calibrate::NOTABLE_FAILURES;
+use crate::error::Result;
+use crate::load::RateOrigin;
+use crate::{Calibrated, Checked, Diagnostic, Input, Load, Remedy};
 
 /// Recording a span alone takes about this much CPU.
 const LEAST_CPU: Millis = Millis(0.03);
-/// A figure in seconds is a thousandth of the truth, which is at most the call's own time.
+/// Below this share of a call's own time, its CPU may have been given in seconds by mistake.
 const LEAST_BUSY: f64 = 0.002;
-/// Over this, a small figure is more likely of a service that mostly waits.
-const LARGEST_SLIP: Millis = Millis(0.2);
-/// No call uses this many times its own time in CPU, in a service that uses this many cores.
-const MOST_BUSY: (f64, Cores) = (100.0, Cores(2.0));
+/// Above this CPU per call, such a low share more likely means that the service mostly waits.
+const MOST_CPU_OF_UNIT_MISTAKE: Millis = Millis(0.2);
+/// A call whose CPU is over this many times its own time was probably given in the wrong unit.
+const MOST_BUSY: f64 = 100.0;
+/// That is assumed only of a service that would use more than this.
+const LEAST_CORES_OF_UNIT_MISTAKE: Cores = Cores(2.0);
 /// A load is worth a warning at this many times what was planned.
-const FAR_OVER: f64 = 1.5;
+pub const FAR_OVER: f64 = 1.5;
 /// A quiet service's rate swings by this much by chance.
-const CHANCE_CALLS: Rps = Rps(2.0);
+const RATE_NOISE: Rps = Rps(2.0);
 
 /// One kind of evidence that is lacking.
 pub struct Gap {
@@ -34,8 +33,8 @@ pub struct Gap {
     services: BTreeSet<ServiceId>,
     /// What is lacking, as the end of a sentence.
     pub cause: String,
-    /// What would supply it, as an order.
-    pub remedy: &'static str,
+    /// What would supply it.
+    pub remedy: Remedy,
     /// Whether even a patch that only grows would rest on a wrong figure.
     pub refuses_patch: bool,
 }
@@ -44,28 +43,26 @@ impl Gap {
     pub fn covers(&self, service: ServiceId) -> bool {
         self.services.contains(&service)
     }
-
-    pub fn names(&self, system: &System) -> String {
-        listed(self.services.iter().map(|id| &system.app.services[*id].name))
-    }
 }
 
 /// What a plan rests on.
 pub struct Evidence<'a> {
-    pub loaded: &'a Loaded,
+    pub calibrated: &'a Calibrated,
     pub system: &'a System,
     pub bindings: &'a Bindings,
-    pub load: &'a Load,
+    pub load: Load,
     pub objectives: &'a [Objective],
     pub checked: &'a Checked,
-    /// Those that reading the input gave.
-    pub warnings: &'a [Warning],
-    pub is_patch: bool,
+    pub for_patch: bool,
 }
 
 impl Evidence<'_> {
-    /// The gravest first.
+    /// The most serious come first.
     pub fn gaps(&self) -> Result<Vec<Gap>> {
+        // Without manifests today's pods are unknown, so there is nothing to cut.
+        if self.calibrated.workloads.is_none() {
+            return Ok(Vec::new());
+        }
         let mut gaps = self.of_load();
         gaps.extend(self.of_usage());
         gaps.extend(self.of_measurements());
@@ -81,76 +78,74 @@ impl Evidence<'_> {
             |it: &Deployed| it.autoscaler.as_ref().map_or(it.replicas, |hpa| hpa.min_replicas);
         let stated: u32 =
             self.bindings.services[id].iter().flat_map(|it| it.workloads()).map(least).sum();
-        let known = stated.max(self.loaded.recording.service_summaries[id].pods);
-        self.loaded.snapshot.pods.get(&id).is_some_and(|listed| *listed < known)
+        let known = stated.max(self.calibrated.recording.service_summaries[id].pods);
+        self.calibrated.top.pods.get(&id).is_some_and(|listed| *listed < known)
     }
 
     fn gap(
         &self,
         applies: impl Fn(ServiceId) -> bool,
         cause: impl Into<String>,
-        remedy: &'static str,
+        remedy: impl Into<Remedy>,
     ) -> Gap {
         let is_sized =
             |id: &ServiceId| self.bindings.services[*id].as_ref().is_some_and(|it| !it.unmeasured);
         let services =
             (0..self.bindings.services.len()).filter(is_sized).filter(|id| applies(*id)).collect();
-        Gap { services, cause: cause.into(), remedy, refuses_patch: false }
+        Gap { services, cause: cause.into(), remedy: remedy.into(), refuses_patch: false }
     }
 
     fn refusal(
         &self,
         applies: impl Fn(ServiceId) -> bool,
         cause: impl Into<String>,
-        remedy: &'static str,
+        remedy: impl Into<Remedy>,
     ) -> Gap {
         Gap { refuses_patch: true, ..self.gap(applies, cause, remedy) }
     }
 
-    fn has_warning(&self, code: &str) -> bool {
-        self.warnings.iter().any(|it| it.code == code)
-    }
-
     fn of_load(&self) -> Vec<Gap> {
-        let (origin, give) = (self.load.origin, "Give your peak load with --rps.");
-        let is_traced = matches!(origin, RateOrigin::SampledTraces | RateOrigin::TracesAsTheyAre);
+        let (origin, give) =
+            (self.load.origin, || Input::Rate.remedy("Give your peak load with {}."));
+        let is_traced =
+            matches!(origin, RateOrigin::SampledTraces | RateOrigin::TracesOfUnknownSampling);
         vec![
             self.refusal(
-                |_| origin == RateOrigin::TracesAsTheyAre,
+                |_| origin == RateOrigin::TracesOfUnknownSampling,
                 "the traces do not say how they were sampled, so the load is unknown",
-                give,
+                give(),
             ),
             self.refusal(
                 |_| is_traced && self.is_from_elsewhere(),
                 "the traces are from another namespace than the manifests, so the load is unknown",
-                give,
+                give(),
             ),
             self.refusal(
-                |_| is_traced && self.has_warning("fetch-cut-short"),
+                |_| is_traced && self.calibrated.has_diagnostic("fetch-cut-short"),
                 "not all traces could be fetched, so the load is unknown",
-                give,
+                give(),
             ),
             self.gap(
-                |_| origin == RateOrigin::Peak && self.has_warning("metrics-gaps"),
+                |_| origin == RateOrigin::Peak && self.calibrated.has_diagnostic("metrics-gaps"),
                 "the metrics have gaps, in which the peak may lie",
-                "Give your peak load with --rps, or choose a time without gaps.",
+                Input::Rate.remedy("Give your peak load with {}, or choose a time without gaps."),
             ),
             self.refusal(
-                |_| self.loaded.snapshot.lacks_rate,
+                |_| self.calibrated.top.lacks_rate,
                 "kubectl top does not show the load at which it ran",
-                "Give that load with --usage-rps.",
+                Input::UsageRate.remedy("Give that load with {}."),
             ),
             self.gap(
                 |id| self.peaks_elsewhere(id),
                 "at times they got far more calls than this plan is for",
-                "Plan for those times, with --since and --until.",
+                Input::TimeRange.remedy("Plan for those times, with {}."),
             ),
         ]
     }
 
     fn is_from_elsewhere(&self) -> bool {
-        let members = self.bindings.services.iter().zip(&self.system.app.services);
-        let mut namespaces = members.filter_map(|(binding, service)| {
+        let bound = self.bindings.services.iter().zip(&self.system.app.services);
+        let mut namespaces = bound.filter_map(|(binding, service)| {
             binding.as_ref()?.workload.as_ref()?.namespace.as_ref().zip(service.namespace.as_ref())
         });
         namespaces.any(|(stated, traced)| stated != traced)
@@ -158,25 +153,27 @@ impl Evidence<'_> {
 
     /// The mix of APIs is the mean one, so a service with a peak of its own may be sized too small.
     fn peaks_elsewhere(&self, id: ServiceId) -> bool {
-        let traffic = self.loaded.traffic.as_ref().filter(|_| self.load.origin == RateOrigin::Peak);
-        let enough = self.system.calls(id, self.load.rate) * FAR_OVER + CHANCE_CALLS;
-        let calls = traffic.and_then(|it| self.loaded.calls(id, &it.whole));
+        let traffic =
+            self.calibrated.traffic.as_ref().filter(|_| self.load.origin == RateOrigin::Peak);
+        let enough = self.system.calls(id, self.load.rate) * FAR_OVER + RATE_NOISE;
+        let calls = traffic.and_then(|it| self.calibrated.calls(id, &it.whole));
         calls.is_some_and(|calls| calls.iter().any(|rate| *rate > enough))
     }
 
-    pub fn other_peaks(&self) -> Option<Warning> {
-        let names = assumptions::names(&self.system.app, |id| self.peaks_elsewhere(id))?;
-        let message = format!(
-            "At times {names} got far more calls than this plan is for, since the mix of requests varies. Plan for those times too, with --since and --until."
+    pub fn other_peaks(&self) -> Option<Diagnostic> {
+        let cause = format!(
+            "At times {} got far more calls than this plan is for, since the mix of requests varies.",
+            self.calibrated.names(|id| self.peaks_elsewhere(id))?
         );
-        Some(Warning::new("peak-elsewhere", message))
+        let remedy = Input::TimeRange.remedy("Plan for those times too, with {}.");
+        Some(Diagnostic::new("peak-elsewhere", cause).with(remedy))
     }
 
     fn of_usage(&self) -> Vec<Gap> {
-        let Loaded { calibration, snapshot, recording, .. } = self.loaded;
-        // A fit may put all of a quiet service's CPU down to idling.
+        let Calibrated { calibration, top, recording, .. } = self.calibrated;
+        // The fit may count all of a quiet service's CPU as idle, which makes its calls look free.
         let cost = |id: ServiceId| {
-            let usage = calibration.usage[id].as_ref().filter(|_| !snapshot.faint.contains(&id))?;
+            let usage = calibration.usage[id].as_ref().filter(|_| !top.too_low.contains(&id))?;
             let is_whole = usage.idle.is_none_or(|it| it == Cores::ZERO);
             Some((usage.cpu_per_call, calibration.own_time[id], is_whole))
         };
@@ -185,32 +182,37 @@ impl Evidence<'_> {
                 is_whole && cpu < LEAST_CPU && cpu < own * LEAST_BUSY
             })
         };
-        let is_small =
-            |id| cost(id).is_some_and(|(cpu, own, _)| cpu < LARGEST_SLIP && cpu < own * LEAST_BUSY);
+        let is_small = |id| {
+            cost(id).is_some_and(|(cpu, own, _)| {
+                cpu < MOST_CPU_OF_UNIT_MISTAKE && cpu < own * LEAST_BUSY
+            })
+        };
         let is_huge = |id| {
             let is_out_of_reach = |(cpu, own, _): (Millis, Millis, bool)| {
-                own > Millis::ZERO && cpu > own.max(Millis(1.0)) * MOST_BUSY.0
+                own > Millis::ZERO && cpu > own.max(Millis(1.0)) * MOST_BUSY
             };
             cost(id).is_some_and(is_out_of_reach)
-                && self.system.load(id, self.load.rate) > MOST_BUSY.1
+                && self.system.load(id, self.load.rate) > LEAST_CORES_OF_UNIT_MISTAKE
         };
-        let are_most_tiny = self.has_warning("usage-implausible");
-        let check = "Check the units in --usage: cpu_ms_per_request is in milliseconds, and cpu_cores in cores.";
+        let are_most_tiny = self.calibrated.has_diagnostic("usage-implausible");
+        let check = || {
+            Input::Usage.remedy("Check the units in {}: cpu_ms_per_request is in milliseconds, and cpu_cores in cores.")
+        };
         vec![
             self.refusal(
                 |id| are_most_tiny || is_tiny(id),
                 "the usage is too small to be right, as if it were in seconds",
-                check,
+                check(),
             ),
             self.refusal(
                 is_huge,
                 "the usage is too large to be right, at over 100 times what the spans take",
-                check,
+                check(),
             ),
             self.gap(
                 |id| calibration.usage[id].is_none(),
                 "their CPU is guessed",
-                "Measure it, and give --usage.",
+                Input::Usage.remedy("Measure it, and give {}."),
             ),
             self.gap(
                 |id| {
@@ -223,19 +225,19 @@ impl Evidence<'_> {
             self.gap(
                 |id| self.lacks_pods(id),
                 "kubectl top lists fewer of their pods than the manifests or the traces show",
-                "Run it again once every pod has metrics.",
+                "Run kubectl top again once every pod has metrics.",
             ),
-            self.gap(is_small, "their usage is under a 500th of the time in their spans", check),
+            self.gap(is_small, "their usage is under a 500th of the time in their spans", check()),
             self.gap(
-                |id| snapshot.faint.contains(&id),
+                |id| top.too_low.contains(&id),
                 "they used too little for kubectl top to measure",
-                "Run it at a higher load.",
+                "Run kubectl top at a higher load.",
             ),
         ]
     }
 
     fn of_measurements(&self) -> Vec<Gap> {
-        let (throttled, failing) = (self.loaded.throttled(), self.failing());
+        let (throttled, failing) = (self.calibrated.throttled(), self.failing());
         vec![
             self.gap(
                 |_| self.checked.is_contradicted,
@@ -258,9 +260,9 @@ impl Evidence<'_> {
                 "Use a healthy time.",
             ),
             self.gap(
-                |_| self.has_warning("metrics-doubtful"),
+                |_| self.calibrated.has_diagnostic("metrics-doubtful"),
                 "Prometheus warned that its answer may be wrong",
-                "Try again once it does not.",
+                "Try again when Prometheus no longer warns.",
             ),
         ]
     }
@@ -268,11 +270,10 @@ impl Evidence<'_> {
     /// The services whose calls failed, and those below them, which missed some of their work.
     fn failing(&self) -> BTreeSet<ServiceId> {
         let (app, mut services) = (&self.system.app, BTreeSet::new());
-        let Recording { service_summaries, reweighted, .. } = &self.loaded.recording;
-        // A tail sampler keeps every failure, so where there are metrics they judge that.
+        let Recording { service_summaries, reweighted, .. } = &self.calibrated.recording;
+        // A tail sampler keeps every failed trace, so the traces decide only if there are no metrics.
         let fails = |(id, seen): (ServiceId, &ServiceSummary)| {
-            assumptions::is_failing(self.loaded, id)
-                || !reweighted && seen.failed_share > assumptions::NOTABLE_FAILURES
+            self.calibrated.is_failing(id) || !reweighted && seen.failed_share > NOTABLE_FAILURES
         };
         let is_failing = Vec::from_iter(service_summaries.iter().enumerate().map(fails));
         for (_, root) in app.trees() {
@@ -288,11 +289,11 @@ impl Evidence<'_> {
     fn of_traces(&self) -> Result<Vec<Gap>> {
         let (app, mut gaps) = (&self.system.app, Vec::new());
         for Objective { target, .. } in self.objectives {
-            let scope: Scope = target.scope(app)?;
-            if app.trees_in(&scope).count() < target.percentile.requests_needed() {
+            if too_few_traces(app, target)?.is_some() {
                 let mut used = BTreeSet::new();
-                app.trees_in(&scope)
-                    .for_each(|(_, root)| root.walk(&mut |it| used.extend([it.service])));
+                for (_, root) in app.trees_in(&target.scope(app)?) {
+                    root.walk(&mut |it| used.extend([it.service]));
+                }
                 let cause = format!("too few requests were recorded to know {target}");
                 gaps.push(self.gap(|id| used.contains(&id), cause, "Give more traces."));
             }
@@ -315,24 +316,33 @@ impl Evidence<'_> {
                 "Plan again when one version is left.",
             ),
             self.gap(
-                |id| self.is_patch && workload(id).is_some_and(|it| it.is_rebuilt),
+                |id| self.for_patch && workload(id).is_some_and(|it| it.is_rebuilt),
                 "their manifests were rebuilt from metrics, which show no templates, budgets or quotas",
-                "Give the real ones with --manifests.",
+                Input::Manifests.remedy("Give the real ones with {}."),
             ),
         ]
     }
 }
 
-/// A warning for each gap that holds a service which no graver one does. A service that `grows`
-/// was not held by anything.
-pub fn warnings(gaps: &[Gap], system: &System, grows: impl Fn(ServiceId) -> bool) -> Vec<Warning> {
+/// The number of recorded requests for `target`, if that is too few to know its percentile.
+pub fn too_few_traces(app: &App, target: &Target) -> Result<Option<usize>> {
+    let traces = app.trees_in(&target.scope(app)?).count();
+    Ok((traces < target.percentile.requests_needed()).then_some(traces))
+}
+
+/// A warning for each gap that prevents a cut. A service is named only for its most serious gap,
+/// and not at all if it `grows`, unless the gap also rules out a patch.
+pub fn cuts_withheld(
+    gaps: &[Gap],
+    calibrated: &Calibrated,
+    grows: impl Fn(ServiceId) -> bool,
+) -> Vec<Diagnostic> {
     let warning = |(at, gap): (usize, &Gap)| {
         let is_new = |id: ServiceId| gaps[..at].iter().all(|it| !it.covers(id));
         let is_held = |id| gap.covers(id) && (gap.refuses_patch || is_new(id) && !grows(id));
-        let names = assumptions::names(&system.app, is_held)?;
-        let message =
-            format!("The pods of {names} are not cut, since {}. {}", gap.cause, gap.remedy);
-        Some(Warning::new("cut-withheld", message))
+        let names = calibrated.names(is_held)?;
+        let cause = format!("The pods of {names} are not cut, since {}.", gap.cause);
+        Some(Diagnostic::new("cut-withheld", cause).with(gap.remedy.clone()))
     };
     gaps.iter().enumerate().filter_map(warning).collect()
 }

@@ -4,7 +4,7 @@ use tailfit_core::{Cores, ServiceId, Usage};
 use tailfit_services::Limits;
 use tailfit_services::proposal::Hold;
 
-use super::{Evidence, Gap};
+use super::gaps::{Evidence, Gap};
 
 /// Loads within this factor are the same, but for rounding and the mix of requests.
 const SAME_LOAD: f64 = 1.05;
@@ -12,7 +12,6 @@ const SAME_LOAD: f64 = 1.05;
 const ONE_THREAD_BUSY: f64 = 0.8;
 
 impl Evidence<'_> {
-    /// How far each service may be cut.
     pub fn holds(&self, gaps: &[Gap]) -> Vec<Hold> {
         let served = self.system.app.served_calls();
         let hold = |(id, usage): (ServiceId, &Option<Usage>)| {
@@ -20,7 +19,7 @@ impl Evidence<'_> {
                 it.idle.is_none() && it.rps > Some(self.load.rate * served[id] * SAME_LOAD)
             };
             let consuming = self.system.calls(id, self.load.rate).0
-                * self.loaded.recording.service_summaries[id].consumer_time.seconds();
+                * self.calibrated.recording.service_summaries[id].consumer_time.seconds();
             Hold {
                 keeps_today: gaps.iter().any(|it| it.covers(id)),
                 cpu: usage.as_ref().filter(is_higher).and_then(measured_cpu).unwrap_or_default(),
@@ -29,14 +28,14 @@ impl Evidence<'_> {
                     as u32,
             }
         };
-        self.loaded.calibration.usage.iter().enumerate().map(hold).collect()
+        self.calibrated.calibration.usage.iter().enumerate().map(hold).collect()
     }
 
-    /// Many runtimes serve on one thread, so a pod is not counted on for more than that unless it
-    /// was seen to use more, or the usage file says so.
+    /// The pods needed if each serves on one thread, as many runtimes do. A pod may use more only
+    /// if it was seen to, or if the usage file says so.
     fn pods_of_one_thread(&self, id: ServiceId) -> f64 {
         let (Some(binding), Some(usage)) =
-            (&self.bindings.services[id], &self.loaded.calibration.usage[id])
+            (&self.bindings.services[id], &self.calibrated.calibration.usage[id])
         else {
             return 0.0;
         };

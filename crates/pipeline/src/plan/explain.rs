@@ -7,23 +7,23 @@ use tailfit_services::bindings::Binding;
 use tailfit_services::plan::{Cause, Reason};
 use tailfit_services::proposal::{Floor, LEAST_SAVING, Proposal, QuotaExcess};
 
-use super::Setting;
-use crate::assumptions;
+use super::context::Context;
+use crate::{Input, Wording, assumptions};
 
-pub(super) fn pods(pods: &Pods) -> String {
+fn pods(pods: &Pods) -> String {
     figures::pods(pods.replicas, pods.request)
 }
 
 /// A stable code, and a sentence.
-pub(super) fn reason(
-    setting: &Setting<'_>,
+pub fn reason(
+    context: &Context<'_>,
     id: ServiceId,
     proposal: &Proposal,
     throttled: bool,
 ) -> Option<(&'static str, String)> {
-    let binding = setting.bindings.services[id].as_ref()?;
+    let binding = context.bindings.services[id].as_ref()?;
     let (planned, reason) = (&proposal.plan.allocation.0[id]?, proposal.plan.reasons[id]?);
-    let (gap, today) = (setting.gaps.iter().find(|it| it.covers(id)), binding.today);
+    let (gap, today) = (context.gaps.iter().find(|it| it.covers(id)), binding.today);
     if binding.unmeasured {
         return Some((
             "unmeasured",
@@ -47,43 +47,46 @@ pub(super) fn reason(
                 ),
             )
         }
-        Reason::Smallest if setting.request.policy.keep_pod_size => {
+        Reason::Smallest if context.request.policy.keep_pod_size => {
             ("smallest", "These are the fewest pods allowed.".into())
         }
-        Reason::Smallest => ("smallest", smallest(proposal.floors[id]).into()),
+        Reason::Smallest => ("smallest", smallest(proposal.floors[id], context.request.wording)),
         Reason::Utilization => (
             "utilization",
             format!(
                 "Less would put it over {} busy.",
-                percent(binding.limits.max_utilization / (1.0 + setting.margin))
+                percent(binding.limits.max_utilization / (1.0 + context.margin))
             ),
         ),
         Reason::Starvation => {
             ("starvation", "Less would slow its own callers by over half the objective.".into())
         }
         Reason::Latency { objective, with, added } => {
-            let target = &setting.request.objectives[objective].target;
+            let target = &context.request.objectives[objective].target;
             (
                 "latency",
                 format!("{} would add {} to {target}.", pods(&with), added.max(Millis::ZERO)),
             )
         }
     };
-    let used = setting.system.used(id, setting.load.rate, planned.replicas.into());
+    let used = context.system.used(id, context.load.rate, planned.replicas.into());
     let history = if throttled { "Was throttled. " } else { "" };
     let uses =
-        if setting.loaded.calibration.usage[id].is_some() { "Uses" } else { "Guessed to use" };
+        if context.calibrated.calibration.usage[id].is_some() { "Uses" } else { "Guessed to use" };
     Some((code, format!("{history}{uses} {used}. {why}{}", replica_note(binding, planned))))
 }
 
-fn smallest(floor: Option<Floor>) -> &'static str {
-    match floor {
+fn smallest(floor: Option<Floor>, wording: Wording) -> String {
+    let sentence = match floor {
         None | Some(Floor::Held) => "This is the smallest pod allowed.",
         Some(Floor::MeasuredUse) => {
             "It was measured to use this much at a higher load. To go lower, give idle_cpu in the usage file."
         }
         Some(Floor::Unpatchable) => "A patch cannot change the size of its pods.",
-        Some(Floor::Startup) => "A lower limit could slow its start; --min-pod-cpu allows one.",
+        Some(Floor::Startup) => {
+            let remedy = Input::MinPodCpu.remedy("{} allows one.");
+            return wording.advise("A lower limit could slow its start", remedy);
+        }
         Some(Floor::InitContainer) => {
             "An init container requests as much, so a smaller pod frees nothing."
         }
@@ -91,7 +94,8 @@ fn smallest(floor: Option<Floor>) -> &'static str {
             "With smaller pods, its HPA would need too many to reach the cores that it can today."
         }
         Some(Floor::Admission) => "Its LimitRange or its pod's own resources admit no smaller pod.",
-    }
+    };
+    sentence.into()
 }
 
 fn replica_note(binding: &Binding, planned: &Pods) -> &'static str {
@@ -118,19 +122,21 @@ fn replica_note(binding: &Binding, planned: &Pods) -> &'static str {
     }
 }
 
-pub(super) fn quota(QuotaExcess { quota, resource, needed, allowed }: &QuotaExcess) -> String {
+pub fn quota(QuotaExcess { quota, resource, needed, allowed }: &QuotaExcess) -> String {
     let [needed, allowed] = [needed, allowed].map(|it| (it * 1000.0).round() / 1000.0);
     format!(
         "The ResourceQuota {quota} allows {allowed} of {resource}, and the pods would need {needed}, counting a rollout's surge."
     )
 }
 
-pub(super) fn slowest_api(setting: &Setting<'_>, (api, share): (usize, f64)) -> String {
-    format!(
-        "{} has {} of the requests that miss the objective. If that route may be slower, give the others objectives of their own. If no user waits for it, say so with --class.",
-        setting.system.app.apis[api].name,
+pub fn slowest_api(context: &Context<'_>, (api, share): (usize, f64)) -> String {
+    let cause = format!(
+        "{} has {} of the requests that miss the objective. If that route may be slower, give the others objectives of their own.",
+        context.system.app.apis[api].name,
         percent(share),
-    )
+    );
+    let remedy = Input::RootClass.remedy("If no user waits for it, say so with {}.");
+    context.request.wording.advise(&cause, remedy)
 }
 
 fn cap_advice(binding: Option<&Binding>, limits: &Limits) -> &'static str {
@@ -150,13 +156,13 @@ fn cap_advice(binding: Option<&Binding>, limits: &Limits) -> &'static str {
     }
 }
 
-pub(super) fn cause(
-    setting: &Setting<'_>,
+pub fn cause(
+    context: &Context<'_>,
     id: ServiceId,
     cause: &Cause,
     limits: Option<Limits>,
 ) -> String {
-    let name = &setting.system.app.services[id].name;
+    let name = &context.system.app.services[id].name;
     match (cause, limits) {
         (Cause::Capped(utilization), limits) => {
             let most = limits
@@ -164,7 +170,7 @@ pub(super) fn cause(
             format!(
                 "{name} may have {most} at most, and its load is {} of that. {}",
                 percent(*utilization),
-                limits.map_or("", |it| cap_advice(setting.bindings.services[id].as_ref(), &it)),
+                limits.map_or("", |it| cap_advice(context.bindings.services[id].as_ref(), &it)),
             )
         }
         (Cause::Small(delay), limits) => format!(
@@ -185,15 +191,21 @@ pub(super) fn cause(
 }
 
 /// `allocation` is the plan, if there is one.
-pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>) -> Vec<String> {
-    let Setting { request, loaded, load, system, .. } = setting;
-    let mut sentences = assumptions::of_twin(loaded, Some(load), |id| setting.is_controlled(id));
-    sentences.extend(assumptions::stalls_removed(loaded, &system.app));
-    sentences.extend((setting.margin > 0.0).then(|| {
-        format!(
-            "The plan is sized and simulated for {} more CPU than was measured, since the cost of a call drifts with nodes and neighbours. --cpu-margin sets that.",
-            percent(setting.margin)
-        )
+pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Vec<String> {
+    let Context { request, calibrated, load, system, .. } = context;
+    let mut sentences = assumptions::of_twin(
+        calibrated,
+        Some(load),
+        |id| context.is_controlled(id),
+        request.wording,
+    );
+    sentences.extend(assumptions::stalls_removed(calibrated, &system.app));
+    sentences.extend((context.margin > 0.0).then(|| {
+        let cause = format!(
+            "The plan is sized and simulated for {} more CPU than was measured, since the cost of a call drifts with nodes and neighbours.",
+            percent(context.margin)
+        );
+        request.wording.advise(&cause, Input::CpuMargin.remedy("{} sets that."))
     }));
     sentences.push("A pod counts only on its request, as if that were its limit.".into());
     sentences.push(match request.policy.keep_pod_size {
@@ -203,17 +215,17 @@ pub(super) fn assumptions(setting: &Setting<'_>, allocation: Option<&Allocation>
             request.policy.min_pod_cpu,
         ),
     });
-    if setting.bindings.services.iter().flatten().any(|it| it.patched_hpa().is_some()) {
+    if context.bindings.services.iter().flatten().any(|it| it.patched_hpa().is_some()) {
         sentences.push("An HPA adds a pod only once use is past its tolerance, so it is simulated with the fewest pods at which it can rest, at the planned load and at the worst loads below. Load must rise slowly enough for it to follow.".into());
     }
-    if request.workloads.is_none() {
+    if calibrated.workloads.is_none() {
         sentences.push(format!("No manifests were given, so today every service is taken to be one pod with a request and limit of {} CPU.", request.policy.pod_cpu));
     }
     let Some(allocation) = allocation else { return sentences };
 
     let busy = allocation
         .iter()
-        .filter(|(id, _)| setting.is_sized(*id))
+        .filter(|(id, _)| context.is_sized(*id))
         .map(|(id, pods)| (id, system.utilization(id, load.rate, pods)));
     if let Some((id, utilization)) =
         busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, share)| *share > 0.0)

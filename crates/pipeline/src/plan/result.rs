@@ -1,6 +1,5 @@
-//! From the planner's answer to the result that is printed.
+//! Turns the planner's answer into the result of `plan`.
 
-use anyhow::Result;
 use tailfit_core::{Allocation, Cores, Millis, Objective, Percentile, Pods};
 use tailfit_report::plan as report;
 use tailfit_services::Limits;
@@ -9,34 +8,35 @@ use tailfit_services::plan::{Planner, Unreachable};
 use tailfit_services::proposal::{Proposal, QuotaExcess};
 use tailfit_traces::{PathShare, Stalls, Tail, critical_path};
 
-use super::{Setting, explain};
+use super::context::Context;
+use super::explain;
 use crate::accuracy::Measured;
-use crate::progress::Reporter;
+use crate::error::Result;
 use crate::simulate::{api_latencies, service_pods};
 
 /// Loads that differ by less than this factor are the same to a measurement.
 const SAME_LOAD: f64 = 1.1;
 
 /// `as_measured` has no margin.
-pub(super) fn feasible(
-    setting: &Setting<'_>,
+pub fn feasible(
+    context: &Context<'_>,
     as_measured: &Planner<'_>,
     proposal: &Proposal,
-    progress: &Reporter,
 ) -> Result<report::Plan> {
-    let (Setting { request, system, bindings, load, checked, .. }, plan) =
-        (setting, &proposal.plan);
+    let (Context { request, system, bindings, load, checked, .. }, plan) =
+        (context, &proposal.plan);
     let (today, autoscaled) = (bindings.today(), bindings.today_under(system, load.rate));
     let current = as_measured.judge(&autoscaled, "today").1;
     let overruled = |(verdict, measured): (&Verdict, &Option<Measured>)| {
-        measured.filter(|it| request.workloads.is_some() && overrules(setting, it, verdict))
+        measured
+            .filter(|it| context.calibrated.workloads.is_some() && overrules(context, it, verdict))
     };
     let measured: Vec<Option<Measured>> =
         current.iter().zip(&checked.today).map(overruled).collect();
 
-    let (throttled, served) = (setting.loaded.throttled(), system.app.served_calls());
+    let (throttled, served) = (context.calibrated.throttled(), system.app.served_calls());
     let service = |(id, pods): (usize, &Pods)| {
-        let (reason_code, reason) = explain::reason(setting, id, proposal, throttled[id])?;
+        let (reason_code, reason) = explain::reason(context, id, proposal, throttled[id])?;
         Some(report::Service {
             planned: service_pods(system, id, pods, load.rate, served[id]),
             reason,
@@ -70,18 +70,18 @@ pub(super) fn feasible(
             },
         })
     };
-    let [planned, present] = [&plan.allocation, &today].map(|it| Totals::of(setting, it));
+    let [planned, present] = [&plan.allocation, &today].map(|it| Totals::of(context, it));
     let is_met = |(verdict, measured): (&Verdict, &Option<Measured>)| {
         measured.map_or(verdict.is_met(), |it| it.is_met)
     };
     Ok(report::Plan {
         version: report::VERSION,
         feasible: true,
-        accuracy: checked.accuracy.clone(),
+        accuracy: checked.report("plan", context.request.wording),
         saving_claimed: checked.accuracy.as_ref().is_none_or(|it| it.agrees),
-        is_estimate: setting.guessed_cpu().is_some() || checked.is_contradicted,
-        current_is_assumed: request.workloads.is_none(),
-        waiting_share: waiting_share(setting),
+        is_estimate: context.guessed_cpu().is_some() || checked.is_contradicted,
+        current_is_assumed: context.calibrated.workloads.is_none(),
+        waiting_share: waiting_share(context),
         rps: load.rate,
         total_cpu: planned.requested,
         current_total_cpu: present.requested,
@@ -90,38 +90,39 @@ pub(super) fn feasible(
         monthly_cost: request.policy.monthly(planned.price),
         current_monthly_cost: request.policy.monthly(present.price),
         current_meets_objectives: current.iter().zip(&measured).all(is_met),
-        current_autoscaled_cpu: (autoscaled != today).then(|| whole(autoscaled.total())),
+        current_autoscaled_cpu: (autoscaled != today).then(|| rounded(autoscaled.total())),
         services: plan.allocation.iter().filter_map(service).collect(),
         objectives: request.objectives.iter().enumerate().map(objective).collect::<Result<_>>()?,
         apis: api_latencies(system, &plan.run),
         verified_s: plan.run.duration.seconds(),
-        solve_ms: progress.longest_solve(),
-        cpu_margin: setting.margin,
-        assumptions: explain::assumptions(setting, Some(&plan.allocation)),
+        solve_ms: Millis::ZERO,
+        cpu_margin: context.margin,
+        assumptions: explain::assumptions(context, Some(&plan.allocation)),
     })
 }
 
 /// Whether what was measured shows the twin wrong about today's allocation at the planned load.
-fn overrules(setting: &Setting<'_>, measured: &Measured, twin: &Verdict) -> bool {
-    let planned = setting.load.rate;
+fn overrules(context: &Context<'_>, measured: &Measured, twin: &Verdict) -> bool {
+    let planned = context.load.rate;
     let holds_there = match measured.is_met {
         true => measured.rate * SAME_LOAD >= planned,
-        false => measured.rate <= planned * SAME_LOAD || setting.checked.is_contradicted,
+        false => measured.rate <= planned * SAME_LOAD || context.checked.is_contradicted,
     };
     holds_there && measured.is_met != twin.is_met()
 }
 
 /// The CPU of all the pods of an allocation.
 struct Totals {
-    /// By the services' own containers.
+    /// Requested by the services' own containers.
     requested: Cores,
+    /// Reserved by the scheduler for the whole pods.
     reserved: Cores,
-    /// With their memory, as the CPU that costs the same.
+    /// The cost of their CPU and memory, expressed in cores.
     price: Cores,
 }
 
 impl Totals {
-    fn of(Setting { bindings, system, .. }: &Setting<'_>, allocation: &Allocation) -> Self {
+    fn of(Context { bindings, system, .. }: &Context<'_>, allocation: &Allocation) -> Self {
         let (mut requested, mut reserved, mut price) =
             (allocation.total(), allocation.total(), system.price(allocation));
         for (id, pods) in allocation.iter() {
@@ -136,50 +137,50 @@ impl Totals {
                 price += larger + (all - own - beside) * count;
             }
         }
-        Self { requested: whole(requested), reserved: whole(reserved), price }
+        Self { requested: rounded(requested), reserved: rounded(reserved), price }
     }
 }
 
 /// `limits` are those within which nothing was found, and `quota` the one that stood in the way.
-pub(super) fn infeasible(
-    setting: &Setting<'_>,
+pub fn infeasible(
+    context: &Context<'_>,
     unreachable: &Unreachable,
     limits: &[Option<Limits>],
     quota: Option<&QuotaExcess>,
 ) -> report::Infeasible {
     let causes = if quota.is_some() { &[] } else { unreachable.causes.as_slice() };
     let slowest_api = unreachable.slowest_api.filter(|_| quota.is_none());
-    let name = |id: usize| setting.system.app.services[id].name.clone();
+    let name = |id: usize| context.system.app.services[id].name.clone();
     let ceiling = finite(unreachable.at_best[unreachable.objective].ceiling);
     report::Infeasible {
         version: report::VERSION,
         feasible: false,
-        accuracy: setting.checked.accuracy.clone(),
-        waiting_share: waiting_share(setting),
-        rps: setting.load.rate,
-        objective: setting.request.objectives[unreachable.objective].to_string(),
+        accuracy: context.checked.report("plan", context.request.wording),
+        waiting_share: waiting_share(context),
+        rps: context.load.rate,
+        objective: context.request.objectives[unreachable.objective].to_string(),
         least_latency_ms: unreachable.least_latency,
         least_objective_ms: ceiling.map(|ceiling| Millis(ceiling.0.ceil())),
-        slowest_api: slowest_api.map(|(api, _)| setting.system.app.apis[api].name.clone()),
+        slowest_api: slowest_api.map(|(api, _)| context.system.app.apis[api].name.clone()),
         quota: quota.map(|it| it.quota.clone()),
         limited_by: causes.iter().map(|(id, _)| name(*id)).collect(),
-        causes: (causes.iter().map(|(id, cause)| explain::cause(setting, *id, cause, limits[*id])))
-            .chain(slowest_api.map(|it| explain::slowest_api(setting, it)))
+        causes: (causes.iter().map(|(id, cause)| explain::cause(context, *id, cause, limits[*id])))
+            .chain(slowest_api.map(|it| explain::slowest_api(context, it)))
             .chain(quota.map(explain::quota))
             .collect(),
-        assumptions: explain::assumptions(setting, None),
+        assumptions: explain::assumptions(context, None),
     }
 }
 
-fn waiting_share(setting: &Setting<'_>) -> f64 {
-    let app = &setting.system.app;
+fn waiting_share(context: &Context<'_>) -> f64 {
+    let app = &context.system.app;
     let path = critical_path(app, &app.front_door(), Percentile::P95, Stalls::Removed);
     let whole = path.iter().map(PathShare::total).sum::<Millis>().max(Millis(1e-9));
     path.iter().map(|share| share.wait).sum::<Millis>() / whole
 }
 
-/// Without the noise of adding floats.
-fn whole(cpu: Cores) -> Cores {
+/// Rounds to a millicore, which removes the error of adding floats.
+fn rounded(cpu: Cores) -> Cores {
     Cores::from_millicores(cpu.millicores())
 }
 

@@ -1,44 +1,52 @@
-//! Warnings about a plan: what it does not protect, and what it rests on too lightly.
+//! Warnings about a plan: what it does not protect, and where its input is weak.
 
-use anyhow::Result;
 use tailfit_core::prose::counted;
-use tailfit_core::{AutoscalerKind, Objective, Pods, Warning};
+use tailfit_core::{AutoscalerKind, Objective, Pods};
 use tailfit_report::figures::percent;
 use tailfit_report::plan as report;
 use tailfit_services::plan::{Planner, SlowApi};
 use tailfit_services::proposal::Proposal;
 
-use super::{Setting, explain};
+use super::context::Context;
+use super::explain;
+use crate::error::Result;
+use crate::evidence::{FAR_OVER, cuts_withheld, too_few_traces};
 use crate::load::RateOrigin;
+use crate::{Diagnostic, Input};
 
-/// A measured load is worth a warning at this many times what was planned.
-const FAR_OVER: f64 = 1.5;
 const MOST_SLOW_APIS: usize = 5;
 
-pub(super) fn few_traces(setting: &Setting<'_>) -> Result<Vec<Warning>> {
-    let mut warnings = Vec::new();
-    for Objective { target, .. } in setting.request.objectives {
-        let app = &setting.system.app;
-        let (have, need) =
-            (app.trees_in(&target.scope(app)?).count(), target.percentile.requests_needed());
-        if have < need {
+/// These apply whether or not a plan is found.
+pub fn of_input(context: &Context<'_>) -> Result<Vec<Diagnostic>> {
+    let doubt = context.checked.report("plan", context.request.wording).filter(|it| !it.agrees);
+    let mut warnings =
+        Vec::from_iter(doubt.map(|it| Diagnostic::new("twin-unconfirmed", it.summary)));
+    for Objective { target, .. } in context.request.objectives {
+        if let Some(traces) = too_few_traces(&context.system.app, target)? {
             let message = format!(
-                "{target} rests on {}, and needs about {need}. The real tail may be much slower.",
-                counted(have, "recorded request")
+                "{target} rests on {}, and needs about {}. The real tail may be much slower.",
+                counted(traces, "recorded request"),
+                target.percentile.requests_needed(),
             );
-            warnings.push(Warning::new("few-traces", message));
+            warnings.push(Diagnostic::new("few-traces", message));
         }
     }
+    warnings.extend(context.guessed_cpu());
     Ok(warnings)
 }
 
-pub(super) fn of_plan(
-    setting: &Setting<'_>,
+pub fn of_plan(
+    context: &Context<'_>,
     planner: &Planner<'_>,
     proposal: &Proposal,
     result: &report::Plan,
-) -> Vec<Warning> {
-    let (plan, mut warnings) = (&proposal.plan, Vec::new());
+) -> Vec<Diagnostic> {
+    let plan = &proposal.plan;
+    let today = context.bindings.today_under(&context.system, context.load.rate);
+    let grows = |id: usize| {
+        plan.allocation.0[id].zip(today.0[id]).is_some_and(|(new, old)| new.total() > old.total())
+    };
+    let mut warnings = cuts_withheld(&context.gaps, context.calibrated, grows);
     if !result.current_meets_objectives {
         let owner = result.owner_of_today();
         let message = match result.current_attainment() {
@@ -49,66 +57,71 @@ pub(super) fn of_plan(
             ),
             None => format!("{owner} allocation was measured to miss the objective."),
         };
-        warnings.push(Warning::new("current-misses", message));
+        warnings.push(Diagnostic::new("current-misses", message));
     }
-    for (objective, verdict) in setting.request.objectives.iter().zip(&plan.at_best) {
+    for (objective, verdict) in context.request.objectives.iter().zip(&plan.at_best) {
         if verdict.ceiling > objective.limit {
             let message = format!(
                 "{objective} is so near the least latency possible that some minutes will miss it whatever the CPU."
             );
-            warnings.push(Warning::new("thin-margin", message));
+            warnings.push(Diagnostic::new("thin-margin", message));
         }
     }
-    for (objective, predicted) in setting.request.objectives.iter().zip(&plan.predicted) {
+    for (objective, predicted) in context.request.objectives.iter().zip(&plan.predicted) {
         let message = format!(
             "The twin meets {objective} with this plan, but the model that you gave predicts {predicted}."
         );
-        let disagrees = setting.request.model.is_some() && *predicted > objective.limit;
-        warnings.extend(disagrees.then(|| Warning::new("model-disagrees", message)));
+        let disagrees = context.request.model.is_some() && *predicted > objective.limit;
+        warnings.extend(disagrees.then(|| Diagnostic::new("model-disagrees", message)));
     }
     warnings.extend(
-        planner.slow_apis(&plan.run).iter().take(MOST_SLOW_APIS).map(|it| unprotected(setting, it)),
+        planner.slow_apis(&plan.run).iter().take(MOST_SLOW_APIS).map(|it| unprotected(context, it)),
     );
-    warnings.extend(higher_peak(setting).or_else(|| mean_load(setting)));
+    warnings.extend(higher_peak(context).or_else(|| mean_load(context)));
     warnings.extend(proposal.narrowed_by.iter().map(|it| {
-        Warning::new("quota-binds", format!("A cheaper plan would not fit. {}", explain::quota(it)))
+        Diagnostic::new(
+            "quota-binds",
+            format!("A cheaper plan would not fit. {}", explain::quota(it)),
+        )
     }));
-    warnings.extend(plan.allocation.iter().filter_map(|(id, pods)| autoscaler(setting, id, pods)));
+    warnings.extend(plan.allocation.iter().filter_map(|(id, pods)| autoscaler(context, id, pods)));
     warnings
 }
 
-fn unprotected(setting: &Setting<'_>, SlowApi { api, percentile, latency }: &SlowApi) -> Warning {
-    let api = &setting.system.app.apis[*api];
+fn unprotected(
+    context: &Context<'_>,
+    SlowApi { api, percentile, latency }: &SlowApi,
+) -> Diagnostic {
+    let api = &context.system.app.apis[*api];
     let message = format!(
         "{} ({} of requests) has a {percentile} of {latency} under this plan. If that matters, give it an objective of its own.",
         api.name,
         percent(api.share),
     );
-    Warning::new("api-unprotected", message)
+    Diagnostic::new("api-unprotected", message)
 }
 
-fn higher_peak(Setting { loaded, load, .. }: &Setting<'_>) -> Option<Warning> {
-    let peak = loaded
+fn higher_peak(Context { calibrated, load, .. }: &Context<'_>) -> Option<Diagnostic> {
+    let peak = calibrated
         .measured_peak()
-        .filter(|it| load.origin == RateOrigin::Flag && *it > load.rate * FAR_OVER)?;
+        .filter(|it| load.origin == RateOrigin::Given && *it > load.rate * FAR_OVER)?;
     let message = format!(
-        "--rps is {}, but the metrics show a peak of {peak}. This plan is too small for that.",
+        "The given load is {}, but the metrics show a peak of {peak}. This plan is too small for that.",
         load.rate
     );
-    Some(Warning::new("load-below-peak", message))
+    Some(Diagnostic::new("load-below-peak", message).with(Input::Rate.remedy("Raise {}.")))
 }
 
-fn mean_load(Setting { request, load, .. }: &Setting<'_>) -> Option<Warning> {
+fn mean_load(Context { calibrated, load, .. }: &Context<'_>) -> Option<Diagnostic> {
     let is_mean = matches!(load.origin, RateOrigin::Usage | RateOrigin::SampledTraces);
-    let message = format!(
-        "The load of {} is the mean over the time that was measured. If your peak is higher, give it with --rps.",
-        load.rate
-    );
-    (is_mean && request.workloads.is_some()).then(|| Warning::new("load-is-mean", message))
+    let message = format!("The load of {} is the mean over the time that was measured.", load.rate);
+    let remedy = Input::Rate.remedy("If your peak is higher, give it with {}.");
+    (is_mean && calibrated.workloads.is_some())
+        .then(|| Diagnostic::new("load-is-mean", message).with(remedy))
 }
 
-fn autoscaler(setting: &Setting<'_>, id: usize, planned: &Pods) -> Option<Warning> {
-    let binding = setting.bindings.services[id].as_ref()?;
+fn autoscaler(context: &Context<'_>, id: usize, planned: &Pods) -> Option<Diagnostic> {
+    let binding = context.bindings.services[id].as_ref()?;
     let (autoscaler, pods) = (binding.autoscaler()?, counted(planned.replicas as usize, "pod"));
     let name = &autoscaler.name;
     let (code, message) = match autoscaler.kind {
@@ -130,5 +143,5 @@ fn autoscaler(setting: &Setting<'_>, id: usize, planned: &Pods) -> Option<Warnin
             format!("The HPA {name} has no target for CPU today. A patch gives it one."),
         ),
     };
-    Some(Warning::new(code, message))
+    Some(Diagnostic::new(code, message))
 }

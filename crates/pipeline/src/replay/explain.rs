@@ -1,31 +1,38 @@
 //! A replay's assumptions and warnings, in sentences.
 
-use tailfit_core::Warning;
 use tailfit_core::prose::listed;
 use tailfit_core::tuning::TUNED_ATTAINMENT;
 use tailfit_report::figures::{length, percent};
 use tailfit_report::replay::Replay;
 use tailfit_services::control::SEASON_HISTORY;
 
-use super::Setting;
-use crate::assumptions;
+use super::context::Context;
+use crate::{Diagnostic, Input, assumptions};
 
-pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
-    let Setting { request, play, loaded, bindings, system, replay, .. } = setting;
-    let mut sentences: Vec<String> =
-        replay.scenario().into_iter().chain(coverage(setting)).collect();
-    sentences.extend(play.mismatch.then(|| {
+pub fn assumptions(context: &Context<'_>) -> Vec<String> {
+    let Context { request, config, calibrated, bindings, system, replay, .. } = context;
+    let mut sentences: Vec<String> = replay
+        .scenario()
+        .into_iter()
+        .chain(coverage(context).map(|it| request.wording.diagnostic(&it)))
+        .collect();
+    sentences.extend(config.mismatch.then(|| {
         "tailfit is not told that CPU costs are off by up to 30% and even over spans, that each pod idles at 10m, that arrivals come in bursts, or that a start takes 30 s.".into()
     }));
-    sentences.extend((!play.only.is_empty()).then(|| {
+    sentences.extend((!config.only.is_empty()).then(|| {
         format!(
             "tailfit has only {}. The other services stay as the rival hpa has them.",
-            listed(play.only)
+            listed(config.only)
         )
     }));
-    sentences.extend(assumptions::of_twin(loaded, None, |id| bindings.services[id].is_some()));
-    sentences.extend(assumptions::stalls_removed(loaded, &system.app));
-    sentences.push(match (request.workloads, play.guaranteed) {
+    sentences.extend(assumptions::of_twin(
+        calibrated,
+        None,
+        |id| bindings.services[id].is_some(),
+        request.wording,
+    ));
+    sentences.extend(assumptions::stalls_removed(calibrated, &system.app));
+    sentences.push(match (&calibrated.workloads, config.guaranteed) {
         (None, _) => format!("No manifests were given, so a new pod has a request and limit of {} CPU.", request.policy.pod_cpu),
         (_, true) => "Each request is set to its limit, so that no pod bursts for free.".into(),
         (_, false) => "Pods have their real requests and limits, and can always burst up to the limit. A pod that uses more than it requests is charged its use.".into(),
@@ -39,14 +46,15 @@ pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
     sentences.push(if has_hpas {
         "Your HPAs keep their bounds and CPU targets, or get 50% if they have none. Their other metrics and their behavior are not simulated. A service without an HPA keeps its replicas.".into()
     } else {
-        "No HPA of yours was found, so the rival hpa is one at 50% CPU on every service. If you have some, add them to --manifests.".into()
+        let cause = "No HPA of yours was found, so the rival hpa is one at 50% CPU on every service.";
+request.wording.advise(cause, Input::Manifests.remedy("If you have some, add them to {}."))
     });
     sentences.push("All controllers get the same arrivals, and five unscored minutes to find their steady state. tailfit and the HPAs read a scrape every 15 s. A resize in place takes 2 s, and a new pod 5.5 s unless the usage file gives startup_s.".into());
-    sentences.extend((setting.length < SEASON_HISTORY).then(|| {
+    sentences.extend((context.length < SEASON_HISTORY).then(|| {
         format!(
             "A daily forecast needs {} of history and the workload has {}, so tailfit goes by the trend alone.",
             length(SEASON_HISTORY.seconds()),
-            length(setting.length.seconds())
+            length(context.length.seconds())
         )
     }));
     sentences.push(format!(
@@ -57,8 +65,8 @@ pub(super) fn assumptions(setting: &Setting<'_>) -> Vec<String> {
 }
 
 /// What was left out of a long or heavy workload.
-pub(super) fn coverage(setting: &Setting<'_>) -> Option<String> {
-    let stretches = setting.replay.stretches();
+fn coverage(context: &Context<'_>) -> Option<Diagnostic> {
+    let stretches = context.replay.stretches();
     let windows = stretches.iter().find(|it| it.weight > 1.0).map(|first| {
         format!(
             "{} windows of {} stand for the whole workload: the busiest, the one with the steepest rise, and the rest by load.",
@@ -66,25 +74,24 @@ pub(super) fn coverage(setting: &Setting<'_>) -> Option<String> {
             length(first.length.seconds()),
         )
     });
-    let scaled = (setting.scale < 1.0).then(|| {
+    let scaled = (context.scale < 1.0).then(|| {
         format!(
             "Only {} of the load is played, and CPU is scaled back up. That overstates the CPU of services with few pods.",
-            percent(setting.scale)
+            percent(context.scale)
         )
     });
     let parts: Vec<String> = windows.into_iter().chain(scaled).collect();
-    let flag = if setting.play.windows.is_some() { "--windows" } else { "--budget" };
-    (!parts.is_empty()).then(|| format!("{} A larger {flag} plays more.", parts.join(" ")))
+    let input = if context.config.windows.is_some() { Input::Windows } else { Input::Budget };
+    let remedy = input.remedy("A larger {} plays more.");
+    (!parts.is_empty()).then(|| Diagnostic::new("replay-partial", parts.join(" ")).with(remedy))
 }
 
-pub(super) fn warnings(setting: &Setting<'_>, result: &Replay) -> Vec<Warning> {
-    let mut warnings = Vec::new();
-    let guess =
-        assumptions::unmeasured_cpu(setting.loaded, |id| setting.bindings.services[id].is_some());
-    warnings.extend(guess.map(|message| Warning::new("cpu-guessed", message)));
+pub fn warnings(context: &Context<'_>, result: &Replay) -> Vec<Diagnostic> {
+    let has_pods = |id: usize| context.bindings.services[id].is_some();
+    let mut warnings = Vec::from_iter(assumptions::guessed_cpu(context.calibrated, has_pods));
     let doubt = result.accuracy.as_ref().filter(|it| !it.agrees);
-    warnings.extend(doubt.map(|it| Warning::new("twin-unconfirmed", &it.summary)));
-    warnings.extend(coverage(setting).map(|message| Warning::new("replay-partial", message)));
+    warnings.extend(doubt.map(|it| Diagnostic::new("twin-unconfirmed", &it.summary)));
+    warnings.extend(coverage(context));
     let short = listed(
         result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
     );
@@ -92,6 +99,6 @@ pub(super) fn warnings(setting: &Setting<'_>, result: &Replay) -> Vec<Warning> {
         "No setting of {short} met the objective in {} of minutes, so the cheapest near its best is shown.",
         percent(TUNED_ATTAINMENT)
     );
-    warnings.extend((!short.is_empty()).then(|| Warning::new("rival-falls-short", message)));
+    warnings.extend((!short.is_empty()).then(|| Diagnostic::new("rival-falls-short", message)));
     warnings
 }

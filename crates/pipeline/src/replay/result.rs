@@ -1,25 +1,27 @@
-//! From the scores to the result that is printed.
+//! Turns the scores into the result of `replay`.
 
 use tailfit_core::control::SCRAPE;
 use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::{Cores, Millis, Rps, stats};
-use tailfit_replay::{DecisionRecord, Point, Score, ServiceScore, Stretch};
+use tailfit_replay::{DecisionRecord, Point, Score, ServiceScore, Stretch, Tuned};
 use tailfit_report::plan::Accuracy;
 use tailfit_report::replay as report;
 
-use super::{Played, Setting, explain};
+use super::context::Context;
+use super::explain;
 
 const MOST_POINTS: usize = 480;
 const MOST_DECISIONS: usize = 200;
 
-pub(super) fn of(
-    setting: &Setting<'_>,
-    played: Vec<Played<'_>>,
+pub fn of(
+    context: &Context<'_>,
+    controllers: &[(String, Tuned<'_>)],
+    scores: &[Score],
     accuracy: Option<Accuracy>,
 ) -> report::Replay {
-    let Setting { request, play, replay, .. } = setting;
+    let Context { request, config, replay, .. } = context;
     let stretches = replay.stretches();
-    let entries = played.first().map_or(&[][..], |(.., score)| &score.decisions);
+    let entries = scores.first().map_or(&[][..], |score| &score.decisions);
     let window = |it: &Stretch| report::Window {
         start_s: it.start.seconds(),
         length_s: it.length.seconds(),
@@ -36,19 +38,22 @@ pub(super) fn of(
         accuracy,
         objectives: request.objectives.iter().map(objective).collect(),
         duration_s: stretches.iter().map(|it| it.length.seconds() * it.weight).sum::<f64>().round(),
-        peak_rps: setting.peak,
-        scenario: play.scenario.map(|it| it.to_string()),
-        load_scale: setting.scale,
+        peak_rps: context.peak,
+        scenario: config.scenario.map(|it| it.to_string()),
+        load_scale: context.scale,
         windows: stretches.iter().map(window).collect(),
-        decisions: decisions(setting, entries),
+        decisions: decisions(context, entries),
         decision_count: entries.len(),
-        assumptions: explain::assumptions(setting),
-        controllers: played.iter().map(|it| controller(setting, it)).collect(),
+        assumptions: explain::assumptions(context),
+        controllers: controllers.iter().zip(scores).map(|it| controller(context, it)).collect(),
     }
 }
 
-fn controller(setting: &Setting<'_>, (name, tuned, score): &Played<'_>) -> report::Controller {
-    let Setting { system, request, .. } = setting;
+fn controller(
+    context: &Context<'_>,
+    ((name, tuned), score): (&(String, Tuned<'_>), &Score),
+) -> report::Controller {
+    let Context { system, request, .. } = context;
     let controlled = || {
         score
             .services
@@ -109,8 +114,8 @@ fn timeline(score: &Score) -> report::Timeline {
     }
 }
 
-/// If there are too many, those with the rarest reasons, and then the largest.
-fn decisions(setting: &Setting<'_>, entries: &[DecisionRecord]) -> Vec<report::Decision> {
+/// If there are too many decisions, this keeps the largest ones for each reason.
+fn decisions(context: &Context<'_>, entries: &[DecisionRecord]) -> Vec<report::Decision> {
     let size = |it: &DecisionRecord| {
         (it.to.1 * f64::from(it.to.0) - it.from.1 * f64::from(it.from.0)).0.abs()
     };
@@ -126,7 +131,7 @@ fn decisions(setting: &Setting<'_>, entries: &[DecisionRecord]) -> Vec<report::D
     ranked.sort_by(|a, b| a.1.time.0.total_cmp(&b.1.time.0).then(a.1.service.cmp(&b.1.service)));
     let decision = |(_, it): (usize, &DecisionRecord)| report::Decision {
         time_s: it.time.seconds(),
-        service: setting.system.app.services[it.service].name.clone(),
+        service: context.system.app.services[it.service].name.clone(),
         from_replicas: it.from.0,
         from_cpu: it.from.1,
         replicas: it.to.0,

@@ -1,9 +1,7 @@
-//! A replay's runs, shared out among processes and put together again.
+//! A replay's runs, split among processes and merged again.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::progress::{Progress, Silent, during};
@@ -12,119 +10,136 @@ use tailfit_core::version;
 use tailfit_inputs::Source;
 use tailfit_replay::{Candidate, Replay, RunResult, Score};
 
-use crate::args::Shard;
-use crate::{files, output};
+use crate::error::{Error, Result};
 
 const VERSION: u32 = 1;
 
 /// Which runs this process plays.
-#[derive(Clone, Copy, Default)]
-pub enum Share<'a> {
+#[derive(Default)]
+pub enum Sharding {
+    /// All of them.
     #[default]
-    All,
-    /// Those of one shard, for this file.
-    One(Shard, &'a Path),
-    /// None, since these files have them.
-    Merged(&'a [PathBuf]),
+    None,
+    /// Those of one shard.
+    Play(Shard),
+    /// None. It merges the files of all shards.
+    Merge(Vec<Source>),
+}
+
+/// One of several equal parts of the runs.
+#[derive(Clone, Copy)]
+pub struct Shard {
+    index: usize,
+    count: usize,
+}
+
+impl Shard {
+    /// `index` counts from 0.
+    pub fn new(index: usize, count: usize) -> Option<Self> {
+        (index < count && count <= 10_000).then_some(Self { index, count })
+    }
+}
+
+/// The runs of one shard.
+pub struct ShardFile {
+    /// What to save for the merge.
+    pub bytes: Vec<u8>,
+    /// How many runs the shard has.
+    pub runs: usize,
+    /// How many runs the whole replay has.
+    pub all_runs: usize,
 }
 
 #[derive(Serialize, Deserialize)]
-struct File {
+struct Contents {
     version: u32,
-    /// Of all that the runs depend on.
+    /// A hash of everything that the runs depend on.
     fingerprint: String,
     shard: usize,
     shards: usize,
-    /// Numbered by entrant, and then by stretch.
+    /// Numbered by candidate, and then by stretch.
     runs: Vec<(usize, RunResult)>,
 }
 
-pub(super) struct Runs<'a, 'e> {
+pub struct Runs<'a, 'e> {
     pub replay: &'a Replay<'a>,
-    pub entrants: Vec<&'e Candidate<'a>>,
+    pub candidates: Vec<&'e Candidate<'a>>,
     pub seed: u64,
     pub fingerprint: String,
 }
 
 impl<'a> Runs<'a, '_> {
     fn of(&self, Shard { index, count }: Shard) -> impl Iterator<Item = usize> + use<> {
-        (index..self.entrants.len() * self.replay.stretches().len()).step_by(count)
+        (index..self.candidates.len() * self.replay.stretches().len()).step_by(count)
     }
 
-    /// Each entrant's score, with every run played here.
+    /// Each candidate's score, with every run played here.
     pub fn score(&self, progress: &dyn Progress) -> Vec<Score> {
-        let score = |entrant: &&Candidate<'a>| self.replay.score(entrant, self.seed, progress);
-        let steps = self.entrants.len() * self.replay.steps_to_score();
-        during(progress, "Replaying", steps, || self.entrants.par_iter().map(score).collect())
+        let score = |candidate: &&Candidate<'a>| self.replay.score(candidate, self.seed, progress);
+        let steps = self.candidates.len() * self.replay.steps_to_score();
+        during(progress, "Replaying", steps, || self.candidates.par_iter().map(score).collect())
     }
 
-    pub fn save(&self, shard: Shard, path: &Path, progress: &dyn Progress) -> Result<()> {
+    pub fn play(&self, shard: Shard, progress: &dyn Progress) -> Result<ShardFile> {
         let (numbers, stretches) = (Vec::from_iter(self.of(shard)), self.replay.stretches().len());
         let play = |run: &usize| {
-            let entrant = self.entrants[run / stretches];
-            (*run, self.replay.part(entrant, self.seed, run % stretches, progress))
+            let candidate = self.candidates[run / stretches];
+            (*run, self.replay.part(candidate, self.seed, run % stretches, progress))
         };
         let steps = numbers.len() * self.replay.steps_to_score() / stretches;
         let runs = during(progress, "Replaying", steps, || numbers.par_iter().map(play).collect());
         let fingerprint = self.fingerprint.clone();
-        let file =
-            File { version: VERSION, fingerprint, shard: shard.index, shards: shard.count, runs };
-        files::save(path, &serde_json::to_vec(&file)?)?;
-        let all = self.entrants.len() * stretches;
-        output::note(&format!("Saved {} of {all} runs in {}", numbers.len(), path.display()));
-        Ok(())
+        let file = Contents {
+            version: VERSION,
+            fingerprint,
+            shard: shard.index,
+            shards: shard.count,
+            runs,
+        };
+        let bytes = serde_json::to_vec(&file).map_err(std::io::Error::from)?;
+        Ok(ShardFile { bytes, runs: numbers.len(), all_runs: self.candidates.len() * stretches })
     }
 
-    /// Each entrant's score, from the shards' files.
-    pub fn merge(&self, paths: &[PathBuf]) -> Result<Vec<Score>> {
+    /// Each candidate's score, from the shards' files.
+    pub fn merge(&self, files: &[Source]) -> Result<Vec<Score>> {
         let (mut runs, mut found, mut count) = (BTreeMap::new(), Vec::new(), None);
-        for path in paths {
-            let text = Source::from(path.as_path()).whole_text()?;
-            let file = self.open(&text).with_context(|| path.display().to_string())?;
+        for source in files {
+            let file = self.open(&source.whole_text()?).map_err(Error::in_file(source))?;
             let first = *count.get_or_insert(file.shards);
-            ensure!(
-                file.shards == first,
-                "{}: is one of {} shards, and the first file one of {first}",
-                path.display(),
-                file.shards
-            );
+            if file.shards != first {
+                return Err(Error::in_file(source)(Error::ShardCountDiffers(file.shards, first)));
+            }
             found.push(file.shard);
             runs.extend(file.runs);
         }
         let count = count.unwrap_or(1);
         let missing = (0..count).filter(|it| !found.contains(it));
         let missing = listed(missing.map(|index| format!("{index}/{count}")));
-        ensure!(missing.is_empty(), "--merge: no file has --shard {missing}");
+        if !missing.is_empty() {
+            return Err(Error::MissingShards(missing));
+        }
         let (mut parts, stretches) = (runs.into_values(), self.replay.stretches().len());
-        let score = |entrant: &&Candidate<'a>| {
-            self.replay.score_parts(
-                entrant,
-                self.seed,
-                parts.by_ref().take(stretches).collect(),
-                &Silent,
-            )
+        let score = |candidate: &&Candidate<'a>| {
+            let own = parts.by_ref().take(stretches).collect();
+            self.replay.score_parts(candidate, self.seed, own, &Silent)
         };
-        Ok(self.entrants.iter().map(score).collect())
+        Ok(self.candidates.iter().map(score).collect())
     }
 
-    fn open(&self, text: &str) -> Result<File> {
+    fn open(&self, text: &str) -> Result<Contents> {
         #[derive(Deserialize)]
-        struct SystemSummary {
+        struct Header {
             version: u64,
         }
-        let foreign = "is damaged, or is not a file that --shard wrote";
-        version::check(
-            Some(serde_json::from_str::<SystemSummary>(text).context(foreign)?.version),
-            VERSION,
-        )?;
-        let file: File = serde_json::from_str(text).context(foreign)?;
-        ensure!(
-            file.fingerprint == self.fingerprint,
-            "is of another replay; give every shard and --merge the same files and flags, and one version of tailfit"
-        );
+        let header: Header = serde_json::from_str(text).map_err(|_| Error::DamagedShard)?;
+        version::check(Some(header.version), VERSION)?;
+        let file: Contents = serde_json::from_str(text).map_err(|_| Error::DamagedShard)?;
+        if file.fingerprint != self.fingerprint {
+            return Err(Error::ShardOfOtherReplay);
+        }
         let is_whole = Shard::new(file.shard, file.shards)
             .is_some_and(|shard| file.runs.iter().map(|(run, _)| *run).eq(self.of(shard)));
-        ensure!(is_whole && file.runs.iter().all(|(_, part)| self.replay.fits(part)), foreign);
-        Ok(file)
+        let fits = is_whole && file.runs.iter().all(|(_, part)| self.replay.fits(part));
+        fits.then_some(file).ok_or(Error::DamagedShard)
     }
 }

@@ -68,6 +68,13 @@ impl Kernel {
     }
 }
 
+impl Input {
+    /// Every file that is read, with the manifests.
+    pub fn files<'a>(&'a self, cluster: &'a Cluster) -> impl Iterator<Item = &'a PathBuf> {
+        self.traces.iter().chain(self.facts.files()).chain(&cluster.manifests)
+    }
+}
+
 impl Facts {
     pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
         self.usage.iter().chain(&self.traffic).chain(&self.live.queries)
@@ -118,6 +125,20 @@ pub struct Cluster {
     /// The price of a GiB for an hour
     #[arg(long, value_name = "PRICE", default_value_t = Policy::default().gibibyte_hour_price, value_parser = |text: &str| within(text.parse().ok(), 0.0..=1e6))]
     pub memory_price: f64,
+}
+
+impl Cluster {
+    pub fn policy(&self) -> Policy {
+        Policy {
+            pod_cpu: self.pod_cpu,
+            keep_pod_size: self.keep_pod_size,
+            min_pod_cpu: self.min_pod_cpu.unwrap_or(Policy::default().min_pod_cpu),
+            min_limit: self.min_pod_cpu.unwrap_or(Policy::default().min_limit),
+            max_utilization: self.max_utilization,
+            core_hour_price: self.cpu_price,
+            gibibyte_hour_price: self.memory_price,
+        }
+    }
 }
 
 #[derive(Args)]

@@ -14,16 +14,14 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
+pub use tailfit_pipeline::RATES;
 
-pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Rate, Roots};
+pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Rate};
 pub use live::{Access, Live, Since, Staging, Wire};
 pub use operator::{Definition, Explain, Operator, Place, Release};
 pub use output::{Format, FormatArgs, PlanFormat, PlanFormatArgs, Report, Seed};
-pub use replay::{Replay, Shard};
+pub use replay::Replay;
 pub use services::{Demo, Doctor, Eval, Graph, ModelCommand, Plan, Sample, Simulate, Train};
-
-/// The rates that the twin can simulate in reasonable time and memory.
-pub const RATES: RangeInclusive<f64> = 0.001..=200_000.0;
 
 /// The cheapest replicas and pod sizes that meet a latency objective, end to end.
 #[derive(Parser)]

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use tailfit_core::{Objective, Rps};
+use tailfit_pipeline::replay::Shard;
 use tailfit_replay::{Rival, Scenario};
 
 use super::{CacheArgs, Cluster, FormatArgs, Input, RATES, Report, Seed, within};
@@ -68,18 +69,6 @@ pub struct Replay {
     pub format: FormatArgs,
     #[command(flatten)]
     pub report: Report,
-}
-
-#[derive(Clone, Copy)]
-pub struct Shard {
-    pub index: usize,
-    pub count: usize,
-}
-
-impl Shard {
-    pub fn new(index: usize, count: usize) -> Option<Self> {
-        (index < count && count <= 10_000).then_some(Self { index, count })
-    }
 }
 
 fn shard(text: &str) -> Result<Shard, String> {

@@ -7,15 +7,18 @@ use anyhow::{Result, ensure};
 use tailfit_core::Rps;
 use tailfit_inputs::{Source, read_workload};
 use tailfit_k8s::manifests::read_manifests;
+use tailfit_pipeline::Gathered;
+use tailfit_pipeline::plan::Request;
+use tailfit_pipeline::replay::{self, Config, Outcome};
 use tailfit_replay::Rival;
 use tailfit_services::bindings::Policy;
 
 use crate::args::PlanFormat;
-use crate::cache::Cache;
-use crate::gather::Gathered;
-use crate::load::Loaded;
-use crate::plan::{Request, plan};
-use crate::{Finished, args, files, output, replay};
+use crate::output::{self, Finished};
+use crate::plan::plan_and_show;
+use crate::progress::Reporter;
+use crate::wording::FLAGS;
+use crate::{args, files};
 
 const FILES: [(&str, &[u8]); 4] = [
     ("traces.jsonl", include_bytes!("traces.jsonl.zst")),
@@ -61,38 +64,29 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         "  tailfit replay {files} --workload workload.csv --against hpa,hpa-tuned --slo {OBJECTIVE}"
     ));
 
-    let (workloads, objectives) = (read_manifests(&[manifests])?, [OBJECTIVE.parse()?]);
-    let (usage, traffic) = (Some(usage), Some(traffic));
-    let loaded = Loaded::new(Gathered {
-        traces: vec![traces],
-        usage,
-        traffic,
-        workloads: Some(workloads.clone()),
-        ..Gathered::default()
-    })?;
-    let mut request = Request {
-        objectives: &objectives,
+    let (traces, usage, traffic) = (vec![traces], Some(usage), Some(traffic));
+    let workloads = Some(read_manifests(&[manifests])?);
+    let calibrated =
+        Gathered { traces, usage, traffic, workloads, ..Gathered::default() }.calibrate()?;
+    let request = Request {
+        objectives: &[OBJECTIVE.parse()?],
         rate: Some(RATE),
-        workloads: Some(&workloads),
-        pairs: &args::Pairs::default(),
         policy: Policy::default(),
         cpu_margin: None,
         model: None,
-        cache: Cache::new(&args.cache),
+        cache: &args.cache,
         seed: args.seed.seed,
-        format,
-        report,
-        replay: None,
+        for_patch: format == PlanFormat::Patch,
+        wording: FLAGS,
     };
-    let play =
-        replay::Play { against: vec![Rival::Hpa, Rival::HpaTuned], ..replay::Play::default() };
-    let workload = read_workload(&workload, &mut Vec::new())?;
-    let replayed = match format {
-        PlanFormat::Patch => None,
-        _ => replay::play(&loaded, workload, &request, &play, &mut Vec::new())?.result(),
+    let config = Config { rivals: vec![Rival::Hpa, Rival::HpaTuned], ..Config::default() };
+    let profile = read_workload(&workload, &mut Vec::new())?;
+    let play = || replay::run(&calibrated, profile, &request, &config, &Reporter::default());
+    let replayed = match (!request.for_patch).then(play).transpose()? {
+        Some((Outcome::Scored(result), _)) => Some(result),
+        _ => None,
     };
-    request.replay = replayed.as_ref();
-    plan(loaded, &request)
+    plan_and_show(&calibrated, &request, format, report, replayed.as_deref())
 }
 
 fn save(folder: &Path, all: &[&Source]) -> Result<()> {

@@ -5,7 +5,8 @@ mod cluster;
 use anyhow::Result;
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Histogram, Percentile, Warning};
-use tailfit_inputs::{Source, write_usage};
+use tailfit_inputs::Source;
+use tailfit_pipeline::{Calibrated, Gathered};
 use tailfit_report::doctor::{Check, Diagnosis, Status};
 use tailfit_sources::TimeRange;
 use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
@@ -13,11 +14,11 @@ use tailfit_sources::receiver::Receiver;
 use tailfit_sources::stores::Store;
 
 use crate::connect::Origin;
-use crate::gather::{self, Gathered};
-use crate::load::Loaded;
+use crate::output::{self, Finished};
 use crate::text::Column::{Name, Prose};
 use crate::text::Text;
-use crate::{Finished, args, assumptions, output};
+use crate::wording::{FLAGS, describe};
+use crate::{args, gather};
 
 #[derive(Default)]
 struct Doctor {
@@ -34,8 +35,8 @@ pub fn run(args: &args::Doctor) -> Result<Finished> {
         ));
     }
     output::note(&format!("Checking the sources, {range}"));
-    let surveyed = doctor.metrics(args, range);
-    doctor.traces(args, range, surveyed.as_ref());
+    let metrics = doctor.metrics(args, range);
+    doctor.traces(args, range, metrics);
     doctor.cluster(args);
     doctor.operator(args);
     let is_sound = |check: &Check| check.status != Status::Failed;
@@ -64,7 +65,7 @@ impl Doctor {
                 Some(value)
             }
             Err(error) => {
-                self.note(name, Status::Failed, format!("{error:#}"), remedy);
+                self.note(name, Status::Failed, describe(&error), remedy);
                 None
             }
         }
@@ -99,7 +100,7 @@ impl Doctor {
             )?,
             None => live.queries().ok()?,
         };
-        let survey = MetricsQuery {
+        let query = MetricsQuery {
             namespace,
             range,
             step,
@@ -108,7 +109,7 @@ impl Doctor {
             pairs: &pairs.map,
         };
         let reached =
-            live.access.prometheus(url).and_then(|it| Ok(survey.reach(&it).map(|()| it)?));
+            live.access.prometheus(url).and_then(|it| Ok(query.reach(&it).map(|()| it)?));
         let remedy =
             "Check the address and credentials. From outside a cluster, use kubectl port-forward.";
         let endpoint = self.need("prometheus", reached, |it| format!("{it} answers."), remedy)?;
@@ -121,14 +122,14 @@ impl Doctor {
         };
         let requests = self.need(
             "requests",
-            survey.producer(&endpoint),
+            query.producer(&endpoint),
             |it| format!("Counted by {it}."),
             remedy,
         );
         let remedy = "Check the namespace's name, and scrape /metrics/cadvisor on each kubelet.";
         let cpu = self.need(
             "cpu",
-            survey.containers(&endpoint),
+            query.containers(&endpoint),
             |it| format!("Measured for {} in that time.", counted(*it, "container")),
             remedy,
         );
@@ -139,15 +140,15 @@ impl Doctor {
                 listed(it.usage.iter().map(|row| &row.service))
             )
         };
-        let mut surveyed = self.need(
+        let mut metrics = self.need(
             "usage",
-            tailfit_k8s::manifests::fetch_metrics(&survey, &endpoint),
+            tailfit_k8s::manifests::fetch_metrics(&query, &endpoint),
             found,
             "If no service matches a workload, pair them by --map.",
         )?;
-        self.warnings.append(&mut surveyed.warnings);
+        self.warnings.append(&mut metrics.warnings);
 
-        let FetchedMetrics { traffic, manifests, .. } = &surveyed;
+        let FetchedMetrics { traffic, manifests, .. } = &metrics;
         let busiest = traffic.peaks.iter().max_by(|a, b| a.1.rps.0.total_cmp(&b.1.rps.0));
         if let Some((service, peak)) = busiest {
             let finding = format!(
@@ -183,14 +184,14 @@ impl Doctor {
             pods.ok_or("Nothing gives today's replicas and requests.".into()),
             "Install kube-state-metrics, or give --manifests to plan.",
         );
-        Some(surveyed)
+        Some(metrics)
     }
 
     fn traces(
         &mut self,
         args: &args::Doctor,
         range: TimeRange,
-        surveyed: Option<&FetchedMetrics>,
+        metrics: Option<FetchedMetrics>,
     ) -> Option<()> {
         if args.traces.is_empty() {
             self.note(
@@ -219,13 +220,9 @@ impl Doctor {
                         .store(url)
                         .and_then(|it| Ok(format!("{it} is {}.", Store::detect(&it, range)?.kind)));
                     self.need("store", kind, String::clone, "Give the address of Jaeger's UI or of Tempo's query API, and any credentials.")?;
-                    let fetched = gather::fetch(
-                        url,
-                        &args.live,
-                        &args.pairs,
-                        range,
-                        surveyed.map(|it| &it.traffic.whole),
-                    );
+                    let measured = metrics.as_ref().map(|it| &it.traffic.whole);
+                    let fetched =
+                        gather::fetch_traces(url, &args.live, &args.pairs, range, measured);
                     let remedy = "Check that the services export spans, and that --since reaches a time with traffic.";
                     let (name, fetched) = self.need(
                         "search",
@@ -238,21 +235,18 @@ impl Doctor {
             }
         }
         gathered.traces.first()?;
-        gathered.usage = surveyed
-            .and_then(|it| write_usage(&it.usage).ok())
-            .map(|bytes| Source::memory("Prometheus", bytes));
-        let traffic = surveyed.and_then(|it| serde_json::to_vec(&it.traffic).ok());
-        gathered.traffic = traffic.map(|bytes| Source::memory("Prometheus", bytes));
-        let found = |it: &Loaded| {
+        let has_metrics = metrics.is_some_and(|it| gathered.add_metrics(it).is_ok());
+        gathered.rebuilt_manifests = None;
+        let found = |it: &Calibrated| {
             let traces = counted(it.recording.as_read.traces as usize, "trace");
             format!("{traces} through {}.", counted(it.app().services.len(), "service"))
         };
         let remedy = "Each service must pass the trace's context on, and have the same name in traces and metrics.";
-        let mut loaded = self.need("traces", Loaded::new(gathered), found, remedy)?;
-        self.warnings.append(&mut loaded.warnings);
+        let calibrated = self.need("traces", gathered.calibrate(), found, remedy)?;
+        self.warnings.extend(FLAGS.warnings(&calibrated.diagnostics));
 
         let (have, need) = (
-            loaded.app().trees_in(&loaded.app().front_door()).count(),
+            calibrated.app().trees_in(&calibrated.app().front_door()).count(),
             Percentile::P95.requests_needed(),
         );
         let enough = format!("{} for a p95, which needs {need}.", counted(have, "request"));
@@ -261,12 +255,11 @@ impl Doctor {
             if have >= need { Ok(enough) } else { Err(format!("Only {enough}")) },
             "Use a longer --since, or trace more requests.",
         );
-        surveyed?;
-        let names =
-            match assumptions::names(loaded.app(), |id| loaded.calibration.usage[id].is_none()) {
-                Some(names) => Err(format!("The metrics have no usage for {names}.")),
-                None => Ok("Every traced service has usage.".into()),
-            };
+        has_metrics.then_some(())?;
+        let names = match calibrated.names(|id| calibrated.calibration.usage[id].is_none()) {
+            Some(names) => Err(format!("The metrics have no usage for {names}.")),
+            None => Ok("Every traced service has usage.".into()),
+        };
         self.want("names", names, "That is right for a database or an outside API. Otherwise use one name in traces and metrics, and --map for its workload.");
         Some(())
     }

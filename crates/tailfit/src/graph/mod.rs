@@ -2,114 +2,35 @@
 
 mod dot;
 
-use std::collections::BTreeSet;
-
 use anyhow::Result;
 use tailfit_core::prose::{counted, listed};
-use tailfit_core::{App, Millis, Percentile};
+use tailfit_pipeline::graph::summarise;
 use tailfit_report::Latencies;
 use tailfit_report::figures::percent;
-use tailfit_report::graph::{Api, Calls, Edge, Graph, Root, Service};
-use tailfit_traces::{PathShare, Recording, RootGroup, Stalls, Tail, critical_path, edges};
+use tailfit_report::graph::{Api, Calls, Graph, Service};
 
-use crate::load::{Loaded, read_workloads};
+use crate::gather::read_workloads;
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
-use crate::{args, assumptions, output};
+use crate::wording::FLAGS;
+use crate::{args, output};
 
 const ROOTS_SHOWN: usize = 30;
 
 pub fn run(args: &args::Graph) -> Result<()> {
     let workloads = read_workloads(&args.manifests)?;
-    let mut loaded = Loaded::from_input(&args.input, &args.pairs, workloads.as_deref())?;
-    loaded.warnings.extend(assumptions::throttling(&loaded));
-    let graph = summarise(&loaded);
+    let mut calibrated = args.input.calibrate(&args.pairs, workloads)?;
+    calibrated.diagnostics.extend(calibrated.throttling_warnings());
+    let warnings = FLAGS.warnings(&calibrated.diagnostics);
+    let graph = summarise(&calibrated);
     if args.dot {
-        output::warn(&loaded.warnings);
+        output::warn(&warnings);
         return output::print(&dot::render(&graph));
     }
-    output::show(args.format.get(), &graph, &loaded.warnings, text)
+    output::show(args.format.get(), &graph, &warnings, text)
 }
 
-pub fn summarise(loaded: &Loaded) -> Graph {
-    let recording = &loaded.recording;
-    let Recording { as_read, app, .. } = recording;
-    let (visits, throttled, front_door) = (app.visits(), loaded.throttled(), app.front_door());
-    let path = critical_path(app, &front_door, Percentile::P95, Stalls::Included);
-    let whole = path.iter().map(PathShare::total).sum::<Millis>().max(Millis(1e-9));
-    let service = |name: &String| {
-        let id = app.service_id(name);
-        let share = id.map(|id| path[id]).unwrap_or_default();
-        Service {
-            name: name.clone(),
-            throttled: id.is_some_and(|id| throttled[id]),
-            visits: id.map_or(0.0, |id| visits[id]),
-            critical_path_share: share.total() / whole,
-            stalled_share: share.stall / whole,
-        }
-    };
-    let call = |edge: tailfit_traces::Edge| Calls {
-        from: app.services[edge.from].name.clone(),
-        to: app.services[edge.to].name.clone(),
-        per_request: edge.calls,
-        awaited: edge.awaited,
-        queued_ms: edge.queued,
-    };
-    let calls: Vec<Calls> = edges(app).into_iter().map(call).collect();
-    let root = |it: &RootGroup| Root {
-        name: it.name.clone(),
-        class: it.class.to_string(),
-        reason: it.reason,
-        traces: it.count,
-    };
-    // A name that is in several namespaces is read as one, and told apart afterwards.
-    let names: BTreeSet<&String> =
-        as_read.services.iter().chain(app.services.iter().map(|it| &it.name)).collect();
-    Graph {
-        roots: recording.roots.iter().map(root).collect(),
-        traces: as_read.traces,
-        spans: as_read.spans,
-        services: names.into_iter().map(service).collect(),
-        edges: as_read.edges.iter().cloned().map(|(from, to)| Edge { from, to }).collect(),
-        repaired_edges: calls
-            .iter()
-            .map(|call| Edge { from: call.from.clone(), to: call.to.clone() })
-            .collect(),
-        calls,
-        apis: app.apis.iter().map(|each| api(app, each)).collect(),
-        latency_ms: Latencies::from_fn(|percentile| recording.latency(percentile)),
-        unthrottled_latency_ms: Latencies::from_fn(|percentile| {
-            Tail::of(app, &front_door, percentile).estimate
-        }),
-        rps: recording.rate,
-    }
-}
-
-fn api(app: &App, api: &tailfit_core::Api) -> Api {
-    let mut visits = std::collections::BTreeMap::new();
-    let mut operations = BTreeSet::new();
-    for request in &api.requests {
-        request.root.walk(&mut |visit| {
-            *visits.entry(&app.services[visit.service].name).or_insert(0.0) += request.weight
-        });
-        request.root.own_steps(&mut |step| {
-            operations.extend(step.callee().map(|callee| &callee.operation))
-        });
-    }
-    Api {
-        name: api.name.clone(),
-        share: api.share / app.apis.iter().map(|api| api.share).sum::<f64>(),
-        // Rounding keeps a sum of many weights from turning 1 into 0.9999999999999998.
-        visits: visits
-            .into_iter()
-            .map(|(name, mean)| (name.clone(), (mean * 1e9_f64).round() / 1e9))
-            .collect(),
-        background: api.background,
-        operations: operations.into_iter().map(|operation| operation.to_string()).collect(),
-    }
-}
-
-/// The commonest roots of each class and reason, and the rest of those together.
+/// For each class and reason, a row for each of the commonest root spans, and one row for the rest.
 fn roots(graph: &Graph) -> Vec<Vec<String>> {
     let mut all = Vec::from_iter(&graph.roots);
     all.sort_by_key(|it| {
@@ -180,7 +101,7 @@ fn text(graph: &Graph) -> Text {
         vec![it.from.clone(), it.to.clone(), format!("{:.2}", it.per_request), note]
     };
     let api = |it: &Api| {
-        // An API told apart by shape has no route to say what it is, but its operations do.
+        // An API that was told apart by its shape has no route, so its operations describe it.
         let last_word =
             |operation: &String| operation.rsplit('/').next().unwrap_or_default().to_owned();
         let calls: Vec<String> = match it.name.contains('#') {

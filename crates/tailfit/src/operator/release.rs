@@ -9,8 +9,9 @@ use tailfit_operator::resource::PAUSE;
 use tailfit_operator::{Release, Released, Scope};
 use tailfit_report::operator as report;
 
+use crate::args;
+use crate::output::{self, Finished};
 use crate::text::Text;
-use crate::{Finished, args, output};
 
 const STEP: Duration = Duration::from_secs(1);
 /// Once it waits for no pod, a workload needs three steps, and a conflict may cost some more.

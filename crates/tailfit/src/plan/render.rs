@@ -1,20 +1,40 @@
 //! A plan as a person reads it.
 
-use tailfit_core::Target;
 use tailfit_core::prose::counted;
+use tailfit_core::{Target, Warning};
+use tailfit_pipeline::plan::Document;
 use tailfit_report::figures::{percent, pods, windows_met};
 use tailfit_report::plan::{Infeasible, Objective, Plan, Service, Uncertainty};
 
-use super::Setting;
 use crate::text::Column::{Name, Number, Prose};
-use crate::text::Text;
+use crate::text::{Text, printable};
 
 /// From this share of the latency, waiting is the main thing to know about it.
 const MOSTLY: f64 = 0.8;
 
-pub(super) fn feasible(setting: &Setting<'_>, plan: &Plan) -> Text {
-    // The assumption that matters most comes before any figure that rests on it.
-    let caveat = setting.guessed_cpu();
+const HOW_TO_APPLY: [&str; 4] = [
+    "For Kustomize or `kubectl patch`. Not for `kubectl apply`, which can delete the fields left out.",
+    "It uses the final names of objects, after any namespace or namePrefix. So give it an overlay of its own:",
+    "  resources: [../YOUR-OVERLAY]",
+    "  patches: [{path: patch.yaml}]",
+];
+
+/// The patch's documents, with the warnings and the reasons as comments.
+pub(super) fn patch(plan: &Plan, documents: &[Document], warnings: &[Warning]) -> String {
+    let comment = |line: String| format!("# {}\n", printable(&line));
+    let header: String = std::iter::once(plan.headline())
+        .chain(plan.caution_of_estimate().map(Into::into))
+        .chain(plan.accuracy.iter().filter(|it| it.agrees).map(|it| it.summary.clone()))
+        .chain(warnings.iter().map(|it| format!("Warning: {}", it.message)))
+        .chain(HOW_TO_APPLY.map(Into::into))
+        .map(comment)
+        .collect();
+    let document = |it: &Document| it.reason.clone().map(comment).unwrap_or_default() + &it.yaml;
+    header + &Vec::from_iter(documents.iter().map(document)).join("---\n")
+}
+
+/// `caveat` is the assumption that matters most. It is shown before any figure that rests on it.
+pub(super) fn feasible(plan: &Plan, caveat: Option<String>) -> Text {
     let others = plan.assumptions.iter().filter(|sentence| Some(*sentence) != caveat.as_ref());
     let service = |it: &Service| {
         let now = pods(it.current_replicas, it.current_cpu);

@@ -37,9 +37,10 @@ pub fn summarise(replay: &Replay, text: &mut Text) {
         .lines(replay.verdicts());
 }
 
-pub(super) fn all(replay: &Replay, text: &mut Text) {
+pub(super) fn all(replay: &Replay) -> Text {
+    let mut text = Text::default();
     text.lines(replay.accuracy.iter().map(|it| &it.summary));
-    summarise(replay, text);
+    summarise(replay, &mut text);
     let (pairs, left_out) = replay.services(MOST_SERVICES);
     let row = |(before, after): &(&Service, &Service)| {
         let cells = [before, after]
@@ -65,4 +66,5 @@ pub(super) fn all(replay: &Replay, text: &mut Text) {
                 .then(|| format!("{left_out} more services differ less. --json has them all.")),
         )
         .list("Assumptions", &replay.assumptions);
+    text
 }

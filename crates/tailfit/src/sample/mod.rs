@@ -14,10 +14,11 @@ use tailfit_services::bindings::Bindings;
 use tailfit_services::check::Check;
 use tailfit_services::collector::{Precision, Space};
 
-use crate::load::Loaded;
+use crate::gather::read_workloads;
 use crate::progress::Reporter;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
+use crate::wording::FLAGS;
 use crate::{args, files, output};
 
 /// What is sampled.
@@ -29,17 +30,15 @@ struct Subject {
 }
 
 impl Subject {
-    fn new(args: &args::Sample, mut workloads: Option<Vec<Deployed>>) -> Result<Self> {
-        let mut loaded =
-            Loaded::from_input(&args.input, &args.cluster.pairs, workloads.as_deref())?;
-        workloads = workloads.or(loaded.workloads.take());
-        let rate = loaded.load(args.rate.rps)?.rate;
-        let bindings =
-            loaded.bindings(workloads.as_deref(), &args.cluster.pairs, &args.cluster.policy())?;
-        let system = System::new(loaded.app().clone(), bindings.limits());
+    fn new(args: &args::Sample, workloads: Option<Vec<Deployed>>) -> Result<Self> {
+        let calibrated = args.input.calibrate(&args.cluster.pairs, workloads)?;
+        let mut diagnostics = calibrated.diagnostics.clone();
+        let rate = calibrated.load(args.rate.rps, &mut diagnostics)?.rate;
+        let bindings = calibrated.bind(&args.cluster.policy(), &mut diagnostics)?;
+        let system = System::new(calibrated.app().clone(), bindings.limits());
         // An objective that is too rare to check is too rare to sample.
         Check::new(&system, rate, std::slice::from_ref(&args.slo))?;
-        Ok(Self { system, bindings, rate, warnings: loaded.warnings })
+        Ok(Self { system, bindings, rate, warnings: FLAGS.warnings(&diagnostics) })
     }
 }
 
@@ -48,7 +47,7 @@ pub fn run(args: &args::Sample) -> Result<()> {
     if args.staging.live {
         return live::run(args);
     }
-    let subject = Subject::new(args, args.cluster.workloads()?)?;
+    let subject = Subject::new(args, read_workloads(&args.cluster.manifests)?)?;
     let progress = Reporter::default();
     let space = Space::around(&subject.system, &args.slo, subject.rate, &progress)?;
     let samples = space.collect(args.count as usize, Precision::FINE, args.seed.seed, &progress);
