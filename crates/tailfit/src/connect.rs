@@ -11,14 +11,14 @@ use tailfit_sources::{Credentials, Endpoint, TimeRange, Transport};
 use crate::args::{Access, Live, Since, Wire};
 
 /// Where the traces of one argument come from.
-pub enum Origin<'a> {
+pub enum TraceOrigin<'a> {
     File(Source),
     Store(&'a str),
     /// `HOST:PORT` to listen on.
     Pushed(&'a str),
 }
 
-impl<'a> Origin<'a> {
+impl<'a> TraceOrigin<'a> {
     pub fn of(argument: &'a Path) -> Self {
         let url = argument.to_str().filter(|_| !argument.exists());
         match url.and_then(|url| Some((url, url.split_once("://")?))) {

@@ -76,9 +76,9 @@ fn destination(path: &Path) -> Result<PathBuf> {
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     let real = destination(path)?;
     let write = || -> io::Result<()> {
-        let file = match nameless_first(folder_of(&real), bytes) {
+        let file = match write_unnamed(folder_of(&real), bytes) {
             Some(written) => written?,
-            None => named_at_once(folder_of(&real), bytes)?,
+            None => write_named(folder_of(&real), bytes)?,
         };
         if let Ok(old) = real.metadata() {
             fs::set_permissions(&file, old.permissions())?;
@@ -92,7 +92,7 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
 /// The file gets a name only once it is whole, so that not even a kill leaves a part of it. `None`
 /// where the system cannot do that.
 #[cfg(target_os = "linux")]
-fn nameless_first(folder: &Path, bytes: &[u8]) -> Option<io::Result<TempPath>> {
+fn write_unnamed(folder: &Path, bytes: &[u8]) -> Option<io::Result<TempPath>> {
     use std::os::fd::AsRawFd;
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
@@ -115,11 +115,11 @@ fn nameless_first(folder: &Path, bytes: &[u8]) -> Option<io::Result<TempPath>> {
 }
 
 #[cfg(not(target_os = "linux"))]
-fn nameless_first(_: &Path, _: &[u8]) -> Option<io::Result<TempPath>> {
+fn write_unnamed(_: &Path, _: &[u8]) -> Option<io::Result<TempPath>> {
     None
 }
 
-fn named_at_once(folder: &Path, bytes: &[u8]) -> io::Result<TempPath> {
+fn write_named(folder: &Path, bytes: &[u8]) -> io::Result<TempPath> {
     let mut builder = tempfile::Builder::new();
     // A temporary file is private by default; this lets the umask decide, as for any new file.
     #[cfg(unix)]

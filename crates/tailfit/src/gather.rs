@@ -13,7 +13,7 @@ use tailfit_sources::stores::{self, TraceQuery};
 use tailfit_sources::{Interrupt, TimeRange};
 
 use crate::args::{Facts, Input, Live, Pairs};
-use crate::connect::Origin;
+use crate::connect::TraceOrigin;
 use crate::{files, output};
 
 const FILES: [&str; 5] =
@@ -39,10 +39,11 @@ pub fn gather(
     workloads: Option<Vec<Deployed>>,
 ) -> Result<Gathered> {
     let live = &facts.live;
-    let origins: Vec<Origin<'_>> = traces.iter().map(|argument| Origin::of(argument)).collect();
+    let origins: Vec<TraceOrigin<'_>> =
+        traces.iter().map(|argument| TraceOrigin::of(argument)).collect();
     if let Some(folder) = &live.save_inputs {
-        let is_live =
-            live.prometheus.is_some() || origins.iter().any(|it| !matches!(it, Origin::File(_)));
+        let is_live = live.prometheus.is_some()
+            || origins.iter().any(|it| !matches!(it, TraceOrigin::File(_)));
         ensure!(is_live, "--save-inputs saves what is fetched, so it needs a URL or --prometheus");
         files::prepare_folder(folder, &FILES, "--save-inputs")?;
     }
@@ -61,7 +62,7 @@ pub fn gather(
     let (mut lines, mut records, mut names) = (Vec::new(), Vec::new(), Vec::new());
     // Pushed traces come first, so that the metrics cover the time in which they arrived.
     for origin in &origins {
-        if let Origin::Pushed(address) = origin {
+        if let TraceOrigin::Pushed(address) = origin {
             let received = receive(address, live)?;
             lines.extend(received.json);
             records.extend(received.protobuf);
@@ -73,15 +74,15 @@ pub fn gather(
     let measured = metrics.as_ref().map(|it| &it.traffic.whole);
     for origin in origins {
         match origin {
-            Origin::File(source) => gathered.traces.push(source),
-            Origin::Store(url) => {
+            TraceOrigin::File(source) => gathered.traces.push(source),
+            TraceOrigin::Store(url) => {
                 let (name, fetched) = fetch_traces(url, live, pairs, range, measured)?;
                 lines.extend(fetched.lines);
                 names.push(name);
                 gathered.covered_seconds = fetched.covered.filter(|_| traces.len() == 1);
                 gathered.warnings.extend(fetched.warnings);
             }
-            Origin::Pushed(_) => {}
+            TraceOrigin::Pushed(_) => {}
         }
     }
 

@@ -12,11 +12,11 @@ use tailfit_inputs::read_config;
 use super::Cli;
 use crate::output;
 
-pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
+pub fn completed(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     let mut root = Cli::command();
     // A line that asks for help, or is wrong in itself, is for the real parser to answer.
-    let Ok(matches) = root.clone().ignore_errors(true).try_get_matches_from(&words) else {
-        return Ok(words);
+    let Ok(matches) = root.clone().ignore_errors(true).try_get_matches_from(&arguments) else {
+        return Ok(arguments);
     };
     let leaf = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1))
         .last()
@@ -26,7 +26,7 @@ pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
         .or_else(|| std::env::var_os("TAILFIT_CONFIG").map(Into::into))
         .filter(|it| !it.as_os_str().is_empty())
     else {
-        return Ok(words);
+        return Ok(arguments);
     };
     let file = read_config(&path.as_path().into())?;
     root.build();
@@ -43,7 +43,7 @@ pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
         (command, given) = (inner, matches);
     }
     let (mut flags, mut positionals) = (Vec::new(), Vec::new());
-    for arg in command.get_arguments().filter(|it| is_open(command, it, given)) {
+    for arg in command.get_arguments().filter(|it| file_may_set(command, it, given)) {
         let stated = sections
             .iter()
             .rev()
@@ -68,15 +68,15 @@ pub fn completed(mut words: Vec<OsString>) -> Result<Vec<OsString>> {
             }
         }
     }
-    let end = words.iter().position(|it| it == "--");
-    words.splice(end.unwrap_or(words.len())..end.unwrap_or(words.len()), flags);
-    words.extend(
+    let end = arguments.iter().position(|it| it == "--");
+    arguments.splice(end.unwrap_or(arguments.len())..end.unwrap_or(arguments.len()), flags);
+    arguments.extend(
         (end.is_none() && !positionals.is_empty())
             .then(|| "--".into())
             .into_iter()
             .chain(positionals),
     );
-    Ok(words)
+    Ok(arguments)
 }
 
 fn accepts(arg: &Arg, text: &str) -> bool {
@@ -91,7 +91,7 @@ fn key(arg: &Arg) -> &str {
 }
 
 /// Whether the file may set it: neither it nor anything that it conflicts with is given.
-fn is_open(command: &Command, arg: &Arg, given: &ArgMatches) -> bool {
+fn file_may_set(command: &Command, arg: &Arg, given: &ArgMatches) -> bool {
     let is_given = |it: &Arg| {
         let id = it.get_id().as_str();
         given.ids().any(|it| it == id) && given.value_source(id) != Some(ValueSource::DefaultValue)

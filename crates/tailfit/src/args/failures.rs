@@ -130,7 +130,7 @@ pub struct Train {
 }
 
 impl Train {
-    pub fn recipe(&self) -> TrainingConfig {
+    pub fn training_config(&self) -> TrainingConfig {
         use tailfit_failures::Method as One;
         let auto = TrainingConfig::auto(self.seed.seed);
         let methods = match self.method {

@@ -13,7 +13,7 @@ use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
 use tailfit_sources::receiver::Receiver;
 use tailfit_sources::stores::Store;
 
-use crate::connect::Origin;
+use crate::connect::TraceOrigin;
 use crate::output::{self, Finished};
 use crate::text::Column::{Name, Prose};
 use crate::text::Text;
@@ -39,8 +39,8 @@ pub fn run(args: &args::Doctor) -> Result<Finished> {
     doctor.traces(args, range, metrics);
     doctor.cluster(args);
     doctor.operator(args);
-    let is_sound = |check: &Check| check.status != Status::Failed;
-    let diagnosis = Diagnosis { ok: doctor.checks.iter().all(is_sound), checks: doctor.checks };
+    let has_passed = |check: &Check| check.status != Status::Failed;
+    let diagnosis = Diagnosis { ok: doctor.checks.iter().all(has_passed), checks: doctor.checks };
     output::show(args.format.get(), &diagnosis, &doctor.warnings, text)?;
     Ok(if diagnosis.ok { Finished::Done } else { Finished::Failed })
 }
@@ -203,9 +203,9 @@ impl Doctor {
         }
         let mut gathered = Gathered::default();
         for argument in &args.traces {
-            match Origin::of(argument) {
-                Origin::File(source) => gathered.traces.push(source),
-                Origin::Pushed(address) => {
+            match TraceOrigin::of(argument) {
+                TraceOrigin::File(source) => gathered.traces.push(source),
+                TraceOrigin::Pushed(address) => {
                     let found = |_: &Receiver| format!("{address} is free to listen on.");
                     self.need(
                         "receiver",
@@ -214,7 +214,7 @@ impl Doctor {
                         "Choose another HOST:PORT.",
                     );
                 }
-                Origin::Store(url) => {
+                TraceOrigin::Store(url) => {
                     let access = &args.live.access;
                     let kind = access
                         .store(url)

@@ -24,8 +24,8 @@ pub fn run(args: &Eval) -> Result<()> {
     );
     let probabilities = score::truth(&data.windows).and_then(|_| model.predict(&data));
     let result =
-        judge(&model, &data, &probabilities.with_context(|| args.data.display().to_string())?);
-    warnings.extend(load::doubts(&model, &data));
+        evaluate(&model, &data, &probabilities.with_context(|| args.data.display().to_string())?);
+    warnings.extend(load::data_warnings(&model, &data));
     let unknown = listed(result.confusion.labels.iter().filter(|it| !model.labels.contains(it)));
     let message =
         format!("The model does not know {unknown}, so those windows all count as wrong.");
@@ -36,7 +36,7 @@ pub fn run(args: &Eval) -> Result<()> {
     Ok(())
 }
 
-pub fn judge(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> Evaluation {
+pub fn evaluate(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> Evaluation {
     let answers = Answers { windows: &data.windows, labels: &model.labels, probabilities };
     let confusion = answers.confusion();
     let class = |(label, tally): (&String, Tally)| Class {

@@ -56,7 +56,7 @@ pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequenc
 }
 
 /// Where the data is unlike what the model learned from.
-pub fn doubts(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> + use<> {
+pub fn data_warnings(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> + use<> {
     let strange = listed(model.strange_channels(data));
     let message = format!(
         "The values of {strange} are far from those that the model learned from. Check their unit."
@@ -70,14 +70,14 @@ pub fn doubts(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> 
 fn empty_warning(data: &Sequences) -> Option<Warning> {
     let lacks = |window: &Window, at: usize| window.series[at].iter().all(|it| it.is_nan());
     let channels = 0..data.channels.len();
-    let blind =
+    let incomplete =
         Vec::from_iter(data.windows.iter().filter(|it| channels.clone().any(|at| lacks(it, at))));
-    let empty = channels.filter(|at| blind.iter().any(|it| lacks(it, *at)));
+    let empty = channels.filter(|at| incomplete.iter().any(|it| lacks(it, *at)));
     let message = format!(
         "Values of {} are wholly missing from {}, such as {}. A failure that shows only there goes unseen.",
         listed(empty.map(|at| &data.channels[at])),
-        counted(blind.len(), "window"),
-        blind.first()?.id
+        counted(incomplete.len(), "window"),
+        incomplete.first()?.id
     );
     Some(Warning::new("channels-empty", message))
 }

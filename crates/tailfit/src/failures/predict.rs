@@ -28,7 +28,7 @@ pub fn run(args: &Predict) -> Result<()> {
                 let message = "--namespace, --container and --until are only for --prometheus.";
                 warnings.push(Warning::new("flags-ignored", message));
             }
-            warnings.extend(load::doubts(&model, &data));
+            warnings.extend(load::data_warnings(&model, &data));
             predict(&model, &data).with_context(|| path.display().to_string())?
         }
         None => live(args, &load::checked_for_live(model, &args.model)?, &mut warnings)?,
@@ -50,7 +50,7 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
         "{endpoint}: no such container has run for three slots of {} s",
         history.slot.seconds()
     );
-    warnings.extend(load::doubts(model, &data).chain(load::unlimited(lives.into_iter())));
+    warnings.extend(load::data_warnings(model, &data).chain(load::unlimited(lives.into_iter())));
     let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
     Ok(each
         .map(|(prediction, risk)| Prediction {

@@ -19,10 +19,11 @@ const RARE: usize = 5;
 
 pub fn run(args: &Train) -> Result<()> {
     files::check_writable(&args.save, [&args.data])?;
-    let (data, recipe) = (load::windows(&args.data, &args.hold_out, false)?, args.recipe());
+    let (data, config) =
+        (load::windows(&args.data, &args.hold_out, false)?, args.training_config());
     tailfit_failures::labels(&data).with_context(|| args.data.display().to_string())?;
-    let trained = Reporter::during("Training", recipe.most_trainings(), |progress| {
-        recipe.train(&data, progress)
+    let trained = Reporter::during("Training", config.most_trainings(), |progress| {
+        config.train(&data, progress)
     });
     let trained = trained?;
     let model = &trained.model;
@@ -71,7 +72,7 @@ pub fn run(args: &Train) -> Result<()> {
         methods: model.methods().map(|it| it.name()).collect(),
         candidates: candidates.collect(),
         left_out: if trained.by_family { "families" } else { "containers" },
-        validation: trained.left_out.as_ref().map(|it| eval::judge(model, &data, it)),
+        validation: trained.left_out.as_ref().map(|it| eval::evaluate(model, &data, it)),
     };
     output::show(args.format.get(), &result, &warnings, |it| {
         let mut text = Text::default();

@@ -61,7 +61,7 @@ pub fn run(args: &Init) -> Result<()> {
     pool.check().context(table)?;
     save(&args.save, config, &pool)?;
 
-    let tenant = |it: &tailfit_functions::Function| report::Tenant {
+    let function = |it: &tailfit_functions::Function| report::Tenant {
         name: it.name.clone(),
         p99_ms: it.durations.quantile(0.99),
         objective_ms: it.objective,
@@ -71,7 +71,7 @@ pub fn run(args: &Init) -> Result<()> {
         node_cpu: pool.node_cpu,
         node_memory_mib: pool.node_memory,
         peak_cpu: pool.peak_demand(&workload).0,
-        functions: pool.functions.iter().map(tenant).collect(),
+        functions: pool.functions.iter().map(function).collect(),
     };
     output::show(args.format.get(), &result, &warnings, |it| {
         let rows = it

@@ -19,11 +19,11 @@ use crate::text::Text;
 use crate::{connect, files, output};
 
 const SAVED: [&str; 2] = ["pool.yaml", "workload.csv"];
-/// Of the workload that is written.
+/// The saved workload goes back at most this far.
 const LONGEST: Millis = Millis::from_seconds(100.0 * 86_400.0);
 
-/// What is known of one action.
-struct Studied<'a> {
+/// The present and the recommended limits of one action.
+struct Recommendation<'a> {
     action: &'a Action<'a>,
     present: ActionLimits,
     recommended: ActionLimits,
@@ -57,11 +57,17 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
         warnings.push(Warning::new("activations-cut", message));
     }
 
-    let studied = study(&all, &server, &args.objective, &mut warnings)?;
-    ensure!(!studied.is_empty(), "{endpoint}: no action that still exists answered {range}");
-    let workload = actions::workload(&Vec::from_iter(studied.iter().map(|it| it.action)), from, to);
-    let config =
-        PoolConfig::without_nodes(studied.iter().map(|it| it.config.clone()).collect(), true);
+    let recommendations = recommend_all(&all, &server, &args.objective, &mut warnings)?;
+    ensure!(
+        !recommendations.is_empty(),
+        "{endpoint}: no action that still exists answered {range}"
+    );
+    let workload =
+        actions::workload(&Vec::from_iter(recommendations.iter().map(|it| it.action)), from, to);
+    let config = PoolConfig::without_nodes(
+        recommendations.iter().map(|it| it.config.clone()).collect(),
+        true,
+    );
     let pool = Pool::new(&config)?.sized_for(&workload, USUAL_HEADROOM);
     if let Some(folder) = &args.save {
         let [pool_file, workload_file] = SAVED.map(|name| folder.join(name));
@@ -71,7 +77,7 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
     let workload =
         super::load::busiest(workload, pool.functions.len(), f64::INFINITY, &mut warnings);
     let score = replay(&pool, &workload, &mut rivals::OpenWhisk, &[], args.seed.seed)?;
-    let each = studied.into_iter().zip(&pool.functions).zip(&score.functions);
+    let each = recommendations.into_iter().zip(&pool.functions).zip(&score.functions);
     let actions =
         each.map(|((it, function), score)| result(it, function.objective, score.attainment));
     output::show(
@@ -82,12 +88,12 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
     )
 }
 
-fn study<'a>(
+fn recommend_all<'a>(
     all: &'a [Action<'a>],
     server: &OpenWhisk<'_>,
     objectives: &[(String, Millis)],
     warnings: &mut Vec<Warning>,
-) -> Result<Vec<Studied<'a>>> {
+) -> Result<Vec<Recommendation<'a>>> {
     let (mut stated, names) = (vec![None; all.len()], || all.iter().map(|it| it.name));
     for (name, objective) in objectives {
         let at = best_match(name, names().enumerate()).with_context(|| {
@@ -95,7 +101,7 @@ fn study<'a>(
         })?;
         stated[at] = Some(*objective);
     }
-    let (mut studied, mut left_out) = (Vec::new(), Vec::new());
+    let (mut recommendations, mut left_out) = (Vec::new(), Vec::new());
     for (action, objective) in all.iter().zip(stated) {
         let present = server.limits(action.name)?;
         let Some((present, now)) = present.and_then(|it| Some((it, action.config(it.memory)?)))
@@ -110,16 +116,20 @@ fn study<'a>(
             objective: Some(objective),
             ..action.config(recommended.memory).unwrap_or(now)
         };
-        studied.push(Studied { action, present, recommended, reason, config });
+        recommendations.push(Recommendation { action, present, recommended, reason, config });
     }
     let message =
         format!("Left out, as deleted since or as never having answered: {}.", listed(&left_out));
     warnings.extend((!left_out.is_empty()).then(|| Warning::new("actions-left-out", message)));
-    Ok(studied)
+    Ok(recommendations)
 }
 
-fn result(studied: Studied<'_>, objective: Millis, attainment: Option<f64>) -> report::Action {
-    let Studied { action, present, recommended, reason, .. } = studied;
+fn result(
+    recommendation: Recommendation<'_>,
+    objective: Millis,
+    attainment: Option<f64>,
+) -> report::Action {
+    let Recommendation { action, present, recommended, reason, .. } = recommendation;
     let size = |it: &Size| report::Size {
         memory_mb: it.memory,
         warm_runs: it.warm.len(),

@@ -45,27 +45,27 @@ pub fn run(args: &Replay) -> Result<()> {
     }
     let workload = load::busiest(workload, pool.functions.len(), args.budget, &mut warnings);
 
-    let stage = Stage {
+    let runner = Runner {
         args,
-        contest: Comparison {
+        comparison: Comparison {
             pool: &pool,
             workload: &workload,
             seed: args.seed.seed,
             progress: &Silent,
         },
     };
-    let mut played = vec![(policy.method.name().to_owned(), stage.policy(&policy)?)];
+    let mut played = vec![(policy.method.name().to_owned(), runner.policy(&policy)?)];
     for rival in args.rivals() {
         let name = rival.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
         if name != played[0].0 {
-            played.extend(stage.rival(rival)?.map(|outcome| (name, outcome)));
+            played.extend(runner.rival(rival)?.map(|outcome| (name, outcome)));
         }
     }
     let has_shipped = args.rivals().iter().any(|it| matches!(it, Rival::MaPpo | Rival::Shipped));
     if args.thrift.is_some() && policy.method != Method::Shared && !has_shipped {
         warnings.push(Warning::new("flags-ignored", "--thrift applies only to ma-ppo."));
     }
-    let result = result::of(&stage.contest, played);
+    let result = result::of(&runner.comparison, played);
     let short = listed(
         result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
     );
@@ -81,15 +81,15 @@ pub fn run(args: &Replay) -> Result<()> {
     Ok(())
 }
 
-struct Stage<'a> {
+struct Runner<'a> {
     args: &'a Replay,
-    contest: Comparison<'a>,
+    comparison: Comparison<'a>,
 }
 
-impl Stage<'_> {
+impl Runner<'_> {
     fn tuned(&self, label: &'static str, families: &[Family<'_>]) -> Result<Outcome, PoolError> {
         Reporter::during(label, families.len() * MOST_TRIALS + 1, |progress| {
-            Comparison { progress, ..self.contest }.play_tuned(families, TUNED_ATTAINMENT)
+            Comparison { progress, ..self.comparison }.play_tuned(families, TUNED_ATTAINMENT)
         })
     }
 
@@ -97,16 +97,18 @@ impl Stage<'_> {
         match (policy.method, self.args.thrift) {
             (Method::Shared, None) => self.tuned(
                 "Tuning ma-ppo",
-                &comparison::by_thrift(|thrift| Agents::new(policy, self.contest.pool, thrift)),
+                &comparison::by_thrift(|thrift| Agents::new(policy, self.comparison.pool, thrift)),
             ),
-            (_, thrift) => self.contest.play_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
+            (_, thrift) => self.comparison.play_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
         }
     }
 
     fn rounds(&self) -> usize {
         self.args
             .rounds
-            .map_or(Method::Ppo.usual_rounds(self.contest.pool.functions.len()), |it| it as usize)
+            .map_or(Method::Ppo.usual_rounds(self.comparison.pool.functions.len()), |it| {
+                it as usize
+            })
     }
 
     fn train(
@@ -115,14 +117,14 @@ impl Stage<'_> {
         pool: &Pool,
         progress: &dyn Progress,
     ) -> Result<Policy, PoolError> {
-        let Comparison { workload, seed, .. } = self.contest;
+        let Comparison { workload, seed, .. } = self.comparison;
         TrainingConfig { pool, workload, reward: Reward::default(), rounds: self.rounds(), seed }
             .train(method, &mut |_, _| progress.step())
     }
 
     /// `None` for what is no controller.
     fn rival(&self, rival: Rival) -> Result<Option<Outcome>> {
-        let pool = self.contest.pool;
+        let pool = self.comparison.pool;
         let trained = |label, method| {
             self.policy(&Reporter::during(label, self.rounds(), |progress| {
                 self.train(method, pool, progress)
@@ -136,14 +138,14 @@ impl Stage<'_> {
                 "Training isolated",
                 self.rounds() * pool.functions.len(),
                 |progress| {
-                    self.contest.play_isolated(|alone| self.train(Method::Ppo, alone, progress))
+                    self.comparison.play_isolated(|alone| self.train(Method::Ppo, alone, progress))
                 },
             ),
             Rival::Ensure => self.tuned("Tuning ensure", &comparison::ensure(pool)),
             Rival::Knative => self.tuned("Tuning knative", &comparison::knative()),
             Rival::Queueing => self.tuned("Tuning queueing", &comparison::queueing(pool)),
             Rival::Openwhisk => {
-                self.contest.play((Box::new(OpenWhisk), "on demand, keep-alive 10 min".into()))
+                self.comparison.play((Box::new(OpenWhisk), "on demand, keep-alive 10 min".into()))
             }
             Rival::All => return Ok(None),
         };

@@ -18,8 +18,8 @@ fn rounded(number: f64) -> f64 {
     (number * 1e3).round() / 1e3
 }
 
-pub fn of(contest: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report::Replay {
-    let Comparison { pool, workload, .. } = *contest;
+pub fn of(comparison: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report::Replay {
+    let Comparison { pool, workload, .. } = *comparison;
     let function = |(function, score): (&Function, &FunctionScore)| report::Function {
         name: function.name.clone(),
         objective_ms: function.objective,
@@ -34,7 +34,7 @@ pub fn of(contest: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report::R
     let controller = |(name, Outcome { setting, score, sweep })| report::Controller {
         name,
         setting,
-        core_hours: contest.core_hours(score.cpu()),
+        core_hours: comparison.core_hours(score.cpu()),
         mean_cpu: score.cpu(),
         memory_mib: score.functions.iter().map(|it| it.memory).sum(),
         attainment: score.attainment(),

@@ -36,7 +36,7 @@ pub fn run(args: &Train) -> Result<()> {
     }
 
     let rounds = args.rounds.map_or(method.usual_rounds(pool.functions.len()), |it| it as usize);
-    let course = TrainingConfig {
+    let config = TrainingConfig {
         pool: &pool,
         workload: &workload,
         reward: args.reward(),
@@ -45,13 +45,13 @@ pub fn run(args: &Train) -> Result<()> {
     };
     let mut rewards = Vec::new();
     let policy = Reporter::during("Training the policy", rounds, |progress| {
-        let watcher = &mut |_: &Policy, reward| {
+        let on_round = &mut |_: &Policy, reward| {
             rewards.push(reward);
             progress.step();
         };
         match start {
-            Some(start) => course.continue_from(start, watcher),
-            None => course.train(method, watcher),
+            Some(start) => config.continue_from(start, on_round),
+            None => config.train(method, on_round),
         }
     })?;
     files::save(&args.save, &policy.to_bytes()?)?;

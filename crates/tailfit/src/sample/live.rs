@@ -12,14 +12,16 @@ use tailfit_sources::Interrupt;
 use tailfit_sources::cluster::Kubectl;
 use tailfit_sources::load::Generator;
 
-use super::campaign::{Campaign, restore};
 use super::journal::{Experiment, Journal, State};
-use super::{Subject, mix};
+use super::runner::{Runner, restore};
+use super::{Setup, requests};
 use crate::progress::Reporter;
 use crate::{args, output};
 
-/// About how long pods take to be resized as they run, and to be replaced.
-const CHANGES: [Millis; 2] = [Millis::from_seconds(5.0), Millis::from_seconds(40.0)];
+/// About how long it takes to resize running pods.
+const RESIZE_TIME: Millis = Millis::from_seconds(5.0);
+/// About how long it takes to replace them.
+const ROLLOUT_TIME: Millis = Millis::from_seconds(40.0);
 
 pub fn run(args: &args::Sample) -> Result<()> {
     let (staging, path) = (&args.staging, Journal::path(&args.save));
@@ -42,12 +44,12 @@ pub fn run(args: &args::Sample) -> Result<()> {
     let objects = serde_json::to_vec(&kubectl.list("deployments,horizontalpodautoscalers")?)?;
     let workloads =
         read_manifests(&[Source::memory(format!("the namespace {namespace}"), objects)])?;
-    let mut subject = Subject::new(args, Some(workloads))?;
+    let mut setup = Setup::new(args, Some(workloads))?;
     let chosen: Vec<&Deployed> =
-        subject.bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref()).collect();
-    refuse_unfit(&chosen)?;
+        setup.bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref()).collect();
+    check_resizable(&chosen)?;
     let versioned =
-        subject.bindings.services.iter().flatten().filter(|it| !it.other_versions.is_empty());
+        setup.bindings.services.iter().flatten().filter(|it| !it.other_versions.is_empty());
     let versions = listed(versioned.flat_map(|it| it.workloads()).map(|it| &it.name));
     ensure!(
         versions.is_empty(),
@@ -65,8 +67,8 @@ pub fn run(args: &args::Sample) -> Result<()> {
         .access
         .target(staging.target.as_deref().unwrap_or_default(), &staging.target_header)?;
     let (url, headers) = target.parts();
-    let calls = mix::calls(&subject.system.app, url, &staging.request)?;
-    let scope = args.slo.target.scope(&subject.system.app)?;
+    let calls = requests::calls(&setup.system.app, url, &staging.request)?;
+    let scope = args.slo.target.scope(&setup.system.app)?;
     let share: f64 = calls.iter().filter(|call| scope.0[call.api]).map(|call| call.share).sum();
     ensure!(
         share > 0.0,
@@ -80,27 +82,27 @@ pub fn run(args: &args::Sample) -> Result<()> {
         headers.clone(),
     )?;
 
-    let space = Space::around(&subject.system, &args.slo, subject.rate, &Reporter::default())?;
-    let mut journal = journal(args, &kubectl, &subject, &space, earlier)?;
+    let space = Space::around(&setup.system, &args.slo, setup.rate, &Reporter::default())?;
+    let mut journal = journal(args, &kubectl, &setup, &space, earlier)?;
     journal.original = original;
-    let mut campaign = Campaign { args, kubectl, generator, scope, share, journal, path };
-    ask(&campaign, &format!("{sent} to {target}"))?;
-    campaign
+    let mut runner = Runner { args, kubectl, generator, scope, share, journal, path };
+    confirm(&runner, &format!("{sent} to {target}"))?;
+    runner
         .generator
         .try_each()
         .map_err(|cause| anyhow::anyhow!("{target}: {cause}; nothing was changed"))?;
 
-    let taken = campaign.run(&Interrupt::on_signals()?)?;
-    let skipped = campaign.journal.experiments.len() - taken;
+    let taken = runner.run(&Interrupt::on_signals()?)?;
+    let skipped = runner.journal.experiments.len() - taken;
     let message = format!(
         "{} could not be taken, since their pods were not ready or did not answer.",
         counted(skipped, "sample")
     );
-    subject.warnings.extend((skipped > 0).then(|| Warning::new("samples-skipped", message)));
-    super::show(args, &subject, &space, taken)
+    setup.warnings.extend((skipped > 0).then(|| Warning::new("samples-skipped", message)));
+    super::show(args, &setup, &space, taken)
 }
 
-fn refuse_unfit(workloads: &[&Deployed]) -> Result<()> {
+fn check_resizable(workloads: &[&Deployed]) -> Result<()> {
     let names = |unfit: fn(&Deployed) -> bool| {
         listed(workloads.iter().filter(|it| unfit(it)).map(|it| &it.name))
     };
@@ -120,7 +122,7 @@ fn refuse_unfit(workloads: &[&Deployed]) -> Result<()> {
 fn journal(
     args: &args::Sample,
     kubectl: &Kubectl,
-    subject: &Subject,
+    setup: &Setup,
     space: &Space<'_>,
     earlier: Option<Journal>,
 ) -> Result<Journal> {
@@ -128,7 +130,7 @@ fn journal(
         rate,
         services: allocation
             .iter()
-            .map(|(id, pods)| (subject.system.calls(id, rate), *pods))
+            .map(|(id, pods)| (setup.system.calls(id, rate), *pods))
             .collect(),
         state: State::Waiting,
     };
@@ -158,12 +160,12 @@ fn journal(
     Ok(earlier)
 }
 
-fn ask(campaign: &Campaign<'_>, load: &str) -> Result<()> {
-    let Campaign { journal, args, .. } = campaign;
+fn confirm(runner: &Runner<'_>, load: &str) -> Result<()> {
+    let Runner { journal, args, .. } = runner;
     let rolls = journal.original.iter().any(|it| !it.in_place);
     let length = |(index, it): (usize, &Experiment)| {
-        let burst = campaign.burst(index, it.rate);
-        burst.warm_up + burst.duration + CHANGES[usize::from(rolls)]
+        let burst = runner.burst(index, it.rate);
+        burst.warm_up + burst.duration + if rolls { ROLLOUT_TIME } else { RESIZE_TIME }
     };
     let minutes = (journal.waiting().map(length).sum::<Millis>().seconds() / 60.0).ceil();
     let peak = journal.waiting().map(|(_, it)| it.rate).fold(Rps::ZERO, Rps::max);

@@ -1,9 +1,9 @@
 //! `tailfit sample`: training samples from the twin, or from a staging cluster.
 
-mod campaign;
 mod journal;
 mod live;
-mod mix;
+mod requests;
+mod runner;
 
 use anyhow::Result;
 use tailfit_core::{Cores, Deployed, Rps, Service, Warning};
@@ -22,14 +22,14 @@ use crate::wording::FLAGS;
 use crate::{args, files, output};
 
 /// What is sampled.
-struct Subject {
+struct Setup {
     system: System,
     bindings: Bindings,
     rate: Rps,
     warnings: Vec<Warning>,
 }
 
-impl Subject {
+impl Setup {
     fn new(args: &args::Sample, workloads: Option<Vec<Deployed>>) -> Result<Self> {
         let calibrated = args.input.calibrate(&args.cluster.pairs, workloads)?;
         let mut diagnostics = calibrated.diagnostics.clone();
@@ -47,15 +47,15 @@ pub fn run(args: &args::Sample) -> Result<()> {
     if args.staging.live {
         return live::run(args);
     }
-    let subject = Subject::new(args, read_workloads(&args.cluster.manifests)?)?;
+    let setup = Setup::new(args, read_workloads(&args.cluster.manifests)?)?;
     let progress = Reporter::default();
-    let space = Space::around(&subject.system, &args.slo, subject.rate, &progress)?;
+    let space = Space::around(&setup.system, &args.slo, setup.rate, &progress)?;
     let samples = space.collect(args.count as usize, Precision::FINE, args.seed.seed, &progress);
     files::save(&args.save, &write_samples(&samples)?)?;
-    show(args, &subject, &space, samples.rows.len())
+    show(args, &setup, &space, samples.rows.len())
 }
 
-fn show(args: &args::Sample, subject: &Subject, space: &Space<'_>, samples: usize) -> Result<()> {
+fn show(args: &args::Sample, setup: &Setup, space: &Space<'_>, samples: usize) -> Result<()> {
     let bounds = |(service, bounds): (&Service, &Option<[[Cores; 2]; 2]>)| {
         let [light, heavy] = (*bounds)?;
         Some(Bounds {
@@ -64,9 +64,9 @@ fn show(args: &args::Sample, subject: &Subject, space: &Space<'_>, samples: usiz
             upper_cpu: light[1].max(heavy[1]),
         })
     };
-    let bounds = subject.system.app.services.iter().zip(&space.bounds).filter_map(bounds).collect();
+    let bounds = setup.system.app.services.iter().zip(&space.bounds).filter_map(bounds).collect();
     let sampled = Sampled { samples, live: args.staging.live, rps: space.rates, bounds };
-    output::show(args.format.get(), &sampled, &subject.warnings, |sampled| {
+    output::show(args.format.get(), &sampled, &setup.warnings, |sampled| {
         let [light, heavy] = sampled.rps;
         let (target, file) = (&args.slo.target, args.save.display());
         let kind = if sampled.live { "real" } else { "simulated" };

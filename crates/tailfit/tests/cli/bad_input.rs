@@ -120,7 +120,7 @@ fn a_bad_model_or_samples_file_is_named_and_nothing_is_overwritten() {
 }
 
 #[test]
-fn likely_slips_are_pointed_out() {
+fn likely_mistakes_are_pointed_out() {
     let shop = shop();
     shop.refuses("sample traces --usage usage --slo p95=1s --save ./usage", &["is an input"]);
     shop.write("usage", "service,cpu_ms_per_request,idle_cores\nweb,0.002,1\napi,0.005,1\n");

@@ -126,7 +126,7 @@ fn routes_with_ids_are_one_api() {
 }
 
 #[test]
-fn one_root_name_is_split_by_shape_under_names_that_last() {
+fn one_root_name_is_split_by_shape_under_stable_names() {
     let calling = |trace, callee: &str| {
         [span(1, 0, "a", [0.0, 9.0]), span(2, 1, callee, [1.0, 2.0])].map(|s| s.in_trace(trace))
     };

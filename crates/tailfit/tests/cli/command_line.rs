@@ -76,7 +76,7 @@ fn no_color_turns_colour_off() {
 }
 
 #[test]
-fn a_version_1_configuration_gives_the_flags_that_the_line_does_not() {
+fn a_version_1_configuration_gives_the_flags_that_the_command_line_lacks() {
     let shop = shop();
     shop.write("plan", r#"{"services": [{"name": "web", "replicas": 1, "cpu": 1}, {"name": "api", "replicas": 1, "cpu": 1}]}"#);
     let configured = "simulate --config KEPT/config-v1.yaml";

@@ -53,7 +53,7 @@ fn trained() -> Folder {
 }
 
 #[test]
-fn a_model_is_trained_judged_and_asked() {
+fn a_model_is_trained_evaluated_and_used_to_predict() {
     let folder = trained();
     let result = folder.json("failures eval model test --report page");
     assert_eq!((number(&result["accuracy"]), number(&result["macro_f1"])), (1.0, 1.0));

@@ -55,7 +55,7 @@ fn the_shipped_policy_needs_no_training_and_every_rival_gets_the_same_requests()
 }
 
 #[test]
-fn less_thrift_buys_attainment() {
+fn lower_thrift_gives_higher_attainment() {
     let folder = two_functions();
     let [thrifty, lavish] = ["0.8", "0.002"].map(|it| {
         folder.json(&format!(
@@ -100,7 +100,7 @@ fn a_large_workload_is_cut_to_its_busiest_stretch() {
 }
 
 #[test]
-fn what_does_not_belong_together_is_refused() {
+fn files_that_do_not_match_each_other_are_refused() {
     let folder = two_functions();
     let replay = "functions replay pool --workload rates";
     folder.refuses(

@@ -1,4 +1,4 @@
-//! Seeded mutations of sound files, through every parser. None may panic.
+//! Seeded mutations of valid files, through every parser. None may panic.
 //!
 //! With `TAILFIT_FUZZ_SECONDS` each test goes on for that long, and also fails on a slow input.
 
@@ -44,9 +44,9 @@ const TOKENS: [&str; 28] = [
     "1Ei",
 ];
 
-struct Dice(u64);
+struct Rng(u64);
 
-impl Dice {
+impl Rng {
     fn below(&mut self, count: usize) -> usize {
         self.0 = hash::mix(self.0, 1);
         hash::choose(self.0, count.max(1))
@@ -91,11 +91,11 @@ fn fuzz(name: &str, seeds: Vec<Vec<u8>>, parse: impl Fn(&Source) -> bool + RefUn
     for case in
         (0..).take_while(|case| time.map_or(*case < QUICK_CASES, |time| started.elapsed() < time))
     {
-        let (mut dice, began) = (Dice(case), Instant::now());
-        let at = dice.below(seeds.len());
-        let mut bytes = [&seeds[at], &corpus[at]][dice.below(2)].clone();
-        for _ in 0..1 << dice.below(3) {
-            dice.mutate(
+        let (mut rng, began) = (Rng(case), Instant::now());
+        let at = rng.below(seeds.len());
+        let mut bytes = [&seeds[at], &corpus[at]][rng.below(2)].clone();
+        for _ in 0..1 << rng.below(3) {
+            rng.mutate(
                 &mut bytes,
                 &seeds[[at, case as usize % seeds.len()][case as usize / 7 % 2]],
             );

@@ -189,7 +189,7 @@ fn manifests_are_simulated_with_their_limits() {
 }
 
 #[test]
-fn a_margin_buys_cpu_but_use_is_reported_as_measured() {
+fn a_margin_adds_cpu_but_use_is_reported_as_measured() {
     let shop = shop();
     let [plain, padded] = ["", "--cpu-margin 0.5"]
         .map(|flag| shop.json(&format!("{PLAN} --rps 100 --slo p95=150ms {flag}")));

@@ -44,7 +44,7 @@ fn internal(span: Span) -> Span {
 }
 
 #[test]
-fn what_is_no_request_counts_towards_neither_the_rate_nor_the_latency() {
+fn a_root_that_is_not_a_request_counts_towards_neither_the_rate_nor_the_latency() {
     let served = |name: &str, millis: f64| span(1, 0, "web", [0.0, millis]).named(name).server();
     let list = json!({"attributes": [{"key": "http.response.header.content-type", "value": {"arrayValue": {"values": [{"stringValue": "text/event-stream"}]}}}]});
     for (root, class) in [

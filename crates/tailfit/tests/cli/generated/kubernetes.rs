@@ -166,7 +166,7 @@ impl Pod {
 pub struct Running {
     pub pod: Pod,
     pub stated_replicas: Option<u64>,
-    /// Of the Deployment that only holds a Rollout's template.
+    /// The replicas of the Deployment that only holds a Rollout's template.
     pub holder_replicas: Option<u64>,
     /// Its minimum and maximum.
     pub hpa: Option<[u64; 2]>,

@@ -70,7 +70,7 @@ fn no_failure_prints_a_secret() {
 }
 
 #[test]
-fn an_authority_of_ones_own_is_trusted_only_when_given() {
+fn a_private_ca_is_trusted_only_when_given() {
     let (server, certificate) = Server::with_tls(answers(Kind::Jaeger, ordinary()));
     let (folder, line) = (Folder::new(), format!("graph {} {HOUR}", server.url));
     folder.refuses(&line, &["certificate"]);
@@ -85,7 +85,7 @@ fn an_authority_of_ones_own_is_trusted_only_when_given() {
 }
 
 #[test]
-fn only_what_may_yet_succeed_is_tried_again() {
+fn only_temporary_failures_are_retried() {
     let (count, answer) = (AtomicUsize::new(0), answers(Kind::Jaeger, ordinary()));
     let flaky = Server::new(move |request| match count.fetch_add(1, Ordering::Relaxed) {
         0 => (503, String::new()),
@@ -114,7 +114,7 @@ fn only_what_may_yet_succeed_is_tried_again() {
 }
 
 #[test]
-fn a_login_page_is_called_one_whatever_stands_behind_it() {
+fn a_login_page_is_recognised_in_front_of_any_server() {
     let page = || (200, "\n<!DOCTYPE html><title>Sign in</title>".to_owned());
     let (wall, folder) = (Server::new(move |_| page()), Folder::new());
     // A session may also end once the store has been recognised.

@@ -5,7 +5,7 @@ use std::f64::consts::TAU;
 use tailfit_core::{Histogram, Percentile, hash, stats};
 
 use super::backfill::{Backend, History, endpoint, scrapes};
-use super::survey::*;
+use super::query::*;
 use super::world::{HOUR, ordinary};
 use crate::spans::otlp_lines;
 use crate::support::*;
@@ -19,7 +19,7 @@ const DAY: u32 = 86_400;
 struct Collector {
     flush: u32,
     scrape: u32,
-    /// Of the scrapes. At zero each flush races a scrape, and either may win.
+    /// The phase of the scrapes. At zero each flush races a scrape, and either may win.
     phase: f64,
 }
 
@@ -97,7 +97,7 @@ impl Collector {
 
 /// The mean rate, the peak, the rate of the steady period, and the CPU of a call.
 fn figures(url: &str, namespace: &str, seconds: [u32; 2]) -> [(&'static str, f64); 5] {
-    let surveyed = survey(url, namespace, seconds).unwrap();
+    let surveyed = metrics_of(url, namespace, seconds).unwrap();
     let (traffic, steady) = (&surveyed.traffic, surveyed.traffic.steady.as_ref().unwrap());
     [
         ("mean", calls_to(&traffic.whole.routes, "web")[0]),

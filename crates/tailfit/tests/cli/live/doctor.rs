@@ -7,7 +7,7 @@ use super::server::Server;
 use super::world::*;
 use crate::support::*;
 
-/// The exit status, and the checks that are not well.
+/// The exit status, and the checks that did not pass.
 fn diagnose(traces: &Server, metrics: &Server) -> (i32, Vec<String>) {
     let ran = Folder::new()
         .run(&format!("doctor {} --prometheus {} -n shop {HOUR} --json", traces.url, metrics.url));

@@ -144,7 +144,7 @@ fn a_tail_samplers_slow_traces_are_weighted_down() {
 }
 
 #[test]
-fn gaps_and_nonsense_are_not_zero() {
+fn gaps_and_invalid_values_are_not_read_as_zero() {
     let damage = |second: f64| match second as u32 {
         1..=720 => Some(""),
         721..=960 => Some("NaN"),
@@ -186,7 +186,7 @@ fn counters_name_a_throttled_service_that_traces_do_not() {
 }
 
 #[test]
-fn an_hpa_seen_in_metrics_bounds_the_plan_but_is_never_patched_blind() {
+fn an_hpa_seen_in_metrics_bounds_the_plan_but_is_not_patched_without_its_manifest() {
     let (folder, input) =
         (Folder::new(), live(Metrics { autoscaled: true, ..Metrics::default() }, ordinary()));
     assert_eq!(

@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::backfill::endpoint;
 use super::prometheus::Metrics;
+use super::query::{calls_to, metrics_of, moment, poller};
 use super::server::{Reply, Request, Server};
-use super::survey::{calls_to, moment, poller, survey};
 use super::world::*;
 use crate::spans::otlp_lines;
 use crate::support::*;
@@ -52,13 +52,13 @@ fn a_partial_reply_is_asked_for_again_and_never_passes_for_less_load() {
 }
 
 #[test]
-fn the_query_engines_warnings_cast_doubt_and_its_infos_do_not() {
+fn the_query_engines_warnings_are_reported_and_its_infos_are_not() {
     for (remark, is_doubtful) in [
         ("PromQL warning: encountered a mix of histograms and floats", true),
         ("PromQL info: metric might not be a counter", false),
     ] {
         let server = Server::new(move |request| answer_with(request, "warnings", &json!([remark])));
-        let warnings = survey(&server.url, "shop", [0, 3600]).unwrap().warnings;
+        let warnings = metrics_of(&server.url, "shop", [0, 3600]).unwrap().warnings;
         assert_eq!(warnings.iter().any(|it| it.code == "metrics-doubtful"), is_doubtful);
         let routes = poller(&server.url, "shop", 3600).routes(&endpoint(&server.url), moment(3600));
         assert_eq!(routes.is_err(), is_doubtful);
@@ -83,6 +83,6 @@ fn a_server_that_refuses_thanoss_parameter_is_asked_without_it() {
 
     // Another refusal is no reason to allow partial replies.
     let server = Server::new(|_| (400, json!({"error": "parse error"}).to_string()));
-    assert!(survey(&server.url, "shop", [0, 3600]).is_err());
+    assert!(metrics_of(&server.url, "shop", [0, 3600]).is_err());
     assert!(server.seen().iter().all(has_it));
 }

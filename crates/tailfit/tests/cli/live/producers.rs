@@ -4,7 +4,7 @@ use tailfit_core::{Histogram, Percentile};
 use tailfit_sources::prometheus::FetchedMetrics;
 
 use super::backfill::{Backend, History, scrapes};
-use super::survey::*;
+use super::query::*;
 
 const SECONDS: [u32; 2] = [0, 1200];
 const SERVED: &str = r#"span_kind="SPAN_KIND_SERVER",span_name="GET /""#;
@@ -72,7 +72,7 @@ fn istio_counts_each_call_once_and_failed_grpc_calls_as_failed() {
         }
     }
     on_each_server(&history, |url| {
-        let surveyed = survey(url, "shop", SECONDS).unwrap();
+        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
         for workload in ["sidecar", "ambient", "both"] {
             assert_measured(&surveyed, workload, [100.0, 10.0, 2.0]);
         }
@@ -96,7 +96,7 @@ fn linkerd_counts_the_calls_of_every_kind_of_workload() {
         }
     }
     on_each_server(&history, |url| {
-        let surveyed = survey(url, "shop", SECONDS).unwrap();
+        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
         for workload in ["web", "cart-db", "canary"] {
             assert_measured(&surveyed, workload, [50.0, 1.0, 3.0]);
         }
@@ -123,7 +123,7 @@ fn span_metrics_with_no_suffix_are_found_and_their_bounds_tell_their_unit() {
     }
     on_each_server(&history, |url| {
         for (namespace, ..) in namespaces {
-            let surveyed = survey(url, namespace, SECONDS).unwrap();
+            let surveyed = metrics_of(url, namespace, SECONDS).unwrap();
             assert_measured(&surveyed, "web", [100.0, 0.0, 2.0]);
             let median =
                 Histogram::pooled(&surveyed.traffic.whole.routes).percentile(Percentile::P50);
@@ -150,14 +150,14 @@ fn calls_in_another_namespace_never_make_a_call_seem_cheaper() {
     history.cpu("staging", "alone-too-5d8f7c9b6-aaaaa", "app", 1.0);
     history.cpu("preview", "mixed-5d8f7c9b6-aaaaa", "app", 0.1);
     on_each_server(&history, |url| {
-        let surveyed = survey(url, "shop", SECONDS).unwrap();
+        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
         for service in ["named", "scraped", "alone"] {
             assert_measured(&surveyed, service, [100.0, 0.0, 2.0]);
         }
         assert!(surveyed.usage.iter().all(|it| it.service != "mixed"));
         let warning = surveyed.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
         assert!(warning.message.contains("of mixed do not"), "{}", warning.message);
-        let refusal = survey(url, "preview", SECONDS).err().unwrap().to_string();
+        let refusal = metrics_of(url, "preview", SECONDS).err().unwrap().to_string();
         assert!(
             refusal.contains("shop and staging") && refusal.contains("k8s.namespace.name"),
             "{refusal}"
@@ -194,7 +194,7 @@ fn rollouts_and_pod_level_resources_give_the_cpu_of_the_container_that_serves() 
         r#"namespace="shop",pod="unclear-5d8f7c9b6-aaaaa",container="cache",resource="cpu""#;
     history.gauge("kube_pod_container_resource_requests", request, 0.1);
     on_each_server(&history, |url| {
-        let surveyed = survey(url, "shop", SECONDS).unwrap();
+        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
         for service in ["canary", "pooled"] {
             assert_measured(&surveyed, service, [100.0, 0.0, 4.0]);
         }
@@ -220,7 +220,7 @@ fn a_pod_whose_cpu_is_not_scraped_never_makes_a_call_seem_cheaper() {
         }
     }
     on_each_server(&history, |url| {
-        let surveyed = survey(url, "shop", SECONDS).unwrap();
+        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
         assert_measured(&surveyed, "api", [100.0, 0.0, 2.0]);
         assert_eq!(surveyed.usage.len(), 1);
         assert!(surveyed.warnings[0].message.contains("CPU of web-5d8f7c9b6-bbbbb is not"));

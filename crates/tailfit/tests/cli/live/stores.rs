@@ -39,7 +39,7 @@ fn a_sample_is_even_over_time_and_keeps_the_rate() {
 }
 
 #[test]
-fn a_store_with_nothing_says_what_was_asked() {
+fn the_error_for_an_empty_store_names_the_query() {
     let folder = Folder::new();
     for kind in KINDS {
         folder.refuses(

@@ -17,9 +17,9 @@ use crate::{args, files, output};
 /// After this many samples in a row that could not be taken, the cluster is at fault.
 const MOST_SKIPPED: usize = 3;
 /// Putting pods back matters more than a sample does, so it is never hurried.
-const LEAST_RESTORE_PATIENCE: Duration = Duration::from_secs(60);
+const LEAST_RESTORE_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub struct Campaign<'a> {
+pub struct Runner<'a> {
     pub args: &'a args::Sample,
     pub kubectl: Kubectl,
     pub generator: Generator,
@@ -30,7 +30,7 @@ pub struct Campaign<'a> {
     pub path: PathBuf,
 }
 
-impl Campaign<'_> {
+impl Runner<'_> {
     /// How many samples there are in the end.
     pub fn run(&mut self, interrupt: &Interrupt) -> Result<usize> {
         self.journal.changed = true;
@@ -153,14 +153,11 @@ impl Campaign<'_> {
 }
 
 /// No signal stops this.
-pub fn restore(journal: &mut Journal, path: &Path, patience: Duration) -> Result<()> {
+pub fn restore(journal: &mut Journal, path: &Path, timeout: Duration) -> Result<()> {
     output::note("Putting the pods back");
     let kubectl = Kubectl::new(Some(&journal.context), &journal.namespace)?;
-    let restored = kubectl.apply(
-        &journal.original,
-        patience.max(LEAST_RESTORE_PATIENCE),
-        &Interrupt::default(),
-    );
+    let restored =
+        kubectl.apply(&journal.original, timeout.max(LEAST_RESTORE_TIMEOUT), &Interrupt::default());
     restored.with_context(|| format!("THE PODS ARE NOT BACK AS THEY WERE; {} has their sizes, and the same command tries again", path.display()))?;
     journal.changed = false;
     journal.save(path)

@@ -25,7 +25,7 @@ fn ask<T>(namespace: &str, [start, end]: [u32; 2], ask: impl Fn(MetricsQuery<'_>
     })
 }
 
-pub fn survey(
+pub fn metrics_of(
     url: &str,
     namespace: &str,
     seconds: [u32; 2],
