@@ -5,15 +5,13 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::parser::ValueSource;
-use clap::{Arg, ArgMatches, Command, CommandFactory};
+use clap::{Arg, ArgMatches, Command};
 use serde_json::{Map, Value};
 use tailfit_inputs::read_config;
 
-use super::Cli;
 use crate::output;
 
-pub fn completed(mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
-    let mut root = Cli::command();
+pub fn completed(mut root: Command, mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
     // A line that asks for help, or is wrong in itself, is for the real parser to answer.
     let Ok(matches) = root.clone().ignore_errors(true).try_get_matches_from(&arguments) else {
         return Ok(arguments);

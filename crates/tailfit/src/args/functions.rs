@@ -8,7 +8,8 @@ use tailfit_functions::USUAL_HEADROOM;
 use tailfit_functions::agents::{Method, Reward, Thrift};
 
 use super::live::{duration, since};
-use super::{FormatArgs, Report, Seed, Since, Wire, within};
+use super::parse::{distinct, within};
+use super::{FormatArgs, Report, Seed, Since, Wire};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -180,7 +181,7 @@ impl Replay {
     /// Each once, in the order given.
     pub fn rivals(&self) -> Vec<Rival> {
         use Rival::{Ensure, Isolated, Knative, MaPpo, Ppo, Queueing};
-        super::distinct(self.against.iter().flat_map(|it| match it {
+        distinct(self.against.iter().flat_map(|it| match it {
             Rival::All => &[MaPpo, Ppo, Isolated, Ensure, Knative, Queueing],
             one => std::slice::from_ref(one),
         }))

@@ -8,7 +8,8 @@ use tailfit_inputs::quantity;
 use tailfit_services::bindings::Policy;
 use tailfit_traces::Class;
 
-use super::{Live, RATES, within};
+use super::Live;
+use super::parse::{rate, within};
 
 #[derive(Args)]
 pub struct Input {
@@ -26,7 +27,7 @@ pub struct Facts {
     #[arg(long, value_name = "FILE")]
     pub usage: Option<PathBuf>,
     /// The front door's requests a second while `kubectl top pods` ran. A cut needs it [default: --rps]
-    #[arg(long, value_name = "N", requires = "usage", value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    #[arg(long, value_name = "N", requires = "usage", value_parser = rate)]
     pub usage_rps: Option<Rps>,
     /// The command's --rps, if it has one.
     #[arg(skip)]
@@ -84,7 +85,7 @@ impl Facts {
 #[derive(Args)]
 pub struct Rate {
     /// Front-door requests a second [default: the peak in the metrics, or else what the traces show]
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = rate)]
     pub rps: Option<Rps>,
 }
 

@@ -7,14 +7,13 @@ mod input;
 mod live;
 mod operator;
 mod output;
+mod parse;
 mod replay;
 mod services;
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand};
-pub use tailfit_pipeline::RATES;
+use clap::{CommandFactory, Parser, Subcommand};
 
 pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Rate};
 pub use live::{Access, Live, Since, Staging, Wire};
@@ -43,7 +42,8 @@ pub struct Cli {
 impl Cli {
     /// From the command line and the configuration file. On wrong usage it ends the process.
     pub fn read() -> anyhow::Result<Self> {
-        let mut cli = Self::parse_from(config::completed(std::env::args_os().collect())?);
+        let mut cli =
+            Self::parse_from(config::completed(Self::command(), std::env::args_os().collect())?);
         if let Command::Plan(Plan { input, rate, .. })
         | Command::Simulate(Simulate { input, rate, .. })
         | Command::Sample(Sample { input, rate, .. }) = &mut cli.command
@@ -121,15 +121,4 @@ pub enum Command {
         after_help = "Example:\n  tailfit completions bash > ~/.local/share/bash-completion/completions/tailfit"
     )]
     Completions { shell: clap_complete::Shell },
-}
-
-fn within(number: Option<f64>, range: RangeInclusive<f64>) -> Result<f64, String> {
-    let problem = || format!("it must be a number from {} to {}", range.start(), range.end());
-    number.filter(|number| range.contains(number)).ok_or_else(problem)
-}
-
-fn distinct<'a, T: Copy + PartialEq + 'a>(all: impl Iterator<Item = &'a T>) -> Vec<T> {
-    let mut seen = Vec::new();
-    all.for_each(|it| seen.extend((!seen.contains(it)).then_some(*it)));
-    seen
 }

@@ -7,7 +7,8 @@ use tailfit_core::{Objective, Rps};
 use tailfit_pipeline::replay::Shard;
 use tailfit_replay::{Rival, Scenario};
 
-use super::{CacheArgs, Cluster, FormatArgs, Input, RATES, Report, Seed, within};
+use super::parse::{distinct, rate, within};
+use super::{CacheArgs, Cluster, FormatArgs, Input, Report, Seed};
 
 #[derive(Args)]
 pub struct Replay {
@@ -19,7 +20,7 @@ pub struct Replay {
     #[arg(long, value_name = "FILE", required_unless_present_any = ["prometheus", "traffic"])]
     pub workload: Option<PathBuf>,
     /// Scale the workload to this peak
-    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), RATES).map(Rps))]
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = rate)]
     pub peak_rps: Option<Rps>,
     /// The rivals, separated by commas: hpa, hpa-tuned, hpa-best, hpa-planned, firm, autothrottle,
     /// graf, foresight; or all
@@ -89,6 +90,6 @@ fn rivals(text: &str) -> Result<Rivals, String> {
 impl Replay {
     /// Each once, in the order given.
     pub fn rivals(&self) -> Vec<Rival> {
-        super::distinct(self.against.iter().flat_map(|it| &it.0))
+        distinct(self.against.iter().flat_map(|it| &it.0))
     }
 }

@@ -6,9 +6,10 @@ use clap::{Args, Subcommand};
 use tailfit_core::{Objective, Percentile};
 use tailfit_services::model::Method;
 
+use super::parse::within;
 use super::{
     CacheArgs, Cluster, Facts, FormatArgs, Input, Live, Pairs, PlanFormatArgs, Rate, Report, Seed,
-    Staging, operator, within,
+    Staging, operator,
 };
 
 #[derive(Subcommand)]

@@ -1,5 +1,6 @@
 //! `tailfit doctor`: checks each source, and says how to mend what is missing.
 
+mod checks;
 mod cluster;
 
 use anyhow::Result;
@@ -17,14 +18,9 @@ use crate::connect::TraceOrigin;
 use crate::output::{self, Finished};
 use crate::text::Column::{Name, Prose};
 use crate::text::Text;
-use crate::wording::{FLAGS, describe};
+use crate::wording::FLAGS;
 use crate::{args, gather};
-
-#[derive(Default)]
-struct Doctor {
-    checks: Vec<Check>,
-    warnings: Vec<Warning>,
-}
+use checks::Doctor;
 
 pub fn run(args: &args::Doctor) -> Result<Finished> {
     let (mut doctor, range) = (Doctor::default(), args.live.range()?);
@@ -46,45 +42,11 @@ pub fn run(args: &args::Doctor) -> Result<Finished> {
 }
 
 impl Doctor {
-    fn note(&mut self, name: &'static str, status: Status, finding: impl ToString, remedy: &str) {
-        let remedy = (status != Status::Ok).then(|| remedy.to_owned());
-        self.checks.push(Check { name, status, finding: finding.to_string(), remedy });
-    }
-
-    /// A check that must pass.
-    fn need<T, E: Into<anyhow::Error>>(
-        &mut self,
-        name: &'static str,
-        result: Result<T, E>,
-        found: impl FnOnce(&T) -> String,
-        remedy: &str,
-    ) -> Option<T> {
-        match result.map_err(Into::into) {
-            Ok(value) => {
-                self.note(name, Status::Ok, found(&value), "");
-                Some(value)
-            }
-            Err(error) => {
-                self.note(name, Status::Failed, describe(&error), remedy);
-                None
-            }
-        }
-    }
-
-    /// A check without which a plan is only less sure. The error is what is lacking.
-    fn want(&mut self, name: &'static str, result: Result<String, String>, remedy: &str) {
-        match result {
-            Ok(found) => self.note(name, Status::Ok, found, ""),
-            Err(lack) => self.note(name, Status::Warning, lack, remedy),
-        }
-    }
-
     fn metrics(&mut self, args: &args::Doctor, range: TimeRange) -> Option<FetchedMetrics> {
         let (live, pairs) = (&args.live, &args.pairs);
         let Some((url, namespace)) = live.prometheus.as_ref().zip(pairs.namespace.as_ref()) else {
-            self.note(
+            self.skip(
                 "prometheus",
-                Status::Skipped,
                 "No address was given.",
                 "Give --prometheus URL --namespace NAME.",
             );
@@ -194,12 +156,7 @@ impl Doctor {
         metrics: Option<FetchedMetrics>,
     ) -> Option<()> {
         if args.traces.is_empty() {
-            self.note(
-                "traces",
-                Status::Skipped,
-                "None were given.",
-                "Give the URL of Jaeger or Tempo, or a file.",
-            );
+            self.skip("traces", "None were given.", "Give the URL of Jaeger or Tempo, or a file.");
         }
         let mut gathered = Gathered::default();
         for argument in &args.traces {

@@ -9,9 +9,9 @@ use tailfit_core::{LoadProfile, MINUTE, Millis, Rps, Warning};
 use tailfit_functions::Pool;
 use tailfit_functions::agents::Policy;
 use tailfit_inputs::{read_pool, read_workload};
+use tailfit_pipeline::RATES;
 use tailfit_report::figures::length;
 
-use crate::args::RATES;
 use crate::args::functions::Files;
 use crate::files;
 

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tailfit_core::{Millis, Pods, Rps, version};
 use tailfit_inputs::Source;
+use tailfit_pipeline::RATES;
 use tailfit_sources::cluster::Workload;
 
 use crate::files;
@@ -79,8 +80,7 @@ impl Journal {
             version::check(Some(stated.context("it has no version")?), VERSION)?;
             let journal: Self = serde_json::from_str(&text)?;
             let is_whole = |it: &Experiment| {
-                it.services.len() == journal.services.len()
-                    && crate::args::RATES.contains(&it.rate.0)
+                it.services.len() == journal.services.len() && RATES.contains(&it.rate.0)
             };
             ensure!(journal.experiments.iter().all(is_whole), "an experiment is damaged");
             Ok(Some(journal))

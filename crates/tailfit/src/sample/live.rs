@@ -13,8 +13,9 @@ use tailfit_sources::cluster::Kubectl;
 use tailfit_sources::load::Generator;
 
 use super::journal::{Experiment, Journal, State};
+use super::requests;
 use super::runner::{Runner, restore};
-use super::{Setup, requests};
+use super::setup::{Setup, show};
 use crate::progress::Reporter;
 use crate::{args, output};
 
@@ -99,7 +100,7 @@ pub fn run(args: &args::Sample) -> Result<()> {
         counted(skipped, "sample")
     );
     setup.warnings.extend((skipped > 0).then(|| Warning::new("samples-skipped", message)));
-    super::show(args, &setup, &space, taken)
+    show(args, &setup, &space, taken)
 }
 
 fn check_resizable(workloads: &[&Deployed]) -> Result<()> {

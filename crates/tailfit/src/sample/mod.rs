@@ -4,43 +4,16 @@ mod journal;
 mod live;
 mod requests;
 mod runner;
+mod setup;
 
 use anyhow::Result;
-use tailfit_core::{Cores, Deployed, Rps, Service, Warning};
 use tailfit_inputs::write_samples;
-use tailfit_report::model::{Bounds, Sampled};
-use tailfit_services::System;
-use tailfit_services::bindings::Bindings;
-use tailfit_services::check::Check;
 use tailfit_services::collector::{Precision, Space};
 
 use crate::gather::read_workloads;
 use crate::progress::Reporter;
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
-use crate::wording::FLAGS;
-use crate::{args, files, output};
-
-/// What is sampled.
-struct Setup {
-    system: System,
-    bindings: Bindings,
-    rate: Rps,
-    warnings: Vec<Warning>,
-}
-
-impl Setup {
-    fn new(args: &args::Sample, workloads: Option<Vec<Deployed>>) -> Result<Self> {
-        let calibrated = args.input.calibrate(&args.cluster.pairs, workloads)?;
-        let mut diagnostics = calibrated.diagnostics.clone();
-        let rate = calibrated.load(args.rate.rps, &mut diagnostics)?.rate;
-        let bindings = calibrated.bind(&args.cluster.policy(), &mut diagnostics)?;
-        let system = System::new(calibrated.app().clone(), bindings.limits());
-        // An objective that is too rare to check is too rare to sample.
-        Check::new(&system, rate, std::slice::from_ref(&args.slo))?;
-        Ok(Self { system, bindings, rate, warnings: FLAGS.warnings(&diagnostics) })
-    }
-}
+use crate::{args, files};
+use setup::{Setup, show};
 
 pub fn run(args: &args::Sample) -> Result<()> {
     files::check_writable(&args.save, args.input.files(&args.cluster))?;
@@ -53,38 +26,4 @@ pub fn run(args: &args::Sample) -> Result<()> {
     let samples = space.collect(args.count as usize, Precision::FINE, args.seed.seed, &progress);
     files::save(&args.save, &write_samples(&samples)?)?;
     show(args, &setup, &space, samples.rows.len())
-}
-
-fn show(args: &args::Sample, setup: &Setup, space: &Space<'_>, samples: usize) -> Result<()> {
-    let bounds = |(service, bounds): (&Service, &Option<[[Cores; 2]; 2]>)| {
-        let [light, heavy] = (*bounds)?;
-        Some(Bounds {
-            name: service.name.clone(),
-            lower_cpu: light[0].min(heavy[0]),
-            upper_cpu: light[1].max(heavy[1]),
-        })
-    };
-    let bounds = setup.system.app.services.iter().zip(&space.bounds).filter_map(bounds).collect();
-    let sampled = Sampled { samples, live: args.staging.live, rps: space.rates, bounds };
-    output::show(args.format.get(), &sampled, &setup.warnings, |sampled| {
-        let [light, heavy] = sampled.rps;
-        let (target, file) = (&args.slo.target, args.save.display());
-        let kind = if sampled.live { "real" } else { "simulated" };
-        let row = |it: &Bounds| {
-            vec![
-                it.name.clone(),
-                format!("{:.2}", it.lower_cpu.0),
-                format!("{:.2}", it.upper_cpu.0),
-            ]
-        };
-        let mut text = Text::default();
-        text.lines([format!(
-            "Saved {samples} {kind} samples of {target} in {file}. They were drawn from {light} to {heavy}, within these bounds:"
-        )])
-        .table(
-            &[Name("SERVICE"), Number("LEAST CORES"), Number("MOST CORES")],
-            sampled.bounds.iter().map(row),
-        );
-        text
-    })
 }
