@@ -10,7 +10,7 @@ use tailfit_core::progress::{Progress, SOLVING, during};
 
 use crate::output::note;
 
-/// How many times a log hears of a long stage.
+/// In a log, a long stage reports its progress in this many parts.
 const LOG_LINES: u64 = 4;
 
 #[derive(Default)]
@@ -25,6 +25,12 @@ struct State {
     longest_solve: Duration,
 }
 
+/// Runs `work` as the only stage of a new reporter.
+pub fn stage<T>(title: &'static str, steps: usize, work: impl FnOnce(&dyn Progress) -> T) -> T {
+    let reporter = Reporter::default();
+    during(&reporter, title, steps, || work(&reporter))
+}
+
 impl Reporter {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
@@ -35,51 +41,35 @@ impl Reporter {
     }
 }
 
-impl Reporter {
-    fn announce(&self, label: &'static str, steps: usize) {
+impl Progress for Reporter {
+    fn begin(&self, title: &'static str, steps: usize) {
         let mut state = self.state();
         let template = if steps > 0 { "{msg} {bar:30} {percent}%" } else { "{msg}" };
         let style =
             ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let bar = ProgressBar::new(steps as u64).with_style(style).with_message(label);
+        let bar = ProgressBar::new(steps as u64).with_style(style).with_message(title);
         bar.tick();
-        if !std::io::stderr().is_terminal() && !state.logged.contains(&label) {
-            state.logged.push(label);
-            note(label);
+        if !std::io::stderr().is_terminal() && !state.logged.contains(&title) {
+            state.logged.push(title);
+            note(title);
         }
-        state.current = Some((label, Instant::now(), bar));
-    }
-
-    /// Runs `work` as the only stage of a new reporter.
-    pub fn during<T>(
-        label: &'static str,
-        steps: usize,
-        work: impl FnOnce(&dyn Progress) -> T,
-    ) -> T {
-        let reporter = Self::default();
-        during(&reporter, label, steps, || work(&reporter))
-    }
-}
-
-impl Progress for Reporter {
-    fn begin(&self, title: &'static str, steps: usize) {
-        self.announce(title, steps);
+        state.current = Some((title, Instant::now(), bar));
     }
 
     fn step(&self) {
-        let Some((stage, started, bar)) = &self.state().current else { return };
+        let Some((title, started, bar)) = &self.state().current else { return };
         bar.inc(1);
         let (done, all) = (bar.position(), bar.length().unwrap_or(0));
         let is_milestone = done < all && done % all.div_ceil(LOG_LINES) == 0;
         if is_milestone && bar.is_hidden() && started.elapsed() > Duration::from_secs(5) {
-            note(&format!("{stage}: {}%", 100 * done / all));
+            note(&format!("{title}: {}%", 100 * done / all));
         }
     }
 
     fn end(&self) {
         let mut state = self.state();
-        let Some((stage, started, bar)) = state.current.take() else { return };
-        if stage == SOLVING {
+        let Some((title, started, bar)) = state.current.take() else { return };
+        if title == SOLVING {
             state.longest_solve = state.longest_solve.max(started.elapsed());
         }
         bar.finish_and_clear();

@@ -9,7 +9,7 @@ use tailfit_inputs::write_sequences;
 use tailfit_report::failures::{Count, Recorded};
 
 use crate::args::failures::Record;
-use crate::progress::Reporter;
+use crate::progress::stage;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
 use crate::{connect, files, output};
@@ -24,7 +24,7 @@ pub fn run(args: &Record) -> Result<()> {
     );
     let slot = Millis::from_seconds(args.slot.as_secs_f64());
     let lead = args.lead.map_or(USUAL_LEAD, |it| it.div_duration_f64(args.slot).ceil() as usize);
-    let history = Reporter::during("Fetching the history", 0, |_| {
+    let history = stage("Fetching the history", 0, |_| {
         args.scope.containers(&endpoint).history(range, slot)
     })?;
     let (data, lead_s) =

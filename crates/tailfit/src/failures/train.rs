@@ -9,7 +9,7 @@ use tailfit_report::figures::tenths;
 
 use super::{eval, load};
 use crate::args::failures::{Augment, Method, Train};
-use crate::progress::Reporter;
+use crate::progress::stage;
 use crate::text::Column::{Name, Number};
 use crate::text::Text;
 use crate::{files, output};
@@ -22,10 +22,8 @@ pub fn run(args: &Train) -> Result<()> {
     let (data, config) =
         (load::windows(&args.data, &args.hold_out, false)?, args.training_config());
     tailfit_failures::labels(&data).with_context(|| args.data.display().to_string())?;
-    let trained = Reporter::during("Training", config.most_trainings(), |progress| {
-        config.train(&data, progress)
-    });
-    let trained = trained?;
+    let trained =
+        stage("Training", config.most_trainings(), |progress| config.train(&data, progress))?;
     let model = &trained.model;
     files::save(&args.save, &model.to_bytes()?)?;
 

@@ -13,7 +13,7 @@ use tailfit_sources::openwhisk::{Fetched, OpenWhisk};
 
 use super::init;
 use crate::args::functions as args;
-use crate::progress::Reporter;
+use crate::progress::stage;
 use crate::text::Column::{Name, Number, Prose};
 use crate::text::Text;
 use crate::{connect, files, output};
@@ -40,7 +40,7 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
         files::make_folder(folder)?;
         SAVED.iter().try_for_each(|name| files::check_writable(&folder.join(name), []))?;
     }
-    let Fetched { activations, is_cut } = Reporter::during("Fetching activations", 0, |_| {
+    let Fetched { activations, is_cut } = stage("Fetching activations", 0, |_| {
         server.activations(range, args.max_activations as usize)
     })?;
     let all = Action::all(&activations);

@@ -15,7 +15,7 @@ use tailfit_report::html;
 
 use super::{load, result};
 use crate::args::functions::{Replay, Rival};
-use crate::progress::Reporter;
+use crate::progress::stage;
 use crate::{output, page};
 
 pub fn run(args: &Replay) -> Result<()> {
@@ -88,7 +88,7 @@ struct Runner<'a> {
 
 impl Runner<'_> {
     fn tuned(&self, label: &'static str, families: &[Family<'_>]) -> Result<Outcome, PoolError> {
-        Reporter::during(label, families.len() * MOST_TRIALS + 1, |progress| {
+        stage(label, families.len() * MOST_TRIALS + 1, |progress| {
             Comparison { progress, ..self.comparison }.play_tuned(families, TUNED_ATTAINMENT)
         })
     }
@@ -126,7 +126,7 @@ impl Runner<'_> {
     fn rival(&self, rival: Rival) -> Result<Option<Outcome>> {
         let pool = self.comparison.pool;
         let trained = |label, method| {
-            self.policy(&Reporter::during(label, self.rounds(), |progress| {
+            self.policy(&stage(label, self.rounds(), |progress| {
                 self.train(method, pool, progress)
             })?)
         };
@@ -134,13 +134,11 @@ impl Runner<'_> {
             Rival::MaPpo | Rival::Shipped => self.policy(&Policy::shipped()?),
             Rival::Ppo => trained("Training ppo", Method::Ppo),
             Rival::MaPpoPaper => trained("Training ma-ppo-paper", Method::MaPpo),
-            Rival::Isolated => Reporter::during(
-                "Training isolated",
-                self.rounds() * pool.functions.len(),
-                |progress| {
+            Rival::Isolated => {
+                stage("Training isolated", self.rounds() * pool.functions.len(), |progress| {
                     self.comparison.play_isolated(|alone| self.train(Method::Ppo, alone, progress))
-                },
-            ),
+                })
+            }
             Rival::Ensure => self.tuned("Tuning ensure", &comparison::ensure(pool)),
             Rival::Knative => self.tuned("Tuning knative", &comparison::knative()),
             Rival::Queueing => self.tuned("Tuning queueing", &comparison::queueing(pool)),

@@ -7,7 +7,7 @@ use tailfit_report::functions::Trained;
 
 use super::load;
 use crate::args::functions::Train;
-use crate::progress::Reporter;
+use crate::progress::stage;
 use crate::text::Text;
 use crate::{files, output};
 
@@ -44,7 +44,7 @@ pub fn run(args: &Train) -> Result<()> {
         seed: args.seed.seed,
     };
     let mut rewards = Vec::new();
-    let policy = Reporter::during("Training the policy", rounds, |progress| {
+    let policy = stage("Training the policy", rounds, |progress| {
         let on_round = &mut |_: &Policy, reward| {
             rewards.push(reward);
             progress.step();
