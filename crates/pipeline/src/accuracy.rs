@@ -121,7 +121,7 @@ fn measured(twin: &Twin<'_>, traffic: &Traffic, objective: &Objective) -> Option
     (is_met || below? >= *limit).then_some(Measured { latency, rate, is_met })
 }
 
-/// Traces are a sample, and perhaps a biased one, so they can only show a miss.
+/// Traces are a sample that may be biased, so they can show a miss but not that the objective was met.
 fn recorded_miss(
     calibrated: &Calibrated,
     Objective { target, limit }: &Objective,

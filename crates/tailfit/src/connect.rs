@@ -1,4 +1,4 @@
-//! From flags and the environment to the servers that they name.
+//! Connects to the servers that the flags and the environment name.
 
 use std::path::Path;
 

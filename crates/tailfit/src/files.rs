@@ -40,7 +40,8 @@ pub fn check_writable<'a>(
         .map_err(|error| unwritable(path, &error))
 }
 
-/// The same for the files of a folder, which is made. None may exist, since it could be the user's own.
+/// Makes a folder, and checks that `names` can be written in it. They must not exist yet, since they
+/// could be the user's own files.
 pub fn prepare_folder(folder: &Path, names: &[&str], flag: &str) -> Result<()> {
     make_folder(folder)?;
     for path in names.iter().map(|name| folder.join(name)) {
@@ -55,7 +56,7 @@ pub fn make_folder(folder: &Path) -> Result<()> {
         .with_context(|| format!("{}: cannot make the folder", folder.display()))
 }
 
-/// The file that `path` leads to. Saving replaces it, which must not befall a link or a device.
+/// The file that `path` leads to. Saving replaces a file, so it must not be a link or a device.
 fn destination(path: &Path) -> Result<PathBuf> {
     ensure!(!path.is_dir(), "{}: is a folder, and a file's name is needed", path.display());
     ensure!(
@@ -89,8 +90,8 @@ pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     write().map_err(|error| unwritable(path, &error))
 }
 
-/// The file gets a name only once it is whole, so that not even a kill leaves a part of it. `None`
-/// where the system cannot do that.
+/// The file gets a name only once it is complete, so a killed process leaves no partial file.
+/// `None` if the system does not support that.
 #[cfg(target_os = "linux")]
 fn write_unnamed(folder: &Path, bytes: &[u8]) -> Option<io::Result<TempPath>> {
     use std::os::fd::AsRawFd;

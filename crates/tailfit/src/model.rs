@@ -78,7 +78,7 @@ pub fn train(args: &args::Train) -> Result<()> {
                 tenths(it.training_mape)
             ),
             format!(
-                "Its bound is {:.2} times its estimate, judging by rows that were held out.",
+                "Its upper bound on latency is {:.2} times its estimate, judging by rows that were held out.",
                 it.margin
             ),
         ]);

@@ -1,4 +1,4 @@
-//! Text for the terminal. Everything passes through [`printable`], so that names stay text.
+//! Text for the terminal. Everything passes through [`printable`], so that a name cannot send control codes.
 
 use comfy_table::{CellAlignment, ColumnConstraint, ContentArrangement, Table, presets};
 

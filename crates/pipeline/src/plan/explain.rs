@@ -14,7 +14,7 @@ fn pods(pods: &Pods) -> String {
     figures::pods(pods.replicas, pods.request)
 }
 
-/// A stable code, and a sentence.
+/// Why a service has its planned size: a stable code, and a sentence.
 pub fn reason(
     context: &Context<'_>,
     id: ServiceId,
@@ -54,12 +54,12 @@ pub fn reason(
         Reason::Utilization => (
             "utilization",
             format!(
-                "Less would put it over {} busy.",
+                "Less CPU would put it over {} busy.",
                 percent(binding.limits.max_utilization / (1.0 + context.margin))
             ),
         ),
         Reason::Starvation => {
-            ("starvation", "Less would slow its own callers by over half the objective.".into())
+            ("starvation", "Less CPU would slow its own callers by over half the objective.".into())
         }
         Reason::Latency { objective, with, added } => {
             let target = &context.request.objectives[objective].target;
@@ -91,7 +91,7 @@ fn smallest(floor: Option<Floor>, wording: Wording) -> String {
             "An init container requests as much, so a smaller pod frees nothing."
         }
         Some(Floor::HpaReach) => {
-            "With smaller pods, its HPA would need too many to reach the cores that it can today."
+            "With smaller pods, its HPA would need too many of them to reach today's maximum CPU."
         }
         Some(Floor::Admission) => "Its LimitRange or its pod's own resources admit no smaller pod.",
     };
@@ -148,7 +148,7 @@ fn cap_advice(binding: Option<&Binding>, limits: &Limits) -> &'static str {
     } else if workload.is_one_per_zone {
         "No two of its pods may share a zone. If it can use more cores, give max_pod_cpu in the usage file."
     } else if workload.is_singleton {
-        "It is one pod with data of its own, so it gets no second. If it can use more cores, give max_pod_cpu in the usage file."
+        "It is a single pod with data of its own, so it cannot have a second pod. If it can use more cores, give max_pod_cpu in the usage file."
     } else if limits.max_replicas == binding.today.replicas {
         "A patch cannot set its replicas, so add some yourself."
     } else {
@@ -207,7 +207,7 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
         );
         request.wording.advise(&cause, Input::CpuMargin.remedy("{} sets that."))
     }));
-    sentences.push("A pod counts only on its request, as if that were its limit.".into());
+    sentences.push("A pod is assumed to get only its request, as if that were its limit.".into());
     sentences.push(match request.policy.keep_pod_size {
         true => "Pods keep their size.".into(),
         false => format!(
@@ -216,7 +216,7 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
         ),
     });
     if context.bindings.services.iter().flatten().any(|it| it.patched_hpa().is_some()) {
-        sentences.push("An HPA adds a pod only once use is past its tolerance, so it is simulated with the fewest pods at which it can rest, at the planned load and at the worst loads below. Load must rise slowly enough for it to follow.".into());
+        sentences.push("An HPA adds a pod only when use exceeds its target by more than its tolerance. So each HPA is simulated with the fewest pods at which it would not scale up, at the planned load and at the worst lower loads. Load must rise slowly enough for the HPA to follow.".into());
     }
     if calibrated.workloads.is_none() {
         sentences.push(format!("No manifests were given, so today every service is taken to be one pod with a request and limit of {} CPU.", request.policy.pod_cpu));
@@ -231,7 +231,7 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
         busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, share)| *share > 0.0)
     {
         sentences.push(format!(
-            "The objective is checked only at {}, so plan for your peak. Latency rises with any more, and at {} {} runs out of CPU.",
+            "The objective is checked only at {}, so plan for your peak. Latency rises with any higher load, and at {} {} runs out of CPU.",
             load.rate, load.rate / utilization, system.app.services[id].name,
         ));
     }

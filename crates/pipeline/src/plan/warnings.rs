@@ -134,7 +134,7 @@ fn autoscaler(context: &Context<'_>, id: usize, planned: &Pods) -> Option<Diagno
         AutoscalerKind::OtherHpa => (
             "hpa-not-patchable",
             format!(
-                "A patch leaves the HPA {name} alone, since it may not scale up, has an owner, or is of a removed API version. The plan needs it to run {pods}."
+                "A patch leaves the HPA {name} alone, since it is not allowed to scale up, another object owns it, or its API version was removed. The plan needs it to run {pods}."
             ),
         ),
         _ if binding.patched_hpa()?.cpu_target.is_some() => return None,

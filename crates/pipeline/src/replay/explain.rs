@@ -21,7 +21,7 @@ pub fn assumptions(context: &Context<'_>) -> Vec<String> {
     }));
     sentences.extend((!config.only.is_empty()).then(|| {
         format!(
-            "tailfit has only {}. The other services stay as the rival hpa has them.",
+            "tailfit controls only {}. The rival hpa controls the other services.",
             listed(config.only)
         )
     }));
@@ -96,7 +96,7 @@ pub fn warnings(context: &Context<'_>, result: &Replay) -> Vec<Diagnostic> {
         result.controllers.iter().filter(|it| it.tuning_reached == Some(false)).map(|it| &it.name),
     );
     let message = format!(
-        "No setting of {short} met the objective in {} of minutes, so the cheapest near its best is shown.",
+        "No setting of {short} met the objective in {} of minutes, so the cheapest setting that came close to its best result is shown.",
         percent(TUNED_ATTAINMENT)
     );
     warnings.extend((!short.is_empty()).then(|| Diagnostic::new("rival-falls-short", message)));

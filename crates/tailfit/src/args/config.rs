@@ -1,4 +1,4 @@
-//! `--config`: adds to the command line what a file says, and what the line itself does not.
+//! `--config`: adds a file's flags to the command line, unless the command line already has them.
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -12,7 +12,7 @@ use tailfit_inputs::read_config;
 use crate::output;
 
 pub fn completed(mut root: Command, mut arguments: Vec<OsString>) -> Result<Vec<OsString>> {
-    // A line that asks for help, or is wrong in itself, is for the real parser to answer.
+    // The real parser handles a request for help, and a command line that is wrong.
     let Ok(matches) = root.clone().ignore_errors(true).try_get_matches_from(&arguments) else {
         return Ok(arguments);
     };
@@ -57,7 +57,7 @@ pub fn completed(mut root: Command, mut arguments: Vec<OsString>) -> Result<Vec<
                 (None, _) => positionals.push(text.into()),
                 (Some(long), Value::Bool(true)) => flags.push(format!("--{long}").into()),
                 (Some(long), _) => {
-                    // The parser's own error follows, and knows nothing of the file.
+                    // The parser's own error follows, but it does not name the file.
                     if !accepts(arg, &text) {
                         output::note(&format!("{}: has a bad value for {long}", path.display()));
                     }
@@ -88,7 +88,7 @@ fn key(arg: &Arg) -> &str {
     arg.get_long().unwrap_or(arg.get_id().as_str())
 }
 
-/// Whether the file may set it: neither it nor anything that it conflicts with is given.
+/// True if the command line has neither `arg` nor a flag that conflicts with it.
 fn file_may_set(command: &Command, arg: &Arg, given: &ArgMatches) -> bool {
     let is_given = |it: &Arg| {
         let id = it.get_id().as_str();
@@ -108,7 +108,7 @@ fn knows(command: &Command, name: &str) -> bool {
         || command.get_subcommands().any(|it| knows(it, name))
 }
 
-/// A slip in a key must not go unseen, whichever command is run.
+/// Checks every section, so that a misspelled key is reported whichever command is run.
 fn check(command: &Command, section: &Map<String, Value>) -> Result<()> {
     for (name, value) in section {
         match (value, command.find_subcommand(name)) {

@@ -22,12 +22,12 @@ pub enum Command {
         after_help = "Example:\n  tailfit failures train history.csv --save failures.safetensors"
     )]
     Train(Train),
-    /// Judge a model on labelled windows
+    /// Evaluate a model on labelled windows
     #[command(
         after_help = "Example:\n  tailfit failures eval failures.safetensors later.csv --report failures.html"
     )]
     Eval(Eval),
-    /// Say how each window's container, or each running one, will end
+    /// Predict how containers will end, from a file of windows or from Prometheus
     #[command(
         after_help = "Example:\n  tailfit failures predict shipped --prometheus http://localhost:9090 --namespace shop"
     )]
@@ -42,7 +42,7 @@ pub struct Scope {
     /// Only the containers of this name
     #[arg(long, value_name = "NAME", requires = "prometheus")]
     pub container: Option<String>,
-    /// The last moment to look at, as a time or as so long ago [default: now]
+    /// The last moment to look at, as a time or as how long ago, such as 2h [default: now]
     #[arg(long, value_name = "TIME", value_parser = since, requires = "prometheus")]
     pub until: Option<Since>,
     #[command(flatten)]
@@ -51,7 +51,7 @@ pub struct Scope {
 
 #[derive(Args)]
 pub struct Record {
-    /// It must have the series of cAdvisor and of kube-state-metrics
+    /// The address of Prometheus. It must have the series of cAdvisor and of kube-state-metrics
     #[arg(long, value_name = "URL")]
     pub prometheus: String,
     /// Where to write the windows, as CSV
@@ -63,7 +63,7 @@ pub struct Record {
     /// The time between two steps, in whole seconds
     #[arg(long, value_name = "TIME", default_value = "60s", value_parser = whole_seconds)]
     pub slot: Duration,
-    /// How long before its container's end a window must end [default: 10 slots]
+    /// How far ahead to predict: the least time from the end of a window to the end of its container [default: 10 slots]
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub lead: Option<Duration>,
     /// The slots in a window
@@ -83,7 +83,7 @@ fn whole_seconds(text: &str) -> Result<Duration, String> {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 pub enum Method {
-    /// Whichever of forest, minirocket and eegnet-se, or mean of them, does best in cross-validation
+    /// The best in cross-validation of forest, minirocket, eegnet-se and their means
     Auto,
     EegnetSe,
     Eegnet,
@@ -117,10 +117,10 @@ pub struct Train {
     /// Whether networks also learn from a time-warped copy of each window [default: dgw-sd]
     #[arg(long, value_name = "WAY")]
     pub augment: Option<Augment>,
-    /// What follows each convolution of a network [default: elu]
+    /// The activation function after each convolution of a network [default: elu]
     #[arg(long, value_name = "NAME")]
     pub activation: Option<Activation>,
-    /// Leave these families out, separated by commas, to judge the model on them afterwards
+    /// Leave these families out, separated by commas, to evaluate the model on them afterwards
     #[arg(long, value_name = "FAMILIES", value_delimiter = ',')]
     pub hold_out: Vec<String>,
     #[command(flatten)]
@@ -177,7 +177,7 @@ pub struct Predict {
     /// Windows, as CSV or .ts
     #[arg(required_unless_present = "prometheus", conflicts_with = "prometheus")]
     pub data: Option<PathBuf>,
-    /// Judge the containers that run now, in place of a file
+    /// Predict for the containers that run now, in place of a file
     #[arg(long, value_name = "URL")]
     pub prometheus: Option<String>,
     #[command(flatten)]

@@ -37,7 +37,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Init {
-    /// As CSV: function, and columns such as duration_p50_ms and duration_p99_ms
+    /// The durations, as CSV: function, and columns such as duration_p50_ms and duration_p99_ms
     pub table: PathBuf,
     /// Where to write the configuration
     #[arg(long, value_name = "FILE")]
@@ -45,7 +45,7 @@ pub struct Init {
     /// Size the pool for these rates, as CSV: time_s or a timestamp, then a column for each function
     #[arg(long, value_name = "FILE")]
     pub workload: Option<PathBuf>,
-    /// The pool's CPU over the peak demand
+    /// The pool's CPU, as a multiple of the peak demand
     #[arg(long, value_name = "FACTOR", default_value_t = USUAL_HEADROOM, value_parser = |text: &str| within(text.parse().ok(), 1.0..=100.0))]
     pub headroom: f64,
     /// The functions run as Deployments behind Services, with no gateway that starts containers
@@ -92,10 +92,10 @@ pub struct Train {
     /// Where to write the policy
     #[arg(long, value_name = "FILE")]
     pub save: PathBuf,
-    /// [default: ma-ppo, or that of --from]
+    /// The learning method [default: ma-ppo, or that of --from]
     #[arg(long)]
     pub method: Option<Learner>,
-    /// Go on from this policy, or with `shipped` from tailfit's own
+    /// Continue training this policy. `shipped` is the one that comes with tailfit
     #[arg(long, value_name = "FILE")]
     pub from: Option<PathBuf>,
     /// How long to train [default: 300 for ma-ppo, and else from 100 to 600, by the number of functions]
@@ -104,7 +104,7 @@ pub struct Train {
     /// The reward's weight on utilisation, for ppo and ma-ppo-paper [default: 0.3]
     #[arg(long, value_name = "WEIGHT", value_parser = weight)]
     pub alpha: Option<f64>,
-    /// Its weight on keeping the objective [default: 0.7]
+    /// The reward's weight on meeting the objective [default: 0.7]
     #[arg(long, value_name = "WEIGHT", value_parser = weight)]
     pub beta: Option<f64>,
     #[command(flatten)]
@@ -166,7 +166,7 @@ pub struct Replay {
     /// How long to train the rivals that learn [default: from 100 to 600, by the number of functions]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub rounds: Option<u32>,
-    /// The most requests to simulate in one run. Of a larger workload, the busiest stretch is played
+    /// The most requests to simulate in one run. If the workload has more, only its busiest part is played
     #[arg(long, value_name = "REQUESTS", default_value_t = 1e7, value_parser = |text: &str| within(text.parse().ok(), 1e4..=1e9))]
     pub budget: f64,
     #[command(flatten)]
@@ -192,13 +192,13 @@ impl Replay {
 pub struct OpenWhisk {
     /// The API host. Set TAILFIT_OPENWHISK_BASIC to the key, which looks like UUID:KEY
     pub url: String,
-    /// `_` is the key's own
+    /// The OpenWhisk namespace. `_` is the one that the key belongs to
     #[arg(long, value_name = "NAME", default_value = "_")]
     pub namespace: String,
     /// How far back from --until to fetch, such as 90m or 7d, or a time such as 2026-03-01T09:00Z
     #[arg(long, value_name = "TIME", default_value = "24h", value_parser = since)]
     pub since: Since,
-    /// When to fetch up to, as a time or as so long ago [default: now]
+    /// When to fetch up to, as a time or as how long ago, such as 2h [default: now]
     #[arg(long, value_name = "TIME", value_parser = since)]
     pub until: Option<Since>,
     /// An action's objective, such as resize=300ms [default: twice its warm p99]. May be repeated

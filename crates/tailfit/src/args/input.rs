@@ -26,7 +26,7 @@ pub struct Facts {
     /// Measured CPU use for each service, as CSV or as the output of `kubectl top pods`
     #[arg(long, value_name = "FILE")]
     pub usage: Option<PathBuf>,
-    /// The front door's requests a second while `kubectl top pods` ran. A cut needs it [default: --rps]
+    /// The front door's requests a second while `kubectl top pods` ran. Without it, no pod is made smaller [default: --rps]
     #[arg(long, value_name = "N", requires = "usage", value_parser = rate)]
     pub usage_rps: Option<Rps>,
     /// The command's --rps, if it has one.
@@ -45,7 +45,7 @@ pub struct Facts {
 
 #[derive(Args, Clone, Default)]
 pub struct Roots {
-    /// A service at which users' requests begin. Other traces are then background load. May be repeated
+    /// A service at which users' requests begin. Other traces then count as background load. May be repeated
     #[arg(long, value_name = "SERVICE")]
     pub entry: Vec<String>,
     /// Give a class to the root spans whose name holds ROOT: request, probe, ping, scheduled, message,

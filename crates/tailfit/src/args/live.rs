@@ -10,7 +10,7 @@ use tailfit_sources::prometheus::PRODUCERS;
 
 const LONGEST: Duration = Duration::from_secs(100 * 86_400);
 
-/// A start: so long before the end, or a moment.
+/// A point in time, given as a duration before another point or as a timestamp.
 #[derive(Clone, Copy)]
 pub enum Since {
     Before(Duration),
@@ -27,7 +27,7 @@ pub struct Live {
     /// How far back from --until to fetch, such as 90m or 7d, or a time such as 2026-03-01T09:00Z
     #[arg(long, value_name = "TIME", default_value = "1h", value_parser = since)]
     pub since: Since,
-    /// When to fetch up to, as a time or as so long ago [default: now]
+    /// When to fetch up to, as a time or as how long ago, such as 2h [default: now]
     #[arg(long, value_name = "TIME", value_parser = since)]
     pub until: Option<Since>,
     /// Save what was fetched in this folder, as files that need no connection
@@ -39,10 +39,10 @@ pub struct Live {
     /// About how many traces to fetch at most
     #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
     pub max_traces: u32,
-    /// How long otlp://HOST:PORT takes traces. Ctrl-C ends it sooner
+    /// How long otlp://HOST:PORT listens for traces. Ctrl-C ends it sooner
     #[arg(long, value_name = "TIME", default_value = "5m", value_parser = duration)]
     pub listen_for: Duration,
-    /// Whose request metrics to use [default: the first that has data]
+    /// Which producer's request metrics to use [default: the first that has data]
     #[arg(long, value_name = "PRODUCER", requires = "prometheus", value_parser = PossibleValuesParser::new(PRODUCERS))]
     pub metrics: Option<String>,
     /// Your own queries, as YAML
@@ -102,7 +102,7 @@ pub struct Wire {
 #[derive(Args)]
 #[command(next_help_heading = "Sampling a staging cluster")]
 pub struct Staging {
-    /// Resize and load the pods of --namespace, in place of the twin's. Never use it on production
+    /// Take real samples: resize the pods of --namespace and send them load. Never use it on production
     #[arg(long, requires_all = ["namespace", "target"], conflicts_with = "manifests")]
     pub live: bool,
     /// The front door to which the load goes, such as http://shop.staging.example
@@ -121,7 +121,7 @@ pub struct Staging {
     /// How long each sample is measured, or longer if its percentile needs more requests
     #[arg(long, value_name = "TIME", default_value = "30s", value_parser = duration)]
     pub measure_for: Duration,
-    /// How long the load runs before that
+    /// How long the load runs before each sample is measured
     #[arg(long, value_name = "TIME", default_value = "5s", value_parser = duration)]
     pub warm_up: Duration,
     /// How long pods may take to become ready at their new size

@@ -28,7 +28,7 @@ pub use services::{Demo, Doctor, Eval, Graph, ModelCommand, Plan, Sample, Simula
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
-    /// Take the flags that are not given from this YAML file
+    /// Read flags from this YAML file. Flags on the command line override it
     #[arg(
         long = "config",
         value_name = "FILE",
@@ -40,7 +40,7 @@ pub struct Cli {
 }
 
 impl Cli {
-    /// From the command line and the configuration file. On wrong usage it ends the process.
+    /// Parses the command line and the configuration file. On wrong usage it ends the process.
     pub fn read() -> anyhow::Result<Self> {
         let mut cli =
             Self::parse_from(config::completed(Self::command(), std::env::args_os().collect())?);
@@ -82,7 +82,7 @@ pub enum Command {
     #[command(after_help = "Example:\n  tailfit sample traces.jsonl --usage usage.csv \
         --slo p95=300ms --rps 300 --count 500 --save samples.csv")]
     Sample(Sample),
-    /// Train or judge a latency model
+    /// Train or evaluate a latency model
     #[command(
         subcommand,
         after_help = "Example:\n  tailfit model eval shop.safetensors samples.csv"
@@ -94,18 +94,18 @@ pub enum Command {
         after_help = "Example:\n  tailfit functions replay pool.yaml --workload invocations.csv"
     )]
     Functions(functions::Command),
-    /// Say which containers will fail, and how
+    /// Predict which containers will fail, and how
     #[command(
         subcommand,
         after_help = "Example:\n  tailfit failures predict shipped --prometheus http://localhost:9090"
     )]
     Failures(failures::Command),
-    /// Check each live source, and say how to mend what is missing
+    /// Check each live source, and say how to fix what is missing
     #[command(after_help = "Example:\n  tailfit doctor http://localhost:16686 \
         --prometheus http://localhost:9090 --namespace shop\n\n\
         Exit status: 0 no check failed, 1 one did, 2 wrong usage.")]
     Doctor(Doctor),
-    /// Keep the LatencyObjectives and FunctionPools of a Kubernetes cluster
+    /// Run the operator, which manages a cluster's LatencyObjectives and FunctionPools
     #[command(after_help = "Example:\n  tailfit operator --namespace shop \
         --prometheus http://localhost:9090 --traces http://localhost:16686")]
     Operator(Operator),

@@ -29,17 +29,17 @@ pub struct Replay {
     /// Set each request to its limit, so that no pod bursts for free
     #[arg(long)]
     pub guaranteed: bool,
-    /// Hide things from tailfit: CPU costs off by up to 30%, idle CPU, bursty arrivals and slow starts
+    /// Make the simulation differ from tailfit's model: CPU costs off by up to 30%, idle CPU, bursty arrivals and slow starts
     #[arg(long)]
     pub mismatch: bool,
-    /// Let something happen: surge, api-mix, release, rollout, noisy-neighbour, slow-dependency,
+    /// An event to simulate: surge, api-mix, release, rollout, noisy-neighbour, slow-dependency,
     /// lost-pod, unready-pod, metrics-gap, outage, sticky or node-wait
     #[arg(long, value_name = "NAME")]
     pub scenario: Option<Scenario>,
-    /// Give tailfit only these services, separated by commas. The rest stay as the rival hpa has them
+    /// Let tailfit control only these services, separated by commas. The rival hpa controls the rest
     #[arg(long, value_name = "SERVICES", value_delimiter = ',')]
     pub only: Vec<String>,
-    /// Keep enough pods to lose any one
+    /// Keep enough pods to meet the objective if any one pod is lost
     #[arg(long)]
     pub spare_pod: bool,
     /// The requests to simulate for each controller. A larger workload is cut into windows, or scaled
@@ -55,7 +55,7 @@ pub struct Replay {
     /// The file for the shard's runs
     #[arg(long, value_name = "FILE", requires = "shard")]
     pub save: Option<PathBuf>,
-    /// Give the result from the files of all shards. The other flags must be as the shards had them
+    /// Give the result from the files of all shards. The other flags must be the same as for the shards
     #[arg(long, value_name = "FILES", num_args = 1..)]
     pub merge: Vec<PathBuf>,
     #[command(flatten)]

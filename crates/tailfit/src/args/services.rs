@@ -43,7 +43,7 @@ pub struct Demo {
 pub struct Graph {
     #[command(flatten)]
     pub pairs: Pairs,
-    /// Kubernetes manifests, whose probe paths tell probes from requests. May be repeated
+    /// Kubernetes manifests, whose probe paths show which traces are health probes. May be repeated
     #[arg(long, value_name = "FILE")]
     pub manifests: Vec<PathBuf>,
     /// Print the call graph for Graphviz
@@ -68,7 +68,7 @@ pub struct Plan {
     pub input: Input,
     #[command(flatten)]
     pub cluster: Cluster,
-    /// Size for this share more CPU than was measured [default: 0.1 with metrics or manifests, else 0]
+    /// Assume that calls cost this much more CPU than was measured, such as 0.2 for 20% [default: 0.1 with metrics or manifests, else 0]
     #[arg(long, value_name = "SHARE", help_heading = "Pods and prices", value_parser = |text: &str| within(text.parse().ok(), 0.0..=2.0))]
     pub cpu_margin: Option<f64>,
     /// A trained model [default: train one on the twin, and cache it]
@@ -143,7 +143,7 @@ pub struct Train {
     /// queueing-gnn (ours), graf (the paper's) or graf-no-mpnn (the paper's without message passing)
     #[arg(long, default_value_t = Method::QueueingGnn)]
     pub method: Method,
-    /// What the samples measured [default: what the file says, or else p95]
+    /// The percentile that the samples measured [default: what the file says, or else p95]
     #[arg(long, value_name = "pNN")]
     pub percentile: Option<Percentile>,
     /// Fine-tune this model instead of starting afresh

@@ -1,4 +1,4 @@
-//! `tailfit doctor`: checks each source, and says how to mend what is missing.
+//! `tailfit doctor`: checks each source, and says how to fix what is missing.
 
 mod checks;
 mod cluster;
@@ -58,7 +58,7 @@ impl Doctor {
                 "queries",
                 live.queries(),
                 |_| "The file can be read.".into(),
-                "Mend the file.",
+                "Fix the file.",
             )?,
             None => live.queries().ok()?,
         };
@@ -232,7 +232,7 @@ fn text(diagnosis: &Diagnosis) -> Text {
         &[Name("STATUS"), Name("CHECK"), Prose("FINDING")],
         diagnosis.checks.iter().map(row),
     )
-    .list("To mend", diagnosis.checks.iter().filter(|it| !is_skipped(it)).filter_map(remedy))
+    .list("To fix", diagnosis.checks.iter().filter(|it| !is_skipped(it)).filter_map(remedy))
     .list("To check more", diagnosis.checks.iter().filter(is_skipped).filter_map(remedy));
     text
 }

@@ -1,4 +1,4 @@
-//! Reads models and windows, and says where they do not go together.
+//! Reads models and windows, and warns where they do not match.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,14 +16,14 @@ use crate::files;
 
 pub fn model(path: &Path, warnings: &mut Vec<Warning>) -> Result<Model> {
     if path == Path::new(files::SHIPPED) {
-        let message = "The shipped model has learned only from the small jobs in examples/containers.csv.zst, and scores too well on those. Record your own history, and train on that.";
+        let message = "The shipped model has learned only from the small jobs in examples/containers.csv.zst, so its scores on those are too optimistic. Record your own history, and train on that.";
         warnings.push(Warning::new("model-shipped", message));
         return Ok(Model::shipped()?);
     }
     files::open_model(path, Model::from_bytes)
 }
 
-/// One that can judge running containers.
+/// A model that uses only the channels that Prometheus gives.
 pub fn live_model(path: &Path) -> Result<Model> {
     checked_for_live(model(path, &mut Vec::new())?, path)
 }
@@ -39,7 +39,7 @@ pub fn checked_for_live(model: Model, path: &Path) -> Result<Model> {
     Ok(model)
 }
 
-/// The windows of `families`, or with `wanted` false of the others. With no families, all.
+/// The windows of `families`, or of all other families if `wanted` is false. An empty list gives all.
 pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequences> {
     let (all, file) = (read_sequences(&path.into())?, path.display());
     let known: BTreeSet<&String> = all.windows.iter().filter_map(|it| it.family.as_ref()).collect();
@@ -55,7 +55,7 @@ pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequenc
     Ok(some)
 }
 
-/// Where the data is unlike what the model learned from.
+/// Warns where the data differs from what the model was trained on.
 pub fn data_warnings(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> + use<> {
     let strange = listed(model.strange_channels(data));
     let message = format!(
@@ -85,7 +85,7 @@ fn empty_warning(data: &Sequences) -> Option<Warning> {
 fn slot_warning(model: &Model, slot: Option<Millis>) -> Option<Warning> {
     let (own, slot) = model.slot.zip(slot).filter(|(own, slot)| own != slot)?;
     let message = format!(
-        "The model learned from slots of {} s, and these are of {} s. It looks as many slots ahead, and may be less right.",
+        "The model learned from slots of {} s, and these are of {} s. It still predicts the same number of slots ahead, and may be less accurate.",
         own.seconds(),
         slot.seconds()
     );

@@ -69,7 +69,7 @@ pub fn run(args: &Record) -> Result<()> {
         };
         let mut text = Text::default();
         text.table(&[Name("LABEL"), Number("WINDOWS"), Number("CONTAINERS"), Number("ENDED TOO SOON")], it.classes.iter().map(row)).lines([
-            format!("A window has its container's end as its label if that came {lead_s} to {} s later.", slot.seconds() * horizon(lead) as f64),
+            format!("A window is labelled with how its container ended, if the end came {lead_s} to {} s after the window.", slot.seconds() * horizon(lead) as f64),
             format!("The windows are in {}.", args.save.display()),
         ]);
         text

@@ -14,7 +14,7 @@ use crate::text::Column::{Name, Number};
 use crate::text::Text;
 use crate::{files, output};
 
-/// A class with fewer containers cannot be in every fold with one to spare.
+/// A class with fewer containers is too rare for cross-validation.
 const RARE: usize = 5;
 
 pub fn run(args: &Train) -> Result<()> {

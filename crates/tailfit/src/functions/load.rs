@@ -15,7 +15,7 @@ use tailfit_report::figures::length;
 use crate::args::functions::Files;
 use crate::files;
 
-/// A longer workload costs decisions even where it has no requests.
+/// Bounds the days times the functions of a replay, since even idle time takes work to simulate.
 const MOST_FUNCTION_DAYS: f64 = 60.0;
 
 impl Files {
@@ -38,7 +38,7 @@ impl Files {
     }
 }
 
-/// With a column for each function that has one, under that function's name.
+/// Reads a workload, and renames its columns to the pool's functions.
 pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result<LoadProfile> {
     let (read, file) = (read_workload(&path.into(), warnings)?, path.display());
     let names = || pool.functions.iter().map(|it| it.name.as_str());
@@ -89,7 +89,7 @@ pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result
     Ok(workload)
 }
 
-/// With no file, or with `shipped`, the one that comes with tailfit.
+/// With no path, or with `shipped`, this is the policy that comes with tailfit.
 pub fn policy(path: Option<&Path>) -> Result<Policy> {
     match path.filter(|it| *it != Path::new(files::SHIPPED)) {
         Some(path) => files::open_model(path, Policy::from_bytes),
@@ -97,7 +97,7 @@ pub fn policy(path: Option<&Path>) -> Result<Policy> {
     }
 }
 
-/// The workload, or as long a stretch as the budget allows about its peak.
+/// The workload, or the longest part around its peak that the budget allows.
 pub fn busiest(
     workload: LoadProfile,
     functions: usize,
@@ -118,7 +118,7 @@ pub fn busiest(
     if part.end < workload.end {
         let [played, whole, from] = [part.end, workload.end, from].map(|it| length(it.seconds()));
         let message = format!(
-            "Of the workload's {whole}, only the {played} about its peak are played, from {from} on.{}",
+            "Of the workload's {whole}, only the {played} around its peak are played, from {from} on.{}",
             if requests(&workload) > budget { " A larger --budget plays more." } else { "" }
         );
         warnings.push(Warning::new("replay-partial", message));

@@ -118,8 +118,10 @@ fn recommend_all<'a>(
         };
         recommendations.push(Recommendation { action, present, recommended, reason, config });
     }
-    let message =
-        format!("Left out, as deleted since or as never having answered: {}.", listed(&left_out));
+    let message = format!(
+        "These actions are left out, since they were deleted or never answered: {}.",
+        listed(&left_out)
+    );
     warnings.extend((!left_out.is_empty()).then(|| Warning::new("actions-left-out", message)));
     Ok(recommendations)
 }

@@ -122,7 +122,7 @@ impl Runner<'_> {
             .train(method, &mut |_, _| progress.step())
     }
 
-    /// `None` for what is no controller.
+    /// `None` for `Rival::All`, which is not a controller.
     fn rival(&self, rival: Rival) -> Result<Option<Outcome>> {
         let pool = self.comparison.pool;
         let trained = |label, method| {

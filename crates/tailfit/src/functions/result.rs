@@ -1,4 +1,4 @@
-//! From the scores of a replay to its result, and that as a person reads it.
+//! Turns the scores of a replay into its result, and renders that as text.
 
 use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::tuning::reached;
@@ -55,7 +55,7 @@ pub fn of(comparison: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report
                 "Each request goes to a random ready container and waits there, as behind a Kubernetes Service."
             }
         },
-        "Cost is container time, idle and starting included, times the larger of request and use. Only requests must fit the pool, so it can pass that.",
+        "Cost is container time, idle and starting included, times the larger of request and use. Only the CPU requests must fit in the pool, so the cost can exceed the pool's size.",
         "A tuned controller has its cheapest setting that serves 99% of requests in time, found on other arrivals.",
     ];
     report::Replay {

@@ -31,7 +31,7 @@ pub fn run(args: &Train) -> Result<()> {
         );
     }
     if method == Method::Shared && args.alpha.or(args.beta).is_some() {
-        let message = "--alpha and --beta are not used, since ma-ppo is rewarded by cost and attainment. Its knob is --thrift, in a replay.";
+        let message = "--alpha and --beta are not used, since ma-ppo is rewarded by cost and attainment. To tune it, use --thrift in a replay.";
         warnings.push(Warning::new("flags-ignored", message));
     }
 

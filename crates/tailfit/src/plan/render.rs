@@ -155,7 +155,7 @@ fn verdict(plan: &Plan) -> String {
 fn why_larger(plan: &Plan) -> Option<&'static str> {
     let is_larger = plan.total_cpu > plan.current_autoscaled_cpu.unwrap_or(plan.current_total_cpu);
     (is_larger && plan.current_meets_objectives && !plan.current_is_assumed).then_some(
-        "The plan is larger all the same, since it counts on no bursts past a request, and keeps the margin, the tolerance of HPAs and the pods that evictions need.",
+        "The plan is larger all the same. It assumes that pods never use more than they request, and it leaves room for the CPU margin, the tolerance of HPAs and evictions.",
     )
 }
 
@@ -184,7 +184,7 @@ pub(super) fn infeasible(result: &Infeasible) -> Text {
     )];
     let advice = match result.least_objective_ms.zip(result.practical_objective()) {
         Some((least, practical)) => format!(
-            "It varies from minute to minute, so the lowest objective that can be kept is about {least}. One so tight takes far more CPU: try {:.0}ms.",
+            "It varies from minute to minute, so the lowest objective that can be kept is about {least}. Such a tight objective takes far more CPU: try {:.0}ms.",
             practical.0
         ),
         None => "That counts only the requests served: others are dropped.".into(),

@@ -65,7 +65,7 @@ impl Journal {
         }
     }
 
-    /// Beside the samples.
+    /// The journal is kept beside the file of samples.
     pub fn path(samples: &Path) -> PathBuf {
         samples.with_added_extension("journal")
     }

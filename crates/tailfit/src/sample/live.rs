@@ -1,4 +1,4 @@
-//! `tailfit sample --live`: prepares GRAF's collector for a staging namespace, and asks.
+//! `tailfit sample --live`: prepares GRAF's collector for a staging namespace, and asks the user to confirm.
 
 use std::io::{self, IsTerminal};
 
@@ -27,7 +27,7 @@ const ROLLOUT_TIME: Millis = Millis::from_seconds(40.0);
 pub fn run(args: &args::Sample) -> Result<()> {
     let (staging, path) = (&args.staging, Journal::path(&args.save));
     let mut earlier = Journal::open(&path)?;
-    // Before anything else that could fail, and in the cluster that was changed, whichever is current.
+    // Restore first, before anything else can fail. It uses the journal's context, not the current one.
     if let Some(journal) = earlier.as_mut().filter(|journal| journal.changed) {
         output::note("An earlier run ended without putting the pods back.");
         restore(journal, &path, staging.ready_within)?;
@@ -119,7 +119,7 @@ fn check_resizable(workloads: &[&Deployed]) -> Result<()> {
     Ok(())
 }
 
-/// The earlier run's, or else a new one.
+/// The earlier run's journal, or else a new one.
 fn journal(
     args: &args::Sample,
     kubectl: &Kubectl,
@@ -178,7 +178,7 @@ fn confirm(runner: &Runner<'_>, load: &str) -> Result<()> {
             journal.namespace, journal.context
         ),
         format!(
-            "- change the replicas and CPU of {names}{}, at times to too little",
+            "- change the replicas and CPU of {names}{}, at times to less than they need",
             if rolls { ", replacing pods" } else { "" }
         ),
         format!("- send {load}, at up to {peak}"),

@@ -1,4 +1,4 @@
-//! Takes live samples one by one, and puts the cluster back however that ends.
+//! Takes live samples one by one, and always restores the pods at the end.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -14,9 +14,9 @@ use tailfit_sources::load::{Burst, Generator, TIME_OUT};
 use super::journal::{Experiment, Journal, State};
 use crate::{args, files, output};
 
-/// After this many samples in a row that could not be taken, the cluster is at fault.
+/// The run stops after this many failed samples in a row.
 const MOST_SKIPPED: usize = 3;
-/// Putting pods back matters more than a sample does, so it is never hurried.
+/// Restoring the pods gets at least this long, even if a sample gets less.
 const LEAST_RESTORE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Runner<'a> {
@@ -31,7 +31,7 @@ pub struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    /// How many samples there are in the end.
+    /// Returns the number of samples that were taken.
     pub fn run(&mut self, interrupt: &Interrupt) -> Result<usize> {
         self.journal.changed = true;
         self.journal.save(&self.path)?;
@@ -88,7 +88,7 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// The inner error spoils only this sample. A failed request counts as one that timed out.
+    /// The inner error skips only this sample. A failed request counts as one that timed out.
     fn measure(&self, index: usize, interrupt: &Interrupt) -> Result<Result<Millis, String>> {
         let experiment = &self.journal.experiments[index];
         let sized = |(workload, (_, pods)): (&Workload, &(Rps, Pods))| workload.sized(pods);
@@ -108,7 +108,7 @@ impl Runner<'_> {
 
         let in_scope = measurement.outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
-        // That may be starvation, but it may as well be a broken way to the target.
+        // The cause may be too little CPU, but it may also be a broken connection to the target.
         if latencies.iter().all(|latency| latency.is_infinite()) {
             return Ok(Err(format!(
                 "no request succeeded; {}",
@@ -152,7 +152,7 @@ impl Runner<'_> {
     }
 }
 
-/// No signal stops this.
+/// Gives the pods their original sizes. No signal stops this.
 pub fn restore(journal: &mut Journal, path: &Path, timeout: Duration) -> Result<()> {
     output::note("Putting the pods back");
     let kubectl = Kubectl::new(Some(&journal.context), &journal.namespace)?;
