@@ -35,7 +35,7 @@ pub fn of_twin(
     let measured = "CPU for each call is as measured. The rest of a service's own time is waiting, which CPU cannot shorten.";
     let window = calibrated.front_door_peak().map(|it| {
         format!(
-            " over {} s (they cannot show a burst shorter than {} s)",
+            " over {} s (they resolve nothing shorter than {} s)",
             it.seconds, it.resolution_seconds
         )
     });

@@ -97,14 +97,14 @@ impl Collector {
 
 /// The mean rate, the peak, the rate of the steady period, and the CPU of a call.
 fn figures(url: &str, namespace: &str, seconds: [u32; 2]) -> [(&'static str, f64); 5] {
-    let surveyed = metrics_of(url, namespace, seconds).unwrap();
-    let (traffic, steady) = (&surveyed.traffic, surveyed.traffic.steady.as_ref().unwrap());
+    let fetched = metrics_of(url, namespace, seconds).unwrap();
+    let (traffic, steady) = (&fetched.traffic, fetched.traffic.steady.as_ref().unwrap());
     [
         ("mean", calls_to(&traffic.whole.routes, "web")[0]),
         ("peak", traffic.peaks["web"].rps.0),
         ("steady", calls_to(&steady.routes, "web")[0]),
         ("steady steps", stats::mean(steady.rates["web"].iter().map(|it| it.0))),
-        ("cpu", usage_of(&surveyed, "web").cpu_per_call.0),
+        ("cpu", usage_of(&fetched, "web").cpu_per_call.0),
     ]
 }
 

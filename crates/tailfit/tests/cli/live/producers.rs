@@ -36,12 +36,12 @@ fn on_each_server(history: &History, check: impl Fn(&str)) {
 
 /// Checks a service's calls a second, its failed calls, and the CPU milliseconds of each.
 #[track_caller]
-fn assert_measured(surveyed: &FetchedMetrics, service: &str, [calls, failed, cpu]: [f64; 3]) {
-    let found = calls_to(&surveyed.traffic.whole.routes, service);
+fn assert_measured(fetched: &FetchedMetrics, service: &str, [calls, failed, cpu]: [f64; 3]) {
+    let found = calls_to(&fetched.traffic.whole.routes, service);
     assert_within(0.01, found[0], calls, service);
     assert_within(0.01, found[1], failed, service);
-    assert_within(0.01, surveyed.traffic.peaks[service].rps.0, calls, service);
-    assert_within(0.01, usage_of(surveyed, service).cpu_per_call.0, cpu, service);
+    assert_within(0.01, fetched.traffic.peaks[service].rps.0, calls, service);
+    assert_within(0.01, usage_of(fetched, service).cpu_per_call.0, cpu, service);
 }
 
 #[test]
@@ -72,9 +72,9 @@ fn istio_counts_each_call_once_and_failed_grpc_calls_as_failed() {
         }
     }
     on_each_server(&history, |url| {
-        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
+        let fetched = metrics_of(url, "shop", SECONDS).unwrap();
         for workload in ["sidecar", "ambient", "both"] {
-            assert_measured(&surveyed, workload, [100.0, 10.0, 2.0]);
+            assert_measured(&fetched, workload, [100.0, 10.0, 2.0]);
         }
     });
 }
@@ -96,9 +96,9 @@ fn linkerd_counts_the_calls_of_every_kind_of_workload() {
         }
     }
     on_each_server(&history, |url| {
-        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
+        let fetched = metrics_of(url, "shop", SECONDS).unwrap();
         for workload in ["web", "cart-db", "canary"] {
-            assert_measured(&surveyed, workload, [50.0, 1.0, 3.0]);
+            assert_measured(&fetched, workload, [50.0, 1.0, 3.0]);
         }
     });
 }
@@ -123,10 +123,10 @@ fn span_metrics_with_no_suffix_are_found_and_their_bounds_tell_their_unit() {
     }
     on_each_server(&history, |url| {
         for (namespace, ..) in namespaces {
-            let surveyed = metrics_of(url, namespace, SECONDS).unwrap();
-            assert_measured(&surveyed, "web", [100.0, 0.0, 2.0]);
+            let fetched = metrics_of(url, namespace, SECONDS).unwrap();
+            assert_measured(&fetched, "web", [100.0, 0.0, 2.0]);
             let median =
-                Histogram::pooled(&surveyed.traffic.whole.routes).percentile(Percentile::P50);
+                Histogram::pooled(&fetched.traffic.whole.routes).percentile(Percentile::P50);
             assert_within(0.01, median.unwrap().0, 10.0 + 40.0 * 50.0 / 95.0, namespace);
         }
     });
@@ -150,12 +150,12 @@ fn calls_in_another_namespace_never_make_a_call_seem_cheaper() {
     history.cpu("staging", "alone-too-5d8f7c9b6-aaaaa", "app", 1.0);
     history.cpu("preview", "mixed-5d8f7c9b6-aaaaa", "app", 0.1);
     on_each_server(&history, |url| {
-        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
+        let fetched = metrics_of(url, "shop", SECONDS).unwrap();
         for service in ["named", "scraped", "alone"] {
-            assert_measured(&surveyed, service, [100.0, 0.0, 2.0]);
+            assert_measured(&fetched, service, [100.0, 0.0, 2.0]);
         }
-        assert!(surveyed.usage.iter().all(|it| it.service != "mixed"));
-        let warning = surveyed.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
+        assert!(fetched.usage.iter().all(|it| it.service != "mixed"));
+        let warning = fetched.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
         assert!(warning.message.contains("of mixed do not"), "{}", warning.message);
         let refusal = metrics_of(url, "preview", SECONDS).err().unwrap().to_string();
         assert!(
@@ -194,13 +194,13 @@ fn rollouts_and_pod_level_resources_give_the_cpu_of_the_container_that_serves() 
         r#"namespace="shop",pod="unclear-5d8f7c9b6-aaaaa",container="cache",resource="cpu""#;
     history.gauge("kube_pod_container_resource_requests", request, 0.1);
     on_each_server(&history, |url| {
-        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
+        let fetched = metrics_of(url, "shop", SECONDS).unwrap();
         for service in ["canary", "pooled"] {
-            assert_measured(&surveyed, service, [100.0, 0.0, 4.0]);
+            assert_measured(&fetched, service, [100.0, 0.0, 4.0]);
         }
-        assert_eq!(surveyed.traffic.running["canary"].replicas, 2);
-        assert!(surveyed.usage.iter().all(|it| it.service != "unclear"));
-        let warning = surveyed.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
+        assert_eq!(fetched.traffic.running["canary"].replicas, 2);
+        assert!(fetched.usage.iter().all(|it| it.service != "unclear"));
+        let warning = fetched.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
         assert!(warning.message.starts_with("Either cache or server"), "{}", warning.message);
     });
 }
@@ -220,9 +220,9 @@ fn a_pod_whose_cpu_is_not_scraped_never_makes_a_call_seem_cheaper() {
         }
     }
     on_each_server(&history, |url| {
-        let surveyed = metrics_of(url, "shop", SECONDS).unwrap();
-        assert_measured(&surveyed, "api", [100.0, 0.0, 2.0]);
-        assert_eq!(surveyed.usage.len(), 1);
-        assert!(surveyed.warnings[0].message.contains("CPU of web-5d8f7c9b6-bbbbb is not"));
+        let fetched = metrics_of(url, "shop", SECONDS).unwrap();
+        assert_measured(&fetched, "api", [100.0, 0.0, 2.0]);
+        assert_eq!(fetched.usage.len(), 1);
+        assert!(fetched.warnings[0].message.contains("CPU of web-5d8f7c9b6-bbbbb is not"));
     });
 }

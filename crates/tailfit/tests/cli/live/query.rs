@@ -38,8 +38,8 @@ pub fn poller(url: &str, namespace: &str, second: u32) -> Poller {
     ask(namespace, [second - 600, second], |it| it.poller(&endpoint(url))).unwrap()
 }
 
-pub fn usage_of<'a>(surveyed: &'a FetchedMetrics, service: &str) -> &'a Usage {
-    surveyed.usage.iter().find(|it| it.service == service).unwrap()
+pub fn usage_of<'a>(fetched: &'a FetchedMetrics, service: &str) -> &'a Usage {
+    fetched.usage.iter().find(|it| it.service == service).unwrap()
 }
 
 /// All the calls to a service, and those that failed.
