@@ -4,8 +4,8 @@ use tailfit_learn::Parameters;
 use tailfit_learn::file::{self, FileError, Format, Opened};
 
 use crate::Model;
-use crate::frame::{FEWEST_STEPS, MOST_STEPS};
-use crate::recipe::MOST_CLASSES;
+use crate::preprocessing::{FEWEST_STEPS, MOST_STEPS};
+use crate::training::MOST_CLASSES;
 
 const FORMAT: Format = Format { kind: "failure model", version: 1 };
 /// One for each method.

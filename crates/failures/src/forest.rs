@@ -5,8 +5,8 @@ use rayon::prelude::*;
 use tailfit_core::hash;
 use tailfit_learn::{Parameters, Random, random};
 
-use crate::frame::{Case, Layout, Lesson};
-use crate::summary::features;
+use crate::features::features;
+use crate::preprocessing::{Case, Layout, Lesson};
 
 const TREES: usize = 200;
 const MOST_DRAWN: usize = 20_000;

@@ -5,25 +5,25 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
-mod advice;
 mod calibration;
+mod classifier;
 pub mod eegnet;
+mod features;
 mod file;
 mod folds;
 mod forest;
-mod frame;
-mod member;
 mod minirocket;
 mod model;
-mod recipe;
+mod preprocessing;
 mod ridge;
+mod risk;
 pub mod score;
 mod softmax;
-mod summary;
+mod training;
 mod warping;
 pub mod windows;
 
-pub use advice::{Risk, enough_memory};
-pub use member::Method;
+pub use classifier::Method;
 pub use model::{DataError, Driver, Model};
-pub use recipe::{Trained, TrainingConfig, labels};
+pub use risk::{Risk, enough_memory};
+pub use training::{Trained, TrainingConfig, labels};

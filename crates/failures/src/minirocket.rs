@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use tailfit_learn::{Dense, Matrix, Parameters, Random, random, wide};
 
-use crate::frame::{Case, Layout, Lesson};
+use crate::preprocessing::{Case, Layout, Lesson};
 use crate::ridge;
 use crate::softmax::rows;
 

@@ -7,8 +7,8 @@ use tailfit_core::prose::listed;
 use tailfit_core::{Millis, Sequences};
 
 use crate::calibration::pooled;
-use crate::frame::{Case, Frame, Layout};
-use crate::member::{Member, Method};
+use crate::classifier::{Member, Method};
+use crate::preprocessing::{Case, Frame, Layout};
 use crate::softmax::softmax;
 
 /// In a frame, this is about 20 standard deviations.

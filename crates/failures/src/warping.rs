@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use tailfit_core::{hash, stats};
 use tailfit_learn::random;
 
-use crate::frame::{Case, Layout, Lesson};
+use crate::preprocessing::{Case, Layout, Lesson};
 
 /// How many are drawn of the class, and as many of the others.
 const CANDIDATES: usize = 3;

@@ -13,7 +13,7 @@ mod stack;
 use tailfit_core::hash;
 use tailfit_learn::{Dense, Learner, Matrix, Parameters, Random, Schedule, fit, random};
 
-pub use crate::frame::{Case, Layout, Lesson};
+pub use crate::preprocessing::{Case, Layout, Lesson};
 use crate::softmax::{cross_entropy, rows};
 pub use activation::Activation;
 use convolution::{Depthwise, FILTERS, MAPS, Spatial, Temporal};

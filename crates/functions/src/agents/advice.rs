@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Rps};
 
 use super::{PERIOD, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
-use crate::waiting::{fewest_containers, missed_share, missed_when_cold};
+use crate::queueing_theory::{fewest_containers, missed_share, missed_when_cold};
 use crate::{Function, Observation, Reading, Setting};
 
 /// About one request a minute. It is added to rates before their ratio is taken.

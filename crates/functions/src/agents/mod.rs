@@ -1,11 +1,11 @@
 //! One agent for each function, as in MA-PPO (Qiu et al., EuroMLSys 2022).
 
 mod advice;
-mod arena;
-mod moves;
+mod features;
 mod policy;
-mod practice;
-mod senses;
+mod pool_environment;
+mod random_environment;
+mod step_action;
 mod training;
 
 use std::collections::BTreeMap;
@@ -18,10 +18,10 @@ use crate::control::Memories;
 use crate::ppo::ActorCritic;
 use crate::{Controller, Observation, Pool, Setting};
 use advice::Departure;
-pub use arena::{PoolEnvironment, Reward};
-use moves::Move;
+use features::{Features, Senses};
 pub use policy::Policy;
-use senses::{Features, Senses};
+pub use pool_environment::{PoolEnvironment, Reward};
+use step_action::Move;
 pub use training::{TrainingConfig, Watcher};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);

@@ -2,7 +2,7 @@
 
 use tailfit_core::{LoadProfile, hash};
 
-use super::practice::{Practice, Specimen};
+use super::random_environment::{Practice, Specimen};
 use super::{Method, Policy, PoolEnvironment, Reward};
 use crate::ppo::{Environment, Settings, Training};
 use crate::{Function, Pool, PoolError};

@@ -4,10 +4,10 @@
 //! tenants slow each other, so a node's CPU is divided again whenever a burst begins or ends.
 
 mod arrivals;
-mod containers;
 mod dispatch;
+mod function_state;
+mod lifecycle;
 mod node;
-mod tenant;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -16,10 +16,10 @@ use tailfit_core::{Cores, LoadProfile, Millis, Nanos};
 
 use crate::{Function, Observation, Pool, Reading, Setting, shield};
 use arrivals::Arrivals;
-use containers::Container;
+use function_state::{Request, Tenant};
+pub(crate) use function_state::{TIMEOUT, Totals};
+use lifecycle::Container;
 use node::Node;
-use tenant::{Request, Tenant};
-pub(crate) use tenant::{TIMEOUT, Totals};
 
 /// A container is billed the larger of its request and its use over each such time, or until
 /// its totals are next read.

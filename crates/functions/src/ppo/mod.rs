@@ -3,7 +3,7 @@
 //! Each round, every environment is played for a while under the present policies. Each step is
 //! then given an advantage, and the policies move towards the steps that did well, by a clipped amount.
 
-mod brain;
+mod actor_critic;
 mod loss;
 mod rollout;
 
@@ -11,8 +11,8 @@ use rayon::prelude::*;
 use tailfit_core::{hash, stats};
 use tailfit_learn::{Random, random};
 
-pub use brain::ActorCritic;
-use brain::Pupil;
+pub use actor_critic::ActorCritic;
+use actor_critic::Pupil;
 use rollout::{Lesson, play};
 
 /// Why an episode is over.

@@ -3,7 +3,7 @@
 use tailfit_core::{Millis, Rps};
 
 use crate::control::{BRIEF_KEEP_ALIVE, Memories};
-use crate::waiting::{fewest_containers, missed_share};
+use crate::queueing_theory::{fewest_containers, missed_share};
 use crate::{Controller, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);

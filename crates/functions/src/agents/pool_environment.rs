@@ -2,8 +2,8 @@
 
 use tailfit_core::{LoadProfile, Millis, hash, stats};
 
-use super::moves::Move;
-use super::senses::{Health, Senses};
+use super::features::{Health, Senses};
+use super::step_action::Move;
 use super::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};

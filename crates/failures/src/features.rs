@@ -1,6 +1,6 @@
 //! What a practitioner would compute of each channel: its level, its spread, and where it is heading.
 
-use crate::frame::Case;
+use crate::preprocessing::Case;
 
 /// The last steps over which a trend is taken.
 const TRENDS: [usize; 3] = [5, 12, 30];

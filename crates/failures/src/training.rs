@@ -7,10 +7,10 @@ use tailfit_core::progress::Progress;
 use tailfit_core::{Sequences, hash};
 
 use crate::calibration::{loss, pooled, sharpness};
+use crate::classifier::{Member, Method};
 use crate::eegnet::Activation;
 use crate::folds::{FOLDS, deal};
-use crate::frame::{Case, Frame, Layout, Lesson};
-use crate::member::{Member, Method};
+use crate::preprocessing::{Case, Frame, Layout, Lesson};
 use crate::score::{self, Answers};
 use crate::softmax::softmax;
 use crate::{DataError, Model};

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
 
-use super::tenant::Request;
+use super::function_state::Request;
 use super::{Event, Platform};
 use crate::Setting;
 use crate::shield::SLACK;

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use tailfit_core::{LoadProfile, Millis, Rps, hash, stats};
 
 use super::advice::{Advice, Departure, RARE};
-use super::senses::Senses;
+use super::features::Senses;
 use super::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};

@@ -6,8 +6,8 @@ use tailfit_core::hash;
 use tailfit_learn::Parameters;
 
 use crate::eegnet::{Activation, Design};
-use crate::frame::{Case, Layout, Lesson};
 use crate::minirocket::MiniRocket;
+use crate::preprocessing::{Case, Layout, Lesson};
 use crate::{forest, warping};
 
 /// The cases that one thread scores at a time.
