@@ -2,10 +2,8 @@
 
 use tailfit_core::{Cores, Mebibytes};
 
+use crate::pool::SLACK;
 use crate::{Function, Pool, Setting};
-
-/// Keeps float noise from making an exact fit fail.
-pub(crate) const SLACK: f64 = 1e-9;
 
 struct Room {
     cpu: Cores,

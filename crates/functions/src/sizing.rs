@@ -4,8 +4,6 @@ use tailfit_core::{Cores, LoadProfile, Mebibytes, Rps};
 
 use crate::{Function, Pool, Setting};
 
-/// A function with no stated objective gets this many times its warm p99.
-pub const OBJECTIVE_MULTIPLE: f64 = 2.0;
 /// A pool is this many times the peak demand.
 pub const USUAL_HEADROOM: f64 = 1.2;
 const LARGEST_NODE: Cores = Cores(16.0);

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+mod accuracy;
 pub mod doctor;
 pub mod failures;
 pub mod figures;

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use tailfit_core::{Cores, Millis, Percentile, Rps};
 
+pub use crate::accuracy::Accuracy;
 use crate::replay::Replay;
 use crate::{ApiLatency, ServicePods, figures};
 
@@ -71,23 +72,6 @@ pub struct Replayed<'a> {
     /// The replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<&'a Replay>,
-}
-
-/// Predicted against measured latency, for the pods that really ran.
-#[derive(Clone, Debug, Serialize)]
-pub struct Accuracy {
-    /// The first objective's, of all front-door requests.
-    pub percentile: Percentile,
-    /// The twin's, as the metric's buckets would show it.
-    pub predicted_ms: Option<Millis>,
-    /// The metric's.
-    pub measured_ms: Option<Millis>,
-    /// Their difference, as a share of what was measured. `None` if they could not be compared.
-    pub error: Option<f64>,
-    /// Whether that is at most 20%.
-    pub agrees: bool,
-    /// The same in a sentence, or why they could not be compared.
-    pub summary: String,
 }
 
 /// One service's part of a plan.

@@ -4,8 +4,8 @@ use serde::Serialize;
 use tailfit_core::tuning::Swept;
 use tailfit_core::{Cores, Millis, Percentile, Rps};
 
+use crate::accuracy::Accuracy;
 use crate::figures::{self, compared, length, windows_met};
-use crate::plan::Accuracy;
 
 /// The version of this format.
 pub const VERSION: u32 = 1;

@@ -3,7 +3,7 @@
 
 use tailfit_core::{Cores, Rps};
 
-use super::{PERIOD, Thrift};
+use super::method::{PERIOD, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
 use crate::queueing_theory::{fewest_containers, missed_share, missed_when_cold};
 use crate::{Function, Observation, Reading, Setting};

@@ -6,6 +6,8 @@ use tailfit_learn::Parameters;
 use tailfit_learn::file::{self, FileError, Format, Opened};
 
 use super::Method;
+use super::advice::Departure;
+use super::step_action::Move;
 use crate::Pool;
 use crate::ppo::ActorCritic;
 
@@ -34,6 +36,14 @@ struct Description {
     steps: u64,
 }
 
+fn new_actor_critic(method: Method, seed: u64) -> ActorCritic {
+    match method {
+        Method::Ppo => ActorCritic::new(7, Move::ALL.len(), seed),
+        Method::MaPpo => ActorCritic::new(11, Move::ALL.len(), seed),
+        Method::Shared => ActorCritic::new(34, Departure::COUNT, seed),
+    }
+}
+
 impl Policy {
     /// The shared policy that comes with tailfit.
     pub fn shipped() -> Result<Self, FileError> {
@@ -53,7 +63,9 @@ impl Policy {
         let brain =
             |(index, name): (u64, &String)| match self.seats.iter().position(|it| it == name) {
                 Some(seat) => self.brains[seat].clone(),
-                None => self.method.brain(hash::mix(hash::derive(seed, "brain"), index)),
+                None => {
+                    new_actor_critic(self.method, hash::mix(hash::derive(seed, "brain"), index))
+                }
             };
         Self { brains: (0..).zip(&seats).map(brain).collect(), seats, ..self }
     }
@@ -86,7 +98,8 @@ impl Policy {
         if !(1..=most).contains(&seats.len()) {
             return Err(FileError::Damaged("its agents do not match its weights".into()));
         }
-        let mut policy = Self { method, brains: vec![method.brain(0); seats.len()], seats, steps };
+        let mut policy =
+            Self { method, brains: vec![new_actor_critic(method, 0); seats.len()], seats, steps };
         opened.load_joined(policy.networks())?;
         Ok(policy)
     }

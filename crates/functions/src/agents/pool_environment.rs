@@ -3,8 +3,8 @@
 use tailfit_core::{LoadProfile, Millis, hash, stats};
 
 use super::features::{Health, Senses};
+use super::method::{Method, PERIOD, Thrift};
 use super::step_action::Move;
-use super::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
 use crate::{Pool, Setting};

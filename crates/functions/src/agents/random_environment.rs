@@ -7,7 +7,7 @@ use tailfit_core::{LoadProfile, Millis, Rps, hash, stats};
 
 use super::advice::{Advice, Departure, RARE};
 use super::features::Senses;
-use super::{Method, PERIOD, Thrift};
+use super::method::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
 use crate::{Function, Pool, USUAL_HEADROOM};

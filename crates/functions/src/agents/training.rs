@@ -26,7 +26,7 @@ pub struct TrainingConfig<'a> {
 }
 
 /// Is told of the policy after each round, and of the round's mean reward.
-pub type Watcher<'a> = &'a mut dyn FnMut(&Policy, f64);
+type Watcher<'a> = &'a mut dyn FnMut(&Policy, f64);
 
 impl TrainingConfig<'_> {
     /// From nothing.

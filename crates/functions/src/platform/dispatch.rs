@@ -1,8 +1,8 @@
 //! Brings requests and containers together.
 
 use super::Platform;
+use super::container::Container;
 use super::function_state::Request;
-use super::lifecycle::Container;
 
 impl Platform {
     /// The container has started, or has served its request.

@@ -1,33 +1,11 @@
 //! Starts, resizes and ends containers, within the pool's CPU and each node's memory.
 
-use std::collections::VecDeque;
+use tailfit_core::{Cores, Mebibytes};
 
-use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
-
-use super::function_state::Request;
+use super::container::Container;
 use super::{Event, Platform};
 use crate::Setting;
-use crate::shield::SLACK;
-
-#[derive(Default)]
-pub(super) struct Container {
-    pub tenant: usize,
-    pub node: usize,
-    pub cpu: Cores,
-    memory: Mebibytes,
-    /// What it serves, and since when.
-    pub serving: Option<(Request, Nanos)>,
-    /// Only where there is no gateway.
-    pub queue: VecDeque<Request>,
-    pub is_ready: bool,
-    pub idle_since: Nanos,
-    /// The number of the last reading in which it served.
-    pub served_in: u64,
-    /// The CPU time that it has requested and used since it was last billed.
-    requested: Millis,
-    pub used: Millis,
-    metered: Nanos,
-}
+use crate::pool::SLACK;
 
 impl Platform {
     /// Takes settings that the shield has allowed.

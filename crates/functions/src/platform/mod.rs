@@ -4,6 +4,7 @@
 //! tenants slow each other, so a node's CPU is divided again whenever a burst begins or ends.
 
 mod arrivals;
+mod container;
 mod dispatch;
 mod function_state;
 mod lifecycle;
@@ -16,9 +17,9 @@ use tailfit_core::{Cores, LoadProfile, Millis, Nanos};
 
 use crate::{Function, Observation, Pool, Reading, Setting, shield};
 use arrivals::Arrivals;
+use container::Container;
 use function_state::{Request, Tenant};
 pub(crate) use function_state::{TIMEOUT, Totals};
-use lifecycle::Container;
 use node::Node;
 
 /// A container is billed the larger of its request and its use over each such time, or until

@@ -6,8 +6,8 @@ use tailfit_core::stats;
 use tailfit_learn::{Activation, Adam, Matrix, Mlp, Parameters, Random, random};
 
 use super::Settings;
-use super::loss::{Choice, clipped, normalise};
-use super::rollout::Lesson;
+use super::loss::{clipped, normalise};
+use super::transition::{Choice, Lesson};
 
 const WIDTH: usize = 64;
 /// The last layers start this small, so that all actions are about as likely at first.

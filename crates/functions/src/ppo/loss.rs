@@ -1,6 +1,7 @@
 //! The arithmetic of PPO: advantages, and the clipped loss with its slope.
 
 use super::Settings;
+use super::transition::Choice;
 
 /// Turns an actor's outputs into the logarithms of probabilities.
 pub(super) fn normalise(logits: &mut [f32]) {
@@ -19,14 +20,6 @@ pub(super) fn advantages(rewards: &[f32], values: &[f32], settings: &Settings) -
         *advantage = later;
     }
     advantages
-}
-
-/// An action that was taken.
-#[derive(Clone, Copy)]
-pub(super) struct Choice {
-    pub action: usize,
-    /// Under the policy that took it.
-    pub log_probability: f32,
 }
 
 /// Gives the actor's loss, and replaces `logits` with its slope.

@@ -2,21 +2,12 @@
 
 use tailfit_learn::Random;
 
-use super::loss::{Choice, advantages};
+use super::loss::advantages;
+use super::transition::{Choice, Lesson};
 use super::{ActorCritic, Ending, Environment, Settings};
 
 /// Rewards are scaled so that the value of one a step, for ever, is this.
 const LARGEST_VALUE: f32 = 10.0;
-
-/// One agent's step.
-pub(super) struct Lesson {
-    pub observation: Vec<f32>,
-    pub choice: Choice,
-    pub reward: f32,
-    pub advantage: f32,
-    /// What the critic should have said.
-    pub value: f32,
-}
 
 /// The lessons for each brain.
 pub(super) fn play(

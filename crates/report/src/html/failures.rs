@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use tailfit_core::Warning;
 
-use super::{card, colour, document, list};
+use super::components::{card, colour, document, list};
 use crate::failures::{Evaluation, length};
 use crate::figures::tenths;
 

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 use tailfit_core::Warning;
 
 use super::chart::{Axis, Chart};
+use super::components::{SIMULATED, card, colour, document, key, list};
 use super::sweep::{self, Tuned};
-use super::{SIMULATED, card, colour, document, key, list};
 use crate::figures::{requests_met, setting};
 use crate::functions::Replay;
 

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use tailfit_core::Cores;
 
-use super::{bars, card, saving_cards};
+use super::components::{bars, card, list, saving_cards};
 use crate::figures::{pods, windows_met};
 use crate::plan::{Infeasible, Plan, Service};
 
@@ -75,6 +75,6 @@ pub(super) fn infeasible(result: &Infeasible) -> Markup {
             @if let Some(limit) = result.practical_objective() { (card("An objective to try", &limit.to_string(), "since one near the lowest takes far more CPU")) }
         }
         @if let Some(accuracy) = &result.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
-        (super::list("Limited by", result.causes.iter()))
+        (list("Limited by", result.causes.iter()))
     }
 }

@@ -4,8 +4,8 @@ use maud::{Markup, html};
 use tailfit_core::Cores;
 
 use super::chart::{Axis, Chart};
+use super::components::{bars, card, colour, key, money, saving_cards};
 use super::sweep::{self, Tuned};
-use super::{bars, card, colour, key, money, saving_cards};
 use crate::figures::{pods, setting, windows_met};
 use crate::replay::{Controller, Replay, Service, Timeline};
 

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use tailfit_core::tuning::{Swept, TUNED_ATTAINMENT};
 
 use super::chart::{Axis, Chart};
-use super::{colour, key};
+use super::components::{colour, key};
 use crate::figures::{percent, windows_met};
 
 pub(super) struct Tuned<'a> {

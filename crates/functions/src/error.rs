@@ -1,0 +1,36 @@
+//! The errors of a pool.
+
+use tailfit_core::{Cores, Mebibytes};
+
+/// Why a pool cannot hold its functions.
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum PoolError {
+    /// Its percentiles are no distribution.
+    #[error("the durations of {0} do not rise with their percentiles")]
+    Durations(String),
+    /// There is nothing to learn from.
+    #[error("no function has a column in the workload")]
+    Idle,
+    /// A lower bound is above its upper one, or allows nothing.
+    #[error("the bounds of {0} allow no container")]
+    Bounds(String),
+    /// No node can hold one container.
+    #[error("one container of {0} is larger than a node")]
+    Container(String),
+    /// The least that the functions may have is too much CPU.
+    #[error("the functions need at least {needed} CPU, and the pool has {present}")]
+    Cpu {
+        /// With one container each, or their minimum.
+        needed: Cores,
+        /// On all nodes.
+        present: Cores,
+    },
+    /// Or too much memory.
+    #[error("the functions need at least {:.0} MiB, and the pool has {:.0}", needed.0, present.0)]
+    Memory {
+        /// With one container each, or their minimum.
+        needed: Mebibytes,
+        /// On all nodes.
+        present: Mebibytes,
+    },
+}

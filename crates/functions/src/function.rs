@@ -1,0 +1,73 @@
+//! A serverless function: its durations, its objective and its bounds.
+
+use tailfit_core::{Cores, FunctionConfig, LoadProfile, Mebibytes, Millis, Rps};
+
+use crate::{Durations, PoolError};
+
+/// A function with no stated objective gets this many times its warm p99.
+const OBJECTIVE_MULTIPLE: f64 = 2.0;
+/// No objective that follows from durations is tighter, since tables round short runs to nothing.
+const TIGHTEST_OBJECTIVE: Millis = Millis(10.0);
+/// The step by which a memory limit changes.
+pub const MEMORY_STEP: Mebibytes = Mebibytes(64.0);
+
+/// A function. Each of its containers serves one request at a time.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Function {
+    /// Also the name of its column in a workload.
+    pub name: String,
+    /// When it is warm and alone.
+    pub durations: Durations,
+    /// The share of such a run that is CPU. The rest is waiting.
+    pub cpu_fraction: f64,
+    /// The latency that a request should not pass.
+    pub objective: Millis,
+    /// What one container uses.
+    pub memory: Mebibytes,
+    /// How long a new container takes to be ready.
+    pub cold_start: Millis,
+    /// The fewest and the most containers.
+    pub containers: [u32; 2],
+    /// The smallest and the largest request of a container, by which a full node divides its CPU.
+    pub cpu: [Cores; 2],
+    /// A gateway holds each request until a container is free, and can start one for it. Without
+    /// one, as behind a Kubernetes Service, a request waits at a container picked at random.
+    pub behind_gateway: bool,
+}
+
+impl Function {
+    /// With no gateway, it keeps at least one container.
+    pub fn new(config: &FunctionConfig, behind_gateway: bool) -> Result<Self, PoolError> {
+        let durations = Durations::through(&config.durations)
+            .ok_or_else(|| PoolError::Durations(config.name.clone()))?;
+        let usual = (durations.quantile(0.99) * OBJECTIVE_MULTIPLE).max(TIGHTEST_OBJECTIVE);
+        let [fewest, most] = config.containers;
+        Ok(Self {
+            name: config.name.clone(),
+            objective: config.objective.unwrap_or(Millis(usual.0.round())),
+            durations,
+            cpu_fraction: config.cpu_fraction,
+            memory: config.memory,
+            cold_start: config.cold_start,
+            containers: [fewest.max((!behind_gateway).into()), most],
+            cpu: config.cpu,
+            behind_gateway,
+        })
+    }
+
+    /// How many containers a rate keeps busy, if nothing slows them.
+    pub fn busy_at(&self, rate: Rps) -> f64 {
+        rate.0 * self.durations.mean().seconds()
+    }
+
+    /// What each of these containers uses, if `load` of them are busy.
+    pub(crate) fn use_of_one(&self, load: f64, containers: u32) -> Cores {
+        Cores::from_millicores(
+            Cores(load * self.cpu_fraction / f64::from(containers.max(1))).millicores(),
+        )
+    }
+
+    pub(crate) fn column(&self, workload: &LoadProfile) -> Option<usize> {
+        workload.columns.iter().position(|it| *it == self.name)
+    }
+}

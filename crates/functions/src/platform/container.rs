@@ -1,0 +1,27 @@
+//! One simulated container.
+
+use std::collections::VecDeque;
+
+use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
+
+use super::function_state::Request;
+
+#[derive(Default)]
+pub(super) struct Container {
+    pub tenant: usize,
+    pub node: usize,
+    pub cpu: Cores,
+    pub memory: Mebibytes,
+    /// What it serves, and since when.
+    pub serving: Option<(Request, Nanos)>,
+    /// Only where there is no gateway.
+    pub queue: VecDeque<Request>,
+    pub is_ready: bool,
+    pub idle_since: Nanos,
+    /// The number of the last reading in which it served.
+    pub served_in: u64,
+    /// The CPU time that it has requested and used since it was last billed.
+    pub requested: Millis,
+    pub used: Millis,
+    pub metered: Nanos,
+}

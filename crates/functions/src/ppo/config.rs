@@ -1,0 +1,37 @@
+//! The hyperparameters of PPO.
+
+/// The constants of training.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The learning rate.
+    pub rate: f32,
+    /// What a reward is worth for each step that it is away.
+    pub discount: f32,
+    /// The lambda of generalised advantage estimation.
+    pub smoothing: f32,
+    /// How far an action's probability may move in a round, as a share of itself.
+    pub clip: f32,
+    /// The weight of the bonus for entropy.
+    pub entropy: f32,
+    /// How often a round learns from each step.
+    pub epochs: usize,
+    /// The steps in one update.
+    pub batch: usize,
+    /// The steps that each environment is played for in a round.
+    pub horizon: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            rate: 3e-4,
+            discount: 0.99,
+            smoothing: 0.95,
+            clip: 0.2,
+            entropy: 0.01,
+            epochs: 5,
+            batch: 64,
+            horizon: 256,
+        }
+    }
+}
