@@ -4,20 +4,21 @@ use tailfit_core::stats;
 
 use crate::softmax::softmax;
 
-const LEAST: f64 = 1e-12;
+const MIN_PROBABILITY: f64 = 1e-12;
 
 /// The cross-entropy. Each label is doubted a little, so that a few right answers do not ask for certainty.
 pub fn loss(probabilities: impl Iterator<Item = Vec<f64>>, classes: &[usize]) -> f64 {
-    let doubt = 1.0 / (classes.len() + 2) as f64;
-    let surprise = |it: &f64| -it.max(LEAST).ln();
+    let smoothing = 1.0 / (classes.len() + 2) as f64;
+    let negative_log = |it: &f64| -it.max(MIN_PROBABILITY).ln();
     let each = |(row, class): (Vec<f64>, &usize)| {
-        (1.0 - doubt) * surprise(&row[*class]) + doubt * stats::mean(row.iter().map(surprise))
+        (1.0 - smoothing) * negative_log(&row[*class])
+            + smoothing * stats::mean(row.iter().map(negative_log))
     };
     stats::mean(probabilities.zip(classes).map(each))
 }
 
 /// The factor with the least loss.
-pub fn sharpness(scores: &[Vec<f64>], classes: &[usize]) -> f64 {
+pub fn fit_scale(scores: &[Vec<f64>], classes: &[usize]) -> f64 {
     let factors = (-40..=24).map(|step| 1.1_f64.powi(step));
     let losses =
         factors.map(|factor| (loss(scores.iter().map(|it| softmax(it, factor)), classes), factor));
@@ -25,15 +26,17 @@ pub fn sharpness(scores: &[Vec<f64>], classes: &[usize]) -> f64 {
 }
 
 /// Scores for each case, from the mean of the members' probabilities. Each comes with its sharpness.
-pub fn pooled(members: &[(&[Vec<f64>], f64)]) -> Vec<Vec<f64>> {
+pub fn pooled(classifiers: &[(&[Vec<f64>], f64)]) -> Vec<Vec<f64>> {
     let case = |at: usize| {
-        let each: Vec<Vec<f64>> =
-            members.iter().map(|(scores, sharpness)| softmax(&scores[at], *sharpness)).collect();
+        let each: Vec<Vec<f64>> = classifiers
+            .iter()
+            .map(|(scores, logit_scale)| softmax(&scores[at], *logit_scale))
+            .collect();
         (0..each[0].len())
-            .map(|class| stats::mean(each.iter().map(|it| it[class])).max(LEAST).ln())
+            .map(|class| stats::mean(each.iter().map(|it| it[class])).max(MIN_PROBABILITY).ln())
             .collect()
     };
-    (0..members.first().map_or(0, |it| it.0.len())).map(case).collect()
+    (0..classifiers.first().map_or(0, |it| it.0.len())).map(case).collect()
 }
 
 #[cfg(test)]
@@ -43,7 +46,7 @@ mod tests {
     #[test]
     fn a_model_that_is_sure_but_right_four_times_in_five_is_made_to_say_so() {
         let classes: Vec<usize> = (0..500).map(|at| usize::from(at % 5 == 0)).collect();
-        let factor = sharpness(&vec![vec![9.0, 0.0]; 500], &classes);
+        let factor = fit_scale(&vec![vec![9.0, 0.0]; 500], &classes);
         assert!((softmax(&[9.0, 0.0], factor)[0] - 0.8).abs() < 0.015);
     }
 }

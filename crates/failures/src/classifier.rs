@@ -5,13 +5,13 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::hash;
 use tailfit_learn::Parameters;
 
-use crate::eegnet::{Activation, Design};
+use crate::eegnet::{Activation, Architecture};
 use crate::minirocket::MiniRocket;
-use crate::preprocessing::{Case, Layout, Lesson};
+use crate::preprocessing::{Case, Dataset, Layout};
 use crate::{forest, warping};
 
 /// The cases that one thread scores at a time.
-const SHARE: usize = 512;
+const CHUNK: usize = 512;
 
 /// A kind of classifier.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -40,47 +40,53 @@ impl Method {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Member {
+pub(crate) struct Classifier {
     pub method: Method,
     pub activation: Activation,
     /// What its scores are multiplied by, so that its probabilities are calibrated.
-    pub sharpness: f64,
+    #[serde(rename = "sharpness")]
+    pub logit_scale: f64,
     #[serde(skip)]
     pub parameters: Parameters,
 }
 
-impl Member {
+impl Classifier {
     /// Only networks heed `activation` and `augments`.
     pub fn train(
         method: Method,
         activation: Activation,
         augments: bool,
-        lesson: &Lesson<'_>,
+        dataset: &Dataset<'_>,
         seed: u64,
     ) -> Self {
-        let member = Self { method, activation, sharpness: 1.0, parameters: Parameters::default() };
+        let classifier =
+            Self { method, activation, logit_scale: 1.0, parameters: Parameters::default() };
         let parameters = match method {
-            Method::Forest => forest::train(lesson, seed),
-            Method::Minirocket => MiniRocket::train(lesson, seed),
+            Method::Forest => forest::train(dataset, seed),
+            Method::Minirocket => MiniRocket::train(dataset, seed),
             Method::EegnetSe | Method::Eegnet => {
                 let new = if augments {
-                    warping::warped(lesson, hash::derive(seed, "warping"))
+                    warping::warped(dataset, hash::derive(seed, "warping"))
                 } else {
                     Vec::new()
                 };
                 let more =
-                    new.iter().zip(&lesson.examples).map(|(case, (_, class))| (case, *class));
-                let examples = lesson.examples.iter().copied().chain(more).collect();
-                member
-                    .design(lesson.layout)
-                    .train(&Lesson { layout: lesson.layout, examples }, seed)
+                    new.iter().zip(&dataset.examples).map(|(case, (_, class))| (case, *class));
+                let examples = dataset.examples.iter().copied().chain(more).collect();
+                classifier
+                    .architecture(dataset.layout)
+                    .train(&Dataset { layout: dataset.layout, examples }, seed)
             }
         };
-        Self { parameters, ..member }
+        Self { parameters, ..classifier }
     }
 
-    fn design(&self, layout: Layout) -> Design {
-        Design { layout, excites: self.method == Method::EegnetSe, activation: self.activation }
+    fn architecture(&self, layout: Layout) -> Architecture {
+        Architecture {
+            layout,
+            has_excitation: self.method == Method::EegnetSe,
+            activation: self.activation,
+        }
     }
 
     /// Its tensors, to be filled in. `stored` gives the size of those that follow from no layout.
@@ -96,21 +102,21 @@ impl Member {
                 Parameters::of(zeros.collect::<Result<Vec<_>, E>>()?)
             }
             Method::Minirocket => MiniRocket::new(layout).1,
-            Method::EegnetSe | Method::Eegnet => self.design(layout).parameters(),
+            Method::EegnetSe | Method::Eegnet => self.architecture(layout).parameters(),
         })
     }
 
     /// For each case, a logit for each class.
     pub fn scores(&self, layout: Layout, cases: &[&Case]) -> Vec<Vec<f64>> {
-        let share = |cases: &[&Case]| match self.method {
+        let score_chunk = |cases: &[&Case]| match self.method {
             Method::Forest => {
                 cases.iter().map(|it| forest::scores(&self.parameters, layout, it)).collect()
             }
             Method::Minirocket => MiniRocket::new(layout).0.scores(&self.parameters, cases),
             Method::EegnetSe | Method::Eegnet => {
-                self.design(layout).scores(&self.parameters, cases)
+                self.architecture(layout).scores(&self.parameters, cases)
             }
         };
-        cases.par_chunks(SHARE).flat_map_iter(share).collect()
+        cases.par_chunks(CHUNK).flat_map_iter(score_chunk).collect()
     }
 }

@@ -9,7 +9,7 @@ use crate::training::MOST_CLASSES;
 
 const FORMAT: Format = Format { kind: "failure model", version: 1 };
 /// One for each method.
-const MOST_MEMBERS: usize = 4;
+const MAX_CLASSIFIERS: usize = 4;
 
 impl Model {
     /// The one that comes with tailfit.
@@ -19,8 +19,8 @@ impl Model {
 
     /// The content of its file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
-        let members = self.members.iter().map(|it| (it.method.name(), &it.parameters));
-        file::write(FORMAT, self, &Parameters::joined(members))
+        let classifiers = self.classifiers.iter().map(|it| (it.method.name(), &it.parameters));
+        file::write(FORMAT, self, &Parameters::joined(classifiers))
     }
 
     /// Reads such a file.
@@ -32,18 +32,18 @@ impl Model {
         let has_shape = (FEWEST_STEPS..=MOST_STEPS).contains(&layout.steps)
             && layout.channels > 0
             && (2..=MOST_CLASSES).contains(&layout.classes)
-            && (1..=MOST_MEMBERS).contains(&model.members.len());
-        if !has_shape || layout.channels != model.frame.scales.len() {
+            && (1..=MAX_CLASSIFIERS).contains(&model.classifiers.len());
+        if !has_shape || layout.channels != model.preprocessor.scales.len() {
             return Err(FileError::Damaged("its sizes disagree".into()));
         }
-        for member in &mut model.members {
-            member.parameters = member.blank(layout, |name| {
-                opened.size_of(&format!("{}.{name}", member.method.name()))
+        for classifier in &mut model.classifiers {
+            classifier.parameters = classifier.blank(layout, |name| {
+                opened.size_of(&format!("{}.{name}", classifier.method.name()))
             })?;
         }
-        let members =
-            model.members.iter_mut().map(|it| (it.method.name().into(), &mut it.parameters));
-        opened.load_joined(members.collect())?;
+        let classifiers =
+            model.classifiers.iter_mut().map(|it| (it.method.name().into(), &mut it.parameters));
+        opened.load_joined(classifiers.collect())?;
         Ok(model)
     }
 }

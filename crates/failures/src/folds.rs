@@ -14,7 +14,7 @@ fn container(window: &Window) -> &str {
 }
 
 /// Each window's fold, and whether families were kept whole. Folds get each class in turn.
-pub fn deal(windows: &[Window], classes: &[usize], seed: u64) -> (Vec<usize>, bool) {
+pub fn assign_folds(windows: &[Window], classes: &[usize], seed: u64) -> (Vec<usize>, bool) {
     let families: BTreeMap<&str, Option<&str>> =
         windows.iter().map(|it| (container(it), it.family.as_deref())).collect();
     let distinct: BTreeSet<_> = families.values().collect();
@@ -50,7 +50,8 @@ mod tests {
                 ..Window::default()
             };
             let classes: Vec<usize> = (0..120).map(|at| usize::from(at < 12)).collect();
-            let (folds, by_family) = deal(&Vec::from_iter((0..120).map(window)), &classes, 7);
+            let (folds, by_family) =
+                assign_folds(&Vec::from_iter((0..120).map(window)), &classes, 7);
             assert_eq!(by_family, families == 8);
             assert!(folds.chunks(3).all(|it| it == [it[0]; 3]));
             assert_eq!(folds[..96] == folds[24..], by_family);

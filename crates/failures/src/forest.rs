@@ -6,13 +6,13 @@ use tailfit_core::hash;
 use tailfit_learn::{Parameters, Random, random};
 
 use crate::features::features;
-use crate::preprocessing::{Case, Layout, Lesson};
+use crate::preprocessing::{Case, Dataset, Layout};
 
 const TREES: usize = 200;
-const MOST_DRAWN: usize = 20_000;
+const MAX_BOOTSTRAP: usize = 20_000;
 /// It bounds a tree's size, and so the model file's.
 const MOST_LEAVES: usize = 800;
-const DEEPEST: usize = 60;
+const MAX_DEPTH: usize = 60;
 /// What a class is given that no tree votes for.
 const FLOOR: f64 = 0.002;
 const LEAF: f32 = -1.0;
@@ -26,7 +26,7 @@ struct Tree {
     leaves: Vec<f32>,
 }
 
-struct Grower<'a> {
+struct TreeBuilder<'a> {
     /// By feature, then by example.
     columns: &'a [Vec<f32>],
     classes: &'a [usize],
@@ -37,19 +37,19 @@ struct Grower<'a> {
 }
 
 /// Its parameters are [`TENSORS`].
-pub fn train(lesson: &Lesson<'_>, seed: u64) -> Parameters {
+pub fn train(dataset: &Dataset<'_>, seed: u64) -> Parameters {
     let rows: Vec<Vec<f32>> =
-        lesson.examples.par_iter().map(|(it, _)| features(it, lesson.layout.steps)).collect();
+        dataset.examples.par_iter().map(|(it, _)| features(it, dataset.layout.steps)).collect();
     let column = |at: usize| rows.iter().map(|it| it[at]).collect();
     let columns: Vec<Vec<f32>> = (0..rows.first().map_or(0, Vec::len)).map(column).collect();
-    let classes: Vec<usize> = lesson.examples.iter().map(|(_, class)| *class).collect();
-    let (count, class_count) = (rows.len().min(MOST_DRAWN), lesson.layout.classes);
+    let classes: Vec<usize> = dataset.examples.iter().map(|(_, class)| *class).collect();
+    let (count, class_count) = (rows.len().min(MAX_BOOTSTRAP), dataset.layout.classes);
     let grow = |number: usize| {
         let mut random = random(hash::mix(seed, number as u64));
         let mut drawn: Vec<usize> =
             (0..count).map(|_| random.random_range(0..rows.len())).collect();
         let (smallest_leaf, tree) = (count.div_ceil(MOST_LEAVES), Tree::default());
-        let mut grower = Grower {
+        let mut builder = TreeBuilder {
             columns: &columns,
             classes: &classes,
             class_count,
@@ -57,8 +57,8 @@ pub fn train(lesson: &Lesson<'_>, seed: u64) -> Parameters {
             random,
             tree,
         };
-        grower.grow(&mut drawn, 0);
-        grower.tree
+        builder.grow(&mut drawn, 0);
+        builder.tree
     };
     let (mut roots, mut all) = (Vec::new(), Tree::default());
     for mut tree in (0..TREES).into_par_iter().map(grow).collect::<Vec<_>>() {
@@ -71,13 +71,13 @@ pub fn train(lesson: &Lesson<'_>, seed: u64) -> Parameters {
     Parameters::of(TENSORS.into_iter().zip([roots, all.nodes.into_flattened(), all.leaves]))
 }
 
-impl Grower<'_> {
+impl TreeBuilder<'_> {
     fn grow(&mut self, examples: &mut [usize], depth: usize) {
         let mut counts = vec![0.0; self.class_count];
         examples.iter().for_each(|it| counts[self.classes[*it]] += 1.0);
         let is_mixed = counts.iter().filter(|it| **it > 0.0).count() > 1;
         let split =
-            (is_mixed && depth < DEEPEST).then(|| self.best_split(examples, &counts)).flatten();
+            (is_mixed && depth < MAX_DEPTH).then(|| self.best_split(examples, &counts)).flatten();
         let Some((feature, threshold)) = split else {
             self.tree.nodes.push([LEAF, 0.0, (self.tree.leaves.len() / self.class_count) as f32]);
             return self

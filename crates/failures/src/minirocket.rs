@@ -6,7 +6,7 @@ use rand::seq::SliceRandom;
 use rayon::prelude::*;
 use tailfit_learn::{Dense, Matrix, Parameters, Random, random, wide};
 
-use crate::preprocessing::{Case, Layout, Lesson};
+use crate::preprocessing::{Case, Dataset, Layout};
 use crate::ridge;
 use crate::softmax::rows;
 
@@ -101,12 +101,12 @@ impl MiniRocket {
         (Self { steps: layout.steps, convolutions, head }, parameters)
     }
 
-    pub fn train(lesson: &Lesson<'_>, seed: u64) -> Parameters {
-        let ((rocket, mut parameters), mut random) = (Self::new(lesson.layout), random(seed));
-        let mut examples = lesson.examples.clone();
+    pub fn train(dataset: &Dataset<'_>, seed: u64) -> Parameters {
+        let ((rocket, mut parameters), mut random) = (Self::new(dataset.layout), random(seed));
+        let mut examples = dataset.examples.clone();
         examples.shuffle(&mut random);
         examples.truncate(MOST_EXAMPLES);
-        let (channels, biases) = rocket.draw(&examples, lesson.layout.channels, &mut random);
+        let (channels, biases) = rocket.draw(&examples, dataset.layout.channels, &mut random);
         let head_size = rocket.head.bias().end;
         parameters.values[head_size..].copy_from_slice(&[channels, biases].concat());
 

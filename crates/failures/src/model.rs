@@ -7,12 +7,12 @@ use tailfit_core::prose::listed;
 use tailfit_core::{Millis, Sequences};
 
 use crate::calibration::pooled;
-use crate::classifier::{Member, Method};
-use crate::preprocessing::{Case, Frame, Layout};
+use crate::classifier::{Classifier, Method};
+use crate::preprocessing::{Case, Layout, Preprocessor};
 use crate::softmax::softmax;
 
 /// In a frame, this is about 20 standard deviations.
-const STRANGE: f32 = 6.0;
+const OUTLIER_LEVEL: f32 = 6.0;
 const MOST_DRIVERS: usize = 3;
 /// A channel with a smaller share of the effect is not named.
 const LEAST_SHARE: f64 = 0.1;
@@ -51,9 +51,12 @@ pub struct Model {
     pub slot: Option<Millis>,
     /// The probability from which it warns of each failure. Of one that is not here it never warns.
     pub thresholds: BTreeMap<String, f64>,
-    pub(crate) frame: Frame,
-    pub(crate) members: Vec<Member>,
-    pub(crate) sharpness: f64,
+    #[serde(rename = "frame")]
+    pub(crate) preprocessor: Preprocessor,
+    #[serde(rename = "members")]
+    pub(crate) classifiers: Vec<Classifier>,
+    #[serde(rename = "sharpness")]
+    pub(crate) logit_scale: f64,
 }
 
 /// A channel that speaks for a prediction.
@@ -68,18 +71,18 @@ pub struct Driver {
 impl Model {
     /// Of its members.
     pub fn methods(&self) -> impl Iterator<Item = Method> {
-        self.members.iter().map(|it| it.method)
+        self.classifiers.iter().map(|it| it.method)
     }
 
     /// How many of a window's last steps it reads.
     pub fn steps(&self) -> usize {
-        self.frame.steps
+        self.preprocessor.steps
     }
 
     pub(crate) fn layout(&self) -> Layout {
         Layout {
             channels: self.channels.len(),
-            steps: self.frame.steps,
+            steps: self.preprocessor.steps,
             classes: self.labels.len(),
         }
     }
@@ -102,17 +105,24 @@ impl Model {
         Ok(data
             .windows
             .iter()
-            .map(|window| self.frame.case(order.iter().map(|it| window.series[*it].as_slice())))
+            .map(|window| {
+                self.preprocessor.case(order.iter().map(|it| window.series[*it].as_slice()))
+            })
             .collect())
     }
 
     fn probabilities(&self, cases: &[Case]) -> Vec<Vec<f64>> {
         let cases: Vec<&Case> = cases.iter().collect();
         let scores: Vec<_> =
-            self.members.iter().map(|it| it.scores(self.layout(), &cases)).collect();
-        let members =
-            scores.iter().zip(&self.members).map(|(scores, it)| (scores.as_slice(), it.sharpness));
-        pooled(&Vec::from_iter(members)).iter().map(|it| softmax(it, self.sharpness)).collect()
+            self.classifiers.iter().map(|it| it.scores(self.layout(), &cases)).collect();
+        let classifiers = scores
+            .iter()
+            .zip(&self.classifiers)
+            .map(|(scores, it)| (scores.as_slice(), it.logit_scale));
+        pooled(&Vec::from_iter(classifiers))
+            .iter()
+            .map(|it| softmax(it, self.logit_scale))
+            .collect()
     }
 
     /// For each window, the probability of each label.
@@ -122,9 +132,12 @@ impl Model {
 
     /// The channels that in most windows are far from anything that it learned from, as in another unit.
     pub fn strange_channels(&self, data: &Sequences) -> Vec<&str> {
-        let (cases, steps) = (self.cases(data).unwrap_or_default(), self.frame.steps);
+        let (cases, steps) = (self.cases(data).unwrap_or_default(), self.preprocessor.steps);
         let is_strange = |at: &usize| {
-            2 * cases.iter().filter(|it| it.values[(at + 1) * steps - 1].abs() > STRANGE).count()
+            2 * cases
+                .iter()
+                .filter(|it| it.values[(at + 1) * steps - 1].abs() > OUTLIER_LEVEL)
+                .count()
                 > cases.len()
         };
         (0..self.channels.len()).filter(is_strange).map(|at| self.channels[at].as_str()).collect()
@@ -146,7 +159,7 @@ impl Model {
         data: &Sequences,
         classes: &[usize],
     ) -> Result<Vec<Vec<Driver>>, DataError> {
-        let (cases, steps) = (self.cases(data)?, self.frame.steps);
+        let (cases, steps) = (self.cases(data)?, self.preprocessor.steps);
         let log_odds = |cases: &[Case]| -> Vec<f64> {
             let odds = |(all, class): (&Vec<f64>, &usize)| {
                 ((all[*class] + 1e-9) / (1.0 - all[*class] + 1e-9)).ln()

@@ -31,7 +31,7 @@ pub struct Case {
 }
 
 /// Cases to learn from.
-pub struct Lesson<'a> {
+pub struct Dataset<'a> {
     /// Their sizes.
     pub layout: Layout,
     /// Each with the number of its class.
@@ -39,7 +39,7 @@ pub struct Lesson<'a> {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Frame {
+pub(crate) struct Preprocessor {
     pub steps: usize,
     /// Each channel's mean and standard deviation.
     pub scales: Vec<[f64; 2]>,
@@ -49,8 +49,8 @@ pub(crate) struct Frame {
     pub drops_late_gaps: bool,
 }
 
-impl Frame {
-    pub fn around(windows: &[Window], channels: usize) -> Self {
+impl Preprocessor {
+    pub fn fit(windows: &[Window], channels: usize) -> Self {
         let scale = |channel: usize| {
             let all = windows.iter().flat_map(|it| &it.series[channel]);
             let known: Vec<f64> = all.filter(|it| !it.is_nan()).map(|it| f64::from(*it)).collect();
@@ -75,7 +75,9 @@ impl Frame {
             let recent = &series[end.saturating_sub(self.steps)..end];
             let start = case.values.len();
             case.values.resize(start + self.steps - recent.len(), f32::NAN);
-            case.values.extend(recent.iter().map(|it| tamed((f64::from(*it) - mean) / deviation)));
+            case.values.extend(
+                recent.iter().map(|it| compress_outlier((f64::from(*it) - mean) / deviation)),
+            );
             fill(&mut case.values[start..]);
             case.length = case.length.max(recent.len());
         }
@@ -83,7 +85,7 @@ impl Frame {
     }
 }
 
-fn tamed(value: f64) -> f32 {
+fn compress_outlier(value: f64) -> f32 {
     let beyond = value.abs() - f64::from(LINEAR);
     if beyond > 0.0 {
         (LINEAR + beyond.ln_1p() as f32).copysign(value as f32)
@@ -118,12 +120,13 @@ mod tests {
     #[test]
     fn gaps_are_bridged_short_windows_padded_and_long_ones_cut() {
         const GAP: f32 = f32::NAN;
-        let frame = Frame { steps: 6, scales: vec![[1.0, 2.0]], drops_late_gaps: true };
-        let framed = |series: &[f32]| frame.case([series].into_iter()).values;
-        assert_eq!(framed(&[1.0, GAP, 5.0]), [0.0, 0.0, 0.0, 0.0, 1.0, 2.0]);
-        assert_eq!(framed(&[1.0, 3.0, 5.0, GAP, GAP]), framed(&[1.0, 3.0, 5.0]));
-        assert_eq!(framed(&[GAP, GAP]), [0.0; 6]);
-        assert_eq!(framed(&[7.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0]), [1.0; 6]);
-        assert!(framed(&[f32::MAX])[5] < 100.0);
+        let preprocessor =
+            Preprocessor { steps: 6, scales: vec![[1.0, 2.0]], drops_late_gaps: true };
+        let prepared = |series: &[f32]| preprocessor.case([series].into_iter()).values;
+        assert_eq!(prepared(&[1.0, GAP, 5.0]), [0.0, 0.0, 0.0, 0.0, 1.0, 2.0]);
+        assert_eq!(prepared(&[1.0, 3.0, 5.0, GAP, GAP]), prepared(&[1.0, 3.0, 5.0]));
+        assert_eq!(prepared(&[GAP, GAP]), [0.0; 6]);
+        assert_eq!(prepared(&[7.0, 3.0, 3.0, 3.0, 3.0, 3.0, 3.0]), [1.0; 6]);
+        assert!(prepared(&[f32::MAX])[5] < 100.0);
     }
 }

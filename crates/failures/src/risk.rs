@@ -6,10 +6,14 @@ use crate::score::failures;
 use crate::{DataError, Driver, Model, windows};
 
 /// The last steps over which memory's growth is taken, and for how many more it is provided.
-const GROWTH: [usize; 2] = [20, 60];
+const GROWTH_STEPS: usize = 20;
+/// The advised limit leaves room for that growth to go on for this many steps.
+const HEADROOM_STEPS: usize = 60;
 /// Memory is on course for its limit from this share of it, if its last steps lead there in so many more.
-const NEAR: (f32, [usize; 2]) = (0.75, [5, 10]);
-const SPARE: f64 = 1.25;
+const NEAR_SHARE: f32 = 0.75;
+const TREND_STEPS: usize = 5;
+const AHEAD_STEPS: f32 = 10.0;
+const HEADROOM: f64 = 1.25;
 const MEMORY_STEP: Mebibytes = Mebibytes(16.0);
 
 /// What a model says of one running container.
@@ -38,24 +42,27 @@ pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
     let known: Vec<(usize, Mebibytes)> =
         life.memory().enumerate().filter_map(|(at, it)| Some((at, it?))).collect();
     let (&(end, last), limit) = (known.last()?, life.limit_at(life.steps())?);
-    let &(start, earlier) = known.iter().find(|(at, _)| at + GROWTH[0] >= end)?;
+    let &(start, earlier) = known.iter().find(|(at, _)| at + GROWTH_STEPS >= end)?;
     let growth = (last - earlier).max(Mebibytes::ZERO) / (end - start).max(1) as f64;
     let peak = known.iter().map(|it| it.1).fold(limit, Mebibytes::max);
-    Some(MEMORY_STEP * ((peak * SPARE).max(last + growth * GROWTH[1] as f64) / MEMORY_STEP).ceil())
+    Some(
+        MEMORY_STEP
+            * ((peak * HEADROOM).max(last + growth * HEADROOM_STEPS as f64) / MEMORY_STEP).ceil(),
+    )
 }
 
 /// No model has seen the last steps before a kill, since no window may hold them. So this covers them.
-fn is_on_course(life: &Life) -> bool {
-    let ((least, [past, ahead]), steps) = (NEAR, life.steps());
+fn is_nearing_limit(life: &Life) -> bool {
+    let steps = life.steps();
     let limit = life.limit_at(steps).map_or(f32::NAN, |it| it.bytes() as f32);
-    let recent = life.slots[steps.saturating_sub(past + 1)..]
+    let recent = life.slots[steps.saturating_sub(TREND_STEPS + 1)..]
         .iter()
         .map(|it| it.memory_rss / limit)
         .enumerate()
         .filter(|it| !it.1.is_nan());
     match Vec::from_iter(recent)[..] {
         [(start, first), _, .., (end, last)] => {
-            last >= least && last + (last - first) / (end - start) as f32 * ahead as f32 >= 1.0
+            last >= NEAR_SHARE && last + (last - first) / (end - start) as f32 * AHEAD_STEPS >= 1.0
         }
         _ => false,
     }
@@ -107,7 +114,7 @@ impl Model {
             let drivers = warning.and_then(|_| drivers.next()).unwrap_or_default();
             let warning = warning
                 .map(|it| self.labels[it].clone())
-                .or_else(|| is_on_course(life).then(|| OUT_OF_MEMORY.into()));
+                .or_else(|| is_nearing_limit(life).then(|| OUT_OF_MEMORY.into()));
             Risk {
                 namespace: life.namespace.clone(),
                 pod: life.pod.clone(),

@@ -8,7 +8,7 @@ use crate::DataError;
 pub use crate::softmax::likeliest;
 
 /// Labels that are no failure: Kubernetes' own as it spells them, and others in any letter case.
-const HARMLESS: ([&str; 2], [&str; 3]) = ([RUNNING, COMPLETED], ["normal", "healthy", "ok"]);
+const HARMLESS: [&str; 3] = ["normal", "healthy", "ok"];
 /// A model warns only where true warnings outnumbered false ones by this many, and by more than luck, in cross-validation.
 const LEAST_MARGIN: usize = 3;
 const BINS: usize = 10;
@@ -24,7 +24,7 @@ pub fn truth(windows: &[Window]) -> Result<Vec<&str>, DataError> {
 /// Those of `labels` that are failures. With none that is harmless, the classes are of another kind.
 pub fn failures(labels: &[String]) -> Vec<&str> {
     let is_harmless = |label: &&str| {
-        HARMLESS.0.contains(label) || HARMLESS.1.contains(&label.to_lowercase().as_str())
+        [RUNNING, COMPLETED].contains(label) || HARMLESS.contains(&label.to_lowercase().as_str())
     };
     let (harmless, failures): (Vec<&str>, _) =
         labels.iter().map(String::as_str).partition(is_harmless);
@@ -50,8 +50,8 @@ impl Tally {
 
     /// `None` if it was never said.
     pub fn precision(self) -> Option<f64> {
-        let said = self.caught + self.false_alarms;
-        (said > 0).then(|| self.caught as f64 / said as f64)
+        let predicted = self.caught + self.false_alarms;
+        (predicted > 0).then(|| self.caught as f64 / predicted as f64)
     }
 
     /// `None` if it was neither.
@@ -101,42 +101,43 @@ impl Confusion {
 }
 
 /// How strongly each container was suspected of one failure.
-pub struct ContainerScores(Vec<Suspect>);
+pub struct ContainerScores(Vec<ContainerScore>);
 
 #[derive(Default)]
-struct Suspect {
+struct ContainerScore {
     failed: bool,
-    strongest: f64,
+    max_score: f64,
     /// The suspicion of each window that led up to the failure, with its lead.
     leads: Vec<(f64, Millis)>,
 }
 
 impl ContainerScores {
-    /// `strengths` has a number for each window, zero or more, that rises with the risk of `label`.
-    pub fn new(windows: &[Window], label: &str, strengths: impl Iterator<Item = f64>) -> Self {
-        let mut suspects: BTreeMap<&str, Suspect> = BTreeMap::new();
-        for (window, strength) in windows.iter().zip(strengths) {
-            let suspect = suspects.entry(window.owner()).or_default();
-            suspect.failed |= window.label.as_deref() == Some(label);
-            suspect.strongest = suspect.strongest.max(strength);
-            suspect.leads.extend(window.lead.map(|lead| (strength, lead)));
+    /// `scores` has a number for each window, zero or more, that rises with the risk of `label`.
+    pub fn new(windows: &[Window], label: &str, scores: impl Iterator<Item = f64>) -> Self {
+        let mut containers: BTreeMap<&str, ContainerScore> = BTreeMap::new();
+        for (window, score) in windows.iter().zip(scores) {
+            let container = containers.entry(window.owner()).or_default();
+            container.failed |= window.label.as_deref() == Some(label);
+            container.max_score = container.max_score.max(score);
+            container.leads.extend(window.lead.map(|lead| (score, lead)));
         }
-        Self(suspects.into_values().collect())
+        Self(containers.into_values().collect())
     }
 
     /// Of containers, if each is warned of once a window reaches `threshold`.
     pub fn tally(&self, threshold: f64) -> Tally {
-        let count = |is_so: &dyn Fn(&&Suspect) -> bool| self.0.iter().filter(is_so).count();
+        let count =
+            |matches: &dyn Fn(&&ContainerScore) -> bool| self.0.iter().filter(matches).count();
         Tally {
             actual: count(&|it| it.failed),
-            caught: count(&|it| it.failed && it.strongest >= threshold),
-            false_alarms: count(&|it| !it.failed && it.strongest >= threshold),
+            caught: count(&|it| it.failed && it.max_score >= threshold),
+            false_alarms: count(&|it| !it.failed && it.max_score >= threshold),
         }
     }
 
     /// The median time from the first warning to the failure.
     pub fn lead(&self, threshold: f64) -> Option<Millis> {
-        let first = |it: &Suspect| {
+        let first = |it: &ContainerScore| {
             it.leads.iter().filter(|it| it.0 >= threshold).map(|it| it.1.0).reduce(f64::max)
         };
         stats::quantile(
@@ -148,25 +149,25 @@ impl ContainerScores {
 
     /// Each threshold that makes a difference, from the highest, with its tally.
     pub fn sweep(&self) -> Vec<(f64, Tally)> {
-        let mut order: Vec<&Suspect> = self.0.iter().collect();
-        order.sort_by(|a, b| b.strongest.total_cmp(&a.strongest));
+        let mut order: Vec<&ContainerScore> = self.0.iter().collect();
+        order.sort_by(|a, b| b.max_score.total_cmp(&a.max_score));
         let mut tally = self.tally(f64::INFINITY);
-        let add = |alike: &[&Suspect]| {
+        let add = |alike: &[&ContainerScore]| {
             let failed = alike.iter().filter(|it| it.failed).count();
             tally.caught += failed;
             tally.false_alarms += alike.len() - failed;
-            (alike[0].strongest, tally)
+            (alike[0].max_score, tally)
         };
-        order.chunk_by(|a, b| a.strongest == b.strongest).map(add).collect()
+        order.chunk_by(|a, b| a.max_score == b.max_score).map(add).collect()
     }
 
     /// The one with the best F1 among those that are precise enough, halfway to the next.
     fn threshold(&self) -> Option<f64> {
         let sweep = self.sweep();
-        let is_sound =
+        let is_reliable =
             |it: &Tally| it.caught >= it.false_alarms + LEAST_MARGIN.max(it.false_alarms.isqrt());
-        let sound = sweep.windows(2).filter(|pair| is_sound(&pair[0].1));
-        let best = sound
+        let reliable = sweep.windows(2).filter(|pair| is_reliable(&pair[0].1));
+        let best = reliable
             .max_by(|a, b| a[0].1.f1().unwrap_or(0.0).total_cmp(&b[0].1.f1().unwrap_or(0.0)))?;
         Some(best[0].0.midpoint(best[1].0))
     }
@@ -199,15 +200,16 @@ impl Answers<'_> {
         let (mut counts, place) = (vec![vec![0; labels.len()]; labels.len()], |own| {
             labels.partition_point(|it| it < own)
         });
-        self.pairs().for_each(|(truth, said, _)| counts[place(truth)][place(said)] += 1);
+        self.pairs().for_each(|(truth, predicted, _)| counts[place(truth)][place(predicted)] += 1);
         Confusion { labels, counts }
     }
 
     /// The mean gap between how sure it was and how often it was right, in ten bins of sureness.
     pub fn calibration_error(&self) -> f64 {
         let mut gaps = [0.0; BINS];
-        for (truth, said, sure) in self.pairs() {
-            gaps[((sure * BINS as f64) as usize).min(BINS - 1)] += sure - f64::from(truth == said);
+        for (truth, predicted, confidence) in self.pairs() {
+            gaps[((confidence * BINS as f64) as usize).min(BINS - 1)] +=
+                confidence - f64::from(truth == predicted);
         }
         gaps.iter().map(|it| it.abs()).sum::<f64>() / self.windows.len().max(1) as f64
     }

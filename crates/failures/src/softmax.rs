@@ -2,10 +2,10 @@
 
 use tailfit_learn::Matrix;
 
-/// Of `scores` times `sharpness`.
-pub fn softmax(scores: &[f64], sharpness: f64) -> Vec<f64> {
+/// Of `scores` times `logit_scale`.
+pub fn softmax(scores: &[f64], logit_scale: f64) -> Vec<f64> {
     let most = scores.iter().copied().fold(f64::MIN, f64::max);
-    let weights: Vec<f64> = scores.iter().map(|it| ((it - most) * sharpness).exp()).collect();
+    let weights: Vec<f64> = scores.iter().map(|it| ((it - most) * logit_scale).exp()).collect();
     let sum: f64 = weights.iter().sum();
     weights.iter().map(|it| it / sum).collect()
 }
@@ -22,14 +22,14 @@ pub fn rows(scores: &Matrix) -> impl Iterator<Item = Vec<f64>> {
     (0..scores.rows()).map(|row| scores.row(row).iter().map(|it| f64::from(*it)).collect())
 }
 
-/// The mean loss of `scores` for these classes. `slope` becomes its slope.
+/// The mean loss of `scores` for these classes. `grad` becomes its slope.
 pub fn cross_entropy(
     scores: &Matrix,
     classes: impl Iterator<Item = usize>,
-    slope: &mut Matrix,
+    grad: &mut Matrix,
 ) -> f64 {
     let (count, mut loss) = (scores.rows() as f64, 0.0);
-    slope.reset(scores.rows(), scores.columns());
+    grad.reset(scores.rows(), scores.columns());
     for (row, (scores, class)) in rows(scores).zip(classes).enumerate() {
         let mut excess = softmax(&scores, 1.0);
         loss -= excess[class].ln() / count;
@@ -37,7 +37,7 @@ pub fn cross_entropy(
         // Slopes too small for a float's full precision are very slow to compute with.
         let rounded =
             excess.iter().map(|it| if it.abs() < 1e-9 { 0.0 } else { (it / count) as f32 });
-        slope.row_mut(row).iter_mut().zip(rounded).for_each(|(slope, it)| *slope = it);
+        grad.row_mut(row).iter_mut().zip(rounded).for_each(|(grad, it)| *grad = it);
     }
     loss
 }

@@ -6,11 +6,11 @@ use rayon::prelude::*;
 use tailfit_core::progress::Progress;
 use tailfit_core::{Sequences, hash};
 
-use crate::calibration::{loss, pooled, sharpness};
-use crate::classifier::{Member, Method};
+use crate::calibration::{fit_scale, loss, pooled};
+use crate::classifier::{Classifier, Method};
 use crate::eegnet::Activation;
-use crate::folds::{FOLDS, deal};
-use crate::preprocessing::{Case, Frame, Layout, Lesson};
+use crate::folds::{FOLDS, assign_folds};
+use crate::preprocessing::{Case, Dataset, Layout, Preprocessor};
 use crate::score::{self, Answers};
 use crate::softmax::softmax;
 use crate::{DataError, Model};
@@ -45,7 +45,7 @@ pub struct Trained {
 }
 
 struct TrainingRun<'a> {
-    recipe: &'a TrainingConfig,
+    config: &'a TrainingConfig,
     layout: Layout,
     cases: Vec<Case>,
     classes: Vec<usize>,
@@ -82,18 +82,18 @@ impl TrainingConfig {
     /// `progress` is told of each classifier.
     pub fn train(&self, data: &Sequences, progress: &dyn Progress) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
-        let frame = Frame::around(&data.windows, data.channels.len());
-        let course = TrainingRun {
-            recipe: self,
+        let preprocessor = Preprocessor::fit(&data.windows, data.channels.len());
+        let trainer = TrainingRun {
+            config: self,
             layout: Layout {
                 channels: data.channels.len(),
-                steps: frame.steps,
+                steps: preprocessor.steps,
                 classes: labels.len(),
             },
             cases: data
                 .windows
                 .iter()
-                .map(|it| frame.case(it.series.iter().map(Vec::as_slice)))
+                .map(|it| preprocessor.case(it.series.iter().map(Vec::as_slice)))
                 .collect(),
             classes: truth
                 .iter()
@@ -101,33 +101,44 @@ impl TrainingConfig {
                 .collect(),
             progress,
         };
-        let (channels, slot, (members, thresholds)) =
+        let (channels, slot, (classifiers, thresholds)) =
             (data.channels.clone(), data.slot, Default::default());
-        let mut model =
-            Model { channels, labels, slot, thresholds, frame, members, sharpness: 1.0 };
-        let (folds, by_family) = deal(&data.windows, &course.classes, self.seed);
+        let mut model = Model {
+            channels,
+            labels,
+            slot,
+            thresholds,
+            preprocessor,
+            classifiers,
+            logit_scale: 1.0,
+        };
+        let (folds, by_family) = assign_folds(&data.windows, &trainer.classes, self.seed);
         if !self.validates || folds.iter().all(|it| *it == 0) {
-            model.members =
-                self.methods.iter().take(1).map(|it| course.member(*it, |_| true, FOLDS)).collect();
+            model.classifiers = self
+                .methods
+                .iter()
+                .take(1)
+                .map(|it| trainer.classifier(*it, |_| true, FOLDS))
+                .collect();
             return Ok(Trained { model, candidates: Vec::new(), left_out: None, by_family });
         }
 
         let scores: Vec<Vec<Vec<f64>>> =
-            self.methods.par_iter().map(|it| course.left_out(*it, &folds)).collect();
+            self.methods.par_iter().map(|it| trainer.left_out(*it, &folds)).collect();
         let calibrated: Vec<_> =
-            scores.iter().map(|it| (it.as_slice(), sharpness(it, &course.classes))).collect();
-        let chosen = course.best_mixture(&calibrated);
+            scores.iter().map(|it| (it.as_slice(), fit_scale(it, &trainer.classes))).collect();
+        let chosen = trainer.best_mixture(&calibrated);
         let mixed = pooled(&Vec::from_iter(chosen.iter().map(|it| calibrated[*it])));
-        let member = |at: &usize| Member {
-            sharpness: calibrated[*at].1,
-            ..course.member(self.methods[*at], |_| true, FOLDS)
+        let classifier = |at: &usize| Classifier {
+            logit_scale: calibrated[*at].1,
+            ..trainer.classifier(self.methods[*at], |_| true, FOLDS)
         };
-        model.members = chosen.par_iter().map(member).collect();
-        model.sharpness = sharpness(&mixed, &course.classes);
-        let probabilities = |(scores, sharpness): (&[Vec<f64>], f64)| {
-            Vec::from_iter(scores.iter().map(|it| softmax(it, sharpness)))
+        model.classifiers = chosen.par_iter().map(classifier).collect();
+        model.logit_scale = fit_scale(&mixed, &trainer.classes);
+        let probabilities = |(scores, logit_scale): (&[Vec<f64>], f64)| {
+            Vec::from_iter(scores.iter().map(|it| softmax(it, logit_scale)))
         };
-        let left_out = probabilities((&mixed, model.sharpness));
+        let left_out = probabilities((&mixed, model.logit_scale));
         model.thresholds =
             Answers { windows: &data.windows, labels: &model.labels, probabilities: &left_out }
                 .thresholds();
@@ -138,17 +149,22 @@ impl TrainingConfig {
 }
 
 impl TrainingRun<'_> {
-    fn member(&self, method: Method, is_taught: impl Fn(usize) -> bool, number: usize) -> Member {
-        let taught = (0..self.cases.len()).filter(|it| is_taught(*it));
-        let lesson = Lesson {
+    fn classifier(
+        &self,
+        method: Method,
+        is_in_training: impl Fn(usize) -> bool,
+        number: usize,
+    ) -> Classifier {
+        let rows = (0..self.cases.len()).filter(|it| is_in_training(*it));
+        let dataset = Dataset {
             layout: self.layout,
-            examples: taught.map(|it| (&self.cases[it], self.classes[it])).collect(),
+            examples: rows.map(|it| (&self.cases[it], self.classes[it])).collect(),
         };
-        let seed = hash::mix(hash::derive(self.recipe.seed, method.name()), number as u64);
-        let member =
-            Member::train(method, self.recipe.activation, self.recipe.augments, &lesson, seed);
+        let seed = hash::mix(hash::derive(self.config.seed, method.name()), number as u64);
+        let classifier =
+            Classifier::train(method, self.config.activation, self.config.augments, &dataset, seed);
         self.progress.step();
-        member
+        classifier
     }
 
     /// Each case's scores from a classifier that has not seen its fold.
@@ -156,7 +172,9 @@ impl TrainingRun<'_> {
         let fold = |fold: usize| {
             let own: Vec<&Case> =
                 self.cases.iter().zip(folds).filter(|it| *it.1 == fold).map(|it| it.0).collect();
-            self.member(method, |it| folds[it] != fold, fold).scores(self.layout, &own).into_iter()
+            self.classifier(method, |it| folds[it] != fold, fold)
+                .scores(self.layout, &own)
+                .into_iter()
         };
         let mut by_fold: Vec<_> =
             (0..=folds.iter().copied().max().unwrap_or(0)).into_par_iter().map(fold).collect();
@@ -169,7 +187,7 @@ impl TrainingRun<'_> {
             |bits: usize| Vec::from_iter((0..candidates.len()).filter(|it| bits >> it & 1 == 1));
         let judged = (1..1 << candidates.len()).map(subset).map(|chosen| {
             let mixed = pooled(&Vec::from_iter(chosen.iter().map(|it| candidates[*it])));
-            let factor = sharpness(&mixed, &self.classes);
+            let factor = fit_scale(&mixed, &self.classes);
             (loss(mixed.iter().map(|it| softmax(it, factor)), &self.classes), chosen)
         });
         judged.min_by(|a, b| a.0.total_cmp(&b.0)).map_or_else(Vec::new, |it| it.1)

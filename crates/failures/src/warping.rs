@@ -8,12 +8,12 @@ use rayon::prelude::*;
 use tailfit_core::{hash, stats};
 use tailfit_learn::random;
 
-use crate::preprocessing::{Case, Layout, Lesson};
+use crate::preprocessing::{Case, Dataset, Layout};
 
 /// How many are drawn of the class, and as many of the others.
 const CANDIDATES: usize = 3;
 /// It keeps long series affordable.
-const WIDEST: usize = 20;
+const MAX_WIDTH: usize = 20;
 
 /// A case step by step, with its ends repeated, so that the shape about each step is one slice.
 struct Shapes {
@@ -24,7 +24,7 @@ struct Shapes {
 
 impl Shapes {
     fn of(case: &Case, Layout { channels, steps, .. }: Layout) -> Self {
-        let width = (steps / 10).clamp(5, WIDEST);
+        let width = (steps / 10).clamp(5, MAX_WIDTH);
         let step = |at: usize| {
             case.values.iter().skip(at.saturating_sub(width / 2).min(steps - 1)).step_by(steps)
         };
@@ -37,7 +37,7 @@ impl Shapes {
 
     /// The cost of the best alignment, and for each pair on it, the step of `other`.
     fn align(&self, other: &Self, steps: usize) -> (f32, Vec<usize>) {
-        let band = steps.div_ceil(10).min(WIDEST);
+        let band = steps.div_ceil(10).min(MAX_WIDTH);
         let cell = |own: usize, theirs: usize| own * (2 * band + 1) + theirs + band - own;
         let mut costs = vec![f32::INFINITY; steps * (2 * band + 1)];
         let best_before = |costs: &[f32], own: usize, theirs: usize| {
@@ -83,8 +83,8 @@ fn along(case: &Case, path: &[usize], steps: usize) -> Case {
 }
 
 /// One new case for each example, of the same class.
-pub fn warped(lesson: &Lesson<'_>, seed: u64) -> Vec<Case> {
-    let (Lesson { layout, examples }, steps) = (lesson, lesson.layout.steps);
+pub fn warped(dataset: &Dataset<'_>, seed: u64) -> Vec<Case> {
+    let (Dataset { layout, examples }, steps) = (dataset, dataset.layout.steps);
     let shapes: Vec<Shapes> = examples.iter().map(|(it, _)| Shapes::of(it, *layout)).collect();
     let sides = |class: usize| (0..examples.len()).partition(|it| examples[*it].1 == class);
     let sides: Vec<(Vec<usize>, Vec<usize>)> = (0..layout.classes).map(sides).collect();
@@ -93,7 +93,7 @@ pub fn warped(lesson: &Lesson<'_>, seed: u64) -> Vec<Case> {
             (random(hash::mix(seed, student as u64)), &sides[*class]);
         let peers = alike.sample(&mut random, CANDIDATES + 1).copied().filter(|it| *it != student);
         let peers: Vec<usize> = peers.take(CANDIDATES).collect();
-        let strangers: Vec<usize> = unlike.sample(&mut random, CANDIDATES).copied().collect();
+        let others: Vec<usize> = unlike.sample(&mut random, CANDIDATES).copied().collect();
         let distance = |from: usize, group: &[usize]| {
             stats::mean(
                 group
@@ -102,8 +102,7 @@ pub fn warped(lesson: &Lesson<'_>, seed: u64) -> Vec<Case> {
                     .map(|it| shapes[from].align(&shapes[*it], steps).0.into()),
             )
         };
-        let merits =
-            peers.iter().map(|it| (distance(*it, &strangers) - distance(*it, &peers), *it));
+        let merits = peers.iter().map(|it| (distance(*it, &others) - distance(*it, &peers), *it));
         let teacher = merits.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(student, |it| it.1);
         along(case, &shapes[teacher].align(&shapes[student], steps).1, steps)
     };
@@ -131,7 +130,7 @@ mod tests {
         };
         let cases = [step(28, 1.0), step(33, 1.1), step(0, -1.0)];
         let layout = Layout { channels: 1, steps: 60, classes: 2 };
-        let new = warped(&Lesson { layout, examples: cases.iter().zip([0, 0, 1]).collect() }, 0);
+        let new = warped(&Dataset { layout, examples: cases.iter().zip([0, 0, 1]).collect() }, 0);
         let rise = |case: &Case| case.values.iter().position(|it| *it > 0.5).unwrap();
         assert!((30..=33).contains(&rise(&new[0])), "{}", rise(&new[0]));
         assert_eq!((new[0].values[59], &new[2].values), (1.0, &cases[2].values));

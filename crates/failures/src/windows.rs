@@ -10,11 +10,11 @@ pub const USUAL_STEPS: usize = 60;
 /// A younger container shows no trend.
 const FEWEST_STEPS: usize = 3;
 /// Within this many leads of a failure a warning is not false, so no window there is `Running`.
-const DOUBT: usize = 3;
+const GRACE_LEADS: usize = 3;
 /// So that the long-lived do not drown the rest.
 const MOST_RUNNING: usize = 20;
 /// The ages at which they get a window too.
-const YOUNG: [usize; 5] = [FEWEST_STEPS, 6, 12, 24, 48];
+const YOUNG_AGES: [usize; 5] = [FEWEST_STEPS, 6, 12, 24, 48];
 
 /// The last `steps` of the first `until`.
 fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
@@ -43,12 +43,12 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
         let ending = (lead..=horizon.min(longest))
             .step_by(stride)
             .filter_map(|it| Some((it, life.end.as_deref()?)));
-        let first =
-            stride + if life.end.as_deref() == Some(COMPLETED) { horizon } else { DOUBT * lead };
+        let first = stride
+            + if life.end.as_deref() == Some(COMPLETED) { horizon } else { GRACE_LEADS * lead };
         let running = (first..=longest)
             .step_by(stride.max((longest + 1).saturating_sub(first).div_ceil(MOST_RUNNING)));
         // Without these, only containers that die young would have short windows.
-        let young = YOUNG
+        let young = YOUNG_AGES
             .iter()
             .filter(|_| longest > first + stride * MOST_RUNNING)
             .filter_map(|age| life.steps().checked_sub(*age));

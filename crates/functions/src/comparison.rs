@@ -126,22 +126,22 @@ impl Comparison<'_> {
 
     /// The cheapest setting that reaches the attainment `goal` on other arrivals, and all that were tried.
     pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Swept>) {
-        let trial = |entrant, seed| match (Self { seed, ..*self }).play(entrant) {
+        let trial = |candidate, seed| match (Self { seed, ..*self }).play(candidate) {
             Ok(Outcome { setting, score, .. }) => Swept {
                 setting,
                 core_hours: self.core_hours(score.cpu()),
                 attainment: score.attainment(),
             },
             // Playing the chosen one gives the error.
-            Err(misfit) => Swept { setting: misfit.to_string(), core_hours: 0.0, attainment: 0.0 },
+            Err(error) => Swept { setting: error.to_string(), core_hours: 0.0, attainment: 0.0 },
         };
         tuning::tune(families, goal, self.seed, trial)
     }
 
     /// At that setting.
     pub fn play_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, PoolError> {
-        let (entrant, sweep) = self.tune(families, goal);
-        Ok(Outcome { sweep, ..self.play(entrant)? })
+        let (candidate, sweep) = self.tune(families, goal);
+        Ok(Outcome { sweep, ..self.play(candidate)? })
     }
 
     /// A policy as it is.

@@ -86,29 +86,29 @@ pub trait Controller {
     /// The time between its decisions.
     fn period(&self) -> Millis;
 
-    /// A setting for each of `sights`.
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting>;
+    /// A setting for each of `observations`.
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting>;
 }
 
 /// What a controller remembers of each function that is still there.
 #[derive(Clone, Default)]
-pub(crate) struct Memories<T>(BTreeMap<String, T>);
+pub(crate) struct PerFunction<T>(BTreeMap<String, T>);
 
-impl<T: Default> Memories<T> {
+impl<T: Default> PerFunction<T> {
     pub fn map<R>(
         &mut self,
-        sights: &[Observation<'_>],
+        observations: &[Observation<'_>],
         mut each: impl FnMut(&mut T, &Observation<'_>) -> R,
     ) -> Vec<R> {
         let mut earlier = std::mem::take(&mut self.0);
-        let one = |sight: &Observation<'_>| {
-            let name = &sight.function.name;
-            let (name, mut memory) =
+        let one = |observation: &Observation<'_>| {
+            let name = &observation.function.name;
+            let (name, mut state) =
                 earlier.remove_entry(name).unwrap_or_else(|| (name.clone(), T::default()));
-            let result = each(&mut memory, sight);
-            self.0.insert(name, memory);
+            let result = each(&mut state, observation);
+            self.0.insert(name, state);
             result
         };
-        sights.iter().map(one).collect()
+        observations.iter().map(one).collect()
     }
 }

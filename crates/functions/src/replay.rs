@@ -79,15 +79,15 @@ pub fn replay(
     let mut run_until = |platform: &mut Platform, end: Millis| {
         while platform.now().nanos() < end.nanos() {
             platform.run(controller.period().min(end - platform.now()));
-            let mut sights = platform.sights();
-            for sight in &mut sights {
+            let mut observations = platform.observations();
+            for observation in &mut observations {
                 let hides = |it: &Blackout| {
-                    it.function == sight.function.name && it.during.contains(&platform.now())
+                    it.function == observation.function.name && it.during.contains(&platform.now())
                 };
-                sight.reading.take_if(|_| blackouts.iter().any(hides));
+                observation.reading.take_if(|_| blackouts.iter().any(hides));
             }
-            let wishes = controller.decide(&sights);
-            platform.set(&wishes);
+            let desired = controller.decide(&observations);
+            platform.set(&desired);
         }
     };
     let (step, mut timeline) = (timeline_step(workload), Vec::new());

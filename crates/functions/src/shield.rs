@@ -23,44 +23,47 @@ impl Room {
     }
 }
 
-fn bounded(pool: &Pool, function: &Function, wish: &Setting) -> Setting {
+fn bounded(pool: &Pool, function: &Function, wanted: &Setting) -> Setting {
     Setting {
-        containers: wish.containers.min(function.containers[1]).max(function.containers[0]),
-        cpu: wish.cpu.max(function.cpu[0]).min(function.cpu[1]).min(pool.node_cpu),
-        on_demand: wish.on_demand && function.behind_gateway,
-        memory: wish.memory.max(Setting::least(function).memory).min(pool.node_memory),
-        ..*wish
+        containers: wanted.containers.min(function.containers[1]).max(function.containers[0]),
+        cpu: wanted.cpu.max(function.cpu[0]).min(function.cpu[1]).min(pool.node_cpu),
+        on_demand: wanted.on_demand && function.behind_gateway,
+        memory: wanted.memory.max(Setting::least(function).memory).min(pool.node_memory),
+        ..*wanted
     }
 }
 
-/// The settings nearest to `wishes` that keep to each function's bounds, leave it the memory that
+/// The settings nearest to `desired` that keep to each function's bounds, leave it the memory that
 /// it uses, and fit the pool together. `present` must do so too. Cuts are made first, and the room
 /// is then handed out a container at a time, so that the largest wish does not take it all.
-pub fn shield(pool: &Pool, present: &[Setting], wishes: &[Setting]) -> Vec<Setting> {
-    let wishes =
-        pool.functions.iter().zip(wishes).map(|(function, wish)| bounded(pool, function, wish));
-    let wishes: Vec<Setting> = wishes.collect();
-    let cut = |(present, wish): (&Setting, &Setting)| Setting {
-        containers: wish.containers.min(present.containers),
-        cpu: wish.cpu.min(present.cpu),
-        memory: wish.memory.min(present.memory),
-        ..*wish
+pub fn shield(pool: &Pool, present: &[Setting], desired: &[Setting]) -> Vec<Setting> {
+    let desired = pool
+        .functions
+        .iter()
+        .zip(desired)
+        .map(|(function, wanted)| bounded(pool, function, wanted));
+    let desired: Vec<Setting> = desired.collect();
+    let cut = |(present, wanted): (&Setting, &Setting)| Setting {
+        containers: wanted.containers.min(present.containers),
+        cpu: wanted.cpu.min(present.cpu),
+        memory: wanted.memory.min(present.memory),
+        ..*wanted
     };
-    let mut allowed: Vec<Setting> = present.iter().zip(&wishes).map(cut).collect();
+    let mut allowed: Vec<Setting> = present.iter().zip(&desired).map(cut).collect();
     let mut room = Room {
         cpu: pool.cpu() - allowed.iter().map(Setting::claimed_cpu).sum(),
         memory: pool.memory() - allowed.iter().map(Setting::claimed_memory).sum(),
     };
-    let mut growing: Vec<(&mut Setting, &Setting)> = allowed.iter_mut().zip(&wishes).collect();
+    let mut growing: Vec<(&mut Setting, &Setting)> = allowed.iter_mut().zip(&desired).collect();
     while !growing.is_empty() {
-        growing.retain_mut(|(setting, wish)| {
+        growing.retain_mut(|(setting, wanted)| {
             let more = Setting { containers: setting.containers + 1, ..**setting };
-            more.containers <= wish.containers && room.grant(setting, more)
+            more.containers <= wanted.containers && room.grant(setting, more)
         });
     }
-    for (setting, wish) in allowed.iter_mut().zip(&wishes) {
-        room.grant(setting, Setting { cpu: wish.cpu, ..*setting });
-        room.grant(setting, Setting { memory: wish.memory, ..*setting });
+    for (setting, wanted) in allowed.iter_mut().zip(&desired) {
+        room.grant(setting, Setting { cpu: wanted.cpu, ..*setting });
+        room.grant(setting, Setting { memory: wanted.memory, ..*setting });
     }
     allowed
 }

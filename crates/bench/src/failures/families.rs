@@ -19,16 +19,16 @@ fn split(name: &str, all: &Sequences) -> Split {
 }
 
 /// Only each window's age and length, and the limits that its pod's name states.
-fn blinded(all: &Sequences) -> Sequences {
-    let (births, slot) = (paper::births(all), all.slot.unwrap_or_default());
+fn metadata_only(all: &Sequences) -> Sequences {
+    let (start_times, slot) = (paper::start_times(all), all.slot.unwrap_or_default());
     let window = |it: &Window| {
         let limit = |unit: &str| {
             it.owner().split(['-', '/']).find_map(|part| part.strip_suffix(unit)?.parse().ok())
         };
         let before = it
             .start
-            .zip(births.get(it.owner()))
-            .map(|(start, birth)| ((start - *birth) / slot) as f32);
+            .zip(start_times.get(it.owner()))
+            .map(|(start, first)| ((start - *first) / slot) as f32);
         let facts = [
             before.map(|before| before + it.steps() as f32),
             Some(it.steps() as f32),
@@ -43,8 +43,8 @@ fn blinded(all: &Sequences) -> Sequences {
 
 pub fn run(store: &Store) -> Result<()> {
     let all = recording()?;
-    let (blind, split) = (split("blind", &blinded(&all)), split("by family", &all));
-    split.introduce();
+    let (metadata, split) = (split("blind", &metadata_only(&all)), split("by family", &all));
+    split.print_sizes();
     let auto = split.runs(&TrainingConfig::auto(0), store)?;
     print_header(&[
         "Model",
@@ -75,7 +75,7 @@ pub fn run(store: &Store) -> Result<()> {
     for method in [Method::Forest, Method::Minirocket, Method::EegnetSe] {
         row(method.name(), &split.runs(&alone(method), store)?);
     }
-    row("A forest on age, length and limits", &blind.runs(&alone(Method::Forest), store)?);
+    row("A forest on age, length and limits", &metadata.runs(&alone(Method::Forest), store)?);
     println!("| The majority class | {} | | |", split.majority());
     println!(
         "\nThe calibration error of auto is {}.",

@@ -53,11 +53,11 @@ struct Split {
 }
 
 impl Split {
-    fn runs(&self, recipe: &TrainingConfig, store: &Store) -> Result<Vec<Run>> {
+    fn runs(&self, config: &TrainingConfig, store: &Store) -> Result<Vec<Run>> {
         let run = |seed| {
-            let recipe = TrainingConfig { seed, ..recipe.clone() };
-            store.value(&format!("failures: {} {recipe:?}", self.name), || {
-                let model = recipe.train(&self.training, &Silent)?.model;
+            let config = TrainingConfig { seed, ..config.clone() };
+            store.value(&format!("failures: {} {config:?}", self.name), || {
+                let model = config.train(&self.training, &Silent)?.model;
                 Ok(Run {
                     probabilities: model.predict(&self.test)?,
                     labels: model.labels,
@@ -108,7 +108,7 @@ impl Split {
         format!("{:.3} | {:.3}", confusion.accuracy(), confusion.macro_f1())
     }
 
-    fn introduce(&self) {
+    fn print_sizes(&self) {
         let sizes = |it: &Sequences| {
             format!("{} windows of {} containers", it.windows.len(), it.containers())
         };

@@ -15,20 +15,20 @@ use crate::store::Store;
 const EARLIER: f64 = 0.7;
 
 /// By container, when its first window starts.
-pub(super) fn births(data: &Sequences) -> BTreeMap<&str, Millis> {
-    let mut births: BTreeMap<&str, Millis> = BTreeMap::new();
+pub(super) fn start_times(data: &Sequences) -> BTreeMap<&str, Millis> {
+    let mut start_times: BTreeMap<&str, Millis> = BTreeMap::new();
     for (owner, start) in data.windows.iter().filter_map(|it| Some((it.owner(), it.start?))) {
-        births.entry(owner).and_modify(|it| *it = it.min(start)).or_insert(start);
+        start_times.entry(owner).and_modify(|it| *it = it.min(start)).or_insert(start);
     }
-    births
+    start_times
 }
 
 pub(super) fn split() -> Result<Split> {
     let all = recording()?;
-    let births = births(&all);
-    let cut = stats::quantile(&mut Vec::from_iter(births.values().map(|it| it.0)), EARLIER)
+    let start_times = start_times(&all);
+    let cut = stats::quantile(&mut Vec::from_iter(start_times.values().map(|it| it.0)), EARLIER)
         .context("no window has a start")?;
-    let is_early = |it: &Window| births.get(it.owner()).is_some_and(|it| it.0 <= cut);
+    let is_early = |it: &Window| start_times.get(it.owner()).is_some_and(|it| it.0 <= cut);
     Ok(Split {
         name: "by time".into(),
         training: all.only(is_early),
@@ -38,20 +38,20 @@ pub(super) fn split() -> Result<Split> {
 
 pub fn run(store: &Store) -> Result<()> {
     let split = split()?;
-    split.introduce();
+    split.print_sizes();
     print_header(&["Model", "Augmented", "Accuracy", "Macro-F1"]);
     let networks = [Method::EegnetSe, Method::Eegnet]
         .into_iter()
         .flat_map(|it| [false, true].map(|augments| TrainingConfig { augments, ..alone(it) }));
     let others = [Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
         .map(|activation| TrainingConfig { activation, ..alone(Method::EegnetSe) });
-    for recipe in networks.chain(others) {
+    for config in networks.chain(others) {
         let (name, augmented) =
-            (recipe.methods[0].name(), if recipe.augments { "Yes" } else { "No" });
+            (config.methods[0].name(), if config.augments { "Yes" } else { "No" });
         println!(
             "| {name}, {:?} | {augmented} | {} |",
-            recipe.activation,
-            split.cells(&split.runs(&recipe, store)?)
+            config.activation,
+            split.cells(&split.runs(&config, store)?)
         );
     }
     println!("| forest | No | {} |", split.cells(&split.runs(&alone(Method::Forest), store)?));

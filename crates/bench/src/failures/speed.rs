@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde_json::json;
 use tailfit_core::hash;
-use tailfit_failures::eegnet::{Activation, BATCH, Case, Design, Layout, Lesson};
+use tailfit_failures::eegnet::{Activation, Architecture, BATCH, Case, Dataset, Layout};
 use tailfit_inputs::write_sequences;
 use tailfit_learn::Parameters;
 use tailfit_learn::file::{self, Format};
@@ -17,7 +17,7 @@ const STEPS: usize = 200;
 
 pub fn run(store: &Store) -> Result<()> {
     let layout = Layout { channels: 6, steps: 60, classes: 4 };
-    let design = Design { layout, excites: true, activation: Activation::Elu };
+    let architecture = Architecture { layout, has_excitation: true, activation: Activation::Elu };
     let values = |number: u64| {
         (0..360).map(move |at| {
             (2.0 * hash::unit(hash::mix(number, at)) - (number % 4) as f64 * 0.1 - 1.0) as f32
@@ -25,14 +25,15 @@ pub fn run(store: &Store) -> Result<()> {
     };
     let cases: Vec<Case> =
         (0..CONTAINERS).map(|it| Case { values: values(it).collect(), length: 60 }).collect();
-    let lesson = Lesson { layout, examples: cases.iter().zip((0..4).cycle()).collect() };
-    let training = least_time(5, || drop(design.train_for(&lesson, STEPS, 0)));
-    let (mut parameters, all) = (design.train_for(&lesson, STEPS, 0), Vec::from_iter(&cases));
+    let dataset = Dataset { layout, examples: cases.iter().zip((0..4).cycle()).collect() };
+    let training = least_time(5, || drop(architecture.train_for(&dataset, STEPS, 0)));
+    let (mut parameters, all) =
+        (architecture.train_for(&dataset, STEPS, 0), Vec::from_iter(&cases));
     let (scoring, count) =
-        (least_time(7, || drop(design.scores(&parameters, &all))), parameters.values.len());
+        (least_time(7, || drop(architecture.scores(&parameters, &all))), parameters.values.len());
 
     let outputs =
-        design.scores(&parameters, &all).concat().into_iter().map(|it| it as f32).collect();
+        architecture.scores(&parameters, &all).concat().into_iter().map(|it| it as f32).collect();
     parameters.append(
         "test",
         &Parameters::of([

@@ -9,7 +9,7 @@ use tailfit_functions::{
 };
 use tailfit_inputs::read_workload;
 
-use super::{Azure, Figures, HALF, SEEDS, cells, contest, sized};
+use super::{Azure, HALF, SEEDS, Summary, cells, new_comparison, sized};
 use crate::solver::least_time;
 use crate::{print_header, spread};
 
@@ -63,14 +63,14 @@ fn many(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
         [("5, as trained", &five, &azure.test), ("50, synthetic", &fifty, &synthetic)]
     {
         let play = |seed: &u64| {
-            Ok(contest(pool, workload, *seed)
+            Ok(new_comparison(pool, workload, *seed)
                 .play_policy(&policies[*seed as usize], Thrift::USUAL)?
                 .score
                 .into())
         };
         println!(
             "| {title} | {} |",
-            cells(&SEEDS.par_iter().map(play).collect::<Result<Vec<Figures>>>()?)
+            cells(&SEEDS.par_iter().map(play).collect::<Result<Vec<Summary>>>()?)
         );
     }
     print_header(&["Functions", "A decision, ms", "For each function, µs"]);
@@ -80,18 +80,18 @@ fn many(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
         let functions: Vec<Function> =
             five.functions.iter().cycle().take(count).enumerate().map(copy).collect();
         let reading = Some(Reading { rate: Rps(4.0), used: Cores(0.5), ..Reading::default() });
-        let sight = |function| Observation {
+        let observation = |function| Observation {
             function,
             setting: Setting::least(function),
             containers: 2,
             ready: 2,
             reading,
         };
-        let (sights, mut agents) = (
-            Vec::from_iter(functions.iter().map(sight)),
+        let (observations, mut agents) = (
+            Vec::from_iter(functions.iter().map(observation)),
             Agents::new(&policies[0], &five, Thrift::USUAL),
         );
-        let time = least_time(20, || drop(agents.decide(&sights))).0;
+        let time = least_time(20, || drop(agents.decide(&observations))).0;
         println!("| {count} | {time:.3} | {:.1} |", 1000.0 * time / count as f64);
     }
     Ok(())
@@ -102,26 +102,27 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     // The steps taken, and the cost plus the misses at the usual thrift's price.
     let curve = |method: Method, start: Option<&Policy>, seed: u64| -> Result<Vec<(u64, f64)>> {
         azure.store.value(&format!("functions: new {method:?} {} {seed}", start.is_some()), || {
-            let usual = azure.course(&pool, method, seed);
-            let course = if method == Method::Shared {
+            let usual = azure.config(&pool, method, seed);
+            let config = if method == Method::Shared {
                 TrainingConfig { rounds: ROUNDS, ..usual }
             } else {
                 usual
             };
-            let mut stages = Vec::from_iter(start.cloned());
-            let watcher = &mut |policy: &Policy, _| stages.push(policy.clone());
+            let mut checkpoints = Vec::from_iter(start.cloned());
+            let on_round = &mut |policy: &Policy, _| checkpoints.push(policy.clone());
             match start {
-                Some(start) => course.continue_from(start.clone(), watcher),
-                None => course.train(method, watcher),
+                Some(start) => config.continue_from(start.clone(), on_round),
+                None => config.train(method, on_round),
             }?;
             let point = |it: &Policy| {
-                let score = contest(&pool, &azure.test, seed).play_policy(it, Thrift::USUAL)?.score;
+                let score =
+                    new_comparison(&pool, &azure.test, seed).play_policy(it, Thrift::USUAL)?.score;
                 Ok((
                     it.steps - start.map_or(0, |it| it.steps),
                     score.cpu().0 + (1.0 - score.attainment()) / Thrift::USUAL.0,
                 ))
             };
-            stages.par_iter().step_by(course.rounds / ROUNDS).map(point).collect()
+            checkpoints.par_iter().step_by(config.rounds / ROUNDS).map(point).collect()
         })
     };
     let ways = [

@@ -38,7 +38,7 @@ pub struct Azure<'a> {
 
 /// What is kept of a score.
 #[derive(Clone, Serialize, Deserialize)]
-struct Figures {
+struct Summary {
     cores: f64,
     /// In percent.
     missed: f64,
@@ -46,7 +46,7 @@ struct Figures {
     p99_ms: Vec<f64>,
 }
 
-impl From<Score> for Figures {
+impl From<Score> for Summary {
     fn from(score: Score) -> Self {
         let p99_ms = score
             .functions
@@ -57,18 +57,18 @@ impl From<Score> for Figures {
     }
 }
 
-fn mean(runs: &[Figures], of: fn(&Figures) -> f64) -> f64 {
+fn mean(runs: &[Summary], of: fn(&Summary) -> f64) -> f64 {
     stats::mean(runs.iter().map(of))
 }
 
 /// The cells of cost and of misses.
-fn cells(runs: &[Figures]) -> String {
-    let [cores, missed] = [|it: &Figures| it.cores, |it: &Figures| it.missed]
+fn cells(runs: &[Summary]) -> String {
+    let [cores, missed] = [|it: &Summary| it.cores, |it: &Summary| it.missed]
         .map(|of| crate::spread(runs.iter().map(of), 2));
     format!("{cores} | {missed}")
 }
 
-fn contest<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> Comparison<'a> {
+fn new_comparison<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> Comparison<'a> {
     Comparison { pool, workload, seed, progress: &Silent }
 }
 
@@ -83,7 +83,7 @@ struct Trained {
     bytes: Vec<u8>,
     seconds: f64,
     /// The steps so far, and the figures on the test hours. Nothing is chosen by them.
-    curve: Vec<(u64, Figures)>,
+    curve: Vec<(u64, Summary)>,
 }
 
 impl<'a> Azure<'a> {
@@ -116,7 +116,7 @@ impl<'a> Azure<'a> {
         self.pool(|name| TRAINED_ON.contains(&name), true)
     }
 
-    fn course<'b>(&'b self, pool: &'b Pool, method: Method, seed: u64) -> TrainingConfig<'b> {
+    fn config<'b>(&'b self, pool: &'b Pool, method: Method, seed: u64) -> TrainingConfig<'b> {
         TrainingConfig {
             pool,
             workload: &self.training,
@@ -130,24 +130,27 @@ impl<'a> Azure<'a> {
     fn trained(&self, method: Method, reward: Reward, rounds: usize, seed: u64) -> Result<Trained> {
         self.store.value(&format!("functions: {method:?} {reward:?} {rounds} {seed}"), || {
             let pool = self.five()?;
-            let course = TrainingConfig { reward, rounds, ..self.course(&pool, method, seed) };
-            let (started, mut stages, mut round) = (Instant::now(), Vec::new(), 0);
-            let policy = course.train(method, &mut |policy, _| {
+            let config = TrainingConfig { reward, rounds, ..self.config(&pool, method, seed) };
+            let (started, mut checkpoints, mut round) = (Instant::now(), Vec::new(), 0);
+            let policy = config.train(method, &mut |policy, _| {
                 round += 1;
-                stages
-                    .extend((round % (course.rounds / CURVE_POINTS) == 0).then(|| policy.clone()));
+                checkpoints
+                    .extend((round % (config.rounds / CURVE_POINTS) == 0).then(|| policy.clone()));
             })?;
             let seconds = started.elapsed().as_secs_f64();
             let point = |it: &Policy| {
                 Ok((
                     it.steps,
-                    contest(&pool, &self.test, seed).play_policy(it, Thrift::USUAL)?.score.into(),
+                    new_comparison(&pool, &self.test, seed)
+                        .play_policy(it, Thrift::USUAL)?
+                        .score
+                        .into(),
                 ))
             };
             Ok(Trained {
                 bytes: policy.to_bytes()?,
                 seconds,
-                curve: stages.iter().map(point).collect::<Result<_>>()?,
+                curve: checkpoints.iter().map(point).collect::<Result<_>>()?,
             })
         })
     }

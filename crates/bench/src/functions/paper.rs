@@ -5,14 +5,14 @@ use tailfit_core::stats;
 use tailfit_functions::agents::{Method, Reward};
 use tailfit_functions::rivals::Ensure;
 
-use super::{Azure, Figures, SEEDS, Trained, cells, contest};
+use super::{Azure, SEEDS, Summary, Trained, cells, new_comparison};
 use crate::{print_header, spread};
 
 const METHODS: [Method; 3] = [Method::Ppo, Method::MaPpo, Method::Shared];
 const WEIGHT_ROUNDS: usize = 100;
 const ALPHAS: [f64; 4] = [0.1, 0.3, 0.6, 0.9];
 
-fn finals(trained: &[Trained]) -> Vec<Figures> {
+fn finals(trained: &[Trained]) -> Vec<Summary> {
     trained.iter().filter_map(|it| Some(it.curve.last()?.1.clone())).collect()
 }
 
@@ -20,12 +20,12 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
     let pool = azure.five()?;
     let (mut isolated, mut ensure) = (Vec::new(), Vec::new());
     for seed in SEEDS {
-        let contest = contest(&pool, &azure.test, seed);
+        let comparison = new_comparison(&pool, &azure.test, seed);
         isolated.push(azure.store.value(&format!("functions: isolated, seed {seed}"), || {
-            let outcome = contest.play_isolated(|alone| {
-                azure.course(alone, Method::Ppo, seed).train(Method::Ppo, &mut |_, _| {})
+            let outcome = comparison.play_isolated(|alone| {
+                azure.config(alone, Method::Ppo, seed).train(Method::Ppo, &mut |_, _| {})
             })?;
-            Ok(Figures::from(outcome.score))
+            Ok(Summary::from(outcome.score))
         })?);
         let published = Ensure::new(
             pool.cpu(),
@@ -33,10 +33,10 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
             Ensure::USUAL_SLOW,
             Ensure::USUAL_KEEP_ALIVE,
         );
-        ensure.push(contest.play((Box::new(published), String::new()))?.score.into());
+        ensure.push(comparison.play((Box::new(published), String::new()))?.score.into());
     }
-    let row = |name: &str, runs: &[Figures]| {
-        let ratio = |(own, alone): (&Figures, &Figures)| {
+    let row = |name: &str, runs: &[Summary]| {
+        let ratio = |(own, alone): (&Summary, &Summary)| {
             stats::mean(own.p99_ms.iter().zip(&alone.p99_ms).map(|(own, alone)| own / alone))
         };
         println!(

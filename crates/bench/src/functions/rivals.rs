@@ -8,7 +8,7 @@ use tailfit_functions::Pool;
 use tailfit_functions::agents::{Agents, Policy, Thrift};
 use tailfit_functions::comparison::{self, Candidate, Family, by_thrift};
 
-use super::{Azure, Figures, SEEDS, TRAINED_ON, cells, contest, mean};
+use super::{Azure, SEEDS, Summary, TRAINED_ON, cells, mean, new_comparison};
 use crate::print_header;
 
 const HALVINGS: usize = 7;
@@ -40,15 +40,17 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
 }
 
 fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<String>> {
-    let scored = |entrant: &(dyn Fn(u64) -> Candidate + Sync)| -> Result<Vec<Figures>> {
+    let scored = |candidate: &(dyn Fn(u64) -> Candidate + Sync)| -> Result<Vec<Summary>> {
         SEEDS
             .par_iter()
-            .map(|seed| Ok(contest(pool, &azure.test, *seed).play(entrant(*seed))?.score.into()))
+            .map(|seed| {
+                Ok(new_comparison(pool, &azure.test, *seed).play(candidate(*seed))?.score.into())
+            })
             .collect()
     };
     let agents = |seed: u64, thrift| Agents::new(&policies[seed as usize], pool, thrift);
     let tuned = scored(&|seed| {
-        contest(pool, &azure.training, seed)
+        new_comparison(pool, &azure.training, seed)
             .tune(&by_thrift(|it| agents(seed, it)), TUNED_ATTAINMENT)
             .0
     })?;
@@ -68,7 +70,7 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
         for (name, families) in &rivals {
             let mut tried = search(azure, pool, families, |it| it.missed <= missed)?;
             tried.extend(search(azure, pool, families, |it| it.cores > cores * SAME_COST)?);
-            let best = |is_allowed: &dyn Fn(&Figures) -> bool, by: fn(&Figures) -> f64| {
+            let best = |is_allowed: &dyn Fn(&Summary) -> bool, by: fn(&Summary) -> f64| {
                 let allowed = tried.iter().filter(|(_, it)| is_allowed(it));
                 let place =
                     allowed.min_by(|a, b| by(&a.1).total_cmp(&by(&b.1))).map(|(place, _)| *place);
@@ -101,17 +103,21 @@ fn search(
     azure: &Azure<'_>,
     pool: &Pool,
     families: &[Family<'_>],
-    is_past: impl Fn(&Figures) -> bool + Sync,
-) -> Result<Vec<(Place, Figures)>> {
+    is_past: impl Fn(&Summary) -> bool + Sync,
+) -> Result<Vec<(Place, Summary)>> {
     let halve = |(number, family): (usize, &Family<'_>)| {
         let (mut ends, mut tried) = ([0.0, 1.0], Vec::new());
         for _ in 0..HALVINGS {
             let knob = (ends[0] + ends[1]) / 2.0;
-            let entrant = family(knob);
-            let key = format!("functions: {pool:?} {}", entrant.1);
-            let play =
-                || Ok(contest(pool, &azure.test, hash::text("tuning")).play(entrant)?.score.into());
-            let figures: Figures = azure.store.value(&key, play)?;
+            let candidate = family(knob);
+            let key = format!("functions: {pool:?} {}", candidate.1);
+            let play = || {
+                Ok(new_comparison(pool, &azure.test, hash::text("tuning"))
+                    .play(candidate)?
+                    .score
+                    .into())
+            };
+            let figures: Summary = azure.store.value(&key, play)?;
             ends[usize::from(is_past(&figures))] = knob;
             tried.push(((number, knob), figures));
         }

@@ -3,12 +3,13 @@
 use anyhow::Result;
 use serde_json::json;
 use tailfit_core::hash;
-use tailfit_functions::ppo::{ActorCritic, Ending, Environment, Settings, Training};
+use tailfit_functions::ppo::{ActorCritic, Ending, Environment, PpoConfig, Trainer};
 
 use crate::solver::least_time;
 
 /// As in the paper's MA-PPO.
-const SHAPE: [usize; 2] = [11, 7];
+const INPUTS: usize = 11;
+const ACTIONS: usize = 7;
 const STEPS: usize = 2048;
 
 /// Observations and rewards that mean nothing.
@@ -27,18 +28,18 @@ impl Environment for Noise {
     fn reset(&mut self) {
         self.0 = hash::mix(self.0, 0);
         self.1 =
-            vec![(0..SHAPE[0] as u64).map(|at| hash::unit(hash::mix(self.0, at)) as f32).collect()];
+            vec![(0..INPUTS as u64).map(|at| hash::unit(hash::mix(self.0, at)) as f32).collect()];
     }
 }
 
 pub fn run() -> Result<()> {
-    let Settings { epochs, batch, .. } = Settings::default();
+    let PpoConfig { epochs, batch, .. } = PpoConfig::default();
     let round = |epochs| {
-        let settings = Settings { epochs, horizon: STEPS, ..Settings::default() };
-        let noise = Noise(0, vec![vec![0.0; SHAPE[0]]]);
-        let mut training =
-            Training::new(vec![ActorCritic::new(SHAPE[0], SHAPE[1], 0)], vec![noise], settings, 0);
-        least_time(3, || _ = training.round())
+        let config = PpoConfig { epochs, horizon: STEPS, ..PpoConfig::default() };
+        let noise = Noise(0, vec![vec![0.0; INPUTS]]);
+        let mut trainer =
+            Trainer::new(vec![ActorCritic::new(INPUTS, ACTIONS, 0)], vec![noise], config, 0);
+        least_time(3, || _ = trainer.round())
     };
     // The difference leaves out the playing.
     let update_ms = rayon::ThreadPoolBuilder::new()
@@ -47,7 +48,7 @@ pub fn run() -> Result<()> {
         .install(|| round(epochs) - round(0));
     println!(
         "{}",
-        json!({"shape": SHAPE, "steps": STEPS, "epochs": epochs, "batch": batch, "update_ms": update_ms})
+        json!({"shape": [INPUTS, ACTIONS], "steps": STEPS, "epochs": epochs, "batch": batch, "update_ms": update_ms})
     );
     Ok(())
 }

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 use tailfit_learn::{Matrix, Random, wide};
 
-use super::layer::{Back, Layer};
+use super::layer::{Backward, Layer};
 
-const ELU_DEPTH: f32 = 0.1;
+const ELU_ALPHA: f32 = 0.1;
 const LEAK: f32 = 0.01;
 
 /// What follows each convolution.
@@ -49,26 +49,26 @@ impl Layer for Activation {
         let (input, output) = (input.values(), output.values_mut());
         wide!(match self {
             Self::Elu =>
-                map(input, output, |x| if x > 0.0 { x } else { ELU_DEPTH * (exp(x) - 1.0) }),
+                map(input, output, |x| if x > 0.0 { x } else { ELU_ALPHA * (exp(x) - 1.0) }),
             Self::Hardswish => map(input, output, |x| x * (x + 3.0).clamp(0.0, 6.0) / 6.0),
             Self::Relu6 => map(input, output, |x| x.clamp(0.0, 6.0)),
             Self::LeakyRelu => map(input, output, |x| if x > 0.0 { x } else { LEAK * x }),
         });
     }
 
-    fn backward(&mut self, Back { input, output, slope, input_slope, .. }: Back<'_>) {
-        input_slope.reshape(input.rows(), input.columns());
-        let (input, output, result) = (input.values(), output.values(), input_slope.values_mut());
+    fn backward(&mut self, Backward { input, output, grad, input_grad, .. }: Backward<'_>) {
+        input_grad.reshape(input.rows(), input.columns());
+        let (input, output, result) = (input.values(), output.values(), input_grad.values_mut());
         wide!({
             match self {
-                Self::Elu => map(output, result, |y| if y > 0.0 { 1.0 } else { y + ELU_DEPTH }),
+                Self::Elu => map(output, result, |y| if y > 0.0 { 1.0 } else { y + ELU_ALPHA }),
                 Self::Hardswish => map(input, result, |x| {
                     if x.abs() < 3.0 { x / 3.0 + 0.5 } else { f32::from(x > 0.0) }
                 }),
                 Self::Relu6 => map(input, result, |x| f32::from(x > 0.0 && x < 6.0)),
                 Self::LeakyRelu => map(input, result, |x| if x > 0.0 { 1.0 } else { LEAK }),
             }
-            result.iter_mut().zip(slope.values()).for_each(|(own, slope)| *own *= slope);
+            result.iter_mut().zip(grad.values()).for_each(|(own, grad)| *own *= grad);
         });
     }
 }
@@ -78,25 +78,24 @@ mod tests {
     use super::*;
 
     #[test]
-    fn slopes_match_finite_differences() {
+    fn gradients_match_finite_differences() {
         let points = [-4.0, -2.0, -0.3, 0.4, 2.0, 4.0, 7.0];
         for mut it in
             [Activation::Elu, Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
         {
-            let [mut input, mut output, mut slope, mut input_slope]: [Matrix; 4] =
-                Default::default();
+            let [mut input, mut output, mut grad, mut input_grad]: [Matrix; 4] = Default::default();
             input.set_rows([-0.01, 0.0, 0.01].into_iter().map(|shift| points.map(|it| it + shift)));
-            slope.set_rows([[2.0; 7]; 3].into_iter());
+            grad.set_rows([[2.0; 7]; 3].into_iter());
             it.forward(&[], &input, &mut output, None);
-            it.backward(Back {
+            it.backward(Backward {
                 values: &[],
                 input: &input,
                 output: &output,
-                slope: &slope,
-                input_slope: &mut input_slope,
+                grad: &grad,
+                input_grad: &mut input_grad,
                 gradient: &mut [],
             });
-            for (at, own) in input_slope.row(1).iter().enumerate() {
+            for (at, own) in input_grad.row(1).iter().enumerate() {
                 assert!(
                     (own - (output.row(2)[at] - output.row(0)[at]) / 0.01).abs() < 1e-3,
                     "{it:?} {at}"

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rand::RngExt;
 use tailfit_learn::{Matrix, Parameters, Random, wide};
 
-use super::layer::{Back, Layer};
+use super::layer::{Backward, Layer};
 
 /// The filters over time.
 pub const FILTERS: usize = 16;
@@ -84,12 +84,12 @@ impl Layer for Temporal {
     }
 
     /// It is the first layer, so its input needs no slope.
-    fn backward(&mut self, Back { input, slope, gradient, .. }: Back<'_>) {
+    fn backward(&mut self, Backward { input, grad, gradient, .. }: Backward<'_>) {
         let (gradient, mut padded) = (gradient[self.weights.clone()].as_chunks_mut().0, Vec::new());
-        let slopes = slope.values().as_chunks().0.chunks_exact(self.steps);
-        wide!(for (series, slope) in input.values().chunks_exact(self.steps).zip(slopes) {
+        let grads = grad.values().as_chunks().0.chunks_exact(self.steps);
+        wide!(for (series, grad) in input.values().chunks_exact(self.steps).zip(grads) {
             self.pad(series, &mut padded);
-            correlate(&padded, slope, gradient);
+            correlate(&padded, grad, gradient);
         });
     }
 }
@@ -145,19 +145,22 @@ impl Layer for Spatial {
         });
     }
 
-    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
-        input_slope.reset(input.rows(), FILTERS);
+    fn backward(
+        &mut self,
+        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
+    ) {
+        input_grad.reset(input.rows(), FILTERS);
         let (weights, inputs) =
             (values[self.weights.clone()].as_chunks::<FILTERS>().0, input.values().as_chunks().0);
-        let (slopes, input_slopes) =
-            (slope.values().as_chunks().0, input_slope.values_mut().as_chunks_mut().0);
+        let (grads, input_grads) =
+            (grad.values().as_chunks().0, input_grad.values_mut().as_chunks_mut().0);
         let gradient = gradient[self.weights.clone()].as_chunks_mut().0;
         wide!(for (from, to, weight) in self.links(inputs.len()) {
             let (mut sum, rows) =
-                (gradient[weight], inputs[from.clone()].iter().zip(&mut input_slopes[from]));
-            for ((input, input_slope), slope) in rows.zip(slopes[to..].chunks(2)) {
-                add_product(input_slope, &slope[0], &weights[weight]);
-                add_product(&mut sum, &slope[0], input);
+                (gradient[weight], inputs[from.clone()].iter().zip(&mut input_grads[from]));
+            for ((input, input_grad), grad) in rows.zip(grads[to..].chunks(2)) {
+                add_product(input_grad, &grad[0], &weights[weight]);
+                add_product(&mut sum, &grad[0], input);
             }
             gradient[weight] = sum;
         });
@@ -209,19 +212,22 @@ impl Layer for Depthwise {
         });
     }
 
-    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
-        input_slope.reset(input.rows(), MAPS);
+    fn backward(
+        &mut self,
+        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
+    ) {
+        input_grad.reset(input.rows(), MAPS);
         let (weights, inputs) =
             (values[self.weights.clone()].as_chunks::<MAPS>().0, input.values().as_chunks().0);
-        let (gradient, input_slopes) = (
+        let (gradient, input_grads) = (
             gradient[self.weights.clone()].as_chunks_mut().0,
-            input_slope.values_mut().as_chunks_mut().0,
+            input_grad.values_mut().as_chunks_mut().0,
         );
-        wide!(for (row, slope) in slope.values().as_chunks().0.iter().enumerate() {
+        wide!(for (row, grad) in grad.values().as_chunks().0.iter().enumerate() {
             let (taps, first) = self.reach(row);
             for (tap, from) in taps.zip(first..) {
-                add_product(&mut input_slopes[from], slope, &weights[tap]);
-                add_product(&mut gradient[tap], slope, &inputs[from]);
+                add_product(&mut input_grads[from], grad, &weights[tap]);
+                add_product(&mut gradient[tap], grad, &inputs[from]);
             }
         });
     }

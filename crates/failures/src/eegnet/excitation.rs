@@ -4,7 +4,7 @@ use tailfit_learn::{Dense, Matrix, Parameters, Random};
 
 use super::activation::Activation;
 use super::convolution::MAPS;
-use super::layer::{Back, Layer, Pool};
+use super::layer::{AveragePool, Backward, Layer};
 use super::stack::Stack;
 
 const NARROW: usize = 16;
@@ -24,7 +24,7 @@ impl Excitation {
         random: &mut Random,
     ) -> Self {
         let gate = Stack::new(vec![
-            Box::new(Pool { steps, by: steps }),
+            Box::new(AveragePool { steps, by: steps }),
             Box::new(Dense::new(parameters, "narrow", [MAPS, NARROW], random)),
             Box::new(activation),
             Box::new(Dense::new(parameters, "widen", [NARROW, MAPS], random)),
@@ -32,12 +32,12 @@ impl Excitation {
         Self { steps, gate, weights: Matrix::default() }
     }
 
-    fn add_weighed(&self, rows: &Matrix, sums: &mut Matrix) {
+    fn add_weighted(&self, rows: &Matrix, sums: &mut Matrix) {
         for row in 0..rows.rows() {
-            let weighed = rows.row(row).iter().zip(self.weights.row(row / self.steps));
+            let weighted = rows.row(row).iter().zip(self.weights.row(row / self.steps));
             sums.row_mut(row)
                 .iter_mut()
-                .zip(weighed)
+                .zip(weighted)
                 .for_each(|(sum, (it, weight))| *sum += it * weight);
         }
     }
@@ -57,21 +57,24 @@ impl Layer for Excitation {
             .iter_mut()
             .for_each(|it| *it = 1.0 / (1.0 + (-*it).min(20.0).exp()));
         output.reset(input.rows(), MAPS);
-        self.add_weighed(input, output);
+        self.add_weighted(input, output);
     }
 
-    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
-        let mut gate_slope = Matrix::default();
-        gate_slope.reset(self.weights.rows(), MAPS);
+    fn backward(
+        &mut self,
+        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
+    ) {
+        let mut gate_grad = Matrix::default();
+        gate_grad.reset(self.weights.rows(), MAPS);
         for row in 0..input.rows() {
-            let (case, products) = (row / self.steps, input.row(row).iter().zip(slope.row(row)));
-            for ((sum, weight), (input, slope)) in
-                gate_slope.row_mut(case).iter_mut().zip(self.weights.row(case)).zip(products)
+            let (case, products) = (row / self.steps, input.row(row).iter().zip(grad.row(row)));
+            for ((sum, weight), (input, grad)) in
+                gate_grad.row_mut(case).iter_mut().zip(self.weights.row(case)).zip(products)
             {
-                *sum += input * slope * weight * (1.0 - weight);
+                *sum += input * grad * weight * (1.0 - weight);
             }
         }
-        input_slope.copy_from(self.gate.backward(values, input, &gate_slope, gradient), MAPS);
-        self.add_weighed(slope, input_slope);
+        input_grad.copy_from(self.gate.backward(values, input, &gate_grad, gradient), MAPS);
+        self.add_weighted(grad, input_grad);
     }
 }

@@ -3,15 +3,15 @@
 use rand::RngExt;
 use tailfit_learn::{Dense, Matrix, Random};
 
-const DROPPED: f64 = 0.25;
+const DROPOUT_RATE: f64 = 0.25;
 
-pub struct Back<'a> {
+pub struct Backward<'a> {
     pub values: &'a [f32],
     pub input: &'a Matrix,
     pub output: &'a Matrix,
     /// Of the loss, at the output.
-    pub slope: &'a Matrix,
-    pub input_slope: &'a mut Matrix,
+    pub grad: &'a Matrix,
+    pub input_grad: &'a mut Matrix,
     /// The weights' slopes are added to it.
     pub gradient: &'a mut [f32],
 }
@@ -27,10 +27,10 @@ pub trait Layer {
     );
 
     /// Follows a pass in training.
-    fn backward(&mut self, back: Back<'_>);
+    fn backward(&mut self, pass: Backward<'_>);
 
     /// Keeps what it must know of the last batch in training.
-    fn remember(&self, _values: &mut [f32]) {}
+    fn update_running_stats(&self, _values: &mut [f32]) {}
 }
 
 impl Layer for Dense {
@@ -44,8 +44,11 @@ impl Layer for Dense {
         Dense::forward(self, values, input, output);
     }
 
-    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
-        Dense::backward(self, values, input, slope, input_slope, Some(gradient));
+    fn backward(
+        &mut self,
+        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
+    ) {
+        Dense::backward(self, values, input, grad, input_grad, Some(gradient));
     }
 }
 
@@ -57,19 +60,19 @@ impl Layer for Flatten {
         output.copy_from(input, self.0);
     }
 
-    fn backward(&mut self, back: Back<'_>) {
-        back.input_slope.copy_from(back.slope, back.input.columns());
+    fn backward(&mut self, pass: Backward<'_>) {
+        pass.input_grad.copy_from(pass.grad, pass.input.columns());
     }
 }
 
 /// Averages each `by` of a case's `steps`. What is left over is dropped from the start, since the
 /// end says most.
-pub struct Pool {
+pub struct AveragePool {
     pub steps: usize,
     pub by: usize,
 }
 
-impl Pool {
+impl AveragePool {
     /// Each row of the input with the row of the output that it goes to.
     fn links(&self, rows: usize) -> impl Iterator<Item = (usize, usize)> {
         let Self { steps, by } = *self;
@@ -80,17 +83,17 @@ impl Pool {
     }
 }
 
-impl Layer for Pool {
+impl Layer for AveragePool {
     fn forward(&mut self, _: &[f32], input: &Matrix, output: &mut Matrix, _: Option<&mut Random>) {
         output.reset(input.rows() / self.steps * (self.steps / self.by), input.columns());
         self.links(input.rows())
             .for_each(|(from, to)| output.add_to_row(to, 0, input.row(from), 1.0 / self.by as f32));
     }
 
-    fn backward(&mut self, Back { input, slope, input_slope, .. }: Back<'_>) {
-        input_slope.reset(input.rows(), input.columns());
+    fn backward(&mut self, Backward { input, grad, input_grad, .. }: Backward<'_>) {
+        input_grad.reset(input.rows(), input.columns());
         self.links(input.rows()).for_each(|(from, to)| {
-            input_slope.add_to_row(from, 0, slope.row(to), 1.0 / self.by as f32)
+            input_grad.add_to_row(from, 0, grad.row(to), 1.0 / self.by as f32)
         });
     }
 }
@@ -117,15 +120,16 @@ impl Layer for Dropout {
         if let Some(random) = training {
             let mut draws = vec![0_u8; input.values().len()];
             random.fill(&mut draws[..]);
-            let factor =
-                |draw: u8| f32::from(draw >= (DROPPED * 256.0) as u8) / (1.0 - DROPPED) as f32;
+            let factor = |draw: u8| {
+                f32::from(draw >= (DROPOUT_RATE * 256.0) as u8) / (1.0 - DROPOUT_RATE) as f32
+            };
             self.0 = draws.into_iter().map(factor).collect();
             self.scale(output);
         }
     }
 
-    fn backward(&mut self, back: Back<'_>) {
-        back.input_slope.copy_from(back.slope, back.slope.columns());
-        self.scale(back.input_slope);
+    fn backward(&mut self, pass: Backward<'_>) {
+        pass.input_grad.copy_from(pass.grad, pass.grad.columns());
+        self.scale(pass.input_grad);
     }
 }

@@ -13,36 +13,36 @@ mod stack;
 use tailfit_core::hash;
 use tailfit_learn::{Dense, Learner, Matrix, Parameters, Random, Schedule, fit, random};
 
-pub use crate::preprocessing::{Case, Layout, Lesson};
+pub use crate::preprocessing::{Case, Dataset, Layout};
 use crate::softmax::{cross_entropy, rows};
 pub use activation::Activation;
 use convolution::{Depthwise, FILTERS, MAPS, Spatial, Temporal};
 use excitation::Excitation;
-use layer::{Dropout, Flatten, Layer, Pool};
-use norm::Norm;
+use layer::{AveragePool, Dropout, Flatten, Layer};
+use norm::BatchNorm;
 use stack::Stack;
 
 const HIDDEN: usize = 420;
 /// The cases in a step of training. As many are scored at once, which fit a core's cache.
 pub const BATCH: usize = 32;
 const EPOCHS: usize = 100;
-/// The fewest and the most steps of training.
-const STEPS: [usize; 2] = [300, 2000];
+const MIN_BATCHES: usize = 300;
+const MAX_BATCHES: usize = 2000;
 
 /// Which network.
 #[derive(Clone, Copy, Debug)]
-pub struct Design {
+pub struct Architecture {
     /// What it takes and gives.
     pub layout: Layout,
     /// Whether it has the squeeze-and-excitation block.
-    pub excites: bool,
+    pub has_excitation: bool,
     /// What follows each convolution.
     pub activation: Activation,
 }
 
-impl Design {
+impl Architecture {
     fn build(self, seed: u64) -> (Stack, Parameters) {
-        let Self { layout: Layout { channels, steps, classes }, excites, activation } = self;
+        let Self { layout: Layout { channels, steps, classes }, has_excitation, activation } = self;
         let [first, second] = match steps {
             ..24 => [2, 2],
             24..100 => [2, 4],
@@ -53,21 +53,21 @@ impl Design {
         let (own, random) = (&mut parameters, &mut random(seed));
         let mut layers: Vec<Box<dyn Layer>> = vec![
             Box::new(Temporal::new(own, steps, (steps / 2).min(32), random)),
-            Box::new(Norm::<FILTERS>::new(own, "temporal_norm")),
+            Box::new(BatchNorm::<FILTERS>::new(own, "temporal_norm")),
             Box::new(activation),
             Box::new(Spatial::new(own, steps, channels, random)),
-            Box::new(Norm::<MAPS>::new(own, "spatial_norm")),
+            Box::new(BatchNorm::<MAPS>::new(own, "spatial_norm")),
             Box::new(activation),
-            Box::new(Pool { steps, by: first }),
+            Box::new(AveragePool { steps, by: first }),
             Box::new(Dropout::default()),
             Box::new(Depthwise::new(own, pooled, pooled.min(16), random)),
             Box::new(Dense::new(own, "pointwise", [MAPS, MAPS], random)),
-            Box::new(Norm::<MAPS>::new(own, "separable_norm")),
+            Box::new(BatchNorm::<MAPS>::new(own, "separable_norm")),
             Box::new(activation),
-            Box::new(Pool { steps: pooled, by: second }),
+            Box::new(AveragePool { steps: pooled, by: second }),
             Box::new(Dropout::default()),
         ];
-        if excites {
+        if has_excitation {
             layers.push(Box::new(Excitation::new(own, left, activation, random)));
         }
         layers.push(Box::new(Flatten(left * MAPS)));
@@ -83,32 +83,35 @@ impl Design {
     }
 
     /// For 100 epochs, within bounds.
-    pub fn train(self, lesson: &Lesson<'_>, seed: u64) -> Parameters {
-        self.train_for(
-            lesson,
-            (lesson.examples.len() * EPOCHS / BATCH).clamp(STEPS[0], STEPS[1]),
-            seed,
-        )
+    pub fn train(self, dataset: &Dataset<'_>, seed: u64) -> Parameters {
+        let batches = dataset.examples.len() * EPOCHS / BATCH;
+        self.train_for(dataset, batches.clamp(MIN_BATCHES, MAX_BATCHES), seed)
     }
 
     /// For this many batches.
-    pub fn train_for(self, lesson: &Lesson<'_>, steps: usize, seed: u64) -> Parameters {
-        let (mut student, rows) =
-            (self.student(lesson, seed), Vec::from_iter(0..lesson.examples.len()));
+    pub fn train_for(self, dataset: &Dataset<'_>, steps: usize, seed: u64) -> Parameters {
+        let (mut learner, rows) =
+            (self.learner(dataset, seed), Vec::from_iter(0..dataset.examples.len()));
         fit(
-            &mut student,
+            &mut learner,
             &rows,
             &[],
             Schedule { steps, batch: BATCH, rate: 0.003, anneal: true },
             hash::mix(seed, 1),
             &|| {},
         );
-        student.parameters
+        learner.parameters
     }
 
-    fn student<'a>(self, lesson: &'a Lesson<'a>, seed: u64) -> Student<'a> {
+    fn learner<'a>(self, dataset: &'a Dataset<'a>, seed: u64) -> NetworkLearner<'a> {
         let (stack, parameters) = self.build(seed);
-        Student { stack, parameters, lesson, input: Matrix::default(), slope: Matrix::default() }
+        NetworkLearner {
+            stack,
+            parameters,
+            dataset,
+            input: Matrix::default(),
+            grad: Matrix::default(),
+        }
     }
 
     /// For each case, a logit for each class.
@@ -122,32 +125,32 @@ impl Design {
     }
 }
 
-struct Student<'a> {
+struct NetworkLearner<'a> {
     stack: Stack,
     parameters: Parameters,
-    lesson: &'a Lesson<'a>,
+    dataset: &'a Dataset<'a>,
     input: Matrix,
-    slope: Matrix,
+    grad: Matrix,
 }
 
-impl Student<'_> {
+impl NetworkLearner<'_> {
     fn pass(&mut self, rows: &[usize], training: Option<&mut Random>) -> f64 {
-        let examples = rows.iter().map(|it| self.lesson.examples[*it]);
+        let examples = rows.iter().map(|it| self.dataset.examples[*it]);
         self.input.set_rows(examples.clone().map(|(case, _)| &case.values));
         let scores = self.stack.forward(&self.parameters.values, &self.input, training);
-        cross_entropy(scores, examples.map(|(_, class)| class), &mut self.slope)
+        cross_entropy(scores, examples.map(|(_, class)| class), &mut self.grad)
     }
 }
 
-impl Learner for Student<'_> {
+impl Learner for NetworkLearner<'_> {
     fn values(&mut self) -> &mut [f32] {
         &mut self.parameters.values
     }
 
     fn add_gradient(&mut self, rows: &[usize], gradient: &mut [f32], random: &mut Random) {
         self.pass(rows, Some(random));
-        self.stack.backward(&self.parameters.values, &self.input, &self.slope, gradient);
-        self.stack.remember(&mut self.parameters.values);
+        self.stack.backward(&self.parameters.values, &self.input, &self.grad, gradient);
+        self.stack.update_running_stats(&mut self.parameters.values);
     }
 
     fn loss(&mut self, rows: &[usize]) -> f64 {
@@ -163,9 +166,12 @@ mod tests {
 
     #[test]
     fn it_has_the_papers_size() {
-        let count = |excites| {
+        let count = |has_excitation| {
             let layout = Layout { channels: 6, steps: 60, classes: 4 };
-            Design { layout, excites, activation: Activation::Elu }.parameters().values.len()
+            Architecture { layout, has_excitation, activation: Activation::Elu }
+                .parameters()
+                .values
+                .len()
         };
         assert!(count(true).abs_diff(99_908) < 200, "{}", count(true));
         assert_eq!(count(true) - count(false), 99_908 - 98_836);
@@ -173,21 +179,20 @@ mod tests {
 
     #[test]
     fn gradients_match_finite_differences() {
-        let (layout, rows, mut dice) =
+        let (layout, rows, mut rng) =
             (Layout { channels: 3, steps: 27, classes: 3 }, Vec::from_iter(0..12), random(3));
-        let case = |_| Case {
-            values: (0..81).map(|_| dice.random_range(-2.0..2.0)).collect(),
-            length: 27,
-        };
+        let case =
+            |_| Case { values: (0..81).map(|_| rng.random_range(-2.0..2.0)).collect(), length: 27 };
         let cases: Vec<Case> = rows.iter().map(case).collect();
-        let lesson = Lesson { layout, examples: cases.iter().zip((0..3).cycle()).collect() };
+        let dataset = Dataset { layout, examples: cases.iter().zip((0..3).cycle()).collect() };
         // The others have a corner at zero, which differences cross. Each has a test of its own.
-        for excites in [true, false] {
+        for has_excitation in [true, false] {
             let activation = Activation::Hardswish;
-            let mut student = Design { layout, excites, activation }.student(&lesson, 1);
-            let mut gradient = vec![0.0; student.values().len()];
-            student.add_gradient(&rows, &mut gradient, &mut random(2));
-            let start = student.parameters.clone();
+            let mut learner =
+                Architecture { layout, has_excitation, activation }.learner(&dataset, 1);
+            let mut gradient = vec![0.0; learner.values().len()];
+            learner.add_gradient(&rows, &mut gradient, &mut random(2));
+            let start = learner.parameters.clone();
             // Normalisation takes away what the pointwise bias adds.
             for tensor in start
                 .tensors()
@@ -197,12 +202,12 @@ mod tests {
                 let length =
                     gradient[tensor.range.clone()].iter().map(|it| it * it).sum::<f32>().sqrt();
                 let [up, down] = [1e-3, -1e-3].map(|step| {
-                    student.parameters = start.clone();
+                    learner.parameters = start.clone();
                     tensor
                         .range
                         .clone()
-                        .for_each(|at| student.values()[at] += step * gradient[at] / length);
-                    student.pass(&rows, Some(&mut random(2)))
+                        .for_each(|at| learner.values()[at] += step * gradient[at] / length);
+                    learner.pass(&rows, Some(&mut random(2)))
                 });
                 let ratio = (up - down) / 2e-3 / f64::from(length);
                 assert!((ratio - 1.0).abs() < 0.02, "{}: {ratio}", tensor.name);

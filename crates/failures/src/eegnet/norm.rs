@@ -4,20 +4,20 @@ use std::array::from_fn;
 
 use tailfit_learn::{Matrix, Parameters, Random, wide};
 
-use super::layer::{Back, Layer};
+use super::layer::{Backward, Layer};
 
 const EPSILON: f32 = 1e-5;
 /// The weight of the newest batch in the running mean and variance.
 const MOMENTUM: f32 = 0.05;
 
 /// Of `N` maps. Its parameters are four rows: scale, shift, running mean and running variance.
-pub struct Norm<const N: usize> {
+pub struct BatchNorm<const N: usize> {
     start: usize,
     /// The mean and the variance of the last batch in training.
     batch: [[f32; N]; 2],
 }
 
-impl<const N: usize> Norm<N> {
+impl<const N: usize> BatchNorm<N> {
     pub fn new(parameters: &mut Parameters, name: &str) -> Self {
         let start = parameters.values.len();
         for (part, value) in
@@ -42,7 +42,7 @@ fn mean<const N: usize>(rows: impl ExactSizeIterator<Item = [f32; N]>) -> [f32; 
     sum.map(|it| it / count)
 }
 
-impl<const N: usize> Layer for Norm<N> {
+impl<const N: usize> Layer for BatchNorm<N> {
     fn forward(
         &mut self,
         values: &[f32],
@@ -70,39 +70,42 @@ impl<const N: usize> Layer for Norm<N> {
         });
     }
 
-    fn backward(&mut self, Back { values, input, slope, input_slope, gradient, .. }: Back<'_>) {
-        input_slope.reshape(input.rows(), N);
+    fn backward(
+        &mut self,
+        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
+    ) {
+        input_grad.reshape(input.rows(), N);
         let ([scale, ..], [centre, variance]) = (self.own(values), self.batch);
-        let (rows, slopes) = (input.values().as_chunks::<N>().0, slope.values().as_chunks::<N>().0);
+        let (rows, grads) = (input.values().as_chunks::<N>().0, grad.values().as_chunks::<N>().0);
         let inverse = variance.map(|it| (it + EPSILON).sqrt().recip());
         wide!({
-            let level = mean(slopes.iter().copied());
-            let tilt: [f32; N] = mean(
+            let mean_grad = mean(grads.iter().copied());
+            let covariance: [f32; N] = mean(
                 rows.iter()
-                    .zip(slopes)
-                    .map(|(row, slope)| from_fn(|it| slope[it] * (row[it] - centre[it]))),
+                    .zip(grads)
+                    .map(|(row, grad)| from_fn(|it| grad[it] * (row[it] - centre[it]))),
             );
-            let pull: [f32; N] = from_fn(|it| tilt[it] * inverse[it] * inverse[it]);
+            let correction: [f32; N] = from_fn(|it| covariance[it] * inverse[it] * inverse[it]);
             let gain: [f32; N] = from_fn(|it| scale[it] * inverse[it]);
-            for (result, (row, slope)) in input_slope
+            for (result, (row, grad)) in input_grad
                 .values_mut()
                 .as_chunks_mut::<N>()
                 .0
                 .iter_mut()
-                .zip(rows.iter().zip(slopes))
+                .zip(rows.iter().zip(grads))
             {
                 *result = from_fn(|it| {
-                    gain[it] * (slope[it] - level[it] - (row[it] - centre[it]) * pull[it])
+                    gain[it] * (grad[it] - mean_grad[it] - (row[it] - centre[it]) * correction[it])
                 });
             }
             for map in 0..N {
-                gradient[self.start + map] += tilt[map] * inverse[map] * rows.len() as f32;
-                gradient[self.start + N + map] += level[map] * rows.len() as f32;
+                gradient[self.start + map] += covariance[map] * inverse[map] * rows.len() as f32;
+                gradient[self.start + N + map] += mean_grad[map] * rows.len() as f32;
             }
         });
     }
 
-    fn remember(&self, values: &mut [f32]) {
+    fn update_running_stats(&self, values: &mut [f32]) {
         let running = values[self.start + 2 * N..].iter_mut();
         running
             .zip(self.batch.as_flattened())

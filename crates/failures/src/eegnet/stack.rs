@@ -2,17 +2,17 @@
 
 use tailfit_learn::{Matrix, Random};
 
-use super::layer::{Back, Layer};
+use super::layer::{Backward, Layer};
 
 pub struct Stack {
     layers: Vec<Box<dyn Layer>>,
     outputs: Vec<Matrix>,
-    slopes: [Matrix; 2],
+    grads: [Matrix; 2],
 }
 
 impl Stack {
     pub fn new(layers: Vec<Box<dyn Layer>>) -> Self {
-        Self { outputs: vec![Matrix::default(); layers.len()], layers, slopes: Default::default() }
+        Self { outputs: vec![Matrix::default(); layers.len()], layers, grads: Default::default() }
     }
 
     pub fn forward<'a>(
@@ -33,27 +33,27 @@ impl Stack {
         &mut self,
         values: &[f32],
         input: &Matrix,
-        slope: &Matrix,
+        grad: &Matrix,
         gradient: &mut [f32],
     ) -> &Matrix {
-        self.slopes[0].copy_from(slope, slope.columns());
+        self.grads[0].copy_from(grad, grad.columns());
         for (at, layer) in self.layers.iter_mut().enumerate().rev() {
-            let (input, [slope, input_slope]) =
-                (at.checked_sub(1).map_or(input, |it| &self.outputs[it]), &mut self.slopes);
-            layer.backward(Back {
+            let (input, [grad, input_grad]) =
+                (at.checked_sub(1).map_or(input, |it| &self.outputs[it]), &mut self.grads);
+            layer.backward(Backward {
                 values,
                 input,
                 output: &self.outputs[at],
-                slope,
-                input_slope,
+                grad,
+                input_grad,
                 gradient,
             });
-            self.slopes.swap(0, 1);
+            self.grads.swap(0, 1);
         }
-        &self.slopes[0]
+        &self.grads[0]
     }
 
-    pub fn remember(&self, values: &mut [f32]) {
-        self.layers.iter().for_each(|it| it.remember(values));
+    pub fn update_running_stats(&self, values: &mut [f32]) {
+        self.layers.iter().for_each(|it| it.update_running_stats(values));
     }
 }

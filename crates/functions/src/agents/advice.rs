@@ -9,53 +9,55 @@ use crate::queueing_theory::{fewest_containers, missed_share, missed_when_cold};
 use crate::{Function, Observation, Reading, Setting};
 
 /// About one request a minute. It is added to rates before their ratio is taken.
-pub(super) const RARE: Rps = Rps(0.02);
-const QUICK_GAIN: f64 = 0.3;
+pub(super) const RARE_RATE: Rps = Rps(0.02);
+const FAST_GAIN: f64 = 0.3;
 /// The weight of the past in a rate that shows no change: about four minutes' worth.
-const STEADY_FADING: f64 = 0.98;
+const STEADY_DECAY: f64 = 0.98;
 /// The peak fades by half in half an hour.
-const PEAK_FADING: f64 = 0.998;
+const PEAK_DECAY: f64 = 0.998;
 /// The long mean is over about this many periods, which is four hours.
-const LONGEST_MEMORY: f64 = 2880.0;
+const LONG_MEAN_PERIODS: f64 = 2880.0;
 /// In standard deviations: past this, a count or their quick mean shows that the rate has changed.
-const SURPRISES: [f64; 2] = [3.5, 3.0];
+const COUNT_THRESHOLD: f64 = 3.5;
+/// The same threshold for the fast mean.
+const MEAN_THRESHOLD: f64 = 3.0;
 
 /// One function's rate of requests over several lengths of time.
 #[derive(Clone, Default)]
-pub(super) struct Rates {
+pub(super) struct RateEstimates {
     /// Since it last changed.
     steady: Rps,
     steady_for: f64,
-    quick: Rps,
+    fast: Rps,
     peak: Rps,
     long: Rps,
     periods: f64,
     idle_for: f64,
 }
 
-impl Rates {
+impl RateEstimates {
     pub fn add(&mut self, rate: Rps) {
-        self.periods = (self.periods + 1.0).min(LONGEST_MEMORY);
+        self.periods = (self.periods + 1.0).min(LONG_MEAN_PERIODS);
         self.long += (rate - self.long) / self.periods;
-        self.quick += (rate - self.quick) * QUICK_GAIN.max(self.periods.recip());
+        self.fast += (rate - self.fast) * FAST_GAIN.max(self.periods.recip());
         self.idle_for = if rate > Rps::ZERO { 0.0 } else { self.idle_for + 1.0 };
         // Counts are Poisson, so their variance is their mean.
         let noise = Rps((self.steady.0 * PERIOD.seconds() + 0.25).sqrt() / PERIOD.seconds());
-        let quick_noise = noise * (QUICK_GAIN / (2.0 - QUICK_GAIN)).sqrt();
-        if ((rate - self.steady) / noise).abs() > SURPRISES[0] {
-            (self.steady, self.quick, self.steady_for) = (rate, rate, 1.0);
-        } else if ((self.quick - self.steady) / quick_noise).abs() > SURPRISES[1] {
-            (self.steady, self.steady_for) = (self.quick, QUICK_GAIN.recip());
+        let fast_noise = noise * (FAST_GAIN / (2.0 - FAST_GAIN)).sqrt();
+        if ((rate - self.steady) / noise).abs() > COUNT_THRESHOLD {
+            (self.steady, self.fast, self.steady_for) = (rate, rate, 1.0);
+        } else if ((self.fast - self.steady) / fast_noise).abs() > MEAN_THRESHOLD {
+            (self.steady, self.steady_for) = (self.fast, FAST_GAIN.recip());
         } else {
-            self.steady_for = self.steady_for * STEADY_FADING + 1.0;
+            self.steady_for = self.steady_for * STEADY_DECAY + 1.0;
             self.steady += (rate - self.steady) / self.steady_for;
         }
-        self.peak = (self.peak * PEAK_FADING).max(self.steady);
+        self.peak = (self.peak * PEAK_DECAY).max(self.steady);
     }
 
     /// Attainment counts a function's requests alike, so a busy period weighs more than a quiet one.
     fn weight(&self, rate: Rps) -> f64 {
-        (rate + RARE) / (self.long + RARE)
+        (rate + RARE_RATE) / (self.long + RARE_RATE)
     }
 }
 
@@ -70,12 +72,12 @@ pub(super) struct Advice {
 impl Advice {
     /// With it come the figures that the policy weighs, which mean the same for any function.
     pub fn new(
-        sight: &Observation<'_>,
+        observation: &Observation<'_>,
         reading: &Reading,
-        rates: &Rates,
+        rates: &RateEstimates,
         thrift: Thrift,
     ) -> (Self, [f64; 19]) {
-        let Observation { function, containers: present, .. } = *sight;
+        let Observation { function, containers: present, .. } = *observation;
         let rate = rates.steady.max(rates.long * 0.3);
         let (load, most) = (function.busy_at(rate), function.containers[1]);
         // In containers' worth.
@@ -88,17 +90,17 @@ impl Advice {
             count += 1;
             around = [around[1], around[2], missed(count + 1)];
         }
-        let ratio = |it: Rps| ((it + RARE) / (rate + RARE)).ln() / 2.0;
+        let ratio = |it: Rps| ((it + RARE_RATE) / (rate + RARE_RATE)).ln() / 2.0;
         let above = |it: f64| (it - load) / (load + 1.0).sqrt() / 2.0;
         let scaled = |worth: f64| (worth + 0.01).ln() / 3.0;
         let mean = function.durations.mean();
-        let figures = [
+        let features = [
             (thrift.0 / Thrift::USUAL.0).ln() / 2.0,
             ratio(reading.rate),
-            ratio(rates.quick),
+            ratio(rates.fast),
             ratio(rates.peak),
             ratio(rates.long),
-            (rate / RARE).ln_1p() / 4.0,
+            (rate / RARE_RATE).ln_1p() / 4.0,
             rates.idle_for.ln_1p() / 3.0,
             load.ln_1p() / 2.0,
             above(count.into()),
@@ -116,13 +118,13 @@ impl Advice {
             (mean / PERIOD).ln() / 4.0,
             function.cpu_fraction,
         ];
-        (Self { load, containers: count }, figures)
+        (Self { load, containers: count }, features)
     }
 }
 
 /// An action of the shared policy: how to depart from the advice.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Departure {
+pub(super) struct Adjustment {
     /// In steps that grow with the load's standard deviation.
     containers: i8,
     on_demand: bool,
@@ -130,13 +132,13 @@ pub(super) struct Departure {
     is_boosted: bool,
 }
 
-impl Departure {
+impl Adjustment {
     const STEPS: [i8; 6] = [-3, -1, 0, 1, 2, 4];
     pub const NONE: Self = Self { containers: 0, on_demand: true, is_boosted: false };
     pub const COUNT: usize = 4 * Self::STEPS.len();
 
     /// In the order of an actor's outputs.
-    pub fn number(action: usize) -> Self {
+    pub fn from_index(action: usize) -> Self {
         Self {
             containers: Self::STEPS[action / 4],
             on_demand: action & 1 != 0,
@@ -149,7 +151,7 @@ impl Departure {
         [self.containers.signum(), self.is_boosted.into()]
     }
 
-    pub fn from(self, advice: Advice, function: &Function, present: Setting) -> Setting {
+    pub fn apply(self, advice: Advice, function: &Function, present: Setting) -> Setting {
         let step = f64::from(self.containers) * (advice.load.sqrt() / 3.0).max(1.0);
         let containers = (f64::from(advice.containers) + step).round() as u32;
         let boosted: Cores =

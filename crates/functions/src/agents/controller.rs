@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use tailfit_core::Millis;
 
 use super::Policy;
-use super::advice::Departure;
-use super::features::{Features, Senses};
+use super::advice::Adjustment;
+use super::features::{FeatureExtractor, Features};
 use super::method::{Method, PERIOD, Thrift};
-use super::step_action::Move;
-use crate::control::Memories;
+use super::step_action::StepAction;
+use crate::control::PerFunction;
 use crate::ppo::ActorCritic;
 use crate::{Controller, Observation, Pool, Setting};
 
 /// The most containers that a function has had fades by this in a period, so by half in ten minutes.
-const PEAK_FADING: f64 = 0.994;
+const PEAK_DECAY: f64 = 0.994;
 
 /// Trained agents as a controller. A function with no agent or no metrics gets a safe rule: the most
 /// containers that it has lately had, and more on demand.
@@ -22,13 +22,13 @@ const PEAK_FADING: f64 = 0.994;
 pub struct Agents {
     method: Method,
     /// By the name of their function. With none, the shared method takes the advice as it is.
-    brains: BTreeMap<String, ActorCritic>,
-    senses: Senses,
-    memories: Memories<Memory>,
+    actor_critics: BTreeMap<String, ActorCritic>,
+    extractor: FeatureExtractor,
+    states: PerFunction<AgentState>,
 }
 
 #[derive(Clone, Default)]
-struct Memory {
+struct AgentState {
     direction: [i8; 2],
     peak: f64,
 }
@@ -38,20 +38,25 @@ impl Agents {
     pub fn new(policy: &Policy, pool: &Pool, thrift: Thrift) -> Self {
         Self {
             method: policy.method,
-            brains: policy.seats.iter().cloned().zip(policy.brains.iter().cloned()).collect(),
-            senses: Senses::new(policy.method, pool, thrift),
-            memories: Memories::default(),
+            actor_critics: policy
+                .functions
+                .iter()
+                .cloned()
+                .zip(policy.actor_critics.iter().cloned())
+                .collect(),
+            extractor: FeatureExtractor::new(policy.method, pool, thrift),
+            states: PerFunction::default(),
         }
     }
 
     /// The advice that the shared policy starts from, with nothing learned.
     pub fn advice_alone(pool: &Pool, thrift: Thrift) -> Self {
-        let (brains, memories) = Default::default();
+        let (actor_critics, states) = Default::default();
         Self {
             method: Method::Shared,
-            brains,
-            senses: Senses::new(Method::Shared, pool, thrift),
-            memories,
+            actor_critics,
+            extractor: FeatureExtractor::new(Method::Shared, pool, thrift),
+            states,
         }
     }
 }
@@ -59,22 +64,28 @@ impl Agents {
 /// The setting, and the direction of the action. `None` if the function has no agent.
 fn act(
     method: Method,
-    brains: &mut BTreeMap<String, ActorCritic>,
-    sight: &Observation<'_>,
-    seen: &Features,
+    actor_critics: &mut BTreeMap<String, ActorCritic>,
+    observation: &Observation<'_>,
+    features: &Features,
 ) -> Option<(Setting, [i8; 2])> {
-    let Observation { function, setting, containers, .. } = *sight;
+    let Observation { function, setting, containers, .. } = *observation;
     if method == Method::Shared {
-        let chosen = brains.values_mut().next().map(|it| Departure::number(it.best(&seen.inputs)));
-        let departure = chosen.unwrap_or(Departure::NONE);
-        return Some((departure.from(seen.advice, function, setting), departure.direction()));
+        let chosen = actor_critics
+            .values_mut()
+            .next()
+            .map(|it| Adjustment::from_index(it.best(&features.inputs)));
+        let adjustment = chosen.unwrap_or(Adjustment::NONE);
+        return Some((
+            adjustment.apply(features.advice, function, setting),
+            adjustment.direction(),
+        ));
     }
-    let step = Move::ALL[brains.get_mut(&function.name)?.best(&seen.inputs)];
+    let step = StepAction::ALL[actor_critics.get_mut(&function.name)?.best(&features.inputs)];
     // It takes up the containers that were started on demand meanwhile.
     let kept =
         if setting.on_demand { containers.max(setting.containers) } else { setting.containers };
     let present = Setting { containers: kept, on_demand: false, ..setting };
-    Some((step.from(present).unwrap_or(present), step.direction()))
+    Some((step.apply(present).unwrap_or(present), step.direction()))
 }
 
 impl Controller for Agents {
@@ -82,22 +93,22 @@ impl Controller for Agents {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
-        let last = self.memories.map(sights, |memory, _| memory.direction);
-        let mut observations = self.senses.observe(sights, &last).into_iter();
-        self.memories.map(sights, |memory, sight| {
-            memory.peak = (memory.peak * PEAK_FADING).max(sight.setting.containers.into());
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
+        let last = self.states.map(observations, |state, _| state.direction);
+        let mut features = self.extractor.observe(observations, &last).into_iter();
+        self.states.map(observations, |state, observation| {
+            state.peak = (state.peak * PEAK_DECAY).max(observation.setting.containers.into());
             let safe = Setting {
-                containers: (memory.peak as u32).max(1),
+                containers: (state.peak as u32).max(1),
                 on_demand: true,
-                ..sight.setting
+                ..observation.setting
             };
-            let acted = observations
+            let acted = features
                 .next()
                 .flatten()
-                .and_then(|seen| act(self.method, &mut self.brains, sight, &seen));
+                .and_then(|it| act(self.method, &mut self.actor_critics, observation, &it));
             let setting;
-            (setting, memory.direction) = acted.unwrap_or((safe, [0; 2]));
+            (setting, state.direction) = acted.unwrap_or((safe, [0; 2]));
             setting
         })
     }

@@ -2,16 +2,16 @@
 
 use tailfit_core::{Cores, Mebibytes, Rps, stats};
 
-use super::advice::{Advice, Rates};
+use super::advice::{Advice, RateEstimates};
 use super::{Method, Thrift};
-use crate::control::Memories;
+use crate::control::PerFunction;
 use crate::{Observation, Pool, Reading};
 
 /// Added to rates before their ratio is taken, so that one request is no surge.
-const FEW: Rps = Rps(0.2);
+const RATE_OFFSET: Rps = Rps(0.2);
 const USUAL_MEMORY: Mebibytes = Mebibytes(512.0);
 /// No observation is further from zero.
-const LARGEST: f64 = 3.0;
+const FEATURE_LIMIT: f64 = 3.0;
 
 /// The paper's two measures of how a function fares, each from 0 to 1.
 #[derive(Clone, Copy)]
@@ -24,8 +24,8 @@ pub(super) struct Health {
 
 impl Health {
     /// A function with no container wastes nothing.
-    pub fn of(sight: &Observation<'_>, reading: &Reading) -> Self {
-        let Observation { function, setting, containers, .. } = *sight;
+    pub fn of(observation: &Observation<'_>, reading: &Reading) -> Self {
+        let Observation { function, setting, containers, .. } = *observation;
         let requested = setting.cpu * f64::from(containers);
         let share = |share: f64| if requested > Cores::ZERO { share.min(1.0) } else { 1.0 };
         Self {
@@ -49,61 +49,66 @@ pub(super) struct Features {
 }
 
 #[derive(Clone, Default)]
-struct Memory {
+struct RateHistory {
     last_rate: Option<Rps>,
-    rates: Rates,
+    rates: RateEstimates,
 }
 
 /// The senses of all agents in a pool.
 #[derive(Clone)]
-pub(super) struct Senses {
+pub(super) struct FeatureExtractor {
     method: Method,
     pub thrift: Thrift,
     capacity: Cores,
-
-    memories: Memories<Memory>,
+    histories: PerFunction<RateHistory>,
 }
 
-impl Senses {
+impl FeatureExtractor {
     pub fn new(method: Method, pool: &Pool, thrift: Thrift) -> Self {
-        Self { method, thrift, capacity: pool.cpu(), memories: Memories::default() }
+        Self { method, thrift, capacity: pool.cpu(), histories: PerFunction::default() }
     }
 
     /// `None` for a function whose metrics are missing. `last` has the direction of each one's last
     /// horizontal and vertical action.
     pub fn observe(
         &mut self,
-        sights: &[Observation<'_>],
+        observations: &[Observation<'_>],
         last: &[[i8; 2]],
     ) -> Vec<Option<Features>> {
-        let shown = |(sight, last): (&Observation<'_>, &[i8; 2])| {
-            let health = Health::of(sight, &sight.reading?);
+        let summarize = |(observation, last): (&Observation<'_>, &[i8; 2])| {
+            let health = Health::of(observation, &observation.reading?);
             Some([last[0].into(), last[1].into(), health.preservation, health.utilization()])
         };
-        let shown: Vec<Option<[f64; 4]>> = sights.iter().zip(last).map(shown).collect();
+        let summaries: Vec<Option<[f64; 4]>> =
+            observations.iter().zip(last).map(summarize).collect();
         let totals: [f64; 4] =
-            std::array::from_fn(|at| shown.iter().flatten().map(|it| it[at]).sum());
-        let peers = shown.iter().flatten().count().saturating_sub(1).max(1) as f64;
-        let used: Cores = sights.iter().filter_map(|it| Some(it.reading?.used)).sum();
-        let pool = [2.0 * (used / self.capacity), stats::mean(sights.iter().filter_map(slowing))];
-        let mut shown = shown.into_iter();
-        self.memories.map(sights, |memory, sight| {
-            let (shown, reading) = shown.next().flatten().zip(sight.reading)?;
-            let (mut all, mut advice) = (memory.paper(sight, &reading).to_vec(), Advice::default());
+            std::array::from_fn(|at| summaries.iter().flatten().map(|it| it[at]).sum());
+        let peers = summaries.iter().flatten().count().saturating_sub(1).max(1) as f64;
+        let used: Cores = observations.iter().filter_map(|it| Some(it.reading?.used)).sum();
+        let pool =
+            [2.0 * (used / self.capacity), stats::mean(observations.iter().filter_map(slowdown))];
+        let mut summaries = summaries.into_iter();
+        self.histories.map(observations, |history, observation| {
+            let (summary, reading) = summaries.next().flatten().zip(observation.reading)?;
+            let (mut all, mut advice) =
+                (history.paper_features(observation, &reading).to_vec(), Advice::default());
             if self.method != Method::Ppo {
-                all.extend(totals.iter().zip(shown).map(|(total, own)| (total - own) / peers));
+                all.extend(totals.iter().zip(summary).map(|(total, own)| (total - own) / peers));
             }
             if self.method == Method::Shared {
-                memory.rates.add(reading.rate);
+                history.rates.add(reading.rate);
                 let figures;
-                (advice, figures) = Advice::new(sight, &reading, &memory.rates, self.thrift);
+                (advice, figures) = Advice::new(observation, &reading, &history.rates, self.thrift);
                 all.extend(figures.into_iter().chain(pool).chain([
-                    sight.function.behind_gateway.into(),
-                    slowing(sight).unwrap_or_default(),
+                    observation.function.behind_gateway.into(),
+                    slowdown(observation).unwrap_or_default(),
                 ]));
             }
             Some(Features {
-                inputs: all.iter().map(|it| it.clamp(-LARGEST, LARGEST) as f32).collect(),
+                inputs: all
+                    .iter()
+                    .map(|it| it.clamp(-FEATURE_LIMIT, FEATURE_LIMIT) as f32)
+                    .collect(),
                 advice,
             })
         })
@@ -111,25 +116,25 @@ impl Senses {
 }
 
 /// The logarithm of how much longer runs took than they do alone, shrunk where they were few.
-fn slowing(sight: &Observation<'_>) -> Option<f64> {
-    let Reading { runtime, served, .. } = sight.reading?;
-    let trust = f64::from(served) / (f64::from(served) + 10.0);
-    Some(trust * (runtime? / sight.function.durations.mean()).max(0.1).ln())
+fn slowdown(observation: &Observation<'_>) -> Option<f64> {
+    let Reading { runtime, served, .. } = observation.reading?;
+    let confidence = f64::from(served) / (f64::from(served) + 10.0);
+    Some(confidence * (runtime? / observation.function.durations.mean()).max(0.1).ln())
 }
 
-impl Memory {
+impl RateHistory {
     /// The paper's seven figures.
-    fn paper(&mut self, sight: &Observation<'_>, reading: &Reading) -> [f64; 7] {
-        let (health, rate) = (Health::of(sight, reading), reading.rate);
+    fn paper_features(&mut self, observation: &Observation<'_>, reading: &Reading) -> [f64; 7] {
+        let (health, rate) = (Health::of(observation, reading), reading.rate);
         let before = self.last_rate.replace(rate).unwrap_or(rate);
         [
             health.preservation,
             health.cpu,
             health.memory,
-            ((rate + FEW) / (before + FEW)).ln(),
-            sight.setting.cpu.0,
-            sight.setting.memory / USUAL_MEMORY,
-            f64::from(sight.setting.containers).ln_1p() / 2.0,
+            ((rate + RATE_OFFSET) / (before + RATE_OFFSET)).ln(),
+            observation.setting.cpu.0,
+            observation.setting.memory / USUAL_MEMORY,
+            f64::from(observation.setting.containers).ln_1p() / 2.0,
         ]
     }
 }

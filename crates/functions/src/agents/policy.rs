@@ -6,8 +6,8 @@ use tailfit_learn::Parameters;
 use tailfit_learn::file::{self, FileError, Format, Opened};
 
 use super::Method;
-use super::advice::Departure;
-use super::step_action::Move;
+use super::advice::Adjustment;
+use super::step_action::StepAction;
 use crate::Pool;
 use crate::ppo::ActorCritic;
 
@@ -15,7 +15,7 @@ const FORMAT: Format = Format { kind: "policy for functions", version: 1 };
 /// `docs/function-benchmarks.md` has the command that makes it.
 const SHIPPED: &[u8] = include_bytes!("shipped.safetensors");
 /// A brain takes more of a file than this, which bounds what a damaged one can ask for.
-const LEAST_BRAIN_BYTES: usize = 30_000;
+const MIN_AGENT_BYTES: usize = 30_000;
 
 /// One shared brain, or one for each function.
 #[derive(Clone)]
@@ -23,8 +23,8 @@ pub struct Policy {
     /// How its agents observe and act.
     pub method: Method,
     /// The function of each brain. The shared one has no name.
-    pub(super) seats: Vec<String>,
-    pub(super) brains: Vec<ActorCritic>,
+    pub(super) functions: Vec<String>,
+    pub(super) actor_critics: Vec<ActorCritic>,
     /// The decisions that it has learned from, of all agents together.
     pub steps: u64,
 }
@@ -38,9 +38,9 @@ struct Description {
 
 fn new_actor_critic(method: Method, seed: u64) -> ActorCritic {
     match method {
-        Method::Ppo => ActorCritic::new(7, Move::ALL.len(), seed),
-        Method::MaPpo => ActorCritic::new(11, Move::ALL.len(), seed),
-        Method::Shared => ActorCritic::new(34, Departure::COUNT, seed),
+        Method::Ppo => ActorCritic::new(7, StepAction::ALL.len(), seed),
+        Method::MaPpo => ActorCritic::new(11, StepAction::ALL.len(), seed),
+        Method::Shared => ActorCritic::new(34, Adjustment::COUNT, seed),
     }
 }
 
@@ -51,40 +51,46 @@ impl Policy {
     }
 
     pub(super) fn untrained(method: Method, pool: &Pool, seed: u64) -> Self {
-        Self { method, seats: Vec::new(), brains: Vec::new(), steps: 0 }.seated(pool, seed)
+        Self { method, functions: Vec::new(), actor_critics: Vec::new(), steps: 0 }
+            .with_agents_for(pool, seed)
     }
 
     /// With a brain for each function of `pool`, in its order.
-    pub(super) fn seated(self, pool: &Pool, seed: u64) -> Self {
-        let seats: Vec<String> = match self.method {
+    pub(super) fn with_agents_for(self, pool: &Pool, seed: u64) -> Self {
+        let functions: Vec<String> = match self.method {
             Method::Shared => vec![String::new()],
             _ => pool.functions.iter().map(|it| it.name.clone()).collect(),
         };
-        let brain =
-            |(index, name): (u64, &String)| match self.seats.iter().position(|it| it == name) {
-                Some(seat) => self.brains[seat].clone(),
+        let actor_critic =
+            |(index, name): (u64, &String)| match self.functions.iter().position(|it| it == name) {
+                Some(known) => self.actor_critics[known].clone(),
                 None => {
                     new_actor_critic(self.method, hash::mix(hash::derive(seed, "brain"), index))
                 }
             };
-        Self { brains: (0..).zip(&seats).map(brain).collect(), seats, ..self }
+        Self { actor_critics: (0..).zip(&functions).map(actor_critic).collect(), functions, ..self }
     }
 
     /// Whether it has an agent for this function.
     pub fn serves(&self, function: &str) -> bool {
-        self.method == Method::Shared || self.seats.iter().any(|it| it == function)
+        self.method == Method::Shared || self.functions.iter().any(|it| it == function)
     }
 
     /// Each network, with the number of its brain.
     fn networks(&mut self) -> Vec<(String, &mut Parameters)> {
-        let brains = self.brains.iter_mut().enumerate();
-        brains.flat_map(|(number, it)| it.parameters().map(|it| (number.to_string(), it))).collect()
+        let actor_critics = self.actor_critics.iter_mut().enumerate();
+        actor_critics
+            .flat_map(|(number, it)| it.parameters().map(|it| (number.to_string(), it)))
+            .collect()
     }
 
     /// Its file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
-        let description =
-            Description { method: self.method, functions: self.seats.clone(), steps: self.steps };
+        let description = Description {
+            method: self.method,
+            functions: self.functions.clone(),
+            steps: self.steps,
+        };
         let all =
             Parameters::joined(self.clone().networks().iter().map(|(prefix, it)| (prefix, &**it)));
         file::write(FORMAT, &description, &all)
@@ -93,13 +99,17 @@ impl Policy {
     /// From a file of any version so far.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
         let opened = Opened::new(bytes, FORMAT)?;
-        let Description { method, functions: seats, steps } = opened.description()?;
-        let most = if method == Method::Shared { 1 } else { bytes.len() / LEAST_BRAIN_BYTES };
-        if !(1..=most).contains(&seats.len()) {
+        let Description { method, functions, steps } = opened.description()?;
+        let most = if method == Method::Shared { 1 } else { bytes.len() / MIN_AGENT_BYTES };
+        if !(1..=most).contains(&functions.len()) {
             return Err(FileError::Damaged("its agents do not match its weights".into()));
         }
-        let mut policy =
-            Self { method, brains: vec![new_actor_critic(method, 0); seats.len()], seats, steps };
+        let mut policy = Self {
+            method,
+            actor_critics: vec![new_actor_critic(method, 0); functions.len()],
+            functions,
+            steps,
+        };
         opened.load_joined(policy.networks())?;
         Ok(policy)
     }

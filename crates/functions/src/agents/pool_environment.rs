@@ -2,9 +2,9 @@
 
 use tailfit_core::{LoadProfile, Millis, hash, stats};
 
-use super::features::{Health, Senses};
+use super::features::{FeatureExtractor, Health};
 use super::method::{Method, PERIOD, Thrift};
-use super::step_action::Move;
+use super::step_action::StepAction;
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
 use crate::{Pool, Setting};
@@ -35,8 +35,8 @@ pub struct PoolEnvironment<'a> {
     reward: Reward,
     seed: u64,
     platform: Platform,
-    senses: Senses,
-    last: Vec<Move>,
+    extractor: FeatureExtractor,
+    last: Vec<StepAction>,
     observations: Vec<Vec<f32>>,
 }
 
@@ -53,27 +53,29 @@ impl<'a> PoolEnvironment<'a> {
             (workload.end - EPISODE).max(Millis::ZERO) * hash::unit(hash::derive(seed, "start"));
         let platform =
             Platform::new(pool.clone(), workload.part(from, from + EPISODE), PERIOD, seed);
-        let (senses, last) =
-            (Senses::new(method, pool, Thrift::USUAL), vec![Move::default(); pool.functions.len()]);
-        let mut arena = Self {
+        let (extractor, last) = (
+            FeatureExtractor::new(method, pool, Thrift::USUAL),
+            vec![StepAction::default(); pool.functions.len()],
+        );
+        let mut environment = Self {
             workload,
             method,
             reward,
             seed,
             platform,
-            senses,
+            extractor,
             last,
             observations: Vec::new(),
         };
-        arena.advance();
-        arena
+        environment.advance();
+        environment
     }
 
     fn advance(&mut self) {
         self.platform.run(PERIOD);
         let last = Vec::from_iter(self.last.iter().map(|it| it.direction()));
-        let observations = self.senses.observe(&self.platform.sights(), &last);
-        self.observations = observations.into_iter().flatten().map(|it| it.inputs).collect();
+        let features = self.extractor.observe(&self.platform.observations(), &last);
+        self.observations = features.into_iter().flatten().map(|it| it.inputs).collect();
     }
 }
 
@@ -83,26 +85,27 @@ impl Environment for PoolEnvironment<'_> {
     }
 
     fn step(&mut self, actions: &[usize]) -> (Vec<f32>, Option<Ending>) {
-        let moves: Vec<Move> = actions.iter().map(|it| Move::ALL[*it]).collect();
-        let present: Vec<Setting> = self.platform.sights().iter().map(|it| it.setting).collect();
-        let wished = |agent: usize| moves[agent].from(present[agent]);
-        let wishes = (0..moves.len()).map(|agent| wished(agent).unwrap_or(present[agent]));
-        let allowed = self.platform.set(&Vec::from_iter(wishes));
-        let before = std::mem::replace(&mut self.last, moves.clone());
+        let steps: Vec<StepAction> = actions.iter().map(|it| StepAction::ALL[*it]).collect();
+        let present: Vec<Setting> =
+            self.platform.observations().iter().map(|it| it.setting).collect();
+        let requested = |agent: usize| steps[agent].apply(present[agent]);
+        let desired = (0..steps.len()).map(|agent| requested(agent).unwrap_or(present[agent]));
+        let allowed = self.platform.set(&Vec::from_iter(desired));
+        let before = std::mem::replace(&mut self.last, steps.clone());
         self.advance();
 
         let Reward { utilization, preservation, penalty } = self.reward;
-        let sights = self.platform.sights();
-        let own = sights.iter().enumerate().map(|(agent, sight)| {
-            let health = Health::of(sight, &sight.reading.unwrap_or_default());
-            let is_wrong =
-                wished(agent) != Some(allowed[agent]) || moves[agent].undoes(before[agent]);
+        let observations = self.platform.observations();
+        let own = observations.iter().enumerate().map(|(agent, observation)| {
+            let health = Health::of(observation, &observation.reading.unwrap_or_default());
+            let is_penalized =
+                requested(agent) != Some(allowed[agent]) || steps[agent].undoes(before[agent]);
             utilization * health.utilization() + preservation * health.preservation
-                - if is_wrong { penalty } else { 0.0 }
+                - if is_penalized { penalty } else { 0.0 }
         });
         let rewards = match self.method {
             Method::Ppo => own.map(|it| it as f32).collect(),
-            Method::MaPpo | Method::Shared => vec![stats::mean(own) as f32; moves.len()],
+            Method::MaPpo | Method::Shared => vec![stats::mean(own) as f32; steps.len()],
         };
         (rewards, (self.platform.now() >= EPISODE).then_some(Ending::Truncated))
     }

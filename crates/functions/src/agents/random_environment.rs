@@ -5,72 +5,73 @@ use std::ops::RangeInclusive;
 
 use tailfit_core::{LoadProfile, Millis, Rps, hash, stats};
 
-use super::advice::{Advice, Departure, RARE};
-use super::features::Senses;
+use super::advice::{Adjustment, Advice, RARE_RATE};
+use super::features::FeatureExtractor;
 use super::method::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
 use crate::{Function, Pool, USUAL_HEADROOM};
 
-const TENANTS: usize = 5;
+const FUNCTIONS: usize = 5;
 /// A faster function is slowed down to this, which keeps as many containers busy with fewer events.
-const FASTEST: Rps = Rps(8.0);
+const MAX_RATE: Rps = Rps(8.0);
 /// And no function keeps more than this many busy.
 const MOST_BUSY: f64 = 60.0;
 /// The share of an agent's reward that is the mean of all agents' rewards.
 const TEAM_SHARE: f64 = 0.5;
 /// The most that one period costs an agent, so that a rare disaster does not swamp an update.
-const WORST_LOSS: f64 = 30.0;
+const MAX_LOSS: f64 = 30.0;
 
-struct Dice(u64);
+struct Rng(u64);
 
-impl Dice {
-    fn share(&mut self) -> f64 {
+impl Rng {
+    fn uniform(&mut self) -> f64 {
         self.0 = hash::mix(self.0, 0);
         hash::unit(self.0)
     }
 
     /// Evenly on a logarithmic scale.
-    fn within(&mut self, range: RangeInclusive<f64>) -> f64 {
-        range.start() * (range.end() / range.start()).powf(self.share())
+    fn log_uniform(&mut self, range: RangeInclusive<f64>) -> f64 {
+        range.start() * (range.end() / range.start()).powf(self.uniform())
     }
 
-    fn among<'a, T>(&mut self, all: &'a [T]) -> &'a T {
-        &all[(self.share() * all.len() as f64) as usize]
+    fn choose<'a, T>(&mut self, all: &'a [T]) -> &'a T {
+        &all[(self.uniform() * all.len() as f64) as usize]
     }
 }
 
 /// A function of the given pool, and its rates alone.
-pub(super) type Specimen = (Function, LoadProfile);
+pub(super) type Template = (Function, LoadProfile);
 
-/// One of `specimens` as it is, or else with another's rates and with other figures.
-fn varied(specimens: &[Specimen], dice: &mut Dice) -> Specimen {
-    let (mut function, mut rates) = dice.among(specimens).clone();
+/// One of `templates` as it is, or else with another's rates and with other figures.
+fn random_variant(templates: &[Template], rng: &mut Rng) -> Template {
+    let (mut function, mut rates) = rng.choose(templates).clone();
     let mut stretch = 1.0;
-    if dice.share() < 0.75 {
-        rates = dice.among(specimens).1.clone();
-        rates.scale(dice.within(0.03..=6.0));
-        stretch = dice.within(0.1..=4.0);
-        function.objective = function.durations.quantile(0.99) * stretch * dice.within(1.2..=4.0);
-        function.cpu_fraction = dice.within(0.3..=1.2).min(1.0);
-        function.cold_start = Millis(dice.within(150.0..=5000.0));
+    if rng.uniform() < 0.75 {
+        rates = rng.choose(templates).1.clone();
+        rates.scale(rng.log_uniform(0.03..=6.0));
+        stretch = rng.log_uniform(0.1..=4.0);
+        function.objective =
+            function.durations.quantile(0.99) * stretch * rng.log_uniform(1.2..=4.0);
+        function.cpu_fraction = rng.log_uniform(0.3..=1.2).min(1.0);
+        function.cold_start = Millis(rng.log_uniform(150.0..=5000.0));
     }
-    let slowing = (rates.mean(Millis::ZERO, rates.end) / FASTEST).max(1.0);
-    function.durations = function.durations.stretched(stretch * slowing);
+    let slowdown = (rates.mean(Millis::ZERO, rates.end) / MAX_RATE).max(1.0);
+    function.durations = function.durations.stretched(stretch * slowdown);
     (function.objective, function.cold_start) =
-        (function.objective * slowing, function.cold_start * slowing);
-    rates.scale(slowing.recip());
+        (function.objective * slowdown, function.cold_start * slowdown);
+    rates.scale(slowdown.recip());
     rates.scale((MOST_BUSY / function.busy_at(rates.peak())).min(1.0));
     (function, rates)
 }
 
 /// An episode in one such pool.
-pub(super) struct Practice<'a> {
-    specimens: &'a [Specimen],
-    dice: Dice,
+pub(super) struct RandomEnvironment<'a> {
+    templates: &'a [Template],
+    rng: Rng,
     platform: Platform,
     end: Millis,
-    senses: Senses,
+    extractor: FeatureExtractor,
     /// The requests that each function has in a period, over the whole workload.
     usual_requests: Vec<f64>,
     /// What each has lost so far, in cores for a period.
@@ -79,20 +80,21 @@ pub(super) struct Practice<'a> {
     observations: Vec<Vec<f32>>,
 }
 
-impl<'a> Practice<'a> {
+impl<'a> RandomEnvironment<'a> {
     /// There must be a specimen, and all must have the same rows.
-    pub fn new(specimens: &'a [Specimen], seed: u64) -> Self {
-        let mut dice = Dice(seed);
-        let has_gateway = dice.share() < 0.7;
+    pub fn new(templates: &'a [Template], seed: u64) -> Self {
+        let mut rng = Rng(seed);
+        let has_gateway = rng.uniform() < 0.7;
         let (mut functions, rates): (Vec<Function>, Vec<LoadProfile>) =
-            (0..TENANTS).map(|_| varied(specimens, &mut dice)).unzip();
+            (0..FUNCTIONS).map(|_| random_variant(templates, &mut rng)).unzip();
         for (number, function) in functions.iter_mut().enumerate() {
             function.name = number.to_string();
             function.behind_gateway = has_gateway;
             function.containers = [(!has_gateway).into(), function.containers[1].max(1000)];
         }
-        let (length, whole) = (Millis::from_seconds(dice.within(1200.0..=4800.0)), rates[0].end);
-        let from = (whole - length).max(Millis::ZERO) * dice.share();
+        let (length, whole) =
+            (Millis::from_seconds(rng.log_uniform(1200.0..=4800.0)), rates[0].end);
+        let from = (whole - length).max(Millis::ZERO) * rng.uniform();
         let row = |(at, (start, _)): (usize, &(Millis, _))| {
             (*start, rates.iter().map(|it| it.rows[at].1[0]).collect())
         };
@@ -105,52 +107,59 @@ impl<'a> Practice<'a> {
         let workload = workload.part(from, from + length);
         let (nodes, node_cpu, node_memory) = Default::default();
         let pool = Pool { nodes, node_cpu, node_memory, functions };
-        let pool = pool.sized_for(&workload, USUAL_HEADROOM * dice.within(1.0..=2.0));
+        let pool = pool.sized_for(&workload, USUAL_HEADROOM * rng.log_uniform(1.0..=2.0));
         let usual_requests =
-            |it: &LoadProfile| (it.mean(Millis::ZERO, whole) + RARE).0 * PERIOD.seconds();
-        let mut practice = Self {
-            specimens,
-            senses: Senses::new(Method::Shared, &pool, Thrift(dice.within(Thrift::RANGE))),
+            |it: &LoadProfile| (it.mean(Millis::ZERO, whole) + RARE_RATE).0 * PERIOD.seconds();
+        let mut environment = Self {
+            templates,
+            extractor: FeatureExtractor::new(
+                Method::Shared,
+                &pool,
+                Thrift(rng.log_uniform(Thrift::RANGE)),
+            ),
             end: workload.end.min(whole),
-            platform: Platform::new(pool, workload, PERIOD, dice.0),
-            dice,
+            platform: Platform::new(pool, workload, PERIOD, rng.0),
+            rng,
             usual_requests: rates.iter().map(usual_requests).collect(),
-            lost: vec![0.0; TENANTS],
+            lost: vec![0.0; FUNCTIONS],
             advice: Vec::new(),
             observations: Vec::new(),
         };
-        practice.advance(&[[0; 2]; TENANTS]);
-        practice
+        environment.advance(&[[0; 2]; FUNCTIONS]);
+        environment
     }
 
     fn advance(&mut self, last: &[[i8; 2]]) {
         self.platform.run(PERIOD);
-        let seen = self.senses.observe(&self.platform.sights(), last).into_iter().flatten();
-        (self.observations, self.advice) = seen.map(|it| (it.inputs, it.advice)).unzip();
+        let features =
+            self.extractor.observe(&self.platform.observations(), last).into_iter().flatten();
+        (self.observations, self.advice) = features.map(|it| (it.inputs, it.advice)).unzip();
     }
 }
 
-impl Environment for Practice<'_> {
+impl Environment for RandomEnvironment<'_> {
     fn observations(&self) -> &[Vec<f32>] {
         &self.observations
     }
 
     /// What no action could change is left out: the CPU that runs use, and runs that are late alone.
     fn step(&mut self, actions: &[usize]) -> (Vec<f32>, Option<Ending>) {
-        let departures = actions.iter().map(|it| Departure::number(*it));
-        let sights = self.platform.sights();
-        let wishes = sights.iter().zip(&self.advice).zip(departures.clone());
-        let wishes: Vec<_> = wishes
-            .map(|((sight, advice), it)| it.from(*advice, sight.function, sight.setting))
+        let adjustments = actions.iter().map(|it| Adjustment::from_index(*it));
+        let observations = self.platform.observations();
+        let desired = observations.iter().zip(&self.advice).zip(adjustments.clone());
+        let desired: Vec<_> = desired
+            .map(|((observation, advice), it)| {
+                it.apply(*advice, observation.function, observation.setting)
+            })
             .collect();
-        self.platform.set(&wishes);
-        self.advance(&Vec::from_iter(departures.map(Departure::direction)));
-        let thrift = self.senses.thrift.0;
+        self.platform.set(&desired);
+        self.advance(&Vec::from_iter(adjustments.map(Adjustment::direction)));
+        let thrift = self.extractor.thrift.0;
         let all = self.platform.totals().zip(&self.usual_requests).zip(&mut self.lost);
         let own = all.map(|((totals, usual), lost)| {
             let now = (totals.core_time - totals.used) / PERIOD
                 + f64::from(totals.made_late) / usual / thrift;
-            (std::mem::replace(lost, now) - now).max(-WORST_LOSS)
+            (std::mem::replace(lost, now) - now).max(-MAX_LOSS)
         });
         let own: Vec<f64> = own.collect();
         let team = stats::mean(own.iter().copied());
@@ -159,6 +168,6 @@ impl Environment for Practice<'_> {
     }
 
     fn reset(&mut self) {
-        *self = Self::new(self.specimens, hash::mix(self.dice.0, 1));
+        *self = Self::new(self.templates, hash::mix(self.rng.0, 1));
     }
 }

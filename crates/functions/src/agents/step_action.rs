@@ -4,13 +4,13 @@ use crate::{CPU_STEP, MEMORY_STEP, Setting};
 
 /// Steps of one, zero or minus one.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Move {
+pub(super) struct StepAction {
     containers: i8,
     cpu: i8,
     memory: i8,
 }
 
-impl Move {
+impl StepAction {
     /// In the order of an actor's outputs.
     pub const ALL: [Self; 7] = [
         Self::of(0, 0, 0),
@@ -40,7 +40,7 @@ impl Move {
     }
 
     /// `None` if the move needs a container, and there is none.
-    pub fn from(self, setting: Setting) -> Option<Setting> {
+    pub fn apply(self, setting: Setting) -> Option<Setting> {
         let moved = Setting {
             containers: setting.containers.checked_add_signed(self.containers.into())?,
             cpu: setting.cpu + CPU_STEP * self.cpu.into(),

@@ -2,14 +2,14 @@
 
 use tailfit_core::{LoadProfile, hash};
 
-use super::random_environment::{Practice, Specimen};
+use super::random_environment::{RandomEnvironment, Template};
 use super::{Method, Policy, PoolEnvironment, Reward};
-use crate::ppo::{Environment, Settings, Training};
+use crate::ppo::{Environment, PpoConfig, Trainer};
 use crate::{Function, Pool, PoolError};
 
 /// They do not depend on the machine, so neither does the result.
-const ARENAS: u64 = 8;
-const PRACTICES: u64 = 64;
+const POOL_ENVIRONMENTS: u64 = 8;
+const RANDOM_ENVIRONMENTS: u64 = 64;
 /// What to train on, and for how long.
 #[derive(Clone, Copy)]
 pub struct TrainingConfig<'a> {
@@ -26,64 +26,70 @@ pub struct TrainingConfig<'a> {
 }
 
 /// Is told of the policy after each round, and of the round's mean reward.
-type Watcher<'a> = &'a mut dyn FnMut(&Policy, f64);
+type OnRound<'a> = &'a mut dyn FnMut(&Policy, f64);
 
 impl TrainingConfig<'_> {
     /// From nothing.
-    pub fn train(&self, method: Method, watcher: Watcher<'_>) -> Result<Policy, PoolError> {
-        self.continue_from(Policy::untrained(method, self.pool, self.seed), watcher)
+    pub fn train(&self, method: Method, on_round: OnRound<'_>) -> Result<Policy, PoolError> {
+        self.continue_from(Policy::untrained(method, self.pool, self.seed), on_round)
     }
 
     /// Goes on from `policy`. A function that has no agent in it gets a new one.
-    pub fn continue_from(&self, policy: Policy, watcher: Watcher<'_>) -> Result<Policy, PoolError> {
+    pub fn continue_from(
+        &self,
+        policy: Policy,
+        on_round: OnRound<'_>,
+    ) -> Result<Policy, PoolError> {
         self.pool.check()?;
-        let policy = policy.seated(self.pool, self.seed);
+        let policy = policy.with_agents_for(self.pool, self.seed);
         let key = |index: u64| hash::mix(hash::derive(self.seed, "arena"), index);
         if policy.method != Method::Shared {
-            let arena = |it| {
+            let environment = |it| {
                 PoolEnvironment::new(self.pool, self.workload, policy.method, self.reward, key(it))
             };
-            let arenas = (0..ARENAS).map(arena).collect();
-            return Ok(self.run(policy, arenas, |_| Settings::default(), watcher));
+            let environments = (0..POOL_ENVIRONMENTS).map(environment).collect();
+            return Ok(self.run(policy, environments, |_| PpoConfig::default(), on_round));
         }
-        let specimen =
+        let template =
             |it: &Function| Some((it.clone(), self.workload.only(it.column(self.workload)?)));
-        let specimens: Vec<Specimen> = self.pool.functions.iter().filter_map(specimen).collect();
-        if specimens.is_empty() {
+        let templates: Vec<Template> = self.pool.functions.iter().filter_map(template).collect();
+        if templates.is_empty() {
             return Err(PoolError::Idle);
         }
         // An action here sets the containers outright, so its effects soon pass.
-        let settings = |left: f32| Settings {
-            rate: 1e-3 * left,
+        let config = |left: f32| PpoConfig {
+            learning_rate: 1e-3 * left,
             entropy: 0.01 * left,
             discount: 0.7,
-            smoothing: 0.7,
+            gae_lambda: 0.7,
             epochs: 2,
             batch: 512,
             horizon: 64,
-            ..Settings::default()
+            ..PpoConfig::default()
         };
-        let practices = (0..PRACTICES).map(|it| Practice::new(&specimens, key(it))).collect();
-        Ok(self.run(policy, practices, settings, watcher))
+        let environments = (0..RANDOM_ENVIRONMENTS)
+            .map(|it| RandomEnvironment::new(&templates, key(it)))
+            .collect();
+        Ok(self.run(policy, environments, config, on_round))
     }
 
-    /// `settings` is told the share of the training that is left.
+    /// `config` is told the share of the training that is left.
     fn run<E: Environment>(
         &self,
         mut policy: Policy,
         environments: Vec<E>,
-        settings: impl Fn(f32) -> Settings,
-        watcher: Watcher<'_>,
+        config: impl Fn(f32) -> PpoConfig,
+        on_round: OnRound<'_>,
     ) -> Policy {
         let agents: usize = environments.iter().map(|it| it.observations().len()).sum();
-        let mut training =
-            Training::new(policy.brains.clone(), environments, settings(1.0), self.seed);
+        let mut trainer =
+            Trainer::new(policy.actor_critics.clone(), environments, config(1.0), self.seed);
         for round in 0..self.rounds {
-            training.settings = settings(1.0 - round as f32 / self.rounds as f32);
-            let reward = training.round();
-            policy.brains = training.brains();
-            policy.steps += (agents * training.settings.horizon) as u64;
-            watcher(&policy, reward);
+            trainer.config = config(1.0 - round as f32 / self.rounds as f32);
+            let reward = trainer.round();
+            policy.actor_critics = trainer.actor_critics();
+            policy.steps += (agents * trainer.config.horizon) as u64;
+            on_round(&policy, reward);
         }
         policy
     }

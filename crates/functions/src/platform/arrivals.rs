@@ -37,12 +37,12 @@ impl Arrivals {
     }
 
     /// From 0 to 1: which container that request goes to, where no gateway chooses.
-    pub fn lot(&self) -> f64 {
+    pub fn routing_draw(&self) -> f64 {
         hash::unit(hash::mix(!self.seed, self.count))
     }
 
     /// The share of runs that are shorter than that request's.
-    pub fn rank(&self) -> f64 {
+    pub fn duration_quantile(&self) -> f64 {
         hash::unit(hash::mix(self.seed, self.count + 1))
     }
 }

@@ -8,7 +8,7 @@ use super::function_state::Request;
 
 #[derive(Default)]
 pub(super) struct Container {
-    pub tenant: usize,
+    pub function: usize,
     pub node: usize,
     pub cpu: Cores,
     pub memory: Mebibytes,

@@ -7,34 +7,34 @@ use super::function_state::Request;
 impl Platform {
     /// The container has started, or has served its request.
     pub(super) fn free(&mut self, id: usize) {
-        let tenant = self.containers[id].tenant;
+        let function = self.containers[id].function;
         while let Some(request) = self.containers[id].queue.pop_front() {
             if !request.has_timed_out(self.now) {
                 return self.serve(id, request);
             }
-            self.tenants[tenant].fail(self.now);
+            self.states[function].fail(self.now);
         }
         self.containers[id].idle_since = self.now;
-        self.tenants[tenant].idle.push(id);
-        if self.tenants[tenant].containers.len() > self.most(tenant) {
-            self.retire_surplus(tenant);
+        self.states[function].idle.push(id);
+        if self.states[function].containers.len() > self.max_containers(function) {
+            self.retire_surplus(function);
         }
-        self.dispatch(tenant);
+        self.dispatch(function);
     }
 
     /// Gives waiting requests to containers, and starts any that may be started for the rest.
     pub(super) fn dispatch(&mut self, id: usize) {
-        while let Some(&request) = self.tenants[id].queue.front()
+        while let Some(&request) = self.states[id].queue.front()
             && let Some(chosen) = self.choose(id, request)
         {
-            self.tenants[id].queue.pop_front();
+            self.states[id].queue.pop_front();
             match self.containers[chosen].serving {
                 None => self.serve(chosen, request),
                 Some(_) => self.containers[chosen].queue.push_back(request),
             }
         }
-        while self.tenants[id].queue.len() > self.tenants[id].starting
-            && self.tenants[id].containers.len() < self.most(id)
+        while self.states[id].queue.len() > self.states[id].starting
+            && self.states[id].containers.len() < self.max_containers(id)
             && self.start(id)
         {}
     }
@@ -42,23 +42,23 @@ impl Platform {
     /// The container for a request, which then no longer counts as idle.
     fn choose(&mut self, id: usize, request: Request) -> Option<usize> {
         if self.pool.functions[id].behind_gateway {
-            return self.tenants[id].idle.pop();
+            return self.states[id].idle.pop();
         }
         // Those that are to go get no more, so that they drain.
-        let most = self.most(id);
-        let tenant = &mut self.tenants[id];
-        let open = &tenant.containers[..most.min(tenant.containers.len() - tenant.starting)];
-        let chosen = *open.get((request.lot * open.len() as f64) as usize)?;
+        let max_containers = self.max_containers(id);
+        let state = &mut self.states[id];
+        let open = &state.containers[..max_containers.min(state.containers.len() - state.starting)];
+        let chosen = *open.get((request.routing_draw * open.len() as f64) as usize)?;
         // Those that start together become ready at one instant, but in any order.
         self.containers[chosen].is_ready.then_some(())?;
-        tenant.idle.retain(|it| *it != chosen);
+        state.idle.retain(|it| *it != chosen);
         Some(chosen)
     }
 
     fn serve(&mut self, id: usize, request: Request) {
         self.containers[id].serving = Some((request, self.now));
-        let Container { tenant, node, cpu, .. } = self.containers[id];
-        let work = request.duration * self.pool.functions[tenant].cpu_fraction;
+        let Container { function, node, cpu, .. } = self.containers[id];
+        let work = request.duration * self.pool.functions[function].cpu_fraction;
         self.change_node(node, |node| node.begin(id, cpu, work));
     }
 }
@@ -86,17 +86,17 @@ mod tests {
             end: Millis(1e5),
         };
         let mut platform = Platform::new(Pool::new(&config).unwrap(), idle, Millis::ZERO, 0);
-        platform.tenants[0].setting.containers = 2;
+        platform.states[0].setting.containers = 2;
         platform.start(0);
-        platform.tenants[0].containers.reverse();
-        platform.tenants[0].admit(Request {
+        platform.states[0].containers.reverse();
+        platform.states[0].admit(Request {
             arrival: Nanos(0),
             duration: Millis(5000.0),
-            lot: 0.0,
+            routing_draw: 0.0,
         });
         platform.run(Millis(1000.0));
         assert_eq!(
-            (&platform.tenants[0].idle, platform.containers[1].serving.is_some()),
+            (&platform.states[0].idle, platform.containers[1].serving.is_some()),
             (&vec![0], true)
         );
     }

@@ -15,8 +15,8 @@ pub(super) struct Request {
     pub arrival: Nanos,
     /// When it is alone.
     pub duration: Millis,
-    /// See [`Arrivals::lot`].
-    pub lot: f64,
+    /// See [`Arrivals::routing_draw`].
+    pub routing_draw: f64,
 }
 
 impl Request {
@@ -43,7 +43,7 @@ pub(crate) struct Totals {
 
 /// Since the last reading.
 #[derive(Default)]
-pub(super) struct Lately {
+pub(super) struct PeriodStats {
     arrived: u32,
     latencies: Vec<f64>,
     served: u32,
@@ -53,7 +53,7 @@ pub(super) struct Lately {
     pub used: Millis,
 }
 
-pub(super) struct Tenant {
+pub(super) struct FunctionState {
     pub arrivals: Arrivals,
     objective: Millis,
     pub setting: Setting,
@@ -63,15 +63,15 @@ pub(super) struct Tenant {
     /// The one that served last is last, so that those which are not needed stay idle.
     pub idle: Vec<usize>,
     pub starting: usize,
-    pub lately: Lately,
+    pub recent: PeriodStats,
     pub totals: Totals,
     in_flight: u32,
     updated: Nanos,
 }
 
-impl Tenant {
+impl FunctionState {
     pub fn new(arrivals: Arrivals, function: &Function) -> Self {
-        let (queue, containers, idle, starting, lately, totals, in_flight, updated) =
+        let (queue, containers, idle, starting, recent, totals, in_flight, updated) =
             Default::default();
         Self {
             arrivals,
@@ -81,7 +81,7 @@ impl Tenant {
             containers,
             idle,
             starting,
-            lately,
+            recent,
             totals,
             in_flight,
             updated,
@@ -90,13 +90,13 @@ impl Tenant {
 
     fn advance(&mut self, now: Nanos) {
         let passed = (now - std::mem::replace(&mut self.updated, now)).millis();
-        self.lately.in_flight += passed * f64::from(self.in_flight);
+        self.recent.in_flight += passed * f64::from(self.in_flight);
     }
 
     pub fn admit(&mut self, request: Request) {
         self.expire(request.arrival);
         self.in_flight += 1;
-        self.lately.arrived += 1;
+        self.recent.arrived += 1;
         self.totals.arrived += usize::from(request.arrival.0 >= 0);
         self.queue.push_back(request);
     }
@@ -112,7 +112,7 @@ impl Tenant {
     pub fn fail(&mut self, now: Nanos) {
         self.advance(now);
         self.in_flight -= 1;
-        self.lately.latencies.push(TIMEOUT.0);
+        self.recent.latencies.push(TIMEOUT.0);
         self.totals.made_late += 1;
     }
 
@@ -120,19 +120,19 @@ impl Tenant {
         self.advance(now);
         self.in_flight -= 1;
         let latency = (now - request.arrival).millis().0;
-        self.lately.latencies.push(latency);
-        self.lately.served += 1;
+        self.recent.latencies.push(latency);
+        self.recent.served += 1;
         self.totals.made_late +=
             u32::from(request.duration <= self.objective && latency > self.objective.0);
-        self.lately.runtime += (now - began).millis();
+        self.recent.runtime += (now - began).millis();
         self.totals.latencies.extend((request.arrival.0 >= 0).then_some(latency));
     }
 
     /// Of the `period` that has just ended.
     pub fn read(&mut self, period: Millis, now: Nanos) -> Reading {
         self.expire(now);
-        let Lately { arrived, mut latencies, served, runtime, served_by, in_flight, used } =
-            std::mem::take(&mut self.lately);
+        let PeriodStats { arrived, mut latencies, served, runtime, served_by, in_flight, used } =
+            std::mem::take(&mut self.recent);
         let waiting = self.queue.front().map(|it| (now - it.arrival).millis());
         let ended = stats::quantile(&mut latencies, 0.99).map(Millis);
         Reading {

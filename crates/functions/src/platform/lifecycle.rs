@@ -11,35 +11,36 @@ impl Platform {
     /// Takes settings that the shield has allowed.
     pub(super) fn apply(&mut self, settings: &[Setting]) {
         for (id, setting) in settings.iter().enumerate() {
-            self.tenants[id].setting = *setting;
+            self.states[id].setting = *setting;
             self.retire_surplus(id);
         }
         for id in 0..settings.len() {
-            for container in self.tenants[id].containers.clone() {
+            for container in self.states[id].containers.clone() {
                 self.resize(container);
             }
         }
         for (id, setting) in settings.iter().enumerate() {
-            while self.tenants[id].containers.len() < setting.containers as usize && self.start(id)
-            {
+            while self.states[id].containers.len() < setting.containers as usize && self.start(id) {
             }
             self.dispatch(id);
         }
     }
 
     /// The containers that the function may have now.
-    pub(super) fn most(&self, id: usize) -> usize {
-        let Setting { containers, on_demand, .. } = self.tenants[id].setting;
+    pub(super) fn max_containers(&self, id: usize) -> usize {
+        let Setting { containers, on_demand, .. } = self.states[id].setting;
         (if on_demand { self.pool.functions[id].containers[1] } else { containers.max(1) }) as usize
     }
 
     /// A container that is busy or starting goes only once it is idle.
     pub(super) fn retire_surplus(&mut self, id: usize) {
-        while let Some(&oldest) = self.tenants[id].idle.first() {
-            let (count, setting) = (self.tenants[id].containers.len(), self.tenants[id].setting);
+        while let Some(&oldest) = self.states[id].idle.first() {
+            let (count, setting) = (self.states[id].containers.len(), self.states[id].setting);
             let has_expired =
                 (self.now - self.containers[oldest].idle_since).millis() >= setting.keep_alive;
-            if count <= if has_expired { setting.containers as usize } else { self.most(id) } {
+            if count
+                <= if has_expired { setting.containers as usize } else { self.max_containers(id) }
+            {
                 return;
             }
             self.retire(oldest);
@@ -49,9 +50,9 @@ impl Platform {
     fn retire(&mut self, id: usize) {
         self.bill(id);
         self.reserve(id, Cores::ZERO, Mebibytes::ZERO);
-        let tenant = &mut self.tenants[self.containers[id].tenant];
-        tenant.containers.retain(|it| *it != id);
-        tenant.idle.retain(|it| *it != id);
+        let state = &mut self.states[self.containers[id].function];
+        state.containers.retain(|it| *it != id);
+        state.idle.retain(|it| *it != id);
         self.unused.push(id);
     }
 
@@ -70,8 +71,8 @@ impl Platform {
 
     /// Growth with no room waits for the next decision.
     fn resize(&mut self, id: usize) {
-        let Container { tenant, node, cpu, memory, .. } = self.containers[id];
-        let wanted = self.tenants[tenant].setting;
+        let Container { function, node, cpu, memory, .. } = self.containers[id];
+        let wanted = self.states[function].setting;
         let fits = || {
             wanted.cpu - cpu <= self.spare_cpu()
                 && self.nodes[node].memory + wanted.memory - memory <= self.pool.node_memory
@@ -79,44 +80,48 @@ impl Platform {
         if (cpu, memory) != (wanted.cpu, wanted.memory) && fits() {
             self.meter(id);
             self.reserve(id, wanted.cpu, wanted.memory);
-            self.change_node(node, |node| node.reweigh(id, wanted.cpu));
+            self.change_node(node, |node| node.set_weight(id, wanted.cpu));
         }
     }
 
     /// The least requested node with room. Idle containers that nobody keeps give way.
     fn find_node(&mut self, setting: Setting) -> Option<usize> {
         loop {
-            let roomy = self
+            let with_room = self
                 .nodes
                 .iter()
                 .enumerate()
                 .filter(|(_, it)| it.memory + setting.memory <= self.pool.node_memory);
-            let found = roomy.min_by(|a, b| a.1.requested.0.total_cmp(&b.1.requested.0));
+            let found = with_room.min_by(|a, b| a.1.requested.0.total_cmp(&b.1.requested.0));
             if let Some((node, _)) = found.filter(|_| setting.cpu <= self.spare_cpu()) {
                 return Some(node);
             }
-            let lavish = self
-                .tenants
+            let oversized = self
+                .states
                 .iter()
                 .filter(|it| it.containers.len() > it.setting.containers as usize);
-            let idle = lavish.filter_map(|it| it.idle.first().copied());
+            let idle = oversized.filter_map(|it| it.idle.first().copied());
             self.retire(idle.min_by_key(|it| self.containers[*it].idle_since)?);
         }
     }
 
     /// False if there is no room.
-    pub(super) fn start(&mut self, tenant: usize) -> bool {
-        let setting = self.tenants[tenant].setting;
+    pub(super) fn start(&mut self, function: usize) -> bool {
+        let setting = self.states[function].setting;
         let Some(node) = self.find_node(setting) else { return false };
         let id = self.unused.pop().unwrap_or_else(|| {
             self.containers.push(Container::default());
             self.containers.len() - 1
         });
-        self.containers[id] = Container { tenant, node, metered: self.now, ..Container::default() };
+        self.containers[id] =
+            Container { function, node, metered: self.now, ..Container::default() };
         self.reserve(id, setting.cpu, setting.memory);
-        self.tenants[tenant].containers.push(id);
-        self.tenants[tenant].starting += 1;
-        self.schedule(self.now + self.pool.functions[tenant].cold_start.nanos(), Event::Ready(id));
+        self.states[function].containers.push(id);
+        self.states[function].starting += 1;
+        self.schedule(
+            self.now + self.pool.functions[function].cold_start.nanos(),
+            Event::Ready(id),
+        );
         true
     }
 
@@ -125,7 +130,7 @@ impl Platform {
         let passed = (self.now - std::mem::replace(&mut container.metered, self.now)).millis();
         container.requested += passed * container.cpu.0;
         if self.now.0 > 0 {
-            self.tenants[container.tenant].totals.memory_time += passed * container.memory.0;
+            self.states[container.function].totals.memory_time += passed * container.memory.0;
         }
     }
 
@@ -135,7 +140,7 @@ impl Platform {
         let (requested, used) =
             (std::mem::take(&mut container.requested), std::mem::take(&mut container.used));
         if self.now.0 > 0 {
-            let totals = &mut self.tenants[container.tenant].totals;
+            let totals = &mut self.states[container.function].totals;
             totals.core_time += requested.max(used);
             totals.used += used;
         }

@@ -18,7 +18,7 @@ use tailfit_core::{Cores, LoadProfile, Millis, Nanos};
 use crate::{Function, Observation, Pool, Reading, Setting, shield};
 use arrivals::Arrivals;
 use container::Container;
-use function_state::{Request, Tenant};
+use function_state::{FunctionState, Request};
 pub(crate) use function_state::{TIMEOUT, Totals};
 use node::Node;
 
@@ -42,9 +42,9 @@ pub(crate) struct Platform {
     pub pool: Pool,
     workload: LoadProfile,
     now: Nanos,
-    agenda: BinaryHeap<Reverse<(Nanos, Event)>>,
+    events: BinaryHeap<Reverse<(Nanos, Event)>>,
     nodes: Vec<Node>,
-    tenants: Vec<Tenant>,
+    states: Vec<FunctionState>,
     containers: Vec<Container>,
     unused: Vec<usize>,
     readings: Vec<Reading>,
@@ -56,7 +56,7 @@ pub(crate) struct Platform {
 impl Platform {
     /// It begins `lead` before the workload, at the opening load. The pool must pass its check.
     pub fn new(pool: Pool, workload: LoadProfile, lead: Millis, seed: u64) -> Self {
-        let tenant = |it: &Function| Tenant::new(Arrivals::new(it, &workload, seed), it);
+        let state = |it: &Function| FunctionState::new(Arrivals::new(it, &workload, seed), it);
         let opening = |function: &Function| {
             let rate = function.column(&workload).map(|it| workload.at(Millis::ZERO)[it]);
             let busy = function.busy_at(rate.unwrap_or_default());
@@ -68,9 +68,9 @@ impl Platform {
         let opening: Vec<Setting> = pool.functions.iter().map(opening).collect();
         let mut platform = Self {
             now: Nanos(0) - lead.nanos(),
-            agenda: BinaryHeap::new(),
+            events: BinaryHeap::new(),
             nodes: (0..pool.nodes).map(|_| Node::new(pool.node_cpu)).collect(),
-            tenants: pool.functions.iter().map(tenant).collect(),
+            states: pool.functions.iter().map(state).collect(),
             containers: Vec::new(),
             unused: Vec::new(),
             readings: vec![Reading::default(); opening.len()],
@@ -79,7 +79,7 @@ impl Platform {
             pool,
             workload,
         };
-        (0..opening.len()).for_each(|id| platform.expect_arrival(id));
+        (0..opening.len()).for_each(|id| platform.schedule_arrival(id));
         platform.schedule(Nanos(0), Event::Billing);
         platform.set(&opening);
         platform
@@ -90,21 +90,21 @@ impl Platform {
     }
 
     /// Returns what the shield allowed.
-    pub fn set(&mut self, wishes: &[Setting]) -> Vec<Setting> {
-        let present: Vec<Setting> = self.tenants.iter().map(|it| it.setting).collect();
-        let allowed = shield(&self.pool, &present, wishes);
+    pub fn set(&mut self, desired: &[Setting]) -> Vec<Setting> {
+        let present: Vec<Setting> = self.states.iter().map(|it| it.setting).collect();
+        let allowed = shield(&self.pool, &present, desired);
         self.apply(&allowed);
         allowed
     }
 
     /// Each function, with the reading of the last [`Platform::run`].
-    pub fn sights(&self) -> Vec<Observation<'_>> {
-        let all = self.pool.functions.iter().zip(&self.tenants).zip(&self.readings);
-        all.map(|((function, tenant), reading)| Observation {
+    pub fn observations(&self) -> Vec<Observation<'_>> {
+        let all = self.pool.functions.iter().zip(&self.states).zip(&self.readings);
+        all.map(|((function, function), reading)| Observation {
             function,
-            setting: tenant.setting,
-            containers: tenant.containers.len() as u32,
-            ready: (tenant.containers.len() - tenant.starting) as u32,
+            setting: state.setting,
+            containers: state.containers.len() as u32,
+            ready: (state.containers.len() - state.starting) as u32,
             reading: Some(*reading),
         })
         .collect()
@@ -112,33 +112,33 @@ impl Platform {
 
     pub fn run(&mut self, period: Millis) {
         let end = self.now + period.nanos();
-        while let Some(&Reverse((time, event))) = self.agenda.peek().filter(|it| it.0.0 <= end) {
-            self.agenda.pop();
+        while let Some(&Reverse((time, event))) = self.events.peek().filter(|it| it.0.0 <= end) {
+            self.events.pop();
             self.now = time;
             self.handle(event);
         }
         (self.now, self.reading) = (end, self.reading + 1);
         self.count_use();
-        self.readings = self.tenants.iter_mut().map(|it| it.read(period, end)).collect();
+        self.readings = self.states.iter_mut().map(|it| it.read(period, end)).collect();
     }
 
     /// Each function's, billed up to now.
     pub fn totals(&mut self) -> impl Iterator<Item = &Totals> {
         self.bill_all();
-        self.tenants.iter().map(|it| &it.totals)
+        self.states.iter().map(|it| &it.totals)
     }
 
     /// All functions' cost, as far as it has been billed.
     pub fn billed(&self) -> Millis {
-        self.tenants.iter().map(|it| it.totals.core_time).sum()
+        self.states.iter().map(|it| it.totals.core_time).sum()
     }
 
     fn schedule(&mut self, time: Nanos, event: Event) {
-        self.agenda.push(Reverse((time, event)));
+        self.events.push(Reverse((time, event)));
     }
 
-    fn expect_arrival(&mut self, id: usize) {
-        if let Some(time) = self.tenants[id].arrivals.next(&self.workload, self.now.millis()) {
+    fn schedule_arrival(&mut self, id: usize) {
+        if let Some(time) = self.states[id].arrivals.next(&self.workload, self.now.millis()) {
             self.schedule(time.nanos().max(self.now), Event::Arrival(id));
         }
     }
@@ -146,14 +146,19 @@ impl Platform {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Arrival(id) => {
-                let tenant = &mut self.tenants[id];
-                let duration = self.pool.functions[id].durations.quantile(tenant.arrivals.rank());
-                tenant.admit(Request { arrival: self.now, duration, lot: tenant.arrivals.lot() });
-                self.expect_arrival(id);
+                let state = &mut self.states[id];
+                let duration =
+                    self.pool.functions[id].durations.quantile(state.arrivals.duration_quantile());
+                state.admit(Request {
+                    arrival: self.now,
+                    duration,
+                    routing_draw: state.arrivals.routing_draw(),
+                });
+                self.schedule_arrival(id);
                 self.dispatch(id);
             }
             Event::Ready(id) => {
-                self.tenants[self.containers[id].tenant].starting -= 1;
+                self.states[self.containers[id].function].starting -= 1;
                 self.containers[id].is_ready = true;
                 self.free(id);
             }
@@ -163,13 +168,13 @@ impl Platform {
             Event::Computed(..) => {}
             Event::Served(id) => {
                 let container = &mut self.containers[id];
-                let tenant = &mut self.tenants[container.tenant];
+                let state = &mut self.states[container.function];
                 if let Some((request, began)) = container.serving.take() {
-                    tenant.finish(request, began, self.now);
+                    state.finish(request, began, self.now);
                 }
                 let is_first =
                     std::mem::replace(&mut container.served_in, self.reading) != self.reading;
-                tenant.lately.served_by += u32::from(is_first);
+                state.recent.served_by += u32::from(is_first);
                 self.free(id);
             }
             Event::Billing => {
@@ -183,7 +188,7 @@ impl Platform {
         let node = &mut self.nodes[id];
         node.advance(self.now);
         change(node);
-        if let Some(time) = node.divide() {
+        if let Some(time) = node.divide_cpu() {
             self.schedule(time, Event::Computed(id, self.nodes[id].epoch));
         }
     }
@@ -194,8 +199,8 @@ impl Platform {
         while let Some((id, used)) = self.nodes[node].take_finished() {
             let container = &mut self.containers[id];
             container.used += used;
-            self.tenants[container.tenant].lately.used += used;
-            let waiting = 1.0 - self.pool.functions[container.tenant].cpu_fraction;
+            self.states[container.function].recent.used += used;
+            let waiting = 1.0 - self.pool.functions[container.function].cpu_fraction;
             let wait = container.serving.map_or(Millis::ZERO, |(it, _)| it.duration * waiting);
             self.schedule(self.now + wait.nanos(), Event::Served(id));
         }
@@ -207,14 +212,14 @@ impl Platform {
             node.advance(self.now);
             for (id, used) in node.count() {
                 self.containers[id].used += used;
-                self.tenants[self.containers[id].tenant].lately.used += used;
+                self.states[self.containers[id].function].recent.used += used;
             }
         }
     }
 
     fn bill_all(&mut self) {
         self.count_use();
-        let all: Vec<usize> = self.tenants.iter().flat_map(|it| &it.containers).copied().collect();
+        let all: Vec<usize> = self.states.iter().flat_map(|it| &it.containers).copied().collect();
         all.into_iter().for_each(|id| self.bill(id));
     }
 }

@@ -21,7 +21,7 @@ pub(super) struct Node {
     pub memory: Mebibytes,
     bursts: Vec<Burst>,
     updated: Nanos,
-    /// Rises with each change, which makes an earlier [`Node::divide`] void.
+    /// Rises with each change, which makes an earlier [`Node::divide_cpu`] void.
     pub epoch: u32,
 }
 
@@ -43,7 +43,7 @@ impl Node {
         self.bursts.push(Burst { container, weight, left: work, counted: work, speed: 0.0 });
     }
 
-    pub fn reweigh(&mut self, container: usize, weight: Cores) {
+    pub fn set_weight(&mut self, container: usize, weight: Cores) {
         self.bursts
             .iter_mut()
             .filter(|it| it.container == container)
@@ -64,7 +64,7 @@ impl Node {
     }
 
     /// Call it after any change. It gives the time at which the next burst ends.
-    pub fn divide(&mut self) -> Option<Nanos> {
+    pub fn divide_cpu(&mut self) -> Option<Nanos> {
         self.epoch = self.epoch.wrapping_add(1);
         let is_full = self.bursts.len() as f64 > self.cores.0;
         if is_full {
@@ -89,7 +89,7 @@ mod tests {
     fn speeds(cores: f64, weights: &[f64]) -> Vec<f64> {
         let mut node = Node::new(Cores(cores));
         (0..).zip(weights).for_each(|(id, weight)| node.begin(id, Cores(*weight), Millis(1.0)));
-        node.divide();
+        node.divide_cpu();
         node.bursts.sort_by_key(|it| it.container);
         node.bursts.iter().map(|it| it.speed).collect()
     }

@@ -5,14 +5,14 @@ use rand::seq::SliceRandom;
 use tailfit_core::stats;
 use tailfit_learn::{Activation, Adam, Matrix, Mlp, Parameters, Random, random};
 
-use super::Settings;
-use super::loss::{clipped, normalise};
-use super::transition::{Choice, Lesson};
+use super::PpoConfig;
+use super::loss::{clipped_loss, log_softmax};
+use super::transition::{SampledAction, Transition};
 
 const WIDTH: usize = 64;
 /// The last layers start this small, so that all actions are about as likely at first.
-const FIRST_OUTPUTS: f32 = 0.01;
-const LONGEST_GRADIENT: f32 = 0.5;
+const OUTPUT_INIT_SCALE: f32 = 0.01;
+const MAX_GRAD_NORM: f32 = 0.5;
 
 #[derive(Clone)]
 struct Network {
@@ -30,7 +30,7 @@ impl Network {
         ];
         let layers = Mlp::new(&mut parameters, name, inputs, &shape, random);
         if let Some(last) = layers.layers().next_back() {
-            parameters.values[last.weights()].iter_mut().for_each(|it| *it *= FIRST_OUTPUTS);
+            parameters.values[last.weights()].iter_mut().for_each(|it| *it *= OUTPUT_INIT_SCALE);
         }
         Self { parameters, layers }
     }
@@ -47,22 +47,25 @@ impl Network {
     fn learn(
         &mut self,
         adam: &mut Adam,
-        batches: &[&[&Lesson]],
-        rate: f32,
-        slope: impl Fn(&Lesson, &mut [f32]),
+        batches: &[&[&Transition]],
+        learning_rate: f32,
+        slope: impl Fn(&Transition, &mut [f32]),
     ) {
         let mut gradient = vec![0.0; self.parameters.values.len()];
         for batch in batches {
             let mut outputs =
                 self.run(&Vec::from_iter(batch.iter().map(|it| &it.observation[..]))).clone();
-            batch.iter().enumerate().for_each(|(at, lesson)| slope(lesson, outputs.row_mut(at)));
+            batch
+                .iter()
+                .enumerate()
+                .for_each(|(at, transition)| slope(transition, outputs.row_mut(at)));
             self.layers.slope = outputs;
             gradient.fill(0.0);
             self.layers.backward(&self.parameters.values, Some(&mut gradient));
             let length = gradient.iter().map(|it| it * it).sum::<f32>().sqrt();
-            let scale = (LONGEST_GRADIENT / length).min((batch.len() as f32).recip());
+            let scale = (MAX_GRAD_NORM / length).min((batch.len() as f32).recip());
             gradient.iter_mut().for_each(|it| *it *= scale);
-            adam.step(&mut self.parameters.values, &gradient, rate);
+            adam.step(&mut self.parameters.values, &gradient, learning_rate);
         }
     }
 }
@@ -95,16 +98,16 @@ impl ActorCritic {
         logits.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |(action, _)| action)
     }
 
-    pub(super) fn sample(&mut self, observation: &[f32], random: &mut Random) -> Choice {
+    pub(super) fn sample(&mut self, observation: &[f32], random: &mut Random) -> SampledAction {
         let mut logits = self.actor.run(&[observation]).values().to_vec();
-        normalise(&mut logits);
+        log_softmax(&mut logits);
         let mut left: f32 = random.random();
         let reached = logits.iter().position(|it| {
             left -= it.exp();
             left < 0.0
         });
         let action = reached.unwrap_or(logits.len() - 1);
-        Choice { action, log_probability: logits[action] }
+        SampledAction { action, log_probability: logits[action] }
     }
 
     pub(super) fn values(&mut self, observations: &[&[f32]]) -> &[f32] {
@@ -113,43 +116,44 @@ impl ActorCritic {
 }
 
 /// A brain in training.
-pub(super) struct Pupil {
-    pub brain: ActorCritic,
+pub(super) struct Learner {
+    pub actor_critic: ActorCritic,
     /// The actor's and the critic's.
     optimisers: [Adam; 2],
     random: Random,
 }
 
-impl Pupil {
-    pub fn new(brain: ActorCritic, random: Random) -> Self {
-        let optimisers =
-            [&brain.actor, &brain.critic].map(|it| Adam::new(it.parameters.values.len()));
-        Self { brain, optimisers, random }
+impl Learner {
+    pub fn new(actor_critic: ActorCritic, random: Random) -> Self {
+        let optimisers = [&actor_critic.actor, &actor_critic.critic]
+            .map(|it| Adam::new(it.parameters.values.len()));
+        Self { actor_critic, optimisers, random }
     }
 
-    pub fn learn(&mut self, lessons: &[&Lesson], settings: &Settings) {
-        let advantages: Vec<f64> = lessons.iter().map(|it| it.advantage.into()).collect();
-        let (centre, spread) =
+    pub fn learn(&mut self, transitions: &[&Transition], config: &PpoConfig) {
+        let advantages: Vec<f64> = transitions.iter().map(|it| it.advantage.into()).collect();
+        let (mean, deviation) =
             (stats::mean(advantages.iter().copied()) as f32, stats::deviation(&advantages) as f32);
-        let mut epochs = vec![lessons.to_vec(); settings.epochs];
+        let mut epochs = vec![transitions.to_vec(); config.epochs];
         epochs.iter_mut().for_each(|it| it.shuffle(&mut self.random));
-        let batches: Vec<&[&Lesson]> =
-            epochs.iter().flat_map(|it| it.chunks(settings.batch)).collect();
+        let batches: Vec<&[&Transition]> =
+            epochs.iter().flat_map(|it| it.chunks(config.batch)).collect();
 
-        let of_actor = |lesson: &Lesson, logits: &mut [f32]| {
-            clipped(
+        let actor_gradient = |transition: &Transition, logits: &mut [f32]| {
+            clipped_loss(
                 logits,
-                lesson.choice,
-                (lesson.advantage - centre) / spread.max(1e-8),
-                settings,
+                transition.sampled,
+                (transition.advantage - mean) / deviation.max(1e-8),
+                config,
             );
         };
-        let of_critic = |lesson: &Lesson, value: &mut [f32]| value[0] -= lesson.value;
+        let critic_gradient =
+            |transition: &Transition, value: &mut [f32]| value[0] -= transition.value;
         let (ActorCritic { actor, critic }, [first, second]) =
-            (&mut self.brain, &mut self.optimisers);
+            (&mut self.actor_critic, &mut self.optimisers);
         rayon::join(
-            || actor.learn(first, &batches, settings.rate, of_actor),
-            || critic.learn(second, &batches, settings.rate, of_critic),
+            || actor.learn(first, &batches, config.learning_rate, actor_gradient),
+            || critic.learn(second, &batches, config.learning_rate, critic_gradient),
         );
     }
 }

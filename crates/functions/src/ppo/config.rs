@@ -2,13 +2,13 @@
 
 /// The constants of training.
 #[derive(Clone, Copy, Debug)]
-pub struct Settings {
+pub struct PpoConfig {
     /// The learning rate.
-    pub rate: f32,
+    pub learning_rate: f32,
     /// What a reward is worth for each step that it is away.
     pub discount: f32,
     /// The lambda of generalised advantage estimation.
-    pub smoothing: f32,
+    pub gae_lambda: f32,
     /// How far an action's probability may move in a round, as a share of itself.
     pub clip: f32,
     /// The weight of the bonus for entropy.
@@ -21,12 +21,12 @@ pub struct Settings {
     pub horizon: usize,
 }
 
-impl Default for Settings {
+impl Default for PpoConfig {
     fn default() -> Self {
         Self {
-            rate: 3e-4,
+            learning_rate: 3e-4,
             discount: 0.99,
-            smoothing: 0.95,
+            gae_lambda: 0.95,
             clip: 0.2,
             entropy: 0.01,
             epochs: 5,

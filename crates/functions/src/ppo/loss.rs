@@ -1,10 +1,10 @@
 //! The arithmetic of PPO: advantages, and the clipped loss with its slope.
 
-use super::Settings;
-use super::transition::Choice;
+use super::PpoConfig;
+use super::transition::SampledAction;
 
 /// Turns an actor's outputs into the logarithms of probabilities.
-pub(super) fn normalise(logits: &mut [f32]) {
+pub(super) fn log_softmax(logits: &mut [f32]) {
     let largest = logits.iter().copied().fold(f32::NEG_INFINITY, f32::max);
     let total = logits.iter().map(|it| (it - largest).exp()).sum::<f32>().ln() + largest;
     logits.iter_mut().for_each(|it| *it -= total);
@@ -12,35 +12,35 @@ pub(super) fn normalise(logits: &mut [f32]) {
 
 /// How much better each step turned out than the critic expected. `values` has one more entry than
 /// `rewards`, for what follows the last step.
-pub(super) fn advantages(rewards: &[f32], values: &[f32], settings: &Settings) -> Vec<f32> {
+pub(super) fn advantages(rewards: &[f32], values: &[f32], config: &PpoConfig) -> Vec<f32> {
     let (mut advantages, mut later) = (vec![0.0; rewards.len()], 0.0);
     for (step, advantage) in advantages.iter_mut().enumerate().rev() {
-        let surprise = rewards[step] + settings.discount * values[step + 1] - values[step];
-        later = surprise + settings.discount * settings.smoothing * later;
+        let td_error = rewards[step] + config.discount * values[step + 1] - values[step];
+        later = td_error + config.discount * config.gae_lambda * later;
         *advantage = later;
     }
     advantages
 }
 
 /// Gives the actor's loss, and replaces `logits` with its slope.
-pub(super) fn clipped(
+pub(super) fn clipped_loss(
     logits: &mut [f32],
-    choice: Choice,
+    sampled: SampledAction,
     advantage: f32,
-    settings: &Settings,
+    config: &PpoConfig,
 ) -> f32 {
-    normalise(logits);
-    let ratio = (logits[choice.action] - choice.log_probability).exp();
+    log_softmax(logits);
+    let ratio = (logits[sampled.action] - sampled.log_probability).exp();
     let (gain, limit) =
-        (ratio * advantage, ratio.clamp(1.0 - settings.clip, 1.0 + settings.clip) * advantage);
+        (ratio * advantage, ratio.clamp(1.0 - config.clip, 1.0 + config.clip) * advantage);
     let pull = if gain <= limit { gain } else { 0.0 };
     let entropy = -logits.iter().map(|it| it.exp() * it).sum::<f32>();
     for (action, logit) in logits.iter_mut().enumerate() {
-        let (probability, was_taken) = (logit.exp(), f32::from(action == choice.action));
+        let (probability, was_taken) = (logit.exp(), f32::from(action == sampled.action));
         *logit =
-            pull * (probability - was_taken) + settings.entropy * probability * (*logit + entropy);
+            pull * (probability - was_taken) + config.entropy * probability * (*logit + entropy);
     }
-    -gain.min(limit) - settings.entropy * entropy
+    -gain.min(limit) - config.entropy * entropy
 }
 
 #[cfg(test)]
@@ -49,9 +49,9 @@ mod tests {
 
     #[test]
     fn advantages_run_from_one_step_errors_to_whole_returns() {
-        let with = |smoothing| {
-            let settings = Settings { discount: 0.5, smoothing, ..Settings::default() };
-            advantages(&[1.0, 2.0, 4.0], &[1.0, 1.0, 2.0, 8.0], &settings)
+        let with = |gae_lambda| {
+            let config = PpoConfig { discount: 0.5, gae_lambda, ..PpoConfig::default() };
+            advantages(&[1.0, 2.0, 4.0], &[1.0, 1.0, 2.0, 8.0], &config)
         };
         assert_eq!(with(0.0), [0.5, 2.0, 6.0]);
         assert_eq!(with(1.0), [3.0, 5.0, 6.0]);
@@ -59,13 +59,18 @@ mod tests {
 
     #[test]
     fn the_slope_is_that_of_the_loss_inside_the_clip_and_beyond_it() {
-        let (settings, logits) =
-            (Settings { entropy: 0.3, ..Settings::default() }, [0.2, -0.5, 0.9]);
+        let (config, logits) =
+            (PpoConfig { entropy: 0.3, ..PpoConfig::default() }, [0.2, -0.5, 0.9]);
         for (log_probability, advantage) in
             [-2.5, -1.9, -1.2].into_iter().flat_map(|it| [(it, 1.5), (it, -0.7)])
         {
             let loss = |logits: &mut [f32]| {
-                clipped(logits, Choice { action: 1, log_probability }, advantage, &settings)
+                clipped_loss(
+                    logits,
+                    SampledAction { action: 1, log_probability },
+                    advantage,
+                    &config,
+                )
             };
             let mut slope = logits;
             loss(&mut slope);

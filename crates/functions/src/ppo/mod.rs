@@ -12,6 +12,6 @@ mod trainer;
 mod transition;
 
 pub use actor_critic::ActorCritic;
-pub use config::Settings;
+pub use config::PpoConfig;
 pub use environment::{Ending, Environment};
-pub use trainer::Training;
+pub use trainer::Trainer;

@@ -3,38 +3,46 @@
 use tailfit_learn::Random;
 
 use super::loss::advantages;
-use super::transition::{Choice, Lesson};
-use super::{ActorCritic, Ending, Environment, Settings};
+use super::transition::{SampledAction, Transition};
+use super::{ActorCritic, Ending, Environment, PpoConfig};
 
 /// Rewards are scaled so that the value of one a step, for ever, is this.
 const LARGEST_VALUE: f32 = 10.0;
 
 /// The lessons for each brain.
-pub(super) fn play(
+pub(super) fn collect_rollout(
     environment: &mut impl Environment,
-    brains: &mut [ActorCritic],
-    settings: &Settings,
+    actor_critics: &mut [ActorCritic],
+    config: &PpoConfig,
     random: &mut Random,
-) -> Vec<Vec<Lesson>> {
-    let (agents, count) = (environment.observations().len(), brains.len());
-    let lists = |count: usize| -> Vec<Vec<Lesson>> { (0..count).map(|_| Vec::new()).collect() };
+) -> Vec<Vec<Transition>> {
+    let (agents, count) = (environment.observations().len(), actor_critics.len());
+    let lists = |count: usize| -> Vec<Vec<Transition>> { (0..count).map(|_| Vec::new()).collect() };
     let (mut open, mut closed) = (lists(agents), lists(count));
-    for step in 1..=settings.horizon {
-        let seen = environment.observations().to_vec();
-        let choose = |(agent, seen): (usize, &Vec<f32>)| brains[agent % count].sample(seen, random);
-        let choices: Vec<Choice> = seen.iter().enumerate().map(choose).collect();
+    for step in 1..=config.horizon {
+        let observations = environment.observations().to_vec();
+        let choose = |(agent, observations): (usize, &Vec<f32>)| {
+            actor_critics[agent % count].sample(observations, random)
+        };
+        let sampled: Vec<SampledAction> = observations.iter().enumerate().map(choose).collect();
         let (rewards, ending) =
-            environment.step(&Vec::from_iter(choices.iter().map(|it| it.action)));
-        for (agent, observation) in seen.into_iter().enumerate() {
-            let (choice, reward) = (choices[agent], rewards[agent]);
-            open[agent].push(Lesson { observation, choice, reward, advantage: 0.0, value: 0.0 });
+            environment.step(&Vec::from_iter(sampled.iter().map(|it| it.action)));
+        for (agent, observation) in observations.into_iter().enumerate() {
+            let (sampled, reward) = (sampled[agent], rewards[agent]);
+            open[agent].push(Transition {
+                observation,
+                sampled,
+                reward,
+                advantage: 0.0,
+                value: 0.0,
+            });
         }
-        if ending.is_some() || step == settings.horizon {
-            for (agent, lessons) in open.iter_mut().enumerate() {
+        if ending.is_some() || step == config.horizon {
+            for (agent, transitions) in open.iter_mut().enumerate() {
                 let next =
                     (ending != Some(Ending::Terminal)).then(|| &environment.observations()[agent]);
-                judge(lessons, next, &mut brains[agent % count], settings);
-                closed[agent % count].append(lessons);
+                estimate_advantages(transitions, next, &mut actor_critics[agent % count], config);
+                closed[agent % count].append(transitions);
             }
         }
         if ending.is_some() {
@@ -45,20 +53,20 @@ pub(super) fn play(
 }
 
 /// `next` is what the agent saw after its last step, unless nothing could follow that.
-fn judge(
-    lessons: &mut [Lesson],
+fn estimate_advantages(
+    transitions: &mut [Transition],
     next: Option<&Vec<f32>>,
-    brain: &mut ActorCritic,
-    settings: &Settings,
+    actor_critic: &mut ActorCritic,
+    config: &PpoConfig,
 ) {
-    let seen = lessons.iter().map(|it| &it.observation).chain(next);
-    let mut values = brain.values(&Vec::from_iter(seen.map(Vec::as_slice))).to_vec();
-    values.resize(lessons.len() + 1, 0.0);
-    let scale = LARGEST_VALUE * (1.0 - settings.discount);
-    let rewards: Vec<f32> = lessons.iter().map(|it| it.reward * scale).collect();
-    for ((lesson, advantage), value) in
-        lessons.iter_mut().zip(advantages(&rewards, &values, settings)).zip(values)
+    let observations = transitions.iter().map(|it| &it.observation).chain(next);
+    let mut values = actor_critic.values(&Vec::from_iter(observations.map(Vec::as_slice))).to_vec();
+    values.resize(transitions.len() + 1, 0.0);
+    let scale = LARGEST_VALUE * (1.0 - config.discount);
+    let rewards: Vec<f32> = transitions.iter().map(|it| it.reward * scale).collect();
+    for ((transition, advantage), value) in
+        transitions.iter_mut().zip(advantages(&rewards, &values, config)).zip(values)
     {
-        (lesson.advantage, lesson.value) = (advantage, value + advantage);
+        (transition.advantage, transition.value) = (advantage, value + advantage);
     }
 }

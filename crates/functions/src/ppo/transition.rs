@@ -2,16 +2,16 @@
 
 /// An action that was taken.
 #[derive(Clone, Copy)]
-pub(super) struct Choice {
+pub(super) struct SampledAction {
     pub action: usize,
     /// Under the policy that took it.
     pub log_probability: f32,
 }
 
 /// One agent's step.
-pub(super) struct Lesson {
+pub(super) struct Transition {
     pub observation: Vec<f32>,
-    pub choice: Choice,
+    pub sampled: SampledAction,
     pub reward: f32,
     pub advantage: f32,
     /// What the critic should have said.

@@ -3,7 +3,7 @@
 
 use tailfit_core::{Cores, Millis};
 
-use crate::control::Memories;
+use crate::control::PerFunction;
 use crate::{CPU_STEP, Controller, Function, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
@@ -22,7 +22,7 @@ pub struct Ensure {
     slow: f64,
     keep_alive: Millis,
     /// The runs since the last judgement, and their total time.
-    memories: Memories<(u32, Millis)>,
+    runs: PerFunction<(u32, Millis)>,
 }
 
 impl Ensure {
@@ -36,21 +36,26 @@ impl Ensure {
 
     /// For a pool with this much CPU.
     pub fn new(capacity: Cores, spare: f64, slow: f64, keep_alive: Millis) -> Self {
-        Self { capacity, spare, slow, keep_alive, memories: Memories::default() }
+        Self { capacity, spare, slow, keep_alive, runs: PerFunction::default() }
     }
 
     /// What the raised shares need beyond the pool is taken evenly from the other containers.
-    fn make_room(&self, sights: &[Observation<'_>], wishes: &mut [Setting]) {
-        let over = wishes.iter().map(Setting::claimed_cpu).sum::<Cores>() - self.capacity;
-        let is_raised = |(sight, wish): (&Observation<'_>, &Setting)| wish.cpu > sight.setting.cpu;
-        if over <= Cores::ZERO || !sights.iter().zip(&*wishes).any(is_raised) {
+    fn make_room(&self, observations: &[Observation<'_>], desired: &mut [Setting]) {
+        let over = desired.iter().map(Setting::claimed_cpu).sum::<Cores>() - self.capacity;
+        let is_raised = |(observation, wanted): (&Observation<'_>, &Setting)| {
+            wanted.cpu > observation.setting.cpu
+        };
+        if over <= Cores::ZERO || !observations.iter().zip(&*desired).any(is_raised) {
             return;
         }
-        let mut others: Vec<_> =
-            sights.iter().zip(wishes).filter(|(sight, wish)| !is_raised((sight, wish))).collect();
+        let mut others: Vec<_> = observations
+            .iter()
+            .zip(desired)
+            .filter(|(observation, wanted)| !is_raised((observation, wanted)))
+            .collect();
         let each = over / others.iter().map(|(_, it)| f64::from(it.containers.max(1))).sum::<f64>();
-        for (sight, wish) in &mut others {
-            wish.cpu = (wish.cpu - each).max(shares(sight.function)[0]);
+        for (observation, wanted) in &mut others {
+            wanted.cpu = (wanted.cpu - each).max(shares(observation.function)[0]);
         }
     }
 }
@@ -65,16 +70,17 @@ impl Controller for Ensure {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
-        let mut wishes = self.memories.map(sights, |(runs, time), sight| {
-            let Some(reading) = sight.reading else { return sight.setting };
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
+        let mut desired = self.runs.map(observations, |(runs, time), observation| {
+            let Some(reading) = observation.reading else { return observation.setting };
             *runs += reading.served;
             *time += reading.runtime.unwrap_or_default() * f64::from(reading.served);
             let mean =
                 (*runs >= GROUP).then(|| std::mem::take(time) / f64::from(std::mem::take(runs)));
-            let is_slow = mean.is_some_and(|it| it > sight.function.durations.mean() * self.slow);
-            let [first, most] = shares(sight.function);
-            let cpu = sight.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
+            let is_slow =
+                mean.is_some_and(|it| it > observation.function.durations.mean() * self.slow);
+            let [first, most] = shares(observation.function);
+            let cpu = observation.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
             let spare = (self.spare * f64::from(reading.served_by).sqrt()).ceil().max(1.0) as u32;
             let containers = reading.served_by + spare;
             Setting {
@@ -82,10 +88,10 @@ impl Controller for Ensure {
                 on_demand: true,
                 keep_alive: self.keep_alive,
                 cpu: cpu.min(most).max(first),
-                ..sight.setting
+                ..observation.setting
             }
         });
-        self.make_room(sights, &mut wishes);
-        wishes
+        self.make_room(observations, &mut desired);
+        desired
     }
 }

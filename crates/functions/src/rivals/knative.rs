@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use tailfit_core::{Millis, stats};
 
-use crate::control::Memories;
+use crate::control::PerFunction;
 use crate::{Controller, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(2.0);
@@ -12,17 +12,17 @@ const PERIOD: Millis = Millis::from_seconds(2.0);
 const STABLE_WINDOW: usize = 30;
 const PANIC_WINDOW: usize = 3;
 const PANIC_THRESHOLD: u32 = 2;
-const MOST_GROWTH: u32 = 1000;
+const MAX_SCALE_UP_RATE: u32 = 1000;
 
 /// It sets containers alone.
 pub struct Knative {
     target: f64,
     min_scale: u32,
-    memories: Memories<Memory>,
+    states: PerFunction<ScalerState>,
 }
 
 #[derive(Default)]
-struct Memory {
+struct ScalerState {
     /// The newest first.
     concurrency: VecDeque<f64>,
     /// The periods that a panic has left, and the largest count since it began.
@@ -35,11 +35,11 @@ impl Knative {
 
     /// With this share in its place, and this many containers at least.
     pub fn new(target: f64, min_scale: u32) -> Self {
-        Self { target, min_scale, memories: Memories::default() }
+        Self { target, min_scale, states: PerFunction::default() }
     }
 }
 
-impl Memory {
+impl ScalerState {
     fn containers(&mut self, concurrency: f64, ready: u32, target: f64) -> u32 {
         self.concurrency.push_front(concurrency);
         self.concurrency.truncate(STABLE_WINDOW);
@@ -47,7 +47,7 @@ impl Memory {
         let count = |window| {
             (stats::mean(self.concurrency.iter().take(window).copied()) / target).ceil() as u32
         };
-        let bounded = |count: u32| count.clamp(ready / 2, ready * MOST_GROWTH);
+        let bounded = |count: u32| count.clamp(ready / 2, ready * MAX_SCALE_UP_RATE);
         let (stable, burst) = (bounded(count(STABLE_WINDOW)), count(PANIC_WINDOW));
         let (left, largest) = self.panic.unwrap_or_default();
         let left =
@@ -62,13 +62,14 @@ impl Controller for Knative {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
-        self.memories.map(sights, |memory, sight| {
-            let count =
-                sight.reading.map(|it| memory.containers(it.concurrency, sight.ready, self.target));
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
+        self.states.map(observations, |state, observation| {
+            let count = observation
+                .reading
+                .map(|it| state.containers(it.concurrency, observation.ready, self.target));
             Setting {
-                containers: count.unwrap_or(sight.setting.containers).max(self.min_scale),
-                ..sight.setting
+                containers: count.unwrap_or(observation.setting.containers).max(self.min_scale),
+                ..observation.setting
             }
         })
     }

@@ -14,12 +14,12 @@ impl Controller for OpenWhisk {
         Millis::from_seconds(5.0)
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
-        let stock = |sight: &Observation<'_>| Setting {
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
+        let stock = |observation: &Observation<'_>| Setting {
             on_demand: true,
             keep_alive: KEEP_ALIVE,
-            ..Setting::least(sight.function)
+            ..Setting::least(observation.function)
         };
-        sights.iter().map(stock).collect()
+        observations.iter().map(stock).collect()
     }
 }

@@ -2,13 +2,14 @@
 
 use tailfit_core::{Millis, Rps};
 
-use crate::control::{BRIEF_KEEP_ALIVE, Memories};
+use crate::control::{BRIEF_KEEP_ALIVE, PerFunction};
 use crate::queueing_theory::{fewest_containers, missed_share};
 use crate::{Controller, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
 /// The weight of the newest rate when it is above the estimate, and when it is below.
-const GAINS: [f64; 2] = [0.6, 0.1];
+const RISING_GAIN: f64 = 0.6;
+const FALLING_GAIN: f64 = 0.1;
 /// Under this, about one request in ten minutes, no container is kept.
 const LEAST_RATE: Rps = Rps(0.002);
 
@@ -26,14 +27,14 @@ pub struct QueueingSettings {
 /// It gives each function the fewest containers at which queueing makes few requests miss.
 pub struct Queueing {
     missed_share: f64,
-    habits: QueueingSettings,
-    rates: Memories<Rps>,
+    settings: QueueingSettings,
+    rates: PerFunction<Rps>,
 }
 
 impl Queueing {
     /// Queueing may make this share of requests miss.
-    pub fn new(missed_share: f64, habits: QueueingSettings) -> Self {
-        Self { missed_share, habits, rates: Memories::default() }
+    pub fn new(missed_share: f64, settings: QueueingSettings) -> Self {
+        Self { missed_share, settings, rates: PerFunction::default() }
     }
 }
 
@@ -42,11 +43,12 @@ impl Controller for Queueing {
         PERIOD
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
-        let QueueingSettings { shares_by_use, on_demand, keeps_one } = self.habits;
-        self.rates.map(sights, |rate, &Observation { function, setting, reading, .. }| {
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
+        let QueueingSettings { shares_by_use, on_demand, keeps_one } = self.settings;
+        self.rates.map(observations, |rate, &Observation { function, setting, reading, .. }| {
             let Some(reading) = reading else { return setting };
-            *rate += (reading.rate - *rate) * GAINS[usize::from(reading.rate < *rate)];
+            let gain = if reading.rate < *rate { FALLING_GAIN } else { RISING_GAIN };
+            *rate += (reading.rate - *rate) * gain;
             if *rate < LEAST_RATE && !keeps_one {
                 return Setting::least(function);
             }

@@ -14,9 +14,9 @@ struct CartPole {
 
 impl CartPole {
     fn new(seed: u64) -> Self {
-        let mut world = Self { state: [Vec::new()], steps: 0, seed };
-        world.reset();
-        world
+        let mut environment = Self { state: [Vec::new()], steps: 0, seed };
+        environment.reset();
+        environment
     }
 }
 
@@ -50,22 +50,22 @@ impl Environment for CartPole {
     }
 }
 
-fn mean_return(brain: &mut ActorCritic) -> f64 {
+fn mean_return(actor_critic: &mut ActorCritic) -> f64 {
     stats::mean((1000..1100).map(|seed| {
-        let mut world = CartPole::new(seed);
-        while world.step(&[brain.best(&world.state[0])]).1.is_none() {}
-        world.steps.into()
+        let mut environment = CartPole::new(seed);
+        while environment.step(&[actor_critic.best(&environment.state[0])]).1.is_none() {}
+        environment.steps.into()
     }))
 }
 
 fn trained(rounds: usize, seed: u64) -> ActorCritic {
-    let worlds = (0..8).map(|it| CartPole::new(8 * seed + it)).collect();
-    let mut training =
-        Training::new(vec![ActorCritic::new(4, 2, seed)], worlds, Settings::default(), seed);
+    let environments = (0..8).map(|it| CartPole::new(8 * seed + it)).collect();
+    let mut trainer =
+        Trainer::new(vec![ActorCritic::new(4, 2, seed)], environments, PpoConfig::default(), seed);
     for _ in 0..rounds {
-        training.round();
+        trainer.round();
     }
-    training.brains().remove(0)
+    trainer.actor_critics().remove(0)
 }
 
 #[test]

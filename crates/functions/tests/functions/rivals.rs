@@ -12,7 +12,7 @@ fn knative_panics_for_a_minute_and_halves_at_most() {
         (function("a", constant(100.0)), Knative::new(Knative::USUAL_TARGET, 0), 4);
     let mut run = |concurrency: f64, periods: usize| -> Vec<u32> {
         let decide = |_| {
-            count = knative.decide(&[sight(
+            count = knative.decide(&[observation(
                 &function,
                 count,
                 Reading { concurrency, ..Reading::default() },
@@ -41,7 +41,8 @@ fn ensure_keeps_a_square_root_spare_and_never_lowers_shares_for_good_latency() {
     let mut decide = |served_by: u32, runtime: f64| {
         let reading =
             Reading { served: 20, served_by, runtime: Some(Millis(runtime)), ..Reading::default() };
-        setting = ensure.decide(&[Observation { setting, ..sight(&function, 1, reading) }])[0];
+        setting =
+            ensure.decide(&[Observation { setting, ..observation(&function, 1, reading) }])[0];
         (setting.containers, setting.cpu.0)
     };
     assert_eq!(
@@ -54,18 +55,18 @@ fn ensure_keeps_a_square_root_spare_and_never_lowers_shares_for_good_latency() {
 #[test]
 fn ensure_takes_an_overshoot_from_the_others() {
     let functions = ["slow", "other"].map(|it| function(it, constant(100.0)));
-    let sights = [(0, 200.0), (1, 100.0)].map(|(at, runtime)| {
+    let observations = [(0, 200.0), (1, 100.0)].map(|(at, runtime)| {
         let reading = Reading {
             served: 20,
             served_by: 1,
             runtime: Some(Millis(runtime)),
             ..Reading::default()
         };
-        let sight = sight(&functions[at], 2, reading);
-        Observation { setting: Setting { cpu: Cores(0.5), ..sight.setting }, ..sight }
+        let observation = observation(&functions[at], 2, reading);
+        Observation { setting: Setting { cpu: Cores(0.5), ..observation.setting }, ..observation }
     });
-    let wishes = Ensure::new(Cores(2.0), 1.0, 1.1, Millis::ZERO).decide(&sights);
-    assert_eq!([wishes[0].cpu, wishes[1].cpu], [Cores(0.625), Cores(0.375)]);
+    let desired = Ensure::new(Cores(2.0), 1.0, 1.1, Millis::ZERO).decide(&observations);
+    assert_eq!([desired[0].cpu, desired[1].cpu], [Cores(0.625), Cores(0.375)]);
 }
 
 #[test]

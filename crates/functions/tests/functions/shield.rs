@@ -16,53 +16,60 @@ fn crowded() -> Pool {
 }
 
 /// It wishes for anything, and checks what it was last allowed.
-struct Reckless(Pool, u64);
+struct RandomController(Pool, u64);
 
-impl Controller for Reckless {
+impl Controller for RandomController {
     fn period(&self) -> Millis {
         Millis(700.0)
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
         let total = |of: fn(&Setting) -> f64| {
-            sights.iter().map(|it| of(&it.setting) * f64::from(it.setting.containers)).sum::<f64>()
+            observations
+                .iter()
+                .map(|it| of(&it.setting) * f64::from(it.setting.containers))
+                .sum::<f64>()
         };
         assert!(
             total(|it| it.cpu.0) <= self.0.cpu().0 + 1e-6
                 && total(|it| it.memory.0) <= self.0.memory().0 + 1e-6
         );
-        let wish = |&Observation { function, setting, containers, .. }: &Observation<'_>| {
-            assert!(
-                (function.containers[0]..=function.containers[1]).contains(&setting.containers)
-            );
-            assert!((function.cpu[0]..=function.cpu[1]).contains(&setting.cpu));
-            assert!(setting.memory >= function.memory && containers <= function.containers[1]);
-            let mut draw = |most: f64| {
-                self.1 = hash::mix(self.1, 0);
-                if self.1.is_multiple_of(50) {
-                    f64::NAN
-                } else {
-                    most * (1.2 * hash::unit(self.1) - 0.2)
+        let random_setting =
+            |&Observation { function, setting, containers, .. }: &Observation<'_>| {
+                assert!(
+                    (function.containers[0]..=function.containers[1]).contains(&setting.containers)
+                );
+                assert!((function.cpu[0]..=function.cpu[1]).contains(&setting.cpu));
+                assert!(setting.memory >= function.memory && containers <= function.containers[1]);
+                let mut draw = |most: f64| {
+                    self.1 = hash::mix(self.1, 0);
+                    if self.1.is_multiple_of(50) {
+                        f64::NAN
+                    } else {
+                        most * (1.2 * hash::unit(self.1) - 0.2)
+                    }
+                };
+                let (containers, on_demand) = (draw(14.0) as u32, draw(1.0) > 0.5);
+                Setting {
+                    containers,
+                    on_demand,
+                    keep_alive: Millis(draw(3000.0)),
+                    cpu: Cores(draw(1.3)),
+                    memory: Mebibytes(draw(400.0)),
                 }
             };
-            let (containers, on_demand) = (draw(14.0) as u32, draw(1.0) > 0.5);
-            Setting {
-                containers,
-                on_demand,
-                keep_alive: Millis(draw(3000.0)),
-                cpu: Cores(draw(1.3)),
-                memory: Mebibytes(draw(400.0)),
-            }
-        };
-        sights.iter().map(wish).collect()
+        observations.iter().map(random_setting).collect()
     }
 }
 
 #[test]
-fn no_wish_passes_a_bound_or_the_pool() {
+fn no_request_exceeds_a_bound_or_the_pool() {
     let pool = crowded();
-    let score =
-        play(&pool, &workload(&pool, 3000.0, &[&[10.0, 5.0, 10.0]]), Reckless(pool.clone(), 0));
+    let score = play(
+        &pool,
+        &workload(&pool, 3000.0, &[&[10.0, 5.0, 10.0]]),
+        RandomController(pool.clone(), 0),
+    );
     assert!((2.9..=3.000_001).contains(&score.peak_requested.0), "{score:?}");
 }
 
@@ -71,8 +78,9 @@ fn room_is_shared_evenly_and_a_cut_makes_room_at_once() {
     let pool = crowded();
     let least: Vec<Setting> = pool.functions.iter().map(Setting::least).collect();
     let counts = |present: &[Setting], counts: [u32; 3]| {
-        let wishes = least.iter().zip(counts).map(|(it, containers)| Setting { containers, ..*it });
-        let allowed = shield(&pool, present, &Vec::from_iter(wishes));
+        let desired =
+            least.iter().zip(counts).map(|(it, containers)| Setting { containers, ..*it });
+        let allowed = shield(&pool, present, &Vec::from_iter(desired));
         (Vec::from_iter(allowed.iter().map(|it| it.containers)), allowed)
     };
     let (first, full) = counts(&least, [100, 100, 2]);

@@ -58,12 +58,12 @@ impl Controller for Fixed {
         Millis::from_seconds(5.0)
     }
 
-    fn decide(&mut self, sights: &[Observation<'_>]) -> Vec<Setting> {
-        let each = sights.iter().zip(&self.0);
-        each.map(|(sight, &(containers, cpu))| Setting {
+    fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
+        let each = observations.iter().zip(&self.0);
+        each.map(|(observation, &(containers, cpu))| Setting {
             containers,
             cpu: Cores(cpu),
-            ..sight.setting
+            ..observation.setting
         })
         .collect()
     }
@@ -73,7 +73,7 @@ pub fn play(pool: &Pool, workload: &LoadProfile, mut controller: impl Controller
     replay(pool, workload, &mut controller, &[], 0).unwrap()
 }
 
-pub fn sight(function: &Function, containers: u32, reading: Reading) -> Observation<'_> {
+pub fn observation(function: &Function, containers: u32, reading: Reading) -> Observation<'_> {
     let setting = Setting { containers, ..Setting::least(function) };
     Observation { function, setting, containers, ready: containers, reading: Some(reading) }
 }

@@ -7,9 +7,11 @@ use crate::graph::{Graph, Service};
 const MOST_SERVICES: usize = 24;
 /// A service is on the critical path if it has this share of it.
 const CRITICAL: f64 = 0.05;
-const BOX: [f64; 2] = [196.0, 42.0];
-const CELL: [f64; 2] = [280.0, 60.0];
-const GAP: f64 = CELL[1] - BOX[1];
+const BOX_WIDTH: f64 = 196.0;
+const BOX_HEIGHT: f64 = 42.0;
+const CELL_WIDTH: f64 = 280.0;
+const CELL_HEIGHT: f64 = 60.0;
+const GAP: f64 = CELL_HEIGHT - BOX_HEIGHT;
 const LONGEST_NAME: usize = 22;
 
 struct Edge {
@@ -64,7 +66,8 @@ fn places(columns: &[usize], edges: &[Edge]) -> Vec<[f64; 2]> {
         nodes.sort_by(|a, b| a.1.total_cmp(&b.1).then(is_leaf(a.0).cmp(&is_leaf(b.0))));
         let top = (tallest - nodes.len()) as f64 / 2.0;
         for (row, (node, _)) in nodes.into_iter().enumerate() {
-            places[node] = [2.0 + CELL[0] * column as f64, GAP + CELL[1] * (top + row as f64)];
+            places[node] =
+                [2.0 + CELL_WIDTH * column as f64, GAP + CELL_HEIGHT * (top + row as f64)];
         }
     }
     places
@@ -73,17 +76,18 @@ fn places(columns: &[usize], edges: &[Edge]) -> Vec<[f64; 2]> {
 /// An edge's path, which crosses any columns on its way between their boxes.
 fn curve(edge: &Edge, places: &[[f64; 2]]) -> String {
     let (from, to) = (places[edge.from], places[edge.to]);
-    let (mut x, mut y) = (from[0] + BOX[0], from[1] + BOX[1] / 2.0);
-    let (end, bend) = (to[1] + BOX[1] / 2.0, (CELL[0] - BOX[0]) / 2.0);
+    let (mut x, mut y) = (from[0] + BOX_WIDTH, from[1] + BOX_HEIGHT / 2.0);
+    let (end, bend) = (to[1] + BOX_HEIGHT / 2.0, (CELL_WIDTH - BOX_WIDTH) / 2.0);
     let mut path = format!("M{x},{y}");
-    while x + CELL[0] < to[0] {
+    while x + CELL_WIDTH < to[0] {
         let (left, wanted) = (x + 2.0 * bend, (y + end) / 2.0);
         let boxes = places.iter().filter(|place| (place[0] - left).abs() < 1.0);
-        let gaps = boxes.flat_map(|place| [place[1] - GAP / 2.0, place[1] + BOX[1] + GAP / 2.0]);
+        let gaps =
+            boxes.flat_map(|place| [place[1] - GAP / 2.0, place[1] + BOX_HEIGHT + GAP / 2.0]);
         let gap =
             gaps.min_by(|a, b| (a - wanted).abs().total_cmp(&(b - wanted).abs())).unwrap_or(wanted);
-        path += &format!(" C{0},{y} {0},{gap} {left},{gap} h{1}", x + bend, BOX[0]);
-        (x, y) = (left + BOX[0], gap);
+        path += &format!(" C{0},{y} {0},{gap} {left},{gap} h{1}", x + bend, BOX_WIDTH);
+        (x, y) = (left + BOX_WIDTH, gap);
     }
     path + &format!(" C{},{y} {},{end} {},{end}", x + bend, to[0] - bend, to[0])
 }
@@ -115,7 +119,8 @@ pub(super) fn section(graph: &Graph) -> Markup {
     let (places, leads) =
         (places(&columns(services.len(), &edges), &edges), leads_to_critical(&services, &edges));
     let extent =
-        |axis: usize| places.iter().map(|place| place[axis] + BOX[axis] + GAP).fold(0.0, f64::max);
+        |axis: usize, size: f64| places.iter().map(|it| it[axis] + size + GAP).fold(0.0, f64::max);
+    let (width, height) = (extent(0, BOX_WIDTH), extent(1, BOX_HEIGHT));
     html! {
         section {
             h2 { "The call graph" }
@@ -124,7 +129,7 @@ pub(super) fn section(graph: &Graph) -> Markup {
                 @if left_out > 0 { " " (left_out) " services with smaller shares are left out." }
             }
             div.scroll {
-                svg.graph viewBox={ "0 0 " (extent(0)) " " (extent(1)) } style={ "max-width:" (extent(0)) "px;min-width:" (extent(0) * 0.6) "px" } role="img" aria-label="The call graph" {
+                svg.graph viewBox={ "0 0 " (width) " " (height) } style={ "max-width:" (width) "px;min-width:" (width * 0.6) "px" } role="img" aria-label="The call graph" {
                     @for edge in &edges {
                         path.call.critical[edge.is_awaited && leads[edge.to]].sent[!edge.is_awaited] d=(curve(edge, &places)) {
                             title { (services[edge.from].name) " → " (services[edge.to].name) (format!(": {:.2} calls for each request", edge.calls)) }
@@ -133,7 +138,7 @@ pub(super) fn section(graph: &Graph) -> Markup {
                     @for (service, [x, y]) in services.iter().zip(&places) {
                         g {
                             title { (service.name) }
-                            rect.critical[service.critical_path_share >= CRITICAL] x=(x) y=(y) width=(BOX[0]) height=(BOX[1]) rx="6" {}
+                            rect.critical[service.critical_path_share >= CRITICAL] x=(x) y=(y) width=(BOX_WIDTH) height=(BOX_HEIGHT) rx="6" {}
                             text.name x=(x + 10.0) y=(y + 17.0) { (shortened(&service.name)) }
                             text x=(x + 10.0) y=(y + 33.0) {
                                 (format!("{:.0}% of the tail", 100.0 * service.critical_path_share))

@@ -2,9 +2,13 @@
 
 use maud::{Markup, html};
 
-const SIZE: [f64; 2] = [500.0, 200.0];
+const WIDTH: f64 = 500.0;
+const HEIGHT: f64 = 200.0;
 /// The plot's left, top, right and bottom.
-const PLOT: [f64; 4] = [46.0, 22.0, 486.0, 166.0];
+const LEFT: f64 = 46.0;
+const TOP: f64 = 22.0;
+const RIGHT: f64 = 486.0;
+const BOTTOM: f64 = 166.0;
 const TICKS: f64 = 5.0;
 
 pub(super) struct Axis {
@@ -51,22 +55,22 @@ impl Axis {
 }
 
 pub(super) struct Chart {
-    across: Axis,
-    up: Axis,
+    x_axis: Axis,
+    y_axis: Axis,
     marks: Vec<Markup>,
 }
 
 impl Chart {
-    pub fn new(across: Axis, up: Axis) -> Self {
-        Self { across, up, marks: Vec::new() }
+    pub fn new(x_axis: Axis, y_axis: Axis) -> Self {
+        Self { x_axis, y_axis, marks: Vec::new() }
     }
 
     fn x(&self, value: f64) -> f64 {
-        self.across.place(value, PLOT[0], PLOT[2])
+        self.x_axis.place(value, LEFT, RIGHT)
     }
 
     fn y(&self, value: f64) -> f64 {
-        self.up.place(value, PLOT[3], PLOT[1])
+        self.y_axis.place(value, BOTTOM, TOP)
     }
 
     /// A missing point breaks the line.
@@ -91,28 +95,28 @@ impl Chart {
 
     pub fn limit(&mut self, value: f64) {
         self.marks.push(
-            html! { line.limit x1=(PLOT[0]) x2=(PLOT[2]) y1=(self.y(value)) y2=(self.y(value)) {} },
+            html! { line.limit x1=(LEFT) x2=(RIGHT) y1=(self.y(value)) y2=(self.y(value)) {} },
         );
     }
 
     pub fn divider(&mut self, value: f64) {
         self.marks.push(
-            html! { line.rule x1=(self.x(value)) x2=(self.x(value)) y1=(PLOT[1]) y2=(PLOT[3]) {} },
+            html! { line.rule x1=(self.x(value)) x2=(self.x(value)) y1=(TOP) y2=(BOTTOM) {} },
         );
     }
 
     pub fn render(&self, description: &str) -> Markup {
         html! {
-            svg viewBox={ "0 0 " (SIZE[0]) " " (SIZE[1]) } role="img" aria-label=(description) {
-                @for (value, label) in self.up.ticks() {
-                    line.rule x1=(PLOT[0]) x2=(PLOT[2]) y1=(self.y(value)) y2=(self.y(value)) {}
-                    text x=(PLOT[0] - 6.0) y=(self.y(value) + 4.0) text-anchor="end" { (label) }
+            svg viewBox={ "0 0 " (WIDTH) " " (HEIGHT) } role="img" aria-label=(description) {
+                @for (value, label) in self.y_axis.ticks() {
+                    line.rule x1=(LEFT) x2=(RIGHT) y1=(self.y(value)) y2=(self.y(value)) {}
+                    text x=(LEFT - 6.0) y=(self.y(value) + 4.0) text-anchor="end" { (label) }
                 }
-                @for (value, label) in self.across.ticks() {
-                    text x=(self.x(value)) y=(PLOT[3] + 16.0) text-anchor="middle" { (label) }
+                @for (value, label) in self.x_axis.ticks() {
+                    text x=(self.x(value)) y=(BOTTOM + 16.0) text-anchor="middle" { (label) }
                 }
-                text x="4" y="11" { (self.up.unit) }
-                text x=(PLOT[2]) y=(SIZE[1] - 3.0) text-anchor="end" { (self.across.unit) }
+                text x="4" y="11" { (self.y_axis.unit) }
+                text x=(RIGHT) y=(HEIGHT - 3.0) text-anchor="end" { (self.x_axis.unit) }
                 @for mark in &self.marks { (mark) }
             }
         }

@@ -32,7 +32,7 @@ pub(super) fn colour(index: usize) -> String {
 }
 
 /// A name beside its colour.
-pub(super) fn key(index: usize, name: &str) -> Markup {
+pub(super) fn legend(index: usize, name: &str) -> Markup {
     html! { span class={ "key " (colour(index)) } { (name) } }
 }
 

@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use tailfit_core::Warning;
 
 use super::chart::{Axis, Chart};
-use super::components::{SIMULATED, card, colour, document, key, list};
+use super::components::{SIMULATED, card, colour, document, legend, list};
 use super::sweep::{self, Tuned};
 use crate::figures::{requests_met, setting};
 use crate::functions::Replay;
@@ -41,7 +41,7 @@ fn summary(replay: &Replay) -> Markup {
             tr { th { "Controller" } th.n { "Mean cores" } th.n { "Core-hours" } th.n { "Mean MiB" } th.n { "In time" } th { "Setting" } }
             @for (index, it) in replay.controllers.iter().enumerate() {
                 tr {
-                    td { (key(index, &it.name)) }
+                    td { (legend(index, &it.name)) }
                     td.n { (format!("{:.2}", it.mean_cpu.0)) }
                     td.n { (format!("{:.2}", it.core_hours)) }
                     td.n { (format!("{:.0}", it.memory_mib.0)) }
@@ -81,7 +81,7 @@ fn over_time(replay: &Replay) -> Markup {
             div.grid {
                 figure { figcaption { "Load" } (load.render("Load over time")) }
                 figure {
-                    figcaption { "Cost " @for (index, it) in replay.controllers.iter().enumerate() { (key(index, &it.name)) } }
+                    figcaption { "Cost " @for (index, it) in replay.controllers.iter().enumerate() { (legend(index, &it.name)) } }
                     (chart("cores", costs.collect()).render("Cost over time"))
                 }
             }
@@ -97,7 +97,7 @@ fn functions(replay: &Replay) -> Markup {
             div.scroll { table {
                 tr {
                     th { "Function" } th.n { "Objective" }
-                    @for (index, it) in replay.controllers.iter().enumerate() { th.n { (key(index, &it.name)) } }
+                    @for (index, it) in replay.controllers.iter().enumerate() { th.n { (legend(index, &it.name)) } }
                 }
                 @for (at, function) in replay.controllers.iter().take(1).flat_map(|it| &it.functions).enumerate() {
                     tr {

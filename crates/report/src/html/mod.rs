@@ -46,7 +46,7 @@ impl Page<'_> {
             assumptions.extend((!assumptions.contains(&sentence)).then_some(sentence));
         }
         // These say how far the figures can be trusted, so they stand beside them.
-        let (grave, others): (Vec<&Warning>, Vec<&Warning>) =
+        let (cautions, others): (Vec<&Warning>, Vec<&Warning>) =
             warnings.iter().partition(|it| ["cpu-guessed", "replay-partial"].contains(&it.code));
         let content = html! {
             @match (replay, plan, infeasible) {
@@ -55,7 +55,7 @@ impl Page<'_> {
                 (None, None, Some(infeasible)) => (plan::infeasible(infeasible)),
                 (None, None, None) => {}
             }
-            @for warning in grave { p.caution { (warning.message) } }
+            @for warning in cautions { p.caution { (warning.message) } }
             @if let Some(replay) = replay { (replay::over_time(replay)) }
             @if let Some(graph) = graph { (call_graph::section(graph)) }
             @if let Some(replay) = replay { (replay::details(replay)) }

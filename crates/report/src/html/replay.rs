@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use tailfit_core::Cores;
 
 use super::chart::{Axis, Chart};
-use super::components::{bars, card, colour, key, money, saving_cards};
+use super::components::{bars, card, colour, legend, money, saving_cards};
 use super::sweep::{self, Tuned};
 use crate::figures::{pods, setting, windows_met};
 use crate::replay::{Controller, Replay, Service, Timeline};
@@ -33,7 +33,7 @@ pub(super) fn summary(replay: &Replay) -> Markup {
             }
             @for (index, it) in replay.controllers.iter().enumerate() {
                 tr {
-                    td { (key(index, &it.name)) }
+                    td { (legend(index, &it.name)) }
                     td.n { (format!("{:.2}", it.mean_cpu.0)) }
                     td.n { @if index > 0 && replay.saving_claimed { (format!("{:+.0}%", 100.0 * (replay.controllers[0].mean_cpu / it.mean_cpu - 1.0))) } }
                     td.n { (money(it.monthly_cost)) }
@@ -96,12 +96,12 @@ pub(super) fn over_time(replay: &Replay) -> Markup {
             div.grid {
                 figure { figcaption { "Load" } (load.render("Load over time")) }
                 figure {
-                    figcaption { "CPU requested " @for (index, it) in replay.controllers.iter().enumerate() { (key(index, &it.name)) } }
+                    figcaption { "CPU requested " @for (index, it) in replay.controllers.iter().enumerate() { (legend(index, &it.name)) } }
                     (cpu.render("CPU over time"))
                 }
                 @for (index, it) in replay.controllers.iter().enumerate() {
                     figure {
-                        figcaption { "Latency " (key(index, &it.name)) }
+                        figcaption { "Latency " (legend(index, &it.name)) }
                         (latency(index, &it.timeline).render(&format!("Latency over time under {}", it.name)))
                     }
                 }
@@ -137,7 +137,7 @@ fn services(replay: &Replay) -> Markup {
             section {
                 h2 { "Each service, before and after" }
                 div.scroll { table {
-                    tr { th { "Service" } th.n { (key(1, &rival.name)) } th.n { (key(0, &ours.name)) } th { "Mean CPU requested" } }
+                    tr { th { "Service" } th.n { (legend(1, &rival.name)) } th.n { (legend(0, &ours.name)) } th { "Mean CPU requested" } }
                     @for (before, after) in &pairs {
                         tr { td { (after.name) } (cells(before)) (cells(after)) (bars(before.mean_cpu, after.mean_cpu, most)) }
                     }

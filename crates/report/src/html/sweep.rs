@@ -4,7 +4,7 @@ use maud::{Markup, html};
 use tailfit_core::tuning::{Swept, TUNED_ATTAINMENT};
 
 use super::chart::{Axis, Chart};
-use super::components::{colour, key};
+use super::components::{colour, legend};
 use crate::figures::{percent, windows_met};
 
 pub(super) struct Tuned<'a> {
@@ -43,7 +43,7 @@ fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {
     }
     html! {
         figure {
-            figcaption { (key(index, rival.name)) @if index > 0 { (key(0, ours.name)) } }
+            figcaption { (legend(index, rival.name)) @if index > 0 { (legend(0, ours.name)) } }
             (chart.render(&format!("Cost against attainment for {}", rival.name)))
         }
     }
