@@ -43,10 +43,6 @@ pub(crate) struct Preprocessor {
     pub steps: usize,
     /// Each channel's mean and standard deviation.
     pub scales: Vec<[f64; 2]>,
-    /// Whether a channel is read only up to its last value. Held through a late scrape, that value
-    /// makes a leak seem to level off. A model whose file does not say so was calibrated with it held.
-    #[serde(default)]
-    pub drops_late_gaps: bool,
 }
 
 impl Preprocessor {
@@ -61,7 +57,6 @@ impl Preprocessor {
         Self {
             steps: longest.clamp(FEWEST_STEPS, MOST_STEPS),
             scales: (0..channels).map(scale).collect(),
-            drops_late_gaps: true,
         }
     }
 
@@ -70,8 +65,8 @@ impl Preprocessor {
         let mut case =
             Case { values: Vec::with_capacity(self.scales.len() * self.steps), length: 1 };
         for (series, [mean, deviation]) in series.zip(&self.scales) {
-            let last = series.iter().rposition(|it| !self.drops_late_gaps || !it.is_nan());
-            let end = last.map_or(0, |last| last + 1);
+            // Read only up to the last value. Repeating it through a late scrape would make a leak look flat.
+            let end = series.iter().rposition(|it| !it.is_nan()).map_or(0, |last| last + 1);
             let recent = &series[end.saturating_sub(self.steps)..end];
             let start = case.values.len();
             case.values.resize(start + self.steps - recent.len(), f32::NAN);
@@ -120,8 +115,7 @@ mod tests {
     #[test]
     fn gaps_are_bridged_short_windows_padded_and_long_ones_cut() {
         const GAP: f32 = f32::NAN;
-        let preprocessor =
-            Preprocessor { steps: 6, scales: vec![[1.0, 2.0]], drops_late_gaps: true };
+        let preprocessor = Preprocessor { steps: 6, scales: vec![[1.0, 2.0]] };
         let prepared = |series: &[f32]| preprocessor.case([series].into_iter()).values;
         assert_eq!(prepared(&[1.0, GAP, 5.0]), [0.0, 0.0, 0.0, 0.0, 1.0, 2.0]);
         assert_eq!(prepared(&[1.0, 3.0, 5.0, GAP, GAP]), prepared(&[1.0, 3.0, 5.0]));
