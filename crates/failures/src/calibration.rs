@@ -1,4 +1,4 @@
-//! Makes probabilities mean what they say, by scaling scores with one factor.
+//! Calibrates probabilities by temperature scaling: all scores are multiplied by one factor.
 
 use tailfit_core::stats;
 
@@ -6,7 +6,7 @@ use crate::softmax::softmax;
 
 const MIN_PROBABILITY: f64 = 1e-12;
 
-/// The cross-entropy. Each label is doubted a little, so that a few right answers do not ask for certainty.
+/// The cross-entropy with label smoothing, so that a few right answers cannot push the probabilities to 0 or 1.
 pub fn loss(probabilities: impl Iterator<Item = Vec<f64>>, classes: &[usize]) -> f64 {
     let smoothing = 1.0 / (classes.len() + 2) as f64;
     let negative_log = |it: &f64| -it.max(MIN_PROBABILITY).ln();
@@ -25,7 +25,8 @@ pub fn fit_scale(scores: &[Vec<f64>], classes: &[usize]) -> f64 {
     losses.min_by(|a, b| a.0.total_cmp(&b.0)).map_or(1.0, |it| it.1)
 }
 
-/// Scores for each case, from the mean of the members' probabilities. Each comes with its sharpness.
+/// Averages the classifiers' probabilities for each case, and returns the logarithms. Each classifier's scores come
+/// with its logit scale.
 pub fn pooled(classifiers: &[(&[Vec<f64>], f64)]) -> Vec<Vec<f64>> {
     let case = |at: usize| {
         let each: Vec<Vec<f64>> = classifiers

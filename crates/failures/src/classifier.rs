@@ -10,14 +10,14 @@ use crate::minirocket::MiniRocket;
 use crate::preprocessing::{Case, Dataset, Layout};
 use crate::{forest, warping};
 
-/// The cases that one thread scores at a time.
+/// The number of cases that one thread scores at a time.
 const CHUNK: usize = 512;
 
 /// A kind of classifier.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
-    /// On summary features.
+    /// A random forest on summary features.
     Forest,
     /// Fixed convolutions under a linear classifier.
     Minirocket,
@@ -51,7 +51,7 @@ pub(crate) struct Classifier {
 }
 
 impl Classifier {
-    /// Only networks heed `activation` and `augments`.
+    /// Only the networks use `activation` and `augments`.
     pub fn train(
         method: Method,
         activation: Activation,
@@ -89,7 +89,8 @@ impl Classifier {
         }
     }
 
-    /// Its tensors, to be filled in. `stored` gives the size of those that follow from no layout.
+    /// Empty tensors to load a file into. `stored` gives the size of each tensor whose size does not follow from the
+    /// layout.
     pub fn blank<E>(
         &self,
         layout: Layout,

@@ -1,4 +1,4 @@
-//! What a practitioner would compute of each channel: its level, its spread, and where it is heading.
+//! The forest's summary features of each channel: its level, its spread and its trends.
 
 use crate::preprocessing::Case;
 
@@ -39,7 +39,7 @@ fn mean(series: &[f32]) -> f32 {
     series.iter().sum::<f32>() / series.len() as f32
 }
 
-/// Of the least-squares line, in a step.
+/// The slope of the least-squares line, per step.
 fn slope(series: &[f32]) -> f32 {
     let (count, middle) = (series.len() as f32, (series.len() - 1) as f32 / 2.0);
     let moment: f32 =

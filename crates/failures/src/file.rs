@@ -8,27 +8,27 @@ use crate::preprocessing::{FEWEST_STEPS, MOST_STEPS};
 use crate::training::MOST_CLASSES;
 
 const FORMAT: Format = Format { kind: "failure model", version: 1 };
-/// One for each method.
+/// A model has at most one classifier for each method.
 const MAX_CLASSIFIERS: usize = 4;
 
 impl Model {
-    /// The one that comes with tailfit.
+    /// The model that comes with tailfit.
     pub fn shipped() -> Result<Self, FileError> {
         Self::from_bytes(include_bytes!("shipped.safetensors"))
     }
 
-    /// The content of its file.
+    /// The content of a model file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
         let classifiers = self.classifiers.iter().map(|it| (it.method.name(), &it.parameters));
         file::write(FORMAT, self, &Parameters::joined(classifiers))
     }
 
-    /// Reads such a file.
+    /// Reads a model file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
         let opened = Opened::new(bytes, FORMAT)?;
         let mut model: Self = opened.description()?;
         let layout = model.layout();
-        // The description is not yet known to be sound, and its sizes decide what is allocated.
+        // The checksum is not verified yet, and these sizes decide how much memory is allocated.
         let has_shape = (FEWEST_STEPS..=MOST_STEPS).contains(&layout.steps)
             && layout.channels > 0
             && (2..=MOST_CLASSES).contains(&layout.classes)

@@ -1,19 +1,19 @@
-//! Deals windows into folds for cross-validation. A container is never split.
+//! Assigns windows to folds for cross-validation. All windows of a container go to the same fold.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{Window, hash};
 
 pub const FOLDS: usize = 4;
-/// With this many, whole families are left out, which asks how the model does on a new program.
+/// With this many families, whole families are left out. That measures how the model does on a new program.
 const ENOUGH_FAMILIES: usize = 2 * FOLDS;
 
-/// What follows a `#` tells the runs of one container apart, and those are alike.
+/// The part after `#` identifies one run of a container. Runs of the same container are similar, so they share a fold.
 fn container(window: &Window) -> &str {
     window.container.as_deref().map_or(&window.id, |it| it.split_once('#').map_or(it, |it| it.0))
 }
 
-/// Each window's fold, and whether families were kept whole. Folds get each class in turn.
+/// Returns each window's fold, and whether families were kept whole. Each class is spread evenly over the folds.
 pub fn assign_folds(windows: &[Window], classes: &[usize], seed: u64) -> (Vec<usize>, bool) {
     let families: BTreeMap<&str, Option<&str>> =
         windows.iter().map(|it| (container(it), it.family.as_deref())).collect();

@@ -10,16 +10,16 @@ use crate::preprocessing::{Case, Dataset, Layout};
 
 const TREES: usize = 200;
 const MAX_BOOTSTRAP: usize = 20_000;
-/// It bounds a tree's size, and so the model file's.
+/// Bounds the size of a tree, and so of the model file.
 const MOST_LEAVES: usize = 800;
 const MAX_DEPTH: usize = 60;
-/// What a class is given that no tree votes for.
+/// Added to every class's votes, so that no probability is zero.
 const FLOOR: f64 = 0.002;
 const LEAF: f32 = -1.0;
 pub const TENSORS: [&str; 3] = ["roots", "nodes", "leaves"];
 
-/// A node is a feature, a threshold, and how far on its right child is. Its left child is the next
-/// node. A leaf is `LEAF`, nothing, and the number of its row of class shares.
+/// A split node is `[feature, threshold, offset to the right child]`, and its left child is the next node. A leaf is
+/// `[LEAF, 0, index of its row of class shares]`.
 #[derive(Default)]
 struct Tree {
     nodes: Vec<[f32; 3]>,
@@ -36,7 +36,7 @@ struct TreeBuilder<'a> {
     tree: Tree,
 }
 
-/// Its parameters are [`TENSORS`].
+/// Returns the tensors named in [`TENSORS`].
 pub fn train(dataset: &Dataset<'_>, seed: u64) -> Parameters {
     let rows: Vec<Vec<f32>> =
         dataset.examples.par_iter().map(|(it, _)| features(it, dataset.layout.steps)).collect();
@@ -95,7 +95,7 @@ impl TreeBuilder<'_> {
         self.grow(right, depth + 1);
     }
 
-    /// The one with the least Gini impurity, among a few features that are not constant here.
+    /// The split with the least Gini impurity, among a few random features that are not constant in `examples`.
     fn best_split(&mut self, examples: &[usize], counts: &[f64]) -> Option<(usize, f32)> {
         let (mut untried, mut wanted) =
             (Vec::from_iter(0..self.columns.len()), self.columns.len().isqrt());

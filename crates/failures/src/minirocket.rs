@@ -17,7 +17,7 @@ const BIASES_OF_A_KERNEL: usize = 119;
 const FEATURES: usize = KERNELS * BIASES_OF_A_KERNEL;
 const MOST_DILATIONS: usize = 32;
 const MOST_CHANNELS: usize = 9;
-/// Their features take 40 kB each.
+/// Bounds memory, since the features of one example take 40 kB.
 const MOST_EXAMPLES: usize = 8000;
 
 /// Each dilation, and how many biases a kernel has at it.
@@ -58,11 +58,12 @@ fn convolutions(steps: usize) -> Vec<Convolution> {
 }
 
 impl Convolution {
-    /// Of the sum of `channels`, in which a negative number stands for none.
+    /// Convolves the sum of `channels`. A negative entry in `channels` is unused.
     #[inline(always)]
     fn apply(&self, case: &Case, channels: &[f32], padded: &mut Vec<f32>, output: &mut [f32]) {
         let (steps, reach) = (output.len(), TAPS / 2 * self.dilation);
-        // Zeros before a short window show its level, which the kernels alone cannot see.
+        // Pad a short window with zeros. The step from zero reveals its level, which zero-sum kernels cannot otherwise
+        // see.
         let unknown = steps - case.length;
         padded.clear();
         padded.resize(steps + 2 * reach, 0.0);

@@ -11,7 +11,7 @@ use crate::classifier::{Classifier, Method};
 use crate::preprocessing::{Case, Layout, Preprocessor};
 use crate::softmax::softmax;
 
-/// In a frame, this is about 20 standard deviations.
+/// After preprocessing, this value is about 20 standard deviations from the mean.
 const OUTLIER_LEVEL: f32 = 6.0;
 const MOST_DRIVERS: usize = 3;
 /// A channel with a smaller share of the effect is not named.
@@ -20,21 +20,21 @@ const LEAST_SHARE: f64 = 0.1;
 /// Why some data cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum DataError {
-    /// There is nothing to tell apart.
+    /// All windows have the same label.
     #[error("has only the class {0:?}, and training needs two or more")]
     OneClass(String),
-    /// Its labels are more likely ids or measurements.
+    /// There are so many labels that they are probably ids or measurements.
     #[error("has {0} different labels, and a model may have {1} classes")]
     Classes(usize, usize),
-    /// A window, by its id.
+    /// The window with this id has no label.
     #[error("has no label for {0:?}")]
     Unlabelled(String),
-    /// They are not the model's.
+    /// The data's channels differ from the model's.
     #[error("has the channels {}, but the model was trained on {}", listed(found), listed(wanted))]
     Channels {
-        /// The data's.
+        /// The data's channels.
         found: Vec<String>,
-        /// The model's.
+        /// The model's channels.
         wanted: Vec<String>,
     },
 }
@@ -42,14 +42,14 @@ pub enum DataError {
 /// One or more classifiers, whose probabilities are averaged.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
-    /// What it reads.
+    /// The channels that it reads.
     pub channels: Vec<String>,
-    /// What it tells apart, in order.
+    /// Its classes, in sorted order.
     pub labels: Vec<String>,
-    /// The time between two steps of what it learned from.
+    /// The time between two steps of the training data.
     #[serde(rename = "slot_ms")]
     pub slot: Option<Millis>,
-    /// The probability from which it warns of each failure. Of one that is not here it never warns.
+    /// For each failure, the probability at which the model warns. It never warns of a failure that is not listed.
     pub thresholds: BTreeMap<String, f64>,
     #[serde(rename = "frame")]
     pub(crate) preprocessor: Preprocessor,
@@ -59,17 +59,17 @@ pub struct Model {
     pub(crate) logit_scale: f64,
 }
 
-/// A channel that speaks for a prediction.
+/// A channel that contributes to a prediction.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Driver {
     /// Its name.
     pub channel: String,
-    /// Its part of what the odds lose when each channel in turn is put at its usual level.
+    /// Its share of the total drop in log-odds when each channel in turn is set to its training mean.
     pub share: f64,
 }
 
 impl Model {
-    /// Of its members.
+    /// The methods of its classifiers.
     pub fn methods(&self) -> impl Iterator<Item = Method> {
         self.classifiers.iter().map(|it| it.method)
     }
@@ -130,7 +130,7 @@ impl Model {
         Ok(self.probabilities(&self.cases(data)?))
     }
 
-    /// The channels that in most windows are far from anything that it learned from, as in another unit.
+    /// The channels that are far outside the training range in most windows. That suggests a different unit.
     pub fn strange_channels(&self, data: &Sequences) -> Vec<&str> {
         let (cases, steps) = (self.cases(data).unwrap_or_default(), self.preprocessor.steps);
         let is_strange = |at: &usize| {
@@ -143,7 +143,7 @@ impl Model {
         (0..self.channels.len()).filter(is_strange).map(|at| self.channels[at].as_str()).collect()
     }
 
-    /// The failure to warn of, by its place among the labels.
+    /// The index of the label to warn of, if any failure has reached its threshold.
     pub fn warning(&self, probabilities: &[f64]) -> Option<usize> {
         let is_due = |at: &usize| {
             self.thresholds.get(&self.labels[*at]).is_some_and(|it| probabilities[*at] >= *it)
@@ -153,7 +153,7 @@ impl Model {
             .max_by(|a, b| probabilities[*a].total_cmp(&probabilities[*b]))
     }
 
-    /// For each window, the channels that speak most for the label whose place `classes` gives.
+    /// For each window, the channels that contribute most to the label whose index `classes` gives.
     pub fn drivers(
         &self,
         data: &Sequences,

@@ -1,13 +1,13 @@
-//! Brings windows of any length, scale and gaps to one shape.
+//! Standardises windows, fills their gaps, and pads or cuts them to one length.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::{Window, stats};
 
 /// MiniRocket's kernels are this long.
 pub(crate) const FEWEST_STEPS: usize = 9;
-/// Of a longer window, the end is taken.
+/// Only the last this many steps of a window are used.
 pub(crate) const MOST_STEPS: usize = 4096;
-/// Past this many standard deviations a value counts by its logarithm, so that a spike drowns nothing.
+/// Values beyond this many standard deviations are compressed logarithmically, so that one spike does not dominate.
 const LINEAR: f32 = 3.0;
 
 /// The sizes that a classifier is built for.
@@ -15,22 +15,22 @@ const LINEAR: f32 = 3.0;
 pub struct Layout {
     /// The series in a window.
     pub channels: usize,
-    /// The length of each.
+    /// The length of each series.
     pub steps: usize,
     /// The labels to choose from.
     pub classes: usize,
 }
 
-/// A window in a frame.
+/// A preprocessed window.
 #[derive(Clone, Debug)]
 pub struct Case {
     /// Channel after channel. A short window's first value is repeated before it.
     pub values: Vec<f32>,
-    /// How many of each channel's last steps are the window's own.
+    /// How many of each channel's last steps are real data, and not padding.
     pub length: usize,
 }
 
-/// Cases to learn from.
+/// Labelled cases to train on.
 pub struct Dataset<'a> {
     /// Their sizes.
     pub layout: Layout,
@@ -60,7 +60,7 @@ impl Preprocessor {
         }
     }
 
-    /// `series` must be in the frame's order. One with no value at all is taken to be at its mean.
+    /// `series` must be in the order of `scales`. A series with no value at all is filled with its channel's mean.
     pub fn case<'a>(&self, series: impl Iterator<Item = &'a [f32]>) -> Case {
         let mut case =
             Case { values: Vec::with_capacity(self.scales.len() * self.steps), length: 1 };

@@ -3,14 +3,15 @@
 use tailfit_learn::{Dense, Matrix};
 
 const MOST_ROUNDS: usize = 60;
-/// Of a residual's square, to its first.
+/// The solver stops when the squared residual has fallen to this share of its first value.
 const CLOSE: f32 = 1e-5;
 /// The target of an example's own class, so that scores are about as large as logits.
 const TARGET: f32 = 8.0;
 /// Added to each feature's variance, so that one that hardly varies is not blown up.
 const LEAST_VARIANCE: f32 = 1e-4;
 
-/// Sets `values`, which are those of `head` alone. The penalty on standardised features is one for each example.
+/// Fits `values`, which hold only the parameters of `head`. The ridge penalty, on standardised features, equals the
+/// number of examples.
 pub fn fit(head: &Dense, mut features: Matrix, classes: &[usize], values: &mut [f32]) {
     let (scales, count, width) = (standardise(&mut features), classes.len(), head.bias().len());
     let mut targets = Matrix::default();
@@ -30,7 +31,7 @@ pub fn fit(head: &Dense, mut features: Matrix, classes: &[usize], values: &mut [
     });
     weigh(&shares, values);
 
-    // The head then takes features as they come.
+    // Fold the standardisation into the weights, so that the head takes raw features.
     let (weights, bias) = values.split_at_mut(head.bias().start);
     bias.copy_from_slice(&levels);
     for (row, [mean, deviation]) in weights.chunks_exact_mut(width).zip(scales) {
@@ -41,7 +42,7 @@ pub fn fit(head: &Dense, mut features: Matrix, classes: &[usize], values: &mut [
     }
 }
 
-/// For each column of `residual`, the one that `apply` turns into it.
+/// Solves `apply(x) = residual` for each column, by conjugate gradients.
 fn solve(mut residual: Matrix, mut apply: impl FnMut(&Matrix, &mut Matrix)) -> Matrix {
     let (mut solution, mut direction, mut applied) =
         (Matrix::default(), residual.clone(), Matrix::default());
@@ -68,7 +69,7 @@ fn solve(mut residual: Matrix, mut apply: impl FnMut(&Matrix, &mut Matrix)) -> M
     solution
 }
 
-/// Of each column with its counterpart.
+/// The dot product of each column of `left` with the same column of `right`.
 fn dots(left: &Matrix, right: &Matrix) -> Vec<f32> {
     let mut sums = vec![0.0; left.columns()];
     for row in 0..left.rows() {
@@ -79,7 +80,7 @@ fn dots(left: &Matrix, right: &Matrix) -> Vec<f32> {
     sums
 }
 
-/// Each column has a factor of its own.
+/// Adds `other` to `sum`, with a separate factor for each column.
 fn add_scaled(sum: &mut Matrix, other: &Matrix, factors: &[f32]) {
     sum.values_mut()
         .iter_mut()
@@ -87,7 +88,7 @@ fn add_scaled(sum: &mut Matrix, other: &Matrix, factors: &[f32]) {
         .for_each(|(sum, (it, factor))| *sum += it * factor);
 }
 
-/// Takes each column's mean off, and gives it.
+/// Subtracts each column's mean, and returns the means.
 fn centre(matrix: &mut Matrix) -> Vec<f32> {
     let (count, mut means) = (matrix.rows(), vec![0.0; matrix.columns()]);
     (0..count).for_each(|row| {
@@ -97,7 +98,7 @@ fn centre(matrix: &mut Matrix) -> Vec<f32> {
     means
 }
 
-/// Gives each column's mean and deviation.
+/// Standardises each column, and returns its mean and standard deviation.
 fn standardise(matrix: &mut Matrix) -> Vec<[f32; 2]> {
     let (means, count) = (centre(matrix), matrix.rows());
     let deviations: Vec<f32> =

@@ -5,11 +5,12 @@ use tailfit_core::{History, Life, Mebibytes, OUT_OF_MEMORY, Sequences};
 use crate::score::failures;
 use crate::{DataError, Driver, Model, windows};
 
-/// The last steps over which memory's growth is taken, and for how many more it is provided.
+/// Memory growth is measured over this many of the last steps.
 const GROWTH_STEPS: usize = 20;
 /// The advised limit leaves room for that growth to go on for this many steps.
 const HEADROOM_STEPS: usize = 60;
-/// Memory is on course for its limit from this share of it, if its last steps lead there in so many more.
+/// Memory is nearing its limit if it is above this share of the limit, and the trend of the last `TREND_STEPS` reaches
+/// the limit within `AHEAD_STEPS`.
 const NEAR_SHARE: f32 = 0.75;
 const TREND_STEPS: usize = 5;
 const AHEAD_STEPS: f32 = 10.0;
@@ -19,17 +20,17 @@ const MEMORY_STEP: Mebibytes = Mebibytes(16.0);
 /// What a model says of one running container.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Risk {
-    /// Its pod's.
+    /// The pod's namespace.
     pub namespace: String,
     /// Its pod.
     pub pod: String,
-    /// Its own name.
+    /// The container's name.
     pub container: String,
-    /// Of each failure that the model knows.
+    /// The probability of each failure that the model knows.
     pub probabilities: Vec<(String, f64)>,
     /// The failure that is likely enough to warn of.
     pub warning: Option<String>,
-    /// The channels that speak for that. There are none if the trend of its memory alone does.
+    /// The channels that contribute most to the warning. Empty if the warning comes only from the memory trend.
     pub drivers: Vec<Driver>,
     /// The limit against which its memory was judged.
     pub limit: Option<Mebibytes>,
@@ -37,7 +38,7 @@ pub struct Risk {
     pub needed: Option<Mebibytes>,
 }
 
-/// A limit with room above its peak, and for its present growth to go on as long as a window lasts.
+/// A memory limit with headroom above the peak, and with room for the present growth to continue for one window.
 pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
     let known: Vec<(usize, Mebibytes)> =
         life.memory().enumerate().filter_map(|(at, it)| Some((at, it?))).collect();
@@ -51,7 +52,8 @@ pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
     )
 }
 
-/// No model has seen the last steps before a kill, since no window may hold them. So this covers them.
+/// Training windows never include the last steps before a kill, so no model has seen them. This rule covers those
+/// steps.
 fn is_nearing_limit(life: &Life) -> bool {
     let steps = life.steps();
     let limit = life.limit_at(steps).map_or(f32::NAN, |it| it.bytes() as f32);
@@ -69,7 +71,7 @@ fn is_nearing_limit(life: &Life) -> bool {
 }
 
 impl Risk {
-    /// In a sentence or two, if there is a warning.
+    /// What the user should do, if there is a warning.
     pub fn advice(&self) -> Option<String> {
         Some(match (self.warning.as_deref()?, self.limit.zip(self.needed)) {
             (OUT_OF_MEMORY, Some((limit, needed))) => {
@@ -79,7 +81,7 @@ impl Risk {
                 )
             }
             (OUT_OF_MEMORY, None) => {
-                "It has no memory limit, so request what it uses, or give its node more.".into()
+                "It has no memory limit. Set its memory request to what it uses, or give its node more memory.".into()
             }
             _ => {
                 "A restart is unlikely to help. Look at its logs, its input and its configuration."
@@ -96,7 +98,7 @@ impl Model {
         (lives, all.with_channels(&self.channels).unwrap_or(all))
     }
 
-    /// For each container that runs now, in the order of [`Self::present`].
+    /// The risk of each running container, in the order of [`Self::present`].
     pub fn risks(&self, history: &History) -> Result<Vec<Risk>, DataError> {
         let ((lives, data), failures) = (self.present(history), failures(&self.labels));
         let all = self.predict(&data)?;

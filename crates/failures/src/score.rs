@@ -7,9 +7,11 @@ use tailfit_core::{COMPLETED, Millis, RUNNING, Window, stats};
 use crate::DataError;
 pub use crate::softmax::likeliest;
 
-/// Labels that are no failure: Kubernetes' own as it spells them, and others in any letter case.
+/// Labels that are not failures, in any letter case. Kubernetes' `Running` and `Completed` also count, spelled exactly
+/// so.
 const HARMLESS: [&str; 3] = ["normal", "healthy", "ok"];
-/// A model warns only where true warnings outnumbered false ones by this many, and by more than luck, in cross-validation.
+/// A model warns only if, in cross-validation, true warnings outnumbered false ones by at least this many, and by more
+/// than chance.
 const LEAST_MARGIN: usize = 3;
 const BINS: usize = 10;
 
@@ -21,7 +23,7 @@ pub fn truth(windows: &[Window]) -> Result<Vec<&str>, DataError> {
         .collect()
 }
 
-/// Those of `labels` that are failures. With none that is harmless, the classes are of another kind.
+/// The labels that are failures. If no label is harmless, the data is not about failures, and the result is empty.
 pub fn failures(labels: &[String]) -> Vec<&str> {
     let is_harmless = |label: &&str| {
         [RUNNING, COMPLETED].contains(label) || HARMLESS.contains(&label.to_lowercase().as_str())
@@ -31,30 +33,30 @@ pub fn failures(labels: &[String]) -> Vec<&str> {
     if harmless.is_empty() { harmless } else { failures }
 }
 
-/// How often something was said, against how often it was so.
+/// The counts behind precision and recall.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Tally {
-    /// It was so.
+    /// The actual positives.
     pub actual: usize,
-    /// It was so, and was said.
+    /// The true positives.
     pub caught: usize,
-    /// It was said, and was not so.
+    /// The false positives.
     pub false_alarms: usize,
 }
 
 impl Tally {
-    /// `None` if it was never so.
+    /// `None` if there are no actual positives.
     pub fn recall(self) -> Option<f64> {
         (self.actual > 0).then(|| self.caught as f64 / self.actual as f64)
     }
 
-    /// `None` if it was never said.
+    /// `None` if nothing was predicted positive.
     pub fn precision(self) -> Option<f64> {
         let predicted = self.caught + self.false_alarms;
         (predicted > 0).then(|| self.caught as f64 / predicted as f64)
     }
 
-    /// `None` if it was neither.
+    /// `None` if there are no actual or predicted positives.
     pub fn f1(self) -> Option<f64> {
         let both = self.actual + self.caught + self.false_alarms;
         (both > 0).then(|| 2.0 * self.caught as f64 / both as f64)
@@ -64,14 +66,14 @@ impl Tally {
 /// Windows by their true label, and then by the predicted one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Confusion {
-    /// The model's and the data's, in order.
+    /// The labels of the model and of the data, in sorted order.
     pub labels: Vec<String>,
     /// A row for each true label.
     pub counts: Vec<Vec<usize>>,
 }
 
 impl Confusion {
-    /// For each label.
+    /// The tally of each label.
     pub fn tallies(&self) -> impl Iterator<Item = Tally> {
         self.counts.iter().enumerate().map(|(at, row)| Tally {
             actual: row.iter().sum(),
@@ -84,7 +86,7 @@ impl Confusion {
         count as f64 / self.counts.iter().flatten().sum::<usize>().max(1) as f64
     }
 
-    /// The share of windows that got their label.
+    /// The share of windows whose label was predicted correctly.
     pub fn accuracy(&self) -> f64 {
         self.share(self.tallies().map(|it| it.caught).sum())
     }
@@ -100,19 +102,19 @@ impl Confusion {
     }
 }
 
-/// How strongly each container was suspected of one failure.
+/// Each container's risk scores for one kind of failure.
 pub struct ContainerScores(Vec<ContainerScore>);
 
 #[derive(Default)]
 struct ContainerScore {
     failed: bool,
     max_score: f64,
-    /// The suspicion of each window that led up to the failure, with its lead.
+    /// The score of each window before the container's end, with its lead time.
     leads: Vec<(f64, Millis)>,
 }
 
 impl ContainerScores {
-    /// `scores` has a number for each window, zero or more, that rises with the risk of `label`.
+    /// `scores` has a number of zero or more for each window, which rises with the risk of `label`.
     pub fn new(windows: &[Window], label: &str, scores: impl Iterator<Item = f64>) -> Self {
         let mut containers: BTreeMap<&str, ContainerScore> = BTreeMap::new();
         for (window, score) in windows.iter().zip(scores) {
@@ -124,7 +126,7 @@ impl ContainerScores {
         Self(containers.into_values().collect())
     }
 
-    /// Of containers, if each is warned of once a window reaches `threshold`.
+    /// Counts containers. A container gets a warning once any of its windows reaches `threshold`.
     pub fn tally(&self, threshold: f64) -> Tally {
         let count =
             |matches: &dyn Fn(&&ContainerScore) -> bool| self.0.iter().filter(matches).count();
@@ -161,7 +163,7 @@ impl ContainerScores {
         order.chunk_by(|a, b| a.max_score == b.max_score).map(add).collect()
     }
 
-    /// The one with the best F1 among those that are precise enough, halfway to the next.
+    /// The threshold with the best F1 among the reliable ones. It is placed halfway to the next lower score.
     fn threshold(&self) -> Option<f64> {
         let sweep = self.sweep();
         let is_reliable =
@@ -173,19 +175,19 @@ impl ContainerScores {
     }
 }
 
-/// What a model said of labelled windows.
+/// A model's predictions for labelled windows.
 #[derive(Clone, Copy)]
 pub struct Answers<'a> {
-    /// The questions.
+    /// The labelled windows.
     pub windows: &'a [Window],
-    /// The model's.
+    /// The model's labels.
     pub labels: &'a [String],
-    /// For each window, of each label.
+    /// For each window, the probability of each label.
     pub probabilities: &'a [Vec<f64>],
 }
 
 impl Answers<'_> {
-    /// Each true label with the likeliest one, and the probability of that.
+    /// For each window: the true label, the predicted label, and the predicted label's probability.
     fn pairs(&self) -> impl Iterator<Item = (&String, &String, f64)> {
         let each = self.windows.iter().zip(self.probabilities);
         each.filter_map(|(window, all)| {
@@ -193,7 +195,7 @@ impl Answers<'_> {
         })
     }
 
-    /// Of the likeliest labels.
+    /// The confusion matrix of the likeliest labels.
     pub fn confusion(&self) -> Confusion {
         let labels: BTreeSet<&String> = self.pairs().map(|it| it.0).chain(self.labels).collect();
         let labels: Vec<String> = labels.into_iter().cloned().collect();
@@ -204,7 +206,7 @@ impl Answers<'_> {
         Confusion { labels, counts }
     }
 
-    /// The mean gap between how sure it was and how often it was right, in ten bins of sureness.
+    /// The expected calibration error: the mean gap between confidence and accuracy, over ten bins.
     pub fn calibration_error(&self) -> f64 {
         let mut gaps = [0.0; BINS];
         for (truth, predicted, confidence) in self.pairs() {
@@ -214,7 +216,7 @@ impl Answers<'_> {
         gaps.iter().map(|it| it.abs()).sum::<f64>() / self.windows.len().max(1) as f64
     }
 
-    /// Of the failure `label`.
+    /// Each container's scores for the failure `label`.
     pub fn suspicions(&self, label: &str) -> ContainerScores {
         let place = self.labels.iter().position(|it| it == label);
         ContainerScores::new(

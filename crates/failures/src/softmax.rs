@@ -1,8 +1,8 @@
-//! From scores to probabilities, and the slope of the cross-entropy.
+//! Softmax and cross-entropy.
 
 use tailfit_learn::Matrix;
 
-/// Of `scores` times `logit_scale`.
+/// The softmax of `scores` times `logit_scale`.
 pub fn softmax(scores: &[f64], logit_scale: f64) -> Vec<f64> {
     let most = scores.iter().copied().fold(f64::MIN, f64::max);
     let weights: Vec<f64> = scores.iter().map(|it| ((it - most) * logit_scale).exp()).collect();
@@ -10,7 +10,7 @@ pub fn softmax(scores: &[f64], logit_scale: f64) -> Vec<f64> {
     weights.iter().map(|it| it / sum).collect()
 }
 
-/// Where the largest is. The first wins a tie.
+/// The index of the largest probability. The first wins a tie.
 pub fn likeliest(probabilities: &[f64]) -> usize {
     (0..probabilities.len())
         .rev()
@@ -22,7 +22,7 @@ pub fn rows(scores: &Matrix) -> impl Iterator<Item = Vec<f64>> {
     (0..scores.rows()).map(|row| scores.row(row).iter().map(|it| f64::from(*it)).collect())
 }
 
-/// The mean loss of `scores` for these classes. `grad` becomes its slope.
+/// Returns the mean loss of `scores` for these classes, and writes its gradient to `grad`.
 pub fn cross_entropy(
     scores: &Matrix,
     classes: impl Iterator<Item = usize>,
@@ -34,7 +34,7 @@ pub fn cross_entropy(
         let mut excess = softmax(&scores, 1.0);
         loss -= excess[class].ln() / count;
         excess[class] -= 1.0;
-        // Slopes too small for a float's full precision are very slow to compute with.
+        // Round tiny gradients to zero, since subnormal floats are very slow to compute with.
         let rounded =
             excess.iter().map(|it| if it.abs() < 1e-9 { 0.0 } else { (it / count) as f32 });
         grad.row_mut(row).iter_mut().zip(rounded).for_each(|(grad, it)| *grad = it);

@@ -1,4 +1,4 @@
-//! Trains a model: its members, the choice among them, their calibration, and when to warn.
+//! Trains a model: fits its classifiers, chooses among them, calibrates them, and sets the warning thresholds.
 
 use std::collections::BTreeSet;
 
@@ -22,11 +22,11 @@ pub(crate) const MOST_CLASSES: usize = 200;
 pub struct TrainingConfig {
     /// Cross-validation picks one of these, or several to average.
     pub methods: Vec<Method>,
-    /// Of networks.
+    /// The activation of the networks.
     pub activation: Activation,
     /// Whether networks also learn from a warped copy of each window.
     pub augments: bool,
-    /// Without cross-validation, the first method is taken and is not calibrated.
+    /// Whether to cross-validate. If not, the first method is used and is not calibrated.
     pub validates: bool,
     /// The same seed gives the same model.
     pub seed: u64,
@@ -34,11 +34,11 @@ pub struct TrainingConfig {
 
 /// A model, and what cross-validation showed.
 pub struct Trained {
-    /// It has learned from all windows.
+    /// The final model, trained on all windows.
     pub model: Model,
-    /// For each method, its probabilities for the windows while they were left out.
+    /// For each method, its out-of-fold probabilities for each window.
     pub candidates: Vec<(Method, Vec<Vec<f64>>)>,
-    /// The same for the model's own mixture. `None` with no cross-validation.
+    /// The out-of-fold probabilities of the chosen ensemble. `None` without cross-validation.
     pub left_out: Option<Vec<Vec<f64>>>,
     /// Whether whole families were left out, or only whole containers.
     pub by_family: bool,
@@ -79,7 +79,7 @@ impl TrainingConfig {
         self.methods.len() * (FOLDS + 1)
     }
 
-    /// `progress` is told of each classifier.
+    /// `progress` advances by one step for each classifier.
     pub fn train(&self, data: &Sequences, progress: &dyn Progress) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let preprocessor = Preprocessor::fit(&data.windows, data.channels.len());

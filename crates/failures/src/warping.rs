@@ -10,12 +10,12 @@ use tailfit_learn::random;
 
 use crate::preprocessing::{Case, Dataset, Layout};
 
-/// How many are drawn of the class, and as many of the others.
+/// The number of candidates drawn from the same class, and also from the other classes.
 const CANDIDATES: usize = 3;
-/// It keeps long series affordable.
+/// Caps the shape descriptor's width and the warping band, so that long series stay fast.
 const MAX_WIDTH: usize = 20;
 
-/// A case step by step, with its ends repeated, so that the shape about each step is one slice.
+/// A case in step-major order with its ends repeated, so that the shape descriptor around each step is one slice.
 struct Shapes {
     values: Vec<f32>,
     channels: usize,

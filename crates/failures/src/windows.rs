@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use tailfit_core::naming::family;
 use tailfit_core::{COMPLETED, History, Life, Millis, RUNNING, Sequences, Window};
 
-/// As in the paper.
+/// The length of a window, as in the paper.
 pub const USUAL_STEPS: usize = 60;
-/// A younger container shows no trend.
+/// A container with fewer steps shows no trend.
 const FEWEST_STEPS: usize = 3;
-/// Within this many leads of a failure a warning is not false, so no window there is `Running`.
+/// A warning within this many leads of a failure is not a false alarm, so no window there is labelled `Running`.
 const GRACE_LEADS: usize = 3;
-/// So that the long-lived do not drown the rest.
+/// Caps the `Running` windows of one container, so that long-lived containers do not dominate the data.
 const MOST_RUNNING: usize = 20;
-/// The ages at which they get a window too.
+/// Long-lived containers also get a window at each of these ages, in steps.
 const YOUNG_AGES: [usize; 5] = [FEWEST_STEPS, 6, 12, 24, 48];
 
-/// The last `steps` of the first `until`.
+/// The window of up to `steps` steps that ends just before step `until`.
 fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
     let from = until.saturating_sub(steps);
     Window {
@@ -29,13 +29,13 @@ fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
     }
 }
 
-/// The most steps from a window that has its container's end as its label to that end.
+/// A window is labelled with its container's end if that end comes within this many steps.
 pub fn horizon(lead: usize) -> usize {
     lead + lead.div_ceil(2)
 }
 
-/// Windows of up to `steps`, none of which ends under `lead` steps before its container did. What
-/// happened to a container after it was last seen is unknown, so its last windows are left out.
+/// Labelled windows of up to `steps` steps. Each ends at least `lead` steps before its container did. If a container's
+/// end is unknown, its last windows are left out.
 pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
     let (stride, horizon, mut windows) = (lead.div_ceil(2).max(1), horizon(lead), Vec::new());
     for life in &history.lives {

@@ -1,4 +1,4 @@
-//! From the recorded runs of an action to its description, and to the limits that it should have.
+//! Describes an OpenWhisk action from its recorded runs, and recommends its limits.
 //!
 //! A platform does not say how much memory a run used, so no size is recommended that has not been
 //! measured, unless the action runs out of memory.
@@ -11,14 +11,14 @@ use tailfit_core::{
     stats,
 };
 
-/// The warm runs that show how fast a size is.
+/// A memory size counts as measured after this many warm runs.
 pub const FEWEST_RUNS: usize = 5;
-/// The runs that show how long an action can take.
+/// The time-out is lowered only after this many successful runs.
 const RUNS_FOR_TIMEOUT: usize = 100;
 const TIMEOUT_MULTIPLE: f64 = 3.0;
 /// A change of limits makes every container cold, so it must save at least this share.
 const LEAST_SAVING: f64 = 0.1;
-/// Another size may fail by this share of its runs more often.
+/// A recommended size may have a failure rate this much higher than the present size.
 const MORE_FAILURES: f64 = 0.01;
 /// The most that a stock OpenWhisk allows.
 const STOCK_MOST: ActionLimits =
@@ -27,11 +27,11 @@ const STOCK_MOST: ActionLimits =
 /// The runs at one memory limit.
 #[derive(Clone, Debug, Default)]
 pub struct Size {
-    /// That limit.
+    /// The memory limit.
     pub memory: Mebibytes,
-    /// How long each warm run took that answered, shortest first.
+    /// The duration of each successful warm run, shortest first.
     pub warm: Vec<f64>,
-    /// How much later each cold run answered than a usual warm one.
+    /// The extra latency of each cold run, over the median warm run.
     pub cold: Vec<f64>,
     /// The runs that ran out of memory.
     pub out_of_memory: usize,
@@ -83,12 +83,12 @@ pub struct Action<'a> {
     /// Its name.
     pub name: &'a str,
     runs: Vec<&'a Activation>,
-    /// Smallest first.
+    /// Its runs by memory limit, smallest limit first.
     pub sizes: Vec<Size>,
 }
 
 impl<'a> Action<'a> {
-    /// In the order of their names.
+    /// Groups activations by action, in the order of the actions' names.
     pub fn all(activations: &'a [Activation]) -> Vec<Self> {
         let mut by_name: BTreeMap<&str, Vec<&Activation>> = BTreeMap::new();
         activations.iter().for_each(|it| by_name.entry(&it.action).or_default().push(it));
@@ -119,7 +119,8 @@ impl<'a> Action<'a> {
         self.sizes.iter().find(|it| it.memory == memory)
     }
 
-    /// At this limit if that was measured, and else at the best measured one. `None` if no run answered.
+    /// Describes the action at this memory limit, or at the limit with the most warm runs if this one has too few.
+    /// `None` if no run succeeded.
     pub fn config(&self, memory: Mebibytes) -> Option<FunctionConfig> {
         let measured = self.size(memory).filter(|it| it.warm.len() >= FEWEST_RUNS);
         let size = measured.or(self.sizes.iter().max_by_key(|it| it.warm.len()))?;
@@ -170,7 +171,10 @@ impl<'a> Action<'a> {
             );
         }
         let Some(own) = own.filter(|it| it.is_proven()) else {
-            return (present, format!("Fewer than {FEWEST_RUNS} warm runs had this much memory."));
+            return (
+                present,
+                format!("Fewer than {FEWEST_RUNS} warm runs were measured at this memory limit."),
+            );
         };
         match cheapest {
             None => (present, "No measured size runs within the objective.".into()),
@@ -206,21 +210,26 @@ impl<'a> Action<'a> {
             .map(|it| it.run + it.init.unwrap_or_default())
             .fold(Millis::ZERO, Millis::max);
         let enough = Millis::from_seconds((longest * TIMEOUT_MULTIPLE).seconds().ceil().max(1.0));
-        // A run that was cut, even by an earlier limit, might have been of any length.
+        // A run that timed out, even under an earlier limit, could have needed any amount of time.
         let count = |exit| self.runs.iter().filter(|it| it.exit == exit).count();
         let is_known = count(Exit::Answered) >= RUNS_FOR_TIMEOUT && count(Exit::TimedOut) == 0;
         if cut > 0 {
             let doubled = (present * 2.0).min(STOCK_MOST.timeout).max(present);
             (doubled, format!("{} timed out.", counted(cut, "run")))
         } else if is_known && enough <= present / 2.0 {
-            (enough, format!("A third of the new time-out holds the longest run, of {longest}."))
+            (
+                enough,
+                format!(
+                    "The longest run took {longest}, and the new time-out is at least three times that."
+                ),
+            )
         } else {
-            (present, "No run met the time-out.".into())
+            (present, "No run timed out at this limit.".into())
         }
     }
 }
 
-/// Each action's rate in each minute from `from` to `to`. It lasts two minutes at least.
+/// Each action's request rate in each minute from `from` to `to`. The profile is at least two minutes long.
 pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> LoadProfile {
     let minutes = (((to - from) / MINUTE).ceil() as usize).max(2);
     let mut rows: Vec<_> =

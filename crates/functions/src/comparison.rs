@@ -20,19 +20,20 @@ pub type Family<'a> = tuning::Family<'a, Candidate>;
 pub struct Outcome {
     /// In a few words.
     pub setting: String,
-    /// On the scored arrivals.
+    /// The score of the final run.
     pub score: Score,
-    /// Every setting that was tried, on other arrivals; empty if there was no choice.
+    /// Every setting that tuning tried, on other random arrivals than the final run. Empty if there was no tuning.
     pub sweep: Vec<Swept>,
 }
 
-/// Evenly on a logarithmic scale, to two digits, so that the setting as printed is the one played.
+/// Interpolates on a logarithmic scale. It rounds to two digits, so that the printed setting is exactly the one that
+/// ran.
 fn between(cheapest: f64, safest: f64, knob: f64) -> f64 {
     let exact = cheapest * (safest / cheapest).powf(knob);
     format!("{exact:.1e}").parse().unwrap_or(exact)
 }
 
-/// Agents by their thrift.
+/// Agents, tuned by their thrift.
 pub fn by_thrift<'a>(agents: impl Fn(Thrift) -> Agents + Sync + 'a) -> Vec<Family<'a>> {
     vec![Box::new(move |knob| {
         let thrift = between(*Thrift::RANGE.end(), *Thrift::RANGE.start(), knob);
@@ -40,7 +41,7 @@ pub fn by_thrift<'a>(agents: impl Fn(Thrift) -> Agents + Sync + 'a) -> Vec<Famil
     })]
 }
 
-/// As published, and with shares that rise later or never and containers that expire sooner.
+/// ENSURE as published, and two variants whose shares rise later or never, and whose idle containers expire sooner.
 pub fn ensure(pool: &Pool) -> Vec<Family<'static>> {
     let capacity = pool.cpu();
     let family = |(slow, keep_alive): (f64, _)| -> Family<'static> {
@@ -64,7 +65,7 @@ pub fn ensure(pool: &Pool) -> Vec<Family<'static>> {
     .into()
 }
 
-/// By its target, with and without scale to zero.
+/// Knative, tuned by its target, with and without scale to zero.
 pub fn knative() -> Vec<Family<'static>> {
     let family = |min_scale: u32| -> Family<'static> {
         Box::new(move |knob| {
@@ -78,7 +79,7 @@ pub fn knative() -> Vec<Family<'static>> {
     [0, 1, 2].map(family).into()
 }
 
-/// By the misses that it allows, with each of its useful habits.
+/// The queueing rival, tuned by the share of misses that it allows, in each useful variant.
 pub fn queueing(pool: &Pool) -> Vec<Family<'static>> {
     let family = |(shares_by_use, on_demand, keeps_one): (bool, bool, bool)| -> Family<'static> {
         Box::new(move |knob| {
@@ -105,26 +106,27 @@ pub struct Comparison<'a> {
     pub pool: &'a Pool,
     /// Their load.
     pub workload: &'a LoadProfile,
-    /// It gives every controller the same requests.
+    /// The same seed gives every controller the same requests.
     pub seed: u64,
-    /// Is told of each run.
+    /// Advances by one step for each run.
     pub progress: &'a dyn Progress,
 }
 
 impl Comparison<'_> {
-    /// What a mean cost comes to over the workload.
+    /// The core-hours of this mean cost over the whole workload.
     pub fn core_hours(&self, cpu: Cores) -> f64 {
         cpu.0 * self.workload.end.seconds() / 3600.0
     }
 
-    /// At the setting given.
+    /// Replays the workload under one candidate.
     pub fn play(&self, (mut controller, setting): Candidate) -> Result<Outcome, PoolError> {
         let score = replay(self.pool, self.workload, &mut *controller, &[], self.seed)?;
         self.progress.step();
         Ok(Outcome { setting, score, sweep: Vec::new() })
     }
 
-    /// The cheapest setting that reaches the attainment `goal` on other arrivals, and all that were tried.
+    /// Finds the cheapest setting that reaches the attainment `goal`, on other random arrivals than the final run. Also
+    /// returns every setting that was tried.
     pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Swept>) {
         let trial = |candidate, seed| match (Self { seed, ..*self }).play(candidate) {
             Ok(Outcome { setting, score, .. }) => Swept {
@@ -132,19 +134,19 @@ impl Comparison<'_> {
                 core_hours: self.core_hours(score.cpu()),
                 attainment: score.attainment(),
             },
-            // Playing the chosen one gives the error.
+            // The final run of the chosen setting reports this error.
             Err(error) => Swept { setting: error.to_string(), core_hours: 0.0, attainment: 0.0 },
         };
         tuning::tune(families, goal, self.seed, trial)
     }
 
-    /// At that setting.
+    /// Tunes a controller, and replays the workload at the chosen setting.
     pub fn play_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, PoolError> {
         let (candidate, sweep) = self.tune(families, goal);
         Ok(Outcome { sweep, ..self.play(candidate)? })
     }
 
-    /// A policy as it is.
+    /// Replays the workload under a policy, with no tuning.
     pub fn play_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, PoolError> {
         let setting = match policy.method {
             Method::Shared => format!("thrift {}", thrift.0),
@@ -153,7 +155,7 @@ impl Comparison<'_> {
         self.play((Box::new(Agents::new(policy, self.pool, thrift)), setting))
     }
 
-    /// Each function with the pool to itself, under the policy that `train` gives for that.
+    /// Replays each function with the whole pool to itself, under the policy that `train` returns for that pool.
     pub fn play_isolated(
         &self,
         train: impl Fn(&Pool) -> Result<Policy, PoolError> + Sync,

@@ -7,7 +7,7 @@ use tailfit_core::{Cores, Mebibytes, Millis, Rps};
 use crate::{Function, MEMORY_STEP};
 
 const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
-/// For controllers that keep what they expect to need, and leave only peaks to start on demand.
+/// The keep-alive of controllers that keep the expected load's containers warm, and start others only for peaks.
 pub(crate) const BRIEF_KEEP_ALIVE: Millis = Millis::from_seconds(10.0);
 
 /// What a function is given.
@@ -15,18 +15,19 @@ pub(crate) const BRIEF_KEEP_ALIVE: Millis = Millis::from_seconds(10.0);
 pub struct Setting {
     /// The containers that are kept warm.
     pub containers: u32,
-    /// Whether a request that finds all busy starts another. One that finds none always does.
+    /// Whether a request starts another container when all are busy. If there is no container, a request always starts
+    /// one.
     pub on_demand: bool,
-    /// How long a container beyond those that are kept may idle.
+    /// How long a container beyond `containers` may stay idle.
     pub keep_alive: Millis,
-    /// Each container's request.
+    /// Each container's CPU request.
     pub cpu: Cores,
-    /// Each container's limit.
+    /// Each container's memory limit.
     pub memory: Mebibytes,
 }
 
 impl Setting {
-    /// The least that the function's bounds allow.
+    /// The smallest setting that the function's bounds allow.
     pub fn least(function: &Function) -> Self {
         Self {
             containers: function.containers[0],
@@ -50,7 +51,7 @@ impl Setting {
 /// A function's metrics since the last decision.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Reading {
-    /// Of arrivals.
+    /// The rate at which requests arrived.
     pub rate: Rps,
     /// The p99 of the requests that ended, or the age of one that still waits if that is more.
     pub latency: Option<Millis>,
@@ -58,18 +59,18 @@ pub struct Reading {
     pub served: u32,
     /// Their mean time in a container.
     pub runtime: Option<Millis>,
-    /// The containers that served any.
+    /// The number of containers that served at least one request.
     pub served_by: u32,
     /// The mean number of requests that waited or ran.
     pub concurrency: f64,
-    /// By all its containers.
+    /// The CPU that all its containers used.
     pub used: Cores,
 }
 
 /// One function, as a controller sees it.
 #[derive(Clone, Copy, Debug)]
 pub struct Observation<'a> {
-    /// Which.
+    /// The function.
     pub function: &'a Function,
     /// What the shield last allowed.
     pub setting: Setting,
@@ -81,16 +82,16 @@ pub struct Observation<'a> {
     pub reading: Option<Reading>,
 }
 
-/// It knows functions by name, so they may come and go between two decisions.
+/// Decides each function's setting. A controller tracks functions by name, so they may come and go between decisions.
 pub trait Controller {
     /// The time between its decisions.
     fn period(&self) -> Millis;
 
-    /// A setting for each of `observations`.
+    /// Returns the desired setting for each observation, in the same order.
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting>;
 }
 
-/// What a controller remembers of each function that is still there.
+/// A controller's state for each function. The state of a function that is no longer observed is dropped.
 #[derive(Clone, Default)]
 pub(crate) struct PerFunction<T>(BTreeMap<String, T>);
 

@@ -2,9 +2,9 @@
 
 use tailfit_core::{Millis, stats};
 
-/// The least and the longest duration are taken to be this far from the ends.
+/// The shortest and the longest duration are treated as the quantiles at this distance from 0 and from 1.
 const RAREST: f64 = 1e-5;
-/// Tables round short runs to nothing.
+/// The minimum duration, since input tables round short runs to zero.
 const SHORTEST: Millis = Millis(0.1);
 const MOMENT_POINTS: usize = 4000;
 const TYPICAL_POINTS: usize = 200;
@@ -26,8 +26,8 @@ fn logit(share: f64) -> f64 {
 }
 
 impl Durations {
-    /// From shares of runs, each with the time within which those end. `None` unless there is one,
-    /// the shares rise, and the times do not fall.
+    /// Fits pairs of a share of runs and the time within which those runs end. `None` unless there is at least one
+    /// pair, the shares rise, and the times do not fall.
     pub fn through(percentiles: &[(f64, Millis)]) -> Option<Self> {
         let is_sound =
             |(share, time): &(f64, Millis)| (0.0..=1.0).contains(share) && time.0.is_finite();

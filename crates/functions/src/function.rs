@@ -6,7 +6,7 @@ use crate::{Durations, PoolError};
 
 /// A function with no stated objective gets this many times its warm p99.
 const OBJECTIVE_MULTIPLE: f64 = 2.0;
-/// No objective that follows from durations is tighter, since tables round short runs to nothing.
+/// The minimum for an objective that is derived from durations, since input tables round short runs to zero.
 const TIGHTEST_OBJECTIVE: Millis = Millis(10.0);
 /// The step by which a memory limit changes.
 pub const MEMORY_STEP: Mebibytes = Mebibytes(64.0);
@@ -16,19 +16,19 @@ pub const MEMORY_STEP: Mebibytes = Mebibytes(64.0);
 pub struct Function {
     /// Also the name of its column in a workload.
     pub name: String,
-    /// When it is warm and alone.
+    /// Its durations in a warm container, with no contention for CPU.
     pub durations: Durations,
-    /// The share of such a run that is CPU. The rest is waiting.
+    /// The share of a run that uses CPU. The rest is waiting.
     pub cpu_fraction: f64,
     /// The latency that a request should not pass.
     pub objective: Millis,
-    /// What one container uses.
+    /// The memory that one container uses.
     pub memory: Mebibytes,
     /// How long a new container takes to be ready.
     pub cold_start: Millis,
     /// The fewest and the most containers.
     pub containers: [u32; 2],
-    /// The smallest and the largest request of a container, by which a full node divides its CPU.
+    /// The smallest and the largest CPU request of a container. A full node divides its CPU in proportion to requests.
     pub cpu: [Cores; 2],
     /// A gateway holds each request until a container is free, and can start one for it. Without
     /// one, as behind a Kubernetes Service, a request waits at a container picked at random.
@@ -36,7 +36,7 @@ pub struct Function {
 }
 
 impl Function {
-    /// With no gateway, it keeps at least one container.
+    /// Without a gateway, the function keeps at least one container.
     pub fn new(config: &FunctionConfig, behind_gateway: bool) -> Result<Self, PoolError> {
         let durations = Durations::through(&config.durations)
             .ok_or_else(|| PoolError::Durations(config.name.clone()))?;
@@ -60,7 +60,7 @@ impl Function {
         rate.0 * self.durations.mean().seconds()
     }
 
-    /// What each of these containers uses, if `load` of them are busy.
+    /// The mean CPU use of one container, if `load` of the `containers` are busy.
     pub(crate) fn use_of_one(&self, load: f64, containers: u32) -> Cores {
         Cores::from_millicores(
             Cores(load * self.cpu_fraction / f64::from(containers.max(1))).millicores(),

@@ -1,6 +1,6 @@
 //! Serverless functions that share one pool of CPU, and the controllers that divide it.
 //!
-//! A [`Controller`] wishes for each function's [`Setting`], the [`shield`] cuts that to what is
+//! A [`Controller`] proposes each function's [`Setting`], the [`shield`] limits that to what is
 //! safe, and [`replay`] scores the result on a simulated platform. [`agents`] are the controllers
 //! that learn, by [`ppo`].
 //!

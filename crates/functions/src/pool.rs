@@ -7,21 +7,21 @@ use crate::{Function, PoolError, Setting};
 /// Keeps float noise from making an exact fit fail.
 pub(crate) const SLACK: f64 = 1e-9;
 
-/// Equal nodes, and their tenants.
+/// Identical nodes, and the functions that run on them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pool {
     /// How many nodes there are.
     pub nodes: u32,
-    /// The CPU of each.
+    /// The CPU of each node.
     pub node_cpu: Cores,
-    /// The memory of each.
+    /// The memory of each node.
     pub node_memory: Mebibytes,
-    /// The tenants.
+    /// The functions.
     pub functions: Vec<Function>,
 }
 
 impl Pool {
-    /// It has not been checked.
+    /// Does not check that the functions fit. Call [`Self::check`] for that.
     pub fn new(config: &PoolConfig) -> Result<Self, PoolError> {
         let &PoolConfig { nodes, node_cpu, node_memory, gateway, .. } = config;
         let functions = config.functions.iter().map(|it| Function::new(it, gateway));
@@ -33,17 +33,17 @@ impl Pool {
         Self { functions: vec![self.functions[function].clone()], ..*self }
     }
 
-    /// Of all nodes.
+    /// The CPU of all nodes.
     pub fn cpu(&self) -> Cores {
         self.node_cpu * f64::from(self.nodes)
     }
 
-    /// Of all nodes.
+    /// The memory of all nodes.
     pub fn memory(&self) -> Mebibytes {
         self.node_memory * f64::from(self.nodes)
     }
 
-    /// Whether every function can have its least at once.
+    /// Checks that the pool can hold every function's minimum at the same time.
     pub fn check(&self) -> Result<(), PoolError> {
         for function @ Function { name, containers, cpu, .. } in &self.functions {
             if containers[0].max(1) > containers[1] || cpu[0] <= Cores::ZERO || cpu[0] > cpu[1] {

@@ -12,7 +12,8 @@ pub fn erlang_c(servers: u32, load: f64) -> f64 {
     blocked / (1.0 - utilization * (1.0 - blocked))
 }
 
-/// How long each run could wait, among those that would be in time alone.
+/// How long each typical run could wait and still meet the objective. Runs that are too slow even with no wait are left
+/// out.
 fn slack(function: &Function) -> impl Iterator<Item = Millis> {
     let spare = function.durations.typical().iter().map(|it| function.objective - *it);
     spare.take_while(|it| *it >= Millis::ZERO)
@@ -25,13 +26,13 @@ impl Function {
     }
 }
 
-/// The fewest containers that keep up. Requests that wait, or that run slowly, need some too.
+/// The fewest containers that keep up with the load. A measured concurrency above the load counts too, up to twice the
+/// load.
 pub(crate) fn fewest_containers(load: f64, concurrency: f64) -> u32 {
     (load.max(concurrency.min(2.0 * load)) as u32).saturating_add(1)
 }
 
-/// Of the runs that would be in time alone, the share that waiting makes late,
-/// by Allen and Cunneen's approximation.
+/// The share of runs that miss the objective only because they wait, by Allen and Cunneen's approximation.
 pub(crate) fn missed_share(function: &Function, containers: u32, load: f64) -> f64 {
     if !function.behind_gateway && containers > 1 {
         return missed_share(function, 1, load / f64::from(containers));
@@ -46,7 +47,7 @@ pub(crate) fn missed_share(function: &Function, containers: u32, load: f64) -> f
     erlang_c(containers, load) * if function.can_be_in_time() { stats::mean(late) } else { 1.0 }
 }
 
-/// The share that a cold start makes late.
+/// The share of runs that a cold start would make late.
 pub(crate) fn missed_when_cold(function: &Function) -> f64 {
     stats::mean(slack(function).map(|it| f64::from(it < function.cold_start)))
 }

@@ -7,14 +7,14 @@ use tailfit_core::{Cores, LoadProfile, Mebibytes, Millis, stats};
 use crate::platform::{Platform, TIMEOUT, Totals};
 use crate::{Controller, Pool, PoolError};
 
-/// Controllers get this long at the opening load, unscored.
+/// Controllers run this long at the first rates before scoring starts.
 const WARM_UP: Millis = Millis::from_seconds(300.0);
 const TIMELINE_POINTS: f64 = 240.0;
 
 /// A time in which one function's metrics are missing.
 #[derive(Clone, Debug)]
 pub struct Blackout {
-    /// Its name.
+    /// The function's name.
     pub function: String,
     /// From the start of the workload.
     pub during: Range<Millis>,
@@ -42,7 +42,7 @@ pub struct FunctionScore {
 pub struct Score {
     /// In the pool's order.
     pub functions: Vec<FunctionScore>,
-    /// The most that all containers ever requested together.
+    /// The peak of the CPU requests of all containers together.
     pub peak_requested: Cores,
     /// The cost in each [`timeline_step`].
     pub timeline: Vec<Cores>,
@@ -54,19 +54,19 @@ impl Score {
         stats::mean(self.functions.iter().filter_map(|it| it.attainment))
     }
 
-    /// Of all functions.
+    /// The mean cost of all functions together.
     pub fn cpu(&self) -> Cores {
         self.functions.iter().map(|it| it.cpu).sum()
     }
 }
 
-/// Whole minutes, which every controller's period divides.
+/// The time between two points of a timeline. It is whole minutes, so that every controller's period divides it.
 pub fn timeline_step(workload: &LoadProfile) -> Millis {
     let minute = Millis::from_seconds(60.0);
     minute * (workload.end / minute / TIMELINE_POINTS).ceil().max(1.0)
 }
 
-/// A seed gives every controller the same requests.
+/// Replays `workload` under `controller`. The same seed gives every controller the same requests.
 pub fn replay(
     pool: &Pool,
     workload: &LoadProfile,
@@ -101,7 +101,7 @@ pub fn replay(
         (Cores(it.core_time / workload.end), Mebibytes(it.memory_time / workload.end))
     };
     let costs: Vec<(Cores, Mebibytes)> = platform.totals().map(cost).collect();
-    // For the requests that are under way.
+    // Let the requests in flight finish or time out.
     run_until(&mut platform, workload.end + TIMEOUT);
 
     let peak_requested = platform.peak_requested;

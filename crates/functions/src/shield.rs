@@ -1,4 +1,4 @@
-//! Cuts any controller's wishes to what is safe.
+//! Limits any controller's desired settings to what is safe.
 
 use tailfit_core::{Cores, Mebibytes};
 
@@ -33,9 +33,9 @@ fn bounded(pool: &Pool, function: &Function, wanted: &Setting) -> Setting {
     }
 }
 
-/// The settings nearest to `desired` that keep to each function's bounds, leave it the memory that
-/// it uses, and fit the pool together. `present` must do so too. Cuts are made first, and the room
-/// is then handed out a container at a time, so that the largest wish does not take it all.
+/// Returns the settings nearest to `desired` that stay within each function's bounds, give it the memory that it uses,
+/// and fit the pool together. `present` must already meet those conditions. Reductions are applied first. The free room
+/// is then handed out one container at a time, so that the largest request does not take it all.
 pub fn shield(pool: &Pool, present: &[Setting], desired: &[Setting]) -> Vec<Setting> {
     let desired = pool
         .functions

@@ -9,7 +9,7 @@ pub const USUAL_HEADROOM: f64 = 1.2;
 const LARGEST_NODE: Cores = Cores(16.0);
 const MEMORY_FOR_A_CORE: Mebibytes = Mebibytes(4096.0);
 
-/// What the busy containers and one more request, or use if that is more.
+/// The CPU and memory that the busy containers and one spare container need. CPU is the larger of request and use.
 fn demand(function: &Function, rate: Rps) -> (Cores, Mebibytes) {
     let (busy, least) = (function.busy_at(rate), Setting::least(function));
     let containers = (busy + 1.0).max(least.containers.into());

@@ -9,7 +9,7 @@ use serde::Serialize;
 pub struct Diagnosis {
     /// Whether no check failed.
     pub ok: bool,
-    /// In the order made. A check that rests on a failed one is left out.
+    /// In the order in which they ran. A check that depends on a failed check is left out.
     pub checks: Vec<Check>,
 }
 
@@ -32,7 +32,7 @@ pub struct Check {
 pub enum Status {
     /// All is well.
     Ok,
-    /// A plan can be made, but is less sure.
+    /// A plan can be made, but is less reliable.
     Warning,
     /// The source cannot be used.
     Failed,

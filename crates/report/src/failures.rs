@@ -1,11 +1,11 @@
 //! The results of the `failures` commands.
 
-use crate::figures::tenths;
-
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 use tailfit_core::prose::counted;
+
+use crate::figures::tenths;
 
 /// The result of `failures record`.
 #[derive(Debug, Serialize)]
@@ -27,9 +27,9 @@ pub struct Count {
     pub label: String,
     /// Its windows.
     pub windows: usize,
-    /// The containers that those are of.
+    /// The containers that those windows come from.
     pub containers: usize,
-    /// The containers that ended so, but too soon to have a window.
+    /// The containers that ended with this reason, but too soon to have a window.
     pub without_window: usize,
 }
 
@@ -38,11 +38,11 @@ pub struct Count {
 pub struct Trained {
     /// The classifiers whose probabilities the model averages.
     pub methods: Vec<&'static str>,
-    /// Each that was tried.
+    /// Each method that was tried.
     pub candidates: Vec<Candidate>,
     /// `families` or `containers`: what cross-validation kept whole.
     pub left_out: &'static str,
-    /// The model's figures in cross-validation, if there could be any.
+    /// The model's results in cross-validation; `None` if there was too little data for that.
     pub validation: Option<Evaluation>,
 }
 
@@ -51,7 +51,7 @@ pub struct Trained {
 pub struct Candidate {
     /// As `--method` names it.
     pub method: &'static str,
-    /// The share of windows that got their label.
+    /// The share of windows whose label was predicted correctly.
     pub accuracy: f64,
     /// The mean F1 of the labels.
     pub macro_f1: f64,
@@ -62,19 +62,19 @@ pub struct Candidate {
 pub struct Evaluation {
     /// The windows judged.
     pub windows: usize,
-    /// The containers that those are of.
+    /// The containers that those windows come from.
     pub containers: usize,
-    /// The share of windows that got their label.
+    /// The share of windows whose label was predicted correctly.
     pub accuracy: f64,
     /// The mean F1 of the labels.
     pub macro_f1: f64,
     /// The accuracy of always naming the commonest label.
     pub majority_accuracy: f64,
-    /// The mean gap between how sure the model was and how often it was right.
+    /// The mean gap between the model's confidence and its accuracy.
     pub calibration_error: f64,
-    /// Which labels were taken for which.
+    /// The confusion matrix.
     pub confusion: Confusion,
-    /// In the order of its labels.
+    /// In the order of the confusion matrix's labels.
     pub classes: Vec<Class>,
     /// For each failure.
     pub alarms: Vec<Alarm>,
@@ -83,7 +83,7 @@ pub struct Evaluation {
 /// Windows by their true and their predicted label.
 #[derive(Debug, Serialize)]
 pub struct Confusion {
-    /// Of rows and of columns.
+    /// The labels of the rows, which are also those of the columns.
     pub labels: Vec<String>,
     /// A row for each true label.
     pub counts: Vec<Vec<usize>>,
@@ -107,11 +107,11 @@ pub struct Alarm {
     pub label: String,
     /// The probability from which the model warns; `None` if it never does.
     pub threshold: Option<f64>,
-    /// The containers that failed so.
+    /// The containers that had this failure.
     pub failed: usize,
-    /// Those of them that were warned of.
+    /// The failed containers that got a warning.
     pub caught: usize,
-    /// The others that were warned of.
+    /// The other containers that got a warning.
     pub false_alarms: usize,
     /// Caught over failed.
     pub recall: Option<f64>,
@@ -131,21 +131,21 @@ pub struct Predictions {
 /// What the model says of one window.
 #[derive(Debug, Serialize)]
 pub struct Prediction {
-    /// The window's, or a running container's name.
+    /// The window's id, or a running container's name.
     pub id: String,
-    /// The likeliest.
+    /// The likeliest label.
     pub label: String,
-    /// Of each label.
+    /// The probability of each label.
     pub probabilities: BTreeMap<String, f64>,
     /// The failure that is likely enough to warn of.
     pub warning: Option<String>,
-    /// The channels that speak for the warning, or else for the label.
+    /// The channels that contribute most to the warning, or to the label if there is no warning.
     pub drivers: Vec<Driver>,
     /// What to do about the warning, for a running container.
     pub advice: Option<String>,
 }
 
-/// A channel that speaks for a prediction.
+/// A channel that contributes to a prediction.
 #[derive(Debug, Serialize)]
 pub struct Driver {
     /// Its name.
@@ -163,7 +163,7 @@ impl Evaluation {
     /// The main figures, in a sentence.
     pub fn headline(&self) -> String {
         format!(
-            "Of {} from {}, {} got their label. Always naming the commonest gets {}. Macro-F1 is {:.3}.",
+            "Of {} from {}, {} were classified correctly. Always guessing the most common label gets {}. Macro-F1 is {:.3}.",
             counted(self.windows, "window"),
             counted(self.containers, "container"),
             tenths(self.accuracy),
@@ -174,18 +174,18 @@ impl Evaluation {
 }
 
 impl Alarm {
-    /// In a sentence.
+    /// The result in a sentence.
     pub fn verdict(&self) -> String {
         let (label, failed) = (&self.label, counted(self.failed, "container"));
         if self.threshold.is_none() {
             return format!(
-                "{label} ({failed}): it never warns of this, since training gave no reliable warning of it."
+                "{label} ({failed}): the model never warns of this, because its warnings were not reliable in training."
             );
         }
         let ahead =
             self.lead_s.map(|it| format!(", usually {} ahead", length(it))).unwrap_or_default();
         format!(
-            "{label}: it warned of {} of {failed}{ahead}, with {}.",
+            "{label}: the model warned of {} of {failed}{ahead}, with {}.",
             self.caught,
             counted(self.false_alarms, "false alarm")
         )

@@ -1,9 +1,9 @@
-//! Figures as every table and page writes them.
+//! Formats numbers in the same way for every table and page.
 
 use tailfit_core::tuning::TUNED_ATTAINMENT;
 use tailfit_core::{Cores, Millis, Percentile, Target};
 
-/// As a whole percentage. What is not nothing never reads as 0%.
+/// A share as a whole percentage. A share above zero is never shown as 0%.
 pub fn percent(share: f64) -> String {
     match share * 100.0 {
         tiny if tiny > 0.0 && tiny < 0.05 => "<0.1%".into(),

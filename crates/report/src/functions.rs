@@ -1,20 +1,20 @@
 //! The results of the `functions` commands.
 
-use crate::figures::{compared, length, requests_met};
-
 use serde::Serialize;
 use tailfit_core::prose::counted;
 use tailfit_core::tuning::Swept;
 use tailfit_core::{Cores, Mebibytes, Millis, Rps};
+
+use crate::figures::{compared, length, requests_met};
 
 /// The result of `functions init`.
 #[derive(Debug, Serialize)]
 pub struct Pool {
     /// How many nodes it has.
     pub nodes: u32,
-    /// The CPU of each.
+    /// The CPU of each node.
     pub node_cpu: Cores,
-    /// The memory of each.
+    /// The memory of each node.
     pub node_memory_mib: Mebibytes,
     /// The most that the functions need at one time.
     pub peak_cpu: Cores,
@@ -27,7 +27,7 @@ pub struct Pool {
 pub struct Tenant {
     /// Its name.
     pub name: String,
-    /// Of a warm run.
+    /// The p99 of a warm run.
     pub p99_ms: Millis,
     /// The latency that a request should not pass.
     pub objective_ms: Millis,
@@ -51,7 +51,7 @@ pub struct Replay {
     pub controllers: Vec<Controller>,
     /// The time that was played.
     pub duration_s: f64,
-    /// Of all nodes.
+    /// The CPU of all nodes.
     pub pool_cpu: Cores,
     /// The time between two points of a timeline.
     pub step_s: f64,
@@ -66,7 +66,7 @@ pub struct Replay {
 pub struct Controller {
     /// As `--against` names it.
     pub name: String,
-    /// In a few words.
+    /// Its setting, in a few words.
     pub setting: String,
     /// Container time, times the larger of request and use.
     pub core_hours: f64,
@@ -115,7 +115,7 @@ pub struct Actions {
 /// One action of OpenWhisk.
 #[derive(Debug, Serialize)]
 pub struct Action {
-    /// After its package, if it has one.
+    /// Its name, after its package if it has one.
     pub name: String,
     /// Its runs.
     pub activations: usize,
@@ -125,15 +125,15 @@ pub struct Action {
     pub measured_attainment: f64,
     /// The same on the twin, at the recommended limits.
     pub attainment: Option<f64>,
-    /// Its limit now.
+    /// Its present memory limit.
     pub memory_mb: Mebibytes,
-    /// Its limit now.
+    /// Its present time-out.
     pub timeout_ms: Millis,
-    /// The limit that it should have.
+    /// The recommended memory limit.
     pub recommended_memory_mb: Mebibytes,
-    /// The limit that it should have.
+    /// The recommended time-out.
     pub recommended_timeout_ms: Millis,
-    /// Why.
+    /// The reason for the recommendation.
     pub reason: String,
     /// Each memory limit that it ran with.
     pub sizes: Vec<Size>,
@@ -142,15 +142,15 @@ pub struct Action {
 /// An action's runs at one memory limit.
 #[derive(Debug, Serialize)]
 pub struct Size {
-    /// That limit.
+    /// The memory limit.
     pub memory_mb: Mebibytes,
     /// The runs that found a container ready.
     pub warm_runs: usize,
     /// Their median.
     pub warm_ms: Option<Millis>,
-    /// The runs that did not.
+    /// The runs that needed a cold start.
     pub cold_runs: usize,
-    /// What that usually added.
+    /// The median time that a cold start added.
     pub cold_start_ms: Option<Millis>,
 }
 
@@ -178,7 +178,7 @@ impl Replay {
         let Some((ours, rivals)) = self.controllers.split_first() else { return Vec::new() };
         let verdict = |rival: &Controller| {
             format!(
-                "{} costs {} {}, and serves {} of requests in time against {}.",
+                "{} costs {} {}, and serves {} of requests in time, compared with {}.",
                 ours.name,
                 compared(ours.mean_cpu, rival.mean_cpu, ""),
                 rival.name,

@@ -26,7 +26,7 @@ pub struct Graph {
     pub apis: Vec<Api>,
     /// The root spans, requests first.
     pub roots: Vec<Root>,
-    /// Of front-door requests, as recorded.
+    /// The latency of front-door requests, as recorded.
     pub latency_ms: Latencies,
     /// The same with throttling taken out.
     pub unthrottled_latency_ms: Latencies,
@@ -56,7 +56,7 @@ pub struct Root {
     pub name: String,
     /// Such as `request` or `probe`.
     pub class: String,
-    /// Why.
+    /// The reason for the class.
     pub reason: &'static str,
     /// How many there are.
     pub traces: usize,

@@ -40,7 +40,7 @@ pub struct Latencies {
 }
 
 impl Latencies {
-    /// Asks `latency` for each.
+    /// Calls `latency` for each percentile.
     pub fn from_fn(latency: impl Fn(Percentile) -> Millis) -> Self {
         let [p50, p95, p99] = [Percentile::P50, Percentile::P95, Percentile::P99].map(latency);
         Self { p50, p95, p99 }
@@ -54,7 +54,7 @@ pub struct ApiLatency {
     pub name: String,
     /// Its share of front-door requests.
     pub share: f64,
-    /// Among its requests that were served; `None` if none was.
+    /// The latency of its served requests; `None` if none was served.
     pub latency_ms: Option<Latencies>,
 }
 
@@ -76,7 +76,7 @@ pub struct ServicePods {
 /// The result of `simulate`.
 #[derive(Debug, Serialize)]
 pub struct Simulation {
-    /// Among the requests that were served.
+    /// The latency of the served requests.
     pub latency_ms: Latencies,
     /// The share of requests that a full queue turned away.
     pub dropped_share: f64,

@@ -16,7 +16,7 @@ pub struct Sampled {
     pub bounds: Vec<Bounds>,
 }
 
-/// The range of one service's CPU in all.
+/// The range of one service's total CPU.
 #[derive(Debug, Serialize)]
 pub struct Bounds {
     /// The service.

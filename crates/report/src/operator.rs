@@ -11,7 +11,7 @@ pub struct Explanation {
     pub objectives: Vec<Account>,
 }
 
-/// One objective's account of one service.
+/// What one objective says about one service.
 #[derive(Debug, Default, Serialize)]
 pub struct Account {
     /// The objective.
@@ -22,7 +22,7 @@ pub struct Account {
     pub workload: String,
     /// The mode that the spec gives it.
     pub mode: String,
-    /// Whether it gets what is recommended.
+    /// Whether the operator applies the recommendation.
     pub acting: bool,
     /// Its pods, without those that cannot be scheduled.
     pub replicas: u32,
@@ -38,7 +38,7 @@ pub struct Account {
     pub recommended_cpu: Option<Cores>,
     /// Why, in a sentence.
     pub message: Option<String>,
-    /// What keeps it from that.
+    /// Why the recommendation is not applied.
     pub hold: Option<String>,
     /// What is wrong with the objective as a whole.
     pub problems: Vec<String>,
@@ -47,7 +47,7 @@ pub struct Account {
 }
 
 impl Account {
-    /// How many of its pods serve, unless all do.
+    /// A sentence on how many pods are ready; `None` if all are.
     pub fn readiness(&self) -> Option<String> {
         let (ready, pending) = (self.ready_replicas?, self.pending_replicas);
         let all = self.replicas.saturating_add(pending);
@@ -77,7 +77,7 @@ pub struct Decided {
 pub struct Release {
     /// Whether every workload was handed back.
     pub ok: bool,
-    /// Each that was looked at.
+    /// Each namespace that was checked.
     pub namespaces: Vec<Namespace>,
     /// What could not be listed, and so may still be held.
     pub unchecked: Vec<String>,
@@ -99,11 +99,11 @@ pub struct Namespace {
 pub struct Released {
     /// As `KIND/NAME`.
     pub name: String,
-    /// Whether tailfit has let go of it.
+    /// Whether tailfit no longer manages it.
     pub released: bool,
     /// Each change, in a sentence.
     pub changes: Vec<String>,
-    /// What could not be put back.
+    /// What could not be restored.
     pub left: Option<String>,
 }
 

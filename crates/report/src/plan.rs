@@ -22,8 +22,8 @@ pub struct Plan {
     pub accuracy: Option<Accuracy>,
     /// False if there are metrics, and they do not confirm the twin.
     pub saving_claimed: bool,
-    /// Whether some service's CPU is guessed, or measurements contradict the twin. Its latencies are then
-    /// no more than simulated.
+    /// Whether some service's CPU is guessed, or measurements contradict the twin. The plan's latencies are then only
+    /// simulated, and not verified.
     pub is_estimate: bool,
     /// Whether there were no manifests, so that all figures for today are of invented pods.
     pub current_is_assumed: bool,
@@ -57,7 +57,7 @@ pub struct Plan {
     pub verified_s: f64,
     /// The longest whole solve: descent and integer search.
     pub solve_ms: Millis,
-    /// The share more CPU than measured with which it was sized, predicted and verified.
+    /// The plan was sized, predicted and verified with this share more CPU than was measured.
     pub cpu_margin: f64,
     /// What the plan rests on.
     pub assumptions: Vec<String>,
@@ -80,9 +80,9 @@ pub struct Service {
     /// Its planned pods.
     #[serde(flatten)]
     pub planned: ServicePods,
-    /// Why it has no less.
+    /// Why it cannot be smaller.
     pub reason: String,
-    /// The same for scripts.
+    /// That reason as a stable code.
     pub reason_code: &'static str,
     /// Its pods today.
     pub current_replicas: u32,
@@ -169,7 +169,7 @@ pub struct Infeasible {
     pub limited_by: Vec<String>,
     /// A sentence for each of those.
     pub causes: Vec<String>,
-    /// What that rests on.
+    /// What the result rests on.
     pub assumptions: Vec<String>,
 }
 
@@ -191,19 +191,19 @@ impl Plan {
         self.saving_claimed && !self.current_is_assumed
     }
 
-    /// The words before "allocation".
+    /// The words that come before "allocation" in a sentence about today.
     pub fn owner_of_today(&self) -> &'static str {
         if self.current_is_assumed { "The assumed" } else { "Today's" }
     }
 
-    /// What must be known before any figure for today is read.
+    /// The caution to show before any figure for today.
     pub fn caution_of_today(&self) -> Option<&'static str> {
         self.current_is_assumed.then_some(
             "With no --manifests, the pods shown for today are assumed, and are not yours.",
         )
     }
 
-    /// What must be known before any latency is read.
+    /// The caution to show before any latency.
     pub fn caution_of_estimate(&self) -> Option<&'static str> {
         self.is_estimate.then_some(
             "This is an estimate: measurements do not back its latencies. Try it on staging first.",
@@ -244,7 +244,8 @@ impl Infeasible {
         format!("{} cannot be met at {}{}", self.objective, self.rps, inside.unwrap_or_default())
     }
 
-    /// An objective with room above the lowest, to two digits. At the lowest itself, a plan may take any CPU.
+    /// An objective with some room above the lowest possible one, rounded to two digits. The lowest itself can take
+    /// very much CPU.
     pub fn practical_objective(&self) -> Option<Millis> {
         let roomy = self.least_objective_ms?.0 * PRACTICAL_ROOM;
         let step = 10_f64.powf(roomy.log10().floor() - 1.0).max(1.0);

@@ -35,7 +35,7 @@ pub struct Replay {
     pub windows: Vec<Window>,
     /// tailfit's notable decisions, or the most notable of them.
     pub decisions: Vec<Decision>,
-    /// How many there were.
+    /// The number of notable decisions, including those left out.
     pub decision_count: usize,
     /// What the result rests on.
     pub assumptions: Vec<String>,
@@ -59,7 +59,7 @@ pub struct Window {
     pub start_s: f64,
     /// How long it lasts.
     pub length_s: f64,
-    /// The time that it stands for, over its length.
+    /// The length of the workload that this window represents, divided by its own length.
     pub weight: f64,
 }
 
@@ -97,11 +97,11 @@ pub struct Controller {
 pub struct Service {
     /// Its name.
     pub name: String,
-    /// What all its pods requested.
+    /// The mean CPU request of all its pods together.
     pub mean_cpu: Cores,
-    /// How many they were.
+    /// The mean number of its pods.
     pub mean_replicas: f64,
-    /// How often that changed.
+    /// How often its replicas changed.
     pub changes: u32,
     /// How its HPA was set, if it had one.
     pub hpa: Option<Hpa>,
@@ -112,7 +112,7 @@ pub struct Service {
 pub struct Hpa {
     /// The request of a pod.
     pub cpu: Cores,
-    /// The share of that which it aims at.
+    /// Its target CPU utilisation.
     pub target: f64,
 }
 
@@ -144,9 +144,9 @@ pub struct Decision {
     pub replicas: u32,
     /// The request of one of them.
     pub cpu: Cores,
-    /// Why, for scripts.
+    /// The reason, as a stable code.
     pub reason_code: &'static str,
-    /// Why.
+    /// The reason, in a sentence.
     pub reason: String,
 }
 
@@ -182,7 +182,7 @@ impl Replay {
         };
         let verdict = |rival: &Controller| {
             format!(
-                "tailfit requests {} {}, and meets the objective in {} of minutes against {}.",
+                "tailfit requests {} {}, and meets the objective in {} of minutes, compared with {}.",
                 compared(ours.mean_cpu, rival.mean_cpu, " CPU"),
                 rival.name,
                 windows_met(ours.attainment),

@@ -10,7 +10,7 @@ use super::{Run, Split, alone, paper, recording};
 use crate::store::Store;
 use crate::{print_header, spread};
 
-/// They were fixed before the recording was made.
+/// The test families. They were chosen before the recording was made.
 const HELD_OUT: [&str; 6] = ["perl", "jq", "memcached", "sqlite-file", "tail", "archive"];
 
 fn split(name: &str, all: &Sequences) -> Split {
@@ -18,7 +18,8 @@ fn split(name: &str, all: &Sequences) -> Split {
     Split { name: name.into(), training: all.only(|it| !is_held(it)), test: all.only(is_held) }
 }
 
-/// Only each window's age and length, and the limits that its pod's name states.
+/// Replaces the channels with each window's age and length, and the limits that its pod's name states. This shows how
+/// much can be predicted without any resource use.
 fn metadata_only(all: &Sequences) -> Sequences {
     let (start_times, slot) = (paper::start_times(all), all.slot.unwrap_or_default());
     let window = |it: &Window| {

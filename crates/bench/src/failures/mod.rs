@@ -33,7 +33,7 @@ fn recording() -> Result<Sequences> {
     )?)
 }
 
-/// One method alone. Calibration changes no likeliest label, so it is left out.
+/// One method alone, without calibration, which would not change any predicted label.
 fn alone(method: Method) -> TrainingConfig {
     TrainingConfig { methods: vec![method], validates: false, ..TrainingConfig::auto(0) }
 }
@@ -89,7 +89,7 @@ impl Split {
         )
     }
 
-    /// The same for always naming the commonest label of the training windows.
+    /// The same cells for always predicting the most common training label.
     fn majority(&self) -> String {
         let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
         self.training

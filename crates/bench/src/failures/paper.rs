@@ -11,7 +11,7 @@ use super::{Split, alone, recording};
 use crate::print_header;
 use crate::store::Store;
 
-/// As 1,282 containers are to 561 in the paper.
+/// The share of containers used for training. The paper trains on 1,282 and tests on 561.
 const EARLIER: f64 = 0.7;
 
 /// By container, when its first window starts.

@@ -15,7 +15,7 @@ pub struct Rule {
 }
 
 impl Rule {
-    /// On the working set, and on memory that cannot be reclaimed.
+    /// Every rule to try, on the working set and on memory that cannot be reclaimed.
     pub fn all() -> impl Iterator<Item = Self> {
         let of = |channel| {
             RANGES

@@ -1,4 +1,4 @@
-//! What the paper left open: many more functions, a new one, and an agent that goes blind.
+//! Cases that the paper leaves open: many more functions, a new function, and a function whose metrics are missing.
 
 use anyhow::Result;
 use rayon::prelude::*;
@@ -18,7 +18,7 @@ const MANY: usize = 50;
 const MOST_BUSY: f64 = 100.0;
 const NEW: &str = "trend_1";
 const ROUNDS: usize = 40;
-/// A policy has converged once its loss stays within this of the best that any reached.
+/// A policy has converged once its loss stays within this factor of the best final loss.
 const NEAR_BEST: f64 = 1.05;
 
 pub fn run(azure: &Azure<'_>) -> Result<()> {

@@ -1,4 +1,4 @@
-//! The benchmark for functions, as it was fixed before any training.
+//! The benchmarks for functions, and the Azure data that they share.
 
 pub mod changes;
 pub mod paper;
@@ -21,7 +21,7 @@ use crate::store::Store;
 use crate::subjects::Data;
 
 const SEEDS: [u64; 5] = [0, 1, 2, 3, 4];
-/// Those of the six measured Lambda functions, given to the functions in turn.
+/// The CPU fractions of six measured Lambda functions, assigned to the functions in turn.
 const CPU_FRACTIONS: [f64; 6] = [0.56, 1.0, 1.0, 0.49, 1.0, 1.0];
 const TRAINED_ON: [&str; 5] = ["steady_2", "trend_3", "periodic_3", "irregular_1", "burst_1"];
 const HALF: Millis = Millis::from_seconds(4.0 * 3600.0);
@@ -42,7 +42,7 @@ struct Summary {
     cores: f64,
     /// In percent.
     missed: f64,
-    /// Each function's, with a minute for one that is unbounded.
+    /// Each function's p99. An infinite p99 counts as one minute.
     p99_ms: Vec<f64>,
 }
 
@@ -77,12 +77,12 @@ fn sized(functions: Vec<FunctionConfig>, workload: &LoadProfile, gateway: bool) 
         .sized_for(workload, USUAL_HEADROOM))
 }
 
-/// A policy, and how it came about.
+/// A trained policy, with its training time and learning curve.
 #[derive(Serialize, Deserialize)]
 struct Trained {
     bytes: Vec<u8>,
     seconds: f64,
-    /// The steps so far, and the figures on the test hours. Nothing is chosen by them.
+    /// The training steps, and the results on the test hours, at each checkpoint. They do not influence training.
     curve: Vec<(u64, Summary)>,
 }
 
@@ -126,7 +126,7 @@ impl<'a> Azure<'a> {
         }
     }
 
-    /// On the five functions, in the training hours.
+    /// Trains on the five functions, in the training hours.
     fn trained(&self, method: Method, reward: Reward, rounds: usize, seed: u64) -> Result<Trained> {
         self.store.value(&format!("functions: {method:?} {reward:?} {rounds} {seed}"), || {
             let pool = self.five()?;
@@ -159,7 +159,7 @@ impl<'a> Azure<'a> {
         self.trained(method, Reward::default(), method.usual_rounds(TRAINED_ON.len()), seed)
     }
 
-    /// One for each seed.
+    /// A shared policy for each seed.
     fn shared_policies(&self) -> Result<Vec<Policy>> {
         SEEDS
             .iter()

@@ -98,7 +98,7 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
 /// A family, and its knob.
 type Place = (usize, f64);
 
-/// Closes in on each family's first setting that `is_past`, on other arrivals than the scored ones.
+/// Bisects each family for the first setting that `is_past`, on other random arrivals than the scored runs.
 fn search(
     azure: &Azure<'_>,
     pool: &Pool,

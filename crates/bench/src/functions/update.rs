@@ -41,7 +41,7 @@ pub fn run() -> Result<()> {
             Trainer::new(vec![ActorCritic::new(INPUTS, ACTIONS, 0)], vec![noise], config, 0);
         least_time(3, || _ = trainer.round())
     };
-    // The difference leaves out the playing.
+    // Subtracting a round with no epochs leaves out the rollout's time.
     let update_ms = rayon::ThreadPoolBuilder::new()
         .num_threads(1)
         .build()?

@@ -23,7 +23,7 @@ pub enum Activation {
     LeakyRelu,
 }
 
-/// `eˣ` for x up to zero, to six digits. Unlike the library's, it is computed many at a time.
+/// `eˣ` for x up to zero, to six digits. The compiler can vectorise this, unlike `f32::exp`.
 #[inline(always)]
 fn exp(x: f32) -> f32 {
     // Adding this leaves the nearest whole number in the low bits.

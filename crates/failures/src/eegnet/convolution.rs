@@ -43,7 +43,8 @@ fn correlate(padded: &[f32], rows: &[[f32; FILTERS]], sums: &mut [[f32; FILTERS]
     }
 }
 
-/// Over time, on each channel alike. It takes cases, and gives a row for each channel and step.
+/// Convolves over time, with the same filters for every channel. It takes cases, and gives a row for each channel and
+/// step.
 pub struct Temporal {
     weights: Range<usize>,
     steps: usize,
@@ -83,7 +84,7 @@ impl Layer for Temporal {
         });
     }
 
-    /// It is the first layer, so its input needs no slope.
+    /// This is the first layer, so its input needs no gradient.
     fn backward(&mut self, Backward { input, grad, gradient, .. }: Backward<'_>) {
         let (gradient, mut padded) = (gradient[self.weights.clone()].as_chunks_mut().0, Vec::new());
         let grads = grad.values().as_chunks().0.chunks_exact(self.steps);
@@ -94,7 +95,7 @@ impl Layer for Temporal {
     }
 }
 
-/// Over the channels, for each filter alone. Map `m` comes from filter `m % FILTERS`.
+/// Mixes the channels, separately for each filter. Map `m` comes from filter `m % FILTERS`.
 pub struct Spatial {
     weights: Range<usize>,
     steps: usize,
@@ -167,7 +168,7 @@ impl Layer for Spatial {
     }
 }
 
-/// Over time, for each map alone: the first half of a separable convolution.
+/// Convolves over time, separately for each map: the first half of a separable convolution.
 pub struct Depthwise {
     weights: Range<usize>,
     steps: usize,

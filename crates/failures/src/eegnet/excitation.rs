@@ -1,4 +1,4 @@
-//! Squeeze and excitation: each feature map is weighed by what the means of all maps say.
+//! Squeeze and excitation: each feature map is scaled by a weight that is computed from the means of all maps.
 
 use tailfit_learn::{Dense, Matrix, Parameters, Random};
 

@@ -1,4 +1,4 @@
-//! What a layer is, and the simple ones. A row holds the feature maps at one step of one case.
+//! The layer trait, and the simple layers. A row holds the feature maps at one step of one case.
 
 use rand::RngExt;
 use tailfit_learn::{Dense, Matrix, Random};
@@ -9,15 +9,15 @@ pub struct Backward<'a> {
     pub values: &'a [f32],
     pub input: &'a Matrix,
     pub output: &'a Matrix,
-    /// Of the loss, at the output.
+    /// The gradient of the loss at the output.
     pub grad: &'a Matrix,
     pub input_grad: &'a mut Matrix,
-    /// The weights' slopes are added to it.
+    /// The layer adds the gradient of its weights to this.
     pub gradient: &'a mut [f32],
 }
 
 pub trait Layer {
-    /// It is given a generator only in training.
+    /// `training` holds a random generator during training, and is `None` otherwise.
     fn forward(
         &mut self,
         values: &[f32],
@@ -26,10 +26,10 @@ pub trait Layer {
         training: Option<&mut Random>,
     );
 
-    /// Follows a pass in training.
+    /// Must follow a forward pass in training mode.
     fn backward(&mut self, pass: Backward<'_>);
 
-    /// Keeps what it must know of the last batch in training.
+    /// Updates the running statistics in `values` from the last training batch.
     fn update_running_stats(&self, _values: &mut [f32]) {}
 }
 
@@ -52,7 +52,7 @@ impl Layer for Dense {
     }
 }
 
-/// Puts all of a case, which is this many values, in one row.
+/// Puts all values of a case in one row. The field is the number of those values.
 pub struct Flatten(pub usize);
 
 impl Layer for Flatten {
@@ -65,8 +65,8 @@ impl Layer for Flatten {
     }
 }
 
-/// Averages each `by` of a case's `steps`. What is left over is dropped from the start, since the
-/// end says most.
+/// Averages each group of `by` steps of a case. Leftover steps are dropped from the start, since the last steps matter
+/// most.
 pub struct AveragePool {
     pub steps: usize,
     pub by: usize,
@@ -98,7 +98,7 @@ impl Layer for AveragePool {
     }
 }
 
-/// It holds the factor of each value in the last batch.
+/// Holds the mask of the last batch.
 #[derive(Default)]
 pub struct Dropout(Vec<f32>);
 

@@ -23,16 +23,16 @@ use norm::BatchNorm;
 use stack::Stack;
 
 const HIDDEN: usize = 420;
-/// The cases in a step of training. As many are scored at once, which fit a core's cache.
+/// The batch size for training and for scoring. A batch of this size fits a core's cache.
 pub const BATCH: usize = 32;
 const EPOCHS: usize = 100;
 const MIN_BATCHES: usize = 300;
 const MAX_BATCHES: usize = 2000;
 
-/// Which network.
+/// The choices that define a network.
 #[derive(Clone, Copy, Debug)]
 pub struct Architecture {
-    /// What it takes and gives.
+    /// The sizes of its input and output.
     pub layout: Layout,
     /// Whether it has the squeeze-and-excitation block.
     pub has_excitation: bool,
@@ -77,18 +77,18 @@ impl Architecture {
         (Stack::new(layers), parameters)
     }
 
-    /// Untrained.
+    /// Untrained parameters.
     pub fn parameters(self) -> Parameters {
         self.build(0).1
     }
 
-    /// For 100 epochs, within bounds.
+    /// Trains for 100 epochs, within a minimum and a maximum number of batches.
     pub fn train(self, dataset: &Dataset<'_>, seed: u64) -> Parameters {
         let batches = dataset.examples.len() * EPOCHS / BATCH;
         self.train_for(dataset, batches.clamp(MIN_BATCHES, MAX_BATCHES), seed)
     }
 
-    /// For this many batches.
+    /// Trains for this many batches.
     pub fn train_for(self, dataset: &Dataset<'_>, steps: usize, seed: u64) -> Parameters {
         let (mut learner, rows) =
             (self.learner(dataset, seed), Vec::from_iter(0..dataset.examples.len()));
@@ -185,7 +185,7 @@ mod tests {
             |_| Case { values: (0..81).map(|_| rng.random_range(-2.0..2.0)).collect(), length: 27 };
         let cases: Vec<Case> = rows.iter().map(case).collect();
         let dataset = Dataset { layout, examples: cases.iter().zip((0..3).cycle()).collect() };
-        // The others have a corner at zero, which differences cross. Each has a test of its own.
+        // The other activations have a corner at zero, which breaks finite differences. They have a test of their own.
         for has_excitation in [true, false] {
             let activation = Activation::Hardswish;
             let mut learner =

@@ -10,7 +10,7 @@ const EPSILON: f32 = 1e-5;
 /// The weight of the newest batch in the running mean and variance.
 const MOMENTUM: f32 = 0.05;
 
-/// Of `N` maps. Its parameters are four rows: scale, shift, running mean and running variance.
+/// Normalises `N` maps. Its parameters are four rows: scale, shift, running mean and running variance.
 pub struct BatchNorm<const N: usize> {
     start: usize,
     /// The mean and the variance of the last batch in training.

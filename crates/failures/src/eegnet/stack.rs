@@ -28,7 +28,7 @@ impl Stack {
         input
     }
 
-    /// Gives the slope at `input`, which must be that of the last pass.
+    /// Returns the gradient at `input`, which must be the input of the last forward pass.
     pub fn backward(
         &mut self,
         values: &[f32],

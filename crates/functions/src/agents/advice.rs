@@ -1,5 +1,5 @@
-//! What the shared policy starts from: an estimate of a function's load, and the containers that a
-//! queueing formula finds worth their price. The policy learns where to depart from that.
+//! The shared policy's starting point: an estimate of a function's load, and the number of containers that a queueing
+//! formula finds worth their cost. The policy learns an adjustment to that number.
 
 use tailfit_core::{Cores, Rps};
 
@@ -11,13 +11,13 @@ use crate::{Function, Observation, Reading, Setting};
 /// About one request a minute. It is added to rates before their ratio is taken.
 pub(super) const RARE_RATE: Rps = Rps(0.02);
 const FAST_GAIN: f64 = 0.3;
-/// The weight of the past in a rate that shows no change: about four minutes' worth.
+/// The decay of the steady rate's average, which then covers about four minutes.
 const STEADY_DECAY: f64 = 0.98;
-/// The peak fades by half in half an hour.
+/// The peak rate halves in half an hour.
 const PEAK_DECAY: f64 = 0.998;
 /// The long mean is over about this many periods, which is four hours.
 const LONG_MEAN_PERIODS: f64 = 2880.0;
-/// In standard deviations: past this, a count or their quick mean shows that the rate has changed.
+/// The rate has changed if one period's count is this many standard deviations from the steady rate.
 const COUNT_THRESHOLD: f64 = 3.5;
 /// The same threshold for the fast mean.
 const MEAN_THRESHOLD: f64 = 3.0;
@@ -25,7 +25,7 @@ const MEAN_THRESHOLD: f64 = 3.0;
 /// One function's rate of requests over several lengths of time.
 #[derive(Clone, Default)]
 pub(super) struct RateEstimates {
-    /// Since it last changed.
+    /// The mean since the rate last changed.
     steady: Rps,
     steady_for: f64,
     fast: Rps,
@@ -61,7 +61,7 @@ impl RateEstimates {
     }
 }
 
-/// What the formula says of one function now.
+/// The queueing formula's recommendation for one function.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Advice {
     /// The containers that are busy on average.
@@ -70,7 +70,7 @@ pub(super) struct Advice {
 }
 
 impl Advice {
-    /// With it come the figures that the policy weighs, which mean the same for any function.
+    /// Also returns the policy's input features, which are scaled to mean the same for any function.
     pub fn new(
         observation: &Observation<'_>,
         reading: &Reading,
@@ -80,7 +80,7 @@ impl Advice {
         let Observation { function, containers: present, .. } = *observation;
         let rate = rates.steady.max(rates.long * 0.3);
         let (load, most) = (function.busy_at(rate), function.containers[1]);
-        // In containers' worth.
+        // The cost of these misses, in units of one container's cost.
         let worth =
             |missed: f64, rate: Rps| missed * rates.weight(rate) / (thrift.0 * function.cpu[0].0);
         let missed = |count: u32| missed_share(function, count, load);
@@ -122,13 +122,13 @@ impl Advice {
     }
 }
 
-/// An action of the shared policy: how to depart from the advice.
+/// An action of the shared policy: an adjustment to the advice.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Adjustment {
     /// In steps that grow with the load's standard deviation.
     containers: i8,
     on_demand: bool,
-    /// Whether containers get a larger share than the least.
+    /// Whether containers get more than the minimum CPU request.
     is_boosted: bool,
 }
 
@@ -137,7 +137,7 @@ impl Adjustment {
     pub const NONE: Self = Self { containers: 0, on_demand: true, is_boosted: false };
     pub const COUNT: usize = 4 * Self::STEPS.len();
 
-    /// In the order of an actor's outputs.
+    /// The action for this index of the actor's outputs.
     pub fn from_index(action: usize) -> Self {
         Self {
             containers: Self::STEPS[action / 4],
@@ -146,7 +146,7 @@ impl Adjustment {
         }
     }
 
-    /// Horizontal, and vertical.
+    /// The sign of the change in containers, and of the change in their size.
     pub fn direction(self) -> [i8; 2] {
         [self.containers.signum(), self.is_boosted.into()]
     }

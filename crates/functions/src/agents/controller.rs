@@ -13,15 +13,15 @@ use crate::control::PerFunction;
 use crate::ppo::ActorCritic;
 use crate::{Controller, Observation, Pool, Setting};
 
-/// The most containers that a function has had fades by this in a period, so by half in ten minutes.
+/// The decay of a function's peak container count in each period. The peak halves in ten minutes.
 const PEAK_DECAY: f64 = 0.994;
 
-/// Trained agents as a controller. A function with no agent or no metrics gets a safe rule: the most
-/// containers that it has lately had, and more on demand.
+/// Trained agents as a controller. A function with no agent or no metrics falls back to a safe rule: it keeps its
+/// recent peak of containers, and starts more on demand.
 #[derive(Clone)]
 pub struct Agents {
     method: Method,
-    /// By the name of their function. With none, the shared method takes the advice as it is.
+    /// By function name. If this is empty, the shared method follows the advice unchanged.
     actor_critics: BTreeMap<String, ActorCritic>,
     extractor: FeatureExtractor,
     states: PerFunction<AgentState>,
@@ -34,7 +34,7 @@ struct AgentState {
 }
 
 impl Agents {
-    /// Only the shared policy heeds `thrift`.
+    /// Only the shared policy uses `thrift`.
     pub fn new(policy: &Policy, pool: &Pool, thrift: Thrift) -> Self {
         Self {
             method: policy.method,
@@ -81,7 +81,7 @@ fn act(
         ));
     }
     let step = StepAction::ALL[actor_critics.get_mut(&function.name)?.best(&features.inputs)];
-    // It takes up the containers that were started on demand meanwhile.
+    // Keep the containers that were started on demand under the fallback rule.
     let kept =
         if setting.on_demand { containers.max(setting.containers) } else { setting.containers };
     let present = Setting { containers: kept, on_demand: false, ..setting };

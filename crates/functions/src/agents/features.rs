@@ -1,4 +1,4 @@
-//! What an agent observes.
+//! Turns observations into the input features of the agents' networks.
 
 use tailfit_core::{Cores, Mebibytes, Rps, stats};
 
@@ -7,13 +7,13 @@ use super::{Method, Thrift};
 use crate::control::PerFunction;
 use crate::{Observation, Pool, Reading};
 
-/// Added to rates before their ratio is taken, so that one request is no surge.
+/// Added to rates before their ratio is taken, so that a single request does not look like a surge.
 const RATE_OFFSET: Rps = Rps(0.2);
 const USUAL_MEMORY: Mebibytes = Mebibytes(512.0);
-/// No observation is further from zero.
+/// Features are clamped to this distance from zero.
 const FEATURE_LIMIT: f64 = 3.0;
 
-/// The paper's two measures of how a function fares, each from 0 to 1.
+/// The paper's measures of SLO preservation and of utilisation, each from 0 to 1.
 #[derive(Clone, Copy)]
 pub(super) struct Health {
     /// The objective over the latency.
@@ -40,7 +40,7 @@ impl Health {
     }
 }
 
-/// What one agent observes.
+/// One agent's network inputs.
 #[derive(Clone, Default)]
 pub(super) struct Features {
     pub inputs: Vec<f32>,
@@ -54,7 +54,7 @@ struct RateHistory {
     rates: RateEstimates,
 }
 
-/// The senses of all agents in a pool.
+/// Computes the features of all agents in a pool.
 #[derive(Clone)]
 pub(super) struct FeatureExtractor {
     method: Method,
@@ -68,8 +68,8 @@ impl FeatureExtractor {
         Self { method, thrift, capacity: pool.cpu(), histories: PerFunction::default() }
     }
 
-    /// `None` for a function whose metrics are missing. `last` has the direction of each one's last
-    /// horizontal and vertical action.
+    /// Returns `None` for a function whose metrics are missing. `last` holds the direction of each agent's previous
+    /// action.
     pub fn observe(
         &mut self,
         observations: &[Observation<'_>],
@@ -115,7 +115,8 @@ impl FeatureExtractor {
     }
 }
 
-/// The logarithm of how much longer runs took than they do alone, shrunk where they were few.
+/// The logarithm of the measured runtime over the runtime with no contention. It is shrunk towards zero if there were
+/// few runs.
 fn slowdown(observation: &Observation<'_>) -> Option<f64> {
     let Reading { runtime, served, .. } = observation.reading?;
     let confidence = f64::from(served) / (f64::from(served) + 10.0);
@@ -123,7 +124,7 @@ fn slowdown(observation: &Observation<'_>) -> Option<f64> {
 }
 
 impl RateHistory {
-    /// The paper's seven figures.
+    /// The paper's seven features.
     fn paper_features(&mut self, observation: &Observation<'_>, reading: &Reading) -> [f64; 7] {
         let (health, rate) = (Health::of(observation, reading), reading.rate);
         let before = self.last_rate.replace(rate).unwrap_or(rate);

@@ -10,13 +10,13 @@ pub(super) const PERIOD: Millis = Millis::from_seconds(5.0);
 /// How agents observe, act and are rewarded.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Method {
-    /// Each has a network, an observation and a reward of its own.
+    /// Each agent has its own network, observation and reward.
     #[serde(rename = "ppo")]
     Ppo,
-    /// The paper's: each also sees four means over its peers, and all get the mean reward.
+    /// MA-PPO as published: each agent also sees four means over the other agents, and all get the mean reward.
     #[serde(rename = "ma-ppo-paper")]
     MaPpo,
-    /// Ours: one network for all, which acts by departing from a queueing formula's advice.
+    /// tailfit's method: one network for all agents, which adjusts a queueing formula's advice.
     #[serde(rename = "ma-ppo")]
     Shared,
 }
@@ -42,8 +42,8 @@ impl Method {
 pub struct Thrift(pub f64);
 
 impl Thrift {
-    /// So a spare container of 125m must save half a percent of them.
+    /// At this value, a spare container of 125m must prevent misses for 0.5% of the requests.
     pub const USUAL: Self = Self(0.04);
-    /// What the policy is trained on.
+    /// The values that the policy is trained on.
     pub const RANGE: RangeInclusive<f64> = 0.002..=0.8;
 }

@@ -14,18 +14,18 @@ use crate::ppo::ActorCritic;
 const FORMAT: Format = Format { kind: "policy for functions", version: 1 };
 /// `docs/function-benchmarks.md` has the command that makes it.
 const SHIPPED: &[u8] = include_bytes!("shipped.safetensors");
-/// A brain takes more of a file than this, which bounds what a damaged one can ask for.
+/// Each agent's weights take more bytes than this. That bounds the memory that a damaged file can make us allocate.
 const MIN_AGENT_BYTES: usize = 30_000;
 
-/// One shared brain, or one for each function.
+/// One actor-critic that all functions share, or one for each function.
 #[derive(Clone)]
 pub struct Policy {
     /// How its agents observe and act.
     pub method: Method,
-    /// The function of each brain. The shared one has no name.
+    /// The function of each actor-critic. The shared actor-critic has an empty name.
     pub(super) functions: Vec<String>,
     pub(super) actor_critics: Vec<ActorCritic>,
-    /// The decisions that it has learned from, of all agents together.
+    /// The number of training steps, summed over all agents.
     pub steps: u64,
 }
 
@@ -55,7 +55,7 @@ impl Policy {
             .with_agents_for(pool, seed)
     }
 
-    /// With a brain for each function of `pool`, in its order.
+    /// Gives the policy an agent for each function of `pool`, in that order. Existing agents are kept.
     pub(super) fn with_agents_for(self, pool: &Pool, seed: u64) -> Self {
         let functions: Vec<String> = match self.method {
             Method::Shared => vec![String::new()],
@@ -76,7 +76,7 @@ impl Policy {
         self.method == Method::Shared || self.functions.iter().any(|it| it == function)
     }
 
-    /// Each network, with the number of its brain.
+    /// Each network, with the index of its agent.
     fn networks(&mut self) -> Vec<(String, &mut Parameters)> {
         let actor_critics = self.actor_critics.iter_mut().enumerate();
         actor_critics
@@ -84,7 +84,7 @@ impl Policy {
             .collect()
     }
 
-    /// Its file.
+    /// The content of a policy file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
         let description = Description {
             method: self.method,
@@ -96,7 +96,7 @@ impl Policy {
         file::write(FORMAT, &description, &all)
     }
 
-    /// From a file of any version so far.
+    /// Reads a policy file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self, FileError> {
         let opened = Opened::new(bytes, FORMAT)?;
         let Description { method, functions, steps } = opened.description()?;

@@ -1,4 +1,4 @@
-//! The platform as an environment to learn in, with the paper's reward.
+//! The environment of the paper's methods: the given pool, with the paper's actions and reward.
 
 use tailfit_core::{LoadProfile, Millis, hash, stats};
 
@@ -14,11 +14,11 @@ const EPISODE: Millis = Millis::from_seconds(1200.0);
 /// What an agent is rewarded for.
 #[derive(Clone, Copy, Debug)]
 pub struct Reward {
-    /// The paper's α, on the use of CPU and memory.
+    /// The paper's α: the weight of CPU and memory utilisation.
     pub utilization: f64,
-    /// Its β, on keeping the objective.
+    /// The paper's β: the weight of meeting the objective.
     pub preservation: f64,
-    /// For a move that is not allowed, or that undoes the last.
+    /// The penalty for an action that is not allowed, or that undoes the previous action.
     pub penalty: f64,
 }
 
@@ -41,7 +41,7 @@ pub struct PoolEnvironment<'a> {
 }
 
 impl<'a> PoolEnvironment<'a> {
-    /// At the start of an episode. The pool must pass its check.
+    /// Starts an episode. The pool must pass [`Pool::check`].
     pub fn new(
         pool: &Pool,
         workload: &'a LoadProfile,

@@ -1,5 +1,5 @@
-//! Where the shared policy learns: ever new pools, made by varying the given functions, with a
-//! reward that is what a replay scores.
+//! The environment of the shared policy. Each episode has a new random pool, made by varying the given functions. The
+//! reward is the cost and the misses that a replay scores.
 
 use std::ops::RangeInclusive;
 
@@ -13,13 +13,14 @@ use crate::ppo::{Ending, Environment};
 use crate::{Function, Pool, USUAL_HEADROOM};
 
 const FUNCTIONS: usize = 5;
-/// A faster function is slowed down to this, which keeps as many containers busy with fewer events.
+/// A function with a higher rate gets this rate and longer runs. That keeps as many containers busy, with fewer events
+/// to simulate.
 const MAX_RATE: Rps = Rps(8.0);
-/// And no function keeps more than this many busy.
+/// Rates are scaled down until no function keeps more than this many containers busy.
 const MOST_BUSY: f64 = 60.0;
 /// The share of an agent's reward that is the mean of all agents' rewards.
 const TEAM_SHARE: f64 = 0.5;
-/// The most that one period costs an agent, so that a rare disaster does not swamp an update.
+/// Caps an agent's loss in one period, so that a rare outlier does not dominate an update.
 const MAX_LOSS: f64 = 30.0;
 
 struct Rng(u64);
@@ -30,7 +31,6 @@ impl Rng {
         hash::unit(self.0)
     }
 
-    /// Evenly on a logarithmic scale.
     fn log_uniform(&mut self, range: RangeInclusive<f64>) -> f64 {
         range.start() * (range.end() / range.start()).powf(self.uniform())
     }
@@ -40,10 +40,10 @@ impl Rng {
     }
 }
 
-/// A function of the given pool, and its rates alone.
+/// A function of the given pool, with its own request rates.
 pub(super) type Template = (Function, LoadProfile);
 
-/// One of `templates` as it is, or else with another's rates and with other figures.
+/// A random template. Three times in four, it gets random rates, durations, objective and cold start.
 fn random_variant(templates: &[Template], rng: &mut Rng) -> Template {
     let (mut function, mut rates) = rng.choose(templates).clone();
     let mut stretch = 1.0;
@@ -65,23 +65,23 @@ fn random_variant(templates: &[Template], rng: &mut Rng) -> Template {
     (function, rates)
 }
 
-/// An episode in one such pool.
+/// An episode in one random pool.
 pub(super) struct RandomEnvironment<'a> {
     templates: &'a [Template],
     rng: Rng,
     platform: Platform,
     end: Millis,
     extractor: FeatureExtractor,
-    /// The requests that each function has in a period, over the whole workload.
+    /// Each function's mean number of requests in a period.
     usual_requests: Vec<f64>,
-    /// What each has lost so far, in cores for a period.
+    /// Each function's cumulative loss, in cores times periods.
     lost: Vec<f64>,
     advice: Vec<Advice>,
     observations: Vec<Vec<f32>>,
 }
 
 impl<'a> RandomEnvironment<'a> {
-    /// There must be a specimen, and all must have the same rows.
+    /// There must be at least one template, and all must have rows at the same times.
     pub fn new(templates: &'a [Template], seed: u64) -> Self {
         let mut rng = Rng(seed);
         let has_gateway = rng.uniform() < 0.7;
@@ -142,7 +142,8 @@ impl Environment for RandomEnvironment<'_> {
         &self.observations
     }
 
-    /// What no action could change is left out: the CPU that runs use, and runs that are late alone.
+    /// The reward leaves out what no action could change: the CPU that runs use, and runs that would be late even with
+    /// no wait.
     fn step(&mut self, actions: &[usize]) -> (Vec<f32>, Option<Ending>) {
         let adjustments = actions.iter().map(|it| Adjustment::from_index(*it));
         let observations = self.platform.observations();

@@ -1,8 +1,8 @@
-//! The paper's actions: one step in its containers or in their size, or none.
+//! The paper's actions: one step up or down in containers, CPU or memory, or no change.
 
 use crate::{CPU_STEP, MEMORY_STEP, Setting};
 
-/// Steps of one, zero or minus one.
+/// Each field is 1, 0 or -1.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct StepAction {
     containers: i8,
@@ -26,7 +26,7 @@ impl StepAction {
         Self { containers, cpu, memory }
     }
 
-    /// Horizontal, and vertical.
+    /// The sign of the change in containers, and of the change in their size.
     pub fn direction(self) -> [i8; 2] {
         [self.containers, self.vertical()]
     }
@@ -39,7 +39,7 @@ impl StepAction {
         self != last && self == Self::of(-last.containers, -last.cpu, -last.memory)
     }
 
-    /// `None` if the move needs a container, and there is none.
+    /// `None` if the action removes or resizes a container, and the function has none.
     pub fn apply(self, setting: Setting) -> Option<Setting> {
         let moved = Setting {
             containers: setting.containers.checked_add_signed(self.containers.into())?,

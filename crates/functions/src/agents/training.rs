@@ -7,7 +7,7 @@ use super::{Method, Policy, PoolEnvironment, Reward};
 use crate::ppo::{Environment, PpoConfig, Trainer};
 use crate::{Function, Pool, PoolError};
 
-/// They do not depend on the machine, so neither does the result.
+/// The numbers of parallel environments are fixed, so that the result does not depend on the machine.
 const POOL_ENVIRONMENTS: u64 = 8;
 const RANDOM_ENVIRONMENTS: u64 = 64;
 /// What to train on, and for how long.
@@ -17,24 +17,24 @@ pub struct TrainingConfig<'a> {
     pub pool: &'a Pool,
     /// Their load.
     pub workload: &'a LoadProfile,
-    /// For the paper's methods.
+    /// The reward's weights. Only the paper's methods use them.
     pub reward: Reward,
-    /// Each is a stretch of play, and an update.
+    /// Each round collects rollouts and then updates the policy.
     pub rounds: usize,
     /// The same seed gives the same policy.
     pub seed: u64,
 }
 
-/// Is told of the policy after each round, and of the round's mean reward.
+/// Called after each round, with the policy and the round's mean reward.
 type OnRound<'a> = &'a mut dyn FnMut(&Policy, f64);
 
 impl TrainingConfig<'_> {
-    /// From nothing.
+    /// Trains a new policy.
     pub fn train(&self, method: Method, on_round: OnRound<'_>) -> Result<Policy, PoolError> {
         self.continue_from(Policy::untrained(method, self.pool, self.seed), on_round)
     }
 
-    /// Goes on from `policy`. A function that has no agent in it gets a new one.
+    /// Continues training `policy`. A function that has no agent in it gets a new agent.
     pub fn continue_from(
         &self,
         policy: Policy,
@@ -56,7 +56,7 @@ impl TrainingConfig<'_> {
         if templates.is_empty() {
             return Err(PoolError::Idle);
         }
-        // An action here sets the containers outright, so its effects soon pass.
+        // An action here sets the container count directly, so its effects are short and the discount can be low.
         let config = |left: f32| PpoConfig {
             learning_rate: 1e-3 * left,
             entropy: 0.01 * left,
@@ -73,7 +73,7 @@ impl TrainingConfig<'_> {
         Ok(self.run(policy, environments, config, on_round))
     }
 
-    /// `config` is told the share of the training that is left.
+    /// `config` gives the hyperparameters for the share of the training that remains.
     fn run<E: Environment>(
         &self,
         mut policy: Policy,

@@ -1,4 +1,4 @@
-//! One function's Poisson arrivals. Its n-th request of a seed is the same under every controller.
+//! One function's Poisson arrivals. For a given seed, the n-th request is the same under every controller.
 
 use tailfit_core::{LoadProfile, Millis, hash};
 
@@ -19,7 +19,7 @@ impl Arrivals {
         }
     }
 
-    /// When the request after one at `time` comes, unless the workload ends first.
+    /// The time of the next request after `time`. `None` if the workload ends first.
     pub fn next(&mut self, workload: &LoadProfile, mut time: Millis) -> Option<Millis> {
         let column = self.column?;
         self.count += 2;
@@ -36,12 +36,12 @@ impl Arrivals {
         None
     }
 
-    /// From 0 to 1: which container that request goes to, where no gateway chooses.
+    /// A random number from 0 to 1 that picks the latest request's container, where there is no gateway.
     pub fn routing_draw(&self) -> f64 {
         hash::unit(hash::mix(!self.seed, self.count))
     }
 
-    /// The share of runs that are shorter than that request's.
+    /// The quantile of the latest request's duration.
     pub fn duration_quantile(&self) -> f64 {
         hash::unit(hash::mix(self.seed, self.count + 1))
     }

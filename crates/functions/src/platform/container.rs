@@ -12,9 +12,9 @@ pub(super) struct Container {
     pub node: usize,
     pub cpu: Cores,
     pub memory: Mebibytes,
-    /// What it serves, and since when.
+    /// The request that it serves, and when that began.
     pub serving: Option<(Request, Nanos)>,
-    /// Only where there is no gateway.
+    /// Its own queue, which is used only where there is no gateway.
     pub queue: VecDeque<Request>,
     pub is_ready: bool,
     pub idle_since: Nanos,

@@ -1,11 +1,11 @@
-//! Brings requests and containers together.
+//! Assigns requests to containers.
 
 use super::Platform;
 use super::container::Container;
 use super::function_state::Request;
 
 impl Platform {
-    /// The container has started, or has served its request.
+    /// Called when a container has started, or has finished a request.
     pub(super) fn free(&mut self, id: usize) {
         let function = self.containers[id].function;
         while let Some(request) = self.containers[id].queue.pop_front() {
@@ -22,7 +22,7 @@ impl Platform {
         self.dispatch(function);
     }
 
-    /// Gives waiting requests to containers, and starts any that may be started for the rest.
+    /// Gives waiting requests to containers. For the remaining requests, it starts containers if the setting allows.
     pub(super) fn dispatch(&mut self, id: usize) {
         while let Some(&request) = self.states[id].queue.front()
             && let Some(chosen) = self.choose(id, request)
@@ -39,17 +39,17 @@ impl Platform {
         {}
     }
 
-    /// The container for a request, which then no longer counts as idle.
+    /// Picks the container for a request, and takes it off the idle list.
     fn choose(&mut self, id: usize, request: Request) -> Option<usize> {
         if self.pool.functions[id].behind_gateway {
             return self.states[id].idle.pop();
         }
-        // Those that are to go get no more, so that they drain.
+        // Surplus containers get no more requests, so that they drain.
         let max_containers = self.max_containers(id);
         let state = &mut self.states[id];
         let open = &state.containers[..max_containers.min(state.containers.len() - state.starting)];
         let chosen = *open.get((request.routing_draw * open.len() as f64) as usize)?;
-        // Those that start together become ready at one instant, but in any order.
+        // Containers that start together become ready at the same instant, but in any order.
         self.containers[chosen].is_ready.then_some(())?;
         state.idle.retain(|it| *it != chosen);
         Some(chosen)

@@ -1,4 +1,4 @@
-//! One function on the platform: its queue, its containers, and what is counted of it.
+//! The simulator's state of one function: its queue, its containers and its counters.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,7 @@ pub(crate) const TIMEOUT: Millis = Millis::from_seconds(60.0);
 #[derive(Clone, Copy)]
 pub(super) struct Request {
     pub arrival: Nanos,
-    /// When it is alone.
+    /// Its duration with no contention for CPU.
     pub duration: Millis,
     /// See [`Arrivals::routing_draw`].
     pub routing_draw: f64,
@@ -25,13 +25,13 @@ impl Request {
     }
 }
 
-/// Of the requests that came from time zero on.
+/// Counters for the requests that arrived from time zero on.
 #[derive(Clone, Default)]
 pub(crate) struct Totals {
     pub arrived: usize,
-    /// Of those that were served, in milliseconds.
+    /// The latencies of served requests, in milliseconds.
     pub latencies: Vec<f64>,
-    /// Those that passed their objective, though they would have met it alone.
+    /// The requests that missed their objective only because of waiting or contention.
     pub made_late: u32,
     /// The CPU time that was used.
     pub used: Millis,
@@ -41,7 +41,7 @@ pub(crate) struct Totals {
     pub memory_time: Millis,
 }
 
-/// Since the last reading.
+/// Counters since the last reading.
 #[derive(Default)]
 pub(super) struct PeriodStats {
     arrived: u32,
@@ -60,7 +60,7 @@ pub(super) struct FunctionState {
     pub queue: VecDeque<Request>,
     /// The oldest first, so those that are starting are last.
     pub containers: Vec<usize>,
-    /// The one that served last is last, so that those which are not needed stay idle.
+    /// A stack: the most recently used container is reused first, so that surplus containers stay idle and expire.
     pub idle: Vec<usize>,
     pub starting: usize,
     pub recent: PeriodStats,
@@ -128,7 +128,7 @@ impl FunctionState {
         self.totals.latencies.extend((request.arrival.0 >= 0).then_some(latency));
     }
 
-    /// Of the `period` that has just ended.
+    /// Returns the metrics of the `period` that has just ended, and resets its counters.
     pub fn read(&mut self, period: Millis, now: Nanos) -> Reading {
         self.expire(now);
         let PeriodStats { arrived, mut latencies, served, runtime, served_by, in_flight, used } =

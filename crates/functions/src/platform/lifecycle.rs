@@ -8,7 +8,7 @@ use crate::Setting;
 use crate::pool::SLACK;
 
 impl Platform {
-    /// Takes settings that the shield has allowed.
+    /// Applies settings that the shield has allowed.
     pub(super) fn apply(&mut self, settings: &[Setting]) {
         for (id, setting) in settings.iter().enumerate() {
             self.states[id].setting = *setting;
@@ -26,13 +26,13 @@ impl Platform {
         }
     }
 
-    /// The containers that the function may have now.
+    /// The most containers that the function may have now.
     pub(super) fn max_containers(&self, id: usize) -> usize {
         let Setting { containers, on_demand, .. } = self.states[id].setting;
         (if on_demand { self.pool.functions[id].containers[1] } else { containers.max(1) }) as usize
     }
 
-    /// A container that is busy or starting goes only once it is idle.
+    /// A container that is busy or starting is removed only once it is idle.
     pub(super) fn retire_surplus(&mut self, id: usize) {
         while let Some(&oldest) = self.states[id].idle.first() {
             let (count, setting) = (self.states[id].containers.len(), self.states[id].setting);
@@ -69,7 +69,7 @@ impl Platform {
             self.peak_requested.max(self.nodes.iter().map(|it| it.requested).sum());
     }
 
-    /// Growth with no room waits for the next decision.
+    /// If there is no room to grow, the resize is tried again at the next decision.
     fn resize(&mut self, id: usize) {
         let Container { function, node, cpu, memory, .. } = self.containers[id];
         let wanted = self.states[function].setting;
@@ -84,7 +84,8 @@ impl Platform {
         }
     }
 
-    /// The least requested node with room. Idle containers that nobody keeps give way.
+    /// Finds the node with the lowest CPU requests among those with room. To make room, it removes idle containers that
+    /// exceed their function's setting.
     fn find_node(&mut self, setting: Setting) -> Option<usize> {
         loop {
             let with_room = self
@@ -105,7 +106,7 @@ impl Platform {
         }
     }
 
-    /// False if there is no room.
+    /// Starts a container. Returns false if there is no room.
     pub(super) fn start(&mut self, function: usize) -> bool {
         let setting = self.states[function].setting;
         let Some(node) = self.find_node(setting) else { return false };

@@ -1,7 +1,7 @@
 //! A discrete-event simulation of a serverless platform.
 //!
 //! The services' twin fixes a burst's speed when it begins, which is what makes it fast. Here
-//! tenants slow each other, so a node's CPU is divided again whenever a burst begins or ends.
+//! functions slow each other, so a node's CPU is divided again whenever a burst begins or ends.
 
 mod arrivals;
 mod container;
@@ -22,17 +22,17 @@ use function_state::{FunctionState, Request};
 pub(crate) use function_state::{TIMEOUT, Totals};
 use node::Node;
 
-/// A container is billed the larger of its request and its use over each such time, or until
-/// its totals are next read.
+/// In each such interval, a container is billed the larger of its request and its use. Reading the totals also ends an
+/// interval.
 const BILLING: Millis = Millis::from_seconds(15.0);
-/// Functions open with this many standard deviations more containers than are busy.
+/// A function starts with this many standard deviations more containers than its first load keeps busy.
 const OPENING_SPARE: f64 = 2.0;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Event {
     Billing,
     Ready(usize),
-    /// A node, and its epoch.
+    /// A CPU burst ends. The fields are the node and its epoch.
     Computed(usize, u32),
     Served(usize),
     Arrival(usize),
@@ -54,7 +54,8 @@ pub(crate) struct Platform {
 }
 
 impl Platform {
-    /// It begins `lead` before the workload, at the opening load. The pool must pass its check.
+    /// The simulation starts `lead` before the workload, at the workload's first rates. The pool must pass
+    /// [`Pool::check`].
     pub fn new(pool: Pool, workload: LoadProfile, lead: Millis, seed: u64) -> Self {
         let state = |it: &Function| FunctionState::new(Arrivals::new(it, &workload, seed), it);
         let opening = |function: &Function| {
@@ -122,7 +123,7 @@ impl Platform {
         self.readings = self.states.iter_mut().map(|it| it.read(period, end)).collect();
     }
 
-    /// Each function's, billed up to now.
+    /// Each function's totals, billed up to now.
     pub fn totals(&mut self) -> impl Iterator<Item = &Totals> {
         self.bill_all();
         self.states.iter().map(|it| &it.totals)

@@ -9,9 +9,9 @@ struct Burst {
     container: usize,
     weight: Cores,
     left: Millis,
-    /// What was left when its use was last counted.
+    /// The value of `left` when the burst's use was last counted.
     counted: Millis,
-    /// In cores, and one at most.
+    /// In cores. It is at most one, since a burst has one thread.
     speed: f64,
 }
 
@@ -21,7 +21,7 @@ pub(super) struct Node {
     pub memory: Mebibytes,
     bursts: Vec<Burst>,
     updated: Nanos,
-    /// Rises with each change, which makes an earlier [`Node::divide_cpu`] void.
+    /// Rises with each change, so that an event from an earlier [`Node::divide_cpu`] can be ignored.
     pub epoch: u32,
 }
 
@@ -31,7 +31,7 @@ impl Node {
         Self { cores, requested, memory, bursts, updated, epoch }
     }
 
-    /// Call it before any change.
+    /// Brings the bursts up to `now`. Call this before any change.
     pub fn advance(&mut self, now: Nanos) {
         let passed = (now - std::mem::replace(&mut self.updated, now)).millis();
         for burst in &mut self.bursts {
@@ -50,7 +50,7 @@ impl Node {
             .for_each(|it| it.weight = weight);
     }
 
-    /// A container whose work is done, and the CPU time of that which was not yet counted.
+    /// Removes a finished burst. Returns its container, and its CPU time that was not yet counted.
     pub fn take_finished(&mut self) -> Option<(usize, Millis)> {
         let burst = self.bursts.swap_remove(self.bursts.iter().position(|it| it.left <= NO_WORK)?);
         Some((burst.container, burst.counted))
@@ -63,12 +63,12 @@ impl Node {
             .map(|it| (it.container, std::mem::replace(&mut it.counted, it.left) - it.left))
     }
 
-    /// Call it after any change. It gives the time at which the next burst ends.
+    /// Sets each burst's speed, and returns the time at which the next burst ends. Call this after any change.
     pub fn divide_cpu(&mut self) -> Option<Nanos> {
         self.epoch = self.epoch.wrapping_add(1);
         let is_full = self.bursts.len() as f64 > self.cores.0;
         if is_full {
-            // What the heaviest cannot use, having one thread each, goes to the rest.
+            // A burst can use one core at most. The rest of a heavy burst's share goes to the lighter bursts.
             self.bursts.sort_by(|a, b| b.weight.0.total_cmp(&a.weight.0));
         }
         let (mut spare, mut weight) =

@@ -1,4 +1,4 @@
-//! An actor and a critic, and how they learn.
+//! The actor and critic networks, and their PPO update.
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
@@ -43,7 +43,7 @@ impl Network {
         self.layers.forward(&self.parameters.values, None)
     }
 
-    /// `slope` turns a lesson's outputs into the slope of its loss.
+    /// `slope` replaces a transition's outputs with the gradient of its loss.
     fn learn(
         &mut self,
         adam: &mut Adam,
@@ -70,7 +70,7 @@ impl Network {
     }
 }
 
-/// One network that chooses actions, and one that says what a state is worth.
+/// An actor network that chooses actions, and a critic network that estimates the value of a state.
 #[derive(Clone)]
 pub struct ActorCritic {
     actor: Network,
@@ -78,7 +78,7 @@ pub struct ActorCritic {
 }
 
 impl ActorCritic {
-    /// It has learned nothing.
+    /// Untrained networks.
     pub fn new(inputs: usize, actions: usize, seed: u64) -> Self {
         let random = &mut random(seed);
         Self {
@@ -115,7 +115,7 @@ impl ActorCritic {
     }
 }
 
-/// A brain in training.
+/// An actor-critic with its optimisers.
 pub(super) struct Learner {
     pub actor_critic: ActorCritic,
     /// The actor's and the critic's.

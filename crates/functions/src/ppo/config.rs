@@ -1,11 +1,11 @@
 //! The hyperparameters of PPO.
 
-/// The constants of training.
+/// The hyperparameters.
 #[derive(Clone, Copy, Debug)]
 pub struct PpoConfig {
     /// The learning rate.
     pub learning_rate: f32,
-    /// What a reward is worth for each step that it is away.
+    /// The discount factor, gamma.
     pub discount: f32,
     /// The lambda of generalised advantage estimation.
     pub gae_lambda: f32,
@@ -13,9 +13,9 @@ pub struct PpoConfig {
     pub clip: f32,
     /// The weight of the bonus for entropy.
     pub entropy: f32,
-    /// How often a round learns from each step.
+    /// The passes over the rollouts in each round.
     pub epochs: usize,
-    /// The steps in one update.
+    /// The size of a minibatch.
     pub batch: usize,
     /// The steps that each environment is played for in a round.
     pub horizon: usize,

@@ -3,13 +3,13 @@
 /// Why an episode is over.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Ending {
-    /// Nothing could follow.
+    /// The episode reached a terminal state.
     Terminal,
-    /// Its time is up, so what would have followed is estimated.
+    /// The episode reached its time limit, so the critic estimates the remaining return.
     Truncated,
 }
 
-/// A world with a fixed number of agents, who act at once.
+/// An environment with a fixed number of agents, which all act at the same time.
 pub trait Environment: Send {
     /// What each agent sees now.
     fn observations(&self) -> &[Vec<f32>];

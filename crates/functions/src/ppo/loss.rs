@@ -1,4 +1,4 @@
-//! The arithmetic of PPO: advantages, and the clipped loss with its slope.
+//! The arithmetic of PPO: advantages, and the clipped loss with its gradient.
 
 use super::PpoConfig;
 use super::transition::SampledAction;
@@ -10,8 +10,8 @@ pub(super) fn log_softmax(logits: &mut [f32]) {
     logits.iter_mut().for_each(|it| *it -= total);
 }
 
-/// How much better each step turned out than the critic expected. `values` has one more entry than
-/// `rewards`, for what follows the last step.
+/// Generalised advantage estimation. `values` has one more entry than `rewards`: the value of the state after the last
+/// step.
 pub(super) fn advantages(rewards: &[f32], values: &[f32], config: &PpoConfig) -> Vec<f32> {
     let (mut advantages, mut later) = (vec![0.0; rewards.len()], 0.0);
     for (step, advantage) in advantages.iter_mut().enumerate().rev() {
@@ -22,7 +22,7 @@ pub(super) fn advantages(rewards: &[f32], values: &[f32], config: &PpoConfig) ->
     advantages
 }
 
-/// Gives the actor's loss, and replaces `logits` with its slope.
+/// Returns the actor's loss, and replaces `logits` with the gradient of that loss.
 pub(super) fn clipped_loss(
     logits: &mut [f32],
     sampled: SampledAction,

@@ -1,4 +1,4 @@
-//! Plays one environment, and works out what each step teaches.
+//! Collects a rollout from one environment, with its advantages and returns.
 
 use tailfit_learn::Random;
 
@@ -6,10 +6,10 @@ use super::loss::advantages;
 use super::transition::{SampledAction, Transition};
 use super::{ActorCritic, Ending, Environment, PpoConfig};
 
-/// Rewards are scaled so that the value of one a step, for ever, is this.
+/// Rewards are scaled so that a constant reward of one has this discounted value.
 const LARGEST_VALUE: f32 = 10.0;
 
-/// The lessons for each brain.
+/// Returns the transitions for each actor-critic.
 pub(super) fn collect_rollout(
     environment: &mut impl Environment,
     actor_critics: &mut [ActorCritic],
@@ -52,7 +52,7 @@ pub(super) fn collect_rollout(
     closed
 }
 
-/// `next` is what the agent saw after its last step, unless nothing could follow that.
+/// `next` is the observation after the last step, or `None` if that state is terminal.
 fn estimate_advantages(
     transitions: &mut [Transition],
     next: Option<&Vec<f32>>,

@@ -11,14 +11,14 @@ use super::{ActorCritic, Environment, PpoConfig};
 
 /// A training in progress. A seed gives the same result on any number of threads.
 pub struct Trainer<E> {
-    /// They may change between rounds.
+    /// The hyperparameters, which may change between rounds.
     pub config: PpoConfig,
     learners: Vec<Learner>,
     environments: Vec<(E, Random)>,
 }
 
 impl<E: Environment> Trainer<E> {
-    /// Either one brain serves all agents, or each has its own.
+    /// Pass either one actor-critic that all agents share, or one for each agent.
     pub fn new(
         actor_critics: Vec<ActorCritic>,
         environments: Vec<E>,
@@ -36,7 +36,7 @@ impl<E: Environment> Trainer<E> {
         Self { config, learners: learners.collect(), environments: environments.collect() }
     }
 
-    /// Plays and learns, and gives the mean reward of the steps that were played.
+    /// Collects rollouts and updates the networks. Returns the mean reward of the rollouts.
     pub fn round(&mut self) -> f64 {
         let (actor_critics, config) = (self.actor_critics(), &self.config);
         let rollouts: Vec<Vec<Vec<Transition>>> = self
@@ -53,7 +53,7 @@ impl<E: Environment> Trainer<E> {
         stats::mean(rollouts.iter().flatten().flatten().map(|it| it.reward.into()))
     }
 
-    /// As they are now.
+    /// Copies of the current networks.
     pub fn actor_critics(&self) -> Vec<ActorCritic> {
         self.learners.iter().map(|it| it.actor_critic.clone()).collect()
     }

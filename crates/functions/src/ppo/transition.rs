@@ -4,7 +4,7 @@
 #[derive(Clone, Copy)]
 pub(super) struct SampledAction {
     pub action: usize,
-    /// Under the policy that took it.
+    /// The action's log-probability under the policy that took it.
     pub log_probability: f32,
 }
 
@@ -14,6 +14,6 @@ pub(super) struct Transition {
     pub sampled: SampledAction,
     pub reward: f32,
     pub advantage: f32,
-    /// What the critic should have said.
+    /// The return, which is the critic's target.
     pub value: f32,
 }

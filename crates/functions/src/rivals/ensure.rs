@@ -9,29 +9,30 @@ use crate::{CPU_STEP, Controller, Function, Observation, Setting};
 const PERIOD: Millis = Millis::from_seconds(5.0);
 /// Runtimes are judged in groups of at least this many.
 const GROUP: u32 = 10;
-/// A function that runs for longer is of the class MP, and has a fixed 256 shares. One of the
-/// class ET has up to 768.
+/// ENSURE puts a function that runs for longer in its class MP, with a fixed 256 CPU shares. A shorter function is in
+/// the class ET, with up to 768.
 const LONG: Millis = Millis::from_seconds(5.0);
 const LONG_SHARE: Cores = Cores(0.25);
 const MOST_SHARE: Cores = Cores(0.75);
 
-/// It keeps a square root of spare containers, and raises the shares of functions that run slowly.
+/// Keeps spare containers in proportion to the square root of the busy ones, and raises the CPU shares of functions
+/// that run slowly.
 pub struct Ensure {
     capacity: Cores,
     spare: f64,
     slow: f64,
     keep_alive: Millis,
-    /// The runs since the last judgement, and their total time.
+    /// The number and the total time of the runs since the runtime was last checked.
     runs: PerFunction<(u32, Millis)>,
 }
 
 impl Ensure {
     /// ENSURE's own factor on the square root.
     pub const USUAL_SPARE: f64 = 1.0;
-    /// And on the time of a run alone, past which shares rise.
+    /// Shares rise when runs take this many times as long as with no contention.
     pub const USUAL_SLOW: f64 = 1.1;
 
-    /// And its time for which a container may idle.
+    /// How long ENSURE lets a container stay idle.
     pub const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
 
     /// For a pool with this much CPU.
@@ -39,7 +40,7 @@ impl Ensure {
         Self { capacity, spare, slow, keep_alive, runs: PerFunction::default() }
     }
 
-    /// What the raised shares need beyond the pool is taken evenly from the other containers.
+    /// If the raised shares exceed the pool, takes the excess evenly from the other containers.
     fn make_room(&self, observations: &[Observation<'_>], desired: &mut [Setting]) {
         let over = desired.iter().map(Setting::claimed_cpu).sum::<Cores>() - self.capacity;
         let is_raised = |(observation, wanted): (&Observation<'_>, &Setting)| {
@@ -60,7 +61,7 @@ impl Ensure {
     }
 }
 
-/// The first and the most.
+/// The initial and the largest CPU share.
 fn shares(function: &Function) -> [Cores; 2] {
     if function.durations.mean() > LONG { [LONG_SHARE; 2] } else { [function.cpu[0], MOST_SHARE] }
 }

@@ -14,7 +14,7 @@ const PANIC_WINDOW: usize = 3;
 const PANIC_THRESHOLD: u32 = 2;
 const MAX_SCALE_UP_RATE: u32 = 1000;
 
-/// It sets containers alone.
+/// Sets only the number of containers.
 pub struct Knative {
     target: f64,
     min_scale: u32,
@@ -25,15 +25,15 @@ pub struct Knative {
 struct ScalerState {
     /// The newest first.
     concurrency: VecDeque<f64>,
-    /// The periods that a panic has left, and the largest count since it began.
+    /// In panic mode: the periods that remain, and the largest count since the panic began.
     panic: Option<(usize, u32)>,
 }
 
 impl Knative {
-    /// Knative's own share of the time for which a container should be busy.
+    /// Knative's default target utilisation of a container.
     pub const USUAL_TARGET: f64 = 0.7;
 
-    /// With this share in its place, and this many containers at least.
+    /// With this target utilisation and this minimum of containers.
     pub fn new(target: f64, min_scale: u32) -> Self {
         Self { target, min_scale, states: PerFunction::default() }
     }

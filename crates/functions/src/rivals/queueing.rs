@@ -7,16 +7,16 @@ use crate::queueing_theory::{fewest_containers, missed_share};
 use crate::{Controller, Observation, Setting};
 
 const PERIOD: Millis = Millis::from_seconds(5.0);
-/// The weight of the newest rate when it is above the estimate, and when it is below.
+/// The weight of the newest rate in the moving average. The estimate rises quickly and falls slowly.
 const RISING_GAIN: f64 = 0.6;
 const FALLING_GAIN: f64 = 0.1;
 /// Under this, about one request in ten minutes, no container is kept.
 const LEAST_RATE: Rps = Rps(0.002);
 
-/// What the formula leaves open.
+/// The choices that the formula does not make.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct QueueingSettings {
-    /// Whether a container requests what one uses on average, or else the least that it may.
+    /// Whether a container requests its mean CPU use, instead of the minimum.
     pub shares_by_use: bool,
     /// Whether a request that finds all containers busy starts another.
     pub on_demand: bool,

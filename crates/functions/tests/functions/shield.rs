@@ -1,4 +1,4 @@
-//! No wish gets past the shield.
+//! The shield keeps every setting within the bounds and the pool.
 
 use tailfit_core::{Cores, Mebibytes, Millis, hash};
 use tailfit_functions::*;
@@ -15,7 +15,7 @@ fn crowded() -> Pool {
     Pool { nodes: 2, node_memory: Mebibytes(1024.0), ..pool(1.5, functions) }
 }
 
-/// It wishes for anything, and checks what it was last allowed.
+/// Asks for random settings, and checks the settings that the shield last allowed.
 struct RandomController(Pool, u64);
 
 impl Controller for RandomController {

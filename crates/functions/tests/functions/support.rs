@@ -14,7 +14,7 @@ pub fn constant(time: f64) -> Durations {
     Durations::through(&[(0.5, Millis(time))]).unwrap()
 }
 
-/// Half of it is CPU, and its objective is half as much again as its p99.
+/// Half of each run is CPU, and the objective is 1.5 times the p99.
 pub fn function(name: &str, durations: Durations) -> Function {
     Function {
         name: name.into(),

@@ -21,7 +21,7 @@ struct Edge {
     is_awaited: bool,
 }
 
-/// Each node's column: past all its callers, except those that it leads to itself.
+/// Each node's column. A node is to the right of all its callers, except where the calls form a cycle.
 fn columns(nodes: usize, edges: &[Edge]) -> Vec<usize> {
     let mut columns: Vec<Option<usize>> = vec![None; nodes];
     loop {
@@ -125,7 +125,7 @@ pub(super) fn section(graph: &Graph) -> Markup {
         section {
             h2 { "The call graph" }
             p {
-                "Calls go from left to right, and a dashed one is not waited for. Each service shows its share of the slowest 5% of recorded requests; the critical path is marked."
+                "Calls go from left to right. A dashed line is a call that the caller does not wait for. Each service shows its share of the time in the slowest 5% of recorded requests. The critical path is highlighted."
                 @if left_out > 0 { " " (left_out) " services with smaller shares are left out." }
             }
             div.scroll {

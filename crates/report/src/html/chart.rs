@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 const WIDTH: f64 = 500.0;
 const HEIGHT: f64 = 200.0;
-/// The plot's left, top, right and bottom.
+/// The edges of the plot area.
 const LEFT: f64 = 46.0;
 const TOP: f64 = 22.0;
 const RIGHT: f64 = 486.0;
@@ -19,7 +19,7 @@ pub(super) struct Axis {
 }
 
 impl Axis {
-    /// With round ticks, and just these ends.
+    /// An axis with exactly these ends, and round ticks.
     pub fn exactly(unit: &str, low: f64, high: f64) -> Self {
         let high = if high > low { high } else { low + 1.0 };
         let rough = (high - low) / TICKS;
@@ -31,7 +31,7 @@ impl Axis {
         Self { unit: unit.into(), low, high, step: factor * power }
     }
 
-    /// Widened to end on ticks.
+    /// An axis that is widened to start and end on a tick.
     pub fn reaching(unit: &str, low: f64, high: f64) -> Self {
         let axis = Self::exactly(unit, low, high);
         let (low, high) = ((axis.low / axis.step).floor(), (axis.high / axis.step - 1e-9).ceil());

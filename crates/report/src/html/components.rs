@@ -4,7 +4,7 @@ use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tailfit_core::Cores;
 
 const STYLE: &str = include_str!("style.css");
-pub(super) const SIMULATED: &str = "every figure is simulated, unless it says measured";
+pub(super) const SIMULATED: &str = "every figure is simulated, unless it is marked as measured";
 
 /// `source` says where the figures come from.
 pub(super) fn document(kind: &str, source: &str, content: &Markup) -> String {

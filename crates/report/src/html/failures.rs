@@ -12,9 +12,9 @@ pub fn page(result: &Evaluation, warnings: &[Warning]) -> String {
     let content = html! {
         h1 { (result.headline()) }
         div.cards {
-            (card("Accuracy", &tenths(result.accuracy), &format!("{} for the commonest label", tenths(result.majority_accuracy))))
-            (card("Macro-F1", &format!("{:.3}", result.macro_f1), "every label counts alike"))
-            (card("Calibration error", &tenths(result.calibration_error), "between how sure and how often right"))
+            (card("Accuracy", &tenths(result.accuracy), &format!("{} by always guessing the most common label", tenths(result.majority_accuracy))))
+            (card("Macro-F1", &format!("{:.3}", result.macro_f1), "every label has the same weight"))
+            (card("Calibration error", &tenths(result.calibration_error), "the gap between confidence and accuracy"))
         }
         @if !result.alarms.is_empty() { (alarms(result)) }
         (confusion(result))
@@ -29,7 +29,7 @@ fn alarms(result: &Evaluation) -> Markup {
             h2 { "Alarms, by container" }
             ul { @for it in &result.alarms { li { (it.verdict()) } } }
             div.scroll { table {
-                tr { th { "Failure" } @for name in ["Warns from", "Failed", "Caught", "False alarms", "Recall", "Precision", "Median lead"] { th.n { (name) } } }
+                tr { th { "Failure" } @for name in ["Threshold", "Failed", "Caught", "False alarms", "Recall", "Precision", "Median lead"] { th.n { (name) } } }
                 @for it in &result.alarms {
                     tr {
                         td { (it.label) } td.n { (tenths(it.threshold)) } td.n { (it.failed) } td.n { (it.caught) } td.n { (it.false_alarms) }

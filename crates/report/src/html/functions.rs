@@ -93,7 +93,7 @@ fn functions(replay: &Replay) -> Markup {
     html! {
         section {
             h2 { "Each function" }
-            p { "Each cell has the requests in time, the p99 and the mean cores." }
+            p { "Each cell shows the share of requests within the objective, the p99 latency and the mean cores." }
             div.scroll { table {
                 tr {
                     th { "Function" } th.n { "Objective" }

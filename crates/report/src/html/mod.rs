@@ -20,14 +20,14 @@ use components::{SIMULATED, document, list};
 pub use failures::page as failures;
 pub use functions::page as functions;
 
-/// What a page shows. What a manager needs comes first.
+/// What a page shows. The summary comes first, and the details after it.
 #[derive(Default)]
 pub struct Page<'a> {
     /// The call graph.
     pub graph: Option<&'a Graph>,
     /// A plan.
     pub plan: Option<&'a Plan>,
-    /// Or why there is none.
+    /// Why there is no plan.
     pub infeasible: Option<&'a Infeasible>,
     /// A replay.
     pub replay: Option<&'a Replay>,
@@ -45,7 +45,7 @@ impl Page<'_> {
         for sentence in of_plan.into_iter().flatten() {
             assumptions.extend((!assumptions.contains(&sentence)).then_some(sentence));
         }
-        // These say how far the figures can be trusted, so they stand beside them.
+        // These warnings say how far the figures can be trusted, so they are shown next to the summary.
         let (cautions, others): (Vec<&Warning>, Vec<&Warning>) =
             warnings.iter().partition(|it| ["cpu-guessed", "replay-partial"].contains(&it.code));
         let content = html! {

@@ -70,9 +70,9 @@ pub(super) fn infeasible(result: &Infeasible) -> Markup {
     html! {
         h1 { (result.headline()) }
         div.cards {
-            (card("With as much CPU as can help", &result.least_latency_ms.to_string(), "at that percentile"))
-            (card("The lowest objective that can be kept", &lowest, "since latency varies from minute to minute"))
-            @if let Some(limit) = result.practical_objective() { (card("An objective to try", &limit.to_string(), "since one near the lowest takes far more CPU")) }
+            (card("Lowest possible latency", &result.least_latency_ms.to_string(), "at that percentile, when more CPU no longer helps"))
+            (card("The lowest objective that can be met", &lowest, "since latency varies from minute to minute"))
+            @if let Some(limit) = result.practical_objective() { (card("An objective to try", &limit.to_string(), "since an objective near the lowest takes far more CPU")) }
         }
         @if let Some(accuracy) = &result.accuracy { p.caution[!accuracy.agrees] { (accuracy.summary) } }
         (list("Limited by", result.causes.iter()))

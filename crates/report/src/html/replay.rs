@@ -27,7 +27,7 @@ pub(super) fn summary(replay: &Replay) -> Markup {
         }
         div.scroll { table {
             tr {
-                th { "Controller" } th.n { "Mean cores" } th.n { "tailfit against it" } th.n { "A month" } th.n { "Minutes met" } th.n { "Changes of replicas" }
+                th { "Controller" } th.n { "Mean cores" } th.n { "tailfit's CPU, compared" } th.n { "Monthly cost" } th.n { "Minutes met" } th.n { "Changes of replicas" }
                 @if has_step { th.n { "Settles in" } }
                 th { "Setting" }
             }
@@ -92,7 +92,7 @@ pub(super) fn over_time(replay: &Replay) -> Markup {
     html! {
         section {
             h2 { "Over time" }
-            @if replay.windows.len() > 1 { p { "The " (replay.windows.len()) " windows that were played stand end to end." } }
+            @if replay.windows.len() > 1 { p { "The " (replay.windows.len()) " windows that were replayed are shown one after another." } }
             div.grid {
                 figure { figcaption { "Load" } (load.render("Load over time")) }
                 figure {
@@ -142,7 +142,7 @@ fn services(replay: &Replay) -> Markup {
                         tr { td { (after.name) } (cells(before)) (cells(after)) (bars(before.mean_cpu, after.mean_cpu, most)) }
                     }
                 } }
-                @if left_out > 0 { p.note { (left_out) " more services differ less." } }
+                @if left_out > 0 { p.note { (left_out) " more services with smaller differences are not shown." } }
             }
         }
     }

@@ -49,14 +49,14 @@ fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {
     }
 }
 
-/// The first is ours.
+/// The first entry of `all` is tailfit's controller.
 pub(super) fn section(all: &[Tuned<'_>]) -> Markup {
     let tuned: Vec<_> = all.iter().enumerate().filter(|(_, it)| !it.sweep.is_empty()).collect();
     html! {
         @if !tuned.is_empty() {
             section {
                 h2 { "How each rival was tuned" }
-                p { "Each dot is one setting, tried on other arrivals than the scored ones. The large one was chosen: the cheapest that reaches the dashed line at " (percent(TUNED_ATTAINMENT)) "." }
+                p { "Each dot is one setting, tried on different random arrivals than the final run. The large dot is the chosen setting: the cheapest that reaches the dashed line at " (percent(TUNED_ATTAINMENT)) "." }
                 div.grid { @for (index, rival) in tuned { (figure(index, rival, &all[0])) } }
             }
         }
