@@ -199,9 +199,9 @@ fn scores_have_their_textbook_values() {
         Answers { windows: &windows, labels: &labels, probabilities: &probabilities }.confusion();
     assert_eq!(confusion.counts, [[1, 0, 1], [0, 0, 1], [1, 0, 1]]);
     assert_eq!((confusion.accuracy(), confusion.macro_f1()), (0.4, (0.5 + 0.0 + 0.4) / 3.0));
-    let suspicions = ContainerScores::new(&windows, "Error", rows.iter().map(|it| it.3));
+    let scores = ContainerScores::new(&windows, "Error", rows.iter().map(|it| it.3));
     assert_eq!(
-        (suspicions.tally(0.5), suspicions.lead(0.5)),
+        (scores.tally(0.5), scores.lead(0.5)),
         (Tally { actual: 1, caught: 1, false_alarms: 1 }, Some(Millis(30.0)))
     );
 }

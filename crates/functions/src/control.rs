@@ -102,11 +102,11 @@ impl<T: Default> PerFunction<T> {
         mut each: impl FnMut(&mut T, &Observation<'_>) -> R,
     ) -> Vec<R> {
         let mut earlier = std::mem::take(&mut self.0);
-        let one = |observation: &Observation<'_>| {
-            let name = &observation.function.name;
+        let one = |obs: &Observation<'_>| {
+            let name = &obs.function.name;
             let (name, mut state) =
                 earlier.remove_entry(name).unwrap_or_else(|| (name.clone(), T::default()));
-            let result = each(&mut state, observation);
+            let result = each(&mut state, obs);
             self.0.insert(name, state);
             result
         };

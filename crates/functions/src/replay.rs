@@ -80,11 +80,11 @@ pub fn replay(
         while platform.now().nanos() < end.nanos() {
             platform.run(controller.period().min(end - platform.now()));
             let mut observations = platform.observations();
-            for observation in &mut observations {
+            for obs in &mut observations {
                 let hides = |it: &Blackout| {
-                    it.function == observation.function.name && it.during.contains(&platform.now())
+                    it.function == obs.function.name && it.during.contains(&platform.now())
                 };
-                observation.reading.take_if(|_| blackouts.iter().any(hides));
+                obs.reading.take_if(|_| blackouts.iter().any(hides));
             }
             let desired = controller.decide(&observations);
             platform.set(&desired);

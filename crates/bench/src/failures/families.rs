@@ -85,24 +85,24 @@ pub fn run(store: &Store) -> Result<()> {
     warnings(&split, &auto)
 }
 
-fn precise_recall(suspicions: &ContainerScores) -> f64 {
-    let precise = suspicions.sweep().into_iter().filter(|it| it.1.precision() >= Some(0.8));
+fn precise_recall(scores: &ContainerScores) -> f64 {
+    let precise = scores.sweep().into_iter().filter(|it| it.1.precision() >= Some(0.8));
     precise.filter_map(|it| it.1.recall()).fold(0.0, f64::max)
 }
 
 /// The threshold is the highest that catches this share of the failures.
-fn at_recall(suspicions: &ContainerScores, recall: f64) -> (f64, Tally) {
-    suspicions.sweep().into_iter().find(|it| it.1.recall() >= Some(recall)).unwrap_or_default()
+fn at_recall(scores: &ContainerScores, recall: f64) -> (f64, Tally) {
+    scores.sweep().into_iter().find(|it| it.1.recall() >= Some(recall)).unwrap_or_default()
 }
 
 fn warnings(split: &Split, runs: &[Run]) -> Result<()> {
     let ours = |run: &Run| {
-        let (suspicions, threshold) = (
+        let (scores, threshold) = (
             split.answers(run).suspicions(OUT_OF_MEMORY),
             run.thresholds.get(OUT_OF_MEMORY).copied(),
         );
         let threshold = threshold.unwrap_or(f64::INFINITY);
-        (suspicions.tally(threshold), suspicions.lead(threshold).unwrap_or_default())
+        (scores.tally(threshold), scores.lead(threshold).unwrap_or_default())
     };
     let ours: Vec<_> = runs.iter().map(ours).collect();
     print_header(&[
@@ -127,18 +127,16 @@ fn warnings(split: &Split, runs: &[Run]) -> Result<()> {
         [("the training families", &split.training), ("the test itself", &split.test)]
     {
         let alarms = |rule: &Rule| {
-            stats::mean(
-                recalls().map(|it| at_recall(&rule.suspicions(data), it).1.false_alarms as f64),
-            )
+            stats::mean(recalls().map(|it| at_recall(&rule.scores(data), it).1.false_alarms as f64))
         };
         let (_, rule) = Rule::all()
             .map(|it| (alarms(&it), it))
             .min_by(|a, b| a.0.total_cmp(&b.0))
             .context("there is no rule")?;
-        let suspicions = rule.suspicions(&split.test);
+        let scores = rule.scores(&split.test);
         let same = recalls()
-            .map(|it| at_recall(&suspicions, it))
-            .map(|(threshold, tally)| (tally, suspicions.lead(threshold).unwrap_or_default()));
+            .map(|it| at_recall(&scores, it))
+            .map(|(threshold, tally)| (tally, scores.lead(threshold).unwrap_or_default()));
         let Rule { channel, range, ahead } = rule;
         row(
             &format!(

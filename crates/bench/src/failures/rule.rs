@@ -36,7 +36,7 @@ impl Rule {
         (level + moment(1, level) / moment(0, time).max(0.5) * (self.ahead as f64 - time)).max(0.0)
     }
 
-    pub fn suspicions(self, data: &Sequences) -> ContainerScores {
+    pub fn scores(self, data: &Sequences) -> ContainerScores {
         let channel = data.channels.iter().position(|it| it == self.channel);
         let strength = |it: &Window| channel.map_or(0.0, |at| self.predict(&it.series[at]));
         ContainerScores::new(&data.windows, OUT_OF_MEMORY, data.windows.iter().map(strength))

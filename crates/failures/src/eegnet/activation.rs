@@ -1,9 +1,9 @@
 //! The activations that the paper compares.
 
 use serde::{Deserialize, Serialize};
-use tailfit_learn::{Matrix, Random, wide};
+use tailfit_learn::wide;
 
-use super::layer::{Backward, Layer};
+use super::layer::{Backward, Forward, Layer};
 
 const ELU_ALPHA: f32 = 0.1;
 const LEAK: f32 = 0.01;
@@ -44,7 +44,7 @@ fn map(input: &[f32], output: &mut [f32], function: impl Fn(f32) -> f32) {
 }
 
 impl Layer for Activation {
-    fn forward(&mut self, _: &[f32], input: &Matrix, output: &mut Matrix, _: Option<&mut Random>) {
+    fn forward(&mut self, Forward { input, output, .. }: Forward<'_>) {
         output.reshape(input.rows(), input.columns());
         let (input, output) = (input.values(), output.values_mut());
         wide!(match self {
@@ -75,6 +75,8 @@ impl Layer for Activation {
 
 #[cfg(test)]
 mod tests {
+    use tailfit_learn::Matrix;
+
     use super::*;
 
     #[test]
@@ -86,7 +88,7 @@ mod tests {
             let [mut input, mut output, mut grad, mut input_grad]: [Matrix; 4] = Default::default();
             input.set_rows([-0.01, 0.0, 0.01].into_iter().map(|shift| points.map(|it| it + shift)));
             grad.set_rows([[2.0; 7]; 3].into_iter());
-            it.forward(&[], &input, &mut output, None);
+            it.forward(Forward { values: &[], input: &input, output: &mut output, training: None });
             it.backward(Backward {
                 values: &[],
                 input: &input,

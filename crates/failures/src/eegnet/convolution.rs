@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use rand::RngExt;
-use tailfit_learn::{Matrix, Parameters, Random, wide};
+use tailfit_learn::{Parameters, Random, wide};
 
-use super::layer::{Backward, Layer};
+use super::layer::{Backward, Forward, Layer};
 
 /// The filters over time.
 pub const FILTERS: usize = 16;
@@ -68,13 +68,7 @@ impl Temporal {
 }
 
 impl Layer for Temporal {
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        _: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         output.reset(input.values().len(), FILTERS);
         let (weights, mut padded) = (values[self.weights.clone()].as_chunks().0, Vec::new());
         let outputs = output.values_mut().as_chunks_mut().0.chunks_exact_mut(self.steps);
@@ -128,13 +122,7 @@ impl Spatial {
 }
 
 impl Layer for Spatial {
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        _: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         output.reset(input.rows() / self.channels, MAPS);
         let (weights, inputs) =
             (values[self.weights.clone()].as_chunks::<FILTERS>().0, input.values().as_chunks().0);
@@ -194,13 +182,7 @@ impl Depthwise {
 }
 
 impl Layer for Depthwise {
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        _: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         output.reshape(input.rows(), MAPS);
         let (weights, inputs) =
             (values[self.weights.clone()].as_chunks::<MAPS>().0, input.values().as_chunks().0);

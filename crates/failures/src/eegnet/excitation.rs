@@ -4,7 +4,7 @@ use tailfit_learn::{Dense, Matrix, Parameters, Random};
 
 use super::activation::Activation;
 use super::convolution::MAPS;
-use super::layer::{AveragePool, Backward, Layer};
+use super::layer::{AveragePool, Backward, Forward, Layer};
 use super::stack::Stack;
 
 const NARROW: usize = 16;
@@ -44,13 +44,7 @@ impl Excitation {
 }
 
 impl Layer for Excitation {
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        training: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { values, input, output, training }: Forward<'_>) {
         self.weights.copy_from(self.gate.forward(values, input, training), MAPS);
         self.weights
             .values_mut()

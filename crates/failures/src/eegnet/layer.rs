@@ -5,6 +5,14 @@ use tailfit_learn::{Dense, Matrix, Random};
 
 const DROPOUT_RATE: f64 = 0.25;
 
+pub struct Forward<'a> {
+    pub values: &'a [f32],
+    pub input: &'a Matrix,
+    pub output: &'a mut Matrix,
+    /// A random generator during training, and `None` otherwise.
+    pub training: Option<&'a mut Random>,
+}
+
 pub struct Backward<'a> {
     pub values: &'a [f32],
     pub input: &'a Matrix,
@@ -17,14 +25,7 @@ pub struct Backward<'a> {
 }
 
 pub trait Layer {
-    /// `training` holds a random generator during training, and is `None` otherwise.
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        training: Option<&mut Random>,
-    );
+    fn forward(&mut self, pass: Forward<'_>);
 
     /// Must follow a forward pass in training mode.
     fn backward(&mut self, pass: Backward<'_>);
@@ -34,13 +35,7 @@ pub trait Layer {
 }
 
 impl Layer for Dense {
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        _: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         Dense::forward(self, values, input, output);
     }
 
@@ -56,7 +51,7 @@ impl Layer for Dense {
 pub struct Flatten(pub usize);
 
 impl Layer for Flatten {
-    fn forward(&mut self, _: &[f32], input: &Matrix, output: &mut Matrix, _: Option<&mut Random>) {
+    fn forward(&mut self, Forward { input, output, .. }: Forward<'_>) {
         output.copy_from(input, self.0);
     }
 
@@ -84,7 +79,7 @@ impl AveragePool {
 }
 
 impl Layer for AveragePool {
-    fn forward(&mut self, _: &[f32], input: &Matrix, output: &mut Matrix, _: Option<&mut Random>) {
+    fn forward(&mut self, Forward { input, output, .. }: Forward<'_>) {
         output.reset(input.rows() / self.steps * (self.steps / self.by), input.columns());
         self.links(input.rows())
             .for_each(|(from, to)| output.add_to_row(to, 0, input.row(from), 1.0 / self.by as f32));
@@ -109,13 +104,7 @@ impl Dropout {
 }
 
 impl Layer for Dropout {
-    fn forward(
-        &mut self,
-        _: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        training: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { input, output, training, .. }: Forward<'_>) {
         output.copy_from(input, input.columns());
         if let Some(random) = training {
             let mut draws = vec![0_u8; input.values().len()];

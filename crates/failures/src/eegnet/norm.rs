@@ -2,9 +2,9 @@
 
 use std::array::from_fn;
 
-use tailfit_learn::{Matrix, Parameters, Random, wide};
+use tailfit_learn::{Parameters, wide};
 
-use super::layer::{Backward, Layer};
+use super::layer::{Backward, Forward, Layer};
 
 const EPSILON: f32 = 1e-5;
 /// The weight of the newest batch in the running mean and variance.
@@ -43,13 +43,7 @@ fn mean<const N: usize>(rows: impl ExactSizeIterator<Item = [f32; N]>) -> [f32; 
 }
 
 impl<const N: usize> Layer for BatchNorm<N> {
-    fn forward(
-        &mut self,
-        values: &[f32],
-        input: &Matrix,
-        output: &mut Matrix,
-        training: Option<&mut Random>,
-    ) {
+    fn forward(&mut self, Forward { values, input, output, training }: Forward<'_>) {
         output.reshape(input.rows(), N);
         let (rows, [scale, shift, mut centre, mut variance]) =
             (input.values().as_chunks::<N>().0, self.own(values));

@@ -2,7 +2,7 @@
 
 use tailfit_learn::{Matrix, Random};
 
-use super::layer::{Backward, Layer};
+use super::layer::{Backward, Forward, Layer};
 
 pub struct Stack {
     layers: Vec<Box<dyn Layer>>,
@@ -22,7 +22,7 @@ impl Stack {
         mut training: Option<&mut Random>,
     ) -> &'a Matrix {
         for (layer, output) in self.layers.iter_mut().zip(&mut self.outputs) {
-            layer.forward(values, input, output, training.as_deref_mut());
+            layer.forward(Forward { values, input, output, training: training.as_deref_mut() });
             input = output;
         }
         input

@@ -72,12 +72,12 @@ pub(super) struct Advice {
 impl Advice {
     /// Also returns the policy's input features, which are scaled to mean the same for any function.
     pub fn new(
-        observation: &Observation<'_>,
+        obs: &Observation<'_>,
         reading: &Reading,
         rates: &RateEstimates,
         thrift: Thrift,
     ) -> (Self, [f64; 19]) {
-        let Observation { function, containers: present, .. } = *observation;
+        let Observation { function, containers: present, .. } = *obs;
         let rate = rates.steady.max(rates.long * 0.3);
         let (load, most) = (function.busy_at(rate), function.containers[1]);
         // The cost of these misses, in units of one container's cost.

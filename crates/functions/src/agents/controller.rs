@@ -22,7 +22,7 @@ const PEAK_DECAY: f64 = 0.994;
 pub struct Agents {
     method: Method,
     /// By function name. If this is empty, the shared method follows the advice unchanged.
-    actor_critics: BTreeMap<String, ActorCritic>,
+    models: BTreeMap<String, ActorCritic>,
     extractor: FeatureExtractor,
     states: PerFunction<AgentState>,
 }
@@ -38,12 +38,7 @@ impl Agents {
     pub fn new(policy: &Policy, pool: &Pool, thrift: Thrift) -> Self {
         Self {
             method: policy.method,
-            actor_critics: policy
-                .functions
-                .iter()
-                .cloned()
-                .zip(policy.actor_critics.iter().cloned())
-                .collect(),
+            models: policy.functions.iter().cloned().zip(policy.models.iter().cloned()).collect(),
             extractor: FeatureExtractor::new(policy.method, pool, thrift),
             states: PerFunction::default(),
         }
@@ -51,10 +46,10 @@ impl Agents {
 
     /// The advice that the shared policy starts from, with nothing learned.
     pub fn advice_alone(pool: &Pool, thrift: Thrift) -> Self {
-        let (actor_critics, states) = Default::default();
+        let (models, states) = Default::default();
         Self {
             method: Method::Shared,
-            actor_critics,
+            models,
             extractor: FeatureExtractor::new(Method::Shared, pool, thrift),
             states,
         }
@@ -64,23 +59,21 @@ impl Agents {
 /// The setting, and the direction of the action. `None` if the function has no agent.
 fn act(
     method: Method,
-    actor_critics: &mut BTreeMap<String, ActorCritic>,
-    observation: &Observation<'_>,
+    models: &mut BTreeMap<String, ActorCritic>,
+    obs: &Observation<'_>,
     features: &Features,
 ) -> Option<(Setting, [i8; 2])> {
-    let Observation { function, setting, containers, .. } = *observation;
+    let Observation { function, setting, containers, .. } = *obs;
     if method == Method::Shared {
-        let chosen = actor_critics
-            .values_mut()
-            .next()
-            .map(|it| Adjustment::from_index(it.best(&features.inputs)));
+        let chosen =
+            models.values_mut().next().map(|it| Adjustment::from_index(it.best(&features.inputs)));
         let adjustment = chosen.unwrap_or(Adjustment::NONE);
         return Some((
             adjustment.apply(features.advice, function, setting),
             adjustment.direction(),
         ));
     }
-    let step = StepAction::ALL[actor_critics.get_mut(&function.name)?.best(&features.inputs)];
+    let step = StepAction::ALL[models.get_mut(&function.name)?.best(&features.inputs)];
     // Keep the containers that were started on demand under the fallback rule.
     let kept =
         if setting.on_demand { containers.max(setting.containers) } else { setting.containers };
@@ -96,17 +89,14 @@ impl Controller for Agents {
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
         let last = self.states.map(observations, |state, _| state.direction);
         let mut features = self.extractor.observe(observations, &last).into_iter();
-        self.states.map(observations, |state, observation| {
-            state.peak = (state.peak * PEAK_DECAY).max(observation.setting.containers.into());
-            let safe = Setting {
-                containers: (state.peak as u32).max(1),
-                on_demand: true,
-                ..observation.setting
-            };
+        self.states.map(observations, |state, obs| {
+            state.peak = (state.peak * PEAK_DECAY).max(obs.setting.containers.into());
+            let safe =
+                Setting { containers: (state.peak as u32).max(1), on_demand: true, ..obs.setting };
             let acted = features
                 .next()
                 .flatten()
-                .and_then(|it| act(self.method, &mut self.actor_critics, observation, &it));
+                .and_then(|it| act(self.method, &mut self.models, obs, &it));
             let setting;
             (setting, state.direction) = acted.unwrap_or((safe, [0; 2]));
             setting

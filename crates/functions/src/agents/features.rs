@@ -24,8 +24,8 @@ pub(super) struct Health {
 
 impl Health {
     /// A function with no container wastes nothing.
-    pub fn of(observation: &Observation<'_>, reading: &Reading) -> Self {
-        let Observation { function, setting, containers, .. } = *observation;
+    pub fn of(obs: &Observation<'_>, reading: &Reading) -> Self {
+        let Observation { function, setting, containers, .. } = *obs;
         let requested = setting.cpu * f64::from(containers);
         let share = |share: f64| if requested > Cores::ZERO { share.min(1.0) } else { 1.0 };
         Self {
@@ -75,8 +75,8 @@ impl FeatureExtractor {
         observations: &[Observation<'_>],
         last: &[[i8; 2]],
     ) -> Vec<Option<Features>> {
-        let summarize = |(observation, last): (&Observation<'_>, &[i8; 2])| {
-            let health = Health::of(observation, &observation.reading?);
+        let summarize = |(obs, last): (&Observation<'_>, &[i8; 2])| {
+            let health = Health::of(obs, &obs.reading?);
             Some([last[0].into(), last[1].into(), health.preservation, health.utilization()])
         };
         let summaries: Vec<Option<[f64; 4]>> =
@@ -88,20 +88,20 @@ impl FeatureExtractor {
         let pool =
             [2.0 * (used / self.capacity), stats::mean(observations.iter().filter_map(slowdown))];
         let mut summaries = summaries.into_iter();
-        self.histories.map(observations, |history, observation| {
-            let (summary, reading) = summaries.next().flatten().zip(observation.reading)?;
+        self.histories.map(observations, |history, obs| {
+            let (summary, reading) = summaries.next().flatten().zip(obs.reading)?;
             let (mut all, mut advice) =
-                (history.paper_features(observation, &reading).to_vec(), Advice::default());
+                (history.paper_features(obs, &reading).to_vec(), Advice::default());
             if self.method != Method::Ppo {
                 all.extend(totals.iter().zip(summary).map(|(total, own)| (total - own) / peers));
             }
             if self.method == Method::Shared {
                 history.rates.add(reading.rate);
-                let figures;
-                (advice, figures) = Advice::new(observation, &reading, &history.rates, self.thrift);
-                all.extend(figures.into_iter().chain(pool).chain([
-                    observation.function.behind_gateway.into(),
-                    slowdown(observation).unwrap_or_default(),
+                let features;
+                (advice, features) = Advice::new(obs, &reading, &history.rates, self.thrift);
+                all.extend(features.into_iter().chain(pool).chain([
+                    obs.function.behind_gateway.into(),
+                    slowdown(obs).unwrap_or_default(),
                 ]));
             }
             Some(Features {
@@ -117,25 +117,25 @@ impl FeatureExtractor {
 
 /// The logarithm of the measured runtime over the runtime with no contention. It is shrunk towards zero if there were
 /// few runs.
-fn slowdown(observation: &Observation<'_>) -> Option<f64> {
-    let Reading { runtime, served, .. } = observation.reading?;
+fn slowdown(obs: &Observation<'_>) -> Option<f64> {
+    let Reading { runtime, served, .. } = obs.reading?;
     let confidence = f64::from(served) / (f64::from(served) + 10.0);
-    Some(confidence * (runtime? / observation.function.durations.mean()).max(0.1).ln())
+    Some(confidence * (runtime? / obs.function.durations.mean()).max(0.1).ln())
 }
 
 impl RateHistory {
     /// The paper's seven features.
-    fn paper_features(&mut self, observation: &Observation<'_>, reading: &Reading) -> [f64; 7] {
-        let (health, rate) = (Health::of(observation, reading), reading.rate);
+    fn paper_features(&mut self, obs: &Observation<'_>, reading: &Reading) -> [f64; 7] {
+        let (health, rate) = (Health::of(obs, reading), reading.rate);
         let before = self.last_rate.replace(rate).unwrap_or(rate);
         [
             health.preservation,
             health.cpu,
             health.memory,
             ((rate + RATE_OFFSET) / (before + RATE_OFFSET)).ln(),
-            observation.setting.cpu.0,
-            observation.setting.memory / USUAL_MEMORY,
-            f64::from(observation.setting.containers).ln_1p() / 2.0,
+            obs.setting.cpu.0,
+            obs.setting.memory / USUAL_MEMORY,
+            f64::from(obs.setting.containers).ln_1p() / 2.0,
         ]
     }
 }

@@ -24,7 +24,7 @@ pub struct Policy {
     pub method: Method,
     /// The function of each actor-critic. The shared actor-critic has an empty name.
     pub(super) functions: Vec<String>,
-    pub(super) actor_critics: Vec<ActorCritic>,
+    pub(super) models: Vec<ActorCritic>,
     /// The number of training steps, summed over all agents.
     pub steps: u64,
 }
@@ -51,7 +51,7 @@ impl Policy {
     }
 
     pub(super) fn untrained(method: Method, pool: &Pool, seed: u64) -> Self {
-        Self { method, functions: Vec::new(), actor_critics: Vec::new(), steps: 0 }
+        Self { method, functions: Vec::new(), models: Vec::new(), steps: 0 }
             .with_agents_for(pool, seed)
     }
 
@@ -61,14 +61,15 @@ impl Policy {
             Method::Shared => vec![String::new()],
             _ => pool.functions.iter().map(|it| it.name.clone()).collect(),
         };
-        let actor_critic =
+        // The label "brain" is part of the seed, so it must not change.
+        let model =
             |(index, name): (u64, &String)| match self.functions.iter().position(|it| it == name) {
-                Some(known) => self.actor_critics[known].clone(),
+                Some(known) => self.models[known].clone(),
                 None => {
                     new_actor_critic(self.method, hash::mix(hash::derive(seed, "brain"), index))
                 }
             };
-        Self { actor_critics: (0..).zip(&functions).map(actor_critic).collect(), functions, ..self }
+        Self { models: (0..).zip(&functions).map(model).collect(), functions, ..self }
     }
 
     /// Whether it has an agent for this function.
@@ -78,10 +79,8 @@ impl Policy {
 
     /// Each network, with the index of its agent.
     fn networks(&mut self) -> Vec<(String, &mut Parameters)> {
-        let actor_critics = self.actor_critics.iter_mut().enumerate();
-        actor_critics
-            .flat_map(|(number, it)| it.parameters().map(|it| (number.to_string(), it)))
-            .collect()
+        let models = self.models.iter_mut().enumerate();
+        models.flat_map(|(number, it)| it.parameters().map(|it| (number.to_string(), it))).collect()
     }
 
     /// The content of a policy file.
@@ -106,7 +105,7 @@ impl Policy {
         }
         let mut policy = Self {
             method,
-            actor_critics: vec![new_actor_critic(method, 0); functions.len()],
+            models: vec![new_actor_critic(method, 0); functions.len()],
             functions,
             steps,
         };

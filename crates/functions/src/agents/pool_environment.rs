@@ -96,8 +96,8 @@ impl Environment for PoolEnvironment<'_> {
 
         let Reward { utilization, preservation, penalty } = self.reward;
         let observations = self.platform.observations();
-        let own = observations.iter().enumerate().map(|(agent, observation)| {
-            let health = Health::of(observation, &observation.reading.unwrap_or_default());
+        let own = observations.iter().enumerate().map(|(agent, obs)| {
+            let health = Health::of(obs, &obs.reading.unwrap_or_default());
             let is_penalized =
                 requested(agent) != Some(allowed[agent]) || steps[agent].undoes(before[agent]);
             utilization * health.utilization() + preservation * health.preservation

@@ -149,9 +149,7 @@ impl Environment for RandomEnvironment<'_> {
         let observations = self.platform.observations();
         let desired = observations.iter().zip(&self.advice).zip(adjustments.clone());
         let desired: Vec<_> = desired
-            .map(|((observation, advice), it)| {
-                it.apply(*advice, observation.function, observation.setting)
-            })
+            .map(|((obs, advice), it)| it.apply(*advice, obs.function, obs.setting))
             .collect();
         self.platform.set(&desired);
         self.advance(&Vec::from_iter(adjustments.map(Adjustment::direction)));

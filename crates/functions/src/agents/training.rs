@@ -42,6 +42,7 @@ impl TrainingConfig<'_> {
     ) -> Result<Policy, PoolError> {
         self.pool.check()?;
         let policy = policy.with_agents_for(self.pool, self.seed);
+        // The label "arena" is part of the seed, so it must not change.
         let key = |index: u64| hash::mix(hash::derive(self.seed, "arena"), index);
         if policy.method != Method::Shared {
             let environment = |it| {
@@ -82,12 +83,11 @@ impl TrainingConfig<'_> {
         on_round: OnRound<'_>,
     ) -> Policy {
         let agents: usize = environments.iter().map(|it| it.observations().len()).sum();
-        let mut trainer =
-            Trainer::new(policy.actor_critics.clone(), environments, config(1.0), self.seed);
+        let mut trainer = Trainer::new(policy.models.clone(), environments, config(1.0), self.seed);
         for round in 0..self.rounds {
             trainer.config = config(1.0 - round as f32 / self.rounds as f32);
             let reward = trainer.round();
-            policy.actor_critics = trainer.actor_critics();
+            policy.models = trainer.models();
             policy.steps += (agents * trainer.config.horizon) as u64;
             on_round(&policy, reward);
         }

@@ -6,8 +6,8 @@ use tailfit_core::stats;
 use tailfit_learn::{Activation, Adam, Matrix, Mlp, Parameters, Random, random};
 
 use super::PpoConfig;
+use super::it::{SampledAction, Transition};
 use super::loss::{clipped_loss, log_softmax};
-use super::transition::{SampledAction, Transition};
 
 const WIDTH: usize = 64;
 /// The last layers start this small, so that all actions are about as likely at first.
@@ -55,10 +55,7 @@ impl Network {
         for batch in batches {
             let mut outputs =
                 self.run(&Vec::from_iter(batch.iter().map(|it| &it.observation[..]))).clone();
-            batch
-                .iter()
-                .enumerate()
-                .for_each(|(at, transition)| slope(transition, outputs.row_mut(at)));
+            batch.iter().enumerate().for_each(|(at, it)| slope(it, outputs.row_mut(at)));
             self.layers.slope = outputs;
             gradient.fill(0.0);
             self.layers.backward(&self.parameters.values, Some(&mut gradient));
@@ -117,17 +114,17 @@ impl ActorCritic {
 
 /// An actor-critic with its optimisers.
 pub(super) struct Learner {
-    pub actor_critic: ActorCritic,
+    pub model: ActorCritic,
     /// The actor's and the critic's.
     optimisers: [Adam; 2],
     random: Random,
 }
 
 impl Learner {
-    pub fn new(actor_critic: ActorCritic, random: Random) -> Self {
-        let optimisers = [&actor_critic.actor, &actor_critic.critic]
-            .map(|it| Adam::new(it.parameters.values.len()));
-        Self { actor_critic, optimisers, random }
+    pub fn new(model: ActorCritic, random: Random) -> Self {
+        let optimisers =
+            [&model.actor, &model.critic].map(|it| Adam::new(it.parameters.values.len()));
+        Self { model, optimisers, random }
     }
 
     pub fn learn(&mut self, transitions: &[&Transition], config: &PpoConfig) {
@@ -139,18 +136,12 @@ impl Learner {
         let batches: Vec<&[&Transition]> =
             epochs.iter().flat_map(|it| it.chunks(config.batch)).collect();
 
-        let actor_gradient = |transition: &Transition, logits: &mut [f32]| {
-            clipped_loss(
-                logits,
-                transition.sampled,
-                (transition.advantage - mean) / deviation.max(1e-8),
-                config,
-            );
+        let actor_gradient = |it: &Transition, logits: &mut [f32]| {
+            clipped_loss(logits, it.sampled, (it.advantage - mean) / deviation.max(1e-8), config);
         };
-        let critic_gradient =
-            |transition: &Transition, value: &mut [f32]| value[0] -= transition.value;
+        let critic_gradient = |it: &Transition, value: &mut [f32]| value[0] -= it.value;
         let (ActorCritic { actor, critic }, [first, second]) =
-            (&mut self.actor_critic, &mut self.optimisers);
+            (&mut self.model, &mut self.optimisers);
         rayon::join(
             || actor.learn(first, &batches, config.learning_rate, actor_gradient),
             || critic.learn(second, &batches, config.learning_rate, critic_gradient),

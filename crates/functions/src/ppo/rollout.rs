@@ -12,18 +12,16 @@ const LARGEST_VALUE: f32 = 10.0;
 /// Returns the transitions for each actor-critic.
 pub(super) fn collect_rollout(
     environment: &mut impl Environment,
-    actor_critics: &mut [ActorCritic],
+    models: &mut [ActorCritic],
     config: &PpoConfig,
     random: &mut Random,
 ) -> Vec<Vec<Transition>> {
-    let (agents, count) = (environment.observations().len(), actor_critics.len());
+    let (agents, count) = (environment.observations().len(), models.len());
     let lists = |count: usize| -> Vec<Vec<Transition>> { (0..count).map(|_| Vec::new()).collect() };
     let (mut open, mut closed) = (lists(agents), lists(count));
     for step in 1..=config.horizon {
         let observations = environment.observations().to_vec();
-        let choose = |(agent, observations): (usize, &Vec<f32>)| {
-            actor_critics[agent % count].sample(observations, random)
-        };
+        let choose = |(agent, obs): (usize, &Vec<f32>)| models[agent % count].sample(obs, random);
         let sampled: Vec<SampledAction> = observations.iter().enumerate().map(choose).collect();
         let (rewards, ending) =
             environment.step(&Vec::from_iter(sampled.iter().map(|it| it.action)));
@@ -41,7 +39,7 @@ pub(super) fn collect_rollout(
             for (agent, transitions) in open.iter_mut().enumerate() {
                 let next =
                     (ending != Some(Ending::Terminal)).then(|| &environment.observations()[agent]);
-                estimate_advantages(transitions, next, &mut actor_critics[agent % count], config);
+                estimate_advantages(transitions, next, &mut models[agent % count], config);
                 closed[agent % count].append(transitions);
             }
         }
@@ -56,11 +54,11 @@ pub(super) fn collect_rollout(
 fn estimate_advantages(
     transitions: &mut [Transition],
     next: Option<&Vec<f32>>,
-    actor_critic: &mut ActorCritic,
+    model: &mut ActorCritic,
     config: &PpoConfig,
 ) {
     let observations = transitions.iter().map(|it| &it.observation).chain(next);
-    let mut values = actor_critic.values(&Vec::from_iter(observations.map(Vec::as_slice))).to_vec();
+    let mut values = model.values(&Vec::from_iter(observations.map(Vec::as_slice))).to_vec();
     values.resize(transitions.len() + 1, 0.0);
     let scale = LARGEST_VALUE * (1.0 - config.discount);
     let rewards: Vec<f32> = transitions.iter().map(|it| it.reward * scale).collect();

@@ -20,17 +20,15 @@ pub struct Trainer<E> {
 impl<E: Environment> Trainer<E> {
     /// Pass either one actor-critic that all agents share, or one for each agent.
     pub fn new(
-        actor_critics: Vec<ActorCritic>,
+        models: Vec<ActorCritic>,
         environments: Vec<E>,
         config: PpoConfig,
         seed: u64,
     ) -> Self {
         let source =
             |purpose, index: usize| random(hash::mix(hash::derive(seed, purpose), index as u64));
-        let learners = actor_critics
-            .into_iter()
-            .enumerate()
-            .map(|(at, it)| Learner::new(it, source("batches", at)));
+        let learners =
+            models.into_iter().enumerate().map(|(at, it)| Learner::new(it, source("batches", at)));
         let environments =
             environments.into_iter().enumerate().map(|(at, it)| (it, source("actions", at)));
         Self { config, learners: learners.collect(), environments: environments.collect() }
@@ -38,12 +36,12 @@ impl<E: Environment> Trainer<E> {
 
     /// Collects rollouts and updates the networks. Returns the mean reward of the rollouts.
     pub fn round(&mut self) -> f64 {
-        let (actor_critics, config) = (self.actor_critics(), &self.config);
+        let (models, config) = (self.models(), &self.config);
         let rollouts: Vec<Vec<Vec<Transition>>> = self
             .environments
             .par_iter_mut()
             .map(|(environment, random)| {
-                collect_rollout(environment, &mut actor_critics.clone(), config, random)
+                collect_rollout(environment, &mut models.clone(), config, random)
             })
             .collect();
         self.learners.par_iter_mut().enumerate().for_each(|(at, learner)| {
@@ -54,7 +52,7 @@ impl<E: Environment> Trainer<E> {
     }
 
     /// Copies of the current networks.
-    pub fn actor_critics(&self) -> Vec<ActorCritic> {
-        self.learners.iter().map(|it| it.actor_critic.clone()).collect()
+    pub fn models(&self) -> Vec<ActorCritic> {
+        self.learners.iter().map(|it| it.model.clone()).collect()
     }
 }

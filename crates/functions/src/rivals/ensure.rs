@@ -43,20 +43,18 @@ impl Ensure {
     /// If the raised shares exceed the pool, takes the excess evenly from the other containers.
     fn make_room(&self, observations: &[Observation<'_>], desired: &mut [Setting]) {
         let over = desired.iter().map(Setting::claimed_cpu).sum::<Cores>() - self.capacity;
-        let is_raised = |(observation, wanted): (&Observation<'_>, &Setting)| {
-            wanted.cpu > observation.setting.cpu
-        };
+        let is_raised = |(obs, wanted): (&Observation<'_>, &Setting)| wanted.cpu > obs.setting.cpu;
         if over <= Cores::ZERO || !observations.iter().zip(&*desired).any(is_raised) {
             return;
         }
         let mut others: Vec<_> = observations
             .iter()
             .zip(desired)
-            .filter(|(observation, wanted)| !is_raised((observation, wanted)))
+            .filter(|(obs, wanted)| !is_raised((obs, wanted)))
             .collect();
         let each = over / others.iter().map(|(_, it)| f64::from(it.containers.max(1))).sum::<f64>();
-        for (observation, wanted) in &mut others {
-            wanted.cpu = (wanted.cpu - each).max(shares(observation.function)[0]);
+        for (obs, wanted) in &mut others {
+            wanted.cpu = (wanted.cpu - each).max(shares(obs.function)[0]);
         }
     }
 }
@@ -72,16 +70,15 @@ impl Controller for Ensure {
     }
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
-        let mut desired = self.runs.map(observations, |(runs, time), observation| {
-            let Some(reading) = observation.reading else { return observation.setting };
+        let mut desired = self.runs.map(observations, |(runs, time), obs| {
+            let Some(reading) = obs.reading else { return obs.setting };
             *runs += reading.served;
             *time += reading.runtime.unwrap_or_default() * f64::from(reading.served);
             let mean =
                 (*runs >= GROUP).then(|| std::mem::take(time) / f64::from(std::mem::take(runs)));
-            let is_slow =
-                mean.is_some_and(|it| it > observation.function.durations.mean() * self.slow);
-            let [first, most] = shares(observation.function);
-            let cpu = observation.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
+            let is_slow = mean.is_some_and(|it| it > obs.function.durations.mean() * self.slow);
+            let [first, most] = shares(obs.function);
+            let cpu = obs.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
             let spare = (self.spare * f64::from(reading.served_by).sqrt()).ceil().max(1.0) as u32;
             let containers = reading.served_by + spare;
             Setting {
@@ -89,7 +86,7 @@ impl Controller for Ensure {
                 on_demand: true,
                 keep_alive: self.keep_alive,
                 cpu: cpu.min(most).max(first),
-                ..observation.setting
+                ..obs.setting
             }
         });
         self.make_room(observations, &mut desired);

@@ -63,13 +63,12 @@ impl Controller for Knative {
     }
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
-        self.states.map(observations, |state, observation| {
-            let count = observation
-                .reading
-                .map(|it| state.containers(it.concurrency, observation.ready, self.target));
+        self.states.map(observations, |state, obs| {
+            let count =
+                obs.reading.map(|it| state.containers(it.concurrency, obs.ready, self.target));
             Setting {
-                containers: count.unwrap_or(observation.setting.containers).max(self.min_scale),
-                ..observation.setting
+                containers: count.unwrap_or(obs.setting.containers).max(self.min_scale),
+                ..obs.setting
             }
         })
     }

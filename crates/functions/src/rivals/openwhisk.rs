@@ -15,10 +15,10 @@ impl Controller for OpenWhisk {
     }
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
-        let stock = |observation: &Observation<'_>| Setting {
+        let stock = |obs: &Observation<'_>| Setting {
             on_demand: true,
             keep_alive: KEEP_ALIVE,
-            ..Setting::least(observation.function)
+            ..Setting::least(obs.function)
         };
         observations.iter().map(stock).collect()
     }

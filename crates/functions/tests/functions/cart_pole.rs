@@ -50,10 +50,10 @@ impl Environment for CartPole {
     }
 }
 
-fn mean_return(actor_critic: &mut ActorCritic) -> f64 {
+fn mean_return(model: &mut ActorCritic) -> f64 {
     stats::mean((1000..1100).map(|seed| {
         let mut environment = CartPole::new(seed);
-        while environment.step(&[actor_critic.best(&environment.state[0])]).1.is_none() {}
+        while environment.step(&[model.best(&environment.state[0])]).1.is_none() {}
         environment.steps.into()
     }))
 }
@@ -65,7 +65,7 @@ fn trained(rounds: usize, seed: u64) -> ActorCritic {
     for _ in 0..rounds {
         trainer.round();
     }
-    trainer.actor_critics().remove(0)
+    trainer.models().remove(0)
 }
 
 #[test]

@@ -60,12 +60,8 @@ impl Controller for Fixed {
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
         let each = observations.iter().zip(&self.0);
-        each.map(|(observation, &(containers, cpu))| Setting {
-            containers,
-            cpu: Cores(cpu),
-            ..observation.setting
-        })
-        .collect()
+        each.map(|(obs, &(containers, cpu))| Setting { containers, cpu: Cores(cpu), ..obs.setting })
+            .collect()
     }
 }
 

@@ -51,8 +51,8 @@ fn leads_to_critical(services: &[&Service], edges: &[Edge]) -> Vec<bool> {
 
 /// Each node's top left corner. A column is ordered by where its callers are, so that few lines cross.
 fn places(columns: &[usize], edges: &[Edge]) -> Vec<[f64; 2]> {
-    let members = |column: usize| (0..columns.len()).filter(move |node| columns[*node] == column);
-    let tallest = columns.iter().map(|column| members(*column).count()).max().unwrap_or(0);
+    let nodes_in = |column: usize| (0..columns.len()).filter(move |node| columns[*node] == column);
+    let tallest = columns.iter().map(|column| nodes_in(*column).count()).max().unwrap_or(0);
     let mut places = vec![[0.0; 2]; columns.len()];
     for column in 0..columns.len() {
         let height = |node: usize| {
@@ -62,7 +62,7 @@ fn places(columns: &[usize], edges: &[Edge]) -> Vec<[f64; 2]> {
         };
         let is_leaf = |node: usize| edges.iter().all(|edge| edge.from != node);
         let mut nodes: Vec<(usize, f64)> =
-            members(column).map(|node| (node, height(node))).collect();
+            nodes_in(column).map(|node| (node, height(node))).collect();
         nodes.sort_by(|a, b| a.1.total_cmp(&b.1).then(is_leaf(a.0).cmp(&is_leaf(b.0))));
         let top = (tallest - nodes.len()) as f64 / 2.0;
         for (row, (node, _)) in nodes.into_iter().enumerate() {
