@@ -82,11 +82,8 @@ impl Classifier {
     }
 
     fn architecture(&self, layout: Layout) -> Architecture {
-        Architecture {
-            layout,
-            has_excitation: self.method == Method::EegnetSe,
-            activation: self.activation,
-        }
+        let has_excitation = self.method == Method::EegnetSe;
+        Architecture { layout, has_excitation, activation: self.activation }
     }
 
     /// Empty tensors to load a file into. `stored` gives the size of each tensor whose size does not follow from the

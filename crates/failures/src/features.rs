@@ -16,15 +16,8 @@ pub fn features(case: &Case, steps: usize) -> Vec<f32> {
             (mean(series), series[series.len() - 1], sorted[sorted.len() - 1]);
         let variance =
             series.iter().map(|it| (it - level).powi(2)).sum::<f32>() / series.len() as f32;
-        features.extend([
-            level,
-            variance,
-            sorted[0],
-            sorted[sorted.len() / 2],
-            most,
-            slope(series),
-            last,
-        ]);
+        let median = sorted[sorted.len() / 2];
+        features.extend([level, variance, sorted[0], median, most, slope(series), last]);
         let recent = TRENDS.map(|count| &series[series.len().saturating_sub(count)..]);
         features.extend([mean(recent[0]), slope(recent[0]) - slope(recent[2])]);
         for trend in recent.map(slope) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::prose::listed;
-use tailfit_core::{Millis, Sequences};
+use tailfit_core::{Millis, Sequences, Window};
 
 use crate::calibration::pooled;
 use crate::classifier::{Classifier, Method};
@@ -92,23 +92,16 @@ impl Model {
         let place = |own: &String| {
             data.channels.iter().position(|it| it.to_lowercase() == own.to_lowercase())
         };
-        let order = self
-            .channels
-            .iter()
-            .map(place)
-            .collect::<Option<Vec<_>>>()
-            .filter(|it| it.len() == data.channels.len());
+        let order: Option<Vec<usize>> = self.channels.iter().map(place).collect();
+        let order = order.filter(|it| it.len() == data.channels.len());
         let order = order.ok_or_else(|| DataError::Channels {
             found: data.channels.clone(),
             wanted: self.channels.clone(),
         })?;
-        Ok(data
-            .windows
-            .iter()
-            .map(|window| {
-                self.preprocessor.case(order.iter().map(|it| window.series[*it].as_slice()))
-            })
-            .collect())
+        let case = |window: &Window| {
+            self.preprocessor.case(order.iter().map(|it| window.series[*it].as_slice()))
+        };
+        Ok(data.windows.iter().map(case).collect())
     }
 
     fn probabilities(&self, cases: &[Case]) -> Vec<Vec<f64>> {
@@ -134,11 +127,8 @@ impl Model {
     pub fn strange_channels(&self, data: &Sequences) -> Vec<&str> {
         let (cases, steps) = (self.cases(data).unwrap_or_default(), self.preprocessor.steps);
         let is_strange = |at: &usize| {
-            2 * cases
-                .iter()
-                .filter(|it| it.values[(at + 1) * steps - 1].abs() > OUTLIER_LEVEL)
-                .count()
-                > cases.len()
+            let last_values = cases.iter().map(|it| it.values[(at + 1) * steps - 1]);
+            2 * last_values.filter(|it| it.abs() > OUTLIER_LEVEL).count() > cases.len()
         };
         (0..self.channels.len()).filter(is_strange).map(|at| self.channels[at].as_str()).collect()
     }

@@ -74,12 +74,7 @@ impl Risk {
     /// What the user should do, if there is a warning.
     pub fn advice(&self) -> Option<String> {
         Some(match (self.warning.as_deref()?, self.limit.zip(self.needed)) {
-            (OUT_OF_MEMORY, Some((limit, needed))) => {
-                format!(
-                    "Raise its memory limit from {:.0}Mi to {:.0}Mi. If it leaks, that only buys time.",
-                    limit.0, needed.0
-                )
-            }
+(OUT_OF_MEMORY, Some((Mebibytes(limit), Mebibytes(needed)))) => format!("Raise its memory limit from {limit:.0}Mi to {needed:.0}Mi. If it leaks, that only buys time."),
             (OUT_OF_MEMORY, None) => {
                 "It has no memory limit. Set its memory request to what it uses, or give its node more memory.".into()
             }
@@ -103,12 +98,8 @@ impl Model {
         let ((lives, data), failures) = (self.present(history), failures(&self.labels));
         let all = self.predict(&data)?;
         let warnings: Vec<Option<usize>> = all.iter().map(|it| self.warning(it)).collect();
-        let windows = data
-            .windows
-            .iter()
-            .zip(&warnings)
-            .filter_map(|(it, warning)| warning.map(|_| it.clone()))
-            .collect();
+        let windows = data.windows.iter().zip(&warnings);
+        let windows = windows.filter_map(|(it, warning)| warning.map(|_| it.clone())).collect();
         let warned = Sequences { windows, channels: data.channels.clone(), slot: data.slot };
         let mut drivers =
             self.drivers(&warned, &Vec::from_iter(warnings.iter().flatten().copied()))?.into_iter();
@@ -117,17 +108,12 @@ impl Model {
             let warning = warning
                 .map(|it| self.labels[it].clone())
                 .or_else(|| is_nearing_limit(life).then(|| OUT_OF_MEMORY.into()));
+            let labelled = self.labels.iter().cloned().zip(all);
             Risk {
                 namespace: life.namespace.clone(),
                 pod: life.pod.clone(),
                 container: life.container.clone(),
-                probabilities: self
-                    .labels
-                    .iter()
-                    .cloned()
-                    .zip(all)
-                    .filter(|it| failures.contains(&it.0.as_str()))
-                    .collect(),
+                probabilities: labelled.filter(|it| failures.contains(&it.0.as_str())).collect(),
                 drivers,
                 limit: life.limit_at(life.steps()),
                 needed: enough_memory(life).filter(|_| warning.as_deref() == Some(OUT_OF_MEMORY)),

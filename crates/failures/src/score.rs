@@ -219,11 +219,8 @@ impl Answers<'_> {
     /// Each container's scores for the failure `label`.
     pub fn suspicions(&self, label: &str) -> ContainerScores {
         let place = self.labels.iter().position(|it| it == label);
-        ContainerScores::new(
-            self.windows,
-            label,
-            self.probabilities.iter().map(|all| place.map_or(0.0, |it| all[it])),
-        )
+        let scores = self.probabilities.iter().map(|all| place.map_or(0.0, |it| all[it]));
+        ContainerScores::new(self.windows, label, scores)
     }
 
     pub(crate) fn thresholds(&self) -> BTreeMap<String, f64> {

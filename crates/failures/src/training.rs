@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use rayon::prelude::*;
 use tailfit_core::progress::Progress;
-use tailfit_core::{Sequences, hash};
+use tailfit_core::{Sequences, Window, hash};
 
 use crate::calibration::{fit_scale, loss, pooled};
 use crate::classifier::{Classifier, Method};
@@ -83,24 +83,16 @@ impl TrainingConfig {
     pub fn train(&self, data: &Sequences, progress: &dyn Progress) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let preprocessor = Preprocessor::fit(&data.windows, data.channels.len());
-        let trainer = TrainingRun {
-            config: self,
-            layout: Layout {
-                channels: data.channels.len(),
-                steps: preprocessor.steps,
-                classes: labels.len(),
-            },
-            cases: data
-                .windows
-                .iter()
-                .map(|it| preprocessor.case(it.series.iter().map(Vec::as_slice)))
-                .collect(),
-            classes: truth
-                .iter()
-                .map(|own| labels.partition_point(|it| it.as_str() < *own))
-                .collect(),
-            progress,
+        let layout = Layout {
+            channels: data.channels.len(),
+            steps: preprocessor.steps,
+            classes: labels.len(),
         };
+        let case = |it: &Window| preprocessor.case(it.series.iter().map(Vec::as_slice));
+        let class = |own: &&str| labels.partition_point(|it| it.as_str() < *own);
+        let cases = data.windows.iter().map(case).collect();
+        let classes = truth.iter().map(class).collect();
+        let trainer = TrainingRun { config: self, layout, cases, classes, progress };
         let (channels, slot, (classifiers, thresholds)) =
             (data.channels.clone(), data.slot, Default::default());
         let mut model = Model {
@@ -114,12 +106,8 @@ impl TrainingConfig {
         };
         let (folds, by_family) = assign_folds(&data.windows, &trainer.classes, self.seed);
         if !self.validates || folds.iter().all(|it| *it == 0) {
-            model.classifiers = self
-                .methods
-                .iter()
-                .take(1)
-                .map(|it| trainer.classifier(*it, |_| true, FOLDS))
-                .collect();
+            let first = self.methods.first();
+            model.classifiers.extend(first.map(|it| trainer.classifier(*it, |_| true, FOLDS)));
             return Ok(Trained { model, candidates: Vec::new(), left_out: None, by_family });
         }
 

@@ -95,12 +95,8 @@ pub fn warped(dataset: &Dataset<'_>, seed: u64) -> Vec<Case> {
         let peers: Vec<usize> = peers.take(CANDIDATES).collect();
         let others: Vec<usize> = unlike.sample(&mut random, CANDIDATES).copied().collect();
         let distance = |from: usize, group: &[usize]| {
-            stats::mean(
-                group
-                    .iter()
-                    .filter(|it| **it != from)
-                    .map(|it| shapes[from].align(&shapes[*it], steps).0.into()),
-            )
+            let rest = group.iter().filter(|it| **it != from);
+            stats::mean(rest.map(|it| shapes[from].align(&shapes[*it], steps).0.into()))
         };
         let merits = peers.iter().map(|it| (distance(*it, &others) - distance(*it, &peers), *it));
         let teacher = merits.max_by(|a, b| a.0.total_cmp(&b.0)).map_or(student, |it| it.1);

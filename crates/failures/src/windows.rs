@@ -56,12 +56,9 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
         let leads: BTreeMap<usize, &str> = ending.chain(running.map(|it| (it, RUNNING))).collect();
         for (left, label) in leads.into_iter().rev() {
             let until = life.steps() - left;
+            let end = life.start + history.slot * (until - 1) as f64;
             windows.push(Window {
-                id: format!(
-                    "{}@{:.0}",
-                    life.name(),
-                    (life.start + history.slot * (until - 1) as f64).seconds()
-                ),
+                id: format!("{}@{:.0}", life.name(), end.seconds()),
                 label: Some(label.into()),
                 lead: life.end.as_ref().map(|_| history.slot * left as f64),
                 ..window(life, history.slot, until, steps)

@@ -36,11 +36,8 @@ fn history(lives: impl IntoIterator<Item = Life>) -> History {
 /// Every other one leaks until it is killed.
 fn jobs(numbers: std::ops::Range<u64>) -> Sequences {
     let job = |number| {
-        life(
-            number,
-            1.2 + hash::unit(hash::mix(number, 99)) as f32,
-            [200.0, 20.0 + (number % 7) as f32 * 4.0][number as usize % 2],
-        )
+        let growth = 1.2 + hash::unit(hash::mix(number, 99)) as f32;
+        life(number, growth, [200.0, 20.0 + (number % 7) as f32 * 4.0][number as usize % 2])
     };
     windows::labelled(&history(numbers.map(job)), 20, 10)
 }
@@ -67,12 +64,8 @@ fn a_window_ends_a_lead_before_the_end_and_none_comes_from_an_unknown_end() {
     );
     // The 35th of 45 steps.
     assert_eq!(killed.windows[3].series[2][19], 0.78);
-    assert!(
-        running
-            .windows
-            .iter()
-            .all(|it| it.start.unwrap().seconds() / 2.0 + it.steps() as f64 <= 60.0)
-    );
+    let last_step = |it: &Window| it.start.unwrap().seconds() / 2.0 + it.steps() as f64;
+    assert!(running.windows.iter().all(|it| last_step(it) <= 60.0));
     assert_eq!((running.windows.len(), data.channels.len()), (11, 6));
 }
 
@@ -220,12 +213,9 @@ fn memory_that_is_about_to_reach_its_limit_draws_a_warning_from_any_model() {
     let mut model = trained(&[Method::Forest], &jobs(0..8));
     model.thresholds.clear();
     let running = |level| {
-        let slots = life(0, 2.0, level)
-            .slots
-            .iter()
-            .take(44)
-            .map(|it| Slot { memory_rss: it.memory, ..*it })
-            .collect();
+        let mut slots = life(0, 2.0, level).slots;
+        slots.truncate(44);
+        slots.iter_mut().for_each(|it| it.memory_rss = it.memory);
         Life { slots, is_running: true, ..Life::default() }
     };
     let risks = model.risks(&history([running(200.0), running(85.0)])).unwrap();

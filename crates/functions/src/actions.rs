@@ -108,11 +108,8 @@ impl<'a> Action<'a> {
 
     /// The share of its runs that answered within `objective`.
     pub fn attainment(&self, objective: Millis) -> f64 {
-        stats::mean(
-            self.runs
-                .iter()
-                .map(|it| f64::from(it.exit == Exit::Answered && it.latency() <= objective)),
-        )
+        let is_met = |it: &Activation| it.exit == Exit::Answered && it.latency() <= objective;
+        stats::mean(self.runs.iter().map(|it| f64::from(is_met(it))))
     }
 
     fn size(&self, memory: Mebibytes) -> Option<&Size> {
@@ -128,11 +125,8 @@ impl<'a> Action<'a> {
         let answered = self.runs.iter().filter(|it| it.exit == Exit::Answered);
         let mut all: Vec<f64> = answered.map(|it| it.run.0).collect();
         let mut point = |share| {
-            Some((
-                share,
-                size.warm_quantile(share)
-                    .or_else(|| stats::quantile(&mut all, share).map(Millis))?,
-            ))
+            let of_all = || stats::quantile(&mut all, share).map(Millis);
+            Some((share, size.warm_quantile(share).or_else(of_all)?))
         };
         let durations =
             [0.01, 0.25, 0.5, 0.75, 0.99].into_iter().map(&mut point).collect::<Option<_>>()?;
@@ -171,10 +165,7 @@ impl<'a> Action<'a> {
             );
         }
         let Some(own) = own.filter(|it| it.is_proven()) else {
-            return (
-                present,
-                format!("Fewer than {FEWEST_RUNS} warm runs were measured at this memory limit."),
-            );
+            return (present, format!("This memory limit has fewer than {FEWEST_RUNS} warm runs."));
         };
         match cheapest {
             None => (present, "No measured size runs within the objective.".into()),
@@ -182,14 +173,9 @@ impl<'a> Action<'a> {
                 (best.memory, format!("Warm runs miss the objective at {:.0} MB.", present.0))
             }
             Some(best) if best.price() <= own.price() * (1.0 - LEAST_SAVING) => {
-                let saving = 100.0 * (1.0 - best.price() / own.price());
-                (
-                    best.memory,
-                    format!(
-                        "A warm run at {:.0} MB costs {saving:.0}% less, and meets the objective.",
-                        best.memory.0
-                    ),
-                )
+                let (size, saving) = (best.memory.0, 100.0 * (1.0 - best.price() / own.price()));
+                let cost = format!("A warm run at {size:.0} MB costs {saving:.0}% less");
+                (best.memory, format!("{cost}, and meets the objective."))
             }
             Some(_) if proven().count() == 1 => {
                 (present, "No other size has been measured.".into())
@@ -199,16 +185,10 @@ impl<'a> Action<'a> {
     }
 
     fn timeout(&self, present: Millis) -> (Millis, String) {
-        let cut = self
-            .runs
-            .iter()
-            .filter(|it| it.exit == Exit::TimedOut && it.limits.timeout >= present)
-            .count();
-        let longest = self
-            .runs
-            .iter()
-            .map(|it| it.run + it.init.unwrap_or_default())
-            .fold(Millis::ZERO, Millis::max);
+        let timed_out = self.runs.iter().filter(|it| it.exit == Exit::TimedOut);
+        let cut = timed_out.filter(|it| it.limits.timeout >= present).count();
+        let durations = self.runs.iter().map(|it| it.run + it.init.unwrap_or_default());
+        let longest = durations.fold(Millis::ZERO, Millis::max);
         let enough = Millis::from_seconds((longest * TIMEOUT_MULTIPLE).seconds().ceil().max(1.0));
         // A run that timed out, even under an earlier limit, could have needed any amount of time.
         let count = |exit| self.runs.iter().filter(|it| it.exit == exit).count();
@@ -217,12 +197,7 @@ impl<'a> Action<'a> {
             let doubled = (present * 2.0).min(STOCK_MOST.timeout).max(present);
             (doubled, format!("{} timed out.", counted(cut, "run")))
         } else if is_known && enough <= present / 2.0 {
-            (
-                enough,
-                format!(
-                    "The longest run took {longest}, and the new time-out is at least three times that."
-                ),
-            )
+            (enough, format!("The new time-out is at least 3 times the longest run ({longest})."))
         } else {
             (present, "No run timed out at this limit.".into())
         }
@@ -240,9 +215,6 @@ pub fn workload(actions: &[&Action<'_>], from: Millis, to: Millis) -> LoadProfil
                 Rps(MINUTE.seconds().recip());
         }
     }
-    LoadProfile {
-        columns: actions.iter().map(|it| it.name.into()).collect(),
-        rows,
-        end: MINUTE * minutes as f64,
-    }
+    let columns = actions.iter().map(|it| it.name.into()).collect();
+    LoadProfile { columns, rows, end: MINUTE * minutes as f64 }
 }

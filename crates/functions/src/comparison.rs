@@ -70,10 +70,8 @@ pub fn knative() -> Vec<Family<'static>> {
     let family = |min_scale: u32| -> Family<'static> {
         Box::new(move |knob| {
             let target = between(1.0, 0.05, knob);
-            (
-                Box::new(Knative::new(target, min_scale)),
-                format!("target {target}, min-scale {min_scale}"),
-            )
+            let setting = format!("target {target}, min-scale {min_scale}");
+            (Box::new(Knative::new(target, min_scale)), setting)
         })
     };
     [0, 1, 2].map(family).into()
@@ -161,10 +159,8 @@ impl Comparison<'_> {
         train: impl Fn(&Pool) -> Result<Policy, PoolError> + Sync,
     ) -> Result<Outcome, PoolError> {
         let alone = |function: usize| {
-            let pool = self.pool.only(function);
-            Ok(Comparison { pool: &pool, ..*self }
-                .play_policy(&train(&pool)?, Thrift::USUAL)?
-                .score)
+            let pool = &self.pool.only(function);
+            Ok(Comparison { pool, ..*self }.play_policy(&train(pool)?, Thrift::USUAL)?.score)
         };
         let scores: Vec<Score> =
             (0..self.pool.functions.len()).into_par_iter().map(alone).collect::<Result<_, _>>()?;
@@ -174,10 +170,7 @@ impl Comparison<'_> {
             timeline: steps.map(|at| scores.iter().map(|it| it.timeline[at]).sum()).collect(),
             functions: scores.into_iter().flat_map(|it| it.functions).collect(),
         };
-        Ok(Outcome {
-            setting: "each function has the pool to itself".into(),
-            score,
-            sweep: Vec::new(),
-        })
+        let setting = "each function has the pool to itself".into();
+        Ok(Outcome { setting, score, sweep: Vec::new() })
     }
 }

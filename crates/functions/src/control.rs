@@ -11,7 +11,7 @@ const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
 pub(crate) const BRIEF_KEEP_ALIVE: Millis = Millis::from_seconds(10.0);
 
 /// What a function is given.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Setting {
     /// The containers that are kept warm.
     pub containers: u32,

@@ -37,11 +37,7 @@ fn bounded(pool: &Pool, function: &Function, wanted: &Setting) -> Setting {
 /// and fit the pool together. `present` must already meet those conditions. Reductions are applied first. The free room
 /// is then handed out one container at a time, so that the largest request does not take it all.
 pub fn shield(pool: &Pool, present: &[Setting], desired: &[Setting]) -> Vec<Setting> {
-    let desired = pool
-        .functions
-        .iter()
-        .zip(desired)
-        .map(|(function, wanted)| bounded(pool, function, wanted));
+    let desired = pool.functions.iter().zip(desired).map(|(it, wanted)| bounded(pool, it, wanted));
     let desired: Vec<Setting> = desired.collect();
     let cut = |(present, wanted): (&Setting, &Setting)| Setting {
         containers: wanted.containers.min(present.containers),

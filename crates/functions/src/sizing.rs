@@ -22,11 +22,8 @@ impl Pool {
         let columns: Vec<Option<usize>> =
             self.functions.iter().map(|it| it.column(workload)).collect();
         let at = |rates: &[Rps]| {
-            let each = self
-                .functions
-                .iter()
-                .zip(&columns)
-                .map(|(it, column)| demand(it, column.map_or(Rps::ZERO, |at| rates[at])));
+            let rates = columns.iter().map(|column| column.map_or(Rps::ZERO, |at| rates[at]));
+            let each = self.functions.iter().zip(rates).map(|(it, rate)| demand(it, rate));
             each.fold((Cores::ZERO, Mebibytes::ZERO), |sum, it| (sum.0 + it.0, sum.1 + it.1))
         };
         let rows = workload.rows.iter().map(|(_, rates)| at(rates));
@@ -42,11 +39,7 @@ impl Pool {
         let node_cpu = Cores((cpu.0 * headroom / nodes).ceil().max(1.0));
         // Containers do not pack exactly, so each node has room for one more.
         let needed = Mebibytes((memory.0 * headroom / nodes).ceil()) + largest;
-        Self {
-            nodes: nodes as u32,
-            node_cpu,
-            node_memory: (MEMORY_FOR_A_CORE * node_cpu.0).max(needed),
-            ..self
-        }
+        let node_memory = (MEMORY_FOR_A_CORE * node_cpu.0).max(needed);
+        Self { nodes: nodes as u32, node_cpu, node_memory, ..self }
     }
 }

@@ -184,10 +184,7 @@ impl Alarm {
         }
         let ahead =
             self.lead_s.map(|it| format!(", usually {} ahead", length(it))).unwrap_or_default();
-        format!(
-            "{label}: the model warned of {} of {failed}{ahead}, with {}.",
-            self.caught,
-            counted(self.false_alarms, "false alarm")
-        )
+        let (caught, alarms) = (self.caught, counted(self.false_alarms, "false alarm"));
+        format!("{label}: the model warned of {caught} of {failed}{ahead}, with {alarms}.")
     }
 }

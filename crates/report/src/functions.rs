@@ -166,11 +166,8 @@ impl Replay {
     pub fn headline(&self) -> String {
         let functions =
             counted(self.controllers.first().map_or(0, |it| it.functions.len()), "function");
-        format!(
-            "Replay of {} for {functions}, on a pool of {} cores",
-            length(self.duration_s),
-            self.pool_cpu.0
-        )
+        let (length, cores) = (length(self.duration_s), self.pool_cpu.0);
+        format!("Replay of {length} for {functions}, on a pool of {cores} cores")
     }
 
     /// The policy against each rival, in a sentence.

@@ -161,17 +161,10 @@ impl Replay {
     /// What was played.
     pub fn headline(&self) -> String {
         let objectives: Vec<String> = self.objectives.iter().map(Objective::label).collect();
-        let scenario = self
-            .scenario
-            .as_ref()
-            .map(|name| format!(", in the scenario {name}"))
-            .unwrap_or_default();
-        format!(
-            "Replay of {} at up to {}, for {}{scenario}",
-            length(self.duration_s),
-            self.peak_rps,
-            objectives.join(", ")
-        )
+        let scenario =
+            self.scenario.as_ref().map_or(String::new(), |it| format!(", in the scenario {it}"));
+        let (length, peak) = (length(self.duration_s), self.peak_rps);
+        format!("Replay of {length} at up to {peak}, for {}{scenario}", objectives.join(", "))
     }
 
     /// tailfit against each rival, in a sentence.

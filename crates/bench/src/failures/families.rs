@@ -30,12 +30,8 @@ fn metadata_only(all: &Sequences) -> Sequences {
             .start
             .zip(start_times.get(it.owner()))
             .map(|(start, first)| ((start - *first) / slot) as f32);
-        let facts = [
-            before.map(|before| before + it.steps() as f32),
-            Some(it.steps() as f32),
-            limit("mi"),
-            limit("m"),
-        ];
+        let length = it.steps() as f32;
+        let facts = [before.map(|before| before + length), Some(length), limit("mi"), limit("m")];
         Window { series: facts.map(|it| vec![it.unwrap_or(f32::NAN)]).into(), ..it.clone() }
     };
     let channels = ["age", "length", "memory_limit", "cpu_limit"].map(Into::into).into();
@@ -138,18 +134,11 @@ fn warnings(split: &Split, runs: &[Run]) -> Result<()> {
             .map(|it| at_recall(&scores, it))
             .map(|(threshold, tally)| (tally, scores.lead(threshold).unwrap_or_default()));
         let Rule { channel, range, ahead } = rule;
-        row(
-            &format!(
-                "predict_linear, tuned on {title}: {channel} over {range} slots, {ahead} ahead"
-            ),
-            &Vec::from_iter(same),
-        );
+        let rule = format!("{channel} over {range} slots, {ahead} ahead");
+        row(&format!("predict_linear, tuned on {title}: {rule}"), &Vec::from_iter(same));
     }
     let warns = runs.iter().filter(|it| it.thresholds.contains_key("Error")).count();
-    println!(
-        "\n{} containers ran out of memory. {warns} of {} models warn of Error.",
-        ours[0].0.actual,
-        runs.len()
-    );
+    let (failed, models) = (ours[0].0.actual, runs.len());
+    println!("\n{failed} containers ran out of memory. {warns} of {models} models warn of Error.");
     Ok(())
 }

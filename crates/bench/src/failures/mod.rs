@@ -25,12 +25,8 @@ use crate::store::Store;
 const SEEDS: Range<u64> = 0..10;
 
 fn recording() -> Result<Sequences> {
-    Ok(read_sequences(
-        &Path::new(env!("CARGO_MANIFEST_DIR"))
-            .join("../../examples/containers.csv.zst")
-            .as_path()
-            .into(),
-    )?)
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/containers.csv.zst");
+    Ok(read_sequences(&path.as_path().into())?)
 }
 
 /// One method alone, without calibration, which would not change any predicted label.
@@ -58,11 +54,8 @@ impl Split {
             let config = TrainingConfig { seed, ..config.clone() };
             store.value(&format!("failures: {} {config:?}", self.name), || {
                 let model = config.train(&self.training, &Silent)?.model;
-                Ok(Run {
-                    probabilities: model.predict(&self.test)?,
-                    labels: model.labels,
-                    thresholds: model.thresholds,
-                })
+                let probabilities = model.predict(&self.test)?;
+                Ok(Run { probabilities, labels: model.labels, thresholds: model.thresholds })
             })
         };
         SEEDS.into_par_iter().map(run).collect()
@@ -82,28 +75,20 @@ impl Split {
 
     /// The cells of accuracy and of macro-F1.
     fn cells(&self, runs: &[Run]) -> String {
-        format!(
-            "{} | {}",
-            self.accuracy(runs),
-            spread(runs.iter().map(|it| self.answers(it).confusion().macro_f1()), 3)
-        )
+        let macro_f1 = spread(runs.iter().map(|it| self.answers(it).confusion().macro_f1()), 3);
+        format!("{} | {macro_f1}", self.accuracy(runs))
     }
 
     /// The same cells for always predicting the most common training label.
     fn majority(&self) -> String {
         let mut counts: BTreeMap<&String, usize> = BTreeMap::new();
-        self.training
-            .windows
-            .iter()
-            .filter_map(|it| it.label.as_ref())
-            .for_each(|it| *counts.entry(it).or_default() += 1);
+        for label in self.training.windows.iter().filter_map(|it| it.label.as_ref()) {
+            *counts.entry(label).or_default() += 1;
+        }
         let labels =
             counts.into_iter().max_by_key(|it| it.1).map(|it| it.0.clone()).into_iter().collect();
-        let run = Run {
-            labels,
-            thresholds: BTreeMap::new(),
-            probabilities: vec![vec![1.0]; self.test.windows.len()],
-        };
+        let probabilities = vec![vec![1.0]; self.test.windows.len()];
+        let run = Run { labels, thresholds: BTreeMap::new(), probabilities };
         let confusion = self.answers(&run).confusion();
         format!("{:.3} | {:.3}", confusion.accuracy(), confusion.macro_f1())
     }

@@ -29,11 +29,8 @@ pub(super) fn split() -> Result<Split> {
     let cut = stats::quantile(&mut Vec::from_iter(start_times.values().map(|it| it.0)), EARLIER)
         .context("no window has a start")?;
     let is_early = |it: &Window| start_times.get(it.owner()).is_some_and(|it| it.0 <= cut);
-    Ok(Split {
-        name: "by time".into(),
-        training: all.only(is_early),
-        test: all.only(|it| !is_early(it)),
-    })
+    let (training, test) = (all.only(is_early), all.only(|it| !is_early(it)));
+    Ok(Split { name: "by time".into(), training, test })
 }
 
 pub fn run(store: &Store) -> Result<()> {
@@ -48,11 +45,8 @@ pub fn run(store: &Store) -> Result<()> {
     for config in networks.chain(others) {
         let (name, augmented) =
             (config.methods[0].name(), if config.augments { "Yes" } else { "No" });
-        println!(
-            "| {name}, {:?} | {augmented} | {} |",
-            config.activation,
-            split.cells(&split.runs(&config, store)?)
-        );
+        let cells = split.cells(&split.runs(&config, store)?);
+        println!("| {name}, {:?} | {augmented} | {cells} |", config.activation);
     }
     println!("| forest | No | {} |", split.cells(&split.runs(&alone(Method::Forest), store)?));
     println!("| The majority class | | {} |", split.majority());

@@ -34,13 +34,8 @@ pub fn run(store: &Store) -> Result<()> {
 
     let outputs =
         architecture.scores(&parameters, &all).concat().into_iter().map(|it| it as f32).collect();
-    parameters.append(
-        "test",
-        &Parameters::of([
-            ("inputs", (0..CONTAINERS).flat_map(values).collect()),
-            ("outputs", outputs),
-        ]),
-    );
+    let inputs = (0..CONTAINERS).flat_map(values).collect();
+    parameters.append("test", &Parameters::of([("inputs", inputs), ("outputs", outputs)]));
     let bytes = file::write(Format { kind: "benchmark", version: 1 }, &(), &parameters)?;
     let tensors = store.file(
         &format!("eegnet {}", hash::text(&format!("{:?}", &parameters.values[..count]))),

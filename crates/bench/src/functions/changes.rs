@@ -9,7 +9,7 @@ use tailfit_functions::{
 };
 use tailfit_inputs::read_workload;
 
-use super::{Azure, HALF, SEEDS, Summary, cells, new_comparison, sized};
+use super::{Azure, HALF, SEEDS, Summary, cells, play_policy, sized};
 use crate::solver::least_time;
 use crate::{print_header, spread};
 
@@ -48,11 +48,8 @@ fn synthetic(azure: &Azure<'_>) -> Result<(Pool, LoadProfile)> {
         .rows
         .iter()
         .map(|(start, _)| (*start, rates.iter().map(|it| it.total_at(*start)).collect()));
-    let workload = LoadProfile {
-        columns: functions.iter().map(|it| it.name.clone()).collect(),
-        rows: rows.collect(),
-        end: HALF,
-    };
+    let columns = functions.iter().map(|it| it.name.clone()).collect();
+    let workload = LoadProfile { columns, rows: rows.collect(), end: HALF };
     Ok((sized(functions, &workload, true)?, workload))
 }
 
@@ -62,16 +59,10 @@ fn many(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     for (title, pool, workload) in
         [("5, as trained", &five, &azure.test), ("50, synthetic", &fifty, &synthetic)]
     {
-        let play = |seed: &u64| {
-            Ok(new_comparison(pool, workload, *seed)
-                .play_policy(&policies[*seed as usize], Thrift::USUAL)?
-                .score
-                .into())
-        };
-        println!(
-            "| {title} | {} |",
-            cells(&SEEDS.par_iter().map(play).collect::<Result<Vec<Summary>>>()?)
-        );
+        let play =
+            |seed: &u64| Ok(play_policy(pool, workload, &policies[*seed as usize], *seed)?.into());
+        let runs: Vec<Summary> = SEEDS.par_iter().map(play).collect::<Result<_>>()?;
+        println!("| {title} | {} |", cells(&runs));
     }
     print_header(&["Functions", "A decision, ms", "For each function, µs"]);
     for count in [5, 50, 500] {
@@ -103,11 +94,8 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     let curve = |method: Method, start: Option<&Policy>, seed: u64| -> Result<Vec<(u64, f64)>> {
         azure.store.value(&format!("functions: new {method:?} {} {seed}", start.is_some()), || {
             let usual = azure.config(&pool, method, seed);
-            let config = if method == Method::Shared {
-                TrainingConfig { rounds: ROUNDS, ..usual }
-            } else {
-                usual
-            };
+            let rounds = if method == Method::Shared { ROUNDS } else { usual.rounds };
+            let config = TrainingConfig { rounds, ..usual };
             let mut checkpoints = Vec::from_iter(start.cloned());
             let on_round = &mut |policy: &Policy, _| checkpoints.push(policy.clone());
             match start {
@@ -115,8 +103,7 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
                 None => config.train(method, on_round),
             }?;
             let point = |it: &Policy| {
-                let score =
-                    new_comparison(&pool, &azure.test, seed).play_policy(it, Thrift::USUAL)?.score;
+                let score = play_policy(&pool, &azure.test, it, seed)?;
                 Ok((
                     it.steps - start.map_or(0, |it| it.steps),
                     score.cpu().0 + (1.0 - score.attainment()) / Thrift::USUAL.0,
@@ -132,13 +119,9 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     ];
     let mut all = Vec::new();
     for (_, method, transfers) in ways {
-        all.push(
-            SEEDS
-                .iter()
-                .zip(policies)
-                .map(|(seed, it)| curve(method, transfers.then_some(it), *seed))
-                .collect::<Result<Vec<_>>>()?,
-        );
+        let starts = SEEDS.iter().zip(policies);
+        let curves = starts.map(|(seed, it)| curve(method, transfers.then_some(it), *seed));
+        all.push(curves.collect::<Result<Vec<_>>>()?);
     }
     let last = |curves: &[Vec<(u64, f64)>]| {
         Vec::from_iter(curves.iter().filter_map(|it| Some(it.last()?.1)))
@@ -151,11 +134,8 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
             first.map_or("never".into(), |(steps, _)| steps.to_string())
         };
         let steps = Vec::from_iter(curves.iter().map(settled)).join(", ");
-        println!(
-            "| {title} | {} | {} | {steps} |",
-            spread(curves.iter().map(|it| it[0].1), 2),
-            spread(last(curves), 2)
-        );
+        let first = spread(curves.iter().map(|it| it[0].1), 2);
+        println!("| {title} | {first} | {} | {steps} |", spread(last(curves), 2));
     }
     Ok(())
 }
@@ -164,13 +144,8 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
 fn dead_agent(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     let (pool, during) = (azure.five()?, HALF * 0.25..HALF * 0.75);
     let play = |seed: u64, blackouts: &[Blackout]| {
-        replay(
-            &pool,
-            &azure.test,
-            &mut Agents::new(&policies[seed as usize], &pool, Thrift::USUAL),
-            blackouts,
-            seed,
-        )
+        let mut agents = Agents::new(&policies[seed as usize], &pool, Thrift::USUAL);
+        replay(&pool, &azure.test, &mut agents, blackouts, seed)
     };
     let missed = |score: &Score, dead: usize| {
         let of = |is_dead: bool| {
@@ -185,13 +160,8 @@ fn dead_agent(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
         let seeing = play(seed, &[])?;
         let (mut own_usual, mut own_blind) = (Vec::new(), Vec::new());
         for (dead, function) in pool.functions.iter().enumerate() {
-            own_blind.push(missed(
-                &play(
-                    seed,
-                    &[Blackout { function: function.name.clone(), during: during.clone() }],
-                )?,
-                dead,
-            ));
+            let blackout = Blackout { function: function.name.clone(), during: during.clone() };
+            own_blind.push(missed(&play(seed, &[blackout])?, dead));
             own_usual.push(missed(&seeing, dead));
         }
         let mean = |all: &[[f64; 2]]| [0, 1].map(|at| stats::mean(all.iter().map(|it| it[at])));

@@ -11,9 +11,10 @@ use std::time::Instant;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use tailfit_core::progress::Silent;
+use tailfit_core::scoring::TIME_OUT;
 use tailfit_core::{FunctionConfig, LoadProfile, Millis, PoolConfig, stats};
 use tailfit_functions::agents::{Method, Policy, Reward, Thrift, TrainingConfig};
-use tailfit_functions::comparison::Comparison;
+use tailfit_functions::comparison::{Candidate, Comparison};
 use tailfit_functions::{Pool, Score, USUAL_HEADROOM};
 use tailfit_inputs::{read_functions, read_workload};
 
@@ -48,11 +49,8 @@ struct Summary {
 
 impl From<Score> for Summary {
     fn from(score: Score) -> Self {
-        let p99_ms = score
-            .functions
-            .iter()
-            .filter_map(|it| Some(it.p99?.min(tailfit_core::scoring::TIME_OUT).0))
-            .collect();
+        let p99_ms =
+            score.functions.iter().filter_map(|it| Some(it.p99?.min(TIME_OUT).0)).collect();
         Self { cores: score.cpu().0, missed: 100.0 * (1.0 - score.attainment()), p99_ms }
     }
 }
@@ -70,6 +68,14 @@ fn cells(runs: &[Summary]) -> String {
 
 fn new_comparison<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> Comparison<'a> {
     Comparison { pool, workload, seed, progress: &Silent }
+}
+
+fn play(pool: &Pool, workload: &LoadProfile, candidate: Candidate, seed: u64) -> Result<Summary> {
+    Ok(new_comparison(pool, workload, seed).play(candidate)?.score.into())
+}
+
+fn play_policy(pool: &Pool, workload: &LoadProfile, policy: &Policy, seed: u64) -> Result<Score> {
+    Ok(new_comparison(pool, workload, seed).play_policy(policy, Thrift::USUAL)?.score)
 }
 
 fn sized(functions: Vec<FunctionConfig>, workload: &LoadProfile, gateway: bool) -> Result<Pool> {
@@ -105,11 +111,8 @@ impl<'a> Azure<'a> {
     }
 
     fn pool(&self, is_wanted: impl Fn(&str) -> bool, gateway: bool) -> Result<Pool> {
-        sized(
-            self.functions.iter().filter(|it| is_wanted(&it.name)).cloned().collect(),
-            &self.whole,
-            gateway,
-        )
+        let functions = self.functions.iter().filter(|it| is_wanted(&it.name));
+        sized(functions.cloned().collect(), &self.whole, gateway)
     }
 
     fn five(&self) -> Result<Pool> {
@@ -138,15 +141,8 @@ impl<'a> Azure<'a> {
                     .extend((round % (config.rounds / CURVE_POINTS) == 0).then(|| policy.clone()));
             })?;
             let seconds = started.elapsed().as_secs_f64();
-            let point = |it: &Policy| {
-                Ok((
-                    it.steps,
-                    new_comparison(&pool, &self.test, seed)
-                        .play_policy(it, Thrift::USUAL)?
-                        .score
-                        .into(),
-                ))
-            };
+            let point =
+                |it: &Policy| Ok((it.steps, play_policy(&pool, &self.test, it, seed)?.into()));
             Ok(Trained {
                 bytes: policy.to_bytes()?,
                 seconds,

@@ -27,23 +27,15 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
             })?;
             Ok(Summary::from(outcome.score))
         })?);
-        let published = Ensure::new(
-            pool.cpu(),
-            Ensure::USUAL_SPARE,
-            Ensure::USUAL_SLOW,
-            Ensure::USUAL_KEEP_ALIVE,
-        );
+        let published = Ensure::published(pool.cpu());
         ensure.push(comparison.play((Box::new(published), String::new()))?.score.into());
     }
     let row = |name: &str, runs: &[Summary]| {
         let ratio = |(own, alone): (&Summary, &Summary)| {
             stats::mean(own.p99_ms.iter().zip(&alone.p99_ms).map(|(own, alone)| own / alone))
         };
-        println!(
-            "| {name} | {} | {} |",
-            cells(runs),
-            spread(runs.iter().zip(&isolated).map(ratio), 2)
-        );
+        let ratios = spread(runs.iter().zip(&isolated).map(ratio), 2);
+        println!("| {name} | {} | {ratios} |", cells(runs));
     };
     print_header(&["Controller", "Cores", "Missed, %", "p99 over isolated's"]);
     row("ensure, as published", &ensure);
@@ -70,11 +62,8 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
             format!("{cores:.1}, {}", spread(runs.iter().map(|it| it.curve[at].1.missed), 1))
         };
         let (steps, seconds) = (runs[0].curve[9].0, spread(runs.iter().map(|it| it.seconds), 0));
-        println!(
-            "| {} | {} | {steps} | {seconds} |",
-            method.name(),
-            [0, 1, 3, 6, 9].map(point).join(" | ")
-        );
+        let points = [0, 1, 3, 6, 9].map(point).join(" | ");
+        println!("| {} | {points} | {steps} | {seconds} |", method.name());
     }
 
     print_header(&["α, β", "Cores", "Missed, %", "p99 over isolated's"]);

@@ -8,7 +8,7 @@ use tailfit_functions::Pool;
 use tailfit_functions::agents::{Agents, Policy, Thrift};
 use tailfit_functions::comparison::{self, Candidate, Family, by_thrift};
 
-use super::{Azure, SEEDS, Summary, TRAINED_ON, cells, mean, new_comparison};
+use super::{Azure, SEEDS, Summary, TRAINED_ON, cells, mean, new_comparison, play};
 use crate::print_header;
 
 const HALVINGS: usize = 7;
@@ -41,12 +41,7 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
 
 fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<String>> {
     let scored = |candidate: &(dyn Fn(u64) -> Candidate + Sync)| -> Result<Vec<Summary>> {
-        SEEDS
-            .par_iter()
-            .map(|seed| {
-                Ok(new_comparison(pool, &azure.test, *seed).play(candidate(*seed))?.score.into())
-            })
-            .collect()
+        SEEDS.par_iter().map(|seed| play(pool, &azure.test, candidate(*seed), *seed)).collect()
     };
     let agents = |seed: u64, thrift| Agents::new(&policies[seed as usize], pool, thrift);
     let tuned = scored(&|seed| {
@@ -85,11 +80,8 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
             let theirs = mean(&as_good, |it| it.cores);
             let at_cost = as_cheap
                 .map_or("none is as cheap | ".into(), |it| format!("{it:.2} | {:.2}", missed / it));
-            rows.push(format!(
-                "| {name} | {} | {:.1}% | {at_cost} |",
-                cells(&as_good),
-                100.0 * (1.0 - cores / theirs)
-            ));
+            let saving = 100.0 * (1.0 - cores / theirs);
+            rows.push(format!("| {name} | {} | {saving:.1}% | {at_cost} |", cells(&as_good)));
         }
     }
     Ok(rows)
@@ -111,12 +103,7 @@ fn search(
             let knob = (ends[0] + ends[1]) / 2.0;
             let candidate = family(knob);
             let key = format!("functions: {pool:?} {}", candidate.1);
-            let play = || {
-                Ok(new_comparison(pool, &azure.test, hash::text("tuning"))
-                    .play(candidate)?
-                    .score
-                    .into())
-            };
+            let play = || play(pool, &azure.test, candidate, hash::text("tuning"));
             let figures: Summary = azure.store.value(&key, play)?;
             ends[usize::from(is_past(&figures))] = knob;
             tried.push(((number, knob), figures));

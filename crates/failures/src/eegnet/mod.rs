@@ -92,26 +92,15 @@ impl Architecture {
     pub fn train_for(self, dataset: &Dataset<'_>, steps: usize, seed: u64) -> Parameters {
         let (mut learner, rows) =
             (self.learner(dataset, seed), Vec::from_iter(0..dataset.examples.len()));
-        fit(
-            &mut learner,
-            &rows,
-            &[],
-            Schedule { steps, batch: BATCH, rate: 0.003, anneal: true },
-            hash::mix(seed, 1),
-            &|| {},
-        );
+        let schedule = Schedule { steps, batch: BATCH, rate: 0.003, anneal: true };
+        fit(&mut learner, &rows, &[], schedule, hash::mix(seed, 1), &|| {});
         learner.parameters
     }
 
     fn learner<'a>(self, dataset: &'a Dataset<'a>, seed: u64) -> NetworkLearner<'a> {
         let (stack, parameters) = self.build(seed);
-        NetworkLearner {
-            stack,
-            parameters,
-            dataset,
-            input: Matrix::default(),
-            grad: Matrix::default(),
-        }
+        let (input, grad) = Default::default();
+        NetworkLearner { stack, parameters, dataset, input, grad }
     }
 
     /// For each case, a logit for each class.
@@ -168,10 +157,8 @@ mod tests {
     fn it_has_the_papers_size() {
         let count = |has_excitation| {
             let layout = Layout { channels: 6, steps: 60, classes: 4 };
-            Architecture { layout, has_excitation, activation: Activation::Elu }
-                .parameters()
-                .values
-                .len()
+            let architecture = Architecture { layout, has_excitation, activation: Activation::Elu };
+            architecture.parameters().values.len()
         };
         assert!(count(true).abs_diff(99_908) < 200, "{}", count(true));
         assert_eq!(count(true) - count(false), 99_908 - 98_836);
@@ -203,10 +190,9 @@ mod tests {
                     gradient[tensor.range.clone()].iter().map(|it| it * it).sum::<f32>().sqrt();
                 let [up, down] = [1e-3, -1e-3].map(|step| {
                     learner.parameters = start.clone();
-                    tensor
-                        .range
-                        .clone()
-                        .for_each(|at| learner.values()[at] += step * gradient[at] / length);
+                    for at in tensor.range.clone() {
+                        learner.values()[at] += step * gradient[at] / length;
+                    }
                     learner.pass(&rows, Some(&mut random(2)))
                 });
                 let ratio = (up - down) / 2e-3 / f64::from(length);

@@ -74,11 +74,9 @@ impl<const N: usize> Layer for BatchNorm<N> {
         let inverse = variance.map(|it| (it + EPSILON).sqrt().recip());
         wide!({
             let mean_grad = mean(grads.iter().copied());
-            let covariance: [f32; N] = mean(
-                rows.iter()
-                    .zip(grads)
-                    .map(|(row, grad)| from_fn(|it| grad[it] * (row[it] - centre[it]))),
-            );
+            let pairs = rows.iter().zip(grads);
+            let covariance: [f32; N] =
+                mean(pairs.map(|(row, grad)| from_fn(|it| grad[it] * (row[it] - centre[it]))));
             let correction: [f32; N] = from_fn(|it| covariance[it] * inverse[it] * inverse[it]);
             let gain: [f32; N] = from_fn(|it| scale[it] * inverse[it]);
             for (result, (row, grad)) in input_grad

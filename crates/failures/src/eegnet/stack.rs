@@ -40,14 +40,8 @@ impl Stack {
         for (at, layer) in self.layers.iter_mut().enumerate().rev() {
             let (input, [grad, input_grad]) =
                 (at.checked_sub(1).map_or(input, |it| &self.outputs[it]), &mut self.grads);
-            layer.backward(Backward {
-                values,
-                input,
-                output: &self.outputs[at],
-                grad,
-                input_grad,
-                gradient,
-            });
+            let output = &self.outputs[at];
+            layer.backward(Backward { values, input, output, grad, input_grad, gradient });
             self.grads.swap(0, 1);
         }
         &self.grads[0]

@@ -47,12 +47,8 @@ impl Agents {
     /// The advice that the shared policy starts from, with nothing learned.
     pub fn advice_alone(pool: &Pool, thrift: Thrift) -> Self {
         let (models, states) = Default::default();
-        Self {
-            method: Method::Shared,
-            models,
-            extractor: FeatureExtractor::new(Method::Shared, pool, thrift),
-            states,
-        }
+        let extractor = FeatureExtractor::new(Method::Shared, pool, thrift);
+        Self { method: Method::Shared, models, extractor, states }
     }
 }
 

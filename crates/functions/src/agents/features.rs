@@ -104,13 +104,8 @@ impl FeatureExtractor {
                     slowdown(obs).unwrap_or_default(),
                 ]));
             }
-            Some(Features {
-                inputs: all
-                    .iter()
-                    .map(|it| it.clamp(-FEATURE_LIMIT, FEATURE_LIMIT) as f32)
-                    .collect(),
-                advice,
-            })
+            let inputs = all.iter().map(|it| it.clamp(-FEATURE_LIMIT, FEATURE_LIMIT) as f32);
+            Some(Features { inputs: inputs.collect(), advice })
         })
     }
 }

@@ -85,11 +85,8 @@ impl Policy {
 
     /// The content of a policy file.
     pub fn to_bytes(&self) -> Result<Vec<u8>, FileError> {
-        let description = Description {
-            method: self.method,
-            functions: self.functions.clone(),
-            steps: self.steps,
-        };
+        let Self { method, steps, .. } = *self;
+        let description = Description { method, functions: self.functions.clone(), steps };
         let all =
             Parameters::joined(self.clone().networks().iter().map(|(prefix, it)| (prefix, &**it)));
         file::write(FORMAT, &description, &all)
@@ -103,12 +100,8 @@ impl Policy {
         if !(1..=most).contains(&functions.len()) {
             return Err(FileError::Damaged("its agents do not match its weights".into()));
         }
-        let mut policy = Self {
-            method,
-            models: vec![new_actor_critic(method, 0); functions.len()],
-            functions,
-            steps,
-        };
+        let models = vec![new_actor_critic(method, 0); functions.len()];
+        let mut policy = Self { method, models, functions, steps };
         opened.load_joined(policy.networks())?;
         Ok(policy)
     }

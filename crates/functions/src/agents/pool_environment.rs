@@ -57,16 +57,9 @@ impl<'a> PoolEnvironment<'a> {
             FeatureExtractor::new(method, pool, Thrift::USUAL),
             vec![StepAction::default(); pool.functions.len()],
         );
-        let mut environment = Self {
-            workload,
-            method,
-            reward,
-            seed,
-            platform,
-            extractor,
-            last,
-            observations: Vec::new(),
-        };
+        let observations = Vec::new();
+        let mut environment =
+            Self { workload, method, reward, seed, platform, extractor, last, observations };
         environment.advance();
         environment
     }
@@ -111,12 +104,7 @@ impl Environment for PoolEnvironment<'_> {
     }
 
     fn reset(&mut self) {
-        *self = Self::new(
-            &self.platform.pool,
-            self.workload,
-            self.method,
-            self.reward,
-            hash::mix(self.seed, 0),
-        );
+        let seed = hash::mix(self.seed, 0);
+        *self = Self::new(&self.platform.pool, self.workload, self.method, self.reward, seed);
     }
 }

@@ -99,24 +99,18 @@ impl<'a> RandomEnvironment<'a> {
             (*start, rates.iter().map(|it| it.rows[at].1[0]).collect())
         };
         let columns = functions.iter().map(|it| it.name.clone()).collect();
-        let workload = LoadProfile {
-            columns,
-            rows: rates[0].rows.iter().enumerate().map(row).collect(),
-            end: whole,
-        };
+        let rows = rates[0].rows.iter().enumerate().map(row).collect();
+        let workload = LoadProfile { columns, rows, end: whole };
         let workload = workload.part(from, from + length);
         let (nodes, node_cpu, node_memory) = Default::default();
         let pool = Pool { nodes, node_cpu, node_memory, functions };
         let pool = pool.sized_for(&workload, USUAL_HEADROOM * rng.log_uniform(1.0..=2.0));
         let usual_requests =
             |it: &LoadProfile| (it.mean(Millis::ZERO, whole) + RARE_RATE).0 * PERIOD.seconds();
+        let thrift = Thrift(rng.log_uniform(Thrift::RANGE));
         let mut environment = Self {
             templates,
-            extractor: FeatureExtractor::new(
-                Method::Shared,
-                &pool,
-                Thrift(rng.log_uniform(Thrift::RANGE)),
-            ),
+            extractor: FeatureExtractor::new(Method::Shared, &pool, thrift),
             end: workload.end.min(whole),
             platform: Platform::new(pool, workload, PERIOD, rng.0),
             rng,

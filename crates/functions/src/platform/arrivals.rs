@@ -4,6 +4,7 @@ use tailfit_core::{LoadProfile, Millis, hash};
 
 use crate::Function;
 
+#[derive(Default)]
 pub(super) struct Arrivals {
     seed: u64,
     count: u64,

@@ -89,11 +89,8 @@ mod tests {
         platform.states[0].setting.containers = 2;
         platform.start(0);
         platform.states[0].containers.reverse();
-        platform.states[0].admit(Request {
-            arrival: Nanos(0),
-            duration: Millis(5000.0),
-            routing_draw: 0.0,
-        });
+        let request = Request { arrival: Nanos(0), duration: Millis(5000.0), routing_draw: 0.0 };
+        platform.states[0].admit(request);
         platform.run(Millis(1000.0));
         assert_eq!(
             (&platform.states[0].idle, platform.containers[1].serving.is_some()),

@@ -53,6 +53,7 @@ pub(super) struct PeriodStats {
     pub used: Millis,
 }
 
+#[derive(Default)]
 pub(super) struct FunctionState {
     pub arrivals: Arrivals,
     objective: Millis,
@@ -71,21 +72,8 @@ pub(super) struct FunctionState {
 
 impl FunctionState {
     pub fn new(arrivals: Arrivals, function: &Function) -> Self {
-        let (queue, containers, idle, starting, recent, totals, in_flight, updated) =
-            Default::default();
-        Self {
-            arrivals,
-            objective: function.objective,
-            setting: Setting::least(function),
-            queue,
-            containers,
-            idle,
-            starting,
-            recent,
-            totals,
-            in_flight,
-            updated,
-        }
+        let setting = Setting::least(function);
+        Self { arrivals, objective: function.objective, setting, ..Self::default() }
     }
 
     fn advance(&mut self, now: Nanos) {

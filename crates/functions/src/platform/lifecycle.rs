@@ -88,11 +88,8 @@ impl Platform {
     /// exceed their function's setting.
     fn find_node(&mut self, setting: Setting) -> Option<usize> {
         loop {
-            let with_room = self
-                .nodes
-                .iter()
-                .enumerate()
-                .filter(|(_, it)| it.memory + setting.memory <= self.pool.node_memory);
+            let has_room = |used: Mebibytes| used + setting.memory <= self.pool.node_memory;
+            let with_room = self.nodes.iter().enumerate().filter(|(_, it)| has_room(it.memory));
             let found = with_room.min_by(|a, b| a.1.requested.0.total_cmp(&b.1.requested.0));
             if let Some((node, _)) = found.filter(|_| setting.cpu <= self.spare_cpu()) {
                 return Some(node);

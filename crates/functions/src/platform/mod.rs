@@ -101,7 +101,7 @@ impl Platform {
     /// Each function, with the reading of the last [`Platform::run`].
     pub fn observations(&self) -> Vec<Observation<'_>> {
         let all = self.pool.functions.iter().zip(&self.states).zip(&self.readings);
-        all.map(|((function, function), reading)| Observation {
+        all.map(|((function, state), reading)| Observation {
             function,
             setting: state.setting,
             containers: state.containers.len() as u32,
@@ -147,14 +147,10 @@ impl Platform {
     fn handle(&mut self, event: Event) {
         match event {
             Event::Arrival(id) => {
-                let state = &mut self.states[id];
-                let duration =
-                    self.pool.functions[id].durations.quantile(state.arrivals.duration_quantile());
-                state.admit(Request {
-                    arrival: self.now,
-                    duration,
-                    routing_draw: state.arrivals.routing_draw(),
-                });
+                let (state, durations) = (&mut self.states[id], &self.pool.functions[id].durations);
+                let duration = durations.quantile(state.arrivals.duration_quantile());
+                let routing_draw = state.arrivals.routing_draw();
+                state.admit(Request { arrival: self.now, duration, routing_draw });
                 self.schedule_arrival(id);
                 self.dispatch(id);
             }

@@ -6,8 +6,8 @@ use tailfit_core::stats;
 use tailfit_learn::{Activation, Adam, Matrix, Mlp, Parameters, Random, random};
 
 use super::PpoConfig;
-use super::it::{SampledAction, Transition};
 use super::loss::{clipped_loss, log_softmax};
+use super::transition::{SampledAction, Transition};
 
 const WIDTH: usize = 64;
 /// The last layers start this small, so that all actions are about as likely at first.

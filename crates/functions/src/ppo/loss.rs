@@ -64,14 +64,8 @@ mod tests {
         for (log_probability, advantage) in
             [-2.5, -1.9, -1.2].into_iter().flat_map(|it| [(it, 1.5), (it, -0.7)])
         {
-            let loss = |logits: &mut [f32]| {
-                clipped_loss(
-                    logits,
-                    SampledAction { action: 1, log_probability },
-                    advantage,
-                    &config,
-                )
-            };
+            let sampled = SampledAction { action: 1, log_probability };
+            let loss = |logits: &mut [f32]| clipped_loss(logits, sampled, advantage, &config);
             let mut slope = logits;
             loss(&mut slope);
             for (at, slope) in slope.into_iter().enumerate() {

@@ -27,13 +27,9 @@ pub(super) fn collect_rollout(
             environment.step(&Vec::from_iter(sampled.iter().map(|it| it.action)));
         for (agent, observation) in observations.into_iter().enumerate() {
             let (sampled, reward) = (sampled[agent], rewards[agent]);
-            open[agent].push(Transition {
-                observation,
-                sampled,
-                reward,
-                advantage: 0.0,
-                value: 0.0,
-            });
+            let transition =
+                Transition { observation, sampled, reward, advantage: 0.0, value: 0.0 };
+            open[agent].push(transition);
         }
         if ending.is_some() || step == config.horizon {
             for (agent, transitions) in open.iter_mut().enumerate() {

@@ -37,13 +37,10 @@ impl<E: Environment> Trainer<E> {
     /// Collects rollouts and updates the networks. Returns the mean reward of the rollouts.
     pub fn round(&mut self) -> f64 {
         let (models, config) = (self.models(), &self.config);
-        let rollouts: Vec<Vec<Vec<Transition>>> = self
-            .environments
-            .par_iter_mut()
-            .map(|(environment, random)| {
-                collect_rollout(environment, &mut models.clone(), config, random)
-            })
-            .collect();
+        let collect = |(environment, random): &mut (E, Random)| {
+            collect_rollout(environment, &mut models.clone(), config, random)
+        };
+        let rollouts: Vec<_> = self.environments.par_iter_mut().map(collect).collect();
         self.learners.par_iter_mut().enumerate().for_each(|(at, learner)| {
             let transitions: Vec<&Transition> = rollouts.iter().flat_map(|it| &it[at]).collect();
             learner.learn(&transitions, config);

@@ -27,13 +27,16 @@ pub struct Ensure {
 }
 
 impl Ensure {
-    /// ENSURE's own factor on the square root.
-    pub const USUAL_SPARE: f64 = 1.0;
     /// Shares rise when runs take this many times as long as with no contention.
     pub const USUAL_SLOW: f64 = 1.1;
 
     /// How long ENSURE lets a container stay idle.
     pub const USUAL_KEEP_ALIVE: Millis = Millis::from_seconds(60.0);
+
+    /// With the constants of its authors, for a pool with this much CPU.
+    pub fn published(capacity: Cores) -> Self {
+        Self::new(capacity, 1.0, Self::USUAL_SLOW, Self::USUAL_KEEP_ALIVE)
+    }
 
     /// For a pool with this much CPU.
     pub fn new(capacity: Cores, spare: f64, slow: f64, keep_alive: Millis) -> Self {
@@ -47,11 +50,8 @@ impl Ensure {
         if over <= Cores::ZERO || !observations.iter().zip(&*desired).any(is_raised) {
             return;
         }
-        let mut others: Vec<_> = observations
-            .iter()
-            .zip(desired)
-            .filter(|(obs, wanted)| !is_raised((obs, wanted)))
-            .collect();
+        let all = observations.iter().zip(desired);
+        let mut others: Vec<_> = all.filter(|(obs, wanted)| !is_raised((obs, wanted))).collect();
         let each = over / others.iter().map(|(_, it)| f64::from(it.containers.max(1))).sum::<f64>();
         for (obs, wanted) in &mut others {
             wanted.cpu = (wanted.cpu - each).max(shares(obs.function)[0]);

@@ -11,13 +11,9 @@ fn knative_panics_for_a_minute_and_halves_at_most() {
     let (function, mut knative, mut count) =
         (function("a", constant(100.0)), Knative::new(Knative::USUAL_TARGET, 0), 4);
     let mut run = |concurrency: f64, periods: usize| -> Vec<u32> {
+        let reading = Reading { concurrency, ..Reading::default() };
         let decide = |_| {
-            count = knative.decide(&[observation(
-                &function,
-                count,
-                Reading { concurrency, ..Reading::default() },
-            )])[0]
-                .containers;
+            count = knative.decide(&[observation(&function, count, reading)])[0].containers;
             count
         };
         (0..periods).map(decide).collect()
@@ -31,12 +27,7 @@ fn knative_panics_for_a_minute_and_halves_at_most() {
 #[test]
 fn ensure_keeps_a_square_root_spare_and_never_lowers_shares_for_good_latency() {
     let function = function("a", constant(100.0));
-    let mut ensure = Ensure::new(
-        Cores(100.0),
-        Ensure::USUAL_SPARE,
-        Ensure::USUAL_SLOW,
-        Ensure::USUAL_KEEP_ALIVE,
-    );
+    let mut ensure = Ensure::published(Cores(100.0));
     let mut setting = Setting::least(&function);
     let mut decide = |served_by: u32, runtime: f64| {
         let reading =
@@ -56,12 +47,8 @@ fn ensure_keeps_a_square_root_spare_and_never_lowers_shares_for_good_latency() {
 fn ensure_takes_an_overshoot_from_the_others() {
     let functions = ["slow", "other"].map(|it| function(it, constant(100.0)));
     let observations = [(0, 200.0), (1, 100.0)].map(|(at, runtime)| {
-        let reading = Reading {
-            served: 20,
-            served_by: 1,
-            runtime: Some(Millis(runtime)),
-            ..Reading::default()
-        };
+        let runtime = Some(Millis(runtime));
+        let reading = Reading { served: 20, served_by: 1, runtime, ..Reading::default() };
         let observation = observation(&functions[at], 2, reading);
         Observation { setting: Setting { cpu: Cores(0.5), ..observation.setting }, ..observation }
     });

@@ -24,11 +24,8 @@ impl Controller for RandomController {
     }
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
-        let total = |of: fn(&Setting) -> f64| {
-            observations
-                .iter()
-                .map(|it| of(&it.setting) * f64::from(it.setting.containers))
-                .sum::<f64>()
+        let total = |of: fn(&Setting) -> f64| -> f64 {
+            observations.iter().map(|it| of(&it.setting) * f64::from(it.setting.containers)).sum()
         };
         assert!(
             total(|it| it.cpu.0) <= self.0.cpu().0 + 1e-6
@@ -65,11 +62,8 @@ impl Controller for RandomController {
 #[test]
 fn no_request_exceeds_a_bound_or_the_pool() {
     let pool = crowded();
-    let score = play(
-        &pool,
-        &workload(&pool, 3000.0, &[&[10.0, 5.0, 10.0]]),
-        RandomController(pool.clone(), 0),
-    );
+    let workload = workload(&pool, 3000.0, &[&[10.0, 5.0, 10.0]]);
+    let score = play(&pool, &workload, RandomController(pool.clone(), 0));
     assert!((2.9..=3.000_001).contains(&score.peak_requested.0), "{score:?}");
 }
 

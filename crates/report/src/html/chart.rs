@@ -75,13 +75,9 @@ impl Chart {
 
     /// A missing point breaks the line.
     pub fn line(&mut self, class: &str, points: &[Option<[f64; 2]>]) {
+        let place = |[x, y]: &[f64; 2]| format!("{},{}", self.x(*x), self.y(*y));
         let run = |points: &[Option<[f64; 2]>]| {
-            let places: Vec<String> = points
-                .iter()
-                .flatten()
-                .map(|[x, y]| format!("{},{}", self.x(*x), self.y(*y)))
-                .collect();
-            format!("M{}", places.join(" "))
+            format!("M{}", Vec::from_iter(points.iter().flatten().map(place)).join(" "))
         };
         let path: String =
             points.split(Option::is_none).filter(|run| !run.is_empty()).map(run).collect();

@@ -70,11 +70,8 @@ fn over_time(replay: &Replay) -> Markup {
         chart
     };
     let load = chart("req/s", vec![("load".into(), replay.rps.iter().map(|it| it.0).collect())]);
-    let costs = replay
-        .controllers
-        .iter()
-        .enumerate()
-        .map(|(index, it)| (colour(index), it.cpu.iter().map(|it| it.0).collect()));
+    let controllers = replay.controllers.iter().enumerate();
+    let costs = controllers.map(|(at, it)| (colour(at), it.cpu.iter().map(|it| it.0).collect()));
     html! {
         section {
             h2 { "Over time" }

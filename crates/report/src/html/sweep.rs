@@ -25,18 +25,10 @@ fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {
     );
     chart.limit(100.0 * TUNED_ATTAINMENT);
     for it in rival.sweep {
-        let note = format!(
-            "{}: {:.2} core-hours, {}",
-            it.setting,
-            it.core_hours,
-            windows_met(it.attainment)
-        );
-        chart.dot(
-            &colour(index),
-            [it.core_hours, 100.0 * it.attainment],
-            it.setting == rival.setting,
-            &note,
-        );
+        let met = windows_met(it.attainment);
+        let note = format!("{}: {:.2} core-hours, {met}", it.setting, it.core_hours);
+        let point = [it.core_hours, 100.0 * it.attainment];
+        chart.dot(&colour(index), point, it.setting == rival.setting, &note);
     }
     if index > 0 {
         chart.dot("c0", [core_hours, 100.0 * attainment], true, ours.name);
