@@ -9,7 +9,7 @@ use tailfit_core::prose::listed;
 use tailfit_core::{Deployed, Warning};
 
 use super::client::Series;
-use super::inventory::{Inventory, use_by_container};
+use super::kube_state::{KubeState, use_by_container};
 use super::pairing::Versions;
 
 const CODE: &str = "usage-ambiguous";
@@ -22,7 +22,7 @@ pub(super) fn set_aside<'a>(
     paired: &BTreeMap<&'a str, Versions<'a>>,
     mixed: &BTreeMap<&str, BTreeSet<String>>,
     cpu: &Series,
-    inventory: &Inventory,
+    kube_state: &KubeState,
 ) -> (BTreeMap<&'a str, Versions<'a>>, Vec<Warning>) {
     let (mut measurable, mut warnings) = (paired.clone(), Vec::new());
     if !mixed.is_empty() {
@@ -34,11 +34,11 @@ pub(super) fn set_aside<'a>(
         );
         warnings.push(Warning::new(CODE, message));
     }
-    let unscraped = inventory.unscraped(cpu);
+    let unscraped = kube_state.unscraped(cpu);
     measurable.retain(|service, versions| {
-        let is_own = |pod: &&&str| versions.of_pod(pod, inventory).is_some();
+        let is_own = |pod: &&&str| versions.of_pod(pod, kube_state).is_some();
         let missing = listed(unscraped.iter().filter(is_own));
-        let busier = versions.workloads().find_map(|it| Some((it, busier_container(it, cpu, inventory)?)));
+        let busier = versions.workloads().find_map(|it| Some((it, busier_container(it, cpu, kube_state)?)));
         let message = match busier {
             _ if !missing.is_empty() => format!(
                 "The calls to {service} are counted, but the CPU of {missing} is not, so its CPU per call is unknown. Scrape cAdvisor on every node."
@@ -59,13 +59,13 @@ pub(super) fn set_aside<'a>(
 fn busier_container<'a>(
     workload: &Deployed,
     cpu: &'a Series,
-    inventory: &Inventory,
+    kube_state: &KubeState,
 ) -> Option<&'a str> {
     if !workload.main_is_guessed {
         return None;
     }
     let mut used =
-        use_by_container(cpu, |pod| pod_owners(workload).any(|it| *it == inventory.owner(pod).1));
+        use_by_container(cpu, |pod| pod_owners(workload).any(|it| *it == kube_state.owner(pod).1));
     let main = used.remove(workload.main.name.as_str())?;
     used.retain(|name, cores| *cores > main && !MESH_PROXIES.contains(name));
     used.into_iter().max_by(|a, b| a.1.total_cmp(&b.1)).map(|(name, _)| name)

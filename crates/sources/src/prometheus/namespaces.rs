@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::client::{Client, Labels, label};
-use super::inventory::Inventory;
+use super::kube_state::KubeState;
 use super::pairing::Versions;
 use super::promql;
 use super::queries::{ANY_NAMESPACE, Requests};
@@ -51,7 +51,7 @@ pub(super) fn mixed<'a>(
     client: &Client<'_>,
     unscoped: &Unscoped,
     paired: &BTreeMap<&'a str, Versions<'_>>,
-    inventory: &Inventory,
+    kube_state: &KubeState,
     range: TimeRange,
 ) -> Result<BTreeMap<&'a str, BTreeSet<String>>, SourceError> {
     let doubted = || paired.iter().filter_map(|(name, it)| Some((*name, it, unscoped.get(*name)?)));
@@ -70,7 +70,7 @@ pub(super) fn mixed<'a>(
     let namesakes = |(service, versions, left_out): (&'a str, &Versions<'_>, &BTreeSet<String>)| {
         let mut used: BTreeMap<&str, f64> = BTreeMap::new();
         for (labels, points) in &cpu {
-            if versions.has(labels, inventory) {
+            if versions.has(labels, kube_state) {
                 *used.entry(label(labels, "namespace")).or_default() +=
                     points.values().sum::<f64>();
             }

@@ -8,7 +8,7 @@ use tailfit_core::{Cores, Deployed, Pods, Rps, Service};
 
 use super::client::{Labels, Points, Series, label};
 use super::fit::Moment;
-use super::inventory::Inventory;
+use super::kube_state::KubeState;
 
 /// For this many seconds after it starts, a pod may use CPU to warm up.
 const WARM_UP: i64 = 120;
@@ -54,22 +54,22 @@ impl<'a> Versions<'a> {
     }
 
     /// The workload that a pod belongs to, if it is one of these.
-    pub fn of_pod(&self, pod: &str, inventory: &Inventory) -> Option<&'a Deployed> {
-        let owner = inventory.owner(pod).1;
+    pub fn of_pod(&self, pod: &str, kube_state: &KubeState) -> Option<&'a Deployed> {
+        let owner = kube_state.owner(pod).1;
         self.workloads().find(|it| pod_owners(it).any(|name| *name == owner))
     }
 
     /// Whether a series is of the main container of one of its pods.
-    pub fn has(&self, labels: &Labels, inventory: &Inventory) -> bool {
-        self.of_pod(label(labels, "pod"), inventory)
+    pub fn has(&self, labels: &Labels, kube_state: &KubeState) -> bool {
+        self.of_pod(label(labels, "pod"), kube_state)
             .is_some_and(|it| it.main.name == label(labels, "container"))
     }
 
     /// The series of its main container, one for each pod.
-    pub fn pods<'s>(&self, series: &'s Series, inventory: &Inventory) -> Vec<&'s Points> {
+    pub fn pods<'s>(&self, series: &'s Series, kube_state: &KubeState) -> Vec<&'s Points> {
         series
             .iter()
-            .filter(|(labels, _)| self.has(labels, inventory))
+            .filter(|(labels, _)| self.has(labels, kube_state))
             .map(|(_, points)| points)
             .collect()
     }

@@ -8,8 +8,9 @@ use tailfit_core::{Cores, Millis, Route, Rps};
 
 use super::cadence::Cadence;
 use super::client::{Client, label};
+use super::metrics_query::{MetricsQuery, USUAL_SCRAPE};
 use super::queries::Requests;
-use super::{MetricsQuery, USUAL_SCRAPE, requests};
+use super::requests;
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// A window holds two updates of a request counter even if one is late, and three of cAdvisor's.

@@ -16,7 +16,7 @@ const SAME_SIZE: f64 = 0.1;
 /// A workload's kind and name.
 type Owner = (String, String);
 
-pub(super) struct Inventory {
+pub(super) struct KubeState {
     owners: BTreeMap<String, Owner>,
     /// Requests and then limits, by pod, container and resource, over the last stretch of time.
     resources: [Series; 2],
@@ -35,7 +35,7 @@ fn last(points: &Points) -> Option<f64> {
     points.values().next_back().copied()
 }
 
-impl Inventory {
+impl KubeState {
     /// Owners are read for all of `range`, and sizes for `lately`, at each `step`.
     pub fn fetch(
         client: &Client<'_>,
