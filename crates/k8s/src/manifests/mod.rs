@@ -1,23 +1,16 @@
 //! Reads workloads from manifests.
 
+mod from_metrics;
+
+pub use from_metrics::fetch_metrics;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::LimitRange;
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
 use serde_json::json;
 use tailfit_core::Deployed;
 pub use tailfit_inputs::{GivenAllocation, read_allocation, read_manifests};
-use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
-use tailfit_sources::{Endpoint, SourceError};
 
 use crate::workload_object::WorkloadObject;
-
-/// Fetches a namespace's metrics, with manifests that are rebuilt from them.
-pub fn fetch_metrics(
-    query: &MetricsQuery<'_>,
-    endpoint: &Endpoint,
-) -> Result<FetchedMetrics, SourceError> {
-    query.run(endpoint)
-}
 
 /// Describes a workload from the API server, given the objects of its namespace that affect it.
 /// `None` if it has no pod template, or if a value in it is not valid.

@@ -2,12 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::{Value, json};
 use tailfit_core::Cores;
 use tailfit_core::naming::owner_of;
-use tailfit_inputs::REBUILT_ANNOTATION;
 
 use super::client::{Client, Labels, Points, Series, label};
+use super::inventory::{
+    Inventory, ObservedContainer, ObservedHpa, ObservedResources, ObservedWorkload,
+};
 use crate::{SourceError, TimeRange};
 
 /// A workload whose CPU in all changed by less than this share is taken to be as it was.
@@ -15,13 +16,16 @@ const SAME_SIZE: f64 = 0.1;
 
 /// A workload's kind and name.
 type Owner = (String, String);
+type ContainersByPod<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
 pub(super) struct KubeState {
     owners: BTreeMap<String, Owner>,
-    /// Requests and then limits, by pod, container and resource, over the last stretch of time.
-    resources: [Series; 2],
+    /// By pod, container and resource, over the recent time only.
+    requests: Series,
+    /// The same for limits.
+    limits: Series,
     replicas: Series,
-    autoscalers: Vec<Value>,
+    hpas: Vec<ObservedHpa>,
     /// The pods that have been ready for long enough that their CPU must have been scraped.
     ready: BTreeSet<String>,
     end: i64,
@@ -66,23 +70,24 @@ impl KubeState {
             let series = selector(&format!("pod_container_resource_{section}"));
             client.over(&format!("max by (pod, container, resource) ({series})"), lately, step)
         };
-        let resources = [sizes("requests")?, sizes("limits")?];
+        let (requests, limits) = (sizes("requests")?, sizes("limits")?);
         // Some servers move the steps to round times.
         let newest =
-            resources.iter().flat_map(Series::values).filter_map(|it| it.keys().next_back()).max();
+            requests.values().chain(limits.values()).filter_map(|it| it.keys().next_back()).max();
         Ok(Self {
             end: newest.copied().unwrap_or_default(),
             owners,
-            resources,
+            requests,
+            limits,
             replicas: client.instant(&selector("deployment_spec_replicas"), lately)?,
-            autoscalers: autoscalers(client, lately)?,
+            hpas: hpas(client, lately)?,
             ready: ready_pods(client, lately)?,
         })
     }
 
     /// Whether kube-state-metrics is there at all.
     pub fn is_known(&self) -> bool {
-        !self.owners.is_empty() || self.resources.iter().any(|series| !series.is_empty())
+        !self.owners.is_empty() || !self.requests.is_empty() || !self.limits.is_empty()
     }
 
     /// The pods that serve calls, but of which `cpu` knows nothing.
@@ -99,99 +104,74 @@ impl KubeState {
         self.owners.get(pod).cloned().unwrap_or_else(|| (kind.into(), owner_of(pod).into()))
     }
 
-    /// The workloads as manifests would state them. `cpu` shows which containers run now.
-    pub fn manifests(&self, namespace: &str, cpu: &Series) -> Vec<Value> {
-        let mut workloads: BTreeMap<Owner, BTreeMap<&str, BTreeSet<&str>>> = BTreeMap::new();
+    /// `cpu` shows which containers run now.
+    pub fn inventory(&self, cpu: &Series) -> Inventory {
+        let mut workloads: BTreeMap<Owner, ContainersByPod<'_>> = BTreeMap::new();
         let latest = cpu.values().filter_map(|points| points.keys().next_back()).max();
         for (labels, _) in cpu.iter().filter(|(_, points)| points.keys().next_back() == latest) {
             let pod = label(labels, "pod");
-            workloads
-                .entry(self.owner(pod))
-                .or_default()
-                .entry(pod)
-                .or_default()
-                .insert(label(labels, "container"));
+            let pods = workloads.entry(self.owner(pod)).or_default();
+            pods.entry(pod).or_default().insert(label(labels, "container"));
         }
         workloads.retain(|(kind, _), _| {
             matches!(kind.as_str(), "Deployment" | "StatefulSet" | "Rollout")
         });
-        let manifest = |((kind, name), pods): (Owner, BTreeMap<&str, BTreeSet<&str>>)| {
-            // Where requests do not tell which container serves, as when only the pod states them,
-            // the first is taken.
-            let used = use_by_container(cpu, |pod| pods.contains_key(pod));
-            let busiest_first = |names: &BTreeSet<&str>| {
-                let mut names = Vec::from_iter(names.iter().map(|it| (*it).to_owned()));
-                let cores = |name: &String| used.get(name.as_str()).copied().unwrap_or_default();
-                names.sort_by(|a, b| cores(b).total_cmp(&cores(a)));
-                names
-            };
-            let specs: Vec<Value> = pods
-                .iter()
-                .filter_map(|(pod, containers)| self.containers(pod, &busiest_first(containers)))
-                .collect();
-            let commonest =
-                specs.iter().max_by_key(|spec| specs.iter().filter(|other| other == spec).count());
-            // A pod with no series either has gone or asks for nothing.
-            let bare = || {
-                Value::from_iter(
-                    pods.values()
-                        .next_back()
-                        .into_iter()
-                        .flat_map(busiest_first)
-                        .map(|name| json!({"name": name})),
-                )
-            };
-            let stated = self
-                .replicas
-                .iter()
-                .find(|(labels, _)| kind == "Deployment" && label(labels, "deployment") == name);
-            let counted = if specs.is_empty() { pods.len() } else { specs.len() };
-            json!({
-                "apiVersion": if kind == "Rollout" { "argoproj.io/v1alpha1" } else { "apps/v1" },
-                "kind": kind,
-                "metadata": {"name": name, "namespace": namespace, "annotations": {REBUILT_ANNOTATION: "true"}},
-                "spec": {
-                    "replicas": stated.and_then(|(_, points)| last(points)).map_or(counted, |it| it as usize),
-                    "template": {"spec": {"containers": commonest.cloned().unwrap_or_else(bare)}},
-                },
-            })
-        };
-        workloads.into_iter().map(manifest).chain(self.autoscalers.iter().cloned()).collect()
+        let workloads = workloads.into_iter().map(|(owner, pods)| self.workload(owner, &pods, cpu));
+        Inventory { workloads: workloads.collect(), hpas: self.hpas.clone() }
     }
 
-    /// `None` if the pod states no resources now.
-    fn containers(&self, pod: &str, names: &[String]) -> Option<Value> {
-        let mut is_stated = false;
-        let mut container = |name: &String| {
-            let mut container = json!({"name": name});
-            for (section, series) in ["requests", "limits"].into_iter().zip(&self.resources) {
-                for resource in ["cpu", "memory"] {
-                    let labels = [("pod", pod), ("container", name), ("resource", resource)];
-                    let labels =
-                        Labels::from(labels.map(|(key, value)| (key.into(), value.into())));
-                    let Some(amount) = series.get(&labels).and_then(|points| points.get(&self.end))
-                    else {
-                        continue;
-                    };
-                    let quantity = if resource == "cpu" {
-                        Cores(*amount).to_string()
-                    } else {
-                        format!("{amount:.0}")
-                    };
-                    container["resources"][section][resource] = quantity.into();
-                    is_stated = true;
-                }
-            }
-            container
+    fn workload(
+        &self,
+        (kind, name): Owner,
+        pods: &ContainersByPod<'_>,
+        cpu: &Series,
+    ) -> ObservedWorkload {
+        // The busiest container goes first, because the first is taken as the main container when
+        // requests do not decide.
+        let used = use_by_container(cpu, |pod| pods.contains_key(pod));
+        let cores =
+            |it: &ObservedContainer| used.get(it.name.as_str()).copied().unwrap_or_default();
+        let containers_of = |(pod, names): (&&str, &BTreeSet<&str>)| {
+            let mut containers = Vec::from_iter(names.iter().map(|name| self.container(pod, name)));
+            containers.sort_by(|a, b| cores(b).total_cmp(&cores(a)));
+            containers
         };
-        let containers = Value::from_iter(names.iter().map(&mut container));
-        is_stated.then_some(containers)
+        let all = Vec::from_iter(pods.iter().map(containers_of));
+        // A pod with no series of resources has either been deleted or requests nothing.
+        let has_resources =
+            |it: &ObservedContainer| [it.requests, it.limits] != [ObservedResources::default(); 2];
+        let sized = Vec::from_iter(all.iter().filter(|pod| pod.iter().any(has_resources)));
+        let commonest =
+            sized.iter().max_by_key(|pod| sized.iter().filter(|other| other == pod).count());
+        let stated = self
+            .replicas
+            .iter()
+            .find(|(labels, _)| kind == "Deployment" && label(labels, "deployment") == name);
+        let counted = if sized.is_empty() { all.len() } else { sized.len() };
+        ObservedWorkload {
+            replicas: stated.and_then(|(_, points)| last(points)).map_or(counted, |it| it as usize),
+            containers: commonest.copied().or(all.last()).cloned().unwrap_or_default(),
+            kind,
+            name,
+        }
+    }
+
+    fn container(&self, pod: &str, name: &str) -> ObservedContainer {
+        let [requests, limits] = [&self.requests, &self.limits].map(|series| {
+            let amount = |resource: &str| {
+                let labels = [("pod", pod), ("container", name), ("resource", resource)];
+                let labels = Labels::from(labels.map(|(key, value)| (key.into(), value.into())));
+                series.get(&labels)?.get(&self.end).copied()
+            };
+            ObservedResources { cpu: amount("cpu").map(Cores), memory_bytes: amount("memory") }
+        });
+        ObservedContainer { name: name.into(), requests, limits }
     }
 
     /// The earliest step since which these workloads have had the CPU that they have now.
     pub fn unchanged_since(&self, workloads: &BTreeSet<&str>) -> Option<i64> {
         let mut totals: BTreeMap<(usize, String), Points> = BTreeMap::new();
-        for (section, series) in self.resources.iter().enumerate() {
+        for (section, series) in [&self.requests, &self.limits].into_iter().enumerate() {
             for (labels, points) in
                 series.iter().filter(|(labels, _)| label(labels, "resource") == "cpu")
             {
@@ -235,7 +215,7 @@ fn ready_pods(client: &Client<'_>, range: TimeRange) -> Result<BTreeSet<String>,
     Ok(pods.keys().map(|labels| label(labels, "pod").to_owned()).collect())
 }
 
-fn autoscalers(client: &Client<'_>, range: TimeRange) -> Result<Vec<Value>, SourceError> {
+fn hpas(client: &Client<'_>, range: TimeRange) -> Result<Vec<ObservedHpa>, SourceError> {
     let ask =
         |name: &str| client.instant(&selector(&format!("horizontalpodautoscaler_{name}")), range);
     let info = ask("info")?;
@@ -254,18 +234,14 @@ fn autoscalers(client: &Client<'_>, range: TimeRange) -> Result<Vec<Value>, Sour
                 series.iter().find(|(labels, _)| label(labels, "horizontalpodautoscaler") == name);
             own.and_then(|(_, points)| last(points)).map(|value| value as u64)
         };
-        let metric = |share| json!({"type": "Resource", "resource": {"name": "cpu", "target": {"type": "Utilization", "averageUtilization": share}}});
-        Some(json!({
-            "apiVersion": "autoscaling/v2",
-            "kind": "HorizontalPodAutoscaler",
-            "metadata": {"name": name, "namespace": client.namespace},
-            "spec": {
-                "scaleTargetRef": {"kind": labels.get("scaletargetref_kind")?, "name": labels.get("scaletargetref_name")?},
-                "minReplicas": of(&least).unwrap_or(1),
-                "maxReplicas": of(&most)?,
-                "metrics": [of(&targets).map_or(json!({"type": "External"}), metric)],
-            },
-        }))
+        Some(ObservedHpa {
+            name: name.into(),
+            target_kind: labels.get("scaletargetref_kind")?.clone(),
+            target_name: labels.get("scaletargetref_name")?.clone(),
+            min_replicas: of(&least).unwrap_or(1),
+            max_replicas: of(&most)?,
+            cpu_percent: of(&targets),
+        })
     };
     Ok(info.keys().filter_map(autoscaler).collect())
 }

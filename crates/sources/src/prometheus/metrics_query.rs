@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde_json::Value;
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Deployed, Rps, Traffic, Usage, Warning, stats};
-use tailfit_inputs::{Source, read_manifests};
 
 use super::cadence::Cadence;
 use super::client::{self, Client, Points, Series};
+use super::inventory::Inventory;
 use super::kube_state::KubeState;
 use super::pairing::{self, Versions};
 use super::queries::{self, Queries};
@@ -76,8 +75,13 @@ impl MetricsQuery<'_> {
         Ok(self.cpu(&client, self.steps(&client, None)?.1, 0)?.len())
     }
 
-    /// Fetches everything.
-    pub fn run(&self, endpoint: &Endpoint) -> Result<FetchedMetrics, SourceError> {
+    /// Fetches everything. This crate knows no Kubernetes objects, so `rebuild` turns the inventory
+    /// into manifests in YAML and the workloads in them.
+    pub fn run(
+        &self,
+        endpoint: &Endpoint,
+        rebuild: impl FnOnce(&Inventory) -> Result<(String, Vec<Deployed>), String>,
+    ) -> Result<FetchedMetrics, SourceError> {
         let client = self.client(endpoint)?;
         let requests = requests::detect(&client, self.queries, self.range)?.paired(self.pairs);
         let cadence = requests.cadence.as_ref();
@@ -93,10 +97,8 @@ impl MetricsQuery<'_> {
         let lag = cadence.zip(last_step).map_or(0, |(it, end)| it.lag(*end, cpu_step));
         let cpu = self.cpu(&client, cpu_step, lag)?;
         let kube_state = KubeState::fetch(&client, self.range, self.last(LATELY[0]), step)?;
-        let manifests = yaml(&kube_state.manifests(self.namespace, &cpu))
-            .map_err(|error| endpoint.error(error))?;
-        let rebuilt = read_manifests(&[Source::memory("the namespace", manifests.as_str())])
-            .map_err(|error| endpoint.error(error))?;
+        let (manifests, rebuilt) =
+            rebuild(&kube_state.inventory(&cpu)).map_err(|error| endpoint.error(error))?;
         let paired = self.pair(&rates, &rebuilt);
 
         let mixed =
@@ -282,14 +284,4 @@ fn usage(
     );
     warnings.extend((!flat.is_empty()).then(|| Warning::new("idle-unknown", message)));
     usage
-}
-
-fn yaml(objects: &[Value]) -> Result<String, String> {
-    let document = |object| {
-        Ok(format!("---\n{}", serde_saphyr::to_string(object).map_err(|error| error.to_string())?))
-    };
-    let documents: String = objects.iter().map(document).collect::<Result<_, String>>()?;
-    Ok(format!(
-        "# Rebuilt from metrics, with only what tailfit reads. Never apply it.\n{documents}"
-    ))
 }

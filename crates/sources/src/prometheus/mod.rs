@@ -6,6 +6,7 @@ mod client;
 mod containers;
 mod ends;
 mod fit;
+mod inventory;
 mod kube_state;
 mod lives;
 mod metrics_query;
@@ -18,6 +19,9 @@ mod queries;
 mod requests;
 
 pub use containers::Containers;
+pub use inventory::{
+    Inventory, ObservedContainer, ObservedHpa, ObservedResources, ObservedWorkload,
+};
 pub use metrics_query::{FetchedMetrics, MetricsQuery};
 pub use poller::{ContainerUse, Poller};
 pub use queries::{PRODUCERS, Queries};

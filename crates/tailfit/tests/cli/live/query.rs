@@ -30,7 +30,7 @@ pub fn metrics_of(
     namespace: &str,
     seconds: [u32; 2],
 ) -> Result<FetchedMetrics, SourceError> {
-    ask(namespace, seconds, |it| it.run(&endpoint(url)))
+    ask(namespace, seconds, |it| tailfit_k8s::manifests::fetch_metrics(&it, &endpoint(url)))
 }
 
 /// As the operator sets it up, from the ten minutes before `second`.
