@@ -6,9 +6,8 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use tailfit_core::progress::Silent;
 use tailfit_core::{Deployed, Objective, Rps, Samples, Usage};
-use tailfit_inputs::{
-    Source, read_manifests, read_samples, read_traces, read_usage, write_samples,
-};
+use tailfit_inputs::{Source, read_samples, read_traces, read_usage, write_samples};
+use tailfit_k8s::manifests::read_manifests;
 use tailfit_services::System;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};

@@ -35,7 +35,7 @@ pub use life::{History, Life, Slot};
 pub use load_profile::LoadProfile;
 pub use manifest::{
     Autoscaler, AutoscalerKind, Container, CpuRange, CpuResources, Deployed, DisruptionBudget,
-    PodCount, PodSpec, Quota, ReplicasSource, Resources,
+    MAX_POD_CPU, MAX_REPLICAS, PodCount, PodSpec, Quota, ReplicasSource, Resources,
 };
 pub use objective::{Objective, ObjectiveError, Percentile, Scope, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};

@@ -2,14 +2,12 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
-mod allocation;
 mod clock;
 mod config;
 mod documents;
 mod error;
 mod expansion;
 mod functions;
-mod manifests;
 mod numbers;
 mod pool;
 pub mod quantity;
@@ -23,11 +21,10 @@ mod traffic;
 mod usage;
 mod workload;
 
-pub use allocation::{GivenAllocation, read_allocation};
 pub use config::read_config;
+pub use documents::{document_files, list, quantity_of, read_documents};
 pub use error::{Fault, InputError};
 pub use functions::{FunctionRow, read_functions};
-pub use manifests::{REBUILT_ANNOTATION, list, quantity_of, read_live, read_manifests};
 pub use pool::{percentiles, read_pool, write_pool};
 pub use samples::{read_samples, write_samples};
 pub use sequences::{read_sequences, write_sequences};

@@ -1,10 +1,9 @@
 //! The traffic file: rates, latency and throttling, as fetched from metrics.
 
-use tailfit_core::{Millis, Period, Pods, Rps, Traffic, version};
+use tailfit_core::{MAX_POD_CPU, MAX_REPLICAS, Millis, Period, Pods, Rps, Traffic, version};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
-use crate::manifests::{MAX_POD_CPU, MAX_REPLICAS};
 
 /// Reads a traffic file.
 pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::{Value, json};
-use tailfit_inputs::read_live;
+use tailfit_k8s::manifests::read_live;
 
 use crate::claim::{self, Claim};
 use crate::cluster::{

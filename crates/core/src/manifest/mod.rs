@@ -10,6 +10,11 @@ pub use pod::{Container, CpuResources, PodSpec};
 
 use crate::Pods;
 
+/// The most replicas that an input may state.
+pub const MAX_REPLICAS: u32 = 100_000;
+/// The most cores that an input may state for one pod.
+pub const MAX_POD_CPU: f64 = 1024.0;
+
 /// A workload as it is deployed today.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Deployed {

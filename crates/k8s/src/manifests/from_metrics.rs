@@ -2,11 +2,13 @@
 
 use serde_json::{Value, json};
 use tailfit_core::Deployed;
-use tailfit_inputs::{REBUILT_ANNOTATION, Source, read_manifests};
+use tailfit_inputs::Source;
 use tailfit_sources::prometheus::{
     FetchedMetrics, Inventory, MetricsQuery, ObservedContainer, ObservedHpa, ObservedWorkload,
 };
 use tailfit_sources::{Endpoint, SourceError};
+
+use super::{REBUILT_ANNOTATION, read_manifests};
 
 const HEADER: &str = "# Rebuilt from metrics, with only what tailfit reads. Never apply it.\n";
 

@@ -87,7 +87,7 @@ fn trained(assignment: &Assignment) -> Knowledge {
     if all.iter().all(|(it, _)| *it != assignment.question) {
         let usual = SERVICES.map(|(name, _)| deployment(name, 4));
         let mut workloads: Vec<_> =
-            tailfit_inputs::read_live(&usual, []).into_iter().flatten().collect();
+            tailfit_k8s::manifests::read_live(&usual, []).into_iter().flatten().collect();
         workloads.iter_mut().for_each(|it| {
             it.kind =
                 assignment.workloads.iter().find(|own| own.name == it.name).unwrap().kind.clone();

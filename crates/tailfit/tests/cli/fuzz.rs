@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use tailfit_core::{Objective, hash};
 use tailfit_inputs::*;
+use tailfit_k8s::manifests::{read_allocation, read_manifests};
 use tailfit_traces::Collector;
 
 use crate::formats::every_format;

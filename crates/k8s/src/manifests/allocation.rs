@@ -1,12 +1,10 @@
 //! An allocation to simulate: a plan's JSON, or manifests.
 
 use serde_json::Value;
-use tailfit_core::{Cores, Deployed, Pods, version};
+use tailfit_core::{Cores, Deployed, MAX_POD_CPU, MAX_REPLICAS, Pods, version};
+use tailfit_inputs::{Fault, InputError, Source, document_files, quantity_of, read_documents};
 
-use crate::documents::documents;
-use crate::error::{Fault, InputError};
-use crate::manifests::{self, MAX_POD_CPU, MAX_REPLICAS};
-use crate::{Source, read_manifests};
+use super::{Found, read_manifests};
 
 /// The newest plan that can be read.
 const PLAN_VERSION: u32 = 1;
@@ -22,11 +20,11 @@ pub enum GivenAllocation {
 
 /// Reads a plan's JSON or manifests, whichever the content is.
 pub fn read_allocation(source: &Source) -> Result<GivenAllocation, InputError> {
-    if source.folder_files()?.is_some() {
+    if document_files(source)?.is_some() {
         return read_manifests(std::slice::from_ref(source)).map(GivenAllocation::Manifests);
     }
-    source.parse_text(|text| {
-        let documents = documents(text)?;
+    let documents = read_documents(source)?;
+    let read = || {
         let plan = documents.first().unwrap_or(&Value::Null);
         if plan["feasible"] == false {
             return Err(Fault::new(
@@ -42,12 +40,13 @@ pub fn read_allocation(source: &Source) -> Result<GivenAllocation, InputError> {
                 pods.collect::<Result<_, _>>().map(GivenAllocation::Plan)
             }
             None => {
-                let mut found = manifests::Found::default();
+                let mut found = Found::default();
                 found.add(&documents)?;
                 found.workloads().map(GivenAllocation::Manifests)
             }
         }
-    })
+    };
+    read().map_err(|fault| fault.in_file(source))
 }
 
 fn planned_pods((index, service): (usize, &Value)) -> Result<(String, Pods), Fault> {
@@ -59,7 +58,7 @@ fn planned_pods((index, service): (usize, &Value)) -> Result<(String, Pods), Fau
         fault(format!("replicas of {name:?} must be a whole number from 1 to {MAX_REPLICAS}"))
     })?;
     let in_range = |cores: &f64| (0.001..=MAX_POD_CPU).contains(cores);
-    let cpu = manifests::quantity_of(&service["cpu"]).filter(in_range).ok_or_else(|| {
+    let cpu = quantity_of(&service["cpu"]).filter(in_range).ok_or_else(|| {
         fault(format!("cpu of {name:?} must be from 0.001 to {MAX_POD_CPU} cores"))
     })?;
     Ok((name.into(), Pods::guaranteed(replicas as u32, Cores(cpu))))
