@@ -1,12 +1,12 @@
-//! An allocation to simulate: a plan's JSON, or manifests.
+//! Reads an allocation to simulate, from a plan's JSON or from manifests.
 
 use serde_json::Value;
 use tailfit_core::{Cores, Deployed, MAX_POD_CPU, MAX_REPLICAS, Pods, version};
 use tailfit_inputs::{Fault, InputError, Source, document_files, quantity_of, read_documents};
 
-use super::{Found, read_manifests};
+use super::files::{ManifestReader, read_manifests};
 
-/// The newest plan that can be read.
+/// The newest version of a plan that can be read.
 const PLAN_VERSION: u32 = 1;
 
 /// What an allocation file held.
@@ -23,30 +23,28 @@ pub fn read_allocation(source: &Source) -> Result<GivenAllocation, InputError> {
     if document_files(source)?.is_some() {
         return read_manifests(std::slice::from_ref(source)).map(GivenAllocation::Manifests);
     }
-    let documents = read_documents(source)?;
-    let read = || {
-        let plan = documents.first().unwrap_or(&Value::Null);
-        if plan["feasible"] == false {
-            return Err(Fault::new(
-                "is the result of an objective that could not be met, and has no allocation",
-            ));
-        }
-        version::check(plan["services"].as_array().and(plan["version"].as_u64()), PLAN_VERSION)
-            .map_err(Fault::new)?;
-        match plan["services"].as_array() {
-            Some(services) if services.is_empty() => Err(Fault::new("is a plan with no services")),
-            Some(services) => {
-                let pods = services.iter().enumerate().map(planned_pods);
-                pods.collect::<Result<_, _>>().map(GivenAllocation::Plan)
-            }
-            None => {
-                let mut found = Found::default();
-                found.add(&documents)?;
-                found.workloads().map(GivenAllocation::Manifests)
-            }
-        }
-    };
-    read().map_err(|fault| fault.in_file(source))
+    let (file, documents) = (source.to_string(), read_documents(source)?);
+    let first = documents.first().unwrap_or(&Value::Null);
+    if let Some(services) = read_plan(first).map_err(|fault| fault.in_file(&file))? {
+        return Ok(GivenAllocation::Plan(services));
+    }
+    let mut reader = ManifestReader::default();
+    reader.add(&file, &documents)?;
+    reader.finish(&file).map(GivenAllocation::Manifests)
+}
+
+/// `None` if the document is not a plan.
+fn read_plan(plan: &Value) -> Result<Option<Vec<(String, Pods)>>, Fault> {
+    if plan["feasible"] == false {
+        let cause = "is the result of an objective that could not be met, and has no allocation";
+        return Err(Fault::new(cause));
+    }
+    let Some(services) = plan["services"].as_array() else { return Ok(None) };
+    version::check(plan["version"].as_u64(), PLAN_VERSION).map_err(Fault::new)?;
+    if services.is_empty() {
+        return Err(Fault::new("is a plan with no services"));
+    }
+    services.iter().enumerate().map(planned_pods).collect::<Result<_, _>>().map(Some)
 }
 
 fn planned_pods((index, service): (usize, &Value)) -> Result<(String, Pods), Fault> {

@@ -1,126 +1,194 @@
 //! HorizontalPodAutoscalers and KEDA's ScaledObjects.
 
-use serde_json::Value;
+use k8s_openapi::api::autoscaling::v2::{
+    CrossVersionObjectReference, HorizontalPodAutoscaler, MetricSpec,
+};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use kube::core::{NotUsed, Object};
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tailfit_core::{Autoscaler, AutoscalerKind, Cores, Deployed};
 
-use super::{Reference, controller, list, quantity_of, replica_count, text};
+use super::decode::{self, decode};
+use super::fields::{Reference, controller_kind, entry, replica_count};
+use crate::quantity::amount;
 
-/// What an HPA aims at when it names no metric.
+/// The target of an HPA that names no metric.
 const DEFAULT_CPU_PERCENT: f64 = 80.0;
+const DEFAULT_API_VERSION: &str = "autoscaling/v2";
+const KEDA_DEFAULT_MAX_REPLICAS: i32 = 100;
 
-/// An autoscaler and the workload that it points at.
-pub(super) struct Scaling {
-    /// Without its metrics, which mean something only beside the workload.
+/// An autoscaler and the workload that it scales.
+pub struct Scaler {
+    /// Its targets and metrics are still empty, because they depend on the workload's containers.
     autoscaler: Autoscaler,
     target: Reference,
-    spec: Value,
+    /// Each with its JSON, which a patch must repeat.
+    metrics: Vec<(MetricSpec, String)>,
+    /// The target that applies when `metrics` is empty.
+    default_cpu_percent: f64,
 }
 
-impl Scaling {
-    pub fn parse(object: &Value) -> Result<Self, String> {
-        let spec = &object["spec"];
-        let (kind, min_field, max_field) = match object["kind"] == "ScaledObject" {
-            true => (AutoscalerKind::Keda, "minReplicaCount", "maxReplicaCount"),
-            false => (hpa_kind(object), "minReplicas", "maxReplicas"),
+/// The parts of an HPA's `spec` in a file that the type of `autoscaling/v2` would lose.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default)]
+struct HpaSpecAsWritten {
+    metrics: Vec<Value>,
+    #[serde(rename = "targetCPUUtilizationPercentage")]
+    v1_cpu_percent: Option<f64>,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct ScaledObjectSpec {
+    scale_target_ref: CrossVersionObjectReference,
+    min_replica_count: Option<i32>,
+    max_replica_count: Option<i32>,
+}
+
+impl Scaler {
+    pub fn from_hpa(hpa: &HorizontalPodAutoscaler) -> Result<Self, String> {
+        let spec = hpa
+            .spec
+            .clone()
+            .filter(|it| it.max_replicas != 0)
+            .ok_or("has no maxReplicas above 0")?;
+        let scale_up = spec.behavior.and_then(|it| it.scale_up).unwrap_or_default();
+        let kind = match controller_kind(&hpa.metadata) {
+            Some("ScaledObject") => AutoscalerKind::Keda,
+            None if scale_up.select_policy.as_deref() != Some("Disabled") => AutoscalerKind::HpaV2,
+            _ => AutoscalerKind::OtherHpa,
         };
-        let min_replicas = replica_count(spec, min_field)?.unwrap_or(1).max(1);
-        let max_replicas = match replica_count(spec, max_field)? {
-            Some(count) => count,
-            None if kind == AutoscalerKind::Keda => 100,
-            None => return Err(format!("has no {max_field}")),
-        };
-        if min_replicas > max_replicas {
-            return Err(format!(
-                "{min_field} ({min_replicas}) is above {max_field} ({max_replicas})"
-            ));
+        let (min, max) =
+            (("minReplicas", spec.min_replicas.unwrap_or(1)), ("maxReplicas", spec.max_replicas));
+        let mut scaler = Self::new(&hpa.metadata, kind, &spec.scale_target_ref, min, max)?;
+        if let Some(tolerance) = scale_up.tolerance.as_ref().and_then(amount) {
+            scaler.autoscaler.tolerance = tolerance.min(10.0);
         }
-        let doubled = 2 * max_replicas;
+        let with_json = |metric: &MetricSpec| (metric.clone(), json!(metric).to_string());
+        scaler.metrics = spec.metrics.iter().flatten().map(with_json).collect();
+        Ok(scaler)
+    }
+
+    /// Reads an HPA of any API version from a file.
+    pub fn from_hpa_document(document: &Value, api_version: Option<&str>) -> Result<Self, String> {
+        let mut scaler = Self::from_hpa(&decode(document, &decode::HPA)?)?;
+        let written: Object<HpaSpecAsWritten, NotUsed> = decode(document, &decode::HPA_AS_WRITTEN)?;
+        for ((_, json), metric) in scaler.metrics.iter_mut().zip(&written.spec.metrics) {
+            *json = metric.to_string();
+        }
+        scaler.default_cpu_percent = written.spec.v1_cpu_percent.unwrap_or(DEFAULT_CPU_PERCENT);
+        scaler.autoscaler.api_version = api_version.unwrap_or(DEFAULT_API_VERSION).into();
+        scaler.autoscaler.kind = match (scaler.autoscaler.kind, api_version) {
+            (AutoscalerKind::HpaV2, Some("autoscaling/v1")) => AutoscalerKind::HpaV1,
+            (AutoscalerKind::HpaV2, Some("autoscaling/v2beta1")) => AutoscalerKind::OtherHpa,
+            (kind, _) => kind,
+        };
+        Ok(scaler)
+    }
+
+    pub fn from_scaled_object(document: &Value, api_version: Option<&str>) -> Result<Self, String> {
+        let Object::<ScaledObjectSpec, NotUsed> { metadata, spec, .. } =
+            decode(document, &decode::SCALED_OBJECT)?;
+        let min = ("minReplicaCount", spec.min_replica_count.unwrap_or(1));
+        let max = ("maxReplicaCount", spec.max_replica_count.unwrap_or(KEDA_DEFAULT_MAX_REPLICAS));
+        let mut scaler =
+            Self::new(&metadata, AutoscalerKind::Keda, &spec.scale_target_ref, min, max)?;
+        scaler.autoscaler.api_version = api_version.unwrap_or(DEFAULT_API_VERSION).into();
+        Ok(scaler)
+    }
+
+    fn new(
+        metadata: &ObjectMeta,
+        kind: AutoscalerKind,
+        target: &CrossVersionObjectReference,
+        (min_field, min): (&str, i32),
+        (max_field, max): (&str, i32),
+    ) -> Result<Self, String> {
+        let (min, max) = (replica_count(min_field, min)?.max(1), replica_count(max_field, max)?);
+        if min > max {
+            return Err(format!("{min_field} ({min}) is above {max_field} ({max})"));
+        }
+        let key = Autoscaler::CEILING_ANNOTATION;
         let noted =
-            replica_count(&object["metadata"]["annotations"], Autoscaler::CEILING_ANNOTATION);
-        // A maximum above the noted ceiling is one that the user has set since.
-        // Equal bounds pin the replicas on purpose.
-        let usual = if min_replicas == max_replicas { max_replicas } else { doubled };
-        let ceiling = noted?.filter(|it| *it >= max_replicas).map_or(usual, |it| it.min(doubled));
-        let tolerance = quantity_of(&spec["behavior"]["scaleUp"]["tolerance"]);
+            entry(&metadata.annotations, key).map(|it| replica_count(key, it)).transpose()?;
+        let replica_ceiling = match noted {
+            // If the maximum is above the annotation, the user has raised it since.
+            Some(noted) if noted >= max => noted.min(2 * max),
+            // Equal bounds pin the replicas on purpose.
+            _ if min == max => max,
+            _ => 2 * max,
+        };
         Ok(Self {
             autoscaler: Autoscaler {
-                name: text(&object["metadata"]["name"]).ok_or("has no metadata.name")?,
-                api_version: text(&object["apiVersion"]).unwrap_or_else(|| "autoscaling/v2".into()),
+                name: metadata.name.clone().ok_or("has no metadata.name")?,
+                api_version: DEFAULT_API_VERSION.into(),
                 kind,
-                min_replicas,
-                max_replicas,
-                replica_ceiling: ceiling,
+                min_replicas: min,
+                max_replicas: max,
+                replica_ceiling,
                 cpu_target: None,
                 stated_cpu_target: None,
-                tolerance: tolerance.unwrap_or(Autoscaler::TOLERANCE).min(10.0),
+                tolerance: Autoscaler::TOLERANCE,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
             },
-            target: Reference::new(object, &spec["scaleTargetRef"])
-                .ok_or("has no scaleTargetRef.name")?,
-            spec: spec.clone(),
+            target: Reference::new(metadata, target).ok_or("has no scaleTargetRef.name")?,
+            metrics: Vec::new(),
+            default_cpu_percent: DEFAULT_CPU_PERCENT,
         })
     }
 
     /// Records this autoscaler on `workload`, if that is its target.
-    pub fn claim(&self, workload: &mut Deployed) {
+    pub fn apply(&self, workload: &mut Deployed) {
         // KEDA makes an HPA of its own, and would undo a patch to it.
         let keda_owns =
-            workload.autoscaler.as_ref().is_some_and(|a| a.kind == AutoscalerKind::Keda);
-        if !self.target.names(workload) || keda_owns {
+            workload.autoscaler.as_ref().is_some_and(|it| it.kind == AutoscalerKind::Keda);
+        if !self.target.refers_to(workload) || keda_owns {
             return;
         }
         let Autoscaler { min_replicas, max_replicas, kind, .. } = self.autoscaler;
-        // An HPA leaves a workload at zero alone, but KEDA starts it.
+        // An HPA leaves a workload at zero replicas alone, but KEDA starts it.
         if workload.replicas > 0 || kind == AutoscalerKind::Keda {
             workload.replicas = workload.replicas.clamp(min_replicas, max_replicas);
         }
-        workload.autoscaler = Some(self.of(workload));
+        workload.autoscaler = Some(self.with_targets_for(workload));
     }
 
-    fn of(&self, workload: &Deployed) -> Autoscaler {
-        let is_own = |metric: &&Value| {
-            let container = &metric["containerResource"];
-            metric["resource"]["name"] == "cpu"
-                || container["name"] == "cpu" && container["container"] == *workload.main.name
-        };
-        let (own, others): (Vec<&Value>, Vec<&Value>) =
-            list(&self.spec["metrics"]).iter().partition(is_own);
-        // Sidecars are taken for idle, so the main container may use their share of the target.
+    fn with_targets_for(&self, workload: &Deployed) -> Autoscaler {
+        let (cpu_metrics, other_metrics): (Vec<_>, Vec<_>) =
+            self.metrics.iter().partition(|(metric, _)| {
+                let of_container = metric.container_resource.as_ref();
+                metric.resource.as_ref().is_some_and(|it| it.name == "cpu")
+                    || of_container
+                        .is_some_and(|it| it.name == "cpu" && it.container == workload.main.name)
+            });
+        // Each target is a percentage, with the factor that makes it a share of the main container's
+        // request. Sidecars are assumed idle, so the main container may use their share.
         let size = workload.pods().request.max(Cores(0.001));
-        let of_pod = (size + workload.pod.sidecar_cpu()) / size;
-        let of_container = workload.main.request.map_or(1.0, |request| request / size);
-        let percent = |source: &Value| source["target"]["averageUtilization"].as_f64();
-        let stated = |metric: &&Value| {
-            let whole = percent(&metric["resource"]).map(|it| (it, of_pod));
-            let own = percent(&metric["containerResource"]).map(|it| (it, of_container));
-            let mut sources = [&metric["resource"], &metric["containerResource"]].into_iter();
-            let amount = sources.find_map(|it| quantity_of(&it["target"]["averageValue"]));
-            whole.or(own).or(amount.map(|cores| (100.0 * cores / size.0, 1.0)))
+        let pod_factor = (size + workload.pod.sidecar_cpu()) / size;
+        let container_factor = workload.main.request.map_or(1.0, |request| request / size);
+        let target = |metric: &MetricSpec| {
+            let of_pod = metric.resource.as_ref().map(|it| (&it.target, pod_factor));
+            let of_container =
+                metric.container_resource.as_ref().map(|it| (&it.target, container_factor));
+            let targets = || of_pod.into_iter().chain(of_container);
+            let percent = targets()
+                .find_map(|(it, factor)| Some((f64::from(it.average_utilization?), factor)));
+            let cores = targets().find_map(|(it, _)| amount(it.average_value.as_ref()?));
+            percent.or(cores.map(|cores| (100.0 * cores / size.0, 1.0)))
         };
-        let is_default =
-            self.autoscaler.kind != AutoscalerKind::Keda && own.is_empty() && others.is_empty();
-        let default = self.spec["targetCPUUtilizationPercentage"].as_f64();
-        let default = is_default.then(|| (default.unwrap_or(DEFAULT_CPU_PERCENT), of_pod));
-        let targets = own.iter().filter_map(stated).chain(default).filter(|it| it.0 > 0.0);
-        let first_to_act = targets.min_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1)));
+        let uses_default = self.autoscaler.kind != AutoscalerKind::Keda && self.metrics.is_empty();
+        let default = uses_default.then_some((self.default_cpu_percent, pod_factor));
+        let targets = cpu_metrics.iter().filter_map(|(metric, _)| target(metric)).chain(default);
+        let lowest =
+            targets.filter(|it| it.0 > 0.0).min_by(|a, b| (a.0 * a.1).total_cmp(&(b.0 * b.1)));
         Autoscaler {
-            cpu_target: first_to_act.map(|(percent, factor)| percent * factor / 100.0),
-            stated_cpu_target: first_to_act.map(|(percent, _)| percent / 100.0),
-            cpu_metrics: own.iter().map(|metric| metric.to_string()).collect(),
-            other_metrics: others.iter().map(|metric| metric.to_string()).collect(),
+            cpu_target: lowest.map(|(percent, factor)| percent * factor / 100.0),
+            stated_cpu_target: lowest.map(|(percent, _)| percent / 100.0),
+            cpu_metrics: cpu_metrics.iter().map(|(_, json)| json.clone()).collect(),
+            other_metrics: other_metrics.iter().map(|(_, json)| json.clone()).collect(),
             ..self.autoscaler.clone()
         }
-    }
-}
-
-fn hpa_kind(object: &Value) -> AutoscalerKind {
-    let cannot_grow = object["spec"]["behavior"]["scaleUp"]["selectPolicy"] == "Disabled";
-    match (controller(object), object["apiVersion"].as_str()) {
-        (Some("ScaledObject"), _) => AutoscalerKind::Keda,
-        (Some(_), _) | (_, Some("autoscaling/v2beta1")) => AutoscalerKind::OtherHpa,
-        _ if cannot_grow => AutoscalerKind::OtherHpa,
-        (_, Some("autoscaling/v1")) => AutoscalerKind::HpaV1,
-        _ => AutoscalerKind::HpaV2,
     }
 }

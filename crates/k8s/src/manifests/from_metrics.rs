@@ -8,7 +8,8 @@ use tailfit_sources::prometheus::{
 };
 use tailfit_sources::{Endpoint, SourceError};
 
-use super::{REBUILT_ANNOTATION, read_manifests};
+use super::files::read_manifests;
+use super::workload::REBUILT_ANNOTATION;
 
 const HEADER: &str = "# Rebuilt from metrics, with only what tailfit reads. Never apply it.\n";
 

@@ -1,135 +1,91 @@
-//! What a namespace adds to its pods, and the bounds that it puts on them.
+//! What admission adds to a pod: the defaults of LimitRanges, Istio's proxy and runtime overhead.
 
-use serde_json::{Value, json};
-use tailfit_core::{Cores, CpuRange, Mebibytes, Quota, Resources};
+use k8s_openapi::api::core::v1::{
+    LimitRange, LimitRangeItem, Namespace, PodSpec, ResourceRequirements,
+};
+use k8s_openapi::api::node::v1::RuntimeClass;
+use tailfit_core::{Cores, CpuRange};
 
-use super::disruption::satisfies;
-use super::{Stated, list, may_share_namespace, quantity_of, text};
+use super::fields::{ResourceList, check_quantities, entry, may_share_namespace};
+use crate::quantity::amount;
 
-/// The objects that decide what a pod is admitted as.
+/// The objects that change or bound a pod when it is admitted.
 #[derive(Default)]
-pub(super) struct Policies {
-    pub limit_ranges: Vec<Value>,
-    pub quotas: Vec<Value>,
-    pub namespaces: Vec<Value>,
-    pub runtime_classes: Vec<Value>,
+pub struct Policies {
+    pub limit_ranges: Vec<LimitRange>,
+    pub namespaces: Vec<Namespace>,
+    pub runtime_classes: Vec<RuntimeClass>,
 }
 
-/// Fails unless every amount in a LimitRange or a ResourceQuota is a quantity.
-pub(super) fn checked(object: &Value) -> Result<Value, String> {
-    let spec = &object["spec"];
-    let ranges =
-        list(&spec["limits"]).iter().filter_map(Value::as_object).flat_map(|it| it.values());
-    let mut amounts = ranges.chain([&spec["hard"]]).filter_map(Value::as_object).flatten();
-    match amounts.find(|(_, amount)| !amount.is_null() && quantity_of(amount).is_none()) {
-        Some((name, amount)) => Err(format!("{name} is {amount}, not a quantity")),
-        None => Ok(object.clone()),
+/// Fails unless every amount in it is a quantity.
+pub fn checked_limit_range(range: LimitRange) -> Result<LimitRange, String> {
+    for item in range.spec.iter().flat_map(|spec| &spec.limits) {
+        let lists = [
+            &item.min,
+            &item.max,
+            &item.default,
+            &item.default_request,
+            &item.max_limit_request_ratio,
+        ];
+        lists.into_iter().try_for_each(check_quantities)?;
     }
+    Ok(range)
 }
 
 impl Policies {
-    /// The entries of the LimitRanges that may hold for `object`.
-    fn range_entries<'a>(&'a self, object: &'a Value) -> impl Iterator<Item = &'a Value> {
-        let namespace = |it: &'a Value| it["metadata"]["namespace"].as_str();
-        let holds = move |it: &&'a Value| {
-            namespace(it).zip(namespace(object)).is_none_or(|(own, other)| own == other)
-        };
-        self.limit_ranges.iter().filter(holds).flat_map(|it| list(&it["spec"]["limits"]))
+    fn limits(&self, namespace: &Option<String>) -> impl Iterator<Item = &LimitRangeItem> {
+        let ranges = self.limit_ranges.iter();
+        let own = ranges.filter(|it| may_share_namespace(&it.metadata.namespace, namespace));
+        own.flat_map(|range| &range.spec).flat_map(|spec| &spec.limits)
     }
 
-    pub fn ranges(&self, object: &Value) -> Vec<CpuRange> {
-        let range = |entry: &Value| {
-            let cpu = |field: &str| quantity_of(&entry[field]["cpu"]);
-            CpuRange {
-                is_for_pod: entry["type"] == "Pod",
-                min: cpu("min").map(Cores),
-                max: cpu("max").map(Cores),
-                max_ratio: cpu("maxLimitRequestRatio"),
-            }
+    pub fn cpu_ranges(&self, namespace: &Option<String>) -> Vec<CpuRange> {
+        let cpu = |list: &ResourceList| amount(entry(list, "cpu")?);
+        let range = |item: &LimitRangeItem| CpuRange {
+            is_for_pod: item.type_ == "Pod",
+            min: cpu(&item.min).map(Cores),
+            max: cpu(&item.max).map(Cores),
+            max_ratio: cpu(&item.max_limit_request_ratio),
         };
-        self.range_entries(object).map(range).filter(|it| *it != CpuRange::default()).collect()
+        self.limits(namespace).map(range).filter(|it| *it != CpuRange::default()).collect()
     }
 
     /// The `resources` of a container that states none. The API server fills in a LimitRange's
     /// missing defaults from its bounds.
-    pub fn defaults(&self, object: &Value) -> Value {
-        let first = |fields: &[&str], resource: &str| {
-            let mut entries = self.range_entries(object).filter(|it| it["type"] == "Container");
-            entries.find_map(|it| fields.iter().find_map(|field| it[field].get(resource)))
+    pub fn default_resources(&self, namespace: &Option<String>) -> ResourceRequirements {
+        // The first value that is found for a resource wins.
+        let fill = |defaults: &mut ResourceList, lists: &[&ResourceList]| {
+            for (name, quantity) in lists.iter().copied().flatten().flatten() {
+                defaults.get_or_insert_default().entry(name.clone()).or_insert(quantity.clone());
+            }
         };
-        let section = |fields: &[&str]| json!({"cpu": first(fields, "cpu"), "memory": first(fields, "memory")});
-        json!({
-            "limits": section(&["default", "max"]),
-            "requests": section(&["defaultRequest", "default", "max", "min"]),
+        let mut defaults = ResourceRequirements::default();
+        for item in self.limits(namespace).filter(|item| item.type_ == "Container") {
+            fill(&mut defaults.limits, &[&item.default, &item.max]);
+            fill(
+                &mut defaults.requests,
+                &[&item.default_request, &item.default, &item.max, &item.min],
+            );
+        }
+        defaults
+    }
+
+    /// Whether the namespace's labels tell Istio to add a proxy to each pod.
+    pub fn injects_istio(&self, namespace: &Option<String>) -> bool {
+        self.namespaces.iter().any(|Namespace { metadata, .. }| {
+            let has_revision = entry(&metadata.labels, "istio.io/rev").is_some();
+            (namespace.is_none() || metadata.name == *namespace)
+                && entry(&metadata.labels, "istio-injection")
+                    .map_or(has_revision, |it| it == "enabled")
         })
     }
 
-    /// Whether the labels of its namespace tell Istio to add a proxy to each pod of `object`.
-    pub fn injects_istio(&self, object: &Value) -> bool {
-        let own = &object["metadata"]["namespace"];
-        let mut namespaces = self.namespaces.iter().map(|it| &it["metadata"]);
-        namespaces.any(|it| {
-            let injection = &it["labels"]["istio-injection"];
-            let has_revision = injection.is_null() && it["labels"]["istio.io/rev"].is_string();
-            (own.is_null() || it["name"] == *own) && (injection == "enabled" || has_revision)
-        })
-    }
-
-    /// What the pod with this spec costs beyond its containers.
-    pub fn overhead<'a>(&'a self, pod: &'a Value) -> &'a Value {
-        let class = pod["runtimeClassName"]
-            .as_str()
-            .and_then(|name| self.runtime_classes.iter().find(|it| it["metadata"]["name"] == name));
-        class.map_or(&pod["overhead"], |it| &it["overhead"]["podFixed"])
-    }
-
-    /// Records each quota on the workloads that it covers. `others` count towards it too.
-    pub fn charge(&self, workloads: &mut [Stated], others: &[Stated]) {
-        for object in &self.quotas {
-            let namespace = text(&object["metadata"]["namespace"]);
-            let covers = |it: &Stated| {
-                may_share_namespace(&namespace, &it.workload) && is_in_scope(&object["spec"], it)
-            };
-            let covered = workloads.iter().chain(others).filter(|it| covers(it));
-            let stated: Resources =
-                covered.map(|it| it.workload.pod_resources() * it.workload.replicas.into()).sum();
-            let quota = Quota {
-                name: text(&object["metadata"]["name"]).unwrap_or_default(),
-                namespace: namespace.clone(),
-                hard: amounts(&object["spec"]["hard"], f64::INFINITY),
-                used: stated.max(amounts(&object["status"]["used"], 0.0)),
-            };
-            let covered = workloads.iter_mut().filter(|it| covers(it));
-            covered.for_each(|it| it.workload.quotas.push(quota.clone()));
+    /// What the pod costs beyond its containers.
+    pub fn overhead(&self, pod: &PodSpec) -> ResourceList {
+        let name = &pod.runtime_class_name;
+        match self.runtime_classes.iter().find(|it| name.is_some() && it.metadata.name == *name) {
+            Some(class) => class.overhead.as_ref()?.pod_fixed.clone(),
+            None => pod.overhead.clone(),
         }
     }
-}
-
-fn amounts(values: &Value, absent: f64) -> Resources {
-    let least = |keys: &[&str]| {
-        keys.iter().filter_map(|key| quantity_of(&values[key])).reduce(f64::min).unwrap_or(absent)
-    };
-    Resources {
-        cpu: Cores(least(&["cpu", "requests.cpu"])),
-        cpu_limit: Cores(least(&["limits.cpu"])),
-        memory: Mebibytes::from_bytes(least(&["memory", "requests.memory"])),
-        memory_limit: Mebibytes::from_bytes(least(&["limits.memory"])),
-        pods: least(&["pods", "count/pods"]),
-    }
-}
-
-fn is_in_scope(quota: &Value, it: &Stated) -> bool {
-    let has = |scope: &Value| match scope.as_str() {
-        Some("BestEffort") => it.workload.best_effort,
-        Some("NotBestEffort") => !it.workload.best_effort,
-        Some("PriorityClass") => it.priority_class.is_some(),
-        Some("NotTerminating") => true,
-        _ => false,
-    };
-    let holds = |expression: &Value| match expression["scopeName"] == "PriorityClass" {
-        true => satisfies(expression, it.priority_class.as_ref()),
-        false => has(&expression["scopeName"]),
-    };
-    list(&quota["scopes"]).iter().all(has)
-        && list(&quota["scopeSelector"]["matchExpressions"]).iter().all(holds)
 }

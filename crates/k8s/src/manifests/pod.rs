@@ -1,104 +1,122 @@
 //! A pod template's containers and resources, as the API server would admit them.
 
-use serde_json::{Value, json};
-use tailfit_core::{Container, Cores, CpuResources, Mebibytes, PodSpec, Resources};
+use k8s_openapi::api::core::v1::{self, ResourceRequirements};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use tailfit_core::{Container, Cores, CpuResources, MAX_POD_CPU, Mebibytes, PodSpec, Resources};
 
+use super::fields::{ResourceList, entry};
 use super::namespace::Policies;
-use super::{MAX_POD_CPU, list, quantity_of, text};
+use crate::quantity::amount;
 
 const ISTIO_PROXY: &str = "istio-proxy";
 
-/// The container `main` of the workload `object`, and the rest of its pod.
-pub(super) fn parse(
-    object: &Value,
-    main: &Value,
+/// Returns the container `main`, and the rest of its pod.
+pub fn parse(
+    namespace: &Option<String>,
+    metadata: &ObjectMeta,
+    spec: &v1::PodSpec,
+    main: &v1::Container,
     policies: &Policies,
 ) -> Result<(Container, PodSpec), String> {
-    let (template, defaults) = (&object["spec"]["template"], policies.defaults(object));
-    let spec = &template["spec"];
+    let (defaults, no_defaults) = (policies.default_resources(namespace), Default::default());
     let mut pod = PodSpec::default();
-    for stated in list(&spec["initContainers"]) {
+    for stated in spec.init_containers.iter().flatten() {
         let init = container(stated, &defaults)?;
-        let started: Resources = pod.sidecars.iter().map(Container::resources).sum();
-        match stated["restartPolicy"] == "Always" {
-            true => pod.sidecars.push(init),
-            false => pod.init = pod.init.max(started + init.resources()),
+        if stated.restart_policy.as_deref() == Some("Always") {
+            pod.sidecars.push(init);
+        } else {
+            let started: Resources = pod.sidecars.iter().map(Container::resources).sum();
+            pod.init = pod.init.max(started + init.resources());
         }
     }
-    for other in list(&spec["containers"]).iter().filter(|it| !std::ptr::eq(*it, main)) {
+    for other in spec.containers.iter().filter(|it| !std::ptr::eq(*it, main)) {
         pod.sidecars.push(container(other, &defaults)?);
     }
-    let proxy = istio_proxy(&template["metadata"], policies.injects_istio(object));
+    let proxy = istio_proxy(metadata, policies.injects_istio(namespace));
     if let Some(proxy) = proxy.filter(|_| pod.sidecars.iter().all(|it| it.name != ISTIO_PROXY)) {
         pod.sidecars.push(container(&proxy, &defaults)?);
     }
-    let overhead = json!({"limits": policies.overhead(spec)});
-    pod.overhead = resources("the pod's overhead", &overhead, &Value::Null)?.resources();
-    let shared = resources("the pod", &spec["resources"], &Value::Null)?;
+    let overhead = ResourceRequirements { limits: policies.overhead(spec), ..Default::default() };
+    pod.overhead = resources("the pod's overhead", &overhead, &no_defaults)?.resources();
+    let stated = spec.resources.clone().unwrap_or_default();
+    let shared = resources("the pod", &stated, &no_defaults)?;
     pod.shared = shared.stated;
     pod.shared_memory_limit = shared.memory_limit;
-    pod.shared_memory =
-        shared.memory.filter(|_| !spec["resources"]["requests"]["memory"].is_null());
+    pod.shared_memory = shared.memory.filter(|_| entry(&stated.requests, "memory").is_some());
     Ok((container(main, &defaults)?, pod))
 }
 
-/// The container that Istio adds, with the resources that its chart gives by default.
-fn istio_proxy(metadata: &Value, by_namespace: bool) -> Option<Value> {
-    let mark = |key: &str| metadata["labels"].get(key).or(metadata["annotations"].get(key));
-    let or = |key: &str, usual: &str| mark(key).cloned().unwrap_or(usual.into());
-    let asked = mark("sidecar.istio.io/inject").map(|it| it == "true" || it == true);
-    let has_own = ["proxyCPU", "proxyCPULimit", "proxyMemory", "proxyMemoryLimit"]
-        .iter()
-        .any(|it| mark(&format!("sidecar.istio.io/{it}")).is_some());
-    // Any one of those annotations replaces all the defaults.
-    let amount = |key: &str, usual: &str| {
-        or(&format!("sidecar.istio.io/{key}"), if has_own { "0" } else { usual })
+/// The container that Istio injects, if it does, with the default resources of Istio's chart.
+fn istio_proxy(pod: &ObjectMeta, namespace_injects: bool) -> Option<v1::Container> {
+    let setting = |name: &str| {
+        let key = format!("sidecar.istio.io/{name}");
+        entry(&pod.labels, &key).or(entry(&pod.annotations, &key)).map(String::as_str)
     };
-    asked.unwrap_or(by_namespace).then(|| {
-        json!({"name": ISTIO_PROXY, "resources": {
-            "requests": {"cpu": amount("proxyCPU", "100m"), "memory": amount("proxyMemory", "128Mi")},
-            "limits": {"cpu": amount("proxyCPULimit", "2"), "memory": amount("proxyMemoryLimit", "1Gi")},
-        }})
+    let mut amounts = ["proxyCPU", "proxyMemory", "proxyCPULimit", "proxyMemoryLimit"].map(setting);
+    // Setting any one of the four drops the defaults of all.
+    if amounts == [None; 4] {
+        amounts = ["100m", "128Mi", "2", "1Gi"].map(Some);
+    }
+    let [cpu, memory, cpu_limit, memory_limit] =
+        amounts.map(|it| Quantity(it.unwrap_or("0").into()));
+    let list = |cpu, memory| Some([("cpu".into(), cpu), ("memory".into(), memory)].into());
+    let (requests, limits) = (list(cpu, memory), list(cpu_limit, memory_limit));
+    setting("inject").map_or(namespace_injects, |it| it == "true").then(|| v1::Container {
+        name: ISTIO_PROXY.into(),
+        resources: Some(ResourceRequirements { requests, limits, ..Default::default() }),
+        ..Default::default()
     })
 }
 
-fn container(container: &Value, defaults: &Value) -> Result<Container, String> {
-    let name = text(&container["name"]).ok_or("has a container with no name")?;
-    let read = resources(&format!("container {name}"), &container["resources"], defaults)?;
-    Ok(Container { name, ..read })
+fn container(stated: &v1::Container, defaults: &ResourceRequirements) -> Result<Container, String> {
+    let name = stated.name.clone();
+    if name.is_empty() {
+        return Err("has a container with no name".into());
+    }
+    let own = stated.resources.clone().unwrap_or_default();
+    let admitted = resources(&format!("container {name}"), &own, defaults)?;
+    Ok(Container { name, ..admitted })
 }
 
-/// A missing request is the stated limit. Only what is still missing comes from a LimitRange.
-fn resources(owner: &str, stated: &Value, defaults: &Value) -> Result<Container, String> {
-    let amount = |from: &Value, section: &str, resource: &str| match &from[section][resource] {
-        Value::Null => Ok(None),
-        value => match quantity_of(value) {
+/// A missing request defaults to the stated limit. What is still missing then comes from
+/// `defaults`. `owner` names the container in an error.
+fn resources(
+    owner: &str,
+    stated: &ResourceRequirements,
+    defaults: &ResourceRequirements,
+) -> Result<Container, String> {
+    let checked = |list: &ResourceList, section: &str, resource: &str| {
+        let Some(quantity @ Quantity(text)) = entry(list, resource) else { return Ok(None) };
+        match amount(quantity) {
             Some(cores) if resource == "cpu" && cores > MAX_POD_CPU => {
-                Err(format!("{section}.cpu of {owner} is {value}, over {MAX_POD_CPU} cores"))
+                Err(format!("{section}.cpu of {owner} is {text:?}, over {MAX_POD_CPU} cores"))
             }
             // Kubernetes reads zero as not set.
             Some(amount) => Ok((amount > 0.0).then_some(amount)),
-            None => Err(format!("{section}.{resource} of {owner} is {value}, not a quantity")),
-        },
+            None => Err(format!("{section}.{resource} of {owner} is {text:?}, not a quantity")),
+        }
     };
-    let pair = |from: &Value, resource: &str| {
-        Ok::<_, String>((amount(from, "requests", resource)?, amount(from, "limits", resource)?))
+    let request_and_limit = |from: &ResourceRequirements, resource: &str| {
+        let request = checked(&from.requests, "requests", resource)?;
+        Ok::<_, String>((request, checked(&from.limits, "limits", resource)?))
     };
     let admitted = |resource: &str| {
-        let ((request, limit), usual) = (pair(stated, resource)?, pair(defaults, resource)?);
-        let is_missing = stated["requests"][resource].is_null();
-        let implied = limit.or(usual.0).filter(|_| is_missing);
-        Ok::<_, String>((request.or(implied), limit.or(usual.1)))
+        let (request, limit) = request_and_limit(stated, resource)?;
+        let (default_request, default_limit) = request_and_limit(defaults, resource)?;
+        let is_missing = entry(&stated.requests, resource).is_none();
+        let implied = limit.or(default_request).filter(|_| is_missing);
+        Ok::<_, String>((request.or(implied), limit.or(default_limit)))
     };
     let cores = |(request, limit): (Option<f64>, Option<f64>)| {
-        let whole = |amount: f64| Cores::from_millicores(Cores(amount).millicores().max(1));
-        CpuResources { request: request.map(whole), limit: limit.map(whole) }
+        let rounded = |amount: f64| Cores::from_millicores(Cores(amount).millicores().max(1));
+        CpuResources { request: request.map(rounded), limit: limit.map(rounded) }
     };
-    let (cpu, own) = (cores(admitted("cpu")?), cores(pair(stated, "cpu")?));
+    let (cpu, own) = (cores(admitted("cpu")?), cores(request_and_limit(stated, "cpu")?));
     if cpu.request.zip(cpu.limit).is_some_and(|(request, limit)| request > limit) {
-        let whose =
+        let limit =
             if own.limit.is_some() { "its limit" } else { "its LimitRange's default limit" };
-        return Err(format!("{owner} requests more CPU than {whose}"));
+        return Err(format!("{owner} requests more CPU than {limit}"));
     }
     let (memory, memory_limit) = admitted("memory")?;
     Ok(Container {

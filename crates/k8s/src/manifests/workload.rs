@@ -1,137 +1,155 @@
-//! A Deployment, or anything else with replicas and a pod template.
+//! Parses a Deployment, or any other object with replicas and a pod template.
 
-use serde_json::Value;
+use std::collections::BTreeMap;
+
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use tailfit_core::{Deployed, PodCount, ReplicasSource, Resources};
 
+use super::fields::{controller_kind, entry, pod_count, replica_count};
 use super::namespace::Policies;
-use super::{
-    REBUILT_ANNOTATION, Stated, controller, list, pod, pod_count, quantity_of, replica_count, text,
-};
+use super::pod;
+use crate::quantity::amount;
+use crate::workload_object::{Strategy, WorkloadObject};
 
-const USUAL_SURGE: PodCount = PodCount::Percent(25);
+/// Marks a workload whose manifest was rebuilt from metrics.
+pub const REBUILT_ANNOTATION: &str = "tailfit/rebuilt-from-metrics";
+const DEFAULT_MAX_SURGE: PodCount = PodCount::Percent(25);
+const VERSION_LABELS: [&str; 3] = ["version", "track", "app.kubernetes.io/version"];
+const NAME_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "app.kubernetes.io/component"];
 const SIDECAR_WORDS: [&str; 9] =
     ["proxy", "envoy", "sidecar", "agent", "exporter", "collector", "fluent", "daprd", "logger"];
 
-/// `None` for an object with no containers, such as a Kustomize patch.
-pub(super) fn parse(object: &Value, policies: &Policies) -> Result<Option<Stated>, String> {
-    let (spec, template) = (&object["spec"], &object["spec"]["template"]);
-    let (containers, labels) =
-        (list(&template["spec"]["containers"]), &template["metadata"]["labels"]);
-    let name = text(&object["metadata"]["name"]).ok_or("has no metadata.name")?;
-    let Some((main, main_is_guessed)) = main_container(&name, template, containers) else {
+/// A workload, with the fields by which budgets and quotas select its pods.
+pub struct ParsedWorkload {
+    pub deployed: Deployed,
+    pub pod_labels: BTreeMap<String, String>,
+    pub priority_class: Option<String>,
+}
+
+pub fn kind_of(object: &WorkloadObject) -> &str {
+    object.types.as_ref().map_or("Deployment", |types| &types.kind)
+}
+
+/// `None` for an object with no containers.
+pub fn parse(
+    object: &WorkloadObject,
+    policies: &Policies,
+) -> Result<Option<ParsedWorkload>, String> {
+    let WorkloadObject { types, metadata, spec, .. } = object;
+    let name = metadata.name.clone().ok_or("has no metadata.name")?;
+    let Some(template) = &spec.template else { return Ok(None) };
+    let Some(pod_spec) = &template.spec else { return Ok(None) };
+    let pod_metadata = template.metadata.clone().unwrap_or_default();
+    let Some((main, main_is_guessed)) = main_container(&name, &pod_metadata, &pod_spec.containers)
+    else {
         return Ok(None);
     };
-    let (kind, replicas) =
-        (text(&object["kind"]).unwrap_or_default(), replica_count(spec, "replicas")?);
-    let has_claim = |volume: &Value| volume["persistentVolumeClaim"].is_object();
-    let holds_data = kind == "StatefulSet"
-        || spec["strategy"]["type"] == "Recreate"
-        || list(&template["spec"]["volumes"]).iter().any(has_claim);
-    let (container, pod) = pod::parse(object, main, policies)?;
-    let mut workload = Deployed {
-        api_version: text(&object["apiVersion"]).unwrap_or_else(|| "apps/v1".into()),
+    let replicas = spec.replicas.map(|count| replica_count("replicas", count)).transpose()?;
+    let strategy = spec.strategy.clone().unwrap_or_default();
+    let stops_pods_first =
+        kind_of(object) == "StatefulSet" || strategy.type_.as_deref() == Some("Recreate");
+    let has_claim =
+        pod_spec.volumes.iter().flatten().any(|it| it.persistent_volume_claim.is_some());
+    let (container, pod) =
+        pod::parse(&metadata.namespace, &pod_metadata, pod_spec, main, policies)?;
+    let pod_labels = pod_metadata.labels.unwrap_or_default();
+    let mut deployed = Deployed {
+        api_version: types.as_ref().map_or("apps/v1", |types| &types.api_version).into(),
+        kind: kind_of(object).into(),
         name,
-        namespace: text(&object["metadata"]["namespace"]),
-        aliases: aliases(template, main),
-        version: ["version", "track", "app.kubernetes.io/version"]
-            .iter()
-            .find_map(|it| text(&labels[it])),
+        namespace: metadata.namespace.clone(),
+        aliases: aliases(&pod_labels, main),
+        version: VERSION_LABELS.iter().find_map(|key| pod_labels.get(*key)).cloned(),
         replicas: replicas.unwrap_or(1),
         replicas_source: replicas.map_or(ReplicasSource::Absent, |_| ReplicasSource::Stated),
         main: container,
         main_is_guessed,
         pod,
-        probe_paths: containers.iter().flat_map(probe_paths).collect(),
-        is_rebuilt: object["metadata"]["annotations"].get(REBUILT_ANNOTATION).is_some(),
-        is_singleton: holds_data && replicas.unwrap_or(1) == 1,
-        ranges: policies.ranges(object),
-        surge: surge(&kind, &spec["strategy"])?,
-        spread_replicas: spread_replicas(spec)?,
-        is_one_per_zone: is_one_per_zone(&template["spec"]),
-        controller: controller(object).map(Into::into),
-        kind,
+        probe_paths: pod_spec.containers.iter().flat_map(probe_paths).collect(),
+        is_rebuilt: entry(&metadata.annotations, REBUILT_ANNOTATION).is_some(),
+        is_singleton: (stops_pods_first || has_claim) && replicas.unwrap_or(1) == 1,
+        ranges: policies.cpu_ranges(&metadata.namespace),
+        surge: surge(&strategy, stops_pods_first)?,
+        spread_replicas: spread_replicas(&strategy, pod_spec)?,
+        is_one_per_zone: is_one_per_zone(pod_spec),
+        controller: controller_kind(metadata).map(Into::into),
         ..Deployed::default()
     };
     let nothing = Resources { pods: 1.0, ..Resources::default() };
-    workload.best_effort = workload.pod_resources() - workload.pod.overhead == nothing;
-    Ok(Some(Stated {
-        workload,
-        labels: labels.clone(),
-        priority_class: template["spec"].get("priorityClassName").cloned(),
+    deployed.best_effort = deployed.pod_resources() - deployed.pod.overhead == nothing;
+    Ok(Some(ParsedWorkload {
+        deployed,
+        pod_labels,
+        priority_class: pod_spec.priority_class_name.clone(),
     }))
 }
 
-fn surge(kind: &str, strategy: &Value) -> Result<PodCount, String> {
-    let canary = &strategy["canary"];
-    // Argo then runs a whole second set of pods until the release is promoted.
-    if strategy["blueGreen"].is_object() || canary["trafficRouting"].is_object() {
+fn surge(strategy: &Strategy, stops_pods_first: bool) -> Result<PodCount, String> {
+    let (rolling, canary) = (strategy.rolling_update.as_ref(), strategy.canary.as_ref());
+    // With either, Argo runs a whole second set of pods until the release is promoted.
+    if strategy.blue_green.is_some() || canary.is_some_and(|it| it.traffic_routing.is_some()) {
         return Ok(PodCount::Percent(100));
     }
-    if kind == "StatefulSet" || strategy["type"] == "Recreate" {
+    if stops_pods_first {
         return Ok(PodCount::Exactly(0));
     }
-    let stated = pod_count(&strategy["rollingUpdate"], "maxSurge")?;
-    Ok(stated.or(pod_count(canary, "maxSurge")?).unwrap_or(USUAL_SURGE))
+    let stated =
+        rolling.and_then(|it| it.max_surge.as_ref()).or_else(|| canary?.max_surge.as_ref());
+    Ok(pod_count("maxSurge", stated)?.unwrap_or(DEFAULT_MAX_SURGE))
 }
 
-/// Enough that a rollout takes no more than half of them down, and that each required zone has one.
-fn spread_replicas(spec: &Value) -> Result<u32, String> {
-    let strategy = &spec["strategy"];
-    let stated = pod_count(&strategy["rollingUpdate"], "maxUnavailable")?;
-    let mut least = match stated.or(pod_count(&strategy["canary"], "maxUnavailable")?) {
+/// The fewest replicas of which a rollout takes at most half down, and that fill each required zone.
+fn spread_replicas(strategy: &Strategy, pod: &PodSpec) -> Result<u32, String> {
+    let stated = strategy.rolling_update.as_ref().and_then(|it| it.max_unavailable.as_ref());
+    let stated = stated.or_else(|| strategy.canary.as_ref()?.max_unavailable.as_ref());
+    let mut least = match pod_count("maxUnavailable", stated)? {
         Some(PodCount::Exactly(count)) => 2 * count,
         Some(PodCount::Percent(_)) | None => 0,
     };
-    for constraint in list(&spec["template"]["spec"]["topologySpreadConstraints"]) {
-        least = least.max(replica_count(constraint, "minDomains")?.unwrap_or(0));
+    for constraint in pod.topology_spread_constraints.iter().flatten() {
+        least = least.max(replica_count("minDomains", constraint.min_domains.unwrap_or(0))?);
     }
     Ok(least)
 }
 
-fn is_one_per_zone(pod: &Value) -> bool {
-    let terms =
-        &pod["affinity"]["podAntiAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-    list(terms)
-        .iter()
-        .any(|it| it["topologyKey"].as_str().is_some_and(|key| key.ends_with("/zone")))
+fn is_one_per_zone(pod: &PodSpec) -> bool {
+    let terms = pod.affinity.as_ref().and_then(|it| {
+        it.pod_anti_affinity.as_ref()?.required_during_scheduling_ignored_during_execution.as_ref()
+    });
+    terms.into_iter().flatten().any(|term| term.topology_key.ends_with("/zone"))
 }
 
-fn probe_paths(container: &Value) -> impl Iterator<Item = String> {
-    let probes = ["livenessProbe", "readinessProbe", "startupProbe"].into_iter();
-    probes.filter_map(|probe| text(&container[probe]["httpGet"]["path"]))
+fn probe_paths(container: &Container) -> impl Iterator<Item = String> {
+    let probes = [&container.liveness_probe, &container.readiness_probe, &container.startup_probe];
+    probes.into_iter().filter_map(|probe| probe.as_ref()?.http_get.as_ref()?.path.clone())
 }
 
 /// The container that serves requests, and whether that is a guess among several.
 fn main_container<'a>(
     workload: &str,
-    template: &Value,
-    all: &'a [Value],
-) -> Option<(&'a Value, bool)> {
-    let default = &template["metadata"]["annotations"]["kubectl.kubernetes.io/default-container"];
-    let named = |name: &str| all.iter().find(|container| container["name"] == name);
-    if let Some(main) =
-        default.as_str().and_then(named).or_else(|| named(workload)).or_else(|| named("app"))
-    {
+    pod: &ObjectMeta,
+    all: &'a [Container],
+) -> Option<(&'a Container, bool)> {
+    let default = entry(&pod.annotations, "kubectl.kubernetes.io/default-container");
+    let mut names = default.map(String::as_str).into_iter().chain([workload, "app"]);
+    if let Some(main) = names.find_map(|name| all.iter().find(|it| it.name == name)) {
         return Some((main, false));
     }
-    let is_sidecar = |container: &Value| {
-        let name = container["name"].as_str().unwrap_or_default();
-        SIDECAR_WORDS.iter().any(|word| name.contains(word))
+    let is_sidecar = |it: &Container| SIDECAR_WORDS.iter().any(|word| it.name.contains(word));
+    let request = |container: &Container| {
+        let resources = container.resources.as_ref();
+        resources.and_then(|it| amount(entry(&it.requests, "cpu")?)).unwrap_or(0.0)
     };
-    let request =
-        |container: &Value| quantity_of(&container["resources"]["requests"]["cpu"]).unwrap_or(0.0);
     let likeliest = all
         .iter()
         .min_by(|a, b| is_sidecar(a).cmp(&is_sidecar(b)).then(request(b).total_cmp(&request(a))))?;
-    let alike =
-        all.iter().filter(|container| is_sidecar(container) == is_sidecar(likeliest)).count();
+    let alike = all.iter().filter(|it| is_sidecar(it) == is_sidecar(likeliest)).count();
     Some((likeliest, alike > 1))
 }
 
-fn aliases(template: &Value, main: &Value) -> Vec<String> {
-    let labels = &template["metadata"]["labels"];
-    let from_env = list(&main["env"]).iter().filter(|entry| entry["name"] == "OTEL_SERVICE_NAME");
-    let from_labels =
-        ["app", "app.kubernetes.io/name", "app.kubernetes.io/component"].map(|key| &labels[key]);
-    from_env.map(|entry| &entry["value"]).chain(from_labels).filter_map(text).collect()
+fn aliases(pod_labels: &BTreeMap<String, String>, main: &Container) -> Vec<String> {
+    let from_env = main.env.iter().flatten().filter(|it| it.name == "OTEL_SERVICE_NAME");
+    let from_labels = NAME_LABELS.map(|key| pod_labels.get(key));
+    from_env.map(|it| it.value.as_ref()).chain(from_labels).flatten().cloned().collect()
 }
