@@ -8,10 +8,10 @@ use tailfit_replay::{Rival, Scenario, Score};
 use tailfit_services::bindings::Policy;
 use tailfit_services::control::Options;
 
-use crate::arena::{APPS, Case, PoolEnvironment};
+use crate::apps::{Data, Subject};
 use crate::print_header;
+use crate::replay_runner::{APPS, Case, PoolEnvironment};
 use crate::store::Store;
-use crate::subjects::{Data, Subject};
 
 /// The point of the timeline at which the surge comes, and how many are shown from there.
 const STEP: usize = 20;

@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Percentile, Pods, Rps};
 use tailfit_services::check::Check;
 use tailfit_services::{Limits, System};
 
-use crate::subjects::Data;
+use crate::apps::Data;
 
 const LIGHT_LOAD: Rps = Rps(2.0);
 

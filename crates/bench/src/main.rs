@@ -1,6 +1,6 @@
 //! Reproduces the figures of the benchmarks in `docs`, as Markdown tables.
 
-mod arena;
+mod apps;
 mod experiments;
 mod failures;
 mod fidelity;
@@ -9,21 +9,22 @@ mod models;
 mod plans;
 mod real;
 mod replay;
+mod replay_runner;
 mod scenarios;
 mod solver;
 mod speed;
 mod store;
-mod subjects;
+mod table;
 mod tightness;
 
 use std::path::PathBuf;
 
 use clap::{Parser, ValueEnum};
-use tailfit_core::stats;
 
+use apps::Data;
 use functions::Azure;
 use store::Store;
-use subjects::Data;
+use table::{print_header, spread};
 
 #[derive(Parser)]
 struct Cli {
@@ -105,15 +106,4 @@ fn main() -> anyhow::Result<()> {
         Benchmark::TwinSpeed => speed::twin(),
         Benchmark::TrainingStep => speed::training_step(&data, &store),
     }
-}
-
-fn print_header(titles: &[&str]) {
-    println!("\n| {} |\n|{}", titles.join(" | "), "---|".repeat(titles.len()));
-}
-
-/// The mean and the standard deviation.
-fn spread(values: impl IntoIterator<Item = f64>, decimals: usize) -> String {
-    let values = Vec::from_iter(values);
-    let (mean, deviation) = (stats::mean(values.iter().copied()), stats::deviation(&values));
-    format!("{mean:.decimals$} ± {deviation:.decimals$}")
 }

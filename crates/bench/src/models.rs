@@ -7,8 +7,8 @@ use tailfit_core::{Millis, Samples};
 use tailfit_report::figures::tenths;
 use tailfit_services::model::{Evaluation, Method, Training};
 
+use crate::apps::{Data, Subject};
 use crate::store::Store;
-use crate::subjects::{Data, Subject};
 
 const SIZES: [usize; 4] = [30, 100, 400, 1600];
 const TEST_SIZE: usize = 600;

@@ -5,8 +5,8 @@ use tailfit_core::{Millis, Objective, Rps, hash, stats};
 use tailfit_report::figures::tenths;
 use tailfit_services::check::Check;
 
+use crate::apps::Data;
 use crate::store::Store;
-use crate::subjects::Data;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let grids = [

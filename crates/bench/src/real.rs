@@ -8,8 +8,8 @@ use tailfit_core::progress::Silent;
 use tailfit_core::{App, Millis, Percentile, Sample, Samples, Target, stats};
 use tailfit_services::model::{Evaluation, Method, Training};
 
+use crate::apps::Data;
 use crate::store::Store;
-use crate::subjects::Data;
 
 const SLOW: Millis = Millis(500.0);
 const NEIGHBOURS: usize = 25;

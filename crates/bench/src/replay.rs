@@ -7,10 +7,10 @@ use tailfit_replay::Rival;
 use tailfit_report::figures::tenths;
 use tailfit_services::control::Options;
 
-use crate::arena::{APPS, Case, Outcome, Pods, PoolEnvironment, WORKLOADS, signed};
+use crate::apps::Data;
 use crate::print_header;
+use crate::replay_runner::{APPS, Case, Outcome, Pods, PoolEnvironment, WORKLOADS, signed};
 use crate::store::Store;
-use crate::subjects::Data;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let arena = PoolEnvironment { data, store };

@@ -5,10 +5,10 @@ use rayon::prelude::*;
 use tailfit_replay::{Rival, Scenario};
 use tailfit_services::control::{Options, Part};
 
-use crate::arena::{APPS, Case, Pods, PoolEnvironment, signed};
+use crate::apps::Data;
 use crate::print_header;
+use crate::replay_runner::{APPS, Case, Pods, PoolEnvironment, signed};
 use crate::store::Store;
-use crate::subjects::Data;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let arena = PoolEnvironment { data, store };

@@ -11,8 +11,8 @@ use tailfit_core::{Millis, ServiceLoad};
 use tailfit_services::model::{Method, Model, Training};
 use tailfit_services::solver::{Aim, solve};
 
+use crate::apps::Data;
 use crate::store::Store;
-use crate::subjects::Data;
 
 const ROUNDS: usize = 12;
 

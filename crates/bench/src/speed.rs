@@ -12,9 +12,9 @@ use tailfit_core::{
 use tailfit_services::model::{Method, Training};
 use tailfit_twin::{CompiledApp, LoadTest};
 
+use crate::apps::Data;
 use crate::solver::least_time;
 use crate::store::Store;
-use crate::subjects::Data;
 
 /// A chain of queues: the servers of each, and its mean service time in milliseconds.
 const QUEUES: [(u32, f64); 5] = [(1, 1.0), (2, 2.5), (1, 1.4), (4, 5.0), (1, 0.6)];

@@ -8,8 +8,8 @@ use tailfit_core::{
 use tailfit_services::check::Check;
 use tailfit_services::{Limits, System};
 
+use crate::apps::{Data, Subject};
 use crate::store::Store;
-use crate::subjects::{Data, Subject};
 
 const CASES: [(f64, &str); 3] = [(50.0, "p95=150ms"), (120.0, "p95=150ms"), (100.0, "p99=300ms")];
 const FIXED_POD: Cores = Cores(0.25);

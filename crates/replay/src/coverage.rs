@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::{LoadProfile, Millis, Rps};
 use tailfit_services::System;
 
-use crate::run::WARM_UP;
-
+/// Each controller finds its own steady state in this time, which is not scored.
+pub(crate) const WARM_UP: Millis = Millis::from_seconds(300.0);
 /// The CPU bursts that one controller's replay may simulate: a few minutes of one core.
 const BURSTS: f64 = 1.5e9;
 /// A longer workload is cut into windows even if it is light, since every decision takes time.

@@ -2,31 +2,33 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
+mod candidates;
+mod controllers;
 mod coverage;
-mod diary;
-mod entrants;
+mod decision_log;
+mod environment;
+mod error;
 mod load;
 mod mismatch;
+mod observer;
 mod overuse;
-mod part;
+mod recorder;
 mod replay;
 mod rivals;
 mod run;
+mod scenario;
 mod score;
-mod sensors;
-mod tally;
-mod team;
 mod tuning;
-mod world;
 
+pub use candidates::Rival;
+pub use controllers::Candidate;
 pub use coverage::{Coverage, Stretch};
-pub use diary::DecisionRecord;
-pub use entrants::Rival;
+pub use decision_log::DecisionRecord;
+pub use error::ReplayError;
 pub use load::Load;
-pub use part::RunResult;
-pub use replay::{Replay, ReplayError, Setup};
-pub use score::{Score, ServiceScore, Window};
-pub use tally::Point;
-pub use team::Candidate;
+pub use recorder::{Point, ServiceScore};
+pub use replay::{Replay, Setup};
+pub use run::RunResult;
+pub use scenario::Scenario;
+pub use score::{Score, Window};
 pub use tuning::Tuned;
-pub use world::Scenario;

@@ -8,15 +8,14 @@ use tailfit_core::{
 };
 use tailfit_services::System;
 use tailfit_services::bindings::{Binding, Bindings, Policy};
-use tailfit_services::check::CheckError;
 use tailfit_services::control::Sizer;
-use tailfit_services::model::ModelError;
 use tailfit_services::proposal::Hold;
 
-use crate::run::{Run, WARM_UP};
+use crate::coverage::WARM_UP;
+use crate::environment::World;
+use crate::run::Run;
 use crate::score::settling;
-use crate::world::World;
-use crate::{Candidate, Coverage, Load, RunResult, Scenario, Score, Stretch};
+use crate::{Candidate, Coverage, Load, ReplayError, RunResult, Scenario, Score, Stretch};
 
 const SURGE_PART: Millis = Millis::from_seconds(300.0);
 /// How many seconds after a scrape a step comes, in each of the runs that time it.
@@ -24,29 +23,6 @@ const PHASES: [u32; 5] = [1, 4, 7, 10, 13];
 const AFTER_STEP: Millis = Millis::from_seconds(360.0);
 /// The target of an HPA that has none for CPU, or of every service if there is no HPA.
 const USUAL_TARGET: f64 = 0.5;
-
-/// Why there can be no replay.
-#[derive(Debug, thiserror::Error)]
-pub enum ReplayError {
-    /// No service has a workload.
-    #[error("no service in the traces matches a workload, so there is nothing to scale")]
-    NothingToScale,
-    /// The mix cannot change.
-    #[error("the scenario api-mix needs two APIs, and the traces show one")]
-    OneApi,
-    /// A rival has no plan to go by.
-    #[error("hpa-planned has no plan, since HPAs cannot meet the objective at the peak")]
-    NoPlan,
-    /// An objective names no API.
-    #[error(transparent)]
-    Objective(#[from] ObjectiveError),
-    /// An objective cannot be measured.
-    #[error(transparent)]
-    Check(#[from] CheckError),
-    /// A rival's model could not be trained.
-    #[error(transparent)]
-    Model(#[from] ModelError),
-}
 
 /// What is to be played.
 pub struct Setup<'a> {

@@ -1,19 +1,20 @@
 //! The closed loop: one team, over one stretch of load.
 
+use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Action, Decision};
 use tailfit_core::progress::Progress;
+use tailfit_core::scoring::WINDOW;
 use tailfit_core::{Allocation, App, Millis, Objective, Pods, Rps, Scope};
 use tailfit_twin::{Settings, Twin};
 
-use crate::diary::{DecisionRecord, Diary};
-use crate::sensors::Sensors;
-use crate::tally::Tally;
-use crate::team::{Cue, Team};
-use crate::world::World;
+use crate::controllers::{Cue, Team};
+use crate::coverage::WARM_UP;
+use crate::decision_log::{DecisionRecord, Diary};
+use crate::environment::World;
+use crate::observer::Sensors;
+use crate::recorder::{Point, ServiceScore, Tally};
 use crate::{Load, Stretch};
 
-/// Each controller finds its own steady state in this time, which is not scored.
-pub(crate) const WARM_UP: Millis = Millis::from_seconds(300.0);
 /// The loop counts whole milliseconds. Load, scenarios and guards are looked at every second.
 const SECOND: i64 = 1000;
 
@@ -31,6 +32,32 @@ pub(crate) struct Run<'a> {
 pub(crate) struct Record<'a> {
     pub tally: Tally<'a>,
     pub diary: Vec<DecisionRecord>,
+}
+
+/// One run, ready to be scored.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RunResult {
+    /// For each objective, when each window begins and whether it was met.
+    pub(crate) windows: Vec<Vec<(Millis, bool)>>,
+    pub(crate) services: Vec<ServiceScore>,
+    pub(crate) timeline: Vec<Point>,
+    pub(crate) decisions: Vec<DecisionRecord>,
+}
+
+impl RunResult {
+    pub(crate) fn of(Record { tally, diary }: Record<'_>, objectives: usize) -> Self {
+        Self {
+            windows: (0..objectives).map(|objective| tally.windows(objective, WINDOW)).collect(),
+            services: tally.services,
+            timeline: tally.timeline,
+            decisions: diary,
+        }
+    }
+
+    pub(crate) fn fits(&self, objectives: usize, services: usize) -> bool {
+        (self.windows.len(), self.services.len()) == (objectives, services)
+            && self.decisions.iter().all(|it| it.service < services)
+    }
 }
 
 impl<'a> Run<'a> {

@@ -1,10 +1,9 @@
 //! How one entrant did, over all the stretches that were played.
 
-use serde::{Deserialize, Serialize};
 use tailfit_core::{Cores, Millis};
 
-use crate::tally::Tally;
-use crate::{DecisionRecord, Point, RunResult, Stretch};
+use crate::recorder::Tally;
+use crate::{DecisionRecord, Point, RunResult, ServiceScore, Stretch};
 
 /// Latency has settled once every window of the first length meets the objectives, for the second.
 const SETTLED: (Millis, Millis) = (Millis::from_seconds(10.0), Millis::from_seconds(60.0));
@@ -37,17 +36,6 @@ pub struct Window {
     pub weight: f64,
     /// Whether it met the objective.
     pub is_met: bool,
-}
-
-/// What one service had.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct ServiceScore {
-    /// The mean CPU that its pods were charged.
-    pub cpu: Cores,
-    /// Its mean replicas.
-    pub replicas: f64,
-    /// How often those changed, in the time that was played.
-    pub changes: u32,
 }
 
 impl Window {

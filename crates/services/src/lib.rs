@@ -9,12 +9,12 @@ pub mod collector;
 pub mod control;
 mod limits;
 pub mod model;
-mod outline;
 pub mod plan;
 pub mod proposal;
 pub mod solver;
+mod summary;
 mod system;
 
 pub use limits::Limits;
-pub use outline::SystemSummary;
+pub use summary::SystemSummary;
 pub use system::System;

@@ -3,8 +3,10 @@
 //! Work is served in the order that it comes, so its end is known as soon as it is booked. That
 //! makes a burst of CPU one event rather than several.
 
-use tailfit_core::{CFS_PERIOD, Cores};
+use tailfit_core::{CFS_PERIOD, Cores, Millis};
 
+/// How long a request keeps a thread before it goes to the back of the pod's queue.
+pub const TIME_SLICE: Millis = Millis(10.0);
 const PERIOD: i64 = CFS_PERIOD.nanos().0;
 /// The kernel's least quota.
 const LEAST_QUOTA: i64 = 1_000_000;

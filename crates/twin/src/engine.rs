@@ -3,16 +3,16 @@
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{Allocation, Millis, Nanos, Rps, SpanSink, hash};
 
-use crate::agenda::Agenda;
 use crate::arrivals::{self, Arrivals};
-use crate::cluster::{Cluster, PodId, State};
+use crate::cluster::Cluster;
 use crate::compiled_app::{Action, Code, CompiledApp};
+use crate::cpu::TIME_SLICE;
+use crate::event_queue::Agenda;
+use crate::pod::{PodId, State};
 use crate::settings::{Balancing, Settings};
 use crate::slab::Slab;
 use crate::spans::TracedVisit;
 
-/// How long a request keeps a thread before it goes to the back of the pod's queue.
-pub const TIME_SLICE: Millis = Millis(10.0);
 const SLICE: i64 = TIME_SLICE.nanos().0;
 /// The pod of a visit to a service outside our control.
 const NO_POD: u32 = u32::MAX;

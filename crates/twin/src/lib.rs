@@ -5,21 +5,24 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
-mod agenda;
 mod arrivals;
 mod cluster;
 mod compiled_app;
 mod cpu;
 mod engine;
+mod event_queue;
 mod load_test;
 mod nodes;
+mod pod;
 mod rollout;
 mod settings;
 mod slab;
 mod spans;
 
-pub use cluster::{Cluster, Fault, PodId, PodStatus, Refused, ServiceCounters};
+pub use cluster::{Cluster, Fault, Refused, ServiceCounters};
 pub use compiled_app::CompiledApp;
-pub use engine::{TIME_SLICE, Twin};
+pub use cpu::TIME_SLICE;
+pub use engine::Twin;
 pub use load_test::LoadTest;
+pub use pod::{PodId, PodStatus};
 pub use settings::{Balancing, Nodes, Settings};

@@ -2,7 +2,7 @@
 
 use tailfit_core::Cores;
 
-use crate::cluster::PodId;
+use crate::pod::PodId;
 use crate::settings::Nodes;
 
 /// Keeps float noise from making an exact fit fail.

@@ -1,6 +1,6 @@
 //! Which pods a rolling update has yet to replace.
 
-use crate::cluster::PodId;
+use crate::pod::PodId;
 
 /// Kubernetes' default surge: one pod in this many is replaced at a time, rounded up.
 const SURGE_DIVISOR: usize = 4;

@@ -5,9 +5,9 @@ use tailfit_failures::{Method, TrainingConfig};
 use tailfit_inputs::read_sequences;
 
 use super::{Split, alone};
+use crate::apps::Data;
 use crate::print_header;
 use crate::store::Store;
-use crate::subjects::Data;
 
 const METHODS: [Method; 4] = [Method::Forest, Method::Minirocket, Method::Eegnet, Method::EegnetSe];
 

@@ -18,8 +18,8 @@ use tailfit_functions::comparison::{Candidate, Comparison};
 use tailfit_functions::{Pool, Score, USUAL_HEADROOM};
 use tailfit_inputs::{read_functions, read_workload};
 
+use crate::apps::Data;
 use crate::store::Store;
-use crate::subjects::Data;
 
 const SEEDS: [u64; 5] = [0, 1, 2, 3, 4];
 /// The CPU fractions of six measured Lambda functions, assigned to the functions in turn.

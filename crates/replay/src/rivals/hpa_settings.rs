@@ -7,7 +7,7 @@ use tailfit_services::solver::Demand;
 use tailfit_services::{Limits, System};
 
 use super::hpa::{Hpa, Scaler};
-use crate::team::{Cue, Team};
+use crate::controllers::{Cue, Team};
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError};
 

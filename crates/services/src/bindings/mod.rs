@@ -1,67 +1,19 @@
 //! What runs today, and what a plan may change about it.
 
 mod binding;
+mod policy;
 mod warnings;
 
 use tailfit_core::matching::{MatchError, Matcher};
 use tailfit_core::naming::best_match;
 use tailfit_core::{
-    Allocation, App, Autoscaler, AutoscalerKind, Container, Cores, Deployed, Mebibytes, Millis,
-    Pods, Rps, ServiceId, Usage, Warning,
+    Allocation, App, Autoscaler, AutoscalerKind, Container, Cores, Deployed, Millis, Pods, Rps,
+    ServiceId, Usage, Warning,
 };
 
 use crate::{Limits, System};
 pub use binding::Binding;
-
-/// Under a lower limit, many runtimes start too slowly for their probes.
-const STARTUP_LIMIT: Cores = Cores(0.2);
-const HOURS_IN_MONTH: f64 = 730.0;
-
-/// The user's choices about sizes and prices.
-#[derive(Clone, Debug)]
-pub struct Policy {
-    /// The size of a pod that no manifest describes.
-    pub pod_cpu: Cores,
-    /// Whether only replicas may change.
-    pub keep_pod_size: bool,
-    /// The smallest pod to plan.
-    pub min_pod_cpu: Cores,
-    /// The lowest that a patch lets a CPU limit fall.
-    pub min_limit: Cores,
-    /// The highest share of its request that a pod may use.
-    pub max_utilization: f64,
-    /// The price of a core for an hour.
-    pub core_hour_price: f64,
-    /// The price of a gibibyte for an hour.
-    pub gibibyte_hour_price: f64,
-}
-
-impl Default for Policy {
-    fn default() -> Self {
-        let Limits { min_cpu, max_cpu, max_utilization, .. } = Limits::DEFAULT;
-        Self {
-            pod_cpu: max_cpu,
-            keep_pod_size: false,
-            min_pod_cpu: min_cpu,
-            min_limit: STARTUP_LIMIT,
-            max_utilization,
-            core_hour_price: 0.032,
-            gibibyte_hour_price: 0.004,
-        }
-    }
-}
-
-impl Policy {
-    /// What that much CPU costs for a month.
-    pub fn monthly(&self, cpu: Cores) -> f64 {
-        cpu.0 * self.core_hour_price * HOURS_IN_MONTH
-    }
-
-    /// The CPU that costs as much as `memory`.
-    pub fn cpu_priced_as(&self, memory: Mebibytes) -> Cores {
-        Cores(memory.0 / 1024.0 * self.gibibyte_hour_price / self.core_hour_price)
-    }
-}
+pub use policy::Policy;
 
 /// Each service's place in the cluster, by id. `None` is a service that matches no workload.
 #[derive(Clone, Debug)]

@@ -5,9 +5,9 @@ use tailfit_core::control::{Reason, SCRAPE};
 use tailfit_core::{App, Millis, Rps};
 
 use super::forecast::Forecast;
+use super::kalman::Tracker;
 use super::outage::Outage;
 use super::season::Season;
-use super::tracker::Tracker;
 
 /// Queues take this long to clear after a surge, and until then use and latency mislead.
 const UNSETTLED: Millis = Millis::from_seconds(40.0);

@@ -5,16 +5,16 @@ mod contention;
 mod correction;
 mod forecast;
 mod front_door;
+mod kalman;
 mod learning;
 mod outage;
 mod replicas;
 mod season;
+mod service_estimate;
 mod sizer;
 mod sizing;
 mod startup;
-mod tracker;
 mod usage;
-mod watch;
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Bounds, Controller, Decision, Observation, Rules};
@@ -25,8 +25,8 @@ use contention::Contention;
 use correction::Correction;
 use front_door::FrontDoor;
 use season::Season;
+use service_estimate::Watch;
 pub use sizer::Sizer;
-use watch::Watch;
 
 /// The history that a seasonal forecast needs.
 pub const SEASON_HISTORY: Millis = Season::NEEDED;

@@ -3,6 +3,7 @@
 mod evaluation;
 mod graf;
 mod load_range;
+mod network;
 mod profile;
 mod queueing;
 mod training;
@@ -13,12 +14,13 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
-use tailfit_core::{App, Millis, ObjectiveError, Samples, ServiceLoad, Target};
+use tailfit_core::{App, Millis, ObjectiveError, Samples, Target};
 use tailfit_learn::file::{self, FileError, Format, Opened};
-use tailfit_learn::{Parameters, Random, Schedule};
 
 pub use evaluation::Evaluation;
 use load_range::LoadRange;
+pub use network::{Loads, Slope};
+use network::{Network, Row};
 pub(crate) use profile::Profile;
 pub(crate) use queueing::PodDelay;
 pub use training::Training;
@@ -26,9 +28,7 @@ pub use training::Training;
 const FORMAT: Format = Format { kind: "latency model", version: 1 };
 /// GRAF's network can predict a latency below zero.
 const LEAST_LATENCY: Millis = Millis(0.001);
-
-/// Each service's load and pods, by id. `None` is a service outside our control.
-pub type Loads = [Option<ServiceLoad>];
+const LEAST_SAMPLES: usize = 10;
 
 /// Why a model cannot be made or used.
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +48,7 @@ pub enum ModelError {
         wanted: String,
     },
     /// There is too little to learn from.
-    #[error("has {0} sample(s), and training needs at least {least}", least = training::LEAST_SAMPLES)]
+    #[error("has {0} sample(s), and training needs at least {LEAST_SAMPLES}")]
     TooFewSamples(usize),
 }
 
@@ -90,47 +90,6 @@ impl FromStr for Method {
         let method = Self::ALL.into_iter().find(|method| method.name() == text);
         method.ok_or_else(|| format!("the methods are {}", listed(Self::ALL.map(Self::name))))
     }
-}
-
-/// How something changes with one service's replicas, and with its pod size in cores.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Slope {
-    /// For each replica.
-    pub replicas: f64,
-    /// For each core of each pod.
-    pub cpu: f64,
-}
-
-/// What training and solving need of a network. Latencies are in milliseconds.
-trait Network: Send + Sync {
-    fn parameters(&mut self) -> &mut Parameters;
-    fn duplicate(&self) -> Box<dyn Network>;
-    fn set_mix(&mut self, _factors: &[f64]) {}
-    /// Predicts each sample of the batch.
-    fn forward(
-        &mut self,
-        batch: &[&Loads],
-        training: Option<&mut Random>,
-        latencies: &mut Vec<f64>,
-    );
-    /// Takes slopes in the last predictions back to each service of each sample, and to the weights.
-    fn backward(
-        &mut self,
-        latency_slopes: &[f64],
-        gradient: Option<&mut [f32]>,
-        slopes: &mut Vec<Slope>,
-    );
-    /// The loss of one prediction, and its slope.
-    fn loss(&self, predicted: f64, measured: f64) -> (f64, f64);
-    fn add_prior(&self, _gradient: &mut [f32]) {}
-    fn constrain(&mut self) {}
-    fn schedule(&self) -> Schedule;
-}
-
-/// A sample in the order of the model's services.
-struct Row {
-    loads: Vec<Option<ServiceLoad>>,
-    latency: Millis,
 }
 
 /// All of a model but its weights.

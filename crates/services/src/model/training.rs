@@ -9,12 +9,11 @@ use tailfit_learn::{Learner, Random, Schedule, fit, random};
 
 use super::graf::Scaling;
 use super::{
-    Description, LEAST_LATENCY, LoadRange, Loads, Method, Model, ModelError, Network, Profile, Row,
-    Slope,
+    Description, LEAST_LATENCY, LEAST_SAMPLES, LoadRange, Loads, Method, Model, ModelError,
+    Network, Profile, Row, Slope,
 };
 use tailfit_core::progress::{Progress, during};
 
-pub(super) const LEAST_SAMPLES: usize = 10;
 const FOLDS: usize = 3;
 const MAX_RUN_FOLDS: usize = 5;
 /// For each row. Longer fine-tuning on a few rows forgets what the model knew.

@@ -2,7 +2,8 @@
 
 use tailfit_core::{Allocation, Millis};
 
-use super::steering::Steering;
+use super::planner::SEARCH_KEY;
+use super::target_search::Steering;
 use super::{Planner, Reachable};
 use crate::check::{Run, Verdict};
 use crate::model::Model;
@@ -10,8 +11,6 @@ use crate::solver::{Aim, solve};
 use crate::system::between;
 use tailfit_core::progress::{SOLVING, during};
 
-/// Candidates are compared on the same requests, so that noise does not choose among them.
-pub(super) const PURPOSE: &str = "search";
 /// Keys the requests on which a plan is first verified, so that a later plan judges it the same.
 pub(crate) const FIRST_VERIFICATION: &str = "verify 0";
 const MOST_SOLVES: usize = 12;
@@ -102,7 +101,7 @@ impl Planner<'_> {
         models: &mut [Model],
     ) -> Vec<Verdict> {
         let loads = self.system.loads(allocation, self.check.rate);
-        let mut verdicts = self.judge(allocation, PURPOSE).1;
+        let mut verdicts = self.judge(allocation, SEARCH_KEY).1;
         for (verdict, model) in verdicts.iter_mut().zip(models).filter(|(_, it)| it.is_live()) {
             verdict.ceiling = verdict.ceiling * (model.predict(&loads) / verdict.latency).max(1.0);
         }

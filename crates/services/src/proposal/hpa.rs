@@ -1,6 +1,6 @@
 //! The settings of a patched HPA, and the pods that it runs at any load.
 
-use tailfit_core::{AutoscalerKind, Cores, Pods, Rps, ServiceId};
+use tailfit_core::{Allocation, AutoscalerKind, Cores, Pods, Rps, ServiceId};
 
 use crate::System;
 use crate::bindings::Binding;
@@ -104,5 +104,22 @@ impl HpaSetting {
         let counts = self.min_replicas..self.fewest(system, id, rate).replicas;
         let rates = counts.rev().take(MOST_THRESHOLDS).map(|it| rate * (share * f64::from(it)));
         rates.filter(|it| *it > Rps::ZERO).collect()
+    }
+}
+
+/// The pods at the planned load, and the HPAs that run them.
+#[derive(Clone, Debug)]
+pub(super) struct Settings {
+    pub allocation: Allocation,
+    pub hpas: Vec<Option<HpaSetting>>,
+}
+
+impl Settings {
+    /// The pods, with those under an HPA as `pods` has them.
+    pub(super) fn with(&self, pods: impl Fn(&HpaSetting, usize) -> Pods) -> Allocation {
+        let one = |(id, (fixed, hpa)): (usize, (&Option<Pods>, &Option<HpaSetting>))| {
+            hpa.as_ref().map(|it| pods(it, id)).or(*fixed)
+        };
+        Allocation(self.allocation.0.iter().zip(&self.hpas).enumerate().map(one).collect())
     }
 }

@@ -14,6 +14,7 @@ use crate::model::Model;
 use crate::plan::{Plan, Planner, Unreachable};
 use crate::{Limits, System};
 pub use hpa::HpaSetting;
+use hpa::Settings;
 pub use limits::{Floor, Hold};
 use limits::{Latitude, Subject};
 pub use quota::QuotaExcess;
@@ -30,13 +31,6 @@ const RISE_AT_MINIMUM: f64 = 0.05;
 /// HPAs that fail on the twin get targets lower by this share, this many times at most.
 const TARGET_STEP: f64 = 0.07;
 const MOST_TARGET_STEPS: usize = 8;
-
-/// The pods at the planned load, and the HPAs that run them.
-#[derive(Clone, Debug)]
-struct Settings {
-    allocation: Allocation,
-    hpas: Vec<Option<HpaSetting>>,
-}
 
 /// What a patch sets.
 pub struct Proposal {

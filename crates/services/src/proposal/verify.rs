@@ -1,8 +1,8 @@
 //! Runs what a patch would leave on the twin: its pods, and its HPAs at their worst.
 
-use tailfit_core::{Allocation, Millis, Pods, Rps};
+use tailfit_core::{Allocation, Millis, Rps};
 
-use super::{HpaSetting, Proposer, Settings};
+use super::{Proposer, Settings};
 use crate::check::{Run, Verdict};
 use crate::model::Model;
 use crate::plan::{FIRST_VERIFICATION, Planner, VERIFIED_MISSES};
@@ -17,16 +17,6 @@ pub(super) struct Verification {
     /// For each objective, at the load where it did worst.
     pub verdicts: Vec<Verdict>,
     pub passes: bool,
-}
-
-impl Settings {
-    /// The pods, with those under an HPA as `pods` has them.
-    pub(super) fn with(&self, pods: impl Fn(&HpaSetting, usize) -> Pods) -> Allocation {
-        let one = |(id, (fixed, hpa)): (usize, (&Option<Pods>, &Option<HpaSetting>))| {
-            hpa.as_ref().map(|it| pods(it, id)).or(*fixed)
-        };
-        Allocation(self.allocation.0.iter().zip(&self.hpas).enumerate().map(one).collect())
-    }
 }
 
 impl Proposer<'_> {

@@ -7,7 +7,7 @@
 use tailfit_core::Cores;
 
 use super::Variable;
-use super::surface::Surface;
+use super::constraints::Surface;
 
 /// The number of steps, and the size of the first and of the last.
 #[derive(Clone, Copy)]

@@ -3,8 +3,8 @@
 use tailfit_core::{Cores, Pods};
 
 use super::Variable;
+use super::constraints::Surface;
 use super::descent::{FROM_NEARBY, descend};
-use super::surface::Surface;
 use crate::Limits;
 use crate::limits::GRAIN_MILLICORES;
 

@@ -10,7 +10,7 @@ use tailfit_core::{
 };
 
 use super::sizing;
-use crate::team::Team;
+use crate::controllers::Team;
 use crate::{Candidate, Replay, Stretch};
 use captain::Captain;
 use tower::{Minute, Tower};

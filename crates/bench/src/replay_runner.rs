@@ -14,8 +14,8 @@ use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::model::Model;
 
+use crate::apps::{Data, Subject};
 use crate::store::Store;
-use crate::subjects::{Data, Subject};
 
 pub const APPS: [&str; 2] = ["Boutique", "Hotel"];
 pub const WORKLOADS: [&str; 6] =

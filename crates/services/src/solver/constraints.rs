@@ -1,12 +1,20 @@
 //! All the aims as one function of the allocation.
 
-use tailfit_core::{Cores, ServiceLoad};
+use tailfit_core::{Cores, Millis, ServiceLoad};
 
-use super::{Aim, Variable};
-use crate::model::Slope;
+use super::Variable;
+use crate::model::{Model, Slope};
 
 /// How sharply the gradient follows the aim that is furthest from being met.
 const SHARPNESS: f64 = 30.0;
+
+/// A model, and the latency that it must not predict more than.
+pub struct Aim<'a> {
+    /// The model.
+    pub model: &'a mut Model,
+    /// The most that it may predict.
+    pub latency: Millis,
+}
 
 pub(super) struct Surface<'s, 'a> {
     aims: &'s mut [Aim<'a>],

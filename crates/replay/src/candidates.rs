@@ -9,9 +9,9 @@ use tailfit_core::progress::Progress;
 use tailfit_core::{MINUTE, Millis, Rps};
 use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
+use crate::controllers::Team;
 use crate::replay::minutes;
 use crate::rivals::{Firm, Foresight, Graf, GrafModels, Slack};
-use crate::team::Team;
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError, Tuned};
 use tailfit_core::tuning::MOST_TRIALS;

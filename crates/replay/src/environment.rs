@@ -1,13 +1,10 @@
 //! What is true of the simulated cluster, and what happens to it.
 
-use std::fmt;
-use std::str::FromStr;
-
 use tailfit_core::{App, Cores, Millis, Rps, ServiceId};
 use tailfit_services::System;
 use tailfit_twin::{Balancing, Cluster, CompiledApp, Fault, Settings};
 
-use crate::{Load, ReplayError, Stretch, mismatch};
+use crate::{Load, ReplayError, Scenario, Stretch, mismatch};
 
 const RELEASE_COST: f64 = 1.5;
 const NEIGHBOUR: Cores = Cores(0.5);
@@ -17,69 +14,6 @@ const OUTAGE_SHARE: f64 = 0.2;
 /// The dearest API's rate is multiplied by this, before the total is brought back.
 const MIX_FACTOR: f64 = 4.0;
 const LONGEST_TROUBLE: Millis = Millis::from_seconds(480.0);
-
-/// Something that happens to the application, and that no controller is told of.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Scenario {
-    /// Load doubles in one step.
-    Surge,
-    /// The dearest API takes a larger share.
-    ApiMix,
-    /// A release costs more CPU.
-    Release,
-    /// Every pod is replaced at the peak.
-    Rollout,
-    /// Pods must share their cores.
-    NoisyNeighbour,
-    /// A service waits longer, whatever its CPU.
-    SlowDependency,
-    /// A pod dies.
-    LostPod,
-    /// Only the pods' use of CPU is known for a while.
-    MetricsGap,
-    /// Most of the load vanishes, and comes back.
-    Outage,
-    /// Callers keep their connections.
-    Sticky,
-    /// New pods wait for a node, and pods cannot grow in place.
-    NodeWait,
-    /// An old pod fails its readiness probe for a while.
-    UnreadyPod,
-}
-
-impl Scenario {
-    /// Every scenario, with its name on the command line.
-    pub const ALL: [(Self, &str); 12] = [
-        (Self::Surge, "surge"),
-        (Self::ApiMix, "api-mix"),
-        (Self::Release, "release"),
-        (Self::Rollout, "rollout"),
-        (Self::NoisyNeighbour, "noisy-neighbour"),
-        (Self::SlowDependency, "slow-dependency"),
-        (Self::LostPod, "lost-pod"),
-        (Self::MetricsGap, "metrics-gap"),
-        (Self::Outage, "outage"),
-        (Self::Sticky, "sticky"),
-        (Self::NodeWait, "node-wait"),
-        (Self::UnreadyPod, "unready-pod"),
-    ];
-}
-
-impl fmt::Display for Scenario {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::ALL.iter().find(|it| it.0 == *self).map_or("", |it| it.1))
-    }
-}
-
-impl FromStr for Scenario {
-    type Err = String;
-    fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.iter().find(|it| it.1 == text.replace("neighbor", "neighbour"));
-        found
-            .map(|it| it.0)
-            .ok_or(format!("the scenarios are {}", Self::ALL.map(|it| it.1).join(", ")))
-    }
-}
 
 pub(crate) struct World {
     pub compiled_app: CompiledApp,

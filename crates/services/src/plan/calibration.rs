@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 use tailfit_core::Millis;
 
-use super::search::PURPOSE;
-use super::steering::Steering;
+use super::planner::SEARCH_KEY;
+use super::target_search::Steering;
 use super::{Planner, Reachable};
 use crate::model::Model;
 
@@ -43,7 +43,7 @@ impl Planner<'_> {
     /// happen to fall at this load.
     pub fn bearings(&self, models: &mut [Model]) -> Vec<CalibrationPoint> {
         let (system, rate) = (self.system, self.check.rate);
-        let reachable = &Reachable { at_best: self.judge(&system.ample(rate), PURPOSE).1 };
+        let reachable = &Reachable { at_best: self.judge(&system.ample(rate), SEARCH_KEY).1 };
         let (limits, mut steerings) = self.steerings(reachable, models);
         let ample = system.loads(&system.ample(rate), rate);
         let least: Vec<Millis> = models.iter_mut().map(|model| model.predict(&ample)).collect();

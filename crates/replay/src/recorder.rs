@@ -7,7 +7,6 @@ use tailfit_core::{Cores, Millis, Nanos, Objective, Rps, Scope, stats};
 use tailfit_twin::Cluster;
 
 use crate::overuse::Overuse;
-use crate::score::ServiceScore;
 
 const SECOND: Nanos = Millis::from_seconds(1.0).nanos();
 /// A larger application's timeline leaves out each service's calls.
@@ -22,10 +21,21 @@ pub struct Point {
     /// The CPU requested, or used where that is more.
     pub cpu: Cores,
     /// The first objective's percentile over the last minute: infinite if too many failed, and `None` if none ended.
-    #[serde(with = "crate::part::latency")]
+    #[serde(with = "latency")]
     pub latency: Option<Millis>,
     /// The calls that came to each service.
     pub calls: Vec<Rps>,
+}
+
+/// What one service had.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ServiceScore {
+    /// The mean CPU that its pods were charged.
+    pub cpu: Cores,
+    /// Its mean replicas.
+    pub replicas: f64,
+    /// How often those changed, in the time that was played.
+    pub changes: u32,
 }
 
 pub(crate) struct Tally<'a> {
@@ -154,5 +164,20 @@ impl<'a> Tally<'a> {
             .into_iter()
             .map(judge)
             .collect()
+    }
+}
+
+/// JSON has no infinity.
+mod latency {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use tailfit_core::Millis;
+
+    pub fn serialize<S: Serializer>(it: &Option<Millis>, to: S) -> Result<S::Ok, S::Error> {
+        it.map(|it| it.0.min(f64::MAX)).serialize(to)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Option<Millis>, D::Error> {
+        let restored = |it: f64| Millis(if it == f64::MAX { f64::INFINITY } else { it });
+        Ok(Option::deserialize(from)?.map(restored))
     }
 }

@@ -24,7 +24,7 @@ pub struct DecisionRecord {
     /// The same now.
     pub to: (u32, Cores),
     /// Why.
-    #[serde(with = "crate::part::reason")]
+    #[serde(with = "reason")]
     pub reason: Reason,
 }
 
@@ -85,5 +85,20 @@ impl Diary {
         if entry.time >= self.opens && self.entries.len() < MOST_ENTRIES {
             self.entries.push(entry);
         }
+    }
+}
+
+mod reason {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use tailfit_core::control::Reason;
+
+    pub fn serialize<S: Serializer>(it: &Reason, to: S) -> Result<S::Ok, S::Error> {
+        (it.code, &it.sentence).serialize(to)
+    }
+
+    /// Codes are static, and what is read is needed until the process ends anyway.
+    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Reason, D::Error> {
+        let (code, sentence) = <(String, String)>::deserialize(from)?;
+        Ok(Reason::new(code.leak(), sentence))
     }
 }

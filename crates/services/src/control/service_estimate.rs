@@ -4,9 +4,9 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, ServiceState};
 use tailfit_core::{Millis, Rps, ServiceId};
 
+use super::kalman::Tracker;
 use super::replicas::Replicas;
 use super::startup::Startup;
-use super::tracker::Tracker;
 use super::usage::{Usage, shows_burst};
 use crate::{Limits, System};
 

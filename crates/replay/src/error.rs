@@ -1,0 +1,28 @@
+//! The errors of a replay.
+
+use tailfit_core::ObjectiveError;
+use tailfit_services::check::CheckError;
+use tailfit_services::model::ModelError;
+
+/// Why there can be no replay.
+#[derive(Debug, thiserror::Error)]
+pub enum ReplayError {
+    /// No service has a workload.
+    #[error("no service in the traces matches a workload, so there is nothing to scale")]
+    NothingToScale,
+    /// The mix cannot change.
+    #[error("the scenario api-mix needs two APIs, and the traces show one")]
+    OneApi,
+    /// A rival has no plan to go by.
+    #[error("hpa-planned has no plan, since HPAs cannot meet the objective at the peak")]
+    NoPlan,
+    /// An objective names no API.
+    #[error(transparent)]
+    Objective(#[from] ObjectiveError),
+    /// An objective cannot be measured.
+    #[error(transparent)]
+    Check(#[from] CheckError),
+    /// A rival's model could not be trained.
+    #[error(transparent)]
+    Model(#[from] ModelError),
+}

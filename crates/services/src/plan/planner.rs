@@ -1,0 +1,49 @@
+//! The context that every step of planning shares.
+
+use tailfit_core::progress::{Progress, during};
+use tailfit_core::{Allocation, Millis, Objective, Rps, hash};
+
+use crate::System;
+use crate::check::{Check, CheckError, Run, Verdict};
+
+/// Keys the requests of the search. All candidates get the same ones, so that noise does not choose among them.
+pub(super) const SEARCH_KEY: &str = "search";
+
+/// Plans for one load and one set of objectives.
+pub struct Planner<'a> {
+    pub(super) system: &'a System,
+    pub(super) check: Check<'a>,
+    seed: u64,
+    pub(super) progress: &'a dyn Progress,
+}
+
+impl<'a> Planner<'a> {
+    /// Fails if an objective names no API, or cannot be measured.
+    pub fn new(
+        system: &'a System,
+        rate: Rps,
+        objectives: &[Objective],
+        seed: u64,
+        progress: &'a dyn Progress,
+    ) -> Result<Self, CheckError> {
+        Ok(Self { system, check: Check::new(system, rate, objectives)?, seed, progress })
+    }
+
+    pub(super) fn objectives(&self) -> impl Iterator<Item = &Objective> {
+        self.check.objectives().iter().map(|(objective, _)| objective)
+    }
+
+    /// Runs `allocation` on the requests that `purpose` keys.
+    pub fn judge(&self, allocation: &Allocation, purpose: &str) -> (Run, Vec<Verdict>) {
+        during(self.progress, "Checking on the twin", 0, || {
+            let run = self.check.run(allocation, hash::derive(self.seed, purpose));
+            let verdicts = self.check.verdicts(&run);
+            (run, verdicts)
+        })
+    }
+
+    /// The most that calls to one service may be delayed on average.
+    pub(super) fn patience(&self) -> Millis {
+        self.objectives().map(|objective| objective.limit).fold(Millis::ZERO, Millis::max) / 2.0
+    }
+}

@@ -1,0 +1,87 @@
+//! One simulated pod.
+
+use std::collections::VecDeque;
+
+use tailfit_core::{Cores, Millis, Nanos, ServiceId};
+
+use crate::cpu::Cpu;
+
+/// A pod turns calls away once its queue would take this long to clear.
+const MAX_BACKLOG: i64 = Millis::from_seconds(5.0).nanos().0;
+const MAX_PARKED: usize = 20_000;
+
+/// Identifies a pod for the life of a simulation.
+pub type PodId = usize;
+
+/// What can be observed of a pod.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct PodStatus {
+    /// Its identity.
+    pub id: PodId,
+    /// Whether it takes calls.
+    pub ready: bool,
+    /// When it was made.
+    pub created: Nanos,
+    /// When it first became ready, or will.
+    pub ready_at: Nanos,
+    /// When it last became ready again, if it ever lost readiness.
+    pub recovered_at: Option<Nanos>,
+    /// The CPU request in force.
+    pub request: Cores,
+    /// The CPU limit in force.
+    pub limit: Option<Cores>,
+    /// The CPU time that it has used, idle CPU included.
+    pub cpu_used: Millis,
+    /// The CFS periods in which it ran out of quota.
+    pub throttled_periods: u64,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum State {
+    Starting,
+    Ready,
+    /// It fails its readiness probe. It finishes the calls that it has, and is not replaced.
+    Unready,
+    /// It takes no new calls, but finishes those that it has.
+    Leaving,
+    Lost,
+}
+
+pub(crate) struct Pod {
+    pub cpu: Cpu,
+    pub state: State,
+    /// Tasks whose turn comes after the next possible change, and so is not booked yet.
+    pub parked: VecDeque<u32>,
+    /// When all the work that it has taken would be done.
+    pub clear_at: i64,
+    pub inverse_capacity: f64,
+    pub service: ServiceId,
+    pub request: Cores,
+    pub limit: Option<Cores>,
+    pub node: Option<usize>,
+    pub created: i64,
+    pub ready_at: i64,
+    pub recovered_at: Option<i64>,
+    /// What its release multiplies the CPU of a call by.
+    pub cost: f64,
+    pub connections: Vec<(ServiceId, PodId)>,
+}
+
+impl Pod {
+    pub fn take_on(&mut self, now: i64, work: i64) {
+        self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
+    }
+
+    /// A burst's slot, CPU and trailing CPU, as its release has them.
+    #[inline]
+    pub fn priced(&self, (slot, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
+        if self.cost == 1.0 {
+            return (slot, cpu, trailing);
+        }
+        (slot, (cpu as f64 * self.cost).ceil() as i64, (trailing as f64 * self.cost) as i64)
+    }
+
+    pub fn is_full(&self, now: i64) -> bool {
+        self.clear_at - now > MAX_BACKLOG || self.parked.len() >= MAX_PARKED
+    }
+}
