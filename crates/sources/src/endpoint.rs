@@ -7,10 +7,11 @@ use backon::{BlockingRetryable, ExponentialBuilder};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, StatusCode, Url};
+use reqwest::{Client, RequestBuilder, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
+use crate::error::SourceError;
 use crate::transport::{Transport, root_cause};
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -19,63 +20,6 @@ const QUOTED_CHARACTERS: usize = 300;
 /// What to make of a web page that came in place of data.
 pub(crate) const WEB_PAGE: &str = "answered with a web page in place of data; if that is a login page, give a token or the header that it needs";
 const SIGV4_ADVICE: &str = "; Amazon's managed Prometheus needs requests signed with SigV4, so run aws-sigv4-proxy and give its address";
-
-/// A source that could not be used.
-#[derive(Debug, thiserror::Error)]
-#[error("{place}: {cause}")]
-pub struct SourceError {
-    place: String,
-    cause: String,
-    status: Option<StatusCode>,
-    /// `Some` if another try may succeed, after at least this long.
-    retry_after: Option<Duration>,
-    is_web_page: bool,
-}
-
-impl SourceError {
-    pub(crate) fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self {
-            place: place.to_string(),
-            cause: cause.to_string(),
-            status: None,
-            retry_after: None,
-            is_web_page: false,
-        }
-    }
-
-    /// Marks it as one that another try may mend.
-    pub(crate) fn transient(self) -> Self {
-        Self { retry_after: Some(Duration::ZERO), ..self }
-    }
-
-    /// Whether the server refused the request, and named this parameter as the reason.
-    pub(crate) fn refuses(&self, parameter: &str) -> bool {
-        self.status == Some(StatusCode::BAD_REQUEST) && self.cause.contains(parameter)
-    }
-
-    /// Whether the server understood the request but would not carry it out.
-    pub(crate) fn is_unprocessable(&self) -> bool {
-        self.status == Some(StatusCode::UNPROCESSABLE_ENTITY)
-    }
-
-    /// Whether the server answered with a web page, and called that a success.
-    pub(crate) fn is_web_page(&self) -> bool {
-        self.is_web_page
-    }
-
-    /// A refusal of the query itself quotes it.
-    pub(crate) fn about(mut self, query: &str) -> Self {
-        if self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 422)) {
-            self.cause += &format!("; the query was {query}");
-        }
-        self
-    }
-
-    /// Whether the server answered that it has no such thing.
-    pub(crate) fn is_absent(&self) -> bool {
-        self.status.is_some_and(|status| matches!(status.as_u16(), 404 | 405 | 501))
-    }
-}
 
 /// What a server needs in order to answer.
 #[derive(Default)]

@@ -5,6 +5,7 @@
 
 pub mod cluster;
 mod endpoint;
+mod error;
 mod interrupt;
 pub mod load;
 pub mod openwhisk;
@@ -14,7 +15,8 @@ pub mod receiver;
 pub mod stores;
 mod transport;
 
-pub use endpoint::{Credentials, Endpoint, SourceError};
+pub use endpoint::{Credentials, Endpoint};
+pub use error::SourceError;
 pub use interrupt::Interrupt;
 pub use range::TimeRange;
 pub use transport::{Transport, prepare_tls};

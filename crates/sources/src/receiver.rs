@@ -16,7 +16,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 
 use crate::Interrupt;
-use crate::stores::{add_line, outline};
+use crate::stores::outline::{self, add_line};
 
 /// Of one request, after decompression.
 const MAX_REQUEST_BYTES: usize = 64 << 20;

@@ -6,7 +6,7 @@ use super::client::{Client, Labels, label};
 use super::kube_state::KubeState;
 use super::pairing::Versions;
 use super::promql;
-use super::queries::{ANY_NAMESPACE, Requests};
+use super::queries::{ANY_NAMESPACE, Requests, Unscoped};
 use crate::{SourceError, TimeRange};
 
 /// The labels that may name a span's namespace. Only the first always does: the others may name the
@@ -15,9 +15,6 @@ const LABELS: [&str; 4] =
     ["k8s_namespace_name", "exported_namespace", "service_namespace", "namespace"];
 /// Namesakes that use less than this share of a workload's CPU add too few calls to matter.
 const NEGLIGIBLE_SHARE: f64 = 0.05;
-
-/// For each service whose calls may be of any namespace, the namespaces that are known to be left out.
-pub(super) type Unscoped = BTreeMap<String, BTreeSet<String>>;
 
 /// Narrows the queries by the best label that names the namespace.
 pub(super) fn scope(

@@ -1,13 +1,12 @@
 //! The queries for each producer of metrics, and the user's own.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Deserialize;
 use tailfit_core::{Millis, version};
 use tailfit_inputs::Source;
 
 use super::cadence::Cadence;
-use super::namespaces::Unscoped;
 use crate::SourceError;
 
 const VERSION: u32 = 1;
@@ -17,6 +16,9 @@ pub(super) const CONTAINERS: &str = r#"{namespace="$namespace",container!="",con
 pub(super) const ANY_NAMESPACE: &str = r#"k8s_namespace_name=~"$namespace|""#;
 /// The statuses that OpenTelemetry's conventions count as a fault of the server, like HTTP's 5xx.
 const GRPC_FAULTS: &str = "2|4|12|13|14|15";
+
+/// For each service whose calls may be of any namespace, the namespaces that are known to be left out.
+pub(super) type Unscoped = BTreeMap<String, BTreeSet<String>>;
 
 /// The unit of a histogram's bounds.
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq)]

@@ -6,8 +6,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tailfit_inputs::list;
 
-use super::add_line;
-use super::outline::{self, Outline};
+use super::outline::{self, Outline, add_line};
 use crate::endpoint::WEB_PAGE;
 use crate::{Endpoint, SourceError, TimeRange};
 

@@ -50,3 +50,11 @@ pub(crate) fn read(body: &[u8]) -> Result<Outline, InputError> {
         most_spans: sink.spans.into_values().max().unwrap_or_default(),
     })
 }
+
+/// JSON holds a line break only between its tokens, where a space does as well.
+pub(crate) fn add_line(lines: &mut Vec<u8>, document: &[u8]) {
+    lines.extend(
+        document.iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }),
+    );
+    lines.push(b'\n');
+}

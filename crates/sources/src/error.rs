@@ -1,0 +1,63 @@
+//! The error that every source returns.
+
+use std::fmt;
+use std::time::Duration;
+
+use reqwest::StatusCode;
+
+/// A source that could not be used.
+#[derive(Debug, thiserror::Error)]
+#[error("{place}: {cause}")]
+pub struct SourceError {
+    pub(crate) place: String,
+    pub(crate) cause: String,
+    pub(crate) status: Option<StatusCode>,
+    /// `Some` if another try may succeed, after at least this long.
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) is_web_page: bool,
+}
+
+impl SourceError {
+    pub(crate) fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
+        Self {
+            place: place.to_string(),
+            cause: cause.to_string(),
+            status: None,
+            retry_after: None,
+            is_web_page: false,
+        }
+    }
+
+    /// Marks it as one that another try may mend.
+    pub(crate) fn transient(self) -> Self {
+        Self { retry_after: Some(Duration::ZERO), ..self }
+    }
+
+    /// Whether the server refused the request, and named this parameter as the reason.
+    pub(crate) fn refuses(&self, parameter: &str) -> bool {
+        self.status == Some(StatusCode::BAD_REQUEST) && self.cause.contains(parameter)
+    }
+
+    /// Whether the server understood the request but would not carry it out.
+    pub(crate) fn is_unprocessable(&self) -> bool {
+        self.status == Some(StatusCode::UNPROCESSABLE_ENTITY)
+    }
+
+    /// Whether the server answered with a web page, and called that a success.
+    pub(crate) fn is_web_page(&self) -> bool {
+        self.is_web_page
+    }
+
+    /// A refusal of the query itself quotes it.
+    pub(crate) fn about(mut self, query: &str) -> Self {
+        if self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 422)) {
+            self.cause += &format!("; the query was {query}");
+        }
+        self
+    }
+
+    /// Whether the server answered that it has no such thing.
+    pub(crate) fn is_absent(&self) -> bool {
+        self.status.is_some_and(|status| matches!(status.as_u16(), 404 | 405 | 501))
+    }
+}

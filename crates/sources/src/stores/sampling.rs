@@ -1,0 +1,277 @@
+//! A fair sample of the traces in Jaeger or Tempo.
+//!
+//! A search gives the first traces that it finds, which are no fair sample, and it does not page.
+//! So the time is cut into slices, and from each comes one window that is short enough to be
+//! fetched whole. All windows are equally long, so busy hours and busy routes keep their weight.
+
+use std::collections::BTreeSet;
+
+use tailfit_core::naming::best_match;
+use tailfit_core::prose::{counted, listed};
+use tailfit_core::{Period, Route, Warning, hash};
+
+use super::api::{Downloaded, Found, Kind, Search, Store};
+use super::outline::add_line;
+use crate::{Endpoint, SourceError, TimeRange};
+
+/// Few enough that each window holds the many traces that show one pod's throttling.
+const SLICES: usize = 24;
+/// Tempo searches by whole seconds.
+const SHORTEST_WINDOW: f64 = 1.0;
+const PROBED_TRACES: usize = 20;
+/// A route with fewer traces than this in the windows is searched for by name.
+const FEWEST_OF_ROUTE: usize = 120;
+const MOST_RARE_ROUTES: usize = 20;
+const RARE_SLICES: usize = 6;
+const MAX_BYTES: usize = 1 << 30;
+/// With more than this share of its traces left out, a sample misstates the rate and the tail.
+const NOTABLE_LOSS: f64 = 0.01;
+
+/// Which traces to fetch.
+#[derive(Clone, Copy)]
+pub struct TraceQuery<'a> {
+    /// When they began.
+    pub range: TimeRange,
+    /// Only those that reach one of these services. Empty is all.
+    pub services: &'a [String],
+    /// The namespace, which a mesh puts after each service's name.
+    pub namespace: Option<&'a str>,
+    /// About how many at most.
+    pub most: usize,
+    /// With routes from metrics, rare ones get traces of their own: reweighting undoes the bias.
+    pub measured: Option<&'a Period>,
+}
+
+/// What was fetched.
+pub struct Fetched {
+    /// The traces, as the contents of a file.
+    pub lines: Vec<u8>,
+    /// The seconds whose traces were fetched, if that is not all of the range.
+    pub covered: Option<f64>,
+    /// What makes the sample less fair.
+    pub warnings: Vec<Warning>,
+}
+
+/// Fetches from a store's address. An address of traces themselves is fetched as it stands.
+pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
+    let path = endpoint.parts().0.path();
+    if path.contains("/api/") && (path.ends_with("/traces") || path.contains("/traces/")) {
+        let mut lines = Vec::new();
+        add_line(&mut lines, &endpoint.get("", &[])?);
+        return Ok(Fetched { lines, covered: None, warnings: Vec::new() });
+    }
+    Store::detect(endpoint, wanted.range)?.sample(wanted)
+}
+
+/// The windows of one width, as far as they could be fetched whole.
+enum Pass {
+    Whole {
+        found: Vec<Found>,
+        cut_short: bool,
+    },
+    Overflowed {
+        slice: usize,
+    },
+    /// Tempo hides more of its newest traces than it does by default, at least from this moment on.
+    TooRecent(jiff::Timestamp),
+}
+
+impl Store<'_> {
+    /// Up to `limit` of the traces that reach `service`, as the contents of a file. One search is
+    /// no fair sample of a long time, but will do for some seconds.
+    pub fn glimpse(
+        &self,
+        service: &str,
+        range: TimeRange,
+        limit: usize,
+    ) -> Result<Vec<u8>, SourceError> {
+        let range = TimeRange::ending(self.kind.searchable_until(range.end), range.seconds());
+        let found =
+            self.search(&Search { service: Some(service), operation: None, range, limit })?;
+        Ok([found.lines, self.download(&found.ids)?.lines].concat())
+    }
+
+    fn sample(&self, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
+        let range = TimeRange { end: self.kind.searchable_until(wanted.range.end), ..wanted.range };
+        if range.end < wanted.range.end && range.seconds() < SHORTEST_WINDOW {
+            return Err(self.no_traces(wanted));
+        }
+        let wanted = &TraceQuery { range, ..*wanted };
+        let entries = self.entries(wanted)?;
+        let slices = ((wanted.range.seconds() / SHORTEST_WINDOW) as usize).clamp(1, SLICES);
+        let whole = wanted.range.seconds() / slices as f64;
+        let mut width = whole;
+        let (mut found, cut_short) = loop {
+            match self.pass(wanted, &entries, slices, width)? {
+                Pass::Whole { found, cut_short } => break (found, cut_short),
+                Pass::TooRecent(end) if end < range.end && end > range.start => {
+                    return self
+                        .sample(&TraceQuery { range: TimeRange { end, ..range }, ..*wanted });
+                }
+                Pass::TooRecent(_) => return Err(self.no_traces(wanted)),
+                Pass::Overflowed { slice } => {
+                    let narrower = width / if slice == 0 { 3.0 } else { 2.0 };
+                    width = narrower.floor().max(SHORTEST_WINDOW);
+                }
+            }
+        };
+        if width < whole {
+            let in_windows = found.iter().map(|it| it.paths.len()).sum();
+            found.extend(self.rare_routes(wanted, &entries, in_windows)?);
+        }
+        let ids: BTreeSet<String> =
+            found.iter_mut().flat_map(|it| std::mem::take(&mut it.ids)).collect();
+        let ids = Vec::from_iter(ids);
+        let Downloaded { mut lines, too_large } = self.download(&ids)?;
+        found.into_iter().for_each(|it| lines.extend(it.lines));
+        let skipped = format!(
+            "Tempo would not give {too_large} of {} whole, for being over its max_bytes_per_trace",
+            counted(ids.len(), "trace")
+        );
+        if lines.is_empty() {
+            return Err(if too_large > 0 {
+                self.endpoint.error(skipped)
+            } else {
+                self.no_traces(wanted)
+            });
+        }
+        let crowded = format!(
+            "{} has more traces in one second than were asked for, so busy times are under-represented. Raise --max-traces.",
+            self.kind
+        );
+        let mut warnings =
+            Vec::from_iter(cut_short.then(|| Warning::new("fetch-cut-short", crowded)));
+        if too_large > 0 {
+            let is_notable = too_large as f64 > NOTABLE_LOSS * ids.len() as f64;
+            let code = if is_notable { "fetch-cut-short" } else { "traces-too-large" };
+            warnings.push(Warning::new(code, format!("{skipped}. Those are skipped.")));
+        }
+        Ok(Fetched { lines, covered: (width < whole).then_some(width * slices as f64), warnings })
+    }
+
+    /// The services at which the wanted traces begin. `None` stands for all.
+    fn entries(&self, wanted: &TraceQuery<'_>) -> Result<Vec<Option<String>>, SourceError> {
+        let qualified =
+            |name: &str| Some(format!("{}.{}", name.split('.').next()?, wanted.namespace?));
+        let is_wanted = |name: &&String| {
+            let names = wanted.services.iter().map(String::as_str).enumerate();
+            let is_namesake = name.contains('.')
+                && qualified(name)
+                    .is_some_and(|ours| ours != **name && self.services.contains(&ours));
+            wanted.services.is_empty() || best_match(name, names).is_some() && !is_namesake
+        };
+        let candidates: BTreeSet<String> = match self.kind {
+            Kind::Tempo if wanted.services.is_empty() => return Ok(vec![None]),
+            Kind::Tempo => wanted
+                .services
+                .iter()
+                .flat_map(|it| [Some(it.clone()), qualified(it)])
+                .flatten()
+                .collect(),
+            Kind::Jaeger | Kind::JaegerV3 => {
+                self.services.iter().filter(is_wanted).cloned().collect()
+            }
+        };
+        if candidates.is_empty() && !self.services.is_empty() {
+            let (has, asked) = (listed(&self.services), listed(wanted.services));
+            return Err(self.endpoint.error(format!(
+                "has traces of {has}, but of none of {asked}; name them with --service"
+            )));
+        }
+        let range = TimeRange::ending(wanted.range.end, wanted.range.seconds().min(7.0 * 86_400.0));
+        let mut entries = BTreeSet::new();
+        for service in &candidates {
+            let search =
+                Search { service: Some(service), operation: None, range, limit: PROBED_TRACES };
+            let paths = self.search(&search)?.paths;
+            entries.extend(
+                paths.iter().filter_map(|path| path.iter().find(is_wanted)).cloned().map(Some),
+            );
+        }
+        if entries.is_empty() { Err(self.no_traces(wanted)) } else { Ok(Vec::from_iter(entries)) }
+    }
+
+    fn no_traces(&self, wanted: &TraceQuery<'_>) -> SourceError {
+        let of = if wanted.services.is_empty() {
+            String::new()
+        } else {
+            format!(" of {}", listed(wanted.services))
+        };
+        self.endpoint.error(format!(
+            "{} has no traces{of} {}; try a longer --since",
+            self.kind, wanted.range
+        ))
+    }
+
+    fn pass(
+        &self,
+        wanted: &TraceQuery<'_>,
+        entries: &[Option<String>],
+        slices: usize,
+        width: f64,
+    ) -> Result<Pass, SourceError> {
+        let (limit, length) =
+            (wanted.most.div_ceil(slices).max(2), wanted.range.seconds() / slices as f64);
+        let (mut found, mut cut_short, mut bytes) = (Vec::new(), false, 0);
+        for slice in 0..slices {
+            // Not at the same place in each, or a job that runs on the hour could be in all or none.
+            let offset = (length - width).max(0.0) * hash::unit(hash::mix(0, slice as u64));
+            let range = wanted.range.part(length * slice as f64 + offset, width);
+            // Tempo finds a trace once for each service that is searched.
+            let (mut traces, mut ids) = (0, BTreeSet::new());
+            for service in entries {
+                let reply = self.search_fully(&Search {
+                    service: service.as_deref(),
+                    operation: None,
+                    range,
+                    limit,
+                })?;
+                if reply.is_moved {
+                    return Ok(Pass::TooRecent(range.start));
+                }
+                traces += reply.paths.len() - reply.ids.len();
+                bytes += reply.lines.len();
+                ids.extend(reply.ids.iter().cloned());
+                let is_over = reply.is_cut || traces + ids.len() >= limit || bytes > MAX_BYTES;
+                if is_over && width > SHORTEST_WINDOW {
+                    return Ok(Pass::Overflowed { slice });
+                }
+                cut_short |= reply.is_cut;
+                found.push(reply);
+            }
+        }
+        Ok(Pass::Whole { found, cut_short })
+    }
+
+    fn rare_routes(
+        &self,
+        wanted: &TraceQuery<'_>,
+        entries: &[Option<String>],
+        in_windows: usize,
+    ) -> Result<Vec<Found>, SourceError> {
+        let is_entry =
+            |route: &&Route| entries.iter().flatten().any(|entry| *entry == route.service);
+        let mut routes: Vec<&Route> =
+            wanted.measured.iter().flat_map(|it| &it.routes).filter(is_entry).collect();
+        let total: f64 = routes.iter().map(|route| route.rps.0).sum();
+        // Traces may know a route with no path by another name, and then nothing would undo the bias.
+        routes.retain(|it| {
+            it.route.as_ref().is_some_and(|name| name.contains('/'))
+                && in_windows as f64 * it.rps.0 / total < FEWEST_OF_ROUTE as f64
+        });
+        routes.sort_by(|a, b| b.rps.0.total_cmp(&a.rps.0));
+        let length = wanted.range.seconds() / RARE_SLICES as f64;
+        let mut found = Vec::new();
+        for route in routes.into_iter().take(MOST_RARE_ROUTES) {
+            for slice in 0..RARE_SLICES {
+                found.push(self.search(&Search {
+                    service: Some(&route.service),
+                    operation: route.route.as_deref(),
+                    range: wanted.range.part(length * slice as f64, length),
+                    limit: FEWEST_OF_ROUTE / RARE_SLICES,
+                })?);
+            }
+        }
+        Ok(found)
+    }
+}
