@@ -15,7 +15,7 @@ use crate::error::SourceError;
 use crate::transport::{Transport, root_cause};
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 const QUOTED_CHARACTERS: usize = 300;
 /// What to make of a web page that came in place of data.
 pub(crate) const WEB_PAGE: &str = "answered with a web page in place of data; if that is a login page, give a token or the header that it needs";
@@ -99,11 +99,11 @@ impl Endpoint {
     }
 
     pub(crate) fn error(&self, cause: impl fmt::Display) -> SourceError {
-        SourceError::new(self, self.scrub(&cause.to_string()))
+        SourceError::new(self, self.redact(&cause.to_string()))
     }
 
     /// A server may repeat what it was sent.
-    pub(crate) fn scrub(&self, text: &str) -> String {
+    pub(crate) fn redact(&self, text: &str) -> String {
         let hide =
             |text: String, secret: &SecretString| text.replace(secret.expose_secret(), "(secret)");
         self.secrets.iter().fold(text.to_owned(), hide)
@@ -121,7 +121,7 @@ impl Endpoint {
     ) -> Result<Option<Value>, SourceError> {
         match self.get(path, query) {
             Ok(body) => Ok(serde_json::from_slice(&body).ok()),
-            Err(error) if error.is_absent() => Ok(None),
+            Err(error) if error.is_not_found() => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -142,21 +142,21 @@ impl Endpoint {
                 self.client.get(url.clone()).query(query).header(ACCEPT, "application/json");
             read(self.runtime.block_on(self.attempt(request.headers(self.headers.clone())))?)
         };
-        let pauses = ExponentialBuilder::new().with_min_delay(Duration::from_millis(300));
-        let mut asked_pause = Duration::ZERO;
-        let mut patient = || {
-            std::thread::sleep(std::mem::take(&mut asked_pause));
-            attempt().inspect_err(|error| asked_pause = error.retry_after.unwrap_or_default())
+        let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(300));
+        let mut requested_delay = Duration::ZERO;
+        let mut attempt_after_delay = || {
+            std::thread::sleep(std::mem::take(&mut requested_delay));
+            attempt().inspect_err(|error| requested_delay = error.retry_after.unwrap_or_default())
         };
-        (&mut patient)
-            .retry(pauses.with_max_delay(LONGEST_PAUSE).with_max_times(self.retries))
+        (&mut attempt_after_delay)
+            .retry(backoff.with_max_delay(MAX_RETRY_DELAY).with_max_times(self.retries))
             .when(|error| error.retry_after.is_some())
             .call()
             .map_err(|error| SourceError { place: format!("{self}{path}"), ..error })
     }
 
     async fn attempt(&self, request: RequestBuilder) -> Result<Vec<u8>, SourceError> {
-        let broken = |error: reqwest::Error| {
+        let connection_error = |error: reqwest::Error| {
             let cause = root_cause(error);
             match cause.contains("certificate") {
                 true => self
@@ -164,9 +164,9 @@ impl Endpoint {
                 false => self.error(cause).transient(),
             }
         };
-        let mut reply = request.send().await.map_err(broken)?;
+        let mut reply = request.send().await.map_err(connection_error)?;
         let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await.map_err(broken)? {
+        while let Some(chunk) = reply.chunk().await.map_err(connection_error)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
                 return Err(self.error(format!("its answer is over {} MiB", MAX_REPLY_BYTES >> 20)));
@@ -180,7 +180,7 @@ impl Endpoint {
             return Ok(body);
         }
         let asked = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
-        let pause = Duration::from_secs(asked.unwrap_or(0)).min(LONGEST_PAUSE);
+        let pause = Duration::from_secs(asked.unwrap_or(0)).min(MAX_RETRY_DELAY);
         let advice = match status.as_u16() {
             403 if self.is_amazon(&body) => SIGV4_ADVICE,
             401 | 403 => "; check its token, password or tenant",
@@ -210,7 +210,7 @@ impl Endpoint {
             .into_iter()
             .find_map(Value::as_str)
             .map_or_else(|| String::from_utf8_lossy(body), Into::into);
-        match self.scrub(text.trim()).chars().take(QUOTED_CHARACTERS).collect::<String>() {
+        match self.redact(text.trim()).chars().take(QUOTED_CHARACTERS).collect::<String>() {
             text if text.is_empty() || text.starts_with('<') => String::new(),
             text => format!(" ({text})"),
         }

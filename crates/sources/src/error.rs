@@ -49,7 +49,7 @@ impl SourceError {
     }
 
     /// A refusal of the query itself quotes it.
-    pub(crate) fn about(mut self, query: &str) -> Self {
+    pub(crate) fn with_query(mut self, query: &str) -> Self {
         if self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 422)) {
             self.cause += &format!("; the query was {query}");
         }
@@ -57,7 +57,7 @@ impl SourceError {
     }
 
     /// Whether the server answered that it has no such thing.
-    pub(crate) fn is_absent(&self) -> bool {
+    pub(crate) fn is_not_found(&self) -> bool {
         self.status.is_some_and(|status| matches!(status.as_u16(), 404 | 405 | 501))
     }
 }

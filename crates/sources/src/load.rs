@@ -17,7 +17,7 @@ use crate::Interrupt;
 /// A request that takes longer has failed.
 pub const TIME_OUT: Millis = Millis::from_seconds(10.0);
 /// Past this many open connections a request fails unsent, so that a starved target is not buried.
-const MOST_IN_FLIGHT: usize = 900;
+const MAX_IN_FLIGHT: usize = 900;
 
 /// One kind of request in the mix.
 #[derive(Clone, Debug)]
@@ -90,7 +90,7 @@ impl Generator {
     /// `None` if it was interrupted.
     pub fn run(&self, burst: Burst, interrupt: &Interrupt) -> Option<Measurement> {
         self.runtime.block_on(async {
-            let (start, slots) = (Instant::now(), Arc::new(Semaphore::new(MOST_IN_FLIGHT)));
+            let (start, slots) = (Instant::now(), Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
             let mut sent = tokio::task::JoinSet::new();
             for (at, key) in arrivals(burst) {
                 let due = start + duration(at);
@@ -104,7 +104,7 @@ impl Generator {
                 sent.spawn(async move {
                     let result = match &slot {
                         Ok(_) => reply.await,
-                        Err(_) => Err(format!("over {MOST_IN_FLIGHT} requests were waiting")),
+                        Err(_) => Err(format!("over {MAX_IN_FLIGHT} requests were waiting")),
                     };
                     // From when it was due, so that a late sender cannot hide a slow target.
                     let latency = Millis::from_seconds(due.elapsed().as_secs_f64());

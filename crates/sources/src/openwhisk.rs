@@ -9,7 +9,7 @@ use tailfit_inputs::list;
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// The server refuses a larger page.
-const PAGE: usize = 200;
+const PAGE_SIZE: usize = 200;
 
 /// One namespace of one server.
 pub struct OpenWhisk<'a> {
@@ -41,7 +41,7 @@ impl OpenWhisk<'_> {
                 ("docs", "true".to_owned()),
                 ("since", range.start.as_millisecond().to_string()),
                 ("upto", range.end.as_millisecond().to_string()),
-                ("limit", PAGE.to_string()),
+                ("limit", PAGE_SIZE.to_string()),
                 ("skip", skip.to_string()),
             ];
             let body = self.endpoint.get(&self.path("activations"), &query)?;
@@ -54,7 +54,7 @@ impl OpenWhisk<'_> {
             let new = page.iter().filter(|it| seen.insert(it["activationId"].to_string()));
             activations.extend(new.filter_map(activation));
             skip += page.len();
-            let is_last = page.len() < PAGE;
+            let is_last = page.len() < PAGE_SIZE;
             if is_last || seen.len() >= most || seen.len() == before {
                 return Ok(Fetched { activations, is_cut: !is_last });
             }
@@ -85,28 +85,29 @@ fn limits(stated: &Value) -> Option<ActionLimits> {
 }
 
 fn activation(record: &Value) -> Option<Activation> {
-    let note = |key: &str| {
+    let annotation = |key: &str| {
         list(&record["annotations"])
             .iter()
             .find(|it| it["key"] == key)
             .map_or(&Value::Null, |it| &it["value"])
     };
-    if note("kind") == "sequence" {
+    if annotation("kind") == "sequence" {
         return None;
     }
     let in_package =
-        note("path").as_str().and_then(|it| it.split_once('/')).map(|(owner, rest)| {
+        annotation("path").as_str().and_then(|it| it.split_once('/')).map(|(owner, rest)| {
             match record["namespace"].as_str() {
                 Some(own) if own != owner => format!("/{owner}/{rest}"),
                 _ => rest.to_owned(),
             }
         });
-    let (wait, init) = (time(note("waitTime")).unwrap_or_default(), time(note("initTime")));
+    let (wait, init) =
+        (time(annotation("waitTime")).unwrap_or_default(), time(annotation("initTime")));
     let response = &record["response"];
     let error = response["result"]["error"].as_str().unwrap_or_default();
     let exit = match response["status"].as_str() {
         None | Some("success") => Exit::Answered,
-        _ if note("timeout") == true || error.contains("exceeded its time limits") => {
+        _ if annotation("timeout") == true || error.contains("exceeded its time limits") => {
             Exit::TimedOut
         }
         _ if error.contains("exhausted its memory") => Exit::OutOfMemory,
@@ -118,7 +119,7 @@ fn activation(record: &Value) -> Option<Activation> {
         wait,
         init,
         run: (time(&record["duration"])? - init.unwrap_or_default()).max(Millis::ZERO),
-        limits: limits(note("limits"))?,
+        limits: limits(annotation("limits"))?,
         exit,
     })
 }

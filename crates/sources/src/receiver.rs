@@ -16,12 +16,12 @@ use opentelemetry_proto::tonic::collector::trace::v1::ExportTraceServiceRequest;
 use prost::Message;
 
 use crate::Interrupt;
-use crate::stores::outline::{self, add_line};
+use crate::stores::reply::{self, add_line};
 
 /// Of one request, after decompression.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// Once it holds this much, the receiver has more than a plan can use, and stops.
-const ENOUGH_BYTES: usize = 256 << 20;
+const MAX_TOTAL_BYTES: usize = 256 << 20;
 const JSON: &str = "application/json";
 const PROTOBUF: &str = "application/x-protobuf";
 
@@ -68,7 +68,7 @@ impl Receiver {
         let started = Instant::now();
         let is_over = || {
             let received = lock();
-            let is_full = received.json.len() + received.protobuf.len() > ENOUGH_BYTES;
+            let is_full = received.json.len() + received.protobuf.len() > MAX_TOTAL_BYTES;
             is_full || started.elapsed() >= time || interrupt.is_raised()
         };
         self.0.set_nonblocking(true)?;
@@ -89,7 +89,7 @@ async fn export(State(shared): State<Shared>, headers: HeaderMap, body: Bytes) -
     let (kind, encoding) = (header(CONTENT_TYPE).to_lowercase(), header(CONTENT_ENCODING));
     let is_json = kind.starts_with(JSON);
     let kept = match is_json || kind.starts_with(PROTOBUF) {
-        true => decompress(&body, encoding).and_then(|body| keep(&shared, &body, is_json)),
+        true => decompress(&body, encoding).and_then(|body| store(&shared, &body, is_json)),
         false => Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("send {PROTOBUF} or {JSON}"))),
     };
     let (status, body) = match kept {
@@ -127,7 +127,7 @@ fn decompress(body: &[u8], encoding: &str) -> Result<Vec<u8>, (StatusCode, Strin
 }
 
 /// A request is read before it is kept, so that one bad sender cannot spoil the rest.
-fn keep(shared: &Shared, body: &[u8], is_json: bool) -> Result<(), (StatusCode, String)> {
+fn store(shared: &Shared, body: &[u8], is_json: bool) -> Result<(), (StatusCode, String)> {
     let bad = |cause: String| (StatusCode::BAD_REQUEST, cause);
     let mut entry = Vec::new();
     if is_json {
@@ -138,7 +138,7 @@ fn keep(shared: &Shared, body: &[u8], is_json: bool) -> Result<(), (StatusCode, 
         ExportTraceServiceRequest::decode(body).map_err(|error| bad(error.to_string()))?;
         entry.extend((body.len() as u32).to_be_bytes().iter().chain(body));
     }
-    if !outline::read(&entry).map_err(|error| bad(error.to_string()))?.paths.is_empty() {
+    if !reply::summarize(&entry).map_err(|error| bad(error.to_string()))?.paths.is_empty() {
         let mut received = shared.lock().unwrap_or_else(PoisonError::into_inner);
         if is_json { &mut received.json } else { &mut received.protobuf }.extend(entry);
     }

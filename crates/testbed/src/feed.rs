@@ -11,7 +11,7 @@ const TEXT_BYTES: usize = 992;
 const TICK: Duration = Duration::from_millis(500);
 const BURST_EVERY_S: f64 = 9.0;
 /// How long a stalled source is waited for.
-const PATIENCE: Duration = Duration::from_secs(40);
+const STALL_TIMEOUT: Duration = Duration::from_secs(40);
 
 #[derive(Args)]
 pub struct Feed {
@@ -34,7 +34,7 @@ pub struct Feed {
     pace: Pace,
     /// What goes wrong in place of the end
     #[arg(long, env, default_value = "none")]
-    mishap: Mishap,
+    mishap: Failure,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -46,7 +46,7 @@ enum Pace {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Mishap {
+enum Failure {
     None,
     /// A record that is not in the form
     Garbage,
@@ -82,12 +82,12 @@ pub fn run(feed: &Feed) -> Result<()> {
         std::thread::sleep(TICK);
     }
     match feed.mishap {
-        Mishap::None => Ok(()),
-        Mishap::Garbage => {
+        Failure::None => Ok(()),
+        Failure::Garbage => {
             Ok(writeln!(out, "<html>502 Bad Gateway</html>;").and_then(|()| out.flush())?)
         }
-        Mishap::Stall => {
-            std::thread::sleep(PATIENCE);
+        Failure::Stall => {
+            std::thread::sleep(STALL_TIMEOUT);
             bail!("the source has timed out")
         }
     }

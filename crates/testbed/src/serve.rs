@@ -15,16 +15,16 @@ use tokio::sync::Semaphore;
 use tokio::task::JoinSet;
 
 use crate::metrics::Metrics;
-use crate::shop::{self, Act, Operation};
-use crate::zipkin::{Context, Open, Reporter, random};
+use crate::shop::{self, Operation, Step};
+use crate::zipkin::{Context, OpenSpan, Reporter, random};
 
 const PORT: u16 = 8080;
 /// A fixed amount of work, not a time: asking the kernel for CPU time would make it throttle more
 /// promptly than it does real programs.
 const ROUNDS_IN_MILLISECOND: f64 = 190_000.0;
 /// The standard deviation of a cost's logarithm.
-const SPREAD: f64 = 0.6;
-const MOST_IN_FLIGHT: usize = 400;
+const LOG_SIGMA: f64 = 0.6;
+const MAX_IN_FLIGHT: usize = 400;
 
 struct Service {
     name: String,
@@ -43,11 +43,11 @@ pub async fn run(name: &str) -> Result<()> {
         client: client.timeout(Duration::from_secs(10)).build()?,
         spans: Reporter::new(name),
         metrics: Metrics::new(),
-        slots: Semaphore::new(MOST_IN_FLIGHT),
+        slots: Semaphore::new(MAX_IN_FLIGHT),
     });
     tokio::spawn(report(service.clone()));
-    if name == shop::HOUSEKEEPING.0 {
-        tokio::spawn(keep_house());
+    if name == shop::BACKGROUND_SERVICE {
+        tokio::spawn(background_work());
     }
     let metrics = async |State(service): State<Arc<Service>>| service.metrics.text();
     listen(Router::new().route("/metrics", get(metrics)).fallback(handle).with_state(service)).await
@@ -80,11 +80,10 @@ async fn report(service: Arc<Service>) -> Result<()> {
     }
 }
 
-async fn keep_house() {
-    let (_, cpu, period) = shop::HOUSEKEEPING;
+async fn background_work() {
     loop {
-        burn(cpu).await;
-        pause(period).await;
+        burn(shop::BACKGROUND_CPU).await;
+        pause(shop::BACKGROUND_PERIOD).await;
     }
 }
 
@@ -99,10 +98,10 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Status
     let inherited = || Context::from_header(request.headers().get("traceparent")?.to_str().ok()?);
     let is_traced = |api: &shop::Api| api.operation == name && hash::unit(random()) < api.traced;
     let fresh = shop::APIS.iter().any(is_traced).then(|| Context { trace: random(), span: 0 });
-    let span = Open::under(fresh.or_else(inherited));
+    let span = OpenSpan::under(fresh.or_else(inherited));
 
     let failed = match service.slots.try_acquire() {
-        Ok(_slot) => act(&service, operation, span.context()).await.is_err(),
+        Ok(_slot) => run_steps(&service, operation, span.context()).await.is_err(),
         Err(_) => true,
     };
     service.metrics.count(
@@ -115,17 +114,21 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Status
     if failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
 }
 
-async fn act(service: &Arc<Service>, operation: &Operation, within: Option<Context>) -> Result<()> {
-    for act in operation.acts {
-        match *act {
-            Act::Burn(mean) => burn(mean).await,
-            Act::Pause(mean) => pause(mean).await,
-            Act::Query(mean) => {
-                let span = Open::under(within);
+async fn run_steps(
+    service: &Arc<Service>,
+    operation: &Operation,
+    within: Option<Context>,
+) -> Result<()> {
+    for step in operation.steps {
+        match *step {
+            Step::Burn(mean) => burn(mean).await,
+            Step::Pause(mean) => pause(mean).await,
+            Step::Query(mean) => {
+                let span = OpenSpan::under(within);
                 pause(mean).await;
                 service.spans.close(span, "SELECT", "CLIENT", Some(("db.system", "other_sql")));
             }
-            Act::Call(names) => {
+            Step::Call(names) => {
                 let calls = names.iter().map(|name| call(service.clone(), name, "CLIENT", within));
                 calls
                     .collect::<JoinSet<_>>()
@@ -134,7 +137,7 @@ async fn act(service: &Arc<Service>, operation: &Operation, within: Option<Conte
                     .into_iter()
                     .collect::<Result<()>>()?;
             }
-            Act::Send(name) => drop(tokio::spawn(call(service.clone(), name, "PRODUCER", within))),
+            Step::Send(name) => drop(tokio::spawn(call(service.clone(), name, "PRODUCER", within))),
         }
     }
     Ok(())
@@ -142,7 +145,7 @@ async fn act(service: &Arc<Service>, operation: &Operation, within: Option<Conte
 
 async fn call(from: Arc<Service>, name: &str, kind: &str, within: Option<Context>) -> Result<()> {
     let callee = shop::find(name).with_context(|| format!("no service has {name}"))?.service;
-    let span = Open::under(within);
+    let span = OpenSpan::under(within);
     let mut request = from.client.get(format!("http://{}:{PORT}/{name}", host(callee)?));
     if let Some(context) = span.context() {
         request = request.header("traceparent", context.header());
@@ -156,7 +159,7 @@ async fn call(from: Arc<Service>, name: &str, kind: &str, within: Option<Context
 fn varied(mean: f64) -> f64 {
     let [radius, turn] = [random(), random()].map(hash::unit);
     let normal = (-2.0 * radius.ln()).sqrt() * (std::f64::consts::TAU * turn).cos();
-    mean * (SPREAD * normal - SPREAD * SPREAD / 2.0).exp()
+    mean * (LOG_SIGMA * normal - LOG_SIGMA * LOG_SIGMA / 2.0).exp()
 }
 
 pub async fn pause(mean: f64) {

@@ -1,7 +1,7 @@
 //! What each service of the shop does. Figures are means, in milliseconds.
 
 /// One thing that a handler does.
-pub enum Act {
+pub enum Step {
     /// Computes for roughly this long, depending on the processor.
     Burn(f64),
     /// Waits with nothing in the trace to show it.
@@ -17,7 +17,7 @@ pub enum Act {
 pub struct Operation {
     pub service: &'static str,
     pub name: &'static str,
-    pub acts: &'static [Act],
+    pub steps: &'static [Step],
 }
 
 /// A way in to the shop.
@@ -29,7 +29,7 @@ pub struct Api {
     pub traced: f64,
 }
 
-use Act::{Burn, Call, Pause, Query, Send};
+use Step::{Burn, Call, Pause, Query, Send};
 
 pub const APIS: [Api; 3] = [
     Api { operation: "GET /books/{id}", example: "/books/7", share: 0.6, traced: 0.1 },
@@ -37,8 +37,8 @@ pub const APIS: [Api; 3] = [
     Api { operation: "POST /checkout", example: "/checkout", share: 0.1, traced: 0.5 },
 ];
 
-const fn operation(service: &'static str, name: &'static str, acts: &'static [Act]) -> Operation {
-    Operation { service, name, acts }
+const fn operation(service: &'static str, name: &'static str, steps: &'static [Step]) -> Operation {
+    Operation { service, name, steps }
 }
 
 pub static OPERATIONS: [Operation; 9] = [
@@ -65,8 +65,10 @@ pub static OPERATIONS: [Operation; 9] = [
     operation("mailer", "SendReceipt", &[Burn(3.5), Pause(20.0)]),
 ];
 
-/// The service that computes when nobody calls it, for how long, and how often.
-pub const HOUSEKEEPING: (&str, f64, f64) = ("search", 2.0, 170.0);
+/// This service uses CPU even when nobody calls it.
+pub const BACKGROUND_SERVICE: &str = "search";
+pub const BACKGROUND_CPU: f64 = 2.0;
+pub const BACKGROUND_PERIOD: f64 = 170.0;
 
 pub fn find(name: &str) -> Option<&'static Operation> {
     OPERATIONS.iter().find(|operation| operation.name == name)

@@ -7,7 +7,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use serde_json::{Value, json};
 
 /// Spans past this many are lost, rather than fill the memory while Jaeger is away.
-const MOST_WAITING: usize = 20_000;
+const MAX_QUEUED_SPANS: usize = 20_000;
 
 /// Where in a trace the work is. A request that is not traced has none.
 #[derive(Clone, Copy)]
@@ -33,13 +33,13 @@ pub fn random() -> u64 {
 }
 
 /// A span that has begun.
-pub struct Open {
+pub struct OpenSpan {
     parent: Option<Context>,
     id: u64,
     start: SystemTime,
 }
 
-impl Open {
+impl OpenSpan {
     pub fn under(parent: Option<Context>) -> Self {
         Self { parent, id: random(), start: SystemTime::now() }
     }
@@ -61,7 +61,7 @@ impl Reporter {
         Self { service: service.into(), pod, waiting: Mutex::default() }
     }
 
-    pub fn close(&self, open: Open, name: &str, kind: &str, tag: Option<(&str, &str)>) {
+    pub fn close(&self, open: OpenSpan, name: &str, kind: &str, tag: Option<(&str, &str)>) {
         let Some(parent) = open.parent else { return };
         let micros = |since: SystemTime, until: SystemTime| {
             until.duration_since(since).unwrap_or_default().as_micros() as u64
@@ -83,7 +83,7 @@ impl Reporter {
             span["tags"][key] = value.into();
         }
         if let Ok(mut waiting) = self.waiting.lock()
-            && waiting.len() < MOST_WAITING
+            && waiting.len() < MAX_QUEUED_SPANS
         {
             waiting.push(span);
         }

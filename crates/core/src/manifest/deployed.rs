@@ -2,7 +2,7 @@
 
 use super::admission::{CpuRange, PodCount, Quota};
 use super::autoscaler::Autoscaler;
-use super::pod::{Container, PodSpec, whole};
+use super::pod::{Container, PodSpec, round_to_millicores};
 use super::resources::{CpuResources, Resources};
 use crate::{Cores, Mebibytes, Pods};
 
@@ -145,7 +145,7 @@ impl Deployed {
             new.main.limit = limit_for(main.request.unwrap_or_default(), main.limit, cpu);
         }
         if shared != CpuResources::default() {
-            let request = whole(cpu + self.pod.sidecar_cpu()).max(self.pod.init.cpu);
+            let request = round_to_millicores(cpu + self.pod.sidecar_cpu()).max(self.pod.init.cpu);
             let limit = limit_for(self.pod.cpu_request(main), shared.limit, request);
             let is_implied = shared.request.is_none() && main.request.is_some();
             new.pod.shared = CpuResources { request: (!is_implied).then_some(request), limit };
@@ -160,7 +160,7 @@ impl Deployed {
         let fits_pod = shared.limit.is_none_or(|most| limits().all(|it| it <= most));
         let of_main = CpuResources { request: self.main.request, limit: self.main.limit };
         let Resources { cpu, cpu_limit, .. } = self.pod_resources() - self.pod.overhead;
-        let stated = |cpu: Cores| Some(whole(cpu)).filter(|it| *it > Cores::ZERO);
+        let stated = |cpu: Cores| Some(round_to_millicores(cpu)).filter(|it| *it > Cores::ZERO);
         let of_pod = CpuResources { request: stated(cpu), limit: stated(cpu_limit) };
         fits_pod
             && self.ranges.iter().all(|it| it.admits(if it.is_for_pod { of_pod } else { of_main }))

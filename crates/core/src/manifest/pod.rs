@@ -5,7 +5,7 @@ use crate::{Cores, Mebibytes, Pods};
 
 const PROXY_WORDS: [&str; 4] = ["proxy", "envoy", "nginx", "daprd"];
 /// With this limit, a proxy carries about a thousand calls a second.
-const ROOMY_PROXY: Cores = Cores(0.5);
+const AMPLE_PROXY_LIMIT: Cores = Cores(0.5);
 
 /// One container's resources, with the defaults that Kubernetes and LimitRanges give it.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -55,7 +55,7 @@ impl Container {
 }
 
 /// Without the noise of adding floats.
-pub(super) fn whole(cpu: Cores) -> Cores {
+pub(super) fn round_to_millicores(cpu: Cores) -> Cores {
     Cores::from_millicores(cpu.millicores())
 }
 
@@ -71,7 +71,7 @@ impl PodSpec {
         self.sidecars
             .iter()
             .filter(is_proxy)
-            .any(|it| it.limit.is_some_and(|cpu| cpu < ROOMY_PROXY))
+            .any(|it| it.limit.is_some_and(|cpu| cpu < AMPLE_PROXY_LIMIT))
     }
 
     /// Without the overhead. A pod that states only a limit requests what its containers do, or
@@ -79,12 +79,12 @@ impl PodSpec {
     pub fn cpu_request(&self, main: &Container) -> Cores {
         let containers = (main.request.unwrap_or_default() + self.sidecar_cpu()).max(self.init.cpu);
         let implied = self.shared.limit.filter(|_| containers == Cores::ZERO);
-        whole(self.shared.request.or(implied).unwrap_or(containers))
+        round_to_millicores(self.shared.request.or(implied).unwrap_or(containers))
     }
 
     pub(super) fn share_of(&self, main: &Container, replicas: u32) -> Pods {
         let own = main.request.unwrap_or_default();
-        let besides_sidecars = |cpu: Cores| whole(cpu - self.sidecar_cpu()).max(own);
+        let besides_sidecars = |cpu: Cores| round_to_millicores(cpu - self.sidecar_cpu()).max(own);
         let shared_limit = self.shared.limit.map(besides_sidecars);
         let limit = main.limit.into_iter().chain(shared_limit).reduce(Cores::min);
         let is_shared =

@@ -10,7 +10,7 @@ use tailfit_core::{Deployed, Warning};
 
 use super::client::Series;
 use super::kube_state::{KubeState, use_by_container};
-use super::pairing::Versions;
+use super::pairing::ServiceWorkloads;
 
 const CODE: &str = "usage-ambiguous";
 /// These often use more CPU than the service that they stand in front of.
@@ -18,12 +18,12 @@ const MESH_PROXIES: [&str; 2] = ["istio-proxy", "linkerd-proxy"];
 
 /// The pairs that can be measured, and why the others cannot. `mixed` holds the services whose
 /// calls may include those of other namespaces.
-pub(super) fn set_aside<'a>(
-    paired: &BTreeMap<&'a str, Versions<'a>>,
+pub(super) fn exclude_ambiguous<'a>(
+    paired: &BTreeMap<&'a str, ServiceWorkloads<'a>>,
     mixed: &BTreeMap<&str, BTreeSet<String>>,
     cpu: &Series,
     kube_state: &KubeState,
-) -> (BTreeMap<&'a str, Versions<'a>>, Vec<Warning>) {
+) -> (BTreeMap<&'a str, ServiceWorkloads<'a>>, Vec<Warning>) {
     let (mut measurable, mut warnings) = (paired.clone(), Vec::new());
     if !mixed.is_empty() {
         measurable.retain(|service, _| !mixed.contains_key(service));

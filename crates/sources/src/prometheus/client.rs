@@ -10,9 +10,9 @@ use super::promql;
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// Well under the 11,000 that Prometheus allows, which also keeps each answer small.
-const MOST_POINTS: i64 = 2000;
+const MAX_POINTS: i64 = 2000;
 /// A mean over a long time is taken in pieces of at most this many seconds.
-const LONGEST_WINDOW: f64 = 3600.0;
+const MAX_WINDOW_SECONDS: f64 = 3600.0;
 const PARTIAL_RESPONSE: &str = "partial_response";
 
 pub(super) type Labels = BTreeMap<String, String>;
@@ -35,9 +35,9 @@ pub(super) fn check_name(kind: &str, name: &str) -> Result<(), SourceError> {
     }
 }
 
-/// In seconds, of the steps that [`Client::coarsely`] takes.
+/// In seconds, of the steps that [`Client::coarse_range`] takes.
 pub(super) fn coarse_window(range: TimeRange) -> i64 {
-    (range.seconds() / (range.seconds() / LONGEST_WINDOW).ceil().max(1.0)).max(1.0) as i64
+    (range.seconds() / (range.seconds() / MAX_WINDOW_SECONDS).ceil().max(1.0)).max(1.0) as i64
 }
 
 #[derive(Deserialize)]
@@ -78,11 +78,11 @@ pub(super) struct Client<'a> {
     pub endpoint: &'a Endpoint,
     pub namespace: &'a str,
     /// How many values were NaN, infinite or negative, and so were taken as gaps.
-    pub unusable: Cell<usize>,
+    pub invalid_values: Cell<usize>,
     /// What the query engine warned of, which may have cost some series.
-    pub cautions: RefCell<BTreeSet<String>>,
+    pub warnings: RefCell<BTreeSet<String>>,
     /// Whether the server refuses Thanos's parameter, as Google's managed Prometheus does.
-    pub refuses_parameter: Cell<bool>,
+    pub refuses_partial_response: Cell<bool>,
 }
 
 impl<'a> Client<'a> {
@@ -90,57 +90,62 @@ impl<'a> Client<'a> {
         Self {
             endpoint,
             namespace,
-            unusable: Cell::default(),
-            cautions: RefCell::default(),
-            refuses_parameter: Cell::default(),
+            invalid_values: Cell::default(),
+            warnings: RefCell::default(),
+            refuses_partial_response: Cell::default(),
         }
     }
 
-    pub fn filled(&self, template: &str, window: i64) -> String {
+    pub fn render(&self, template: &str, window: i64) -> String {
         promql::with_window(&template.replace("$namespace", self.namespace), window)
     }
 
     /// The values at the end of `range`, with all of it as the window.
     pub fn instant(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
-        let query = self.filled(template, range.seconds().max(1.0) as i64);
+        let query = self.render(template, range.seconds().max(1.0) as i64);
         let mut series = Series::new();
-        self.ask("/api/v1/query", &query, &[("time", range.end.as_second())], &mut series)?;
+        self.query_into("/api/v1/query", &query, &[("time", range.end.as_second())], &mut series)?;
         Ok(series)
     }
 
     /// The values for each whole `step` of seconds, counted back from the end of `range`.
-    pub fn over(&self, template: &str, range: TimeRange, step: i64) -> Result<Series, SourceError> {
-        self.over_in_parts(template, range, step, step)
+    pub fn range(
+        &self,
+        template: &str,
+        range: TimeRange,
+        step: i64,
+    ) -> Result<Series, SourceError> {
+        self.range_with_subquery(template, range, step, step)
     }
 
     /// The same for a query that the server evaluates every `resolution` seconds within a step.
-    pub fn over_in_parts(
+    pub fn range_with_subquery(
         &self,
         template: &str,
         range: TimeRange,
         step: i64,
         resolution: i64,
     ) -> Result<Series, SourceError> {
-        let points = (MOST_POINTS * resolution / step).clamp(1, MOST_POINTS);
-        let (query, last) = (self.filled(template, step), range.end.as_second());
+        let points = (MAX_POINTS * resolution / step).clamp(1, MAX_POINTS);
+        let (query, last) = (self.render(template, step), range.end.as_second());
         let mut start = last - ((range.seconds() as i64 / step).max(1) - 1) * step;
         let mut series = Series::new();
         while start <= last {
             let end = last.min(start + (points - 1) * step);
             let times = [("start", start), ("end", end), ("step", step)];
-            self.ask("/api/v1/query_range", &query, &times, &mut series)?;
+            self.query_into("/api/v1/query_range", &query, &times, &mut series)?;
             start = end + step;
         }
         Ok(series)
     }
 
     /// The same in as few steps as are cheap to evaluate.
-    pub fn coarsely(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
-        if range.seconds() <= LONGEST_WINDOW {
+    pub fn coarse_range(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
+        if range.seconds() <= MAX_WINDOW_SECONDS {
             // Some servers move a range's steps to round times, but never an instant.
             return self.instant(template, range);
         }
-        self.over(template, range, coarse_window(range))
+        self.range(template, range, coarse_window(range))
     }
 
     /// The usual seconds between two samples of `selector`, if it has any lately.
@@ -157,7 +162,7 @@ impl<'a> Client<'a> {
         Ok(stats::quantile(&mut raw.values().flat_map(gaps).collect::<Vec<_>>(), 0.5))
     }
 
-    fn ask(
+    fn query_into(
         &self,
         path: &str,
         query: &str,
@@ -166,8 +171,8 @@ impl<'a> Client<'a> {
     ) -> Result<(), SourceError> {
         let reply = self.reply(path, query, times)?;
         // An info only guesses at a mistake, such as from a counter's name that lacks _total.
-        let cautions = reply.warnings.iter().filter(|it| !it.starts_with("PromQL info"));
-        self.cautions.borrow_mut().extend(cautions.map(|it| self.endpoint.scrub(it)));
+        let warnings = reply.warnings.iter().filter(|it| !it.starts_with("PromQL info"));
+        self.warnings.borrow_mut().extend(warnings.map(|it| self.endpoint.redact(it)));
         for item in reply.data.result.unwrap_or_default() {
             for (time, text) in item.value.into_iter().chain(item.values) {
                 match text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0) {
@@ -176,7 +181,7 @@ impl<'a> Client<'a> {
                             .or_default()
                             .insert(time.round() as i64, value),
                     ),
-                    None => self.unusable.set(self.unusable.get() + 1),
+                    None => self.invalid_values.set(self.invalid_values.get() + 1),
                 }
             }
         }
@@ -193,12 +198,12 @@ impl<'a> Client<'a> {
         let mut parameters = vec![("query", query.to_owned())];
         parameters.extend(times.iter().map(|(name, seconds)| (*name, seconds.to_string())));
         // Thanos would otherwise answer without the stores that are down.
-        let has_parameter = !self.refuses_parameter.get();
+        let has_parameter = !self.refuses_partial_response.get();
         parameters.extend(has_parameter.then(|| (PARTIAL_RESPONSE, "false".into())));
         let not_prometheus = || {
             self.endpoint.error("does not answer as Prometheus does; Mimir needs the path /prometheus, and a VictoriaMetrics cluster /select/ID/prometheus")
         };
-        let whole = |body: Vec<u8>| {
+        let parse_complete = |body: Vec<u8>| {
             let reply: Reply = serde_json::from_slice(&body).map_err(|_| not_prometheus())?;
             let Some(sign) = reply.sign_of_missing_data() else { return Ok(reply) };
             let cause = format!(
@@ -206,13 +211,13 @@ impl<'a> Client<'a> {
             );
             Err(self.endpoint.error(cause).transient())
         };
-        match self.endpoint.get_with(path, &parameters, whole) {
+        match self.endpoint.get_with(path, &parameters, parse_complete) {
             Err(error) if has_parameter && error.refuses(PARTIAL_RESPONSE) => {
-                self.refuses_parameter.set(true);
+                self.refuses_partial_response.set(true);
                 self.reply(path, query, times)
             }
-            Err(error) if error.is_absent() => Err(not_prometheus()),
-            reply => reply.map_err(|error| error.about(query)),
+            Err(error) if error.is_not_found() => Err(not_prometheus()),
+            reply => reply.map_err(|error| error.with_query(query)),
         }
     }
 }

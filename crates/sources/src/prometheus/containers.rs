@@ -3,13 +3,13 @@
 use tailfit_core::{History, Millis, Slot};
 
 use super::client::{Client, check_name};
-use super::ends::{Ends, Grid};
-use super::lives::Lives;
+use super::container_runs::ContainerRuns;
+use super::terminations::{Terminations, TimeGrid};
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// A rate needs two samples, and cAdvisor's are uneven.
 const SCRAPES_IN_RATE: f64 = 3.0;
-const MOST_STEPS: f64 = 50_000.0;
+const MAX_STEPS: f64 = 50_000.0;
 const BY: &str = "(namespace, pod, container)";
 
 /// Which containers to ask about.
@@ -64,10 +64,10 @@ impl Containers<'_> {
                 ),
             ));
         }
-        if range.seconds() / slot.seconds() > MOST_STEPS {
+        if range.seconds() / slot.seconds() > MAX_STEPS {
             return Err(SourceError::new(
                 "--since",
-                format!("it spans over {MOST_STEPS} slots; shorten it, or lengthen --slot"),
+                format!("it spans over {MAX_STEPS} slots; shorten it, or lengthen --slot"),
             ));
         }
         self.fetch(range, slot, scrape)
@@ -88,9 +88,9 @@ impl Containers<'_> {
             )
         };
         let own = labels("");
-        let over = |query: &str| client.over(query, range, step);
+        let over = |query: &str| client.range(query, range, step);
         // Maxima, since a peak between two slots is what kills.
-        let most = |metric: &str| format!("max_over_time({metric}{{{own}}}[$window])");
+        let max_over_time = |metric: &str| format!("max_over_time({metric}{{{own}}}[$window])");
         let rate = |metric: &str| format!("rate(container_{metric}_total{{{own}}}[{ample}s])");
         let of_pod = |way: &str| {
             format!(
@@ -100,11 +100,11 @@ impl Containers<'_> {
 
         let memory = format!(
             "max by (namespace, pod, container, id) ({})",
-            most("container_memory_working_set_bytes")
+            max_over_time("container_memory_working_set_bytes")
         );
         let used = over(&memory)?;
         if used.is_empty() {
-            let query = client.filled(&memory, step);
+            let query = client.render(&memory, step);
             return Err(self.endpoint.error(format!(
                 "has no memory use of such containers {range}; check the names and the time, and that it scrapes the kubelets' cAdvisor. The query was {query}"
             )));
@@ -112,19 +112,22 @@ impl Containers<'_> {
         let reasons = |which: &str| {
             format!(
                 "max by (namespace, pod, container, reason) ({}) > 0",
-                most(&format!("kube_pod_container_status_{which}_reason"))
+                max_over_time(&format!("kube_pod_container_status_{which}_reason"))
             )
         };
-        let ends = Ends::new(
-            over(&format!("max by {BY} ({})", most("kube_pod_container_status_restarts_total")))?,
+        let ends = Terminations::new(
+            over(&format!(
+                "max by {BY} ({})",
+                max_over_time("kube_pod_container_status_restarts_total")
+            ))?,
             over(&reasons("terminated"))?,
             over(&reasons("last_terminated"))?,
             over(
                 r#"max by (namespace, pod) (max_over_time(kube_pod_deletion_timestamp{namespace=~"$namespace"}[$window]))"#,
             )?,
         );
-        let mut lives = Lives::new(
-            Grid { last: range.end.as_second(), step, lag: 2 * ample as i64 },
+        let mut runs = ContainerRuns::new(
+            TimeGrid { last: range.end.as_second(), step, lag: 2 * ample as i64 },
             used,
             &ends,
         );
@@ -139,7 +142,7 @@ impl Containers<'_> {
             gpu(&labels("exported_"))
         ))?;
         let has_gpu = !gpus.is_empty();
-        lives.add(gpus, |it| &mut it.gpu, 0.0);
+        runs.add(gpus, |it| &mut it.gpu, 0.0);
         let limit = format!(
             r#"max by {BY} (last_over_time(kube_pod_container_resource_limits{{{own}, resource="memory"}}[{ample}s]))"#
         );
@@ -157,7 +160,7 @@ impl Containers<'_> {
             (
                 format!(
                     "max by (namespace, pod, container, id) ({})",
-                    most("container_memory_rss")
+                    max_over_time("container_memory_rss")
                 ),
                 |it| &mut it.memory_rss,
                 f32::NAN,
@@ -171,11 +174,11 @@ impl Containers<'_> {
             (format!("{} + {}", of_pod("receive"), of_pod("transmit")), |it| &mut it.network, 0.0),
         ];
         for (query, field, absent) in channels {
-            lives.add(over(&query)?, field, absent);
+            runs.add(over(&query)?, field, absent);
         }
         Ok(History {
             slot: Millis::from_seconds(step as f64),
-            lives: lives.finish(),
+            lives: runs.finish(),
             has_gpu,
             ends: ends.counts(),
         })

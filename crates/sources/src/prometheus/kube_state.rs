@@ -12,7 +12,7 @@ use super::inventory::{
 use crate::{SourceError, TimeRange};
 
 /// A workload whose CPU in all changed by less than this share is taken to be as it was.
-const SAME_SIZE: f64 = 0.1;
+const SIZE_TOLERANCE: f64 = 0.1;
 
 /// A workload's kind and name.
 type Owner = (String, String);
@@ -44,7 +44,7 @@ impl KubeState {
     pub fn fetch(
         client: &Client<'_>,
         range: TimeRange,
-        lately: TimeRange,
+        recent: TimeRange,
         step: i64,
     ) -> Result<Self, SourceError> {
         let owners_of = |kind: &str| {
@@ -58,7 +58,7 @@ impl KubeState {
                 (name, (owner_kind, owner_name))
             };
             Ok::<BTreeMap<String, Owner>, SourceError>(
-                client.coarsely(&query, range)?.into_keys().map(pair).collect(),
+                client.coarse_range(&query, range)?.into_keys().map(pair).collect(),
             )
         };
         let (mut owners, sets) = (owners_of("pod")?, owners_of("replicaset")?);
@@ -68,7 +68,7 @@ impl KubeState {
         }
         let sizes = |section: &str| {
             let series = selector(&format!("pod_container_resource_{section}"));
-            client.over(&format!("max by (pod, container, resource) ({series})"), lately, step)
+            client.range(&format!("max by (pod, container, resource) ({series})"), recent, step)
         };
         let (requests, limits) = (sizes("requests")?, sizes("limits")?);
         // Some servers move the steps to round times.
@@ -79,9 +79,9 @@ impl KubeState {
             owners,
             requests,
             limits,
-            replicas: client.instant(&selector("deployment_spec_replicas"), lately)?,
-            hpas: hpas(client, lately)?,
-            ready: ready_pods(client, lately)?,
+            replicas: client.instant(&selector("deployment_spec_replicas"), recent)?,
+            hpas: hpas(client, recent)?,
+            ready: ready_pods(client, recent)?,
         })
     }
 
@@ -186,7 +186,7 @@ impl KubeState {
             totals.values().all(|total| {
                 let [then, now] =
                     [time, &self.end].map(|time| total.get(time).copied().unwrap_or(0.0));
-                (then - now).abs() <= SAME_SIZE * now
+                (then - now).abs() <= SIZE_TOLERANCE * now
             })
         };
         times.into_iter().rev().take_while(is_as_now).last()
@@ -222,7 +222,7 @@ fn hpas(client: &Client<'_>, range: TimeRange) -> Result<Vec<ObservedHpa>, Sourc
     if info.is_empty() {
         return Ok(Vec::new());
     }
-    let (least, most, mut targets) =
+    let (minima, maxima, mut targets) =
         (ask("spec_min_replicas")?, ask("spec_max_replicas")?, ask("spec_target_metric")?);
     targets.retain(|it, _| {
         label(it, "metric_name") == "cpu" && label(it, "metric_target_type") == "utilization"
@@ -238,8 +238,8 @@ fn hpas(client: &Client<'_>, range: TimeRange) -> Result<Vec<ObservedHpa>, Sourc
             name: name.into(),
             target_kind: labels.get("scaletargetref_kind")?.clone(),
             target_name: labels.get("scaletargetref_name")?.clone(),
-            min_replicas: of(&least).unwrap_or(1),
-            max_replicas: of(&most)?,
+            min_replicas: of(&minima).unwrap_or(1),
+            max_replicas: of(&maxima)?,
             cpu_percent: of(&targets),
         })
     };

@@ -5,28 +5,35 @@ use std::collections::{BTreeMap, BTreeSet};
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Deployed, Rps, Traffic, Usage, Warning, stats};
 
-use super::cadence::Cadence;
 use super::client::{self, Client, Points, Series};
+use super::counter_timing::CounterTiming;
 use super::inventory::Inventory;
 use super::kube_state::KubeState;
-use super::pairing::{self, Versions};
+use super::pairing::{self, ServiceWorkloads};
 use super::queries::{self, Queries};
-use super::{ambiguity, fit, namespaces, peak, promql, requests};
+use super::{ambiguity, cpu_fit, namespace_scope, peak, promql, requests};
 use crate::{Endpoint, SourceError, TimeRange};
 
-/// In seconds. A longer step would hide how the load varies, and a shorter one is mostly noise.
-const STEPS: (f64, f64) = (20.0, 300.0);
-const MOST_STEPS: f64 = 1440.0;
+/// With a shorter step, rates are mostly noise.
+const MIN_STEP_SECONDS: f64 = 20.0;
+/// A longer step would hide how the load varies.
+const MAX_STEP_SECONDS: f64 = 300.0;
+const TARGET_STEP_COUNT: f64 = 1440.0;
 /// A rate needs two samples, and is steady from about four.
 const SCRAPES_IN_STEP: f64 = 4.0;
-/// cAdvisor samples unevenly, which makes a rate over only a few of its samples some 5% too low.
-const SCRAPES_IN_CPU_STEP: [f64; 2] = [8.0, 12.0];
-/// The updates of a request counter that a step needs, and that are ample for a step of CPU.
-const UPDATES_IN_STEP: [f64; 2] = [2.0, 6.0];
-pub(super) const USUAL_SCRAPE: f64 = 30.0;
-/// How many seconds back the twin is compared with what ran, if the pods are known and if not.
-const LATELY: [f64; 2] = [3600.0, 600.0];
-const NOTABLE_GAPS: f64 = 0.05;
+/// cAdvisor samples unevenly, which makes a rate over only a few of its samples about 5% too low.
+const MIN_SCRAPES_IN_CPU_STEP: f64 = 8.0;
+const AMPLE_SCRAPES_IN_CPU_STEP: f64 = 12.0;
+/// These two count the updates of a request counter.
+const MIN_UPDATES_IN_STEP: f64 = 2.0;
+const AMPLE_UPDATES_IN_CPU_STEP: f64 = 6.0;
+pub(super) const DEFAULT_SCRAPE_SECONDS: f64 = 30.0;
+/// How far back the twin is compared with measurements, at most.
+const MAX_STEADY_SECONDS: f64 = 3600.0;
+/// The same when metrics do not show since when the pods have had their size.
+const ASSUMED_STEADY_SECONDS: f64 = 600.0;
+/// If rates are missing for more than this share of the time, a warning says so.
+const MAX_GAP_SHARE: f64 = 0.05;
 
 /// What to ask.
 pub struct MetricsQuery<'a> {
@@ -83,9 +90,10 @@ impl MetricsQuery<'_> {
         rebuild: impl FnOnce(&Inventory) -> Result<(String, Vec<Deployed>), String>,
     ) -> Result<FetchedMetrics, SourceError> {
         let client = self.client(endpoint)?;
-        let requests = requests::detect(&client, self.queries, self.range)?.paired(self.pairs);
-        let cadence = requests.cadence.as_ref();
-        let (step, cpu_step) = self.steps(&client, cadence)?;
+        let requests =
+            requests::detect(&client, self.queries, self.range)?.with_service_map(self.pairs);
+        let timing = requests.timing.as_ref();
+        let (step, cpu_step) = self.steps(&client, timing)?;
         let rates = requests.rates(&client, self.range, step)?;
         let calls = if cpu_step == step {
             rates.clone()
@@ -94,16 +102,18 @@ impl MetricsQuery<'_> {
         };
         // Calls are counted late, and CPU can be fitted only to the calls that used it.
         let last_step = calls.values().filter_map(|it| it.keys().next_back()).max();
-        let lag = cadence.zip(last_step).map_or(0, |(it, end)| it.lag(*end, cpu_step));
+        let lag = timing.zip(last_step).map_or(0, |(it, end)| it.lag(*end, cpu_step));
         let cpu = self.cpu(&client, cpu_step, lag)?;
-        let kube_state = KubeState::fetch(&client, self.range, self.last(LATELY[0]), step)?;
+        let kube_state =
+            KubeState::fetch(&client, self.range, self.last(MAX_STEADY_SECONDS), step)?;
         let (manifests, rebuilt) =
             rebuild(&kube_state.inventory(&cpu)).map_err(|error| endpoint.error(error))?;
         let paired = self.pair(&rates, &rebuilt);
 
         let mixed =
-            namespaces::mixed(&client, &requests.unscoped, &paired, &kube_state, self.range)?;
-        let (measurable, mut warnings) = ambiguity::set_aside(&paired, &mixed, &cpu, &kube_state);
+            namespace_scope::mixed(&client, &requests.unscoped, &paired, &kube_state, self.range)?;
+        let (measurable, mut warnings) =
+            ambiguity::exclude_ambiguous(&paired, &mixed, &cpu, &kube_state);
         if let Some(first) = warnings.first().filter(|_| measurable.is_empty()) {
             return Err(
                 endpoint.error(format!("shows the CPU per call of no service. {}", first.message))
@@ -118,15 +128,15 @@ impl MetricsQuery<'_> {
             )));
         }
         let steady = match kube_state
-            .unchanged_since(&paired.values().flat_map(Versions::owners).collect())
+            .unchanged_since(&paired.values().flat_map(ServiceWorkloads::owners).collect())
         {
             Some(since) => self.last((self.range.end.as_second() - since) as f64),
-            None => self.last(LATELY[1]),
+            None => self.last(ASSUMED_STEADY_SECONDS),
         };
         // Calls that are counted at its start were served before it, perhaps by other pods.
-        let late = cadence.map_or(0, |it| it.lag(steady.end.as_second(), steady.seconds() as i64));
+        let late = timing.map_or(0, |it| it.lag(steady.end.as_second(), steady.seconds() as i64));
         let steady = self.last(steady.seconds() - late as f64);
-        let running = |(service, versions): (&&str, &Versions<'_>)| {
+        let running = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
             Some(((*service).to_owned(), versions.running(&rebuilt)?))
         };
         let traffic = Traffic {
@@ -139,7 +149,7 @@ impl MetricsQuery<'_> {
             running: paired.iter().filter(|_| kube_state.is_known()).filter_map(running).collect(),
             throttled: self.throttled(&client, &paired, &kube_state)?,
         };
-        warnings.extend(self.doubts(&client, &rates, step));
+        warnings.extend(self.data_warnings(&client, &rates, step));
         let manifests = kube_state.is_known().then_some(manifests);
         Ok(FetchedMetrics { producer: requests.producer, traffic, usage, manifests, warnings })
     }
@@ -157,7 +167,7 @@ impl MetricsQuery<'_> {
     fn steps(
         &self,
         client: &Client<'_>,
-        cadence: Option<&Cadence>,
+        timing: Option<&CounterTiming>,
     ) -> Result<(i64, i64), SourceError> {
         let whole = self.range.seconds();
         let seconds = |step: f64| step.min(whole).max(1.0) as i64;
@@ -165,26 +175,29 @@ impl MetricsQuery<'_> {
             return Ok((seconds(chosen), seconds(chosen)));
         }
         let series = format!("container_cpu_usage_seconds_total{}", queries::CONTAINERS);
-        let scrape = client.scrape_interval(&series, self.range)?.unwrap_or(USUAL_SCRAPE);
-        let update = cadence.map_or(1.0, |it| it.update() as f64);
-        let step = (whole / MOST_STEPS).clamp(STEPS.0, STEPS.1).max(scrape * SCRAPES_IN_STEP);
-        let step = step.max(update * UPDATES_IN_STEP[0]);
-        let [least, ample] = SCRAPES_IN_CPU_STEP.map(|scrapes| step.max(scrape * scrapes));
-        let ample = ample.max(update * UPDATES_IN_STEP[1]);
+        let scrape = client.scrape_interval(&series, self.range)?.unwrap_or(DEFAULT_SCRAPE_SECONDS);
+        let update = timing.map_or(1.0, |it| it.update_interval() as f64);
+        let step = (whole / TARGET_STEP_COUNT)
+            .clamp(MIN_STEP_SECONDS, MAX_STEP_SECONDS)
+            .max(scrape * SCRAPES_IN_STEP);
+        let step = step.max(update * MIN_UPDATES_IN_STEP);
+        let [least, ample] = [MIN_SCRAPES_IN_CPU_STEP, AMPLE_SCRAPES_IN_CPU_STEP]
+            .map(|scrapes| step.max(scrape * scrapes));
+        let ample = ample.max(update * AMPLE_UPDATES_IN_CPU_STEP);
         // Steps of whole updates all count their calls equally late.
         let in_updates = |step: f64| (step / update).floor() * update;
         // With too few steps to show idle CPU, one long step at least gives the right mean.
-        let longest = whole / fit::FEWEST_MOMENTS as f64;
+        let longest = whole / cpu_fit::MIN_STEPS as f64;
         let cpu_step = if longest < least { whole } else { in_updates(longest.min(ample)) };
         Ok((seconds(in_updates(step)), seconds(cpu_step)))
     }
 
     /// Each step is of the time `lag` seconds earlier.
     fn cpu(&self, client: &Client<'_>, step: i64, lag: i64) -> Result<Series, SourceError> {
-        let mut cpu = client.over(&promql::earlier(&self.queries.cpu(), lag), self.range, step)?;
+        let mut cpu = client.range(&promql::earlier(&self.queries.cpu(), lag), self.range, step)?;
         // The user's own query may have kept the pod's total.
         cpu.retain(|labels, _| !matches!(client::label(labels, "container"), "" | "POD"));
-        let query = client.filled(&self.queries.cpu(), step);
+        let query = client.render(&self.queries.cpu(), step);
         let cause = format!(
             "has no CPU use in the namespace {} {}; check that name and time, and that it scrapes the kubelets' cAdvisor. The query was {query}",
             self.namespace, self.range
@@ -196,24 +209,24 @@ impl MetricsQuery<'_> {
         &'a self,
         rates: &'a BTreeMap<String, Points>,
         rebuilt: &'a [Deployed],
-    ) -> BTreeMap<&'a str, Versions<'a>> {
+    ) -> BTreeMap<&'a str, ServiceWorkloads<'a>> {
         let is_here =
             |it: &&Deployed| it.namespace.as_deref().is_none_or(|own| own == self.namespace);
         let workloads: Vec<&Deployed> =
             self.workloads.unwrap_or(rebuilt).iter().filter(is_here).collect();
-        Versions::of_each(rates.keys(), &workloads, self.pairs)
+        ServiceWorkloads::of_each(rates.keys(), &workloads, self.pairs)
     }
 
     fn throttled(
         &self,
         client: &Client<'_>,
-        paired: &BTreeMap<&str, Versions<'_>>,
+        paired: &BTreeMap<&str, ServiceWorkloads<'_>>,
         kube_state: &KubeState,
     ) -> Result<BTreeMap<String, f64>, SourceError> {
         let [all, throttled] =
-            self.queries.periods().map(|query| client.coarsely(&query, self.range));
+            self.queries.periods().map(|query| client.coarse_range(&query, self.range));
         let (all, throttled) = (all?, throttled?);
-        let share = |(service, versions): (&&str, &Versions<'_>)| {
+        let share = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
             let sum = |series| {
                 versions.pods(series, kube_state).into_iter().flat_map(Points::values).sum::<f64>()
             };
@@ -224,7 +237,7 @@ impl MetricsQuery<'_> {
         Ok(paired.iter().filter_map(share).collect())
     }
 
-    fn doubts(
+    fn data_warnings(
         &self,
         client: &Client<'_>,
         rates: &BTreeMap<String, Points>,
@@ -240,35 +253,36 @@ impl MetricsQuery<'_> {
             "Prometheus has request rates for only {:.0}% of the time asked for, and last at {latest}. The rest is left out, not taken as zero.",
             known * 100.0
         );
-        let unusable = format!(
+        let invalid_values = format!(
             "{} NaN, infinite or negative, and taken as gaps.",
-            match client.unusable.get() {
+            match client.invalid_values.get() {
                 1 => "One value was".to_owned(),
                 count => format!("{} were", counted(count, "value")),
             }
         );
-        let said =
+        let from_server =
             |it: &String| Warning::new("metrics-doubtful", format!("Prometheus warned: {it}"));
         let mut warnings: Vec<Warning> =
-            client.cautions.borrow().iter().take(3).map(said).collect();
-        warnings.extend((known < 1.0 - NOTABLE_GAPS).then(|| Warning::new("metrics-gaps", gaps)));
-        warnings
-            .extend((client.unusable.get() > 0).then(|| Warning::new("metrics-gaps", unusable)));
+            client.warnings.borrow().iter().take(3).map(from_server).collect();
+        warnings.extend((known < 1.0 - MAX_GAP_SHARE).then(|| Warning::new("metrics-gaps", gaps)));
+        warnings.extend(
+            (client.invalid_values.get() > 0).then(|| Warning::new("metrics-gaps", invalid_values)),
+        );
         warnings
     }
 }
 
 fn usage(
     rates: &BTreeMap<String, Points>,
-    paired: &BTreeMap<&str, Versions<'_>>,
+    paired: &BTreeMap<&str, ServiceWorkloads<'_>>,
     cpu: &Series,
     kube_state: &KubeState,
     step: i64,
     warnings: &mut Vec<Warning>,
 ) -> Vec<Usage> {
-    let row = |(service, versions): (&&str, &Versions<'_>)| {
+    let row = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
         let calls = rates.get(*service)?;
-        let costs = fit::costs(&pairing::moments(calls, &versions.pods(cpu, kube_state), step))?;
+        let costs = cpu_fit::costs(&pairing::steps(calls, &versions.pods(cpu, kube_state), step))?;
         Some(Usage {
             service: (*service).into(),
             cpu_per_call: costs.per_call,

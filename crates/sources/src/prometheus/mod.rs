@@ -1,22 +1,22 @@
 //! Reads rates, latency, CPU, memory and pods from Prometheus.
 
 mod ambiguity;
-mod cadence;
 mod client;
+mod container_runs;
 mod containers;
-mod ends;
-mod fit;
+mod counter_timing;
+mod cpu_fit;
 mod inventory;
 mod kube_state;
-mod lives;
 mod metrics_query;
-mod namespaces;
+mod namespace_scope;
 mod pairing;
 mod peak;
 mod poller;
 mod promql;
 mod queries;
 mod requests;
+mod terminations;
 
 pub use containers::Containers;
 pub use inventory::{

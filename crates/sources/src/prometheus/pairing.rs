@@ -7,17 +7,17 @@ use tailfit_core::naming::best_match;
 use tailfit_core::{Cores, Deployed, Pods, Rps, Service};
 
 use super::client::{Labels, Points, Series, label};
-use super::fit::Moment;
+use super::cpu_fit::UsageStep;
 use super::kube_state::KubeState;
 
 /// For this many seconds after it starts, a pod may use CPU to warm up.
-const WARM_UP: i64 = 120;
+const WARM_UP_SECONDS: i64 = 120;
 
 /// The workloads that run a service: one, or one for each of its versions.
 #[derive(Clone)]
-pub(super) struct Versions<'a>(Vec<&'a Deployed>);
+pub(super) struct ServiceWorkloads<'a>(Vec<&'a Deployed>);
 
-impl<'a> Versions<'a> {
+impl<'a> ServiceWorkloads<'a> {
     /// For each service that metrics name. A mesh names every version as a service of its own.
     pub fn of_each(
         services: impl Iterator<Item = &'a String> + Clone,
@@ -82,32 +82,32 @@ impl<'a> Versions<'a> {
 }
 
 /// The steps at which both calls and CPU are known. Absent is not zero.
-pub(super) fn moments(calls: &Points, pods: &[&Points], step: i64) -> Vec<Moment> {
+pub(super) fn steps(calls: &Points, pods: &[&Points], step: i64) -> Vec<UsageStep> {
     let mut totals: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
     for (time, cores) in pods.iter().flat_map(|points| points.iter()) {
         let total = totals.entry(*time).or_default();
         *total = (total.0 + cores, total.1 + 1.0);
     }
     let (first, last) = (totals.keys().next(), totals.keys().next_back());
-    let mut unsettled = BTreeSet::new();
+    let mut churn_times = BTreeSet::new();
     for points in pods {
         let started = points.keys().next().filter(|time| Some(*time) != first);
-        unsettled.extend(
+        churn_times.extend(
             started
                 .into_iter()
-                .flat_map(|at| totals.range(at..=&(at + WARM_UP)))
+                .flat_map(|at| totals.range(at..=&(at + WARM_UP_SECONDS)))
                 .map(|(time, _)| *time),
         );
-        unsettled.extend(started.map(|at| at - step));
-        unsettled.extend(points.keys().next_back().filter(|time| Some(*time) != last));
+        churn_times.extend(started.map(|at| at - step));
+        churn_times.extend(points.keys().next_back().filter(|time| Some(*time) != last));
     }
-    let moment = |(time, (cpu, pods)): (&i64, &(f64, f64))| {
-        Some(Moment {
+    let usage_step = |(time, (cpu, pods)): (&i64, &(f64, f64))| {
+        Some(UsageStep {
             cpu: Cores(*cpu),
             calls: Rps(*calls.get(time)?),
             pods: *pods,
-            unsettled: unsettled.contains(time),
+            has_pod_churn: churn_times.contains(time),
         })
     };
-    totals.iter().filter_map(moment).collect()
+    totals.iter().filter_map(usage_step).collect()
 }

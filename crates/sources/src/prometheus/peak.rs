@@ -9,15 +9,15 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use tailfit_core::{Peak, Rps, stats};
 
-use super::cadence::Cadence;
 use super::client::{Client, Points};
-use super::queries::Requests;
+use super::counter_timing::CounterTiming;
+use super::queries::RequestQueries;
 use crate::{SourceError, TimeRange};
 
 /// In seconds.
-const LONGEST_WINDOW: i64 = 900;
+const MAX_WINDOW_SECONDS: i64 = 900;
 /// A counter may be read this many seconds after the time that its sample bears.
-const SCRAPE_JITTER: f64 = 1.0;
+const SCRAPE_JITTER_SECONDS: f64 = 1.0;
 /// A long range is read in parts of this many samples, which bounds the memory.
 const SAMPLES_IN_PART: i64 = 8000;
 /// VictoriaMetrics repeats an earlier point in place of those of the last 30 s, which would count
@@ -25,7 +25,7 @@ const SAMPLES_IN_PART: i64 = 8000;
 const UNSETTLED_SECONDS: f64 = 45.0;
 
 #[derive(Clone, Copy, Debug)]
-struct Candidate {
+struct PeakEstimate {
     peak: Peak,
     /// Its rate, less what chance and jitter could have added.
     lower_bound: Rps,
@@ -33,7 +33,7 @@ struct Candidate {
 
 /// How a row of rates was taken, in seconds.
 #[derive(Clone, Copy)]
-struct Sampling {
+struct RateSampling {
     /// Between two rates.
     step: i64,
     /// Between two flushes, if each shows as one high rate among zeros.
@@ -47,18 +47,18 @@ struct Sampling {
 /// The peaks in `rates`, which are `step` seconds apart, or in every sample if `is_fine`.
 pub(super) fn find(
     client: &Client<'_>,
-    requests: &Requests,
+    requests: &RequestQueries,
     range: TimeRange,
     (rates, step): (&BTreeMap<String, Points>, i64),
     is_fine: bool,
 ) -> Result<BTreeMap<String, Peak>, SourceError> {
-    let cadence = requests.cadence.as_ref();
-    let fine = match cadence.filter(|_| is_fine) {
-        Some(cadence) => in_samples(client, requests, cadence, range)?,
+    let timing = requests.timing.as_ref();
+    let fine = match timing.filter(|_| is_fine) {
+        Some(timing) => peaks_in_raw_samples(client, requests, timing, range)?,
         None => BTreeMap::new(),
     };
-    let jitter = cadence.and_then(|it| it.flush).map_or(SCRAPE_JITTER, |flush| flush as f64);
-    let sampling = Sampling { step, flush: None, jitter, whole: range.seconds() };
+    let jitter = timing.and_then(|it| it.flush).map_or(SCRAPE_JITTER_SECONDS, |flush| flush as f64);
+    let sampling = RateSampling { step, flush: None, jitter, whole: range.seconds() };
     let peak = |(service, points): (&String, &Points)| {
         let coarse = sampling.highest(points)?;
         // A target that is scraped less often than the rest shows only in the longer steps.
@@ -68,25 +68,28 @@ pub(super) fn find(
     Ok(rates.iter().filter_map(peak).collect())
 }
 
-fn in_samples(
+fn peaks_in_raw_samples(
     client: &Client<'_>,
-    requests: &Requests,
-    cadence: &Cadence,
+    requests: &RequestQueries,
+    timing: &CounterTiming,
     range: TimeRange,
-) -> Result<BTreeMap<String, Candidate>, SourceError> {
-    let (step, flush) = (cadence.scrape, cadence.flush);
+) -> Result<BTreeMap<String, PeakEstimate>, SourceError> {
+    let (step, flush) = (timing.scrape, timing.flush);
     let settled = TimeRange::ending(Timestamp::now(), UNSETTLED_SECONDS).start;
     let last = if flush.is_some() { range.end.min(settled) } else { range.end }.as_second();
     let mut end = last - last.rem_euclid(step);
-    let query = cadence.latest(&requests.calls_by_service());
-    let mut best: BTreeMap<String, Candidate> = BTreeMap::new();
+    let query = timing.latest(&requests.calls_by_service());
+    let mut best: BTreeMap<String, PeakEstimate> = BTreeMap::new();
     while let Some(time) = Timestamp::from_second(end).ok().filter(|it| *it > range.start) {
         // Parts overlap, so that each window lies whole in one of them.
-        let start = TimeRange::ending(time, (SAMPLES_IN_PART * step + LONGEST_WINDOW) as f64).start;
+        let start =
+            TimeRange::ending(time, (SAMPLES_IN_PART * step + MAX_WINDOW_SECONDS) as f64).start;
         let part = TimeRange { start: start.max(range.start), end: time };
-        for (service, points) in requests.by_service(client.over(&query, part, step)?) {
-            let jitter = if flush.is_some() { SCRAPE_JITTER } else { usual_jitter(&points, step) };
-            let found = Sampling { step, flush, jitter, whole: range.seconds() }.highest(&points);
+        for (service, points) in requests.by_service(client.range(&query, part, step)?) {
+            let jitter =
+                if flush.is_some() { SCRAPE_JITTER_SECONDS } else { usual_jitter(&points, step) };
+            let found =
+                RateSampling { step, flush, jitter, whole: range.seconds() }.highest(&points);
             let higher = highest_of(found.into_iter().chain(best.remove(&service)));
             best.extend(higher.map(|it| (service, it)));
         }
@@ -95,7 +98,7 @@ fn in_samples(
     Ok(best)
 }
 
-fn highest_of(candidates: impl Iterator<Item = Candidate>) -> Option<Candidate> {
+fn highest_of(candidates: impl Iterator<Item = PeakEstimate>) -> Option<PeakEstimate> {
     candidates.max_by(|a, b| a.lower_bound.0.total_cmp(&b.lower_bound.0))
 }
 
@@ -106,11 +109,11 @@ fn usual_jitter(points: &Points, step: i64) -> f64 {
     let pairs = points.values().zip(points.values().skip(1)).filter(|(a, b)| a.max(**b) > 0.0);
     let excess = |(a, b): (&f64, &f64)| ((a - b).abs() - 2.0 * ((a + b) / step).sqrt()) / a.max(*b);
     let share = stats::quantile(&mut Vec::from_iter(pairs.map(excess)), 0.75).unwrap_or_default();
-    (share * step).max(SCRAPE_JITTER)
+    (share * step).max(SCRAPE_JITTER_SECONDS)
 }
 
-impl Sampling {
-    fn highest(&self, points: &Points) -> Option<Candidate> {
+impl RateSampling {
+    fn highest(&self, points: &Points) -> Option<PeakEstimate> {
         let shortest = self.flush.unwrap_or(self.step);
         // The highest of n normal values is seldom a whole deviation above sqrt(2 ln n).
         let deviations = (2.0 * (self.whole / shortest as f64).max(1.0).ln()).sqrt() + 1.0;
@@ -120,12 +123,12 @@ impl Sampling {
             let (seconds, rate) = (window as f64, most / window as f64);
             let noise = (deviations * most.sqrt() + rate * self.jitter) / seconds;
             let peak = Peak { rps: Rps(rate), seconds, resolution_seconds: shortest as f64 };
-            Some(Candidate { peak, lower_bound: Rps(rate - noise) })
+            Some(PeakEstimate { peak, lower_bound: Rps(rate - noise) })
         };
         let multiples = std::iter::successors(Some(1), |it| Some(it + (it / 4).max(1)));
         let windows = multiples.map(|it| it * shortest);
         highest_of(
-            windows.take_while(|it| *it <= LONGEST_WINDOW.max(shortest)).filter_map(candidate),
+            windows.take_while(|it| *it <= MAX_WINDOW_SECONDS.max(shortest)).filter_map(candidate),
         )
     }
 
@@ -166,8 +169,9 @@ mod tests {
     fn peak(whole: i64, step: i64, flush: Option<i64>, calls: impl Fn(i64) -> f64) -> Peak {
         let rate = |index: i64| (index * step, calls(index * step) / step as f64);
         let points: Points = (1..=whole / step).map(rate).collect();
-        let jitter = if flush.is_some() { SCRAPE_JITTER } else { usual_jitter(&points, step) };
-        Sampling { step, flush, jitter, whole: whole as f64 }.highest(&points).unwrap().peak
+        let jitter =
+            if flush.is_some() { SCRAPE_JITTER_SECONDS } else { usual_jitter(&points, step) };
+        RateSampling { step, flush, jitter, whole: whole as f64 }.highest(&points).unwrap().peak
     }
 
     /// A Poisson count, as the arrivals of a process of rate one that come before `mean`.
@@ -199,7 +203,7 @@ mod tests {
     }
 
     #[test]
-    fn chance_makes_no_peak_and_hides_none() {
+    fn random_arrivals_neither_make_nor_hide_a_peak() {
         for seed in 0..5 {
             assert_near(peak(DAY, 15, None, |end| poisson(30.0, seed, end)), 2.0, 0.12);
             assert_near(peak(3600, 5, None, |end| poisson(500.0, seed, end)), 100.0, 0.03);

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use tailfit_core::{Millis, version};
 use tailfit_inputs::Source;
 
-use super::cadence::Cadence;
+use super::counter_timing::CounterTiming;
 use crate::SourceError;
 
 const VERSION: u32 = 1;
@@ -37,7 +37,7 @@ impl Unit {
 
 /// How to ask one producer about requests.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Requests {
+pub(super) struct RequestQueries {
     pub producer: &'static str,
     pub service_label: String,
     /// Where a series lacks `service_label`, the first of these that it has names its workload.
@@ -53,7 +53,7 @@ pub(super) struct Requests {
     /// A mesh knows workloads, so these are the services of those that the user has paired.
     pub service_of: BTreeMap<String, String>,
     /// `None` if the samples behind `calls` cannot be read.
-    pub cadence: Option<Cadence>,
+    pub timing: Option<CounterTiming>,
     pub unscoped: Unscoped,
 }
 
@@ -86,9 +86,9 @@ impl Queries {
     pub fn read(source: &Source) -> Result<Self, SourceError> {
         let text = source.whole_text().map_err(|error| SourceError::new("--queries", error))?;
         let options = || serde_saphyr::options! { with_snippet: false };
-        let outline: Result<serde_json::Value, _> =
+        let untyped: Result<serde_json::Value, _> =
             serde_saphyr::from_str_with_options(&text, options());
-        version::check(outline.ok().and_then(|it| it["version"].as_u64()), VERSION)
+        version::check(untyped.ok().and_then(|it| it["version"].as_u64()), VERSION)
             .map_err(|newer| SourceError::new(source, newer))?;
         let queries: Self = serde_saphyr::from_str_with_options(&text, options())
             .map_err(|error| SourceError::new(source, error))?;
@@ -102,18 +102,18 @@ impl Queries {
     }
 
     /// The ways to ask about requests, in the order to try them.
-    pub(super) fn candidates(&self) -> Vec<Requests> {
-        let own = self.calls.clone().map(|calls| Requests {
+    pub(super) fn candidates(&self) -> Vec<RequestQueries> {
+        let own = self.calls.clone().map(|calls| RequestQueries {
             producer: "your queries",
             service_label: "service".into(),
             route_label: "route".into(),
             calls,
             unit: Some(Unit::Milliseconds),
-            ..Requests::default()
+            ..RequestQueries::default()
         });
         let is_chosen =
-            |it: &Requests| self.producer.as_ref().is_none_or(|chosen| chosen == it.producer);
-        let amended = |it: Requests| Requests {
+            |it: &RequestQueries| self.producer.as_ref().is_none_or(|chosen| chosen == it.producer);
+        let amended = |it: RequestQueries| RequestQueries {
             service_label: self.service_label.clone().unwrap_or(it.service_label),
             route_label: self.route_label.clone().unwrap_or(it.route_label),
             errors: self.errors.clone().or(it.errors),
@@ -122,7 +122,7 @@ impl Queries {
             ..it
         };
         let all =
-            own.map_or_else(|| ready().into_iter().filter(is_chosen).collect(), |own| vec![own]);
+            own.map_or_else(|| built_in().into_iter().filter(is_chosen).collect(), |own| vec![own]);
         all.into_iter().map(amended).collect()
     }
 
@@ -152,7 +152,7 @@ fn by_container(own: &Option<String>, counter: &str) -> String {
     })
 }
 
-fn ready() -> Vec<Requests> {
+fn built_in() -> Vec<RequestQueries> {
     // Old releases of the Collector have no prefix, and Mimir's OTLP endpoint adds no suffix.
     let names = [
         ("calls_total", "duration_milliseconds", Some(Unit::Milliseconds)),
@@ -174,7 +174,7 @@ fn rate(metric: &str, filter: &str) -> String {
     format!("rate({metric}{{{filter}}}[$window])")
 }
 
-fn istio() -> Requests {
+fn istio() -> RequestQueries {
     let served = r#"reporter=~"destination|waypoint",destination_workload_namespace="$namespace""#;
     // A call that passes both a waypoint and a sidecar is reported by each, so they are not summed.
     let once =
@@ -187,7 +187,7 @@ fn istio() -> Requests {
         calls(&format!(r#",grpc_response_status=~"{GRPC_FAULTS}""#))
     );
     let buckets = rate("istio_request_duration_milliseconds_bucket", served);
-    Requests {
+    RequestQueries {
         producer: "istio",
         service_label: "destination_workload".into(),
         calls: once("destination_workload", calls("")),
@@ -195,17 +195,17 @@ fn istio() -> Requests {
         latency: Some(once("destination_workload, le", buckets)),
         unit: Some(Unit::Milliseconds),
         counts_at_once: true,
-        ..Requests::default()
+        ..RequestQueries::default()
     }
 }
 
-fn linkerd() -> Requests {
+fn linkerd() -> RequestQueries {
     // The proxy's admin port takes probes and scrapes, which are not the service's calls.
     let served = r#"direction="inbound",namespace="$namespace",target_port!="4191""#;
     let owner_labels = &["statefulset", "daemonset", "replicationcontroller", "replicaset"];
     let by = format!("deployment, {}", owner_labels.join(", "));
     let failed = format!(r#"{served},classification="failure""#);
-    Requests {
+    RequestQueries {
         producer: "linkerd",
         service_label: "deployment".into(),
         owner_labels,
@@ -217,7 +217,7 @@ fn linkerd() -> Requests {
         )),
         unit: Some(Unit::Milliseconds),
         counts_at_once: true,
-        ..Requests::default()
+        ..RequestQueries::default()
     }
 }
 
@@ -226,11 +226,11 @@ fn spans(
     service: &str,
     [calls, latency]: [String; 2],
     unit: Option<Unit>,
-) -> Requests {
+) -> RequestQueries {
     let served = format!(r#"span_kind=~"SPAN_KIND_SERVER|SPAN_KIND_CONSUMER",{ANY_NAMESPACE}"#);
     let failed = format!(r#"{served},status_code="STATUS_CODE_ERROR""#);
     let (by, buckets) = (format!("{service}, span_name"), format!("{latency}_bucket"));
-    Requests {
+    RequestQueries {
         producer,
         service_label: service.into(),
         route_label: "span_name".into(),
@@ -238,6 +238,6 @@ fn spans(
         errors: Some(format!("sum by ({by}) ({})", rate(&calls, &failed))),
         latency: Some(format!("sum by ({by}, le) ({})", rate(&buckets, &served))),
         unit,
-        ..Requests::default()
+        ..RequestQueries::default()
     }
 }

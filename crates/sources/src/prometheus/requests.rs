@@ -4,27 +4,27 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{Histogram, Millis, Period, Route, Rps};
 
-use super::cadence::Cadence;
 use super::client::{Client, Labels, Points, Series, coarse_window, label};
-use super::namespaces;
-use super::queries::{Queries, Requests, Unit};
+use super::counter_timing::CounterTiming;
+use super::namespace_scope;
+use super::queries::{Queries, RequestQueries, Unit};
 use crate::{SourceError, TimeRange};
 
 /// In seconds. A shorter time may hold only one sample of a counter that is pushed once a minute.
-const SHORTEST_SEARCH: f64 = 300.0;
+const MIN_DETECTION_SECONDS: f64 = 300.0;
 /// A histogram in milliseconds has a finite bound above this, and one in seconds seldom does.
-const HIGHEST_SECONDS: f64 = 99.0;
+const MAX_BOUND_IN_SECONDS: f64 = 99.0;
 
 /// How to ask about the requests of the client's namespace.
 pub(super) fn detect(
     client: &Client<'_>,
     queries: &Queries,
     range: TimeRange,
-) -> Result<Requests, SourceError> {
-    let range = TimeRange::ending(range.end, range.seconds().max(SHORTEST_SEARCH));
-    let requests = namespaces::scope(client, producer(client, queries, range)?, range)?;
-    let cadence = Cadence::probe(client, &requests.calls, range, !requests.counts_at_once)?;
-    Ok(Requests { cadence, ..requests })
+) -> Result<RequestQueries, SourceError> {
+    let range = TimeRange::ending(range.end, range.seconds().max(MIN_DETECTION_SECONDS));
+    let requests = namespace_scope::scope(client, producer(client, queries, range)?, range)?;
+    let timing = CounterTiming::probe(client, &requests.calls, range, !requests.counts_at_once)?;
+    Ok(RequestQueries { timing, ..requests })
 }
 
 /// The first producer that has calls and their latency, or failing that, calls alone.
@@ -32,27 +32,28 @@ fn producer(
     client: &Client<'_>,
     queries: &Queries,
     range: TimeRange,
-) -> Result<Requests, SourceError> {
+) -> Result<RequestQueries, SourceError> {
     let candidates = queries.candidates();
     let mut without_latency = None;
     for requests in &candidates {
-        let calls = client.coarsely(&requests.calls, range)?;
+        let calls = client.coarse_range(&requests.calls, range)?;
         let is_served = |(labels, points): (&Labels, &Points)| {
             !requests.service(labels).is_empty() && points.values().any(|rate| *rate > 0.0)
         };
         if !calls.iter().any(is_served) {
             continue;
         }
-        let buckets = requests.latency.as_ref().map(|it| client.coarsely(it, range)).transpose()?;
+        let buckets =
+            requests.latency.as_ref().map(|it| client.coarse_range(it, range)).transpose()?;
         if let Some(buckets) = buckets.filter(|it| !it.is_empty()) {
             let unit = requests.unit.or_else(|| Some(likely_unit(&buckets)));
-            return Ok(Requests { unit, ..requests.clone() });
+            return Ok(RequestQueries { unit, ..requests.clone() });
         }
         without_latency = without_latency.or(Some(requests.clone()));
     }
     without_latency.ok_or_else(|| {
         let tried = match candidates.as_slice() {
-            [only] => format!("{} gave no series with the label {}, which service_label sets", client.filled(&only.calls, 60), only.service_label),
+            [only] => format!("{} gave no series with the label {}, which service_label sets", client.render(&only.calls, 60), only.service_label),
             _ => "it needs the metrics of Istio, Linkerd, span metrics or Tempo's generator, or your own --queries".into(),
         };
         client.endpoint.error(format!("counts no requests in the namespace {} {range}; {tried}", client.namespace))
@@ -64,11 +65,11 @@ fn bound(labels: &Labels) -> Option<f64> {
 }
 
 fn likely_unit(buckets: &Series) -> Unit {
-    let is_high = |bound: f64| bound.is_finite() && bound > HIGHEST_SECONDS;
+    let is_high = |bound: f64| bound.is_finite() && bound > MAX_BOUND_IN_SECONDS;
     if buckets.keys().filter_map(bound).any(is_high) { Unit::Milliseconds } else { Unit::Seconds }
 }
 
-impl Requests {
+impl RequestQueries {
     /// Empty if the series names none.
     pub fn service(&self, labels: &Labels) -> String {
         let owner = |kind: &&str| {
@@ -103,7 +104,7 @@ impl Requests {
         rates
     }
 
-    pub fn paired(mut self, pairs: &[(String, String)]) -> Self {
+    pub fn with_service_map(mut self, pairs: &[(String, String)]) -> Self {
         let by_workload = |(service, path): &(String, String)| {
             Some((path.rsplit('/').next()?.to_owned(), service.clone()))
         };
@@ -119,12 +120,12 @@ impl Requests {
         range: TimeRange,
         step: i64,
     ) -> Result<BTreeMap<String, Points>, SourceError> {
-        let series = match &self.cadence {
-            None => client.over(&self.calls, range, step),
-            Some(cadence) => {
+        let series = match &self.timing {
+            None => client.range(&self.calls, range, step),
+            Some(timing) => {
                 // The server evaluates a subquery at every scrape, and holds all of that at once.
-                let resolution = if cadence.flush.is_some() { cadence.scrape } else { step };
-                client.over_in_parts(&cadence.step(&self.calls, step), range, step, resolution)
+                let resolution = if timing.flush.is_some() { timing.scrape } else { step };
+                client.range_with_subquery(&timing.step(&self.calls, step), range, step, resolution)
             }
         };
         Ok(self.by_service(series?))
@@ -148,9 +149,9 @@ impl Requests {
 
     /// Every route that has a series, even an idle one.
     pub fn routes(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>, SourceError> {
-        let ask = |query: &String| match &self.cadence {
-            Some(cadence) => client.coarsely(&cadence.mean(query, coarse_window(range)), range),
-            None => client.coarsely(query, range),
+        let ask = |query: &String| match &self.timing {
+            Some(timing) => client.coarse_range(&timing.mean(query, coarse_window(range)), range),
+            None => client.coarse_range(query, range),
         };
         let optional = |query: &Option<String>| query.as_ref().map_or(Ok(Series::new()), ask);
         let (calls, errors, buckets) =

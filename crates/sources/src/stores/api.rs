@@ -6,12 +6,12 @@ use jiff::Timestamp;
 use serde_json::Value;
 use tailfit_inputs::list;
 
-use super::outline::{self, Outline, add_line};
+use super::reply::{self, ReplySummary, add_line};
 use crate::endpoint::WEB_PAGE;
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// How many traces are asked of Tempo at once.
-const PARALLEL: usize = 8;
+const PARALLEL_DOWNLOADS: usize = 8;
 /// Tempo 3 hides its newest 30 s by default, and answers a search that starts within them with the
 /// last 15 minutes. The rest allows for a clock that differs from ours.
 const TEMPO_CUTOFF_SECONDS: f64 = 35.0;
@@ -21,7 +21,7 @@ const STRAY_SECONDS: f64 = 60.0;
 const MOVED_START_SECONDS: f64 = 900.0;
 /// On Cassandra, Jaeger reads only this many of a service's spans for each trace that it is asked for.
 const SPANS_READ_PER_TRACE: usize = 3;
-const MOST_WIDENINGS: usize = 4;
+const MAX_LIMIT_RAISES: usize = 4;
 
 /// The kinds of trace store.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -63,7 +63,7 @@ pub(super) struct Search<'a> {
 }
 
 #[derive(Default)]
-pub(super) struct Found {
+pub(super) struct SearchResult {
     /// For each trace, the services that it is known to reach, in that order.
     pub paths: Vec<Vec<String>>,
     /// Jaeger answers with the traces, as lines.
@@ -71,11 +71,11 @@ pub(super) struct Found {
     /// Tempo answers with their ids.
     pub ids: Vec<String>,
     /// The most spans that any one service has in `lines`.
-    most_spans: usize,
+    max_service_spans: usize,
     /// Whether the store may have more that match.
-    pub is_cut: bool,
+    pub is_truncated: bool,
     /// Whether Tempo searched an earlier time than it was asked to. Those traces are left out.
-    pub is_moved: bool,
+    pub is_wrong_time: bool,
 }
 
 /// Tempo's traces.
@@ -137,23 +137,23 @@ impl<'a> Store<'a> {
 
     /// Asks again with a higher limit for as long as the reply may have been cut at a count of spans,
     /// which leaves it with fewer traces than its limit.
-    pub(super) fn search_fully(&self, search: &Search<'_>) -> Result<Found, SourceError> {
+    pub(super) fn search_fully(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
         let mut limit = search.limit;
         let mut found = self.search(search)?;
-        for widening in 0..=MOST_WIDENINGS {
+        for raises in 0..=MAX_LIMIT_RAISES {
             let is_full = found.paths.len() >= search.limit;
-            found.is_cut = is_full || found.most_spans >= limit * SPANS_READ_PER_TRACE;
-            if is_full || !found.is_cut || widening == MOST_WIDENINGS {
+            found.is_truncated = is_full || found.max_service_spans >= limit * SPANS_READ_PER_TRACE;
+            if is_full || !found.is_truncated || raises == MAX_LIMIT_RAISES {
                 break;
             }
-            let spans_needed = found.most_spans * search.limit / found.paths.len().max(1);
+            let spans_needed = found.max_service_spans * search.limit / found.paths.len().max(1);
             limit = 2 * limit.max(spans_needed / SPANS_READ_PER_TRACE);
             found = self.search(&Search { limit, ..*search })?;
         }
         Ok(found)
     }
 
-    pub(super) fn search(&self, search: &Search<'_>) -> Result<Found, SourceError> {
+    pub(super) fn search(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
         let Search { service, operation, range: TimeRange { start, end }, limit } = *search;
         let (path, keys, times) = match self.kind {
             Kind::Tempo => return self.search_tempo(search),
@@ -186,30 +186,30 @@ impl<'a> Store<'a> {
             keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect();
         let body = match self.endpoint.get(path, &query) {
             // That is how the new API says that nothing matched.
-            Err(error) if error.is_absent() && self.kind == Kind::JaegerV3 => Vec::new(),
+            Err(error) if error.is_not_found() && self.kind == Kind::JaegerV3 => Vec::new(),
             reply => reply?,
         };
-        let Outline { paths, most_spans } =
-            outline::read(&body).map_err(|error| self.endpoint.error(error))?;
+        let ReplySummary { paths, max_service_spans } =
+            reply::summarize(&body).map_err(|error| self.endpoint.error(error))?;
         let mut lines = Vec::new();
         if !paths.is_empty() {
             add_line(&mut lines, &body);
         }
-        Ok(Found { paths, lines, most_spans, ..Found::default() })
+        Ok(SearchResult { paths, lines, max_service_spans, ..SearchResult::default() })
     }
 
-    fn search_tempo(&self, search: &Search<'_>) -> Result<Found, SourceError> {
+    fn search_tempo(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
         let body = self.endpoint.get("/api/search", &tempo_query(search))?;
         let reply: Value = serde_json::from_slice(&body).map_err(|error| {
             self.endpoint.error(format!("its search did not answer with JSON: {error}"))
         })?;
-        let mut found = Found::default();
+        let mut found = SearchResult::default();
         let start = search.range.start;
         let is_recent = start > TimeRange::ending(Timestamp::now(), MOVED_START_SECONDS).start;
         let earliest = start.as_second() as f64 - STRAY_SECONDS;
         for summary in list(&reply["traces"]) {
             if is_recent && end_of(summary).is_some_and(|end| end < earliest) {
-                found.is_moved = true;
+                found.is_wrong_time = true;
                 continue;
             }
             let is_id = |id: &&str| id.len() <= 32 && id.bytes().all(|it| it.is_ascii_hexdigit());
@@ -225,33 +225,33 @@ impl<'a> Store<'a> {
 
     /// A trace that has expired since the search is left out.
     pub(super) fn download(&self, ids: &[String]) -> Result<Downloaded, SourceError> {
-        let one = |id: &String| {
+        let download_one = |id: &String| {
             let mut replies = ["/api/traces", "/api/v2/traces"]
                 .into_iter()
                 .map(|path| self.endpoint.get(&format!("{path}/{id}"), &[]));
-            replies.find(|reply| !reply.as_ref().is_err_and(SourceError::is_absent)).transpose()
+            replies.find(|reply| !reply.as_ref().is_err_and(SourceError::is_not_found)).transpose()
         };
-        let share = |ids: &[String]| {
-            let mut share = Downloaded::default();
+        let batch = |ids: &[String]| {
+            let mut batch = Downloaded::default();
             for id in ids {
-                match one(id) {
-                    Err(error) if error.is_unprocessable() => share.too_large += 1,
-                    Ok(Some(body)) if is_partial(&body) => share.too_large += 1,
-                    reply => reply?.into_iter().for_each(|it| add_line(&mut share.lines, &it)),
+                match download_one(id) {
+                    Err(error) if error.is_unprocessable() => batch.too_large += 1,
+                    Ok(Some(body)) if is_partial(&body) => batch.too_large += 1,
+                    reply => reply?.into_iter().for_each(|it| add_line(&mut batch.lines, &it)),
                 }
             }
-            Ok(share)
+            Ok(batch)
         };
         std::thread::scope(|scope| {
-            let shares = ids.chunks(ids.len().div_ceil(PARALLEL).max(1));
-            let running: Vec<_> = shares.map(|ids| scope.spawn(move || share(ids))).collect();
+            let batches = ids.chunks(ids.len().div_ceil(PARALLEL_DOWNLOADS).max(1));
+            let running: Vec<_> = batches.map(|ids| scope.spawn(move || batch(ids))).collect();
             let ended = running.into_iter().map(|it| {
                 it.join().unwrap_or_else(|_| Err(self.endpoint.error("a download failed")))
             });
-            let shares = ended.collect::<Result<Vec<_>, SourceError>>()?;
+            let batches = ended.collect::<Result<Vec<_>, SourceError>>()?;
             Ok(Downloaded {
-                too_large: shares.iter().map(|it| it.too_large).sum(),
-                lines: shares.into_iter().flat_map(|it| it.lines).collect(),
+                too_large: batches.iter().map(|it| it.too_large).sum(),
+                lines: batches.into_iter().flat_map(|it| it.lines).collect(),
             })
         })
     }

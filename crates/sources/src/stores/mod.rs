@@ -1,7 +1,7 @@
 //! Reads traces from Jaeger and Tempo.
 
 mod api;
-pub(crate) mod outline;
+pub(crate) mod reply;
 mod sampling;
 
 pub use api::{Kind, Store};

@@ -10,22 +10,22 @@ use tailfit_core::naming::best_match;
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Period, Route, Warning, hash};
 
-use super::api::{Downloaded, Found, Kind, Search, Store};
-use super::outline::add_line;
+use super::api::{Downloaded, Kind, Search, SearchResult, Store};
+use super::reply::add_line;
 use crate::{Endpoint, SourceError, TimeRange};
 
 /// Few enough that each window holds the many traces that show one pod's throttling.
 const SLICES: usize = 24;
 /// Tempo searches by whole seconds.
-const SHORTEST_WINDOW: f64 = 1.0;
+const MIN_WINDOW_SECONDS: f64 = 1.0;
 const PROBED_TRACES: usize = 20;
 /// A route with fewer traces than this in the windows is searched for by name.
-const FEWEST_OF_ROUTE: usize = 120;
-const MOST_RARE_ROUTES: usize = 20;
+const MIN_TRACES_PER_ROUTE: usize = 120;
+const MAX_RARE_ROUTES: usize = 20;
 const RARE_SLICES: usize = 6;
 const MAX_BYTES: usize = 1 << 30;
 /// With more than this share of its traces left out, a sample misstates the rate and the tail.
-const NOTABLE_LOSS: f64 = 0.01;
+const MAX_SKIPPED_SHARE: f64 = 0.01;
 
 /// Which traces to fetch.
 #[derive(Clone, Copy)]
@@ -64,10 +64,10 @@ pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched, So
 }
 
 /// The windows of one width, as far as they could be fetched whole.
-enum Pass {
-    Whole {
-        found: Vec<Found>,
-        cut_short: bool,
+enum WindowSearch {
+    Complete {
+        found: Vec<SearchResult>,
+        is_truncated: bool,
     },
     Overflowed {
         slice: usize,
@@ -93,25 +93,25 @@ impl Store<'_> {
 
     fn sample(&self, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
         let range = TimeRange { end: self.kind.searchable_until(wanted.range.end), ..wanted.range };
-        if range.end < wanted.range.end && range.seconds() < SHORTEST_WINDOW {
+        if range.end < wanted.range.end && range.seconds() < MIN_WINDOW_SECONDS {
             return Err(self.no_traces(wanted));
         }
         let wanted = &TraceQuery { range, ..*wanted };
         let entries = self.entries(wanted)?;
-        let slices = ((wanted.range.seconds() / SHORTEST_WINDOW) as usize).clamp(1, SLICES);
+        let slices = ((wanted.range.seconds() / MIN_WINDOW_SECONDS) as usize).clamp(1, SLICES);
         let whole = wanted.range.seconds() / slices as f64;
         let mut width = whole;
-        let (mut found, cut_short) = loop {
-            match self.pass(wanted, &entries, slices, width)? {
-                Pass::Whole { found, cut_short } => break (found, cut_short),
-                Pass::TooRecent(end) if end < range.end && end > range.start => {
+        let (mut found, is_truncated) = loop {
+            match self.search_windows(wanted, &entries, slices, width)? {
+                WindowSearch::Complete { found, is_truncated } => break (found, is_truncated),
+                WindowSearch::TooRecent(end) if end < range.end && end > range.start => {
                     return self
                         .sample(&TraceQuery { range: TimeRange { end, ..range }, ..*wanted });
                 }
-                Pass::TooRecent(_) => return Err(self.no_traces(wanted)),
-                Pass::Overflowed { slice } => {
+                WindowSearch::TooRecent(_) => return Err(self.no_traces(wanted)),
+                WindowSearch::Overflowed { slice } => {
                     let narrower = width / if slice == 0 { 3.0 } else { 2.0 };
-                    width = narrower.floor().max(SHORTEST_WINDOW);
+                    width = narrower.floor().max(MIN_WINDOW_SECONDS);
                 }
             }
         };
@@ -135,14 +135,14 @@ impl Store<'_> {
                 self.no_traces(wanted)
             });
         }
-        let crowded = format!(
+        let too_dense = format!(
             "{} has more traces in one second than were asked for, so busy times are under-represented. Raise --max-traces.",
             self.kind
         );
         let mut warnings =
-            Vec::from_iter(cut_short.then(|| Warning::new("fetch-cut-short", crowded)));
+            Vec::from_iter(is_truncated.then(|| Warning::new("fetch-cut-short", too_dense)));
         if too_large > 0 {
-            let is_notable = too_large as f64 > NOTABLE_LOSS * ids.len() as f64;
+            let is_notable = too_large as f64 > MAX_SKIPPED_SHARE * ids.len() as f64;
             let code = if is_notable { "fetch-cut-short" } else { "traces-too-large" };
             warnings.push(Warning::new(code, format!("{skipped}. Those are skipped.")));
         }
@@ -155,10 +155,11 @@ impl Store<'_> {
             |name: &str| Some(format!("{}.{}", name.split('.').next()?, wanted.namespace?));
         let is_wanted = |name: &&String| {
             let names = wanted.services.iter().map(String::as_str).enumerate();
-            let is_namesake = name.contains('.')
+            let is_of_other_namespace = name.contains('.')
                 && qualified(name)
                     .is_some_and(|ours| ours != **name && self.services.contains(&ours));
-            wanted.services.is_empty() || best_match(name, names).is_some() && !is_namesake
+            wanted.services.is_empty()
+                || best_match(name, names).is_some() && !is_of_other_namespace
         };
         let candidates: BTreeSet<String> = match self.kind {
             Kind::Tempo if wanted.services.is_empty() => return Ok(vec![None]),
@@ -203,16 +204,16 @@ impl Store<'_> {
         ))
     }
 
-    fn pass(
+    fn search_windows(
         &self,
         wanted: &TraceQuery<'_>,
         entries: &[Option<String>],
         slices: usize,
         width: f64,
-    ) -> Result<Pass, SourceError> {
+    ) -> Result<WindowSearch, SourceError> {
         let (limit, length) =
             (wanted.most.div_ceil(slices).max(2), wanted.range.seconds() / slices as f64);
-        let (mut found, mut cut_short, mut bytes) = (Vec::new(), false, 0);
+        let (mut found, mut is_truncated, mut bytes) = (Vec::new(), false, 0);
         for slice in 0..slices {
             // Not at the same place in each, or a job that runs on the hour could be in all or none.
             let offset = (length - width).max(0.0) * hash::unit(hash::mix(0, slice as u64));
@@ -226,21 +227,22 @@ impl Store<'_> {
                     range,
                     limit,
                 })?;
-                if reply.is_moved {
-                    return Ok(Pass::TooRecent(range.start));
+                if reply.is_wrong_time {
+                    return Ok(WindowSearch::TooRecent(range.start));
                 }
                 traces += reply.paths.len() - reply.ids.len();
                 bytes += reply.lines.len();
                 ids.extend(reply.ids.iter().cloned());
-                let is_over = reply.is_cut || traces + ids.len() >= limit || bytes > MAX_BYTES;
-                if is_over && width > SHORTEST_WINDOW {
-                    return Ok(Pass::Overflowed { slice });
+                let is_over =
+                    reply.is_truncated || traces + ids.len() >= limit || bytes > MAX_BYTES;
+                if is_over && width > MIN_WINDOW_SECONDS {
+                    return Ok(WindowSearch::Overflowed { slice });
                 }
-                cut_short |= reply.is_cut;
+                is_truncated |= reply.is_truncated;
                 found.push(reply);
             }
         }
-        Ok(Pass::Whole { found, cut_short })
+        Ok(WindowSearch::Complete { found, is_truncated })
     }
 
     fn rare_routes(
@@ -248,7 +250,7 @@ impl Store<'_> {
         wanted: &TraceQuery<'_>,
         entries: &[Option<String>],
         in_windows: usize,
-    ) -> Result<Vec<Found>, SourceError> {
+    ) -> Result<Vec<SearchResult>, SourceError> {
         let is_entry =
             |route: &&Route| entries.iter().flatten().any(|entry| *entry == route.service);
         let mut routes: Vec<&Route> =
@@ -257,18 +259,18 @@ impl Store<'_> {
         // Traces may know a route with no path by another name, and then nothing would undo the bias.
         routes.retain(|it| {
             it.route.as_ref().is_some_and(|name| name.contains('/'))
-                && in_windows as f64 * it.rps.0 / total < FEWEST_OF_ROUTE as f64
+                && in_windows as f64 * it.rps.0 / total < MIN_TRACES_PER_ROUTE as f64
         });
         routes.sort_by(|a, b| b.rps.0.total_cmp(&a.rps.0));
         let length = wanted.range.seconds() / RARE_SLICES as f64;
         let mut found = Vec::new();
-        for route in routes.into_iter().take(MOST_RARE_ROUTES) {
+        for route in routes.into_iter().take(MAX_RARE_ROUTES) {
             for slice in 0..RARE_SLICES {
                 found.push(self.search(&Search {
                     service: Some(&route.service),
                     operation: route.route.as_deref(),
                     range: wanted.range.part(length * slice as f64, length),
-                    limit: FEWEST_OF_ROUTE / RARE_SLICES,
+                    limit: MIN_TRACES_PER_ROUTE / RARE_SLICES,
                 })?);
             }
         }

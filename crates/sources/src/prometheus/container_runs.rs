@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use tailfit_core::{Life, Millis, Slot};
 
 use super::client::{Points, Series, label};
-use super::ends::{Ends, Grid, Key, key, pod_of};
+use super::terminations::{ContainerKey, Terminations, TimeGrid, key, pod_of};
 
 struct Run {
-    key: Key,
+    key: ContainerKey,
     /// Of its cgroup, if the scrape keeps that.
     id: String,
     first: i64,
@@ -16,19 +16,24 @@ struct Run {
     life: Life,
 }
 
-pub(super) struct Lives {
-    grid: Grid,
+pub(super) struct ContainerRuns {
+    grid: TimeGrid,
     runs: Vec<Run>,
 }
 
-impl Lives {
+impl ContainerRuns {
     /// A run is one cgroup's series of `memory`, or with no `id` what lies between two restarts.
-    pub fn new(grid: Grid, memory: Series, ends: &Ends) -> Self {
+    pub fn new(grid: TimeGrid, memory: Series, terminations: &Terminations) -> Self {
         let mut runs = Vec::new();
         for (labels, mut points) in memory {
             let (key, id) = (key(&labels), label(&labels, "id"));
-            let cuts =
-                ends.restarts.get(&key).filter(|_| id.is_empty()).into_iter().flatten().rev();
+            let cuts = terminations
+                .restarts
+                .get(&key)
+                .filter(|_| id.is_empty())
+                .into_iter()
+                .flatten()
+                .rev();
             let mut parts: Vec<Points> = cuts.map(|time| points.split_off(time)).collect();
             // The slot of a restart may hold the peak of the run before.
             for part in &mut parts {
@@ -54,21 +59,22 @@ impl Lives {
         runs.sort_by(|a, b| (&a.key, a.first).cmp(&(&b.key, b.first)));
         for at in 0..runs.len() {
             let next = runs.get(at + 1).filter(|it| it.key == runs[at].key).map(|it| it.first);
-            let (Run { key, first, last, life, .. }, lately) =
+            let (Run { key, first, last, life, .. }, recent) =
                 (&mut runs[at], grid.last - grid.lag);
-            life.end =
-                ends.reason(key, [*first, *last, next.unwrap_or(grid.last)], grid).map(Into::into);
+            life.end = terminations
+                .reason(key, [*first, *last, next.unwrap_or(grid.last)], grid)
+                .map(Into::into);
             life.is_running = life.end.is_none()
                 && next.is_none()
-                && *last >= lately
-                && !ends.is_deleted(key, [lately.max(*first + 1), grid.last]);
+                && *last >= recent
+                && !terminations.is_deleted(key, [recent.max(*first + 1), grid.last]);
         }
         Self { grid, runs }
     }
 
     /// A container with no such series gets `absent`.
     pub fn add(&mut self, series: Series, field: fn(&mut Slot) -> &mut f32, absent: f32) {
-        let series: BTreeMap<(Key, String), Points> = series
+        let series: BTreeMap<(ContainerKey, String), Points> = series
             .into_iter()
             .map(|(labels, it)| ((key(&labels), label(&labels, "id").into()), it))
             .collect();
@@ -113,14 +119,16 @@ mod tests {
         series
     }
 
-    fn told(memory: Series, ends: &Ends) -> Vec<(usize, Option<String>, bool)> {
-        let lives = Lives::new(Grid { last: 99, step: 1, lag: 3 }, memory, ends).finish();
+    fn outcomes(memory: Series, terminations: &Terminations) -> Vec<(usize, Option<String>, bool)> {
+        let lives =
+            ContainerRuns::new(TimeGrid { last: 99, step: 1, lag: 3 }, memory, terminations)
+                .finish();
         lives.into_iter().map(|it| (it.steps(), it.end, it.is_running)).collect()
     }
 
     #[test]
     fn each_run_of_a_container_that_restarts_has_its_own_reason() {
-        let ends = Ends::new(
+        let terminations = Terminations::new(
             series(&[("", "", 0..31, 0.0), ("", "", 31..70, 1.0), ("", "", 70..100, 2.0)]),
             Series::new(),
             series(&[("reason", "Error", 31..62, 1.0), ("reason", "OOMKilled", 61..100, 1.0)]),
@@ -130,21 +138,21 @@ mod tests {
             series(&[("id", "c", 0..30, 1.0), ("id", "b", 30..60, 1.0), ("id", "a", 70..100, 1.0)]);
         let [error, memory] = ["Error", "OOMKilled"].map(|it| Some(it.to_owned()));
         assert_eq!(
-            told(by_id, &ends),
+            outcomes(by_id, &terminations),
             [(30, error.clone(), false), (30, memory.clone(), false), (30, None, true)]
         );
         let merged = series(&[("", "", 0..60, 1.0), ("", "", 70..100, 1.0)]);
         assert_eq!(
-            told(merged, &ends),
+            outcomes(merged, &terminations),
             [(31, error, false), (28, memory, false), (29, None, true)]
         );
     }
 
     #[test]
-    fn pods_of_one_name_do_not_share_their_ends() {
+    fn pods_of_one_name_do_not_share_a_termination() {
         for deleted in [0..0, 28..31] {
             let terminated = series(&[("reason", "OOMKilled", 80..100, 1.0)]);
-            let ends = Ends::new(
+            let terminations = Terminations::new(
                 Series::new(),
                 terminated,
                 Series::new(),
@@ -152,24 +160,27 @@ mod tests {
             );
             let memory = series(&[("id", "a", 0..30, 1.0), ("id", "b", 30..80, 1.0)]);
             assert_eq!(
-                told(memory, &ends),
+                outcomes(memory, &terminations),
                 [(30, None, false), (50, Some("OOMKilled".into()), false)]
             );
         }
     }
 
     #[test]
-    fn a_pod_that_was_told_to_end_did_not_fail() {
+    fn a_deleted_pod_did_not_fail() {
         for (deleted_at, end) in [(38, None), (50, Some("StartError".to_owned()))] {
             let terminated = series(&[("reason", "ContainerCannotRun", 41..60, 1.0)]);
-            let ends = Ends::new(
+            let terminations = Terminations::new(
                 Series::new(),
                 terminated,
                 Series::new(),
                 series(&[("deleted", "", deleted_at..60, 1.0)]),
             );
-            assert_eq!(ends.counts().len(), end.iter().count());
-            assert_eq!(told(series(&[("id", "a", 0..40, 1.0)]), &ends), [(40, end, false)]);
+            assert_eq!(terminations.counts().len(), end.iter().count());
+            assert_eq!(
+                outcomes(series(&[("id", "a", 0..40, 1.0)]), &terminations),
+                [(40, end, false)]
+            );
         }
     }
 }

@@ -30,14 +30,14 @@ impl SpanSink for Sink {
     }
 }
 
-pub(crate) struct Outline {
+pub(crate) struct ReplySummary {
     /// For each trace, its services in the order that it reaches them.
     pub paths: Vec<Vec<String>>,
     /// The most spans that any one service has in all of them.
-    pub most_spans: usize,
+    pub max_service_spans: usize,
 }
 
-pub(crate) fn read(body: &[u8]) -> Result<Outline, InputError> {
+pub(crate) fn summarize(body: &[u8]) -> Result<ReplySummary, InputError> {
     let mut sink = Sink::default();
     scan_traces(&Source::memory("the body", body), &mut sink)?;
     let in_order = |services: BTreeMap<Name, (bool, Nanos)>| {
@@ -45,9 +45,9 @@ pub(crate) fn read(body: &[u8]) -> Result<Outline, InputError> {
         services.sort_by_key(|(_, order)| *order);
         services.into_iter().map(|(name, _)| sink.services.text(name).to_string()).collect()
     };
-    Ok(Outline {
+    Ok(ReplySummary {
         paths: sink.first_spans.into_values().map(in_order).collect(),
-        most_spans: sink.spans.into_values().max().unwrap_or_default(),
+        max_service_spans: sink.spans.into_values().max().unwrap_or_default(),
     })
 }
 

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::client::{Client, Labels, label};
 use super::kube_state::KubeState;
-use super::pairing::Versions;
+use super::pairing::ServiceWorkloads;
 use super::promql;
-use super::queries::{ANY_NAMESPACE, Requests, Unscoped};
+use super::queries::{ANY_NAMESPACE, RequestQueries, Unscoped};
 use crate::{SourceError, TimeRange};
 
 /// The labels that may name a span's namespace. Only the first always does: the others may name the
@@ -19,14 +19,14 @@ const NEGLIGIBLE_SHARE: f64 = 0.05;
 /// Narrows the queries by the best label that names the namespace.
 pub(super) fn scope(
     client: &Client<'_>,
-    mut requests: Requests,
+    mut requests: RequestQueries,
     range: TimeRange,
-) -> Result<Requests, SourceError> {
+) -> Result<RequestQueries, SourceError> {
     let counter = promql::counter(&requests.calls).filter(|it| it.contains(ANY_NAMESPACE));
     let Some(counter) = counter else { return Ok(requests) };
     let by = format!("{}, {}", requests.service_label, LABELS.join(", "));
     let query = format!("sum by ({by}) (rate({counter}[$window])) > 0");
-    let seen: Vec<Labels> = client.coarsely(&query, range)?.into_keys().collect();
+    let seen: Vec<Labels> = client.coarse_range(&query, range)?.into_keys().collect();
     let names_it = |name: &&str| seen.iter().any(|it| label(it, name) == client.namespace);
     let chosen = LABELS.into_iter().find(names_it).unwrap_or(LABELS[0]);
     for labels in seen.iter().filter(|it| !it.contains_key(LABELS[0])) {
@@ -47,15 +47,17 @@ pub(super) fn scope(
 pub(super) fn mixed<'a>(
     client: &Client<'_>,
     unscoped: &Unscoped,
-    paired: &BTreeMap<&'a str, Versions<'_>>,
+    paired: &BTreeMap<&'a str, ServiceWorkloads<'_>>,
     kube_state: &KubeState,
     range: TimeRange,
 ) -> Result<BTreeMap<&'a str, BTreeSet<String>>, SourceError> {
-    let doubted = || paired.iter().filter_map(|(name, it)| Some((*name, it, unscoped.get(*name)?)));
+    let unscoped_services =
+        || paired.iter().filter_map(|(name, it)| Some((*name, it, unscoped.get(*name)?)));
     // A manifest's name may hold anything, and a dot matches it without an escape.
     let pattern = |name: &str| name.replace(|it: char| !it.is_ascii_alphanumeric(), ".");
-    let names =
-        Vec::from_iter(doubted().flat_map(|(_, versions, _)| versions.owners().map(pattern)));
+    let names = Vec::from_iter(
+        unscoped_services().flat_map(|(_, versions, _)| versions.owners().map(pattern)),
+    );
     if names.is_empty() {
         return Ok(BTreeMap::new());
     }
@@ -63,19 +65,20 @@ pub(super) fn mixed<'a>(
         r#"max by (namespace, pod, container) (increase(container_cpu_usage_seconds_total{{pod=~"({})-.+",container!=""}}[$window]))"#,
         names.join("|")
     );
-    let cpu = client.coarsely(&query, range)?;
-    let namesakes = |(service, versions, left_out): (&'a str, &Versions<'_>, &BTreeSet<String>)| {
-        let mut used: BTreeMap<&str, f64> = BTreeMap::new();
-        for (labels, points) in &cpu {
-            if versions.has(labels, kube_state) {
-                *used.entry(label(labels, "namespace")).or_default() +=
-                    points.values().sum::<f64>();
+    let cpu = client.coarse_range(&query, range)?;
+    let other_namespaces =
+        |(service, versions, left_out): (&'a str, &ServiceWorkloads<'_>, &BTreeSet<String>)| {
+            let mut used: BTreeMap<&str, f64> = BTreeMap::new();
+            for (labels, points) in &cpu {
+                if versions.has(labels, kube_state) {
+                    *used.entry(label(labels, "namespace")).or_default() +=
+                        points.values().sum::<f64>();
+                }
             }
-        }
-        let own = used.remove(client.namespace)?;
-        used.retain(|namespace, _| !left_out.contains(*namespace));
-        let is_mixed = used.values().sum::<f64>() > NEGLIGIBLE_SHARE * own;
-        is_mixed.then(|| (service, used.into_keys().map(str::to_owned).collect()))
-    };
-    Ok(doubted().filter_map(namesakes).collect())
+            let own = used.remove(client.namespace)?;
+            used.retain(|namespace, _| !left_out.contains(*namespace));
+            let is_mixed = used.values().sum::<f64>() > NEGLIGIBLE_SHARE * own;
+            is_mixed.then(|| (service, used.into_keys().map(str::to_owned).collect()))
+        };
+    Ok(unscoped_services().filter_map(other_namespaces).collect())
 }

@@ -5,24 +5,24 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::client::{Labels, Points, Series, label};
 
 /// In seconds, before a container that keeps failing is started again.
-const LONGEST_BACKOFF: i64 = 330;
+const MAX_BACKOFF_SECONDS: i64 = 330;
 
 /// A namespace, a pod, and a container's name, which is empty for what is of the whole pod.
-pub(super) type Key = [String; 3];
+pub(super) type ContainerKey = [String; 3];
 
-pub(super) fn key(labels: &Labels) -> Key {
+pub(super) fn key(labels: &Labels) -> ContainerKey {
     ["namespace", "pod", "container"].map(|name| {
         labels.get(&format!("exported_{name}")).map_or(label(labels, name), String::as_str).into()
     })
 }
 
-pub(super) fn pod_of([namespace, pod, _]: &Key) -> Key {
+pub(super) fn pod_of([namespace, pod, _]: &ContainerKey) -> ContainerKey {
     [namespace.clone(), pod.clone(), String::new()]
 }
 
 /// The times of the steps, in seconds.
 #[derive(Clone, Copy)]
-pub(super) struct Grid {
+pub(super) struct TimeGrid {
     pub last: i64,
     pub step: i64,
     /// How old the newest sample of a running container may be.
@@ -30,16 +30,16 @@ pub(super) struct Grid {
 }
 
 /// What kube-state-metrics says, by Unix second.
-pub(super) struct Ends {
+pub(super) struct Terminations {
     /// When a restart was first seen.
-    pub restarts: BTreeMap<Key, BTreeSet<i64>>,
+    pub restarts: BTreeMap<ContainerKey, BTreeSet<i64>>,
     terminated: Reasons,
     last_terminated: Reasons,
-    deleted: BTreeMap<Key, Points>,
+    deleted: BTreeMap<ContainerKey, Points>,
 }
 
 /// A slot in which one reason gives way to another has both.
-type Reasons = BTreeMap<Key, BTreeMap<String, Points>>;
+type Reasons = BTreeMap<ContainerKey, BTreeMap<String, Points>>;
 
 fn reasons(series: Series) -> Reasons {
     let mut all = Reasons::new();
@@ -52,7 +52,7 @@ fn reasons(series: Series) -> Reasons {
 }
 
 /// The first reason that is stated from `time` on, and when. Of two at once, the one that goes on.
-fn first_reason<'a>(all: &'a Reasons, key: &Key, time: i64) -> Option<(i64, &'a str)> {
+fn first_reason<'a>(all: &'a Reasons, key: &ContainerKey, time: i64) -> Option<(i64, &'a str)> {
     let from = |(reason, points): (&'a String, &'a Points)| {
         let mut times = points.range(time..).map(|it| *it.0);
         Some((times.next()?, times.next().unwrap_or(i64::MAX), reason.as_str()))
@@ -60,7 +60,7 @@ fn first_reason<'a>(all: &'a Reasons, key: &Key, time: i64) -> Option<(i64, &'a 
     all.get(key)?.iter().filter_map(from).min().map(|(time, _, reason)| (time, reason))
 }
 
-impl Ends {
+impl Terminations {
     pub fn new(
         restarts: Series,
         terminated: Series,
@@ -87,7 +87,7 @@ impl Ends {
     }
 
     /// Whether a pod of that name was being deleted at some time between these two.
-    pub fn is_deleted(&self, key: &Key, [from, to]: [i64; 2]) -> bool {
+    pub fn is_deleted(&self, key: &ContainerKey, [from, to]: [i64; 2]) -> bool {
         self.deleted
             .get(&pod_of(key))
             .is_some_and(|it| it.range(from..).next().is_some_and(|(time, _)| *time <= to))
@@ -95,7 +95,12 @@ impl Ends {
 
     /// Of the run with samples from `first` to `last`, before one that begins at `next`. A pod that
     /// was told to end has no reason of its own.
-    pub fn reason(&self, key: &Key, [first, last, next]: [i64; 3], grid: Grid) -> Option<&str> {
+    pub fn reason(
+        &self,
+        key: &ContainerKey,
+        [first, last, next]: [i64; 3],
+        grid: TimeGrid,
+    ) -> Option<&str> {
         // What ended the run before may be seen late, and this one's last sample may outlast it.
         let from = (last - grid.lag).max(first.midpoint(last) + 1);
         let restart = self.restarts.get(key).and_then(|it| it.range(from..).next());
@@ -106,13 +111,13 @@ impl Ends {
             .flatten()
             .min_by_key(|it| it.0)?;
         // A StatefulSet's next pod has the same name.
-        let is_own = time <= next.min(last + LONGEST_BACKOFF) + grid.lag;
+        let is_own = time <= next.min(last + MAX_BACKOFF_SECONDS) + grid.lag;
         (is_own && !self.is_deleted(key, [from, time.min(last + grid.step)])).then_some(reason)
     }
 
     /// For each reason, the containers that have it, less those of pods that were told to end.
     pub fn counts(&self) -> BTreeMap<String, usize> {
-        let mut all: BTreeMap<&String, BTreeSet<&Key>> = BTreeMap::new();
+        let mut all: BTreeMap<&String, BTreeSet<&ContainerKey>> = BTreeMap::new();
         for (key, reasons) in self.terminated.iter().chain(&self.last_terminated) {
             let own = reasons.iter().filter(|(_, points)| {
                 points.keys().next().is_some_and(|time| !self.is_deleted(key, [*time; 2]))

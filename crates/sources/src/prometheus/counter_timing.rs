@@ -10,26 +10,27 @@ use super::client::{Client, Points, Series};
 use super::promql;
 use crate::{SourceError, TimeRange};
 
-/// In seconds. The longer is read only if the shorter shows too few changes.
-const PROBES: [i64; 2] = [600, 3600];
-const FEWEST_GAPS: usize = 3;
+const SHORT_PROBE_SECONDS: i64 = 600;
+/// Read only if the short probe shows too few changes.
+const LONG_PROBE_SECONDS: i64 = 3600;
+const MIN_GAPS: usize = 3;
 /// A counter that gains this many calls at a time does not stand still by chance.
 const BUSY_CALLS: f64 = 10.0;
 /// The intervals that people configure are multiples of these seconds, most likely of the first.
 const ROUND_SECONDS: [f64; 6] = [60.0, 30.0, 15.0, 10.0, 5.0, 1.0];
 /// From this many flushes in a window, one more or less hardly matters.
 const MANY_FLUSHES: i64 = 30;
-const FEWEST_FLUSHES: i64 = 2;
+const MIN_FLUSHES: i64 = 2;
 /// From this many flushes in a window, it may now and then hold one less.
 const SEVERAL_FLUSHES: i64 = 6;
 /// A window holds two samples even if one is late.
 const SCRAPES_IN_WINDOW: f64 = 2.2;
 /// In seconds. A longer pause between calls is idleness, and says nothing of the counter.
-const LONGEST_PAUSE: f64 = 150.0;
+const MAX_PAUSE_SECONDS: f64 = 150.0;
 
 /// All times are in seconds.
 #[derive(Clone, Debug)]
-pub(super) struct Cadence {
+pub(super) struct CounterTiming {
     /// Between two samples.
     pub scrape: i64,
     /// Between two flushes, if the counters stand still for some samples whatever the load.
@@ -43,17 +44,17 @@ pub(super) struct Cadence {
 }
 
 /// A window that is measured in flushes. Its times are in seconds.
-struct Flushes {
+struct FlushWindow {
     interval: i64,
     /// How many it stands for. It may hold one more.
     count: i64,
     /// How many it always holds.
     fewest: i64,
     /// Its length, in whole scrapes.
-    reach: i64,
+    length: i64,
 }
 
-impl Cadence {
+impl CounterTiming {
     /// Of the counter in `calls`, when it was busiest. `None` if its samples cannot be read.
     pub fn probe(
         client: &Client<'_>,
@@ -64,13 +65,13 @@ impl Cadence {
         let Some(selector) = promql::counter(calls) else { return Ok(None) };
         let end = busiest_time(client, calls, range)?;
         let mut raw = Series::new();
-        for seconds in PROBES {
+        for seconds in [SHORT_PROBE_SECONDS, LONG_PROBE_SECONDS] {
             let probed = TimeRange::ending(end, seconds as f64);
             raw = client.instant(&format!("{selector}[$window]"), probed)?;
             // A time far outside the probe would make every interval absurd.
             let is_near = |time: i64| time.abs_diff(end.as_second()) <= 2 * seconds as u64;
             raw.values_mut().for_each(|points| points.retain(|time, _| is_near(*time)));
-            if !may_be_flushed || raw.values().any(|it| changes(it).len() > FEWEST_GAPS + 1) {
+            if !may_be_flushed || raw.values().any(|it| changes(it).len() > MIN_GAPS + 1) {
                 break;
             }
         }
@@ -95,56 +96,56 @@ impl Cadence {
         Some(Self {
             scrape,
             flush,
-            pause: pause.unwrap_or_default().min(LONGEST_PAUSE),
+            pause: pause.unwrap_or_default().min(MAX_PAUSE_SECONDS),
             last_changes: raw.values().filter_map(last_change).collect(),
             offset: if flush.is_some() && is_near_step { scrape / 2 } else { 0 },
         })
     }
 
     /// Between two samples that can differ. Nothing shorter can be seen.
-    pub fn update(&self) -> i64 {
+    pub fn update_interval(&self) -> i64 {
         self.flush.unwrap_or(self.scrape)
     }
 
     /// Between two samples that do differ.
-    pub fn usual_change(&self) -> f64 {
+    pub fn change_interval(&self) -> f64 {
         self.pause.max(self.scrape as f64)
     }
 
     /// The shortest window whose rate is right at any moment.
     pub fn shortest_window(&self) -> i64 {
         match self.flush {
-            Some(flush) => flush * FEWEST_FLUSHES,
-            None => (self.usual_change() * SCRAPES_IN_WINDOW).ceil() as i64,
+            Some(flush) => flush * MIN_FLUSHES,
+            None => (self.change_interval() * SCRAPES_IN_WINDOW).ceil() as i64,
         }
     }
 
-    fn two_samples(&self) -> i64 {
+    fn two_sample_window(&self) -> i64 {
         (self.scrape as f64 * SCRAPES_IN_WINDOW).ceil() as i64
     }
 
     /// `None` where a plain rate will do.
-    fn flushes_in(&self, window: i64) -> Option<Flushes> {
+    fn flushes_in(&self, window: i64) -> Option<FlushWindow> {
         let interval = self.flush?;
-        let count = ((window + interval / 2) / interval).max(FEWEST_FLUSHES);
+        let count = ((window + interval / 2) / interval).max(MIN_FLUSHES);
         let scrapes = count * interval / self.scrape;
         // A spare scrape catches a flush that is seen late, but widens a step beyond that of CPU.
         let (fewest, scrapes) =
             if count < SEVERAL_FLUSHES { (count, scrapes + 1) } else { (count - 1, scrapes) };
-        let reach = scrapes * self.scrape;
-        (count < MANY_FLUSHES).then_some(Flushes { interval, count, fewest, reach })
+        let length = scrapes * self.scrape;
+        (count < MANY_FLUSHES).then_some(FlushWindow { interval, count, fewest, length })
     }
 
     /// `template`, with rates that are right over about `window`.
     pub fn mean(&self, template: &str, window: i64) -> String {
-        let Some(Flushes { interval, count, fewest, reach }) = self.flushes_in(window) else {
-            return promql::with_window(template, window.max(self.two_samples()));
+        let Some(FlushWindow { interval, count, fewest, length }) = self.flushes_in(window) else {
+            return promql::with_window(template, window.max(self.two_sample_window()));
         };
         // A busy counter's rate is its mean gain in a flush, however many flushes the window holds.
         let exact = |counter: &str| {
             let gain = format!("idelta({counter}[{}s]{})", 3 * self.scrape, self.offset());
             // Prometheus 2 includes both ends of a range, and Prometheus 3 only one.
-            let gains = format!("({gain} > 0)[{}ms:{}s]", reach * 1000 - 1, self.scrape);
+            let gains = format!("({gain} > 0)[{}ms:{}s]", length * 1000 - 1, self.scrape);
             format!(
                 "(((avg_over_time({gains}) >= {BUSY_CALLS}) / {interval} \
                  and (count_over_time({gains}) >= {fewest}) <= {}) \
@@ -164,7 +165,7 @@ impl Cadence {
     /// `template`, with each rate over the last two samples alone.
     pub fn latest(&self, template: &str) -> String {
         let latest = |counter: &str| format!("irate({counter}[$window]{})", self.offset());
-        promql::with_window(&promql::with_rates(template, latest), self.two_samples())
+        promql::with_window(&promql::with_rates(template, latest), self.two_sample_window())
     }
 
     fn offset(&self) -> String {
@@ -173,20 +174,21 @@ impl Cadence {
 
     /// How much earlier than the step that ends at `end` the calls that it counts were served.
     pub fn lag(&self, end: i64, step: i64) -> i64 {
-        let (newest, reach, unseen) = match self.flushes_in(step) {
-            Some(Flushes { reach, .. }) => {
-                (end - end.rem_euclid(self.scrape) - self.offset, reach, self.scrape / 2)
+        let (newest, length, unseen) = match self.flushes_in(step) {
+            Some(FlushWindow { length, .. }) => {
+                (end - end.rem_euclid(self.scrape) - self.offset, length, self.scrape / 2)
             }
             None => (end, step, 0),
         };
-        let update = self.update();
-        let lag = |seen: i64| {
-            let age = (newest - seen).rem_euclid(update);
-            let updates = (reach - age - 1) / update + 1;
+        let update = self.update_interval();
+        let lag = |detected: i64| {
+            let age = (newest - detected).rem_euclid(update);
+            let updates = (length - age - 1) / update + 1;
             end - newest + age + unseen + (updates * update - step) / 2
         };
         let calls: f64 = self.last_changes.iter().map(|it| it.1).sum();
-        let shares = self.last_changes.iter().map(|(seen, gain)| lag(*seen) as f64 * gain / calls);
+        let shares =
+            self.last_changes.iter().map(|(detected, gain)| lag(*detected) as f64 * gain / calls);
         (shares.sum::<f64>() as i64).max(0)
     }
 }
@@ -197,10 +199,10 @@ fn busiest_time(
     calls: &str,
     range: TimeRange,
 ) -> Result<jiff::Timestamp, SourceError> {
-    if range.seconds() <= PROBES[0] as f64 {
+    if range.seconds() <= SHORT_PROBE_SECONDS as f64 {
         return Ok(range.end);
     }
-    let totals = client.over(&format!("sum({calls}\n)"), range, PROBES[0])?;
+    let totals = client.range(&format!("sum({calls}\n)"), range, SHORT_PROBE_SECONDS)?;
     let busiest = totals.values().flatten().max_by(|a, b| a.1.total_cmp(b.1));
     Ok(busiest.and_then(|(time, _)| jiff::Timestamp::from_second(*time).ok()).unwrap_or(range.end))
 }
@@ -223,7 +225,7 @@ fn flush_interval(changes: &[(i64, f64)], scrape: f64) -> Option<i64> {
     // Each flush is seen up to one scrape late.
     let regular: Vec<f64> =
         all.iter().copied().filter(|gap| (gap - median).abs() < 1.5 * scrape).collect();
-    if regular.len() < FEWEST_GAPS || regular.len() * 3 < all.len() * 2 {
+    if regular.len() < MIN_GAPS || regular.len() * 3 < all.len() * 2 {
         return None;
     }
     let (mean, error) = (stats::mean(regular.iter().copied()), scrape / regular.len() as f64 + 0.5);
@@ -243,28 +245,29 @@ mod tests {
     use super::*;
 
     /// The scrape and flush intervals that ten minutes of this counter show.
-    fn seen(scrape: usize, counter: impl Fn(i64) -> i64) -> (i64, Option<i64>) {
+    fn detected(scrape: usize, counter: impl Fn(i64) -> i64) -> (i64, Option<i64>) {
         let points = (7..607).step_by(scrape).map(|time| (time, counter(time) as f64)).collect();
-        let cadence = Cadence::of(&Series::from([(Default::default(), points)]), true).unwrap();
-        (cadence.scrape, cadence.flush)
+        let timing =
+            CounterTiming::of(&Series::from([(Default::default(), points)]), true).unwrap();
+        (timing.scrape, timing.flush)
     }
 
     #[test]
     fn a_flush_is_found_at_any_scrape_interval_and_any_rate() {
         for scrape in [5, 10, 15, 25, 30, 45] {
-            assert_eq!(seen(scrape, |time| time / 60 * 6000), (scrape as i64, Some(60)));
+            assert_eq!(detected(scrape, |time| time / 60 * 6000), (scrape as i64, Some(60)));
         }
-        assert_eq!(seen(10, |time| time / 15 * 1500), (10, Some(15)));
-        assert_eq!(seen(10, |time| time / 60 * 2), (10, Some(60)));
+        assert_eq!(detected(10, |time| time / 15 * 1500), (10, Some(15)));
+        assert_eq!(detected(10, |time| time / 60 * 2), (10, Some(60)));
     }
 
     #[test]
     fn neither_rare_calls_nor_a_pause_pass_for_a_flush() {
-        assert_eq!(seen(60, |time| time * 100), (60, None));
-        assert_eq!(seen(15, |time| (time.min(200) + (time - 400).max(0)) * 100), (15, None));
+        assert_eq!(detected(60, |time| time * 100), (60, None));
+        assert_eq!(detected(15, |time| (time.min(200) + (time - 400).max(0)) * 100), (15, None));
         for seed in 0..20 {
             let is_call = |second: &i64| hash::unit(hash::mix(seed, *second as u64)) < 0.05;
-            assert_eq!(seen(15, |time| (0..time).filter(is_call).count() as i64), (15, None));
+            assert_eq!(detected(15, |time| (0..time).filter(is_call).count() as i64), (15, None));
         }
     }
 }
