@@ -1,4 +1,4 @@
-//! One HTTP server: its credentials, retries, and errors in which no secret appears.
+//! An HTTP client for one server, with credentials and retries. Its errors never show a secret.
 
 use std::fmt;
 use std::time::Duration;
@@ -17,8 +17,7 @@ use crate::transport::{Transport, root_cause};
 const MAX_REPLY_BYTES: usize = 256 << 20;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
 const QUOTED_CHARACTERS: usize = 300;
-/// What to make of a web page that came in place of data.
-pub(crate) const WEB_PAGE: &str = "answered with a web page in place of data; if that is a login page, give a token or the header that it needs";
+pub(crate) const WEB_PAGE: &str = "answered with a web page instead of data; if it is a login page, give the token or header that the server needs";
 const SIGV4_ADVICE: &str = "; Amazon's managed Prometheus needs requests signed with SigV4, so run aws-sigv4-proxy and give its address";
 
 /// What a server needs in order to answer.
@@ -102,7 +101,7 @@ impl Endpoint {
         SourceError::new(self, self.redact(&cause.to_string()))
     }
 
-    /// A server may repeat what it was sent.
+    /// Hides every secret in `text`, because a server's error may repeat the request's headers.
     pub(crate) fn redact(&self, text: &str) -> String {
         let hide =
             |text: String, secret: &SecretString| text.replace(secret.expose_secret(), "(secret)");
@@ -126,7 +125,8 @@ impl Endpoint {
         }
     }
 
-    /// The body as `read` makes it out. An error of `read` that is transient leads to another try.
+    /// Gets a body and parses it with `read`. If `read` returns a transient error, the request is
+    /// retried.
     pub(crate) fn get_with<T>(
         &self,
         path: &str,
@@ -159,8 +159,9 @@ impl Endpoint {
         let connection_error = |error: reqwest::Error| {
             let cause = root_cause(error);
             match cause.contains("certificate") {
-                true => self
-                    .error(format!("{cause}; if it has an authority of its own, give --ca-file")),
+                true => self.error(format!(
+                    "{cause}; if the server's certificate is from a private CA, give --ca-file"
+                )),
                 false => self.error(cause).transient(),
             }
         };
@@ -169,7 +170,9 @@ impl Endpoint {
         while let Some(chunk) = reply.chunk().await.map_err(connection_error)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
-                return Err(self.error(format!("its answer is over {} MiB", MAX_REPLY_BYTES >> 20)));
+                return Err(
+                    self.error(format!("the answer is larger than {} MiB", MAX_REPLY_BYTES >> 20))
+                );
             }
         }
         let status = reply.status();
@@ -183,9 +186,9 @@ impl Endpoint {
         let pause = Duration::from_secs(asked.unwrap_or(0)).min(MAX_RETRY_DELAY);
         let advice = match status.as_u16() {
             403 if self.is_amazon(&body) => SIGV4_ADVICE,
-            401 | 403 => "; check its token, password or tenant",
+            401 | 403 => "; check the token, password or tenant",
             300..=399 => {
-                "; redirects are not followed, so give the final address, or a token if this leads to a login"
+                "; redirects are not followed, so give the final address. If the redirect leads to a login page, give a token"
             }
             _ => "",
         };
@@ -196,13 +199,13 @@ impl Endpoint {
         })
     }
 
-    /// Behind a private link the host does not tell, but the refusal of an unsigned request does.
+    /// Behind a private link the host name does not show Amazon, but its error message does.
     fn is_amazon(&self, body: &[u8]) -> bool {
         self.base.host_str().is_some_and(|host| host.contains("aps-workspaces."))
             || String::from_utf8_lossy(body).contains("Missing Authentication Token")
     }
 
-    /// The gist of an error's body, unless that is a web page.
+    /// The main text of an error's body, in brackets. Empty if the body is a web page.
     fn quote(&self, body: &[u8]) -> String {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
         let stated = [&json["error"], &json["error"]["message"], &json["errors"][0]["msg"]];
@@ -217,19 +220,19 @@ impl Endpoint {
     }
 }
 
-/// The body decides, since proxies often state a wrong type for JSON.
+/// Looks at the body, because proxies often send JSON with a wrong `Content-Type`.
 fn is_markup(body: &[u8]) -> bool {
     body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii_start().starts_with(b"<")
 }
 
-/// The headers, and all that must never be printed.
+/// Returns the headers to send, and the secrets that must never be printed.
 fn headers(url: &Url, credentials: &Credentials) -> Result<(HeaderMap, Vec<SecretString>), String> {
     let mut secrets: Vec<String> =
         url.query_pairs().map(|(_, value)| value.into_owned()).filter(|it| it.len() >= 8).collect();
     let mut headers = HeaderMap::new();
     let mut add = |name: HeaderName, value: &str| {
         let mut value = HeaderValue::from_str(value.trim()).map_err(|_| {
-            format!("the value for its {name} header has a character that cannot be sent")
+            format!("the value of the {name} header has a character that cannot be sent")
         })?;
         value.set_sensitive(true);
         headers.insert(name, value);
@@ -245,7 +248,7 @@ fn headers(url: &Url, credentials: &Credentials) -> Result<(HeaderMap, Vec<Secre
         let encoded = STANDARD.encode(&pair);
         add(AUTHORIZATION, &format!("Basic {encoded}"))?;
         let (user, password) =
-            pair.split_once(':').ok_or("its basic auth must look like USER:PASSWORD")?;
+            pair.split_once(':').ok_or("basic auth must look like USER:PASSWORD")?;
         secrets.extend([encoded, if password.is_empty() { user } else { password }.to_owned()]);
     }
     if let Some(token) = credentials.token.as_ref().map(|it| it.expose_secret().trim()) {
@@ -263,6 +266,6 @@ fn headers(url: &Url, credentials: &Credentials) -> Result<(HeaderMap, Vec<Secre
         add(name, value)?;
         secrets.extend(value.rsplit(' ').next().map(str::to_owned));
     }
-    // Hiding a letter or two wherever they appear would only make messages unreadable.
+    // Hiding a secret of one or two letters wherever it appears would make messages unreadable.
     Ok((headers, secrets.into_iter().filter(|it| it.len() > 2).map(Into::into).collect()))
 }

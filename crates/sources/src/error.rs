@@ -28,7 +28,7 @@ impl SourceError {
         }
     }
 
-    /// Marks it as one that another try may mend.
+    /// Marks the error as one that a retry may fix.
     pub(crate) fn transient(self) -> Self {
         Self { retry_after: Some(Duration::ZERO), ..self }
     }
@@ -43,12 +43,12 @@ impl SourceError {
         self.status == Some(StatusCode::UNPROCESSABLE_ENTITY)
     }
 
-    /// Whether the server answered with a web page, and called that a success.
+    /// Whether the server answered with a web page and a success status.
     pub(crate) fn is_web_page(&self) -> bool {
         self.is_web_page
     }
 
-    /// A refusal of the query itself quotes it.
+    /// Adds the query to the message, if the server refused the query itself.
     pub(crate) fn with_query(mut self, query: &str) -> Self {
         if self.status.is_some_and(|status| matches!(status.as_u16(), 400 | 422)) {
             self.cause += &format!("; the query was {query}");
@@ -56,7 +56,7 @@ impl SourceError {
         self
     }
 
-    /// Whether the server answered that it has no such thing.
+    /// Whether the server answered that the route or the object does not exist.
     pub(crate) fn is_not_found(&self) -> bool {
         self.status.is_some_and(|status| matches!(status.as_u16(), 404 | 405 | 501))
     }

@@ -1,4 +1,4 @@
-//! Turns Ctrl-C and its kin into a flag, so that long work can tidy up before it ends.
+//! Turns termination signals into a flag, so that long work can clean up before it exits.
 
 use std::io;
 use std::sync::Arc;
@@ -7,7 +7,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 /// The status with which a shell reports Ctrl-C.
 const INTERRUPTED: i32 = 130;
 
-/// How many are waiting for a signal. A handler cannot be removed, so with none it ends the process.
+/// The number of live [`Interrupt`]s. A signal handler cannot be removed, so when this is zero the
+/// handler exits the process itself.
 static LISTENING: AtomicUsize = AtomicUsize::new(0);
 
 /// Whether the user has asked to stop. The default is never raised.
@@ -15,7 +16,8 @@ static LISTENING: AtomicUsize = AtomicUsize::new(0);
 pub struct Interrupt(Option<Arc<AtomicBool>>);
 
 impl Interrupt {
-    /// While this lives, SIGINT, SIGTERM and SIGHUP raise it and do not end the process.
+    /// Until the result is dropped, SIGINT, SIGTERM and SIGHUP raise the flag and do not end the
+    /// process.
     pub fn on_signals() -> io::Result<Self> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let mut signals = runtime.block_on(async { Signals::new() })?;

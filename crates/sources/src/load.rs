@@ -16,7 +16,8 @@ use crate::Interrupt;
 
 /// A request that takes longer has failed.
 pub const TIME_OUT: Millis = Millis::from_seconds(10.0);
-/// Past this many open connections a request fails unsent, so that a starved target is not buried.
+/// With this many requests open, a new one fails without being sent. That protects an overloaded
+/// target.
 const MAX_IN_FLIGHT: usize = 900;
 
 /// One kind of request in the mix.
@@ -34,16 +35,16 @@ pub struct Call {
     pub body: Option<String>,
 }
 
-/// One stretch of steady load.
+/// A period of load at one rate.
 #[derive(Clone, Copy, Debug)]
 pub struct Burst {
     /// Its rate.
     pub rate: Rps,
     /// How long queues are given to fill before anything is measured.
     pub warm_up: Millis,
-    /// How long is measured.
+    /// How long latency is measured.
     pub duration: Millis,
-    /// Keys the times and the mix.
+    /// The seed of the arrival times and of the choice of requests.
     pub seed: u64,
 }
 
@@ -52,7 +53,7 @@ pub struct Burst {
 pub struct Measurement {
     /// The requests of the measured time. One that failed has no latency.
     pub outcomes: Vec<Outcome>,
-    /// Why the first of those failed.
+    /// The error of the first request that failed.
     pub first_failure: Option<String>,
 }
 
@@ -69,7 +70,8 @@ impl Generator {
     pub fn new(calls: Vec<Call>, builder: ClientBuilder, headers: HeaderMap) -> io::Result<Self> {
         crate::prepare_tls();
         let has_type = headers.contains_key(CONTENT_TYPE);
-        // A Service balances connections, not requests, so a kept one would leave new pods idle.
+        // A Service balances connections, not requests, so reusing connections would leave new pods
+        // idle.
         let client = builder
             .pool_max_idle_per_host(0)
             .no_proxy()
@@ -104,9 +106,12 @@ impl Generator {
                 sent.spawn(async move {
                     let result = match &slot {
                         Ok(_) => reply.await,
-                        Err(_) => Err(format!("over {MAX_IN_FLIGHT} requests were waiting")),
+                        Err(_) => Err(format!(
+                            "more than {MAX_IN_FLIGHT} requests were waiting for an answer"
+                        )),
                     };
-                    // From when it was due, so that a late sender cannot hide a slow target.
+                    // Latency counts from the scheduled time, so that a late sender cannot hide a
+                    // slow target.
                     let latency = Millis::from_seconds(due.elapsed().as_secs_f64());
                     ((at - burst.warm_up).nanos(), api, result.map(|()| latency))
                 });
@@ -149,7 +154,8 @@ impl Generator {
             let mut reply = request.send().await.map_err(failed)?;
             while reply.chunk().await.map_err(failed)?.is_some() {}
             match reply.status().as_u16() {
-                // A form's answer often redirects. Any other redirect is the ingress, not the service.
+                // A form often answers with a redirect. Any other redirect comes from the ingress,
+                // not the service.
                 302 | 303 if !is_get => Ok(()),
                 200..=299 | 304 => Ok(()),
                 _ => Err(format!("{name} answered {}", reply.status())),

@@ -1,4 +1,4 @@
-//! OpenWhisk's REST API. It is only read.
+//! A read-only client of OpenWhisk's REST API.
 
 use std::collections::HashSet;
 
@@ -15,15 +15,15 @@ const PAGE_SIZE: usize = 200;
 pub struct OpenWhisk<'a> {
     /// The API host.
     pub endpoint: &'a Endpoint,
-    /// `_` is the caller's own.
+    /// The namespace. `_` means the caller's default namespace.
     pub namespace: &'a str,
 }
 
-/// The newest runs of a stretch of time.
+/// The newest activations in a range of time.
 pub struct Fetched {
     /// Without the records of triggers, rules and sequences, which run in no container.
     pub activations: Vec<Activation>,
-    /// Whether older ones were left.
+    /// Whether there are older activations that were not fetched.
     pub is_cut: bool,
 }
 
@@ -32,7 +32,7 @@ impl OpenWhisk<'_> {
         format!("/api/v1/namespaces/{}/{rest}", self.namespace)
     }
 
-    /// It stops once it has `most` records.
+    /// Fetches activations, newest first, and stops once it has `most` records.
     pub fn activations(&self, range: TimeRange, most: usize) -> Result<Fetched, SourceError> {
         let (mut activations, mut seen) = (Vec::new(), HashSet::new());
         let mut skip = 0;
@@ -47,9 +47,10 @@ impl OpenWhisk<'_> {
             let body = self.endpoint.get(&self.path("activations"), &query)?;
             let page: Vec<Value> = serde_json::from_slice(&body).map_err(|_| {
                 self.endpoint
-                    .error("its answer is not a list of activations; give OpenWhisk's API host")
+                    .error("the answer is not a list of activations; give OpenWhisk's API host")
             })?;
-            // A record that is stored late pushes others on to the next page, where they come again.
+            // A record that is stored late shifts others to the next page, so they may be listed
+            // twice.
             let before = seen.len();
             let new = page.iter().filter(|it| seen.insert(it["activationId"].to_string()));
             activations.extend(new.filter_map(activation));

@@ -1,4 +1,4 @@
-//! A stretch of wall-clock time.
+//! A range of wall-clock time.
 
 use std::fmt;
 

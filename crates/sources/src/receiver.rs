@@ -1,4 +1,4 @@
-//! Takes traces that are pushed over OTLP/HTTP.
+//! Receives traces that are pushed over OTLP/HTTP.
 
 use std::io::{self, Read};
 use std::net::{SocketAddr, TcpListener};
@@ -18,7 +18,7 @@ use prost::Message;
 use crate::Interrupt;
 use crate::stores::reply::{self, add_line};
 
-/// Of one request, after decompression.
+/// The limit on one request, after decompression.
 const MAX_REQUEST_BYTES: usize = 64 << 20;
 /// Once it holds this much, the receiver has more than a plan can use, and stops.
 const MAX_TOTAL_BYTES: usize = 256 << 20;
@@ -41,7 +41,7 @@ struct Status {
     message: String,
 }
 
-/// A bound socket that takes nothing yet.
+/// A socket that is bound, but does not serve yet.
 pub struct Receiver(TcpListener);
 
 type Shared = Arc<Mutex<Received>>;
@@ -57,7 +57,7 @@ impl Receiver {
         self.0.local_addr()
     }
 
-    /// Takes traces for `time`, or until it is interrupted or full.
+    /// Receives traces for `time`, or until it is interrupted or full.
     pub fn receive(self, time: Duration, interrupt: &Interrupt) -> io::Result<Received> {
         let shared = Shared::default();
         let lock = || shared.lock().unwrap_or_else(PoisonError::into_inner);
@@ -126,7 +126,8 @@ fn decompress(body: &[u8], encoding: &str) -> Result<Vec<u8>, (StatusCode, Strin
     }
 }
 
-/// A request is read before it is kept, so that one bad sender cannot spoil the rest.
+/// Parses the request before storing it, so that one bad sender cannot make the whole file
+/// unreadable.
 fn store(shared: &Shared, body: &[u8], is_json: bool) -> Result<(), (StatusCode, String)> {
     let bad = |cause: String| (StatusCode::BAD_REQUEST, cause);
     let mut entry = Vec::new();

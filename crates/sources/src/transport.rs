@@ -1,4 +1,4 @@
-//! How connections are made: whom to trust, who we are, and how long to wait.
+//! The certificates, time-out and retries of HTTP connections.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -16,12 +16,13 @@ pub struct Transport {
     pub client_cert: Option<PathBuf>,
     /// How long one request may take.
     pub timeout: Duration,
-    /// How often a request that may yet succeed is sent again.
+    /// How many times a request is retried after a transient error.
     pub retries: usize,
 }
 
 impl Transport {
-    /// A client with these certificates. One for plain HTTP needs none, not even the system's.
+    /// A client builder with these certificates. For plain HTTP it loads none, not even the
+    /// system's.
     pub fn builder(&self, url: &reqwest::Url) -> Result<ClientBuilder, SourceError> {
         prepare_tls();
         let mut builder = reqwest::Client::builder().user_agent("tailfit");
@@ -57,7 +58,7 @@ pub fn prepare_tls() {
     let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
-/// The innermost cause, which says what happened and, unlike the outer ones, holds no URL.
+/// The innermost cause of the error. The outer ones hold the URL, which may hold a secret.
 pub(crate) fn root_cause(error: reqwest::Error) -> String {
     if error.is_timeout() {
         return "no answer in time".into();

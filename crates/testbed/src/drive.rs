@@ -29,10 +29,10 @@ pub struct Load {
     /// How long each rate is measured
     #[arg(long, default_value_t = 60, value_parser = clap::value_parser!(u32).range(1..=3600))]
     seconds: u32,
-    /// Seconds of load before that
+    /// Seconds of load before each measurement
     #[arg(long, default_value_t = 0, value_parser = clap::value_parser!(u32).range(0..=600))]
     warm_up: u32,
-    /// Keys the times and the mix
+    /// The seed of the arrival times and of the choice of requests
     #[arg(long, default_value_t = 0)]
     seed: u64,
 }
@@ -76,7 +76,7 @@ fn send(args: &Load, calls: Vec<Call>, summary: fn(u32, &[Outcome]) -> Value) ->
     Ok(())
 }
 
-/// A percentile that failed requests reach is null.
+/// A percentile is null if it falls among the failed requests.
 fn summary(rate: u32, outcomes: &[Outcome]) -> Value {
     let mut latencies: Vec<f64> = outcomes.iter().map(Outcome::millis).collect();
     let [p50, p95, p99] = [0.5, 0.95, 0.99].map(|q| stats::quantile(&mut latencies, q));

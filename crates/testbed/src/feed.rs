@@ -1,4 +1,4 @@
-//! Records on standard output, spread over time as a job's input would be.
+//! Writes records to standard output, spread over time as a job's input would be.
 
 use std::io::{BufWriter, Write};
 use std::time::{Duration, Instant};
@@ -18,10 +18,10 @@ pub struct Feed {
     /// A record, with KEY and TEXT where those go
     #[arg(long, default_value = "KEY TEXT")]
     form: String,
-    /// How many there are, of about a kilobyte each
+    /// How many records to write, of about a kilobyte each
     #[arg(long, env)]
     records: u32,
-    /// Over how long
+    /// Over how many seconds to write them
     #[arg(long, env, value_parser = clap::value_parser!(u32).range(1..=3600))]
     lifetime: u32,
     /// How many different keys they have
@@ -32,9 +32,9 @@ pub struct Feed {
     shuffled: bool,
     #[arg(long, env, default_value = "steady")]
     pace: Pace,
-    /// What goes wrong in place of the end
-    #[arg(long, env, default_value = "none")]
-    mishap: Failure,
+    /// How the input fails at its end
+    #[arg(long = "mishap", env = "MISHAP", default_value = "none")]
+    failure: Failure,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -81,7 +81,7 @@ pub fn run(feed: &Feed) -> Result<()> {
         out.flush()?;
         std::thread::sleep(TICK);
     }
-    match feed.mishap {
+    match feed.failure {
         Failure::None => Ok(()),
         Failure::Garbage => {
             Ok(writeln!(out, "<html>502 Bad Gateway</html>;").and_then(|()| out.flush())?)

@@ -15,12 +15,12 @@ use crate::serve::{burn, listen, pause};
 
 #[derive(Args)]
 pub struct Function {
-    /// As its metrics name it
+    /// The service name in its metrics
     name: String,
     /// The mean milliseconds that a call computes
     #[arg(long)]
     burn: u16,
-    /// And that it then waits
+    /// The mean milliseconds that it then waits
     #[arg(long)]
     pause: u16,
 }

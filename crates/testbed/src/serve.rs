@@ -19,8 +19,8 @@ use crate::shop::{self, Operation, Step};
 use crate::zipkin::{Context, OpenSpan, Reporter, random};
 
 const PORT: u16 = 8080;
-/// A fixed amount of work, not a time: asking the kernel for CPU time would make it throttle more
-/// promptly than it does real programs.
+/// Work is a fixed number of rounds. Polling the kernel for CPU time would make it throttle sooner
+/// than it throttles real programs.
 const ROUNDS_IN_MILLISECOND: f64 = 190_000.0;
 /// The standard deviation of a cost's logarithm.
 const LOG_SIGMA: f64 = 0.6;
@@ -166,7 +166,7 @@ pub async fn pause(mean: f64) {
     tokio::time::sleep(Duration::from_secs_f64(Millis(varied(mean)).seconds())).await;
 }
 
-/// On a thread of its own, as in a server with a thread for each request.
+/// Uses CPU on a separate thread, as a server with one thread per request does.
 pub async fn burn(mean: f64) {
     let rounds = (varied(mean) * ROUNDS_IN_MILLISECOND) as u64;
     let work = move || black_box((0..rounds).fold(black_box(0), hash::mix));

@@ -1,6 +1,6 @@
 //! What each service of the shop does. Figures are means, in milliseconds.
 
-/// One thing that a handler does.
+/// One step of a handler.
 pub enum Step {
     /// Computes for roughly this long, depending on the processor.
     Burn(f64),
@@ -20,7 +20,7 @@ pub struct Operation {
     pub steps: &'static [Step],
 }
 
-/// A way in to the shop.
+/// A public route of the shop.
 pub struct Api {
     pub operation: &'static str,
     pub example: &'static str,

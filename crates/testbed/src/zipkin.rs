@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
 
-/// Spans past this many are lost, rather than fill the memory while Jaeger is away.
+/// Further spans are dropped, so that memory does not fill while Jaeger is down.
 const MAX_QUEUED_SPANS: usize = 20_000;
 
 /// Where in a trace the work is. A request that is not traced has none.

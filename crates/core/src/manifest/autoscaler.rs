@@ -5,7 +5,7 @@
 pub struct Autoscaler {
     /// Its name.
     pub name: String,
-    /// As its manifest has it, since Kustomize matches a patch by that.
+    /// The `apiVersion` of its manifest, which a Kustomize patch must repeat.
     pub api_version: String,
     /// Which kind it is.
     pub kind: AutoscalerKind,
@@ -15,11 +15,12 @@ pub struct Autoscaler {
     pub max_replicas: u32,
     /// The highest `max_replicas` that a patch may give it.
     pub replica_ceiling: u32,
-    /// The share of the main container's CPU request at which it aims, if it scales on that.
+    /// Its target, as a share of the main container's CPU request. `None` if it does not scale on
+    /// CPU.
     pub cpu_target: Option<f64>,
     /// The target as it is written, which may be a share of the whole pod's request.
     pub stated_cpu_target: Option<f64>,
-    /// How far past its target, as a share of that, use must be before it adds pods.
+    /// It adds pods only when use exceeds the target by this share of the target.
     pub tolerance: f64,
     /// Its metrics of the CPU of the main container or the whole pod, as JSON.
     pub cpu_metrics: Vec<String>,
@@ -41,8 +42,8 @@ pub enum AutoscalerKind {
 }
 
 impl Autoscaler {
-    /// On an HPA, it holds [`Autoscaler::replica_ceiling`], so that a second patch does not double
-    /// `maxReplicas` again.
+    /// The annotation that stores [`Autoscaler::replica_ceiling`] on an HPA, so that a second patch
+    /// does not double `maxReplicas` again.
     pub const CEILING_ANNOTATION: &str = "tailfit.dev/max-replicas-ceiling";
     /// Kubernetes' default tolerance.
     pub const TOLERANCE: f64 = 0.1;

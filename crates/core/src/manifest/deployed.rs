@@ -32,11 +32,11 @@ pub struct Deployed {
     pub version: Option<String>,
     /// Its replicas.
     pub replicas: u32,
-    /// What says how many there are.
+    /// Where `replicas` comes from.
     pub replicas_source: ReplicasSource,
     /// The container that serves requests.
     pub main: Container,
-    /// Whether another container could as well be the one.
+    /// Whether the main container is a guess among several.
     pub main_is_guessed: bool,
     /// The rest of its pod.
     pub pod: PodSpec,
@@ -50,9 +50,9 @@ pub struct Deployed {
     pub is_singleton: bool,
     /// The pods that a rollout adds before it removes any.
     pub surge: PodCount,
-    /// The fewest replicas that its rollouts and its spread over zones were written for.
+    /// The fewest replicas that its rollout settings and its spread over zones assume.
     pub spread_replicas: u32,
-    /// Whether no two of its pods may share a zone, so that more pods may find no place.
+    /// Whether no two of its pods may share a zone, so that extra pods may stay Pending.
     pub is_one_per_zone: bool,
     /// The controller that writes this object, and would undo a patch.
     pub controller: Option<String>,
@@ -107,7 +107,7 @@ impl Deployed {
         }
     }
 
-    /// Whether its replicas may hold shards or votes, so that none can simply go.
+    /// Whether its replicas may hold shards or quorum votes, so that removing one is not safe.
     pub fn is_stateful(&self) -> bool {
         self.kind == "StatefulSet"
     }
@@ -166,7 +166,7 @@ impl Deployed {
             && self.ranges.iter().all(|it| it.admits(if it.is_for_pod { of_pod } else { of_main }))
     }
 
-    /// What a quota is charged for `replicas` pods, and at most while they roll out to be as in
+    /// Two charges to a quota: for `replicas` pods like `new`, and the most during the rollout to
     /// `new`. The old pods may be scaled to `replicas` first.
     pub fn rollout_resources(&self, new: &Self, replicas: u32) -> [Resources; 2] {
         let (before, after) = (self.pod_resources(), new.pod_resources());

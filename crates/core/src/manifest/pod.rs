@@ -35,14 +35,14 @@ pub struct PodSpec {
     pub overhead: Resources,
     /// The CPU in the pod's own `resources`, which its containers share.
     pub shared: CpuResources,
-    /// The memory request there.
+    /// The memory request in the pod's own `resources`.
     pub shared_memory: Option<Mebibytes>,
-    /// The memory limit there.
+    /// The memory limit in the pod's own `resources`.
     pub shared_memory_limit: Option<Mebibytes>,
 }
 
 impl Container {
-    /// What it counts for. Whatever it lacks is zero.
+    /// Its requests and limits. Any that is not set is zero.
     pub fn resources(&self) -> Resources {
         Resources {
             cpu: self.request.unwrap_or_default(),
@@ -54,7 +54,7 @@ impl Container {
     }
 }
 
-/// Without the noise of adding floats.
+/// Removes the error that adding floats leaves.
 pub(super) fn round_to_millicores(cpu: Cores) -> Cores {
     Cores::from_millicores(cpu.millicores())
 }
@@ -74,8 +74,8 @@ impl PodSpec {
             .any(|it| it.limit.is_some_and(|cpu| cpu < AMPLE_PROXY_LIMIT))
     }
 
-    /// Without the overhead. A pod that states only a limit requests what its containers do, or
-    /// that limit if they request nothing.
+    /// The pod's CPU request, without the overhead. A pod that states only a limit requests what
+    /// its containers do, or that limit if they request nothing.
     pub fn cpu_request(&self, main: &Container) -> Cores {
         let containers = (main.request.unwrap_or_default() + self.sidecar_cpu()).max(self.init.cpu);
         let implied = self.shared.limit.filter(|_| containers == Cores::ZERO);

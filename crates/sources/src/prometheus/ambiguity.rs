@@ -1,6 +1,6 @@
-//! Leaves a service unmeasured where its calls and its CPU may not belong together.
+//! Leaves a service unmeasured if its calls and its CPU may not belong together.
 //!
-//! A wrong CPU per call would pass for a measurement, and so could justify a cut.
+//! A wrong CPU per call would look like a measurement, and so could justify a cut.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -28,7 +28,7 @@ pub(super) fn exclude_ambiguous<'a>(
     if !mixed.is_empty() {
         measurable.retain(|service, _| !mixed.contains_key(service));
         let message = format!(
-            "The span metrics of {} do not name their namespace, and workloads of the same name run in {}. Their calls may be summed, so their CPU per call is unknown. Add k8s.namespace.name to the dimensions of the span metrics, or select the namespace in --queries.",
+            "The span metrics of {} do not name their namespace, and workloads of the same name run in {}. The calls of all those namespaces may be added together, so the CPU per call is unknown. Add k8s.namespace.name to the dimensions of the span metrics, or select the namespace in --queries.",
             listed(mixed.keys()),
             listed(BTreeSet::from_iter(mixed.values().flatten())),
         );
@@ -44,7 +44,7 @@ pub(super) fn exclude_ambiguous<'a>(
                 "The calls to {service} are counted, but the CPU of {missing} is not, so its CPU per call is unknown. Scrape cAdvisor on every node."
             ),
             Some((workload, busier)) => format!(
-                "Either {} or {busier}, which uses more CPU, may be the container that serves {service}, so its CPU per call is unknown. Name the right one in the annotation kubectl.kubernetes.io/default-container of its manifest.",
+                "The container that serves {service} may be {}, or {busier}, which uses more CPU. So the service's CPU per call is unknown. Name the right container in the annotation kubectl.kubernetes.io/default-container of its manifest.",
                 workload.main.name
             ),
             None => return true,

@@ -24,10 +24,10 @@ pub(super) fn label<'a>(labels: &'a Labels, name: &str) -> &'a str {
     labels.get(name).map_or("", String::as_str)
 }
 
-/// Such a name needs no escape in a query, either as text or as a pattern.
+/// Accepts only names that need no escaping in PromQL, either as text or in a regular expression.
 pub(super) fn check_name(kind: &str, name: &str) -> Result<(), SourceError> {
     let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    let cause = format!("{name:?} is not a {kind}'s name, which has only a-z, 0-9 and -");
+    let cause = format!("{name:?} is not a valid {kind} name; use only a-z, 0-9 and -");
     if name.is_empty() || !name.chars().all(is_allowed) {
         Err(SourceError::new(format!("--{kind}"), cause))
     } else {
@@ -35,7 +35,7 @@ pub(super) fn check_name(kind: &str, name: &str) -> Result<(), SourceError> {
     }
 }
 
-/// In seconds, of the steps that [`Client::coarse_range`] takes.
+/// The step of [`Client::coarse_range`], in seconds.
 pub(super) fn coarse_window(range: TimeRange) -> i64 {
     (range.seconds() / (range.seconds() / MAX_WINDOW_SECONDS).ceil().max(1.0)).max(1.0) as i64
 }
@@ -51,8 +51,9 @@ struct Reply {
 }
 
 impl Reply {
-    /// What shows that data is missing. The query engine marks its own remarks, and any other
-    /// warning is how Thanos or a remote read reports a store that did not answer.
+    /// The evidence that data is missing, if any. The query engine's own warnings start with
+    /// `PromQL`. Any other warning is how Thanos or a remote read reports a store that did not
+    /// answer.
     fn sign_of_missing_data(&self) -> Option<&str> {
         let of_store = self.warnings.iter().find(|it| !it.starts_with("PromQL "));
         of_store.map(String::as_str).or(self.is_partial.then_some("isPartial is true"))
@@ -73,13 +74,13 @@ struct Item {
     values: Vec<(f64, String)>,
 }
 
-/// Asks about one namespace.
+/// Runs queries about one namespace.
 pub(super) struct Client<'a> {
     pub endpoint: &'a Endpoint,
     pub namespace: &'a str,
     /// How many values were NaN, infinite or negative, and so were taken as gaps.
     pub invalid_values: Cell<usize>,
-    /// What the query engine warned of, which may have cost some series.
+    /// The query engine's warnings. Each may mean that some series were dropped.
     pub warnings: RefCell<BTreeSet<String>>,
     /// Whether the server refuses Thanos's parameter, as Google's managed Prometheus does.
     pub refuses_partial_response: Cell<bool>,
@@ -118,7 +119,8 @@ impl<'a> Client<'a> {
         self.range_with_subquery(template, range, step, step)
     }
 
-    /// The same for a query that the server evaluates every `resolution` seconds within a step.
+    /// Like [`Self::range`], for a query with a subquery that is evaluated every `resolution`
+    /// seconds.
     pub fn range_with_subquery(
         &self,
         template: &str,
@@ -139,7 +141,7 @@ impl<'a> Client<'a> {
         Ok(series)
     }
 
-    /// The same in as few steps as are cheap to evaluate.
+    /// Like [`Self::range`], with steps as long as the server can evaluate cheaply.
     pub fn coarse_range(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
         if range.seconds() <= MAX_WINDOW_SECONDS {
             // Some servers move a range's steps to round times, but never an instant.
@@ -148,7 +150,7 @@ impl<'a> Client<'a> {
         self.range(template, range, coarse_window(range))
     }
 
-    /// The usual seconds between two samples of `selector`, if it has any lately.
+    /// The median seconds between two samples of `selector`, if it has recent samples.
     pub fn scrape_interval(
         &self,
         selector: &str,
@@ -170,7 +172,7 @@ impl<'a> Client<'a> {
         into: &mut Series,
     ) -> Result<(), SourceError> {
         let reply = self.reply(path, query, times)?;
-        // An info only guesses at a mistake, such as from a counter's name that lacks _total.
+        // An info only guesses at a mistake, such as a counter whose name lacks _total.
         let warnings = reply.warnings.iter().filter(|it| !it.starts_with("PromQL info"));
         self.warnings.borrow_mut().extend(warnings.map(|it| self.endpoint.redact(it)));
         for item in reply.data.result.unwrap_or_default() {
@@ -188,7 +190,7 @@ impl<'a> Client<'a> {
         Ok(())
     }
 
-    /// A partial reply is an error, since it would pass for less load or less CPU.
+    /// A partial reply is an error, because it would look like less load or less CPU.
     fn reply(
         &self,
         path: &str,
@@ -201,13 +203,13 @@ impl<'a> Client<'a> {
         let has_parameter = !self.refuses_partial_response.get();
         parameters.extend(has_parameter.then(|| (PARTIAL_RESPONSE, "false".into())));
         let not_prometheus = || {
-            self.endpoint.error("does not answer as Prometheus does; Mimir needs the path /prometheus, and a VictoriaMetrics cluster /select/ID/prometheus")
+            self.endpoint.error("does not answer like Prometheus; Mimir needs the path /prometheus, and a VictoriaMetrics cluster needs /select/ID/prometheus")
         };
         let parse_complete = |body: Vec<u8>| {
             let reply: Reply = serde_json::from_slice(&body).map_err(|_| not_prometheus())?;
             let Some(sign) = reply.sign_of_missing_data() else { return Ok(reply) };
             let cause = format!(
-                "gave a partial reply ({sign}), which would pass for less load; try again when all of its storage is up"
+                "gave a partial reply ({sign}), which would understate the load; try again when all of its storage is up"
             );
             Err(self.endpoint.error(cause).transient())
         };

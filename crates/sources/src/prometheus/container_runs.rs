@@ -1,4 +1,4 @@
-//! From containers' series to their runs, each with the reason for which it ended.
+//! Splits containers' series into runs, each with the reason why it ended.
 
 use std::collections::BTreeMap;
 
@@ -9,7 +9,7 @@ use super::terminations::{ContainerKey, Terminations, TimeGrid, key, pod_of};
 
 struct Run {
     key: ContainerKey,
-    /// Of its cgroup, if the scrape keeps that.
+    /// The id of its cgroup. Empty if the scrape drops that label.
     id: String,
     first: i64,
     last: i64,
@@ -22,7 +22,8 @@ pub(super) struct ContainerRuns {
 }
 
 impl ContainerRuns {
-    /// A run is one cgroup's series of `memory`, or with no `id` what lies between two restarts.
+    /// A run is one cgroup's series of `memory`. If series have no `id`, a run is the time between
+    /// two restarts.
     pub fn new(grid: TimeGrid, memory: Series, terminations: &Terminations) -> Self {
         let mut runs = Vec::new();
         for (labels, mut points) in memory {

@@ -1,4 +1,4 @@
-//! Asks what containers used, and how they ended.
+//! Fetches the resource use of containers, and how they ended.
 
 use tailfit_core::{History, Millis, Slot};
 
@@ -17,7 +17,7 @@ const BY: &str = "(namespace, pod, container)";
 pub struct Containers<'a> {
     /// The server.
     pub endpoint: &'a Endpoint,
-    /// With none, those of all.
+    /// Their namespace. `None` means all namespaces.
     pub namespace: Option<&'a str>,
     /// Only the containers of this name.
     pub name: Option<&'a str>,
@@ -39,7 +39,8 @@ impl Containers<'_> {
         Ok(self.client()?.scrape_interval(selector, range)?.map(Millis::from_seconds))
     }
 
-    /// The last `steps` up to `end`. The slot is as `wanted`, or else as short as the samples allow.
+    /// The last `steps` slots up to `end`. A slot is `wanted` long, or one scrape interval if that
+    /// is longer.
     pub fn recent(
         &self,
         end: jiff::Timestamp,
@@ -59,7 +60,7 @@ impl Containers<'_> {
             return Err(SourceError::new(
                 "--slot",
                 format!(
-                    "Prometheus has a sample only every {} s, so make it that long",
+                    "Prometheus has a sample only every {} s, so make the slot at least that long",
                     scrape.seconds()
                 ),
             ));
@@ -67,7 +68,9 @@ impl Containers<'_> {
         if range.seconds() / slot.seconds() > MAX_STEPS {
             return Err(SourceError::new(
                 "--since",
-                format!("it spans over {MAX_STEPS} slots; shorten it, or lengthen --slot"),
+                format!(
+                    "the range has more than {MAX_STEPS} slots; shorten it, or lengthen --slot"
+                ),
             ));
         }
         self.fetch(range, slot, scrape)
@@ -89,7 +92,7 @@ impl Containers<'_> {
         };
         let own = labels("");
         let over = |query: &str| client.range(query, range, step);
-        // Maxima, since a peak between two slots is what kills.
+        // Takes maxima, because a short peak between two slots can cause an OOM kill.
         let max_over_time = |metric: &str| format!("max_over_time({metric}{{{own}}}[$window])");
         let rate = |metric: &str| format!("rate(container_{metric}_total{{{own}}}[{ample}s])");
         let of_pod = |way: &str| {
@@ -106,7 +109,7 @@ impl Containers<'_> {
         if used.is_empty() {
             let query = client.render(&memory, step);
             return Err(self.endpoint.error(format!(
-                "has no memory use of such containers {range}; check the names and the time, and that it scrapes the kubelets' cAdvisor. The query was {query}"
+                "has no memory metrics for these containers {range}; check the names and the time, and that Prometheus scrapes the kubelets' cAdvisor. The query was {query}"
             )));
         }
         let reasons = |which: &str| {

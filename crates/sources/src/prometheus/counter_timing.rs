@@ -1,8 +1,8 @@
-//! How often request counters are sampled and how often they move, and the windows that suit that.
+//! Detects how often request counters are scraped and updated, and picks rate windows to suit.
 //!
 //! A collector adds to its span metrics only when it flushes them, once a minute by default. If it
-//! is scraped more often, a window holds sometimes n flushes and sometimes n + 1, so that a plain
-//! `rate` of a steady load swings widely.
+//! is scraped more often, a window holds sometimes n flushes and sometimes n + 1, so a plain `rate`
+//! of a steady load swings widely.
 
 use tailfit_core::stats;
 
@@ -14,18 +14,18 @@ const SHORT_PROBE_SECONDS: i64 = 600;
 /// Read only if the short probe shows too few changes.
 const LONG_PROBE_SECONDS: i64 = 3600;
 const MIN_GAPS: usize = 3;
-/// A counter that gains this many calls at a time does not stand still by chance.
+/// A counter that gains this many calls at a time is too busy to stay unchanged by chance.
 const BUSY_CALLS: f64 = 10.0;
-/// The intervals that people configure are multiples of these seconds, most likely of the first.
+/// Configured intervals are multiples of these seconds. The likeliest comes first.
 const ROUND_SECONDS: [f64; 6] = [60.0, 30.0, 15.0, 10.0, 5.0, 1.0];
 /// From this many flushes in a window, one more or less hardly matters.
 const MANY_FLUSHES: i64 = 30;
 const MIN_FLUSHES: i64 = 2;
-/// From this many flushes in a window, it may now and then hold one less.
+/// A window of at least this many flushes may sometimes miss one.
 const SEVERAL_FLUSHES: i64 = 6;
 /// A window holds two samples even if one is late.
 const SCRAPES_IN_WINDOW: f64 = 2.2;
-/// In seconds. A longer pause between calls is idleness, and says nothing of the counter.
+/// A longer pause between calls means that the service is idle, and says nothing about the counter.
 const MAX_PAUSE_SECONDS: f64 = 150.0;
 
 /// All times are in seconds.
@@ -33,9 +33,11 @@ const MAX_PAUSE_SECONDS: f64 = 150.0;
 pub(super) struct CounterTiming {
     /// Between two samples.
     pub scrape: i64,
-    /// Between two flushes, if the counters stand still for some samples whatever the load.
+    /// Between two flushes. `None` unless the counters stay unchanged for several samples at any
+    /// load.
     pub flush: Option<i64>,
-    /// Between two changes of the busiest counter, which at a low rate is longer than either.
+    /// Between two changes of the busiest counter. At a low rate, this is longer than a scrape or a
+    /// flush.
     pause: f64,
     /// For each counter, when it was last seen to change, and the calls that it gained in all.
     last_changes: Vec<(i64, f64)>,
@@ -46,16 +48,16 @@ pub(super) struct CounterTiming {
 /// A window that is measured in flushes. Its times are in seconds.
 struct FlushWindow {
     interval: i64,
-    /// How many it stands for. It may hold one more.
+    /// The nominal number of flushes. The window may hold one more.
     count: i64,
-    /// How many it always holds.
+    /// The number of flushes that it always holds.
     fewest: i64,
-    /// Its length, in whole scrapes.
+    /// Its length, which is a multiple of the scrape interval.
     length: i64,
 }
 
 impl CounterTiming {
-    /// Of the counter in `calls`, when it was busiest. `None` if its samples cannot be read.
+    /// Measures the counter in `calls` at its busiest time. `None` if its samples cannot be read.
     pub fn probe(
         client: &Client<'_>,
         calls: &str,
@@ -102,12 +104,12 @@ impl CounterTiming {
         })
     }
 
-    /// Between two samples that can differ. Nothing shorter can be seen.
+    /// The seconds between two samples that can differ. No shorter change of load is visible.
     pub fn update_interval(&self) -> i64 {
         self.flush.unwrap_or(self.scrape)
     }
 
-    /// Between two samples that do differ.
+    /// The usual seconds between two samples that do differ.
     pub fn change_interval(&self) -> f64 {
         self.pause.max(self.scrape as f64)
     }
@@ -129,7 +131,8 @@ impl CounterTiming {
         let interval = self.flush?;
         let count = ((window + interval / 2) / interval).max(MIN_FLUSHES);
         let scrapes = count * interval / self.scrape;
-        // A spare scrape catches a flush that is seen late, but widens a step beyond that of CPU.
+        // An extra scrape catches a flush that is seen late, but makes the step longer than the
+        // step of CPU.
         let (fewest, scrapes) =
             if count < SEVERAL_FLUSHES { (count, scrapes + 1) } else { (count - 1, scrapes) };
         let length = scrapes * self.scrape;
@@ -157,7 +160,8 @@ impl CounterTiming {
         promql::with_window(&promql::with_rates(template, exact), count * interval + self.scrape)
     }
 
-    /// The same for one of a row of steps, which together leave out no time between two samples.
+    /// Like [`Self::mean`], for consecutive steps. Their windows overlap so that no time between
+    /// two samples is left out.
     pub fn step(&self, template: &str, step: i64) -> String {
         self.mean(template, if self.flush.is_some() { step } else { step + self.scrape })
     }
@@ -172,7 +176,7 @@ impl CounterTiming {
         if self.offset > 0 { format!(" offset {}s", self.offset) } else { String::new() }
     }
 
-    /// How much earlier than the step that ends at `end` the calls that it counts were served.
+    /// The seconds between serving a call and counting it, for the step that ends at `end`.
     pub fn lag(&self, end: i64, step: i64) -> i64 {
         let (newest, length, unseen) = match self.flushes_in(step) {
             Some(FlushWindow { length, .. }) => {
@@ -193,7 +197,7 @@ impl CounterTiming {
     }
 }
 
-/// At night a counter may stand still for want of calls, which would hide its flushes.
+/// At night a counter may stay unchanged because there are no calls, which would hide its flushes.
 fn busiest_time(
     client: &Client<'_>,
     calls: &str,

@@ -12,7 +12,7 @@ pub(super) struct UsageStep {
     pub cpu: Cores,
     pub calls: Rps,
     pub pods: f64,
-    /// Whether a pod was starting or going, which takes CPU that no call asked for.
+    /// Whether a pod was starting or stopping, which uses CPU that no call caused.
     pub has_pod_churn: bool,
 }
 
@@ -33,7 +33,8 @@ pub(super) fn costs(all: &[UsageStep]) -> Option<Costs> {
     let mean = |measure: fn(&UsageStep) -> f64| stats::mean(steps.iter().map(measure));
     let (cpu, calls, pods) = (mean(|it| it.cpu.0), mean(|it| it.calls.0), mean(|it| it.pods));
     let idle = idle(steps);
-    // Whatever is not surely idle is put down to calls, which is the safe side for a higher load.
+    // CPU that is not surely idle is attributed to calls. That errs on the safe side for a higher
+    // load.
     let for_calls = (cpu - idle.unwrap_or_default().0 * pods).max(0.0);
     (calls > 0.0).then(|| Costs { per_call: Millis::from_seconds(for_calls / calls), idle })
 }

@@ -11,7 +11,7 @@ use super::inventory::{
 };
 use crate::{SourceError, TimeRange};
 
-/// A workload whose CPU in all changed by less than this share is taken to be as it was.
+/// A workload counts as unchanged while its total CPU is within this share of today's.
 const SIZE_TOLERANCE: f64 = 0.1;
 
 /// A workload's kind and name.
@@ -40,7 +40,7 @@ fn last(points: &Points) -> Option<f64> {
 }
 
 impl KubeState {
-    /// Owners are read for all of `range`, and sizes for `lately`, at each `step`.
+    /// Reads owners for all of `range`, and resources for `recent` at each `step`.
     pub fn fetch(
         client: &Client<'_>,
         range: TimeRange,
@@ -90,13 +90,13 @@ impl KubeState {
         !self.owners.is_empty() || !self.requests.is_empty() || !self.limits.is_empty()
     }
 
-    /// The pods that serve calls, but of which `cpu` knows nothing.
+    /// The ready pods that have no series in `cpu`.
     pub fn unscraped(&self, cpu: &Series) -> Vec<&str> {
         let scraped: BTreeSet<&str> = cpu.keys().map(|labels| label(labels, "pod")).collect();
         self.ready.iter().map(String::as_str).filter(|pod| !scraped.contains(pod)).collect()
     }
 
-    /// Without kube-state-metrics, the pod's name tells.
+    /// The workload that owns a pod. Without kube-state-metrics, it is guessed from the pod's name.
     pub fn owner(&self, pod: &str) -> Owner {
         let is_ordinal =
             pod.rsplit('-').next().is_some_and(|it| it.len() < 5 && it.parse::<u32>().is_ok());

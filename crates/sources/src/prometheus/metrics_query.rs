@@ -35,25 +35,25 @@ const ASSUMED_STEADY_SECONDS: f64 = 600.0;
 /// If rates are missing for more than this share of the time, a warning says so.
 const MAX_GAP_SHARE: f64 = 0.05;
 
-/// What to ask.
+/// Which metrics to fetch.
 pub struct MetricsQuery<'a> {
     /// The namespace.
     pub namespace: &'a str,
-    /// The time.
+    /// The range of time.
     pub range: TimeRange,
     /// The seconds between two points, if the user has chosen.
     pub step: Option<f64>,
     /// The queries.
     pub queries: &'a Queries,
-    /// The user's manifests, which say more than metrics do of each pod's main container.
+    /// The user's manifests, which identify each pod's main container better than metrics do.
     pub workloads: Option<&'a [Deployed]>,
-    /// Services and their workloads, where names do not tell.
+    /// Pairs of a service and its workload, for those whose names differ.
     pub pairs: &'a [(String, String)],
 }
 
-/// What Prometheus knows.
+/// The metrics of one namespace.
 pub struct FetchedMetrics {
-    /// Whose request metrics were used.
+    /// The producer of the request metrics that were used.
     pub producer: &'static str,
     /// Rates, latency, throttling and pods.
     pub traffic: Traffic,
@@ -71,7 +71,7 @@ impl MetricsQuery<'_> {
         self.client(endpoint)?.instant("vector(1)", self.range).map(drop)
     }
 
-    /// Whose request metrics the server has.
+    /// The producer of the request metrics that the server has.
     pub fn producer(&self, endpoint: &Endpoint) -> Result<&'static str, SourceError> {
         Ok(requests::detect(&self.client(endpoint)?, self.queries, self.range)?.producer)
     }
@@ -100,7 +100,7 @@ impl MetricsQuery<'_> {
         } else {
             requests.rates(&client, self.range, cpu_step)?
         };
-        // Calls are counted late, and CPU can be fitted only to the calls that used it.
+        // Calls are counted some time after they use CPU, so the CPU query is moved back to match.
         let last_step = calls.values().filter_map(|it| it.keys().next_back()).max();
         let lag = timing.zip(last_step).map_or(0, |(it, end)| it.lag(*end, cpu_step));
         let cpu = self.cpu(&client, cpu_step, lag)?;
@@ -115,16 +115,17 @@ impl MetricsQuery<'_> {
         let (measurable, mut warnings) =
             ambiguity::exclude_ambiguous(&paired, &mixed, &cpu, &kube_state);
         if let Some(first) = warnings.first().filter(|_| measurable.is_empty()) {
-            return Err(
-                endpoint.error(format!("shows the CPU per call of no service. {}", first.message))
-            );
+            return Err(endpoint.error(format!(
+                "the CPU per call could not be measured for any service. {}",
+                first.message
+            )));
         }
         let usage = usage(&calls, &measurable, &cpu, &kube_state, cpu_step, &mut warnings);
         if usage.is_empty() {
             let (services, pods) =
                 (listed(rates.keys()), listed(rebuilt.iter().map(|it| &it.name)));
             return Err(endpoint.error(format!(
-                "counts calls to {services}, and CPU of {pods}, and none of them match; pair them with --map SERVICE=WORKLOAD"
+                "has request metrics for {services} and CPU metrics for {pods}, but no names match; pair them with --map SERVICE=WORKLOAD"
             )));
         }
         let steady = match kube_state
@@ -133,7 +134,8 @@ impl MetricsQuery<'_> {
             Some(since) => self.last((self.range.end.as_second() - since) as f64),
             None => self.last(ASSUMED_STEADY_SECONDS),
         };
-        // Calls that are counted at its start were served before it, perhaps by other pods.
+        // Calls that are counted at the start of this time were served earlier, perhaps by other
+        // pods.
         let late = timing.map_or(0, |it| it.lag(steady.end.as_second(), steady.seconds() as i64));
         let steady = self.last(steady.seconds() - late as f64);
         let running = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
@@ -163,7 +165,7 @@ impl MetricsQuery<'_> {
         TimeRange::ending(self.range.end, seconds.min(self.range.seconds()))
     }
 
-    /// In seconds: one for rates and sizes, and a longer one for CPU.
+    /// Two steps, in seconds: one for rates and sizes, and a longer one for CPU.
     fn steps(
         &self,
         client: &Client<'_>,
@@ -184,7 +186,7 @@ impl MetricsQuery<'_> {
         let [least, ample] = [MIN_SCRAPES_IN_CPU_STEP, AMPLE_SCRAPES_IN_CPU_STEP]
             .map(|scrapes| step.max(scrape * scrapes));
         let ample = ample.max(update * AMPLE_UPDATES_IN_CPU_STEP);
-        // Steps of whole updates all count their calls equally late.
+        // When a step is a whole number of updates, every step counts its calls equally late.
         let in_updates = |step: f64| (step / update).floor() * update;
         // With too few steps to show idle CPU, one long step at least gives the right mean.
         let longest = whole / cpu_fit::MIN_STEPS as f64;
@@ -192,14 +194,14 @@ impl MetricsQuery<'_> {
         Ok((seconds(in_updates(step)), seconds(cpu_step)))
     }
 
-    /// Each step is of the time `lag` seconds earlier.
+    /// Each step holds the CPU use of `lag` seconds earlier.
     fn cpu(&self, client: &Client<'_>, step: i64, lag: i64) -> Result<Series, SourceError> {
         let mut cpu = client.range(&promql::earlier(&self.queries.cpu(), lag), self.range, step)?;
         // The user's own query may have kept the pod's total.
         cpu.retain(|labels, _| !matches!(client::label(labels, "container"), "" | "POD"));
         let query = client.render(&self.queries.cpu(), step);
         let cause = format!(
-            "has no CPU use in the namespace {} {}; check that name and time, and that it scrapes the kubelets' cAdvisor. The query was {query}",
+            "has no CPU use in the namespace {} {}; check the namespace and the time, and that Prometheus scrapes the kubelets' cAdvisor. The query was {query}",
             self.namespace, self.range
         );
         if cpu.is_empty() { Err(client.endpoint.error(cause)) } else { Ok(cpu) }
@@ -250,11 +252,11 @@ impl MetricsQuery<'_> {
             .and_then(|time| jiff::Timestamp::from_second(**time).ok())
             .unwrap_or_default();
         let gaps = format!(
-            "Prometheus has request rates for only {:.0}% of the time asked for, and last at {latest}. The rest is left out, not taken as zero.",
+            "Prometheus has request rates for only {:.0}% of the time asked for. The latest is at {latest}. The gaps are left out, not counted as zero load.",
             known * 100.0
         );
         let invalid_values = format!(
-            "{} NaN, infinite or negative, and taken as gaps.",
+            "{} NaN, infinite or negative. Such values are treated as gaps.",
             match client.invalid_values.get() {
                 1 => "One value was".to_owned(),
                 count => format!("{} were", counted(count, "value")),
@@ -294,7 +296,7 @@ fn usage(
     let usage: Vec<Usage> = paired.iter().filter_map(row).collect();
     let flat = listed(usage.iter().filter(|it| it.idle.is_none()).map(|it| &it.service));
     let message = format!(
-        "The load on each pod of {flat} varied too little to show its idle CPU, so all CPU is put down to calls. A plan for a lower load, or for more pods, may be too small; a longer --since helps."
+        "The load on each pod of {flat} varied too little to show its idle CPU, so all CPU is attributed to calls. A plan for a lower load, or for more pods, may be too small; try a longer --since."
     );
     warnings.extend((!flat.is_empty()).then(|| Warning::new("idle-unknown", message)));
     usage

@@ -13,7 +13,8 @@ use crate::{SourceError, TimeRange};
 /// collector's namespace, or a group of services.
 const LABELS: [&str; 4] =
     ["k8s_namespace_name", "exported_namespace", "service_namespace", "namespace"];
-/// Namesakes that use less than this share of a workload's CPU add too few calls to matter.
+/// If the workloads of the same name elsewhere use less than this share of a workload's CPU, their
+/// calls are too few to matter.
 const NEGLIGIBLE_SHARE: f64 = 0.05;
 
 /// Narrows the queries by the best label that names the namespace.
@@ -43,7 +44,8 @@ pub(super) fn scope(
     Ok(requests)
 }
 
-/// The services whose calls may include those of a busy namesake, each with the namesakes' namespaces.
+/// The services whose calls may include those of a busy workload of the same name in other
+/// namespaces. Each comes with those namespaces.
 pub(super) fn mixed<'a>(
     client: &Client<'_>,
     unscoped: &Unscoped,

@@ -18,7 +18,8 @@ const WARM_UP_SECONDS: i64 = 120;
 pub(super) struct ServiceWorkloads<'a>(Vec<&'a Deployed>);
 
 impl<'a> ServiceWorkloads<'a> {
-    /// For each service that metrics name. A mesh names every version as a service of its own.
+    /// The workloads of each service in the metrics. A mesh names every version as a separate
+    /// service.
     pub fn of_each(
         services: impl Iterator<Item = &'a String> + Clone,
         workloads: &[&'a Deployed],
@@ -81,7 +82,7 @@ impl<'a> ServiceWorkloads<'a> {
     }
 }
 
-/// The steps at which both calls and CPU are known. Absent is not zero.
+/// The steps at which both calls and CPU are known. A gap is left out, not counted as zero.
 pub(super) fn steps(calls: &Points, pods: &[&Points], step: i64) -> Vec<UsageStep> {
     let mut totals: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
     for (time, cores) in pods.iter().flat_map(|points| points.iter()) {

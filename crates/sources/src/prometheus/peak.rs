@@ -1,8 +1,8 @@
-//! Each service's highest rate, over the shortest window in which it is more than noise.
+//! Finds each service's highest rate, over the shortest window in which it is more than noise.
 //!
-//! The highest of many short windows is well above the mean even when the load never changes, and
-//! a long window flattens a burst. So windows of every length slide over the rates, each is marked
-//! down by what chance could have added to it, and the one that is then highest is the peak.
+//! The highest of many short windows is well above the mean even when the load never changes, and a
+//! long window flattens a burst. So windows of every length slide over the rates. From each
+//! window's rate, the possible noise is subtracted. The window with the highest result is the peak.
 
 use std::collections::BTreeMap;
 
@@ -14,9 +14,8 @@ use super::counter_timing::CounterTiming;
 use super::queries::RequestQueries;
 use crate::{SourceError, TimeRange};
 
-/// In seconds.
 const MAX_WINDOW_SECONDS: i64 = 900;
-/// A counter may be read this many seconds after the time that its sample bears.
+/// A counter may be read this long after its sample's timestamp.
 const SCRAPE_JITTER_SECONDS: f64 = 1.0;
 /// A long range is read in parts of this many samples, which bounds the memory.
 const SAMPLES_IN_PART: i64 = 8000;
@@ -31,14 +30,14 @@ struct PeakEstimate {
     lower_bound: Rps,
 }
 
-/// How a row of rates was taken, in seconds.
+/// How a series of rates was sampled. All times are in seconds.
 #[derive(Clone, Copy)]
 struct RateSampling {
     /// Between two rates.
     step: i64,
     /// Between two flushes, if each shows as one high rate among zeros.
     flush: Option<i64>,
-    /// The calls of so long may be counted in the wrong step.
+    /// Calls within this time of a step's end may be counted in the wrong step.
     jitter: f64,
     /// All of the time that is searched.
     whole: f64,
@@ -102,8 +101,9 @@ fn highest_of(candidates: impl Iterator<Item = PeakEstimate>) -> Option<PeakEsti
     candidates.max_by(|a, b| a.lower_bound.0.total_cmp(&b.lower_bound.0))
 }
 
-/// In seconds of calls: by how much more than chance one step often differs from the next. That is
-/// large where spans come in batches, or flushes come more often than scrapes and out of step.
+/// How much neighbouring steps usually differ beyond random arrivals, in seconds of calls. This is
+/// large when spans come in batches, or when flushes are more frequent than scrapes and not aligned
+/// with them.
 fn usual_jitter(points: &Points, step: i64) -> f64 {
     let step = step as f64;
     let pairs = points.values().zip(points.values().skip(1)).filter(|(a, b)| a.max(**b) > 0.0);
@@ -165,7 +165,7 @@ mod tests {
 
     const DAY: i64 = 86_400;
 
-    /// Of calls that are counted for each step that ends at a time.
+    /// `calls` gives the calls that are counted in the step that ends at a time.
     fn peak(whole: i64, step: i64, flush: Option<i64>, calls: impl Fn(i64) -> f64) -> Peak {
         let rate = |index: i64| (index * step, calls(index * step) / step as f64);
         let points: Points = (1..=whole / step).map(rate).collect();

@@ -1,4 +1,4 @@
-//! The last few seconds of a namespace, asked for again and again by a controller.
+//! Polls the last few seconds of a namespace's metrics, for a controller.
 
 use std::collections::BTreeMap;
 
@@ -20,19 +20,19 @@ const UPDATES_IN_CPU_WINDOW: f64 = 3.0;
 /// The CPU that each container uses, by its pod's name and its own.
 pub type ContainerUse = BTreeMap<(String, String), Cores>;
 
-/// Knows whose metrics a namespace has, and how short a window they allow.
+/// Holds the queries that suit a namespace, and the shortest windows that its metrics allow.
 pub struct Poller {
     namespace: String,
     requests: RequestQueries,
     cpu: String,
     request_window_seconds: f64,
     cpu_window_seconds: f64,
-    /// What the survey found out, which spares each look a refused query.
+    /// Remembered from detection, so that each poll does not start with a refused query.
     refuses_partial_response: bool,
 }
 
 impl MetricsQuery<'_> {
-    /// Its `step`, if it has one, is the window for requests.
+    /// Detects the namespace's metrics. If `step` is set, it is the window for requests.
     pub fn poller(&self, endpoint: &Endpoint) -> Result<Poller, SourceError> {
         let client = self.client(endpoint)?;
         let requests =
@@ -68,13 +68,14 @@ impl Poller {
         Millis::from_seconds(self.request_window_seconds)
     }
 
-    /// Each route's rate, errors and latency. No series is an error, and never a load of zero.
+    /// Each route's rate, errors and latency. A reply with no series is an error, not a load of
+    /// zero.
     pub fn routes(&self, endpoint: &Endpoint, now: Timestamp) -> Result<Vec<Route>, SourceError> {
         let client = self.client(endpoint);
         let routes =
             self.requests.routes(&client, TimeRange::ending(now, self.request_window_seconds))?;
         let query = client.render(&self.requests.calls, self.request_window_seconds as i64);
-        // The routes that are left would pass for less load.
+        // If some series are missing, the rest would understate the load.
         let cause = match client.warnings.take().pop_first() {
             _ if client.invalid_values.get() > 0 => {
                 "gave NaN, an infinite or a negative value".into()
@@ -86,7 +87,7 @@ impl Poller {
         Err(endpoint.error(format!("{cause} for {query}")))
     }
 
-    /// Without the pod's total and the pause container.
+    /// Each container's CPU use, without the pod's total and the pause container.
     pub fn cpu(&self, endpoint: &Endpoint, now: Timestamp) -> Result<ContainerUse, SourceError> {
         let client = self.client(endpoint);
         let series = client.instant(&self.cpu, TimeRange::ending(now, self.cpu_window_seconds))?;

@@ -17,7 +17,8 @@ pub(super) const ANY_NAMESPACE: &str = r#"k8s_namespace_name=~"$namespace|""#;
 /// The statuses that OpenTelemetry's conventions count as a fault of the server, like HTTP's 5xx.
 const GRPC_FAULTS: &str = "2|4|12|13|14|15";
 
-/// For each service whose calls may be of any namespace, the namespaces that are known to be left out.
+/// The services whose series do not surely name a namespace. Each comes with the namespaces that
+/// the query is known to exclude.
 pub(super) type Unscoped = BTreeMap<String, BTreeSet<String>>;
 
 /// The unit of a histogram's bounds.
@@ -35,7 +36,7 @@ impl Unit {
     }
 }
 
-/// How to ask one producer about requests.
+/// The queries for one producer's request metrics.
 #[derive(Clone, Debug, Default)]
 pub(super) struct RequestQueries {
     pub producer: &'static str,
@@ -50,18 +51,19 @@ pub(super) struct RequestQueries {
     pub unit: Option<Unit>,
     /// Whether each call is counted as it ends, as by a mesh's proxy, and not in flushes.
     pub counts_at_once: bool,
-    /// A mesh knows workloads, so these are the services of those that the user has paired.
+    /// A mesh labels calls by workload. This maps each workload that the user has paired to its
+    /// service.
     pub service_of: BTreeMap<String, String>,
     /// `None` if the samples behind `calls` cannot be read.
     pub timing: Option<CounterTiming>,
     pub unscoped: Unscoped,
 }
 
-/// The names of the ready queries, in the order that they are tried. A mesh comes first since it
-/// counts every request, while span metrics may count only those that were sampled.
+/// The producers that have built-in queries, in the order that they are tried. A mesh comes first
+/// because it counts every request, while span metrics may count only sampled ones.
 pub const PRODUCERS: [&str; 4] = ["istio", "linkerd", "span-metrics", "tempo"];
 
-/// What the user has chosen or written.
+/// The producer that the user has chosen, or the queries that they have written.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Queries {
@@ -95,7 +97,7 @@ impl Queries {
         if queries.calls.is_some() && queries.latency.is_some() && queries.latency_unit.is_none() {
             return Err(SourceError::new(
                 source,
-                "needs latency_unit, ms or s, beside its own latency",
+                "has its own latency query, so it also needs latency_unit: ms or s",
             ));
         }
         Ok(queries)
@@ -130,8 +132,8 @@ impl Queries {
         by_container(&self.cpu, "container_cpu_usage_seconds_total")
     }
 
-    /// The same over a few samples. `rate` is low then, since cAdvisor's last sample is often too
-    /// old for it to extrapolate.
+    /// The CPU query for a window of a few samples. `rate` is too low there, because cAdvisor's
+    /// last sample is often too old to extrapolate from.
     pub(super) fn cpu_now(&self) -> String {
         self.cpu.clone().unwrap_or_else(|| self.cpu().replace("(rate(", "(deriv("))
     }
@@ -145,7 +147,7 @@ impl Queries {
     }
 }
 
-/// A restart leaves two series for a while, so they are not summed.
+/// Takes the maximum and not the sum, because a restart leaves two series for a while.
 fn by_container(own: &Option<String>, counter: &str) -> String {
     own.clone().unwrap_or_else(|| {
         format!("max by (pod, container) (rate({counter}{CONTAINERS}[$window]))")

@@ -10,12 +10,12 @@ use super::namespace_scope;
 use super::queries::{Queries, RequestQueries, Unit};
 use crate::{SourceError, TimeRange};
 
-/// In seconds. A shorter time may hold only one sample of a counter that is pushed once a minute.
+/// A shorter time may hold only one sample of a counter that is pushed once a minute.
 const MIN_DETECTION_SECONDS: f64 = 300.0;
 /// A histogram in milliseconds has a finite bound above this, and one in seconds seldom does.
 const MAX_BOUND_IN_SECONDS: f64 = 99.0;
 
-/// How to ask about the requests of the client's namespace.
+/// Finds the queries that return the requests of the client's namespace.
 pub(super) fn detect(
     client: &Client<'_>,
     queries: &Queries,
@@ -53,10 +53,10 @@ fn producer(
     }
     without_latency.ok_or_else(|| {
         let tried = match candidates.as_slice() {
-            [only] => format!("{} gave no series with the label {}, which service_label sets", client.render(&only.calls, 60), only.service_label),
-            _ => "it needs the metrics of Istio, Linkerd, span metrics or Tempo's generator, or your own --queries".into(),
+            [only] => format!("{} gave no series with the label {} (service_label chooses that label)", client.render(&only.calls, 60), only.service_label),
+            _ => "tailfit needs the metrics of Istio, Linkerd, span metrics or Tempo's generator, or your own --queries".into(),
         };
-        client.endpoint.error(format!("counts no requests in the namespace {} {range}; {tried}", client.namespace))
+        client.endpoint.error(format!("has no request metrics for the namespace {} {range}; {tried}", client.namespace))
     })
 }
 
@@ -70,7 +70,7 @@ fn likely_unit(buckets: &Series) -> Unit {
 }
 
 impl RequestQueries {
-    /// Empty if the series names none.
+    /// The service that a series belongs to. Empty if its labels name none.
     pub fn service(&self, labels: &Labels) -> String {
         let owner = |kind: &&str| {
             let name = labels.get(*kind)?;

@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::client::{Labels, Points, Series, label};
 
-/// In seconds, before a container that keeps failing is started again.
+/// The longest wait before a container that keeps failing is restarted.
 const MAX_BACKOFF_SECONDS: i64 = 330;
 
-/// A namespace, a pod, and a container's name, which is empty for what is of the whole pod.
+/// A namespace, a pod and a container. The container is empty for a series of the whole pod.
 pub(super) type ContainerKey = [String; 3];
 
 pub(super) fn key(labels: &Labels) -> ContainerKey {
@@ -38,7 +38,7 @@ pub(super) struct Terminations {
     deleted: BTreeMap<ContainerKey, Points>,
 }
 
-/// A slot in which one reason gives way to another has both.
+/// The times at which each reason is reported. A slot in which the reason changes has both reasons.
 type Reasons = BTreeMap<ContainerKey, BTreeMap<String, Points>>;
 
 fn reasons(series: Series) -> Reasons {
@@ -51,7 +51,8 @@ fn reasons(series: Series) -> Reasons {
     all
 }
 
-/// The first reason that is stated from `time` on, and when. Of two at once, the one that goes on.
+/// The first reason that is reported from `time` on, and when. If two are reported at once, the one
+/// that continues wins.
 fn first_reason<'a>(all: &'a Reasons, key: &ContainerKey, time: i64) -> Option<(i64, &'a str)> {
     let from = |(reason, points): (&'a String, &'a Points)| {
         let mut times = points.range(time..).map(|it| *it.0);
@@ -93,15 +94,16 @@ impl Terminations {
             .is_some_and(|it| it.range(from..).next().is_some_and(|(time, _)| *time <= to))
     }
 
-    /// Of the run with samples from `first` to `last`, before one that begins at `next`. A pod that
-    /// was told to end has no reason of its own.
+    /// Why the run with samples from `first` to `last` ended. The following run begins at `next`. A
+    /// run whose pod was deleted has no reason.
     pub fn reason(
         &self,
         key: &ContainerKey,
         [first, last, next]: [i64; 3],
         grid: TimeGrid,
     ) -> Option<&str> {
-        // What ended the run before may be seen late, and this one's last sample may outlast it.
+        // The previous run's reason may be reported late, and this run's last sample may be later
+        // than its end.
         let from = (last - grid.lag).max(first.midpoint(last) + 1);
         let restart = self.restarts.get(key).and_then(|it| it.range(from..).next());
         let of_restart = restart
@@ -115,7 +117,7 @@ impl Terminations {
         (is_own && !self.is_deleted(key, [from, time.min(last + grid.step)])).then_some(reason)
     }
 
-    /// For each reason, the containers that have it, less those of pods that were told to end.
+    /// The number of containers that ended for each reason, leaving out deleted pods.
     pub fn counts(&self) -> BTreeMap<String, usize> {
         let mut all: BTreeMap<&String, BTreeSet<&ContainerKey>> = BTreeMap::new();
         for (key, reasons) in self.terminated.iter().chain(&self.last_terminated) {

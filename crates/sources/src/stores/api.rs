@@ -10,14 +10,14 @@ use super::reply::{self, ReplySummary, add_line};
 use crate::endpoint::WEB_PAGE;
 use crate::{Endpoint, SourceError, TimeRange};
 
-/// How many traces are asked of Tempo at once.
+/// How many traces are downloaded from Tempo at once.
 const PARALLEL_DOWNLOADS: usize = 8;
 /// Tempo 3 hides its newest 30 s by default, and answers a search that starts within them with the
 /// last 15 minutes. The rest allows for a clock that differs from ours.
 const TEMPO_CUTOFF_SECONDS: f64 = 35.0;
 /// A trace that ended this many seconds before a search's start shows that Tempo moved the start.
 const STRAY_SECONDS: f64 = 60.0;
-/// No search that starts longer ago than this many seconds is moved.
+/// Tempo never moves the start of a search that is older than this.
 const MOVED_START_SECONDS: f64 = 900.0;
 /// On Cassandra, Jaeger reads only this many of a service's spans for each trace that it is asked for.
 const SPANS_READ_PER_TRACE: usize = 3;
@@ -68,7 +68,7 @@ pub(super) struct SearchResult {
     pub paths: Vec<Vec<String>>,
     /// Jaeger answers with the traces, as lines.
     pub lines: Vec<u8>,
-    /// Tempo answers with their ids.
+    /// Tempo answers with the ids of the traces.
     pub ids: Vec<String>,
     /// The most spans that any one service has in `lines`.
     max_service_spans: usize,
@@ -87,7 +87,7 @@ pub(super) struct Downloaded {
 }
 
 impl Kind {
-    /// The latest moment, up to `end`, to which a search is answered truly.
+    /// The latest time, up to `end`, that the store can search correctly.
     pub(super) fn searchable_until(self, end: Timestamp) -> Timestamp {
         match self {
             Self::Tempo => end.min(TimeRange::ending(Timestamp::now(), TEMPO_CUTOFF_SECONDS).start),
@@ -99,7 +99,8 @@ impl Kind {
 impl<'a> Store<'a> {
     /// Finds out what answers at `endpoint`.
     pub fn detect(endpoint: &'a Endpoint, range: TimeRange) -> Result<Self, SourceError> {
-        // Jaeger answers a route that it lacks with its home page, so one page proves nothing.
+        // Jaeger answers an unknown route with its home page, so one web page does not prove that
+        // there is a login.
         let mut saw_page = false;
         let mut probe = |path: &str, query: &[(&str, String)]| match endpoint.probe(path, query) {
             Err(error) if error.is_web_page() => {
@@ -128,15 +129,15 @@ impl<'a> Store<'a> {
         if probe("/api/search", &search)?.is_some_and(|reply| reply.is_object()) {
             return Ok(Self { endpoint, kind: Kind::Tempo, services: Vec::new() });
         }
-        let neither = "is neither Jaeger's query service (port 16686) nor Tempo's (port 3200); if it is served under a path, add that";
+        let neither = "is neither Jaeger's query service (port 16686) nor Tempo's (port 3200); if it is served under a path, add the path to the address";
         Err(match saw_page {
-            true => endpoint.error(format!("{WEB_PAGE}. Otherwise it {neither}")),
+            true => endpoint.error(format!("{WEB_PAGE}. Otherwise, the server {neither}")),
             false => endpoint.error(neither),
         })
     }
 
-    /// Asks again with a higher limit for as long as the reply may have been cut at a count of spans,
-    /// which leaves it with fewer traces than its limit.
+    /// Searches again with a higher limit while the reply may have been truncated by a count of
+    /// spans. Such a reply has fewer traces than the limit.
     pub(super) fn search_fully(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
         let mut limit = search.limit;
         let mut found = self.search(search)?;
@@ -185,7 +186,7 @@ impl<'a> Store<'a> {
         let query: Vec<_> =
             keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect();
         let body = match self.endpoint.get(path, &query) {
-            // That is how the new API says that nothing matched.
+            // API v3 answers 404 when nothing matches.
             Err(error) if error.is_not_found() && self.kind == Kind::JaegerV3 => Vec::new(),
             reply => reply?,
         };
@@ -201,7 +202,7 @@ impl<'a> Store<'a> {
     fn search_tempo(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
         let body = self.endpoint.get("/api/search", &tempo_query(search))?;
         let reply: Value = serde_json::from_slice(&body).map_err(|error| {
-            self.endpoint.error(format!("its search did not answer with JSON: {error}"))
+            self.endpoint.error(format!("the answer to a search is not JSON: {error}"))
         })?;
         let mut found = SearchResult::default();
         let start = search.range.start;
@@ -246,7 +247,8 @@ impl<'a> Store<'a> {
             let batches = ids.chunks(ids.len().div_ceil(PARALLEL_DOWNLOADS).max(1));
             let running: Vec<_> = batches.map(|ids| scope.spawn(move || batch(ids))).collect();
             let ended = running.into_iter().map(|it| {
-                it.join().unwrap_or_else(|_| Err(self.endpoint.error("a download failed")))
+                it.join()
+                    .unwrap_or_else(|_| Err(self.endpoint.error("the download of a trace failed")))
             });
             let batches = ended.collect::<Result<Vec<_>, SourceError>>()?;
             Ok(Downloaded {
@@ -263,7 +265,7 @@ fn end_of(summary: &Value) -> Option<f64> {
     Some(start / 1e9 + summary["durationMs"].as_f64().unwrap_or_default() / 1e3)
 }
 
-/// Tempo's second API gives a part of a trace that is too large, where the first refuses it.
+/// Tempo's API v2 returns part of a trace that is too large. API v1 refuses that trace.
 fn is_partial(body: &[u8]) -> bool {
     #[derive(serde::Deserialize)]
     struct Reply {

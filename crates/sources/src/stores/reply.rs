@@ -1,4 +1,4 @@
-//! Which traces a reply holds, and which services each passes through.
+//! Summarizes a reply that holds traces, and stores it as a line of a trace file.
 
 use std::collections::BTreeMap;
 
@@ -51,7 +51,8 @@ pub(crate) fn summarize(body: &[u8]) -> Result<ReplySummary, InputError> {
     })
 }
 
-/// JSON holds a line break only between its tokens, where a space does as well.
+/// Appends a JSON document as one line. JSON has line breaks only between tokens, where a space
+/// means the same.
 pub(crate) fn add_line(lines: &mut Vec<u8>, document: &[u8]) {
     lines.extend(
         document.iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }),

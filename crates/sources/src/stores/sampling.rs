@@ -1,8 +1,8 @@
-//! A fair sample of the traces in Jaeger or Tempo.
+//! Takes an unbiased sample of the traces in Jaeger or Tempo.
 //!
-//! A search gives the first traces that it finds, which are no fair sample, and it does not page.
-//! So the time is cut into slices, and from each comes one window that is short enough to be
-//! fetched whole. All windows are equally long, so busy hours and busy routes keep their weight.
+//! A search returns the first traces that it finds, which is biased, and it has no paging. So the
+//! time is cut into slices, and each slice gives one window that is short enough to fetch
+//! completely. All windows are equally long, so busy hours and busy routes keep their weight.
 
 use std::collections::BTreeSet;
 
@@ -14,7 +14,7 @@ use super::api::{Downloaded, Kind, Search, SearchResult, Store};
 use super::reply::add_line;
 use crate::{Endpoint, SourceError, TimeRange};
 
-/// Few enough that each window holds the many traces that show one pod's throttling.
+/// With more slices, a window would hold too few traces to show one pod's throttling.
 const SLICES: usize = 24;
 /// Tempo searches by whole seconds.
 const MIN_WINDOW_SECONDS: f64 = 1.0;
@@ -36,9 +36,10 @@ pub struct TraceQuery<'a> {
     pub services: &'a [String],
     /// The namespace, which a mesh puts after each service's name.
     pub namespace: Option<&'a str>,
-    /// About how many at most.
+    /// The approximate limit on the number of traces.
     pub most: usize,
-    /// With routes from metrics, rare ones get traces of their own: reweighting undoes the bias.
+    /// The routes that metrics show. Rare routes get extra traces, and reweighting later removes
+    /// that bias.
     pub measured: Option<&'a Period>,
 }
 
@@ -48,11 +49,12 @@ pub struct Fetched {
     pub lines: Vec<u8>,
     /// The seconds whose traces were fetched, if that is not all of the range.
     pub covered: Option<f64>,
-    /// What makes the sample less fair.
+    /// What may have biased the sample.
     pub warnings: Vec<Warning>,
 }
 
-/// Fetches from a store's address. An address of traces themselves is fetched as it stands.
+/// Samples the store at `endpoint`. If the address is itself a query for traces, it is fetched
+/// unchanged.
 pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
     let path = endpoint.parts().0.path();
     if path.contains("/api/") && (path.ends_with("/traces") || path.contains("/traces/")) {
@@ -63,7 +65,7 @@ pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched, So
     Store::detect(endpoint, wanted.range)?.sample(wanted)
 }
 
-/// The windows of one width, as far as they could be fetched whole.
+/// The result of searching one window in each slice.
 enum WindowSearch {
     Complete {
         found: Vec<SearchResult>,
@@ -72,13 +74,13 @@ enum WindowSearch {
     Overflowed {
         slice: usize,
     },
-    /// Tempo hides more of its newest traces than it does by default, at least from this moment on.
+    /// Tempo hides traces from this time on, which is earlier than its default cutoff.
     TooRecent(jiff::Timestamp),
 }
 
 impl Store<'_> {
-    /// Up to `limit` of the traces that reach `service`, as the contents of a file. One search is
-    /// no fair sample of a long time, but will do for some seconds.
+    /// Up to `limit` of the traces that reach `service`, as the contents of a file. This is one
+    /// search, so it is unbiased only over a few seconds.
     pub fn glimpse(
         &self,
         service: &str,
@@ -125,7 +127,7 @@ impl Store<'_> {
         let Downloaded { mut lines, too_large } = self.download(&ids)?;
         found.into_iter().for_each(|it| lines.extend(it.lines));
         let skipped = format!(
-            "Tempo would not give {too_large} of {} whole, for being over its max_bytes_per_trace",
+            "Tempo did not return {too_large} of {} completely, because they exceed its max_bytes_per_trace",
             counted(ids.len(), "trace")
         );
         if lines.is_empty() {
@@ -136,7 +138,7 @@ impl Store<'_> {
             });
         }
         let too_dense = format!(
-            "{} has more traces in one second than were asked for, so busy times are under-represented. Raise --max-traces.",
+            "{} has more traces in one second than the limit of a search, so busy times are under-represented. Raise --max-traces.",
             self.kind
         );
         let mut warnings =
@@ -144,7 +146,7 @@ impl Store<'_> {
         if too_large > 0 {
             let is_notable = too_large as f64 > MAX_SKIPPED_SHARE * ids.len() as f64;
             let code = if is_notable { "fetch-cut-short" } else { "traces-too-large" };
-            warnings.push(Warning::new(code, format!("{skipped}. Those are skipped.")));
+            warnings.push(Warning::new(code, format!("{skipped}. Those traces are skipped.")));
         }
         Ok(Fetched { lines, covered: (width < whole).then_some(width * slices as f64), warnings })
     }
@@ -176,7 +178,7 @@ impl Store<'_> {
         if candidates.is_empty() && !self.services.is_empty() {
             let (has, asked) = (listed(&self.services), listed(wanted.services));
             return Err(self.endpoint.error(format!(
-                "has traces of {has}, but of none of {asked}; name them with --service"
+                "has traces of {has}, but no traces of {asked}; choose services with --service"
             )));
         }
         let range = TimeRange::ending(wanted.range.end, wanted.range.seconds().min(7.0 * 86_400.0));
@@ -215,7 +217,8 @@ impl Store<'_> {
             (wanted.most.div_ceil(slices).max(2), wanted.range.seconds() / slices as f64);
         let (mut found, mut is_truncated, mut bytes) = (Vec::new(), false, 0);
         for slice in 0..slices {
-            // Not at the same place in each, or a job that runs on the hour could be in all or none.
+            // Each window starts at another offset. Otherwise an hourly job could be in all
+            // windows, or in none.
             let offset = (length - width).max(0.0) * hash::unit(hash::mix(0, slice as u64));
             let range = wanted.range.part(length * slice as f64 + offset, width);
             // Tempo finds a trace once for each service that is searched.
@@ -256,7 +259,8 @@ impl Store<'_> {
         let mut routes: Vec<&Route> =
             wanted.measured.iter().flat_map(|it| &it.routes).filter(is_entry).collect();
         let total: f64 = routes.iter().map(|route| route.rps.0).sum();
-        // Traces may know a route with no path by another name, and then nothing would undo the bias.
+        // A route with no path may have another name in traces, and then reweighting could not
+        // remove the bias.
         routes.retain(|it| {
             it.route.as_ref().is_some_and(|name| name.contains('/'))
                 && in_windows as f64 * it.rps.0 / total < MIN_TRACES_PER_ROUTE as f64
