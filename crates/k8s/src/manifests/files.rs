@@ -12,7 +12,7 @@ use super::decode::{self, decode};
 use super::disruption::Budget;
 use super::fields::Reference;
 use super::namespace::{Policies, checked_limit_range};
-use super::objects::RelatedObjects;
+use super::related::RelatedObjects;
 use super::workload::{self, kind_of};
 use super::{delivery, quota};
 use crate::workload_object::WorkloadObject;

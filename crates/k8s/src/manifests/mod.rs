@@ -1,6 +1,6 @@
 //! Describes workloads in core's terms, from manifests in files or from objects of the API.
 //!
-//! `files` reads documents, `decode` types them, and `objects` joins each workload to the
+//! `files` reads documents, `decode` types them, and `related` joins each workload to the
 //! autoscalers, budgets and policies that affect it.
 
 mod allocation;
@@ -12,12 +12,12 @@ mod fields;
 mod files;
 mod from_metrics;
 mod namespace;
-mod objects;
 mod pod;
 mod quota;
+mod related;
 mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};
 pub use files::read_manifests;
 pub use from_metrics::fetch_metrics;
-pub use objects::{describe, read_live};
+pub use related::{describe, read_live};

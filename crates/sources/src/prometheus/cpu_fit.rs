@@ -25,8 +25,7 @@ pub(super) struct Costs {
 
 /// `None` if no call was served.
 pub(super) fn costs(all: &[UsageStep]) -> Option<Costs> {
-    let settled: Vec<UsageStep> =
-        all.iter().copied().filter(|usage_step| !usage_step.has_pod_churn).collect();
+    let settled: Vec<UsageStep> = all.iter().copied().filter(|step| !step.has_pod_churn).collect();
     let is_usable = settled.len() >= MIN_STEPS.min(all.len().div_ceil(2))
         && settled.iter().any(|it| it.calls > Rps::ZERO);
     let steps = if is_usable { &settled } else { all };
