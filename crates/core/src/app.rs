@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Cores, Millis, Scope};
+use crate::{Cores, Millis};
 
 /// A service's position in [`App::services`].
 pub type ServiceId = usize;
@@ -64,6 +64,17 @@ pub struct Api {
     pub self_started: bool,
     /// The recorded requests.
     pub requests: Vec<Request>,
+}
+
+/// Which of an application's APIs a target covers, in their order.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scope(pub Vec<bool>);
+
+impl Scope {
+    /// One API of `count`.
+    pub fn only(api: usize, count: usize) -> Self {
+        Self((0..count).map(|other| other == api).collect())
+    }
 }
 
 /// One recorded call tree.

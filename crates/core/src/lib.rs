@@ -5,9 +5,9 @@
 mod activation;
 mod allocation;
 mod app;
+mod container_history;
 pub mod control;
 pub mod hash;
-mod life;
 mod load_profile;
 mod manifest;
 pub mod matching;
@@ -30,14 +30,14 @@ mod warning;
 
 pub use activation::{ActionLimits, Activation, Exit};
 pub use allocation::{Allocation, Pods};
-pub use app::{Api, App, Call, Detached, Request, Service, ServiceId, Step, Visit, Work};
-pub use life::{History, Life, Slot};
+pub use app::{Api, App, Call, Detached, Request, Scope, Service, ServiceId, Step, Visit, Work};
+pub use container_history::{History, Life, Slot};
 pub use load_profile::LoadProfile;
 pub use manifest::{
     Autoscaler, AutoscalerKind, Container, CpuRange, CpuResources, Deployed, DisruptionBudget,
     MAX_POD_CPU, MAX_REPLICAS, PodCount, PodSpec, Quota, ReplicasSource, Resources,
 };
-pub use objective::{Objective, ObjectiveError, Percentile, Scope, Target};
+pub use objective::{Objective, ObjectiveError, Percentile, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
 pub use samples::{Sample, Samples, ServiceLoad};
 pub use sequences::{COMPLETED, OUT_OF_MEMORY, RUNNING, Sequences, Window};

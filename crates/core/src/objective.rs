@@ -5,7 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{App, Millis};
+use crate::{App, Millis, Scope};
 
 /// Why an objective cannot be used.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -91,17 +91,6 @@ pub struct Target {
     pub api: Option<String>,
     /// The percentile.
     pub percentile: Percentile,
-}
-
-/// Which of an application's APIs a target covers, in their order.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Scope(pub Vec<bool>);
-
-impl Scope {
-    /// One API of `count`.
-    pub fn only(api: usize, count: usize) -> Self {
-        Self((0..count).map(|other| other == api).collect())
-    }
 }
 
 impl Target {
