@@ -2,20 +2,14 @@
 
 use std::fmt;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
-
+use crate::decompress::expanded;
 use crate::error::{Fault, InputError};
-use crate::expansion::expanded;
+use crate::stream::{MAX_WHOLE_BYTES, Stream, ZSTD_MAGIC, as_utf8, buffered, peek};
 
-/// All but traces are read whole, so a compressed one must not expand without end.
-pub(crate) const MAX_WHOLE_BYTES: u64 = 256 << 20;
-pub(crate) const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 const GZIP_MAGIC: &[u8] = &[0x1f, 0x8b];
-
-pub(crate) type Stream<'a> = Box<dyn BufRead + 'a>;
 
 /// Something to read.
 #[derive(Clone, Debug)]
@@ -138,20 +132,4 @@ fn list_files(folder: &Path, files: &mut Vec<PathBuf>) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-pub(crate) fn buffered<'a>(reader: impl Read + 'a) -> Stream<'a> {
-    Box::new(BufReader::with_capacity(1 << 16, reader))
-}
-
-/// Up to `count` leading bytes, and the stream with those bytes still in it.
-pub(crate) fn peek(mut stream: Stream<'_>, count: usize) -> io::Result<(Vec<u8>, Stream<'_>)> {
-    let mut head = Vec::with_capacity(count);
-    stream.by_ref().take(count as u64).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
-}
-
-/// Text as UTF-8, whatever its byte-order mark says that it is.
-pub(crate) fn as_utf8(stream: Stream<'_>) -> Stream<'_> {
-    buffered(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream))
 }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, HashMap};
 
 use tailfit_core::{Millis, Sequences, Window};
 
-use crate::clock::Clock;
 use crate::error::Fault;
 use crate::table::{Row, Table, inert};
+use crate::time_column::Clock;
 
 const KEYS: [&str; 7] = ["id", "label", "step", "container", "family", "start", "lead_s"];
 /// Missing steps are gaps, and a table may have this many for each row.

@@ -8,9 +8,8 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use tailfit_core::{Marks, Span, SpanKind, SpanSink};
 
-use super::marks;
-use super::otlp::sampling_probability;
-use super::place::Place;
+use super::hints;
+use super::location::Place;
 use super::scalar::Scalar;
 
 /// From the surest way to tell pods apart to the least sure.
@@ -59,7 +58,7 @@ impl Attributes {
             "sampler.param" => self.sampler_param = value.float(),
             "w3c.tracestate" => self.sampled = value.text().and_then(sampling_probability),
             _ => {
-                marks::note(&mut self.marks, key, value);
+                hints::note(&mut self.marks, key, value);
                 self.place.note(key, value.text().unwrap_or_default());
                 let rank = INSTANCE_KEYS.iter().position(|known| *known == key);
                 let seen = rank
@@ -132,6 +131,15 @@ fn path_of(url: &str) -> Option<String> {
         _ => url,
     };
     path.starts_with('/').then(|| path.to_owned())
+}
+
+/// The probability that a trace state such as `ot=th:c` stands for.
+pub(super) fn sampling_probability(trace_state: &str) -> Option<f32> {
+    let ours = trace_state.split(',').find_map(|entry| entry.trim().strip_prefix("ot="))?;
+    let digits = ours.split(';').find_map(|entry| entry.strip_prefix("th:"))?;
+    let padding = 14usize.checked_sub(digits.len())?;
+    let threshold = u64::from_str_radix(digits, 16).ok()? << (4 * padding);
+    Some((1.0 - threshold as f64 / (1u64 << 56) as f64) as f32).filter(|p| *p >= 1e-9)
 }
 
 /// OTLP's number, or any format's name.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use tailfit_core::{Nanos, Span, SpanRef, SpanSink};
 
-use super::attributes::{self, Attributes};
+use super::attributes::{self, Attributes, sampling_probability};
 use super::scalar::{Few, Scalar};
 
 #[derive(Default, Deserialize)]
@@ -138,13 +138,4 @@ impl OtlpSpan<'_> {
 /// An unfinished span has an end of zero.
 pub(super) fn duration(start: Nanos, end: Nanos) -> Option<Nanos> {
     (end > Nanos(0) && end >= start).then(|| end - start)
-}
-
-/// The probability that a trace state such as `ot=th:c` stands for.
-pub(super) fn sampling_probability(trace_state: &str) -> Option<f32> {
-    let ours = trace_state.split(',').find_map(|entry| entry.trim().strip_prefix("ot="))?;
-    let digits = ours.split(';').find_map(|entry| entry.strip_prefix("th:"))?;
-    let padding = 14usize.checked_sub(digits.len())?;
-    let threshold = u64::from_str_radix(digits, 16).ok()? << (4 * padding);
-    Some((1.0 - threshold as f64 / (1u64 << 56) as f64) as f32).filter(|p| *p >= 1e-9)
 }

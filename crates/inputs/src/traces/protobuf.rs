@@ -11,10 +11,12 @@ use prost::Message;
 use tailfit_core::{Nanos, Span, SpanRef, SpanSink};
 
 use super::attributes::{self, Attributes};
+use super::output::Output;
 use super::scalar::{Scalar, id_from_bytes, span_id, trace_id};
-use super::{Output, documents, otlp};
+use super::{json, otlp};
+use crate::decompress::expanded;
 use crate::error::Fault;
-use crate::source::{self, ZSTD_MAGIC};
+use crate::stream::{ZSTD_MAGIC, peek};
 
 /// Field 1, length-delimited: how every export begins. It is also a line feed.
 const FIRST_TAG: u8 = 0x0a;
@@ -39,16 +41,13 @@ pub(super) fn read_records(mut stream: impl BufRead, output: &mut Output<'_>) ->
         let mut length = [0; 4];
         stream.read_exact(&mut length)?;
         within(&mut stream, u32::from_be_bytes(length).into(), |record| {
-            let (head, mut record) = source::peek(Box::new(record), ZSTD_MAGIC.len())?;
+            let (head, mut record) = peek(Box::new(record), ZSTD_MAGIC.len())?;
             if head == ZSTD_MAGIC {
-                record = Box::new(
-                    output
-                        .patience
-                        .watch(crate::expansion::expanded(record, zstd::Decoder::with_buffer)?),
-                );
+                record =
+                    Box::new(output.patience.watch(expanded(record, zstd::Decoder::with_buffer)?));
             }
             match record.fill_buf()?.first() {
-                Some(b'{') => documents::read(record, output),
+                Some(b'{') => json::read(record, output),
                 _ => read_message(record, output),
             }
         })?;
@@ -199,7 +198,7 @@ fn convert(raw: &proto::Span, sink: &mut dyn SpanSink) -> Result<Span, Fault> {
         start,
         failed: raw.status.as_ref().is_some_and(|status| status.code == otlp::ERROR),
         duration: otlp::duration(start, time(raw.end_time_unix_nano)),
-        sampled: otlp::sampling_probability(&raw.trace_state),
+        sampled: attributes::sampling_probability(&raw.trace_state),
         ..Span::default()
     };
     let name = Some(raw.name.as_str()).filter(|name| !name.is_empty());

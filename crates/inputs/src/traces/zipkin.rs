@@ -4,8 +4,8 @@ use serde::Deserialize;
 use serde::de::{IgnoredAny, MapAccess};
 use tailfit_core::Span;
 
-use super::Output;
 use super::attributes::{self, Attributes};
+use super::output::Output;
 use super::scalar::Scalar;
 
 #[derive(Default, Deserialize)]

@@ -9,9 +9,9 @@ use tailfit_core::Span;
 use super::attributes::Attributes;
 use super::jaeger::{JaegerSpan, Process};
 use super::otlp::{OtlpSpan, Resource};
+use super::output::{Origin, Output};
 use super::scalar::Scalar;
 use super::zipkin::ZipkinSpan;
-use super::{Origin, Output};
 
 /// What the value being read is. A list in any place but the last two holds more of the same.
 #[derive(Clone, Copy)]
@@ -40,9 +40,19 @@ impl<'a, 'b> Walker<'a, 'b> {
         Self { output, resource: None, waiting: Vec::new(), process_ids: HashMap::new() }
     }
 
-    /// Reads one top-level JSON value.
-    pub fn document<'de, D: Deserializer<'de>>(&mut self, json: D) -> Result<(), D::Error> {
-        self.at(Place::Document).deserialize(json)
+    /// Reads every top-level JSON value.
+    pub fn documents<'de, R: serde_json::de::Read<'de>>(
+        &mut self,
+        mut json: serde_json::Deserializer<R>,
+    ) -> serde_json::Result<()> {
+        loop {
+            self.at(Place::Document).deserialize(&mut json)?;
+            match json.end() {
+                // The only syntax error that `end` gives is that another document follows.
+                Err(error) if error.is_syntax() => {}
+                done => return done,
+            }
+        }
     }
 
     fn at(&mut self, place: Place) -> Walk<'_, 'a, 'b> {

@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::io::{self, Read};
 use std::rc::Rc;
 
-use crate::source::{MAX_WHOLE_BYTES, Stream, buffered};
+use crate::stream::{MAX_WHOLE_BYTES, Stream, buffered};
 
 /// Real traces compress some 10 to 50 times.
 const MAX_EXPANSION: u64 = 1000;

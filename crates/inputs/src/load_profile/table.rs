@@ -3,12 +3,12 @@
 use tailfit_core::prose::listed;
 use tailfit_core::{LoadProfile, Rps, Warning};
 
-use super::{Stated, check_size};
+use super::rows::{Stated, check_size};
 use crate::Source;
-use crate::clock::Clock;
 use crate::error::Fault;
 use crate::numbers::is_gap;
 use crate::table::{Row, Table};
+use crate::time_column::Clock;
 
 const TIME_COLUMNS: [&str; 5] = ["time_s", "timestamp", "time", "datetime", "date"];
 /// What a division by no requests leaves.

@@ -4,11 +4,12 @@ use std::io::{self, BufRead, Read};
 
 use tailfit_core::{Name, Names, Span, SpanSink};
 
-use super::Output;
-use super::documents::{MAX_LINE_BYTES, all};
-use super::walk::Walker;
+use super::envelope::Walker;
+use super::output::Output;
 use crate::error::Fault;
 
+/// A longer line is streamed, which is slower than parsing it in memory.
+pub(super) const MAX_LINE_BYTES: u64 = 16 << 20;
 const BLOCK_BYTES: usize = 256 << 10;
 /// This much is parsed while as much more is read.
 const ROUND_BYTES: usize = 8 << 20;
@@ -52,8 +53,8 @@ impl Batch {
             match std::str::from_utf8(line) {
                 Ok("") => {}
                 // Text that is known to be UTF-8 need not be checked string by string.
-                Ok(text) => all(serde_json::Deserializer::from_str(text), &mut walker)?,
-                Err(_) => all(serde_json::Deserializer::from_slice(line), &mut walker)?,
+                Ok(text) => walker.documents(serde_json::Deserializer::from_str(text))?,
+                Err(_) => walker.documents(serde_json::Deserializer::from_slice(line))?,
             }
             lines += 1;
             Ok(())

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use tailfit_core::{LoadProfile, Millis, Rps};
 
-use super::{Stated, check_size};
+use super::rows::{Stated, check_size};
 use crate::error::Fault;
 
 #[derive(Deserialize)]

@@ -1,0 +1,47 @@
+//! The workload file: rates of requests over time.
+
+mod prometheus;
+mod rows;
+mod table;
+
+use tailfit_core::prose::counted;
+use tailfit_core::{LoadProfile, Warning};
+
+use crate::Source;
+use crate::error::InputError;
+use crate::table::inert;
+
+/// Reads a table, or a reply of Prometheus. The last row lasts as long as the usual one.
+pub fn read_workload(
+    source: &Source,
+    warnings: &mut Vec<Warning>,
+) -> Result<LoadProfile, InputError> {
+    source.parse_text(|text| {
+        let stated = if text.trim_start().starts_with('{') {
+            prometheus::parse(text)?
+        } else {
+            table::parse(text, source, warnings)?
+        };
+        let gaps = stated.rows.iter().flat_map(|it| &it.1).filter(|rate| rate.is_none()).count();
+        let message = format!(
+            "{source}: {} had no value, so the rate before each holds.",
+            counted(gaps, "cell")
+        );
+        warnings.extend((gaps > 0).then(|| Warning::new("workload-gaps", message)));
+        stated.ordered()
+    })
+}
+
+/// The file that [`read_workload`] reads.
+pub fn write_workload(workload: &LoadProfile) -> std::io::Result<Vec<u8>> {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    writer.write_record(
+        std::iter::once("time_s").chain(workload.columns.iter().map(String::as_str)).map(inert),
+    )?;
+    for (start, rates) in &workload.rows {
+        let rates = rates.iter().map(|it| (it.0 * 1e5).round() / 1e5);
+        writer
+            .write_record(std::iter::once(start.seconds()).chain(rates).map(|it| it.to_string()))?;
+    }
+    writer.into_inner().map_err(|error| error.into_error())
+}

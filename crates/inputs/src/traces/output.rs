@@ -1,0 +1,89 @@
+//! Gives each span the service that recorded it, and passes it to the sink.
+
+use tailfit_core::{Marks, Name, Span, SpanSink};
+
+use super::attributes::Attributes;
+use super::location;
+use super::read_limit::Patience;
+
+/// Where the spans of one file go.
+pub(super) struct Output<'a> {
+    pub sink: &'a mut dyn SpanSink,
+    pub spans: u64,
+    /// Whether the file had the outline of a known format, even with no spans in it.
+    pub recognised: bool,
+    pub patience: Patience,
+}
+
+/// Spans that come before their process or resource are held until then.
+const MOST_WAITING: usize = 2_500_000;
+
+impl<'a> Output<'a> {
+    pub fn new(sink: &'a mut dyn SpanSink) -> Self {
+        Self { sink, spans: 0, recognised: false, patience: Patience::default() }
+    }
+
+    /// The service and instance that a process or resource stands for.
+    pub fn origin(&mut self, service: Option<&str>, attributes: &Attributes) -> Origin {
+        let name = service.or(attributes.service.as_deref()).filter(|name| !name.is_empty());
+        let name =
+            name.filter(|it| !location::is_default_name(it)).or(attributes.place.app()).or(name);
+        let (namespace, workload) = attributes.place.intern(self.sink);
+        Origin {
+            service: self.sink.service(name.unwrap_or("unknown")),
+            namespace,
+            workload,
+            instance: attributes.instance(),
+            marks: Marks {
+                names_pod: attributes.names_pod(),
+                has_logical_namespace: attributes.place.is_logical(),
+                ..attributes.marks
+            },
+        }
+    }
+
+    /// What the process or resource does not say is taken from the span's own attributes.
+    pub fn push(&mut self, mut span: Span, origin: Origin) {
+        span.service = origin.service;
+        span.marks.is_scheduled |= origin.marks.is_scheduled;
+        if origin.instance != 0 {
+            (span.instance, span.marks.names_pod) = (origin.instance, origin.marks.names_pod);
+        }
+        if origin.namespace != Name::default() {
+            span.namespace = origin.namespace;
+            span.marks.has_logical_namespace = origin.marks.has_logical_namespace;
+        }
+        if origin.workload != Name::default() {
+            span.workload = origin.workload;
+        }
+        self.emit(span);
+    }
+
+    pub fn emit(&mut self, span: Span) {
+        self.spans += 1;
+        self.patience.renew();
+        self.sink.push(span);
+    }
+
+    /// Notes a span that will be the last of `count` to wait.
+    pub fn hold(&self, count: usize) -> Result<(), String> {
+        self.patience.renew();
+        if count > MOST_WAITING {
+            Err(format!(
+                "has over {MOST_WAITING} spans before the process or resource that they belong to"
+            ))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+/// Who recorded a span.
+#[derive(Clone, Copy)]
+pub(super) struct Origin {
+    service: Name,
+    namespace: Name,
+    workload: Name,
+    instance: u32,
+    marks: Marks,
+}
