@@ -4,7 +4,7 @@ use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
 use tailfit_core::{Api, App, Millis, Rps, ServiceId, Step, Usage, Visit, Warning, Work};
 
-use crate::pauses;
+use crate::outliers;
 
 /// Sampled traces and metrics never agree exactly, so a smaller excess is not another caller.
 const RATE_TOLERANCE: f64 = 0.05;
@@ -131,7 +131,7 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
         measured(service).map_or(Millis::ZERO, |cpu| (own - cpu).max(Millis::ZERO))
     };
     let waiting: Vec<Millis> = app.cpu_per_request().into_iter().enumerate().map(waiting).collect();
-    pauses::take_out(app, &waiting);
+    outliers::take_out(app, &waiting);
     let (own, stretches) = (app.cpu_per_request(), app.per_request(stretches));
     app.edit_steps(|service, step| {
         if let (Step::Work(work), Some(measured)) = (step, measured(service))

@@ -1,12 +1,12 @@
 //! The sink into which readers stream spans.
 
-use tailfit_core::matching::Matcher;
 use tailfit_core::{Name, Names, Span, SpanSink};
 
-use crate::census::{self, Census};
-use crate::kept::Kept;
+use crate::counts::{self, Census};
 use crate::recording::{Recording, RecordingError, Repaired};
-use crate::{Class, routes};
+use crate::sample::Kept;
+use crate::span_names::Vocabulary;
+use crate::{Reading, routes};
 
 const MAX_SERVICES: usize = 20_000;
 const MAX_OPERATIONS: usize = 100_000;
@@ -20,29 +20,9 @@ pub struct Collector {
     kept: Kept,
 }
 
-/// What is known beside the traces, and decides how they are read.
-#[derive(Clone, Copy, Default)]
-pub struct Reading<'a> {
-    /// The namespace to keep to.
-    pub namespace: Option<&'a str>,
-    /// The workloads, whose probes are no requests.
-    pub matcher: Matcher<'a>,
-    /// The services at which requests begin. Empty leaves that to the traces.
-    pub entries: &'a [String],
-    /// Parts of the names of root spans, each with the class to give them. The last that fits wins.
-    pub classes: &'a [(String, Class)],
-}
-
-/// The names that spans refer to.
-#[derive(Default)]
-pub(crate) struct Vocabulary {
-    pub services: Names,
-    pub operations: Names,
-}
-
 impl Default for Collector {
     fn default() -> Self {
-        let census = Census::new(census::MAX_RECORDS);
+        let census = Census::new(counts::MAX_RECORDS);
         Self { names: Vocabulary::default(), census, kept: Kept::default() }
     }
 }

@@ -6,11 +6,11 @@ use tailfit_core::{
 };
 
 use crate::apis::{self, Recorded};
-use crate::census::{AsRead, Census};
-use crate::collector::Vocabulary;
+use crate::counts::{AsRead, Census};
 use crate::forest::{MAX_DEPTH, Node, Repairs};
-use crate::kept::{Kept, MAX_SPANS_IN_TRACE};
 use crate::roots::is_self_started;
+use crate::sample::{Kept, MAX_SPANS_IN_TRACE};
+use crate::span_names::Vocabulary;
 use crate::throttling::Evidence;
 use crate::trees::Trees;
 use crate::{Class, Reading, RootGroup, ServiceSummary, reweight, service_summaries};

@@ -7,11 +7,11 @@ use rustc_hash::FxHashMap;
 use tailfit_core::prose::listed;
 use tailfit_core::{Name, Names, Service, ServiceId, Span, Visit, Warning};
 
-use crate::collector::Vocabulary;
-use crate::fold::Folder;
 use crate::forest::Forest;
 use crate::roots::{self, Classes};
+use crate::span_names::Vocabulary;
 use crate::throttling::{Evidence, Judge, Verdict};
+use crate::visits::Folder;
 use crate::{Reading, mesh, namespaces, proxies};
 
 pub(crate) struct Trees {

@@ -51,6 +51,13 @@ impl FromStr for Class {
     }
 }
 
+/// A class, and why it was given.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Finding {
+    pub class: Class,
+    pub reason: &'static str,
+}
+
 /// The root spans of one service and route that were given one class, for one reason.
 #[derive(Clone, Debug, PartialEq)]
 pub struct RootGroup {

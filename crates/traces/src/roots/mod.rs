@@ -10,17 +10,11 @@ use tailfit_core::prose::listed;
 use tailfit_core::{Name, Proxy, SpanKind, UserAgent};
 
 use crate::Reading;
-use crate::collector::Vocabulary;
 use crate::forest::{Forest, Node};
+use crate::span_names::Vocabulary;
+use class::Finding;
 pub use class::{Class, RootGroup};
 use rules::Rules;
-
-/// A class, and why it was given.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Finding {
-    pub class: Class,
-    reason: &'static str,
-}
 
 const GIVEN: &str = "--class says so.";
 const SELF_STARTED: Finding =

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{Millis, Name, Proxy, SpanKind, UserAgent, stats};
 
-use super::{Class, Finding};
-use crate::collector::Vocabulary;
-use crate::fold::OPEN_CONNECTION;
+use super::class::{Class, Finding};
 use crate::forest::{Forest, Node};
 use crate::routes;
+use crate::span_names::Vocabulary;
+use crate::visits::OPEN_CONNECTION;
 
 /// On a route whose name suggests a stream, a call is one if it lasts this long, or most of them do.
 const NAMED_STREAM: Millis = Millis::from_seconds(5.0);

@@ -2,32 +2,21 @@
 //!
 //! The trees are folded twice: once to gather [`Evidence`], and again to apply the [`Verdict`].
 
-mod blame;
-mod crowd;
+mod attribution;
+mod concurrency;
+mod pause;
 mod phase;
 
 use rustc_hash::FxHashMap;
 use tailfit_core::{Name, Nanos, Span, hash, stats};
 
-use crowd::Crowd;
+use concurrency::Crowd;
+pub(crate) use pause::Pause;
+use pause::{Candidate, Group, Pod};
 use phase::Window;
 
 /// A pause must be this much longer than usual to count as a stall.
 const LONG: Nanos = Nanos(10_000_000);
-/// The phase drifts slowly against the wall clock, so each such stretch is judged by itself.
-const EPOCH: i64 = 30 * 60 * 1_000_000_000;
-
-/// Where a request was while no traced service was known to work on it.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Pause {
-    /// In the service's own time.
-    Own,
-    /// Waiting for a database or the like.
-    Outside,
-    /// Between a client span and its server span.
-    Gap,
-}
-
 /// Says how much of a pause was throttling.
 pub(crate) trait Judge {
     /// The service that stalled a stretch of a visit's own time, and the stall.
@@ -41,88 +30,6 @@ pub(crate) trait Judge {
         server: &Span,
         gap: Nanos,
     ) -> (Nanos, Nanos);
-}
-
-/// Each pod has a phase of its own.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Pod {
-    service: Name,
-    instance: u32,
-    epoch: i64,
-}
-
-impl Pod {
-    fn of(span: &Span, origin: Nanos) -> Self {
-        Self {
-            service: span.service,
-            instance: span.instance,
-            epoch: (span.start - origin).0 / EPOCH,
-        }
-    }
-}
-
-/// Pauses that should be about equally long: those of one operation.
-type Group = (Name, Name, Pause);
-
-fn group(span: &Span, kind: Pause) -> Group {
-    (span.service, span.operation, kind)
-}
-
-/// A pause that may be long. It ends at `during.1`, or for a gap perhaps at `served` instead.
-struct Candidate {
-    group: Group,
-    pod: Pod,
-    length: Nanos,
-    during: (Nanos, Nanos),
-    call: Option<CallTimes>,
-}
-
-#[derive(Clone, Copy)]
-struct CallTimes {
-    caller: Pod,
-    served: Nanos,
-}
-
-impl Candidate {
-    fn of_gap(
-        origin: Nanos,
-        caller: &Span,
-        during: (Nanos, Nanos),
-        server: &Span,
-        length: Nanos,
-    ) -> Self {
-        let call = Some(CallTimes { caller: Pod::of(caller, origin), served: server.start });
-        Self {
-            group: group(server, Pause::Gap),
-            pod: Pod::of(server, origin),
-            length,
-            during,
-            call,
-        }
-    }
-
-    fn of_own(origin: Nanos, entry: &Span, kind: Pause, during: (Nanos, Nanos)) -> Self {
-        let length = during.1 - during.0;
-        Self { group: group(entry, kind), pod: Pod::of(entry, origin), length, during, call: None }
-    }
-
-    /// Pauses of one group and about one length, which are equally likely to be stalls.
-    fn class(&self) -> (Group, u32) {
-        (self.group, self.length.0.max(1).ilog2())
-    }
-
-    /// Whether most of a gap came before the server's span rather than after.
-    fn held_inbound(&self) -> bool {
-        self.call.is_some_and(|call| call.served - self.during.0 > Nanos(self.length.0 / 2))
-    }
-
-    /// The stretch in which the request was held.
-    fn held(&self) -> (Nanos, Nanos) {
-        match self.call {
-            Some(call) if self.held_inbound() => (self.during.0, call.served),
-            _ => (self.during.1 - self.length, self.during.1),
-        }
-    }
 }
 
 pub(crate) struct Evidence {
@@ -171,10 +78,10 @@ impl Evidence {
             .collect();
         let mut long = self.candidates;
         long.retain(|pause| pause.length > usual[&pause.group] + LONG);
-        let windows = blame::windows(&long);
+        let windows = attribution::windows(&long);
         let is_called =
             |service| usual.keys().any(|group| group.0 == service && group.2 == Pause::Gap);
-        let echoes = blame::echoes(&long, &windows, is_called);
+        let echoes = attribution::echoes(&long, &windows, is_called);
         let mut crowds: FxHashMap<Pod, Crowd> = FxHashMap::default();
         for pause in long.iter().filter(|pause| pause.group.2 == Pause::Own) {
             crowds.entry(pause.pod).or_default().add(pause.during);

@@ -3,8 +3,8 @@
 use rustc_hash::FxHashMap;
 use tailfit_core::{Name, Nanos};
 
+use super::pause::{CallTimes, Candidate, Pause, Pod};
 use super::phase::Window;
-use super::{CallTimes, Candidate, Pause, Pod};
 
 /// A gap may be the doing of either end, so the surest evidence is weighed first.
 pub(super) fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {

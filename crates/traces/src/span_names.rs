@@ -1,0 +1,9 @@
+//! The tables of names that spans refer to.
+
+use tailfit_core::Names;
+
+#[derive(Default)]
+pub(crate) struct Vocabulary {
+    pub services: Names,
+    pub operations: Names,
+}

@@ -1,0 +1,99 @@
+//! The stretches of a request in which its pod may have been throttled.
+
+use tailfit_core::{Name, Nanos, Span};
+
+/// The phase drifts slowly against the wall clock, so each such stretch is judged by itself.
+const EPOCH: i64 = 30 * 60 * 1_000_000_000;
+
+/// Where a request was while no traced service was known to work on it.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Pause {
+    /// In the service's own time.
+    Own,
+    /// Waiting for a database or the like.
+    Outside,
+    /// Between a client span and its server span.
+    Gap,
+}
+
+/// Each pod has a phase of its own.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) struct Pod {
+    pub service: Name,
+    pub instance: u32,
+    pub epoch: i64,
+}
+
+impl Pod {
+    pub fn of(span: &Span, origin: Nanos) -> Self {
+        Self {
+            service: span.service,
+            instance: span.instance,
+            epoch: (span.start - origin).0 / EPOCH,
+        }
+    }
+}
+
+/// Pauses that should be about equally long: those of one operation.
+pub(crate) type Group = (Name, Name, Pause);
+
+fn group(span: &Span, kind: Pause) -> Group {
+    (span.service, span.operation, kind)
+}
+
+/// A pause that may be long. It ends at `during.1`, or for a gap perhaps at `served` instead.
+pub(crate) struct Candidate {
+    pub group: Group,
+    pub pod: Pod,
+    pub length: Nanos,
+    pub during: (Nanos, Nanos),
+    pub call: Option<CallTimes>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct CallTimes {
+    pub caller: Pod,
+    pub served: Nanos,
+}
+
+impl Candidate {
+    pub fn of_gap(
+        origin: Nanos,
+        caller: &Span,
+        during: (Nanos, Nanos),
+        server: &Span,
+        length: Nanos,
+    ) -> Self {
+        let call = Some(CallTimes { caller: Pod::of(caller, origin), served: server.start });
+        Self {
+            group: group(server, Pause::Gap),
+            pod: Pod::of(server, origin),
+            length,
+            during,
+            call,
+        }
+    }
+
+    pub fn of_own(origin: Nanos, entry: &Span, kind: Pause, during: (Nanos, Nanos)) -> Self {
+        let length = during.1 - during.0;
+        Self { group: group(entry, kind), pod: Pod::of(entry, origin), length, during, call: None }
+    }
+
+    /// Pauses of one group and about one length, which are equally likely to be stalls.
+    pub fn class(&self) -> (Group, u32) {
+        (self.group, self.length.0.max(1).ilog2())
+    }
+
+    /// Whether most of a gap came before the server's span rather than after.
+    pub fn held_inbound(&self) -> bool {
+        self.call.is_some_and(|call| call.served - self.during.0 > Nanos(self.length.0 / 2))
+    }
+
+    /// The stretch in which the request was held.
+    pub fn held(&self) -> (Nanos, Nanos) {
+        match self.call {
+            Some(call) if self.held_inbound() => (self.during.0, call.served),
+            _ => (self.during.1 - self.length, self.during.1),
+        }
+    }
+}
