@@ -42,7 +42,7 @@ pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
 pub use samples::{Sample, Samples, ServiceLoad};
 pub use sequences::{COMPLETED, OUT_OF_MEMORY, RUNNING, Sequences, Window};
 pub use span::{
-    Marks, Name, Names, Proxy, Span, SpanId, SpanKind, SpanRef, SpanSink, TraceId, UserAgent,
+    Name, Names, Proxy, Span, SpanHints, SpanId, SpanKind, SpanRef, SpanSink, TraceId, UserAgent,
 };
 pub use traffic::{Histogram, Peak, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, MINUTE, Mebibytes, Millis, Nanos, Rps};

@@ -84,12 +84,12 @@ mod tests {
 
     #[test]
     fn a_rate_holds_until_the_next_row() {
-        let workload = LoadProfile::stepped(Millis(1000.0), [10.0, 30.0, 20.0].map(Rps));
-        assert_eq!(workload.total_at(Millis(1999.0)), Rps(30.0));
-        assert_eq!(workload.mean(Millis(500.0), Millis(2500.0)), Rps(22.5));
-        assert_eq!(workload.mean(Millis(-1000.0), Millis(1000.0)), Rps(10.0));
-        assert_eq!(workload.mean(Millis(2000.0), Millis(9000.0)), Rps(20.0));
-        let part = workload.part(Millis(1500.0), Millis(2500.0));
+        let profile = LoadProfile::stepped(Millis(1000.0), [10.0, 30.0, 20.0].map(Rps));
+        assert_eq!(profile.total_at(Millis(1999.0)), Rps(30.0));
+        assert_eq!(profile.mean(Millis(500.0), Millis(2500.0)), Rps(22.5));
+        assert_eq!(profile.mean(Millis(-1000.0), Millis(1000.0)), Rps(10.0));
+        assert_eq!(profile.mean(Millis(2000.0), Millis(9000.0)), Rps(20.0));
+        let part = profile.part(Millis(1500.0), Millis(2500.0));
         assert_eq!(part.mean(Millis::ZERO, part.end), Rps(25.0));
     }
 }

@@ -18,7 +18,7 @@ pub enum MatchError {
     #[error(
         "--map names {0:?}, which is not one workload in the manifests; write NAMESPACE/NAME if several share the name"
     )]
-    LoadProfile(String),
+    Workload(String),
     /// Two services were given one workload.
     #[error(
         "the services {0} match one workload, {1}, and tailfit sizes each by itself; if they run in different namespaces, choose with --namespace"
@@ -56,7 +56,7 @@ impl Matcher<'_> {
             if services.iter().all(|it| it.name != *service) {
                 return Err(MatchError::Service(service.clone()));
             }
-            self.at_path(workload).ok_or_else(|| MatchError::LoadProfile(workload.clone()))?;
+            self.at_path(workload).ok_or_else(|| MatchError::Workload(workload.clone()))?;
         }
         let chosen = self.services(services)?;
         if chosen.iter().all(Vec::is_empty) {
@@ -123,9 +123,9 @@ impl Matcher<'_> {
         let is_used = |namespace: &String| {
             self.workloads.iter().any(|it| it.namespace.as_ref() == Some(namespace))
         };
-        let is_binding = services.iter().flat_map(|it| &it.namespace).any(is_used);
+        let uses_namespaces = services.iter().flat_map(|it| &it.namespace).any(is_used);
         let of_service = |service: &Service| {
-            let namespace = service.namespace.as_deref().filter(|_| is_binding);
+            let namespace = service.namespace.as_deref().filter(|_| uses_namespaces);
             (0..self.workloads.len())
                 .filter(|at| may_be_in(&self.workloads[*at], namespace))
                 .collect()
@@ -160,8 +160,8 @@ impl Matcher<'_> {
         let all =
             || candidates.iter().flat_map(|at| names(&self.workloads[*at]).map(|it| (*at, it)));
         let best = best_match(&service.name, all().map(|(at, name)| (at, name.as_str())));
-        let namesakes = || all().filter(|(_, name)| **name == service.name).map(|(at, _)| at);
-        best.map_or_else(|| namesakes().collect(), |at| vec![at])
+        let same_name = || all().filter(|(_, name)| **name == service.name).map(|(at, _)| at);
+        best.map_or_else(|| same_name().collect(), |at| vec![at])
     }
 
     /// The `free` workloads that run the same service as `known` do. A label alone is not enough
@@ -175,15 +175,15 @@ impl Matcher<'_> {
         let aliased: Vec<usize> = free().filter(has_alias).collect();
         let is_version = |at: &usize| {
             let own = workload(at);
-            let is_twin = |other: &usize| {
+            let is_same_service = |other: &usize| {
                 let versions = own.version.as_ref().zip(workload(other).version.as_ref());
                 other != at
                     && (stem(&workload(other).name) == stem(&own.name)
                         || has_alias(at) && versions.is_some_and(|(a, b)| a != b))
             };
             is_it(stem(&own.name)) && (known.is_empty() || stem(&own.name) != own.name)
-                || known.iter().any(is_twin)
-                || has_alias(at) && aliased.iter().any(is_twin)
+                || known.iter().any(is_same_service)
+                || has_alias(at) && aliased.iter().any(is_same_service)
         };
         let versions: Vec<usize> = free().filter(is_version).collect();
         let is_alone = versions.is_empty() && known.is_empty() && aliased.len() == 1;

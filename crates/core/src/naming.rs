@@ -9,11 +9,11 @@ pub fn best_match<'a>(
     candidates: impl Iterator<Item = (usize, &'a str)> + Clone,
 ) -> Option<usize> {
     let unqualified = service.split('.').next().unwrap_or(service);
-    let readings: [&dyn Fn(&str) -> bool; 3] =
+    let rules: [&dyn Fn(&str) -> bool; 3] =
         [&|name| name == service, &|name| letters(name).eq(letters(service)), &|name| {
             letters(name).eq(letters(unqualified))
         }];
-    let matches = readings.into_iter().find_map(|fits| {
+    let matches = rules.into_iter().find_map(|fits| {
         let mut found: Vec<usize> =
             candidates.clone().filter(|(_, name)| fits(name)).map(|(index, _)| index).collect();
         found.dedup();
@@ -80,7 +80,7 @@ mod tests {
     }
 
     #[test]
-    fn the_closest_reading_wins_and_a_tie_is_no_match() {
+    fn the_closest_match_wins_and_a_tie_is_no_match() {
         let find = |service, names: &[&str]| best_match(service, names.iter().copied().enumerate());
         assert_eq!(find("cart", &["Cart", "cart"]), Some(1));
         assert_eq!(find("Cart_Service.shop", &["web", "cart-service"]), Some(1));

@@ -116,7 +116,7 @@ impl Target {
         let route = |name: &'a str| name.rsplit_once('#').map_or(name, |(route, _)| route);
         let suffix = format!(" {wanted}");
         // From the most exact reading to the loosest; the first that matches anything decides.
-        let readings: [&dyn Fn(&'a str) -> bool; 3] = [
+        let rules: [&dyn Fn(&'a str) -> bool; 3] = [
             &|name| name == wanted || route(name) == wanted,
             &|name| route(name).ends_with(&suffix),
             &|name| name.contains(wanted),
@@ -124,7 +124,7 @@ impl Target {
         let matching = |fits: &dyn Fn(&'a str) -> bool| -> Vec<&'a str> {
             names.iter().copied().filter(|name| fits(name)).collect()
         };
-        let found = readings.into_iter().map(matching).find(|found| !found.is_empty());
+        let found = rules.into_iter().map(matching).find(|found| !found.is_empty());
         let (problem, candidates) = match found {
             Some(found) if found.iter().all(|name| route(name) == route(found[0])) => {
                 return Ok(Scope(names.iter().map(|name| found.contains(name)).collect()));

@@ -54,10 +54,10 @@ impl Window {
 impl Sequences {
     /// With only these channels, if it has them all.
     pub fn with_channels(&self, channels: &[String]) -> Option<Self> {
-        let place = |own| self.channels.iter().position(|it| it == own);
-        let places: Vec<usize> = channels.iter().map(place).collect::<Option<_>>()?;
+        let column = |own| self.channels.iter().position(|it| it == own);
+        let columns: Vec<usize> = channels.iter().map(column).collect::<Option<_>>()?;
         let window = |it: &Window| Window {
-            series: places.iter().map(|at| it.series[*at].clone()).collect(),
+            series: columns.iter().map(|at| it.series[*at].clone()).collect(),
             ..it.clone()
         };
         Some(Self {

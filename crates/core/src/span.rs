@@ -133,7 +133,7 @@ pub enum Proxy {
 
 /// What a span's attributes say of the work that it stands for.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Marks {
+pub struct SpanHints {
     /// Its user agent, if it has one.
     pub agent: Option<UserAgent>,
     /// The proxy that recorded it.
@@ -168,7 +168,7 @@ pub struct Span {
     /// The Kubernetes workload that it ran in; empty if unknown.
     pub workload: Name,
     /// What else its attributes show.
-    pub marks: Marks,
+    pub hints: SpanHints,
     /// A hash of the pod or host that recorded it; zero if unknown.
     pub instance: u32,
     /// Its route or name.

@@ -63,13 +63,13 @@ fn choose(goal: f64, trials: Vec<Vec<(f64, Swept)>>) -> (usize, f64, Vec<Swept>)
     let numbered = |(family, trials): (usize, Vec<(f64, Swept)>)| {
         trials.into_iter().map(move |(knob, swept)| ((family, knob), swept))
     };
-    let (places, sweep): (Vec<_>, Vec<Swept>) =
+    let (knobs, sweep): (Vec<_>, Vec<Swept>) =
         trials.into_iter().enumerate().flat_map(numbered).unzip();
     let best = sweep.iter().map(|it| it.attainment).fold(0.0, f64::max);
     let least = if best >= goal { goal } else { best - NEAR_BEST };
-    let good = places.into_iter().zip(&sweep).filter(|(_, it)| it.attainment >= least);
+    let good = knobs.into_iter().zip(&sweep).filter(|(_, it)| it.attainment >= least);
     let cheapest = good.min_by(|a, b| a.1.core_hours.total_cmp(&b.1.core_hours));
-    let (family, knob) = cheapest.map_or((0, 1.0), |(place, _)| place);
+    let (family, knob) = cheapest.map_or((0, 1.0), |(knob, _)| knob);
     (family, knob, sweep)
 }
 

@@ -19,9 +19,9 @@ impl<R: Read> Read for Counted<R> {
 }
 
 /// What a decoder gives, and the bytes that it has taken.
-struct Expanding<R>(Counted<R>, Rc<Cell<u64>>);
+struct ExpansionLimit<R>(Counted<R>, Rc<Cell<u64>>);
 
-impl<R: Read> Read for Expanding<R> {
+impl<R: Read> Read for ExpansionLimit<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.0.1.get() > MAX_WHOLE_BYTES + MAX_EXPANSION * self.1.get() {
             return Err(io::Error::other(format!(
@@ -32,12 +32,12 @@ impl<R: Read> Read for Expanding<R> {
     }
 }
 
-/// `packed` through a decoder that may not expand it without end.
-pub(crate) fn expanded<'a, R: Read + 'a>(
-    packed: Stream<'a>,
+/// `compressed` through a decoder that may not expand it without end.
+pub(crate) fn decompressed<'a, R: Read + 'a>(
+    compressed: Stream<'a>,
     decoder: impl FnOnce(Stream<'a>) -> io::Result<R>,
 ) -> io::Result<Stream<'a>> {
     let taken = Rc::<Cell<u64>>::default();
-    let decoder = decoder(buffered(Counted(packed, taken.clone())))?;
-    Ok(buffered(Expanding(Counted(decoder, Rc::default()), taken)))
+    let decoder = decoder(buffered(Counted(compressed, taken.clone())))?;
+    Ok(buffered(ExpansionLimit(Counted(decoder, Rc::default()), taken)))
 }

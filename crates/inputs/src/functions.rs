@@ -8,7 +8,7 @@ use tailfit_core::{FunctionConfig, Mebibytes, Millis, Rps, Warning};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
-use crate::pool::{FRACTIONS, MEMORY, MOST_FUNCTIONS, TIMES, percentiles, share_of};
+use crate::pool::{FRACTIONS, MAX_FUNCTIONS, MEMORY, TIMES, percentiles, share_of};
 use crate::table::{Row, Table, letters};
 
 const NAMES: [&str; 3] = ["function", "name", "action"];
@@ -36,8 +36,8 @@ pub fn read_functions(
         let table = Table::parse_any(text, &NAMES)?;
         let columns = duration_columns(&table);
         let rows = parse_rows(&table, &columns)?;
-        warnings.extend(tailless(source, &rows));
-        warnings.extend(ignored(source, &table, &columns));
+        warnings.extend(no_tail_warning(source, &rows));
+        warnings.extend(ignored_columns_warning(source, &table, &columns));
         Ok(rows)
     })
 }
@@ -57,9 +57,9 @@ fn parse_rows(table: &Table, columns: &[(String, usize)]) -> Result<Vec<Function
         return Err(Fault::new("needs columns such as duration_p50_ms and duration_p99_ms"));
     }
     let count = table.rows().count();
-    if count > MOST_FUNCTIONS {
+    if count > MAX_FUNCTIONS {
         return Err(Fault::new(format!(
-            "has {count} functions, and a pool may have {MOST_FUNCTIONS}"
+            "has {count} functions, and a pool may have {MAX_FUNCTIONS}"
         )));
     }
     let mut names = HashSet::new();
@@ -73,7 +73,7 @@ fn parse_rows(table: &Table, columns: &[(String, usize)]) -> Result<Vec<Function
     table.rows().map(parse).collect()
 }
 
-fn tailless(source: &Source, rows: &[FunctionRow]) -> Option<Warning> {
+fn no_tail_warning(source: &Source, rows: &[FunctionRow]) -> Option<Warning> {
     let is_flat = |it: &&FunctionRow| it.function.durations.iter().all(|(share, _)| *share < 0.9);
     let flat = listed(rows.iter().filter(is_flat).map(|it| &it.function.name));
     let message = format!(
@@ -82,7 +82,11 @@ fn tailless(source: &Source, rows: &[FunctionRow]) -> Option<Warning> {
     (!flat.is_empty()).then(|| Warning::new("durations-no-tail", message))
 }
 
-fn ignored(source: &Source, table: &Table, durations: &[(String, usize)]) -> Option<Warning> {
+fn ignored_columns_warning(
+    source: &Source,
+    table: &Table,
+    durations: &[(String, usize)],
+) -> Option<Warning> {
     let named = [&NAMES[..], &MEANS, &MEMORIES, &OTHERS].concat();
     let mut used: Vec<usize> = named.iter().filter_map(|it| table.column(it)).collect();
     used.extend(durations.iter().map(|(_, at)| at));
@@ -119,13 +123,13 @@ fn parse_row(
     }
     let durations =
         percentiles(points).map_err(|cause| row.fault(format!("the duration {cause}")))?;
-    let usual = FunctionConfig::new(name.into(), durations);
+    let defaults = FunctionConfig::new(name.into(), durations);
     let function = FunctionConfig {
         objective: number(&["objective_ms"], 0.1..=*TIMES.end())?.map(Millis),
-        cpu_fraction: number(&["cpu_fraction"], FRACTIONS)?.unwrap_or(usual.cpu_fraction),
-        memory: number(&MEMORIES, MEMORY)?.map_or(usual.memory, Mebibytes),
-        cold_start: number(&["cold_start_ms"], TIMES)?.map_or(usual.cold_start, Millis),
-        ..usual
+        cpu_fraction: number(&["cpu_fraction"], FRACTIONS)?.unwrap_or(defaults.cpu_fraction),
+        memory: number(&MEMORIES, MEMORY)?.map_or(defaults.memory, Mebibytes),
+        cold_start: number(&["cold_start_ms"], TIMES)?.map_or(defaults.cold_start, Millis),
+        ..defaults
     };
     let rate = row.amount(table.column("day_invocations"))?.map(|it| Rps(it / 86_400.0));
     Ok(FunctionRow { function, rate })

@@ -12,7 +12,7 @@ use crate::error::{Fault, InputError};
 use crate::{Source, quantity_of};
 
 const VERSION: u32 = 1;
-pub(crate) const MOST_FUNCTIONS: usize = 2000;
+pub(crate) const MAX_FUNCTIONS: usize = 2000;
 /// A day.
 pub(crate) const TIMES: RangeInclusive<f64> = 0.0..=86_400_000.0;
 pub(crate) const FRACTIONS: RangeInclusive<f64> = 0.001..=1.0;
@@ -122,9 +122,9 @@ pub fn read_pool(source: &Source) -> Result<PoolConfig, InputError> {
 }
 
 fn functions(list: Value) -> Result<Vec<FunctionConfig>, Fault> {
-    let list = list.as_array().filter(|it| (1..=MOST_FUNCTIONS).contains(&it.len()));
+    let list = list.as_array().filter(|it| (1..=MAX_FUNCTIONS).contains(&it.len()));
     let list = list.ok_or_else(|| {
-        Fault::at("functions", format!("must list from 1 to {MOST_FUNCTIONS} functions"))
+        Fault::at("functions", format!("must list from 1 to {MAX_FUNCTIONS} functions"))
     })?;
     let mut names = HashSet::new();
     let one = |(number, item): (usize, &Value)| {
@@ -149,21 +149,21 @@ fn function(mut fields: Fields) -> Result<FunctionConfig, Fault> {
         stated.as_object().into_iter().flatten().map(|(key, value)| (key.as_str(), plain(value)));
     let durations =
         percentiles(points).map_err(|cause| fields.fault(format!("duration_ms {cause}")))?;
-    let usual = FunctionConfig::new(name, durations);
+    let defaults = FunctionConfig::new(name, durations);
     let function = FunctionConfig {
         objective: fields.number("objective_ms", 0.1..=*TIMES.end())?.map(Millis),
-        cpu_fraction: fields.number("cpu_fraction", FRACTIONS)?.unwrap_or(usual.cpu_fraction),
-        memory: fields.number("memory_mib", MEMORY)?.map_or(usual.memory, Mebibytes),
-        cold_start: fields.number("cold_start_ms", TIMES)?.map_or(usual.cold_start, Millis),
+        cpu_fraction: fields.number("cpu_fraction", FRACTIONS)?.unwrap_or(defaults.cpu_fraction),
+        memory: fields.number("memory_mib", MEMORY)?.map_or(defaults.memory, Mebibytes),
+        cold_start: fields.number("cold_start_ms", TIMES)?.map_or(defaults.cold_start, Millis),
         containers: [
-            fields.count("min_containers", CONTAINERS)?.unwrap_or(usual.containers[0]),
-            fields.count("max_containers", CONTAINERS)?.unwrap_or(usual.containers[1]),
+            fields.count("min_containers", CONTAINERS)?.unwrap_or(defaults.containers[0]),
+            fields.count("max_containers", CONTAINERS)?.unwrap_or(defaults.containers[1]),
         ],
         cpu: [
-            fields.number("min_cpu", CORES)?.map_or(usual.cpu[0], Cores),
-            fields.number("max_cpu", CORES)?.map_or(usual.cpu[1], Cores),
+            fields.number("min_cpu", CORES)?.map_or(defaults.cpu[0], Cores),
+            fields.number("max_cpu", CORES)?.map_or(defaults.cpu[1], Cores),
         ],
-        ..usual
+        ..defaults
     };
     fields.finish().map(|()| function)
 }
@@ -225,19 +225,19 @@ pub fn write_pool(pool: &PoolConfig) -> Result<String, serde_saphyr::ser::Error>
         other => json!(other),
     };
     let function = |it: &FunctionConfig| {
-        let usual = FunctionConfig::new(String::new(), Vec::new());
+        let defaults = FunctionConfig::new(String::new(), Vec::new());
         let durations = it.durations.iter().map(|(share, time)| (name_of(*share), short(time.0)));
-        let unusual = |own: f64, usual: f64| (own != usual).then(|| short(own));
+        let if_changed = |own: f64, defaults: f64| (own != defaults).then(|| short(own));
         let fields = [
             ("name", Some(json!(it.name))),
             ("objective_ms", it.objective.map(|it| short(it.0))),
             ("cpu_fraction", Some(short(it.cpu_fraction))),
             ("memory_mib", Some(short(it.memory.0.ceil()))),
             ("cold_start_ms", Some(short(it.cold_start.0))),
-            ("min_containers", unusual(it.containers[0].into(), usual.containers[0].into())),
-            ("max_containers", unusual(it.containers[1].into(), usual.containers[1].into())),
-            ("min_cpu", unusual(it.cpu[0].0, usual.cpu[0].0)),
-            ("max_cpu", unusual(it.cpu[1].0, usual.cpu[1].0)),
+            ("min_containers", if_changed(it.containers[0].into(), defaults.containers[0].into())),
+            ("max_containers", if_changed(it.containers[1].into(), defaults.containers[1].into())),
+            ("min_cpu", if_changed(it.cpu[0].0, defaults.cpu[0].0)),
+            ("max_cpu", if_changed(it.cpu[1].0, defaults.cpu[1].0)),
             ("duration_ms", Some(durations.collect())),
         ];
         FlowMap(fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())

@@ -4,7 +4,7 @@ use tailfit_core::{Cores, Millis, Percentile, Rps, Sample, Samples, ServiceLoad,
 
 use crate::Source;
 use crate::error::{Fault, InputError};
-use crate::table::{Row, Table, inert};
+use crate::table::{Row, Table, escape_formula};
 
 /// A file without the column is of version 1.
 const VERSION: u32 = 1;
@@ -84,7 +84,7 @@ pub fn write_samples(samples: &Samples) -> std::io::Result<Vec<u8>> {
     let mut notes = vec![("version", VERSION.to_string())];
     notes
         .extend(samples.percentile.map(|measured| ("percentile", f64::from(measured).to_string())));
-    notes.extend(samples.api.clone().map(|api| ("api", inert(&api))));
+    notes.extend(samples.api.clone().map(|api| ("api", escape_formula(&api))));
     notes.extend(samples.live.then(|| ("source", LIVE.into())));
     let has_runs = samples.rows.iter().any(|row| row.run.is_some());
 
@@ -95,12 +95,12 @@ pub fn write_samples(samples: &Samples) -> std::io::Result<Vec<u8>> {
         header.extend(MEASURES.map(|measure| format!("{service}:{measure}")));
     }
     header.extend(notes.iter().map(|(name, _)| (*name).to_owned()));
-    writer.write_record(header.iter().map(|it| inert(it)))?;
+    writer.write_record(header.iter().map(|it| escape_formula(it)))?;
 
     let number = |value: f64| ((value * 1e6).round() / 1e6).to_string();
     for row in &samples.rows {
         let mut cells = vec![number(row.latency.0)];
-        cells.extend(has_runs.then(|| inert(row.run.as_deref().unwrap_or_default())));
+        cells.extend(has_runs.then(|| escape_formula(row.run.as_deref().unwrap_or_default())));
         for load in &row.services {
             cells.extend([load.rps.0, load.replicas, load.cpu.0].map(number));
         }

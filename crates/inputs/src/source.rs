@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::decompress::expanded;
+use crate::decompress::decompressed;
 use crate::error::{Fault, InputError};
 use crate::stream::{MAX_WHOLE_BYTES, Stream, ZSTD_MAGIC, as_utf8, buffered, peek};
 
@@ -70,9 +70,9 @@ impl Source {
         };
         let (head, raw) = peek(raw, ZSTD_MAGIC.len())?;
         Ok(if head.starts_with(GZIP_MAGIC) {
-            expanded(raw, |it| Ok(flate2::bufread::MultiGzDecoder::new(it)))?
+            decompressed(raw, |it| Ok(flate2::bufread::MultiGzDecoder::new(it)))?
         } else if head == ZSTD_MAGIC {
-            expanded(raw, zstd::Decoder::with_buffer)?
+            decompressed(raw, zstd::Decoder::with_buffer)?
         } else {
             raw
         })

@@ -1,7 +1,7 @@
 //! Tables as spreadsheets save them: any common separator, titles above the header, blank rows.
 
 use crate::error::Fault;
-use crate::numbers::{measurement, plain_number, points_group};
+use crate::numbers::{measurement, plain_number, point_groups_thousands};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 pub(crate) const MAX_TITLE_ROWS: usize = 30;
@@ -15,7 +15,7 @@ pub(crate) struct Table {
     records: Vec<(usize, csv::StringRecord)>,
     separator: u8,
     /// Whether its numbers show that a point groups thousands.
-    points_group: bool,
+    point_groups_thousands: bool,
 }
 
 pub(crate) struct Row<'a> {
@@ -54,10 +54,10 @@ impl Table {
                 .map(|record| (lines.line_of(&record), record))
                 .take(MAX_ROWS + 1)
                 .collect();
-            let headers = header.iter().map(|it| unguarded(it).to_owned()).collect();
+            let headers = header.iter().map(|it| unescape_formula(it).to_owned()).collect();
             let cells = records.iter().flat_map(|(_, record)| record);
-            let points_group = points_group(cells, separator);
-            return Self { headers, records, separator, points_group }.checked();
+            let point_groups_thousands = point_groups_thousands(cells, separator);
+            return Self { headers, records, separator, point_groups_thousands }.checked();
         }
         Err(Fault::new(format!(
             "is not a table with a column named {}",
@@ -132,11 +132,11 @@ fn looks_like_formula(text: &str) -> bool {
 }
 
 /// A name as a cell that no spreadsheet runs, and that is read back as it was.
-pub(crate) fn inert(name: &str) -> String {
+pub(crate) fn escape_formula(name: &str) -> String {
     format!("{}{name}", if looks_like_formula(name) { "'" } else { "" })
 }
 
-fn unguarded(cell: &str) -> &str {
+fn unescape_formula(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|it| looks_like_formula(it)).unwrap_or(cell)
 }
 
@@ -164,7 +164,7 @@ impl<'a> Row<'a> {
 
     /// The cell's text, unless the column or the cell is missing.
     pub fn text(&self, column: Option<usize>) -> Option<&'a str> {
-        self.cells.get(column?).map(unguarded).filter(|cell| !cell.is_empty())
+        self.cells.get(column?).map(unescape_formula).filter(|cell| !cell.is_empty())
     }
 
     /// A finite number, zero or more, read by `parse` once any decimal comma is a point.
@@ -182,10 +182,13 @@ impl<'a> Row<'a> {
     }
 
     fn plain(&self, column: usize, text: &str) -> Result<String, Fault> {
-        plain_number(text, self.table.separator, self.table.points_group).ok_or_else(|| {
-            let cause = "could hold a decimal mark or a thousands mark; write it without grouping";
-            self.cell_fault(column, format!("{text:?} {cause}"))
-        })
+        plain_number(text, self.table.separator, self.table.point_groups_thousands).ok_or_else(
+            || {
+                let cause =
+                    "could hold a decimal mark or a thousands mark; write it without grouping";
+                self.cell_fault(column, format!("{text:?} {cause}"))
+            },
+        )
     }
 
     /// A measurement of either sign, or NaN for a gap.

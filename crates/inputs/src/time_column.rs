@@ -23,7 +23,7 @@ const SERIAL_DAYS: Range<f64> = 36_526.0..73_051.0;
 const SERIAL_1970: f64 = 25_569.0;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Clock {
+pub(crate) struct TimeColumn {
     column: usize,
     /// The column of dates, if `column` has only the time of day.
     dates: Option<usize>,
@@ -41,7 +41,7 @@ enum Form {
     Serial,
 }
 
-impl Clock {
+impl TimeColumn {
     /// The whole column decides how its cells are read.
     pub fn of(table: &Table, column: usize) -> Result<Self, Fault> {
         let all = |is_so: fn(&str) -> bool| {
@@ -219,7 +219,7 @@ mod tests {
 
     fn read(cells: &[&str]) -> Option<Vec<f64>> {
         let table = Table::parse(&format!("time;rps\n{};1", cells.join(";1\n")), "time").ok()?;
-        let clock = Clock::of(&table, 0).ok()?;
+        let clock = TimeColumn::of(&table, 0).ok()?;
         table.rows().map(|row| clock.read(&row).ok().map(Millis::seconds)).collect()
     }
 

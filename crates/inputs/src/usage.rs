@@ -4,7 +4,7 @@ use tailfit_core::prose::listed;
 use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage, Warning};
 
 use crate::error::{Fault, InputError};
-use crate::table::{Row, Table, inert};
+use crate::table::{Row, Table, escape_formula};
 use crate::{Source, quantity};
 
 const COLUMNS: [&str; 8] = [
@@ -18,7 +18,7 @@ const COLUMNS: [&str; 8] = [
     "startup_s",
 ];
 /// Recording a span alone takes about this much CPU.
-const LEAST_PLAUSIBLE: Millis = Millis(0.03);
+const MIN_PLAUSIBLE_CPU_PER_CALL: Millis = Millis(0.03);
 
 /// Reads a usage file, and adds to `warnings` whatever in it looks like a slip.
 pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Usage>, InputError> {
@@ -36,12 +36,16 @@ pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Us
             }
             services.push(usage);
         }
-        warnings.extend(slips(source, &table, &services));
+        warnings.extend(likely_mistakes(source, &table, &services));
         Ok(services)
     })
 }
 
-fn slips(source: &Source, table: &Table, services: &[Usage]) -> impl Iterator<Item = Warning> {
+fn likely_mistakes(
+    source: &Source,
+    table: &Table,
+    services: &[Usage],
+) -> impl Iterator<Item = Warning> {
     let known = COLUMNS.map(|name| table.column(name));
     let unknown = table
         .headers
@@ -50,9 +54,10 @@ fn slips(source: &Source, table: &Table, services: &[Usage]) -> impl Iterator<It
         .filter(|(name, at)| !name.is_empty() && !known.contains(&Some(*at)));
     let unknown = listed(unknown.map(|(name, _)| name));
     let ignored = format!("{source}: ignored {unknown}. The columns are {}.", COLUMNS.join(", "));
-    let tiny = services.iter().filter(|usage| usage.cpu_per_call < LEAST_PLAUSIBLE).count();
+    let tiny =
+        services.iter().filter(|usage| usage.cpu_per_call < MIN_PLAUSIBLE_CPU_PER_CALL).count();
     let implausible = format!(
-        "{source}: most services use under {LEAST_PLAUSIBLE} of CPU for a call. If those figures are seconds, a plan is far too small."
+        "{source}: most services use under {MIN_PLAUSIBLE_CPU_PER_CALL} of CPU for a call. If those figures are seconds, a plan is far too small."
     );
     let ignored = (!unknown.is_empty()).then(|| Warning::new("columns-ignored", ignored));
     ignored
@@ -95,7 +100,7 @@ pub fn write_usage(usage: &[Usage]) -> std::io::Result<Vec<u8>> {
     for row in usage {
         let amounts = [Some(row.cpu_per_call.0), row.rps.map(|it| it.0), row.idle.map(|it| it.0)];
         let cells = amounts.map(|amount| amount.map(|it| format!("{it:.5}")).unwrap_or_default());
-        writer.write_record(std::iter::once(inert(&row.service)).chain(cells))?;
+        writer.write_record(std::iter::once(escape_formula(&row.service)).chain(cells))?;
     }
     writer.into_inner().map_err(|error| error.into_error())
 }

@@ -28,7 +28,7 @@ pub struct Mlp {
     pub slope: Matrix,
     outputs: Vec<Matrix>,
     spare: Matrix,
-    coins: Vec<u8>,
+    dropout_bytes: Vec<u8>,
     dropped_out: bool,
 }
 
@@ -51,7 +51,7 @@ impl Mlp {
             input: Matrix::default(),
             slope: Matrix::default(),
             spare: Matrix::default(),
-            coins: Vec::new(),
+            dropout_bytes: Vec::new(),
             dropped_out: false,
         }
     }
@@ -80,11 +80,11 @@ impl Mlp {
                 }
                 (Activation::Relu { .. }, None) => units.iter_mut().for_each(|x| *x = x.max(0.0)),
                 (Activation::Relu { dropout }, Some(random)) => {
-                    self.coins.resize(units.len(), 0);
-                    random.fill_bytes(&mut self.coins);
-                    let (threshold, boost) = ((dropout * 256.0) as u8, (1.0 - dropout).recip());
-                    for (x, coin) in units.iter_mut().zip(&self.coins) {
-                        *x = x.max(0.0) * if *coin < threshold { 0.0 } else { boost };
+                    self.dropout_bytes.resize(units.len(), 0);
+                    random.fill_bytes(&mut self.dropout_bytes);
+                    let (threshold, scale) = ((dropout * 256.0) as u8, (1.0 - dropout).recip());
+                    for (x, byte) in units.iter_mut().zip(&self.dropout_bytes) {
+                        *x = x.max(0.0) * if *byte < threshold { 0.0 } else { scale };
                     }
                 }
             }
@@ -104,8 +104,8 @@ impl Mlp {
                     *slope *= room * room.sqrt();
                 }),
                 Activation::Relu { dropout } => {
-                    let boost = if self.dropped_out { (1.0 - dropout).recip() } else { 1.0 };
-                    units.for_each(|(slope, y)| *slope *= if *y > 0.0 { boost } else { 0.0 });
+                    let scale = if self.dropped_out { (1.0 - dropout).recip() } else { 1.0 };
+                    units.for_each(|(slope, y)| *slope *= if *y > 0.0 { scale } else { 0.0 });
                 }
             }
             let input = index.checked_sub(1).map_or(&self.input, |below| &self.outputs[below]);

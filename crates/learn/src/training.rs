@@ -58,8 +58,8 @@ pub fn fit(
         learner.add_gradient(&order[next..next + batch], &mut gradient, &mut random);
         next += batch;
         let angle = std::f32::consts::PI * step as f32 / schedule.steps as f32;
-        let slowing = if schedule.anneal { (1.0 + angle.cos()) / 2.0 } else { 1.0 };
-        adam.step(learner.values(), &gradient, schedule.rate * slowing);
+        let decay = if schedule.anneal { (1.0 + angle.cos()) / 2.0 } else { 1.0 };
+        adam.step(learner.values(), &gradient, schedule.rate * decay);
         learner.constrain();
         let is_checked = (step + 1) % STEPS_BETWEEN_CHECKS == 0 || step + 1 == schedule.steps;
         if is_checked && !validation.is_empty() {
@@ -107,7 +107,7 @@ mod tests {
     }
 
     #[test]
-    fn an_absurd_row_is_passed_over_and_the_last_steps_count() {
+    fn a_row_with_a_nan_gradient_is_skipped_and_the_last_steps_count() {
         let mut learner = Constant([0.0], vec![1000.0, f32::NAN]);
         fit(
             &mut learner,

@@ -131,7 +131,7 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
         measured(service).map_or(Millis::ZERO, |cpu| (own - cpu).max(Millis::ZERO))
     };
     let waiting: Vec<Millis> = app.cpu_per_request().into_iter().enumerate().map(waiting).collect();
-    outliers::take_out(app, &waiting);
+    outliers::turn_into_waiting(app, &waiting);
     let (own, stretches) = (app.cpu_per_request(), app.per_request(stretches));
     app.edit_steps(|service, step| {
         if let (Step::Work(work), Some(measured)) = (step, measured(service))

@@ -2,10 +2,10 @@
 
 use tailfit_core::{Name, Names, Span, SpanSink};
 
-use crate::counts::{self, Census};
+use crate::counts::{self, SpanCounter};
 use crate::recording::{Recording, RecordingError, Repaired};
-use crate::sample::Kept;
-use crate::span_names::Vocabulary;
+use crate::sample::TraceSample;
+use crate::span_names::SpanNames;
 use crate::{Reading, routes};
 
 const MAX_SERVICES: usize = 20_000;
@@ -15,15 +15,15 @@ const OVERFLOW: &str = "(other)";
 
 /// Takes any number of spans in bounded memory, and makes a [`Recording`] of them.
 pub struct Collector {
-    names: Vocabulary,
-    census: Census,
-    kept: Kept,
+    names: SpanNames,
+    counter: SpanCounter,
+    sample: TraceSample,
 }
 
 impl Default for Collector {
     fn default() -> Self {
-        let census = Census::new(counts::MAX_RECORDS);
-        Self { names: Vocabulary::default(), census, kept: Kept::default() }
+        let counter = SpanCounter::new(counts::MAX_RECORDS);
+        Self { names: SpanNames::default(), counter, sample: TraceSample::default() }
     }
 }
 
@@ -34,8 +34,8 @@ impl Collector {
     }
 
     /// The first half of that, after which the services are known.
-    pub fn repair(self, reading: &Reading<'_>) -> Result<Repaired, RecordingError> {
-        Repaired::new(self.census, self.kept, self.names, reading)
+    pub fn repair(self, options: &Reading<'_>) -> Result<Repaired, RecordingError> {
+        Repaired::new(self.counter, self.sample, self.names, options)
     }
 }
 
@@ -52,8 +52,8 @@ impl SpanSink for Collector {
     }
 
     fn push(&mut self, span: Span) {
-        self.census.push(&span);
-        self.kept.push(span);
+        self.counter.push(&span);
+        self.sample.push(span);
     }
 }
 

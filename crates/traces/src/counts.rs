@@ -6,7 +6,7 @@ use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tailfit_core::{Name, Names, Span, SpanId, hash};
 
-use crate::parents::{Related, parent_of};
+use crate::parents::{SpanIds, parent_of};
 
 /// 24 bytes each. Past this many, the counts are estimated from a share of the traces.
 pub(crate) const MAX_RECORDS: usize = 6_000_000;
@@ -39,7 +39,7 @@ struct Record {
     parent: u32,
 }
 
-impl Related for Record {
+impl SpanIds for Record {
     type Id = u32;
     fn id(&self) -> u32 {
         self.id
@@ -52,7 +52,7 @@ impl Related for Record {
     }
 }
 
-pub(crate) struct Census {
+pub(crate) struct SpanCounter {
     records: Vec<Record>,
     capacity: usize,
     /// Traces whose hash is above this are no longer counted.
@@ -61,7 +61,7 @@ pub(crate) struct Census {
     edges: BTreeSet<(u16, u16)>,
 }
 
-impl Census {
+impl SpanCounter {
     pub fn new(capacity: usize) -> Self {
         let (records, services, edges) = Default::default();
         Self { records, capacity, ceiling: u64::MAX, services, edges }
@@ -71,7 +71,7 @@ impl Census {
         let next = self.services.len() as u16;
         let service = *self.services.entry(span.service).or_insert(next);
         if self.records.len() >= self.capacity {
-            self.make_room();
+            self.shrink();
         }
         let trace = span.trace.scrambled();
         if trace <= self.ceiling {
@@ -88,8 +88,8 @@ impl Census {
         }
     }
 
-    fn make_room(&mut self) {
-        self.tidy();
+    fn shrink(&mut self) {
+        self.compact();
         while self.records.len() > self.capacity / 8 * 7 {
             self.ceiling /= 2;
             self.records.truncate(self.records.partition_point(|r| r.trace < self.ceiling));
@@ -97,7 +97,7 @@ impl Census {
     }
 
     /// Drops copies, and notes the edges seen so far.
-    fn tidy(&mut self) {
+    fn compact(&mut self) {
         let is_same_trace = |a: &Record, b: &Record| a.trace == b.trace;
         // In two steps, since whole records are slow to compare.
         self.records.par_sort_unstable_by_key(|record| record.trace);
@@ -114,7 +114,7 @@ impl Census {
     }
 
     pub fn finish(mut self, names: &Names) -> AsRead {
-        self.tidy();
+        self.compact();
         let mut services = vec![String::new(); self.services.len()];
         for (name, index) in self.services {
             services[usize::from(index)] = names.text(name).to_string();
@@ -139,13 +139,13 @@ mod tests {
 
     #[test]
     fn past_its_capacity_it_estimates() {
-        let mut census = Census::new(4000);
+        let mut counter = SpanCounter::new(4000);
         for trace in 0..20_000 {
             for id in 1..=2 {
-                census.push(&Span { trace: TraceId(0, trace), id: SpanId(id), ..Span::default() });
+                counter.push(&Span { trace: TraceId(0, trace), id: SpanId(id), ..Span::default() });
             }
         }
-        let counted = census.finish(&Names::default());
+        let counted = counter.finish(&Names::default());
         assert!(!counted.exact);
         assert!(counted.traces.abs_diff(20_000) < 1500, "{}", counted.traces);
         assert_eq!(counted.spans, 2 * counted.traces);

@@ -6,7 +6,7 @@ use std::ops::Range;
 use rustc_hash::{FxHashMap, FxHashSet};
 use tailfit_core::{Nanos, Span, SpanId, SpanKind, TraceId};
 
-use crate::parents::{Related, last_with_id, parent_of};
+use crate::parents::{SpanIds, last_with_id, parent_of};
 
 /// Later steps recurse over a tree, so a deeper one is left out.
 pub(crate) const MAX_DEPTH: usize = 400;
@@ -26,7 +26,7 @@ impl Node {
     }
 }
 
-impl Related for Node {
+impl SpanIds for Node {
     type Id = SpanId;
     fn id(&self) -> SpanId {
         self.span.id
@@ -67,7 +67,7 @@ impl Forest {
         }
         forest.join_links(&ranges);
         let roots = std::mem::take(&mut forest.roots);
-        forest.roots = roots.into_iter().filter(|&root| forest.settle_times(root)).collect();
+        forest.roots = roots.into_iter().filter(|&root| forest.fill_in_times(root)).collect();
         forest
     }
 
@@ -100,12 +100,12 @@ impl Forest {
                 None => tops.push((first + child, cut.contains(&child))),
             }
         }
-        self.place_tops(tops);
+        self.attach_parentless(tops);
         first..self.nodes.len()
     }
 
     /// Makes each span without a parent a request, or an orphan of the request around it.
-    fn place_tops(&mut self, mut tops: Vec<(usize, bool)>) {
+    fn attach_parentless(&mut self, mut tops: Vec<(usize, bool)>) {
         let order = |span: &Span| (span.parent.is_some(), span.start, Reverse(span.duration));
         tops.sort_by_key(|(top, _)| order(&self.nodes[*top].span));
         let mut latest_root: Option<usize> = None;
@@ -150,7 +150,7 @@ impl Forest {
     }
 
     /// Gives every span under `root` a start and an end. False if the tree is too deep to use.
-    fn settle_times(&mut self, root: usize) -> bool {
+    fn fill_in_times(&mut self, root: usize) -> bool {
         let mut order = vec![(root, 0)];
         let mut next = 0;
         while let Some(&(parent, depth)) = order.get(next) {

@@ -61,8 +61,8 @@ fn is_sidecar_of(sidecar: &Span, sdk: &Span, services: &Names) -> bool {
     let is_same_pod = sidecar.workload == sdk.workload
         || [sidecar, sdk].iter().any(|it| it.workload == Name::default());
     is_same_pod
-        && sdk.marks.proxy.is_none()
-        && (sidecar.marks.proxy == Some(Proxy::Sidecar)
+        && sdk.hints.proxy.is_none()
+        && (sidecar.hints.proxy == Some(Proxy::Sidecar)
             || sidecar.service != sdk.service && namespace_suffix(sidecar, sdk, services).is_some())
 }
 
@@ -72,14 +72,14 @@ fn joined(sidecar: &Span, sdk: &Span, services: &mut Names) -> Span {
         service: sdk.service,
         operation: sdk.operation,
         instance: sdk.instance,
-        marks: sdk.marks,
+        hints: sdk.hints,
         failed: sidecar.failed || sdk.failed,
         sampled: sidecar.sampled.or(sdk.sampled),
         ..*sidecar
     };
-    span.marks.agent = sdk.marks.agent.or(sidecar.marks.agent);
-    span.marks.is_stream |= sidecar.marks.is_stream;
-    span.marks.has_logical_namespace = sidecar.marks.has_logical_namespace;
+    span.hints.agent = sdk.hints.agent.or(sidecar.hints.agent);
+    span.hints.is_stream |= sidecar.hints.is_stream;
+    span.hints.has_logical_namespace = sidecar.hints.has_logical_namespace;
     let suffix = namespace_suffix(sidecar, sdk, services).map(str::to_owned);
     if let Some(namespace) = suffix.filter(|_| sidecar.namespace == Name::default()) {
         span.namespace = services.intern(&namespace);

@@ -14,7 +14,7 @@ pub(crate) fn separate(
     names: &mut Names,
     wanted: Option<&str>,
 ) -> Vec<Warning> {
-    settle(forest);
+    fill_in_namespaces(forest);
     let stated = |forest: &Forest, roots: &[usize]| -> BTreeSet<Name> {
         let all = forest.below(roots).map(|at| forest.nodes[at].span.namespace);
         all.filter(|it| *it != Name::default()).collect()
@@ -30,7 +30,7 @@ pub(crate) fn separate(
             // OpenTelemetry's own namespaces may name teams, so they rule out no trace by themselves.
             let is_real = |at: usize| {
                 let span = &forest.nodes[at].span;
-                span.namespace != Name::default() && !span.marks.has_logical_namespace
+                span.namespace != Name::default() && !span.hints.has_logical_namespace
             };
             let is_elsewhere = !own.is_empty()
                 && !own.contains(&wanted)
@@ -53,48 +53,56 @@ pub(crate) fn separate(
 
 fn is_logical(forest: &Forest, namespace: Name) -> bool {
     let first = forest.nodes.iter().find(|it| it.span.namespace == namespace);
-    first.is_some_and(|it| it.span.marks.has_logical_namespace)
+    first.is_some_and(|it| it.span.hints.has_logical_namespace)
 }
 
 /// Gives the spans of one visit one namespace, and a service's spans that have none its usual one.
 /// Kubernetes' namespace wins over OpenTelemetry's.
-fn settle(forest: &mut Forest) {
-    let is_weak = |span: &tailfit_core::Span| {
-        span.namespace == Name::default() || span.marks.has_logical_namespace
+fn fill_in_namespaces(forest: &mut Forest) {
+    let lacks_kubernetes_namespace = |span: &tailfit_core::Span| {
+        span.namespace == Name::default() || span.hints.has_logical_namespace
     };
     let mut real: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
     for index in Vec::from_iter(forest.below(&forest.roots)) {
         let parent = forest.nodes[index].span;
-        if is_weak(&parent) {
+        if lacks_kubernetes_namespace(&parent) {
             continue;
         }
         real.entry(parent.service).or_default().insert(parent.namespace);
         for child in forest.nodes[index].children.clone() {
             let span = &mut forest.nodes[child].span;
-            if span.service == parent.service && !span.is_server() && is_weak(span) {
-                (span.namespace, span.marks.has_logical_namespace) = (parent.namespace, false);
+            if span.service == parent.service
+                && !span.is_server()
+                && lacks_kubernetes_namespace(span)
+            {
+                (span.namespace, span.hints.has_logical_namespace) = (parent.namespace, false);
             }
         }
     }
-    for span in forest.nodes.iter_mut().map(|node| &mut node.span).filter(|it| is_weak(it)) {
+    for span in forest
+        .nodes
+        .iter_mut()
+        .map(|node| &mut node.span)
+        .filter(|it| lacks_kubernetes_namespace(it))
+    {
         if let Some(only) =
             real.get(&span.service).filter(|it| it.len() == 1).and_then(BTreeSet::first)
         {
-            (span.namespace, span.marks.has_logical_namespace) = (*only, false);
+            (span.namespace, span.hints.has_logical_namespace) = (*only, false);
         }
     }
 }
 
 fn qualify(forest: &mut Forest, names: &mut Names, wanted: Option<Name>) -> Option<Warning> {
-    let mut places: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
+    let mut namespaces_of: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
     for span in forest.below(&forest.roots).map(|at| &forest.nodes[at].span) {
         if span.namespace != Name::default() {
-            places.entry(span.service).or_default().insert(span.namespace);
+            namespaces_of.entry(span.service).or_default().insert(span.namespace);
         }
     }
-    places.retain(|_, namespaces| namespaces.len() > 1);
+    namespaces_of.retain(|_, namespaces| namespaces.len() > 1);
     let mut renamed = BTreeMap::new();
-    for (service, namespaces) in &places {
+    for (service, namespaces) in &namespaces_of {
         for namespace in namespaces.iter().filter(|it| Some(**it) != wanted) {
             let name = format!("{}.{}", names.text(*service), names.text(*namespace));
             renamed.insert((*service, *namespace), names.intern(&name));
@@ -102,7 +110,7 @@ fn qualify(forest: &mut Forest, names: &mut Names, wanted: Option<Name>) -> Opti
     }
     for span in forest.nodes.iter_mut().map(|node| &mut node.span) {
         // Whichever kind of namespace it is, it is all that tells the namesakes apart.
-        span.marks.has_logical_namespace &= !places.contains_key(&span.service);
+        span.hints.has_logical_namespace &= !namespaces_of.contains_key(&span.service);
         span.service =
             renamed.get(&(span.service, span.namespace)).copied().unwrap_or(span.service);
     }

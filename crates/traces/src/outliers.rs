@@ -17,8 +17,8 @@ const LEAST_CALLS: usize = 20;
 
 type Operation = (ServiceId, Arc<str>);
 
-/// Turns own time past the usual into waiting, up to `room` in each service for each front-door request.
-pub(crate) fn take_out(app: &mut App, room: &[Millis]) {
+/// Turns own time past the usual into waiting, up to `max_waiting` in each service for each front-door request.
+pub(crate) fn turn_into_waiting(app: &mut App, max_waiting: &[Millis]) {
     let longest = longest_usual(app);
     let excess = |visit: &Visit| match longest.get(&(visit.service, visit.operation.clone())) {
         Some(longest) => (visit.cpu() - *longest).max(Millis::ZERO),
@@ -26,7 +26,7 @@ pub(crate) fn take_out(app: &mut App, room: &[Millis]) {
     };
     let in_all = app.per_request(|visit| excess(visit).0);
     app.edit_visits(|visit| {
-        let pause = excess(visit) * (room[visit.service].0 / in_all[visit.service]).min(1.0);
+        let pause = excess(visit) * (max_waiting[visit.service].0 / in_all[visit.service]).min(1.0);
         if pause > Millis::ZERO {
             let share = pause / visit.cpu();
             visit.edit_own_steps(&mut |step| {

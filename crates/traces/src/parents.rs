@@ -1,7 +1,7 @@
 //! Finding a span's parent, where the two ends of a call may share an id.
 
 /// A span as far as parenthood goes.
-pub(crate) trait Related {
+pub(crate) trait SpanIds {
     type Id: Ord + Copy;
     fn id(&self) -> Self::Id;
     fn parent(&self) -> Option<Self::Id>;
@@ -11,7 +11,7 @@ pub(crate) trait Related {
 /// The position of the parent of `trace[child]`. `trace` is sorted by id, with server halves last.
 ///
 /// A server half hangs under its client half, and children hang under the server half.
-pub(crate) fn parent_of<T: Related>(trace: &[T], child: usize) -> Option<usize> {
+pub(crate) fn parent_of<T: SpanIds>(trace: &[T], child: usize) -> Option<usize> {
     let span = &trace[child];
     if span.is_server() {
         let first = trace.partition_point(|other| other.id() < span.id());
@@ -22,7 +22,7 @@ pub(crate) fn parent_of<T: Related>(trace: &[T], child: usize) -> Option<usize> 
     last_with_id(trace, span.parent()?)
 }
 
-pub(crate) fn last_with_id<T: Related>(trace: &[T], id: T::Id) -> Option<usize> {
+pub(crate) fn last_with_id<T: SpanIds>(trace: &[T], id: T::Id) -> Option<usize> {
     let last = trace.partition_point(|other| other.id() <= id).checked_sub(1)?;
     (trace[last].id() == id).then_some(last)
 }

@@ -32,10 +32,10 @@ pub(crate) fn remove(forest: &mut Forest, services: &Names) -> BTreeSet<Name> {
             }
             // What it forwarded takes its place, with all that is known of that place.
             for child in forest.nodes[index].children.clone() {
-                let heir = &mut forest.nodes[child];
-                heir.orphan |= orphan;
-                heir.span.follows |= span.follows;
-                heir.span.sampled = heir.span.sampled.or(span.sampled);
+                let forwarded = &mut forest.nodes[child];
+                forwarded.orphan |= orphan;
+                forwarded.span.follows |= span.follows;
+                forwarded.span.sampled = forwarded.span.sampled.or(span.sampled);
                 pending.push(child);
             }
         }

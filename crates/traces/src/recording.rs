@@ -6,12 +6,12 @@ use tailfit_core::{
 };
 
 use crate::apis::{self, Recorded};
-use crate::counts::{AsRead, Census};
+use crate::counts::{AsRead, SpanCounter};
 use crate::forest::{MAX_DEPTH, Node, Repairs};
 use crate::roots::is_self_started;
-use crate::sample::{Kept, MAX_SPANS_IN_TRACE};
-use crate::span_names::Vocabulary;
-use crate::throttling::Evidence;
+use crate::sample::{MAX_SPANS_IN_TRACE, TraceSample};
+use crate::span_names::SpanNames;
+use crate::throttling::PauseLog;
 use crate::trees::Trees;
 use crate::{Class, Reading, RootGroup, ServiceSummary, reweight, service_summaries};
 
@@ -37,9 +37,9 @@ pub enum RecordingError {
 pub struct Repaired {
     as_read: AsRead,
     trees: Trees,
-    evidence: Evidence,
+    pauses: PauseLog,
     /// The share of the traces that there was room for.
-    kept_share: f64,
+    sampled_share: f64,
     warnings: Vec<Warning>,
 }
 
@@ -71,18 +71,20 @@ pub struct Recording {
 
 impl Repaired {
     pub(crate) fn new(
-        census: Census,
-        mut kept: Kept,
-        names: Vocabulary,
-        reading: &Reading<'_>,
+        counter: SpanCounter,
+        mut sample: TraceSample,
+        names: SpanNames,
+        options: &Reading<'_>,
     ) -> Result<Self, RecordingError> {
-        let (used, traces) = (kept.traces.len(), std::mem::take(&mut kept.traces).into_values());
+        let (used, traces) =
+            (sample.traces.len(), std::mem::take(&mut sample.traces).into_values());
         let services = names.services.clone();
-        let (grown, as_read) =
-            rayon::join(|| Trees::grow(traces, names, reading), || census.finish(&services));
-        let (mut trees, evidence) = grown.map_err(RecordingError::Unknown)?;
-        let mut warnings = size_warnings(&as_read, &kept, used);
-        let kept_share = if kept.is_partial() { used as f64 / as_read.traces as f64 } else { 1.0 };
+        let (built, as_read) =
+            rayon::join(|| Trees::build(traces, names, options), || counter.finish(&services));
+        let (mut trees, pauses) = built.map_err(RecordingError::Unknown)?;
+        let mut warnings = size_warnings(&as_read, &sample, used);
+        let sampled_share =
+            if sample.is_partial() { used as f64 / as_read.traces as f64 } else { 1.0 };
         warnings.extend(repair_warnings(&trees.forest.repairs));
         warnings.append(&mut trees.warnings);
         warnings.extend(other_roots(&trees.classes.groups));
@@ -90,7 +92,7 @@ impl Repaired {
             let causes = Vec::from_iter(warnings.iter().map(|warning| warning.message.as_str()));
             return Err(RecordingError::NoRequests(causes.join(" ")));
         }
-        Ok(Self { as_read, trees, evidence, kept_share, warnings })
+        Ok(Self { as_read, trees, pauses, sampled_share, warnings })
     }
 
     /// The services of the application.
@@ -100,10 +102,10 @@ impl Repaired {
 
     /// The application, with its requests weighted to the routes and latencies that metrics measured.
     pub fn finish(self, measured: Option<&Period>) -> Recording {
-        let Self { as_read, trees, evidence, kept_share, mut warnings } = self;
+        let Self { as_read, trees, pauses, sampled_share, mut warnings } = self;
         let Trees { forest, classes, .. } = &trees;
         let roots: Vec<&Node> = forest.roots.iter().map(|&root| &forest.nodes[root]).collect();
-        let stated = |root: &&Node| 1.0 / root.span.sampled.map_or(1.0, f64::from) / kept_share;
+        let stated = |root: &&Node| 1.0 / root.span.sampled.map_or(1.0, f64::from) / sampled_share;
         let mut weights: Vec<f64> = roots.iter().map(stated).collect();
         let of_requests = || (0..roots.len()).filter(|at| classes.of_roots[*at] == Class::Request);
         let front: Vec<&Node> = of_requests().map(|at| roots[at]).collect();
@@ -122,7 +124,7 @@ impl Repaired {
             warnings.extend(undercounted(measured, traced_rate));
         }
 
-        let visits = trees.visits(&evidence.verdict(stands_for));
+        let visits = trees.visits(&pauses.throttling(stands_for));
         let record = |(at, root): (usize, _)| Recorded {
             root,
             weight: weights[at],
@@ -227,14 +229,14 @@ fn ids<'a>(traces: impl IntoIterator<Item = &'a TraceId>) -> String {
     listed(traces.into_iter().map(TraceId::to_string))
 }
 
-fn size_warnings(as_read: &AsRead, kept: &Kept, used: usize) -> Vec<Warning> {
+fn size_warnings(as_read: &AsRead, sample: &TraceSample, used: usize) -> Vec<Warning> {
     let mut warnings = Vec::new();
-    if !kept.oversized.is_empty() {
-        let ids = ids(&kept.oversized);
+    if !sample.oversized.is_empty() {
+        let ids = ids(&sample.oversized);
         let message = format!("Left out trace {ids}, which has over {MAX_SPANS_IN_TRACE} spans.");
         warnings.push(Warning::new("trace-too-large", message));
     }
-    if kept.is_partial() {
+    if sample.is_partial() {
         let all = as_read.traces;
         let message = format!("Call trees come from an even sample of {used} of the {all} traces.");
         warnings.push(Warning::new("traces-sampled", message));

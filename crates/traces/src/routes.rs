@@ -89,11 +89,11 @@ pub(crate) fn fold_varied<'a>(counts: &BTreeMap<&'a str, usize>) -> BTreeMap<&'a
     let mut routes: Vec<(Vec<&str>, usize)> =
         counts.iter().map(|(name, count)| (name.split('/').collect(), *count)).collect();
     let depth = routes.iter().map(|(parts, _)| parts.len()).max().unwrap_or(0);
-    for place in 1..depth {
+    for segment in 1..depth {
         let mut siblings: BTreeMap<Vec<&str>, BTreeMap<&str, usize>> = BTreeMap::new();
-        for (parts, count) in routes.iter().filter(|(parts, _)| parts.len() > place) {
-            let values = siblings.entry(parts[..place].to_vec()).or_default();
-            *values.entry(parts[place]).or_default() += count;
+        for (parts, count) in routes.iter().filter(|(parts, _)| parts.len() > segment) {
+            let values = siblings.entry(parts[..segment].to_vec()).or_default();
+            *values.entry(parts[segment]).or_default() += count;
         }
         // Real routes recur, and most ids are seen once or twice.
         let varied: BTreeSet<Vec<&str>> = (siblings.into_iter())
@@ -104,8 +104,8 @@ pub(crate) fn fold_varied<'a>(counts: &BTreeMap<&'a str, usize>) -> BTreeMap<&'a
             .map(|(prefix, _)| prefix)
             .collect();
         for (parts, _) in &mut routes {
-            if parts.len() > place && varied.contains(&parts[..place]) {
-                parts[place] = ID;
+            if parts.len() > segment && varied.contains(&parts[..segment]) {
+                parts[segment] = ID;
             }
         }
     }

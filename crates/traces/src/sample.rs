@@ -8,7 +8,7 @@ const MAX_SPANS: usize = 250_000;
 pub(crate) const MAX_SPANS_IN_TRACE: usize = 50_000;
 
 #[derive(Default)]
-pub(crate) struct Kept {
+pub(crate) struct TraceSample {
     /// By hash, so that the last is the first to go.
     pub traces: BTreeMap<u64, Vec<Span>>,
     pub oversized: BTreeSet<TraceId>,
@@ -17,7 +17,7 @@ pub(crate) struct Kept {
     spans: usize,
 }
 
-impl Kept {
+impl TraceSample {
     pub fn push(&mut self, span: Span) {
         let hash = span.trace.scrambled();
         if self.cutoff.is_some_and(|cutoff| hash >= cutoff) || self.oversized.contains(&span.trace)

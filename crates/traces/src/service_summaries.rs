@@ -41,7 +41,7 @@ pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
             let tally = &mut tallies[trees.service_id(&node.span)];
             tally
                 .instances
-                .extend(node.span.marks.names_pod.then_some((node.span.start, node.span.instance)));
+                .extend(node.span.hints.names_pod.then_some((node.span.start, node.span.instance)));
             if class == Class::Request && (at == root || node.span.is_server()) {
                 tally.calls += 1;
                 tally.failed += u32::from(node.span.failed);
@@ -55,13 +55,13 @@ pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
             tally.has_long_jobs |= is_job && node.duration().millis() > LONGEST_GUESS;
         }
     }
-    let sighting = |it: Tally| ServiceSummary {
+    let summary = |it: Tally| ServiceSummary {
         failed_share: f64::from(it.failed) / f64::from(it.calls.max(1)),
         has_long_jobs: it.has_long_jobs,
         consumer_time: it.consuming / f64::from(it.entries.max(1)),
         pods: at_once(it.instances),
     };
-    tallies.into_iter().map(sighting).collect()
+    tallies.into_iter().map(summary).collect()
 }
 
 /// Those seen both before and after the middle span, so that pods which replaced each other count once.

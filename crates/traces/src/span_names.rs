@@ -3,7 +3,7 @@
 use tailfit_core::Names;
 
 #[derive(Default)]
-pub(crate) struct Vocabulary {
+pub(crate) struct SpanNames {
     pub services: Names,
     pub operations: Names,
 }

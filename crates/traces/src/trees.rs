@@ -9,16 +9,16 @@ use tailfit_core::{Name, Names, Service, ServiceId, Span, Visit, Warning};
 
 use crate::forest::Forest;
 use crate::roots::{self, Classes};
-use crate::span_names::Vocabulary;
-use crate::throttling::{Evidence, Judge, Verdict};
-use crate::visits::Folder;
+use crate::span_names::SpanNames;
+use crate::throttling::{Judge, PauseLog, Throttling};
+use crate::visits::VisitBuilder;
 use crate::{Reading, mesh, namespaces, proxies};
 
 pub(crate) struct Trees {
     pub forest: Forest,
     pub classes: Classes,
     pub services: Vec<Service>,
-    pub names: Vocabulary,
+    pub names: SpanNames,
     /// What was folded, renamed or left out.
     pub warnings: Vec<Warning>,
     service_ids: FxHashMap<Name, ServiceId>,
@@ -26,31 +26,31 @@ pub(crate) struct Trees {
 
 impl Trees {
     /// The trees, and their evidence of throttling.
-    pub fn grow(
+    pub fn build(
         traces: impl Iterator<Item = Vec<Span>>,
-        mut names: Vocabulary,
-        reading: &Reading<'_>,
-    ) -> Result<(Self, Evidence), String> {
+        mut names: SpanNames,
+        options: &Reading<'_>,
+    ) -> Result<(Self, PauseLog), String> {
         let mut forest = Forest::new(traces);
         let mut warnings = fold_proxies(&mut forest, &mut names.services);
-        warnings.extend(namespaces::separate(&mut forest, &mut names.services, reading.namespace));
-        let probe_paths = probe_paths(&forest, &names.services, reading);
-        let classes = roots::classify(&mut forest, &names, reading, &probe_paths)?;
+        warnings.extend(namespaces::separate(&mut forest, &mut names.services, options.namespace));
+        let probe_paths = probe_paths(&forest, &names.services, options);
+        let classes = roots::classify(&mut forest, &names, options, &probe_paths)?;
         let (ids, services): (Vec<Name>, _) =
             services(&forest, &names.services).into_iter().unzip();
         let starts = forest.roots.iter().map(|&root| forest.nodes[root].span.start);
-        let mut evidence = Evidence::new(starts.min().unwrap_or_default());
+        let mut pauses = PauseLog::new(starts.min().unwrap_or_default());
         let service_ids = ids.into_iter().zip(0..).collect();
         let trees = Self { forest, classes, services, names, warnings, service_ids };
         for &root in &trees.forest.roots {
-            trees.visit(root, &mut evidence);
+            trees.visit(root, &mut pauses);
         }
-        Ok((trees, evidence))
+        Ok((trees, pauses))
     }
 
     /// Each root's visit, with its stalls marked.
-    pub fn visits(&self, verdict: &Verdict) -> Vec<Visit> {
-        self.forest.roots.par_iter().map(|&root| self.visit(root, &mut &*verdict)).collect()
+    pub fn visits(&self, throttling: &Throttling) -> Vec<Visit> {
+        self.forest.roots.par_iter().map(|&root| self.visit(root, &mut &*throttling)).collect()
     }
 
     /// The service of a span that some root reaches.
@@ -60,7 +60,7 @@ impl Trees {
 
     fn visit(&self, root: usize, judge: &mut dyn Judge) -> Visit {
         let Self { forest, service_ids, names, .. } = self;
-        Folder { forest, operations: &names.operations, service_ids, judge }.visit(root)
+        VisitBuilder { forest, operations: &names.operations, service_ids, judge }.visit(root)
     }
 }
 
@@ -87,16 +87,16 @@ fn fold_proxies(forest: &mut Forest, names: &mut Names) -> Vec<Warning> {
 fn probe_paths(
     forest: &Forest,
     names: &Names,
-    reading: &Reading<'_>,
+    options: &Reading<'_>,
 ) -> BTreeMap<Name, Vec<String>> {
-    if reading.matcher.workloads.is_empty() {
+    if options.matcher.workloads.is_empty() {
         return BTreeMap::new();
     }
     let (ids, services): (Vec<Name>, Vec<Service>) = services(forest, names).into_iter().unzip();
     // Whoever pairs the services for good reports what is wrong with the pairs.
-    let matched = reading.matcher.services(&services).unwrap_or_default();
+    let matched = options.matcher.services(&services).unwrap_or_default();
     let paths = |own: Vec<usize>| {
-        own.iter().flat_map(|at| reading.matcher.workloads[*at].probe_paths.clone()).collect()
+        own.iter().flat_map(|at| options.matcher.workloads[*at].probe_paths.clone()).collect()
     };
     ids.into_iter()
         .zip(matched)
@@ -110,7 +110,7 @@ fn services(forest: &Forest, names: &Names) -> Vec<(Name, Service)> {
     let mut reached: BTreeMap<Name, (Name, BTreeSet<Name>)> = BTreeMap::new();
     for span in forest.below(&forest.roots).map(|at| &forest.nodes[at].span) {
         let (namespace, workloads) = reached.entry(span.service).or_default();
-        if !span.marks.has_logical_namespace {
+        if !span.hints.has_logical_namespace {
             *namespace = span.namespace.max(*namespace);
         }
         workloads.insert(span.workload);

@@ -5,13 +5,16 @@ use serde::{Deserialize, Serialize};
 use super::{Action, Decision, Observation, PodState, Reason, SCRAPE, ServiceState, Sizing};
 use crate::{Cores, Millis, ServiceId};
 
-/// A resize that is not in force by then is withdrawn, and none is asked for during the second time.
+/// A resize that the kubelet has not applied within this time is withdrawn.
 const RESIZE_DEADLINE: Millis = Millis::from_seconds(30.0);
+/// After a withdrawal, the service's pods are not enlarged for this long.
 const RESIZE_PAUSE: Millis = Millis::from_seconds(120.0);
-/// Replicas grow to this many times the ready pods, or by this many, whichever is more.
-const MOST_GROWTH: (u32, u32) = (4, 16);
+/// In one step, replicas grow to at most this many times the ready pods.
+const MAX_GROWTH_FACTOR: u32 = 4;
+/// A small service may instead grow by this many pods, if that is more.
+const MAX_GROWTH_PODS: u32 = 16;
 /// From this share of failed requests, low use may mean that the work is not being done.
-const FAILING: f64 = 0.02;
+const FAILING_SHARE: f64 = 0.02;
 
 /// What one service may be given.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -51,13 +54,15 @@ impl Rules {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GuardState {
     watching_since: Option<Millis>,
-    services: Vec<Memory>,
+    services: Vec<ServiceTimes>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Memory {
-    shrunk: Option<Millis>,
-    withdrew: Option<Millis>,
+struct ServiceTimes {
+    #[serde(rename = "shrunk")]
+    last_shrink: Option<Millis>,
+    #[serde(rename = "withdrew")]
+    last_withdrawal: Option<Millis>,
 }
 
 /// What to do now.
@@ -87,14 +92,14 @@ impl Default for Guard {
 
 /// One service on its way to a sizing.
 #[derive(Clone, Copy)]
-struct Way<'a> {
+struct ServiceTarget<'a> {
     id: ServiceId,
     state: &'a ServiceState,
     replicas: u32,
     request: Cores,
     /// Whether `request` was decided, rather than taken from the pods.
     is_sized: bool,
-    most_replicas: u32,
+    max_replicas: u32,
     now: Millis,
 }
 
@@ -112,33 +117,34 @@ impl Guard {
     pub fn step(&mut self, decision: &Decision, observation: &Observation) -> Next {
         let now = observation.time;
         self.state.watching_since.get_or_insert(now);
-        self.state.services.resize(self.rules.bounds.len(), Memory::default());
+        self.state.services.resize(self.rules.bounds.len(), ServiceTimes::default());
         let guarded = self.rules.bounds.iter().zip(&observation.services).enumerate();
-        let ways: Vec<Way<'_>> = guarded
+        let targets: Vec<ServiceTarget<'_>> = guarded
             .filter_map(|(id, (bounds, state))| {
                 let sizing = decision.0.get(id).and_then(Option::as_ref);
-                Some(Way::new(id, state.as_ref()?, sizing, bounds.as_ref()?, now))
+                Some(ServiceTarget::new(id, state.as_ref()?, sizing, bounds.as_ref()?, now))
             })
             .collect();
-        let claimed = ways.iter().flat_map(|way| &way.state.pods);
-        let claimed: Cores = claimed.map(|pod| pod.request.max(pod.aimed())).sum();
-        let mut room = self.rules.quota.unwrap_or(Cores(f64::INFINITY)) - claimed + Cores(1e-9);
+        let reserved = targets.iter().flat_map(|target| &target.state.pods);
+        let reserved: Cores = reserved.map(|pod| pod.request.max(pod.aimed())).sum();
+        let mut free_quota =
+            self.rules.quota.unwrap_or(Cores(f64::INFINITY)) - reserved + Cores(1e-9);
 
         let mut next = Next::default();
-        for way in &ways {
-            let fits = self.grow(way, &mut room, &mut next.actions);
+        for target in &targets {
+            let fits = self.grow(target, &mut free_quota, &mut next.actions);
             if !fits {
                 let sentence = "It cannot grow further within the quota of CPU.";
-                next.holds.push((way.id, Reason::new("quota", sentence)));
+                next.holds.push((target.id, Reason::new("quota", sentence)));
             }
-            let cuts = self.cuts(&if fits { *way } else { way.without_growth() });
+            let cuts = self.shrink_actions(&if fits { *target } else { target.without_growth() });
             if cuts.is_empty() {
                 continue;
             }
-            match self.doubt(way, observation) {
-                Some(reason) => next.holds.push((way.id, reason)),
+            match self.reason_not_to_shrink(target, observation) {
+                Some(reason) => next.holds.push((target.id, reason)),
                 None => {
-                    self.state.services[way.id].shrunk = Some(now);
+                    self.state.services[target.id].last_shrink = Some(now);
                     next.actions.extend(cuts);
                 }
             }
@@ -147,59 +153,65 @@ impl Guard {
     }
 
     /// False if the quota was in the way.
-    fn grow(&mut self, way: &Way<'_>, room: &mut Cores, actions: &mut Vec<Action>) -> bool {
-        let Way { id, state, request, now, .. } = *way;
-        let memory = &mut self.state.services[id];
+    fn grow(
+        &mut self,
+        target: &ServiceTarget<'_>,
+        free_quota: &mut Cores,
+        actions: &mut Vec<Action>,
+    ) -> bool {
+        let ServiceTarget { id, state, request, now, .. } = *target;
+        let times = &mut self.state.services[id];
         let mut fits = true;
-        let mut claim = |more: Cores| {
-            let has_room = more <= *room;
-            *room = if has_room { *room - more } else { *room };
-            fits &= has_room;
-            has_room
+        let mut reserve = |more: Cores| {
+            let is_free = more <= *free_quota;
+            *free_quota = if is_free { *free_quota - more } else { *free_quota };
+            fits &= is_free;
+            is_free
         };
         for pod in &state.pods {
             // A container that restarts keeps its size, and may never start under a lowered limit.
-            let is_held_back =
+            let has_lowered_limit =
                 pod.limit.zip(state.template.limit).is_some_and(|(own, usual)| own < usual);
-            let is_starting = is_held_back && pod.ready_since.is_none();
+            let is_starting = has_lowered_limit && pod.ready_since.is_none();
             let request = if is_starting { request.max(state.template.request) } else { request };
             let growth = pod.resize.filter(|resize| resize.request > pod.request);
             let is_overdue = growth.is_some_and(|resize| now - resize.since >= RESIZE_DEADLINE);
             if is_overdue {
-                memory.withdrew = Some(now);
+                times.last_withdrawal = Some(now);
             }
             // Left standing, a deferred resize could be granted at any time, when nobody wants it.
             if is_overdue || growth.is_some() && request <= pod.request {
                 actions.push(Action::Resize(id, pod.id, pod.request));
             } else if pod.aimed() < request
-                && !is_within(RESIZE_PAUSE, memory.withdrew, now)
-                && claim((request - pod.request.max(pod.aimed())).max(Cores::ZERO))
+                && !is_within(RESIZE_PAUSE, times.last_withdrawal, now)
+                && reserve((request - pod.request.max(pod.aimed())).max(Cores::ZERO))
             {
                 actions.push(Action::Resize(id, pod.id, request));
             }
         }
-        let (present, ready) = (state.template.replicas, state.ready().count() as u32);
-        let most = way.replicas.min((ready * MOST_GROWTH.0).max(ready + MOST_GROWTH.1));
-        let added = (present..most).take_while(|_| claim(state.template.request)).count() as u32;
-        actions.extend((added > 0).then_some(Action::Scale(id, present + added)));
+        let (current, ready) = (state.template.replicas, state.ready().count() as u32);
+        let most = target.replicas.min((ready * MAX_GROWTH_FACTOR).max(ready + MAX_GROWTH_PODS));
+        let added = (current..most).take_while(|_| reserve(state.template.request)).count() as u32;
+        actions.extend((added > 0).then_some(Action::Scale(id, current + added)));
         fits
     }
 
     /// What is to go, once all that is to stay is ready and large enough.
-    fn cuts(&self, way: &Way<'_>) -> Vec<Action> {
-        let Way { id, state, replicas, request, is_sized, now, .. } = *way;
+    fn shrink_actions(&self, target: &ServiceTarget<'_>) -> Vec<Action> {
+        let ServiceTarget { id, state, replicas, request, is_sized, now, .. } = *target;
         let is_grown = state.ready().count() >= replicas as usize
             && state.pods.iter().all(|pod| pod.request >= request);
-        if !is_grown || is_within(self.rules.shrink_every, self.state.services[id].shrunk, now) {
+        if !is_grown || is_within(self.rules.shrink_every, self.state.services[id].last_shrink, now)
+        {
             return Vec::new();
         }
-        let present = state.template.replicas;
-        let fewer = replicas.max(present.div_ceil(2));
+        let current = state.template.replicas;
+        let fewer = replicas.max(current.div_ceil(2));
         // Callers may keep to the old pods, and a scrape must have had time to show that.
-        let shown = self.rules.warm_up.min(SCRAPE * 2.0);
-        let is_relieved = is_sized && state.ready().all(|pod| pod.is_ready_for(shown, now));
+        let scraped = self.rules.warm_up.min(SCRAPE * 2.0);
+        let may_resize = is_sized && state.ready().all(|pod| pod.is_ready_for(scraped, now));
         let is_too_large = |pod: &&PodState| {
-            is_relieved
+            may_resize
                 && pod.resize.is_none()
                 && pod.request > request
                 && pod.is_ready_for(self.rules.warm_up, now)
@@ -209,30 +221,34 @@ impl Guard {
             Action::Resize(id, pod.id, request.max(half))
         };
         let resizes = state.pods.iter().filter(is_too_large).map(smaller);
-        resizes.chain((fewer < present).then_some(Action::Scale(id, fewer))).collect()
+        resizes.chain((fewer < current).then_some(Action::Scale(id, fewer))).collect()
     }
 
     /// Why the service must not shrink now, if it must not.
-    fn doubt(&self, way: &Way<'_>, observation: &Observation) -> Option<Reason> {
-        let Way { state, now, .. } = *way;
+    fn reason_not_to_shrink(
+        &self,
+        target: &ServiceTarget<'_>,
+        observation: &Observation,
+    ) -> Option<Reason> {
+        let ServiceTarget { state, now, .. } = *target;
         let is_measured = state.pods.iter().any(|pod| pod.used.fresh(now).is_some());
         let (code, sentence) = if observation.rates.fresh(now).is_none() || !is_measured {
             ("stale-data", "It does not shrink while its load or its use of CPU is unknown.")
-        } else if observation.failed_share.fresh(now).is_some_and(|share| *share >= FAILING) {
+        } else if observation.failed_share.fresh(now).is_some_and(|share| *share >= FAILING_SHARE) {
             ("failing", "It does not shrink while requests fail.")
         } else if state.rolling_out {
             ("rollout", "It does not shrink during its rollout.")
         } else if is_within(self.rules.first_look, self.state.watching_since, now) {
             ("first-look", "It does not shrink until the load has been watched for a while.")
         } else {
-            let kept = self.rules.kept.iter().find(|(id, _)| *id == way.id);
+            let kept = self.rules.kept.iter().find(|(id, _)| *id == target.id);
             return kept.map(|(_, reason)| reason.clone());
         };
         Some(Reason::new(code, sentence))
     }
 }
 
-impl<'a> Way<'a> {
+impl<'a> ServiceTarget<'a> {
     /// With no sizing, the way leads only into the bounds on replicas.
     fn new(
         id: ServiceId,
@@ -247,17 +263,17 @@ impl<'a> Way<'a> {
         let is_sized = request.is_some();
         let request = request.map_or(state.least_request(), |it| it.min(largest).max(smallest));
         let replicas = replicas.min(most).max(fewest);
-        Self { id, state, replicas, request, is_sized, most_replicas: most.max(fewest), now }
+        Self { id, state, replicas, request, is_sized, max_replicas: most.max(fewest), now }
     }
 
     /// As much capacity by cuts alone. Where the quota forbids growing first, that makes the room.
     fn without_growth(&self) -> Self {
-        let (present, total) =
+        let (current, total) =
             (self.state.template.replicas.max(1), self.request * f64::from(self.replicas));
-        let even = Cores::from_millicores((total / f64::from(present)).millicores() + 1);
-        let request = if self.replicas > present { even } else { self.request };
+        let even = Cores::from_millicores((total / f64::from(current)).millicores() + 1);
+        let request = if self.replicas > current { even } else { self.request };
         let request = request.min(self.state.least_request());
-        let holding = (total / request - 1e-9).ceil() as u32;
-        Self { replicas: holding.min(present).min(self.most_replicas), request, ..*self }
+        let needed = (total / request - 1e-9).ceil() as u32;
+        Self { replicas: needed.min(current).min(self.max_replicas), request, ..*self }
     }
 }

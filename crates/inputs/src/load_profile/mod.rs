@@ -9,7 +9,7 @@ use tailfit_core::{LoadProfile, Warning};
 
 use crate::Source;
 use crate::error::InputError;
-use crate::table::inert;
+use crate::table::escape_formula;
 
 /// Reads a table, or a reply of Prometheus. The last row lasts as long as the usual one.
 pub fn read_workload(
@@ -17,28 +17,30 @@ pub fn read_workload(
     warnings: &mut Vec<Warning>,
 ) -> Result<LoadProfile, InputError> {
     source.parse_text(|text| {
-        let stated = if text.trim_start().starts_with('{') {
+        let rows = if text.trim_start().starts_with('{') {
             prometheus::parse(text)?
         } else {
             table::parse(text, source, warnings)?
         };
-        let gaps = stated.rows.iter().flat_map(|it| &it.1).filter(|rate| rate.is_none()).count();
+        let gaps = rows.rows.iter().flat_map(|it| &it.1).filter(|rate| rate.is_none()).count();
         let message = format!(
             "{source}: {} had no value, so the rate before each holds.",
             counted(gaps, "cell")
         );
         warnings.extend((gaps > 0).then(|| Warning::new("workload-gaps", message)));
-        stated.ordered()
+        rows.into_profile()
     })
 }
 
 /// The file that [`read_workload`] reads.
-pub fn write_workload(workload: &LoadProfile) -> std::io::Result<Vec<u8>> {
+pub fn write_workload(profile: &LoadProfile) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(
-        std::iter::once("time_s").chain(workload.columns.iter().map(String::as_str)).map(inert),
+        std::iter::once("time_s")
+            .chain(profile.columns.iter().map(String::as_str))
+            .map(escape_formula),
     )?;
-    for (start, rates) in &workload.rows {
+    for (start, rates) in &profile.rows {
         let rates = rates.iter().map(|it| (it.0 * 1e5).round() / 1e5);
         writer
             .write_record(std::iter::once(start.seconds()).chain(rates).map(|it| it.to_string()))?;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use tailfit_core::{LoadProfile, Millis, Rps};
 
-use super::rows::{Stated, check_size};
+use super::rows::{RateRows, check_size};
 use crate::error::Fault;
 
 #[derive(Deserialize)]
@@ -28,7 +28,7 @@ struct Series {
     values: Vec<(f64, String)>,
 }
 
-pub(super) fn parse(text: &str) -> Result<Stated, Fault> {
+pub(super) fn parse(text: &str) -> Result<RateRows, Fault> {
     let reply: Reply = serde_json::from_str(text).map_err(|error| Fault::json(error, 0))?;
     let all = match (reply.data, reply.error) {
         (_, Some(error)) => {
@@ -74,7 +74,7 @@ pub(super) fn parse(text: &str) -> Result<Stated, Fault> {
             return Err(fault("is a counter; ask for its rate(), and sum that".into()));
         }
     }
-    Ok(Stated {
+    Ok(RateRows {
         columns,
         rows: rows
             .into_iter()

@@ -7,24 +7,23 @@ use crate::error::Fault;
 const SHORTEST: Millis = Millis::from_seconds(60.0);
 const LONGEST: Millis = Millis::from_seconds(400.0 * 86_400.0);
 /// Rows times columns. A few long rows among many short ones would otherwise fill memory.
-const MOST_RATES: usize = 30_000_000;
+const MAX_RATES: usize = 30_000_000;
 
 /// What a file says, in its own order.
-pub(super) struct Stated {
+pub(super) struct RateRows {
     pub columns: Vec<String>,
     /// A time, each column's rate unless that is a gap, and the place to name in an error.
     pub rows: Vec<(Millis, Vec<Option<Rps>>, String)>,
 }
 
 pub(super) fn check_size(rows: usize, columns: usize) -> Result<(), Fault> {
-    let cause = format!(
-        "has {rows} times for {columns} series, and a workload may have {MOST_RATES} rates"
-    );
-    if rows.saturating_mul(columns) > MOST_RATES { Err(Fault::new(cause)) } else { Ok(()) }
+    let cause =
+        format!("has {rows} times for {columns} series, and a workload may have {MAX_RATES} rates");
+    if rows.saturating_mul(columns) > MAX_RATES { Err(Fault::new(cause)) } else { Ok(()) }
 }
 
-impl Stated {
-    pub fn ordered(self) -> Result<LoadProfile, Fault> {
+impl RateRows {
+    pub fn into_profile(self) -> Result<LoadProfile, Fault> {
         let Self { columns, rows: mut read } = self;
         read.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
         read.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));

@@ -3,12 +3,12 @@
 use tailfit_core::prose::listed;
 use tailfit_core::{LoadProfile, Rps, Warning};
 
-use super::rows::{Stated, check_size};
+use super::rows::{RateRows, check_size};
 use crate::Source;
 use crate::error::Fault;
 use crate::numbers::is_gap;
 use crate::table::{Row, Table};
-use crate::time_column::Clock;
+use crate::time_column::TimeColumn;
 
 const TIME_COLUMNS: [&str; 5] = ["time_s", "timestamp", "time", "datetime", "date"];
 /// What a division by no requests leaves.
@@ -30,24 +30,25 @@ pub(super) fn parse(
     text: &str,
     source: &Source,
     warnings: &mut Vec<Warning>,
-) -> Result<Stated, Fault> {
+) -> Result<RateRows, Fault> {
     let table = Table::parse_any(text, &TIME_COLUMNS)?;
-    let clocks: Vec<usize> = TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
-    let is_rate = |at: &usize| !clocks.contains(at) && !table.headers[*at].is_empty();
+    let time_columns: Vec<usize> =
+        TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
+    let is_rate = |at: &usize| !time_columns.contains(at) && !table.headers[*at].is_empty();
     let mut columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
-    let remarks: Vec<usize> = columns
+    let text_columns: Vec<usize> = columns
         .iter()
         .copied()
-        .filter(|at| is_prose(&table, *at) && table.column(LoadProfile::TOTAL) != Some(*at))
+        .filter(|at| is_text(&table, *at) && table.column(LoadProfile::TOTAL) != Some(*at))
         .collect();
     // Where no column has rates, the first bad cell says more.
-    if (1..columns.len()).contains(&remarks.len()) {
-        let names = listed(remarks.iter().map(|at| &table.headers[*at]));
+    if (1..columns.len()).contains(&text_columns.len()) {
+        let names = listed(text_columns.iter().map(|at| &table.headers[*at]));
         warnings.push(Warning::new(
             "columns-ignored",
             format!("{source}: has no numbers under {names}, so it does not use that."),
         ));
-        columns.retain(|at| remarks.binary_search(at).is_err());
+        columns.retain(|at| text_columns.binary_search(at).is_err());
     }
     if let Some(total) = table.column(LoadProfile::TOTAL).filter(|_| columns.len() > 1) {
         let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
@@ -56,18 +57,18 @@ pub(super) fn parse(
         warnings.push(Warning::new("columns-ignored", message));
         columns = vec![total];
     }
-    let clock = clocks.first().filter(|_| !columns.is_empty());
-    let clock = Clock::of(
+    let time_column = time_columns.first().filter(|_| !columns.is_empty());
+    let time_column = TimeColumn::of(
         &table,
-        *clock.ok_or(Fault::new("needs a column rps, or one for each API or function"))?,
+        *time_column.ok_or(Fault::new("needs a column rps, or one for each API or function"))?,
     )?;
     check_size(table.rows().count(), columns.len())?;
     let row = |row: Row<'_>| {
         let rates = columns.iter().map(|at| rate(&row, *at)).collect::<Result<_, _>>()?;
-        Ok((clock.read(&row)?, rates, row.place()))
+        Ok((time_column.read(&row)?, rates, row.place()))
     };
     let rows = table.rows().map(row).collect::<Result<_, Fault>>()?;
-    Ok(Stated {
+    Ok(RateRows {
         columns: columns.iter().map(|at| unlabelled(&table.headers[*at]).into()).collect(),
         rows,
     })
@@ -80,7 +81,7 @@ fn unlabelled(header: &str) -> &str {
 }
 
 /// Whether it has words, and no cell that begins as a number or a spreadsheet's error does.
-fn is_prose(table: &Table, column: usize) -> bool {
+fn is_text(table: &Table, column: usize) -> bool {
     let cells =
         || table.rows().filter_map(|row| row.text(Some(column))).filter(|it| !has_no_value(it));
     cells().next().is_some() && cells().all(|it| it.starts_with(char::is_alphabetic))

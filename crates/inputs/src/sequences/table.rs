@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, HashMap};
 use tailfit_core::{Millis, Sequences, Window};
 
 use crate::error::Fault;
-use crate::table::{Row, Table, inert};
-use crate::time_column::Clock;
+use crate::table::{Row, Table, escape_formula};
+use crate::time_column::TimeColumn;
 
 const KEYS: [&str; 7] = ["id", "label", "step", "container", "family", "start", "lead_s"];
 /// Missing steps are gaps, and a table may have this many for each row.
-const MOST_GAPS: u64 = 50;
+const MAX_STEPS_PER_ROW: u64 = 50;
 /// Steps times channels, gaps included.
-const MOST_VALUES: u64 = 200_000_000;
+const MAX_VALUES: u64 = 200_000_000;
 
-struct Draft {
+struct PartialWindow {
     window: Window,
     /// By step.
     rows: BTreeMap<i64, Vec<f32>>,
@@ -31,27 +31,30 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     if channels.is_empty() {
         return Err(Fault::new("has no column for a channel"));
     }
-    let clock = start.map(|it| Clock::of(&table, it)).transpose()?;
-    let (mut drafts, mut places): (Vec<Draft>, HashMap<String, usize>) = Default::default();
+    let time_column = start.map(|it| TimeColumn::of(&table, it)).transpose()?;
+    let (mut partials, mut positions): (Vec<PartialWindow>, HashMap<String, usize>) =
+        Default::default();
     for row in table.rows() {
         let name = row.text(Some(id)).ok_or_else(|| row.cell_fault(id, "is empty"))?;
-        let place = *places.entry(name.into()).or_insert_with(|| {
-            drafts.push(Draft {
+        let position = *positions.entry(name.into()).or_insert_with(|| {
+            partials.push(PartialWindow {
                 window: Window { id: name.into(), ..Window::default() },
                 rows: BTreeMap::new(),
             });
-            drafts.len() - 1
+            partials.len() - 1
         });
-        let Draft { window, rows } = &mut drafts[place];
+        let PartialWindow { window, rows } = &mut partials[position];
         for (column, own) in [
             (label, &mut window.label),
             (container, &mut window.container),
             (family, &mut window.family),
         ] {
-            agree(&row, column, own)?;
+            check_consistent(&row, column, own)?;
         }
-        let moment =
-            clock.filter(|_| row.text(start).is_some()).map(|it| it.read(&row)).transpose()?;
+        let moment = time_column
+            .filter(|_| row.text(start).is_some())
+            .map(|it| it.read(&row))
+            .transpose()?;
         window.start = window.start.into_iter().chain(moment).reduce(Millis::min);
         window.lead = window
             .lead
@@ -65,7 +68,7 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
             return Err(row.fault(format!("{name:?} has the step {number} twice")));
         }
     }
-    let windows = windows(drafts, channels.len())?;
+    let windows = windows(partials, channels.len())?;
     Ok(Sequences {
         channels: channels.iter().map(|it| table.headers[*it].clone()).collect(),
         slot: slot(&windows),
@@ -74,7 +77,11 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
 }
 
 /// All rows of a window that state a text must state the same.
-fn agree(row: &Row<'_>, column: Option<usize>, own: &mut Option<String>) -> Result<(), Fault> {
+fn check_consistent(
+    row: &Row<'_>,
+    column: Option<usize>,
+    own: &mut Option<String>,
+) -> Result<(), Fault> {
     let Some((column, text)) = column.zip(row.text(column)) else { return Ok(()) };
     match own.get_or_insert_with(|| text.into()) {
         earlier if earlier != text => Err(row.cell_fault(
@@ -86,40 +93,41 @@ fn agree(row: &Row<'_>, column: Option<usize>, own: &mut Option<String>) -> Resu
 }
 
 /// Steps may be numbered from any start, and in any stride.
-fn windows(drafts: Vec<Draft>, channels: usize) -> Result<Vec<Window>, Fault> {
-    fn common(a: i64, b: i64) -> i64 {
-        if b == 0 { a } else { common(b, a % b) }
+fn windows(partials: Vec<PartialWindow>, channels: usize) -> Result<Vec<Window>, Fault> {
+    fn gcd(a: i64, b: i64) -> i64 {
+        if b == 0 { a } else { gcd(b, a % b) }
     }
-    let first = |draft: &Draft| draft.rows.keys().next().copied().unwrap_or(0);
-    let stride = drafts
+    let first = |partial: &PartialWindow| partial.rows.keys().next().copied().unwrap_or(0);
+    let stride = partials
         .iter()
         .flat_map(|it| it.rows.keys().map(|step| step - first(it)))
-        .fold(0, common)
+        .fold(0, gcd)
         .max(1);
-    let steps = |draft: &Draft| {
-        draft.rows.keys().next_back().map_or(0, |last| (last - first(draft)) / stride + 1) as u64
+    let steps = |partial: &PartialWindow| {
+        partial.rows.keys().next_back().map_or(0, |last| (last - first(partial)) / stride + 1)
+            as u64
     };
-    let all_steps = drafts.iter().map(steps).fold(0, u64::saturating_add);
-    if all_steps > MOST_GAPS * drafts.iter().map(|it| it.rows.len() as u64).sum::<u64>() {
+    let all_steps = partials.iter().map(steps).fold(0, u64::saturating_add);
+    if all_steps > MAX_STEPS_PER_ROW * partials.iter().map(|it| it.rows.len() as u64).sum::<u64>() {
         return Err(Fault::new(
             "lacks nearly all steps between those that it has; number them 0, 1, 2",
         ));
     }
-    if all_steps.saturating_mul(channels as u64) > MOST_VALUES {
-        return Err(Fault::new(format!("has over {MOST_VALUES} values, with its gaps")));
+    if all_steps.saturating_mul(channels as u64) > MAX_VALUES {
+        return Err(Fault::new(format!("has over {MAX_VALUES} values, with its gaps")));
     }
-    let window = |draft: Draft| {
+    let window = |partial: PartialWindow| {
         let (mut series, first) =
-            (vec![vec![f32::NAN; steps(&draft) as usize]; channels], first(&draft));
-        for (step, values) in draft.rows {
+            (vec![vec![f32::NAN; steps(&partial) as usize]; channels], first(&partial));
+        for (step, values) in partial.rows {
             series
                 .iter_mut()
                 .zip(values)
                 .for_each(|(series, value)| series[((step - first) / stride) as usize] = value);
         }
-        Window { series, ..draft.window }
+        Window { series, ..partial.window }
     };
-    Ok(drafts.into_iter().map(window).collect())
+    Ok(partials.into_iter().map(window).collect())
 }
 
 /// A recorded window's id ends in the second of its last step, which with its start gives the slot.
@@ -157,7 +165,7 @@ pub fn write_sequences(data: &Sequences) -> std::io::Result<Vec<u8>> {
                 &start,
                 &lead,
             ]
-            .map(|it| it.as_deref().map(inert));
+            .map(|it| it.as_deref().map(escape_formula));
             writer.write_record(
                 keys.into_iter()
                     .chain(it.series.iter().map(|it| short(it[step])))

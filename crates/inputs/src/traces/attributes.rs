@@ -6,10 +6,10 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
-use tailfit_core::{Marks, Span, SpanKind, SpanSink};
+use tailfit_core::{Span, SpanHints, SpanKind, SpanSink};
 
 use super::hints;
-use super::location::Place;
+use super::location::Location;
 use super::scalar::Scalar;
 
 /// From the surest way to tell pods apart to the least sure.
@@ -22,8 +22,8 @@ const METHODS: [&str; 7] = ["GET", "POST", "PUT", "PATCH", "DELETE", "HEAD", "OP
 #[derive(Default)]
 pub(super) struct Attributes {
     pub service: Option<String>,
-    pub place: Place,
-    pub marks: Marks,
+    pub location: Location,
+    pub hints: SpanHints,
     instance: Option<(usize, u32)>,
     kind: SpanKind,
     route: Option<String>,
@@ -52,14 +52,14 @@ impl Attributes {
             "error" => self.failed |= value.float() != Some(0.0) && value.text() != Some("false"),
             "http.status_code" | "http.response.status_code" => {
                 self.failed |= value.float() >= Some(500.0);
-                self.marks.is_stream |= value.float() == Some(SWITCHING_PROTOCOLS);
+                self.hints.is_stream |= value.float() == Some(SWITCHING_PROTOCOLS);
             }
             "sampler.type" => self.probabilistic = value.text() == Some("probabilistic"),
             "sampler.param" => self.sampler_param = value.float(),
             "w3c.tracestate" => self.sampled = value.text().and_then(sampling_probability),
             _ => {
-                hints::note(&mut self.marks, key, value);
-                self.place.note(key, value.text().unwrap_or_default());
+                hints::note(&mut self.hints, key, value);
+                self.location.note(key, value.text().unwrap_or_default());
                 let rank = INSTANCE_KEYS.iter().position(|known| *known == key);
                 let seen = rank
                     .and_then(|rank| Some((rank, FxBuildHasher.hash_one(value.text()?) as u32)));
@@ -86,16 +86,16 @@ impl Attributes {
         let is_entry = span.kind == SpanKind::Server || span.parent.is_none();
         let route = is_entry.then(|| self.route_name(name)).flatten();
         let stated = self.sampler_param.filter(|p| self.probabilistic && (1e-9..=1.0).contains(p));
-        let is_call = self.marks.is_call || self.route.is_some() || self.method.is_some();
-        let (namespace, workload) = self.place.intern(sink);
+        let is_call = self.hints.is_call || self.route.is_some() || self.method.is_some();
+        let (namespace, workload) = self.location.intern(sink);
         Span {
             namespace,
             workload,
-            marks: Marks {
+            hints: SpanHints {
                 is_call,
                 names_pod: self.names_pod(),
-                has_logical_namespace: self.place.is_logical(),
-                ..self.marks
+                has_logical_namespace: self.location.is_logical(),
+                ..self.hints
             },
             operation: sink.operation(route.as_deref().unwrap_or(name)),
             instance: self.instance(),

@@ -15,7 +15,7 @@ use super::zipkin::ZipkinSpan;
 
 /// What the value being read is. A list in any place but the last two holds more of the same.
 #[derive(Clone, Copy)]
-enum Place {
+enum Level {
     /// An envelope, a Jaeger trace or a Zipkin span.
     Document,
     ResourceSpans,
@@ -46,7 +46,7 @@ impl<'a, 'b> Walker<'a, 'b> {
         mut json: serde_json::Deserializer<R>,
     ) -> serde_json::Result<()> {
         loop {
-            self.at(Place::Document).deserialize(&mut json)?;
+            self.at(Level::Document).deserialize(&mut json)?;
             match json.end() {
                 // The only syntax error that `end` gives is that another document follows.
                 Err(error) if error.is_syntax() => {}
@@ -55,8 +55,8 @@ impl<'a, 'b> Walker<'a, 'b> {
         }
     }
 
-    fn at(&mut self, place: Place) -> Walk<'_, 'a, 'b> {
-        Walk { walker: self, place }
+    fn at(&mut self, level: Level) -> Walk<'_, 'a, 'b> {
+        Walk { walker: self, level }
     }
 
     fn envelope<'de, A: MapAccess<'de>>(&mut self, mut map: A) -> Result<(), A::Error> {
@@ -64,12 +64,12 @@ impl<'a, 'b> Walker<'a, 'b> {
         let mut processes: Option<HashMap<String, Process>> = None;
         while let Some(key) = map.next_key::<Scalar<'de>>()? {
             match key.text().unwrap_or_default() {
-                "data" | "result" | "trace" => map.next_value_seed(self.at(Place::Document))?,
+                "data" | "result" | "trace" => map.next_value_seed(self.at(Level::Document))?,
                 "resourceSpans" | "resource_spans" | "batches" => {
                     self.output.recognised = true;
-                    map.next_value_seed(self.at(Place::ResourceSpans))?;
+                    map.next_value_seed(self.at(Level::ResourceSpans))?;
                 }
-                "spans" => map.next_value_seed(self.at(Place::JaegerSpans))?,
+                "spans" => map.next_value_seed(self.at(Level::JaegerSpans))?,
                 "processes" => processes = map.next_value()?,
                 other => zipkin.take(other, &mut map)?,
             }
@@ -119,7 +119,7 @@ impl<'a, 'b> Walker<'a, 'b> {
                 | "scope_spans"
                 | "instrumentationLibrarySpans"
                 | "instrumentation_library_spans" => {
-                    map.next_value_seed(self.at(Place::ScopeSpans))?;
+                    map.next_value_seed(self.at(Level::ScopeSpans))?;
                 }
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
@@ -136,7 +136,7 @@ impl<'a, 'b> Walker<'a, 'b> {
     fn scope_spans<'de, A: MapAccess<'de>>(&mut self, mut map: A) -> Result<(), A::Error> {
         while let Some(key) = map.next_key::<Scalar<'de>>()? {
             match key.text() {
-                Some("spans") => map.next_value_seed(self.at(Place::OtlpSpans))?,
+                Some("spans") => map.next_value_seed(self.at(Level::OtlpSpans))?,
                 _ => drop(map.next_value::<IgnoredAny>()?),
             }
         }
@@ -155,7 +155,7 @@ impl<'a, 'b> Walker<'a, 'b> {
 
 struct Walk<'w, 'a, 'b> {
     walker: &'w mut Walker<'a, 'b>,
-    place: Place,
+    level: Level,
 }
 
 impl<'de> DeserializeSeed<'de> for Walk<'_, '_, '_> {
@@ -170,10 +170,10 @@ impl<'de> Visitor<'de> for Walk<'_, '_, '_> {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self.place {
-            Place::Document => "traces from Jaeger, OTLP, Tempo or Zipkin",
-            Place::ResourceSpans | Place::ScopeSpans => "a group of OTLP spans",
-            Place::OtlpSpans | Place::JaegerSpans => "a list of spans",
+        f.write_str(match self.level {
+            Level::Document => "traces from Jaeger, OTLP, Tempo or Zipkin",
+            Level::ResourceSpans | Level::ScopeSpans => "a group of OTLP spans",
+            Level::OtlpSpans | Level::JaegerSpans => "a list of spans",
         })
     }
 
@@ -183,35 +183,35 @@ impl<'de> Visitor<'de> for Walk<'_, '_, '_> {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<(), A::Error> {
-        let Self { walker, place } = self;
-        match place {
-            Place::OtlpSpans => {
+        let Self { walker, level } = self;
+        match level {
+            Level::OtlpSpans => {
                 let mut span = OtlpSpan::default();
                 while items.next_element_seed(&mut span)?.is_some() {
                     walker.otlp_span(&span).map_err(A::Error::custom)?;
                     span = OtlpSpan::default();
                 }
             }
-            Place::JaegerSpans => {
+            Level::JaegerSpans => {
                 while let Some(span) = items.next_element()? {
                     walker.jaeger_span(&span).map_err(A::Error::custom)?;
                 }
             }
             _ => {
                 // An empty list is what a search that found nothing returns.
-                walker.output.recognised |= items.next_element_seed(walker.at(place))?.is_none();
-                while items.next_element_seed(walker.at(place))?.is_some() {}
+                walker.output.recognised |= items.next_element_seed(walker.at(level))?.is_none();
+                while items.next_element_seed(walker.at(level))?.is_some() {}
             }
         }
         Ok(())
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
-        match self.place {
-            Place::Document => self.walker.envelope(map),
-            Place::ResourceSpans => self.walker.resource_spans(map),
-            Place::ScopeSpans => self.walker.scope_spans(map),
-            Place::OtlpSpans | Place::JaegerSpans => {
+        match self.level {
+            Level::Document => self.walker.envelope(map),
+            Level::ResourceSpans => self.walker.resource_spans(map),
+            Level::ScopeSpans => self.walker.scope_spans(map),
+            Level::OtlpSpans | Level::JaegerSpans => {
                 Err(A::Error::invalid_type(serde::de::Unexpected::Map, &self))
             }
         }

@@ -1,6 +1,6 @@
 //! The attributes that tell probes, streams, scheduled work and proxies from users' requests.
 
-use tailfit_core::{Marks, Proxy, UserAgent};
+use tailfit_core::{Proxy, SpanHints, UserAgent};
 
 use super::scalar::Scalar;
 
@@ -27,7 +27,7 @@ const SCHEDULERS: [&str; 3] = ["google-cloud-scheduler", "vercel-cron", "amazon/
 const LOAD_GENERATORS: [&str; 8] =
     ["k6/", "grafana k6", "locust", "artillery", "gatling", "hey/", "fortio", "apachebench"];
 
-pub(super) fn note(marks: &mut Marks, key: &str, value: &Scalar<'_>) {
+pub(super) fn note(hints: &mut SpanHints, key: &str, value: &Scalar<'_>) {
     let text = value.text().unwrap_or_default();
     let has = |part: &str| text.to_ascii_lowercase().contains(part);
     match key {
@@ -38,25 +38,25 @@ pub(super) fn note(marks: &mut Marks, key: &str, value: &Scalar<'_>) {
         | "http.request.header.user-agent"
         | "http.request.header.user_agent" => {
             // Envoy writes a dash for a header that is missing.
-            marks.agent = value.text().filter(|it| *it != "-").map(agent);
+            hints.agent = value.text().filter(|it| *it != "-").map(agent);
         }
         "http.response.header.content-type" | "http.response.header.content_type" => {
-            marks.is_stream |= has("text/event-stream");
+            hints.is_stream |= has("text/event-stream");
         }
         // A client that also accepts another type usually gets that one.
-        "http.request.header.accept" => marks.is_stream |= text == "text/event-stream",
+        "http.request.header.accept" => hints.is_stream |= text == "text/event-stream",
         "http.request.header.upgrade" | "network.protocol.name" => {
-            marks.is_stream |= has("websocket");
+            hints.is_stream |= has("websocket");
         }
-        "url.scheme" | "http.scheme" => marks.is_stream |= matches!(text, "ws" | "wss"),
-        "rpc.system" | "rpc.method" => marks.is_call = true,
-        "faas.trigger" => marks.is_scheduled |= text == "timer",
+        "url.scheme" | "http.scheme" => hints.is_stream |= matches!(text, "ws" | "wss"),
+        "rpc.system" | "rpc.method" => hints.is_call = true,
+        "faas.trigger" => hints.is_scheduled |= text == "timer",
         "job.system" | "faas.cron" | "k8s.cronjob.name" | "k8s.job.name" => {
-            marks.is_scheduled = true;
+            hints.is_scheduled = true;
         }
-        "node_id" if text.starts_with("sidecar~") => marks.proxy = Some(Proxy::Sidecar),
-        "dapr.api" | "dapr.protocol" => marks.proxy = Some(Proxy::Sidecar),
-        "component" if text == "proxy" => marks.proxy = marks.proxy.or(Some(Proxy::Gateway)),
+        "node_id" if text.starts_with("sidecar~") => hints.proxy = Some(Proxy::Sidecar),
+        "dapr.api" | "dapr.protocol" => hints.proxy = Some(Proxy::Sidecar),
+        "component" if text == "proxy" => hints.proxy = hints.proxy.or(Some(Proxy::Gateway)),
         _ => {}
     }
 }

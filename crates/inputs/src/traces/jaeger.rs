@@ -4,7 +4,7 @@ use serde::Deserialize;
 use tailfit_core::{Span, SpanRef, SpanSink};
 
 use super::attributes::Attributes;
-use super::scalar::{Few, Scalar};
+use super::scalar::{CappedList, Scalar};
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase", expecting = "a Jaeger process")]
@@ -24,7 +24,7 @@ pub(super) struct JaegerSpan<'a> {
     #[serde(rename = "parentSpanID")]
     parent_span_id: Scalar<'a>,
     operation_name: Scalar<'a>,
-    references: Few<Reference<'a>>,
+    references: CappedList<Reference<'a>>,
     start_time: Scalar<'a>,
     duration: Scalar<'a>,
     tags: Attributes,

@@ -20,14 +20,14 @@ const WORKLOAD_KEYS: [&str; 8] = [
 
 /// Each text has the rank of the key that gave it.
 #[derive(Default)]
-pub(super) struct Place {
+pub(super) struct Location {
     namespace: Option<(usize, String)>,
     workload: Option<(usize, String)>,
     container: Option<String>,
     host: Option<String>,
 }
 
-impl Place {
+impl Location {
     pub fn note(&mut self, key: &str, text: &str) {
         let (namespace, workload) = match key {
             "k8s.pod.name" => (text, owner_of(text)),

@@ -7,7 +7,7 @@ use serde::de::{DeserializeSeed, Deserializer, IgnoredAny, MapAccess, Visitor};
 use tailfit_core::{Nanos, Span, SpanRef, SpanSink};
 
 use super::attributes::{self, Attributes, sampling_probability};
-use super::scalar::{Few, Scalar};
+use super::scalar::{CappedList, Scalar};
 
 #[derive(Default, Deserialize)]
 #[serde(default, expecting = "an OTLP resource")]
@@ -26,7 +26,7 @@ pub(super) struct OtlpSpan<'a> {
     start: Scalar<'a>,
     end: Scalar<'a>,
     attributes: Attributes,
-    links: Few<Link<'a>>,
+    links: CappedList<Link<'a>>,
     status: Option<Status<'a>>,
 }
 

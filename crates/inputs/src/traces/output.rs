@@ -1,10 +1,10 @@
 //! Gives each span the service that recorded it, and passes it to the sink.
 
-use tailfit_core::{Marks, Name, Span, SpanSink};
+use tailfit_core::{Name, Span, SpanHints, SpanSink};
 
 use super::attributes::Attributes;
 use super::location;
-use super::read_limit::Patience;
+use super::read_limit::ReadLimit;
 
 /// Where the spans of one file go.
 pub(super) struct Output<'a> {
@@ -12,32 +12,32 @@ pub(super) struct Output<'a> {
     pub spans: u64,
     /// Whether the file had the outline of a known format, even with no spans in it.
     pub recognised: bool,
-    pub patience: Patience,
+    pub read_limit: ReadLimit,
 }
 
 /// Spans that come before their process or resource are held until then.
-const MOST_WAITING: usize = 2_500_000;
+const MAX_PENDING_SPANS: usize = 2_500_000;
 
 impl<'a> Output<'a> {
     pub fn new(sink: &'a mut dyn SpanSink) -> Self {
-        Self { sink, spans: 0, recognised: false, patience: Patience::default() }
+        Self { sink, spans: 0, recognised: false, read_limit: ReadLimit::default() }
     }
 
     /// The service and instance that a process or resource stands for.
     pub fn origin(&mut self, service: Option<&str>, attributes: &Attributes) -> Origin {
         let name = service.or(attributes.service.as_deref()).filter(|name| !name.is_empty());
         let name =
-            name.filter(|it| !location::is_default_name(it)).or(attributes.place.app()).or(name);
-        let (namespace, workload) = attributes.place.intern(self.sink);
+            name.filter(|it| !location::is_default_name(it)).or(attributes.location.app()).or(name);
+        let (namespace, workload) = attributes.location.intern(self.sink);
         Origin {
             service: self.sink.service(name.unwrap_or("unknown")),
             namespace,
             workload,
             instance: attributes.instance(),
-            marks: Marks {
+            hints: SpanHints {
                 names_pod: attributes.names_pod(),
-                has_logical_namespace: attributes.place.is_logical(),
-                ..attributes.marks
+                has_logical_namespace: attributes.location.is_logical(),
+                ..attributes.hints
             },
         }
     }
@@ -45,13 +45,13 @@ impl<'a> Output<'a> {
     /// What the process or resource does not say is taken from the span's own attributes.
     pub fn push(&mut self, mut span: Span, origin: Origin) {
         span.service = origin.service;
-        span.marks.is_scheduled |= origin.marks.is_scheduled;
+        span.hints.is_scheduled |= origin.hints.is_scheduled;
         if origin.instance != 0 {
-            (span.instance, span.marks.names_pod) = (origin.instance, origin.marks.names_pod);
+            (span.instance, span.hints.names_pod) = (origin.instance, origin.hints.names_pod);
         }
         if origin.namespace != Name::default() {
             span.namespace = origin.namespace;
-            span.marks.has_logical_namespace = origin.marks.has_logical_namespace;
+            span.hints.has_logical_namespace = origin.hints.has_logical_namespace;
         }
         if origin.workload != Name::default() {
             span.workload = origin.workload;
@@ -61,16 +61,16 @@ impl<'a> Output<'a> {
 
     pub fn emit(&mut self, span: Span) {
         self.spans += 1;
-        self.patience.renew();
+        self.read_limit.reset();
         self.sink.push(span);
     }
 
     /// Notes a span that will be the last of `count` to wait.
     pub fn hold(&self, count: usize) -> Result<(), String> {
-        self.patience.renew();
-        if count > MOST_WAITING {
+        self.read_limit.reset();
+        if count > MAX_PENDING_SPANS {
             Err(format!(
-                "has over {MOST_WAITING} spans before the process or resource that they belong to"
+                "has over {MAX_PENDING_SPANS} spans before the process or resource that they belong to"
             ))
         } else {
             Ok(())
@@ -85,5 +85,5 @@ pub(super) struct Origin {
     namespace: Name,
     workload: Name,
     instance: u32,
-    marks: Marks,
+    hints: SpanHints,
 }

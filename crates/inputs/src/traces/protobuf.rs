@@ -14,7 +14,7 @@ use super::attributes::{self, Attributes};
 use super::output::Output;
 use super::scalar::{Scalar, id_from_bytes, span_id, trace_id};
 use super::{json, otlp};
-use crate::decompress::expanded;
+use crate::decompress::decompressed;
 use crate::error::Fault;
 use crate::stream::{ZSTD_MAGIC, peek};
 
@@ -43,8 +43,9 @@ pub(super) fn read_records(mut stream: impl BufRead, output: &mut Output<'_>) ->
         within(&mut stream, u32::from_be_bytes(length).into(), |record| {
             let (head, mut record) = peek(Box::new(record), ZSTD_MAGIC.len())?;
             if head == ZSTD_MAGIC {
-                record =
-                    Box::new(output.patience.watch(expanded(record, zstd::Decoder::with_buffer)?));
+                record = Box::new(
+                    output.read_limit.apply(decompressed(record, zstd::Decoder::with_buffer)?),
+                );
             }
             match record.fill_buf()?.first() {
                 Some(b'{') => json::read(record, output),

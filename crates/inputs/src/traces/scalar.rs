@@ -93,21 +93,21 @@ fn hex(text: &str) -> Option<u128> {
 }
 
 /// The first items of a list. A span's links are few, unless the file is made to fill memory.
-pub(super) struct Few<T>(pub Vec<T>);
+pub(super) struct CappedList<T>(pub Vec<T>);
 
-impl<T> Default for Few<T> {
+impl<T> Default for CappedList<T> {
     fn default() -> Self {
         Self(Vec::new())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for Few<T> {
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for CappedList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_any(Self::default())
     }
 }
 
-impl<'de, T: Deserialize<'de>> Visitor<'de> for Few<T> {
+impl<'de, T: Deserialize<'de>> Visitor<'de> for CappedList<T> {
     type Value = Self;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -11,22 +11,26 @@ use tailfit_core::{Name, Proxy, SpanKind, UserAgent};
 
 use crate::Reading;
 use crate::forest::{Forest, Node};
-use crate::span_names::Vocabulary;
-use class::Finding;
+use crate::span_names::SpanNames;
+use class::Classification;
 pub use class::{Class, RootGroup};
 use rules::Rules;
 
 const GIVEN: &str = "--class says so.";
-const SELF_STARTED: Finding =
-    Finding { class: Class::Background, reason: "Its service started it, and nothing called it." };
-const OUTSIDE_CLIENT: Finding = Finding {
+const SELF_STARTED: Classification = Classification {
+    class: Class::Background,
+    reason: "Its service started it, and nothing called it.",
+};
+const OUTSIDE_CLIENT: Classification = Classification {
     class: Class::LoadGenerator,
     reason: "Its service serves nothing, and only calls the front door.",
 };
-const OUTSIDE_ENTRY: Finding =
-    Finding { class: Class::Background, reason: "It is not at a service that --entry names." };
+const OUTSIDE_ENTRY: Classification = Classification {
+    class: Class::Background,
+    reason: "It is not at a service that --entry names.",
+};
 /// Where no root looks like a request, the first of these classes that has any roots is used.
-const STAND_INS: [&[Class]; 4] = [
+const FALLBACK_CLASSES: [&[Class]; 4] = [
     &[Class::Background],
     &[Class::Stream],
     &[Class::Message, Class::Scheduled],
@@ -41,28 +45,28 @@ pub(crate) struct Classes {
 
 struct Classifier<'a> {
     forest: &'a mut Forest,
-    names: &'a Vocabulary,
+    names: &'a SpanNames,
     rules: Rules<'a>,
     given: &'a [(String, Class)],
-    found: Vec<(usize, Finding)>,
+    found: Vec<(usize, Classification)>,
 }
 
 /// Classes the roots. A load generator's spans are taken out, and its calls become roots.
 /// `probe_paths` has each service that has a workload.
 pub(crate) fn classify(
     forest: &mut Forest,
-    names: &Vocabulary,
-    reading: &Reading<'_>,
+    names: &SpanNames,
+    options: &Reading<'_>,
     probe_paths: &BTreeMap<Name, Vec<String>>,
 ) -> Result<Classes, String> {
-    let entries = entries(forest, names, reading.entries)?;
+    let entries = entries(forest, names, options.entries)?;
     let (rules, roots) =
         (Rules::new(forest, names, probe_paths), std::mem::take(&mut forest.roots));
     let mut classifier =
-        Classifier { forest, names, rules, given: reading.classes, found: Vec::new() };
+        Classifier { forest, names, rules, given: options.classes, found: Vec::new() };
     roots.into_iter().for_each(|root| classifier.add(root));
     classifier.find_clients();
-    classifier.open_load_generators();
+    classifier.detach_load_generator_calls();
     if !entries.is_empty() {
         classifier.begin_at(&entries);
     }
@@ -72,7 +76,7 @@ pub(crate) fn classify(
 
 fn entries(
     forest: &Forest,
-    names: &Vocabulary,
+    names: &SpanNames,
     wanted: &[String],
 ) -> Result<BTreeSet<Name>, String> {
     let all: BTreeSet<Name> =
@@ -89,7 +93,7 @@ fn entries(
 /// Whether the root's service started this work by itself, so that no metric counts a call to it.
 pub(crate) fn is_self_started(root: &Node, class: Class) -> bool {
     match root.span.kind {
-        _ if class == Class::Request || root.span.marks.proxy == Some(Proxy::Gateway) => false,
+        _ if class == Class::Request || root.span.hints.proxy == Some(Proxy::Gateway) => false,
         SpanKind::Internal | SpanKind::Client | SpanKind::Producer => true,
         SpanKind::Unspecified => {
             !root.span.shared && !matches!(class, Class::Probe | Class::Stream)
@@ -110,9 +114,9 @@ impl Classifier<'_> {
 
     fn add(&mut self, root: usize) {
         let given = self.given.iter().rfind(|(part, _)| self.name(root).contains(part));
-        let given = given.map(|(_, class)| Finding { class: *class, reason: GIVEN });
-        let finding = given.or_else(|| self.rules.classify(&self.forest.nodes[root]));
-        self.found.push((root, finding.unwrap_or(SELF_STARTED)));
+        let given = given.map(|(_, class)| Classification { class: *class, reason: GIVEN });
+        let classification = given.or_else(|| self.rules.classify(&self.forest.nodes[root]));
+        self.found.push((root, classification.unwrap_or(SELF_STARTED)));
     }
 
     /// The highest spans under `root` whose service `fits`, each with its parent.
@@ -146,38 +150,45 @@ impl Classifier<'_> {
     /// Finds the load generators and browsers whose names do not give them away.
     fn find_clients(&mut self) {
         let requests = self.found.iter().filter(|(_, it)| it.class == Class::Request);
-        let doors: BTreeSet<Name> = requests.map(|(root, _)| self.service(*root)).collect();
+        let entry_services: BTreeSet<Name> =
+            requests.map(|(root, _)| self.service(*root)).collect();
         let mut callees: BTreeMap<Name, Vec<&Node>> = BTreeMap::new();
-        for (root, _) in self.found.iter().filter(|(_, finding)| *finding == SELF_STARTED) {
+        for (root, _) in
+            self.found.iter().filter(|(_, classification)| *classification == SELF_STARTED)
+        {
             let called = self.calls(*root).into_iter().map(|(_, child)| &self.forest.nodes[child]);
             callees.entry(self.service(*root)).or_default().extend(called);
         }
         let is_client = |(service, called): &(Name, Vec<&Node>)| {
             let spans = || called.iter().map(|it| &it.span);
             let targets: BTreeSet<Name> = spans().map(|it| it.service).collect();
-            let is_door =
-                if doors.is_empty() { targets.len() == 1 } else { targets.is_subset(&doors) };
+            let calls_only_entries = if entry_services.is_empty() {
+                targets.len() == 1
+            } else {
+                targets.is_subset(&entry_services)
+            };
             !self.rules.servers.contains(service)
                 && !called.is_empty()
-                && spans().all(|it| it.is_server() || it.marks.proxy.is_some())
-                && (spans().any(|it| it.marks.agent == Some(UserAgent::LoadGenerator))
-                    || is_door && !self.rules.probe_paths.contains_key(service))
+                && spans().all(|it| it.is_server() || it.hints.proxy.is_some())
+                && (spans().any(|it| it.hints.agent == Some(UserAgent::LoadGenerator))
+                    || calls_only_entries && !self.rules.probe_paths.contains_key(service))
         };
         let clients: BTreeSet<Name> =
             callees.into_iter().filter(is_client).map(|it| it.0).collect();
-        for (root, finding) in &mut self.found {
-            if *finding == SELF_STARTED && clients.contains(&self.forest.nodes[*root].span.service)
+        for (root, classification) in &mut self.found {
+            if *classification == SELF_STARTED
+                && clients.contains(&self.forest.nodes[*root].span.service)
             {
-                *finding = OUTSIDE_CLIENT;
+                *classification = OUTSIDE_CLIENT;
             }
         }
     }
 
-    fn open_load_generators(&mut self) {
+    fn detach_load_generator_calls(&mut self) {
         // The list grows meanwhile, since one generator may call another.
         let mut next = 0;
-        while let Some(&(root, finding)) = self.found.get(next) {
-            if finding.class == Class::LoadGenerator {
+        while let Some(&(root, classification)) = self.found.get(next) {
+            if classification.class == Class::LoadGenerator {
                 self.calls(root).into_iter().for_each(|call| self.detach(root, call));
             }
             next += 1;
@@ -187,9 +198,13 @@ impl Classifier<'_> {
     /// What stands before an entry stays as load, without its calls to the entry.
     fn begin_at(&mut self, entries: &BTreeSet<Name>) {
         for at in 0..self.found.len() {
-            let (root, finding) = self.found[at];
-            let may_be_request = finding.class == Class::Request || finding == SELF_STARTED;
-            if may_be_request && finding.reason != GIVEN && !entries.contains(&self.service(root)) {
+            let (root, classification) = self.found[at];
+            let may_be_request =
+                classification.class == Class::Request || classification == SELF_STARTED;
+            if may_be_request
+                && classification.reason != GIVEN
+                && !entries.contains(&self.service(root))
+            {
                 self.found[at].1 = OUTSIDE_ENTRY;
                 let calls = self.topmost(root, |service| entries.contains(&service));
                 calls.into_iter().for_each(|call| self.detach(root, call));
@@ -199,30 +214,36 @@ impl Classifier<'_> {
 
     fn ensure_requests(&mut self, entries: &BTreeSet<Name>) {
         let reason = "No root looks like a request, so these stand in for them.";
-        for classes in STAND_INS {
+        for classes in FALLBACK_CLASSES {
             if self.found.iter().any(|(_, it)| it.class == Class::Request) {
                 return;
             }
-            for (root, finding) in &mut self.found {
+            for (root, classification) in &mut self.found {
                 let is_entry =
                     entries.is_empty() || entries.contains(&self.forest.nodes[*root].span.service);
-                if is_entry && classes.contains(&finding.class) && finding.reason != GIVEN {
-                    *finding = Finding { class: Class::Request, reason };
+                if is_entry
+                    && classes.contains(&classification.class)
+                    && classification.reason != GIVEN
+                {
+                    *classification = Classification { class: Class::Request, reason };
                 }
             }
         }
     }
 
     fn finish(mut self) -> Result<Classes, String> {
-        let mut counts: BTreeMap<(Finding, Name, Name), (usize, usize)> = BTreeMap::new();
-        for (root, finding) in &self.found {
+        let mut counts: BTreeMap<(Classification, Name, Name), (usize, usize)> = BTreeMap::new();
+        for (root, classification) in &self.found {
             let span = &self.forest.nodes[*root].span;
-            counts.entry((*finding, span.service, span.operation)).or_insert((*root, 0)).1 += 1;
+            counts
+                .entry((*classification, span.service, span.operation))
+                .or_insert((*root, 0))
+                .1 += 1;
         }
-        let group =
-            |((Finding { class, reason }, ..), (root, count)): ((Finding, Name, Name), _)| {
-                RootGroup { name: self.name(root), class, reason, count }
-            };
+        let group = |((Classification { class, reason }, ..), (root, count)): (
+            (Classification, Name, Name),
+            _,
+        )| { RootGroup { name: self.name(root), class, reason, count } };
         let mut groups: Vec<RootGroup> = counts.into_iter().map(group).collect();
         groups.sort_by(|a, b| (a.class, b.count, &a.name).cmp(&(b.class, a.count, &b.name)));
         let is_unused = |part: &&String| groups.iter().all(|it| !it.name.contains(*part));
@@ -231,10 +252,10 @@ impl Classifier<'_> {
             return Err(format!("--class names {part:?}, but the root spans are {roots}"));
         }
         self.found.retain(|(_, it)| it.class != Class::LoadGenerator);
-        for (root, finding) in &self.found {
-            let marks = &mut self.forest.nodes[*root].span.marks;
-            marks.is_stream =
-                finding.class == Class::Stream || marks.is_stream && finding.reason != GIVEN;
+        for (root, classification) in &self.found {
+            let hints = &mut self.forest.nodes[*root].span.hints;
+            hints.is_stream = classification.class == Class::Stream
+                || hints.is_stream && classification.reason != GIVEN;
         }
         self.forest.roots = self.found.iter().map(|(root, _)| *root).collect();
         Ok(Classes { of_roots: self.found.iter().map(|(_, it)| it.class).collect(), groups })

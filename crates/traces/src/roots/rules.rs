@@ -4,10 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{Millis, Name, Proxy, SpanKind, UserAgent, stats};
 
-use super::class::{Class, Finding};
+use super::class::{Class, Classification};
 use crate::forest::{Forest, Node};
 use crate::routes;
-use crate::span_names::Vocabulary;
+use crate::span_names::SpanNames;
 use crate::visits::OPEN_CONNECTION;
 
 /// On a route whose name suggests a stream, a call is one if it lasts this long, or most of them do.
@@ -25,7 +25,7 @@ const LOAD_PHRASES: [&str; 6] =
 
 /// What all the traces and the manifests show.
 pub(super) struct Rules<'a> {
-    names: &'a Vocabulary,
+    names: &'a SpanNames,
     /// The services that have workloads, each with the paths of its probes.
     pub probe_paths: &'a BTreeMap<Name, Vec<String>>,
     /// The services that have server spans.
@@ -37,7 +37,7 @@ pub(super) struct Rules<'a> {
 impl<'a> Rules<'a> {
     pub fn new(
         forest: &Forest,
-        names: &'a Vocabulary,
+        names: &'a SpanNames,
         probe_paths: &'a BTreeMap<Name, Vec<String>>,
     ) -> Self {
         let mut durations: BTreeMap<(Name, Name), Vec<f64>> = BTreeMap::new();
@@ -59,13 +59,13 @@ impl<'a> Rules<'a> {
     }
 
     /// `None` for work that a service starts by itself for no reason that shows.
-    pub fn classify(&self, root: &Node) -> Option<Finding> {
+    pub fn classify(&self, root: &Node) -> Option<Classification> {
         let span = &root.span;
         let operation = self.names.operations.text(span.operation);
         let is_served = span.is_server()
-            || span.marks.proxy == Some(Proxy::Gateway)
-            || span.marks.is_call && span.kind != SpanKind::Client;
-        let (class, reason) = match span.marks.agent {
+            || span.hints.proxy == Some(Proxy::Gateway)
+            || span.hints.is_call && span.kind != SpanKind::Client;
+        let (class, reason) = match span.hints.agent {
             _ if !span.is_server() && is_load_tool(self.names.services.text(span.service)) => {
                 (Class::LoadGenerator, "Its service is named as a load generator.")
             }
@@ -80,14 +80,14 @@ impl<'a> Rules<'a> {
                 (Class::Message, "It sends or handles a message.")
             }
             Some(UserAgent::Scheduler) => (Class::Scheduled, "Its user agent is a scheduler's."),
-            _ if span.marks.is_scheduled => (Class::Scheduled, "A timer or a Job started it."),
+            _ if span.hints.is_scheduled => (Class::Scheduled, "A timer or a Job started it."),
             _ if !is_served && has_word(operation, &SCHEDULE_WORDS) => {
                 (Class::Scheduled, "Nothing called it, and it is named as scheduled work.")
             }
             _ if !is_served && span.database && root.children.is_empty() => {
                 (Class::Ping, "It is a database call that no request made.")
             }
-            _ if span.marks.is_stream => {
+            _ if span.hints.is_stream => {
                 (Class::Stream, "Its attributes show a stream or a WebSocket.")
             }
             _ if (is_served || span.kind != SpanKind::Internal) && self.stays_open(root) => {
@@ -99,7 +99,7 @@ impl<'a> Rules<'a> {
             }
             _ => return None,
         };
-        Some(Finding { class, reason })
+        Some(Classification { class, reason })
     }
 
     /// Many applications probe their home page, so that path says nothing without a user agent.

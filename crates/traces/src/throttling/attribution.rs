@@ -3,22 +3,22 @@
 use rustc_hash::FxHashMap;
 use tailfit_core::{Name, Nanos};
 
-use super::pause::{CallTimes, Candidate, Pause, Pod};
-use super::phase::Window;
+use super::pause::{CallTimes, Pause, PauseKind, PodEpoch};
+use super::phase::PhaseWindow;
 
 /// A gap may be the doing of either end, so the surest evidence is weighed first.
-pub(super) fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {
-    let clustered = |blame: &dyn Fn(&Candidate) -> Option<Pod>| -> Vec<(Pod, Window)> {
-        let mut by_pod: FxHashMap<Pod, Vec<(Nanos, Nanos)>> = FxHashMap::default();
+pub(super) fn windows(long: &[Pause]) -> FxHashMap<PodEpoch, PhaseWindow> {
+    let clustered = |pod_of: &dyn Fn(&Pause) -> Option<PodEpoch>| -> Vec<(PodEpoch, PhaseWindow)> {
+        let mut by_pod: FxHashMap<PodEpoch, Vec<(Nanos, Nanos)>> = FxHashMap::default();
         for pause in long {
-            blame(pause)
+            pod_of(pause)
                 .into_iter()
                 .for_each(|pod| by_pod.entry(pod).or_default().push(pause.held()));
         }
-        by_pod.into_iter().filter_map(|(pod, held)| Some((pod, Window::of(&held)?))).collect()
+        by_pod.into_iter().filter_map(|(pod, held)| Some((pod, PhaseWindow::of(&held)?))).collect()
     };
-    let is_own = |pause: &Candidate| pause.group.2 == Pause::Own;
-    let own: FxHashMap<Pod, Window> =
+    let is_own = |pause: &Pause| pause.group.2 == PauseKind::Own;
+    let own: FxHashMap<PodEpoch, PhaseWindow> =
         clustered(&|pause| is_own(pause).then_some(pause.pod)).into_iter().collect();
 
     let mut windows = own.clone();
@@ -27,15 +27,15 @@ pub(super) fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {
     for (pod, window) in inbound.into_iter().chain(either) {
         let mut callers =
             long.iter().filter(|pause| pause.pod == pod).filter_map(|pause| pause.call);
-        let callers_doing = |call: CallTimes| {
+        let is_caused_by_caller = |call: CallTimes| {
             own.get(&call.caller).is_some_and(|theirs| window.coincides_with(*theirs))
         };
-        if own.contains_key(&pod) || !callers.any(callers_doing) {
+        if own.contains_key(&pod) || !callers.any(is_caused_by_caller) {
             windows.insert(pod, window);
         }
     }
 
-    let unexplained_return = |pause: &Candidate| {
+    let unexplained_return = |pause: &Pause| {
         let call =
             pause.call.filter(|_| !pause.held_inbound() && !windows.contains_key(&pause.pod));
         call.map(|call| call.caller)
@@ -48,19 +48,19 @@ pub(super) fn windows(long: &[Candidate]) -> FxHashMap<Pod, Window> {
 
 /// A throttled pod holds up the calls that come to it. One that pauses in step with such a pod,
 /// but takes its own calls promptly, is calling that pod without a span.
-pub(super) fn echoes(
-    long: &[Candidate],
-    windows: &FxHashMap<Pod, Window>,
+pub(super) fn indirect_causes(
+    long: &[Pause],
+    windows: &FxHashMap<PodEpoch, PhaseWindow>,
     is_called: impl Fn(Name) -> bool,
-) -> FxHashMap<Pod, Name> {
-    let mut held_calls: FxHashMap<Pod, usize> = FxHashMap::default();
-    let in_window = |pause: &&Candidate| {
+) -> FxHashMap<PodEpoch, Name> {
+    let mut held_calls: FxHashMap<PodEpoch, usize> = FxHashMap::default();
+    let in_window = |pause: &&Pause| {
         windows.get(&pause.pod).is_some_and(|w| w.padded().contains(pause.held().1))
     };
     for pause in long.iter().filter(|pause| pause.held_inbound()).filter(in_window) {
         *held_calls.entry(pause.pod).or_default() += 1;
     }
-    let source = |(pod, window): (&Pod, &Window)| {
+    let source = |(pod, window): (&PodEpoch, &PhaseWindow)| {
         let in_step = held_calls.iter().filter(|(other, _)| {
             other.service != pod.service
                 && other.epoch == pod.epoch

@@ -1,6 +1,6 @@
 //! Finds CFS throttling from its signature: long pauses that end at one phase of a 100 ms cycle.
 //!
-//! The trees are folded twice: once to gather [`Evidence`], and again to apply the [`Verdict`].
+//! The trees are folded twice: once to gather [`PauseLog`], and again to apply the [`Throttling`].
 
 mod attribution;
 mod concurrency;
@@ -10,17 +10,17 @@ mod phase;
 use rustc_hash::FxHashMap;
 use tailfit_core::{Name, Nanos, Span, hash, stats};
 
-use concurrency::Crowd;
-pub(crate) use pause::Pause;
-use pause::{Candidate, Group, Pod};
-use phase::Window;
+use concurrency::Concurrency;
+pub(crate) use pause::PauseKind;
+use pause::{Group, Pause, PodEpoch};
+use phase::PhaseWindow;
 
 /// A pause must be this much longer than usual to count as a stall.
 const LONG: Nanos = Nanos(10_000_000);
 /// Says how much of a pause was throttling.
 pub(crate) trait Judge {
     /// The service that stalled a stretch of a visit's own time, and the stall.
-    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos);
+    fn own(&mut self, entry: &Span, kind: PauseKind, from: Nanos, to: Nanos) -> (Name, Nanos);
 
     /// The callee's and the caller's stall in the `gap` of a call made during `client`.
     fn gap(
@@ -32,15 +32,15 @@ pub(crate) trait Judge {
     ) -> (Nanos, Nanos);
 }
 
-pub(crate) struct Evidence {
+pub(crate) struct PauseLog {
     origin: Nanos,
     lengths: FxHashMap<Group, Vec<f64>>,
-    candidates: Vec<Candidate>,
+    candidates: Vec<Pause>,
 }
 
-impl Judge for Evidence {
-    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos) {
-        self.note(Candidate::of_own(self.origin, entry, kind, (from, to)));
+impl Judge for PauseLog {
+    fn own(&mut self, entry: &Span, kind: PauseKind, from: Nanos, to: Nanos) -> (Name, Nanos) {
+        self.note(Pause::of_own(self.origin, entry, kind, (from, to)));
         (entry.service, Nanos(0))
     }
 
@@ -51,18 +51,18 @@ impl Judge for Evidence {
         server: &Span,
         gap: Nanos,
     ) -> (Nanos, Nanos) {
-        self.note(Candidate::of_gap(self.origin, caller, client, server, gap));
+        self.note(Pause::of_gap(self.origin, caller, client, server, gap));
         Default::default()
     }
 }
 
-impl Evidence {
+impl PauseLog {
     /// `origin` is when the recording began.
     pub fn new(origin: Nanos) -> Self {
         Self { origin, lengths: FxHashMap::default(), candidates: Vec::new() }
     }
 
-    fn note(&mut self, pause: Candidate) {
+    fn note(&mut self, pause: Pause) {
         self.lengths.entry(pause.group).or_default().push(pause.length.0 as f64);
         if pause.length > LONG {
             self.candidates.push(pause);
@@ -70,7 +70,7 @@ impl Evidence {
     }
 
     /// Each traced request stands for `weight` real ones.
-    pub fn verdict(self, weight: f64) -> Verdict {
+    pub fn throttling(self, weight: f64) -> Throttling {
         let usual: FxHashMap<Group, Nanos> = self
             .lengths
             .into_iter()
@@ -80,29 +80,29 @@ impl Evidence {
         long.retain(|pause| pause.length > usual[&pause.group] + LONG);
         let windows = attribution::windows(&long);
         let is_called =
-            |service| usual.keys().any(|group| group.0 == service && group.2 == Pause::Gap);
-        let echoes = attribution::echoes(&long, &windows, is_called);
-        let mut crowds: FxHashMap<Pod, Crowd> = FxHashMap::default();
-        for pause in long.iter().filter(|pause| pause.group.2 == Pause::Own) {
-            crowds.entry(pause.pod).or_default().add(pause.during);
+            |service| usual.keys().any(|group| group.0 == service && group.2 == PauseKind::Gap);
+        let indirect_causes = attribution::indirect_causes(&long, &windows, is_called);
+        let mut concurrency: FxHashMap<PodEpoch, Concurrency> = FxHashMap::default();
+        for pause in long.iter().filter(|pause| pause.group.2 == PauseKind::Own) {
+            concurrency.entry(pause.pod).or_default().add(pause.during);
         }
-        crowds.values_mut().for_each(Crowd::sort);
-        let mut verdict = Verdict {
+        concurrency.values_mut().for_each(Concurrency::sort);
+        let mut throttling = Throttling {
             origin: self.origin,
             weight,
-            crowds,
+            concurrency,
             usual,
             windows,
-            echoes,
+            indirect_causes,
             tallies: FxHashMap::default(),
         };
         for pause in &long {
-            for (pod, window) in verdict.suspects(pause) {
-                let tally = verdict.tallies.entry((pod, pause.class())).or_default();
+            for (pod, window) in throttling.possible_causes(pause) {
+                let tally = throttling.tallies.entry((pod, pause.class())).or_default();
                 tally[usize::from(window.padded().contains(pause.held().1))] += 1.0;
             }
         }
-        verdict
+        throttling
     }
 }
 
@@ -113,31 +113,32 @@ fn usual_length(mut lengths: Vec<f64>) -> Nanos {
     Nanos(stats::quantile(&mut lengths, 0.5).unwrap_or(0.0) as i64)
 }
 
-pub(crate) struct Verdict {
+pub(crate) struct Throttling {
     origin: Nanos,
     weight: f64,
-    crowds: FxHashMap<Pod, Crowd>,
+    concurrency: FxHashMap<PodEpoch, Concurrency>,
     usual: FxHashMap<Group, Nanos>,
-    windows: FxHashMap<Pod, Window>,
+    windows: FxHashMap<PodEpoch, PhaseWindow>,
     /// Pods that only waited, in their own time, for another service that was throttled.
-    echoes: FxHashMap<Pod, Name>,
+    indirect_causes: FxHashMap<PodEpoch, Name>,
     /// How many long pauses ended outside and inside a pod's window.
-    tallies: FxHashMap<(Pod, (Group, u32)), [f64; 2]>,
+    tallies: FxHashMap<(PodEpoch, (Group, u32)), [f64; 2]>,
 }
 
-impl Verdict {
+impl Throttling {
     /// The throttled pods that could have caused a pause.
-    fn suspects(&self, pause: &Candidate) -> Vec<(Pod, Window)> {
+    fn possible_causes(&self, pause: &Pause) -> Vec<(PodEpoch, PhaseWindow)> {
         let pods = std::iter::once(pause.pod).chain(pause.call.map(|call| call.caller));
-        let is_possible = |pod: &Pod| pause.call.is_none() || !self.echoes.contains_key(pod);
+        let is_possible =
+            |pod: &PodEpoch| pause.call.is_none() || !self.indirect_causes.contains_key(pod);
         pods.filter(is_possible).filter_map(|pod| Some((pod, *self.windows.get(&pod)?))).collect()
     }
 
     /// The pod that stalled a pause, and the stall.
-    fn stall(&self, pause: &Candidate) -> Option<(Pod, Nanos)> {
+    fn stall(&self, pause: &Pause) -> Option<(PodEpoch, Nanos)> {
         let usual = *self.usual.get(&pause.group).filter(|usual| pause.length > **usual + LONG)?;
         let (from, to) = pause.held();
-        let caused = |(pod, window): &(Pod, Window)| {
+        let caused = |(pod, window): &(PodEpoch, PhaseWindow)| {
             let [outside, inside] =
                 self.tallies.get(&(*pod, pause.class())).copied().unwrap_or_default();
             // Some honest long pauses end in the window by chance, and as many must stay.
@@ -147,19 +148,21 @@ impl Verdict {
                 && window.opens_during(from, to)
                 && hash::unit(hash::mix(0, to.0 as u64)) * inside > by_chance
         };
-        let (pod, window) = self.suspects(pause).into_iter().find(caused)?;
+        let (pod, window) = self.possible_causes(pause).into_iter().find(caused)?;
         // Inside the window the pod was working, on this request and on those queued with it.
-        let crowd = self.crowds.get(&pod).filter(|_| pause.group.2 == Pause::Own);
-        let share = crowd.map_or(0.0, |crowd| crowd.share_during(pause.during, self.weight));
+        let concurrency = self.concurrency.get(&pod).filter(|_| pause.group.2 == PauseKind::Own);
+        let share = concurrency
+            .map_or(0.0, |concurrency| concurrency.share_during(pause.during, self.weight));
         let worked = (window.overlap(from, to).millis() * share).nanos();
         Some((pod, pause.length - usual.max(worked)))
     }
 }
 
-impl Judge for &Verdict {
-    fn own(&mut self, entry: &Span, kind: Pause, from: Nanos, to: Nanos) -> (Name, Nanos) {
-        let stall = self.stall(&Candidate::of_own(self.origin, entry, kind, (from, to)));
-        let culprit = |pod: Pod| self.echoes.get(&pod).copied().unwrap_or(pod.service);
+impl Judge for &Throttling {
+    fn own(&mut self, entry: &Span, kind: PauseKind, from: Nanos, to: Nanos) -> (Name, Nanos) {
+        let stall = self.stall(&Pause::of_own(self.origin, entry, kind, (from, to)));
+        let culprit =
+            |pod: PodEpoch| self.indirect_causes.get(&pod).copied().unwrap_or(pod.service);
         stall.map_or((entry.service, Nanos(0)), |(pod, stall)| (culprit(pod), stall))
     }
 
@@ -170,7 +173,7 @@ impl Judge for &Verdict {
         server: &Span,
         gap: Nanos,
     ) -> (Nanos, Nanos) {
-        let pause = Candidate::of_gap(self.origin, caller, client, server, gap);
+        let pause = Pause::of_gap(self.origin, caller, client, server, gap);
         match self.stall(&pause) {
             Some((pod, stall)) if pod == pause.pod => (stall, Nanos(0)),
             Some((_, stall)) => (Nanos(0), stall),

@@ -7,7 +7,7 @@ const EPOCH: i64 = 30 * 60 * 1_000_000_000;
 
 /// Where a request was while no traced service was known to work on it.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) enum Pause {
+pub(crate) enum PauseKind {
     /// In the service's own time.
     Own,
     /// Waiting for a database or the like.
@@ -18,13 +18,13 @@ pub(crate) enum Pause {
 
 /// Each pod has a phase of its own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Pod {
+pub(crate) struct PodEpoch {
     pub service: Name,
     pub instance: u32,
     pub epoch: i64,
 }
 
-impl Pod {
+impl PodEpoch {
     pub fn of(span: &Span, origin: Nanos) -> Self {
         Self {
             service: span.service,
@@ -35,16 +35,16 @@ impl Pod {
 }
 
 /// Pauses that should be about equally long: those of one operation.
-pub(crate) type Group = (Name, Name, Pause);
+pub(crate) type Group = (Name, Name, PauseKind);
 
-fn group(span: &Span, kind: Pause) -> Group {
+fn group(span: &Span, kind: PauseKind) -> Group {
     (span.service, span.operation, kind)
 }
 
 /// A pause that may be long. It ends at `during.1`, or for a gap perhaps at `served` instead.
-pub(crate) struct Candidate {
+pub(crate) struct Pause {
     pub group: Group,
-    pub pod: Pod,
+    pub pod: PodEpoch,
     pub length: Nanos,
     pub during: (Nanos, Nanos),
     pub call: Option<CallTimes>,
@@ -52,11 +52,11 @@ pub(crate) struct Candidate {
 
 #[derive(Clone, Copy)]
 pub(crate) struct CallTimes {
-    pub caller: Pod,
+    pub caller: PodEpoch,
     pub served: Nanos,
 }
 
-impl Candidate {
+impl Pause {
     pub fn of_gap(
         origin: Nanos,
         caller: &Span,
@@ -64,19 +64,25 @@ impl Candidate {
         server: &Span,
         length: Nanos,
     ) -> Self {
-        let call = Some(CallTimes { caller: Pod::of(caller, origin), served: server.start });
+        let call = Some(CallTimes { caller: PodEpoch::of(caller, origin), served: server.start });
         Self {
-            group: group(server, Pause::Gap),
-            pod: Pod::of(server, origin),
+            group: group(server, PauseKind::Gap),
+            pod: PodEpoch::of(server, origin),
             length,
             during,
             call,
         }
     }
 
-    pub fn of_own(origin: Nanos, entry: &Span, kind: Pause, during: (Nanos, Nanos)) -> Self {
+    pub fn of_own(origin: Nanos, entry: &Span, kind: PauseKind, during: (Nanos, Nanos)) -> Self {
         let length = during.1 - during.0;
-        Self { group: group(entry, kind), pod: Pod::of(entry, origin), length, during, call: None }
+        Self {
+            group: group(entry, kind),
+            pod: PodEpoch::of(entry, origin),
+            length,
+            during,
+            call: None,
+        }
     }
 
     /// Pauses of one group and about one length, which are equally likely to be stalls.

@@ -14,7 +14,7 @@ const SIGNIFICANT: f64 = 18.0;
 const LEAST_EXPLAINED: f64 = 0.2;
 
 /// The bins, counted from a window's start, in which a throttled pod surely stands still.
-const STILL: Range<usize> = 82..97;
+const STOPPED_BINS: Range<usize> = 82..97;
 /// Clocks on two hosts, and the way between them, differ by less than this.
 const SAME_PHASE: i64 = 8 * BIN;
 /// The share of stalls that a window must hold.
@@ -25,12 +25,12 @@ type Histogram = [f64; BINS];
 
 /// The part of each period in which a pod resumes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Window {
+pub(super) struct PhaseWindow {
     start: i64,
     width: i64,
 }
 
-impl Window {
+impl PhaseWindow {
     /// The window in which the pauses end, if that is not chance and not how they began.
     /// Periodic load, or a throttled neighbour, makes pauses begin in step as well.
     pub fn of(pauses: &[(Nanos, Nanos)]) -> Option<Self> {
@@ -46,10 +46,10 @@ impl Window {
     /// The stretch just before, when the pod stands still, shows how many end by chance.
     fn widened(self, ends: &Histogram) -> Self {
         let count = |offset: usize| ends[((self.start / BIN) as usize + offset) % BINS];
-        let by_chance = stats::mean(STILL.map(count));
+        let by_chance = stats::mean(STOPPED_BINS.map(count));
         let excess = |bins: usize| (0..bins).map(|offset| count(offset) - by_chance).sum::<f64>();
-        let covers = |bins: &usize| excess(*bins) >= COVERED * excess(STILL.start);
-        let bins = (1..STILL.start).find(covers).unwrap_or(STILL.start);
+        let covers = |bins: &usize| excess(*bins) >= COVERED * excess(STOPPED_BINS.start);
+        let bins = (1..STOPPED_BINS.start).find(covers).unwrap_or(STOPPED_BINS.start);
         Self { width: self.width.max(bins as i64 * BIN), ..self }
     }
 
@@ -96,14 +96,14 @@ fn histogram(moments: impl Iterator<Item = Nanos>) -> Histogram {
 }
 
 /// The likeliest window: the evidence for it, and the share of moments beyond chance in it.
-fn densest(counts: &Histogram) -> Option<(f64, Window, f64)> {
+fn densest(counts: &Histogram) -> Option<(f64, PhaseWindow, f64)> {
     let total: f64 = counts.iter().sum();
     let candidate = |(width, start): (usize, usize)| {
         let inside: f64 = (start..start + width).map(|bin| counts[bin % BINS]).sum();
         let (seen, chance) = (inside / total, width as f64 / BINS as f64);
         let term = |p: f64, q: f64| if p > 0.0 { p * (p / q).ln() } else { 0.0 };
         let evidence = total * (term(seen, chance) + term(1.0 - seen, 1.0 - chance));
-        let window = Window { start: start as i64 * BIN, width: width as i64 * BIN };
+        let window = PhaseWindow { start: start as i64 * BIN, width: width as i64 * BIN };
         (seen > chance).then_some((evidence, window, (seen - chance) / (1.0 - chance)))
     };
     let all = WIDTHS.into_iter().flat_map(|width| (0..BINS).map(move |start| (width, start)));

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use tailfit_core::{Call, Detached, Millis, Name, Names, Nanos, ServiceId, Step, Visit, Work};
 
 use crate::forest::{Forest, Node};
-use crate::throttling::{Judge, Pause};
+use crate::throttling::{Judge, PauseKind};
 use timeline::{Activity, Item, Timeline};
 
 /// Calls that overlap by less than this are in sequence, and clocks are to blame.
@@ -20,14 +20,14 @@ pub(crate) const OPEN_CONNECTION: Millis = Millis::from_seconds(20.0);
 /// The same for work that is no call, such as a job. Past it, the span is of a loop that mostly sleeps.
 const LONGEST_JOB: Millis = Millis::from_seconds(120.0);
 
-pub(crate) struct Folder<'a> {
+pub(crate) struct VisitBuilder<'a> {
     pub forest: &'a Forest,
     pub operations: &'a Names,
     pub service_ids: &'a FxHashMap<Name, ServiceId>,
     pub judge: &'a mut dyn Judge,
 }
 
-impl Folder<'_> {
+impl VisitBuilder<'_> {
     /// The visit that begins with the span `entry`.
     pub fn visit(&mut self, entry: usize) -> Visit {
         let node = &self.forest.nodes[entry];
@@ -41,7 +41,7 @@ impl Folder<'_> {
             let (stage, stage_end) = next_stage(&mut rest);
             let until = stage.first().map_or(end, |item| item.start);
             if until > cursor {
-                push_work(&mut steps, self.own_time(node, Pause::Own, cursor, until));
+                push_work(&mut steps, self.own_time(node, PauseKind::Own, cursor, until));
             }
             while let Some(sent) = detached.next_if(|sent| stage.is_empty() || sent.at <= until) {
                 let orphan = self.forest.nodes[sent.callee].orphan;
@@ -64,13 +64,13 @@ impl Folder<'_> {
         Visit { service: self.service_ids[&node.span.service], operation, steps }
     }
 
-    fn own_time(&mut self, entry: &Node, kind: Pause, from: Nanos, to: Nanos) -> Work {
+    fn own_time(&mut self, entry: &Node, kind: PauseKind, from: Nanos, to: Nanos) -> Work {
         let (service, stall) = self.judge.own(&entry.span, kind, from, to);
         let rest = (to - from - stall).millis();
-        let is_call = entry.span.is_server() || entry.span.marks.is_call;
+        let is_call = entry.span.is_server() || entry.span.hints.is_call;
         let longest = if is_call { OPEN_CONNECTION } else { LONGEST_JOB };
-        let is_open = entry.span.marks.is_stream || entry.duration().millis() >= longest;
-        let (cpu, wait) = if kind == Pause::Own && !is_open {
+        let is_open = entry.span.hints.is_stream || entry.duration().millis() >= longest;
+        let (cpu, wait) = if kind == PauseKind::Own && !is_open {
             (rest, Millis::ZERO)
         } else {
             (Millis::ZERO, rest)
@@ -81,7 +81,10 @@ impl Folder<'_> {
 
     fn activity(&mut self, entry: &Node, item: &Item, steps: &mut Vec<Step>) {
         let Activity::Call { callee, has_client } = item.activity else {
-            return push_work(steps, self.own_time(entry, Pause::Outside, item.start, item.end));
+            return push_work(
+                steps,
+                self.own_time(entry, PauseKind::Outside, item.start, item.end),
+            );
         };
         let server = &self.forest.nodes[callee];
         let gap = (item.end - item.start - server.duration()).max(Nanos(0));
@@ -113,7 +116,7 @@ impl Folder<'_> {
             if item.start > since {
                 push_work(
                     &mut lanes[lane],
-                    self.own_time(entry, Pause::Outside, since, item.start),
+                    self.own_time(entry, PauseKind::Outside, since, item.start),
                 );
             }
             self.activity(entry, item, &mut lanes[lane]);
