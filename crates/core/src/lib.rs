@@ -46,5 +46,5 @@ pub use span::{
 };
 pub use traffic::{Histogram, Peak, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, MINUTE, Mebibytes, Millis, Nanos, Rps};
-pub use usage::{PodUsage, Usage};
+pub use usage::{MIN_PLAUSIBLE_CPU_PER_CALL, PodUsage, Usage};
 pub use warning::Warning;

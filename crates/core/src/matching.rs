@@ -1,6 +1,6 @@
 //! Pairs services, pods and workloads. Every input is paired here, so that all of them agree.
 
-use crate::naming::{best_match, owner_of};
+use crate::naming::{best_match, is_match, owner_of};
 use crate::prose::listed;
 use crate::{Deployed, Service};
 
@@ -167,11 +167,11 @@ impl Matcher<'_> {
     /// The `free` workloads that run the same service as `known` do. A label alone is not enough
     /// where several have it, since a web server and its worker often share one.
     fn versions(&self, service: &Service, known: &[usize], free: &[usize]) -> Vec<usize> {
-        let is_it = |name: &str| best_match(&service.name, [(0, name)].into_iter()).is_some();
         let workload = |at: &usize| &self.workloads[*at];
         let namespace = known.first().and_then(|at| workload(at).namespace.as_deref());
         let free = || free.iter().copied().filter(|at| may_be_in(workload(at), namespace));
-        let has_alias = |at: &usize| workload(at).aliases.iter().any(|it| is_it(it));
+        let has_alias =
+            |at: &usize| workload(at).aliases.iter().any(|it| is_match(&service.name, it));
         let aliased: Vec<usize> = free().filter(has_alias).collect();
         let is_version = |at: &usize| {
             let own = workload(at);
@@ -181,7 +181,8 @@ impl Matcher<'_> {
                     && (stem(&workload(other).name) == stem(&own.name)
                         || has_alias(at) && versions.is_some_and(|(a, b)| a != b))
             };
-            is_it(stem(&own.name)) && (known.is_empty() || stem(&own.name) != own.name)
+            is_match(&service.name, stem(&own.name))
+                && (known.is_empty() || stem(&own.name) != own.name)
                 || known.iter().any(is_same_service)
                 || has_alias(at) && aliased.iter().any(is_same_service)
         };

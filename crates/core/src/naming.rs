@@ -22,6 +22,11 @@ pub fn best_match<'a>(
     (matches.len() == 1).then(|| matches[0])
 }
 
+/// Whether `name` names `service`, by any of the rules of [`best_match`].
+pub fn is_match(service: &str, name: &str) -> bool {
+    best_match(service, std::iter::once((0, name))).is_some()
+}
+
 /// The value whose key is the [`best_match`] for `service`.
 pub fn by_name<'a, T>(values: &'a BTreeMap<String, T>, service: &str) -> Option<&'a T> {
     values.values().nth(best_match(service, values.keys().map(String::as_str).enumerate())?)

@@ -2,6 +2,9 @@
 
 use crate::{Cores, Mebibytes, Millis, Rps};
 
+/// Recording a span alone takes about this much CPU, so a lower measurement is probably a mistake.
+pub const MIN_PLAUSIBLE_CPU_PER_CALL: Millis = Millis(0.03);
+
 /// What one service was measured to use.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Usage {

@@ -1,7 +1,7 @@
 //! The usage file: what each service was measured to use.
 
 use tailfit_core::prose::listed;
-use tailfit_core::{Cores, Mebibytes, Millis, Rps, Usage, Warning};
+use tailfit_core::{Cores, MIN_PLAUSIBLE_CPU_PER_CALL, Mebibytes, Millis, Rps, Usage, Warning};
 
 use crate::error::{Fault, InputError};
 use crate::table::{Row, Table, escape_formula};
@@ -17,8 +17,6 @@ const COLUMNS: [&str; 8] = [
     "max_pod_cpu",
     "startup_s",
 ];
-/// Recording a span alone takes about this much CPU.
-const MIN_PLAUSIBLE_CPU_PER_CALL: Millis = Millis(0.03);
 
 /// Reads a usage file, and adds to `warnings` whatever in it looks like a slip.
 pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Usage>, InputError> {
