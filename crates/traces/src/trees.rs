@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use tailfit_core::prose::listed;
-use tailfit_core::{Name, Names, Service, ServiceId, Span, Visit, Warning};
+use tailfit_core::{Name, Names, Nanos, Service, ServiceId, Span, Visit, Warning};
 
 use crate::forest::Forest;
 use crate::roots::{self, Classes};
 use crate::span_names::SpanNames;
-use crate::throttling::{Judge, PauseLog, Throttling};
+use crate::throttling::{Pause, PauseLog, Stall, Throttling};
 use crate::visits::VisitBuilder;
 use crate::{Reading, mesh, namespaces, proxies};
 
@@ -22,6 +22,8 @@ pub(crate) struct Trees {
     /// What was folded, renamed or left out.
     pub warnings: Vec<Warning>,
     service_ids: FxHashMap<Name, ServiceId>,
+    /// When the recording began.
+    origin: Nanos,
 }
 
 impl Trees {
@@ -39,18 +41,26 @@ impl Trees {
         let (ids, services): (Vec<Name>, _) =
             services(&forest, &names.services).into_iter().unzip();
         let starts = forest.roots.iter().map(|&root| forest.nodes[root].span.start);
-        let mut pauses = PauseLog::new(starts.min().unwrap_or_default());
+        let origin = starts.min().unwrap_or_default();
         let service_ids = ids.into_iter().zip(0..).collect();
-        let trees = Self { forest, classes, services, names, warnings, service_ids };
+        let trees = Self { forest, classes, services, names, warnings, service_ids, origin };
+        let mut pauses = PauseLog::default();
         for &root in &trees.forest.roots {
-            trees.visit(root, &mut pauses);
+            trees.visit(root, &mut |pause| {
+                pauses.add(pause);
+                None
+            });
         }
         Ok((trees, pauses))
     }
 
     /// Each root's visit, with its stalls marked.
     pub fn visits(&self, throttling: &Throttling) -> Vec<Visit> {
-        self.forest.roots.par_iter().map(|&root| self.visit(root, &mut &*throttling)).collect()
+        self.forest
+            .roots
+            .par_iter()
+            .map(|&root| self.visit(root, &mut |pause| throttling.stall(&pause)))
+            .collect()
     }
 
     /// The service of a span that some root reaches.
@@ -58,9 +68,16 @@ impl Trees {
         self.service_ids[&span.service]
     }
 
-    fn visit(&self, root: usize, judge: &mut dyn Judge) -> Visit {
+    fn visit(&self, root: usize, stall_in: &mut dyn FnMut(Pause) -> Option<Stall>) -> Visit {
         let Self { forest, service_ids, names, .. } = self;
-        VisitBuilder { forest, operations: &names.operations, service_ids, judge }.visit(root)
+        VisitBuilder {
+            forest,
+            operations: &names.operations,
+            service_ids,
+            origin: self.origin,
+            stall_in,
+        }
+        .visit(root)
     }
 }
 

@@ -8,61 +8,33 @@ mod pause;
 mod phase;
 
 use rustc_hash::FxHashMap;
-use tailfit_core::{Name, Nanos, Span, hash, stats};
+use tailfit_core::{Name, Nanos, hash, stats};
 
 use concurrency::Concurrency;
-pub(crate) use pause::PauseKind;
-use pause::{Group, Pause, PodEpoch};
+use pause::{Group, PodEpoch};
+pub(crate) use pause::{Pause, PauseKind};
 use phase::PhaseWindow;
 
 /// A pause must be this much longer than usual to count as a stall.
 const LONG: Nanos = Nanos(10_000_000);
-/// Says how much of a pause was throttling.
-pub(crate) trait Judge {
-    /// The service that stalled a stretch of a visit's own time, and the stall.
-    fn own(&mut self, entry: &Span, kind: PauseKind, from: Nanos, to: Nanos) -> (Name, Nanos);
-
-    /// The callee's and the caller's stall in the `gap` of a call made during `client`.
-    fn gap(
-        &mut self,
-        caller: &Span,
-        client: (Nanos, Nanos),
-        server: &Span,
-        gap: Nanos,
-    ) -> (Nanos, Nanos);
+/// The part of a pause that was throttling.
+pub(crate) struct Stall {
+    pub length: Nanos,
+    /// The service that was throttled.
+    pub service: Name,
+    /// For the gap around a call: whether the caller was throttled, and not the callee.
+    pub is_in_caller: bool,
 }
 
+/// The length of every pause, and the pauses that are long enough to be stalls.
+#[derive(Default)]
 pub(crate) struct PauseLog {
-    origin: Nanos,
     lengths: FxHashMap<Group, Vec<f64>>,
     candidates: Vec<Pause>,
 }
 
-impl Judge for PauseLog {
-    fn own(&mut self, entry: &Span, kind: PauseKind, from: Nanos, to: Nanos) -> (Name, Nanos) {
-        self.note(Pause::of_own(self.origin, entry, kind, (from, to)));
-        (entry.service, Nanos(0))
-    }
-
-    fn gap(
-        &mut self,
-        caller: &Span,
-        client: (Nanos, Nanos),
-        server: &Span,
-        gap: Nanos,
-    ) -> (Nanos, Nanos) {
-        self.note(Pause::of_gap(self.origin, caller, client, server, gap));
-        Default::default()
-    }
-}
-
 impl PauseLog {
-    /// `origin` is when the recording began.
-    pub fn new(origin: Nanos) -> Self {
-        Self { origin, lengths: FxHashMap::default(), candidates: Vec::new() }
-    }
-
-    fn note(&mut self, pause: Pause) {
+    pub fn add(&mut self, pause: Pause) {
         self.lengths.entry(pause.group).or_default().push(pause.length.0 as f64);
         if pause.length > LONG {
             self.candidates.push(pause);
@@ -88,7 +60,6 @@ impl PauseLog {
         }
         concurrency.values_mut().for_each(Concurrency::sort);
         let mut throttling = Throttling {
-            origin: self.origin,
             weight,
             concurrency,
             usual,
@@ -113,8 +84,8 @@ fn usual_length(mut lengths: Vec<f64>) -> Nanos {
     Nanos(stats::quantile(&mut lengths, 0.5).unwrap_or(0.0) as i64)
 }
 
+/// Which pods were throttled, and at which phase of the CFS period.
 pub(crate) struct Throttling {
-    origin: Nanos,
     weight: f64,
     concurrency: FxHashMap<PodEpoch, Concurrency>,
     usual: FxHashMap<Group, Nanos>,
@@ -134,8 +105,8 @@ impl Throttling {
         pods.filter(is_possible).filter_map(|pod| Some((pod, *self.windows.get(&pod)?))).collect()
     }
 
-    /// The pod that stalled a pause, and the stall.
-    fn stall(&self, pause: &Pause) -> Option<(PodEpoch, Nanos)> {
+    /// `None` if throttling did not cause the pause.
+    pub fn stall(&self, pause: &Pause) -> Option<Stall> {
         let usual = *self.usual.get(&pause.group).filter(|usual| pause.length > **usual + LONG)?;
         let (from, to) = pause.held();
         let caused = |(pod, window): &(PodEpoch, PhaseWindow)| {
@@ -154,30 +125,11 @@ impl Throttling {
         let share = concurrency
             .map_or(0.0, |concurrency| concurrency.share_during(pause.during, self.weight));
         let worked = (window.overlap(from, to).millis() * share).nanos();
-        Some((pod, pause.length - usual.max(worked)))
-    }
-}
-
-impl Judge for &Throttling {
-    fn own(&mut self, entry: &Span, kind: PauseKind, from: Nanos, to: Nanos) -> (Name, Nanos) {
-        let stall = self.stall(&Pause::of_own(self.origin, entry, kind, (from, to)));
-        let culprit =
-            |pod: PodEpoch| self.indirect_causes.get(&pod).copied().unwrap_or(pod.service);
-        stall.map_or((entry.service, Nanos(0)), |(pod, stall)| (culprit(pod), stall))
-    }
-
-    fn gap(
-        &mut self,
-        caller: &Span,
-        client: (Nanos, Nanos),
-        server: &Span,
-        gap: Nanos,
-    ) -> (Nanos, Nanos) {
-        let pause = Pause::of_gap(self.origin, caller, client, server, gap);
-        match self.stall(&pause) {
-            Some((pod, stall)) if pod == pause.pod => (stall, Nanos(0)),
-            Some((_, stall)) => (Nanos(0), stall),
-            None => Default::default(),
-        }
+        let service = self.indirect_causes.get(&pod).copied().unwrap_or(pod.service);
+        Some(Stall {
+            length: pause.length - usual.max(worked),
+            service,
+            is_in_caller: pod != pause.pod,
+        })
     }
 }

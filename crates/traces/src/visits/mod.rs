@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use tailfit_core::{Call, Detached, Millis, Name, Names, Nanos, ServiceId, Step, Visit, Work};
 
 use crate::forest::{Forest, Node};
-use crate::throttling::{Judge, PauseKind};
+use crate::throttling::{Pause, PauseKind, Stall};
 use timeline::{Activity, Item, Timeline};
 
 /// Calls that overlap by less than this are in sequence, and clocks are to blame.
@@ -24,7 +24,9 @@ pub(crate) struct VisitBuilder<'a> {
     pub forest: &'a Forest,
     pub operations: &'a Names,
     pub service_ids: &'a FxHashMap<Name, ServiceId>,
-    pub judge: &'a mut dyn Judge,
+    /// When the recording began.
+    pub origin: Nanos,
+    pub stall_in: &'a mut dyn FnMut(Pause) -> Option<Stall>,
 }
 
 impl VisitBuilder<'_> {
@@ -65,7 +67,9 @@ impl VisitBuilder<'_> {
     }
 
     fn own_time(&mut self, entry: &Node, kind: PauseKind, from: Nanos, to: Nanos) -> Work {
-        let (service, stall) = self.judge.own(&entry.span, kind, from, to);
+        let found = (self.stall_in)(Pause::of_own(self.origin, &entry.span, kind, (from, to)));
+        let (service, stall) =
+            found.map_or((entry.span.service, Nanos(0)), |it| (it.service, it.length));
         let rest = (to - from - stall).millis();
         let is_call = entry.span.is_server() || entry.span.hints.is_call;
         let longest = if is_call { OPEN_CONNECTION } else { LONGEST_JOB };
@@ -88,9 +92,12 @@ impl VisitBuilder<'_> {
         };
         let server = &self.forest.nodes[callee];
         let gap = (item.end - item.start - server.duration()).max(Nanos(0));
-        let (of_callee, of_caller) = match has_client {
-            true => self.judge.gap(&entry.span, (item.start, item.end), &server.span, gap),
-            false => Default::default(),
+        let pause =
+            Pause::of_gap(self.origin, &entry.span, (item.start, item.end), &server.span, gap);
+        let (of_callee, of_caller) = match has_client.then(|| (self.stall_in)(pause)).flatten() {
+            Some(stall) if stall.is_in_caller => (Nanos(0), stall.length),
+            Some(stall) => (stall.length, Nanos(0)),
+            None => Default::default(),
         };
         let network = (gap - of_callee - of_caller).millis();
         steps.push(Step::Call(Call {
