@@ -5,9 +5,9 @@ use crate::{Mebibytes, Millis};
 /// What an action may use.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct ActionLimits {
-    /// It also sets the action's share of CPU.
+    /// The memory limit, which also sets the action's share of CPU.
     pub memory: Mebibytes,
-    /// A run is ended after this long.
+    /// The platform ends a run after this long.
     pub timeout: Millis,
 }
 
@@ -27,7 +27,8 @@ pub enum Exit {
 /// One run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Activation {
-    /// The action, after its package if it has one. One of another namespace begins `/NAMESPACE/`.
+    /// The action's name, as `[/NAMESPACE/][PACKAGE/]ACTION`. Only an action of another namespace
+    /// has the first part.
     pub action: String,
     /// When the request came, since 1970.
     pub arrival: Millis,
@@ -35,16 +36,16 @@ pub struct Activation {
     pub wait: Millis,
     /// How long the container then took to load the code, if it was cold.
     pub init: Option<Millis>,
-    /// The rest.
+    /// How long the action itself ran.
     pub run: Millis,
-    /// Those in force.
+    /// The limits that applied to this run.
     pub limits: ActionLimits,
     /// How it ended.
     pub exit: Exit,
 }
 
 impl Activation {
-    /// As the caller saw it.
+    /// The latency that the caller saw.
     pub fn latency(&self) -> Millis {
         self.wait + self.init.unwrap_or_default() + self.run
     }

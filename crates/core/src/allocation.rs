@@ -16,12 +16,12 @@ pub struct Pods {
 }
 
 impl Pods {
-    /// Pods that can count on their request and on nothing more.
+    /// Pods whose CPU limit equals their request.
     pub fn guaranteed(replicas: u32, cpu: Cores) -> Self {
         Self { replicas, request: cpu, limit: Some(cpu) }
     }
 
-    /// The same pods with another request, and so in the same QoS class.
+    /// The same pods with another request. They stay in their QoS class.
     ///
     /// A limit that equals the request moves with it. A higher one was chosen for bursts, so it
     /// stays until the request reaches it. It then keeps its distance from the request, but at most

@@ -16,7 +16,7 @@ pub struct App {
     pub apis: Vec<Api>,
 }
 
-/// What is true of a service whatever its allocation.
+/// The facts about a service that do not depend on its allocation.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Service {
     /// Its name in the traces.
@@ -104,7 +104,7 @@ pub enum Step {
     Work(Work),
     /// A call that is waited for.
     Call(Call),
-    /// Lanes that start together. The visit goes on when all have ended.
+    /// Sequences of steps (lanes) that start together. The visit goes on when all have ended.
     Parallel(Vec<Vec<Step>>),
     /// A call that is not waited for.
     Detached(Detached),
@@ -115,7 +115,7 @@ pub enum Step {
 pub struct Work {
     /// CPU time that the request waits for.
     pub cpu: Millis,
-    /// CPU time after that, which loads the pod off the request's path.
+    /// CPU time that uses the pod's quota afterwards, and that the request does not wait for.
     pub trailing_cpu: Millis,
     /// Time that CPU cannot shorten.
     pub wait: Millis,
@@ -141,7 +141,8 @@ pub struct Call {
 pub struct Detached {
     /// How long the message waited in its queue.
     pub queued: Millis,
-    /// Whether the real caller's span was lost, so that this is load but not an edge.
+    /// Whether the real caller's span was lost. The call then counts as load, but not as an edge of
+    /// the graph.
     pub orphan: bool,
     /// The callee's part.
     pub visit: Visit,
@@ -197,7 +198,8 @@ impl Visit {
         total
     }
 
-    /// Shows `see` this visit's steps, with lanes opened, but not those of its callees.
+    /// Calls `see` on this visit's steps, including those in lanes, but not on those of its
+    /// callees.
     pub fn own_steps<'a>(&'a self, see: &mut dyn FnMut(&'a Step)) {
         fn each<'a>(steps: &'a [Step], see: &mut dyn FnMut(&'a Step)) {
             for step in steps {
@@ -210,7 +212,8 @@ impl Visit {
         each(&self.steps, see);
     }
 
-    /// Lets `edit` change this visit's steps, with lanes opened, but not those of its callees.
+    /// Calls `edit` on this visit's steps, including those in lanes, but not on those of its
+    /// callees.
     pub fn edit_own_steps(&mut self, edit: &mut dyn FnMut(&mut Step)) {
         fn each(steps: &mut [Step], edit: &mut dyn FnMut(&mut Step)) {
             for step in steps {
@@ -223,7 +226,7 @@ impl Visit {
         each(&mut self.steps, edit);
     }
 
-    /// Shows `see` this visit and every visit below it.
+    /// Calls `see` on this visit and on every visit below it.
     pub fn walk<'a>(&'a self, see: &mut dyn FnMut(&'a Visit)) {
         see(self);
         self.own_steps(&mut |step| step.callee().into_iter().for_each(|visit| visit.walk(see)));
@@ -272,7 +275,7 @@ impl App {
         self.apis.iter().flat_map(Api::trees)
     }
 
-    /// The same for the APIs in `scope`.
+    /// Like [`App::trees`], for the APIs in `scope`.
     pub fn trees_in<'a>(&'a self, scope: &'a Scope) -> impl Iterator<Item = (f64, &'a Visit)> {
         let apis = self.apis.iter().zip(&scope.0).filter(|(_, covered)| **covered);
         apis.flat_map(|(api, _)| api.trees())
@@ -297,8 +300,8 @@ impl App {
         self.per_request(|_| 1.0)
     }
 
-    /// The same as [`App::visits`] without the work that a service starts by itself: what metrics
-    /// count. For a service that does nothing else, each run of that work is a call.
+    /// The calls that metrics would count: [`App::visits`] without the work that a service starts
+    /// by itself. If a service does nothing else, each run of that work counts as a call.
     pub fn served_calls(&self) -> Vec<f64> {
         let served = self.per_served_request(|_| 1.0);
         let either = |(served, all)| if served > 0.0 { served } else { all };
@@ -340,8 +343,8 @@ impl App {
         });
     }
 
-    /// Makes each service use a share more CPU. It trails the work, so it fills pods and quotas
-    /// but leaves the latency with ample CPU as it was.
+    /// Adds a share to each service's CPU use. The extra is trailing CPU, so it fills pods and
+    /// quotas, but does not change the latency with ample CPU.
     pub fn add_cpu_margin(&mut self, share: impl Fn(ServiceId) -> f64) {
         for (id, service) in self.services.iter_mut().enumerate() {
             service.idle += service.idle * share(id);

@@ -5,50 +5,52 @@ use std::ops::Range;
 
 use crate::{Mebibytes, Millis};
 
-/// The containers of some time.
+/// The containers that ran during some period.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct History {
     /// The time between two steps.
     pub slot: Millis,
-    /// A container that restarts has several.
+    /// One for each run, so a container that restarted has several.
     pub lives: Vec<Life>,
     /// Whether any of them has a GPU that is measured.
     pub has_gpu: bool,
-    /// For each reason, the containers that are known to have ended so, with or without a life.
+    /// For each termination reason, how many containers ended with it, including those with no
+    /// metrics.
     pub ends: BTreeMap<String, usize>,
 }
 
 /// One run of a container.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Life {
-    /// Its pod's.
+    /// The pod's namespace.
     pub namespace: String,
-    /// Its pod.
+    /// The pod's name.
     pub pod: String,
-    /// Its own name.
+    /// The container's name.
     pub container: String,
     /// When its first step was, since 1970.
     pub start: Millis,
     /// Its steps.
     pub slots: Vec<Slot>,
-    /// Kubernetes' reason, if it ended by itself.
+    /// Kubernetes' termination reason, if the container ended by itself.
     pub end: Option<String>,
-    /// Whether it ran at the end of the history.
+    /// Whether it was still running at the end of the history.
     pub is_running: bool,
 }
 
-/// One step, with NaN for what is not known. A week of a cluster is millions, so they are small.
+/// A container's use during one step, with NaN for what is unknown. A week of a cluster has
+/// millions of steps, hence `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Slot {
-    /// In cores.
+    /// CPU use, in cores.
     pub cpu: f32,
     /// The share of CFS periods in which it was throttled.
     pub throttling: f32,
-    /// The most bytes in its working set.
+    /// The peak working set, in bytes.
     pub memory: f32,
-    /// The most of those that the kernel cannot reclaim as it can a file's.
+    /// The peak resident set, in bytes: the part that the kernel cannot reclaim like a file cache.
     pub memory_rss: f32,
-    /// In bytes.
+    /// The memory limit, in bytes.
     pub memory_limit: f32,
     /// Bytes read and written in a second.
     pub disk: f32,
@@ -72,7 +74,7 @@ impl Life {
         format!("{}/{}/{}", self.namespace, self.pod, self.container)
     }
 
-    /// How many it has.
+    /// The number of steps.
     pub fn steps(&self) -> usize {
         self.slots.len()
     }
@@ -91,7 +93,8 @@ impl Life {
             .filter(|it| it.0 > 0.0)
     }
 
-    /// Memory is a share of the limit at the last of `steps`, so that a new limit is no change in use.
+    /// One series for each channel. Memory is given as a share of the limit at the last of `steps`,
+    /// so that a changed limit does not look like a change in use.
     pub fn channels(&self, steps: Range<usize>) -> Vec<Vec<f32>> {
         let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| it.bytes() as f32);
         let row = |it: &Slot| {

@@ -1,4 +1,4 @@
-//! The vocabulary that every other part of tailfit speaks.
+//! The types that all other crates share: units, spans, applications, objectives and the guard.
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 

@@ -5,7 +5,7 @@ use crate::{Millis, Rps};
 /// Rates that each hold until the next row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct LoadProfile {
-    /// What each rate is of: `rps` for all requests, or else an API or a function.
+    /// The name of each rate: `rps` for all requests, or else an API or a function.
     pub columns: Vec<String>,
     /// When each row begins, in order and from zero, and its rates.
     pub rows: Vec<(Millis, Vec<Rps>)>,
@@ -59,7 +59,7 @@ impl LoadProfile {
         sum
     }
 
-    /// One column, as the total of a workload of its own.
+    /// A profile with only this column.
     pub fn only(&self, column: usize) -> Self {
         let rows = self.rows.iter().map(|(start, rates)| (*start, vec![rates[column]]));
         Self { columns: vec![self.columns[column].clone()], rows: rows.collect(), end: self.end }
@@ -70,7 +70,7 @@ impl LoadProfile {
         self.rows.iter_mut().flat_map(|(_, rates)| rates).for_each(|rate| *rate = *rate * factor);
     }
 
-    /// The part from one time to a later one, as a workload of its own.
+    /// The part between two times, shifted to start at zero.
     pub fn part(&self, from: Millis, to: Millis) -> Self {
         let rows = self.rows[self.row_at(from)..].iter().take_while(|(start, _)| *start < to);
         let rows = rows.map(|(start, rates)| ((*start - from).max(Millis::ZERO), rates.clone()));

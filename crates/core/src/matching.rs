@@ -16,16 +16,18 @@ pub enum MatchError {
     Service(String),
     /// The workload is not in the manifests, or is there in several namespaces.
     #[error(
-        "--map names {0:?}, which is not one workload in the manifests; write NAMESPACE/NAME if several share the name"
+        "--map names {0:?}, which matches no workload in the manifests, or more than one; write NAMESPACE/NAME if several share the name"
     )]
     Workload(String),
     /// Two services were given one workload.
     #[error(
-        "the services {0} match one workload, {1}, and tailfit sizes each by itself; if they run in different namespaces, choose with --namespace"
+        "the services {0} match one workload, {1}, but each service needs a workload of its own; if they run in different namespaces, choose with --namespace"
     )]
     Shared(String, String),
     /// A service's name is in several namespaces.
-    #[error("there are {0}; choose with --namespace, or --map SERVICE=NAMESPACE/NAME")]
+    #[error(
+        "one service matches workloads in several namespaces, {0}; choose with --namespace, or --map SERVICE=NAMESPACE/NAME"
+    )]
     Ambiguous(String),
     /// Nothing matches.
     #[error(
@@ -68,7 +70,7 @@ impl Matcher<'_> {
         Ok(chosen)
     }
 
-    /// The same, where pairs and services may be about other workloads than these.
+    /// Like [`Matcher::checked`], but pairs and services may refer to workloads that are not here.
     pub fn services(&self, services: &[Service]) -> Result<Vec<Vec<usize>>, MatchError> {
         let candidates = self.candidates(services);
         let mut chosen: Vec<Vec<usize>> = Vec::new();
@@ -117,8 +119,8 @@ impl Matcher<'_> {
         })
     }
 
-    /// The workloads of each service's namespace. Traces from a namespace that has none of the
-    /// workloads, such as staging, say nothing of where to look.
+    /// For each service, the workloads in its namespace. If the traces come only from namespaces
+    /// that have none of the workloads, such as staging, all workloads are candidates.
     fn candidates(&self, services: &[Service]) -> Vec<Vec<usize>> {
         let is_used = |namespace: &String| {
             self.workloads.iter().any(|it| it.namespace.as_ref() == Some(namespace))
@@ -148,7 +150,7 @@ impl Matcher<'_> {
         self.at_path(&self.pairs.iter().rfind(|(name, _)| *name == service.name)?.1)
     }
 
-    /// By `NAME.NAMESPACE`, as a mesh has it, or else by name.
+    /// Matches by `NAME.NAMESPACE`, as meshes name services, or else by name.
     fn named(&self, service: &Service, candidates: &[usize]) -> Vec<usize> {
         let is_host = |at: &usize| {
             let Deployed { namespace, name, .. } = &self.workloads[*at];
@@ -164,8 +166,8 @@ impl Matcher<'_> {
         best.map_or_else(|| same_name().collect(), |at| vec![at])
     }
 
-    /// The `free` workloads that run the same service as `known` do. A label alone is not enough
-    /// where several have it, since a web server and its worker often share one.
+    /// The workloads among `free` that run the same service as those in `known`. A shared label
+    /// alone is not enough, since a web server and its worker often have the same one.
     fn versions(&self, service: &Service, known: &[usize], free: &[usize]) -> Vec<usize> {
         let workload = |at: &usize| &self.workloads[*at];
         let namespace = known.first().and_then(|at| workload(at).namespace.as_deref());
@@ -210,7 +212,7 @@ fn names(workload: &Deployed) -> impl Iterator<Item = &String> + Clone {
     std::iter::once(&workload.name).chain(&workload.template_in)
 }
 
-/// The objects after which its pods may be named.
+/// The names of the objects after which a workload's pods may be named.
 pub fn pod_owners(workload: &Deployed) -> impl Iterator<Item = &String> {
     names(workload).chain(&workload.primary)
 }

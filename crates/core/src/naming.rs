@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
-/// The one candidate that names `service`: exactly, else but for case and punctuation, else
-/// without the `.namespace` that meshes append. `None` if none does, or if several do equally.
+/// The one candidate that names `service`. It tries an exact match, then ignores case and
+/// punctuation, and then also drops the `.namespace` that meshes append. `None` if no candidate
+/// matches, or if several match equally well.
 pub fn best_match<'a>(
     service: &str,
     candidates: impl Iterator<Item = (usize, &'a str)> + Clone,

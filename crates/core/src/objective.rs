@@ -17,7 +17,9 @@ pub enum ObjectiveError {
     #[error("{0:?} is not a percentile from p50 to p99.99")]
     Percentile(String),
     /// The latency has no unit, or is not a number in range.
-    #[error("{0:?} is not a latency above zero and up to 600s with its unit, such as 300ms or 2s")]
+    #[error(
+        "{0:?} is not a latency such as 300ms or 2s; it needs a unit, and must be above zero and at most 600s"
+    )]
     Latency(String),
     /// No single API fits the name.
     #[error("{problem} API matches {name:?}; the candidates, which `tailfit graph` describes, are {}", candidates.join(", "))]
@@ -104,7 +106,7 @@ impl Target {
         self.scope_among(app.apis.iter().map(|api| (api.name.as_str(), api.background)))
     }
 
-    /// The same, given each API's name and whether it is background load.
+    /// Like [`Target::scope`], given each API's name and whether it is background load.
     pub fn scope_among<'a>(
         &self,
         apis: impl Iterator<Item = (&'a str, bool)>,
@@ -115,7 +117,7 @@ impl Target {
         };
         let route = |name: &'a str| name.rsplit_once('#').map_or(name, |(route, _)| route);
         let suffix = format!(" {wanted}");
-        // From the most exact reading to the loosest; the first that matches anything decides.
+        // From the strictest rule to the loosest. The first that matches anything decides.
         let rules: [&dyn Fn(&'a str) -> bool; 3] = [
             &|name| name == wanted || route(name) == wanted,
             &|name| route(name).ends_with(&suffix),
@@ -146,12 +148,12 @@ impl fmt::Display for Target {
     }
 }
 
-/// A target and the latency that it must not pass.
+/// A target and the latency that it must not exceed.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Objective {
     /// What is measured.
     pub target: Target,
-    /// The most that it may be.
+    /// The highest latency allowed.
     pub limit: Millis,
 }
 

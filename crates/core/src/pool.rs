@@ -16,7 +16,7 @@ pub struct PoolConfig {
     pub node_memory: Mebibytes,
     /// Whether requests wait at a gateway for a free container, or go straight to a random one.
     pub gateway: bool,
-    /// The tenants.
+    /// The functions that share the nodes.
     pub functions: Vec<FunctionConfig>,
 }
 
@@ -25,9 +25,9 @@ pub struct PoolConfig {
 pub struct FunctionConfig {
     /// Also the name of its column in a workload.
     pub name: String,
-    /// Rising shares of its warm runs, each with the time within which those end.
+    /// Percentiles of a warm run's duration, as pairs of a share and a time, in rising order.
     pub durations: Vec<(f64, Millis)>,
-    /// The latency that a request should not pass, unless that follows from the durations.
+    /// The latency that a request should not exceed. `None` derives it from the durations.
     pub objective: Option<Millis>,
     /// The share of a run that is CPU.
     pub cpu_fraction: f64,
@@ -42,7 +42,7 @@ pub struct FunctionConfig {
 }
 
 impl PoolConfig {
-    /// One whose nodes are still to be chosen.
+    /// A pool whose nodes are still to be chosen.
     pub fn without_nodes(functions: Vec<FunctionConfig>, gateway: bool) -> Self {
         let (nodes, node_cpu, node_memory) = Default::default();
         Self { nodes, node_cpu, node_memory, gateway, functions }
@@ -50,7 +50,7 @@ impl PoolConfig {
 }
 
 impl FunctionConfig {
-    /// With the usual figures for all else. `docs/functions.md` says where they come from.
+    /// A function with defaults for everything else. `docs/functions.md` says where they come from.
     pub fn new(name: String, durations: Vec<(f64, Millis)>) -> Self {
         Self {
             name,

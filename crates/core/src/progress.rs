@@ -1,4 +1,4 @@
-//! How long work reports its progress, without knowing of a terminal or a clock.
+//! Progress reports from long-running work, with no terminal or clock.
 
 /// The title of the stage that is one whole solve. A plan reports how long the longest took.
 pub const SOLVING: &str = "Solving";

@@ -7,7 +7,7 @@ use crate::{Cores, Millis, Percentile, Rps};
 pub struct ServiceLoad {
     /// The calls that it gets.
     pub rps: Rps,
-    /// Its pods. A scrape's average or the solver's relaxation may be a fraction.
+    /// The number of pods. It may be a fraction, from a scrape's average or from the solver.
     pub replicas: f64,
     /// The CPU that one pod may use.
     pub cpu: Cores,

@@ -6,7 +6,7 @@ use crate::{Millis, Nanos, Percentile, Scope, stats};
 
 /// The length of a scoring window.
 pub const WINDOW: Millis = Millis::from_seconds(60.0);
-/// Stands for the latency of a request that failed, as a client's time-out would.
+/// The latency counted for a failed request, like a client's time-out.
 pub const TIME_OUT: Millis = Millis::from_seconds(60.0);
 
 /// The share of windows in which a fixed allocation must meet its objective.
@@ -53,7 +53,7 @@ pub fn window_latencies(
     merged(buckets.iter().map(Vec::len), percentile).into_iter().filter_map(latency).collect()
 }
 
-/// Which windows count as one, given the requests in each.
+/// Groups consecutive windows until each group has enough requests for the percentile.
 pub fn merged(requests: impl Iterator<Item = usize>, percentile: Percentile) -> Vec<Range<usize>> {
     let (mut windows, mut open, mut count) = (Vec::new(), 0..0, 0);
     for more in requests {

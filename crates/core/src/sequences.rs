@@ -4,9 +4,9 @@ use crate::Millis;
 
 /// The label of a window whose container did not end soon after it.
 pub const RUNNING: &str = "Running";
-/// The label of one whose container ended well.
+/// The label of a window whose container exited successfully.
 pub const COMPLETED: &str = "Completed";
-/// The label of one whose container ran out of memory.
+/// The label of a window whose container ran out of memory.
 pub const OUT_OF_MEMORY: &str = "OOMKilled";
 
 /// A set of windows with the same channels.
@@ -20,22 +20,22 @@ pub struct Sequences {
     pub windows: Vec<Window>,
 }
 
-/// One stretch of one container's life, or any other case to classify.
+/// One stretch of a container's run, or any other case to classify.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Window {
-    /// No other window has it.
+    /// Unique among the windows.
     pub id: String,
     /// Its class, if that is known.
     pub label: Option<String>,
-    /// Windows of one container are not independent.
+    /// The container that it comes from. Windows of one container are not independent.
     pub container: Option<String>,
-    /// Nor, quite, are those of one program.
+    /// The program that the container ran. Windows of one program resemble each other too.
     pub family: Option<String>,
     /// When its first step was, since 1970.
     pub start: Option<Millis>,
-    /// How long before its container's end it ends.
+    /// The time from its last step to the end of its container.
     pub lead: Option<Millis>,
-    /// For each channel, as many steps, with NaN for a gap.
+    /// One series for each channel, all equally long, with NaN for a gap.
     pub series: Vec<Vec<f32>>,
 }
 
@@ -45,14 +45,14 @@ impl Window {
         self.series.first().map_or(0, Vec::len)
     }
 
-    /// Its container, or else itself.
+    /// The name of its container, or else its own id.
     pub fn owner(&self) -> &str {
         self.container.as_ref().unwrap_or(&self.id)
     }
 }
 
 impl Sequences {
-    /// With only these channels, if it has them all.
+    /// A copy with only these channels. `None` if one of them is missing.
     pub fn with_channels(&self, channels: &[String]) -> Option<Self> {
         let column = |own| self.channels.iter().position(|it| it == own);
         let columns: Vec<usize> = channels.iter().map(column).collect::<Option<_>>()?;
@@ -67,12 +67,12 @@ impl Sequences {
         })
     }
 
-    /// How many containers its windows are of.
+    /// How many containers the windows come from.
     pub fn containers(&self) -> usize {
         std::collections::BTreeSet::from_iter(self.windows.iter().map(Window::owner)).len()
     }
 
-    /// With only some of the windows.
+    /// A copy with only the wanted windows.
     pub fn only(&self, is_wanted: impl Fn(&Window) -> bool) -> Self {
         let windows = self.windows.iter().filter(|it| is_wanted(it)).cloned().collect();
         Self { channels: self.channels.clone(), slot: self.slot, windows }

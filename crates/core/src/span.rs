@@ -12,7 +12,7 @@ use crate::{Nanos, hash};
 pub struct TraceId(pub u64, pub u64);
 
 impl TraceId {
-    /// Uniform bits, even where ids are sequential.
+    /// A hash of the id, which is uniform even where ids are sequential.
     pub fn scrambled(self) -> u64 {
         hash::mix(hash::mix(0, self.0), self.1)
     }
@@ -131,7 +131,7 @@ pub enum Proxy {
     Gateway,
 }
 
-/// What a span's attributes say of the work that it stands for.
+/// What a span's attributes say about its kind of work and where it ran.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct SpanHints {
     /// Its user agent, if it has one.

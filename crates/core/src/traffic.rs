@@ -1,4 +1,4 @@
-//! What metrics say of the requests, of which traces are only a biased sample.
+//! What metrics measured of all requests. Traces are only a biased sample of those.
 
 use std::collections::BTreeMap;
 
@@ -11,12 +11,13 @@ use crate::{Millis, Percentile, Pods, Rps};
 pub struct Traffic {
     /// The format's version.
     pub version: u32,
-    /// All of the time.
+    /// The whole period that was fetched.
     pub whole: Period,
-    /// Its last part, in which no pods came, went or changed size. `None` if that is too short.
+    /// The last part of the period, in which no pods came, went or changed size. `None` if that is
+    /// too short.
     #[serde(default)]
     pub steady: Option<Period>,
-    /// Each service's highest rate in all of the time, which `whole` may have too long steps to show.
+    /// Each service's peak in the whole period. The steps of `whole` may be too long to show it.
     #[serde(default)]
     pub peaks: BTreeMap<String, Peak>,
     /// Each service's pods at the end, where they are known.
@@ -50,7 +51,7 @@ pub struct Period {
     pub seconds: f64,
     /// Each service's calls at equal steps, without the steps that have no data.
     pub rates: BTreeMap<String, Vec<Rps>>,
-    /// The means over all of it.
+    /// Each route's means over the period.
     pub routes: Vec<Route>,
 }
 
@@ -89,7 +90,7 @@ impl Histogram {
         below.1
     }
 
-    /// `None` if it lies beyond the last bound.
+    /// The percentile, or `None` if it lies beyond the last bound.
     pub fn percentile(&self, percentile: Percentile) -> Option<Millis> {
         let (wanted, mut below) = (percentile.fraction(), (Millis::ZERO, 0.0));
         for &(bound, share) in &self.0 {
@@ -103,7 +104,7 @@ impl Histogram {
         None
     }
 
-    /// Of all these routes' calls together.
+    /// The histogram of all these routes' calls together.
     pub fn pooled<'a>(routes: impl IntoIterator<Item = &'a Route>) -> Self {
         let timed = |route: &&Route| !route.latency.0.is_empty() && route.rps > Rps::ZERO;
         let routes: Vec<&Route> = routes.into_iter().filter(timed).collect();
@@ -118,7 +119,7 @@ impl Histogram {
         Self(bounds.into_iter().map(|bound| (bound, share(bound))).collect())
     }
 
-    /// Other latencies, in milliseconds, counted into these buckets.
+    /// The histogram of `latencies`, in milliseconds, with the same bounds as this one.
     pub fn refilled(&self, latencies: &[f64]) -> Self {
         let share = |bound: Millis| {
             latencies.iter().filter(|it| **it <= bound.0).count() as f64

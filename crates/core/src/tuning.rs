@@ -7,9 +7,9 @@ use serde::{Deserialize, Serialize};
 pub const TUNED_ATTAINMENT: f64 = 0.99;
 /// Bisection ends once a setting that fails costs this nearly as much as one that passes.
 const CLOSE: f64 = 0.98;
-/// For one knob.
+/// The most settings that are tried in one family.
 pub const MOST_TRIALS: usize = 8;
-/// If no setting passes, the cheapest within this of the best is taken.
+/// If no setting passes, take the cheapest whose attainment is within this of the best.
 const NEAR_BEST: f64 = 0.01;
 
 /// One setting that was tried.
@@ -23,7 +23,7 @@ pub struct Swept {
     pub attainment: f64,
 }
 
-/// Settings from the cheapest, at zero, to the safest, at one.
+/// Maps a knob to a setting, from the cheapest at zero to the safest at one.
 pub type Family<'a, T> = Box<dyn Fn(f64) -> T + Sync + 'a>;
 
 /// The cheapest setting of any family that reaches `goal`, and all that were tried. `trial` is given
@@ -73,7 +73,7 @@ fn choose(goal: f64, trials: Vec<Vec<(f64, Swept)>>) -> (usize, f64, Vec<Swept>)
     (family, knob, sweep)
 }
 
-/// Whether any setting reached [`TUNED_ATTAINMENT`], if there was a choice.
+/// Whether any setting reached [`TUNED_ATTAINMENT`]. `None` if none was tried.
 pub fn reached(sweep: &[Swept]) -> Option<bool> {
     (!sweep.is_empty()).then(|| sweep.iter().any(|it| it.attainment >= TUNED_ATTAINMENT))
 }

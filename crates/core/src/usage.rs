@@ -27,16 +27,16 @@ pub struct Usage {
 /// What one pod, or one of its containers, used at one moment, as `kubectl top` shows it.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodUsage {
-    /// If the output says.
+    /// The pod's namespace, if the output has that column.
     pub namespace: Option<String>,
     /// The pod's name.
     pub pod: String,
-    /// If the output tells containers apart.
+    /// The container's name, if the output lists containers.
     pub container: Option<String>,
     /// Its CPU.
     pub cpu: Cores,
     /// Its memory.
     pub memory: Mebibytes,
-    /// How many outputs list it. Its figures are the means of those.
+    /// How many outputs list it. Its CPU and memory are the means of those.
     pub readings: usize,
 }

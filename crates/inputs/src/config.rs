@@ -8,7 +8,7 @@ use crate::error::{Fault, InputError};
 
 const VERSION: u64 = 1;
 
-/// Its keys, without `version`.
+/// Reads the file's keys, without `version`.
 pub fn read_config(source: &Source) -> Result<Map<String, Value>, InputError> {
     source.parse_text(|text| {
         let mut all = documents(text)?.into_iter().filter(|it| !it.is_null());

@@ -1,4 +1,4 @@
-//! Keeps a compressed stream from expanding without end.
+//! Decompression with a limit, against compression bombs.
 
 use std::cell::Cell;
 use std::io::{self, Read};
@@ -18,21 +18,21 @@ impl<R: Read> Read for Counted<R> {
     }
 }
 
-/// What a decoder gives, and the bytes that it has taken.
+/// A decoder's counted output, and the count of the compressed bytes that it has read.
 struct ExpansionLimit<R>(Counted<R>, Rc<Cell<u64>>);
 
 impl<R: Read> Read for ExpansionLimit<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.0.1.get() > MAX_WHOLE_BYTES + MAX_EXPANSION * self.1.get() {
             return Err(io::Error::other(format!(
-                "it expands over {MAX_EXPANSION} times; if it is sound, decompress it first"
+                "it expands over {MAX_EXPANSION} times when decompressed; if you trust it, decompress it first"
             )));
         }
         self.0.read(buffer)
     }
 }
 
-/// `compressed` through a decoder that may not expand it without end.
+/// Reads `compressed` through `decoder`, and fails if it expands too much.
 pub(crate) fn decompressed<'a, R: Read + 'a>(
     compressed: Stream<'a>,
     decoder: impl FnOnce(Stream<'a>) -> io::Result<R>,

@@ -14,20 +14,20 @@ use crate::table::{Row, Table, letters};
 const NAMES: [&str; 3] = ["function", "name", "action"];
 const MEANS: [&str; 2] = ["duration_mean_ms", "duration_ms"];
 const OTHERS: [&str; 4] = ["objective_ms", "cpu_fraction", "cold_start_ms", "day_invocations"];
-/// The first that a row has is taken.
+/// Memory columns, in order of preference.
 const MEMORIES: [&str; 5] =
     ["memory_mib", "memory_mb", "memory_p99_mb", "memory_mean_mb", "memory_p50_mb"];
 
 /// One row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct FunctionRow {
-    /// With the usual figures for what the table does not say.
+    /// The function, with defaults for what the table does not say.
     pub function: FunctionConfig,
     /// Its mean rate, if the table says.
     pub rate: Option<Rps>,
 }
 
-/// Reads the table, and adds to `warnings` what it leaves to be assumed.
+/// Reads the table, and warns of missing percentiles and ignored columns.
 pub fn read_functions(
     source: &Source,
     warnings: &mut Vec<Warning>,
@@ -42,7 +42,7 @@ pub fn read_functions(
     })
 }
 
-/// Each with the name of its percentile.
+/// The columns of durations, each with the name of its percentile.
 fn duration_columns(table: &Table) -> Vec<(String, usize)> {
     let named = |(at, header): (usize, &String)| {
         let letters: String = letters(header).collect();
@@ -77,7 +77,7 @@ fn no_tail_warning(source: &Source, rows: &[FunctionRow]) -> Option<Warning> {
     let is_flat = |it: &&FunctionRow| it.function.durations.iter().all(|(share, _)| *share < 0.9);
     let flat = listed(rows.iter().filter(is_flat).map(|it| &it.function.name));
     let message = format!(
-        "{source}: has no high percentile for {flat}, so no run is taken to be slow. Add duration_p99_ms."
+        "{source}: has no p90 or higher for {flat}, so tailfit assumes that there are no slow runs. Add the column duration_p99_ms."
     );
     (!flat.is_empty()).then(|| Warning::new("durations-no-tail", message))
 }
@@ -94,8 +94,9 @@ fn ignored_columns_warning(
         table.headers.iter().enumerate().filter(|(at, it)| !used.contains(at) && !it.is_empty());
     let unused = listed(unused.map(|(_, it)| it));
     let (memory, others) = (MEMORIES[0], OTHERS.join(", "));
-    let message =
-        format!("{source}: ignored {unused}. Beside durations it reads {memory}, {others}.");
+    let message = format!(
+        "{source}: ignored the column(s) {unused}. Besides names and durations, tailfit reads {memory}, {others}."
+    );
     (!unused.is_empty()).then(|| Warning::new("columns-ignored", message))
 }
 

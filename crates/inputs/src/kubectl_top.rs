@@ -19,7 +19,8 @@ fn header_names(words: &[&str]) -> Option<usize> {
     words.windows(2).position(is_cpu).filter(|count| *count > 0)
 }
 
-/// The same for a row, in which kubectl always writes millicores and mebibytes.
+/// How many names stand before the CPU and the memory in a row. kubectl always writes those as
+/// millicores and mebibytes.
 fn row_names(words: &[&str]) -> Option<usize> {
     let has_unit =
         |word: &str, unit| word.strip_suffix(unit).is_some_and(|it| it.parse::<u64>().is_ok());
@@ -52,7 +53,7 @@ impl Columns {
         Self { has_namespaces: has("NAMESPACE"), has_containers: has("POD") }
     }
 
-    /// Of output with no header. Of two names, the pod's is the one that Kubernetes has generated.
+    /// Infers the columns of output with no header. Of two names, the generated one is the pod's.
     fn shown_by(rows: &[Numbered<'_>]) -> Result<Option<Self>, Fault> {
         let pods_in = |column: usize| {
             let names = rows.iter().filter_map(|(_, words)| words.get(column));
@@ -62,7 +63,7 @@ impl Columns {
             Some(1) => (false, false),
             Some(2) if pods_in(0) == pods_in(1) => {
                 return Err(Fault::new(
-                    "could name namespaces or containers; save it with its header",
+                    "has two columns of names, which could be namespace and pod, or pod and container; save the output of kubectl top with its header",
                 ));
             }
             Some(2) => (pods_in(1) > pods_in(0), pods_in(0) > pods_in(1)),
@@ -91,7 +92,8 @@ impl Columns {
     }
 }
 
-/// `None` if the text is no such output. What is listed several times has its mean.
+/// Returns `None` if the text is not from `kubectl top`. A pod that is listed several times gets
+/// its mean.
 pub fn read_top(source: &Source) -> Result<Option<Vec<PodUsage>>, InputError> {
     source.parse_text(parse)
 }

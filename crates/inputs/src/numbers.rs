@@ -2,7 +2,7 @@
 
 const GAPS: [&str; 9] = ["", "?", "nan", "na", "n/a", "#n/a", "null", "none", "undefined"];
 
-/// Whether it is a usual way to write that there is no value.
+/// Whether `text` is a usual way to write that there is no value.
 pub(crate) fn is_gap(text: &str) -> bool {
     GAPS.iter().any(|it| it.eq_ignore_ascii_case(text))
 }
@@ -25,12 +25,13 @@ fn could_group(text: &str, mark: char) -> bool {
     })
 }
 
-/// Spreadsheets separate by semicolons just where the comma is the decimal mark.
+/// Spreadsheets separate cells by semicolons only in locales that have a decimal comma.
 fn is_decimal_comma(text: &str, separator: u8) -> bool {
     separator == b';' || !could_group(text, ',')
 }
 
-/// Whether some cell has a decimal comma, and none has a point that must be a decimal one.
+/// Whether points group thousands: some cell has a decimal comma, and none has a point that must be
+/// a decimal one.
 pub(crate) fn point_groups_thousands<'a>(
     cells: impl Iterator<Item = &'a str> + Clone,
     separator: u8,

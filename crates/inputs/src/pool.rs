@@ -13,7 +13,7 @@ use crate::{Source, quantity_of};
 
 const VERSION: u32 = 1;
 pub(crate) const MAX_FUNCTIONS: usize = 2000;
-/// A day.
+/// From zero to a day, in milliseconds.
 pub(crate) const TIMES: RangeInclusive<f64> = 0.0..=86_400_000.0;
 pub(crate) const FRACTIONS: RangeInclusive<f64> = 0.001..=1.0;
 pub(crate) const MEMORY: RangeInclusive<f64> = 0.0..=1e8;
@@ -51,7 +51,7 @@ impl Fields {
         range: RangeInclusive<f64>,
     ) -> Result<Option<f64>, Fault> {
         let value = self.take(key);
-        // Only CPU has a unit of its own: 5m must not pass for 0.005 ms.
+        // Only CPU may be a Kubernetes quantity. In a time, 5m must not be read as 0.005 ms.
         let number = if key.ends_with("cpu") { quantity_of(&value) } else { plain(&value) };
         match number.filter(|it| range.contains(it)) {
             None if !value.is_null() => Err(self.fault(format!(
@@ -190,15 +190,19 @@ fn name_of(share: f64) -> String {
     }
 }
 
-/// Durations in milliseconds under names such as `p50`, as rising shares with their times.
+/// Turns milliseconds under names such as `p50` into pairs of a share and a time, in rising order.
 pub fn percentiles<'a>(
     named: impl IntoIterator<Item = (&'a str, Option<f64>)>,
 ) -> Result<Vec<(f64, Millis)>, String> {
     let point = |(name, time): (&str, Option<f64>)| {
-        let share = share_of(name)
-            .ok_or(format!("has the key {name}, which is not min, max or one such as p99"))?;
+        let share = share_of(name).ok_or(format!(
+            "has the key {name}, which is not min, max or a percentile such as p99"
+        ))?;
         let time = time.filter(|it| TIMES.contains(it));
-        Ok((share, Millis(time.ok_or(format!("must have milliseconds, up to a day, at {name}"))?)))
+        Ok((
+            share,
+            Millis(time.ok_or(format!("at {name} must be a number of milliseconds, up to a day"))?),
+        ))
     };
     let mut points = named.into_iter().map(point).collect::<Result<Vec<_>, String>>()?;
     points.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -212,7 +216,7 @@ pub fn percentiles<'a>(
     }
 }
 
-/// As YAML, with a line for each function. Bounds that are as usual are left out.
+/// Writes YAML with a line for each function. Bounds that have their default are left out.
 pub fn write_pool(pool: &PoolConfig) -> Result<String, serde_saphyr::ser::Error> {
     #[derive(serde::Serialize)]
     struct File {

@@ -1,4 +1,4 @@
-//! The decoding layer under every reader: where bytes come from, their compression and encoding.
+//! Where a reader's bytes come from: a file, a folder, standard input or memory.
 
 use std::fmt;
 use std::fs::{self, File};
@@ -49,7 +49,7 @@ impl Source {
         Self::Memory { name: name.into(), bytes: bytes.into() }
     }
 
-    /// For a folder, the files below it in order of name, less hidden ones.
+    /// For a folder, the files below it in order of name, without hidden ones.
     pub(crate) fn folder_files(&self) -> Result<Option<Vec<Source>>, InputError> {
         let Self::Path(path) = self else { return Ok(None) };
         if !path.is_dir() {

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
-/// All but traces are read whole, so a compressed one must not expand without end.
+/// The largest file that is read into memory whole. Only traces are streamed.
 pub(crate) const MAX_WHOLE_BYTES: u64 = 256 << 20;
 pub(crate) const ZSTD_MAGIC: &[u8] = &[0x28, 0xb5, 0x2f, 0xfd];
 
@@ -21,7 +21,7 @@ pub(crate) fn peek(mut stream: Stream<'_>, count: usize) -> io::Result<(Vec<u8>,
     Ok((head.clone(), Box::new(Cursor::new(head).chain(stream))))
 }
 
-/// Text as UTF-8, whatever its byte-order mark says that it is.
+/// Removes a byte-order mark, and turns UTF-16 that has one into UTF-8. Other bytes pass unchanged.
 pub(crate) fn as_utf8(stream: Stream<'_>) -> Stream<'_> {
     buffered(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream))
 }

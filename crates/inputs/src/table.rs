@@ -30,7 +30,7 @@ impl Table {
         Self::parse_any(text, &[key])
     }
 
-    /// The same for any of `keys`. An error names the first.
+    /// Parses the table whose header holds any of `keys`. An error names the first key.
     pub fn parse_any(text: &str, keys: &[&str]) -> Result<Self, Fault> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         for separator in SEPARATORS {
@@ -81,12 +81,12 @@ impl Table {
         let padding: usize = self.rows().map(|row| width.saturating_sub(row.cells.len())).sum();
         if padding > MAX_PADDING {
             return Err(Fault::new(format!(
-                "has rows far shorter than its header's {width} cells"
+                "has rows far shorter than its header, which has {width} cells"
             )));
         }
         let too_wide = |row: &Row<'_>| row.cells.iter().skip(width).any(|cell| !cell.is_empty());
         if let Some(row) = self.rows().find(too_wide) {
-            return Err(row.fault(format!("has more cells than the header's {width}")));
+            return Err(row.fault(format!("has more cells than the header, which has {width}")));
         }
         Ok(self)
     }
@@ -110,7 +110,7 @@ fn header_among(records: &[csv::StringRecord], keys: &[&str]) -> Option<usize> {
     candidates.rev().max_by_key(|at| records[*at].iter().filter(is_name).count())
 }
 
-/// The `csv` crate places a record at the blank lines before it; users count to the record.
+/// Finds a record's line. The `csv` crate gives the position of the blank lines before it.
 struct LineCounter<'a> {
     text: &'a [u8],
     offset: usize,
@@ -131,7 +131,7 @@ fn looks_like_formula(text: &str) -> bool {
     text.trim_start().trim_start_matches('\'').starts_with(['=', '+', '-', '@', '#'])
 }
 
-/// A name as a cell that no spreadsheet runs, and that is read back as it was.
+/// Puts a `'` before a name that a spreadsheet would run as a formula. Reading removes it again.
 pub(crate) fn escape_formula(name: &str) -> String {
     format!("{}{name}", if looks_like_formula(name) { "'" } else { "" })
 }
@@ -140,7 +140,7 @@ fn unescape_formula(cell: &str) -> &str {
     cell.strip_prefix('\'').filter(|it| looks_like_formula(it)).unwrap_or(cell)
 }
 
-/// A header without what may differ between two spellings of it.
+/// A header's letters in lower case, without spaces, dashes, underscores and quotes.
 pub(crate) fn letters(header: &str) -> impl Iterator<Item = char> {
     header.chars().filter(|c| !" _-\"".contains(*c)).flat_map(char::to_lowercase)
 }
@@ -177,7 +177,7 @@ impl<'a> Row<'a> {
         let plain = self.plain(column, text)?;
         match parse(&plain) {
             Some(number) if (0.0..1e12).contains(&number) => Ok(Some(number)),
-            _ => Err(self.cell_fault(column, format!("{text:?} is not a number, zero or more"))),
+            _ => Err(self.cell_fault(column, format!("{text:?} is not a number of zero or more"))),
         }
     }
 

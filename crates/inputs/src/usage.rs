@@ -18,7 +18,7 @@ const COLUMNS: [&str; 8] = [
     "startup_s",
 ];
 
-/// Reads a usage file, and adds to `warnings` whatever in it looks like a slip.
+/// Reads a usage file, and warns of what looks like a mistake in it.
 pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Usage>, InputError> {
     source.parse_text(|text| {
         let table = Table::parse(text, "service")?;
@@ -51,11 +51,12 @@ fn likely_mistakes(
         .zip(0..)
         .filter(|(name, at)| !name.is_empty() && !known.contains(&Some(*at)));
     let unknown = listed(unknown.map(|(name, _)| name));
-    let ignored = format!("{source}: ignored {unknown}. The columns are {}.", COLUMNS.join(", "));
+    let ignored =
+        format!("{source}: ignored the column(s) {unknown}. tailfit reads {}.", COLUMNS.join(", "));
     let tiny =
         services.iter().filter(|usage| usage.cpu_per_call < MIN_PLAUSIBLE_CPU_PER_CALL).count();
     let implausible = format!(
-        "{source}: most services use under {MIN_PLAUSIBLE_CPU_PER_CALL} of CPU for a call. If those figures are seconds, a plan is far too small."
+        "{source}: most services use under {MIN_PLAUSIBLE_CPU_PER_CALL} of CPU for a call. If those figures are in seconds and not milliseconds, a plan will be far too small."
     );
     let ignored = (!unknown.is_empty()).then(|| Warning::new("columns-ignored", ignored));
     ignored

@@ -19,7 +19,7 @@ impl Adam {
         Self { mean: vec![0.0; size], square: vec![0.0; size], steps: 0 }
     }
 
-    /// Moves `values` against `gradient`, unless that would turn them into NaN.
+    /// Moves `values` against `gradient`. A gradient with a NaN or an infinity is skipped.
     pub fn step(&mut self, values: &mut [f32], gradient: &[f32], rate: f32) {
         if gradient.iter().fold(false, |is_not_finite, slope| is_not_finite | !slope.is_finite()) {
             return;

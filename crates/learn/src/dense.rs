@@ -57,8 +57,8 @@ impl Dense {
         add_product(output.values_mut(), input.view(), self.matrix(values));
     }
 
-    /// From the slope of the loss at the output, computes that at the input, and adds that of the
-    /// weights to `gradient` if there is one.
+    /// Computes the gradient of the loss at the input (`input_slope`) from that at the output. Adds
+    /// the gradient of the weights to `gradient`, if given.
     pub fn backward(
         &self,
         values: &[f32],
@@ -78,7 +78,7 @@ impl Dense {
         }
     }
 
-    /// The same for a first layer, whose input needs no slope.
+    /// Adds only the gradient of the weights, which is all that a first layer needs.
     pub fn add_gradient(&self, input: &Matrix, output_slope: &Matrix, gradient: &mut [f32]) {
         add_product(
             &mut gradient[self.weights.clone()],

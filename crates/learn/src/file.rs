@@ -28,7 +28,7 @@ pub enum FileError {
     /// It comes from a later release.
     #[error("is of format version {0}; use a newer tailfit")]
     Newer(u32),
-    /// Its content does not add up.
+    /// Its content is inconsistent.
     #[error("is damaged: {0}")]
     Damaged(String),
 }
@@ -38,7 +38,7 @@ pub enum FileError {
 pub struct Format {
     /// Such as `latency model`.
     pub kind: &'static str,
-    /// Counts from one.
+    /// The first version is 1.
     pub version: u32,
 }
 

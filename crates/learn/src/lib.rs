@@ -23,8 +23,8 @@ pub use training::{Learner, Schedule, fit};
 #[doc(hidden)]
 pub use pulp::Arch;
 
-/// Runs code with the widest vector instructions that this processor has. The result is the same
-/// with any. Only what is inlined into it gains.
+/// Runs code with the widest vector instructions that this processor has. The result does not
+/// depend on them. Only code that is inlined into the macro gets faster.
 #[macro_export]
 macro_rules! wide {
     ($code:expr) => {
@@ -35,7 +35,8 @@ macro_rules! wide {
     };
 }
 
-/// The generator behind all learning. Unlike `StdRng`, it is the same in every version.
+/// The random number generator of all training. Unlike `StdRng`, its output is the same in every
+/// version.
 pub type Random = rand_chacha::ChaCha8Rng;
 
 /// A generator with the given seed.

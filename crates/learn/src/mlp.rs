@@ -1,4 +1,4 @@
-//! A stack of dense layers that remembers its last pass.
+//! A stack of dense layers that keeps the activations of its last forward pass.
 
 use rand::Rng;
 
@@ -11,7 +11,7 @@ pub enum Activation {
     Identity,
     /// `max(x, 0)`. In training, a share `dropout` of the units is also zeroed.
     Relu {
-        /// It is rounded to 256ths.
+        /// The share of units to drop, rounded down to a multiple of 1/256.
         dropout: f32,
     },
     /// `x / √(1 + x²)`: smooth, rising and bounded, like tanh but cheaper.
@@ -24,7 +24,8 @@ pub struct Mlp {
     layers: Vec<(Dense, Activation)>,
     /// Fill this in, then call [`Mlp::forward`].
     pub input: Matrix,
-    /// Fill this in with the slope at the output, and [`Mlp::backward`] makes it that at the input.
+    /// Set this to the gradient at the output. [`Mlp::backward`] replaces it with the gradient at
+    /// the input.
     pub slope: Matrix,
     outputs: Vec<Matrix>,
     spare: Matrix,

@@ -61,7 +61,7 @@ impl Parameters {
         all
     }
 
-    /// The values of one tensor, or none if there is no such.
+    /// The values of one tensor. Empty if no tensor has this name.
     pub fn named(&self, name: &str) -> &[f32] {
         self.tensors
             .iter()

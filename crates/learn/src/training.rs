@@ -24,7 +24,7 @@ pub trait Learner {
 pub struct Schedule {
     /// The number of optimiser steps.
     pub steps: usize,
-    /// The rows in each.
+    /// The rows in each step's batch.
     pub batch: usize,
     /// The learning rate at the start.
     pub rate: f32,
@@ -32,8 +32,8 @@ pub struct Schedule {
     pub anneal: bool,
 }
 
-/// Trains on the rows `training`. If there are `validation` rows, the weights that did best on
-/// them are kept. `report` is told of each step.
+/// Trains on the rows `training`. If there are `validation` rows, the weights that did best on them
+/// are kept. `report` is called after each step.
 pub fn fit(
     learner: &mut dyn Learner,
     training: &[usize],

@@ -6,7 +6,7 @@ use tailfit_core::{Api, Request, Service, ServiceId, Step, Visit, hash};
 
 use crate::routes;
 
-/// For each root service. Rarer routes and shapes are pooled.
+/// Limits for each root service. Rarer routes and shapes are pooled.
 const MAX_ROUTES: usize = 100;
 const MAX_SHAPES: usize = 12;
 

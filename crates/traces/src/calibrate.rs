@@ -9,13 +9,14 @@ use crate::outliers;
 /// Sampled traces and metrics never agree exactly, so a smaller excess is not another caller.
 const RATE_TOLERANCE: f64 = 0.05;
 const UNTRACED_EXAMPLES: usize = 200;
-/// Unless usage shows it, no visit computes for longer. A longer one has nearly always waited.
+/// The most CPU that one visit is assumed to use without measured usage. Longer visits have nearly
+/// always been waiting.
 pub(crate) const LONGEST_GUESS: Millis = Millis::from_seconds(2.0);
 const LONGEST_STRETCH: Millis = Millis(100.0);
 
 /// The usage is of some other application.
 #[derive(Debug, thiserror::Error)]
-#[error("names other services than the traces do: it has {usage}, and they have {traces}")]
+#[error("names other services than the traces do: it has {usage}, and the traces have {traces}")]
 pub struct CalibrationError {
     usage: String,
     traces: String,
@@ -36,7 +37,7 @@ pub struct Calibration {
     pub warnings: Vec<Warning>,
 }
 
-/// Makes the CPU in `app` agree with `usage`. A service that it lacks keeps all own time as CPU.
+/// Makes the CPU in `app` agree with `usage`. In a service with no usage, all own time stays CPU.
 pub fn calibrate(app: &mut App, usage: &[Usage]) -> Result<Calibration, CalibrationError> {
     let names = || usage.iter().map(|row| row.service.as_str());
     let rows: Vec<Option<usize>> =
@@ -58,7 +59,7 @@ pub fn calibrate(app: &mut App, usage: &[Usage]) -> Result<Calibration, Calibrat
         let message = format!("The usage of {} matches no service in the traces.", listed(unused));
         warnings.push(Warning::new("usage-unmatched", message));
     }
-    // A row that namesakes share gives their cost, but not the rate of any one of them.
+    // When several services match one row, it gives their cost per call, but not the rate of each.
     let of_row = |row: usize| {
         let is_shared = rows.iter().filter(|it| **it == Some(row)).count() > 1;
         Usage { rps: usage[row].rps.filter(|_| !is_shared), ..usage[row].clone() }
@@ -105,8 +106,9 @@ fn bound_guesses(app: &mut App, usage: &[Option<Usage>]) {
     self_started.map(|it| &mut it.root).filter(is_extra).for_each(bound);
 }
 
-/// CPU goes to spans in proportion to their own time. What does not fit trails every stretch
-/// equally: scaling up instead would turn one recorded pause into an enormous burst.
+/// Spreads the measured CPU over spans in proportion to their own time. CPU that does not fit is
+/// added equally to every stretch, as trailing CPU. Scaling up instead would turn one recorded
+/// pause into an enormous burst.
 fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
     let stretches = |visit: &Visit| {
         let mut count = 0.0;
@@ -121,8 +123,8 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
     let measured = |service: ServiceId| {
         let usage = usage[service].as_ref()?;
         let (for_calls, served) = (usage.cpu_per_call * calls[service], Millis(served[service]));
-        // With a rate, the row is of all the CPU that was used. Without, it is only that of calls,
-        // and the work that the service starts by itself is taken to be as busy as they are.
+        // A row with a rate covers all the CPU that was used. A row without covers only calls, and
+        // work that the service starts by itself is assumed to be as CPU-bound as its calls.
         let has_more = usage.rps.is_none() && served > Millis::ZERO;
         let busy = if has_more { (for_calls / served).min(1.0) } else { 0.0 };
         Some(for_calls + (all[service] - served) * busy)
@@ -144,7 +146,7 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
         }
     });
 
-    // A database or a gateway shows no own time at all, so all its CPU trails.
+    // A database or a gateway shows no own time at all, so all its CPU is trailing CPU.
     let visits = app.visits();
     app.edit_visits(|visit| {
         if let Some(cpu) = measured(visit.service).filter(|_| stretches[visit.service] == 0.0) {
@@ -154,8 +156,8 @@ fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
     });
 }
 
-/// Divides the long stretches of background work into short ones. A job takes turns with requests,
-/// where the twin would take one long stretch for a backlog, and turn requests away.
+/// Divides long stretches of background work into short ones. A real job shares the CPU with
+/// requests, but the twin would treat one long stretch as a backlog, and drop requests.
 fn divide_long_work(app: &mut App) {
     let divided = |step: Step| match step {
         Step::Work(work) if work.cpu > LONGEST_STRETCH => {
@@ -172,7 +174,7 @@ fn divide_long_work(app: &mut App) {
     }
 }
 
-/// From the measured rate of the busiest API's root service.
+/// The rate of front-door requests, from the measured rate of the busiest API's root service.
 fn front_door_rate(app: &App, usage: &[Option<Usage>]) -> Option<Rps> {
     let entry = app.apis.first()?.requests.first()?.root.service;
     let measured = usage[entry].as_ref()?.rps.filter(|rps| *rps > Rps::ZERO)?;

@@ -33,7 +33,7 @@ impl Collector {
         Ok(self.repair(&Reading::default())?.finish(None))
     }
 
-    /// The first half of that, after which the services are known.
+    /// The first half of [`Collector::finish`], after which the services are known.
     pub fn repair(self, options: &Reading<'_>) -> Result<Repaired, RecordingError> {
         Repaired::new(self.counter, self.sample, self.names, options)
     }

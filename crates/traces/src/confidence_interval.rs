@@ -1,4 +1,4 @@
-//! How well a number of traces pins down a percentile.
+//! A confidence interval for a percentile of the recorded requests.
 
 use tailfit_core::{App, Millis, Percentile, Scope, stats};
 

@@ -8,7 +8,7 @@ use tailfit_core::{Name, Names, Span, SpanId, hash};
 
 use crate::parents::{SpanIds, parent_of};
 
-/// 24 bytes each. Past this many, the counts are estimated from a share of the traces.
+/// A record takes 24 bytes. Past this many, the counts are estimated from a share of the traces.
 pub(crate) const MAX_RECORDS: usize = 6_000_000;
 
 /// What the input held, before any repair.
@@ -18,7 +18,7 @@ pub struct AsRead {
     pub traces: u64,
     /// Distinct spans.
     pub spans: u64,
-    /// Whether those two are counts rather than estimates.
+    /// Whether `traces` and `spans` are exact counts rather than estimates.
     pub exact: bool,
     /// Every service that recorded a span, in order of name.
     pub services: Vec<String>,

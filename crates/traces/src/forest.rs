@@ -182,7 +182,7 @@ impl Forest {
     }
 }
 
-/// Frees the earliest span of each cycle from its parent, and returns those spans.
+/// Detaches the earliest span of each cycle from its parent, and returns those spans.
 fn cut_cycles(parents: &mut [Option<usize>], trace: &[Node]) -> FxHashSet<usize> {
     let mut reached_from = vec![None; parents.len()];
     let mut cut = FxHashSet::default();

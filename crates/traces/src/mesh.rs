@@ -66,7 +66,7 @@ fn is_sidecar_of(sidecar: &Span, sdk: &Span, services: &Names) -> bool {
             || sidecar.service != sdk.service && namespace_suffix(sidecar, sdk, services).is_some())
 }
 
-/// The sidecar's place in the trace and its times, with all that the SDK knows of the call.
+/// One span with the sidecar's parent and times, and the SDK's service, operation and attributes.
 fn joined(sidecar: &Span, sdk: &Span, services: &mut Names) -> Span {
     let mut span = Span {
         service: sdk.service,

@@ -27,7 +27,7 @@ pub(crate) fn separate(
         let mut roots = std::mem::take(&mut forest.roots);
         roots.retain(|root| {
             let own = stated(forest, &[*root]);
-            // OpenTelemetry's own namespaces may name teams, so they rule out no trace by themselves.
+            // `service.namespace` may name a team, so it is not enough to leave a trace out.
             let is_real = |at: usize| {
                 let span = &forest.nodes[at].span;
                 span.namespace != Name::default() && !span.hints.has_logical_namespace
@@ -40,7 +40,7 @@ pub(crate) fn separate(
         });
         forest.roots = roots;
         let message = format!(
-            "Left out {} of the {before} traces, which are from {} and do not reach {}.",
+            "Left out {} of the {before} traces, which are from {} and do not reach the namespace {}.",
             before - forest.roots.len(),
             listed(others.iter().map(|it| names.text(*it))),
             names.text(wanted)
@@ -56,8 +56,8 @@ fn is_logical(forest: &Forest, namespace: Name) -> bool {
     first.is_some_and(|it| it.span.hints.has_logical_namespace)
 }
 
-/// Gives the spans of one visit one namespace, and a service's spans that have none its usual one.
-/// Kubernetes' namespace wins over OpenTelemetry's.
+/// Gives all spans of a visit one namespace, and gives spans without one the namespace of their
+/// service. Kubernetes' namespace wins over OpenTelemetry's.
 fn fill_in_namespaces(forest: &mut Forest) {
     let lacks_kubernetes_namespace = |span: &tailfit_core::Span| {
         span.namespace == Name::default() || span.hints.has_logical_namespace
@@ -109,13 +109,13 @@ fn qualify(forest: &mut Forest, names: &mut Names, wanted: Option<Name>) -> Opti
         }
     }
     for span in forest.nodes.iter_mut().map(|node| &mut node.span) {
-        // Whichever kind of namespace it is, it is all that tells the namesakes apart.
+        // Only the namespace tells these services apart, so treat even a logical one as real.
         span.hints.has_logical_namespace &= !namespaces_of.contains_key(&span.service);
         span.service =
             renamed.get(&(span.service, span.namespace)).copied().unwrap_or(span.service);
     }
     let message = format!(
-        "Services of one name run in several namespaces, so they are told apart as {}. To keep to one namespace, give --namespace.",
+        "Services with the same name run in several namespaces, so tailfit calls them {}. To use only one namespace, give --namespace.",
         listed(renamed.values().map(|it| names.text(*it)))
     );
     (!renamed.is_empty()).then(|| Warning::new("namespaces-apart", message))

@@ -4,14 +4,14 @@ use tailfit_core::matching::Matcher;
 
 use crate::Class;
 
-/// What is known beside the traces, and decides how they are read.
+/// Options for reading traces.
 #[derive(Clone, Copy, Default)]
 pub struct Reading<'a> {
-    /// The namespace to keep to.
+    /// Keep only the traces that reach this namespace.
     pub namespace: Option<&'a str>,
-    /// The workloads, whose probes are no requests.
+    /// The workloads. Calls to their probes' paths are not counted as requests.
     pub matcher: Matcher<'a>,
-    /// The services at which requests begin. Empty leaves that to the traces.
+    /// The services at which requests begin. If empty, they are inferred from the traces.
     pub entries: &'a [String],
     /// Parts of the names of root spans, each with the class to give them. The last that fits wins.
     pub classes: &'a [(String, Class)],

@@ -1,7 +1,7 @@
 //! Finds the calls that took far longer than others of their operation.
 //!
-//! Such a call has nearly always waited, for a lock, a neighbour or the hypervisor. Taken for a
-//! burst of CPU, it would spend a small pod's quota several times over.
+//! Such a call has nearly always waited, for a lock, a noisy neighbour or the hypervisor. If it
+//! counted as CPU, it would use up a small pod's quota several times over.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,14 +10,16 @@ use tailfit_core::{App, Millis, ServiceId, Step, Visit, stats};
 
 /// Tukey's fence, on the logarithm of own time: this many interquartile ranges over the upper quartile.
 const FENCE: f64 = 1.5;
-/// Very regular calls have no spread to go by, so anything within this factor of the upper quartile is usual.
+/// Very regular calls have almost no spread, so the fence is at least this many times the upper
+/// quartile.
 const LEAST_FACTOR: f64 = 2.0;
 /// Fewer calls than this do not say what is usual.
 const LEAST_CALLS: usize = 20;
 
 type Operation = (ServiceId, Arc<str>);
 
-/// Turns own time past the usual into waiting, up to `max_waiting` in each service for each front-door request.
+/// Turns unusually long own time into waiting, up to `max_waiting` in each service for each
+/// front-door request.
 pub(crate) fn turn_into_waiting(app: &mut App, max_waiting: &[Millis]) {
     let longest = longest_usual(app);
     let excess = |visit: &Visit| match longest.get(&(visit.service, visit.operation.clone())) {

@@ -1,4 +1,4 @@
-//! Each service's own time in spans as they come, for a controller to watch.
+//! Measures each service's own time from a stream of spans, for a controller.
 
 use std::collections::BTreeMap;
 
@@ -12,7 +12,7 @@ use tailfit_core::{
 pub struct OwnTimes {
     names: Names,
     ids: FxHashMap<Name, ServiceId>,
-    /// The traces that have no root yet, and those that had none at the last look either.
+    /// Traces with no root yet: those since the last `take`, and those from the period before.
     open: [FxHashMap<TraceId, Vec<Span>>; 2],
     /// For each service, its mean time for a call in each finished trace.
     times: Vec<Vec<f64>>,
@@ -34,7 +34,7 @@ impl OwnTimes {
         }
     }
 
-    /// For each service, what the traces that ended since the last call show.
+    /// Each service's own time, in the traces that ended since the last call.
     pub fn take(&mut self) -> Vec<Option<OwnTime>> {
         self.open[1] = std::mem::take(&mut self.open[0]);
         let summary = |times: &mut Vec<f64>| {
@@ -46,7 +46,7 @@ impl OwnTimes {
         self.times.iter_mut().map(summary).collect()
     }
 
-    /// The same for whole traces whose spans come in any order, as from a file.
+    /// Like [`OwnTimes::take`], for whole traces whose spans come in any order, as from a file.
     pub fn take_unordered(mut self) -> Vec<Option<OwnTime>> {
         std::mem::take(&mut self.roots).into_iter().flatten().for_each(|root| self.end(root));
         // The others began in a system that sends no spans, such as an ingress.
@@ -54,7 +54,7 @@ impl OwnTimes {
         self.take()
     }
 
-    /// For [`OwnTimes::take_unordered`].
+    /// Like [`OwnTimes::new`], for use with [`OwnTimes::take_unordered`].
     pub fn unordered(app: &App) -> Self {
         Self { roots: Some(Vec::new()), ..Self::new(app) }
     }

@@ -1,6 +1,6 @@
 //! Finding a span's parent, where the two ends of a call may share an id.
 
-/// A span as far as parenthood goes.
+/// The parts of a span that decide which span is its parent.
 pub(crate) trait SpanIds {
     type Id: Ord + Copy;
     fn id(&self) -> Self::Id;

@@ -30,7 +30,7 @@ pub(crate) fn remove(forest: &mut Forest, services: &Names) -> BTreeSet<Name> {
                 real.push(index);
                 continue;
             }
-            // What it forwarded takes its place, with all that is known of that place.
+            // The forwarded call takes the proxy's position in the tree, and inherits its flags.
             for child in forest.nodes[index].children.clone() {
                 let forwarded = &mut forest.nodes[child];
                 forwarded.orphan |= orphan;

@@ -17,7 +17,7 @@ use crate::{Class, Reading, RootGroup, ServiceSummary, reweight, service_summari
 
 /// The share of failed requests past which traces no longer show normal work.
 const NOTABLE_FAILURES: f64 = 0.02;
-/// Traces that stand for this many times the measured rate are not explained by busy hours.
+/// If the traces imply this many times the measured rate, a busy hour cannot explain it.
 const UNDERCOUNTED: f64 = 3.0;
 /// A longer mean gap between requests means separate recordings, not a rate.
 const LONGEST_MEAN_GAP: Millis = Millis::from_seconds(1000.0);
@@ -38,7 +38,7 @@ pub struct Repaired {
     as_read: AsRead,
     trees: Trees,
     pauses: PauseLog,
-    /// The share of the traces that there was room for.
+    /// The share of all traces that is in the sample.
     sampled_share: f64,
     warnings: Vec<Warning>,
 }
@@ -188,7 +188,7 @@ fn entries(Trees { forest, names, classes, .. }: &Trees) -> Vec<reweight::Entry<
 fn undercounted(measured: Rps, traced: Option<Rps>) -> Option<Warning> {
     let traced = traced.filter(|traced| *traced > measured * UNDERCOUNTED)?;
     let message = format!(
-        "The metrics count {measured}, but the traces stand for {traced}. If the metrics count only sampled spans, each call seems to cost too much CPU: use a counter that sees every request."
+        "The metrics count {measured}, but the traces and their sampling rate imply {traced}. If the metrics count only sampled spans, the CPU per call is overestimated. Use a counter that sees every request."
     );
     Some(Warning::new("metrics-sampled", message))
 }
@@ -196,26 +196,26 @@ fn undercounted(measured: Rps, traced: Option<Rps>) -> Option<Warning> {
 fn failures(requests: &[&Node]) -> Option<Warning> {
     let failed = requests.iter().filter(|root| root.span.failed).count();
     let message = format!(
-        "{failed} of the {} recorded requests failed. They are replayed as they were, so use traces from a healthy time.",
+        "{failed} of the {} recorded requests failed. The simulation replays them as recorded, so use traces from a time when the application was healthy.",
         requests.len()
     );
     (failed as f64 > NOTABLE_FAILURES * requests.len() as f64)
         .then(|| Warning::new("requests-failed", message))
 }
 
-/// Probes and messages are left unsaid, since nearly every application has them.
+/// Probes and messages get no warning, since nearly every application has them.
 fn other_roots(groups: &[RootGroup]) -> Option<Warning> {
     let is_notable =
         |it: &&RootGroup| !matches!(it.class, Class::Request | Class::Probe | Class::Message);
     let names =
         listed(groups.iter().filter(is_notable).map(|it| format!("{} ({})", it.name, it.class)));
     let message = format!(
-        "These root spans are not counted as requests: {names}. `tailfit graph` says why, and --class overrules that."
+        "These root spans are not counted as requests: {names}. `tailfit graph` says why, and --class changes the class of a root span."
     );
     (!names.is_empty()).then(|| Warning::new("roots-not-requests", message))
 }
 
-/// Silences far longer than chance allows are breaks between recordings, and do not count.
+/// Gaps far longer than random arrivals would give are breaks between recordings, and do not count.
 fn arrival_rate(roots: &[&Node]) -> Option<Rps> {
     let mut starts: Vec<_> = roots.iter().map(|root| root.span.start).collect();
     starts.sort();
@@ -238,11 +238,13 @@ fn size_warnings(as_read: &AsRead, sample: &TraceSample, used: usize) -> Vec<War
     }
     if sample.is_partial() {
         let all = as_read.traces;
-        let message = format!("Call trees come from an even sample of {used} of the {all} traces.");
+        let message = format!(
+            "To limit memory, call trees come from a uniform sample: {used} of the {all} traces."
+        );
         warnings.push(Warning::new("traces-sampled", message));
     }
     if !as_read.exact {
-        let message = "There are too many spans to count, so the counts are estimates.";
+        let message = "There are too many spans to count exactly, so the numbers of traces and spans are estimates.";
         warnings.push(Warning::new("counts-estimated", message));
     }
     warnings
@@ -252,10 +254,10 @@ fn repair_warnings(repairs: &Repairs) -> Vec<Warning> {
     let deep =
         format!("trace(s) over {MAX_DEPTH} spans deep were left out: {}", ids(&repairs.too_deep));
     [
-        ("orphan-spans", repairs.orphans, "span(s) name a parent that is missing. They count as load, but make no edge"),
+        ("orphan-spans", repairs.orphans, "span(s) name a parent that is missing. They count as load, but their callers are unknown"),
         ("absent-roots", repairs.absent_roots, "request(s) have no root span, so latency is measured from the topmost span that arrived"),
-        ("span-cycles", repairs.cycles, "cycle(s) of spans that are their own ancestors were cut"),
-        ("unfinished-spans", repairs.unfinished, "span(s) have no duration, and end with their last child"),
+        ("span-cycles", repairs.cycles, "cycle(s) in the spans' parent ids were cut"),
+        ("unfinished-spans", repairs.unfinished, "span(s) have no duration, so each is assumed to end with its last child"),
         ("trace-too-deep", repairs.too_deep.len(), &deep),
     ]
     .into_iter()

@@ -8,12 +8,12 @@ use tailfit_core::{Histogram, Millis, Percentile, Period, Route, Rps, Warning, s
 
 use crate::routes;
 
-/// A range of latency with fewer traces joins its neighbour, so that no trace stands for too much.
+/// A latency range with fewer traces merges with the next, so that no trace gets too much weight.
 const LEAST_IN_STRATUM: usize = 5;
 /// Latencies this many times apart are in different units, whatever the sampler kept.
 const OTHER_UNIT: f64 = 200.0;
 const NOTABLE_SHARE: f64 = 0.02;
-/// Below this share of roots, a route's histogram is mostly of calls from within.
+/// If fewer of a route's calls are roots, its histogram mostly shows calls from other services.
 const MOSTLY_ROOTS: f64 = 0.9;
 
 /// A span with which a service begins to serve a call.
@@ -35,7 +35,8 @@ struct Counted<'a> {
     is_root: bool,
 }
 
-/// The metrics of one service, by a name that traces would give the route. `None` holds the rest.
+/// One service's metrics, keyed by the route's name in traces. `None` holds the routes with no such
+/// name.
 type ByRoute<'a> = BTreeMap<Option<String>, Vec<&'a Route>>;
 
 /// Turns each request's weight into the requests a second that it stands for. False, with nothing
@@ -84,7 +85,7 @@ pub(crate) fn apply(
     }
     if !untraced.is_empty() {
         let message = format!(
-            "The metrics count calls to {}, but no trace shows one. They count as load on that service alone.",
+            "The metrics count calls to {}, but no trace has such a call. They count as load on that service, but not on the services that it may call.",
             listed(untraced)
         );
         warnings.push(Warning::new("routes-untraced", message));
@@ -166,7 +167,7 @@ fn other_unit(service: &str, roots: &[&Counted<'_>], histogram: &Histogram) -> O
     let is_far = measured > traced * OTHER_UNIT && measured > histogram.0.first()?.0
         || traced > measured * OTHER_UNIT;
     let message = format!(
-        "The metrics give {service} a p95 of {measured}, and the traces {traced}. The histogram's unit is probably wrong, so it is not used; set latency_unit in --queries."
+        "The p95 of {service} is {measured} in the metrics, but {traced} in the traces. The histogram's unit is probably wrong, so the histogram is not used. Set latency_unit in --queries."
     );
     is_far.then(|| Warning::new("latency-unit", message))
 }
@@ -180,7 +181,7 @@ fn strata<'a, 'b>(
     for &(bound, share) in &histogram.0 {
         let to = sorted.partition_point(|root| root.duration <= bound);
         let has_enough = to - from >= LEAST_IN_STRATUM && sorted.len() - to >= LEAST_IN_STRATUM;
-        // A trace is proof that its range of latency has some share.
+        // A range that has traces must not get a share of zero.
         if has_enough && share > below && share < 1.0 {
             strata.push((&sorted[from..to], share - below));
             (from, below) = (to, share);

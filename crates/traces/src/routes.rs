@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 const ID: &str = "{id}";
-/// More values than this in one place of a route are data, not part of the design.
+/// A path segment with more values than this holds data, such as user names.
 const MAX_SIBLINGS: usize = 24;
 
 /// The last part of a probe's path, at any depth.
@@ -21,7 +21,7 @@ const PROBE_WORDS: [&str; 12] = [
     "isalive",
     "isready",
 ];
-/// What may follow one of those.
+/// What may follow one of those words, as in `/health/ready`.
 const PROBE_KINDS: [&str; 8] =
     ["live", "alive", "ready", "healthy", "startup", "started", "check", "ping"];
 /// Whole paths. Deeper down, these words are as likely to be part of the application.
@@ -83,8 +83,8 @@ fn is_id(part: &str) -> bool {
     is_placeholder || digits > 0 && (is_number || is_hex || is_code || is_token)
 }
 
-/// Folds ids that look like words, such as user names, which only their variety gives away.
-/// `counts` is how often each name was seen; the result maps each name to its route.
+/// Folds ids that look like words, such as user names. Only their variety shows that they are ids.
+/// `counts` is how often each name was seen, and the result maps each name to its route.
 pub(crate) fn fold_varied<'a>(counts: &BTreeMap<&'a str, usize>) -> BTreeMap<&'a str, String> {
     let mut routes: Vec<(Vec<&str>, usize)> =
         counts.iter().map(|(name, count)| (name.split('/').collect(), *count)).collect();

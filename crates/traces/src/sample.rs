@@ -9,10 +9,11 @@ pub(crate) const MAX_SPANS_IN_TRACE: usize = 50_000;
 
 #[derive(Default)]
 pub(crate) struct TraceSample {
-    /// By hash, so that the last is the first to go.
+    /// Keyed by hash. The highest is dropped first.
     pub traces: BTreeMap<u64, Vec<Span>>,
     pub oversized: BTreeSet<TraceId>,
-    /// The lowest hash that had to go. Nothing from there up is taken again.
+    /// The lowest hash that was dropped. Traces with this hash or a higher one are ignored from
+    /// then on.
     cutoff: Option<u64>,
     spans: usize,
 }

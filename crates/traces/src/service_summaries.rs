@@ -14,11 +14,11 @@ use crate::trees::Trees;
 pub struct ServiceSummary {
     /// The pods that were at work at once; zero if its spans name none.
     pub pods: u32,
-    /// The share that failed, of the calls that it served for requests.
+    /// The share of its calls that failed, among those made for users' requests.
     pub failed_share: f64,
     /// Whether it starts work by itself that lasts too long for its CPU to be guessed.
     pub has_long_jobs: bool,
-    /// The time in which it handles messages, for each call or message that it gets.
+    /// Its time spent on messages, divided by all the calls and messages that it gets.
     pub consumer_time: Millis,
 }
 
@@ -64,7 +64,8 @@ pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
     tallies.into_iter().map(summary).collect()
 }
 
-/// Those seen both before and after the middle span, so that pods which replaced each other count once.
+/// Counts the pods seen both before and after the middle span, so that a pod and its replacement do
+/// not count as two.
 fn at_once(mut spans: Vec<(Nanos, u32)>) -> u32 {
     spans.sort_unstable();
     let (early, late) = spans.split_at(spans.len() / 2);

@@ -1,4 +1,4 @@
-//! The kept traces as repaired trees, with what can be learned of them before they have weights.
+//! The sampled traces as repaired trees, with their services and the classes of their roots.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -27,7 +27,7 @@ pub(crate) struct Trees {
 }
 
 impl Trees {
-    /// The trees, and their evidence of throttling.
+    /// Builds the trees, and logs their pauses for the detection of throttling.
     pub fn build(
         traces: impl Iterator<Item = Vec<Span>>,
         mut names: SpanNames,
@@ -89,9 +89,9 @@ fn fold_proxies(forest: &mut Forest, names: &mut Names) -> Vec<Warning> {
     );
     [
         (!removed.is_empty())
-            .then(|| format!("Took {removed} for a proxy: its time counts as network time.")),
+            .then(|| format!("Treated {removed} as a proxy, so its time counts as network time.")),
         (!joined.is_empty()).then(|| {
-            format!("Folded the spans of a mesh's sidecar into those of its service: {joined}.")
+            format!("Merged the spans of each mesh sidecar into those of its service: {joined}.")
         }),
     ]
     .into_iter()
@@ -110,7 +110,7 @@ fn probe_paths(
         return BTreeMap::new();
     }
     let (ids, services): (Vec<Name>, Vec<Service>) = services(forest, names).into_iter().unzip();
-    // Whoever pairs the services for good reports what is wrong with the pairs.
+    // Errors are ignored here, and reported when the services are bound to workloads.
     let matched = options.matcher.services(&services).unwrap_or_default();
     let paths = |own: Vec<usize>| {
         own.iter().flat_map(|at| options.matcher.workloads[*at].probe_paths.clone()).collect()

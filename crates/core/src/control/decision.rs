@@ -33,11 +33,11 @@ pub struct Decision(pub Vec<Option<Sizing>>);
 /// What one service should have.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sizing {
-    /// Its pods.
+    /// The number of pods.
     pub replicas: u32,
     /// The CPU request of each.
     pub request: Cores,
-    /// Why.
+    /// Why the controller chose this.
     pub reason: Reason,
 }
 
@@ -46,7 +46,7 @@ pub struct Sizing {
 pub struct Reason {
     /// Listed in `docs/reference.md`.
     pub code: &'static str,
-    /// The same with its figures.
+    /// The reason in words, with its figures.
     pub sentence: Cow<'static, str>,
 }
 
@@ -76,7 +76,7 @@ impl Decision {
         pairs.filter_map(|(id, (sizing, state))| Some((id, sizing.as_ref()?, state.as_ref()?)))
     }
 
-    /// All of it at once, with no guard.
+    /// The actions that apply the whole decision at once, without the guard.
     pub fn unguarded(&self, observation: &Observation) -> Vec<Action> {
         let mut actions = Vec::new();
         for (id, sizing, state) in self.iter(observation) {

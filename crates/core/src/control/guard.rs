@@ -1,4 +1,4 @@
-//! Turns a decision into the next safe step, whoever made it.
+//! The guard: turns any controller's decision into the next safe step.
 
 use serde::{Deserialize, Serialize};
 
@@ -13,7 +13,7 @@ const RESIZE_PAUSE: Millis = Millis::from_seconds(120.0);
 const MAX_GROWTH_FACTOR: u32 = 4;
 /// A small service may instead grow by this many pods, if that is more.
 const MAX_GROWTH_PODS: u32 = 16;
-/// From this share of failed requests, low use may mean that the work is not being done.
+/// From this share of failed requests, low CPU use may only mean that the work is not being done.
 const FAILING_SHARE: f64 = 0.02;
 
 /// What one service may be given.
@@ -28,13 +28,13 @@ pub struct Bounds {
 /// What the guard allows.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
-    /// By id. A service with none is never changed.
+    /// By service id. A service without bounds is never changed.
     pub bounds: Vec<Option<Bounds>>,
     /// The most that those services may request together.
     pub quota: Option<Cores>,
     /// A new pod keeps its CPU for this long once it is ready, since starting takes more.
     pub warm_up: Millis,
-    /// Nothing shrinks until the guard has watched for this long.
+    /// After the guard starts, nothing shrinks for this long.
     pub first_look: Millis,
     /// A service shrinks at most once in this time, and by half at most.
     pub shrink_every: Millis,
@@ -43,14 +43,14 @@ pub struct Rules {
 }
 
 impl Rules {
-    /// The usual times, and no quota.
+    /// The default times, and no quota.
     pub fn within(bounds: Vec<Option<Bounds>>) -> Self {
         let [warm_up, first_look, shrink_every] = [60.0, 120.0, 10.0].map(Millis::from_seconds);
         Self { bounds, quota: None, warm_up, first_look, shrink_every, kept: Vec::new() }
     }
 }
 
-/// What the guard remembers, to be kept over a restart.
+/// The guard's timers. The operator stores them, so that they survive a restart.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct GuardState {
     watching_since: Option<Millis>,
@@ -70,27 +70,28 @@ struct ServiceTimes {
 pub struct Next {
     /// The changes.
     pub actions: Vec<Action>,
-    /// The services that do not get what was decided, for a reason that will not pass by itself in seconds.
+    /// The services that do not get what was decided, and why. Waits of a few seconds are not
+    /// listed.
     pub holds: Vec<(ServiceId, Reason)>,
 }
 
-/// Run it whenever pods change, and not only after a decision: a new pod starts at its template's
-/// size, and must be resized before it is ready.
+/// Limits how fast and how far services change. Run it whenever pods change, not only after a
+/// decision: a new pod starts at its template's size, and must be resized before it is ready.
 pub struct Guard {
     /// What it allows.
     pub rules: Rules,
-    /// What it remembers.
+    /// Its timers.
     pub state: GuardState,
 }
 
 impl Default for Guard {
-    /// One that allows no change.
+    /// A guard that allows no change.
     fn default() -> Self {
         Self::new(Rules::within(Vec::new()))
     }
 }
 
-/// One service on its way to a sizing.
+/// A service's current state, and the replicas and request that it should reach.
 #[derive(Clone, Copy)]
 struct ServiceTarget<'a> {
     id: ServiceId,
@@ -108,7 +109,7 @@ fn is_within(time: Millis, since: Option<Millis>, now: Millis) -> bool {
 }
 
 impl Guard {
-    /// With nothing remembered.
+    /// A guard with no history.
     pub fn new(rules: Rules) -> Self {
         Self { rules, state: GuardState::default() }
     }
@@ -134,7 +135,7 @@ impl Guard {
         for target in &targets {
             let fits = self.grow(target, &mut free_quota, &mut next.actions);
             if !fits {
-                let sentence = "It cannot grow further within the quota of CPU.";
+                let sentence = "Cannot grow further, because that would exceed the CPU quota.";
                 next.holds.push((target.id, Reason::new("quota", sentence)));
             }
             let cuts = self.shrink_actions(&if fits { *target } else { target.without_growth() });
@@ -152,7 +153,7 @@ impl Guard {
         next
     }
 
-    /// False if the quota was in the way.
+    /// Adds the actions that grow the service. Returns false if the quota prevented some of them.
     fn grow(
         &mut self,
         target: &ServiceTarget<'_>,
@@ -179,7 +180,8 @@ impl Guard {
             if is_overdue {
                 times.last_withdrawal = Some(now);
             }
-            // Left standing, a deferred resize could be granted at any time, when nobody wants it.
+            // Withdraw it, or the kubelet could grant a deferred resize later, when nobody wants
+            // it.
             if is_overdue || growth.is_some() && request <= pod.request {
                 actions.push(Action::Resize(id, pod.id, pod.request));
             } else if pod.aimed() < request
@@ -196,7 +198,8 @@ impl Guard {
         fits
     }
 
-    /// What is to go, once all that is to stay is ready and large enough.
+    /// The actions that shrink the service. There are none until all pods that stay are ready and
+    /// large enough.
     fn shrink_actions(&self, target: &ServiceTarget<'_>) -> Vec<Action> {
         let ServiceTarget { id, state, replicas, request, is_sized, now, .. } = *target;
         let is_grown = state.ready().count() >= replicas as usize
@@ -207,7 +210,7 @@ impl Guard {
         }
         let current = state.template.replicas;
         let fewer = replicas.max(current.div_ceil(2));
-        // Callers may keep to the old pods, and a scrape must have had time to show that.
+        // Callers may stay connected to the old pods, so wait until a scrape could show that.
         let scraped = self.rules.warm_up.min(SCRAPE * 2.0);
         let may_resize = is_sized && state.ready().all(|pod| pod.is_ready_for(scraped, now));
         let is_too_large = |pod: &&PodState| {
@@ -233,13 +236,19 @@ impl Guard {
         let ServiceTarget { state, now, .. } = *target;
         let is_measured = state.pods.iter().any(|pod| pod.used.fresh(now).is_some());
         let (code, sentence) = if observation.rates.fresh(now).is_none() || !is_measured {
-            ("stale-data", "It does not shrink while its load or its use of CPU is unknown.")
+            (
+                "stale-data",
+                "Not shrinking, because the request rate or the CPU use has no recent metrics.",
+            )
         } else if observation.failed_share.fresh(now).is_some_and(|share| *share >= FAILING_SHARE) {
-            ("failing", "It does not shrink while requests fail.")
+            ("failing", "Not shrinking, because 2% or more of the requests are failing.")
         } else if state.rolling_out {
-            ("rollout", "It does not shrink during its rollout.")
+            ("rollout", "Not shrinking until the workload's rollout has finished.")
         } else if is_within(self.rules.first_look, self.state.watching_since, now) {
-            ("first-look", "It does not shrink until the load has been watched for a while.")
+            (
+                "first-look",
+                "Not shrinking yet, because tailfit has only just started to watch the load.",
+            )
         } else {
             let kept = self.rules.kept.iter().find(|(id, _)| *id == target.id);
             return kept.map(|(_, reason)| reason.clone());
@@ -249,7 +258,7 @@ impl Guard {
 }
 
 impl<'a> ServiceTarget<'a> {
-    /// With no sizing, the way leads only into the bounds on replicas.
+    /// Without a recommendation, only clamp the replicas to their bounds.
     fn new(
         id: ServiceId,
         state: &'a ServiceState,
@@ -266,7 +275,8 @@ impl<'a> ServiceTarget<'a> {
         Self { id, state, replicas, request, is_sized, max_replicas: most.max(fewest), now }
     }
 
-    /// As much capacity by cuts alone. Where the quota forbids growing first, that makes the room.
+    /// A target with as much total CPU that is reached by shrinking alone. When the quota forbids
+    /// growing first, this frees the CPU that growing needs.
     fn without_growth(&self) -> Self {
         let (current, total) =
             (self.state.template.replicas.max(1), self.request * f64::from(self.replicas));

@@ -1,10 +1,10 @@
-//! What a controller is told. Any figure may be missing or old.
+//! What a controller observes. Any measurement may be missing or stale.
 
 use crate::{Cores, Millis, Pods, Rps};
 
 /// The usual time between scrapes.
 pub const SCRAPE: Millis = Millis::from_seconds(15.0);
-/// A figure that has missed two scrapes no longer says what is happening.
+/// A measurement is stale once it has missed two scrapes.
 const STALE_AFTER: Millis = Millis::from_seconds(40.0);
 
 /// The application at one moment.
@@ -12,9 +12,10 @@ const STALE_AFTER: Millis = Millis::from_seconds(40.0);
 pub struct Observation {
     /// The time, from any fixed start.
     pub time: Millis,
-    /// The requests that ended, for each API in the application's order.
+    /// The rate of finished requests, for each API in the application's order.
     pub rates: Figure<Vec<Rps>>,
-    /// The share of front-door requests that failed. Beside fresh rates, missing means none.
+    /// The share of front-door requests that failed. If it is missing while `rates` is fresh, none
+    /// failed.
     pub failed_share: Figure<f64>,
     /// For each objective, the requests that it covers.
     pub tails: Vec<Figure<Tail>>,
@@ -27,7 +28,7 @@ pub struct Observation {
 pub struct Tail {
     /// How many there were.
     pub requests: f64,
-    /// How many of them passed the limit.
+    /// How many of them were slower than the objective's limit.
     pub too_slow: f64,
     /// The objective's percentile, which is infinite if enough of them failed.
     pub latency: Millis,
@@ -42,9 +43,9 @@ pub struct ServiceState {
     pub pods: Vec<PodState>,
     /// Whether a rollout or a canary is under way.
     pub rolling_out: bool,
-    /// The calls that it got, from any caller.
+    /// The rate of calls to it, from any caller.
     pub calls: Figure<Rps>,
-    /// What sampled traces show of it.
+    /// Its own time per call, from sampled traces.
     pub own_time: Figure<OwnTime>,
 }
 
@@ -57,24 +58,24 @@ pub struct OwnTime {
     pub median: Millis,
     /// The 95th percentile.
     pub p95: Millis,
-    /// The traces that those rest on.
+    /// The number of traces that these figures come from.
     pub traces: usize,
 }
 
 /// One pod.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct PodState {
-    /// Tells it from the service's other pods.
+    /// Unique among the service's pods.
     pub id: u64,
     /// When it was made.
     pub created: Millis,
     /// When it became ready, if it is.
     pub ready_since: Option<Millis>,
-    /// The request in force, whatever its spec says.
+    /// The CPU request that the kubelet has applied, which may differ from the spec.
     pub request: Cores,
-    /// The limit in force.
+    /// The CPU limit that the kubelet has applied.
     pub limit: Option<Cores>,
-    /// A resize that has been asked for, and is not in force: under way, deferred or refused.
+    /// A resize that was requested but is not applied: in progress, deferred or refused.
     pub resize: Option<Resize>,
     /// The CPU that it used.
     pub used: Figure<Cores>,
@@ -92,7 +93,7 @@ pub struct Resize {
 }
 
 impl PodState {
-    /// The request that it has or has been asked to have.
+    /// The request of its pending resize, or else its current request.
     pub fn aimed(&self) -> Cores {
         self.resize.map_or(self.request, |resize| resize.request)
     }
@@ -109,7 +110,8 @@ impl ServiceState {
         self.pods.iter().filter(|pod| pod.ready_since.is_some())
     }
 
-    /// The request of its smallest ready pod, which fills first, or else the template's.
+    /// The request of its smallest ready pod, which saturates first. With no ready pod, the
+    /// template's.
     pub fn least_request(&self) -> Cores {
         self.ready().map(|pod| pod.request).reduce(Cores::min).unwrap_or(self.template.request)
     }
@@ -126,7 +128,7 @@ impl<T> Default for Figure<T> {
 }
 
 impl<T: Measure> Figure<T> {
-    /// A value that cannot be true, such as NaN, makes a gap.
+    /// An impossible value, such as NaN, is stored as missing.
     pub fn new(value: T, taken: Millis) -> Self {
         Self(value.is_sound().then_some((value, taken)))
     }
@@ -149,7 +151,7 @@ impl<T: Measure> Figure<T> {
 
 /// What a [`Figure`] can hold.
 pub trait Measure {
-    /// Whether it could be true.
+    /// Whether the value is possible.
     fn is_sound(&self) -> bool;
 }
 

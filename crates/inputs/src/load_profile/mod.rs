@@ -11,7 +11,7 @@ use crate::Source;
 use crate::error::InputError;
 use crate::table::escape_formula;
 
-/// Reads a table, or a reply of Prometheus. The last row lasts as long as the usual one.
+/// Reads a table, or a reply of Prometheus. The last row lasts as long as the median row.
 pub fn read_workload(
     source: &Source,
     warnings: &mut Vec<Warning>,
@@ -24,7 +24,7 @@ pub fn read_workload(
         };
         let gaps = rows.rows.iter().flat_map(|it| &it.1).filter(|rate| rate.is_none()).count();
         let message = format!(
-            "{source}: {} had no value, so the rate before each holds.",
+            "{source}: {} had no value. Each takes the rate of the row before it.",
             counted(gaps, "cell")
         );
         warnings.extend((gaps > 0).then(|| Warning::new("workload-gaps", message)));

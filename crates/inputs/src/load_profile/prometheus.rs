@@ -41,7 +41,7 @@ pub(super) fn parse(text: &str) -> Result<RateRows, Fault> {
     };
     if all.iter().all(|it| it.values.is_empty()) {
         return Err(Fault::new(
-            "has no series over time; save a reply of query_range, not of query, that matched something",
+            "has no series over time; use /api/v1/query_range rather than /api/v1/query, and check that the query matches something",
         ));
     }
     let times = BTreeSet::from_iter(
@@ -57,12 +57,14 @@ pub(super) fn parse(text: &str) -> Result<RateRows, Fault> {
         for (time, text) in &series.values {
             let rate =
                 text.parse::<f64>().ok().filter(|it| !it.is_finite() || (0.0..1e12).contains(it));
-            let rate =
-                Some(rate.ok_or_else(|| fault(format!("{text:?} is not a number, zero or more")))?)
-                    .filter(|it| it.is_finite());
+            let rate = Some(
+                rate.ok_or_else(|| fault(format!("{text:?} is not a number of zero or more")))?,
+            )
+            .filter(|it| it.is_finite());
             rows.entry((time * 1000.0).round() as i64).and_modify(|it| it[column] = rate.map(Rps));
         }
-        // Before it began and after it ended, others had the load: a route may have been renamed.
+        // Outside its lifetime a series is zero, not a gap. Otherwise a renamed route would count
+        // twice.
         let known = series.values.iter().map(|it| (it.0 * 1000.0).round() as i64);
         let lifetime = known.clone().min().unwrap_or(1)..=known.max().unwrap_or(0);
         let outside = rows.iter_mut().filter(|(time, _)| !lifetime.contains(time));
@@ -71,7 +73,7 @@ pub(super) fn parse(text: &str) -> Result<RateRows, Fault> {
         if series.metric.get("__name__").is_some_and(|it| {
             !it.contains(':') && (it.ends_with("_total") || it.ends_with("_count"))
         }) {
-            return Err(fault("is a counter; ask for its rate(), and sum that".into()));
+            return Err(fault("is a counter, not a rate; query sum(rate(...)) of it".into()));
         }
     }
     Ok(RateRows {
@@ -83,7 +85,8 @@ pub(super) fn parse(text: &str) -> Result<RateRows, Fault> {
     })
 }
 
-/// Each series is named by the labels that tell it from the others, or a lone one by its only label.
+/// Names each series by the labels in which the series differ. A lone series is named by its only
+/// label.
 fn names(all: &[Series]) -> Result<Vec<String>, Fault> {
     if let [Series { metric, .. }] = all {
         let only = metric.iter().next().filter(|(key, _)| metric.len() == 1 && *key != "__name__");
@@ -102,7 +105,7 @@ fn names(all: &[Series]) -> Result<Vec<String>, Fault> {
     match BTreeSet::from_iter(names.iter().filter(|it| !it.is_empty())).len() == names.len() {
         true => Ok(names),
         false => Err(Fault::new(
-            "has series that no label tells apart; sum them by route, or altogether",
+            "has series that no label tells apart; sum them by route, or into one series",
         )),
     }
 }

@@ -9,7 +9,7 @@ const LONGEST: Millis = Millis::from_seconds(400.0 * 86_400.0);
 /// Rows times columns. A few long rows among many short ones would otherwise fill memory.
 const MAX_RATES: usize = 30_000_000;
 
-/// What a file says, in its own order.
+/// The rows in the order of the file.
 pub(super) struct RateRows {
     pub columns: Vec<String>,
     /// A time, each column's rate unless that is a gap, and the place to name in an error.
@@ -17,8 +17,9 @@ pub(super) struct RateRows {
 }
 
 pub(super) fn check_size(rows: usize, columns: usize) -> Result<(), Fault> {
-    let cause =
-        format!("has {rows} times for {columns} series, and a workload may have {MAX_RATES} rates");
+    let cause = format!(
+        "has {rows} times for {columns} series, but a workload may have at most {MAX_RATES} rates"
+    );
     if rows.saturating_mul(columns) > MAX_RATES { Err(Fault::new(cause)) } else { Ok(()) }
 }
 
@@ -28,13 +29,17 @@ impl RateRows {
         read.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
         read.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
         if let Some(pair) = read.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(Fault::at(&pair[1].2, "has the time of another row, with other rates"));
+            return Err(Fault::at(
+                &pair[1].2,
+                "repeats the time of another row, with different rates",
+            ));
         }
         let mut steps: Vec<f64> = read.windows(2).map(|pair| (pair[1].0 - pair[0].0).0).collect();
-        let step = stats::quantile(&mut steps, 0.5)
-            .ok_or(Fault::new("has one row, and needs two to show how long it lasts"))?;
+        let step = stats::quantile(&mut steps, 0.5).ok_or(Fault::new(
+            "has only one row; a second is needed to show how long a row lasts",
+        ))?;
 
-        // A gap is not zero: the rate before it holds, and before the first value that one does.
+        // A gap is not zero: it takes the rate before it, or at the start the column's first rate.
         let first = |(at, name): (usize, &String)| {
             read.iter()
                 .find_map(|(_, rates, _)| rates[at])
@@ -49,7 +54,7 @@ impl RateRows {
         let end = rows.last().map_or(Millis::ZERO, |(time, _)| *time) + Millis(step);
         if !(SHORTEST..=LONGEST).contains(&end) {
             return Err(Fault::new(format!(
-                "lasts {end}, and must last from a minute to 400 days"
+                "lasts {end}, but a workload must last from a minute to 400 days"
             )));
         }
         Ok(LoadProfile { columns, rows, end })

@@ -11,9 +11,9 @@ use crate::table::{Row, Table};
 use crate::time_column::TimeColumn;
 
 const TIME_COLUMNS: [&str; 5] = ["time_s", "timestamp", "time", "datetime", "date"];
-/// What a division by no requests leaves.
+/// Results of a division by zero requests.
 const INFINITIES: [&str; 3] = ["inf", "+inf", "-inf"];
-/// Grafana's units of throughput, each with the seconds that it is for.
+/// Grafana's units of throughput, each with its length in seconds.
 const UNITS: [(&str, f64); 8] = [
     ("req/s", 1.0),
     ("rps", 1.0),
@@ -41,19 +41,21 @@ pub(super) fn parse(
         .copied()
         .filter(|at| is_text(&table, *at) && table.column(LoadProfile::TOTAL) != Some(*at))
         .collect();
-    // Where no column has rates, the first bad cell says more.
+    // If every column is text, keep them all, since the error for the first bad cell is clearer.
     if (1..columns.len()).contains(&text_columns.len()) {
         let names = listed(text_columns.iter().map(|at| &table.headers[*at]));
         warnings.push(Warning::new(
             "columns-ignored",
-            format!("{source}: has no numbers under {names}, so it does not use that."),
+            format!("{source}: ignored the column(s) {names}, because there are no numbers there."),
         ));
         columns.retain(|at| text_columns.binary_search(at).is_err());
     }
     if let Some(total) = table.column(LoadProfile::TOTAL).filter(|_| columns.len() > 1) {
         let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
-        let message =
-            format!("{source}: has the column rps, so it does not use {}.", listed(others));
+        let message = format!(
+            "{source}: ignored the column(s) {}, because the column rps gives the whole load.",
+            listed(others)
+        );
         warnings.push(Warning::new("columns-ignored", message));
         columns = vec![total];
     }
@@ -80,7 +82,8 @@ fn unlabelled(header: &str) -> &str {
     value.filter(|it| !it.contains('"')).unwrap_or(header)
 }
 
-/// Whether it has words, and no cell that begins as a number or a spreadsheet's error does.
+/// Whether the column holds words only. A number, or a spreadsheet's error such as `#DIV/0!`, is no
+/// word.
 fn is_text(table: &Table, column: usize) -> bool {
     let cells =
         || table.rows().filter_map(|row| row.text(Some(column))).filter(|it| !has_no_value(it));
@@ -98,7 +101,7 @@ fn rate(row: &Row<'_>, column: usize) -> Result<Option<Rps>, Fault> {
     Ok(row.amount_by(Some(column), formatted)?.map(Rps))
 }
 
-/// A number as a panel shows it, such as `1.2Kreq/s`. Its spaces are gone.
+/// Parses a rate as a Grafana panel shows it, such as `1.2Kreq/s`, with its spaces already removed.
 fn formatted(text: &str) -> Option<f64> {
     fn without<'a>(text: &'a str, suffixes: &[(&str, f64)]) -> (&'a str, f64) {
         suffixes

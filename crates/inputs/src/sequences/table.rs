@@ -9,7 +9,7 @@ use crate::table::{Row, Table, escape_formula};
 use crate::time_column::TimeColumn;
 
 const KEYS: [&str; 7] = ["id", "label", "step", "container", "family", "start", "lead_s"];
-/// Missing steps are gaps, and a table may have this many for each row.
+/// Missing steps become gaps. This keeps a few far-apart steps from filling memory.
 const MAX_STEPS_PER_ROW: u64 = 50;
 /// Steps times channels, gaps included.
 const MAX_VALUES: u64 = 200_000_000;
@@ -29,7 +29,9 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     let is_channel = |at: &usize| !keys.contains(&Some(*at)) && !table.headers[*at].is_empty();
     let channels: Vec<usize> = (0..table.headers.len()).filter(is_channel).collect();
     if channels.is_empty() {
-        return Err(Fault::new("has no column for a channel"));
+        return Err(Fault::new(
+            "has no column of measurements; add one for each channel, such as cpu",
+        ));
     }
     let time_column = start.map(|it| TimeColumn::of(&table, it)).transpose()?;
     let (mut partials, mut positions): (Vec<PartialWindow>, HashMap<String, usize>) =
@@ -76,7 +78,7 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     })
 }
 
-/// All rows of a window that state a text must state the same.
+/// Checks that all rows of a window that fill this column agree.
 fn check_consistent(
     row: &Row<'_>,
     column: Option<usize>,
@@ -110,11 +112,11 @@ fn windows(partials: Vec<PartialWindow>, channels: usize) -> Result<Vec<Window>,
     let all_steps = partials.iter().map(steps).fold(0, u64::saturating_add);
     if all_steps > MAX_STEPS_PER_ROW * partials.iter().map(|it| it.rows.len() as u64).sum::<u64>() {
         return Err(Fault::new(
-            "lacks nearly all steps between those that it has; number them 0, 1, 2",
+            "lacks nearly all steps between the first and the last of each id; number the steps 0, 1, 2 and so on",
         ));
     }
     if all_steps.saturating_mul(channels as u64) > MAX_VALUES {
-        return Err(Fault::new(format!("has over {MAX_VALUES} values, with its gaps")));
+        return Err(Fault::new(format!("has over {MAX_VALUES} values, counting missing steps")));
     }
     let window = |partial: PartialWindow| {
         let (mut series, first) =
@@ -130,7 +132,7 @@ fn windows(partials: Vec<PartialWindow>, channels: usize) -> Result<Vec<Window>,
     Ok(partials.into_iter().map(window).collect())
 }
 
-/// A recorded window's id ends in the second of its last step, which with its start gives the slot.
+/// The time between steps. A recorded window's id ends in the Unix second of its last step.
 fn slot(windows: &[Window]) -> Option<Millis> {
     let own = |it: &Window| {
         Some(
@@ -142,7 +144,7 @@ fn slot(windows: &[Window]) -> Option<Millis> {
     all.next()?.filter(|first| (1e3..1e10).contains(&first.0) && all.all(|it| it == Some(*first)))
 }
 
-/// As CSV, to five digits.
+/// Writes CSV, with five significant digits.
 pub fn write_sequences(data: &Sequences) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     writer.write_record(KEYS.into_iter().chain(data.channels.iter().map(String::as_str)))?;

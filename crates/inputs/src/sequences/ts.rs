@@ -5,7 +5,7 @@ use tailfit_core::{Sequences, Window};
 use crate::error::Fault;
 use crate::numbers::measurement;
 
-/// Each with its number, and without comments.
+/// The lines with their numbers, without comments and blank lines.
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let all = text.lines().flat_map(|it| it.split('\r')).map(str::trim);
     (1..).zip(all).filter(|(_, it)| !it.is_empty() && !it.starts_with(['#', '%']))
@@ -30,12 +30,15 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
             ["@timestamps", "true"] => {
                 return Err(fault(
                     line,
-                    "@timeStamps is true, and time stamps are not read; save it without them"
+                    "@timeStamps is true, but tailfit does not read time stamps; save the file without them"
                         .into(),
                 ));
             }
             ["@targetlabel", "true"] => {
-                return Err(fault(line, "@targetLabel is true, and classes are needed".into()));
+                return Err(fault(
+                    line,
+                    "@targetLabel is true, but tailfit needs class labels (@classLabel)".into(),
+                ));
             }
             _ => {}
         }
@@ -63,7 +66,7 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     })
 }
 
-/// `labels` are in lower case, and may be left unlisted.
+/// Parses one case. `labels` are in lower case, and an empty list allows any label.
 fn case(text: &str, labels: Option<&[String]>) -> Result<Window, String> {
     let (channels, label) = match (labels, text.rsplit_once(':')) {
         (None, _) => (text, None),

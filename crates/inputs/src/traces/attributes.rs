@@ -12,7 +12,7 @@ use super::hints;
 use super::location::Location;
 use super::scalar::Scalar;
 
-/// From the surest way to tell pods apart to the least sure.
+/// The keys that identify a pod, the most reliable first.
 const INSTANCE_KEYS: [&str; 6] =
     ["k8s.pod.name", "k8s.pod.uid", "service.instance.id", "host.name", "hostname", "ip"];
 const SWITCHING_PROTOCOLS: f64 = 101.0;
@@ -106,7 +106,7 @@ impl Attributes {
         }
     }
 
-    /// The method and route, where the attributes know them better than the name does.
+    /// The method and route, if the attributes give them more exactly than the span's name does.
     fn route_name(&self, name: &str) -> Option<String> {
         let is_bare = name == "HTTP" || method(name.trim_start_matches("HTTP ")).is_some();
         let route = self.route.as_deref().or(self.path.as_deref().filter(|_| is_bare))?;

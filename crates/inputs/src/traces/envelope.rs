@@ -13,7 +13,8 @@ use super::output::{Origin, Output};
 use super::scalar::Scalar;
 use super::zipkin::ZipkinSpan;
 
-/// What the value being read is. A list in any place but the last two holds more of the same.
+/// Where in the document a value is. At the first three levels, a list holds more values of that
+/// level.
 #[derive(Clone, Copy)]
 enum Level {
     /// An envelope, a Jaeger trace or a Zipkin span.

@@ -11,11 +11,11 @@ use crate::error::Fault;
 /// A longer line is streamed, which is slower than parsing it in memory.
 pub(super) const MAX_LINE_BYTES: u64 = 16 << 20;
 const BLOCK_BYTES: usize = 256 << 10;
-/// This much is parsed while as much more is read.
+/// One round of blocks is parsed while the next is read.
 const ROUND_BYTES: usize = 8 << 20;
 const USUAL_SPAN_BYTES: usize = 200;
 
-/// What one block held, with names of its own.
+/// The spans of one block, with their own tables of names.
 #[derive(Default)]
 struct Batch {
     services: Names,
@@ -23,7 +23,7 @@ struct Batch {
     spans: Vec<Span>,
     lines: usize,
     recognised: bool,
-    /// It is in the line after `lines`.
+    /// An error in the line after the first `lines`.
     error: Option<serde_json::Error>,
 }
 
@@ -52,7 +52,7 @@ impl Batch {
             let line = block[std::mem::replace(&mut start, end + 1)..end].trim_ascii_end();
             match std::str::from_utf8(line) {
                 Ok("") => {}
-                // Text that is known to be UTF-8 need not be checked string by string.
+                // A fast path with the same result: serde_json need not check each string again.
                 Ok(text) => walker.documents(serde_json::Deserializer::from_str(text))?,
                 Err(_) => walker.documents(serde_json::Deserializer::from_slice(line))?,
             }
@@ -95,7 +95,7 @@ impl Blocks<'_> {
     fn round(&mut self, mut spare: Vec<Vec<u8>>) -> io::Result<Vec<Vec<u8>>> {
         let (mut blocks, mut bytes) = (Vec::new(), 0);
         while bytes < ROUND_BYTES && !self.is_over {
-            // A spare block is written over, since an emptied one would be filled with zeros first.
+            // Overwrite a spare block. Clearing it first would make `resize` fill it with zeros.
             let (mut block, start) = (spare.pop().unwrap_or_default(), self.begun.len());
             block.resize(start + BLOCK_BYTES, 0);
             block[..start].copy_from_slice(&std::mem::take(&mut self.begun));
@@ -131,7 +131,8 @@ fn fill(text: &mut dyn BufRead, buffer: &mut [u8]) -> io::Result<usize> {
     Ok(filled)
 }
 
-/// Reads on from the line `first`. If a line is too long to hold, its start is given back.
+/// Parses the line `first` and those after it. At a line that is too long to hold, it stops and
+/// returns the start of that line.
 pub(super) fn read(
     first: Vec<u8>,
     text: &mut dyn BufRead,

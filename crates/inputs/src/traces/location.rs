@@ -4,7 +4,7 @@ use tailfit_core::naming::owner_of;
 use tailfit_core::{Name, SpanSink};
 
 const LOGICAL_NAMESPACE: &str = "service.namespace";
-/// Each list is from the surest key to the least sure.
+/// In both lists the most reliable key comes first.
 const NAMESPACE_KEYS: [&str; 4] =
     ["k8s.namespace.name", "istio.namespace", "node_id", LOGICAL_NAMESPACE];
 const WORKLOAD_KEYS: [&str; 8] = [
@@ -18,7 +18,7 @@ const WORKLOAD_KEYS: [&str; 8] = [
     "node_id",
 ];
 
-/// Each text has the rank of the key that gave it.
+/// The namespace and the workload each carry the position of the key that they came from.
 #[derive(Default)]
 pub(super) struct Location {
     namespace: Option<(usize, String)>,

@@ -47,7 +47,7 @@ pub fn read_traces(source: &Source, sink: &mut dyn SpanSink) -> Result<Vec<Warni
     Ok(skipped.first().map(warn).into_iter().collect())
 }
 
-/// The same for one reply or request, in which it is no fault to hold no spans.
+/// Like [`read_traces`] for one HTTP reply or request, which may hold no spans.
 pub fn scan_traces(source: &Source, sink: &mut dyn SpanSink) -> Result<(), InputError> {
     read_file(source, sink).map(drop)
 }

@@ -54,7 +54,7 @@ enum Field {
     Other,
 }
 
-/// Fills a span where it lies. Derived code would copy it several times, which is slow.
+/// Fills a span in place. Derived code would copy it several times, which is slow.
 impl<'de> DeserializeSeed<'de> for &mut OtlpSpan<'de> {
     type Value = ();
 

@@ -65,7 +65,8 @@ impl<'a> Output<'a> {
         self.sink.push(span);
     }
 
-    /// Notes a span that will be the last of `count` to wait.
+    /// Call this before a span waits for its process or resource. `count` spans are waiting
+    /// already.
     pub fn hold(&self, count: usize) -> Result<(), String> {
         self.read_limit.reset();
         if count > MAX_PENDING_SPANS {

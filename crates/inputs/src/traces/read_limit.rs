@@ -1,4 +1,4 @@
-//! Ends the reading of a stream that goes on and on with no span, as a compression bomb does.
+//! Stops reading a stream that has many bytes and no span, as a compression bomb does.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, Read};
@@ -28,7 +28,7 @@ impl ReadLimit {
     fn check(&self) -> io::Result<()> {
         let cause = || {
             io::Error::other(format!(
-                "it goes on for over {} MiB with no span",
+                "it has over {} MiB of data with no span",
                 MAX_BYTES_WITHOUT_SPAN >> 20
             ))
         };

@@ -7,8 +7,8 @@ use base64::Engine;
 use serde::de::{Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use tailfit_core::{Nanos, SpanId, TraceId, hash};
 
-/// A number or text. OTLP's `{"stringValue": …}` wrappers are opened, and a list of texts is
-/// its first. Anything else is absent.
+/// A number or text. OTLP's `{"stringValue": …}` wrappers are removed, and of a list of texts the
+/// first is used. Anything else is absent.
 #[derive(Clone, Debug, Default)]
 pub(super) enum Scalar<'a> {
     #[default]
@@ -65,7 +65,7 @@ impl Scalar<'_> {
         self.id().map(span_id)
     }
 
-    /// Hex, or padded base64. Any other text is still an identity, so its hash stands for it.
+    /// Reads hex or padded base64. Any other text still identifies a span, so its hash is used.
     fn id(&self) -> Option<u128> {
         let text = self.text()?;
         let id = hex(text).or_else(|| u128::from_str_radix(text, 16).ok()).or_else(|| {
@@ -76,7 +76,7 @@ impl Scalar<'_> {
     }
 }
 
-/// Exactly 16 or 32 digits. The library's parser takes as long as all the rest of a span.
+/// Parses exactly 16 or 32 hex digits. `from_str_radix` takes as long as all the rest of a span.
 fn hex(text: &str) -> Option<u128> {
     let half = |digits: &[u8; 16]| {
         // With no branch and no table, this compiles to a few vector instructions.
@@ -92,7 +92,8 @@ fn hex(text: &str) -> Option<u128> {
     }
 }
 
-/// The first items of a list. A span's links are few, unless the file is made to fill memory.
+/// The first 1,000 items of a list. Real spans have few links, but a hostile file could fill
+/// memory.
 pub(super) struct CappedList<T>(pub Vec<T>);
 
 impl<T> Default for CappedList<T> {

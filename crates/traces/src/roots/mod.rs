@@ -16,14 +16,14 @@ use class::Classification;
 pub use class::{Class, RootGroup};
 use rules::Rules;
 
-const GIVEN: &str = "--class says so.";
+const GIVEN: &str = "--class sets its class.";
 const SELF_STARTED: Classification = Classification {
     class: Class::Background,
     reason: "Its service started it, and nothing called it.",
 };
 const OUTSIDE_CLIENT: Classification = Classification {
     class: Class::LoadGenerator,
-    reason: "Its service serves nothing, and only calls the front door.",
+    reason: "Its service receives no calls, and calls only the entry services.",
 };
 const OUTSIDE_ENTRY: Classification = Classification {
     class: Class::Background,
@@ -51,8 +51,8 @@ struct Classifier<'a> {
     found: Vec<(usize, Classification)>,
 }
 
-/// Classes the roots. A load generator's spans are taken out, and its calls become roots.
-/// `probe_paths` has each service that has a workload.
+/// Classifies the roots. A load generator's spans are removed, and its calls become roots.
+/// `probe_paths` has an entry for each service that has a workload.
 pub(crate) fn classify(
     forest: &mut Forest,
     names: &SpanNames,
@@ -147,7 +147,7 @@ impl Classifier<'_> {
         self.add(child);
     }
 
-    /// Finds the load generators and browsers whose names do not give them away.
+    /// Finds the load generators and browsers that cannot be recognised by name.
     fn find_clients(&mut self) {
         let requests = self.found.iter().filter(|(_, it)| it.class == Class::Request);
         let entry_services: BTreeSet<Name> =
@@ -195,7 +195,7 @@ impl Classifier<'_> {
         }
     }
 
-    /// What stands before an entry stays as load, without its calls to the entry.
+    /// Makes the calls to `entries` the requests. The work before them stays as background load.
     fn begin_at(&mut self, entries: &BTreeSet<Name>) {
         for at in 0..self.found.len() {
             let (root, classification) = self.found[at];
@@ -213,7 +213,7 @@ impl Classifier<'_> {
     }
 
     fn ensure_requests(&mut self, entries: &BTreeSet<Name>) {
-        let reason = "No root looks like a request, so these stand in for them.";
+        let reason = "No root span looks like a request, so these are counted as requests.";
         for classes in FALLBACK_CLASSES {
             if self.found.iter().any(|(_, it)| it.class == Class::Request) {
                 return;

@@ -1,4 +1,4 @@
-//! The rules by which one root span is classed.
+//! The rules that classify one root span.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -10,9 +10,10 @@ use crate::routes;
 use crate::span_names::SpanNames;
 use crate::visits::OPEN_CONNECTION;
 
-/// On a route whose name suggests a stream, a call is one if it lasts this long, or most of them do.
+/// If a route's name suggests a stream, a call is a stream when it, or the route's median call,
+/// lasts this long.
 const NAMED_STREAM: Millis = Millis::from_seconds(5.0);
-/// On a route that is usually quick, a call that lasts this long and succeeds is no request.
+/// Even on a route that is usually quick, a successful call that lasts this long is a stream.
 const OPEN_CALL: Millis = Millis::from_seconds(60.0);
 const STREAM_WORDS: [&str; 10] =
     ["stream", "watch", "subscribe", "events", "poll", "socket", "ws", "sse", "listen", "hub"];
@@ -58,7 +59,7 @@ impl<'a> Rules<'a> {
         }
     }
 
-    /// `None` for work that a service starts by itself for no reason that shows.
+    /// Returns `None` for work that a service starts by itself, with no visible cause.
     pub fn classify(&self, root: &Node) -> Option<Classification> {
         let span = &root.span;
         let operation = self.names.operations.text(span.operation);
@@ -67,11 +68,11 @@ impl<'a> Rules<'a> {
             || span.hints.is_call && span.kind != SpanKind::Client;
         let (class, reason) = match span.hints.agent {
             _ if !span.is_server() && is_load_tool(self.names.services.text(span.service)) => {
-                (Class::LoadGenerator, "Its service is named as a load generator.")
+                (Class::LoadGenerator, "Its service has the name of a load generator.")
             }
-            Some(UserAgent::Probe) => (Class::Probe, "Its user agent is a probe's."),
+            Some(UserAgent::Probe) => (Class::Probe, "Its user agent is that of a probe."),
             _ if routes::is_probe(operation) => {
-                (Class::Probe, "Its route is a usual one for probes.")
+                (Class::Probe, "Its route is commonly used for probes.")
             }
             None if self.is_probe_path(span.service, operation) => {
                 (Class::Probe, "Its route is the path of a probe in the manifests.")
@@ -79,10 +80,12 @@ impl<'a> Rules<'a> {
             _ if matches!(span.kind, SpanKind::Consumer | SpanKind::Producer) => {
                 (Class::Message, "It sends or handles a message.")
             }
-            Some(UserAgent::Scheduler) => (Class::Scheduled, "Its user agent is a scheduler's."),
+            Some(UserAgent::Scheduler) => {
+                (Class::Scheduled, "Its user agent is that of a scheduler.")
+            }
             _ if span.hints.is_scheduled => (Class::Scheduled, "A timer or a Job started it."),
             _ if !is_served && has_word(operation, &SCHEDULE_WORDS) => {
-                (Class::Scheduled, "Nothing called it, and it is named as scheduled work.")
+                (Class::Scheduled, "Nothing called it, and its name suggests scheduled work.")
             }
             _ if !is_served && span.database && root.children.is_empty() => {
                 (Class::Ping, "It is a database call that no request made.")
@@ -95,7 +98,7 @@ impl<'a> Rules<'a> {
             }
             _ if is_served => (Class::Request, "It serves a call from outside the traces."),
             _ if span.kind == SpanKind::Unspecified && !self.servers.contains(&span.service) => {
-                (Class::Request, "It begins a trace, and its service gives its spans no kind.")
+                (Class::Request, "It begins a trace, and its service does not set span kinds.")
             }
             _ => return None,
         };
@@ -139,7 +142,7 @@ fn has_word(name: &str, wanted: &[&str]) -> bool {
 
 fn is_load_tool(service: &str) -> bool {
     let letters = service.to_lowercase().replace(['-', '_', ' '], "");
-    // A service such as upload-generator is none.
+    // A service such as upload-generator is not a load generator.
     let is_phrase =
         |phrase: &&str| letters.contains(*phrase) && !letters.contains(&format!("up{phrase}"));
     has_word(service, &LOAD_TOOLS) || LOAD_PHRASES.iter().any(is_phrase)

@@ -1,4 +1,4 @@
-//! Decides which pods were throttled, when a pause could be the doing of more than one.
+//! Decides which pod was throttled, when more than one could have caused a pause.
 
 use rustc_hash::FxHashMap;
 use tailfit_core::{Name, Nanos};
@@ -6,7 +6,8 @@ use tailfit_core::{Name, Nanos};
 use super::pause::{CallTimes, Pause, PauseKind, PodEpoch};
 use super::phase::PhaseWindow;
 
-/// A gap may be the doing of either end, so the surest evidence is weighed first.
+/// The phase window of each throttled pod. Either end of a call may cause its gap, so pauses in a
+/// pod's own time are used first, then calls that waited to be served, and last replies.
 pub(super) fn windows(long: &[Pause]) -> FxHashMap<PodEpoch, PhaseWindow> {
     let clustered = |pod_of: &dyn Fn(&Pause) -> Option<PodEpoch>| -> Vec<(PodEpoch, PhaseWindow)> {
         let mut by_pod: FxHashMap<PodEpoch, Vec<(Nanos, Nanos)>> = FxHashMap::default();
@@ -46,8 +47,9 @@ pub(super) fn windows(long: &[Pause]) -> FxHashMap<PodEpoch, PhaseWindow> {
     windows
 }
 
-/// A throttled pod holds up the calls that come to it. One that pauses in step with such a pod,
-/// but takes its own calls promptly, is calling that pod without a span.
+/// Maps pods that only waited for a throttled service to that service. A throttled pod delays the
+/// calls that come to it. A pod that pauses in step with it, but accepts its own calls promptly,
+/// must be calling it without a span.
 pub(super) fn indirect_causes(
     long: &[Pause],
     windows: &FxHashMap<PodEpoch, PhaseWindow>,

@@ -22,8 +22,8 @@ impl Concurrency {
         self.ends.sort_unstable();
     }
 
-    /// The mean share of the pod that one of those stretches had. Each other one that was traced
-    /// stands for `weight` real ones.
+    /// The mean share of the pod's CPU that one request had between two times. Each other traced
+    /// request stands for `weight` real ones.
     pub fn share_during(&self, (from, to): (Nanos, Nanos), weight: f64) -> f64 {
         let share_at = |point: i64| {
             let moment = from + Nanos((to - from).0 / (2 * SAMPLE_POINTS) * (2 * point + 1));

@@ -1,6 +1,7 @@
 //! Finds CFS throttling from its signature: long pauses that end at one phase of a 100 ms cycle.
 //!
-//! The trees are folded twice: once to gather [`PauseLog`], and again to apply the [`Throttling`].
+//! Visits are built twice: once to fill a [`PauseLog`], and again to mark the stalls that
+//! [`Throttling`] finds.
 
 mod attribution;
 mod concurrency;
@@ -112,7 +113,8 @@ impl Throttling {
         let caused = |(pod, window): &(PodEpoch, PhaseWindow)| {
             let [outside, inside] =
                 self.tallies.get(&(*pod, pause.class())).copied().unwrap_or_default();
-            // Some honest long pauses end in the window by chance, and as many must stay.
+            // Some ordinary long pauses end in the window by chance, so that many are not counted
+            // as stalls.
             let share = window.padded().share();
             let by_chance = outside * share / (1.0 - share);
             window.padded().contains(to)

@@ -2,10 +2,10 @@
 
 use tailfit_core::{Name, Nanos, Span};
 
-/// The phase drifts slowly against the wall clock, so each such stretch is judged by itself.
+/// The phase drifts slowly against the wall clock, so each half hour is judged separately.
 const EPOCH: i64 = 30 * 60 * 1_000_000_000;
 
-/// Where a request was while no traced service was known to work on it.
+/// Where a request spent a pause.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum PauseKind {
     /// In the service's own time.
@@ -16,7 +16,7 @@ pub(crate) enum PauseKind {
     Gap,
 }
 
-/// Each pod has a phase of its own.
+/// One pod during one epoch. Each has a phase of its own.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct PodEpoch {
     pub service: Name,
@@ -41,7 +41,8 @@ fn group(span: &Span, kind: PauseKind) -> Group {
     (span.service, span.operation, kind)
 }
 
-/// A pause that may be long. It ends at `during.1`, or for a gap perhaps at `served` instead.
+/// A stretch of one request that may be a stall. It ends at `during.1`, or for a gap perhaps at the
+/// call's `served`.
 pub(crate) struct Pause {
     pub group: Group,
     pub pod: PodEpoch,

@@ -13,9 +13,9 @@ const SIGNIFICANT: f64 = 18.0;
 /// The least share of long pauses that throttling must explain.
 const LEAST_EXPLAINED: f64 = 0.2;
 
-/// The bins, counted from a window's start, in which a throttled pod surely stands still.
+/// The bins, counted from a window's start, in which a throttled pod is certainly stopped.
 const STOPPED_BINS: Range<usize> = 82..97;
-/// Clocks on two hosts, and the way between them, differ by less than this.
+/// Clock skew and network delay between two hosts add up to less than this.
 const SAME_PHASE: i64 = 8 * BIN;
 /// The share of stalls that a window must hold.
 const COVERED: f64 = 0.98;
@@ -31,8 +31,8 @@ pub(super) struct PhaseWindow {
 }
 
 impl PhaseWindow {
-    /// The window in which the pauses end, if that is not chance and not how they began.
-    /// Periodic load, or a throttled neighbour, makes pauses begin in step as well.
+    /// The window in which the pauses end, if they cluster there beyond chance, and more than their
+    /// starts do. Periodic load, or a throttled neighbour, makes the starts cluster too.
     pub fn of(pauses: &[(Nanos, Nanos)]) -> Option<Self> {
         let ends = histogram(pauses.iter().map(|pause| pause.1));
         let (evidence, window, explained) = densest(&ends)?;
@@ -43,7 +43,7 @@ impl PhaseWindow {
     }
 
     /// Most pauses end as the period begins, but a backlog clears for as long as the quota lasts.
-    /// The stretch just before, when the pod stands still, shows how many end by chance.
+    /// The bins just before, in which the pod is stopped, show how many pauses end by chance.
     fn widened(self, ends: &Histogram) -> Self {
         let count = |offset: usize| ends[((self.start / BIN) as usize + offset) % BINS];
         let by_chance = stats::mean(STOPPED_BINS.map(count));
@@ -95,7 +95,8 @@ fn histogram(moments: impl Iterator<Item = Nanos>) -> Histogram {
     counts
 }
 
-/// The likeliest window: the evidence for it, and the share of moments beyond chance in it.
+/// The likeliest window, with its log-likelihood ratio and the share of moments that it holds
+/// beyond chance.
 fn densest(counts: &Histogram) -> Option<(f64, PhaseWindow, f64)> {
     let total: f64 = counts.iter().sum();
     let candidate = |(width, start): (usize, usize)| {

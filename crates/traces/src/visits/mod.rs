@@ -1,4 +1,4 @@
-//! Folds a tree of spans into visits: own time, and calls in sequence, in parallel or not awaited.
+//! Turns a tree of spans into visits: own time, and calls in sequence, in parallel or not awaited.
 
 mod timeline;
 
@@ -9,15 +9,17 @@ use crate::forest::{Forest, Node};
 use crate::throttling::{Pause, PauseKind, Stall};
 use timeline::{Activity, Item, Timeline};
 
-/// Calls that overlap by less than this are in sequence, and clocks are to blame.
+/// Calls that overlap by less than this are in sequence, and the overlap is clock error.
 const ROUNDING: Nanos = Nanos(50_000);
 
-/// Work on both sides of a wait this short is one burst to a 100 ms quota, and one event to the twin.
+/// Work before and after a wait this short is merged. It is one burst within a 100 ms CFS period,
+/// and the twin needs one event for it.
 const SHORT_WAIT: Millis = Millis(5.0);
 
 /// A call that lasts this long is a connection that stays open, and its own time is waiting.
 pub(crate) const OPEN_CONNECTION: Millis = Millis::from_seconds(20.0);
-/// The same for work that is no call, such as a job. Past it, the span is of a loop that mostly sleeps.
+/// The same limit for work that is not a call, such as a job. A longer span is a loop that mostly
+/// sleeps.
 const LONGEST_JOB: Millis = Millis::from_seconds(120.0);
 
 pub(crate) struct VisitBuilder<'a> {

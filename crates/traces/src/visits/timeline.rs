@@ -76,7 +76,7 @@ impl Timeline {
         self.awaited.push(Item { start, end, activity: Activity::Outside });
     }
 
-    /// Only durations cross from one clock to another here, so skew does no harm.
+    /// This compares only durations between the two hosts, so clock skew does no harm.
     fn call_through(&mut self, client: &Node, callee: usize, server: &Node) {
         if server.duration() > client.duration() + slack(client.duration()) {
             // The client gave up, or never meant to wait.
@@ -88,7 +88,8 @@ impl Timeline {
         }
     }
 
-    /// With no client span, a callee that fits in its parent but sticks out a little is moved in.
+    /// Adds a call that has no client span. If the callee ends slightly after its parent, that is
+    /// clock skew, and it is moved back.
     fn call(&mut self, parent: &Node, callee: usize, server: &Node) {
         let length = server.duration();
         let mut start = server.span.start.max(parent.span.start);
@@ -101,7 +102,7 @@ impl Timeline {
         self.awaited.push(Item { start, end: start + length, activity });
     }
 
-    /// Nothing that ends after the visit was waited for.
+    /// Clips the items to the visit. A call that ends after the visit was not waited for.
     fn confine(&mut self, start: Nanos) {
         let end = self.end;
         self.awaited.retain_mut(|item| {
@@ -120,7 +121,7 @@ impl Timeline {
     }
 }
 
-/// How far a span may outlast another before that means something.
+/// How much longer than its parent a span may be through clock error alone.
 fn slack(length: Nanos) -> Nanos {
     Nanos(1_000_000 + length.0 / 50)
 }
