@@ -25,3 +25,20 @@ pub(crate) fn peek(mut stream: Stream<'_>, count: usize) -> io::Result<(Vec<u8>,
 pub(crate) fn as_utf8(stream: Stream<'_>) -> Stream<'_> {
     buffered(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(stream))
 }
+
+/// `reader`, with the size of each read passed to `meter`. An error from `meter` ends the reading.
+pub(crate) fn metered<'a>(
+    reader: impl Read + 'a,
+    meter: impl FnMut(u64) -> io::Result<()> + 'a,
+) -> Stream<'a> {
+    buffered(Metered(reader, meter))
+}
+
+struct Metered<R, F>(R, F);
+
+impl<R: Read, F: FnMut(u64) -> io::Result<()>> Read for Metered<R, F> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let bytes = self.0.read(buffer)?;
+        (self.1)(bytes as u64).map(|()| bytes)
+    }
+}

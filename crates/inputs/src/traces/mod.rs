@@ -63,7 +63,7 @@ fn read_file(source: &Source, sink: &mut dyn SpanSink) -> Result<Content, InputE
 
 fn read_stream(source: &Source, sink: &mut dyn SpanSink) -> Result<Content, Fault> {
     let mut output = Output::new(sink);
-    let (head, stream) = peek(Box::new(output.read_limit.apply(source.open()?)), 512)?;
+    let (head, stream) = peek(output.read_limit.apply(source.open()?), 512)?;
     if protobuf::is_message(&head) {
         protobuf::read_message(stream, &mut output)?;
     } else if protobuf::is_records(&head) {

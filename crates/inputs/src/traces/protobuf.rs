@@ -43,9 +43,7 @@ pub(super) fn read_records(mut stream: impl BufRead, output: &mut Output<'_>) ->
         within(&mut stream, u32::from_be_bytes(length).into(), |record| {
             let (head, mut record) = peek(Box::new(record), ZSTD_MAGIC.len())?;
             if head == ZSTD_MAGIC {
-                record = Box::new(
-                    output.read_limit.apply(decompressed(record, zstd::Decoder::with_buffer)?),
-                );
+                record = output.read_limit.apply(decompressed(record, zstd::Decoder::with_buffer)?);
             }
             match record.fill_buf()?.first() {
                 Some(b'{') => json::read(record, output),
