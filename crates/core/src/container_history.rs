@@ -86,11 +86,8 @@ impl Life {
 
     /// Its memory limit after this many steps.
     pub fn limit_at(&self, steps: usize) -> Option<Mebibytes> {
-        self.slots[..steps]
-            .iter()
-            .rev()
-            .find_map(|it| mebibytes(it.memory_limit))
-            .filter(|it| it.0 > 0.0)
+        let last = self.slots[..steps].iter().rev().find_map(|it| mebibytes(it.memory_limit));
+        last.filter(|it| it.0 > 0.0)
     }
 
     /// One series for each channel. Memory is given as a share of the limit at the last of `steps`,
@@ -98,15 +95,8 @@ impl Life {
     pub fn channels(&self, steps: Range<usize>) -> Vec<Vec<f32>> {
         let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| it.bytes() as f32);
         let row = |it: &Slot| {
-            [
-                it.cpu,
-                it.throttling,
-                it.memory / limit,
-                it.memory_rss / limit,
-                it.disk,
-                it.network,
-                it.gpu,
-            ]
+            let [memory, rss] = [it.memory, it.memory_rss].map(|bytes| bytes / limit);
+            [it.cpu, it.throttling, memory, rss, it.disk, it.network, it.gpu]
         };
         let channel = |at: usize| self.slots[steps.clone()].iter().map(|it| row(it)[at]).collect();
         (0..Self::CHANNELS.len()).map(channel).collect()

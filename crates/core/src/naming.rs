@@ -10,10 +10,9 @@ pub fn best_match<'a>(
     candidates: impl Iterator<Item = (usize, &'a str)> + Clone,
 ) -> Option<usize> {
     let unqualified = service.split('.').next().unwrap_or(service);
+    let is_like = |name: &str, wanted: &str| letters(name).eq(letters(wanted));
     let rules: [&dyn Fn(&str) -> bool; 3] =
-        [&|name| name == service, &|name| letters(name).eq(letters(service)), &|name| {
-            letters(name).eq(letters(unqualified))
-        }];
+        [&|it| it == service, &|it| is_like(it, service), &|it| is_like(it, unqualified)];
     let matches = rules.into_iter().find_map(|fits| {
         let mut found: Vec<usize> =
             candidates.clone().filter(|(_, name)| fits(name)).map(|(index, _)| index).collect();

@@ -60,11 +60,8 @@ impl Sequences {
             series: columns.iter().map(|at| it.series[*at].clone()).collect(),
             ..it.clone()
         };
-        Some(Self {
-            channels: channels.into(),
-            slot: self.slot,
-            windows: self.windows.iter().map(window).collect(),
-        })
+        let windows = self.windows.iter().map(window).collect();
+        Some(Self { channels: channels.into(), slot: self.slot, windows })
     }
 
     /// How many containers the windows come from.

@@ -95,9 +95,8 @@ impl Histogram {
         let (wanted, mut below) = (percentile.fraction(), (Millis::ZERO, 0.0));
         for &(bound, share) in &self.0 {
             if share >= wanted {
-                return Some(
-                    below.0 + (bound - below.0) * ((wanted - below.1) / (share - below.1)),
-                );
+                let fraction = (wanted - below.1) / (share - below.1);
+                return Some(below.0 + (bound - below.0) * fraction);
             }
             below = (bound, share);
         }

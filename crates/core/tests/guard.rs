@@ -33,7 +33,7 @@ fn service(observation: &mut Observation) -> &mut ServiceState {
     observation.services.iter_mut().flatten().next().unwrap_or_else(|| unreachable!())
 }
 
-fn decision(replicas: u32, request: f64) -> Decision {
+fn want(replicas: u32, request: f64) -> Decision {
     Decision(vec![Some(Sizing { replicas, request: Cores(request), reason: Reason::new("", "") })])
 }
 
@@ -57,11 +57,11 @@ fn holds(next: &Next) -> Vec<&str> {
 
 #[test]
 fn it_grows_before_it_shrinks() {
-    let fewer = decision(2, 0.9);
+    let fewer = want(2, 0.9);
     assert_eq!(guard().step(&fewer, &running(&[0.6; 3])).actions, resizes(&[0, 1, 2], 0.9));
     assert_eq!(guard().step(&fewer, &running(&[0.9; 3])).actions, [Action::Scale(0, 2)]);
 
-    let more = decision(3, 0.7);
+    let more = want(3, 0.7);
     assert_eq!(guard().step(&more, &running(&[1.0; 2])).actions, [Action::Scale(0, 3)]);
     let mut starting = running(&[1.0, 1.0, 0.2]);
     service(&mut starting).pods[2].ready_since = None;
@@ -84,25 +84,22 @@ fn bad_data_stops_shrinking_but_never_growing() {
     for (code, spoil) in cases {
         let mut observation = running(&[0.5; 8]);
         spoil(&mut observation);
-        let next = guard().step(&decision(2, 0.3), &observation);
+        let next = guard().step(&want(2, 0.3), &observation);
         assert_eq!((holds(&next), next.actions.len()), (vec![code], 0));
-        assert_eq!(guard().step(&decision(9, 0.5), &observation).actions, [Action::Scale(0, 9)]);
+        assert_eq!(guard().step(&want(9, 0.5), &observation).actions, [Action::Scale(0, 9)]);
     }
 }
 
 #[test]
 fn steps_and_bounds_hold() {
     let (mut watching, eight) = (guard(), running(&[0.2; 8]));
-    assert_eq!(watching.step(&decision(0, 0.2), &eight).actions, [Action::Scale(0, 4)]);
-    assert_eq!(watching.step(&decision(0, 0.2), &running(&[0.2; 4])).actions, []);
-    assert_eq!(guard().step(&decision(900, 0.2), &eight).actions, [Action::Scale(0, 32)]);
-    assert_eq!(
-        guard().step(&decision(900, 0.2), &running(&[0.2; 40])).actions,
-        [Action::Scale(0, 50)]
-    );
-    assert_eq!(guard().step(&decision(2, 4.0), &running(&[0.2; 2])).actions, resizes(&[0, 1], 1.0));
-    assert_eq!(guard().step(&decision(2, 0.0), &running(&[0.8; 2])).actions, resizes(&[0, 1], 0.4));
-    assert_eq!(guard().step(&decision(2, f64::NAN), &running(&[0.8, 0.4])).actions, []);
+    assert_eq!(watching.step(&want(0, 0.2), &eight).actions, [Action::Scale(0, 4)]);
+    assert_eq!(watching.step(&want(0, 0.2), &running(&[0.2; 4])).actions, []);
+    assert_eq!(guard().step(&want(900, 0.2), &eight).actions, [Action::Scale(0, 32)]);
+    assert_eq!(guard().step(&want(900, 0.2), &running(&[0.2; 40])).actions, [Action::Scale(0, 50)]);
+    assert_eq!(guard().step(&want(2, 4.0), &running(&[0.2; 2])).actions, resizes(&[0, 1], 1.0));
+    assert_eq!(guard().step(&want(2, 0.0), &running(&[0.8; 2])).actions, resizes(&[0, 1], 0.4));
+    assert_eq!(guard().step(&want(2, f64::NAN), &running(&[0.8, 0.4])).actions, []);
 }
 
 #[test]
@@ -114,23 +111,20 @@ fn the_minimum_is_restored_with_no_metrics_and_no_decision() {
 #[test]
 fn a_restart_cuts_nothing_unless_the_state_is_restored() {
     let mut first = Guard::new(rules());
-    first.step(&decision(7, 0.2), &Observation { time: ago(600.0), ..running(&[0.2; 7]) });
-    let next = Guard::new(rules()).step(&decision(2, 0.2), &running(&[0.2; 7]));
+    first.step(&want(7, 0.2), &Observation { time: ago(600.0), ..running(&[0.2; 7]) });
+    let next = Guard::new(rules()).step(&want(2, 0.2), &running(&[0.2; 7]));
     assert_eq!((holds(&next), next.actions.len()), (vec!["first-look"], 0));
     let mut restored = Guard { rules: rules(), state: first.state };
-    assert_eq!(
-        restored.step(&decision(2, 0.2), &running(&[0.2; 7])).actions,
-        [Action::Scale(0, 4)]
-    );
+    assert_eq!(restored.step(&want(2, 0.2), &running(&[0.2; 7])).actions, [Action::Scale(0, 4)]);
 }
 
 #[test]
 fn a_new_pod_keeps_its_cpu_while_it_warms_up() {
     let mut observation = running(&[1.0, 1.0]);
     service(&mut observation).pods[1].ready_since = Some(ago(20.0));
-    assert_eq!(guard().step(&decision(2, 0.6), &observation).actions, []);
+    assert_eq!(guard().step(&want(2, 0.6), &observation).actions, []);
     service(&mut observation).pods[1].ready_since = Some(ago(40.0));
-    assert_eq!(guard().step(&decision(2, 0.6), &observation).actions, resizes(&[0], 0.6));
+    assert_eq!(guard().step(&want(2, 0.6), &observation).actions, resizes(&[0], 0.6));
 }
 
 #[test]
@@ -142,38 +136,35 @@ fn a_resize_that_is_not_granted_is_withdrawn_and_frees_nothing() {
         observation
     };
     let mut watching = guard();
-    assert_eq!(watching.step(&decision(2, 0.9), &asked(10.0)).actions, []);
-    assert_eq!(watching.step(&decision(2, 0.9), &asked(31.0)).actions, resizes(&[0, 1, 2], 0.5));
-    assert_eq!(watching.step(&decision(2, 0.9), &running(&[0.5; 3])).actions, []);
+    assert_eq!(watching.step(&want(2, 0.9), &asked(10.0)).actions, []);
+    assert_eq!(watching.step(&want(2, 0.9), &asked(31.0)).actions, resizes(&[0, 1, 2], 0.5));
+    assert_eq!(watching.step(&want(2, 0.9), &running(&[0.5; 3])).actions, []);
 }
 
 #[test]
 fn a_service_that_is_over_its_quota_can_shrink_towards_it() {
     let limited = || Guard::new(Rules { quota: Some(Cores(2.0)), ..guard().rules });
     let over = running(&[0.5; 6]);
-    assert_eq!(limited().step(&decision(2, 0.9), &over).actions, [Action::Scale(0, 4)]);
-    assert_eq!(
-        limited().step(&decision(9, 0.2), &over).actions,
-        resizes(&[0, 1, 2, 3, 4, 5], 0.301)
-    );
-    assert_eq!(limited().step(&decision(4, 0.9), &over).actions, []);
+    assert_eq!(limited().step(&want(2, 0.9), &over).actions, [Action::Scale(0, 4)]);
+    assert_eq!(limited().step(&want(9, 0.2), &over).actions, resizes(&[0, 1, 2, 3, 4, 5], 0.301));
+    assert_eq!(limited().step(&want(4, 0.9), &over).actions, []);
 }
 
 #[test]
 fn growth_stops_at_the_quota() {
     let mut limited = Guard::new(Rules { quota: Some(Cores(1.0)), ..rules() });
-    let next = limited.step(&decision(9, 0.2), &running(&[0.2; 2]));
+    let next = limited.step(&want(9, 0.2), &running(&[0.2; 2]));
     assert_eq!((holds(&next), &next.actions[..]), (vec!["quota"], &[Action::Scale(0, 5)][..]));
-    assert_eq!(limited.step(&decision(2, 0.7), &running(&[0.2; 2])).actions, resizes(&[0], 0.7));
+    assert_eq!(limited.step(&want(2, 0.7), &running(&[0.2; 2])).actions, resizes(&[0], 0.7));
 }
 
 #[test]
 fn a_service_with_a_hold_grows_and_does_not_shrink() {
     let mut guard = guard();
     guard.rules.kept = vec![(0, Reason::new("objective-missed", ""))];
-    let next = guard.step(&decision(2, 0.3), &running(&[0.6; 3]));
+    let next = guard.step(&want(2, 0.3), &running(&[0.6; 3]));
     assert_eq!((holds(&next), next.actions.len()), (vec!["objective-missed"], 0));
-    assert_eq!(guard.step(&decision(4, 0.6), &running(&[0.6; 3])).actions, [Action::Scale(0, 4)]);
+    assert_eq!(guard.step(&want(4, 0.6), &running(&[0.6; 3])).actions, [Action::Scale(0, 4)]);
 }
 
 #[test]
@@ -182,6 +173,6 @@ fn a_pod_with_a_lowered_limit_gets_its_templates_size_to_start_again() {
         let mut restarted = running(&[0.05; 2]);
         service(&mut restarted).pods.iter_mut().for_each(|pod| pod.limit = Some(Cores(limit)));
         service(&mut restarted).pods[1].ready_since = None;
-        assert_eq!(guard().step(&decision(2, 0.05), &restarted).actions, expected);
+        assert_eq!(guard().step(&want(2, 0.05), &restarted).actions, expected);
     }
 }

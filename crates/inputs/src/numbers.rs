@@ -32,7 +32,7 @@ fn is_decimal_comma(text: &str, separator: u8) -> bool {
 
 /// Whether points group thousands: some cell has a decimal comma, and none has a point that must be
 /// a decimal one.
-pub(crate) fn point_groups_thousands<'a>(
+pub(crate) fn points_group<'a>(
     cells: impl Iterator<Item = &'a str> + Clone,
     separator: u8,
 ) -> bool {
@@ -47,16 +47,10 @@ pub(crate) fn point_groups_thousands<'a>(
 }
 
 /// The number with a point as its only mark, or `None` if a comma could be either kind of mark.
-pub(crate) fn plain_number(
-    text: &str,
-    separator: u8,
-    point_groups_thousands: bool,
-) -> Option<String> {
+pub(crate) fn plain_number(text: &str, separator: u8, points_group: bool) -> Option<String> {
     let text: String = text.chars().filter(|c| !c.is_whitespace() && *c != '\'').collect();
     match (text.rfind(','), text.rfind('.')) {
-        (None, _) if point_groups_thousands && could_group(&text, '.') => {
-            Some(text.replace('.', ""))
-        }
+        (None, _) if points_group && could_group(&text, '.') => Some(text.replace('.', "")),
         (None, _) => Some(text),
         (Some(comma), Some(point)) if comma < point => Some(text.replace(',', "")),
         (Some(_), Some(_)) => Some(text.replace('.', "").replace(',', ".")),

@@ -173,12 +173,10 @@ pub(crate) fn share_of(name: &str) -> Option<f64> {
     match name {
         "min" => Some(0.0),
         "max" => Some(1.0),
-        _ => name
-            .strip_prefix('p')?
-            .parse()
-            .ok()
-            .filter(|it| (0.0..=100.0).contains(it))
-            .map(|it: f64| it / 100.0),
+        _ => {
+            let percent: f64 = name.strip_prefix('p')?.parse().ok()?;
+            (0.0..=100.0).contains(&percent).then_some(percent / 100.0)
+        }
     }
 }
 

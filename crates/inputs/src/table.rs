@@ -1,7 +1,7 @@
 //! Tables as spreadsheets save them: any common separator, titles above the header, blank rows.
 
 use crate::error::Fault;
-use crate::numbers::{measurement, plain_number, point_groups_thousands};
+use crate::numbers::{measurement, plain_number, points_group};
 
 const SEPARATORS: [u8; 4] = [b',', b';', b'\t', b'|'];
 pub(crate) const MAX_TITLE_ROWS: usize = 30;
@@ -15,7 +15,7 @@ pub(crate) struct Table {
     records: Vec<(usize, csv::StringRecord)>,
     separator: u8,
     /// Whether its numbers show that a point groups thousands.
-    point_groups_thousands: bool,
+    points_group: bool,
 }
 
 pub(crate) struct Row<'a> {
@@ -56,13 +56,11 @@ impl Table {
                 .collect();
             let headers = header.iter().map(|it| unescape_formula(it).to_owned()).collect();
             let cells = records.iter().flat_map(|(_, record)| record);
-            let point_groups_thousands = point_groups_thousands(cells, separator);
-            return Self { headers, records, separator, point_groups_thousands }.checked();
+            let points_group = points_group(cells, separator);
+            return Self { headers, records, separator, points_group }.checked();
         }
-        Err(Fault::new(format!(
-            "is not a table with a column named {}",
-            keys.first().unwrap_or(&"")
-        )))
+        let key = keys.first().unwrap_or(&"");
+        Err(Fault::new(format!("is not a table with a column named {key}")))
     }
 
     fn checked(self) -> Result<Self, Fault> {
@@ -80,9 +78,8 @@ impl Table {
         let width = self.headers.len();
         let padding: usize = self.rows().map(|row| width.saturating_sub(row.cells.len())).sum();
         if padding > MAX_PADDING {
-            return Err(Fault::new(format!(
-                "has rows far shorter than its header, which has {width} cells"
-            )));
+            let cause = format!("has rows far shorter than its header, which has {width} cells");
+            return Err(Fault::new(cause));
         }
         let too_wide = |row: &Row<'_>| row.cells.iter().skip(width).any(|cell| !cell.is_empty());
         if let Some(row) = self.rows().find(too_wide) {
@@ -182,13 +179,10 @@ impl<'a> Row<'a> {
     }
 
     fn plain(&self, column: usize, text: &str) -> Result<String, Fault> {
-        plain_number(text, self.table.separator, self.table.point_groups_thousands).ok_or_else(
-            || {
-                let cause =
-                    "could hold a decimal mark or a thousands mark; write it without grouping";
-                self.cell_fault(column, format!("{text:?} {cause}"))
-            },
-        )
+        plain_number(text, self.table.separator, self.table.points_group).ok_or_else(|| {
+            let cause = "could hold a decimal mark or a thousands mark; write it without grouping";
+            self.cell_fault(column, format!("{text:?} {cause}"))
+        })
     }
 
     /// A measurement of either sign, or NaN for a gap.

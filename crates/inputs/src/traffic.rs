@@ -18,10 +18,9 @@ pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {
         check_period("whole", &traffic.whole)?;
         traffic.steady.iter().try_for_each(|steady| check_period("steady", steady))?;
         match traffic.running.iter().find(|(_, pods)| !is_possible(pods)) {
-            Some((name, _)) => Err(Fault::at(
-                format!("running.{name}"),
-                "the replicas, the request or the limit is out of range",
-            )),
+            Some((name, _)) => {
+                Err(Fault::at(format!("running.{name}"), "replicas or CPU out of range"))
+            }
             None => Ok(traffic),
         }
     })
@@ -36,22 +35,17 @@ fn is_possible(pods: &Pods) -> bool {
 fn check_period(name: &str, period: &Period) -> Result<(), Fault> {
     let is_rate = |rate: &Rps| (0.0..=1e9).contains(&rate.0);
     if let Some((service, _)) = period.rates.iter().find(|(_, rates)| !rates.iter().all(is_rate)) {
-        return Err(Fault::at(
-            format!("{name}.rates.{service}"),
-            "a rate is negative, or over a billion a second",
-        ));
+        return Err(Fault::at(format!("{name}.rates.{service}"), "a rate is negative or huge"));
     }
     for (index, route) in period.routes.iter().enumerate() {
         let fault = |cause| Err(Fault::at(format!("{name}.routes[{index}]"), cause));
         if !is_rate(&route.rps) || !is_rate(&route.failed_rps) {
-            return fault("a rate is negative, or over a billion a second");
+            return fault("a rate is negative or huge");
         }
         let mut below = (Millis::ZERO, 0.0);
         for &(bound, share) in &route.latency.0 {
             if bound <= below.0 || !(below.1..=1.0).contains(&share) {
-                return fault(
-                    "in latency, the bounds must rise, and the shares must not fall or exceed 1",
-                );
+                return fault("latency's bounds must rise, and its shares must rise to at most 1");
             }
             below = (bound, share);
         }

@@ -45,11 +45,8 @@ fn likely_mistakes(
     services: &[Usage],
 ) -> impl Iterator<Item = Warning> {
     let known = COLUMNS.map(|name| table.column(name));
-    let unknown = table
-        .headers
-        .iter()
-        .zip(0..)
-        .filter(|(name, at)| !name.is_empty() && !known.contains(&Some(*at)));
+    let headers = table.headers.iter().zip(0..);
+    let unknown = headers.filter(|(name, at)| !name.is_empty() && !known.contains(&Some(*at)));
     let unknown = listed(unknown.map(|(name, _)| name));
     let ignored =
         format!("{source}: ignored the column(s) {unknown}. tailfit reads {}.", COLUMNS.join(", "));
@@ -59,9 +56,8 @@ fn likely_mistakes(
         "{source}: most services use under {MIN_PLAUSIBLE_CPU_PER_CALL} of CPU for a call. If those figures are in seconds and not milliseconds, a plan will be far too small."
     );
     let ignored = (!unknown.is_empty()).then(|| Warning::new("columns-ignored", ignored));
-    ignored
-        .into_iter()
-        .chain((2 * tiny > services.len()).then(|| Warning::new("usage-implausible", implausible)))
+    let are_most_tiny = 2 * tiny > services.len();
+    ignored.into_iter().chain(are_most_tiny.then(|| Warning::new("usage-implausible", implausible)))
 }
 
 fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {

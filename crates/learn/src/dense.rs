@@ -68,11 +68,8 @@ impl Dense {
         gradient: Option<&mut [f32]>,
     ) {
         input_slope.reset(input.rows(), input.columns());
-        add_product(
-            input_slope.values_mut(),
-            output_slope.view(),
-            self.matrix(values).transposed(),
-        );
+        let weights = self.matrix(values).transposed();
+        add_product(input_slope.values_mut(), output_slope.view(), weights);
         if let Some(gradient) = gradient {
             self.add_gradient(input, output_slope, gradient);
         }
@@ -80,11 +77,8 @@ impl Dense {
 
     /// Adds only the gradient of the weights, which is all that a first layer needs.
     pub fn add_gradient(&self, input: &Matrix, output_slope: &Matrix, gradient: &mut [f32]) {
-        add_product(
-            &mut gradient[self.weights.clone()],
-            input.view().transposed(),
-            output_slope.view(),
-        );
+        let weights = &mut gradient[self.weights.clone()];
+        add_product(weights, input.view().transposed(), output_slope.view());
         let bias = &mut gradient[self.bias.clone()];
         for row in output_slope.values().chunks_exact(bias.len()) {
             bias.iter_mut().zip(row).for_each(|(sum, slope)| *sum += slope);

@@ -66,10 +66,8 @@ pub fn write(
     let mut views = Vec::new();
     for tensor in parameters.tensors() {
         let data = &bytes[4 * tensor.range.start..4 * tensor.range.end];
-        views.push((
-            &tensor.name,
-            TensorView::new(Dtype::F32, tensor.shape.clone(), data).map_err(damaged)?,
-        ));
+        let view = TensorView::new(Dtype::F32, tensor.shape.clone(), data).map_err(damaged)?;
+        views.push((&tensor.name, view));
     }
     safetensors::serialize(views, Some(metadata)).map_err(damaged)
 }
@@ -124,10 +122,8 @@ impl<'a> Opened<'a> {
             }
             let values =
                 stored.data().as_chunks::<4>().0.iter().map(|bytes| f32::from_le_bytes(*bytes));
-            parameters.values[tensor.range]
-                .iter_mut()
-                .zip(values)
-                .for_each(|(slot, value)| *slot = value);
+            let slots = parameters.values[tensor.range].iter_mut();
+            slots.zip(values).for_each(|(slot, value)| *slot = value);
         }
         if checksum(&self.header.model, &parameters.values) != self.header.checksum {
             return Err(damaged("its checksum is wrong"));

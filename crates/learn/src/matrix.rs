@@ -95,11 +95,8 @@ impl<'a> View<'a> {
     }
 
     pub fn transposed(self) -> Self {
-        Self {
-            shape: (self.shape.1, self.shape.0),
-            strides: (self.strides.1, self.strides.0),
-            ..self
-        }
+        let Self { values, shape, strides } = self;
+        Self { values, shape: (shape.1, shape.0), strides: (strides.1, strides.0) }
     }
 }
 

@@ -63,10 +63,8 @@ impl Parameters {
 
     /// The values of one tensor. Empty if no tensor has this name.
     pub fn named(&self, name: &str) -> &[f32] {
-        self.tensors
-            .iter()
-            .find(|it| it.name == name)
-            .map_or(&[], |it| &self.values[it.range.clone()])
+        let tensor = self.tensors.iter().find(|it| it.name == name);
+        tensor.map_or(&[], |it| &self.values[it.range.clone()])
     }
 
     /// The tensors, in the order in which they were added.

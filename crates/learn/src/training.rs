@@ -109,14 +109,8 @@ mod tests {
     #[test]
     fn a_row_with_a_nan_gradient_is_skipped_and_the_last_steps_count() {
         let mut learner = Constant([0.0], vec![1000.0, f32::NAN]);
-        fit(
-            &mut learner,
-            &[0, 1],
-            &[0],
-            Schedule { steps: 98, batch: 1, rate: 0.01, anneal: false },
-            0,
-            &|| {},
-        );
+        let schedule = Schedule { steps: 98, batch: 1, rate: 0.01, anneal: false };
+        fit(&mut learner, &[0, 1], &[0], schedule, 0, &|| {});
         assert!((learner.0[0] - 0.49).abs() < 0.001, "{:?}", learner.0);
     }
 }

@@ -24,10 +24,8 @@ pub(crate) fn group(requests: Vec<Recorded>, services: &[Service]) -> Vec<Api> {
     let front_door: f64 = requests.iter().filter(|r| !r.background).map(|r| r.weight).sum();
     let mut by_root: BTreeMap<(bool, bool, ServiceId), Vec<Recorded>> = BTreeMap::new();
     for request in requests {
-        by_root
-            .entry((request.background, request.self_started, request.root.service))
-            .or_default()
-            .push(request);
+        let key = (request.background, request.self_started, request.root.service);
+        by_root.entry(key).or_default().push(request);
     }
     let mut apis: Vec<Api> = Vec::new();
     for ((background, self_started, service), requests) in by_root {

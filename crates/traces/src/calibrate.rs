@@ -50,11 +50,8 @@ pub fn calibrate(app: &mut App, usage: &[Usage]) -> Result<Calibration, Calibrat
     }
 
     let mut warnings = Vec::new();
-    let unused: Vec<&str> = names()
-        .zip(0..)
-        .filter(|(_, row)| !rows.contains(&Some(*row)))
-        .map(|(name, _)| name)
-        .collect();
+    let unused = names().zip(0..).filter(|(_, row)| !rows.contains(&Some(*row)));
+    let unused: Vec<&str> = unused.map(|(name, _)| name).collect();
     if !unused.is_empty() {
         let message = format!("The usage of {} matches no service in the traces.", listed(unused));
         warnings.push(Warning::new("usage-unmatched", message));
@@ -205,11 +202,8 @@ fn add_other_callers(app: &mut App, usage: &[Option<Usage>], rate: Rps) -> Vec<S
             steps: vec![Step::cpu(cpu * scale)],
         };
         let name = format!("{} (untraced)", app.services[service].name);
-        let api = Api::uniform(
-            name,
-            measured - visits[service],
-            examples.into_iter().map(visit).collect(),
-        );
+        let roots = examples.into_iter().map(visit).collect();
+        let api = Api::uniform(name, measured - visits[service], roots);
         app.apis.push(Api { background: true, ..api });
         services.push(service);
     }

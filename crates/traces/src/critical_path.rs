@@ -73,10 +73,8 @@ fn path(owner: ServiceId, steps: &[Step], stalls: Stalls) -> Path {
         match step {
             Step::Work(work) => {
                 parts.push((owner, part(work.cpu, work.wait, Millis::ZERO)));
-                parts.push((
-                    work.stalled_by.unwrap_or(owner),
-                    part(Millis::ZERO, Millis::ZERO, work.stall),
-                ));
+                let throttled = work.stalled_by.unwrap_or(owner);
+                parts.push((throttled, part(Millis::ZERO, Millis::ZERO, work.stall)));
             }
             Step::Call(call) => {
                 parts.push((call.visit.service, part(Millis::ZERO, call.network, call.stall)));
@@ -84,9 +82,8 @@ fn path(owner: ServiceId, steps: &[Step], stalls: Stalls) -> Path {
             }
             Step::Parallel(lanes) => {
                 let lanes = lanes.iter().map(|lane| path(owner, lane, stalls));
-                parts.extend(
-                    lanes.max_by(|a, b| length(a).total_cmp(&length(b))).unwrap_or_default(),
-                );
+                let longest = lanes.max_by(|a, b| length(a).total_cmp(&length(b)));
+                parts.extend(longest.unwrap_or_default());
             }
             Step::Detached(_) => {}
         }

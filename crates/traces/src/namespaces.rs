@@ -59,32 +59,24 @@ fn is_logical(forest: &Forest, namespace: Name) -> bool {
 /// Gives all spans of a visit one namespace, and gives spans without one the namespace of their
 /// service. Kubernetes' namespace wins over OpenTelemetry's.
 fn fill_in_namespaces(forest: &mut Forest) {
-    let lacks_kubernetes_namespace = |span: &tailfit_core::Span| {
+    let is_unsure = |span: &tailfit_core::Span| {
         span.namespace == Name::default() || span.hints.has_logical_namespace
     };
     let mut real: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
     for index in Vec::from_iter(forest.below(&forest.roots)) {
         let parent = forest.nodes[index].span;
-        if lacks_kubernetes_namespace(&parent) {
+        if is_unsure(&parent) {
             continue;
         }
         real.entry(parent.service).or_default().insert(parent.namespace);
         for child in forest.nodes[index].children.clone() {
             let span = &mut forest.nodes[child].span;
-            if span.service == parent.service
-                && !span.is_server()
-                && lacks_kubernetes_namespace(span)
-            {
+            if span.service == parent.service && !span.is_server() && is_unsure(span) {
                 (span.namespace, span.hints.has_logical_namespace) = (parent.namespace, false);
             }
         }
     }
-    for span in forest
-        .nodes
-        .iter_mut()
-        .map(|node| &mut node.span)
-        .filter(|it| lacks_kubernetes_namespace(it))
-    {
+    for span in forest.nodes.iter_mut().map(|node| &mut node.span).filter(|it| is_unsure(it)) {
         if let Some(only) =
             real.get(&span.service).filter(|it| it.len() == 1).and_then(BTreeSet::first)
         {
@@ -94,15 +86,15 @@ fn fill_in_namespaces(forest: &mut Forest) {
 }
 
 fn qualify(forest: &mut Forest, names: &mut Names, wanted: Option<Name>) -> Option<Warning> {
-    let mut namespaces_of: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
+    let mut by_service: BTreeMap<Name, BTreeSet<Name>> = BTreeMap::new();
     for span in forest.below(&forest.roots).map(|at| &forest.nodes[at].span) {
         if span.namespace != Name::default() {
-            namespaces_of.entry(span.service).or_default().insert(span.namespace);
+            by_service.entry(span.service).or_default().insert(span.namespace);
         }
     }
-    namespaces_of.retain(|_, namespaces| namespaces.len() > 1);
+    by_service.retain(|_, namespaces| namespaces.len() > 1);
     let mut renamed = BTreeMap::new();
-    for (service, namespaces) in &namespaces_of {
+    for (service, namespaces) in &by_service {
         for namespace in namespaces.iter().filter(|it| Some(**it) != wanted) {
             let name = format!("{}.{}", names.text(*service), names.text(*namespace));
             renamed.insert((*service, *namespace), names.intern(&name));
@@ -110,7 +102,7 @@ fn qualify(forest: &mut Forest, names: &mut Names, wanted: Option<Name>) -> Opti
     }
     for span in forest.nodes.iter_mut().map(|node| &mut node.span) {
         // Only the namespace tells these services apart, so treat even a logical one as real.
-        span.hints.has_logical_namespace &= !namespaces_of.contains_key(&span.service);
+        span.hints.has_logical_namespace &= !by_service.contains_key(&span.service);
         span.service =
             renamed.get(&(span.service, span.namespace)).copied().unwrap_or(span.service);
     }

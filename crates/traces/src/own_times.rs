@@ -25,13 +25,8 @@ impl OwnTimes {
     pub fn new(app: &App) -> Self {
         let mut names = Names::default();
         let ids = app.services.iter().map(|service| names.intern(&service.name)).zip(0..).collect();
-        Self {
-            names,
-            ids,
-            open: Default::default(),
-            times: vec![Vec::new(); app.services.len()],
-            roots: None,
-        }
+        let times = vec![Vec::new(); app.services.len()];
+        Self { names, ids, open: Default::default(), times, roots: None }
     }
 
     /// Each service's own time, in the traces that ended since the last call.
@@ -171,13 +166,8 @@ mod tests {
         let mut times =
             OwnTimes::unordered(&App { services: vec![Service::named("a")], apis: Vec::new() });
         let (service, duration) = (times.service("a"), Some(Millis(7.0).nanos()));
-        times.push(Span {
-            id: SpanId(2),
-            parent: Some(SpanId(1)),
-            service,
-            duration,
-            ..Span::default()
-        });
+        let (id, parent) = (SpanId(2), Some(SpanId(1)));
+        times.push(Span { id, parent, service, duration, ..Span::default() });
         assert_eq!(times.take_unordered()[0].map(|it| it.mean), Some(Millis(7.0)));
     }
 }

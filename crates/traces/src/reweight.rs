@@ -65,10 +65,8 @@ pub(crate) fn apply(
         let mut groups: BTreeMap<Option<String>, Vec<&Counted<'_>>> = BTreeMap::new();
         for entry in &entries {
             let name = Some(entry.operation.to_owned());
-            groups
-                .entry(if by_route.contains_key(&name) { name } else { None })
-                .or_default()
-                .push(entry);
+            let key = if by_route.contains_key(&name) { name } else { None };
+            groups.entry(key).or_default().push(entry);
         }
         for (key, routes) in &by_route {
             match groups.get(key) {
@@ -109,11 +107,8 @@ pub fn routes_of<'a>(service: &str, measured: &'a Period) -> Vec<&'a Route> {
     names.sort_unstable();
     names.dedup();
     let name = best_match(service, names.iter().copied().enumerate()).map(|at| names[at]);
-    measured
-        .routes
-        .iter()
-        .filter(|it| Some(it.service.as_str()) == name && it.rps > Rps::ZERO)
-        .collect()
+    let is_own = |it: &&Route| Some(it.service.as_str()) == name && it.rps > Rps::ZERO;
+    measured.routes.iter().filter(is_own).collect()
 }
 
 /// The name that traces would give a route of the metrics.

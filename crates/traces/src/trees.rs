@@ -70,14 +70,8 @@ impl Trees {
 
     fn visit(&self, root: usize, stall_in: &mut dyn FnMut(Pause) -> Option<Stall>) -> Visit {
         let Self { forest, service_ids, names, .. } = self;
-        VisitBuilder {
-            forest,
-            operations: &names.operations,
-            service_ids,
-            origin: self.origin,
-            stall_in,
-        }
-        .visit(root)
+        let (operations, origin) = (&names.operations, self.origin);
+        VisitBuilder { forest, operations, service_ids, origin, stall_in }.visit(root)
     }
 }
 
@@ -87,17 +81,13 @@ fn fold_proxies(forest: &mut Forest, names: &mut Names) -> Vec<Warning> {
     let joined = listed(
         joined.iter().map(|(from, to)| format!("{} into {}", names.text(*from), names.text(*to))),
     );
-    [
+    let messages = [
         (!removed.is_empty())
             .then(|| format!("Treated {removed} as a proxy, so its time counts as network time.")),
-        (!joined.is_empty()).then(|| {
-            format!("Merged the spans of each mesh sidecar into those of its service: {joined}.")
-        }),
-    ]
-    .into_iter()
-    .flatten()
-    .map(|message| Warning::new("proxy-folded", message))
-    .collect()
+        (!joined.is_empty())
+            .then(|| format!("Merged each mesh sidecar's spans into its service's: {joined}.")),
+    ];
+    messages.into_iter().flatten().map(|message| Warning::new("proxy-folded", message)).collect()
 }
 
 /// The services that have workloads, each with the paths of its probes.
@@ -115,11 +105,8 @@ fn probe_paths(
     let paths = |own: Vec<usize>| {
         own.iter().flat_map(|at| options.matcher.workloads[*at].probe_paths.clone()).collect()
     };
-    ids.into_iter()
-        .zip(matched)
-        .filter(|(_, own)| !own.is_empty())
-        .map(|(id, own)| (id, paths(own)))
-        .collect()
+    let paired = ids.into_iter().zip(matched).filter(|(_, own)| !own.is_empty());
+    paired.map(|(id, own)| (id, paths(own))).collect()
 }
 
 /// The services that requests reach, in order of name.
@@ -136,14 +123,8 @@ fn services(forest: &Forest, names: &Names) -> Vec<(Name, Service)> {
     let service = |(name, (namespace, workloads)): (Name, (Name, BTreeSet<Name>))| {
         let workloads =
             Vec::from_iter(BTreeSet::from_iter(workloads.into_iter().filter_map(stated)));
-        (
-            name,
-            Service {
-                namespace: stated(namespace),
-                workloads,
-                ..Service::named(&**names.text(name))
-            },
-        )
+        let named = Service::named(&**names.text(name));
+        (name, Service { namespace: stated(namespace), workloads, ..named })
     };
     let mut services: Vec<(Name, Service)> = reached.into_iter().map(service).collect();
     services.sort_by(|a, b| a.1.name.cmp(&b.1.name));

@@ -70,8 +70,7 @@ struct ServiceTimes {
 pub struct Next {
     /// The changes.
     pub actions: Vec<Action>,
-    /// The services that do not get what was decided, and why. Waits of a few seconds are not
-    /// listed.
+    /// The services that do not get what was decided, and why. Short waits are not listed.
     pub holds: Vec<(ServiceId, Reason)>,
 }
 
@@ -93,7 +92,7 @@ impl Default for Guard {
 
 /// A service's current state, and the replicas and request that it should reach.
 #[derive(Clone, Copy)]
-struct ServiceTarget<'a> {
+struct Goal<'a> {
     id: ServiceId,
     state: &'a ServiceState,
     replicas: u32,
@@ -120,32 +119,31 @@ impl Guard {
         self.state.watching_since.get_or_insert(now);
         self.state.services.resize(self.rules.bounds.len(), ServiceTimes::default());
         let guarded = self.rules.bounds.iter().zip(&observation.services).enumerate();
-        let targets: Vec<ServiceTarget<'_>> = guarded
+        let goals: Vec<Goal<'_>> = guarded
             .filter_map(|(id, (bounds, state))| {
                 let sizing = decision.0.get(id).and_then(Option::as_ref);
-                Some(ServiceTarget::new(id, state.as_ref()?, sizing, bounds.as_ref()?, now))
+                Some(Goal::new(id, state.as_ref()?, sizing, bounds.as_ref()?, now))
             })
             .collect();
-        let reserved = targets.iter().flat_map(|target| &target.state.pods);
+        let reserved = goals.iter().flat_map(|goal| &goal.state.pods);
         let reserved: Cores = reserved.map(|pod| pod.request.max(pod.aimed())).sum();
-        let mut free_quota =
-            self.rules.quota.unwrap_or(Cores(f64::INFINITY)) - reserved + Cores(1e-9);
+        let mut free = self.rules.quota.unwrap_or(Cores(f64::INFINITY)) - reserved + Cores(1e-9);
 
         let mut next = Next::default();
-        for target in &targets {
-            let fits = self.grow(target, &mut free_quota, &mut next.actions);
+        for goal in &goals {
+            let fits = self.grow(goal, &mut free, &mut next.actions);
             if !fits {
-                let sentence = "Cannot grow further, because that would exceed the CPU quota.";
-                next.holds.push((target.id, Reason::new("quota", sentence)));
+                let sentence = "Cannot grow further: that would exceed the CPU quota.";
+                next.holds.push((goal.id, Reason::new("quota", sentence)));
             }
-            let cuts = self.shrink_actions(&if fits { *target } else { target.without_growth() });
+            let cuts = self.shrink_actions(&if fits { *goal } else { goal.without_growth() });
             if cuts.is_empty() {
                 continue;
             }
-            match self.reason_not_to_shrink(target, observation) {
-                Some(reason) => next.holds.push((target.id, reason)),
+            match self.shrink_hold(goal, observation) {
+                Some(reason) => next.holds.push((goal.id, reason)),
                 None => {
-                    self.state.services[target.id].last_shrink = Some(now);
+                    self.state.services[goal.id].last_shrink = Some(now);
                     next.actions.extend(cuts);
                 }
             }
@@ -154,18 +152,13 @@ impl Guard {
     }
 
     /// Adds the actions that grow the service. Returns false if the quota prevented some of them.
-    fn grow(
-        &mut self,
-        target: &ServiceTarget<'_>,
-        free_quota: &mut Cores,
-        actions: &mut Vec<Action>,
-    ) -> bool {
-        let ServiceTarget { id, state, request, now, .. } = *target;
+    fn grow(&mut self, goal: &Goal<'_>, free: &mut Cores, actions: &mut Vec<Action>) -> bool {
+        let Goal { id, state, request, now, .. } = *goal;
         let times = &mut self.state.services[id];
         let mut fits = true;
         let mut reserve = |more: Cores| {
-            let is_free = more <= *free_quota;
-            *free_quota = if is_free { *free_quota - more } else { *free_quota };
+            let is_free = more <= *free;
+            *free = if is_free { *free - more } else { *free };
             fits &= is_free;
             is_free
         };
@@ -180,8 +173,7 @@ impl Guard {
             if is_overdue {
                 times.last_withdrawal = Some(now);
             }
-            // Withdraw it, or the kubelet could grant a deferred resize later, when nobody wants
-            // it.
+            // If not withdrawn, a deferred resize could be granted later, when nobody wants it.
             if is_overdue || growth.is_some() && request <= pod.request {
                 actions.push(Action::Resize(id, pod.id, pod.request));
             } else if pod.aimed() < request
@@ -192,7 +184,7 @@ impl Guard {
             }
         }
         let (current, ready) = (state.template.replicas, state.ready().count() as u32);
-        let most = target.replicas.min((ready * MAX_GROWTH_FACTOR).max(ready + MAX_GROWTH_PODS));
+        let most = goal.replicas.min((ready * MAX_GROWTH_FACTOR).max(ready + MAX_GROWTH_PODS));
         let added = (current..most).take_while(|_| reserve(state.template.request)).count() as u32;
         actions.extend((added > 0).then_some(Action::Scale(id, current + added)));
         fits
@@ -200,8 +192,8 @@ impl Guard {
 
     /// The actions that shrink the service. There are none until all pods that stay are ready and
     /// large enough.
-    fn shrink_actions(&self, target: &ServiceTarget<'_>) -> Vec<Action> {
-        let ServiceTarget { id, state, replicas, request, is_sized, now, .. } = *target;
+    fn shrink_actions(&self, goal: &Goal<'_>) -> Vec<Action> {
+        let Goal { id, state, replicas, request, is_sized, now, .. } = *goal;
         let is_grown = state.ready().count() >= replicas as usize
             && state.pods.iter().all(|pod| pod.request >= request);
         if !is_grown || is_within(self.rules.shrink_every, self.state.services[id].last_shrink, now)
@@ -228,36 +220,26 @@ impl Guard {
     }
 
     /// Why the service must not shrink now, if it must not.
-    fn reason_not_to_shrink(
-        &self,
-        target: &ServiceTarget<'_>,
-        observation: &Observation,
-    ) -> Option<Reason> {
-        let ServiceTarget { state, now, .. } = *target;
+    fn shrink_hold(&self, goal: &Goal<'_>, observation: &Observation) -> Option<Reason> {
+        let Goal { state, now, .. } = *goal;
         let is_measured = state.pods.iter().any(|pod| pod.used.fresh(now).is_some());
         let (code, sentence) = if observation.rates.fresh(now).is_none() || !is_measured {
-            (
-                "stale-data",
-                "Not shrinking, because the request rate or the CPU use has no recent metrics.",
-            )
+            ("stale-data", "Not shrinking: there are no recent metrics of load or of CPU use.")
         } else if observation.failed_share.fresh(now).is_some_and(|share| *share >= FAILING_SHARE) {
-            ("failing", "Not shrinking, because 2% or more of the requests are failing.")
+            ("failing", "Not shrinking: 2% or more of the requests are failing.")
         } else if state.rolling_out {
             ("rollout", "Not shrinking until the workload's rollout has finished.")
         } else if is_within(self.rules.first_look, self.state.watching_since, now) {
-            (
-                "first-look",
-                "Not shrinking yet, because tailfit has only just started to watch the load.",
-            )
+            ("first-look", "Not shrinking yet: tailfit has only just started to watch the load.")
         } else {
-            let kept = self.rules.kept.iter().find(|(id, _)| *id == target.id);
+            let kept = self.rules.kept.iter().find(|(id, _)| *id == goal.id);
             return kept.map(|(_, reason)| reason.clone());
         };
         Some(Reason::new(code, sentence))
     }
 }
 
-impl<'a> ServiceTarget<'a> {
+impl<'a> Goal<'a> {
     /// Without a recommendation, only clamp the replicas to their bounds.
     fn new(
         id: ServiceId,
@@ -275,7 +257,7 @@ impl<'a> ServiceTarget<'a> {
         Self { id, state, replicas, request, is_sized, max_replicas: most.max(fewest), now }
     }
 
-    /// A target with as much total CPU that is reached by shrinking alone. When the quota forbids
+    /// A goal with as much total CPU that is reached by shrinking alone. When the quota forbids
     /// growing first, this frees the CPU that growing needs.
     fn without_growth(&self) -> Self {
         let (current, total) =

@@ -23,10 +23,8 @@ pub fn read_workload(
             table::parse(text, source, warnings)?
         };
         let gaps = rows.rows.iter().flat_map(|it| &it.1).filter(|rate| rate.is_none()).count();
-        let message = format!(
-            "{source}: {} had no value. Each takes the rate of the row before it.",
-            counted(gaps, "cell")
-        );
+        let cells = counted(gaps, "cell");
+        let message = format!("{source}: {cells} had no value. Each takes the rate before it.");
         warnings.extend((gaps > 0).then(|| Warning::new("workload-gaps", message)));
         rows.into_profile()
     })
@@ -35,11 +33,8 @@ pub fn read_workload(
 /// The file that [`read_workload`] reads.
 pub fn write_workload(profile: &LoadProfile) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(
-        std::iter::once("time_s")
-            .chain(profile.columns.iter().map(String::as_str))
-            .map(escape_formula),
-    )?;
+    let columns = profile.columns.iter().map(String::as_str);
+    writer.write_record(std::iter::once("time_s").chain(columns).map(escape_formula))?;
     for (start, rates) in &profile.rows {
         let rates = rates.iter().map(|it| (it.0 * 1e5).round() / 1e5);
         writer

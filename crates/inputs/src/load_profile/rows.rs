@@ -29,15 +29,12 @@ impl RateRows {
         read.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
         read.dedup_by(|a, b| (a.0, &a.1) == (b.0, &b.1));
         if let Some(pair) = read.windows(2).find(|pair| pair[0].0 == pair[1].0) {
-            return Err(Fault::at(
-                &pair[1].2,
-                "repeats the time of another row, with different rates",
-            ));
+            let cause = "repeats the time of another row, with different rates";
+            return Err(Fault::at(&pair[1].2, cause));
         }
         let mut steps: Vec<f64> = read.windows(2).map(|pair| (pair[1].0 - pair[0].0).0).collect();
-        let step = stats::quantile(&mut steps, 0.5).ok_or(Fault::new(
-            "has only one row; a second is needed to show how long a row lasts",
-        ))?;
+        let cause = "has only one row; a second is needed to show how long a row lasts";
+        let step = stats::quantile(&mut steps, 0.5).ok_or(Fault::new(cause))?;
 
         // A gap is not zero: it takes the rate before it, or at the start the column's first rate.
         let first = |(at, name): (usize, &String)| {
@@ -53,9 +50,8 @@ impl RateRows {
         let rows: Vec<_> = read.iter().map(row).collect();
         let end = rows.last().map_or(Millis::ZERO, |(time, _)| *time) + Millis(step);
         if !(SHORTEST..=LONGEST).contains(&end) {
-            return Err(Fault::new(format!(
-                "lasts {end}, but a workload must last from a minute to 400 days"
-            )));
+            let cause = format!("lasts {end}, but a workload must last from a minute to 400 days");
+            return Err(Fault::new(cause));
         }
         Ok(LoadProfile { columns, rows, end })
     }

@@ -36,21 +36,17 @@ pub(super) fn parse(
         TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
     let is_rate = |at: &usize| !time_columns.contains(at) && !table.headers[*at].is_empty();
     let mut columns: Vec<usize> = (0..table.headers.len()).filter(is_rate).collect();
-    let text_columns: Vec<usize> = columns
-        .iter()
-        .copied()
-        .filter(|at| is_text(&table, *at) && table.column(LoadProfile::TOTAL) != Some(*at))
-        .collect();
+    let total = table.column(LoadProfile::TOTAL);
+    let is_remark = |at: &usize| is_text(&table, *at) && total != Some(*at);
+    let text_columns: Vec<usize> = columns.iter().copied().filter(is_remark).collect();
     // If every column is text, keep them all, since the error for the first bad cell is clearer.
     if (1..columns.len()).contains(&text_columns.len()) {
         let names = listed(text_columns.iter().map(|at| &table.headers[*at]));
-        warnings.push(Warning::new(
-            "columns-ignored",
-            format!("{source}: ignored the column(s) {names}, because there are no numbers there."),
-        ));
+        let message = format!("{source}: ignored the column(s) {names}, which hold no numbers.");
+        warnings.push(Warning::new("columns-ignored", message));
         columns.retain(|at| text_columns.binary_search(at).is_err());
     }
-    if let Some(total) = table.column(LoadProfile::TOTAL).filter(|_| columns.len() > 1) {
+    if let Some(total) = total.filter(|_| columns.len() > 1) {
         let others = columns.iter().filter(|at| **at != total).map(|at| &table.headers[*at]);
         let message = format!(
             "{source}: ignored the column(s) {}, because the column rps gives the whole load.",
@@ -60,20 +56,16 @@ pub(super) fn parse(
         columns = vec![total];
     }
     let time_column = time_columns.first().filter(|_| !columns.is_empty());
-    let time_column = TimeColumn::of(
-        &table,
-        *time_column.ok_or(Fault::new("needs a column rps, or one for each API or function"))?,
-    )?;
+    let cause = "needs a column rps, or one for each API or function";
+    let time_column = TimeColumn::of(&table, *time_column.ok_or(Fault::new(cause))?)?;
     check_size(table.rows().count(), columns.len())?;
     let row = |row: Row<'_>| {
         let rates = columns.iter().map(|at| rate(&row, *at)).collect::<Result<_, _>>()?;
         Ok((time_column.read(&row)?, rates, row.place()))
     };
     let rows = table.rows().map(row).collect::<Result<_, Fault>>()?;
-    Ok(RateRows {
-        columns: columns.iter().map(|at| unlabelled(&table.headers[*at]).into()).collect(),
-        rows,
-    })
+    let columns = columns.iter().map(|at| unlabelled(&table.headers[*at]).into()).collect();
+    Ok(RateRows { columns, rows })
 }
 
 /// Unless a panel has a legend, Grafana names a series as `{route="/cart"}`.
@@ -104,10 +96,8 @@ fn rate(row: &Row<'_>, column: usize) -> Result<Option<Rps>, Fault> {
 /// Parses a rate as a Grafana panel shows it, such as `1.2Kreq/s`, with its spaces already removed.
 fn formatted(text: &str) -> Option<f64> {
     fn without<'a>(text: &'a str, suffixes: &[(&str, f64)]) -> (&'a str, f64) {
-        suffixes
-            .iter()
-            .find_map(|(suffix, factor)| Some((text.strip_suffix(suffix)?, *factor)))
-            .unwrap_or((text, 1.0))
+        let found = suffixes.iter().find_map(|it| Some((text.strip_suffix(it.0)?, it.1)));
+        found.unwrap_or((text, 1.0))
     }
     let (text, seconds) = without(text, &UNITS);
     let (text, factor) = without(text, &FACTORS);

@@ -39,30 +39,19 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     for row in table.rows() {
         let name = row.text(Some(id)).ok_or_else(|| row.cell_fault(id, "is empty"))?;
         let position = *positions.entry(name.into()).or_insert_with(|| {
-            partials.push(PartialWindow {
-                window: Window { id: name.into(), ..Window::default() },
-                rows: BTreeMap::new(),
-            });
+            let window = Window { id: name.into(), ..Window::default() };
+            partials.push(PartialWindow { window, rows: BTreeMap::new() });
             partials.len() - 1
         });
         let PartialWindow { window, rows } = &mut partials[position];
-        for (column, own) in [
-            (label, &mut window.label),
-            (container, &mut window.container),
-            (family, &mut window.family),
-        ] {
-            check_consistent(&row, column, own)?;
-        }
-        let moment = time_column
-            .filter(|_| row.text(start).is_some())
-            .map(|it| it.read(&row))
-            .transpose()?;
+        check_consistent(&row, label, &mut window.label)?;
+        check_consistent(&row, container, &mut window.container)?;
+        check_consistent(&row, family, &mut window.family)?;
+        let times = time_column.filter(|_| row.text(start).is_some());
+        let moment = times.map(|it| it.read(&row)).transpose()?;
         window.start = window.start.into_iter().chain(moment).reduce(Millis::min);
-        window.lead = window
-            .lead
-            .into_iter()
-            .chain(row.amount(lead)?.map(Millis::from_seconds))
-            .reduce(Millis::min);
+        let stated_lead = row.amount(lead)?.map(Millis::from_seconds);
+        window.lead = window.lead.into_iter().chain(stated_lead).reduce(Millis::min);
         let number = Some(row.required(step)?).filter(|it| it.fract() == 0.0);
         let number = number.ok_or_else(|| row.cell_fault(step, "must be a whole number"))?;
         let values = channels.iter().map(|it| row.measurement(*it)).collect::<Result<_, _>>()?;
@@ -71,11 +60,8 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
         }
     }
     let windows = windows(partials, channels.len())?;
-    Ok(Sequences {
-        channels: channels.iter().map(|it| table.headers[*it].clone()).collect(),
-        slot: slot(&windows),
-        windows,
-    })
+    let channels = channels.iter().map(|it| table.headers[*it].clone()).collect();
+    Ok(Sequences { channels, slot: slot(&windows), windows })
 }
 
 /// Checks that all rows of a window that fill this column agree.
@@ -85,13 +71,9 @@ fn check_consistent(
     own: &mut Option<String>,
 ) -> Result<(), Fault> {
     let Some((column, text)) = column.zip(row.text(column)) else { return Ok(()) };
-    match own.get_or_insert_with(|| text.into()) {
-        earlier if earlier != text => Err(row.cell_fault(
-            column,
-            format!("is {text:?}, but {earlier:?} in an earlier row of this id"),
-        )),
-        _ => Ok(()),
-    }
+    let earlier = own.get_or_insert_with(|| text.into());
+    let cause = || format!("is {text:?}, but {earlier:?} in an earlier row of this id");
+    if earlier == text { Ok(()) } else { Err(row.cell_fault(column, cause())) }
 }
 
 /// Steps may be numbered from any start, and in any stride.
@@ -100,11 +82,8 @@ fn windows(partials: Vec<PartialWindow>, channels: usize) -> Result<Vec<Window>,
         if b == 0 { a } else { gcd(b, a % b) }
     }
     let first = |partial: &PartialWindow| partial.rows.keys().next().copied().unwrap_or(0);
-    let stride = partials
-        .iter()
-        .flat_map(|it| it.rows.keys().map(|step| step - first(it)))
-        .fold(0, gcd)
-        .max(1);
+    let offsets = partials.iter().flat_map(|it| it.rows.keys().map(|step| step - first(it)));
+    let stride = offsets.fold(0, gcd).max(1);
     let steps = |partial: &PartialWindow| {
         partial.rows.keys().next_back().map_or(0, |last| (last - first(partial)) / stride + 1)
             as u64
@@ -122,10 +101,8 @@ fn windows(partials: Vec<PartialWindow>, channels: usize) -> Result<Vec<Window>,
         let (mut series, first) =
             (vec![vec![f32::NAN; steps(&partial) as usize]; channels], first(&partial));
         for (step, values) in partial.rows {
-            series
-                .iter_mut()
-                .zip(values)
-                .for_each(|(series, value)| series[((step - first) / stride) as usize] = value);
+            let at = ((step - first) / stride) as usize;
+            series.iter_mut().zip(values).for_each(|(series, value)| series[at] = value);
         }
         Window { series, ..partial.window }
     };
@@ -135,10 +112,8 @@ fn windows(partials: Vec<PartialWindow>, channels: usize) -> Result<Vec<Window>,
 /// The time between steps. A recorded window's id ends in the Unix second of its last step.
 fn slot(windows: &[Window]) -> Option<Millis> {
     let own = |it: &Window| {
-        Some(
-            (Millis::from_seconds(it.id.rsplit_once('@')?.1.parse().ok()?) - it.start?)
-                / (it.steps() - 1) as f64,
-        )
+        let end = Millis::from_seconds(it.id.rsplit_once('@')?.1.parse().ok()?);
+        Some((end - it.start?) / (it.steps() - 1) as f64)
     };
     let mut all = windows.iter().filter(|it| it.steps() > 1).map(own);
     all.next()?.filter(|first| (1e3..1e10).contains(&first.0) && all.all(|it| it == Some(*first)))
@@ -152,27 +127,15 @@ pub fn write_sequences(data: &Sequences) -> std::io::Result<Vec<u8>> {
         format!("{value:.4e}").parse().ok().filter(|it: &f32| !it.is_nan()).map(|it| it.to_string())
     };
     for it in &data.windows {
-        let start = it
-            .start
-            .and_then(|it| jiff::Timestamp::from_millisecond(it.0 as i64).ok())
-            .map(|it| it.to_string());
+        let start = it.start.and_then(|it| jiff::Timestamp::from_millisecond(it.0 as i64).ok());
+        let (id, start) = (Some(it.id.clone()), start.map(|it| it.to_string()));
         let lead = it.lead.map(|it| it.seconds().to_string());
         for step in 0..it.steps() {
-            let keys = [
-                &Some(it.id.clone()),
-                &it.label,
-                &Some(step.to_string()),
-                &it.container,
-                &it.family,
-                &start,
-                &lead,
-            ]
-            .map(|it| it.as_deref().map(escape_formula));
-            writer.write_record(
-                keys.into_iter()
-                    .chain(it.series.iter().map(|it| short(it[step])))
-                    .map(Option::unwrap_or_default),
-            )?;
+            let number = Some(step.to_string());
+            let keys = [&id, &it.label, &number, &it.container, &it.family, &start, &lead];
+            let keys = keys.into_iter().map(|it| it.as_deref().map(escape_formula));
+            let values = it.series.iter().map(|it| short(it[step]));
+            writer.write_record(keys.chain(values).map(Option::unwrap_or_default))?;
         }
     }
     writer.into_inner().map_err(|error| error.into_error())

@@ -28,17 +28,12 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
                 labels = Some(Vec::from_iter(named.iter().map(|it| it.to_string())))
             }
             ["@timestamps", "true"] => {
-                return Err(fault(
-                    line,
-                    "@timeStamps is true, but tailfit does not read time stamps; save the file without them"
-                        .into(),
-                ));
+                let cause = "@timeStamps is true; save the file without time stamps";
+                return Err(fault(line, cause.into()));
             }
             ["@targetlabel", "true"] => {
-                return Err(fault(
-                    line,
-                    "@targetLabel is true, but tailfit needs class labels (@classLabel)".into(),
-                ));
+                let cause = "@targetLabel is true, but tailfit needs class labels (@classLabel)";
+                return Err(fault(line, cause.into()));
             }
             _ => {}
         }
@@ -47,23 +42,17 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     for (line, text) in lines {
         let window = case(text, labels.as_deref()).map_err(|cause| fault(line, cause))?;
         if let Some(first) = windows.first().filter(|it| it.series.len() != window.series.len()) {
+            let (found, wanted) = (window.series.len(), first.series.len());
             return Err(fault(
                 line,
-                format!(
-                    "has {} channels, and the first case has {}",
-                    window.series.len(),
-                    first.series.len()
-                ),
+                format!("has {found} channels, but the first case has {wanted}"),
             ));
         }
         windows.push(Window { id: windows.len().to_string(), ..window });
     }
     let count = windows.first().ok_or_else(|| Fault::new("has no rows after @data"))?.series.len();
-    Ok(Sequences {
-        channels: (0..count).map(|it| format!("dim_{it}")).collect(),
-        slot: None,
-        windows,
-    })
+    let channels = (0..count).map(|it| format!("dim_{it}")).collect();
+    Ok(Sequences { channels, slot: None, windows })
 }
 
 /// Parses one case. `labels` are in lower case, and an empty list allows any label.
@@ -75,18 +64,12 @@ fn case(text: &str, labels: Option<&[String]>) -> Result<Window, String> {
         {
             (channels, Some(label.trim().into()))
         }
-        _ => {
-            return Err(
-                "does not end in one of the labels of @classLabel; is the file truncated?".into()
-            );
-        }
+        _ => return Err("does not end in a label of @classLabel; is the file truncated?".into()),
     };
     let value =
         |text: &str| measurement(text.trim()).ok_or_else(|| format!("{text:?} is not a number"));
-    let mut series: Vec<Vec<f32>> = channels
-        .split(':')
-        .map(|it| it.split(',').map(value).collect())
-        .collect::<Result<_, _>>()?;
+    let channel = |text: &str| text.split(',').map(value).collect();
+    let mut series: Vec<Vec<f32>> = channels.split(':').map(channel).collect::<Result<_, _>>()?;
     let steps = series.iter().map(Vec::len).max().unwrap_or(0);
     if steps * series.len() > 100 * text.len() {
         return Err("has channels of very different lengths".into());

@@ -102,12 +102,10 @@ impl Blocks<'_> {
             let read = fill(self.text, &mut block[start..])?;
             block.truncate(start + read);
             self.is_over = read < BLOCK_BYTES;
-            if self.text.take(MAX_LINE_BYTES).read_until(b'\n', &mut block)? as u64
-                == MAX_LINE_BYTES
-                && !block.ends_with(b"\n")
-            {
-                self.begun = block
-                    .split_off(block.iter().rposition(|it| *it == b'\n').map_or(0, |at| at + 1));
+            let rest = self.text.take(MAX_LINE_BYTES).read_until(b'\n', &mut block)?;
+            if rest as u64 == MAX_LINE_BYTES && !block.ends_with(b"\n") {
+                let line_start = memchr::memrchr(b'\n', &block).map_or(0, |at| at + 1);
+                self.begun = block.split_off(line_start);
                 self.is_over = true;
             }
             bytes += block.len();
@@ -145,10 +143,9 @@ pub(super) fn read(
     while !round.is_empty() || !parsed.is_empty() {
         let mut batches: Vec<Batch> = round.iter().map(|_| Batch::default()).collect();
         let next = rayon::in_place_scope(|scope| {
-            batches
-                .iter_mut()
-                .zip(&round)
-                .for_each(|(batch, block)| scope.spawn(|_| batch.parse(block)));
+            for (batch, block) in batches.iter_mut().zip(&round) {
+                scope.spawn(|_| batch.parse(block));
+            }
             parsed.into_iter().try_for_each(|it| it.deliver(lines_before, output))?;
             Ok::<_, Fault>(blocks.round(spare)?)
         })?;

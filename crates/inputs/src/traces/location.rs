@@ -59,11 +59,8 @@ impl Location {
             host.rsplit('-').next().is_some_and(|it| it.len() == 5) && owner_of(host) != *host
         };
         let of_host = self.host.as_deref().filter(is_pod).map(owner_of);
-        self.workload
-            .as_ref()
-            .map(|(_, name)| name.as_str())
-            .or(of_host)
-            .or(self.container.as_deref())
+        let workload = self.workload.as_ref().map(|(_, name)| name.as_str());
+        workload.or(of_host).or(self.container.as_deref())
     }
 
     pub fn is_logical(&self) -> bool {

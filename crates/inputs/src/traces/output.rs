@@ -69,13 +69,11 @@ impl<'a> Output<'a> {
     /// already.
     pub fn hold(&self, count: usize) -> Result<(), String> {
         self.read_limit.reset();
-        if count > MAX_PENDING_SPANS {
-            Err(format!(
-                "has over {MAX_PENDING_SPANS} spans before the process or resource that they belong to"
-            ))
-        } else {
-            Ok(())
+        let cause = "spans before the process or resource that they belong to";
+        if count <= MAX_PENDING_SPANS {
+            return Ok(());
         }
+        Err(format!("has over {MAX_PENDING_SPANS} {cause}"))
     }
 }
 

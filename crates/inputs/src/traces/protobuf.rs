@@ -76,10 +76,10 @@ fn resource_spans(stream: &mut dyn BufRead, output: &mut Output<'_>) -> Result<(
                 let span = convert(&decode(body)?, output.sink)?;
                 match origin {
                     Some(origin) => output.push(span, origin),
-                    None => output
-                        .hold(waiting.len())
-                        .map(|()| waiting.push(span))
-                        .map_err(Fault::new)?,
+                    None => {
+                        output.hold(waiting.len()).map_err(Fault::new)?;
+                        waiting.push(span);
+                    }
                 }
             }
             Ok(())
@@ -149,10 +149,8 @@ fn varint(stream: &mut dyn BufRead) -> Result<u64, Fault> {
 fn decode<M: Message + Default>(body: &mut dyn BufRead) -> Result<M, Fault> {
     let mut bytes = Vec::with_capacity(256);
     if body.take(MAX_SPAN_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_SPAN_BYTES {
-        return Err(Fault::new(format!(
-            "has a span or a resource of over {} MiB",
-            MAX_SPAN_BYTES >> 20
-        )));
+        let limit = MAX_SPAN_BYTES >> 20;
+        return Err(Fault::new(format!("has a span or a resource of over {limit} MiB")));
     }
     M::decode(bytes.as_slice()).map_err(malformed)
 }

@@ -53,7 +53,7 @@ impl FromStr for Class {
 
 /// A class, and why it was given.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Classification {
+pub(crate) struct Label {
     pub class: Class,
     pub reason: &'static str,
 }

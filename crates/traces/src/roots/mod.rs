@@ -12,23 +12,19 @@ use tailfit_core::{Name, Proxy, SpanKind, UserAgent};
 use crate::Reading;
 use crate::forest::{Forest, Node};
 use crate::span_names::SpanNames;
-use class::Classification;
+use class::Label;
 pub use class::{Class, RootGroup};
 use rules::Rules;
 
 const GIVEN: &str = "--class sets its class.";
-const SELF_STARTED: Classification = Classification {
-    class: Class::Background,
-    reason: "Its service started it, and nothing called it.",
-};
-const OUTSIDE_CLIENT: Classification = Classification {
+const SELF_STARTED: Label =
+    Label { class: Class::Background, reason: "Its service started it, and nothing called it." };
+const OUTSIDE_CLIENT: Label = Label {
     class: Class::LoadGenerator,
     reason: "Its service receives no calls, and calls only the entry services.",
 };
-const OUTSIDE_ENTRY: Classification = Classification {
-    class: Class::Background,
-    reason: "It is not at a service that --entry names.",
-};
+const OUTSIDE_ENTRY: Label =
+    Label { class: Class::Background, reason: "It is not at a service that --entry names." };
 /// Where no root looks like a request, the first of these classes that has any roots is used.
 const FALLBACK_CLASSES: [&[Class]; 4] = [
     &[Class::Background],
@@ -48,7 +44,7 @@ struct Classifier<'a> {
     names: &'a SpanNames,
     rules: Rules<'a>,
     given: &'a [(String, Class)],
-    found: Vec<(usize, Classification)>,
+    found: Vec<(usize, Label)>,
 }
 
 /// Classifies the roots. A load generator's spans are removed, and its calls become roots.
@@ -114,9 +110,9 @@ impl Classifier<'_> {
 
     fn add(&mut self, root: usize) {
         let given = self.given.iter().rfind(|(part, _)| self.name(root).contains(part));
-        let given = given.map(|(_, class)| Classification { class: *class, reason: GIVEN });
-        let classification = given.or_else(|| self.rules.classify(&self.forest.nodes[root]));
-        self.found.push((root, classification.unwrap_or(SELF_STARTED)));
+        let given = given.map(|(_, class)| Label { class: *class, reason: GIVEN });
+        let label = given.or_else(|| self.rules.classify(&self.forest.nodes[root]));
+        self.found.push((root, label.unwrap_or(SELF_STARTED)));
     }
 
     /// The highest spans under `root` whose service `fits`, each with its parent.
@@ -153,9 +149,7 @@ impl Classifier<'_> {
         let entry_services: BTreeSet<Name> =
             requests.map(|(root, _)| self.service(*root)).collect();
         let mut callees: BTreeMap<Name, Vec<&Node>> = BTreeMap::new();
-        for (root, _) in
-            self.found.iter().filter(|(_, classification)| *classification == SELF_STARTED)
-        {
+        for (root, _) in self.found.iter().filter(|(_, label)| *label == SELF_STARTED) {
             let called = self.calls(*root).into_iter().map(|(_, child)| &self.forest.nodes[child]);
             callees.entry(self.service(*root)).or_default().extend(called);
         }
@@ -175,11 +169,9 @@ impl Classifier<'_> {
         };
         let clients: BTreeSet<Name> =
             callees.into_iter().filter(is_client).map(|it| it.0).collect();
-        for (root, classification) in &mut self.found {
-            if *classification == SELF_STARTED
-                && clients.contains(&self.forest.nodes[*root].span.service)
-            {
-                *classification = OUTSIDE_CLIENT;
+        for (root, label) in &mut self.found {
+            if *label == SELF_STARTED && clients.contains(&self.forest.nodes[*root].span.service) {
+                *label = OUTSIDE_CLIENT;
             }
         }
     }
@@ -187,8 +179,8 @@ impl Classifier<'_> {
     fn detach_load_generator_calls(&mut self) {
         // The list grows meanwhile, since one generator may call another.
         let mut next = 0;
-        while let Some(&(root, classification)) = self.found.get(next) {
-            if classification.class == Class::LoadGenerator {
+        while let Some(&(root, label)) = self.found.get(next) {
+            if label.class == Class::LoadGenerator {
                 self.calls(root).into_iter().for_each(|call| self.detach(root, call));
             }
             next += 1;
@@ -198,13 +190,9 @@ impl Classifier<'_> {
     /// Makes the calls to `entries` the requests. The work before them stays as background load.
     fn begin_at(&mut self, entries: &BTreeSet<Name>) {
         for at in 0..self.found.len() {
-            let (root, classification) = self.found[at];
-            let may_be_request =
-                classification.class == Class::Request || classification == SELF_STARTED;
-            if may_be_request
-                && classification.reason != GIVEN
-                && !entries.contains(&self.service(root))
-            {
+            let (root, label) = self.found[at];
+            let may_be_request = label.class == Class::Request || label == SELF_STARTED;
+            if may_be_request && label.reason != GIVEN && !entries.contains(&self.service(root)) {
                 self.found[at].1 = OUTSIDE_ENTRY;
                 let calls = self.topmost(root, |service| entries.contains(&service));
                 calls.into_iter().for_each(|call| self.detach(root, call));
@@ -218,32 +206,25 @@ impl Classifier<'_> {
             if self.found.iter().any(|(_, it)| it.class == Class::Request) {
                 return;
             }
-            for (root, classification) in &mut self.found {
+            for (root, label) in &mut self.found {
                 let is_entry =
                     entries.is_empty() || entries.contains(&self.forest.nodes[*root].span.service);
-                if is_entry
-                    && classes.contains(&classification.class)
-                    && classification.reason != GIVEN
-                {
-                    *classification = Classification { class: Class::Request, reason };
+                if is_entry && classes.contains(&label.class) && label.reason != GIVEN {
+                    *label = Label { class: Class::Request, reason };
                 }
             }
         }
     }
 
     fn finish(mut self) -> Result<Classes, String> {
-        let mut counts: BTreeMap<(Classification, Name, Name), (usize, usize)> = BTreeMap::new();
-        for (root, classification) in &self.found {
+        let mut counts: BTreeMap<(Label, Name, Name), (usize, usize)> = BTreeMap::new();
+        for (root, label) in &self.found {
             let span = &self.forest.nodes[*root].span;
-            counts
-                .entry((*classification, span.service, span.operation))
-                .or_insert((*root, 0))
-                .1 += 1;
+            counts.entry((*label, span.service, span.operation)).or_insert((*root, 0)).1 += 1;
         }
-        let group = |((Classification { class, reason }, ..), (root, count)): (
-            (Classification, Name, Name),
-            _,
-        )| { RootGroup { name: self.name(root), class, reason, count } };
+        let group = |((Label { class, reason }, ..), (root, count)): ((Label, Name, Name), _)| {
+            RootGroup { name: self.name(root), class, reason, count }
+        };
         let mut groups: Vec<RootGroup> = counts.into_iter().map(group).collect();
         groups.sort_by(|a, b| (a.class, b.count, &a.name).cmp(&(b.class, a.count, &b.name)));
         let is_unused = |part: &&String| groups.iter().all(|it| !it.name.contains(*part));
@@ -252,10 +233,10 @@ impl Classifier<'_> {
             return Err(format!("--class names {part:?}, but the root spans are {roots}"));
         }
         self.found.retain(|(_, it)| it.class != Class::LoadGenerator);
-        for (root, classification) in &self.found {
+        for (root, label) in &self.found {
             let hints = &mut self.forest.nodes[*root].span.hints;
-            hints.is_stream = classification.class == Class::Stream
-                || hints.is_stream && classification.reason != GIVEN;
+            hints.is_stream =
+                label.class == Class::Stream || hints.is_stream && label.reason != GIVEN;
         }
         self.forest.roots = self.found.iter().map(|(root, _)| *root).collect();
         Ok(Classes { of_roots: self.found.iter().map(|(_, it)| it.class).collect(), groups })

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::{Millis, Name, Proxy, SpanKind, UserAgent, stats};
 
-use super::class::{Class, Classification};
+use super::class::{Class, Label};
 use crate::forest::{Forest, Node};
 use crate::routes;
 use crate::span_names::SpanNames;
@@ -60,7 +60,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Returns `None` for work that a service starts by itself, with no visible cause.
-    pub fn classify(&self, root: &Node) -> Option<Classification> {
+    pub fn classify(&self, root: &Node) -> Option<Label> {
         let span = &root.span;
         let operation = self.names.operations.text(span.operation);
         let is_served = span.is_server()
@@ -102,7 +102,7 @@ impl<'a> Rules<'a> {
             }
             _ => return None,
         };
-        Some(Classification { class, reason })
+        Some(Label { class, reason })
     }
 
     /// Many applications probe their home page, so that path says nothing without a user agent.

@@ -12,9 +12,9 @@ pub(super) fn windows(long: &[Pause]) -> FxHashMap<PodEpoch, PhaseWindow> {
     let clustered = |pod_of: &dyn Fn(&Pause) -> Option<PodEpoch>| -> Vec<(PodEpoch, PhaseWindow)> {
         let mut by_pod: FxHashMap<PodEpoch, Vec<(Nanos, Nanos)>> = FxHashMap::default();
         for pause in long {
-            pod_of(pause)
-                .into_iter()
-                .for_each(|pod| by_pod.entry(pod).or_default().push(pause.held()));
+            if let Some(pod) = pod_of(pause) {
+                by_pod.entry(pod).or_default().push(pause.held());
+            }
         }
         by_pod.into_iter().filter_map(|(pod, held)| Some((pod, PhaseWindow::of(&held)?))).collect()
     };

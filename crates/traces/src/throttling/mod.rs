@@ -44,11 +44,8 @@ impl PauseLog {
 
     /// Each traced request stands for `weight` real ones.
     pub fn throttling(self, weight: f64) -> Throttling {
-        let usual: FxHashMap<Group, Nanos> = self
-            .lengths
-            .into_iter()
-            .map(|(group, lengths)| (group, usual_length(lengths)))
-            .collect();
+        let usual = self.lengths.into_iter().map(|(group, all)| (group, usual_length(all)));
+        let usual: FxHashMap<Group, Nanos> = usual.collect();
         let mut long = self.candidates;
         long.retain(|pause| pause.length > usual[&pause.group] + LONG);
         let windows = attribution::windows(&long);
@@ -60,14 +57,9 @@ impl PauseLog {
             concurrency.entry(pause.pod).or_default().add(pause.during);
         }
         concurrency.values_mut().for_each(Concurrency::sort);
-        let mut throttling = Throttling {
-            weight,
-            concurrency,
-            usual,
-            windows,
-            indirect_causes,
-            tallies: FxHashMap::default(),
-        };
+        let tallies = FxHashMap::default();
+        let mut throttling =
+            Throttling { weight, concurrency, usual, windows, indirect_causes, tallies };
         for pause in &long {
             for (pod, window) in throttling.possible_causes(pause) {
                 let tally = throttling.tallies.entry((pod, pause.class())).or_default();

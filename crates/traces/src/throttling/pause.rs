@@ -26,11 +26,8 @@ pub(crate) struct PodEpoch {
 
 impl PodEpoch {
     pub fn of(span: &Span, origin: Nanos) -> Self {
-        Self {
-            service: span.service,
-            instance: span.instance,
-            epoch: (span.start - origin).0 / EPOCH,
-        }
+        let epoch = (span.start - origin).0 / EPOCH;
+        Self { service: span.service, instance: span.instance, epoch }
     }
 }
 
@@ -66,24 +63,14 @@ impl Pause {
         length: Nanos,
     ) -> Self {
         let call = Some(CallTimes { caller: PodEpoch::of(caller, origin), served: server.start });
-        Self {
-            group: group(server, PauseKind::Gap),
-            pod: PodEpoch::of(server, origin),
-            length,
-            during,
-            call,
-        }
+        let (group, pod) = (group(server, PauseKind::Gap), PodEpoch::of(server, origin));
+        Self { group, pod, length, during, call }
     }
 
     pub fn of_own(origin: Nanos, entry: &Span, kind: PauseKind, during: (Nanos, Nanos)) -> Self {
         let length = during.1 - during.0;
-        Self {
-            group: group(entry, kind),
-            pod: PodEpoch::of(entry, origin),
-            length,
-            during,
-            call: None,
-        }
+        let (group, pod) = (group(entry, kind), PodEpoch::of(entry, origin));
+        Self { group, pod, length, during, call: None }
     }
 
     /// Pauses of one group and about one length, which are equally likely to be stalls.

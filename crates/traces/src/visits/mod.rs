@@ -50,11 +50,8 @@ impl VisitBuilder<'_> {
             while let Some(sent) = detached.next_if(|sent| stage.is_empty() || sent.at <= until) {
                 let orphan = self.forest.nodes[sent.callee].orphan;
                 let visit = self.visit(sent.callee);
-                steps.push(Step::Detached(Detached {
-                    queued: sent.queued.millis(),
-                    orphan,
-                    visit,
-                }));
+                let queued = sent.queued.millis();
+                steps.push(Step::Detached(Detached { queued, orphan, visit }));
             }
             match stage {
                 [] => break,
@@ -87,10 +84,8 @@ impl VisitBuilder<'_> {
 
     fn activity(&mut self, entry: &Node, item: &Item, steps: &mut Vec<Step>) {
         let Activity::Call { callee, has_client } = item.activity else {
-            return push_work(
-                steps,
-                self.own_time(entry, PauseKind::Outside, item.start, item.end),
-            );
+            let wait = self.own_time(entry, PauseKind::Outside, item.start, item.end);
+            return push_work(steps, wait);
         };
         let server = &self.forest.nodes[callee];
         let gap = (item.end - item.start - server.duration()).max(Nanos(0));
@@ -102,11 +97,8 @@ impl VisitBuilder<'_> {
             None => Default::default(),
         };
         let network = (gap - of_callee - of_caller).millis();
-        steps.push(Step::Call(Call {
-            network,
-            stall: of_callee.millis(),
-            visit: self.visit(callee),
-        }));
+        let visit = self.visit(callee);
+        steps.push(Step::Call(Call { network, stall: of_callee.millis(), visit }));
         if of_caller > Nanos(0) {
             push_work(steps, Work { stall: of_caller.millis(), ..Work::default() });
         }
@@ -123,10 +115,8 @@ impl VisitBuilder<'_> {
                 lanes.push(Vec::new());
             }
             if item.start > since {
-                push_work(
-                    &mut lanes[lane],
-                    self.own_time(entry, PauseKind::Outside, since, item.start),
-                );
+                let wait = self.own_time(entry, PauseKind::Outside, since, item.start);
+                push_work(&mut lanes[lane], wait);
             }
             self.activity(entry, item, &mut lanes[lane]);
             ends.insert((item.end, lane));
