@@ -106,8 +106,7 @@ fn break_even(arena: &PoolEnvironment<'_>) -> Result<()> {
     ]);
     for app in APPS {
         let case = Case::plain(app, "diurnal");
-        let (ours, theirs) =
-            (arena.tailfit(case, Options::default())?, arena.rival(case, Rival::HpaTuned)?);
+        let (ours, theirs) = (arena.tailfit(case)?, arena.rival(case, Rival::HpaTuned)?);
         for (name, samples, seconds) in CAMPAIGNS {
             let (hours, saved) = (samples * seconds / 3600.0, theirs.cores - ours.cores);
             let core_hours = 2.0 * theirs.cores * hours;

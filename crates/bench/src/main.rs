@@ -53,7 +53,7 @@ enum Benchmark {
     Solver,
     /// tailfit against its rivals in closed loop, on every workload
     Replay,
-    /// The surge, the other scenarios, and what each part of the controller is worth
+    /// The surge, the other scenarios, and what changing the pod size is worth
     Scenarios,
     /// The experiments of GRAF's paper
     Experiments,

@@ -5,7 +5,6 @@ use rayon::prelude::*;
 use tailfit_core::stats;
 use tailfit_replay::Rival;
 use tailfit_report::figures::tenths;
-use tailfit_services::control::Options;
 
 use crate::apps::Data;
 use crate::print_header;
@@ -35,7 +34,7 @@ fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case
             ..*case
         };
         let mut outcomes = [
-            arena.tailfit(*case, Options::default())?,
+            arena.tailfit(*case)?,
             arena.rival(theirs, Rival::HpaTuned)?,
             arena.rival(theirs, Rival::Hpa)?,
         ];
@@ -111,8 +110,7 @@ fn against_the_rest(arena: &PoolEnvironment<'_>) -> Result<()> {
         [(&rest[..], columns(&["diurnal", "bursty"])), (&rest[5..], columns(&["constant"]))]
     {
         let cell = |(rival, case): (&Rival, &Case)| {
-            let (ours, theirs) =
-                (arena.tailfit(*case, Options::default())?, arena.rival(*case, *rival)?);
+            let (ours, theirs) = (arena.tailfit(*case)?, arena.rival(*case, *rival)?);
             Ok(format!("{}: {}", theirs.cell(), signed(ours.over(&theirs))))
         };
         let pairs: Vec<_> =

@@ -70,10 +70,9 @@ impl Case {
 }
 
 impl PoolEnvironment<'_> {
-    /// Without one of its parts, if `options` say so.
-    pub fn tailfit(&self, case: Case, options: Options) -> Result<Outcome> {
-        self.store.value(&format!("replay {case:?} tailfit {options:?}"), || {
-            self.with(case, |replay| Ok(outcome(replay, &replay.tailfit(options), true)))
+    pub fn tailfit(&self, case: Case) -> Result<Outcome> {
+        self.store.value(&format!("replay {case:?} tailfit"), || {
+            self.with(case, |replay| Ok(outcome(replay, &replay.tailfit(Options::default()), true)))
         })
     }
 

@@ -1,9 +1,8 @@
-//! What happens when things go wrong, and what each part of the controller is worth.
+//! What happens when things go wrong, and what changing the pod size is worth.
 
 use anyhow::Result;
 use rayon::prelude::*;
 use tailfit_replay::{Rival, Scenario};
-use tailfit_services::control::{Options, Part};
 
 use crate::apps::Data;
 use crate::print_header;
@@ -13,12 +12,7 @@ use crate::store::Store;
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let arena = PoolEnvironment { data, store };
     let during = |app, scenario| Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") };
-    let both = |case: Case| {
-        Ok::<_, anyhow::Error>((
-            arena.tailfit(case, Options::default())?,
-            arena.rival(case, Rival::HpaTuned)?,
-        ))
-    };
+    let both = |case: Case| anyhow::Ok((arena.tailfit(case)?, arena.rival(case, Rival::HpaTuned)?));
 
     print_header(&[
         "Load doubles",
@@ -54,34 +48,21 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
         Scenario::ALL[1..].par_iter().with_max_len(1).map(row).collect::<Result<_>>()?;
     print_header(&["Scenario", "Boutique: tailfit", "hpa-tuned", "Hotel: tailfit", "hpa-tuned"]);
     println!("{}", rows.join("\n"));
-    ablations(&arena)
+    pod_size_ablation(&arena)
 }
 
-fn ablations(arena: &PoolEnvironment<'_>) -> Result<()> {
-    let without = |part| Options { without: Some(part), ..Options::default() };
-    let variants = [
-        ("Nothing", Pods::Guaranteed, Options::default()),
-        ("Pod size", Pods::Kept, Options::default()),
-        ("The graph", Pods::Guaranteed, without(Part::Graph)),
-        ("The forecast", Pods::Guaranteed, without(Part::Forecast)),
-        ("The correction", Pods::Guaranteed, without(Part::Correction)),
-    ];
+fn pod_size_ablation(arena: &PoolEnvironment<'_>) -> Result<()> {
     let cases = APPS
         .map(|app| [false, true].map(|mismatch| Case { mismatch, ..Case::plain(app, "bursty") }))
         .concat();
-    let row = |(name, pods, options): &(&str, Pods, Options)| {
-        let cell = |case: &Case| {
-            let whole = arena.tailfit(*case, Options::default())?;
-            let less = arena.tailfit(Case { pods: *pods, ..*case }, options.clone())?;
-            Ok(format!("{}: {}", less.cell(), signed(less.over(&whole))))
-        };
-        Ok(format!(
-            "| {name} | {} |",
-            cases.iter().map(cell).collect::<Result<Vec<_>>>()?.join(" | ")
-        ))
-    };
-    let rows: Vec<String> = variants.par_iter().map(row).collect::<Result<_>>()?;
     print_header(&["Left out", "Boutique", "With `--mismatch`", "Hotel", "With `--mismatch`"]);
-    println!("{}", rows.join("\n"));
+    for (name, pods) in [("Nothing", Pods::Guaranteed), ("Pod size", Pods::Kept)] {
+        let cell = |case: &Case| {
+            let (full, ablated) = (arena.tailfit(*case)?, arena.tailfit(Case { pods, ..*case })?);
+            Ok(format!("{}: {}", ablated.cell(), signed(ablated.over(&full))))
+        };
+        let cells: Vec<String> = cases.par_iter().map(cell).collect::<Result<_>>()?;
+        println!("| {name} | {} |", cells.join(" | "));
+    }
     Ok(())
 }

@@ -58,8 +58,7 @@ impl Mind {
         let modelled = || seats.iter().filter(|(_, seat)| seat.is_modelled);
         let run = |state: &mut State, is_ours: fn(&Seat) -> bool| {
             let others = seats.iter().filter(|(_, seat)| !(seat.is_modelled && is_ours(seat)));
-            let options =
-                Options { others: others.map(|(id, _)| id).collect(), spare_pod, without: None };
+            let options = Options { others: others.map(|(id, _)| id).collect(), spare_pod };
             let mut controller = Tailfit::new(self.model.sizer(), options);
             std::mem::swap(&mut controller.state, state);
             let decision = controller.decide(&observation);

@@ -75,7 +75,7 @@ pub fn run(
     let change: fn(&mut Deployed) = if config.guaranteed { Deployed::guarantee } else { |_| {} };
     let bindings = &calibrated.bind_changed(change, &request.policy, &mut diagnostics)?;
     let system = &System::new(calibrated.app().clone(), bindings.limits());
-    let options = Options { others: others(system, config.only)?, spare_pod, without: None };
+    let options = Options { others: others(system, config.only)?, spare_pod };
     let mut load = tailfit_replay::Load::new(profile, &system.app, &mut warnings)?;
     diagnostics.extend(calibrated.throttling_warnings());
     diagnostics.extend(calibrated.failure_warning());

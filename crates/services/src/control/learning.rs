@@ -3,9 +3,9 @@
 use tailfit_core::control::Observation;
 use tailfit_core::{Millis, Rps};
 
+use super::Tailfit;
 use super::front_door::Strain;
 use super::usage::{Usage, may_burst};
-use super::{Part, Tailfit};
 use crate::solver::Demand;
 
 /// A scrape with this many times the slow requests that it may have was overwhelmed.
@@ -55,8 +55,7 @@ impl Tailfit<'_> {
             strain,
             now,
         );
-        if front_door.outage.is_on() || front_door.is_unsettled(now) || !self.has(Part::Correction)
-        {
+        if front_door.outage.is_on() || front_door.is_unsettled(now) {
             return usages;
         }
 

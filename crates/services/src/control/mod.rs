@@ -31,17 +31,6 @@ pub use sizer::Sizer;
 /// The history that a seasonal forecast needs.
 pub const SEASON_HISTORY: Millis = Season::NEEDED;
 
-/// A part of the method, which can be left out to show what it is worth.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Part {
-    /// Without it, each service is sized for its own use, and all to one utilisation.
-    Graph,
-    /// Without it, services are sized for the last scrape's load.
-    Forecast,
-    /// Without it, measured latency and use change nothing.
-    Correction,
-}
-
 /// What the user may choose.
 #[derive(Clone, Debug, Default)]
 pub struct Options {
@@ -49,8 +38,6 @@ pub struct Options {
     pub others: Vec<ServiceId>,
     /// Whether each service keeps one pod more than it needs.
     pub spare_pod: bool,
-    /// A part to leave out.
-    pub without: Option<Part>,
 }
 
 /// All that the controller has learned, to be kept over a restart.
@@ -139,10 +126,6 @@ impl<'a> Tailfit<'a> {
 
     fn is_ours(&self, service: ServiceId) -> bool {
         !self.options.others.contains(&service)
-    }
-
-    fn has(&self, part: Part) -> bool {
-        self.options.without != Some(part)
     }
 
     fn spares(&self) -> u32 {

@@ -1,9 +1,7 @@
 //! Solves for any load in about a millisecond, with no simulation.
 
 use tailfit_core::control::{Observation, PodState, ServiceState};
-use tailfit_core::{
-    Allocation, Cores, Millis, Objective, Pods, Rps, Service, ServiceId, ServiceLoad,
-};
+use tailfit_core::{Allocation, Cores, Millis, Objective, Pods, Rps, Service, ServiceLoad};
 
 use super::usage::{is_bursting, reach};
 
@@ -100,43 +98,12 @@ impl<'a> Sizer<'a> {
         solve_for(self.system, &demands, &mut aims, loosest / 2.0)
     }
 
-    /// The same with one utilisation for all services: what is left without the call graph.
-    pub(super) fn size_evenly(
-        &mut self,
-        demands: &[Option<Demand>],
-        rate: Rps,
-        tightness: &[f64],
-    ) -> Allocation {
-        let (system, aims) = (self.system, self.aims(demands, rate, tightness));
-        let at = |utilization: f64| {
-            Self::allocate(demands, |id, Demand { rate, limits }| {
-                let used = system.used(id, *rate, limits.min_replicas.into());
-                limits.round_up(used / utilization.min(limits.max_utilization))
-            })
-        };
-        let [mut safe, mut risky] = [0.02, 1.0];
-        for _ in 0..10 {
-            let middle = (safe + risky) / 2.0;
-            let predicted = self.predict(demands, &at(middle));
-            let is_met = predicted.iter().zip(&aims).all(|(latency, aim)| latency <= aim);
-            *(if is_met { &mut safe } else { &mut risky }) = middle;
-        }
-        at(safe)
-    }
-
-    fn allocate(
-        demands: &[Option<Demand>],
-        pods: impl Fn(ServiceId, &Demand) -> Pods,
-    ) -> Allocation {
-        let one = |(id, demand): (usize, &Option<Demand>)| demand.as_ref().map(|it| pods(id, it));
-        Allocation(demands.iter().enumerate().map(one).collect())
-    }
-
     fn aims(&mut self, demands: &[Option<Demand>], rate: Rps, tightness: &[f64]) -> Vec<Millis> {
-        let system = self.system;
-        let ample = Self::allocate(demands, |id, Demand { rate, limits }| {
-            limits.round_up(limits.ample(system.load(id, *rate)))
-        });
+        let ample = |(id, demand): (usize, &Option<Demand>)| {
+            let Demand { rate, limits } = (*demand)?;
+            Some(limits.round_up(limits.ample(self.system.load(id, rate))))
+        };
+        let ample = Allocation(demands.iter().enumerate().map(ample).collect());
         let least = self.predict(demands, &ample);
         let aim = |(index, least): (usize, Millis)| {
             let bearing = self.bearing(index, rate);

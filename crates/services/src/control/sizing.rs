@@ -3,8 +3,8 @@
 use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing};
 use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
+use super::Tailfit;
 use super::usage::Usage;
-use super::{Part, Tailfit};
 use crate::Limits;
 use crate::solver::Demand;
 
@@ -76,11 +76,7 @@ impl Tailfit<'_> {
 
     fn solve(&mut self, demands: &[Option<Demand>]) -> Allocation {
         let tightness: Vec<f64> = self.state.corrections.iter().map(|it| it.tightness()).collect();
-        let rate = self.state.front_door.rate;
-        match self.has(Part::Graph) {
-            true => self.sizer.size(demands, rate, &tightness),
-            false => self.sizer.size_evenly(demands, rate, &tightness),
-        }
+        self.sizer.size(demands, self.state.front_door.rate, &tightness)
     }
 
     /// Whether the data is too doubtful for anything to shrink.
@@ -99,7 +95,7 @@ impl Tailfit<'_> {
     ) -> Option<Need> {
         let (system, state) = (self.sizer.system, observation.services[id].as_ref()?);
         let (usual, mut reason) = self.load(id, observation, usage, weight);
-        let hidden = self.hidden_load(id, observation, usage).filter(|load| *load > usual);
+        let hidden = Some(self.hidden_load(id, observation, usage)).filter(|load| *load > usual);
         if hidden.is_some() {
             let sentence = "Its pods had no CPU left, so they hid how much more is asked of them.";
             reason = Some(Reason::new("saturated", sentence));
@@ -138,18 +134,13 @@ impl Tailfit<'_> {
         let Usage { served, noise, .. } = usage.unwrap_or_default();
         let skew = watch.skew.unwrap_or(1.0);
         let is_blind = observation.rates.fresh(now).is_none();
-        let forecasts = self.has(Part::Forecast) && self.is_ours(id);
-        let coming =
-            if forecasts { front_door.upper(self.delay(id, now), now) } else { front_door.rate };
-        let expected = match self.has(Part::Graph) {
-            true => coming * weight * watch.cost.value,
-            false => served * (coming / front_door.rate.max(Rps(1e-3))).max(1.0),
-        };
-        let measured = if self.has(Part::Correction) {
-            served * (1.0 - CHANCE * noise.sqrt())
+        let coming = if self.is_ours(id) {
+            front_door.upper(self.delay(id, now), now)
         } else {
-            Rps::ZERO
+            front_door.rate
         };
+        let expected = coming * weight * watch.cost.value;
+        let measured = served * (1.0 - CHANCE * noise.sqrt());
         match is_blind {
             true => {
                 let sentence = "The rate of requests is unknown, so it keeps what it has, and grows with its use of CPU.";
@@ -161,12 +152,7 @@ impl Tailfit<'_> {
     }
 
     /// The load to size for, if the service's pods have had no CPU left.
-    fn hidden_load(
-        &self,
-        id: ServiceId,
-        observation: &Observation,
-        usage: Option<Usage>,
-    ) -> Option<Rps> {
+    fn hidden_load(&self, id: ServiceId, observation: &Observation, usage: Option<Usage>) -> Rps {
         let watch = &self.state.services[id];
         let is_blind = observation.rates.fresh(observation.time).is_none();
         // Full pods alone may be chance, or a pod that is warming up.
@@ -174,7 +160,7 @@ impl Tailfit<'_> {
             self.is_missing() && !is_blind || watch.saturated_for >= if is_blind { 1 } else { 2 };
         let served = usage.and_then(|it| it.saturated).filter(|_| is_short).unwrap_or_default();
         let more = served * SATURATION * watch.skew.unwrap_or(1.0);
-        self.has(Part::Correction).then(|| more.max(watch.shortage.unwrap_or_default().1))
+        more.max(watch.shortage.unwrap_or_default().1)
     }
 
     /// How long more capacity takes to come.
@@ -188,7 +174,7 @@ impl Tailfit<'_> {
     fn growth(&self, id: ServiceId, now: Millis) -> f64 {
         let upper = |delay| self.state.front_door.upper(delay, now).max(Rps(1e-9));
         let growth = upper(self.state.services[id].startup) / upper(self.delay(id, now));
-        if self.has(Part::Forecast) && growth >= NOTABLE_GROWTH { growth } else { 1.0 }
+        if growth >= NOTABLE_GROWTH { growth } else { 1.0 }
     }
 
     /// Raises each service's least replicas to those that it will need by the time they are ready.
