@@ -5,14 +5,14 @@ use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
 use tailfit_core::progress::Silent;
-use tailfit_core::{Deployed, Objective, Rps, Samples, Usage};
+use tailfit_core::{App, Deployed, Objective, Rps, Samples, Usage};
 use tailfit_inputs::{Source, read_samples, read_traces, read_usage, write_samples};
 use tailfit_k8s::manifests::read_manifests;
-use tailfit_services::System;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::model::Model;
 use tailfit_services::plan::{Plan, Planner, TrainingConfig};
+use tailfit_services::{Limits, System};
 use tailfit_traces::{Collector, Recording, calibrate};
 
 use crate::store::Store;
@@ -41,10 +41,8 @@ impl Data {
 
     pub fn boutique_recording(&self) -> Result<(Recording, Vec<Option<Usage>>)> {
         let mut recording = self.recording("traces/boutique.otlp.jsonl.gz")?;
-        let calibration = calibrate(
-            &mut recording.app,
-            &read_usage(&self.source("usage/boutique.csv"), &mut Vec::new())?,
-        )?;
+        let usage = read_usage(&self.source("usage/boutique.csv"), &mut Vec::new())?;
+        let calibration = calibrate(&mut recording.app, &usage)?;
         Ok((recording, calibration.usage))
     }
 
@@ -59,13 +57,7 @@ impl Data {
     pub fn social_network(&self) -> Result<Subject> {
         let app = self.recording("traces/social-network.jaeger.json.gz")?.app;
         let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
-        let system = System::new(app, limits);
-        Ok(Subject {
-            name: "Social Network".into(),
-            system,
-            objective: "p95=100ms".parse()?,
-            rate: Rps(200.0),
-        })
+        Subject::new("Social Network", app, limits, "p95=100ms", Rps(200.0))
     }
 
     pub fn samples(&self, split: &str) -> Result<Samples> {
@@ -74,35 +66,31 @@ impl Data {
 
     pub fn boutique(&self) -> Result<Subject> {
         let (Recording { app, .. }, usage) = self.boutique_recording()?;
-        let limits = Bindings::new(
-            &app,
-            &usage,
-            Some(&self.boutique_workloads()?),
-            &[],
-            &Policy::default(),
-        )?
-        .limits();
-        Ok(Subject {
-            name: "Boutique".into(),
-            system: System::new(app, limits),
-            objective: "p95=300ms".parse()?,
-            rate: Rps(300.0),
-        })
+        let workloads = self.boutique_workloads()?;
+        let limits =
+            Bindings::new(&app, &usage, Some(&workloads), &[], &Policy::default())?.limits();
+        Subject::new("Boutique", app, limits, "p95=300ms", Rps(300.0))
     }
 
     pub fn hotel(&self) -> Result<Subject> {
         let app = self.hotel_recording()?.app;
         let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
-        Ok(Subject {
-            name: "Hotel".into(),
-            system: System::new(app, limits),
-            objective: "p99=200ms".parse()?,
-            rate: Rps(200.0),
-        })
+        Subject::new("Hotel", app, limits, "p99=200ms", Rps(200.0))
     }
 }
 
 impl Subject {
+    pub fn new(
+        name: &str,
+        app: App,
+        limits: Vec<Option<Limits>>,
+        objective: &str,
+        rate: Rps,
+    ) -> Result<Self> {
+        let (system, objective) = (System::new(app, limits), objective.parse()?);
+        Ok(Self { name: name.into(), system, objective, rate })
+    }
+
     /// Twin samples at its usual objective and load.
     pub fn samples(&self, store: &Store, count: usize, seed: u64) -> Result<Samples> {
         let path = store.file(&format!("samples {} {count} {seed}", self.name), || {

@@ -9,9 +9,9 @@ use tailfit_services::bindings::Policy;
 use tailfit_services::control::Options;
 
 use crate::apps::{Data, Subject};
-use crate::print_header;
 use crate::replay_runner::{APPS, Case, PoolEnvironment};
 use crate::store::Store;
+use crate::table::print_header_with;
 
 /// The point of the timeline at which the surge comes, and how many are shown from there.
 const STEP: usize = 20;
@@ -45,14 +45,8 @@ fn cascade(arena: &PoolEnvironment<'_>) -> Result<()> {
         Ok([replay.hpas_at(threshold), replay.tailfit(Options::default())]
             .map(|it| replay.score(&it, 0, &Silent)))
     })?;
-    let ends: Vec<String> =
-        (1..=SHOWN).map(|point| format!("{} s", SCRAPE.seconds() * point as f64)).collect();
-    print_header(
-        &["Calls to", "Under"]
-            .into_iter()
-            .chain(ends.iter().map(String::as_str))
-            .collect::<Vec<_>>(),
-    );
+    let ends = (1..=SHOWN).map(|point| format!("{} s", SCRAPE.seconds() * point as f64));
+    print_header_with(&["Calls to", "Under"], ends);
     let visits = app.visits();
     for (id, service) in app.services.iter().enumerate().filter(|(id, _)| visits[*id] >= 0.5) {
         for (name, score) in ["hpa-tuned", "tailfit"].iter().zip(&scores) {
@@ -71,13 +65,7 @@ fn cascade(arena: &PoolEnvironment<'_>) -> Result<()> {
 /// The cores of a plan, by objective and by load.
 fn surface(subject: &Subject, store: &Store) -> Result<()> {
     let (limits, rates) = ([200.0, 300.0, 500.0].map(Millis), [50.0, 100.0, 200.0, 300.0].map(Rps));
-    let titles = rates.map(|rate| rate.to_string());
-    print_header(
-        &[subject.name.as_str()]
-            .into_iter()
-            .chain(titles.iter().map(String::as_str))
-            .collect::<Vec<_>>(),
-    );
+    print_header_with(&[subject.name.as_str()], rates);
     for objective in limits.map(|limit| Objective { limit, ..subject.objective.clone() }) {
         let cores = |rate: &Rps| {
             let key = format!("cores of {}, {objective}, {rate}", subject.name);
@@ -86,24 +74,16 @@ fn surface(subject: &Subject, store: &Store) -> Result<()> {
             })?;
             Ok(format!("{cores:.2}"))
         };
-        println!(
-            "| {objective} | {} |",
-            rates.iter().map(cores).collect::<Result<Vec<_>>>()?.join(" | ")
-        );
+        let cells: Vec<String> = rates.iter().map(cores).collect::<Result<_>>()?;
+        println!("| {objective} | {} |", cells.join(" | "));
     }
     Ok(())
 }
 
 /// Sampling is charged for a staging copy of what `hpa-tuned` runs, and for as much again to load it.
 fn break_even(arena: &PoolEnvironment<'_>) -> Result<()> {
-    print_header(&[
-        "Application",
-        "Cores saved",
-        "Samples",
-        "Hours",
-        "Cost",
-        "Days to pay for itself",
-    ]);
+    let titles = ["Cores saved", "Samples", "Hours", "Cost", "Days to pay for itself"];
+    print_header_with(&["Application"], titles);
     for app in APPS {
         let case = Case::plain(app, "diurnal");
         let (ours, theirs) = (arena.tailfit(case)?, arena.rival(case, Rival::HpaTuned)?);

@@ -6,11 +6,12 @@ use tailfit_services::check::Check;
 use tailfit_services::{Limits, System};
 
 use crate::apps::Data;
+use crate::table::{print_header, signed};
 
 const LIGHT_LOAD: Rps = Rps(2.0);
 
 pub fn run(data: &Data) -> Result<()> {
-    crate::print_header(&["Traces", "Percentile", "Recorded", "Twin", "Difference"]);
+    print_header(&["Traces", "Percentile", "Recorded", "Twin", "Difference"]);
     for (name, recording) in
         [("Boutique", data.boutique_recording()?.0), ("Hotel", data.hotel_recording()?)]
     {
@@ -24,10 +25,8 @@ pub fn run(data: &Data) -> Result<()> {
             let twin = run
                 .served_latency(&system.app.front_door(), percentile)
                 .context("nothing was served")?;
-            println!(
-                "| {name} | {percentile} | {recorded} | {twin} | {:+.1}% |",
-                100.0 * (twin / recorded - 1.0)
-            );
+            let difference = signed(twin / recorded - 1.0);
+            println!("| {name} | {percentile} | {recorded} | {twin} | {difference} |");
         }
     }
     Ok(())

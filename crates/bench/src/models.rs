@@ -9,6 +9,7 @@ use tailfit_services::model::{Evaluation, Method, Training};
 
 use crate::apps::{Data, Subject};
 use crate::store::Store;
+use crate::table::print_header_with;
 
 const SIZES: [usize; 4] = [30, 100, 400, 1600];
 const TEST_SIZE: usize = 600;
@@ -37,7 +38,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
         };
         let cells: Vec<String> =
             cases.par_iter().with_max_len(1).map(score).collect::<Result<_>>()?;
-        crate::print_header(&[&["Samples"][..], &Method::ALL.map(Method::name)].concat());
+        print_header_with(&["Samples"], Method::ALL);
         for (size, row) in SIZES.iter().zip(cells.chunks(Method::ALL.len())) {
             println!("| {size} | {} |", row.join(" | "));
         }
@@ -54,11 +55,8 @@ fn score(
     test: &Samples,
 ) -> Result<String> {
     let training = Samples { rows: training.rows[..size].to_vec(), ..training.clone() };
-    let mut model = Training::new(method, subject.objective.target.clone(), 0).run(
-        &subject.system.app,
-        &training,
-        &Silent,
-    )?;
+    let trainer = Training::new(method, subject.objective.target.clone(), 0);
+    let mut model = trainer.run(&subject.system.app, &training, &Silent)?;
     let evaluation = model.evaluate(test)?;
     Ok(format!("{} ({})", tenths(evaluation.mean_error()), tenths(evaluation.bound_coverage())))
 }
@@ -67,12 +65,8 @@ fn score(
 fn best_constant_error(test: &Samples) -> f64 {
     let measured: Vec<Millis> = test.rows.iter().map(|row| row.latency).collect();
     let error = |constant: &Millis| {
-        Evaluation {
-            predicted: vec![*constant; measured.len()],
-            measured: measured.clone(),
-            margin: 1.0,
-        }
-        .mean_error()
+        let predicted = vec![*constant; measured.len()];
+        Evaluation { predicted, measured: measured.clone(), margin: 1.0 }.mean_error()
     };
     measured.iter().map(error).fold(f64::INFINITY, f64::min)
 }

@@ -7,6 +7,7 @@ use tailfit_services::check::Check;
 
 use crate::apps::Data;
 use crate::store::Store;
+use crate::table::print_header_with;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let grids = [
@@ -21,13 +22,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             [200.0, 250.0, 300.0, 400.0, 500.0],
         ),
     ];
-    crate::print_header(&[
-        "Application",
-        "Plans",
-        "Met",
-        "Windows met",
-        "Model's mean error at the plan",
-    ]);
+    let titles = ["Plans", "Met", "Windows met", "Model's mean error at the plan"];
+    print_header_with(&["Application"], titles);
     for (subject, rates, limits) in grids {
         let mut results: Vec<(bool, f64, f64)> = Vec::new();
         for (rate, limit) in
@@ -39,32 +35,18 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
                 let plan = subject.plan(store, &objective, rate, hash::text(&case))?;
                 let check =
                     Check::twenty_minutes(&subject.system, rate, std::slice::from_ref(&objective))?;
-                let verdict = check.verdicts(
-                    &check.run(&plan.allocation, hash::derive(hash::text(&case), "judge")),
-                )[0];
-                eprintln!(
-                    "{case}: {} CPU, {}, {} of windows",
-                    plan.allocation.total(),
-                    verdict.latency,
-                    tenths(verdict.attainment)
-                );
-                Ok((
-                    verdict.is_met(),
-                    verdict.attainment,
-                    (plan.predicted[0] / verdict.latency - 1.0).abs(),
-                ))
+                let run = check.run(&plan.allocation, hash::derive(hash::text(&case), "judge"));
+                let verdict = check.verdicts(&run)[0];
+                let (cpu, windows) = (plan.allocation.total(), tenths(verdict.attainment));
+                eprintln!("{case}: {cpu} CPU, {}, {windows} of windows", verdict.latency);
+                let error = (plan.predicted[0] / verdict.latency - 1.0).abs();
+                Ok((verdict.is_met(), verdict.attainment, error))
             })?);
         }
         let met = results.iter().filter(|result| result.0).count();
-        let (windows, error) =
-            (stats::mean(results.iter().map(|r| r.1)), stats::mean(results.iter().map(|r| r.2)));
-        println!(
-            "| {} | {} | {met} | {} | {} |",
-            subject.name,
-            results.len(),
-            tenths(windows),
-            tenths(error)
-        );
+        let windows = tenths(stats::mean(results.iter().map(|it| it.1)));
+        let error = tenths(stats::mean(results.iter().map(|it| it.2)));
+        println!("| {} | {} | {met} | {windows} | {error} |", subject.name, results.len());
     }
     Ok(())
 }

@@ -10,6 +10,7 @@ use tailfit_services::model::{Evaluation, Method, Training};
 
 use crate::apps::Data;
 use crate::store::Store;
+use crate::table::print_header_with;
 
 const SLOW: Millis = Millis(500.0);
 const NEIGHBOURS: usize = 25;
@@ -31,21 +32,16 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     let all =
         Samples { rows: [training.rows.clone(), test.rows.clone()].concat(), ..training.clone() };
     let runs: BTreeSet<&str> = all.rows.iter().filter_map(|row| row.run.as_deref()).collect();
-    let part = |run: &str, inside: bool| Samples {
-        rows: all
-            .rows
-            .iter()
-            .filter(|row| (row.run.as_deref() == Some(run)) == inside)
-            .cloned()
-            .collect(),
-        ..all.clone()
+    let part = |run: &str, inside: bool| {
+        let rows = all.rows.iter().filter(|row| (row.run.as_deref() == Some(run)) == inside);
+        Samples { rows: rows.cloned().collect(), ..all.clone() }
     };
     let mut splits: Vec<(&str, Samples, Samples)> =
         runs.iter().map(|run| (*run, part(run, false), part(run, true))).collect();
     splits.push(("test", training, test));
 
     let titles = runs.iter().copied().chain(["Mean", "Slow rows caught", "False alarms"]);
-    crate::print_header(&["Predictor"].into_iter().chain(titles).collect::<Vec<_>>());
+    print_header_with(&["Predictor"], titles);
     for predictor in Method::ALL.map(Predictor::Model).into_iter().chain([
         Predictor::Constant,
         Predictor::Hindsight(median(&all.rows.iter().collect::<Vec<_>>())),
@@ -55,11 +51,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             let predicted = store.value(&format!("real {predictor:?} {name}"), || {
                 predictor.predict(&app, training, test)
             })?;
-            Ok(Evaluation {
-                predicted,
-                measured: test.rows.iter().map(|row| row.latency).collect(),
-                margin: 1.0,
-            })
+            let measured = test.rows.iter().map(|row| row.latency).collect();
+            Ok(Evaluation { predicted, measured, margin: 1.0 })
         };
         let mut evaluations: Vec<Evaluation> =
             splits.par_iter().with_max_len(1).map(evaluate).collect::<Result<_>>()?;
@@ -67,27 +60,14 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
         let mut errors: Vec<f64> = evaluations.iter().map(Evaluation::mean_log_error).collect();
         errors.push(stats::mean(errors.clone()));
         let flagged = |slow: bool| {
-            let rows = || {
-                fixed
-                    .predicted
-                    .iter()
-                    .zip(&fixed.measured)
-                    .filter(|(_, measured)| (**measured > SLOW) == slow)
-            };
-            format!(
-                "{} of {}",
-                rows().filter(|(predicted, _)| **predicted > SLOW).count(),
-                rows().count()
-            )
+            let pairs = fixed.predicted.iter().zip(&fixed.measured);
+            let rows = pairs.filter(|(_, measured)| (**measured > SLOW) == slow);
+            let flagged = rows.clone().filter(|(predicted, _)| **predicted > SLOW);
+            format!("{} of {}", flagged.count(), rows.count())
         };
         let errors: Vec<String> = errors.iter().map(|error| format!("{error:.3}")).collect();
-        println!(
-            "| {} | {} | {} | {} |",
-            predictor.name(),
-            errors.join(" | "),
-            flagged(true),
-            flagged(false)
-        );
+        let [caught, false_alarms] = [true, false].map(flagged);
+        println!("| {} | {} | {caught} | {false_alarms} |", predictor.name(), errors.join(" | "));
     }
     Ok(())
 }

@@ -7,9 +7,9 @@ use tailfit_replay::Rival;
 use tailfit_report::figures::tenths;
 
 use crate::apps::Data;
-use crate::print_header;
-use crate::replay_runner::{APPS, Case, Outcome, Pods, PoolEnvironment, WORKLOADS, signed};
+use crate::replay_runner::{APPS, Case, Outcome, Pods, PoolEnvironment, WORKLOADS};
 use crate::store::Store;
+use crate::table::{print_header, print_header_with, signed};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let arena = PoolEnvironment { data, store };
@@ -38,10 +38,9 @@ fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case
             arena.rival(theirs, Rival::HpaTuned)?,
             arena.rival(theirs, Rival::Hpa)?,
         ];
-        outcomes
-            .iter_mut()
-            .filter(|_| case.mismatch)
-            .for_each(|it| it.attainment = it.late_attainment);
+        if case.mismatch {
+            outcomes.iter_mut().for_each(|it| it.attainment = it.late_attainment);
+        }
         Ok(outcomes)
     };
     let cases: Vec<Case> = WORKLOADS
@@ -70,24 +69,15 @@ fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case
                 tuned.setting.replace(" CPU", ""),
                 usual.cell(),
                 signed(ours.over(tuned)),
+                ours.most_changes.to_string(),
             ];
-            println!(
-                "| {app} | {} | {} | {} |",
-                case.workload,
-                cells.join(" | "),
-                ours.most_changes
-            );
+            println!("| {app} | {} | {} |", case.workload, cells.join(" | "));
         }
         let met = |index: usize| tenths(stats::mean(rows().map(|(_, it)| it[index].attainment)));
         let saving =
             stats::mean(rows().filter(|(_, it)| it[1].reached).map(|(_, it)| it[0].over(&it[1])));
-        println!(
-            "| {app} | **mean** | ({}) | ({}) | | ({}) | **{}** | |",
-            met(0),
-            met(1),
-            met(2),
-            signed(saving)
-        );
+        let ([ours, tuned, usual], saving) = ([0, 1, 2].map(met), signed(saving));
+        println!("| {app} | **mean** | ({ours}) | ({tuned}) | | ({usual}) | **{saving}** | |");
     }
     Ok(())
 }
@@ -117,10 +107,9 @@ fn against_the_rest(arena: &PoolEnvironment<'_>) -> Result<()> {
             rivals.iter().flat_map(|rival| cases.iter().map(move |case| (rival, case))).collect();
         let cells: Vec<String> =
             pairs.into_par_iter().with_max_len(1).map(cell).collect::<Result<_>>()?;
-        let titles: Vec<String> =
-            cases.iter().map(|case| format!("{}, {}", case.app, case.workload)).collect();
-        print_header(
-            &["Rival"].into_iter().chain(titles.iter().map(String::as_str)).collect::<Vec<_>>(),
+        print_header_with(
+            &["Rival"],
+            cases.iter().map(|it| format!("{}, {}", it.app, it.workload)),
         );
         for (rival, cells) in rivals.iter().zip(cells.chunks(cases.len())) {
             println!("| {rival} | {} |", cells.join(" | "));

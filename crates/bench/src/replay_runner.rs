@@ -9,7 +9,7 @@ use tailfit_core::progress::Silent;
 use tailfit_core::{Deployed, LoadProfile, Millis, Rps, stats};
 use tailfit_inputs::read_workload;
 use tailfit_replay::{Candidate, Coverage, Load, Replay, Rival, Scenario, Score, Setup, Window};
-use tailfit_services::System;
+use tailfit_report::figures::tenths;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::model::Model;
@@ -79,11 +79,8 @@ impl PoolEnvironment<'_> {
     pub fn rival(&self, case: Case, rival: Rival) -> Result<Outcome> {
         self.store.value(&format!("replay {case:?} {rival}"), || {
             // It is tuned without the scenario, so once serves for all of them.
-            let threshold = case
-                .scenario
-                .filter(|_| rival == Rival::HpaTuned)
-                .map(|_| self.threshold(case))
-                .transpose()?;
+            let is_tuned_once = case.scenario.is_some() && rival == Rival::HpaTuned;
+            let threshold = is_tuned_once.then(|| self.threshold(case)).transpose()?;
             self.with(case, |replay| {
                 let tuned = threshold.map_or_else(
                     || replay.rival(rival, &Silent),
@@ -102,10 +99,8 @@ impl PoolEnvironment<'_> {
 
     pub fn with<T>(&self, case: Case, play: impl FnOnce(&Replay<'_>) -> Result<T>) -> Result<T> {
         let (subject, bindings) = self.subject(case)?;
-        let mut workload = most_varied_hour(read_workload(
-            &self.data.source(&format!("workloads/{}.csv", case.workload)),
-            &mut Vec::new(),
-        )?);
+        let source = self.data.source(&format!("workloads/{}.csv", case.workload));
+        let mut workload = most_varied_hour(read_workload(&source, &mut Vec::new())?);
         workload.scale(subject.rate / workload.peak());
         let mut load = Load::new(workload, &subject.system.app, &mut Vec::new())?;
         let coverage =
@@ -121,14 +116,8 @@ impl PoolEnvironment<'_> {
         let sizer = Sizer { system: &subject.system, objectives, models, bearings };
         // Each workload meets another mismatch.
         let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
-        let setup = Setup {
-            bindings: &bindings,
-            load,
-            coverage,
-            scenario: case.scenario,
-            mismatch: case.mismatch,
-            seed,
-        };
+        let Case { scenario, mismatch, .. } = case;
+        let setup = Setup { bindings: &bindings, load, coverage, scenario, mismatch, seed };
         play(&Replay::new(setup, sizer)?)
     }
 
@@ -136,12 +125,11 @@ impl PoolEnvironment<'_> {
     fn subject(&self, case: Case) -> Result<(Subject, Bindings)> {
         let policy = Policy { keep_pod_size: case.pods == Pods::Kept, ..Policy::default() };
         let (app, mut bindings, objective, rate) = if case.app == APPS[0] {
-            let ((recording, usage), mut workloads) =
-                (self.data.boutique_recording()?, self.data.boutique_workloads()?);
-            workloads
-                .iter_mut()
-                .filter(|_| case.pods != Pods::Unlimited)
-                .for_each(Deployed::guarantee);
+            let (recording, usage) = self.data.boutique_recording()?;
+            let mut workloads = self.data.boutique_workloads()?;
+            if case.pods != Pods::Unlimited {
+                workloads.iter_mut().for_each(Deployed::guarantee);
+            }
             let bindings = Bindings::new(&recording.app, &usage, Some(&workloads), &[], &policy)?;
             (recording.app, bindings, "p95=300ms", Rps(400.0))
         } else {
@@ -149,26 +137,12 @@ impl PoolEnvironment<'_> {
             let bindings = Bindings::new(&app, &[], None, &[], &policy)?;
             (app, bindings, "p99=200ms", Rps(200.0))
         };
-        bindings
-            .services
-            .iter_mut()
-            .flatten()
-            .filter(|_| case.pods == Pods::Unlimited)
-            .for_each(|it| it.today.limit = None);
-        let name = if policy.keep_pod_size {
-            format!("{} in today's pods", case.app)
-        } else {
-            case.app.into()
-        };
-        Ok((
-            Subject {
-                name,
-                system: System::new(app, bindings.limits()),
-                objective: objective.parse()?,
-                rate,
-            },
-            bindings,
-        ))
+        if case.pods == Pods::Unlimited {
+            bindings.services.iter_mut().flatten().for_each(|it| it.today.limit = None);
+        }
+        let name =
+            format!("{}{}", case.app, if policy.keep_pod_size { " in today's pods" } else { "" });
+        Ok((Subject::new(&name, app, bindings.limits(), objective, rate)?, bindings))
     }
 }
 
@@ -188,6 +162,7 @@ fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Candidate<'a>, reached: bool) -
     let scores: Vec<Score> =
         SEEDS.par_iter().map(|seed| replay.score(entrant, *seed, &Silent)).collect();
     let mean = |of: fn(&Score) -> f64| stats::mean(scores.iter().map(of));
+    let changes = scores.iter().flat_map(|it| &it.services).map(|it| it.changes);
     Outcome {
         setting: entrant.setting.clone(),
         reached,
@@ -197,32 +172,19 @@ fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Candidate<'a>, reached: bool) -
             Window::attainment(it.windows.iter().filter(|it| it.start >= LEARNING_TIME))
         }),
         settle_s: mean(|it| it.settle.unwrap_or_default().seconds()),
-        most_changes: scores
-            .iter()
-            .flat_map(|it| &it.services)
-            .map(|it| it.changes)
-            .max()
-            .unwrap_or(0),
+        most_changes: changes.max().unwrap_or(0),
     }
 }
 
 impl Outcome {
     /// Its cores and attainment, with a mark if it never reached 99%.
     pub fn cell(&self) -> String {
-        format!(
-            "{:.2} ({}){}",
-            self.cores,
-            tailfit_report::figures::tenths(self.attainment),
-            if self.reached { "" } else { " †" }
-        )
+        let mark = if self.reached { "" } else { " †" };
+        format!("{:.2} ({}){mark}", self.cores, tenths(self.attainment))
     }
 
     /// The share more CPU that it takes than `rival`.
     pub fn over(&self, rival: &Outcome) -> f64 {
         self.cores / rival.cores - 1.0
     }
-}
-
-pub fn signed(share: f64) -> String {
-    format!("{:+.1}%", 100.0 * share)
 }

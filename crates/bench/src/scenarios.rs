@@ -5,32 +5,22 @@ use rayon::prelude::*;
 use tailfit_replay::{Rival, Scenario};
 
 use crate::apps::Data;
-use crate::print_header;
-use crate::replay_runner::{APPS, Case, Pods, PoolEnvironment, signed};
+use crate::replay_runner::{APPS, Case, Pods, PoolEnvironment};
 use crate::store::Store;
+use crate::table::{print_header, print_header_with, signed};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let arena = PoolEnvironment { data, store };
     let during = |app, scenario| Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") };
     let both = |case: Case| anyhow::Ok((arena.tailfit(case)?, arena.rival(case, Rival::HpaTuned)?));
 
-    print_header(&[
-        "Load doubles",
-        "tailfit",
-        "Settles in",
-        "hpa-tuned",
-        "Settles in",
-        "Times sooner",
-    ]);
+    let titles = ["tailfit", "Settles in", "hpa-tuned", "Settles in", "Times sooner"];
+    print_header_with(&["Load doubles"], titles);
     for app in APPS {
         let (ours, theirs) = both(during(app, Scenario::Surge))?;
         let (own, other) = (ours.settle_s, theirs.settle_s);
-        println!(
-            "| {app} | {} | {own:.0} s | {} | {other:.0} s | {:.1} |",
-            ours.cell(),
-            theirs.cell(),
-            other / own
-        );
+        let (ours, theirs, sooner) = (ours.cell(), theirs.cell(), other / own);
+        println!("| {app} | {ours} | {own:.0} s | {theirs} | {other:.0} s | {sooner:.1} |");
     }
 
     let row = |(scenario, name): &(Scenario, &str)| {
@@ -39,10 +29,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             _ => both(during(app, *scenario))
                 .map(|(ours, theirs)| format!("{} | {}", ours.cell(), theirs.cell())),
         };
-        Ok(format!(
-            "| {name} | {} |",
-            APPS.iter().map(cells).collect::<Result<Vec<String>>>()?.join(" | ")
-        ))
+        let cells: Vec<String> = APPS.iter().map(cells).collect::<Result<_>>()?;
+        Ok(format!("| {name} | {} |", cells.join(" | ")))
     };
     let rows: Vec<String> =
         Scenario::ALL[1..].par_iter().with_max_len(1).map(row).collect::<Result<_>>()?;

@@ -30,12 +30,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     for file in [subject.model_file(store, objective, subject.rate)?, graf] {
         let mut model = Model::from_bytes(&fs::read(&file)?)?;
         let mut solved = || {
-            solve(
-                system,
-                subject.rate,
-                &mut [Aim { model: &mut model, latency: objective.limit * 0.8 }],
-                objective.limit / 2.0,
-            )
+            let aim = Aim { model: &mut model, latency: objective.limit * 0.8 };
+            solve(system, subject.rate, &mut [aim], objective.limit / 2.0)
         };
         let solve_ms = least_time(5, || drop(black_box(solved())));
         let loads = system.loads(&solved(), subject.rate);

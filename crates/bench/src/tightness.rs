@@ -5,11 +5,12 @@ use rayon::prelude::*;
 use tailfit_core::{
     Allocation, Api, App, Cores, Millis, Pods, Rps, Service, Step, Visit, Work, hash,
 };
+use tailfit_services::Limits;
 use tailfit_services::check::Check;
-use tailfit_services::{Limits, System};
 
 use crate::apps::{Data, Subject};
 use crate::store::Store;
+use crate::table::{print_header_with, signed};
 
 const CASES: [(f64, &str); 3] = [(50.0, "p95=150ms"), (120.0, "p95=150ms"), (100.0, "p99=300ms")];
 const FIXED_POD: Cores = Cores(0.25);
@@ -42,25 +43,20 @@ type Score = (Cores, usize);
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let titles = ["Plan", "Cheapest that passes 97 runs of 100", "Cheapest that passes one run"];
-    crate::print_header(&[&["Three services"][..], &titles].concat());
+    print_header_with(&["Three services"], titles);
     for (pods, limits) in
         [("any size", Limits::DEFAULT), ("250m", Limits::DEFAULT.with_size(FIXED_POD))]
     {
         for (rate, objective) in CASES {
-            let system = System::new(three_services(), vec![Some(limits); 3]);
-            let subject = Subject {
-                name: format!("pods of {pods}"),
-                system,
-                objective: objective.parse()?,
-                rate: Rps(rate),
-            };
+            let (name, limits) = (format!("pods of {pods}"), vec![Some(limits); 3]);
+            let subject = Subject::new(&name, three_services(), limits, objective, Rps(rate))?;
             compare(&subject, store, |check, test, plan| {
                 Ok(exhaustive(&subject, check, test, plan))
             })?;
         }
     }
     let boutique = data.boutique()?;
-    crate::print_header(&[&["Against one utilisation target"][..], &titles].concat());
+    print_header_with(&["Against one utilisation target"], titles);
     compare(&boutique, store, |check, test, _| best_single_target(data, &boutique, check, test))
 }
 
@@ -72,11 +68,8 @@ fn compare(
 ) -> Result<()> {
     let case = format!("{} at {}, {}", subject.objective, subject.rate, subject.name);
     let planned = subject.plan(store, &subject.objective, subject.rate, 0)?.allocation;
-    let check = Check::twenty_minutes(
-        &subject.system,
-        subject.rate,
-        std::slice::from_ref(&subject.objective),
-    )?;
+    let objectives = std::slice::from_ref(&subject.objective);
+    let check = Check::twenty_minutes(&subject.system, subject.rate, objectives)?;
     let score = |allocation: &Allocation| -> Result<Score> {
         let passes = |run: &u64| check.passes(allocation, Test::seed(*run));
         let count = || Ok((0..RELIABLY.runs).into_par_iter().filter(passes).count());
@@ -89,7 +82,7 @@ fn compare(
     let (plan, reliable, lucky) = (score(&planned)?, best(RELIABLY)?, best(ONCE)?);
     let cell = |(cpu, passed): Score| format!("{:.2} ({passed})", cpu.0);
     let against =
-        |rival: Score| format!("{}: plan {:+.1}%", cell(rival), 100.0 * (plan.0 / rival.0 - 1.0));
+        |rival: Score| format!("{}: plan {}", cell(rival), signed(plan.0 / rival.0 - 1.0));
     println!("| {case} | {} | {} | {} |", cell(plan), against(reliable), against(lucky));
     Ok(())
 }
@@ -172,13 +165,8 @@ fn best_single_target(
     let size = |service: &Service| {
         workloads.iter().find(|workload| workload.name == service.name)?.main.limit
     };
-    let sizes: Vec<Cores> = system
-        .app
-        .services
-        .iter()
-        .map(size)
-        .collect::<Option<_>>()
-        .context("a service has no limit")?;
+    let sizes: Option<Vec<Cores>> = system.app.services.iter().map(size).collect();
+    let sizes = sizes.context("a service has no limit")?;
     let at_target = |percent: u32| {
         let replicas =
             |id| (system.load(id, *rate) / sizes[id] / (f64::from(percent) / 100.0)).ceil() as u32;

@@ -91,10 +91,11 @@ impl Replay<'_> {
                 let theirs = |(id, target): (usize, &Option<f64>)| {
                     target.filter(|_| options.others.contains(&id))
                 };
-                let targets: Vec<_> = self.targets.iter().enumerate().map(theirs).collect();
-                let hpas = self.hpa_team(&self.templates, &targets, None, cue);
-                options.others.iter().for_each(|id| team.start.0[*id] = hpas.start.0[*id]);
-                team.members.extend(hpas.members);
+                let targets = self.targets.iter().enumerate().map(theirs).collect();
+                let hpas = self.hpa_config(&self.templates, targets);
+                let settled = self.settled(&hpas, cue.rate());
+                options.others.iter().for_each(|id| team.start.0[*id] = settled.0[*id]);
+                team.members.push((Box::new(hpas.controller()), None));
             }
             team
         })
@@ -131,17 +132,12 @@ impl Replay<'_> {
         Box::new(move |knob| {
             let threshold = 40.0 * 0.03_f64.powf(knob);
             Candidate::new(format!("p95 over {threshold:.2} times the median"), move |cue| {
-                let start = self.at_targets(
-                    &self.templates,
-                    &vec![Some(0.5); self.targets.len()],
-                    cue.rate(),
-                );
-                let firm = Firm::new(
-                    threshold,
-                    &start,
-                    self.replica_bounds(&self.templates, Firm::LEAST_UTILIZATION),
-                );
-                Team { traced: TRACED[1], ..Team::of(firm, None, &self.templates, start) }
+                let (limits, templates) = (&self.system.limits, &self.templates);
+                let half_full = self.hpa_config(templates, vec![Some(0.5); limits.len()]);
+                let start = self.settled(&half_full, cue.rate());
+                let bounds = self.replica_bounds(limits, templates, Firm::LEAST_UTILIZATION);
+                let firm = Firm::new(threshold, &start, bounds);
+                Team { traced: TRACED[1], ..Team::of(firm, None, templates, start) }
             })
         })
     }

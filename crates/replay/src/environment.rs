@@ -114,10 +114,8 @@ impl World {
         match self.scenario {
             Some(Scenario::Outage) if episode.contains(&now) => factor *= OUTAGE_SHARE,
             Some(Scenario::ApiMix) if now >= episode.start => {
-                let (total, more) = (
-                    rates.iter().copied().sum::<Rps>(),
-                    rates[self.dearest_api] * (MIX_FACTOR - 1.0),
-                );
+                let total: Rps = rates.iter().copied().sum();
+                let more = rates[self.dearest_api] * (MIX_FACTOR - 1.0);
                 rates[self.dearest_api] += more;
                 factor *= total / (total + more).max(Rps(f64::MIN_POSITIVE));
             }
@@ -144,11 +142,8 @@ impl World {
                 cluster.fault(self.victim, Fault { wait: self.wait, ..Fault::default() });
             }
             Some(Scenario::LostPod) => {
-                cluster
-                    .status(self.victim)
-                    .iter()
-                    .take(1)
-                    .for_each(|pod| drop(cluster.lose_pod(pod.id)));
+                let pods = cluster.status(self.victim);
+                pods.iter().take(1).for_each(|pod| drop(cluster.lose_pod(pod.id)));
             }
             Some(Scenario::UnreadyPod) => {
                 let pods = cluster.status(self.victim);

@@ -141,14 +141,10 @@ impl<'a> Sensors<'a> {
             Action::Resize(_, id, request) => {
                 self.meters[id as usize].resize =
                     Some(Resize { request, since: self.observation.time });
-                if grants_growth
-                    || state.pods.iter().any(|pod| pod.id == id && request <= pod.request)
-                {
-                    drop(cluster.resize(
-                        id as usize,
-                        request,
-                        state.template.resized(request).limit,
-                    ));
+                let is_cut = state.pods.iter().any(|pod| pod.id == id && request <= pod.request);
+                if grants_growth || is_cut {
+                    let limit = state.template.resized(request).limit;
+                    drop(cluster.resize(id as usize, request, limit));
                 }
             }
         }

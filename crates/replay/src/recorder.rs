@@ -147,8 +147,13 @@ impl<'a> Tally<'a> {
         }
     }
 
-    /// For one objective, when each window begins, and whether it was met. Thin windows merge.
-    pub fn windows(&self, objective: usize, length: Millis) -> Vec<(Millis, bool)> {
+    /// For each objective, when each window begins and whether it was met. A window with too few
+    /// requests merges with the next.
+    pub fn windows(&self, length: Millis) -> impl Iterator<Item = Vec<(Millis, bool)>> {
+        (0..self.objectives.len()).map(move |objective| self.windows_of(objective, length))
+    }
+
+    fn windows_of(&self, objective: usize, length: Millis) -> Vec<(Millis, bool)> {
         let percentile = self.objectives[objective].0.target.percentile;
         let sum = |parts: &[(u32, u32)]| {
             parts.iter().fold((0, 0), |sum, it| (sum.0 + it.0, sum.1 + it.1))
@@ -160,10 +165,8 @@ impl<'a> Tally<'a> {
             let allowed = f64::from(requests) * (1.0 - percentile.fraction()) + 1e-9;
             (length * window.start as f64, f64::from(too_slow) <= allowed)
         };
-        scoring::merged(counts.iter().map(|it| it.0 as usize), percentile)
-            .into_iter()
-            .map(judge)
-            .collect()
+        let merged = scoring::merged(counts.iter().map(|it| it.0 as usize), percentile);
+        merged.into_iter().map(judge).collect()
     }
 }
 

@@ -78,20 +78,13 @@ impl<'a> Replay<'a> {
         let limit = objectives.first().map_or(Millis::ZERO, |(objective, _)| objective.limit);
         let stage = |scenario: Option<Scenario>| {
             let world = World::new(system, scenario, mismatch.then_some(seed), limit)?;
-            if scenario != Some(Scenario::Surge) {
-                return Ok(Stage {
-                    world,
-                    load: load.clone(),
-                    stretches: coverage.stretches.clone(),
-                });
+            let (mut load, mut stretches) = (load.clone(), coverage.stretches.clone());
+            if scenario == Some(Scenario::Surge) {
+                let peak = load.workload.peak();
+                let surge = LoadProfile::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
+                (load, stretches) = (load.reshaped(&surge), vec![Stretch::whole(surge.end)]);
             }
-            let peak = load.workload.peak();
-            let surge = LoadProfile::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
-            Ok::<_, ReplayError>(Stage {
-                world,
-                load: load.reshaped(&surge),
-                stretches: vec![Stretch::whole(surge.end)],
-            })
+            Ok::<_, ReplayError>(Stage { world, load, stretches })
         };
 
         let hpa =
@@ -160,15 +153,8 @@ impl<'a> Replay<'a> {
         seed: u64,
     ) -> Run<'r> {
         let phase = hash::choose(hash::derive(seed, "phase"), SCRAPE.seconds() as usize) as u32;
-        Run {
-            app: &self.system.app,
-            objectives: &self.objectives,
-            world,
-            load,
-            stretch,
-            phase,
-            seed,
-        }
+        let (app, objectives) = (&self.system.app, &self.objectives);
+        Run { app, objectives, world, load, stretch, phase, seed }
     }
 
     fn play_one<'r>(
@@ -181,7 +167,8 @@ impl<'a> Replay<'a> {
     ) -> RunResult {
         let seed = hash::mix(seed, index as u64);
         let run = self.run(&stage.world, &stage.load, stage.stretches[index], seed);
-        RunResult::of(run.play((entrant.team)(run.cue()), progress), self.objectives.len())
+        let (tally, decisions) = run.play((entrant.team)(run.cue()), progress);
+        RunResult::new(tally, decisions)
     }
 
     pub(crate) fn play<'r>(
@@ -240,16 +227,13 @@ impl<'a> Replay<'a> {
             let time = |phase: &u32| {
                 let seed = hash::mix(hash::derive(seed, "step"), (*phase).into());
                 let run = Run { phase: *phase, ..self.run(world, &stage.load, stretch, seed) };
-                let record = run.play((entrant.team)(run.cue()), progress);
-                settling(&record.tally, self.objectives.len(), AFTER_STEP)
+                settling(&run.play((entrant.team)(run.cue()), progress).0, AFTER_STEP)
             };
             let times: Vec<Millis> = PHASES.par_iter().map(time).collect();
             times.into_iter().sum::<Millis>() / PHASES.len() as f64
         });
-        Score {
-            settle,
-            ..Score::of(&stage.stretches, parts, self.objectives.len(), self.coverage.scale)
-        }
+        let score = Score::of(&stage.stretches, parts, self.objectives.len(), self.coverage.scale);
+        Score { settle, ..score }
     }
 }
 

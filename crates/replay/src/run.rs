@@ -29,11 +29,6 @@ pub(crate) struct Run<'a> {
     pub seed: u64,
 }
 
-pub(crate) struct Record<'a> {
-    pub tally: Tally<'a>,
-    pub diary: Vec<DecisionRecord>,
-}
-
 /// One run, ready to be scored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
@@ -45,13 +40,9 @@ pub struct RunResult {
 }
 
 impl RunResult {
-    pub(crate) fn of(Record { tally, diary }: Record<'_>, objectives: usize) -> Self {
-        Self {
-            windows: (0..objectives).map(|objective| tally.windows(objective, WINDOW)).collect(),
-            services: tally.services,
-            timeline: tally.timeline,
-            decisions: diary,
-        }
+    pub(crate) fn new(tally: Tally<'_>, decisions: Vec<DecisionRecord>) -> Self {
+        let windows = tally.windows(WINDOW).collect();
+        Self { windows, services: tally.services, timeline: tally.timeline, decisions }
     }
 
     pub(crate) fn fits(&self, objectives: usize, services: usize) -> bool {
@@ -93,7 +84,11 @@ impl<'a> Run<'a> {
     }
 
     /// Tells `progress` of each minute.
-    pub fn play(&self, mut team: Team<'_>, progress: &dyn Progress) -> Record<'a> {
+    pub fn play(
+        &self,
+        mut team: Team<'_>,
+        progress: &dyn Progress,
+    ) -> (Tally<'a>, Vec<DecisionRecord>) {
         let (zero, lead, mut twin) = (self.cue().time, self.lead(), self.twin(&team));
         let mut sensors = Sensors::new(self.app, self.objectives, twin.cluster(), zero);
         let mut tally =
@@ -109,20 +104,12 @@ impl<'a> Run<'a> {
             let is_due = |period: Millis| elapsed > 0 && elapsed % period.0 as i64 == 0;
             if elapsed % SECOND == 0 {
                 self.world.happen(twin.cluster(), &episode, now);
-                twin.set_api_loads(&self.world.arrivals(
-                    self.load.api_rates(now),
-                    &episode,
-                    now,
-                    self.seed,
-                ));
+                let rates = self.load.api_rates(now);
+                twin.set_api_loads(&self.world.arrivals(rates, &episode, now, self.seed));
             }
             if is_due(team.scrape) {
-                sensors.scrape(
-                    &mut twin,
-                    now,
-                    team.scrape,
-                    self.world.hides_requests(&episode, now),
-                );
+                let is_lost = self.world.hides_requests(&episode, now);
+                sensors.scrape(&mut twin, now, team.scrape, is_lost);
             }
             let decides = team.members.iter().any(|(it, _)| is_due(it.period()));
             if decides || team.members.iter().any(|(_, guard)| guard.is_some()) {
@@ -164,6 +151,6 @@ impl<'a> Run<'a> {
         twin.drain();
         tally.count(&twin.take_outcomes());
         tally.close();
-        Record { tally, diary: diary.entries }
+        (tally, diary.entries)
     }
 }

@@ -100,9 +100,9 @@ impl Score {
 }
 
 /// From the start of a run of `length` to the first calm minute, or all of it if there is none.
-pub(crate) fn settling(tally: &Tally<'_>, objectives: usize, length: Millis) -> Millis {
+pub(crate) fn settling(tally: &Tally<'_>, length: Millis) -> Millis {
     let mut misses: Vec<(Millis, Millis)> = Vec::new();
-    for windows in (0..objectives).map(|objective| tally.windows(objective, SETTLED.0)) {
+    for windows in tally.windows(SETTLED.0) {
         let ends = windows.iter().skip(1).map(|it| it.0).chain([length]);
         misses
             .extend(windows.iter().zip(ends).filter(|(it, _)| !it.1).map(|(it, end)| (it.0, end)));

@@ -114,14 +114,8 @@ impl<'a> Check<'a> {
         let scoped =
             |objective: &Objective| Ok((objective.clone(), objective.target.scope(&system.app)?));
         let objectives = objectives.iter().map(scoped).collect::<Result<_, CheckError>>()?;
-        Ok(Self {
-            system,
-            rate,
-            objectives,
-            window: WINDOW,
-            parts: 1,
-            part: WINDOW * LEAST_WINDOWS,
-        })
+        let part = WINDOW * LEAST_WINDOWS;
+        Ok(Self { system, rate, objectives, window: WINDOW, parts: 1, part })
     }
 
     /// The objectives, each with the APIs that it covers.
@@ -132,12 +126,8 @@ impl<'a> Check<'a> {
     /// Simulates `allocation`.
     pub fn run(&self, allocation: &Allocation, seed: u64) -> Run {
         let part = |index: usize| {
-            let trial = LoadTest {
-                rate: self.rate,
-                duration: self.part,
-                seed: hash::mix(seed, index as u64),
-            };
-            trial.run(&self.system.compiled_app, allocation)
+            let (rate, duration, seed) = (self.rate, self.part, hash::mix(seed, index as u64));
+            LoadTest { rate, duration, seed }.run(&self.system.compiled_app, allocation)
         };
         let parts = (0..self.parts).into_par_iter().map(part).collect();
         Run { parts, window: self.window, duration: self.part * self.parts as f64 }
@@ -211,12 +201,9 @@ pub fn latencies_under(
     let duration = system.affordable(BUDGETS[0] / 4.0, levels.iter().copied().sum());
     let scope = system.app.front_door();
     let latencies = |(index, rate): (usize, &Rps)| {
-        let trial = LoadTest {
-            rate: *rate,
-            duration: duration.max(SHORTEST_WINDOW),
-            seed: hash::mix(seed, index as u64),
-        };
-        let outcomes = trial.run(&system.compiled_app, allocation);
+        let (duration, seed) = (duration.max(SHORTEST_WINDOW), hash::mix(seed, index as u64));
+        let outcomes =
+            LoadTest { rate: *rate, duration, seed }.run(&system.compiled_app, allocation);
         outcomes.iter().filter(|it| scope.0[it.api]).map(Outcome::millis).collect::<Vec<_>>()
     };
     levels.par_iter().enumerate().flat_map(latencies).collect()

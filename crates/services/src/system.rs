@@ -50,14 +50,8 @@ impl System {
         app.keep_stalls(|service| limits[service].is_none());
         let compiled_app = CompiledApp::new(&app);
         let request_cost = compiled_app.bursts_per_request().max(LEAST_COST);
-        Self {
-            profile: Profile::new(&app),
-            weights: weights(&app),
-            app,
-            limits,
-            compiled_app,
-            request_cost,
-        }
+        let (profile, weights) = (Profile::new(&app), weights(&app));
+        Self { app, limits, compiled_app, profile, weights, request_cost }
     }
 
     /// One that has no call trees, and so cannot be simulated.

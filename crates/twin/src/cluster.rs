@@ -406,11 +406,8 @@ impl Cluster {
         let others = pool.nodes[node].pods.iter().filter(|other| **other != id);
         let own = &self.pods[id];
         let own = claim(own, 1.0 + own.cpu.busy_threads(own.cpu.next_free(now) + 1) as f64);
-        nodes::speed(
-            pool.settings.cores,
-            own,
-            others.filter_map(|other| neighbour(&self.pods[*other])).collect(),
-        )
+        let others = others.filter_map(|other| neighbour(&self.pods[*other])).collect();
+        nodes::speed(pool.settings.cores, own, others)
     }
 }
 

@@ -171,17 +171,9 @@ impl<'a> Twin<'a> {
         let mut visits = std::mem::take(&mut self.requests[index].visits);
         visits.resize(program.visits as usize, VisitState::default());
         let traced = hash::unit(hash::mix(key, u64::MAX - 3)) < self.settings.traced_share;
-        let first_visit = program.first_visit;
-        self.requests[index] = Request {
-            key,
-            api,
-            arrival: now,
-            first_visit,
-            live_tasks: 0,
-            traced,
-            failed: false,
-            visits,
-        };
+        let (arrival, first_visit) = (now, program.first_visit);
+        self.requests[index] =
+            Request { key, api, arrival, first_visit, traced, visits, ..Request::default() };
         let task = Task { request: index, op: program.first_op, awaited: true, ..Task::default() };
         self.start(task, now, now);
     }
@@ -232,11 +224,8 @@ impl<'a> Twin<'a> {
                     own.open_lanes =
                         if is_lane { own.open_lanes.max(1) + 1 } else { own.open_lanes };
                     let awaited = awaited && is_lane;
-                    self.start(
-                        Task { request, op: next, role, awaited, ..Task::default() },
-                        now,
-                        time,
-                    );
+                    let task = Task { request, op: next, role, awaited, ..Task::default() };
+                    self.start(task, now, time);
                     next = after;
                 }
                 Action::Join => {
@@ -380,11 +369,8 @@ impl<'a> Twin<'a> {
         let request = &mut self.requests[task.request];
         if let Role::Main = task.role {
             let latency = (!request.failed).then(|| Nanos(time - request.arrival).millis());
-            self.outcomes.push(Outcome {
-                arrival: Nanos(request.arrival),
-                api: request.api,
-                latency,
-            });
+            let (arrival, api) = (Nanos(request.arrival), request.api);
+            self.outcomes.push(Outcome { arrival, api, latency });
         }
         request.live_tasks -= 1;
         if request.live_tasks == 0 {

@@ -59,11 +59,8 @@ impl GrafModels {
         for (objective, ours) in replay.sizer.objectives.iter().zip(&replay.sizer.models).rev() {
             let space = Space::around(&system, objective, rate, &Silent)?;
             let samples = space.collect(ours.samples(), Precision::ROUGH, seed, &Silent);
-            let model = Training::new(Method::Graf, objective.target.clone(), seed).run(
-                &system.app,
-                &samples,
-                &Silent,
-            )?;
+            let training = Training::new(Method::Graf, objective.target.clone(), seed);
+            let model = training.run(&system.app, &samples, &Silent)?;
             trained.models.push((model, objective.limit));
             (trained.rates, trained.bounds) = (space.rates, space.bounds);
         }
@@ -172,11 +169,8 @@ impl<'a> Graf<'a> {
             let in_place = |(slope, bounds): (&f64, &Option<[Cores; 2]>)| {
                 bounds.map_or(0.0, |[low, high]| slope * (high - low).0) as f32
             };
-            adam.step(
-                &mut places,
-                &in_quota.iter().zip(&bounds).map(in_place).collect::<Vec<_>>(),
-                RATE,
-            );
+            let gradient: Vec<_> = in_quota.iter().zip(&bounds).map(in_place).collect();
+            adam.step(&mut places, &gradient, RATE);
             places.iter_mut().for_each(|place| *place = place.clamp(0.0, 1.0));
         }
         let pods = |(id, limits): (usize, &Option<Limits>)| {

@@ -46,10 +46,8 @@ impl Scaler {
         let is_near = |ratio: f64| (ratio - 1.0).abs() <= TOLERANCE + 1e-9;
         let pods_for = |ratio: f64, pods: usize| (ratio * pods as f64 - 1e-9).ceil() as u32;
 
-        let (current, used) = (
-            state.template.replicas,
-            measured.iter().filter_map(|pod| pod.used.fresh(now)).copied().sum(),
-        );
+        let current = state.template.replicas;
+        let used = measured.iter().filter_map(|pod| pod.used.fresh(now)).copied().sum();
         let first = Some(ratio(used, requested(&measured))).filter(|_| !measured.is_empty())?;
         if missing.is_empty() && (unready.is_empty() || first <= 1.0) {
             return Some(if is_near(first) { current } else { pods_for(first, measured.len()) });

@@ -7,7 +7,7 @@ use tailfit_services::solver::Demand;
 use tailfit_services::{Limits, System};
 
 use super::hpa::{Hpa, Scaler};
-use crate::controllers::{Cue, Team};
+use crate::controllers::Team;
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError};
 
@@ -24,18 +24,29 @@ fn whole_percent(share: f64) -> f64 {
     (100.0 * share).round().clamp(1.0, 100.0) / 100.0
 }
 
-impl Replay<'_> {
-    /// Each service's own bounds. Where it has no upper one, it stops at `least_utilization` of the
-    /// peak, or idle CPU over a low target would add pods without end.
-    pub(crate) fn replica_bounds(
-        &self,
-        templates: &Allocation,
-        least_utilization: f64,
-    ) -> Vec<[u32; 2]> {
-        self.bounds_within(&self.system.limits, templates, least_utilization)
-    }
+/// One HPA for each service that has a target.
+pub(crate) struct HpaConfig {
+    templates: Allocation,
+    /// The CPU utilisation that each HPA aims at.
+    targets: Vec<Option<f64>>,
+    /// `minReplicas` and `maxReplicas`.
+    bounds: Vec<[u32; 2]>,
+    /// The scale-down window of a `behavior`, if there is one.
+    behavior: Option<Millis>,
+}
 
-    fn bounds_within(
+impl HpaConfig {
+    pub fn controller(&self) -> Hpa {
+        let bounded = self.targets.iter().zip(&self.bounds);
+        let scalers = bounded.map(|(target, bounds)| target.map(|it| Scaler::new(it, *bounds)));
+        Hpa { scalers: scalers.collect(), behavior: self.behavior }
+    }
+}
+
+impl Replay<'_> {
+    /// The bounds on each service's replicas. The maximum is at most what serves the peak at
+    /// `least_utilization`. Otherwise idle CPU above a low target would add pods without end.
+    pub(crate) fn replica_bounds(
         &self,
         limits: &[Option<Limits>],
         templates: &Allocation,
@@ -51,23 +62,19 @@ impl Replay<'_> {
         templates.0.iter().zip(limits).enumerate().map(bounds).collect()
     }
 
-    /// The pods on which HPAs with `targets` settle at `rate`.
-    pub(crate) fn at_targets(
+    /// HPAs with Kubernetes' defaults, within each service's limits.
+    pub(crate) fn hpa_config(
         &self,
         templates: &Allocation,
-        targets: &[Option<f64>],
-        rate: Rps,
-    ) -> Allocation {
-        self.settled_within(&self.replica_bounds(templates, LEAST_TARGET), templates, targets, rate)
+        targets: Vec<Option<f64>>,
+    ) -> HpaConfig {
+        let bounds = self.replica_bounds(&self.system.limits, templates, LEAST_TARGET);
+        HpaConfig { templates: templates.clone(), targets, bounds, behavior: None }
     }
 
-    fn settled_within(
-        &self,
-        bounds: &[[u32; 2]],
-        templates: &Allocation,
-        targets: &[Option<f64>],
-        rate: Rps,
-    ) -> Allocation {
+    /// The pods on which the HPAs settle at `rate`.
+    pub(crate) fn settled(&self, config: &HpaConfig, rate: Rps) -> Allocation {
+        let HpaConfig { templates, targets, bounds, .. } = config;
         let settled = |(id, template): (usize, &Option<Pods>)| {
             let (template, (cpu, idle)) = ((*template)?, self.rehearsal.world.costs[id]);
             let replicas = targets[id].map_or(template.replicas, |target| {
@@ -79,79 +86,25 @@ impl Replay<'_> {
         Allocation(templates.0.iter().enumerate().map(settled).collect())
     }
 
-    pub(crate) fn hpa_team<'r>(
-        &self,
-        templates: &Allocation,
-        targets: &[Option<f64>],
-        behavior: Option<Millis>,
-        cue: Cue<'_>,
-    ) -> Team<'r> {
-        self.team_within(
-            &self.replica_bounds(templates, LEAST_TARGET),
-            templates,
-            targets,
-            behavior,
-            cue,
-        )
-    }
-
-    fn team_within<'r>(
-        &self,
-        bounds: &[[u32; 2]],
-        templates: &Allocation,
-        targets: &[Option<f64>],
-        behavior: Option<Millis>,
-        cue: Cue<'_>,
-    ) -> Team<'r> {
-        let bounded = targets.iter().zip(bounds);
-        let scalers =
-            bounded.map(|(target, bounds)| target.map(|it| Scaler::new(it, *bounds))).collect();
-        let start = self.settled_within(bounds, templates, targets, cue.rate());
-        Team::of(Hpa { scalers, behavior }, None, templates, start)
-    }
-
-    fn hpas(
-        &self,
-        setting: String,
-        templates: Allocation,
-        targets: Vec<Option<f64>>,
-        behavior: Option<Millis>,
-    ) -> Candidate<'_> {
-        let bounds = self.replica_bounds(&templates, LEAST_TARGET);
-        self.hpas_within(bounds, setting, templates, targets, behavior)
-    }
-
-    fn hpas_within(
-        &self,
-        bounds: Vec<[u32; 2]>,
-        setting: String,
-        templates: Allocation,
-        targets: Vec<Option<f64>>,
-        behavior: Option<Millis>,
-    ) -> Candidate<'_> {
-        let hpas = templates
-            .0
-            .iter()
-            .zip(&targets)
-            .map(|(pods, target)| pods.map(|it| it.request).zip(*target))
-            .collect();
-        Candidate {
-            hpas,
-            ..Candidate::new(setting, move |cue| {
-                self.team_within(&bounds, &templates, &targets, behavior, cue)
-            })
-        }
+    fn hpas(&self, setting: String, config: HpaConfig) -> Candidate<'_> {
+        let services = config.templates.0.iter().zip(&config.targets);
+        let hpas = services.map(|(pods, target)| pods.map(|it| it.request).zip(*target)).collect();
+        let candidate = Candidate::new(setting, move |cue| {
+            let start = self.settled(&config, cue.rate());
+            Team::of(config.controller(), None, &config.templates, start)
+        });
+        Candidate { hpas, ..candidate }
     }
 
     pub(crate) fn own_hpas(&self) -> Candidate<'_> {
         let setting = if self.has_own_hpas { "your own HPAs" } else { "50% CPU" };
-        self.hpas(setting.into(), self.templates.clone(), self.targets.clone(), None)
+        self.hpas(setting.into(), self.hpa_config(&self.templates, self.targets.clone()))
     }
 
-    /// HPAs with Kubernetes' defaults on today's pods, all at one share of the request.
+    /// HPAs with Kubernetes' defaults on today's pods, all with one target utilisation.
     pub fn hpas_at(&self, target: f64) -> Candidate<'_> {
-        let targets = vec![Some(target); self.targets.len()];
-        self.hpas(format!("{:.0}% CPU", 100.0 * target), self.templates.clone(), targets, None)
+        let config = self.hpa_config(&self.templates, vec![Some(target); self.targets.len()]);
+        self.hpas(format!("{:.0}% CPU", 100.0 * target), config)
     }
 
     pub(crate) fn one_threshold(&self) -> Family<'_> {
@@ -184,15 +137,14 @@ impl Replay<'_> {
         };
         let targets: Vec<_> = hpas.iter().map(|it| it.as_ref().map(HpaSetting::target)).collect();
         let templates = self.sized(|id, _| Some(plan.allocation.0[id]?.request));
-        let maxima = |(it, limits): (&Option<HpaSetting>, &Option<Limits>)| {
-            limits.map(|own| Limits {
-                max_replicas: it.map_or(own.max_replicas, |it| it.max_replicas),
-                ..own
-            })
+        let maxima = |(hpa, limits): (&Option<HpaSetting>, &Option<Limits>)| {
+            let max_replicas = hpa.map_or(limits.as_ref()?.max_replicas, |it| it.max_replicas);
+            Some(Limits { max_replicas, ..(*limits)? })
         };
         let limits: Vec<_> = hpas.iter().zip(&self.system.limits).map(maxima).collect();
-        let bounds = self.bounds_within(&limits, &templates, LEAST_TARGET);
-        Ok(self.hpas_within(bounds, "the plan for the peak".into(), templates, targets, None))
+        let bounds = self.replica_bounds(&limits, &templates, LEAST_TARGET);
+        let config = HpaConfig { templates, targets, bounds, behavior: None };
+        Ok(self.hpas("the plan for the peak".into(), config))
     }
 
     /// For each of several pod sizes: one threshold for all, and thresholds in the proportions that
@@ -219,11 +171,9 @@ impl Replay<'_> {
             let best = sizer.size(&demands, peak, &[]);
             // A service that barely fills one pod shows nothing of what it could bear.
             let share = |(id, pods): (usize, &Option<Pods>)| {
-                pods.map(|it| {
-                    self.system.used(id, rate, it.replicas.into())
-                        / (it.request * (f64::from(it.replicas) - 0.5))
-                })
-                .map(|share| share.clamp(0.3, 1.0))
+                let replicas = f64::from(pods.as_ref()?.replicas);
+                let capacity = pods.as_ref()?.request * (replicas - 0.5);
+                Some((self.system.used(id, rate, replicas) / capacity).clamp(0.3, 1.0))
             };
             let solved: Vec<Option<f64>> = best.0.iter().enumerate().map(share).collect();
             for (kind, shares, most) in [
@@ -236,7 +186,8 @@ impl Replay<'_> {
                     let targets =
                         shares.iter().map(|it| it.map(|it| whole_percent(it * factor))).collect();
                     let setting = format!("{:.0}% {kind}, {name}", 100.0 * factor);
-                    self.hpas(setting, templates.clone(), targets, Some(EXPERT_WINDOW))
+                    let config = self.hpa_config(&templates, targets);
+                    self.hpas(setting, HpaConfig { behavior: Some(EXPERT_WINDOW), ..config })
                 }));
             }
         }

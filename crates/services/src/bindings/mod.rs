@@ -154,12 +154,7 @@ impl Bindings {
 
     /// Today's pods, with their real requests and limits.
     pub fn today(&self) -> Allocation {
-        Allocation(
-            self.services
-                .iter()
-                .map(|binding| binding.as_ref().map(|binding| binding.today))
-                .collect(),
-        )
+        Allocation(self.services.iter().map(|it| it.as_ref().map(|it| it.today)).collect())
     }
 
     /// Today's pods, once the HPAs that scale on CPU have settled at `rate`.

@@ -45,10 +45,8 @@ pub(super) fn find(
         least_enough(load, [stable, ample], SEARCH_STEPS, |total| own_latency(total) <= risen);
     // A consumer, or a service of another API, may be slower than the objective at its best.
     let too_slow = objective.limit.max(at_best * 1.5);
-    [
-        least_enough(load, [stable, upper], SEARCH_STEPS, |total| own_latency(total) <= too_slow),
-        upper,
-    ]
+    let is_fast_enough = |total| own_latency(total) <= too_slow;
+    [least_enough(load, [stable, upper], SEARCH_STEPS, is_fast_enough), upper]
 }
 
 /// A percentile of the service's own latency on the twin, given its CPU in all.
@@ -65,11 +63,8 @@ fn simulated(
     move |total: Cores| {
         let mut allocation = Allocation(vec![None; system.limits.len()]);
         allocation.0[service] = Some(limits.round_up(total));
-        let mut twin = Twin::new(
-            &compiled_app,
-            &allocation,
-            Settings { watched: Some(service), ..Settings::seeded(seed) },
-        );
+        let settings = Settings { watched: Some(service), ..Settings::seeded(seed) };
+        let mut twin = Twin::new(&compiled_app, &allocation, settings);
         twin.set_load(rate);
         twin.advance_to(duration.nanos());
         twin.drain();

@@ -160,11 +160,8 @@ impl<'a> Space<'a> {
         let allocation = self.system.allocate(|id, limits| {
             let [light, heavy] = self.bounds[id].unwrap_or_default();
             let range = [0, 1].map(|end| light[end] + (heavy[end] - light[end]) * along);
-            draw_pods(
-                limits,
-                between(self.system.load(id, rate), range, random.random::<f64>().powf(lean)),
-                random,
-            )
+            let position = random.random::<f64>().powf(lean);
+            draw_pods(limits, between(self.system.load(id, rate), range, position), random)
         });
         (rate, allocation)
     }

@@ -48,13 +48,8 @@ impl Tailfit<'_> {
             true => Strain::New,
         };
         let front_door = &mut self.state.front_door;
-        front_door.observe(
-            &system.app,
-            rates,
-            if is_overloaded { 0.0 } else { failed_share },
-            strain,
-            now,
-        );
+        let unexplained_failures = if is_overloaded { 0.0 } else { failed_share };
+        front_door.observe(&system.app, rates, unexplained_failures, strain, now);
         if front_door.outage.is_on() || front_door.is_unsettled(now) {
             return usages;
         }

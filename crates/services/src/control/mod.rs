@@ -18,7 +18,7 @@ mod usage;
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Bounds, Controller, Decision, Observation, Rules};
-use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
+use tailfit_core::{Allocation, Millis, Rps, ServiceId};
 
 use crate::Limits;
 use contention::Contention;
@@ -103,10 +103,7 @@ impl<'a> Tailfit<'a> {
         let mut allocation = self.sizer.size(&self.sizer.demands(rate), rate, &[]);
         for (pods, limits) in allocation.0.iter_mut().zip(&self.sizer.system.limits) {
             if let Some((pods, limits)) = pods.as_mut().zip(*limits) {
-                *pods = Pods {
-                    replicas: (pods.replicas + self.spares()).min(limits.max_replicas),
-                    ..*pods
-                };
+                pods.replicas = (pods.replicas + self.spares()).min(limits.max_replicas);
             }
         }
         allocation

@@ -27,11 +27,8 @@ impl Season {
         let (mean, count) = self.0.entry(minute(time)).or_default();
         *count += 1;
         *mean += (rate - *mean) / f64::from(*count);
-        while self
-            .0
-            .first_key_value()
-            .is_some_and(|(first, _)| *first < minute(time) - DAYS * DAY - 5)
-        {
+        let oldest = minute(time) - DAYS * DAY - 5;
+        while self.0.first_key_value().is_some_and(|(first, _)| *first < oldest) {
             self.0.pop_first();
         }
     }

@@ -37,10 +37,8 @@ pub(super) struct Watch {
     /// How long a new pod takes. Each look sets it afresh from `starts`.
     pub startup: Millis,
     /// A state that was stored without it may hold an old pod's age as `startup`, so it starts anew.
-    #[serde(default)]
     starts: Option<Startup>,
     /// When a pod last used more than one thread could.
-    #[serde(default)]
     burst: Option<Millis>,
     denied: Option<Millis>,
     ready: usize,
@@ -134,11 +132,8 @@ impl Watch {
             limits = limits.with_size(state.least_request().min(state.template.request));
         }
         if self.skew.is_some() {
-            let count = if self.replicas.count == 0 {
-                state.template.replicas
-            } else {
-                self.replicas.count
-            };
+            let count = Some(self.replicas.count).filter(|it| *it > 0);
+            let count = count.unwrap_or(state.template.replicas);
             limits = limits.with_replicas(count.clamp(limits.min_replicas, limits.max_replicas));
         }
         limits

@@ -217,17 +217,11 @@ impl Tailfit<'_> {
     /// Raises each service's least replicas to what it has, unless fewer have been enough for a while.
     fn hold_replicas(&mut self, observation: &Observation, demands: &mut [Option<Demand>]) {
         let spares = self.spares();
-        for ((watch, state), demand) in
-            self.state.services.iter_mut().zip(&observation.services).zip(&*demands)
-        {
-            if let Some((state, demand)) =
-                state.as_ref().zip(*demand).filter(|_| watch.replicas.count == 0)
-            {
-                watch.replicas.set(
-                    state.template.replicas.saturating_sub(spares).max(1),
-                    demand.rate,
-                    observation.time,
-                );
+        for (id, watch) in self.state.services.iter_mut().enumerate() {
+            let current = observation.services[id].as_ref().zip(demands[id]);
+            if let Some((state, demand)) = current.filter(|_| watch.replicas.count == 0) {
+                let count = state.template.replicas.saturating_sub(spares).max(1);
+                watch.replicas.set(count, demand.rate, observation.time);
             }
         }
         let mut held = demands.iter().zip(&self.state.services);

@@ -204,12 +204,8 @@ impl Network for Graf {
             message.slope.reset(rows, EMBEDDING);
             for first in (0..rows).step_by(services) {
                 for &(from, to) in &self.edges {
-                    message.slope.add_to_row(
-                        first + from,
-                        0,
-                        &joined.row(first + to)[FEATURES..],
-                        1.0,
-                    );
+                    let slope = &joined.row(first + to)[FEATURES..];
+                    message.slope.add_to_row(first + from, 0, slope, 1.0);
                 }
             }
             let earlier = message.backward(values, gradient.as_deref_mut());

@@ -113,29 +113,22 @@ impl Description {
     fn queueing_gnn(&self, seed: u64) -> Result<queueing::QueueingGnn, ModelError> {
         let apis = self.profile.apis.iter().map(|api| (api.name.as_str(), api.background));
         let scope = self.target.scope_among(apis)?;
-        Ok(queueing::QueueingGnn::new(
-            self.profile.clone(),
-            &scope,
-            self.target.percentile,
-            self.load_range,
-            seed,
-        ))
+        let (profile, percentile) = (self.profile.clone(), self.target.percentile);
+        Ok(queueing::QueueingGnn::new(profile, &scope, percentile, self.load_range, seed))
     }
 
     fn network(&self, seed: u64) -> Result<Box<dyn Network>, ModelError> {
-        Ok(match &self.scaling {
-            None => Box::new(self.queueing_gnn(seed)?),
-            Some(scaling) => {
-                let message_passing = self.method == Method::Graf;
-                Box::new(graf::Graf::new(
-                    &self.profile,
-                    scaling.clone(),
-                    self.load_range,
-                    message_passing,
-                    seed,
-                ))
-            }
-        })
+        let Some(scaling) = self.scaling.clone() else {
+            return Ok(Box::new(self.queueing_gnn(seed)?));
+        };
+        let message_passing = self.method == Method::Graf;
+        Ok(Box::new(graf::Graf::new(
+            &self.profile,
+            scaling,
+            self.load_range,
+            message_passing,
+            seed,
+        )))
     }
 
     fn service_names(&self) -> impl Iterator<Item = &str> + Clone {
@@ -154,10 +147,7 @@ impl Description {
             });
         }
         let row = |sample: &tailfit_core::Sample| Row {
-            loads: columns
-                .iter()
-                .map(|column| column.map(|column| sample.services[column]))
-                .collect(),
+            loads: columns.iter().map(|at| at.map(|at| sample.services[at])).collect(),
             latency: sample.latency,
         };
         Ok(samples.rows.iter().map(row).collect())
@@ -274,10 +264,7 @@ impl Model {
     pub fn evaluate(&mut self, samples: &Samples) -> Result<Evaluation, ModelError> {
         let rows = self.description.rows(samples)?;
         let predicted = rows.iter().map(|row| self.predict(&row.loads)).collect();
-        Ok(Evaluation {
-            predicted,
-            measured: rows.iter().map(|row| row.latency).collect(),
-            margin: self.margin(),
-        })
+        let measured = rows.iter().map(|row| row.latency).collect();
+        Ok(Evaluation { predicted, measured, margin: self.margin() })
     }
 }

@@ -31,10 +31,8 @@ impl Planner<'_> {
         };
         let (apis, percentile) = (&self.system.app.apis, loosest.target.percentile);
         let has_own = |api: usize| {
-            self.check
-                .objectives()
-                .iter()
-                .any(|(it, scope)| it.target.api.is_some() && scope.0[api])
+            let mut objectives = self.check.objectives().iter();
+            objectives.any(|(it, scope)| it.target.api.is_some() && scope.0[api])
         };
         let slow = |api: usize| {
             let latency = run.served_latency(&Scope::only(api, apis.len()), percentile)?;

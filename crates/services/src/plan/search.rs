@@ -128,11 +128,8 @@ impl Planner<'_> {
         self.system.allocate(|id, limits| {
             let [from, to] =
                 [from, to].map(|it| it.0[id].map_or(limits.least(), |pods| pods.total()));
-            limits.round_up(between(
-                self.system.load(id, self.check.rate),
-                [from.min(to), to],
-                along,
-            ))
+            let load = self.system.load(id, self.check.rate);
+            limits.round_up(between(load, [from.min(to), to], along))
         })
     }
 
@@ -141,11 +138,8 @@ impl Planner<'_> {
         models: &mut [Model],
         latencies: impl Iterator<Item = Millis>,
     ) -> Allocation {
-        let mut aims: Vec<Aim<'_>> = models
-            .iter_mut()
-            .zip(latencies)
-            .map(|(model, latency)| Aim { model, latency })
-            .collect();
+        let aim = |(model, latency)| Aim { model, latency };
+        let mut aims: Vec<Aim<'_>> = models.iter_mut().zip(latencies).map(aim).collect();
         during(self.progress, SOLVING, 0, || {
             solve(self.system, self.check.rate, &mut aims, self.patience())
         })

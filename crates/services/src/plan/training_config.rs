@@ -52,28 +52,22 @@ impl TrainingConfig {
         let training =
             || Training::new(Method::QueueingGnn, self.objective.target.clone(), self.seed);
         let mut samples = space.collect(half, Precision::ROUGH, self.seed, progress);
-        let mut first = Training { steps: Some(FIRST_STEPS), ..training() }.run(
-            &system.app,
-            &samples,
-            progress,
-        )?;
+        let brief = Training { steps: Some(FIRST_STEPS), ..training() };
+        let mut first = brief.run(&system.app, &samples, progress)?;
 
         let cheapest = self.cheapest_allocations(system, &space, &mut first);
         let nearby = |random: &mut Random| {
             let (rate, centre) = &cheapest[random.random_range(0..cheapest.len())];
             let allocation = system.allocate(|id, limits| {
-                let (load, total) = (
-                    system.load(id, *rate),
-                    centre.0[id].map_or(limits.least(), |pods| pods.total()),
-                );
+                let load = system.load(id, *rate);
+                let total = centre.0[id].map_or(limits.least(), |pods| pods.total());
                 limits.round_up(load + (total - load) * JITTER.powf(random.random_range(-1.0..1.0)))
             });
             (*rate, allocation)
         };
         let seed = hash::derive(self.seed, "nearby samples");
-        samples
-            .rows
-            .extend(space.collect_from(half, Precision::ROUGH, seed, progress, nearby).rows);
+        let more = space.collect_from(half, Precision::ROUGH, seed, progress, nearby);
+        samples.rows.extend(more.rows);
         training().run(&system.app, &samples, progress)
     }
 

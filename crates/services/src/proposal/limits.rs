@@ -82,17 +82,13 @@ impl Subject<'_> {
         limits.min_replicas =
             limits.min_replicas.max(kept.min(settled.replicas).min(limits.max_replicas));
         let used = Some(size.min(limits.max_cpu).min(hold.cpu / f64::from(limits.min_replicas)));
+        let limit_at_request = binding.today.limit.filter(|it| *it == size);
+        let for_init = workload.pod.init.cpu - workload.pod.sidecar_cpu();
         let floors = [
             (Floor::MeasuredUse, used),
             (Floor::Admission, Some(limits.min_cpu).filter(|_| !is_admitted)),
-            (
-                Floor::Startup,
-                binding.today.limit.filter(|it| *it == size).map(|it| it.min(min_limit)),
-            ),
-            (
-                Floor::InitContainer,
-                Some(size.min(workload.pod.init.cpu - workload.pod.sidecar_cpu())),
-            ),
+            (Floor::Startup, limit_at_request.map(|it| it.min(min_limit))),
+            (Floor::InitContainer, Some(size.min(for_init))),
             (Floor::HpaReach, reach),
             (Floor::Unpatchable, workload.why_size_is_fixed().map(|_| size)),
             (Floor::Held, is_held.then_some(size)),

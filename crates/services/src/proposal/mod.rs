@@ -131,10 +131,8 @@ impl Proposer<'_> {
         let settled = self.bindings.today_under(self.system, self.rate);
         let of_service = |id: ServiceId| {
             let (binding, settled) = self.binding(id).zip(settled.0[id])?;
-            Some(
-                Subject { binding, settled, hold: self.holds[id], min_limit: self.min_limit }
-                    .limits(latitude),
-            )
+            let (hold, min_limit) = (self.holds[id], self.min_limit);
+            Some(Subject { binding, settled, hold, min_limit }.limits(latitude))
         };
         let both = (0..settled.0.len()).map(of_service);
         both.map(|it| (it.map(|it| it.0), it.and_then(|it| it.1))).unzip()
@@ -198,12 +196,7 @@ impl Proposer<'_> {
                 settings.hpas.iter_mut().flatten().for_each(|it| *it = it.lowered(TARGET_STEP));
                 settings.allocation = settings.with(|hpa, id| hpa.settled(&system, id, self.rate));
             };
-            plan = planner.replaced(
-                plan,
-                settings.allocation.clone(),
-                (verified.run, verified.verdicts),
-                models,
-            );
+            plan = planner.replaced(plan, settings.allocation.clone(), verified.result, models);
         }
         let is_near = |today: &Settings| {
             system.price(&plan.allocation) >= system.price(&today.allocation) * (1.0 - LEAST_SAVING)
@@ -216,12 +209,8 @@ impl Proposer<'_> {
             }
             let verified = self.verify(&planner, &today, models);
             if verified.passes {
-                let plan = planner.replaced(
-                    plan,
-                    today.allocation.clone(),
-                    (verified.run, verified.verdicts),
-                    models,
-                );
+                let plan =
+                    planner.replaced(plan, today.allocation.clone(), verified.result, models);
                 return Ok((plan, today, true));
             }
         }
@@ -275,10 +264,8 @@ impl Proposer<'_> {
         };
         let hpas = plan.allocation.0.iter().enumerate().map(of_service).collect();
         let settings = Settings { allocation: plan.allocation.clone(), hpas };
-        Settings {
-            allocation: settings.with(|hpa, id| hpa.settled(self.system, id, self.rate)),
-            ..settings
-        }
+        let allocation = settings.with(|hpa, id| hpa.settled(self.system, id, self.rate));
+        Settings { allocation, ..settings }
     }
 
     /// The highest utilisation from `low` to `high` at which the models still accept service `id`.

@@ -54,11 +54,8 @@ fn changes<'a>(
 /// maximum, it must let the patched ones too.
 pub(super) fn excess(bindings: &Bindings, settings: &Settings) -> Option<QuotaExcess> {
     let of_service = |(id, pods): (usize, &Pods)| {
-        Some(changes(
-            bindings.services[id].as_ref()?,
-            *pods,
-            settings.hpas[id].map(|it| it.max_replicas),
-        ))
+        let max_replicas = settings.hpas[id].map(|it| it.max_replicas);
+        Some(changes(bindings.services[id].as_ref()?, *pods, max_replicas))
     };
     let all: Vec<Change<'_>> =
         settings.allocation.iter().filter_map(of_service).flatten().collect();

@@ -12,10 +12,8 @@ const LOWER_LOADS: usize = 2;
 
 /// How settings did over all the loads that were tried.
 pub(super) struct Verification {
-    /// At the planned load.
-    pub run: Run,
-    /// For each objective, at the load where it did worst.
-    pub verdicts: Vec<Verdict>,
+    /// The run at the planned load, and each objective's verdict at the load where it did worst.
+    pub result: (Run, Vec<Verdict>),
     pub passes: bool,
 }
 
@@ -62,7 +60,7 @@ impl Proposer<'_> {
                 worst.attainment = worst.attainment.min(found.attainment);
             }
         }
-        Verification { run, verdicts, passes }
+        Verification { result: (run, verdicts), passes }
     }
 
     /// Windows that miss with ample CPU too are no fault of the settings.
@@ -71,9 +69,7 @@ impl Proposer<'_> {
             return true;
         }
         let best = planner.judge(&self.system.ample(rate), FIRST_VERIFICATION).1;
-        verdicts
-            .iter()
-            .zip(best)
-            .all(|(it, best)| it.attainment >= best.attainment - VERIFIED_MISSES)
+        let mut pairs = verdicts.iter().zip(best);
+        pairs.all(|(it, best)| it.attainment >= best.attainment - VERIFIED_MISSES)
     }
 }

@@ -27,14 +27,8 @@ pub(super) struct Surface<'s, 'a> {
 
 impl<'s, 'a> Surface<'s, 'a> {
     pub fn new(aims: &'s mut [Aim<'a>], services: usize) -> Self {
-        let slopes = vec![Slope::default(); services];
-        Self {
-            aims,
-            loads: vec![None; services],
-            excesses: Vec::new(),
-            own_slopes: Vec::new(),
-            slopes,
-        }
+        let (loads, slopes) = (vec![None; services], vec![Slope::default(); services]);
+        Self { aims, loads, excesses: Vec::new(), own_slopes: Vec::new(), slopes }
     }
 
     pub fn set(&mut self, variable: &Variable<'_>, replicas: f64, cpu: Cores) {

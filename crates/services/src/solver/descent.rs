@@ -82,13 +82,8 @@ fn margin(surface: &Surface<'_, '_>, variable: &Variable<'_>, total: Cores) -> M
         false => (-slope.cpu / replicas, 1.0),
     };
     let spare = (total - variable.load).0.max(1e-4);
-    Margin {
-        spare,
-        gain,
-        price,
-        at_least: total <= variable.least,
-        at_most: total >= variable.most,
-    }
+    let (at_least, at_most) = (total <= variable.least, total >= variable.most);
+    Margin { spare, gain, price, at_least, at_most }
 }
 
 /// The change in the logarithm of each service's spare CPU.

@@ -57,14 +57,10 @@ impl Controller for Autothrottle<'_> {
             let ((captain, group), state) = (captain.as_mut()?, state.as_ref()?);
             let used = stats::mean(state.ready().filter_map(|pod| Some(pod.used.fresh(now)?.0)));
             captain.target = targets[*group];
-            captain.step(
-                Cores(used),
-                stats::mean(state.ready().filter_map(|pod| pod.throttled.fresh(now).copied())),
-            );
-            let pods = Pods::guaranteed(
-                state.template.replicas,
-                Cores::from_millicores(captain.quota.millicores()),
-            );
+            let throttled = state.ready().filter_map(|pod| pod.throttled.fresh(now).copied());
+            captain.step(Cores(used), stats::mean(throttled));
+            let quota = Cores::from_millicores(captain.quota.millicores());
+            let pods = Pods::guaranteed(state.template.replicas, quota);
             self.spent.0 += pods.total();
             Some(sizing(pods))
         };
@@ -117,10 +113,8 @@ impl Replay<'_> {
             let angle = std::f64::consts::TAU * (step * f64::from(index) / (MINUTE * 60.0));
             low + (peak - low) * ((1.0 - angle.cos()) / 2.0)
         };
-        let load = self
-            .rehearsal
-            .load
-            .reshaped(&LoadProfile::stepped(step, (0..(warm_up / step) as u32).map(wave)));
+        let totals = LoadProfile::stepped(step, (0..(warm_up / step) as u32).map(wave));
+        let load = self.rehearsal.load.reshaped(&totals);
         let run = self.run(&self.rehearsal.world, &load, Stretch::whole(warm_up), seed);
         run.play(on_node(&mut controller, &pods), progress);
 

@@ -152,11 +152,8 @@ impl QueueingGnn {
                     pressures.map_or([CALM; PRESSURES], |all| all.map(|it| it.value as f32));
                 let features =
                     dynamic.into_iter().chain(quirks).chain(self.traits[id]).chain([level]);
-                input
-                    .row_mut(self.pass.pressures.len())
-                    .iter_mut()
-                    .zip(features)
-                    .for_each(|(slot, it)| *slot = it);
+                let row = input.row_mut(self.pass.pressures.len());
+                row.iter_mut().zip(features).for_each(|(slot, it)| *slot = it);
                 self.pass.pressures.push(pressures);
             }
         }
@@ -236,10 +233,8 @@ impl Network for QueueingGnn {
         for (row, (delay, slope)) in delays.iter().zip(delay_slopes).enumerate() {
             let in_logs = [slope.mean * delay.mean, slope.tail * delay.tail];
             let outer = latency_slopes[row / services];
-            self.readout
-                .slope
-                .row_mut(row)
-                .copy_from_slice(&in_logs.map(|inner| (inner * outer) as f32));
+            let scaled = in_logs.map(|inner| (inner * outer) as f32);
+            self.readout.slope.row_mut(row).copy_from_slice(&scaled);
         }
         self.skip.slope.copy_from(&self.readout.slope, 2);
         hidden_slope.copy_from(self.readout.backward(values, gradient.as_deref_mut()), HIDDEN);
@@ -251,12 +246,8 @@ impl Network for QueueingGnn {
             });
             for first in (0..joined.rows()).step_by(services) {
                 for &(from, to, share) in &self.profile.edges {
-                    hidden_slope.add_to_row(
-                        first + from,
-                        0,
-                        &joined.row(first + to)[HIDDEN..],
-                        share,
-                    );
+                    let slope = &joined.row(first + to)[HIDDEN..];
+                    hidden_slope.add_to_row(first + from, 0, slope, share);
                 }
             }
         }

@@ -67,17 +67,8 @@ impl PodDelay {
 
         let mean = throttled * stall + queueing;
         let tail = (throttled + 1e-12).sqrt() * stall + queueing;
-        Self {
-            mean,
-            tail,
-            queueing,
-            utilization,
-            slack,
-            margin,
-            bursts,
-            frozen,
-            exposure: replicas.recip(),
-        }
+        let exposure = replicas.recip();
+        Self { mean, tail, queueing, utilization, slack, margin, bursts, frozen, exposure }
     }
 
     /// The mean delay of a whole call.
