@@ -21,7 +21,7 @@ use crate::store::Store;
 pub struct Data(pub PathBuf);
 
 /// An application, with its usual objective and load.
-pub struct Subject {
+pub struct BenchApp {
     pub name: String,
     pub system: System,
     pub objective: Objective,
@@ -54,32 +54,32 @@ impl Data {
         Ok(read_manifests(&[self.source("manifests/boutique.yaml")])?)
     }
 
-    pub fn social_network(&self) -> Result<Subject> {
+    pub fn social_network(&self) -> Result<BenchApp> {
         let app = self.recording("traces/social-network.jaeger.json.gz")?.app;
         let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
-        Subject::new("Social Network", app, limits, "p95=100ms", Rps(200.0))
+        BenchApp::new("Social Network", app, limits, "p95=100ms", Rps(200.0))
     }
 
     pub fn samples(&self, split: &str) -> Result<Samples> {
         Ok(read_samples(&self.source(&format!("samples/boutique-{split}.csv")))?)
     }
 
-    pub fn boutique(&self) -> Result<Subject> {
+    pub fn boutique(&self) -> Result<BenchApp> {
         let (Recording { app, .. }, usage) = self.boutique_recording()?;
         let workloads = self.boutique_workloads()?;
         let limits =
             Bindings::new(&app, &usage, Some(&workloads), &[], &Policy::default())?.limits();
-        Subject::new("Boutique", app, limits, "p95=300ms", Rps(300.0))
+        BenchApp::new("Boutique", app, limits, "p95=300ms", Rps(300.0))
     }
 
-    pub fn hotel(&self) -> Result<Subject> {
+    pub fn hotel(&self) -> Result<BenchApp> {
         let app = self.hotel_recording()?.app;
         let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
-        Subject::new("Hotel", app, limits, "p99=200ms", Rps(200.0))
+        BenchApp::new("Hotel", app, limits, "p99=200ms", Rps(200.0))
     }
 }
 
-impl Subject {
+impl BenchApp {
     pub fn new(
         name: &str,
         app: App,
@@ -102,9 +102,9 @@ impl Subject {
 
     /// The file of the model that a plan would train for itself.
     pub fn model_file(&self, store: &Store, objective: &Objective, rate: Rps) -> Result<PathBuf> {
-        let recipe = TrainingConfig::new(&self.system, objective, rate, 0);
-        store.file(&format!("model {} {recipe:?}", self.name), || {
-            Ok(recipe.train(&self.system, &Silent)?.to_bytes()?)
+        let config = TrainingConfig::new(&self.system, objective, rate, 0);
+        store.file(&format!("model {} {config:?}", self.name), || {
+            Ok(config.train(&self.system, &Silent)?.to_bytes()?)
         })
     }
 

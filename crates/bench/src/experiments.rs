@@ -8,8 +8,8 @@ use tailfit_replay::{Rival, Scenario, Score};
 use tailfit_services::bindings::Policy;
 use tailfit_services::control::Options;
 
-use crate::apps::{Data, Subject};
-use crate::replay_runner::{APPS, Case, PoolEnvironment};
+use crate::apps::{BenchApp, Data};
+use crate::replay_runner::{APPS, Case, ReplayRunner};
 use crate::store::Store;
 use crate::table::print_header_with;
 
@@ -20,15 +20,15 @@ const SHOWN: usize = 6;
 const CAMPAIGNS: [(&str, f64, f64); 2] = [("GRAF", 50_000.0, 15.0), ("tailfit", 100.0, 23.0)];
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let arena = PoolEnvironment { data, store };
-    cascade(&arena)?;
-    for subject in [data.boutique()?, data.hotel()?] {
-        surface(&subject, store)?;
+    let runner = ReplayRunner { data, store };
+    cascade(&runner)?;
+    for bench in [data.boutique()?, data.hotel()?] {
+        surface(&bench, store)?;
     }
-    break_even(&arena)?;
-    let subject = data.social_network()?;
-    let plan = subject.plan(store, &subject.objective, subject.rate, 0)?;
-    let (objective, rate, total) = (&subject.objective, subject.rate, plan.allocation.total().0);
+    break_even(&runner)?;
+    let bench = data.social_network()?;
+    let plan = bench.plan(store, &bench.objective, bench.rate, 0)?;
+    let (objective, rate, total) = (&bench.objective, bench.rate, plan.allocation.total().0);
     let pods: u32 = plan.allocation.iter().map(|(_, pods)| pods.replicas).sum();
     let (services, verified) = (plan.allocation.iter().count(), plan.verified[0].latency);
     println!(
@@ -38,10 +38,10 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 }
 
 /// Each service's calls after the step, as a multiple of those before it.
-fn cascade(arena: &PoolEnvironment<'_>) -> Result<()> {
+fn cascade(runner: &ReplayRunner<'_>) -> Result<()> {
     let case = Case { scenario: Some(Scenario::Surge), ..Case::plain(APPS[0], "diurnal") };
-    let (threshold, app) = (arena.threshold(case)?, arena.data.boutique_recording()?.0.app);
-    let scores: [Score; 2] = arena.with(case, |replay| {
+    let (threshold, app) = (runner.threshold(case)?, runner.data.boutique_recording()?.0.app);
+    let scores: [Score; 2] = runner.with(case, |replay| {
         Ok([replay.hpas_at(threshold), replay.tailfit(Options::default())]
             .map(|it| replay.score(&it, 0, &Silent)))
     })?;
@@ -63,14 +63,14 @@ fn cascade(arena: &PoolEnvironment<'_>) -> Result<()> {
 }
 
 /// The cores of a plan, by objective and by load.
-fn surface(subject: &Subject, store: &Store) -> Result<()> {
+fn surface(bench: &BenchApp, store: &Store) -> Result<()> {
     let (limits, rates) = ([200.0, 300.0, 500.0].map(Millis), [50.0, 100.0, 200.0, 300.0].map(Rps));
-    print_header_with(&[subject.name.as_str()], rates);
-    for objective in limits.map(|limit| Objective { limit, ..subject.objective.clone() }) {
+    print_header_with(&[bench.name.as_str()], rates);
+    for objective in limits.map(|limit| Objective { limit, ..bench.objective.clone() }) {
         let cores = |rate: &Rps| {
-            let key = format!("cores of {}, {objective}, {rate}", subject.name);
+            let key = format!("cores of {}, {objective}, {rate}", bench.name);
             let cores: f64 = store.value(&key, || {
-                Ok(subject.plan(store, &objective, *rate, 0)?.allocation.total().0)
+                Ok(bench.plan(store, &objective, *rate, 0)?.allocation.total().0)
             })?;
             Ok(format!("{cores:.2}"))
         };
@@ -81,12 +81,12 @@ fn surface(subject: &Subject, store: &Store) -> Result<()> {
 }
 
 /// Sampling is charged for a staging copy of what `hpa-tuned` runs, and for as much again to load it.
-fn break_even(arena: &PoolEnvironment<'_>) -> Result<()> {
+fn break_even(runner: &ReplayRunner<'_>) -> Result<()> {
     let titles = ["Cores saved", "Samples", "Hours", "Cost", "Days to pay for itself"];
     print_header_with(&["Application"], titles);
     for app in APPS {
         let case = Case::plain(app, "diurnal");
-        let (ours, theirs) = (arena.tailfit(case)?, arena.rival(case, Rival::HpaTuned)?);
+        let (ours, theirs) = (runner.tailfit(case)?, runner.rival(case, Rival::HpaTuned)?);
         for (name, samples, seconds) in CAMPAIGNS {
             let (hours, saved) = (samples * seconds / 3600.0, theirs.cores - ours.cores);
             let core_hours = 2.0 * theirs.cores * hours;

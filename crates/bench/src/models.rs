@@ -7,7 +7,7 @@ use tailfit_core::{Millis, Samples};
 use tailfit_report::figures::tenths;
 use tailfit_services::model::{Evaluation, Method, Training};
 
-use crate::apps::{Data, Subject};
+use crate::apps::{BenchApp, Data};
 use crate::store::Store;
 use crate::table::print_header_with;
 
@@ -17,23 +17,23 @@ const TEST_SIZE: usize = 600;
 const TEST_SEED: u64 = 1;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    for subject in [data.boutique()?, data.hotel()?] {
-        let training = subject.samples(store, SIZES[SIZES.len() - 1], 0)?;
-        let mut test = subject.samples(store, TEST_SIZE, TEST_SEED)?;
-        test.rows.retain(|row| row.latency < subject.objective.limit * 3.0);
+    for bench in [data.boutique()?, data.hotel()?] {
+        let training = bench.samples(store, SIZES[SIZES.len() - 1], 0)?;
+        let mut test = bench.samples(store, TEST_SIZE, TEST_SEED)?;
+        test.rows.retain(|row| row.latency < bench.objective.limit * 3.0);
         println!(
             "\n{}, {} around {}: {} of {TEST_SIZE} test samples are under 3 times the objective. The best constant's error is {}.",
-            subject.name,
-            subject.objective,
-            subject.rate,
+            bench.name,
+            bench.objective,
+            bench.rate,
             test.rows.len(),
             tenths(best_constant_error(&test)),
         );
         let cases: Vec<(usize, Method)> =
             SIZES.into_iter().flat_map(|size| Method::ALL.map(|method| (size, method))).collect();
         let score = |&(size, method): &(usize, Method)| {
-            store.value(&format!("score {} {size} {method}", subject.name), || {
-                score(&subject, method, &training, size, &test)
+            store.value(&format!("score {} {size} {method}", bench.name), || {
+                score(&bench, method, &training, size, &test)
             })
         };
         let cells: Vec<String> =
@@ -48,15 +48,15 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 
 /// The mean error, and in brackets the share that the bound covers.
 fn score(
-    subject: &Subject,
+    bench: &BenchApp,
     method: Method,
     training: &Samples,
     size: usize,
     test: &Samples,
 ) -> Result<String> {
     let training = Samples { rows: training.rows[..size].to_vec(), ..training.clone() };
-    let trainer = Training::new(method, subject.objective.target.clone(), 0);
-    let mut model = trainer.run(&subject.system.app, &training, &Silent)?;
+    let trainer = Training::new(method, bench.objective.target.clone(), 0);
+    let mut model = trainer.run(&bench.system.app, &training, &Silent)?;
     let evaluation = model.evaluate(test)?;
     Ok(format!("{} ({})", tenths(evaluation.mean_error()), tenths(evaluation.bound_coverage())))
 }

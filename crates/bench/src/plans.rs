@@ -24,17 +24,17 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     ];
     let titles = ["Plans", "Met", "Windows met", "Model's mean error at the plan"];
     print_header_with(&["Application"], titles);
-    for (subject, rates, limits) in grids {
+    for (bench, rates, limits) in grids {
         let mut results: Vec<(bool, f64, f64)> = Vec::new();
         for (rate, limit) in
             rates.into_iter().flat_map(|rate| limits.map(|limit| (Rps(rate), Millis(limit))))
         {
-            let objective = Objective { limit, ..subject.objective.clone() };
-            let case = format!("{}, {objective}, {rate}", subject.name);
+            let objective = Objective { limit, ..bench.objective.clone() };
+            let case = format!("{}, {objective}, {rate}", bench.name);
             results.push(store.value(&case, || {
-                let plan = subject.plan(store, &objective, rate, hash::text(&case))?;
+                let plan = bench.plan(store, &objective, rate, hash::text(&case))?;
                 let check =
-                    Check::twenty_minutes(&subject.system, rate, std::slice::from_ref(&objective))?;
+                    Check::twenty_minutes(&bench.system, rate, std::slice::from_ref(&objective))?;
                 let run = check.run(&plan.allocation, hash::derive(hash::text(&case), "judge"));
                 let verdict = check.verdicts(&run)[0];
                 let (cpu, windows) = (plan.allocation.total(), tenths(verdict.attainment));
@@ -46,7 +46,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
         let met = results.iter().filter(|result| result.0).count();
         let windows = tenths(stats::mean(results.iter().map(|it| it.1)));
         let error = tenths(stats::mean(results.iter().map(|it| it.2)));
-        println!("| {} | {} | {met} | {windows} | {error} |", subject.name, results.len());
+        println!("| {} | {} | {met} | {windows} | {error} |", bench.name, results.len());
     }
     Ok(())
 }

@@ -7,47 +7,47 @@ use tailfit_replay::Rival;
 use tailfit_report::figures::tenths;
 
 use crate::apps::Data;
-use crate::replay_runner::{APPS, Case, Outcome, Pods, PoolEnvironment, WORKLOADS};
+use crate::replay_runner::{APPS, Case, PodMode, ReplayRunner, Summary, WORKLOADS};
 use crate::store::Store;
 use crate::table::{print_header, print_header_with, signed};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let arena = PoolEnvironment { data, store };
-    against_hpas(&arena, "With pods of any size", |case| case)?;
-    against_hpas(&arena, "With `--keep-pod-size`", |case| Case { pods: Pods::Kept, ..case })?;
-    against_hpas(&arena, "With `--mismatch`, and attainment after ten minutes", |case| Case {
+    let runner = ReplayRunner { data, store };
+    against_hpas(&runner, "With pods of any size", |case| case)?;
+    against_hpas(&runner, "With `--keep-pod-size`", |case| Case { pods: PodMode::Kept, ..case })?;
+    against_hpas(&runner, "With `--mismatch`, and attainment after ten minutes", |case| Case {
         mismatch: true,
         ..case
     })?;
-    against_the_rest(&arena)?;
-    against_hpas(&arena, "With no limits, and no `--guaranteed`", |case| Case {
-        pods: Pods::Unlimited,
+    against_the_rest(&runner)?;
+    against_hpas(&runner, "With no limits, and no `--guaranteed`", |case| Case {
+        pods: PodMode::Unlimited,
         ..case
     })
 }
 
-fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
+fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
     let play = |case: &Case| {
         // The HPAs never change a pod's size anyway.
         let theirs = Case {
-            pods: if case.pods == Pods::Kept { Pods::Guaranteed } else { case.pods },
+            pods: if case.pods == PodMode::Kept { PodMode::Guaranteed } else { case.pods },
             ..*case
         };
-        let mut outcomes = [
-            arena.tailfit(*case)?,
-            arena.rival(theirs, Rival::HpaTuned)?,
-            arena.rival(theirs, Rival::Hpa)?,
+        let mut summaries = [
+            runner.tailfit(*case)?,
+            runner.rival(theirs, Rival::HpaTuned)?,
+            runner.rival(theirs, Rival::Hpa)?,
         ];
         if case.mismatch {
-            outcomes.iter_mut().for_each(|it| it.attainment = it.late_attainment);
+            summaries.iter_mut().for_each(|it| it.attainment = it.late_attainment);
         }
-        Ok(outcomes)
+        Ok(summaries)
     };
     let cases: Vec<Case> = WORKLOADS
         .iter()
         .flat_map(|workload| APPS.map(|app| vary(Case::plain(app, workload))))
         .collect();
-    let outcomes: Vec<[Outcome; 3]> =
+    let summaries: Vec<[Summary; 3]> =
         cases.par_iter().with_max_len(1).map(play).collect::<Result<_>>()?;
     println!("\n{title}:");
     print_header(&[
@@ -61,7 +61,7 @@ fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case
         "Most changes",
     ]);
     for app in APPS {
-        let rows = || cases.iter().zip(&outcomes).filter(|(case, _)| case.app == app);
+        let rows = || cases.iter().zip(&summaries).filter(|(case, _)| case.app == app);
         for (case, [ours, tuned, usual]) in rows() {
             let cells = [
                 ours.cell(),
@@ -82,7 +82,7 @@ fn against_hpas(arena: &PoolEnvironment<'_>, title: &str, vary: fn(Case) -> Case
     Ok(())
 }
 
-fn against_the_rest(arena: &PoolEnvironment<'_>) -> Result<()> {
+fn against_the_rest(runner: &ReplayRunner<'_>) -> Result<()> {
     let columns = |workloads: &[&'static str]| -> Vec<Case> {
         APPS.iter()
             .flat_map(|app| workloads.iter().map(|workload| Case::plain(app, workload)))
@@ -100,7 +100,7 @@ fn against_the_rest(arena: &PoolEnvironment<'_>) -> Result<()> {
         [(&rest[..], columns(&["diurnal", "bursty"])), (&rest[5..], columns(&["constant"]))]
     {
         let cell = |(rival, case): (&Rival, &Case)| {
-            let (ours, theirs) = (arena.tailfit(*case)?, arena.rival(*case, *rival)?);
+            let (ours, theirs) = (runner.tailfit(*case)?, runner.rival(*case, *rival)?);
             Ok(format!("{}: {}", theirs.cell(), signed(ours.over(&theirs))))
         };
         let pairs: Vec<_> =

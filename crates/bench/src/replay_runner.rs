@@ -14,7 +14,7 @@ use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::model::Model;
 
-use crate::apps::{Data, Subject};
+use crate::apps::{BenchApp, Data};
 use crate::store::Store;
 
 pub const APPS: [&str; 2] = ["Boutique", "Hotel"];
@@ -26,7 +26,7 @@ const LEARNING_TIME: Millis = Millis::from_seconds(600.0);
 
 /// What is done to the pods.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Pods {
+pub enum PodMode {
     Guaranteed,
     /// The same, with `--keep-pod-size`.
     Kept,
@@ -38,14 +38,14 @@ pub enum Pods {
 pub struct Case {
     pub app: &'static str,
     pub workload: &'static str,
-    pub pods: Pods,
+    pub pods: PodMode,
     pub mismatch: bool,
     pub scenario: Option<Scenario>,
 }
 
 /// Means over the seeds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Outcome {
+pub struct Summary {
     pub setting: String,
     /// False if it is tuned, and no setting reached 99%.
     pub reached: bool,
@@ -58,25 +58,27 @@ pub struct Outcome {
     pub most_changes: u32,
 }
 
-pub struct PoolEnvironment<'a> {
+pub struct ReplayRunner<'a> {
     pub data: &'a Data,
     pub store: &'a Store,
 }
 
 impl Case {
     pub fn plain(app: &'static str, workload: &'static str) -> Self {
-        Self { app, workload, pods: Pods::Guaranteed, mismatch: false, scenario: None }
+        Self { app, workload, pods: PodMode::Guaranteed, mismatch: false, scenario: None }
     }
 }
 
-impl PoolEnvironment<'_> {
-    pub fn tailfit(&self, case: Case) -> Result<Outcome> {
+impl ReplayRunner<'_> {
+    pub fn tailfit(&self, case: Case) -> Result<Summary> {
         self.store.value(&format!("replay {case:?} tailfit"), || {
-            self.with(case, |replay| Ok(outcome(replay, &replay.tailfit(Options::default()), true)))
+            self.with(case, |replay| {
+                Ok(summarize(replay, &replay.tailfit(Options::default()), true))
+            })
         })
     }
 
-    pub fn rival(&self, case: Case, rival: Rival) -> Result<Outcome> {
+    pub fn rival(&self, case: Case, rival: Rival) -> Result<Summary> {
         self.store.value(&format!("replay {case:?} {rival}"), || {
             // It is tuned without the scenario, so once serves for all of them.
             let is_tuned_once = case.scenario.is_some() && rival == Rival::HpaTuned;
@@ -86,7 +88,7 @@ impl PoolEnvironment<'_> {
                     || replay.rival(rival, &Silent),
                     |it| Ok(replay.hpas_at(it).into()),
                 )?;
-                Ok(outcome(replay, &tuned.entrant, tuned.reached() != Some(false)))
+                Ok(summarize(replay, &tuned.entrant, tuned.reached() != Some(false)))
             })
         })
     }
@@ -98,22 +100,20 @@ impl PoolEnvironment<'_> {
     }
 
     pub fn with<T>(&self, case: Case, play: impl FnOnce(&Replay<'_>) -> Result<T>) -> Result<T> {
-        let (subject, bindings) = self.subject(case)?;
+        let (bench, bindings) = self.load_app(case)?;
         let source = self.data.source(&format!("workloads/{}.csv", case.workload));
         let mut workload = most_varied_hour(read_workload(&source, &mut Vec::new())?);
-        workload.scale(subject.rate / workload.peak());
-        let mut load = Load::new(workload, &subject.system.app, &mut Vec::new())?;
-        let coverage =
-            Coverage::choose(&mut load.workload, Coverage::usual_budget(&subject.system));
+        workload.scale(bench.rate / workload.peak());
+        let mut load = Load::new(workload, &bench.system.app, &mut Vec::new())?;
+        let coverage = Coverage::choose(&mut load.workload, Coverage::usual_budget(&bench.system));
 
-        let (rates, objectives) = (load.range(), vec![subject.objective.clone()]);
-        let file = subject.model_file(self.store, &subject.objective, Sizer::middle(rates))?;
+        let (rates, objectives) = (load.range(), vec![bench.objective.clone()]);
+        let file = bench.model_file(self.store, &bench.objective, Sizer::middle(rates))?;
         let models = vec![Model::from_bytes(&fs::read(file)?)?];
-        let bearings = self.store.value(&format!("bearings {} {rates:?}", subject.name), || {
-            Ok(Sizer::new(&subject.system, &objectives, models.clone(), rates, 0, &Silent)?
-                .bearings)
+        let bearings = self.store.value(&format!("bearings {} {rates:?}", bench.name), || {
+            Ok(Sizer::new(&bench.system, &objectives, models.clone(), rates, 0, &Silent)?.bearings)
         })?;
-        let sizer = Sizer { system: &subject.system, objectives, models, bearings };
+        let sizer = Sizer { system: &bench.system, objectives, models, bearings };
         // Each workload meets another mismatch.
         let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
         let Case { scenario, mismatch, .. } = case;
@@ -122,12 +122,12 @@ impl PoolEnvironment<'_> {
     }
 
     /// Its rate is the peak.
-    fn subject(&self, case: Case) -> Result<(Subject, Bindings)> {
-        let policy = Policy { keep_pod_size: case.pods == Pods::Kept, ..Policy::default() };
+    fn load_app(&self, case: Case) -> Result<(BenchApp, Bindings)> {
+        let policy = Policy { keep_pod_size: case.pods == PodMode::Kept, ..Policy::default() };
         let (app, mut bindings, objective, rate) = if case.app == APPS[0] {
             let (recording, usage) = self.data.boutique_recording()?;
             let mut workloads = self.data.boutique_workloads()?;
-            if case.pods != Pods::Unlimited {
+            if case.pods != PodMode::Unlimited {
                 workloads.iter_mut().for_each(Deployed::guarantee);
             }
             let bindings = Bindings::new(&recording.app, &usage, Some(&workloads), &[], &policy)?;
@@ -137,12 +137,12 @@ impl PoolEnvironment<'_> {
             let bindings = Bindings::new(&app, &[], None, &[], &policy)?;
             (app, bindings, "p99=200ms", Rps(200.0))
         };
-        if case.pods == Pods::Unlimited {
+        if case.pods == PodMode::Unlimited {
             bindings.services.iter_mut().flatten().for_each(|it| it.today.limit = None);
         }
         let name =
             format!("{}{}", case.app, if policy.keep_pod_size { " in today's pods" } else { "" });
-        Ok((Subject::new(&name, app, bindings.limits(), objective, rate)?, bindings))
+        Ok((BenchApp::new(&name, app, bindings.limits(), objective, rate)?, bindings))
     }
 }
 
@@ -158,13 +158,13 @@ fn most_varied_hour(workload: LoadProfile) -> LoadProfile {
     hours.max_by(|a, b| variation(a).total_cmp(&variation(b))).unwrap_or(workload)
 }
 
-fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Candidate<'a>, reached: bool) -> Outcome {
+fn summarize<'a>(replay: &'a Replay<'_>, candidate: &Candidate<'a>, reached: bool) -> Summary {
     let scores: Vec<Score> =
-        SEEDS.par_iter().map(|seed| replay.score(entrant, *seed, &Silent)).collect();
+        SEEDS.par_iter().map(|seed| replay.score(candidate, *seed, &Silent)).collect();
     let mean = |of: fn(&Score) -> f64| stats::mean(scores.iter().map(of));
     let changes = scores.iter().flat_map(|it| &it.services).map(|it| it.changes);
-    Outcome {
-        setting: entrant.setting.clone(),
+    Summary {
+        setting: candidate.setting.clone(),
         reached,
         cores: mean(|it| it.cpu().0),
         attainment: mean(|it| it.attainment),
@@ -176,7 +176,7 @@ fn outcome<'a>(replay: &'a Replay<'_>, entrant: &Candidate<'a>, reached: bool) -
     }
 }
 
-impl Outcome {
+impl Summary {
     /// Its cores and attainment, with a mark if it never reached 99%.
     pub fn cell(&self) -> String {
         let mark = if self.reached { "" } else { " †" };
@@ -184,7 +184,7 @@ impl Outcome {
     }
 
     /// The share more CPU that it takes than `rival`.
-    pub fn over(&self, rival: &Outcome) -> f64 {
+    pub fn over(&self, rival: &Summary) -> f64 {
         self.cores / rival.cores - 1.0
     }
 }

@@ -5,14 +5,15 @@ use rayon::prelude::*;
 use tailfit_replay::{Rival, Scenario};
 
 use crate::apps::Data;
-use crate::replay_runner::{APPS, Case, Pods, PoolEnvironment};
+use crate::replay_runner::{APPS, Case, PodMode, ReplayRunner};
 use crate::store::Store;
 use crate::table::{print_header, print_header_with, signed};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let arena = PoolEnvironment { data, store };
+    let runner = ReplayRunner { data, store };
     let during = |app, scenario| Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") };
-    let both = |case: Case| anyhow::Ok((arena.tailfit(case)?, arena.rival(case, Rival::HpaTuned)?));
+    let both =
+        |case: Case| anyhow::Ok((runner.tailfit(case)?, runner.rival(case, Rival::HpaTuned)?));
 
     let titles = ["tailfit", "Settles in", "hpa-tuned", "Settles in", "Times sooner"];
     print_header_with(&["Load doubles"], titles);
@@ -36,17 +37,17 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
         Scenario::ALL[1..].par_iter().with_max_len(1).map(row).collect::<Result<_>>()?;
     print_header(&["Scenario", "Boutique: tailfit", "hpa-tuned", "Hotel: tailfit", "hpa-tuned"]);
     println!("{}", rows.join("\n"));
-    pod_size_ablation(&arena)
+    pod_size_ablation(&runner)
 }
 
-fn pod_size_ablation(arena: &PoolEnvironment<'_>) -> Result<()> {
+fn pod_size_ablation(runner: &ReplayRunner<'_>) -> Result<()> {
     let cases = APPS
         .map(|app| [false, true].map(|mismatch| Case { mismatch, ..Case::plain(app, "bursty") }))
         .concat();
     print_header(&["Left out", "Boutique", "With `--mismatch`", "Hotel", "With `--mismatch`"]);
-    for (name, pods) in [("Nothing", Pods::Guaranteed), ("Pod size", Pods::Kept)] {
+    for (name, pods) in [("Nothing", PodMode::Guaranteed), ("Pod size", PodMode::Kept)] {
         let cell = |case: &Case| {
-            let (full, ablated) = (arena.tailfit(*case)?, arena.tailfit(Case { pods, ..*case })?);
+            let (full, ablated) = (runner.tailfit(*case)?, runner.tailfit(Case { pods, ..*case })?);
             Ok(format!("{}: {}", ablated.cell(), signed(ablated.over(&full))))
         };
         let cells: Vec<String> = cases.par_iter().map(cell).collect::<Result<_>>()?;

@@ -9,7 +9,7 @@ use serde_json::json;
 use tailfit_core::progress::Silent;
 use tailfit_core::{Millis, ServiceLoad};
 use tailfit_services::model::{Method, Model, Training};
-use tailfit_services::solver::{Aim, solve};
+use tailfit_services::solver::{Constraint, solve};
 
 use crate::apps::Data;
 use crate::store::Store;
@@ -17,24 +17,24 @@ use crate::store::Store;
 const ROUNDS: usize = 12;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let subject = data.boutique()?;
-    let (system, objective) = (&subject.system, &subject.objective);
+    let bench = data.boutique()?;
+    let (system, objective) = (&bench.system, &bench.objective);
     let graf = store.file("model for timing", || {
         let training = Training {
             steps: Some(2000),
             ..Training::new(Method::Graf, objective.target.clone(), 0)
         };
-        Ok(training.run(&system.app, &subject.samples(store, 400, 0)?, &Silent)?.to_bytes()?)
+        Ok(training.run(&system.app, &bench.samples(store, 400, 0)?, &Silent)?.to_bytes()?)
     })?;
     let mut networks = Vec::new();
-    for file in [subject.model_file(store, objective, subject.rate)?, graf] {
+    for file in [bench.model_file(store, objective, bench.rate)?, graf] {
         let mut model = Model::from_bytes(&fs::read(&file)?)?;
         let mut solved = || {
-            let aim = Aim { model: &mut model, latency: objective.limit * 0.8 };
-            solve(system, subject.rate, &mut [aim], objective.limit / 2.0)
+            let constraint = Constraint { model: &mut model, latency: objective.limit * 0.8 };
+            solve(system, bench.rate, &mut [constraint], objective.limit / 2.0)
         };
         let solve_ms = least_time(5, || drop(black_box(solved())));
-        let loads = system.loads(&solved(), subject.rate);
+        let loads = system.loads(&solved(), bench.rate);
         let mut slopes = Vec::new();
         let step_ms = least_time(2000, || {
             black_box(model.predict(black_box(&loads)));

@@ -20,7 +20,8 @@ use crate::store::Store;
 const QUEUES: [(u32, f64); 5] = [(1, 1.0), (2, 2.5), (1, 1.4), (4, 5.0), (1, 0.6)];
 const RATE: Rps = Rps(500.0);
 /// Two lengths of training, whose difference leaves out the cost of setting up.
-const STEPS: [usize; 2] = [49, 9];
+const LONG_STEPS: usize = 49;
+const SHORT_STEPS: usize = 9;
 
 pub fn twin() -> Result<()> {
     let request = |index: u64| {
@@ -58,20 +59,18 @@ pub fn twin() -> Result<()> {
 }
 
 pub fn training_step(data: &Data, store: &Store) -> Result<()> {
-    let subject = data.boutique()?;
-    let samples = subject.samples(store, 400, 0)?;
+    let bench = data.boutique()?;
+    let samples = bench.samples(store, 400, 0)?;
     let train = |steps| {
         let training = Training {
             steps: Some(steps),
-            ..Training::new(Method::Graf, subject.objective.target.clone(), 0)
+            ..Training::new(Method::Graf, bench.objective.target.clone(), 0)
         };
-        training.run(&subject.system.app, &samples, &Silent)
+        training.run(&bench.system.app, &samples, &Silent)
     };
     let file = store.file("model for timing its training", || Ok(train(1)?.to_bytes()?))?;
-    let [long, short] = STEPS.map(|steps| least_time(1, || drop(train(steps))));
-    println!(
-        "{}",
-        json!({ "file": file, "step_ms": (long - short) / (STEPS[0] - STEPS[1]) as f64 })
-    );
+    let [long, short] = [LONG_STEPS, SHORT_STEPS].map(|steps| least_time(1, || drop(train(steps))));
+    let step_ms = (long - short) / (LONG_STEPS - SHORT_STEPS) as f64;
+    println!("{}", json!({ "file": file, "step_ms": step_ms }));
     Ok(())
 }

@@ -8,7 +8,7 @@ use tailfit_core::{
 use tailfit_services::Limits;
 use tailfit_services::check::Check;
 
-use crate::apps::{Data, Subject};
+use crate::apps::{BenchApp, Data};
 use crate::store::Store;
 use crate::table::{print_header_with, signed};
 
@@ -49,10 +49,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     {
         for (rate, objective) in CASES {
             let (name, limits) = (format!("pods of {pods}"), vec![Some(limits); 3]);
-            let subject = Subject::new(&name, three_services(), limits, objective, Rps(rate))?;
-            compare(&subject, store, |check, test, plan| {
-                Ok(exhaustive(&subject, check, test, plan))
-            })?;
+            let bench = BenchApp::new(&name, three_services(), limits, objective, Rps(rate))?;
+            compare(&bench, store, |check, test, plan| Ok(exhaustive(&bench, check, test, plan)))?;
         }
     }
     let boutique = data.boutique()?;
@@ -62,14 +60,14 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 
 /// Prints the plan beside the rival's best under each test.
 fn compare(
-    subject: &Subject,
+    bench: &BenchApp,
     store: &Store,
     rival: impl Fn(&Check<'_>, Test, &Allocation) -> Result<Allocation>,
 ) -> Result<()> {
-    let case = format!("{} at {}, {}", subject.objective, subject.rate, subject.name);
-    let planned = subject.plan(store, &subject.objective, subject.rate, 0)?.allocation;
-    let objectives = std::slice::from_ref(&subject.objective);
-    let check = Check::twenty_minutes(&subject.system, subject.rate, objectives)?;
+    let case = format!("{} at {}, {}", bench.objective, bench.rate, bench.name);
+    let planned = bench.plan(store, &bench.objective, bench.rate, 0)?.allocation;
+    let objectives = std::slice::from_ref(&bench.objective);
+    let check = Check::twenty_minutes(&bench.system, bench.rate, objectives)?;
     let score = |allocation: &Allocation| -> Result<Score> {
         let passes = |run: &u64| check.passes(allocation, Test::seed(*run));
         let count = || Ok((0..RELIABLY.runs).into_par_iter().filter(passes).count());
@@ -112,8 +110,8 @@ fn three_services() -> App {
 /// The cheapest division of CPU among the three services that passes, each in its fewest pods.
 /// Every division of the next smaller total is tried and fails, and less CPU never helps, so
 /// nothing cheaper passes.
-fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocation) -> Allocation {
-    let Subject { system, rate, .. } = subject;
+fn exhaustive(bench: &BenchApp, check: &Check<'_>, test: Test, plan: &Allocation) -> Allocation {
+    let BenchApp { system, rate, .. } = bench;
     let limits = system.limits[0].unwrap_or(Limits::DEFAULT);
     let grain = if limits.min_cpu == limits.max_cpu { limits.max_cpu } else { Cores(0.01) };
     let allocate = |division: [i64; 3]| {
@@ -156,11 +154,11 @@ fn exhaustive(subject: &Subject, check: &Check<'_>, test: Test, plan: &Allocatio
 /// Pods the size of the manifests' limits, as many as one target for all services gives.
 fn best_single_target(
     data: &Data,
-    subject: &Subject,
+    bench: &BenchApp,
     check: &Check<'_>,
     test: Test,
 ) -> Result<Allocation> {
-    let Subject { system, rate, .. } = subject;
+    let BenchApp { system, rate, .. } = bench;
     let workloads = data.boutique_workloads()?;
     let size = |service: &Service| {
         workloads.iter().find(|workload| workload.name == service.name)?.main.limit

@@ -9,15 +9,17 @@ use tailfit_core::progress::Progress;
 use tailfit_core::{MINUTE, Millis, Rps};
 use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
-use crate::controllers::Team;
+use crate::controllers::Controllers;
 use crate::replay::minutes;
-use crate::rivals::{Firm, Foresight, Graf, GrafModels, Slack};
+use crate::rivals::{Firm, Foresight, Graf, GrafModels, GrafTuning};
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError, Tuned};
 use tailfit_core::tuning::MOST_TRIALS;
 
-/// The requests a second that are traced for tailfit, and for FIRM, which needs percentiles of them.
-const TRACED: [Rps; 2] = [Rps(15.0), Rps(60.0)];
+/// The requests a second that are traced for tailfit.
+const TRACED: Rps = Rps(15.0);
+/// FIRM needs more traces, since it takes percentiles of them.
+const TRACED_FOR_FIRM: Rps = Rps(60.0);
 
 /// Another way to size the services.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -36,7 +38,7 @@ pub enum Rival {
     Autothrottle,
     /// The paper's method.
     Graf,
-    /// Our solver, told the future.
+    /// Our solver, logged the future.
     Foresight,
 }
 
@@ -74,18 +76,20 @@ impl Replay<'_> {
     /// Our controller behind its guard. Today's HPAs run the services that it is not given.
     pub fn tailfit(&self, options: Options) -> Candidate<'_> {
         let setting = if options.spare_pod { "with a spare pod" } else { "" };
-        Candidate::new(setting, move |cue| {
+        Candidate::new(setting, move |run_start| {
             let mut controller = Tailfit::new(self.sizer.clone(), options.clone());
-            let first = (cue.time - SEASON_HISTORY - MINUTE * 5.0).max(Millis::ZERO);
-            for time in (0..((cue.time - first) / MINUTE) as i64)
+            let first = (run_start.time - SEASON_HISTORY - MINUTE * 5.0).max(Millis::ZERO);
+            for time in (0..((run_start.time - first) / MINUTE) as i64)
                 .map(|minute| first + MINUTE * minute as f64)
             {
-                controller.recall(time + MINUTE / 2.0, cue.load.workload.mean(time, time + MINUTE));
+                controller
+                    .recall(time + MINUTE / 2.0, run_start.load.workload.mean(time, time + MINUTE));
             }
-            let (start, guard) = (controller.steady(cue.rate()), Guard::new(controller.rules()));
-            let mut team = Team {
-                traced: TRACED[0],
-                ..Team::of(controller, Some(guard), &self.templates, start)
+            let (start, guard) =
+                (controller.steady(run_start.rate()), Guard::new(controller.rules()));
+            let mut controllers = Controllers {
+                traced: TRACED,
+                ..Controllers::of(controller, Some(guard), &self.templates, start)
             };
             if !options.others.is_empty() {
                 let theirs = |(id, target): (usize, &Option<f64>)| {
@@ -93,17 +97,17 @@ impl Replay<'_> {
                 };
                 let targets = self.targets.iter().enumerate().map(theirs).collect();
                 let hpas = self.hpa_config(&self.templates, targets);
-                let settled = self.settled(&hpas, cue.rate());
-                options.others.iter().for_each(|id| team.start.0[*id] = settled.0[*id]);
-                team.members.push((Box::new(hpas.controller()), None));
+                let settled = self.settled(&hpas, run_start.rate());
+                options.others.iter().for_each(|id| controllers.start.0[*id] = settled.0[*id]);
+                controllers.members.push((Box::new(hpas.controller()), None));
             }
-            team
+            controllers
         })
     }
 
     /// At most how many steps of progress [`Replay::rival`] reports.
     pub fn steps_to_tune(&self, rival: Rival) -> usize {
-        let sweep = MOST_TRIALS * minutes(&self.rehearsal.stretches);
+        let sweep = MOST_TRIALS * minutes(&self.tuning.stretches);
         match rival {
             Rival::Hpa | Rival::HpaPlanned => 0,
             Rival::HpaBest => sweep * self.expert_families().len(),
@@ -131,13 +135,16 @@ impl Replay<'_> {
     fn firm(&self) -> Family<'_> {
         Box::new(move |knob| {
             let threshold = 40.0 * 0.03_f64.powf(knob);
-            Candidate::new(format!("p95 over {threshold:.2} times the median"), move |cue| {
+            Candidate::new(format!("p95 over {threshold:.2} times the median"), move |run_start| {
                 let (limits, templates) = (&self.system.limits, &self.templates);
                 let half_full = self.hpa_config(templates, vec![Some(0.5); limits.len()]);
-                let start = self.settled(&half_full, cue.rate());
+                let start = self.settled(&half_full, run_start.rate());
                 let bounds = self.replica_bounds(limits, templates, Firm::LEAST_UTILIZATION);
                 let firm = Firm::new(threshold, &start, bounds);
-                Team { traced: TRACED[1], ..Team::of(firm, None, templates, start) }
+                Controllers {
+                    traced: TRACED_FOR_FIRM,
+                    ..Controllers::of(firm, None, templates, start)
+                }
             })
         })
     }
@@ -146,25 +153,25 @@ impl Replay<'_> {
     /// be wrong in ways that no aim mends.
     fn graf(&self) -> Result<Vec<Family<'_>>, ReplayError> {
         let models = Arc::new(GrafModels::train(self)?);
-        let family = |slack: fn(f64) -> Slack| -> Family<'_> {
+        let family = |tuning_at: fn(f64) -> GrafTuning| -> Family<'_> {
             let models = Arc::clone(&models);
             Box::new(move |knob| {
-                let (slack, models) = (slack(knob), Arc::clone(&models));
+                let (tuning, models) = (tuning_at(knob), Arc::clone(&models));
                 let setting = format!(
                     "aiming at {:.0}% of the objective, with {:.0}% of its quotas",
-                    100.0 * slack.aim,
-                    100.0 * slack.quota
+                    100.0 * tuning.target,
+                    100.0 * tuning.quota
                 );
-                Candidate::new(setting, move |cue| {
-                    let mut graf = Graf::new(self.system, (*models).clone(), slack);
-                    let start = graf.solve(&cue.load.api_rates(cue.time));
-                    Team::of(graf, None, &self.templates, start)
+                Candidate::new(setting, move |run_start| {
+                    let mut graf = Graf::new(self.system, (*models).clone(), tuning);
+                    let start = graf.solve(&run_start.load.api_rates(run_start.time));
+                    Controllers::of(graf, None, &self.templates, start)
                 })
             })
         };
         Ok(vec![
-            family(|knob| Slack { aim: (1.5 - 3.0 * knob).exp2(), quota: 1.0 }),
-            family(|knob| Slack { aim: 1.0, quota: 3_f64.powf(knob) }),
+            family(|knob| GrafTuning { target: (1.5 - 3.0 * knob).exp2(), quota: 1.0 }),
+            family(|knob| GrafTuning { target: 1.0, quota: 3_f64.powf(knob) }),
         ])
     }
 
@@ -172,10 +179,10 @@ impl Replay<'_> {
         Box::new(move |knob| {
             let tightness = 4.0 * knob - 1.5;
             let setting = format!("{:.0}% of our headroom", 100.0 / tightness.exp());
-            Candidate::new(setting, move |cue| {
+            Candidate::new(setting, move |run_start| {
                 let mut foresight =
-                    Foresight { sizer: self.sizer.clone(), load: cue.load, tightness };
-                let start = foresight.solve(cue.time);
+                    Foresight { sizer: self.sizer.clone(), load: run_start.load, tightness };
+                let start = foresight.solve(run_start.time);
                 let bounds = Tailfit::new(self.sizer.clone(), Options::default()).rules().bounds;
                 let [warm_up, first_look, shrink_every] = [Millis::ZERO; 3];
                 let guard = Guard::new(Rules {
@@ -184,7 +191,7 @@ impl Replay<'_> {
                     shrink_every,
                     ..Rules::within(bounds)
                 });
-                Team::of(foresight, Some(guard), &self.templates, start)
+                Controllers::of(foresight, Some(guard), &self.templates, start)
             })
         })
     }

@@ -11,37 +11,37 @@ pub struct Candidate<'a> {
     pub setting: String,
     /// For HPAs, by service: the request of a pod, and the share of it that is aimed at.
     pub hpas: Vec<Option<(Cores, f64)>>,
-    pub(crate) team: Box<dyn Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a>,
+    pub(crate) build: Box<dyn Fn(RunStart<'a>) -> Controllers<'a> + Send + Sync + 'a>,
 }
 
 impl<'a> Candidate<'a> {
     pub(crate) fn new(
         setting: impl Into<String>,
-        team: impl Fn(Cue<'a>) -> Team<'a> + Send + Sync + 'a,
+        build: impl Fn(RunStart<'a>) -> Controllers<'a> + Send + Sync + 'a,
     ) -> Self {
-        Self { setting: setting.into(), hpas: Vec::new(), team: Box::new(team) }
+        Self { setting: setting.into(), hpas: Vec::new(), build: Box::new(build) }
     }
 }
 
 /// Where in which load a run begins.
 #[derive(Clone, Copy)]
-pub(crate) struct Cue<'a> {
+pub(crate) struct RunStart<'a> {
     pub load: &'a Load,
     pub time: Millis,
 }
 
-impl Cue<'_> {
+impl RunStart<'_> {
     pub fn rate(&self) -> Rps {
         self.load.total_at(self.time)
     }
 }
 
-pub(crate) struct Team<'a> {
+pub(crate) struct Controllers<'a> {
     /// The requests and limits at which new pods start.
     pub templates: Allocation,
     /// The replicas and requests at the start.
     pub start: Allocation,
-    /// Those with a guard are also heard in the diary.
+    /// Those with a guard are also heard in the log.
     pub members: Vec<(Box<dyn Controller + 'a>, Option<Guard>)>,
     /// The time between scrapes of requests. Pods are scraped for every decision.
     pub scrape: Millis,
@@ -51,7 +51,7 @@ pub(crate) struct Team<'a> {
     pub is_on_node: bool,
 }
 
-impl<'a> Team<'a> {
+impl<'a> Controllers<'a> {
     pub fn of(
         controller: impl Controller + 'a,
         guard: Option<Guard>,

@@ -6,9 +6,9 @@ use tailfit_core::{Cores, Millis, Pods, ServiceId};
 
 /// A smaller change in size is not news.
 const NOTABLE: f64 = 1.15;
-/// These come and go with every scrape, so they are told only with a change.
+/// These come and go with every scrape, so they are logged only with a change.
 const ROUTINE: [&str; 2] = ["load", "latency-high"];
-/// A hold is told again only after it has been away for this long.
+/// A hold is logged again only after it has been away for this long.
 const HOLD_SILENCE: Millis = Millis::from_seconds(120.0);
 const MOST_ENTRIES: usize = 20_000;
 
@@ -19,7 +19,7 @@ pub struct DecisionRecord {
     pub time: Millis,
     /// The service.
     pub service: ServiceId,
-    /// Its replicas and request, as they were last told.
+    /// Its replicas and request, as they were last logged.
     pub from: (u32, Cores),
     /// The same now.
     pub to: (u32, Cores),
@@ -29,33 +29,33 @@ pub struct DecisionRecord {
 }
 
 #[derive(Clone, Copy)]
-struct Told {
+struct Logged {
     pods: (u32, Cores),
     code: &'static str,
     held: Option<Millis>,
 }
 
-pub(crate) struct Diary {
+pub(crate) struct DecisionLog {
     /// Nothing is written down before this time.
-    opens: Millis,
-    told: Vec<Told>,
+    starts_at: Millis,
+    logged: Vec<Logged>,
     pub entries: Vec<DecisionRecord>,
 }
 
-impl Diary {
-    pub fn new(start: &[Option<Pods>], opens: Millis) -> Self {
-        let told = |pods: &Option<Pods>| Told {
+impl DecisionLog {
+    pub fn new(start: &[Option<Pods>], starts_at: Millis) -> Self {
+        let logged = |pods: &Option<Pods>| Logged {
             pods: pods.map(|it| (it.replicas, it.request)).unwrap_or_default(),
             code: "",
             held: None,
         };
-        Self { opens, told: start.iter().map(told).collect(), entries: Vec::new() }
+        Self { starts_at, logged: start.iter().map(logged).collect(), entries: Vec::new() }
     }
 
     pub fn decided(&mut self, decision: &Decision, observation: &Observation) {
         for (service, sizing, _) in decision.iter(observation) {
-            let (Told { pods: from, code, .. }, to) =
-                (self.told[service], (sizing.replicas, sizing.request));
+            let (Logged { pods: from, code, .. }, to) =
+                (self.logged[service], (sizing.replicas, sizing.request));
             let has_changed = from.0 != to.0 || (to.1 / from.1).max(from.1 / to.1) >= NOTABLE;
             if has_changed || code != sizing.reason.code && !ROUTINE.contains(&sizing.reason.code) {
                 self.write(DecisionRecord {
@@ -66,23 +66,23 @@ impl Diary {
                     reason: sizing.reason.clone(),
                 });
             }
-            // What began in the warm-up is told once that is over.
-            self.told[service].code =
-                if observation.time < self.opens { "" } else { sizing.reason.code };
+            // What began in the warm-up is logged once that is over.
+            self.logged[service].code =
+                if observation.time < self.starts_at { "" } else { sizing.reason.code };
         }
     }
 
     pub fn held(&mut self, service: ServiceId, reason: Reason, time: Millis) {
-        let Told { pods, held, .. } = self.told[service];
+        let Logged { pods, held, .. } = self.logged[service];
         if held.is_none_or(|held| time - held > HOLD_SILENCE) {
             self.write(DecisionRecord { time, service, from: pods, to: pods, reason });
         }
-        self.told[service].held = Some(time);
+        self.logged[service].held = Some(time);
     }
 
     fn write(&mut self, entry: DecisionRecord) {
-        self.told[entry.service].pods = entry.to;
-        if entry.time >= self.opens && self.entries.len() < MOST_ENTRIES {
+        self.logged[entry.service].pods = entry.to;
+        if entry.time >= self.starts_at && self.entries.len() < MOST_ENTRIES {
             self.entries.push(entry);
         }
     }

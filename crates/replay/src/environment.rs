@@ -13,24 +13,24 @@ const UNREADY: Millis = Millis::from_seconds(30.0);
 const OUTAGE_SHARE: f64 = 0.2;
 /// The dearest API's rate is multiplied by this, before the total is brought back.
 const MIX_FACTOR: f64 = 4.0;
-const LONGEST_TROUBLE: Millis = Millis::from_seconds(480.0);
+const LONGEST_FAULT: Millis = Millis::from_seconds(480.0);
 
-pub(crate) struct World {
+pub(crate) struct Environment {
     pub compiled_app: CompiledApp,
     scenario: Option<Scenario>,
     is_bursty: bool,
     /// Each service's true CPU for a front-door request, and its idle CPU.
     pub costs: Vec<(Millis, Cores)>,
-    /// The service that uses most CPU, which is the one that things happen to.
-    victim: ServiceId,
+    /// The service that uses most CPU, which is the one that things apply_faults to.
+    faulty_service: ServiceId,
     wait: Millis,
-    dearest_api: usize,
+    costliest_api: usize,
 }
 
 /// When a stretch's fault begins and ends.
-pub(crate) type Episode = std::ops::Range<Millis>;
+pub(crate) type FaultPeriod = std::ops::Range<Millis>;
 
-impl World {
+impl Environment {
     /// `mismatch` is its seed, and `limit` the first objective's.
     pub fn new(
         system: &System,
@@ -45,11 +45,11 @@ impl World {
         }
         let cpu = app.cpu_per_request();
         let controlled = (0..cpu.len()).filter(|id| system.limits[*id].is_some());
-        let victim = controlled
+        let faulty_service = controlled
             .max_by(|a, b| cpu[*a].0.total_cmp(&cpu[*b].0))
             .ok_or(ReplayError::NothingToScale)?;
-        let dearest_api = dearest_api(&app);
-        if scenario == Some(Scenario::ApiMix) && dearest_api.is_none() {
+        let costliest_api = costliest_api(&app);
+        if scenario == Some(Scenario::ApiMix) && costliest_api.is_none() {
             return Err(ReplayError::OneApi);
         }
         Ok(Self {
@@ -57,9 +57,9 @@ impl World {
             scenario,
             is_bursty: mismatch.is_some(),
             costs: cpu.into_iter().zip(&app.services).map(|(cpu, it)| (cpu, it.idle)).collect(),
-            victim,
-            wait: limit / app.visits()[victim].max(1.0),
-            dearest_api: dearest_api.unwrap_or(0),
+            faulty_service,
+            wait: limit / app.visits()[faulty_service].max(1.0),
+            costliest_api: costliest_api.unwrap_or(0),
         })
     }
 
@@ -81,7 +81,7 @@ impl World {
         self.scenario != Some(Scenario::NodeWait)
     }
 
-    pub fn episode(&self, load: &Load, stretch: &Stretch) -> Episode {
+    pub fn fault_period(&self, load: &Load, stretch: &Stretch) -> FaultPeriod {
         let at = |share: f64| {
             stretch.start + Millis::from_seconds((stretch.length * share).seconds().round())
         };
@@ -94,29 +94,29 @@ impl World {
             }
             _ => at(1.0 / 3.0),
         };
-        start..start + (at(1.0 / 3.0) - stretch.start).min(LONGEST_TROUBLE)
+        start..start + (at(1.0 / 3.0) - stretch.start).min(LONGEST_FAULT)
     }
 
-    pub fn hides_requests(&self, episode: &Episode, now: Millis) -> bool {
-        self.scenario == Some(Scenario::MetricsGap) && episode.contains(&now)
+    pub fn hides_requests(&self, fault_period: &FaultPeriod, now: Millis) -> bool {
+        self.scenario == Some(Scenario::MetricsGap) && fault_period.contains(&now)
     }
 
     /// What arrives in the second from `now`.
     pub fn arrivals(
         &self,
         mut rates: Vec<Rps>,
-        episode: &Episode,
+        fault_period: &FaultPeriod,
         now: Millis,
         seed: u64,
     ) -> Vec<Rps> {
         let mut factor =
             if self.is_bursty { mismatch::burst(seed, now.seconds() as i64) } else { 1.0 };
         match self.scenario {
-            Some(Scenario::Outage) if episode.contains(&now) => factor *= OUTAGE_SHARE,
-            Some(Scenario::ApiMix) if now >= episode.start => {
+            Some(Scenario::Outage) if fault_period.contains(&now) => factor *= OUTAGE_SHARE,
+            Some(Scenario::ApiMix) if now >= fault_period.start => {
                 let total: Rps = rates.iter().copied().sum();
-                let more = rates[self.dearest_api] * (MIX_FACTOR - 1.0);
-                rates[self.dearest_api] += more;
+                let more = rates[self.costliest_api] * (MIX_FACTOR - 1.0);
+                rates[self.costliest_api] += more;
                 factor *= total / (total + more).max(Rps(f64::MIN_POSITIVE));
             }
             _ => {}
@@ -125,28 +125,29 @@ impl World {
     }
 
     /// Does to the cluster whatever is due in the second from `now`. Services with no pods refuse, and are left.
-    pub fn happen(&self, cluster: &mut Cluster, episode: &Episode, now: Millis) {
+    pub fn apply_faults(&self, cluster: &mut Cluster, fault_period: &FaultPeriod, now: Millis) {
         let is_due = |time: Millis| (now..now + Millis::from_seconds(1.0)).contains(&time);
-        if is_due(episode.end) {
-            cluster.fault(self.victim, Fault::default());
+        if is_due(fault_period.end) {
+            cluster.fault(self.faulty_service, Fault::default());
         }
-        match self.scenario.filter(|_| is_due(episode.start)) {
-            Some(Scenario::Release) => drop(cluster.roll_out(self.victim, RELEASE_COST)),
+        match self.scenario.filter(|_| is_due(fault_period.start)) {
+            Some(Scenario::Release) => drop(cluster.roll_out(self.faulty_service, RELEASE_COST)),
             Some(Scenario::Rollout) => {
                 (0..self.costs.len()).for_each(|id| drop(cluster.roll_out(id, 1.0)))
             }
             Some(Scenario::NoisyNeighbour) => {
-                cluster.fault(self.victim, Fault { neighbour: NEIGHBOUR, ..Fault::default() });
+                cluster
+                    .fault(self.faulty_service, Fault { neighbour: NEIGHBOUR, ..Fault::default() });
             }
             Some(Scenario::SlowDependency) => {
-                cluster.fault(self.victim, Fault { wait: self.wait, ..Fault::default() });
+                cluster.fault(self.faulty_service, Fault { wait: self.wait, ..Fault::default() });
             }
             Some(Scenario::LostPod) => {
-                let pods = cluster.status(self.victim);
+                let pods = cluster.status(self.faulty_service);
                 pods.iter().take(1).for_each(|pod| drop(cluster.lose_pod(pod.id)));
             }
             Some(Scenario::UnreadyPod) => {
-                let pods = cluster.status(self.victim);
+                let pods = cluster.status(self.faulty_service);
                 pods.iter().take(1).for_each(|pod| drop(cluster.lose_readiness(pod.id, UNREADY)));
             }
             _ => {}
@@ -154,10 +155,10 @@ impl World {
     }
 
     /// The scenario in a sentence.
-    pub fn describe(&self, app: &App, episode: &Episode) -> Option<String> {
-        let name = &app.services[self.victim].name;
-        let [from, to] =
-            [episode.start, episode.end].map(|time| format!("minute {:.0}", time.seconds() / 60.0));
+    pub fn describe(&self, app: &App, fault_period: &FaultPeriod) -> Option<String> {
+        let name = &app.services[self.faulty_service].name;
+        let [from, to] = [fault_period.start, fault_period.end]
+            .map(|time| format!("minute {:.0}", time.seconds() / 60.0));
         Some(match self.scenario? {
             Scenario::Surge => {
                 "Load is half of the workload's peak for 5 minutes, and then all of it for 10."
@@ -165,7 +166,7 @@ impl World {
             }
             Scenario::ApiMix => format!(
                 "From {from}, {} has {MIX_FACTOR} times its weight in the mix.",
-                app.apis[self.dearest_api].name
+                app.apis[self.costliest_api].name
             ),
             Scenario::Release => format!(
                 "At {from}, a release of {name} rolls out that takes {RELEASE_COST} times the CPU."
@@ -200,7 +201,7 @@ impl World {
 }
 
 /// The front-door API whose requests take most CPU, other than the commonest.
-fn dearest_api(app: &App) -> Option<usize> {
+fn costliest_api(app: &App) -> Option<usize> {
     let cost = |api: &tailfit_core::Api| {
         let mut total = 0.0;
         api.requests

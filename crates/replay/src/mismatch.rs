@@ -1,4 +1,4 @@
-//! A world that differs from what tailfit was told.
+//! A environment that differs from what tailfit was logged.
 
 use tailfit_core::{App, Cores, Millis, Step, Work, hash};
 

@@ -18,7 +18,7 @@ struct Meter {
     resize: Option<Resize>,
 }
 
-pub(crate) struct Sensors<'a> {
+pub(crate) struct Observer<'a> {
     pub observation: Observation,
     app: &'a App,
     objectives: &'a [(Objective, Scope)],
@@ -34,7 +34,7 @@ pub(crate) struct Sensors<'a> {
     calls: Vec<u64>,
 }
 
-impl<'a> Sensors<'a> {
+impl<'a> Observer<'a> {
     pub fn new(
         app: &'a App,
         objectives: &'a [(Objective, Scope)],
@@ -78,7 +78,7 @@ impl<'a> Sensors<'a> {
     }
 
     /// Brings the pods up to date, and their use too if `is_scrape`.
-    pub fn look(&mut self, cluster: &Cluster, now: Millis, is_scrape: bool) {
+    pub fn observe_pods(&mut self, cluster: &Cluster, now: Millis, is_scrape: bool) {
         self.observation.time = now;
         for (id, state) in self.observation.services.iter_mut().enumerate() {
             let Some((state, template)) = state.as_mut().zip(cluster.template(id)) else {

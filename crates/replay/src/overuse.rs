@@ -7,7 +7,7 @@ use tailfit_twin::{Cluster, PodId, PodStatus};
 
 struct Meter {
     service: ServiceId,
-    /// The pod's counter at the last look.
+    /// The pod's counter at the last observe_pods.
     used: Millis,
     /// The CPU time that it has used in this scrape, less what it has requested.
     balance: Millis,
@@ -20,7 +20,7 @@ pub(crate) struct Overuse(BTreeMap<PodId, Meter>);
 
 impl Overuse {
     /// Call it once in each `tick`.
-    pub fn look(&mut self, cluster: &Cluster, service: ServiceId, tick: Millis) {
+    pub fn observe_pods(&mut self, cluster: &Cluster, service: ServiceId, tick: Millis) {
         let can_burst = |pod: &PodStatus| pod.limit.is_none_or(|limit| limit > pod.request);
         for pod in cluster.status(service).into_iter().filter(can_burst) {
             let new =

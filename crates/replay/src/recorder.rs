@@ -38,10 +38,10 @@ pub struct ServiceScore {
     pub changes: u32,
 }
 
-pub(crate) struct Tally<'a> {
+pub(crate) struct Recorder<'a> {
     objectives: &'a [(Objective, Scope)],
     /// When scoring begins, on the twin's clock, and how long it lasts.
-    opens: Nanos,
+    starts_at: Nanos,
     length: Millis,
     /// For each objective and second, the requests that arrived, and those that were too slow.
     seconds: Vec<Vec<(u32, u32)>>,
@@ -56,16 +56,16 @@ pub(crate) struct Tally<'a> {
     calls: Vec<u64>,
 }
 
-impl<'a> Tally<'a> {
+impl<'a> Recorder<'a> {
     pub fn new(
         objectives: &'a [(Objective, Scope)],
         services: usize,
-        opens: Nanos,
+        starts_at: Nanos,
         length: Millis,
     ) -> Self {
         Self {
             objectives,
-            opens,
+            starts_at,
             length,
             seconds: vec![vec![(0, 0); length.seconds().ceil() as usize]; objectives.len()],
             services: vec![ServiceScore::default(); services],
@@ -80,9 +80,10 @@ impl<'a> Tally<'a> {
 
     pub fn count(&mut self, outcomes: &[Outcome]) {
         for (index, (objective, scope)) in self.objectives.iter().enumerate() {
-            for outcome in outcomes.iter().filter(|it| scope.0[it.api] && it.arrival >= self.opens)
+            for outcome in
+                outcomes.iter().filter(|it| scope.0[it.api] && it.arrival >= self.starts_at)
             {
-                let second = ((outcome.arrival - self.opens).0 / SECOND.0) as usize;
+                let second = ((outcome.arrival - self.starts_at).0 / SECOND.0) as usize;
                 if let Some((requests, too_slow)) = self.seconds[index].get_mut(second) {
                     *requests += 1;
                     *too_slow += u32::from(outcome.millis() > objective.limit.0);
@@ -103,7 +104,7 @@ impl<'a> Tally<'a> {
             score.cpu += requested * (tick / self.length);
             score.replicas += f64::from(replicas) * (tick / self.length);
             self.cpu += requested * (tick / SCRAPE);
-            self.overuse.look(cluster, id, tick);
+            self.overuse.observe_pods(cluster, id, tick);
         }
         self.passed += tick;
     }

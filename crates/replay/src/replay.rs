@@ -1,4 +1,4 @@
-//! One application, load and world, in which entrants are compared.
+//! One application, load and environment, in which candidates are compared.
 
 use rayon::prelude::*;
 use tailfit_core::control::SCRAPE;
@@ -12,7 +12,7 @@ use tailfit_services::control::Sizer;
 use tailfit_services::proposal::Hold;
 
 use crate::coverage::WARM_UP;
-use crate::environment::World;
+use crate::environment::Environment;
 use crate::run::Run;
 use crate::score::settling;
 use crate::{Candidate, Coverage, Load, ReplayError, RunResult, Scenario, Score, Stretch};
@@ -34,20 +34,20 @@ pub struct Setup<'a> {
     pub coverage: Coverage,
     /// What happens in the scored runs. Rivals are tuned without it.
     pub scenario: Option<Scenario>,
-    /// Whether the world differs from what the models were told. Rivals are tuned in that world.
+    /// Whether the environment differs from what the models were logged. Rivals are tuned in that environment.
     pub mismatch: bool,
     /// Keys tuning, training and the mismatch.
     pub seed: u64,
 }
 
-/// A world and a load.
-pub(crate) struct Stage {
-    pub world: World,
+/// A environment and a load.
+pub(crate) struct Conditions {
+    pub environment: Environment,
     pub load: Load,
     pub stretches: Vec<Stretch>,
 }
 
-/// Tunes and scores entrants.
+/// Tunes and scores candidates.
 pub struct Replay<'a> {
     pub(crate) sizer: Sizer<'a>,
     pub(crate) system: &'a System,
@@ -61,8 +61,8 @@ pub struct Replay<'a> {
     pub(crate) holds: Vec<Hold>,
     pub(crate) min_limit: Cores,
     /// Where rivals are tuned, and where all are scored if that differs.
-    pub(crate) rehearsal: Stage,
-    performance: Option<Stage>,
+    pub(crate) tuning: Conditions,
+    scoring: Option<Conditions>,
     pub(crate) coverage: Coverage,
     pub(crate) seed: u64,
 }
@@ -76,15 +76,15 @@ impl<'a> Replay<'a> {
         let objectives: Vec<_> =
             sizer.objectives.iter().map(scoped).collect::<Result<_, ObjectiveError>>()?;
         let limit = objectives.first().map_or(Millis::ZERO, |(objective, _)| objective.limit);
-        let stage = |scenario: Option<Scenario>| {
-            let world = World::new(system, scenario, mismatch.then_some(seed), limit)?;
+        let conditions = |scenario: Option<Scenario>| {
+            let environment = Environment::new(system, scenario, mismatch.then_some(seed), limit)?;
             let (mut load, mut stretches) = (load.clone(), coverage.stretches.clone());
             if scenario == Some(Scenario::Surge) {
                 let peak = load.workload.peak();
                 let surge = LoadProfile::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
                 (load, stretches) = (load.reshaped(&surge), vec![Stretch::whole(surge.end)]);
             }
-            Ok::<_, ReplayError>(Stage { world, load, stretches })
+            Ok::<_, ReplayError>(Conditions { environment, load, stretches })
         };
 
         let hpa =
@@ -107,8 +107,8 @@ impl<'a> Replay<'a> {
             bindings: bindings.clone(),
             holds: vec![Hold::default(); bindings.services.len()],
             min_limit: Policy::default().min_limit,
-            rehearsal: stage(None)?,
-            performance: scenario.map(|scenario| stage(Some(scenario))).transpose()?,
+            tuning: conditions(None)?,
+            scoring: scenario.map(|scenario| conditions(Some(scenario))).transpose()?,
             sizer,
             system,
             objectives,
@@ -122,24 +122,24 @@ impl<'a> Replay<'a> {
         Self { holds, min_limit, ..self }
     }
 
-    fn performance(&self) -> &Stage {
-        self.performance.as_ref().unwrap_or(&self.rehearsal)
+    fn scoring(&self) -> &Conditions {
+        self.scoring.as_ref().unwrap_or(&self.tuning)
     }
 
     /// The stretches that are scored.
     pub fn stretches(&self) -> &[Stretch] {
-        &self.performance().stretches
+        &self.scoring().stretches
     }
 
     /// The scenario in a sentence, with the times of the first stretch.
     pub fn scenario(&self) -> Option<String> {
-        let Stage { world, load, stretches } = self.performance.as_ref()?;
-        world.describe(&self.system.app, &world.episode(load, stretches.first()?))
+        let Conditions { environment, load, stretches } = self.scoring.as_ref()?;
+        environment.describe(&self.system.app, &environment.fault_period(load, stretches.first()?))
     }
 
     /// About how many steps of progress [`Replay::score`] reports.
     pub fn steps_to_score(&self) -> usize {
-        let Stage { load, stretches, .. } = self.performance();
+        let Conditions { load, stretches, .. } = self.scoring();
         let timing =
             load.step.map_or(Millis::ZERO, |_| (AFTER_STEP + WARM_UP) * PHASES.len() as f64);
         minutes(stretches) + (timing.seconds() / 60.0) as usize
@@ -147,63 +147,64 @@ impl<'a> Replay<'a> {
 
     pub(crate) fn run<'r>(
         &'r self,
-        world: &'r World,
+        environment: &'r Environment,
         load: &'r Load,
         stretch: Stretch,
         seed: u64,
     ) -> Run<'r> {
         let phase = hash::choose(hash::derive(seed, "phase"), SCRAPE.seconds() as usize) as u32;
         let (app, objectives) = (&self.system.app, &self.objectives);
-        Run { app, objectives, world, load, stretch, phase, seed }
+        Run { app, objectives, environment, load, stretch, phase, seed }
     }
 
     fn play_one<'r>(
         &'r self,
-        stage: &'r Stage,
-        entrant: &Candidate<'r>,
+        conditions: &'r Conditions,
+        candidate: &Candidate<'r>,
         seed: u64,
         index: usize,
         progress: &dyn Progress,
     ) -> RunResult {
         let seed = hash::mix(seed, index as u64);
-        let run = self.run(&stage.world, &stage.load, stage.stretches[index], seed);
-        let (tally, decisions) = run.play((entrant.team)(run.cue()), progress);
-        RunResult::new(tally, decisions)
+        let run =
+            self.run(&conditions.environment, &conditions.load, conditions.stretches[index], seed);
+        let (recorder, decisions) = run.play((candidate.build)(run.start()), progress);
+        RunResult::new(recorder, decisions)
     }
 
     pub(crate) fn play<'r>(
         &'r self,
-        stage: &'r Stage,
-        entrant: &Candidate<'r>,
+        conditions: &'r Conditions,
+        candidate: &Candidate<'r>,
         seed: u64,
         progress: &dyn Progress,
     ) -> Score {
-        let play = |index| self.play_one(stage, entrant, seed, index, progress);
-        let parts = (0..stage.stretches.len()).into_par_iter().map(play).collect();
-        Score::of(&stage.stretches, parts, self.objectives.len(), self.coverage.scale)
+        let play = |index| self.play_one(conditions, candidate, seed, index, progress);
+        let parts = (0..conditions.stretches.len()).into_par_iter().map(play).collect();
+        Score::of(&conditions.stretches, parts, self.objectives.len(), self.coverage.scale)
     }
 
-    /// Plays `entrant` on the arrivals that `seed` keys, which nothing was tuned or trained on.
+    /// Plays `candidate` on the arrivals that `seed` keys, which nothing was tuned or trained on.
     pub fn score<'r>(
         &'r self,
-        entrant: &Candidate<'r>,
+        candidate: &Candidate<'r>,
         seed: u64,
         progress: &dyn Progress,
     ) -> Score {
-        let part = |index| self.part(entrant, seed, index, progress);
+        let part = |index| self.part(candidate, seed, index, progress);
         let parts = (0..self.stretches().len()).into_par_iter().map(part).collect();
-        self.score_parts(entrant, seed, parts, progress)
+        self.score_parts(candidate, seed, parts, progress)
     }
 
     /// What [`Replay::score`] plays in one of the stretches.
     pub fn part<'r>(
         &'r self,
-        entrant: &Candidate<'r>,
+        candidate: &Candidate<'r>,
         seed: u64,
         stretch: usize,
         progress: &dyn Progress,
     ) -> RunResult {
-        self.play_one(self.performance(), entrant, hash::derive(seed, "scoring"), stretch, progress)
+        self.play_one(self.scoring(), candidate, hash::derive(seed, "scoring"), stretch, progress)
     }
 
     /// Whether a part from elsewhere can be scored here.
@@ -214,25 +215,31 @@ impl<'a> Replay<'a> {
     /// The same as [`Replay::score`], given a part for each stretch.
     pub fn score_parts<'r>(
         &'r self,
-        entrant: &Candidate<'r>,
+        candidate: &Candidate<'r>,
         seed: u64,
         parts: Vec<RunResult>,
         progress: &dyn Progress,
     ) -> Score {
-        let (stage, seed) = (self.performance(), hash::derive(seed, "scoring"));
+        let (conditions, seed) = (self.scoring(), hash::derive(seed, "scoring"));
         // A scenario's one event is not repeated after the step.
-        let world = if stage.world.is_steady() { &stage.world } else { &self.rehearsal.world };
-        let settle = stage.load.step.map(|step| {
+        let environment = if conditions.environment.is_steady() {
+            &conditions.environment
+        } else {
+            &self.tuning.environment
+        };
+        let settle = conditions.load.step.map(|step| {
             let stretch = Stretch { start: step, length: AFTER_STEP, weight: 1.0 };
             let time = |phase: &u32| {
                 let seed = hash::mix(hash::derive(seed, "step"), (*phase).into());
-                let run = Run { phase: *phase, ..self.run(world, &stage.load, stretch, seed) };
-                settling(&run.play((entrant.team)(run.cue()), progress).0, AFTER_STEP)
+                let run =
+                    Run { phase: *phase, ..self.run(environment, &conditions.load, stretch, seed) };
+                settling(&run.play((candidate.build)(run.start()), progress).0, AFTER_STEP)
             };
             let times: Vec<Millis> = PHASES.par_iter().map(time).collect();
             times.into_iter().sum::<Millis>() / PHASES.len() as f64
         });
-        let score = Score::of(&stage.stretches, parts, self.objectives.len(), self.coverage.scale);
+        let score =
+            Score::of(&conditions.stretches, parts, self.objectives.len(), self.coverage.scale);
         Score { settle, ..score }
     }
 }

@@ -1,4 +1,4 @@
-//! The closed loop: one team, over one stretch of load.
+//! The closed loop: one controllers, over one stretch of load.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Action, Decision};
@@ -7,12 +7,12 @@ use tailfit_core::scoring::WINDOW;
 use tailfit_core::{Allocation, App, Millis, Objective, Pods, Rps, Scope};
 use tailfit_twin::{Settings, Twin};
 
-use crate::controllers::{Cue, Team};
+use crate::controllers::{Controllers, RunStart};
 use crate::coverage::WARM_UP;
-use crate::decision_log::{DecisionRecord, Diary};
-use crate::environment::World;
-use crate::observer::Sensors;
-use crate::recorder::{Point, ServiceScore, Tally};
+use crate::decision_log::{DecisionLog, DecisionRecord};
+use crate::environment::Environment;
+use crate::observer::Observer;
+use crate::recorder::{Point, Recorder, ServiceScore};
 use crate::{Load, Stretch};
 
 /// The loop counts whole milliseconds. Load, scenarios and guards are looked at every second.
@@ -21,7 +21,7 @@ const SECOND: i64 = 1000;
 pub(crate) struct Run<'a> {
     pub app: &'a App,
     pub objectives: &'a [(Objective, Scope)],
-    pub world: &'a World,
+    pub environment: &'a Environment,
     pub load: &'a Load,
     pub stretch: Stretch,
     /// How many seconds after a scrape the stretch begins.
@@ -40,9 +40,9 @@ pub struct RunResult {
 }
 
 impl RunResult {
-    pub(crate) fn new(tally: Tally<'_>, decisions: Vec<DecisionRecord>) -> Self {
-        let windows = tally.windows(WINDOW).collect();
-        Self { windows, services: tally.services, timeline: tally.timeline, decisions }
+    pub(crate) fn new(recorder: Recorder<'_>, decisions: Vec<DecisionRecord>) -> Self {
+        let windows = recorder.windows(WINDOW).collect();
+        Self { windows, services: recorder.services, timeline: recorder.timeline, decisions }
     }
 
     pub(crate) fn fits(&self, objectives: usize, services: usize) -> bool {
@@ -56,27 +56,34 @@ impl<'a> Run<'a> {
         WARM_UP + Millis::from_seconds(self.phase.into())
     }
 
-    pub fn cue(&self) -> Cue<'a> {
-        Cue { load: self.load, time: self.stretch.start - self.lead() }
+    pub fn start(&self) -> RunStart<'a> {
+        RunStart { load: self.load, time: self.stretch.start - self.lead() }
     }
 
-    fn twin(&self, team: &Team<'_>) -> Twin<'a> {
+    fn twin(&self, controllers: &Controllers<'_>) -> Twin<'a> {
         let first = |(template, start): (&Option<Pods>, &Option<Pods>)| {
             template.zip(*start).map(|(template, it)| Pods {
                 replicas: it.replicas,
                 ..template.resized(it.request)
             })
         };
-        let start = Allocation(team.templates.0.iter().zip(&team.start.0).map(first).collect());
-        let usual = self.world.settings(self.seed);
+        let start = Allocation(
+            controllers.templates.0.iter().zip(&controllers.start.0).map(first).collect(),
+        );
+        let usual = self.environment.settings(self.seed);
         let settings = Settings {
-            traced_share: (team.traced / self.load.workload.peak().max(Rps(1e-9))).min(1.0),
-            resize_delay: if team.is_on_node { Some(Millis::ZERO) } else { usual.resize_delay },
+            traced_share: (controllers.traced / self.load.workload.peak().max(Rps(1e-9))).min(1.0),
+            resize_delay: if controllers.is_on_node {
+                Some(Millis::ZERO)
+            } else {
+                usual.resize_delay
+            },
             ..usual
         };
-        let mut twin = Twin::new(&self.world.compiled_app, &start, settings);
+        let mut twin = Twin::new(&self.environment.compiled_app, &start, settings);
         for (id, pods) in start.iter() {
-            let template = team.templates.0[id].map(|it| Pods { replicas: pods.replicas, ..it });
+            let template =
+                controllers.templates.0[id].map(|it| Pods { replicas: pods.replicas, ..it });
             // It has just those pods already, so there is nothing to refuse.
             template.into_iter().for_each(|template| drop(twin.cluster().scale(id, template)));
         }
@@ -86,71 +93,83 @@ impl<'a> Run<'a> {
     /// Tells `progress` of each minute.
     pub fn play(
         &self,
-        mut team: Team<'_>,
+        mut controllers: Controllers<'_>,
         progress: &dyn Progress,
-    ) -> (Tally<'a>, Vec<DecisionRecord>) {
-        let (zero, lead, mut twin) = (self.cue().time, self.lead(), self.twin(&team));
-        let mut sensors = Sensors::new(self.app, self.objectives, twin.cluster(), zero);
-        let mut tally =
-            Tally::new(self.objectives, self.app.services.len(), lead.nanos(), self.stretch.length);
-        let mut diary = Diary::new(&team.start.0, self.stretch.start);
-        let mut decisions = vec![Decision::default(); team.members.len()];
-        let episode = self.world.episode(self.load, &self.stretch);
-        let grants_growth = self.world.grants_growth() || team.is_on_node;
-        let tick = team.members.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
+    ) -> (Recorder<'a>, Vec<DecisionRecord>) {
+        let (zero, lead, mut twin) = (self.start().time, self.lead(), self.twin(&controllers));
+        let mut observer = Observer::new(self.app, self.objectives, twin.cluster(), zero);
+        let mut recorder = Recorder::new(
+            self.objectives,
+            self.app.services.len(),
+            lead.nanos(),
+            self.stretch.length,
+        );
+        let mut log = DecisionLog::new(&controllers.start.0, self.stretch.start);
+        let mut decisions = vec![Decision::default(); controllers.members.len()];
+        let fault_period = self.environment.fault_period(self.load, &self.stretch);
+        let grants_growth = self.environment.grants_growth() || controllers.is_on_node;
+        let tick =
+            controllers.members.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
 
         for elapsed in (0..(lead + self.stretch.length).0 as i64).step_by(tick as usize) {
             let (now, is_scored) = (zero + Millis(elapsed as f64), elapsed >= lead.0 as i64);
             let is_due = |period: Millis| elapsed > 0 && elapsed % period.0 as i64 == 0;
             if elapsed % SECOND == 0 {
-                self.world.happen(twin.cluster(), &episode, now);
+                self.environment.apply_faults(twin.cluster(), &fault_period, now);
                 let rates = self.load.api_rates(now);
-                twin.set_api_loads(&self.world.arrivals(rates, &episode, now, self.seed));
+                twin.set_api_loads(&self.environment.arrivals(
+                    rates,
+                    &fault_period,
+                    now,
+                    self.seed,
+                ));
             }
-            if is_due(team.scrape) {
-                let is_lost = self.world.hides_requests(&episode, now);
-                sensors.scrape(&mut twin, now, team.scrape, is_lost);
+            if is_due(controllers.scrape) {
+                let is_lost = self.environment.hides_requests(&fault_period, now);
+                observer.scrape(&mut twin, now, controllers.scrape, is_lost);
             }
-            let decides = team.members.iter().any(|(it, _)| is_due(it.period()));
-            if decides || team.members.iter().any(|(_, guard)| guard.is_some()) {
-                sensors.look(twin.cluster(), now, decides);
+            let decides = controllers.members.iter().any(|(it, _)| is_due(it.period()));
+            if decides || controllers.members.iter().any(|(_, guard)| guard.is_some()) {
+                observer.observe_pods(twin.cluster(), now, decides);
             }
-            let (observation, mut actions) = (&sensors.observation, Vec::new());
-            for ((controller, guard), decision) in team.members.iter_mut().zip(&mut decisions) {
+            let (observation, mut actions) = (&observer.observation, Vec::new());
+            for ((controller, guard), decision) in
+                controllers.members.iter_mut().zip(&mut decisions)
+            {
                 if is_due(controller.period()) {
                     *decision = controller.decide(observation);
                     match guard {
-                        Some(_) => diary.decided(decision, observation),
+                        Some(_) => log.decided(decision, observation),
                         None => actions.extend(decision.unguarded(observation)),
                     }
                 }
                 if let Some(next) = guard.as_mut().map(|guard| guard.step(decision, observation)) {
-                    next.holds.into_iter().for_each(|(service, why)| diary.held(service, why, now));
+                    next.holds.into_iter().for_each(|(service, why)| log.held(service, why, now));
                     actions.extend(next.actions);
                 }
             }
             for action in actions {
                 if let Action::Scale(service, _) = action {
-                    tally.services[service].changes += u32::from(is_scored);
+                    recorder.services[service].changes += u32::from(is_scored);
                 }
-                sensors.act(twin.cluster(), action, grants_growth);
+                observer.act(twin.cluster(), action, grants_growth);
             }
 
             if is_scored {
-                tally.charge(twin.cluster(), Millis(tick as f64));
+                recorder.charge(twin.cluster(), Millis(tick as f64));
             }
             twin.advance_to(Millis((elapsed + tick) as f64).nanos());
             let outcomes = twin.take_outcomes();
-            sensors.count(&outcomes);
-            tally.count(&outcomes);
-            tally.mark(twin.cluster());
+            observer.count(&outcomes);
+            recorder.count(&outcomes);
+            recorder.mark(twin.cluster());
             if is_due(Millis::from_seconds(60.0)) {
                 progress.step();
             }
         }
         twin.drain();
-        tally.count(&twin.take_outcomes());
-        tally.close();
-        (tally, diary.entries)
+        recorder.count(&twin.take_outcomes());
+        recorder.close();
+        (recorder, log.entries)
     }
 }

@@ -1,9 +1,9 @@
-//! The values of `--scenario`. `environment.rs` makes them happen.
+//! The values of `--scenario`. `environment.rs` makes them apply_faults.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// Something that happens to the application, and that no controller is told of.
+/// Something that happens to the application, and that no controller is logged of.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scenario {
     /// Load doubles in one step.

@@ -1,14 +1,15 @@
-//! How one entrant did, over all the stretches that were played.
+//! How one candidate did, over all the stretches that were played.
 
 use tailfit_core::{Cores, Millis};
 
-use crate::recorder::Tally;
+use crate::recorder::Recorder;
 use crate::{DecisionRecord, Point, RunResult, ServiceScore, Stretch};
 
-/// Latency has settled once every window of the first length meets the objectives, for the second.
-const SETTLED: (Millis, Millis) = (Millis::from_seconds(10.0), Millis::from_seconds(60.0));
+/// Latency has settled once every window of this length has met the objectives for [`SETTLED_FOR`].
+const SETTLING_WINDOW: Millis = Millis::from_seconds(10.0);
+const SETTLED_FOR: Millis = Millis::from_seconds(60.0);
 
-/// One entrant's result. Where load was scaled down, CPU and rates are scaled back up.
+/// One candidate's result. Where load was scaled down, CPU and rates are scaled back up.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Score {
     /// The CPU requested over the whole workload. A pod that uses more than it requests is charged its use.
@@ -99,19 +100,19 @@ impl Score {
     }
 }
 
-/// From the start of a run of `length` to the first calm minute, or all of it if there is none.
-pub(crate) fn settling(tally: &Tally<'_>, length: Millis) -> Millis {
+/// From the start of a run of `length` to the first settled minute, or all of it if there is none.
+pub(crate) fn settling(recorder: &Recorder<'_>, length: Millis) -> Millis {
     let mut misses: Vec<(Millis, Millis)> = Vec::new();
-    for windows in tally.windows(SETTLED.0) {
+    for windows in recorder.windows(SETTLING_WINDOW) {
         let ends = windows.iter().skip(1).map(|it| it.0).chain([length]);
         misses
             .extend(windows.iter().zip(ends).filter(|(it, _)| !it.1).map(|(it, end)| (it.0, end)));
     }
     misses.sort_by(|a, b| a.0.0.total_cmp(&b.0.0));
-    let later = |calm: Millis, (start, end): (Millis, Millis)| {
-        if start < calm + SETTLED.1 { calm.max(end) } else { calm }
+    let later = |settled: Millis, (start, end): (Millis, Millis)| {
+        if start < settled + SETTLED_FOR { settled.max(end) } else { settled }
     };
     Some(misses.into_iter().fold(Millis::ZERO, later))
-        .filter(|calm| *calm + SETTLED.1 <= length)
+        .filter(|settled| *settled + SETTLED_FOR <= length)
         .unwrap_or(length)
 }

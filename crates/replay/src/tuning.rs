@@ -7,7 +7,7 @@ use crate::{Candidate, Replay};
 
 pub(crate) type Family<'a> = tuning::Family<'a, Candidate<'a>>;
 
-/// An entrant, and how its setting was chosen.
+/// An candidate, and how its setting was chosen.
 pub struct Tuned<'a> {
     /// With its chosen setting.
     pub entrant: Candidate<'a>,
@@ -16,8 +16,8 @@ pub struct Tuned<'a> {
 }
 
 impl<'a> From<Candidate<'a>> for Tuned<'a> {
-    fn from(entrant: Candidate<'a>) -> Self {
-        Self { entrant, sweep: Vec::new() }
+    fn from(candidate: Candidate<'a>) -> Self {
+        Self { entrant: candidate, sweep: Vec::new() }
     }
 }
 
@@ -35,15 +35,15 @@ impl Replay<'_> {
         families: &[Family<'r>],
         progress: &dyn Progress,
     ) -> Tuned<'r> {
-        let trial = |entrant: Candidate<'r>, seed| {
-            let score = self.play(&self.rehearsal, &entrant, seed, progress);
+        let trial = |candidate: Candidate<'r>, seed| {
+            let score = self.play(&self.tuning, &candidate, seed, progress);
             Swept {
-                setting: entrant.setting,
+                setting: candidate.setting,
                 core_hours: score.core_hours,
                 attainment: score.attainment,
             }
         };
-        let (entrant, sweep) = tuning::tune(families, TUNED_ATTAINMENT, self.seed, trial);
-        Tuned { entrant, sweep }
+        let (candidate, sweep) = tuning::tune(families, TUNED_ATTAINMENT, self.seed, trial);
+        Tuned { entrant: candidate, sweep }
     }
 }

@@ -16,14 +16,18 @@ const PARTS: usize = 4;
 const LEVELS: usize = 16;
 const LEAST_WINDOWS: f64 = 20.0;
 const MOST_WINDOWS: f64 = 200.0;
-/// In bursts: a run takes more windows while it is under the first, shorter windows once it is
-/// over the second, and is refused past the third.
-const BUDGETS: [f64; 3] = [16e6, 48e6, 500e6];
+/// In CPU bursts. A run takes more windows as long as it costs less than this.
+const USUAL_BUDGET: f64 = 16e6;
+/// A run that would cost more than this gets shorter windows.
+const LARGE_BUDGET: f64 = 48e6;
+/// A run that would cost more than this is refused.
+const MOST_BUDGET: f64 = 500e6;
 const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
 /// The share of windows allowed over the ceiling. At this rate, 19 of 20 pass 98% of the time.
 const OVER_CEILING: f64 = 0.01;
 /// The ceiling is fitted to this share of the windows, the slowest, but to no fewer than this many.
-const TAIL: (f64, usize) = (0.125, 15);
+const TAIL_SHARE: f64 = 0.125;
+const LEAST_TAIL_WINDOWS: usize = 15;
 
 /// Why an objective cannot be checked.
 #[derive(Debug, thiserror::Error)]
@@ -84,7 +88,8 @@ impl<'a> Check<'a> {
         objectives: &[Objective],
     ) -> Result<Self, CheckError> {
         let mut check = Self::twenty_minutes(system, rate, objectives)?;
-        let [usual, large, most] = BUDGETS.map(|bursts| system.affordable(bursts, rate));
+        let [usual, large, most] =
+            [USUAL_BUDGET, LARGE_BUDGET, MOST_BUDGET].map(|bursts| system.affordable(bursts, rate));
         // Shorter windows vary more, so they can only make the check stricter.
         check.window = (large / LEAST_WINDOWS).min(WINDOW).max(SHORTEST_WINDOW);
         if check.window * LEAST_WINDOWS > most {
@@ -198,7 +203,7 @@ pub fn latencies_under(
     let level =
         |index: usize| stats::quantile(&mut rates, (index as f64 + 0.5) / LEVELS as f64).map(Rps);
     let levels: Vec<Rps> = (0..LEVELS).filter_map(level).collect();
-    let duration = system.affordable(BUDGETS[0] / 4.0, levels.iter().copied().sum());
+    let duration = system.affordable(USUAL_BUDGET / 4.0, levels.iter().copied().sum());
     let scope = system.app.front_door();
     let latencies = |(index, rate): (usize, &Rps)| {
         let (duration, seed) = (duration.max(SHORTEST_WINDOW), hash::mix(seed, index as u64));
@@ -214,7 +219,8 @@ pub fn latencies_under(
 fn ceiling(windows: &[Millis]) -> Millis {
     let mut logs: Vec<f64> = windows.iter().map(|latency| latency.0.max(1e-6).ln()).collect();
     logs.sort_by(|a, b| b.total_cmp(a));
-    let count = ((logs.len() as f64 * TAIL.0) as usize).max(TAIL.1).min(logs.len() / 2);
+    let count =
+        ((logs.len() as f64 * TAIL_SHARE) as usize).max(LEAST_TAIL_WINDOWS).min(logs.len() / 2);
     let Some(threshold) = logs.get(count).filter(|_| logs[0].is_finite()) else {
         return Millis(f64::INFINITY);
     };

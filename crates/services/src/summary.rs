@@ -19,7 +19,7 @@ pub struct SystemSummary {
 }
 
 impl SystemSummary {
-    /// The outline of `system`.
+    /// The summary of `system`.
     pub fn of(system: &System) -> Self {
         Self {
             profile: system.profile.clone(),
@@ -29,11 +29,11 @@ impl SystemSummary {
         }
     }
 
-    /// A system for a controller, with no limits yet. `None` if the outline contradicts itself.
+    /// A system for a controller, with no limits yet. `None` if the summary contradicts itself.
     pub fn into_system(self) -> Option<System> {
         let Self { profile, weights, startups, shares } = self;
         let count = profile.services.len();
-        let is_sound = profile.is_consistent()
+        let is_consistent = profile.is_consistent()
             && startups.len() == count
             && [shares.len(), weights.len()] == [profile.apis.len(); 2]
             && weights.iter().flatten().all(|(service, _)| *service < count);
@@ -51,6 +51,6 @@ impl SystemSummary {
             requests: Vec::new(),
         });
         let app = App { services: services.collect(), apis: apis.collect() };
-        is_sound.then(|| System::outlined(app, profile, weights))
+        is_consistent.then(|| System::from_summary(app, profile, weights))
     }
 }

@@ -55,7 +55,7 @@ impl System {
     }
 
     /// One that has no call trees, and so cannot be simulated.
-    pub(crate) fn outlined(app: App, profile: Profile, weights: Weights) -> Self {
+    pub(crate) fn from_summary(app: App, profile: Profile, weights: Weights) -> Self {
         let (limits, compiled_app) =
             (vec![None; app.services.len()], CompiledApp::new(&App::default()));
         Self { app, limits, compiled_app, profile, weights, request_cost: LEAST_COST }

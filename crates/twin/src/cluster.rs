@@ -5,8 +5,8 @@ use std::collections::{BTreeMap, VecDeque};
 use tailfit_core::{Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, ServiceId, hash};
 
 use crate::cpu::Cpu;
-use crate::nodes::{self, Claim, Pool};
-use crate::pod::{Pod, PodId, PodStatus, State};
+use crate::nodes::{self, CpuDemand, NodePool};
+use crate::pod::{Pod, PodId, PodPhase, PodStatus};
 use crate::rollout::Rollout;
 use crate::settings::Settings;
 
@@ -79,7 +79,7 @@ pub struct Cluster {
     is_contended: bool,
     services: Vec<Service>,
     workloads: Vec<Option<Workload>>,
-    pool: Option<Pool>,
+    pool: Option<NodePool>,
     changes: BTreeMap<i64, Vec<Change>>,
     resize_delay: Option<Millis>,
     seed: u64,
@@ -104,7 +104,7 @@ impl Cluster {
             is_contended: settings.nodes.is_some(),
             services: services.to_vec(),
             workloads: allocation.0.iter().map(workload).collect(),
-            pool: settings.nodes.map(Pool::new),
+            pool: settings.nodes.map(NodePool::new),
             changes: BTreeMap::new(),
             resize_delay: settings.resize_delay,
             seed: hash::derive(settings.seed, "periods"),
@@ -126,7 +126,7 @@ impl Cluster {
                 Nanos((self.now - pod.ready_at).max(0)).millis() * self.services[service].idle.0;
             PodStatus {
                 id,
-                ready: pod.state == State::Ready,
+                ready: pod.state == PodPhase::Ready,
                 created: Nanos(pod.created),
                 ready_at: Nanos(pod.ready_at),
                 recovered_at: pod.recovered_at.map(Nanos),
@@ -187,7 +187,7 @@ impl Cluster {
             let (present, wanted) = (workload.replicas(), workload.template.replicas as usize);
             let replaced = workload.rollout.next_to_replace(wanted).filter(|_| present == wanted);
             match workload.pods.last() {
-                Some(&newest) if present > wanted => self.retire(newest, State::Leaving),
+                Some(&newest) if present > wanted => self.retire(newest, PodPhase::Leaving),
                 _ if present < wanted || replaced.is_some() => self.start_pod(service, replaced)?,
                 _ => break,
             }
@@ -217,15 +217,15 @@ impl Cluster {
     /// Kills a pod. Its calls fail, and a new pod starts at the template's size.
     pub fn lose_pod(&mut self, id: PodId) -> Result<(), Refused> {
         let service = self.live_pod(id)?.service;
-        self.retire(id, State::Lost);
+        self.retire(id, PodPhase::Lost);
         self.reconcile(service)
     }
 
     /// Lets a ready pod fail its readiness probe for `time`.
     pub fn lose_readiness(&mut self, id: PodId, time: Millis) -> Result<(), Refused> {
-        let pod = self.pods.get_mut(id).filter(|pod| pod.state == State::Ready);
+        let pod = self.pods.get_mut(id).filter(|pod| pod.state == PodPhase::Ready);
         let pod = pod.ok_or(Refused::Absent)?;
-        pod.state = State::Unready;
+        pod.state = PodPhase::Unready;
         if let Some(workload) = &mut self.workloads[pod.service] {
             workload.ready.retain(|other| *other != id);
         }
@@ -234,8 +234,9 @@ impl Cluster {
     }
 
     fn live_pod(&self, id: PodId) -> Result<&Pod, Refused> {
-        let is_live =
-            |pod: &&Pod| matches!(pod.state, State::Starting | State::Ready | State::Unready);
+        let is_live = |pod: &&Pod| {
+            matches!(pod.state, PodPhase::Starting | PodPhase::Ready | PodPhase::Unready)
+        };
         self.pods.get(id).filter(is_live).ok_or(Refused::Absent)
     }
 
@@ -275,7 +276,7 @@ impl Cluster {
         self.pods.push(Pod {
             inverse_capacity: cpu.capacity().recip(),
             cpu,
-            state: State::Starting,
+            state: PodPhase::Starting,
             parked: VecDeque::new(),
             clear_at: 0,
             service,
@@ -292,7 +293,7 @@ impl Cluster {
         Some(id)
     }
 
-    fn retire(&mut self, id: PodId, state: State) {
+    fn retire(&mut self, id: PodId, state: PodPhase) {
         let pod = &mut self.pods[id];
         pod.state = state;
         if let Some(workload) = &mut self.workloads[pod.service] {
@@ -324,15 +325,15 @@ impl Cluster {
 
     fn make_ready(&mut self, id: PodId) {
         let pod = &mut self.pods[id];
-        if let (State::Starting | State::Unready, Some(workload)) =
+        if let (PodPhase::Starting | PodPhase::Unready, Some(workload)) =
             (pod.state, &mut self.workloads[pod.service])
         {
-            pod.recovered_at = (pod.state == State::Unready).then_some(self.now);
-            pod.state = State::Ready;
+            pod.recovered_at = (pod.state == PodPhase::Unready).then_some(self.now);
+            pod.state = PodPhase::Ready;
             workload.ready.push(id);
             let service = pod.service;
             if let Some(old) = workload.rollout.replaced_by(id) {
-                self.retire(old, State::Leaving);
+                self.retire(old, PodPhase::Leaving);
                 // With no room for the next pod, the rollout waits for the next change.
                 let _ = self.reconcile(service);
             }
@@ -357,7 +358,7 @@ impl Cluster {
         pod.cpu.resize(self.now.max(pod.ready_at), threads, usable);
         (pod.request, pod.limit) = (request, limit);
         (pod.inverse_capacity, pod.clear_at) = (pod.cpu.capacity().recip(), self.now);
-        pod.take_on(self.now, backlog as i64);
+        pod.add_backlog(self.now, backlog as i64);
     }
 
     pub(crate) fn controls(&self, service: ServiceId) -> bool {
@@ -395,17 +396,19 @@ impl Cluster {
         share * self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now))
     }
 
-    fn contended_speed(&self, pool: &Pool, id: PodId, now: i64) -> f64 {
+    fn contended_speed(&self, pool: &NodePool, id: PodId, now: i64) -> f64 {
         let Some(node) = self.pods[id].node else { return 1.0 };
-        let claim =
-            |pod: &Pod, threads: f64| Claim { threads, weight: pod.request.0.max(LEAST_WEIGHT) };
+        let demand = |pod: &Pod, threads: f64| CpuDemand {
+            threads,
+            weight: pod.request.0.max(LEAST_WEIGHT),
+        };
         let neighbour = |pod: &Pod| {
             let threads = (pod.cpu.busy_threads(now) as f64).min(pod.cpu.capacity());
-            (threads > 0.0 && pod.state == State::Ready).then(|| claim(pod, threads))
+            (threads > 0.0 && pod.state == PodPhase::Ready).then(|| demand(pod, threads))
         };
         let others = pool.nodes[node].pods.iter().filter(|other| **other != id);
         let own = &self.pods[id];
-        let own = claim(own, 1.0 + own.cpu.busy_threads(own.cpu.next_free(now) + 1) as f64);
+        let own = demand(own, 1.0 + own.cpu.busy_threads(own.cpu.next_free(now) + 1) as f64);
         let others = others.filter_map(|other| neighbour(&self.pods[*other])).collect();
         nodes::speed(pool.settings.cores, own, others)
     }
@@ -414,7 +417,7 @@ impl Cluster {
 /// The threads that a pod runs at once, and the quota that idle CPU leaves for requests.
 fn usable_cpu(
     service: &Service,
-    pool: Option<&Pool>,
+    pool: Option<&NodePool>,
     request: Cores,
     limit: Option<Cores>,
 ) -> (usize, Option<Cores>) {

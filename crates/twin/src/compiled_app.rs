@@ -7,7 +7,7 @@ use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit};
 /// An application, ready to simulate. Many twins can share one.
 pub struct CompiledApp {
     pub(crate) services: Vec<Service>,
-    pub(crate) visits: Vec<VisitFacts>,
+    pub(crate) visits: Vec<VisitInfo>,
     /// Without the ops that end visits, which only tracing and watching need.
     pub(crate) plain: Code,
     pub(crate) observed: Code,
@@ -35,7 +35,7 @@ pub(crate) struct Program {
 }
 
 /// What is needed of a visit only to balance stickily or to write its spans.
-pub(crate) struct VisitFacts {
+pub(crate) struct VisitInfo {
     pub service: ServiceId,
     pub operation: Arc<str>,
     pub caller_slot: Option<u32>,
@@ -91,7 +91,7 @@ impl CompiledApp {
 struct Compiler {
     marks_leaves: bool,
     ops: Vec<Op>,
-    visits: Vec<VisitFacts>,
+    visits: Vec<VisitInfo>,
     first_visit: usize,
     /// Waiting that the next op must do first.
     delay: i64,
@@ -112,7 +112,7 @@ fn nanos(time: Millis) -> i64 {
 }
 
 impl Compiler {
-    fn compile(mut self, app: &App) -> (Code, Vec<VisitFacts>) {
+    fn compile(mut self, app: &App) -> (Code, Vec<VisitInfo>) {
         let (mut apis, mut bursts_per_request) = (Vec::new(), 0.0);
         for api in &app.apis {
             let (mut programs, mut thresholds, mut sum) = (Vec::new(), Vec::new(), 0.0);
@@ -145,7 +145,7 @@ impl Compiler {
     fn visit(&mut self, visit: &Visit, caller_slot: Option<u32>, network: Option<i64>) {
         let slot = (self.visits.len() - self.first_visit) as u32;
         let (service, operation) = (visit.service, visit.operation.clone());
-        self.visits.push(VisitFacts { service, operation, caller_slot, network });
+        self.visits.push(VisitInfo { service, operation, caller_slot, network });
         self.delay += network.unwrap_or(0);
         self.emit(Action::Enter { slot, service: service as u32 });
         self.steps(&visit.steps, slot);

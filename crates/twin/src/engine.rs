@@ -7,8 +7,8 @@ use crate::arrivals::{self, Arrivals};
 use crate::cluster::Cluster;
 use crate::compiled_app::{Action, Code, CompiledApp};
 use crate::cpu::TIME_SLICE;
-use crate::event_queue::Agenda;
-use crate::pod::{PodId, State};
+use crate::event_queue::EventQueue;
+use crate::pod::{PodId, PodPhase};
 use crate::settings::{Balancing, Settings};
 use crate::slab::Slab;
 use crate::spans::TracedVisit;
@@ -65,7 +65,7 @@ pub struct Twin<'a> {
     settings: Settings,
     cluster: Cluster,
     arrivals: Arrivals,
-    agenda: Agenda,
+    events: EventQueue,
     requests: Slab<Request>,
     tasks: Slab<Task>,
     /// The next moment at which anything may change.
@@ -86,7 +86,7 @@ impl<'a> Twin<'a> {
             cluster: Cluster::new(&compiled_app.services, allocation, &settings),
             arrivals: Arrivals::new(settings.seed),
             settings,
-            agenda: Agenda::default(),
+            events: EventQueue::default(),
             requests: Slab::default(),
             tasks: Slab::default(),
             horizon: 0,
@@ -150,14 +150,14 @@ impl<'a> Twin<'a> {
         self.horizon = horizon;
         self.unpark();
         loop {
-            let due = self.agenda.next_time();
+            let due = self.events.next_time();
             if self.arrivals.next.min(due) >= horizon {
                 return;
             }
             if self.arrivals.next < due {
                 self.admit();
             } else {
-                let task = self.agenda.take();
+                let task = self.events.take();
                 self.resume(task, due, due);
             }
         }
@@ -244,7 +244,7 @@ impl<'a> Twin<'a> {
             time += self.code.ops[op as usize].delay;
         }
         self.tasks[id].op = op;
-        self.agenda.add(id, time);
+        self.events.add(id, time);
     }
 
     /// False if no pod takes the call.
@@ -269,14 +269,14 @@ impl<'a> Twin<'a> {
     /// When the op ends, or `None` if the task has been put aside.
     fn compute(&mut self, id: u32, pod_id: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
         let pod = &mut self.cluster.pods[pod_id];
-        if pod.state == State::Lost {
+        if pod.state == PodPhase::Lost {
             let service = pod.service;
             self.fail(id, service, now, now);
             return None;
         }
-        let burst = pod.priced(burst);
+        let burst = pod.scaled_burst(burst);
         let (cpu, trailing) = slice(self.tasks[id].progress, burst);
-        pod.take_on(now, cpu + trailing);
+        pod.add_backlog(now, cpu + trailing);
         if pod.parked.is_empty() && pod.cpu.next_free(now) < self.horizon {
             return self.book(id, pod_id, now, burst);
         }
@@ -294,7 +294,7 @@ impl<'a> Twin<'a> {
         self.requests[task.request].visits[burst.0 as usize].began.get_or_insert(booking.began);
         task.progress += cpu;
         if task.progress < burst.1 {
-            self.agenda.add(id, booking.done);
+            self.events.add(id, booking.done);
             return None;
         }
         task.progress = 0;
@@ -307,14 +307,14 @@ impl<'a> Twin<'a> {
         for pod_id in std::mem::take(&mut self.pods_with_parked) {
             loop {
                 let pod = &mut self.cluster.pods[pod_id];
-                let is_lost = pod.state == State::Lost;
+                let is_lost = pod.state == PodPhase::Lost;
                 let has_turn = is_lost || pod.cpu.next_free(now) < self.horizon;
                 let Some(id) = pod.parked.pop_front_if(|_| has_turn) else { break };
                 let op = self.tasks[id].op as usize;
                 if is_lost {
-                    self.agenda.add(id, now);
+                    self.events.add(id, now);
                 } else if let Action::Compute { slot, cpu, trailing } = self.code.ops[op].action
-                    && let burst = pod.priced((slot, cpu, trailing))
+                    && let burst = pod.scaled_burst((slot, cpu, trailing))
                     && let Some(done) = self.book(id, pod_id, now, burst)
                 {
                     self.tasks[id].op += 1;

@@ -7,12 +7,12 @@
 type Entry = u128;
 
 #[derive(Default)]
-pub(crate) struct Agenda {
+pub(crate) struct EventQueue {
     heap: Vec<Entry>,
     has_hole: bool,
 }
 
-impl Agenda {
+impl EventQueue {
     #[inline]
     pub fn add(&mut self, task: u32, time: i64) {
         let entry = (time as Entry) << 64 | Entry::from(task);
@@ -35,7 +35,7 @@ impl Agenda {
         self.heap.first().map_or(i64::MAX, |entry| (entry >> 64) as i64)
     }
 
-    /// The task whose time [`Agenda::next_time`] has just given.
+    /// The task whose time [`EventQueue::next_time`] has just given.
     #[inline]
     pub fn take(&mut self) -> u32 {
         self.has_hole = true;

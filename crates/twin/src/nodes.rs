@@ -14,12 +14,12 @@ pub(crate) struct Node {
     pub pods: Vec<PodId>,
 }
 
-pub(crate) struct Pool {
+pub(crate) struct NodePool {
     pub settings: Nodes,
     pub nodes: Vec<Node>,
 }
 
-impl Pool {
+impl NodePool {
     pub fn new(settings: Nodes) -> Self {
         let mut pool = Self { settings, nodes: Vec::new() };
         (0..settings.count).for_each(|_| pool.add_node(0));
@@ -53,23 +53,23 @@ impl Pool {
 }
 
 /// A pod that wants `threads` cores, with a weight by which it competes.
-pub(crate) struct Claim {
+pub(crate) struct CpuDemand {
     pub threads: f64,
     pub weight: f64,
 }
 
 /// The speed of each of `own`'s threads. CPU is divided by weight, and what one pod cannot use
 /// goes to the others.
-pub(crate) fn speed(cores: Cores, own: Claim, mut others: Vec<Claim>) -> f64 {
+pub(crate) fn speed(cores: Cores, own: CpuDemand, mut others: Vec<CpuDemand>) -> f64 {
     others.sort_by(|a, b| (a.threads / a.weight).total_cmp(&(b.threads / b.weight)));
     let mut spare = cores.0;
-    let mut weight = own.weight + others.iter().map(|claim| claim.weight).sum::<f64>();
-    for claim in others {
-        if claim.threads > spare * claim.weight / weight {
+    let mut weight = own.weight + others.iter().map(|demand| demand.weight).sum::<f64>();
+    for demand in others {
+        if demand.threads > spare * demand.weight / weight {
             break;
         }
-        spare -= claim.threads;
-        weight -= claim.weight;
+        spare -= demand.threads;
+        weight -= demand.weight;
     }
     (spare * own.weight / weight / own.threads).min(1.0)
 }

@@ -37,7 +37,7 @@ pub struct PodStatus {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) enum State {
+pub(crate) enum PodPhase {
     Starting,
     Ready,
     /// It fails its readiness probe. It finishes the calls that it has, and is not replaced.
@@ -49,7 +49,7 @@ pub(crate) enum State {
 
 pub(crate) struct Pod {
     pub cpu: Cpu,
-    pub state: State,
+    pub state: PodPhase,
     /// Tasks whose turn comes after the next possible change, and so is not booked yet.
     pub parked: VecDeque<u32>,
     /// When all the work that it has taken would be done.
@@ -68,13 +68,13 @@ pub(crate) struct Pod {
 }
 
 impl Pod {
-    pub fn take_on(&mut self, now: i64, work: i64) {
+    pub fn add_backlog(&mut self, now: i64, work: i64) {
         self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
     }
 
     /// A burst's slot, CPU and trailing CPU, as its release has them.
     #[inline]
-    pub fn priced(&self, (slot, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
+    pub fn scaled_burst(&self, (slot, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
         if self.cost == 1.0 {
             return (slot, cpu, trailing);
         }

@@ -23,8 +23,8 @@ pub(crate) struct TracedVisit {
 impl TracedVisit {
     /// Writes the callee's span, and the caller's span around it.
     pub fn write(&self, compiled_app: &CompiledApp, traced_share: f64, sink: &mut dyn SpanSink) {
-        let facts = |slot: u32| &compiled_app.visits[(self.first_visit + slot) as usize];
-        let visit = facts(self.slot);
+        let info = |slot: u32| &compiled_app.visits[(self.first_visit + slot) as usize];
+        let visit = info(self.slot);
         let server_id = |slot: u32| SpanId(2 * u64::from(slot) + 2);
         let client_id = SpanId(2 * u64::from(self.slot) + 1);
         let mut span = |service: usize,
@@ -60,7 +60,7 @@ impl TracedVisit {
             None => ((SpanKind::Producer, SpanKind::Consumer), (self.arrived, self.arrived)),
         };
         let caller_ids = (client_id, Some(server_id(caller_slot)));
-        span(facts(caller_slot).service, self.caller_pod, outer, caller_ids, kinds.0);
+        span(info(caller_slot).service, self.caller_pod, outer, caller_ids, kinds.0);
         span(visit.service, self.pod, (self.began, self.ended), (own_id, Some(client_id)), kinds.1);
     }
 }

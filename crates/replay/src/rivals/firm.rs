@@ -7,8 +7,9 @@ use super::sizing;
 
 /// A service over the threshold gets this share more, and at least one pod.
 const RAISE: f64 = 0.2;
-/// One that has been under it for this long loses this share.
-const CUT: (Millis, f64) = (Millis::from_seconds(60.0), 0.1);
+/// A service loses this share once it has been under the threshold for [`CUT_AFTER`].
+const CUT: f64 = 0.1;
+const CUT_AFTER: Millis = Millis::from_seconds(60.0);
 
 pub(crate) struct Firm {
     /// On a service's 95th percentile over its median.
@@ -20,7 +21,7 @@ struct Quota {
     /// In pods.
     pods: f64,
     bounds: [u32; 2],
-    calm_since: Option<Millis>,
+    below_since: Option<Millis>,
 }
 
 impl Firm {
@@ -31,7 +32,7 @@ impl Firm {
         let quota = |(pods, bounds): (&Option<Pods>, [u32; 2])| Quota {
             pods: pods.map_or(0.0, |it| it.replicas.into()),
             bounds,
-            calm_since: None,
+            below_since: None,
         };
         Self { threshold, services: start.0.iter().zip(bounds).map(quota).collect() }
     }
@@ -44,9 +45,10 @@ impl Controller for Firm {
             let state = state.as_ref()?;
             let time = state.own_time.fresh(now)?;
             if time.p95 > time.median * self.threshold {
-                (quota.pods, quota.calm_since) = (quota.pods + (quota.pods * RAISE).max(1.0), None);
-            } else if now - *quota.calm_since.get_or_insert(now) >= CUT.0 {
-                (quota.pods, quota.calm_since) = (quota.pods * (1.0 - CUT.1), Some(now));
+                (quota.pods, quota.below_since) =
+                    (quota.pods + (quota.pods * RAISE).max(1.0), None);
+            } else if now - *quota.below_since.get_or_insert(now) >= CUT_AFTER {
+                (quota.pods, quota.below_since) = (quota.pods * (1.0 - CUT), Some(now));
             }
             quota.pods = quota.pods.clamp(quota.bounds[0].into(), quota.bounds[1].into());
             Some(sizing(Pods { replicas: (quota.pods - 1e-9).ceil() as u32, ..state.template }))

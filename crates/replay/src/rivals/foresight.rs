@@ -1,4 +1,4 @@
-//! Our solver, told the future load: the limit of what any forecast can save.
+//! Our solver, logged the future load: the limit of what any forecast can save.
 
 use tailfit_core::control::{Controller, Decision, Observation, SCRAPE};
 use tailfit_core::{Allocation, Millis, Rps};

@@ -21,8 +21,9 @@ use crate::{Replay, ReplayError};
 const PENALTY: f64 = 10.0;
 const RATE: f32 = 0.02;
 const MOST_STEPS: usize = 1000;
-/// The loss has stopped changing once this many steps have not lowered it by this much.
-const PATIENCE: (usize, f64) = (40, 1e-4);
+/// The solver stops early once this many steps have not lowered the loss by [`LEAST_GAIN`].
+const PATIENCE: usize = 40;
+const LEAST_GAIN: f64 = 1e-4;
 
 /// What GRAF learns before it runs.
 #[derive(Clone)]
@@ -46,8 +47,8 @@ impl GrafModels {
         let limits: Vec<_> =
             replay.system.limits.iter().zip(&replay.templates.0).map(pinned).collect();
         let system = System::new(replay.system.app.clone(), limits.clone());
-        let rate = Sizer::middle(replay.rehearsal.load.range())
-            .min(Space::highest_affordable_rate(&system));
+        let rate =
+            Sizer::middle(replay.tuning.load.range()).min(Space::highest_affordable_rate(&system));
         let seed = hash::derive(replay.seed, "graf");
         let mut trained = Self {
             models: Vec::new(),
@@ -104,9 +105,9 @@ fn visits(app: &App) -> Vec<Vec<(ServiceId, f64)>> {
 
 /// What tuning sets.
 #[derive(Clone, Copy)]
-pub(crate) struct Slack {
+pub(crate) struct GrafTuning {
     /// The share of each limit that it aims at.
-    pub aim: f64,
+    pub target: f64,
     /// A factor on the quotas that it finds.
     pub quota: f64,
 }
@@ -114,67 +115,68 @@ pub(crate) struct Slack {
 pub(crate) struct Graf<'a> {
     system: &'a System,
     trained: GrafModels,
-    slack: Slack,
+    tuning: GrafTuning,
     /// Each quota, from zero at its lower bound to one at its upper. A solve starts from the last.
-    places: Vec<f32>,
+    positions: Vec<f32>,
 }
 
 impl<'a> Graf<'a> {
-    pub fn new(system: &'a System, trained: GrafModels, slack: Slack) -> Self {
-        Self { system, places: vec![1.0; trained.limits.len()], trained, slack }
+    pub fn new(system: &'a System, trained: GrafModels, tuning: GrafTuning) -> Self {
+        Self { system, positions: vec![1.0; trained.limits.len()], trained, tuning }
     }
 
     /// Adam on the quotas, for each API's rate. Replicas are the quota over the pod size, rounded up.
     pub fn solve(&mut self, api_rates: &[Rps]) -> Allocation {
-        let mut rates = vec![Rps(1e-3); self.places.len()];
+        let mut rates = vec![Rps(1e-3); self.positions.len()];
         for (rate, visits) in api_rates.iter().zip(&self.trained.visits) {
             visits.iter().for_each(|(id, calls)| rates[*id] += *rate * *calls);
         }
         let bounds: Vec<_> =
             rates.iter().enumerate().map(|(id, rate)| self.trained.bounds(id, *rate)).collect();
         let most: Cores = bounds.iter().flatten().map(|[_, upper]| *upper).sum();
-        let quota = |id: usize, place: f32| {
-            bounds[id].map(|[low, high]| low + (high - low) * f64::from(place))
+        let quota = |id: usize, position: f32| {
+            bounds[id].map(|[low, high]| low + (high - low) * f64::from(position))
         };
 
         let (mut adam, mut slopes) = (Adam::new(rates.len()), Vec::new());
-        let (mut best, mut places, mut stale) = (f64::INFINITY, self.places.clone(), 0);
+        let (mut best, mut positions, mut stale) = (f64::INFINITY, self.positions.clone(), 0);
         for _ in 0..MOST_STEPS {
             let load = |(id, limits): (usize, &Option<Limits>)| {
                 let (cpu, rps) = (limits.as_ref()?.max_cpu, self.system.calls(id, rates[id]));
-                Some(ServiceLoad { rps, replicas: quota(id, places[id])? / cpu, cpu })
+                Some(ServiceLoad { rps, replicas: quota(id, positions[id])? / cpu, cpu })
             };
             let loads: Vec<_> = self.trained.limits.iter().enumerate().map(load).collect();
             let mut loss =
                 loads.iter().flatten().map(|it| it.cpu * it.replicas).sum::<Cores>() / most;
             let mut in_quota = vec![most.0.recip(); loads.len()];
             for (model, limit) in &mut self.trained.models {
-                let aim = *limit * self.slack.aim;
-                let excess = model.predict(&loads) / aim - 1.0;
+                let target = *limit * self.tuning.target;
+                let excess = model.predict(&loads) / target - 1.0;
                 if excess > 0.0 {
                     loss += PENALTY * excess;
                     model.slopes(&mut slopes);
                     for ((sum, slope), load) in in_quota.iter_mut().zip(&slopes).zip(&loads) {
-                        *sum += load.map_or(0.0, |it| PENALTY * slope.replicas / it.cpu.0 / aim.0);
+                        *sum +=
+                            load.map_or(0.0, |it| PENALTY * slope.replicas / it.cpu.0 / target.0);
                     }
                 }
             }
-            stale = if loss < best - PATIENCE.1 { 0 } else { stale + 1 };
+            stale = if loss < best - LEAST_GAIN { 0 } else { stale + 1 };
             if loss < best {
-                (best, self.places) = (loss, places.clone());
+                (best, self.positions) = (loss, positions.clone());
             }
-            if stale == PATIENCE.0 {
+            if stale == PATIENCE {
                 break;
             }
-            let in_place = |(slope, bounds): (&f64, &Option<[Cores; 2]>)| {
+            let in_position = |(slope, bounds): (&f64, &Option<[Cores; 2]>)| {
                 bounds.map_or(0.0, |[low, high]| slope * (high - low).0) as f32
             };
-            let gradient: Vec<_> = in_quota.iter().zip(&bounds).map(in_place).collect();
-            adam.step(&mut places, &gradient, RATE);
-            places.iter_mut().for_each(|place| *place = place.clamp(0.0, 1.0));
+            let gradient: Vec<_> = in_quota.iter().zip(&bounds).map(in_position).collect();
+            adam.step(&mut positions, &gradient, RATE);
+            positions.iter_mut().for_each(|position| *position = position.clamp(0.0, 1.0));
         }
         let pods = |(id, limits): (usize, &Option<Limits>)| {
-            Some(limits.as_ref()?.round_up(quota(id, self.places[id])? * self.slack.quota))
+            Some(limits.as_ref()?.round_up(quota(id, self.positions[id])? * self.tuning.quota))
         };
         Allocation(self.trained.limits.iter().enumerate().map(pods).collect())
     }

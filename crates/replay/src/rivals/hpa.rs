@@ -21,16 +21,16 @@ pub(crate) struct Scaler {
     /// A share of the request.
     target: f64,
     bounds: [u32; 2],
-    wishes: VecDeque<(Millis, u32)>,
+    recommendations: VecDeque<(Millis, u32)>,
 }
 
 impl Scaler {
     pub fn new(target: f64, bounds: [u32; 2]) -> Self {
-        Self { target, bounds, wishes: VecDeque::new() }
+        Self { target, bounds, recommendations: VecDeque::new() }
     }
 
     /// `None` if no pod has a usable sample.
-    fn wish(&self, state: &ServiceState, now: Millis) -> Option<u32> {
+    fn recommend(&self, state: &ServiceState, now: Millis) -> Option<u32> {
         let is_unready = |pod: &&PodState| {
             let least = if now - pod.created < CPU_INITIALIZATION { SCRAPE } else { Millis::ZERO };
             !pod.is_ready_for(least, now)
@@ -68,16 +68,17 @@ impl Scaler {
 
     fn replicas(&mut self, state: &ServiceState, behavior: Option<Millis>, now: Millis) -> u32 {
         let current = state.template.replicas;
-        if self.wishes.is_empty() {
-            self.wishes.push_back((now, current));
+        if self.recommendations.is_empty() {
+            self.recommendations.push_back((now, current));
         }
-        let Some(wish) = self.wish(state, now) else { return current };
-        self.wishes.push_back((now, wish));
-        self.wishes.retain(|(time, _)| now - *time < behavior.unwrap_or(USUAL_WINDOW));
-        let highest = self.wishes.iter().map(|(_, wish)| *wish).fold(wish, u32::max);
+        let Some(desired) = self.recommend(state, now) else { return current };
+        self.recommendations.push_back((now, desired));
+        self.recommendations.retain(|(time, _)| now - *time < behavior.unwrap_or(USUAL_WINDOW));
+        let highest =
+            self.recommendations.iter().map(|(_, replicas)| *replicas).fold(desired, u32::max);
         let wanted = match behavior {
             None => highest.min((2 * current).max(4)),
-            Some(_) => current.max(wish).min(highest).min((2 * current).max(current + 4)),
+            Some(_) => current.max(desired).min(highest).min((2 * current).max(current + 4)),
         };
         wanted.min(self.bounds[1]).max(self.bounds[0])
     }
@@ -112,17 +113,18 @@ mod tests {
         hpa.decide(observation).0[0].as_ref().unwrap().replicas
     }
 
-    /// The raw wish for pods that use `shares`, once `change` has had its way with the last.
-    fn wish(shares: &[f64], change: impl Fn(&mut PodState)) -> Option<u32> {
+    /// The unstabilised recommendation for pods that use `shares`, after `change` has edited the last pod.
+    fn recommend(shares: &[f64], change: impl Fn(&mut PodState)) -> Option<u32> {
         let mut state = using(0.0, shares).services[0].clone().unwrap();
         change(state.pods.last_mut().unwrap());
-        Scaler::new(0.5, [1, 30]).wish(&state, Millis::ZERO)
+        Scaler::new(0.5, [1, 30]).recommend(&state, Millis::ZERO)
     }
 
     #[test]
     fn it_holds_within_a_tenth_of_the_target() {
-        let wishes = [0.44, 0.45, 0.559, 0.56].map(|share| wish(&[share; 10], |_| {}));
-        assert_eq!(wishes, [9, 10, 10, 12].map(Some));
+        let recommendations =
+            [0.44, 0.45, 0.559, 0.56].map(|share| recommend(&[share; 10], |_| {}));
+        assert_eq!(recommendations, [9, 10, 10, 12].map(Some));
     }
 
     #[test]
@@ -131,12 +133,12 @@ mod tests {
             (pod.created, pod.ready_since) = (Millis(-9e3), Some(Millis(-3e3)))
         };
         let unmeasured = |pod: &mut PodState| pod.used = Figure::default();
-        assert_eq!(wish(&[0.7, 0.7, 1.0], young), Some(3));
-        assert_eq!(wish(&[1.0, 1.0, 1.0], young), Some(4));
-        assert_eq!(wish(&[0.2, 0.2, 1.0], young), Some(1));
-        assert_eq!(wish(&[0.1, 0.1, 0.1, 0.1, 0.0], unmeasured), Some(3));
-        assert_eq!(wish(&[0.4, 0.0], unmeasured), Some(2));
-        assert_eq!(wish(&[0.4], unmeasured), None);
+        assert_eq!(recommend(&[0.7, 0.7, 1.0], young), Some(3));
+        assert_eq!(recommend(&[1.0, 1.0, 1.0], young), Some(4));
+        assert_eq!(recommend(&[0.2, 0.2, 1.0], young), Some(1));
+        assert_eq!(recommend(&[0.1, 0.1, 0.1, 0.1, 0.0], unmeasured), Some(3));
+        assert_eq!(recommend(&[0.4, 0.0], unmeasured), Some(2));
+        assert_eq!(recommend(&[0.4], unmeasured), None);
     }
 
     #[test]

@@ -7,7 +7,7 @@ use tailfit_services::solver::Demand;
 use tailfit_services::{Limits, System};
 
 use super::hpa::{Hpa, Scaler};
-use crate::controllers::Team;
+use crate::controllers::Controllers;
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError};
 
@@ -52,7 +52,7 @@ impl Replay<'_> {
         templates: &Allocation,
         least_utilization: f64,
     ) -> Vec<[u32; 2]> {
-        let peak = self.rehearsal.load.workload.peak();
+        let peak = self.tuning.load.workload.peak();
         let bounds = |(id, (template, limits)): (usize, (&Option<Pods>, &Option<Limits>))| {
             let Some((template, limits)) = template.zip(*limits) else { return [0; 2] };
             let ample =
@@ -76,7 +76,7 @@ impl Replay<'_> {
     pub(crate) fn settled(&self, config: &HpaConfig, rate: Rps) -> Allocation {
         let HpaConfig { templates, targets, bounds, .. } = config;
         let settled = |(id, template): (usize, &Option<Pods>)| {
-            let (template, (cpu, idle)) = ((*template)?, self.rehearsal.world.costs[id]);
+            let (template, (cpu, idle)) = ((*template)?, self.tuning.environment.costs[id]);
             let replicas = targets[id].map_or(template.replicas, |target| {
                 let wanted = rate * cpu / (template.request * target - idle).max(Cores(1e-6));
                 (wanted.ceil() as u32).clamp(bounds[id][0], bounds[id][1])
@@ -89,9 +89,9 @@ impl Replay<'_> {
     fn hpas(&self, setting: String, config: HpaConfig) -> Candidate<'_> {
         let services = config.templates.0.iter().zip(&config.targets);
         let hpas = services.map(|(pods, target)| pods.map(|it| it.request).zip(*target)).collect();
-        let candidate = Candidate::new(setting, move |cue| {
-            let start = self.settled(&config, cue.rate());
-            Team::of(config.controller(), None, &config.templates, start)
+        let candidate = Candidate::new(setting, move |run_start| {
+            let start = self.settled(&config, run_start.rate());
+            Controllers::of(config.controller(), None, &config.templates, start)
         });
         Candidate { hpas, ..candidate }
     }
@@ -126,7 +126,7 @@ impl Replay<'_> {
             bindings: &bindings,
             holds: &self.holds,
             min_limit: self.min_limit,
-            rate: self.rehearsal.load.workload.peak(),
+            rate: self.tuning.load.workload.peak(),
             objectives: &self.sizer.objectives,
             seed: self.seed,
             progress: &Silent,
@@ -150,7 +150,7 @@ impl Replay<'_> {
     /// For each of several pod sizes: one threshold for all, and thresholds in the proportions that
     /// our solver finds best.
     pub(crate) fn expert_families(&self) -> Vec<Family<'_>> {
-        let (mut sizer, peak) = (self.sizer.clone(), self.rehearsal.load.workload.peak());
+        let (mut sizer, peak) = (self.sizer.clone(), self.tuning.load.workload.peak());
         let needed = sizer.size(&sizer.demands(peak), peak, &[]);
         let mut sizes = vec![("today's pods".to_owned(), self.templates.clone())];
         for pods in EXPERT_PODS {

@@ -9,7 +9,7 @@ mod hpa_settings;
 
 pub(crate) use firm::Firm;
 pub(crate) use foresight::Foresight;
-pub(crate) use graf::{Graf, GrafModels, Slack};
+pub(crate) use graf::{Graf, GrafModels, GrafTuning};
 
 use tailfit_core::control::{Decision, Reason, Sizing};
 use tailfit_core::{Allocation, Pods};

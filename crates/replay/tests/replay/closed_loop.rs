@@ -30,7 +30,7 @@ fn cpu(score: &Score, minutes: std::ops::Range<usize>) -> f64 {
     stats::mean(score.timeline[4 * minutes.start..4 * minutes.end].iter().map(|it| it.cpu.0))
 }
 
-fn told(score: &Score, code: &str) -> Vec<usize> {
+fn services_with(score: &Score, code: &str) -> Vec<usize> {
     let mut services: Vec<usize> =
         score.decisions.iter().filter(|it| it.reason.code == code).map(|it| it.service).collect();
     services.sort_unstable();
@@ -98,7 +98,7 @@ fn a_surge_settles_sooner_than_under_an_hpa() {
         "{:?}",
         [ours.settle, theirs.settle]
     );
-    assert_eq!(told(&ours, "surge"), [WEB, API, PAY]);
+    assert_eq!(services_with(&ours, "surge"), [WEB, API, PAY]);
 }
 
 #[test]
@@ -114,7 +114,11 @@ fn a_dearer_release_and_a_new_mix_are_noticed() {
         [(Scenario::Release, "cost-changed", API), (Scenario::ApiMix, "mix-changed", PAY)]
     {
         let score = during(scenario);
-        assert!(told(&score, code).contains(&service), "{scenario}: {:?}", score.decisions);
+        assert!(
+            services_with(&score, code).contains(&service),
+            "{scenario}: {:?}",
+            score.decisions
+        );
         assert!(missed(&score).len() <= 3, "{scenario}: {:?}", missed(&score));
         assert!((1.1..1.6).contains(&(cpu(&score, 20..30) / cpu(&score, 0..10))), "{scenario}");
     }
@@ -130,7 +134,7 @@ fn a_rollout_to_smaller_templates_is_not_felt() {
 fn a_neighbour_is_met_with_cpu_for_its_victim_alone() {
     let score = during(Scenario::NoisyNeighbour);
     assert_eq!(
-        (told(&score, "contention"), told(&score, "contention-eased")),
+        (services_with(&score, "contention"), services_with(&score, "contention-eased")),
         (vec![API], vec![API])
     );
     assert!(missed(&score).len() <= 3, "{:?}", missed(&score));
@@ -140,14 +144,17 @@ fn a_neighbour_is_met_with_cpu_for_its_victim_alone() {
 #[test]
 fn a_wait_that_cpu_cannot_shorten_is_named_and_costs_nothing() {
     let score = during(Scenario::SlowDependency);
-    assert_eq!(told(&score, "cpu-does-not-help"), [API]);
+    assert_eq!(services_with(&score, "cpu-does-not-help"), [API]);
     assert!(cpu(&score, 15..18) < 1.2 * cpu(&score, 0..10));
 }
 
 #[test]
 fn an_outage_is_no_saving() {
     let score = during(Scenario::Outage);
-    assert!(cpu(&score, 12..20) >= 0.97 * cpu(&score, 5..10) && !told(&score, "outage").is_empty());
+    assert!(
+        cpu(&score, 12..20) >= 0.97 * cpu(&score, 5..10)
+            && !services_with(&score, "outage").is_empty()
+    );
     assert!(missed(&score).len() <= 1, "{:?}", missed(&score));
 }
 
@@ -163,7 +170,7 @@ fn without_metrics_it_never_shrinks_and_still_grows() {
             && cpu(&fallen, 28..30) < 0.7 * cpu(&fallen, 11..12)
     );
     assert!(missed(&risen).iter().all(|minute| !(14..18).contains(minute)), "{:?}", missed(&risen));
-    assert!(!told(&risen, "no-metrics").is_empty());
+    assert!(!services_with(&risen, "no-metrics").is_empty());
 }
 
 #[test]
@@ -174,7 +181,7 @@ fn pods_that_get_no_calls_are_not_multiplied() {
         Options::default(),
     );
     assert!(
-        score.services[API].replicas <= 3.0 && told(&score, "uneven-pods").contains(&API),
+        score.services[API].replicas <= 3.0 && services_with(&score, "uneven-pods").contains(&API),
         "{:?}",
         score.decisions
     );
@@ -183,7 +190,9 @@ fn pods_that_get_no_calls_are_not_multiplied() {
 #[test]
 fn replicas_take_over_from_a_resize_that_is_never_granted() {
     let score = ours_with(wave(), Some(Scenario::NodeWait), Options::default());
-    assert!(told(&score, "resize-denied").contains(&API) && score.services[API].replicas > 4.0);
+    assert!(
+        services_with(&score, "resize-denied").contains(&API) && score.services[API].replicas > 4.0
+    );
     assert!(Window::attainment(&score.windows[10..]) >= 0.9, "{:?}", missed(&score));
 }
 

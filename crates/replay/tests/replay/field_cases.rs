@@ -7,7 +7,7 @@ use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 use crate::shop::*;
 
 /// Pods that become what is decided at once, and use just what the traces say.
-struct Rig {
+struct Harness {
     controller: Tailfit<'static>,
     pods: Allocation,
     time: Millis,
@@ -18,21 +18,21 @@ fn service(observation: &mut Observation, id: usize) -> &mut ServiceState {
 }
 
 /// Multiplies the service's use, as far as its pods allow.
-fn burden(observation: &mut Observation, id: usize, factor: f64) {
+fn scale_usage(observation: &mut Observation, id: usize, factor: f64) {
     let time = observation.time;
     for pod in &mut service(observation, id).pods {
         pod.used = Figure::new((*pod.used.fresh(time).unwrap() * factor).min(pod.request), time);
     }
 }
 
-impl Rig {
+impl Harness {
     /// After five minutes at `rate`.
     fn at(rate: f64) -> Self {
         let mut controller = Tailfit::new(sizer(), Options::default());
-        let mut rig =
+        let mut harness =
             Self { pods: controller.steady(Rps(rate)), controller, time: SEASON_HISTORY * 2.0 };
-        rig.run(5, rate, |_| {});
-        rig
+        harness.run(5, rate, |_| {});
+        harness
     }
 
     fn observe(&self, rate: f64) -> Observation {
@@ -95,13 +95,13 @@ impl Rig {
 #[test]
 fn empty_or_impossible_rates_keep_what_there_is() {
     for rates in [vec![], vec![f64::NAN, 1.0], vec![f64::INFINITY, 1.0], vec![-5.0, 1.0]] {
-        let mut rig = Rig::at(400.0);
-        let before = rig.pods.clone();
-        let codes = rig.run(10, 40.0, |it| {
+        let mut harness = Harness::at(400.0);
+        let before = harness.pods.clone();
+        let codes = harness.run(10, 40.0, |it| {
             it.rates = Figure::new(rates.iter().copied().map(Rps).collect(), it.time)
         });
         assert!(codes.iter().all(|code| *code == "no-metrics"));
-        for ((_, now), (_, was)) in rig.pods.iter().zip(before.iter()) {
+        for ((_, now), (_, was)) in harness.pods.iter().zip(before.iter()) {
             assert!(
                 now.replicas == was.replicas
                     && now.request >= was.request
@@ -113,50 +113,54 @@ fn empty_or_impossible_rates_keep_what_there_is() {
 
 #[test]
 fn load_that_leaves_with_no_errors_is_followed_down_in_the_end() {
-    let mut rig = Rig::at(400.0);
-    let before = rig.api().total();
+    let mut harness = Harness::at(400.0);
+    let before = harness.api().total();
     assert!(
-        rig.run(9, 40.0, |_| {}).iter().all(|code| *code == "outage")
-            && rig.api().total() >= before
+        harness.run(9, 40.0, |_| {}).iter().all(|code| *code == "outage")
+            && harness.api().total() >= before
     );
-    rig.run(20, 40.0, |_| {});
-    assert!(rig.api().replicas == 1 && rig.api().total() < before * 0.25, "{:?}", rig.api());
+    harness.run(20, 40.0, |_| {});
+    assert!(
+        harness.api().replicas == 1 && harness.api().total() < before * 0.25,
+        "{:?}",
+        harness.api()
+    );
 }
 
 #[test]
 fn quick_failures_are_no_saving() {
-    let mut rig = Rig::at(400.0);
-    let before = rig.api().total();
-    rig.run(20, 400.0, |it| {
+    let mut harness = Harness::at(400.0);
+    let before = harness.api().total();
+    harness.run(20, 400.0, |it| {
         it.failed_share = Figure::new(0.8, it.time);
-        burden(it, API, 0.2);
+        scale_usage(it, API, 0.2);
     });
-    rig.run(2, 400.0, |_| {});
-    assert!(rig.api().total() >= before);
+    harness.run(2, 400.0, |_| {});
+    assert!(harness.api().total() >= before);
 }
 
 #[test]
 fn old_samples_do_not_hide_full_pods() {
-    let mut rig = Rig::at(400.0);
-    let before = rig.api().total();
-    rig.run(1, 400.0, |it| {
+    let mut harness = Harness::at(400.0);
+    let before = harness.api().total();
+    harness.run(1, 400.0, |it| {
         it.rates = Figure::default();
-        burden(it, API, 9.0);
+        scale_usage(it, API, 9.0);
         let old = PodState {
             used: Figure::new(Cores(0.05), it.time - SCRAPE * 48.0),
             ..service(it, API).pods[0].clone()
         };
         service(it, API).pods.extend(vec![old; 8]);
     });
-    assert!(rig.api().total() > before * 1.4);
+    assert!(harness.api().total() > before * 1.4);
 }
 
 #[test]
 fn a_rollout_and_its_warm_up_add_nothing() {
-    let mut rig = Rig::at(20.0);
-    let (before, began) = (rig.pods.clone(), rig.time);
-    rig.run(1, 20.0, |it| {
-        burden(it, API, 0.5);
+    let mut harness = Harness::at(20.0);
+    let (before, began) = (harness.pods.clone(), harness.time);
+    harness.run(1, 20.0, |it| {
+        scale_usage(it, API, 0.5);
         let used = Figure::new(Cores(1.5), it.time);
         let warming = PodState {
             id: 9,
@@ -171,15 +175,15 @@ fn a_rollout_and_its_warm_up_add_nothing() {
         service(it, API).pods.extend([warming, starting]);
         service(it, API).rolling_out = true;
     });
-    assert_eq!(rig.pods, before);
+    assert_eq!(harness.pods, before);
 }
 
 #[test]
 fn pods_that_are_started_ahead_do_not_call_for_more() {
-    let mut rig = Rig::at(200.0);
-    let began = rig.time;
+    let mut harness = Harness::at(200.0);
+    let began = harness.time;
     for minute in 0..30 {
-        rig.run(1, [180.0, 220.0][minute % 2], |it| {
+        harness.run(1, [180.0, 220.0][minute % 2], |it| {
             // Pods take two minutes to start, and are as large as they may be.
             for pod in &mut service(it, API).pods {
                 (pod.request, pod.limit) = (Cores(1.0), Some(Cores(1.0)));
@@ -192,50 +196,52 @@ fn pods_that_are_started_ahead_do_not_call_for_more() {
             service(it, API).pods.push(pending);
         });
     }
-    assert!((2..=4).contains(&rig.api().replicas), "{:?}", rig.api());
+    assert!((2..=4).contains(&harness.api().replicas), "{:?}", harness.api());
 }
 
 #[test]
 fn retries_and_other_callers_are_served_and_then_forgotten() {
-    let mut rig = Rig::at(200.0);
-    let (before, web) = (rig.api().total(), rig.pods.0[WEB].unwrap().total());
-    let codes = rig.run(10, 200.0, |it| {
-        burden(it, API, 3.0);
+    let mut harness = Harness::at(200.0);
+    let (before, web) = (harness.api().total(), harness.pods.0[WEB].unwrap().total());
+    let codes = harness.run(10, 200.0, |it| {
+        scale_usage(it, API, 3.0);
         service(it, API).calls = Figure::new(Rps(600.0), it.time);
     });
     assert!(codes.contains(&"calls-changed"), "{codes:?}");
-    assert!(rig.api().total() > Cores(3.6) && rig.pods.0[WEB].unwrap().total() < web * 1.2);
-    rig.run(5, 200.0, |_| {});
-    assert!(rig.api().total() < before * 1.1);
+    assert!(harness.api().total() > Cores(3.6) && harness.pods.0[WEB].unwrap().total() < web * 1.2);
+    harness.run(5, 200.0, |_| {});
+    assert!(harness.api().total() < before * 1.1);
 }
 
 #[test]
 fn a_daily_rise_is_met_before_it_comes() {
     let (mut controller, minute) =
         (Tailfit::new(sizer(), Options::default()), Millis::from_seconds(60.0));
-    // The rig starts at midnight, and load has tripled at 00:10 on each of the last two days.
+    // The harness starts at midnight, and load has tripled at 00:10 on each of the last two days.
     for at in 2 * 1440..4 * 1440 {
         controller.recall(
             minute * f64::from(at),
             Rps(if (10..70).contains(&(at % 1440)) { 300.0 } else { 100.0 }),
         );
     }
-    let mut rig =
-        Rig { pods: controller.steady(Rps(100.0)), controller, time: SEASON_HISTORY * 2.0 };
-    assert!(rig.run(9, 100.0, |_| {}).iter().all(|code| *code == "load"));
-    assert!(rig.run(1, 100.0, |_| {}).contains(&"season") && rig.api().total() > Cores(1.8));
+    let mut harness =
+        Harness { pods: controller.steady(Rps(100.0)), controller, time: SEASON_HISTORY * 2.0 };
+    assert!(harness.run(9, 100.0, |_| {}).iter().all(|code| *code == "load"));
+    assert!(
+        harness.run(1, 100.0, |_| {}).contains(&"season") && harness.api().total() > Cores(1.8)
+    );
 }
 
 #[test]
 fn a_restored_controller_decides_as_the_old_one_would() {
-    let mut rig = Rig::at(100.0);
-    rig.run(2, 180.0, |it| burden(it, API, 1.2));
+    let mut harness = Harness::at(100.0);
+    harness.run(2, 180.0, |it| scale_usage(it, API, 1.2));
     let mut restored = Tailfit::new(sizer(), Options::default());
     restored.state =
-        serde_json::from_str(&serde_json::to_string(&rig.controller.state).unwrap()).unwrap();
-    rig.time += SCRAPE;
-    let observation = rig.observe(170.0);
-    let decision = rig.controller.decide(&observation);
+        serde_json::from_str(&serde_json::to_string(&harness.controller.state).unwrap()).unwrap();
+    harness.time += SCRAPE;
+    let observation = harness.observe(170.0);
+    let decision = harness.controller.decide(&observation);
     assert_eq!(restored.decide(&observation), decision);
     assert_ne!(Tailfit::new(sizer(), Options::default()).decide(&observation), decision);
 }
@@ -250,37 +256,37 @@ fn favour_one_pod(observation: &mut Observation) {
 
 #[test]
 fn uneven_pods_at_the_very_start_are_all_kept() {
-    let mut rig = Rig::at(600.0);
-    let before = rig.api().replicas;
-    rig.controller = Tailfit::new(sizer(), Options::default());
-    assert!(rig.run(2, 600.0, favour_one_pod).iter().all(|code| *code == "uneven-pods"));
-    assert!(before > 2 && rig.api().replicas == before, "{:?}", rig.api());
+    let mut harness = Harness::at(600.0);
+    let before = harness.api().replicas;
+    harness.controller = Tailfit::new(sizer(), Options::default());
+    assert!(harness.run(2, 600.0, favour_one_pod).iter().all(|code| *code == "uneven-pods"));
+    assert!(before > 2 && harness.api().replicas == before, "{:?}", harness.api());
 }
 
 #[test]
 fn a_service_that_cannot_grow_does_not_inflate_the_others() {
-    let mut rig = Rig::at(600.0);
-    let before = rig.pods.0[WEB].unwrap().total();
-    rig.run(10, 600.0, |it| {
+    let mut harness = Harness::at(600.0);
+    let before = harness.pods.0[WEB].unwrap().total();
+    harness.run(10, 600.0, |it| {
         favour_one_pod(it);
         let tail = Tail { requests: 9000.0, too_slow: 8000.0, latency: Millis(9000.0) };
         it.tails = vec![Figure::new(tail, it.time)];
     });
-    assert!(rig.pods.0[WEB].unwrap().total() < before * 1.2, "{:?}", rig.pods);
+    assert!(harness.pods.0[WEB].unwrap().total() < before * 1.2, "{:?}", harness.pods);
 }
 
 #[test]
 fn latency_that_is_low_since_pods_burst_shrinks_nothing() {
-    let mut rig = Rig::at(100.0);
-    let before = rig.pods.total();
+    let mut harness = Harness::at(100.0);
+    let before = harness.pods.total();
     let least = sizer().expect(Rps(100.0), &SYSTEM.ample(Rps(100.0)))[0];
-    rig.run(20, 100.0, |it| {
+    harness.run(20, 100.0, |it| {
         let pods = it.services.iter_mut().flatten().flat_map(|service| &mut service.pods);
         pods.for_each(|pod| pod.limit = None);
         it.tails =
             vec![Figure::new(Tail { requests: 1500.0, too_slow: 0.0, latency: least }, it.time)];
     });
-    assert!(rig.pods.total() > before * 0.96, "{:?} from {before}", rig.pods);
+    assert!(harness.pods.total() > before * 0.96, "{:?} from {before}", harness.pods);
 }
 
 /// Gives `api` one pod of 500m with this limit, which does all the work.
@@ -301,33 +307,34 @@ fn a_pod_that_bursts_past_one_core_is_saturated_only_at_its_limit() {
     ];
     for (limit, used, is_saturated) in cases {
         let rate = used / 0.006;
-        let mut rig = Rig::at(rate);
-        let before = rig.api().total();
-        let codes = rig.run(3, rate, |it| on_one_pod(it, limit, used));
+        let mut harness = Harness::at(rate);
+        let before = harness.api().total();
+        let codes = harness.run(3, rate, |it| on_one_pod(it, limit, used));
         assert_eq!(codes.contains(&"saturated"), is_saturated, "{limit:?} {used}");
-        assert_eq!(rig.api().total() > before * 1.1, is_saturated, "{limit:?} {used}");
+        assert_eq!(harness.api().total() > before * 1.1, is_saturated, "{limit:?} {used}");
     }
 }
 
 #[test]
 fn a_pod_that_has_burst_is_not_saturated_when_it_later_uses_one_core() {
-    let mut rig = Rig::at(200.0);
-    rig.run(1, 200.0, |it| on_one_pod(it, None, 1.2));
-    assert!(!rig.run(5, 167.0, |it| on_one_pod(it, None, 1.0)).contains(&"saturated"));
+    let mut harness = Harness::at(200.0);
+    harness.run(1, 200.0, |it| on_one_pod(it, None, 1.2));
+    assert!(!harness.run(5, 167.0, |it| on_one_pod(it, None, 1.0)).contains(&"saturated"));
 }
 
 #[test]
 fn a_stored_start_up_time_of_a_week_is_dropped() {
     let after_a_ramp = |is_damaged: bool| {
-        let mut rig = Rig::at(200.0);
-        let mut stored = serde_json::to_value(&rig.controller.state).unwrap();
-        for watch in stored["services"].as_array_mut().unwrap().iter_mut().filter(|_| is_damaged) {
-            watch.as_object_mut().unwrap().remove("starts").unwrap();
-            watch["startup"] = serde_json::json!(604_800_000.0);
+        let mut harness = Harness::at(200.0);
+        let mut stored = serde_json::to_value(&harness.controller.state).unwrap();
+        for estimate in stored["services"].as_array_mut().unwrap().iter_mut().filter(|_| is_damaged)
+        {
+            estimate.as_object_mut().unwrap().remove("starts").unwrap();
+            estimate["startup"] = serde_json::json!(604_800_000.0);
         }
-        rig.controller.state = serde_json::from_value(stored).unwrap();
-        (1..=15).for_each(|minute| drop(rig.run(1, 200.0 + 4.0 * f64::from(minute), |_| {})));
-        rig.pods
+        harness.controller.state = serde_json::from_value(stored).unwrap();
+        (1..=15).for_each(|minute| drop(harness.run(1, 200.0 + 4.0 * f64::from(minute), |_| {})));
+        harness.pods
     };
     assert_eq!(after_a_ramp(true), after_a_ramp(false));
 }

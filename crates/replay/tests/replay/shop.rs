@@ -41,11 +41,11 @@ fn app() -> App {
     }
 }
 
-static FLEET: LazyLock<Bindings> = LazyLock::new(|| {
+static BINDINGS: LazyLock<Bindings> = LazyLock::new(|| {
     Bindings::new(&app(), &[], None, &[], &Policy { pod_cpu: POD, ..Policy::default() }).unwrap()
 });
 
-pub static SYSTEM: LazyLock<System> = LazyLock::new(|| System::new(app(), FLEET.limits()));
+pub static SYSTEM: LazyLock<System> = LazyLock::new(|| System::new(app(), BINDINGS.limits()));
 
 /// Trained for 70 to 140 requests a second, with bearings from 100 to 200.
 pub fn sizer() -> Sizer<'static> {
@@ -81,12 +81,12 @@ pub fn replay(
     scenario: Option<Scenario>,
     mismatch: bool,
 ) -> Replay<'static> {
-    replay_of(&FLEET, workload, scenario, mismatch)
+    replay_of(&BINDINGS, workload, scenario, mismatch)
 }
 
 /// Today's pods request [`POD`], and have this limit.
 pub fn replay_with_limit(workload: LoadProfile, limit: Option<Cores>) -> Replay<'static> {
-    let mut bindings = FLEET.clone();
+    let mut bindings = BINDINGS.clone();
     bindings.services.iter_mut().flatten().for_each(|binding| binding.today.limit = limit);
     replay_of(&bindings, workload, None, false)
 }

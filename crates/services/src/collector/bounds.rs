@@ -16,9 +16,10 @@ const TAIL_OVER_MEAN: f64 = 4.0;
 /// Enough calls for a rough percentile.
 const CALLS: f64 = 2500.0;
 const LEAST_TIME: Millis = Millis::from_seconds(10.0);
-/// A service's own latency has started to rise once it is up by this share of itself and this
-/// share of the objective. The second keeps a 1 ms service from asking for cores to save 0.1 ms.
-const RISE: (f64, f64) = (0.1, 0.01);
+/// A service's own latency has started to rise once it is up by this share of itself, plus the next.
+const RISE_OF_OWN: f64 = 0.1;
+/// A share of the objective. It keeps a 1 ms service from asking for cores to save 0.1 ms.
+const RISE_OF_OBJECTIVE: f64 = 0.01;
 
 /// The least and the most CPU in all for one service, with every other service's CPU ample.
 pub(super) fn find(
@@ -40,7 +41,7 @@ pub(super) fn find(
     };
     let stable = least_enough(load, [limits.least().max(load), ample], 20, keeps_up);
     let at_best = own_latency(ample);
-    let risen = at_best * (1.0 + RISE.0) + objective.limit * RISE.1;
+    let risen = at_best * (1.0 + RISE_OF_OWN) + objective.limit * RISE_OF_OBJECTIVE;
     let upper =
         least_enough(load, [stable, ample], SEARCH_STEPS, |total| own_latency(total) <= risen);
     // A consumer, or a service of another API, may be slower than the objective at its best.

@@ -24,7 +24,7 @@ const SAMPLE_BUDGET: f64 = 1.5e6;
 const SHORTEST_SAMPLE: Millis = Millis::from_seconds(20.0);
 /// Independent draws for many services almost never leave them all roomy, or all tight, as plans
 /// do. So each sample leans one way, by an exponent on its draws from 1 over this to its root.
-const MOST_LEAN: f64 = 6.0;
+const MOST_SKEW: f64 = 6.0;
 /// The share of pods drawn smaller than they could be, and by how much at most.
 const SPLIT_SHARE: f64 = 0.3;
 const MOST_SPLIT: f64 = 4.0;
@@ -156,11 +156,11 @@ impl<'a> Space<'a> {
     fn draw(&self, random: &mut Random) -> (Rps, Allocation) {
         let along: f64 = random.random();
         let rate = self.rate_at(along);
-        let lean = MOST_LEAN.powf(random.random_range(-1.0..0.5));
+        let skew = MOST_SKEW.powf(random.random_range(-1.0..0.5));
         let allocation = self.system.allocate(|id, limits| {
             let [light, heavy] = self.bounds[id].unwrap_or_default();
             let range = [0, 1].map(|end| light[end] + (heavy[end] - light[end]) * along);
-            let position = random.random::<f64>().powf(lean);
+            let position = random.random::<f64>().powf(skew);
             draw_pods(limits, between(self.system.load(id, rate), range, position), random)
         });
         (rate, allocation)

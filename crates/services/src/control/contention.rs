@@ -9,31 +9,35 @@ use crate::System;
 /// The weight of a healthy scrape in a service's usual time, and the traces that it must have.
 const USUAL_GAIN: f64 = 0.1;
 const LEAST_TRACES: usize = 5;
-/// A suspect takes this many times its usual time, which adds this share of the objective to a request.
-const SUSPECT: (f64, f64) = (1.3, 0.05);
+/// A service is suspected if its time is this many times the usual, and adds this share of the objective.
+const SUSPECT_SLOWDOWN: f64 = 1.3;
+const SUSPECT_SHARE: f64 = 0.05;
 /// A service is well again at this many times its usual time.
 const RECOVERED: f64 = 1.2;
-/// Each try multiplies the load that the service is sized for by this, up to the second in all.
-const BOOST: (f64, f64) = (1.5, 4.0);
+/// Each try multiplies the load that the service is sized for by this.
+const BOOST_STEP: f64 = 1.5;
+const MOST_BOOST: f64 = 4.0;
 /// A try has helped if it leaves no more than this share of the slowness.
 const HELPED: f64 = 0.7;
 /// A full queue hides what the first try does.
-const FRUITLESS_TRIES: u32 = 2;
-const FADING: f64 = 0.98;
-/// The objective must be missed in this many scrapes in a row, and is then met again after the second many.
-const RUNS: (i32, i32) = (2, 12);
+const MOST_FAILED_TRIES: u32 = 2;
+const DECAY: f64 = 0.98;
+/// An investigation starts after this many missed scrapes in a row.
+const MISSES_TO_START: i32 = 2;
+/// It winds down after this many scrapes in a row have met the objective.
+const PASSES_TO_END: i32 = 12;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-enum Stage {
+enum Phase {
     Trying { since: Millis, fruitless: u32 },
     Helped,
     Futile,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Case {
+struct Investigation {
     service: ServiceId,
-    stage: Stage,
+    stage: Phase,
     /// The factor in force, and the last that helped.
     boost: f64,
     proven: f64,
@@ -46,7 +50,7 @@ pub(super) struct Contention {
     usual: Vec<Option<Millis>>,
     /// Scrapes in a row that missed the objective, or if negative, that met it.
     run: i32,
-    case: Option<Case>,
+    case: Option<Investigation>,
 }
 
 fn own_time(observation: &Observation, id: ServiceId) -> Option<Millis> {
@@ -58,12 +62,15 @@ impl Contention {
     /// Takes a scrape in which load explains nothing. `limit` is of the objective, if it was missed.
     pub fn observe(&mut self, system: &System, observation: &Observation, limit: Option<Millis>) {
         self.usual.resize(observation.services.len(), None);
-        self.run =
-            if limit.is_some() { self.run.max(0) + 1 } else { (self.run.min(0) - 1).max(-RUNS.1) };
+        self.run = if limit.is_some() {
+            self.run.max(0) + 1
+        } else {
+            (self.run.min(0) - 1).max(-PASSES_TO_END)
+        };
         self.case = self.case.and_then(|case| self.follow(system, observation, case));
         match limit {
-            Some(limit) if self.run >= RUNS.0 => {
-                let is_open = self.case.is_some_and(|case| case.stage != Stage::Helped);
+            Some(limit) if self.run >= MISSES_TO_START => {
+                let is_open = self.case.is_some_and(|case| case.stage != Phase::Helped);
                 let found = self.suspect(system, observation, limit).filter(|_| !is_open);
                 self.case = found.or(self.case);
             }
@@ -83,46 +90,64 @@ impl Contention {
     }
 
     /// The first try on the service that adds most to a request.
-    fn suspect(&self, system: &System, observation: &Observation, limit: Millis) -> Option<Case> {
+    fn suspect(
+        &self,
+        system: &System,
+        observation: &Observation,
+        limit: Millis,
+    ) -> Option<Investigation> {
         let added = |id: ServiceId| {
             let (own, usual) = (own_time(observation, id)?, self.usual[id]?);
             let added = (own - usual) * system.profile.services[id].visits;
-            let is_slow = own > usual * SUSPECT.0 && added > limit * SUSPECT.1;
+            let is_slow = own > usual * SUSPECT_SLOWDOWN && added > limit * SUSPECT_SHARE;
             (is_slow && system.profile.is_awaited(id)).then_some((id, own, added))
         };
         let (service, slow, _) =
             (0..self.usual.len()).filter_map(added).max_by(|a, b| a.2.0.total_cmp(&b.2.0))?;
         let proven = self.boost(service);
-        let stage = Stage::Trying { since: observation.time, fruitless: 0 };
-        Some(Case { service, stage, boost: (proven * BOOST.0).min(BOOST.1), proven, slow })
+        let stage = Phase::Trying { since: observation.time, fruitless: 0 };
+        Some(Investigation {
+            service,
+            stage,
+            boost: (proven * BOOST_STEP).min(MOST_BOOST),
+            proven,
+            slow,
+        })
     }
 
-    fn follow(&self, system: &System, observation: &Observation, case: Case) -> Option<Case> {
-        let (now, Case { service, boost, proven, slow, .. }) = (observation.time, case);
+    fn follow(
+        &self,
+        system: &System,
+        observation: &Observation,
+        case: Investigation,
+    ) -> Option<Investigation> {
+        let (now, Investigation { service, boost, proven, slow, .. }) = (observation.time, case);
         let Some((own, usual)) = own_time(observation, service).zip(self.usual[service]) else {
-            return (self.run > -RUNS.1).then_some(case);
+            return (self.run > -PASSES_TO_END).then_some(case);
         };
-        let is_well = own <= usual * RECOVERED;
-        let patience = SCRAPE * 1.5 + system.app.services[service].startup;
+        let has_recovered = own <= usual * RECOVERED;
+        let wait = SCRAPE * 1.5 + system.app.services[service].startup;
         Some(match case.stage {
-            Stage::Trying { since, .. } if now - since < patience => case,
-            Stage::Trying { .. } if own - usual <= (slow - usual) * HELPED => {
-                Case { stage: Stage::Helped, proven: boost, slow: own, ..case }
+            Phase::Trying { since, .. } if now - since < wait => case,
+            Phase::Trying { .. } if own - usual <= (slow - usual) * HELPED => {
+                Investigation { stage: Phase::Helped, proven: boost, slow: own, ..case }
             }
-            Stage::Trying { fruitless, .. }
-                if fruitless + 1 < FRUITLESS_TRIES && boost < BOOST.1 =>
+            Phase::Trying { fruitless, .. }
+                if fruitless + 1 < MOST_FAILED_TRIES && boost < MOST_BOOST =>
             {
-                let stage = Stage::Trying { since: now, fruitless: fruitless + 1 };
-                Case { stage, boost: (boost * BOOST.0).min(BOOST.1), ..case }
+                let stage = Phase::Trying { since: now, fruitless: fruitless + 1 };
+                Investigation { stage, boost: (boost * BOOST_STEP).min(MOST_BOOST), ..case }
             }
-            Stage::Trying { .. } => Case { stage: Stage::Futile, boost: proven, slow: own, ..case },
-            Stage::Helped if is_well || self.run == -RUNS.1 => {
-                Some(Case { boost: boost * FADING, ..case }).filter(|it| it.boost > 1.0)?
+            Phase::Trying { .. } => {
+                Investigation { stage: Phase::Futile, boost: proven, slow: own, ..case }
             }
-            Stage::Futile if is_well || self.run == -RUNS.1 => {
-                Case { stage: Stage::Helped, ..case }
+            Phase::Helped if has_recovered || self.run == -PASSES_TO_END => {
+                Some(Investigation { boost: boost * DECAY, ..case }).filter(|it| it.boost > 1.0)?
             }
-            Stage::Helped | Stage::Futile => case,
+            Phase::Futile if has_recovered || self.run == -PASSES_TO_END => {
+                Investigation { stage: Phase::Helped, ..case }
+            }
+            Phase::Helped | Phase::Futile => case,
         })
     }
 
@@ -138,29 +163,30 @@ impl Contention {
 
     /// Whether a slow service accounts for the latency, so that the model's error does not.
     pub fn explains(&self) -> bool {
-        self.case.is_some_and(|case| case.stage != Stage::Helped)
+        self.case.is_some_and(|case| case.stage != Phase::Helped)
     }
 
     pub fn reason(&self, service: ServiceId) -> Option<Reason> {
-        let Case { stage, boost, slow, .. } = self.case.filter(|case| case.service == service)?;
+        let Investigation { stage, boost, slow, .. } =
+            self.case.filter(|case| case.service == service)?;
         let usual = (*self.usual.get(service)?)?;
         let times =
             format!("A call takes it {slow} instead of {usual}, and load does not explain that.");
         Some(match stage {
-            Stage::Trying { .. } => Reason::new(
+            Phase::Trying { .. } => Reason::new(
                 "contention",
                 format!(
                     "{times} It is sized for {boost:.1} times its load, to see whether CPU helps."
                 ),
             ),
-            Stage::Helped if boost <= 1.0 => return None,
-            Stage::Helped => Reason::new(
+            Phase::Helped if boost <= 1.0 => return None,
+            Phase::Helped => Reason::new(
                 "contention-eased",
                 format!(
                     "More CPU made it faster, so it stays sized for {boost:.1} times its load."
                 ),
             ),
-            Stage::Futile => Reason::new(
+            Phase::Futile => Reason::new(
                 "cpu-does-not-help",
                 format!(
                     "{times} More CPU did not help, so it gets none. Look at what it waits for."

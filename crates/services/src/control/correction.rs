@@ -12,16 +12,18 @@ use tailfit_core::{Millis, Percentile};
 use crate::plan::CalibrationPoint;
 
 /// The share of the evidence that is kept from one scrape to the next.
-const MEMORY: f64 = 0.97;
+const HISTORY_DECAY: f64 = 0.97;
 /// The model's own word counts as this many scrapes.
 const PRIOR: f64 = 4.0;
-/// One scrape counts as at most this many headrooms under the least latency, or over it.
-const CLIPPED: [f64; 2] = [-1.0, 4.0];
-/// What a missed scrape adds to the tightness for each budget that it overspent, up to two, and what
-/// it adds besides if the whole minute was missed.
-const STEPS: [f64; 2] = [0.1, 0.12];
+/// One scrape's latency above the least is clipped to this range, in headrooms.
+const LOWEST_SAMPLE: f64 = -1.0;
+const HIGHEST_SAMPLE: f64 = 4.0;
+/// A missed scrape adds this to the tightness for each error budget that it overspent, up to two.
+const OVERSPEND_STEP: f64 = 0.1;
+/// It adds this too if the whole minute was missed.
+const MISSED_MINUTE_STEP: f64 = 0.12;
 /// The share of that which is left after a scrape.
-const FADING: f64 = 0.985;
+const MISS_DECAY: f64 = 0.985;
 /// Loosening further saves CPU where the model is too slow, but misses about one minute in eight.
 const LOOSEST: f64 = -0.2;
 const TIGHTEST: f64 = 1.8;
@@ -62,7 +64,7 @@ impl Correction {
         // In a thin scrape, a few slow requests are chance.
         self.overspent = tail.too_slow / (allowed * tail.requests.max(needed / 2.0));
         self.is_missed = too_slow > allowed * requests.max(needed);
-        self.caution *= FADING;
+        self.caution *= MISS_DECAY;
     }
 
     /// Learns from the scrape just counted, whose latency nothing but the model's error explains.
@@ -71,19 +73,20 @@ impl Correction {
         tail: &Tail,
         percentile: Percentile,
         predicted: Millis,
-        bearing: &CalibrationPoint,
+        calibration: &CalibrationPoint,
     ) {
         if self.is_overspent() {
-            let minute = if self.is_missed { STEPS[1] } else { 0.0 };
-            self.caution =
-                (self.caution + STEPS[0] * (self.overspent - 1.0).min(2.0) + minute).min(TIGHTEST);
+            let minute = if self.is_missed { MISSED_MINUTE_STEP } else { 0.0 };
+            let overspend = OVERSPEND_STEP * (self.overspent - 1.0).min(2.0);
+            self.caution = (self.caution + overspend + minute).min(TIGHTEST);
         }
-        let clipped = |share: f64| share.clamp(CLIPPED[0], CLIPPED[1]);
+        let clipped = |share: f64| share.clamp(LOWEST_SAMPLE, HIGHEST_SAMPLE);
         let weight = (tail.requests / percentile.requests_needed() as f64).min(1.0).powi(2);
-        let measured = (tail.latency - bearing.least_measured) / (bearing.headroom * bearing.slope);
-        let expected = (predicted - bearing.least_predicted) / bearing.headroom;
-        self.measured = self.measured * MEMORY + weight * clipped(measured);
-        self.expected = self.expected * MEMORY + weight * clipped(expected);
+        let measured = (tail.latency - calibration.least_measured)
+            / (calibration.headroom * calibration.slope);
+        let expected = (predicted - calibration.least_predicted) / calibration.headroom;
+        self.measured = self.measured * HISTORY_DECAY + weight * clipped(measured);
+        self.expected = self.expected * HISTORY_DECAY + weight * clipped(expected);
     }
 
     /// The logarithm of the factor by which to divide the headroom.

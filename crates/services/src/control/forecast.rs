@@ -14,9 +14,10 @@ const GAINS: [(f64, f64); 6] =
 const ERROR_GAIN: f64 = 0.05;
 const FIRST_ERROR: f64 = 0.04;
 /// The margin, in standard deviations.
-const CAUTION: f64 = 2.25;
+const MARGIN_DEVIATIONS: f64 = 2.25;
 /// A surge is this many standard deviations, and at least this share of the load.
-const SURGE: (f64, f64) = (4.0, 0.1);
+const SURGE_DEVIATIONS: f64 = 4.0;
+const LEAST_SURGE_SHARE: f64 = 0.1;
 /// The load that is provided for falls to no less than this share of itself in a scrape.
 const SLOWEST_FALL: f64 = 0.95;
 /// After a longer gap, the trend is forgotten.
@@ -40,7 +41,7 @@ pub(super) struct Forecast {
 }
 
 /// The variance of one scrape's rate by chance, as a share of the rate's square.
-fn chance(rate: f64) -> f64 {
+fn sampling_variance(rate: f64) -> f64 {
     (rate.max(LEAST_RATE) * SCRAPE.seconds()).recip()
 }
 
@@ -63,15 +64,15 @@ impl Forecast {
         }
         let best = self.best();
         let expected = best.level + best.trend.max(0.0);
-        let deviation = best.squared_error.max(chance(expected)).sqrt();
-        let surprise = (SURGE.0 * deviation).max(SURGE.1);
-        let is_surge = rate.0 - expected > surprise * expected.max(LEAST_RATE);
+        let deviation = best.squared_error.max(sampling_variance(expected)).sqrt();
+        let surge_share = (SURGE_DEVIATIONS * deviation).max(LEAST_SURGE_SHARE);
+        let is_surge = rate.0 - expected > surge_share * expected.max(LEAST_RATE);
         let restarts = is_surge || now - self.last_seen > LONGEST_GAP;
         for (smoother, (level_gain, trend_gain)) in self.smoothers.iter_mut().zip(GAINS) {
             let predicted = (smoother.level + smoother.trend).max(0.0);
             let error = rate.0 - predicted;
             // One step in load says little about the next scrapes.
-            let share = (error / predicted.max(LEAST_RATE)).abs().min(surprise);
+            let share = (error / predicted.max(LEAST_RATE)).abs().min(surge_share);
             smoother.squared_error += ERROR_GAIN * (share * share - smoother.squared_error);
             (smoother.level, smoother.trend) = match restarts {
                 true => (rate.0, 0.0),
@@ -88,10 +89,10 @@ impl Forecast {
 
     fn rising(&self, delay: Millis) -> Rps {
         let Smoother { level, trend, squared_error } = self.best();
-        let deviation = (squared_error - chance(level)).max(0.0).sqrt();
+        let deviation = (squared_error - sampling_variance(level)).max(0.0).sqrt();
         // From the middle of the last scrape to the end of the next one.
         let scrapes = 1.5 + delay / SCRAPE;
-        let margin = CAUTION * deviation * (scrapes / 1.5).sqrt();
+        let margin = MARGIN_DEVIATIONS * deviation * (scrapes / 1.5).sqrt();
         Rps((level + trend.max(0.0) * scrapes) * (1.0 + margin))
     }
 

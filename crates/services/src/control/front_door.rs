@@ -5,7 +5,7 @@ use tailfit_core::control::{Reason, SCRAPE};
 use tailfit_core::{App, Millis, Rps};
 
 use super::forecast::Forecast;
-use super::kalman::Tracker;
+use super::kalman::KalmanFilter;
 use super::outage::Outage;
 use super::season::Season;
 
@@ -14,15 +14,19 @@ const UNSETTLED: Millis = Millis::from_seconds(40.0);
 /// Requests are counted as they end, so full pods hide how large a surge is. One that breaks the
 /// objective is provided for as this factor at least, which also clears its queues.
 const HIDDEN_SURGE: f64 = 3.0;
-/// They may hide it altogether. When latency leaps with load up by the first factor, the second is provided for.
-const SUSPECTED_SURGE: (f64, f64) = (1.02, 2.0);
-/// A surge may not be over, so for this long it is taken to be this many times as high.
-const AFTERSHOCK: (Millis, f64) = (Millis::from_seconds(90.0), 1.15);
-const NEWS: Millis = Millis::from_seconds(60.0);
+/// Full pods may hide a surge entirely. If latency jumps and load is up by this factor, a surge is assumed.
+const SUSPECTED_SURGE_RISE: f64 = 1.02;
+/// An assumed surge is sized for this many times the earlier load.
+const SUSPECTED_SURGE_FACTOR: f64 = 2.0;
+/// A surge may still be growing, so for this long the load is multiplied by [`AFTER_SURGE_FACTOR`].
+const AFTER_SURGE: Millis = Millis::from_seconds(90.0);
+const AFTER_SURGE_FACTOR: f64 = 1.15;
+/// A change in the mix of APIs is given as the reason for this long.
+const REPORT_FOR: Millis = Millis::from_seconds(60.0);
 
 /// Whether a scrape missed an objective by far, and if so, whether the one before had met them.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Strain {
+pub(super) enum SevereMiss {
     None,
     New,
     Lasting,
@@ -41,11 +45,11 @@ pub(super) struct FrontDoor {
     pub season: Season,
     pub outage: Outage,
     /// Each API's rate over that of all front-door requests.
-    shares: Vec<Tracker>,
+    shares: Vec<KalmanFilter>,
     mix_changed: Option<Millis>,
     surge: Option<Surge>,
-    is_strained: bool,
-
+    #[serde(rename = "is_strained")]
+    is_severe_miss: bool,
     /// The last scrape's rate.
     pub rate: Rps,
 }
@@ -56,10 +60,10 @@ impl FrontDoor {
             forecast: Forecast::default(),
             season: Season::default(),
             outage: Outage::default(),
-            shares: app.apis.iter().map(|api| Tracker::new(api.share)).collect(),
+            shares: app.apis.iter().map(|api| KalmanFilter::new(api.share)).collect(),
             mix_changed: None,
             surge: None,
-            is_strained: false,
+            is_severe_miss: false,
             rate: Rps::ZERO,
         }
     }
@@ -69,7 +73,7 @@ impl FrontDoor {
         app: &App,
         rates: &[Rps],
         failed_share: f64,
-        strain: Strain,
+        severe_miss: SevereMiss,
         now: Millis,
     ) {
         let waited_for = app.apis.iter().zip(rates).filter(|(api, _)| !api.background);
@@ -82,21 +86,22 @@ impl FrontDoor {
         self.season.observe(now - SCRAPE / 2.0, rate);
         let (before, was_unsettled) = (self.forecast.level(), self.is_unsettled(now));
         let is_surge = self.forecast.observe(now, rate);
-        let (from, provided) = match (self.surge.filter(|_| was_unsettled), strain) {
+        let (from, provided) = match (self.surge.filter(|_| was_unsettled), severe_miss) {
             // What ends now is the rest of the same surge, and its queues.
             (Some(surge), _) => (surge.from, is_surge.then_some(rate.max(surge.provided))),
             // The scrape may have seen only the start of it.
-            (None, Strain::None) => (before, is_surge.then_some(rate + (rate - before))),
+            (None, SevereMiss::None) => (before, is_surge.then_some(rate + (rate - before))),
             (None, _) if is_surge => {
                 (before, Some((rate + (rate - before)).max(before * HIDDEN_SURGE)))
             }
-            (None, Strain::New) => {
-                (before, (rate > before * SUSPECTED_SURGE.0).then_some(before * SUSPECTED_SURGE.1))
-            }
-            (None, Strain::Lasting) => (before, None),
+            (None, SevereMiss::New) => (
+                before,
+                (rate > before * SUSPECTED_SURGE_RISE).then_some(before * SUSPECTED_SURGE_FACTOR),
+            ),
+            (None, SevereMiss::Lasting) => (before, None),
         };
         self.surge = provided.map(|provided| Surge { time: now, from, provided }).or(self.surge);
-        self.is_strained = strain != Strain::None;
+        self.is_severe_miss = severe_miss != SevereMiss::None;
         let requests = rate.0 * SCRAPE.seconds();
         // Queues let quick requests overtake slow ones.
         let shows_mix = requests >= 1.0 && !self.is_unsettled(now);
@@ -123,11 +128,11 @@ impl FrontDoor {
 
     /// The load to be ready for, where more capacity takes `delay` to come.
     pub fn upper(&self, delay: Millis, now: Millis) -> Rps {
-        let surge = self.surge.filter(|surge| now - surge.time < AFTERSHOCK.0).map(|surge| {
-            if now - surge.time < SCRAPE || self.is_strained && self.is_unsettled(now) {
+        let surge = self.surge.filter(|surge| now - surge.time < AFTER_SURGE).map(|surge| {
+            if now - surge.time < SCRAPE || self.is_severe_miss && self.is_unsettled(now) {
                 surge.provided
             } else {
-                self.rate * AFTERSHOCK.1
+                self.rate * AFTER_SURGE_FACTOR
             }
         });
         let seasonal = self.season.rise(now, SCRAPE * 2.0 + delay);
@@ -155,8 +160,8 @@ impl FrontDoor {
             );
             return Some(Reason::new("season", sentence));
         }
-        let is_news = self.mix_changed.is_some_and(|time| now - time < NEWS);
-        is_news.then(|| {
+        let is_recent = self.mix_changed.is_some_and(|time| now - time < REPORT_FOR);
+        is_recent.then(|| {
             Reason::new(
                 "mix-changed",
                 "The mix of APIs changed, and its share of the load with it.",

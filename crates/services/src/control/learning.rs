@@ -4,22 +4,22 @@ use tailfit_core::control::Observation;
 use tailfit_core::{Millis, Rps};
 
 use super::Tailfit;
-use super::front_door::Strain;
-use super::usage::{Usage, may_burst};
+use super::front_door::SevereMiss;
+use super::usage::{PodUsage, may_burst};
 use crate::solver::Demand;
 
 /// A scrape with this many times the slow requests that it may have was overwhelmed.
-const OVERWHELMED: f64 = 3.0;
+const SEVERE_MISS: f64 = 3.0;
 /// Latency says nothing of the model where load passed what was provided for by this factor.
 const OVERRUN: f64 = 1.04;
 
 impl Tailfit<'_> {
     /// Returns what each service's pods show.
-    pub(super) fn learn(&mut self, observation: &Observation) -> Vec<Option<Usage>> {
+    pub(super) fn learn(&mut self, observation: &Observation) -> Vec<Option<PodUsage>> {
         let (system, now) = (self.sizer.system, observation.time);
-        let watched = self.state.services.iter_mut().zip(&observation.services).enumerate();
-        let usages: Vec<Option<Usage>> = watched
-            .map(|(id, (watch, state))| watch.look(system, id, state.as_ref()?, now))
+        let estimates = self.state.services.iter_mut().zip(&observation.services).enumerate();
+        let usages: Vec<Option<PodUsage>> = estimates
+            .map(|(id, (estimate, state))| estimate.observe_pods(system, id, state.as_ref()?, now))
             .collect();
 
         let learned = self.state.learned.unwrap_or(Millis(f64::NEG_INFINITY));
@@ -42,14 +42,14 @@ impl Tailfit<'_> {
             || self.state.services.iter().any(|it| it.shortage.is_some());
         let failed_share = observation.failed_share.fresh(now).copied().unwrap_or(0.0);
         let is_overloaded = is_short || self.serves_slowly(observation, failed_share);
-        let strain = match self.state.corrections.iter().any(|it| it.overspent > OVERWHELMED) {
-            false => Strain::None,
-            true if was_missing => Strain::Lasting,
-            true => Strain::New,
+        let severe_miss = match self.state.corrections.iter().any(|it| it.overspent > SEVERE_MISS) {
+            false => SevereMiss::None,
+            true if was_missing => SevereMiss::Lasting,
+            true => SevereMiss::New,
         };
         let front_door = &mut self.state.front_door;
         let unexplained_failures = if is_overloaded { 0.0 } else { failed_share };
-        front_door.observe(&system.app, rates, unexplained_failures, strain, now);
+        front_door.observe(&system.app, rates, unexplained_failures, severe_miss, now);
         if front_door.outage.is_on() || front_door.is_unsettled(now) {
             return usages;
         }
@@ -85,15 +85,15 @@ impl Tailfit<'_> {
     fn learn_costs(
         &mut self,
         observation: &Observation,
-        usages: &[Option<Usage>],
+        usages: &[Option<PodUsage>],
         implied: &[Rps],
     ) {
         let (system, now) = (self.sizer.system, observation.time);
-        for (id, watch) in self.state.services.iter_mut().enumerate() {
+        for (id, estimate) in self.state.services.iter_mut().enumerate() {
             if let Some((usage, state)) = usages[id].zip(observation.services[id].as_ref()) {
                 let calls =
                     state.calls.fresh(now).map(|calls| *calls / system.calls(id, implied[id]));
-                watch.learn_cost(&usage, implied[id], calls.filter(|it| it.is_normal()), now);
+                estimate.learn_cost(&usage, implied[id], calls.filter(|it| it.is_normal()), now);
             }
         }
     }
@@ -102,11 +102,11 @@ impl Tailfit<'_> {
     fn served(&self, implied: &[Rps]) -> Option<Vec<Option<Demand>>> {
         let mut demands = self.sizer.demands(Rps::ZERO);
         let (mut served, mut provided) = (0.0, 0.0);
-        for (id, (demand, watch)) in demands.iter_mut().zip(&self.state.services).enumerate() {
+        for (id, (demand, estimate)) in demands.iter_mut().zip(&self.state.services).enumerate() {
             if let Some(Demand { rate, .. }) = demand {
-                *rate = implied[id] * watch.cost.value * watch.skew.unwrap_or(1.0);
+                *rate = implied[id] * estimate.cost.value * estimate.skew.unwrap_or(1.0);
                 served += self.sizer.system.load(id, *rate).0;
-                provided += self.sizer.system.load(id, watch.provided).0;
+                provided += self.sizer.system.load(id, estimate.provided).0;
             }
         }
         (served <= provided * OVERRUN).then_some(demands)
@@ -122,10 +122,10 @@ impl Tailfit<'_> {
             self.state.corrections.iter_mut().zip(&observation.tails).enumerate()
         {
             if let Some(tail) = tail.fresh(observation.time) {
-                let bearing = self.sizer.bearing(index, self.state.front_door.rate);
+                let calibration = self.sizer.calibration_at(index, self.state.front_door.rate);
                 let percentile = self.sizer.objectives[index].target.percentile;
                 correction.pods_may_burst = pods_may_burst;
-                correction.learn(tail, percentile, predicted[index], &bearing);
+                correction.learn(tail, percentile, predicted[index], &calibration);
             }
         }
     }

@@ -25,7 +25,7 @@ use contention::Contention;
 use correction::Correction;
 use front_door::FrontDoor;
 use season::Season;
-use service_estimate::Watch;
+use service_estimate::ServiceEstimate;
 pub use sizer::Sizer;
 
 /// The history that a seasonal forecast needs.
@@ -44,7 +44,7 @@ pub struct Options {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     front_door: FrontDoor,
-    services: Vec<Watch>,
+    services: Vec<ServiceEstimate>,
     corrections: Vec<Correction>,
     contention: Contention,
     /// When the newest rates that it has learned from were taken.
@@ -85,7 +85,11 @@ impl<'a> Tailfit<'a> {
         let app = &sizer.system.app;
         let state = State {
             front_door: FrontDoor::new(app),
-            services: app.services.iter().map(|service| Watch::new(service.startup)).collect(),
+            services: app
+                .services
+                .iter()
+                .map(|service| ServiceEstimate::new(service.startup))
+                .collect(),
             corrections: vec![Correction::default(); sizer.objectives.len()],
             contention: Contention::default(),
             learned: None,

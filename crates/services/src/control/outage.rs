@@ -6,14 +6,15 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::{Millis, Rps};
 
 /// Load has collapsed when it is under this share of what it was within this time.
-const COLLAPSE: (f64, Millis) = (0.35, Millis::from_seconds(150.0));
+const COLLAPSE_SHARE: f64 = 0.35;
+const COLLAPSE_WINDOW: Millis = Millis::from_seconds(150.0);
 /// Fewer requests a second than this come and go by chance.
 const LEAST_RATE: Rps = Rps(2.0);
 const FAILING: f64 = 0.02;
 /// Load that stays away for this long, with nothing failing, has simply gone.
 const LONGEST_COLLAPSE: Millis = Millis::from_seconds(600.0);
 /// Capacity is kept for this long afterwards, for the clients that come back all at once.
-const AFTERMATH: Millis = Millis::from_seconds(180.0);
+const HOLD_AFTER_RECOVERY: Millis = Millis::from_seconds(180.0);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Outage {
@@ -26,7 +27,7 @@ pub(super) struct Outage {
 impl Outage {
     /// `failed_share` should leave out failures that a lack of CPU explains.
     pub fn observe(&mut self, now: Millis, rate: Rps, failed_share: f64) {
-        self.recent.retain(|(time, _)| now - *time <= COLLAPSE.1);
+        self.recent.retain(|(time, _)| now - *time <= COLLAPSE_WINDOW);
         let before = self.recent.iter().map(|(_, rate)| *rate).fold(Rps::ZERO, Rps::max);
         self.recent.push_back((now, rate));
         self.collapsed = match self.collapsed {
@@ -35,7 +36,7 @@ impl Outage {
                 None
             }
             Some((_, from)) if rate > from * 0.5 => None,
-            None if before >= LEAST_RATE && rate < before * COLLAPSE.0 => Some((now, before)),
+            None if before >= LEAST_RATE && rate < before * COLLAPSE_SHARE => Some((now, before)),
             unchanged => unchanged,
         };
         if self.collapsed.is_some() || failed_share >= FAILING {
@@ -50,7 +51,7 @@ impl Outage {
 
     /// Whether capacity is to be kept.
     pub fn holds(&self, now: Millis) -> bool {
-        self.last_seen.is_some_and(|seen| now - seen < AFTERMATH)
+        self.last_seen.is_some_and(|seen| now - seen < HOLD_AFTER_RECOVERY)
     }
 
     /// The load before it collapsed, if it has.

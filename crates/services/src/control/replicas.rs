@@ -3,15 +3,17 @@
 use serde::{Deserialize, Serialize};
 use tailfit_core::{Millis, Rps};
 
-/// Fewer pods must have been enough for this long, with the load at most this share of what it was
-/// at the last change.
-const AFTER_A_FALL: (Millis, f64) = (Millis::from_seconds(45.0), 0.97);
-/// Or for this long at any load.
-const OTHERWISE: Millis = Millis::from_seconds(600.0);
-/// A cut that is undone within that time, at no more than this many times its load, was a mistake.
+/// Load has fallen if it is at most this share of the load at the last change of replicas.
+const FALLEN_SHARE: f64 = 0.97;
+/// How long fewer pods must have been enough before a cut, if load has fallen.
+const WINDOW_AFTER_FALL: Millis = Millis::from_seconds(45.0);
+/// The same if it has not.
+const WINDOW: Millis = Millis::from_seconds(600.0);
+/// A cut was a mistake if it is undone within [`WINDOW`], at no more than this many times its load.
 const SAME_LOAD: f64 = 1.1;
-/// It is not tried again for this long, unless load falls to this share of what it was then.
-const AFTER_A_MISTAKE: (Millis, f64) = (Millis::from_seconds(3600.0), 0.94);
+/// Such a cut is not tried again for this long, unless load falls under this share of what it was.
+const RETRY_AFTER: Millis = Millis::from_seconds(3600.0);
+const RETRY_SHARE: f64 = 0.94;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Replicas {
@@ -32,14 +34,14 @@ impl Replicas {
         let (since, most) = self.spare.unwrap_or((now, enough));
         self.spare = (enough < self.count).then_some((since, most.max(enough)));
         self.mistake = self.mistake.filter(|(time, was)| {
-            now - *time < AFTER_A_MISTAKE.0
-                && (*was * AFTER_A_MISTAKE.1..*was * SAME_LOAD * SAME_LOAD).contains(&load)
+            now - *time < RETRY_AFTER
+                && (*was * RETRY_SHARE..*was * SAME_LOAD * SAME_LOAD).contains(&load)
         });
         if self.mistake.is_some() {
             return self.count;
         }
-        let has_fallen = load <= self.load_at_change * AFTER_A_FALL.1;
-        let wait = if has_fallen { AFTER_A_FALL.0 } else { OTHERWISE };
+        let has_fallen = load <= self.load_at_change * FALLEN_SHARE;
+        let wait = if has_fallen { WINDOW_AFTER_FALL } else { WINDOW };
         self.spare.filter(|(since, _)| now - *since >= wait).map_or(self.count, |(_, most)| most)
     }
 
@@ -48,7 +50,7 @@ impl Replicas {
             return;
         }
         let is_undone = count > self.count && load <= self.load_at_change * SAME_LOAD;
-        let undone = self.cut.filter(|time| is_undone && now - *time < OTHERWISE);
+        let undone = self.cut.filter(|time| is_undone && now - *time < WINDOW);
         let mistake = undone.map(|time| (time, self.load_at_change)).or(self.mistake);
         let cut = (count < self.count).then_some(now);
         *self = Self { count, load_at_change: load, spare: None, cut, mistake };

@@ -4,18 +4,18 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, ServiceState};
 use tailfit_core::{Millis, Rps, ServiceId};
 
-use super::kalman::Tracker;
+use super::kalman::KalmanFilter;
 use super::replicas::Replicas;
 use super::startup::Startup;
-use super::usage::{Usage, shows_burst};
+use super::usage::{PodUsage, shows_burst};
 use crate::{Limits, System};
 
 /// A resize that is not in force by then has been refused or deferred.
-const RESIZE_PATIENCE: Millis = Millis::from_seconds(10.0);
+const RESIZE_TIMEOUT: Millis = Millis::from_seconds(10.0);
 /// After that, only replicas change for this long.
-const DENIAL: Millis = Millis::from_seconds(1800.0);
+const RESIZE_BACKOFF: Millis = Millis::from_seconds(1800.0);
 /// A change in cost or calls is given as the reason for this long.
-const NEWS: Millis = Millis::from_seconds(60.0);
+const REPORT_FOR: Millis = Millis::from_seconds(60.0);
 /// New pods are past their warm-up by then.
 const LONGEST_SHORTAGE: Millis = Millis::from_seconds(150.0);
 /// Old pods that clear their queues are busier than new ones too, but not for this many scrapes.
@@ -26,15 +26,15 @@ const LEAST_NOISE: f64 = 0.01;
 const BURST_MEMORY: Millis = Millis::from_seconds(3600.0);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) struct Watch {
+pub(super) struct ServiceEstimate {
     /// Its use of CPU over what the front door's load implies.
-    pub cost: Tracker,
+    pub cost: KalmanFilter,
     /// When that last jumped, and its calls over what was implied then.
     jumped: Option<(Millis, Option<f64>)>,
     /// The load that it was last sized for.
     pub provided: Rps,
     pub replicas: Replicas,
-    /// How long a new pod takes. Each look sets it afresh from `starts`.
+    /// How long a new pod takes. Each observation sets it afresh from `starts`.
     pub startup: Millis,
     /// A state that was stored without it may hold an old pod's age as `startup`, so it starts anew.
     starts: Option<Startup>,
@@ -54,10 +54,10 @@ pub(super) struct Watch {
     pub is_at_limit: bool,
 }
 
-impl Watch {
+impl ServiceEstimate {
     pub fn new(startup: Millis) -> Self {
         Self {
-            cost: Tracker::new(1.0),
+            cost: KalmanFilter::new(1.0),
             jumped: None,
             provided: Rps::ZERO,
             replicas: Replicas::default(),
@@ -75,15 +75,15 @@ impl Watch {
     }
 
     /// Takes note of the service's pods.
-    pub fn look(
+    pub fn observe_pods(
         &mut self,
         system: &System,
         id: ServiceId,
         state: &ServiceState,
         now: Millis,
-    ) -> Option<Usage> {
+    ) -> Option<PodUsage> {
         for pod in &state.pods {
-            if pod.resize.is_some_and(|resize| now - resize.since >= RESIZE_PATIENCE) {
+            if pod.resize.is_some_and(|resize| now - resize.since >= RESIZE_TIMEOUT) {
                 self.denied = Some(now);
             }
         }
@@ -93,14 +93,14 @@ impl Watch {
         self.startup = starts.time();
         let recent = self.burst.filter(|time| now - *time < BURST_MEMORY);
         self.burst = shows_burst(state, now).then_some(now).or(recent);
-        let usage = Usage::of(system, id, state, self.ready, self.burst.is_some(), now);
+        let usage = PodUsage::of(system, id, state, self.ready, self.burst.is_some(), now);
         self.ready = state.ready().count();
         let is_saturated = usage.is_some_and(|it| it.saturated.is_some() && it.is_warm);
         self.saturated_for = if is_saturated { self.saturated_for + 1 } else { 0 };
         let is_measured = usage.is_some_and(|it| it.is_whole && it.saturated.is_none());
         self.shortage =
             self.shortage.filter(|(time, _)| !is_measured && now - *time < LONGEST_SHORTAGE);
-        if let Some(Usage { skew, has_idle_pod, .. }) = usage {
+        if let Some(PodUsage { skew, has_idle_pod, .. }) = usage {
             self.uneven_for = if skew.is_some() { self.uneven_for + 1 } else { 0 };
             self.skew = skew.filter(|_| has_idle_pod || self.uneven_for >= UNEVEN_SCRAPES);
         }
@@ -108,7 +108,7 @@ impl Watch {
     }
 
     /// `implied` is the load that the front door accounts for, and `calls` the measured ones over that.
-    pub fn learn_cost(&mut self, usage: &Usage, implied: Rps, calls: Option<f64>, now: Millis) {
+    pub fn learn_cost(&mut self, usage: &PodUsage, implied: Rps, calls: Option<f64>, now: Millis) {
         if !usage.is_whole || usage.saturated.is_some() || implied <= Rps::ZERO {
             return;
         }
@@ -122,7 +122,7 @@ impl Watch {
     }
 
     pub fn is_denied(&self, now: Millis) -> bool {
-        self.denied.is_some_and(|denied| now - denied < DENIAL)
+        self.denied.is_some_and(|denied| now - denied < RESIZE_BACKOFF)
     }
 
     /// `limits`, less what would not work now.
@@ -148,7 +148,7 @@ impl Watch {
             return Some(Reason::new("uneven-pods", sentence));
         }
         let cost = self.cost.value;
-        match self.jumped.filter(|(time, _)| now - *time < NEWS) {
+        match self.jumped.filter(|(time, _)| now - *time < REPORT_FOR) {
             Some((_, Some(calls))) if calls.ln().abs() > (cost / calls).ln().abs() => {
                 Some(Reason::new(
                     "calls-changed",

@@ -3,23 +3,25 @@
 use tailfit_core::control::{Observation, PodState, ServiceState};
 use tailfit_core::{Allocation, Cores, Millis, Objective, Pods, Rps, Service, ServiceLoad};
 
-use super::usage::{is_bursting, reach};
+use super::usage::{is_bursting, usable_cpu};
 
 use crate::System;
 use crate::check::CheckError;
 use crate::model::Model;
 use crate::plan::{CalibrationPoint, Planner};
-use crate::solver::{Aim, Demand, solve_for};
+use crate::solver::{Constraint, Demand, solve_for};
 use tailfit_core::progress::Progress;
 
 const MOST_LEVELS: f64 = 3.0;
-/// Loads within this factor of the peak share its bearings, and none are taken further below than the second.
-const SPANS: [f64; 2] = [1.2, 16.0];
+/// A range of loads that is narrower than this factor is calibrated at its peak only.
+const NARROW_RANGE: f64 = 1.2;
+/// Loads under the peak divided by this are not calibrated.
+const WIDEST_RANGE: f64 = 16.0;
 /// Where pods that we cannot change use up the headroom, this share of it is still allowed.
 /// Otherwise every other service would be given all the CPU that it may have.
 const LEAST_HEADROOM: f64 = 0.25;
-/// A pod that bursts is taken to reach this many times its use, if its limit allows.
-const BURST_REACH: f64 = 2.0;
+/// A pod that bursts is taken to usable_cpu this many times its use, if its limit allows.
+const BURST_FACTOR: f64 = 2.0;
 /// The solver divides by loads.
 const LEAST_RATE: Rps = Rps(1e-3);
 
@@ -32,19 +34,19 @@ pub struct Sizer<'a> {
     pub objectives: Vec<Objective>,
     /// One for each objective.
     pub models: Vec<Model>,
-    /// Loads in ascending order, each with a bearing for each objective.
+    /// Loads in ascending order, each with a calibration_at for each objective.
     pub bearings: Vec<(Rps, Vec<CalibrationPoint>)>,
 }
 
 /// The lightest and the heaviest load that are worth taking bearings at.
-fn span([low, high]: [Rps; 2]) -> [Rps; 2] {
-    [if high / low < SPANS[0] { high } else { low.max(high / SPANS[1]) }, high]
+fn calibration_range([low, high]: [Rps; 2]) -> [Rps; 2] {
+    [if high / low < NARROW_RANGE { high } else { low.max(high / WIDEST_RANGE) }, high]
 }
 
 impl<'a> Sizer<'a> {
     /// The load at which to train the models for a range of loads.
     pub fn middle(rates: [Rps; 2]) -> Rps {
-        let [low, high] = span(rates);
+        let [low, high] = calibration_range(rates);
         Rps((low.0 * high.0).sqrt())
     }
 
@@ -57,19 +59,19 @@ impl<'a> Sizer<'a> {
         seed: u64,
         progress: &dyn Progress,
     ) -> Result<Self, CheckError> {
-        let [low, high] = span(rates);
+        let [low, high] = calibration_range(rates);
         let steps = (high / low).log2().ceil().min(MOST_LEVELS - 1.0);
         let mut bearings = Vec::new();
         for step in 0..=steps as u32 {
             let rate = low * (high / low).powf(f64::from(step) / steps.max(1.0));
             let planner = Planner::new(system, rate, objectives, seed, progress)?;
-            bearings.push((rate, planner.bearings(&mut models)));
+            bearings.push((rate, planner.calibrate(&mut models)));
         }
         Ok(Self { system, objectives: objectives.to_vec(), models, bearings })
     }
 
     /// Beyond the loads that were measured, the nearest one's.
-    pub(super) fn bearing(&self, objective: usize, rate: Rps) -> CalibrationPoint {
+    pub(super) fn calibration_at(&self, objective: usize, rate: Rps) -> CalibrationPoint {
         let above = self.bearings.partition_point(|(level, _)| *level < rate);
         let (low, from) = &self.bearings[above.saturating_sub(1)];
         match self.bearings.get(above).filter(|_| above > 0) {
@@ -91,26 +93,32 @@ impl<'a> Sizer<'a> {
         let floored =
             |it: &Option<Demand>| it.map(|it| Demand { rate: it.rate.max(LEAST_RATE), ..it });
         let demands: Vec<Option<Demand>> = demands.iter().map(floored).collect();
-        let latencies = self.aims(&demands, rate, tightness);
-        let aim = |(model, latency)| Aim { model, latency };
-        let mut aims: Vec<Aim<'_>> = self.models.iter_mut().zip(latencies).map(aim).collect();
+        let latencies = self.latency_targets(&demands, rate, tightness);
+        let constraint = |(model, latency)| Constraint { model, latency };
+        let mut constraints: Vec<Constraint<'_>> =
+            self.models.iter_mut().zip(latencies).map(constraint).collect();
         let loosest = self.objectives.iter().map(|it| it.limit).fold(Millis::ZERO, Millis::max);
-        solve_for(self.system, &demands, &mut aims, loosest / 2.0)
+        solve_for(self.system, &demands, &mut constraints, loosest / 2.0)
     }
 
-    fn aims(&mut self, demands: &[Option<Demand>], rate: Rps, tightness: &[f64]) -> Vec<Millis> {
+    fn latency_targets(
+        &mut self,
+        demands: &[Option<Demand>],
+        rate: Rps,
+        tightness: &[f64],
+    ) -> Vec<Millis> {
         let ample = |(id, demand): (usize, &Option<Demand>)| {
             let Demand { rate, limits } = (*demand)?;
             Some(limits.round_up(limits.ample(self.system.load(id, rate))))
         };
         let ample = Allocation(demands.iter().enumerate().map(ample).collect());
         let least = self.predict(demands, &ample);
-        let aim = |(index, least): (usize, Millis)| {
-            let bearing = self.bearing(index, rate);
-            let headroom = bearing.headroom / tightness.get(index).map_or(1.0, |it| it.exp());
-            (bearing.least_predicted + headroom).max(least + headroom * LEAST_HEADROOM)
+        let target = |(index, least): (usize, Millis)| {
+            let calibration = self.calibration_at(index, rate);
+            let headroom = calibration.headroom / tightness.get(index).map_or(1.0, |it| it.exp());
+            (calibration.least_predicted + headroom).max(least + headroom * LEAST_HEADROOM)
         };
-        least.into_iter().enumerate().map(aim).collect()
+        least.into_iter().enumerate().map(target).collect()
     }
 
     /// The ready pods, each as large as the CPU that the smallest can take. A pod that bursts past
@@ -120,10 +128,10 @@ impl<'a> Sizer<'a> {
             let state = state.as_ref()?;
             let (now, most) = (observation.time, service.max_pod_cpu);
             let shown = |pod: &PodState| {
-                pod.used.fresh(now).filter(|_| is_bursting(pod, now)).map(|it| *it * BURST_REACH)
+                pod.used.fresh(now).filter(|_| is_bursting(pod, now)).map(|it| *it * BURST_FACTOR)
             };
-            let reaches = state.ready().map(|pod| reach(pod, most.or_else(|| shown(pod))));
-            let cpu = reaches.reduce(Cores::min).unwrap_or(state.template.request);
+            let usable = state.ready().map(|pod| usable_cpu(pod, most.or_else(|| shown(pod))));
+            let cpu = usable.reduce(Cores::min).unwrap_or(state.template.request);
             Some(Pods::guaranteed(state.ready().count().max(1) as u32, cpu))
         };
         Allocation(self.system.app.services.iter().zip(&observation.services).map(pods).collect())
@@ -134,7 +142,7 @@ impl<'a> Sizer<'a> {
         let predicted = self.predict(&self.demands(rate.max(LEAST_RATE)), pods);
         let measured = |(index, predicted): (usize, Millis)| {
             let CalibrationPoint { least_predicted, least_measured, slope, .. } =
-                self.bearing(index, rate);
+                self.calibration_at(index, rate);
             least_measured + (predicted - least_predicted).max(Millis::ZERO) * slope
         };
         predicted.into_iter().enumerate().map(measured).collect()

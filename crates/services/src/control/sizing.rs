@@ -4,7 +4,7 @@ use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing}
 use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
 use super::Tailfit;
-use super::usage::Usage;
+use super::usage::PodUsage;
 use crate::Limits;
 use crate::solver::Demand;
 
@@ -15,14 +15,15 @@ const RESIZE_DELAY: Millis = Millis::from_seconds(2.0);
 /// Pods are started ahead of a load that will have grown by this factor when they are ready.
 const NOTABLE_GROWTH: f64 = 1.04;
 /// Without rates there is no forecast, so services are sized for this many times their use.
-const BLIND: f64 = 1.15;
+const NO_RATES_FACTOR: f64 = 1.15;
 /// Use above the expected counts once it is this many standard deviations out.
-const CHANCE: f64 = 3.0;
-/// Fewer replicas must be enough for this many times the load. Where sizes can change, a pod too many
-/// costs little, so the second holds.
-const HYSTERESIS: [f64; 2] = [1.04, 1.08];
+const NOISE_DEVIATIONS: f64 = 3.0;
+/// Before a cut, fewer replicas must be enough for this many times the load.
+const HYSTERESIS: f64 = 1.04;
+/// The same for pods that can be resized, where one pod too many costs little.
+const RESIZABLE_HYSTERESIS: f64 = 1.08;
 /// A service whose most pods are fuller than this misses the objective whatever the others have.
-const FULLEST: f64 = 0.9;
+const MOST_UTILIZATION: f64 = 0.9;
 /// From this tightness, the correction is given as the reason.
 const NOTABLE_TIGHTNESS: f64 = 0.6;
 
@@ -39,7 +40,11 @@ struct Need {
 }
 
 impl Tailfit<'_> {
-    pub(super) fn size(&mut self, observation: &Observation, usages: &[Option<Usage>]) -> Decision {
+    pub(super) fn size(
+        &mut self,
+        observation: &Observation,
+        usages: &[Option<PodUsage>],
+    ) -> Decision {
         let (system, now) = (self.sizer.system, observation.time);
         let shares = self.state.front_door.shares();
         let recorded = system.app.apis.iter().map(|api| api.share.max(f64::MIN_POSITIVE));
@@ -58,12 +63,12 @@ impl Tailfit<'_> {
         let sizing = |(id, need): (ServiceId, Option<Need>)| {
             let (Need { demand, reason, is_saturated, too_few }, pods) = (need?, allocation.0[id]?);
             let pods = Pods { replicas: too_few.unwrap_or(pods.replicas), ..pods };
-            let watch = &mut self.state.services[id];
-            (watch.provided, watch.is_at_limit) = (demand.rate, too_few.is_some());
-            watch.replicas.set(pods.replicas, demand.rate, now);
+            let estimate = &mut self.state.services[id];
+            (estimate.provided, estimate.is_at_limit) = (demand.rate, too_few.is_some());
+            estimate.replicas.set(pods.replicas, demand.rate, now);
             if is_saturated {
-                let earlier = watch.shortage.filter(|(_, load)| *load >= demand.rate);
-                watch.shortage = earlier.or(Some((now, demand.rate)));
+                let earlier = estimate.shortage.filter(|(_, load)| *load >= demand.rate);
+                estimate.shortage = earlier.or(Some((now, demand.rate)));
             }
             self.is_ours(id).then(|| Sizing {
                 replicas: pods.replicas + self.spares(),
@@ -90,7 +95,7 @@ impl Tailfit<'_> {
         &self,
         id: ServiceId,
         observation: &Observation,
-        usage: Option<Usage>,
+        usage: Option<PodUsage>,
         weight: f64,
     ) -> Option<Need> {
         let (system, state) = (self.sizer.system, observation.services[id].as_ref()?);
@@ -106,7 +111,7 @@ impl Tailfit<'_> {
         let usable =
             (limits.max_cpu - system.app.services[id].idle) * f64::from(limits.max_replicas);
         let fullness = system.load(id, rate) / usable.max(limits.max_cpu * 0.1);
-        let too_few = (fullness > FULLEST).then_some(limits.max_replicas);
+        let too_few = (fullness > MOST_UTILIZATION).then_some(limits.max_replicas);
         let is_saturated = too_few.is_none() && hidden.is_some();
         if let Some(min_replicas) = too_few {
             let max_replicas = Limits::DEFAULT.max_replicas.max(min_replicas);
@@ -126,25 +131,25 @@ impl Tailfit<'_> {
         &self,
         id: ServiceId,
         observation: &Observation,
-        usage: Option<Usage>,
+        usage: Option<PodUsage>,
         weight: f64,
     ) -> (Rps, Option<Reason>) {
-        let (now, front_door, watch) =
+        let (now, front_door, estimate) =
             (observation.time, &self.state.front_door, &self.state.services[id]);
-        let Usage { served, noise, .. } = usage.unwrap_or_default();
-        let skew = watch.skew.unwrap_or(1.0);
-        let is_blind = observation.rates.fresh(now).is_none();
+        let PodUsage { served, noise, .. } = usage.unwrap_or_default();
+        let skew = estimate.skew.unwrap_or(1.0);
+        let lacks_rates = observation.rates.fresh(now).is_none();
         let coming = if self.is_ours(id) {
             front_door.upper(self.delay(id, now), now)
         } else {
             front_door.rate
         };
-        let expected = coming * weight * watch.cost.value;
-        let measured = served * (1.0 - CHANCE * noise.sqrt());
-        match is_blind {
+        let expected = coming * weight * estimate.cost.value;
+        let measured = served * (1.0 - NOISE_DEVIATIONS * noise.sqrt());
+        match lacks_rates {
             true => {
                 let sentence = "The rate of requests is unknown, so it keeps what it has, and grows with its use of CPU.";
-                let load = (measured * BLIND * skew).max(watch.provided);
+                let load = (measured * NO_RATES_FACTOR * skew).max(estimate.provided);
                 (load, Some(Reason::new("no-metrics", sentence)))
             }
             false => (expected.max(measured) * skew * self.state.contention.boost(id), None),
@@ -152,22 +157,27 @@ impl Tailfit<'_> {
     }
 
     /// The load to size for, if the service's pods have had no CPU left.
-    fn hidden_load(&self, id: ServiceId, observation: &Observation, usage: Option<Usage>) -> Rps {
-        let watch = &self.state.services[id];
-        let is_blind = observation.rates.fresh(observation.time).is_none();
+    fn hidden_load(
+        &self,
+        id: ServiceId,
+        observation: &Observation,
+        usage: Option<PodUsage>,
+    ) -> Rps {
+        let estimate = &self.state.services[id];
+        let lacks_rates = observation.rates.fresh(observation.time).is_none();
         // Full pods alone may be chance, or a pod that is warming up.
-        let is_short =
-            self.is_missing() && !is_blind || watch.saturated_for >= if is_blind { 1 } else { 2 };
+        let is_short = self.is_missing() && !lacks_rates
+            || estimate.saturated_for >= if lacks_rates { 1 } else { 2 };
         let served = usage.and_then(|it| it.saturated).filter(|_| is_short).unwrap_or_default();
-        let more = served * SATURATION * watch.skew.unwrap_or(1.0);
-        more.max(watch.shortage.unwrap_or_default().1)
+        let more = served * SATURATION * estimate.skew.unwrap_or(1.0);
+        more.max(estimate.shortage.unwrap_or_default().1)
     }
 
     /// How long more capacity takes to come.
     fn delay(&self, id: ServiceId, now: Millis) -> Millis {
-        let watch = &self.state.services[id];
+        let estimate = &self.state.services[id];
         let has_sizes = self.sizer.system.limits[id].is_some_and(|it| it.min_cpu < it.max_cpu);
-        if has_sizes && !watch.is_denied(now) { RESIZE_DELAY } else { watch.startup }
+        if has_sizes && !estimate.is_denied(now) { RESIZE_DELAY } else { estimate.startup }
     }
 
     /// The factor by which load may grow while a new pod starts, beyond what the service is sized for.
@@ -217,37 +227,38 @@ impl Tailfit<'_> {
     /// Raises each service's least replicas to what it has, unless fewer have been enough for a while.
     fn hold_replicas(&mut self, observation: &Observation, demands: &mut [Option<Demand>]) {
         let spares = self.spares();
-        for (id, watch) in self.state.services.iter_mut().enumerate() {
+        for (id, estimate) in self.state.services.iter_mut().enumerate() {
             let current = observation.services[id].as_ref().zip(demands[id]);
-            if let Some((state, demand)) = current.filter(|_| watch.replicas.count == 0) {
+            if let Some((state, demand)) = current.filter(|_| estimate.replicas.count == 0) {
                 let count = state.template.replicas.saturating_sub(spares).max(1);
-                watch.replicas.set(count, demand.rate, observation.time);
+                estimate.replicas.set(count, demand.rate, observation.time);
             }
         }
         let mut held = demands.iter().zip(&self.state.services);
-        let could_cut = held.any(|(demand, watch)| {
-            demand.is_some_and(|it| watch.replicas.count > it.limits.min_replicas)
+        let could_cut = held.any(|(demand, estimate)| {
+            demand.is_some_and(|it| estimate.replicas.count > it.limits.min_replicas)
         });
         let enough = (could_cut && !self.is_holding(observation)).then(|| {
             let more = |it: &Option<Demand>| {
-                it.map(|it| Demand {
-                    rate: it.rate * HYSTERESIS[usize::from(it.limits.min_cpu < it.limits.max_cpu)],
-                    ..it
-                })
+                let Demand { rate, limits } = (*it)?;
+                let is_resizable = limits.min_cpu < limits.max_cpu;
+                let factor = if is_resizable { RESIZABLE_HYSTERESIS } else { HYSTERESIS };
+                Some(Demand { rate: rate * factor, limits })
             };
             self.solve(&demands.iter().map(more).collect::<Vec<_>>())
         });
-        for (id, (demand, watch)) in demands.iter_mut().zip(&mut self.state.services).enumerate() {
+        for (id, (demand, estimate)) in demands.iter_mut().zip(&mut self.state.services).enumerate()
+        {
             let Some(Demand { rate, limits }) = demand else { continue };
             let enough = enough.as_ref().and_then(|it| it.0[id]).map_or(u32::MAX, |it| it.replicas);
-            let floor = watch.replicas.floor(enough, *rate, observation.time);
+            let floor = estimate.replicas.floor(enough, *rate, observation.time);
             limits.min_replicas = floor.clamp(limits.min_replicas, limits.max_replicas);
         }
     }
 
     fn reason(&self, id: ServiceId, now: Millis) -> Reason {
-        let (front_door, watch) = (&self.state.front_door, &self.state.services[id]);
-        let special = self.state.contention.reason(id).or_else(|| watch.reason(now));
+        let (front_door, estimate) = (&self.state.front_door, &self.state.services[id]);
+        let special = self.state.contention.reason(id).or_else(|| estimate.reason(now));
         if let Some(reason) = special.or_else(|| front_door.reason(self.delay(id, now), now)) {
             return reason;
         }

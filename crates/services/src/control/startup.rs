@@ -7,7 +7,7 @@ use tailfit_core::Millis;
 use tailfit_core::control::PodState;
 
 /// A slow start is forgotten by this factor with each pod that starts faster.
-const MEMORY: f64 = 0.9;
+const DECAY: f64 = 0.9;
 /// A Deployment's default deadline for progress. A pod that takes longer is stuck, not slow.
 const LONGEST: Millis = Millis::from_seconds(600.0);
 
@@ -18,12 +18,12 @@ pub(super) struct Startup {
     learned: Millis,
     /// The age of the oldest pod that is still starting. It teaches nothing until it is ready.
     waiting: Millis,
-    /// The pods that have been ready, or were there at the first look.
+    /// The pods that have been ready, or were there at the first observation.
     started: BTreeSet<u64>,
 }
 
 impl Startup {
-    /// `stated` is what the application says, and `pods` are those of the first look.
+    /// `stated` is what the application says, and `pods` are those of the first observation.
     pub fn new(stated: Millis, pods: &[PodState]) -> Self {
         let started = pods.iter().map(|pod| pod.id).collect();
         Self { learned: stated, waiting: Millis::ZERO, started }
@@ -35,7 +35,7 @@ impl Startup {
         for pod in pods.iter().filter(|pod| !self.started.contains(&pod.id)) {
             let time = Some(pod.ready_since.unwrap_or(now) - pod.created).filter(is_plausible);
             match (time, pod.ready_since) {
-                (Some(time), Some(_)) => self.learned = (self.learned * MEMORY).max(time),
+                (Some(time), Some(_)) => self.learned = (self.learned * DECAY).max(time),
                 (Some(time), None) => self.waiting = self.waiting.max(time),
                 (None, _) => {}
             }
@@ -57,10 +57,10 @@ mod tests {
     const STATED: Millis = Millis::from_seconds(5.0);
     const WEEK: f64 = 604_800.0;
 
-    /// The start-up time in seconds after each look, which has its time and when the pod became ready.
-    fn times<const N: usize>(is_new: bool, looks: [(f64, Option<f64>); N]) -> [f64; N] {
+    /// The start-up time in seconds after each observation, which has its time and when the pod became ready.
+    fn times<const N: usize>(is_new: bool, observations: [(f64, Option<f64>); N]) -> [f64; N] {
         let mut startup = Startup::new(STATED, &vec![PodState::default(); usize::from(!is_new)]);
-        looks.map(|(now, ready)| {
+        observations.map(|(now, ready)| {
             let pod =
                 PodState { ready_since: ready.map(Millis::from_seconds), ..PodState::default() };
             startup.observe(&[pod], STATED, Millis::from_seconds(now));

@@ -9,10 +9,11 @@ use crate::System;
 const WARM_AFTER: Millis = Millis::from_seconds(75.0);
 /// At this share of what they can use, pods no longer show how much is asked of them.
 const SATURATED: f64 = 0.96;
-/// A pod that uses this many times its assumed reach has shown that the assumption is wrong.
+/// A pod that uses this many times its assumed usable_cpu has shown that the assumption is wrong.
 const BURST: f64 = 1.05;
-/// The busiest pod is favoured if it has this many times the mean, and this many standard deviations more.
-const FAVOURED: (f64, f64) = (1.25, 4.0);
+/// Load is uneven if the busiest pod uses this many times the mean, plus this many standard deviations.
+const UNEVEN_RATIO: f64 = 1.25;
+const UNEVEN_DEVIATIONS: f64 = 4.0;
 /// A pod is idle under this share of the busiest one's use.
 const IDLE: f64 = 0.1;
 /// With less CPU than this for a request, use says nothing of load.
@@ -20,7 +21,7 @@ const LEAST_CPU: Millis = Millis(1e-4);
 
 /// Loads are front-door rates that would use as much CPU, if the application were as recorded.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Usage {
+pub(super) struct PodUsage {
     /// The load that the pods served, leaving out what may be warm-up. It is at least this.
     pub served: Rps,
     /// Whether it is just that, since the same pods took calls all through the scrape.
@@ -37,9 +38,9 @@ pub(super) struct Usage {
     pub has_idle_pod: bool,
 }
 
-impl Usage {
+impl PodUsage {
     /// `ready_before` is the number of ready pods at the scrape before, and `has_burst` says that
-    /// some pod has lately passed its assumed reach.
+    /// some pod has lately passed its assumed usable_cpu.
     pub fn of(
         system: &System,
         id: ServiceId,
@@ -66,12 +67,11 @@ impl Usage {
 
         let (busiest, mean) =
             (warm.iter().copied().fold(0.0, f64::max), stats::mean(settled.iter().copied()));
-        let skew = (mean > 0.0)
-            .then(|| busiest / mean)
-            .filter(|skew| *skew > FAVOURED.0 + FAVOURED.1 * (noise(Cores(mean)) / 2.0).sqrt());
+        let threshold = UNEVEN_RATIO + UNEVEN_DEVIATIONS * (noise(Cores(mean)) / 2.0).sqrt();
+        let skew = (mean > 0.0).then(|| busiest / mean).filter(|skew| *skew > threshold);
         let fullness = measured.iter().map(|(pod, used)| match profile.max_pod_cpu {
             None if has_burst || is_bursting(pod, now) => pod.limit.map_or(0.0, |it| *used / it),
-            most => *used / reach(pod, most),
+            most => *used / usable_cpu(pod, most),
         });
         let fullness =
             if skew.is_some() { fullness.fold(0.0, f64::max) } else { stats::mean(fullness) };
@@ -92,19 +92,20 @@ impl Usage {
 
 /// The most that a pod can be counted on to use. Many runtimes serve on one thread, so that is one
 /// core, unless its request or `most` says more.
-pub(super) fn reach(pod: &PodState, most: Option<Cores>) -> Cores {
+pub(super) fn usable_cpu(pod: &PodState, most: Option<Cores>) -> Cores {
     let threads = most.unwrap_or(pod.request.max(Cores(1.0)));
     pod.limit.map_or(threads, |limit| limit.min(threads))
 }
 
 /// Whether its limit lets it use more than can be counted on.
 pub(super) fn may_burst(pod: &PodState, most: Option<Cores>) -> bool {
-    most.is_none() && pod.limit.is_none_or(|limit| limit > reach(pod, None))
+    most.is_none() && pod.limit.is_none_or(|limit| limit > usable_cpu(pod, None))
 }
 
 /// Whether it does use more than that.
 pub(super) fn is_bursting(pod: &PodState, now: Millis) -> bool {
-    may_burst(pod, None) && pod.used.fresh(now).is_some_and(|it| *it > reach(pod, None) * BURST)
+    may_burst(pod, None)
+        && pod.used.fresh(now).is_some_and(|it| *it > usable_cpu(pod, None) * BURST)
 }
 
 /// A pod that is warming up may compile on threads that never serve, so it proves nothing.

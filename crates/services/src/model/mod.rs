@@ -229,7 +229,7 @@ impl Model {
             description.live &= has_same_services;
             (description.profile, description.target) = (Profile::new(app), target.clone());
             let mut network = description.queueing_gnn(0)?;
-            network.adopt(&self.description.profile, self.network.parameters());
+            network.transfer_from(&self.description.profile, self.network.parameters());
             Box::new(network)
         } else {
             if !has_same_services {

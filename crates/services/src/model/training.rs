@@ -22,7 +22,7 @@ const VALIDATION_SHARE: f64 = 0.15;
 /// The share of latencies that the bound is to cover.
 const COVERAGE: f64 = 0.95;
 /// The margin is itself estimated, so it is taken this many standard errors further out.
-const CAUTION: f64 = 3.0;
+const STANDARD_ERRORS: f64 = 3.0;
 /// However many samples there are, new ones differ from them a little.
 const LEAST_LEVEL: f64 = 0.975;
 
@@ -160,7 +160,7 @@ fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
 /// `residuals` are measured over predicted.
 fn conformal_margin(mut residuals: Vec<f64>) -> f64 {
     let count = residuals.len() as f64;
-    let level = COVERAGE + CAUTION * (COVERAGE * (1.0 - COVERAGE) / count).sqrt();
+    let level = COVERAGE + STANDARD_ERRORS * (COVERAGE * (1.0 - COVERAGE) / count).sqrt();
     stats::quantile(&mut residuals, level.max(LEAST_LEVEL)).unwrap_or(1.0).max(1.0)
 }
 

@@ -4,13 +4,14 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::Millis;
 
 use super::planner::SEARCH_KEY;
-use super::target_search::Steering;
+use super::target_search::TargetSearch;
 use super::{Planner, Reachable};
 use crate::model::Model;
 
 const RUNS: usize = 4;
-/// A model that is further off than this is taken to have been measured in noise.
-const SLOPES: [f64; 2] = [0.5, 3.0];
+/// A slope outside this range is taken to be noise in the measurement.
+const LEAST_SLOPE: f64 = 0.5;
+const MOST_SLOPE: f64 = 3.0;
 
 /// How one objective's model and the twin agree at one load.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,25 +42,25 @@ impl CalibrationPoint {
 impl Planner<'_> {
     /// One for each objective. Unlike a plan's prediction, it does not depend on where whole pods
     /// happen to fall at this load.
-    pub fn bearings(&self, models: &mut [Model]) -> Vec<CalibrationPoint> {
+    pub fn calibrate(&self, models: &mut [Model]) -> Vec<CalibrationPoint> {
         let (system, rate) = (self.system, self.check.rate);
         let reachable = &Reachable { at_best: self.judge(&system.ample(rate), SEARCH_KEY).1 };
-        let (limits, mut steerings) = self.steerings(reachable, models);
+        let (limits, mut target_searches) = self.target_searches(reachable, models);
         let ample = system.loads(&system.ample(rate), rate);
         let least: Vec<Millis> = models.iter_mut().map(|model| model.predict(&ample)).collect();
         // For each objective: how far the run nearest to its limit was from that, and its slope.
         let mut nearest = vec![(f64::INFINITY, 1.0); models.len()];
         let (mut last, mut verdicts) = (None, Vec::new());
         for _ in 0..RUNS {
-            let allocation = self.solve(models, steerings.iter().map(Steering::aim));
+            let allocation = self.solve(models, target_searches.iter().map(TargetSearch::target));
             let is_repeat = last.as_ref() == Some(&allocation);
             if !is_repeat {
-                verdicts = self.cautious_verdicts(&allocation, models);
+                verdicts = self.conservative_verdicts(&allocation, models);
             }
             let loads = system.loads(&allocation, rate);
             for (index, verdict) in verdicts.iter().enumerate() {
                 let predicted = models[index].predict(&loads);
-                steerings[index].learn(predicted, verdict.ceiling, is_repeat);
+                target_searches[index].learn(predicted, verdict.ceiling, is_repeat);
                 let distance = (verdict.ceiling / limits[index]).ln().abs();
                 if distance < nearest[index].0 {
                     let rise = verdict.latency - reachable.at_best[index].latency;
@@ -69,18 +70,18 @@ impl Planner<'_> {
             }
             last = Some(allocation);
         }
-        let bearing = |(index, steering): (usize, &Steering)| {
+        let point = |(index, search): (usize, &TargetSearch)| {
             let (best, slope) =
-                (reachable.at_best[index], nearest[index].1.clamp(SLOPES[0], SLOPES[1]));
+                (reachable.at_best[index], nearest[index].1.clamp(LEAST_SLOPE, MOST_SLOPE));
             // Where the smallest pods already meet the objective, no run ever says to stop.
             let most = (limits[index] - best.ceiling) / slope.max(1.0);
             CalibrationPoint {
                 least_predicted: least[index],
                 least_measured: best.latency,
-                headroom: (steering.aim() - least[index]).min(most).max(least[index] * 1e-3),
+                headroom: (search.target() - least[index]).min(most).max(least[index] * 1e-3),
                 slope,
             }
         };
-        steerings.iter().enumerate().map(bearing).collect()
+        target_searches.iter().enumerate().map(point).collect()
     }
 }

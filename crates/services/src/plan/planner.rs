@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
     }
 
     /// The most that calls to one service may be delayed on average.
-    pub(super) fn patience(&self) -> Millis {
+    pub(super) fn max_delay(&self) -> Millis {
         self.objectives().map(|objective| objective.limit).fold(Millis::ZERO, Millis::max) / 2.0
     }
 }

@@ -5,7 +5,7 @@ use tailfit_core::{Allocation, Millis, Pods};
 use super::Planner;
 use crate::Limits;
 use crate::model::Model;
-use crate::solver::{Variable, notch_down};
+use crate::solver::{Variable, step_down};
 
 /// The cut in spare CPU whose effect is quoted.
 const CUT: f64 = 0.5;
@@ -40,12 +40,12 @@ impl Planner<'_> {
         let loads = self.system.loads(allocation, rate);
         let planned: Vec<Millis> = models.iter_mut().map(|model| model.predict(&loads)).collect();
         let mut reason = |id: usize, pods: Pods, limits: Limits| {
-            let Some(less) = notch_down(&limits, &pods) else { return Reason::Smallest };
-            let variable = Variable::new(self.system, id, limits, rate, self.patience());
+            let Some(less) = step_down(&limits, &pods) else { return Reason::Smallest };
+            let variable = Variable::new(self.system, id, limits, rate, self.max_delay());
             if !variable.keeps_up(less.replicas.into(), less.request) {
                 return Reason::Utilization;
             }
-            if !variable.is_prompt(less.replicas.into(), less.request) {
+            if !variable.is_within_delay(less.replicas.into(), less.request) {
                 return Reason::Starvation;
             }
             let used = self.system.used(id, rate, pods.replicas.into());

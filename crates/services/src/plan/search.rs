@@ -3,11 +3,11 @@
 use tailfit_core::{Allocation, Millis};
 
 use super::planner::SEARCH_KEY;
-use super::target_search::Steering;
+use super::target_search::TargetSearch;
 use super::{Planner, Reachable};
 use crate::check::{Run, Verdict};
 use crate::model::Model;
-use crate::solver::{Aim, solve};
+use crate::solver::{Constraint, solve};
 use crate::system::between;
 use tailfit_core::progress::{SOLVING, during};
 
@@ -40,23 +40,24 @@ impl Planner<'_> {
     pub(super) fn search(&self, reachable: &Reachable, models: &mut [Model]) -> Allocation {
         let (system, rate) = (self.system, self.check.rate);
         let mut bracket = Bracket { passed: system.ample(rate), failed: None };
-        let (limits, mut steerings) = self.steerings(reachable, models);
+        let (limits, mut target_searches) = self.target_searches(reachable, models);
         let mut tried: Vec<(Allocation, Vec<Verdict>)> = Vec::new();
         for _ in 0..MOST_SOLVES {
-            let allocation = self.solve(models, steerings.iter().map(Steering::aim));
+            let allocation = self.solve(models, target_searches.iter().map(TargetSearch::target));
             let earlier = tried.iter().position(|(other, _)| *other == allocation);
             let index = earlier.unwrap_or_else(|| {
-                tried.push((allocation.clone(), self.cautious_verdicts(&allocation, models)));
+                tried.push((allocation.clone(), self.conservative_verdicts(&allocation, models)));
                 tried.len() - 1
             });
             let (verdicts, loads) = (&tried[index].1, system.loads(&allocation, rate));
-            for ((steering, model), verdict) in steerings.iter_mut().zip(&mut *models).zip(verdicts)
+            for ((search, model), verdict) in
+                target_searches.iter_mut().zip(&mut *models).zip(verdicts)
             {
-                steering.learn(model.predict(&loads), verdict.ceiling, earlier.is_some());
+                search.learn(model.predict(&loads), verdict.ceiling, earlier.is_some());
             }
-            let fullness = fullness(verdicts, &limits);
-            self.narrow(&mut bracket, allocation, fullness);
-            if (CLOSE_IN_LATENCY..=1.0).contains(&fullness) {
+            let limit_share = limit_share(verdicts, &limits);
+            self.narrow_bracket(&mut bracket, allocation, limit_share);
+            if (CLOSE_IN_LATENCY..=1.0).contains(&limit_share) {
                 return bracket.passed;
             }
             if self.closeness(&bracket) >= CLOSE_IN_PRICE || tried.len() == MOST_RUNS {
@@ -73,29 +74,29 @@ impl Planner<'_> {
             if middle == bracket.passed {
                 break;
             }
-            let fullness = fullness(&self.cautious_verdicts(&middle, models), &limits);
-            self.narrow(&mut bracket, middle, fullness);
+            let limit_share = limit_share(&self.conservative_verdicts(&middle, models), &limits);
+            self.narrow_bracket(&mut bracket, middle, limit_share);
         }
         bracket.passed
     }
 
     /// For each objective, the limit on its ceiling, and what steers its model there.
-    pub(super) fn steerings(
+    pub(super) fn target_searches(
         &self,
         reachable: &Reachable,
         models: &mut [Model],
-    ) -> (Vec<Millis>, Vec<Steering>) {
+    ) -> (Vec<Millis>, Vec<TargetSearch>) {
         let ample = self.system.loads(&self.system.ample(self.check.rate), self.check.rate);
         let each = self.objectives().zip(&reachable.at_best).zip(models);
         each.map(|((objective, best), model)| {
             let limit = objective.limit.max(best.ceiling * NEAR_AMPLE);
-            (limit, Steering::new(model, &ample, best.ceiling, limit))
+            (limit, TargetSearch::new(model, &ample, best.ceiling, limit))
         })
         .unzip()
     }
 
     /// The twin's, made slower wherever a model that has seen real pods expects more latency.
-    pub(super) fn cautious_verdicts(
+    pub(super) fn conservative_verdicts(
         &self,
         allocation: &Allocation,
         models: &mut [Model],
@@ -108,11 +109,11 @@ impl Planner<'_> {
         verdicts
     }
 
-    fn narrow(&self, bracket: &mut Bracket, allocation: Allocation, fullness: f64) {
+    fn narrow_bracket(&self, bracket: &mut Bracket, allocation: Allocation, limit_share: f64) {
         let price = self.system.price(&allocation);
-        if fullness <= 1.0 && price < self.system.price(&bracket.passed) {
+        if limit_share <= 1.0 && price < self.system.price(&bracket.passed) {
             bracket.passed = allocation;
-        } else if fullness > 1.0
+        } else if limit_share > 1.0
             && bracket.failed.as_ref().is_none_or(|other| price > self.system.price(other))
         {
             bracket.failed = Some(allocation);
@@ -138,16 +139,17 @@ impl Planner<'_> {
         models: &mut [Model],
         latencies: impl Iterator<Item = Millis>,
     ) -> Allocation {
-        let aim = |(model, latency)| Aim { model, latency };
-        let mut aims: Vec<Aim<'_>> = models.iter_mut().zip(latencies).map(aim).collect();
+        let constraint = |(model, latency)| Constraint { model, latency };
+        let mut constraints: Vec<Constraint<'_>> =
+            models.iter_mut().zip(latencies).map(constraint).collect();
         during(self.progress, SOLVING, 0, || {
-            solve(self.system, self.check.rate, &mut aims, self.patience())
+            solve(self.system, self.check.rate, &mut constraints, self.max_delay())
         })
     }
 
     /// The model's answers for a little less latency, which add CPU only where it helps, and then
     /// steps towards ample CPU for every service.
-    fn ever_larger(&self, start: &Allocation, models: &mut [Model]) -> Vec<Allocation> {
+    fn larger_candidates(&self, start: &Allocation, models: &mut [Model]) -> Vec<Allocation> {
         let (system, ample) = (self.system, self.system.ample(self.check.rate));
         let blends = [0.05, 0.2, 0.5, 1.0].map(|along| self.blend(start, &ample, along));
         let loads = system.loads(start, self.check.rate);
@@ -166,7 +168,7 @@ impl Planner<'_> {
         models: &mut [Model],
         start: Allocation,
     ) -> (Allocation, Run, Vec<Verdict>) {
-        let mut larger = (1..).zip(self.ever_larger(&start, models));
+        let mut larger = (1..).zip(self.larger_candidates(&start, models));
         let is_safe = |(verdict, best): (&Verdict, &Verdict)| {
             verdict.is_met() && verdict.attainment >= best.attainment - VERIFIED_MISSES
         };
@@ -185,7 +187,7 @@ impl Planner<'_> {
 }
 
 /// The highest ceiling as a share of its limit. One or less passes.
-fn fullness(verdicts: &[Verdict], limits: &[Millis]) -> f64 {
+fn limit_share(verdicts: &[Verdict], limits: &[Millis]) -> f64 {
     let one = |(verdict, limit): (&Verdict, &Millis)| {
         if verdict.is_met() { verdict.ceiling / *limit } else { f64::INFINITY }
     };

@@ -7,11 +7,11 @@ use tailfit_core::Millis;
 
 use crate::model::{Loads, Method, Model};
 
-/// Each aim is this far under the limit, so as to land on the passing side.
+/// Each target is this far under the limit, so as to land on the passing side.
 const SHORT_OF_LIMIT: f64 = 0.993;
 /// Windows vary more as queues grow, so the ceiling moves faster than the prediction.
 const CEILING_SLOPE: f64 = 1.15;
-const LONGEST_MOVE: f64 = 1.5;
+const LARGEST_STEP: f64 = 1.5;
 
 #[derive(Clone, Copy)]
 struct Point {
@@ -19,11 +19,11 @@ struct Point {
     ceiling: f64,
 }
 
-pub(super) struct Steering {
+pub(super) struct TargetSearch {
     least_predicted: Millis,
     least_ceiling: Millis,
     limit: Millis,
-    aim: f64,
+    target: f64,
     /// The highest prediction that passed, and the lowest that failed.
     passed: Option<Point>,
     failed: Option<Point>,
@@ -33,30 +33,30 @@ fn log_above(latency: Millis, least: Millis) -> f64 {
     (latency - least).max(least * 1e-4).max(Millis(1e-6)).0.ln()
 }
 
-impl Steering {
-    /// The first aim is where the model's bound, rather than its estimate, meets the limit.
+impl TargetSearch {
+    /// The first target is where the model's bound, rather than its estimate, meets the limit.
     pub fn new(model: &mut Model, ample: &Loads, least_ceiling: Millis, limit: Millis) -> Self {
         // GRAF's network says nothing sensible that far outside its samples.
         let (least_predicted, from) = match model.method() {
             Method::QueueingGnn => (model.predict(ample), least_ceiling),
             Method::Graf | Method::GrafNoMpnn => (Millis::ZERO, Millis::ZERO),
         };
-        let aim = log_above(limit, from) - model.margin().ln();
-        Self { least_predicted, least_ceiling: from, limit, aim, passed: None, failed: None }
+        let target = log_above(limit, from) - model.margin().ln();
+        Self { least_predicted, least_ceiling: from, limit, target, passed: None, failed: None }
     }
 
-    pub fn aim(&self) -> Millis {
-        self.least_predicted + Millis(self.aim.exp())
+    pub fn target(&self) -> Millis {
+        self.least_predicted + Millis(self.target.exp())
     }
 
-    /// `is_repeat` says that an earlier aim gave the same allocation.
+    /// `is_repeat` says that an earlier target gave the same allocation.
     pub fn learn(&mut self, predicted: Millis, ceiling: Millis, is_repeat: bool) {
         let passes = ceiling <= self.limit;
         let reached = log_above(predicted, self.least_predicted);
         let predicted = match (is_repeat, passes) {
             (false, _) => reached,
-            (true, true) => reached.max(self.aim),
-            (true, false) => reached.min(self.aim),
+            (true, true) => reached.max(self.target),
+            (true, false) => reached.min(self.target),
         };
         let point = Point {
             predicted,
@@ -68,14 +68,14 @@ impl Steering {
             self.failed = self.failed.filter(|best| best.predicted < predicted).or(Some(point));
         }
         let wanted = log_above(self.limit * SHORT_OF_LIMIT, self.least_ceiling);
-        self.aim = match (self.passed, self.failed) {
+        self.target = match (self.passed, self.failed) {
             (Some(low), Some(high)) if low.predicted < high.predicted => {
                 let along = (wanted - low.ceiling) / (high.ceiling - low.ceiling).max(1e-9);
                 low.predicted + (high.predicted - low.predicted) * along.clamp(0.2, 0.8)
             }
             _ => {
                 predicted
-                    + ((wanted - point.ceiling) / CEILING_SLOPE).clamp(-LONGEST_MOVE, LONGEST_MOVE)
+                    + ((wanted - point.ceiling) / CEILING_SLOPE).clamp(-LARGEST_STEP, LARGEST_STEP)
             }
         };
     }

@@ -7,7 +7,7 @@ use tailfit_learn::Random;
 use crate::System;
 use crate::collector::{Precision, Space};
 use crate::model::{Method, Model, ModelError, Training};
-use crate::solver::{Aim, solve};
+use crate::solver::{Constraint, solve};
 use tailfit_core::progress::Progress;
 
 /// In bursts: about five seconds of two cores.
@@ -18,7 +18,7 @@ const FIRST_STEPS: usize = 600;
 /// How many of the solver's answers are sampled around, at which shares of the way from the least
 /// latency to the limit, and by what factor each service's spare CPU is varied.
 const CENTRES: usize = 32;
-const AIMS: [f64; 4] = [0.15, 0.45, 0.28, 0.7];
+const TARGET_SHARES: [f64; 4] = [0.15, 0.45, 0.28, 0.7];
 const JITTER: f64 = 1.6;
 
 /// With the system, all that decides such a model. Loads and limits are rounded to powers of two,
@@ -82,8 +82,12 @@ impl TrainingConfig {
         let least = model.predict(&system.loads(&system.ample(self.rate), self.rate));
         let answer = |index: usize| {
             let rate = space.rate_at((index as f64 + 0.5) / CENTRES as f64);
-            let latency = least + (limit - least).max(least * 0.1) * AIMS[index % AIMS.len()];
-            (rate, solve(system, rate, &mut [Aim { model: &mut *model, latency }], limit / 2.0))
+            let latency = least
+                + (limit - least).max(least * 0.1) * TARGET_SHARES[index % TARGET_SHARES.len()];
+            (
+                rate,
+                solve(system, rate, &mut [Constraint { model: &mut *model, latency }], limit / 2.0),
+            )
         };
         (0..CENTRES).map(answer).collect()
     }

@@ -33,8 +33,9 @@ impl HpaSetting {
         let (hpa, workload) = (binding.patched_hpa()?, binding.workload.as_ref()?.resized(size));
         let own = workload.main.request.filter(|_| hpa.kind == AutoscalerKind::HpaV2);
         let basis = own.unwrap_or(size + workload.pod.sidecar_cpu());
-        let reach = binding.today.request.millicores() * u64::from(hpa.max_replicas);
-        let most = u32::try_from(reach.div_ceil(size.millicores().max(1))).unwrap_or(u32::MAX);
+        let max_capacity = binding.today.request.millicores() * u64::from(hpa.max_replicas);
+        let most =
+            u32::try_from(max_capacity.div_ceil(size.millicores().max(1))).unwrap_or(u32::MAX);
         Some(Self {
             percent: ((100.0 * target * (size / basis) - 1e-9).ceil() as u32).max(1),
             min_replicas: binding.limits.min_replicas,
@@ -61,11 +62,11 @@ impl HpaSetting {
 
     /// Its target, as a share of the pod's size.
     pub fn target(&self) -> f64 {
-        self.aim() / self.size
+        self.target_cpu() / self.size
     }
 
     /// The CPU that it wants each pod to use.
-    fn aim(&self) -> Cores {
+    fn target_cpu(&self) -> Cores {
         self.basis * (f64::from(self.percent) / 100.0)
     }
 
@@ -90,7 +91,7 @@ impl HpaSetting {
 
     /// The pods that it asks for at `rate`.
     pub(super) fn settled(&self, system: &System, id: ServiceId, rate: Rps) -> Pods {
-        self.pods(system, id, rate, self.aim())
+        self.pods(system, id, rate, self.target_cpu())
     }
 
     /// The fewest pods at which it can rest at `rate`, which is where a rising load leaves it.
@@ -109,12 +110,12 @@ impl HpaSetting {
 
 /// The pods at the planned load, and the HPAs that run them.
 #[derive(Clone, Debug)]
-pub(super) struct Settings {
+pub(super) struct PatchSettings {
     pub allocation: Allocation,
     pub hpas: Vec<Option<HpaSetting>>,
 }
 
-impl Settings {
+impl PatchSettings {
     /// The pods, with those under an HPA as `pods` has them.
     pub(super) fn with(&self, pods: impl Fn(&HpaSetting, usize) -> Pods) -> Allocation {
         let one = |(id, (fixed, hpa)): (usize, (&Option<Pods>, &Option<HpaSetting>))| {

@@ -37,8 +37,8 @@ pub enum Floor {
 
 /// Ever narrower ways to change pods, which are tried in turn until the ResourceQuotas have room.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
-pub(super) enum Latitude {
-    Full,
+pub(super) enum Restriction {
+    Unrestricted,
     /// No HPA gets a higher maximum, here and below.
     SameMaximum,
     NoMorePods,
@@ -47,13 +47,18 @@ pub(super) enum Latitude {
     SameSize,
 }
 
-impl Latitude {
-    pub const ALL: [Self; 5] =
-        [Self::Full, Self::SameMaximum, Self::NoMorePods, Self::NoLargerPods, Self::SameSize];
+impl Restriction {
+    pub const ALL: [Self; 5] = [
+        Self::Unrestricted,
+        Self::SameMaximum,
+        Self::NoMorePods,
+        Self::NoLargerPods,
+        Self::SameSize,
+    ];
 }
 
 /// What decides one service's limits.
-pub(super) struct Subject<'a> {
+pub(super) struct LimitInputs<'a> {
     pub binding: &'a Binding,
     /// Its pods today, once its HPA has settled at the planned load.
     pub settled: Pods,
@@ -61,16 +66,19 @@ pub(super) struct Subject<'a> {
     pub min_limit: Cores,
 }
 
-impl Subject<'_> {
-    pub fn limits(&self, latitude: Latitude) -> (Limits, Option<Floor>) {
+impl LimitInputs<'_> {
+    pub fn limits(&self, restriction: Restriction) -> (Limits, Option<Floor>) {
         let Self { binding, settled, hold, min_limit } = *self;
         let is_held = hold.keeps_today;
         let mut limits = binding.limits;
         let Some(workload) = &binding.workload else { return (limits, None) };
-        let latitude = if workload.quotas.is_empty() { Latitude::Full } else { latitude };
+        let restriction =
+            if workload.quotas.is_empty() { Restriction::Unrestricted } else { restriction };
         let (size, hpa) = (binding.today.request, binding.patched_hpa());
-        let reach = hpa.map(|it| match latitude {
-            Latitude::Full => size * (f64::from(it.max_replicas) / f64::from(it.replica_ceiling)),
+        let max_capacity = hpa.map(|it| match restriction {
+            Restriction::Unrestricted => {
+                size * (f64::from(it.max_replicas) / f64::from(it.replica_ceiling))
+            }
             _ => size,
         });
         let is_admitted = workload.resized(limits.min_cpu - Cores(0.001)).is_admitted();
@@ -89,7 +97,7 @@ impl Subject<'_> {
             (Floor::Admission, Some(limits.min_cpu).filter(|_| !is_admitted)),
             (Floor::Startup, limit_at_request.map(|it| it.min(min_limit))),
             (Floor::InitContainer, Some(size.min(for_init))),
-            (Floor::HpaReach, reach),
+            (Floor::HpaReach, max_capacity),
             (Floor::Unpatchable, workload.why_size_is_fixed().map(|_| size)),
             (Floor::Held, is_held.then_some(size)),
         ];
@@ -109,12 +117,16 @@ impl Subject<'_> {
                 .replicas
                 .clamp(limits.min_replicas, limits.max_replicas.max(limits.min_replicas));
         }
-        match latitude {
-            Latitude::Full | Latitude::SameMaximum => {}
-            Latitude::NoMorePods => limits.max_replicas = settled.replicas.max(limits.min_replicas),
+        match restriction {
+            Restriction::Unrestricted | Restriction::SameMaximum => {}
+            Restriction::NoMorePods => {
+                limits.max_replicas = settled.replicas.max(limits.min_replicas)
+            }
             _ if size == Cores::ZERO => {}
-            Latitude::NoLargerPods => limits.max_cpu = size.max(limits.min_cpu).min(limits.max_cpu),
-            Latitude::SameSize => limits = limits.with_size(size),
+            Restriction::NoLargerPods => {
+                limits.max_cpu = size.max(limits.min_cpu).min(limits.max_cpu)
+            }
+            Restriction::SameSize => limits = limits.with_size(size),
         }
         if binding.has_other_owner || !binding.other_versions.is_empty() {
             limits = limits.with_replicas(binding.today.replicas.max(1));

@@ -14,9 +14,9 @@ use crate::model::Model;
 use crate::plan::{Plan, Planner, Unreachable};
 use crate::{Limits, System};
 pub use hpa::HpaSetting;
-use hpa::Settings;
+use hpa::PatchSettings;
 pub use limits::{Floor, Hold};
-use limits::{Latitude, Subject};
+use limits::{LimitInputs, Restriction};
 pub use quota::QuotaExcess;
 use tailfit_core::progress::Progress;
 
@@ -86,7 +86,7 @@ pub struct Proposer<'a> {
 impl Proposer<'_> {
     /// Tries ample CPU. This needs no model, so a hopeless objective is refused at once.
     pub fn reach(&self) -> Result<(), Refusal> {
-        let system = System::new(self.system.app.clone(), self.limits(Latitude::Full).0);
+        let system = System::new(self.system.app.clone(), self.limits(Restriction::Unrestricted).0);
         let reached = self.planner(&system)?.reach();
         reached.map(drop).map_err(|it| Refusal::Unreachable(it, system.limits.clone()))
     }
@@ -94,8 +94,8 @@ impl Proposer<'_> {
     /// `models` has one for each objective.
     pub fn propose(&self, models: &mut [Model]) -> Result<Proposal, Refusal> {
         let (mut tried, mut first_excess) = (Vec::new(), None);
-        for latitude in Latitude::ALL {
-            let (limits, floors) = self.limits(latitude);
+        for restriction in Restriction::ALL {
+            let (limits, floors) = self.limits(restriction);
             if tried.contains(&limits) {
                 continue;
             }
@@ -127,12 +127,12 @@ impl Proposer<'_> {
         self.bindings.services[id].as_ref()
     }
 
-    fn limits(&self, latitude: Latitude) -> (Vec<Option<Limits>>, Vec<Option<Floor>>) {
+    fn limits(&self, restriction: Restriction) -> (Vec<Option<Limits>>, Vec<Option<Floor>>) {
         let settled = self.bindings.today_under(self.system, self.rate);
         let of_service = |id: ServiceId| {
             let (binding, settled) = self.binding(id).zip(settled.0[id])?;
             let (hold, min_limit) = (self.holds[id], self.min_limit);
-            Some(Subject { binding, settled, hold, min_limit }.limits(latitude))
+            Some(LimitInputs { binding, settled, hold, min_limit }.limits(restriction))
         };
         let both = (0..settled.0.len()).map(of_service);
         both.map(|it| (it.map(|it| it.0), it.and_then(|it| it.1))).unzip()
@@ -167,7 +167,7 @@ impl Proposer<'_> {
         &self,
         limits: Vec<Option<Limits>>,
         models: &mut [Model],
-    ) -> Result<(Plan, Settings, bool), Refusal> {
+    ) -> Result<(Plan, PatchSettings, bool), Refusal> {
         let system = System::new(self.system.app.clone(), limits);
         let planner = self.planner(&system)?;
         let refusal = |it: Unreachable| Refusal::Unreachable(it, system.limits.clone());
@@ -198,7 +198,7 @@ impl Proposer<'_> {
             };
             plan = planner.replaced(plan, settings.allocation.clone(), verified.result, models);
         }
-        let is_near = |today: &Settings| {
+        let is_near = |today: &PatchSettings| {
             system.price(&plan.allocation) >= system.price(&today.allocation) * (1.0 - LEAST_SAVING)
         };
         if let Some(today) = self.today(&system).filter(|it| has_manifests && is_near(it)) {
@@ -218,8 +218,8 @@ impl Proposer<'_> {
     }
 
     /// Today's pods and HPAs, if they are within the limits of `system`.
-    fn today(&self, system: &System) -> Option<Settings> {
-        let mut settings = Settings { allocation: Allocation::default(), hpas: Vec::new() };
+    fn today(&self, system: &System) -> Option<PatchSettings> {
+        let mut settings = PatchSettings { allocation: Allocation::default(), hpas: Vec::new() };
         for (id, limits) in system.limits.iter().enumerate() {
             let (mut pods, mut hpa) = (None, None);
             if let Some((binding, limits)) = self.binding(id).zip(*limits) {
@@ -240,14 +240,19 @@ impl Proposer<'_> {
     }
 
     /// Each HPA gets the target at which it runs the planned pods at the planned load.
-    fn with_hpas(&self, plan: &Plan, models: &mut [Model]) -> Settings {
+    fn with_hpas(&self, plan: &Plan, models: &mut [Model]) -> PatchSettings {
         let of_service = |(id, pods): (usize, &Option<Pods>)| {
             let (binding, pods) = self.binding(id).zip(*pods)?;
             let today = binding.patched_hpa()?.cpu_target;
             let mut target = self.system.utilization(id, self.rate, &pods);
             // Pods that only the minimum keeps are idle, and their idleness is no target.
             if pods.replicas <= binding.limits.min_replicas {
-                target = self.bearable(plan, id, [target, today.unwrap_or(USUAL_TARGET)], models);
+                target = self.highest_safe_utilization(
+                    plan,
+                    id,
+                    [target, today.unwrap_or(USUAL_TARGET)],
+                    models,
+                );
             }
             let is_held = self.holds[id].keeps_today;
             // At a higher target it would run fewer cores for the same use, whatever their size.
@@ -263,13 +268,13 @@ impl Proposer<'_> {
             kept.filter(is_enough).or(planned)
         };
         let hpas = plan.allocation.0.iter().enumerate().map(of_service).collect();
-        let settings = Settings { allocation: plan.allocation.clone(), hpas };
+        let settings = PatchSettings { allocation: plan.allocation.clone(), hpas };
         let allocation = settings.with(|hpa, id| hpa.settled(self.system, id, self.rate));
-        Settings { allocation, ..settings }
+        PatchSettings { allocation, ..settings }
     }
 
     /// The highest utilisation from `low` to `high` at which the models still accept service `id`.
-    fn bearable(
+    fn highest_safe_utilization(
         &self,
         plan: &Plan,
         id: ServiceId,
@@ -286,7 +291,7 @@ impl Proposer<'_> {
             .collect();
         let Some(pods) = plan.allocation.0[id] else { return low };
         let busy = self.system.load(id, self.rate) / pods.total();
-        let is_borne = |share: &f64| {
+        let is_safe = |share: &f64| {
             let mut loads = planned.clone();
             let factor = 1.0 + (share - low) / busy.max(1e-9);
             loads[id].iter_mut().for_each(|it| it.rps = it.rps * factor);
@@ -295,6 +300,6 @@ impl Proposer<'_> {
         let most = self.binding(id).map_or(high, |it| high.min(it.limits.max_utilization));
         let shares =
             (1..=(100.0 * most + 1e-9) as u32).rev().map(|percent| f64::from(percent) / 100.0);
-        shares.take_while(|share| *share > low).find(is_borne).unwrap_or(low)
+        shares.take_while(|share| *share > low).find(is_safe).unwrap_or(low)
     }
 }

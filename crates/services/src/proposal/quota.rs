@@ -2,7 +2,7 @@
 
 use tailfit_core::{Deployed, Pods, Quota, Resources};
 
-use super::Settings;
+use super::PatchSettings;
 use crate::bindings::{Binding, Bindings};
 
 /// An amount for which a quota has no room.
@@ -52,7 +52,7 @@ fn changes<'a>(
 
 /// If any workload rolls out, there must be room for all to do so at once, as in a release. Where a quota lets today's HPAs reach their
 /// maximum, it must let the patched ones too.
-pub(super) fn excess(bindings: &Bindings, settings: &Settings) -> Option<QuotaExcess> {
+pub(super) fn excess(bindings: &Bindings, settings: &PatchSettings) -> Option<QuotaExcess> {
     let of_service = |(id, pods): (usize, &Pods)| {
         let max_replicas = settings.hpas[id].map(|it| it.max_replicas);
         Some(changes(bindings.services[id].as_ref()?, *pods, max_replicas))

@@ -2,7 +2,7 @@
 
 use tailfit_core::{Allocation, Millis, Rps};
 
-use super::{Proposer, Settings};
+use super::{PatchSettings, Proposer};
 use crate::check::{Run, Verdict};
 use crate::model::Model;
 use crate::plan::{FIRST_VERIFICATION, Planner, VERIFIED_MISSES};
@@ -18,12 +18,12 @@ pub(super) struct Verification {
 }
 
 impl Proposer<'_> {
-    fn fewest(&self, settings: &Settings, rate: Rps) -> Allocation {
+    fn fewest(&self, settings: &PatchSettings, rate: Rps) -> Allocation {
         settings.with(|hpa, id| hpa.fewest(self.system, id, rate))
     }
 
     /// Pods are busiest just before an HPA adds one, so only those loads can be worse than the planned one.
-    fn worst_lower_loads(&self, settings: &Settings, models: &mut [Model]) -> Vec<Rps> {
+    fn worst_lower_loads(&self, settings: &PatchSettings, models: &mut [Model]) -> Vec<Rps> {
         let hpas = settings.hpas.iter().enumerate().filter_map(|(id, it)| Some((id, it.as_ref()?)));
         let rates = hpas.flat_map(|(id, hpa)| hpa.thresholds(self.system, id, self.rate));
         let scored = |rate: Rps| {
@@ -42,7 +42,7 @@ impl Proposer<'_> {
     pub(super) fn verify(
         &self,
         planner: &Planner<'_>,
-        settings: &Settings,
+        settings: &PatchSettings,
         models: &mut [Model],
     ) -> Verification {
         let (run, mut verdicts) =

@@ -3,21 +3,22 @@
 use tailfit_core::{Cores, Pods};
 
 use super::Variable;
-use super::constraints::Surface;
-use super::descent::{FROM_NEARBY, descend};
+use super::descent::{WARM_START, descend};
+use super::problem::Problem;
 use crate::Limits;
 use crate::limits::GRAIN_MILLICORES;
 
 /// These bound the work. Past [`LARGE`] services each single choice matters little, and they fall.
 const REPLICA_TRIALS: usize = 12;
 const EXCHANGE_TRIALS: usize = 16;
-const MOST_NOTCHES: usize = 300;
+const MOST_MOVES: usize = 300;
 const LARGE: usize = 20;
-/// From this many notches, trimming takes them all at once, for this share of the slack.
-const BATCH: (usize, f64) = (16, 0.7);
+/// Trimming takes many steps at once if at least this many fit in this share of the slack.
+const LEAST_BATCH: usize = 16;
+const BATCH_SHARE: f64 = 0.7;
 /// A slope is a poor guide to a whole pod more, so this many of the best are really tried.
 const SHORTLIST: usize = 2;
-/// The descent ends only about on the aim.
+/// The descent ends only about on the constraint.
 const NEARLY_MET: f64 = 0.005;
 
 fn effort(most: usize, variables: &[Variable<'_>]) -> usize {
@@ -25,12 +26,12 @@ fn effort(most: usize, variables: &[Variable<'_>]) -> usize {
 }
 
 pub(super) fn search(
-    surface: &mut Surface<'_, '_>,
+    problem: &mut Problem<'_, '_>,
     variables: &[Variable<'_>],
     totals: &[Cores],
 ) -> Vec<Pods> {
-    let pods = choose_replicas(surface, variables, totals);
-    let mut search = Notches { surface, variables, pods };
+    let pods = choose_replicas(problem, variables, totals);
+    let mut search = GreedySearch { problem, variables, pods };
     (0..variables.len()).for_each(|index| search.set(index, search.pods[index]));
     search.grow_until_met(None, Cores(f64::INFINITY));
     search.trim();
@@ -41,7 +42,7 @@ pub(super) fn search(
 /// Rounds replicas up, then tries one fewer wherever the fraction was small, and lets the sizes of
 /// all services settle after each try.
 fn choose_replicas(
-    surface: &mut Surface<'_, '_>,
+    problem: &mut Problem<'_, '_>,
     variables: &[Variable<'_>],
     relaxed: &[Cores],
 ) -> Vec<Pods> {
@@ -58,7 +59,7 @@ fn choose_replicas(
     let mut settle = |fixed: &[Variable<'_>], from: &[Cores]| {
         let mut totals: Vec<Cores> =
             fixed.iter().zip(from).map(|(v, total)| v.bounded(*total)).collect();
-        let excess = descend(surface, fixed, &mut totals, FROM_NEARBY);
+        let excess = descend(problem, fixed, &mut totals, WARM_START);
         let price = |(v, total): (&Variable<'_>, &Cores)| {
             *total + v.limits.overhead * v.limits.spread(*total).0
         };
@@ -92,7 +93,7 @@ fn choose_replicas(
 }
 
 /// The next larger allocation of a service: a grain more, or a pod more once pods are full size.
-fn notch_up(limits: &Limits, pods: &Pods) -> Option<Pods> {
+fn step_up(limits: &Limits, pods: &Pods) -> Option<Pods> {
     if pods.request < limits.max_cpu {
         return Some(Pods::guaranteed(pods.replicas, limits.size(pods.request + Cores(0.001))));
     }
@@ -100,7 +101,7 @@ fn notch_up(limits: &Limits, pods: &Pods) -> Option<Pods> {
 }
 
 /// The next smaller one.
-pub(crate) fn notch_down(limits: &Limits, pods: &Pods) -> Option<Pods> {
+pub(crate) fn step_down(limits: &Limits, pods: &Pods) -> Option<Pods> {
     if pods.request > limits.min_cpu {
         let below = (pods.request.millicores() - 1) / GRAIN_MILLICORES * GRAIN_MILLICORES;
         return Some(Pods::guaranteed(pods.replicas, limits.size(Cores::from_millicores(below))));
@@ -108,9 +109,9 @@ pub(crate) fn notch_down(limits: &Limits, pods: &Pods) -> Option<Pods> {
     (pods.replicas > limits.min_replicas).then(|| Pods::guaranteed(pods.replicas - 1, pods.request))
 }
 
-/// A greedy search by single notches.
-struct Notches<'n, 's, 'a> {
-    surface: &'n mut Surface<'s, 'a>,
+/// A greedy search by single steps.
+struct GreedySearch<'n, 's, 'a> {
+    problem: &'n mut Problem<'s, 'a>,
     variables: &'n [Variable<'n>],
     pods: Vec<Pods>,
 }
@@ -123,26 +124,26 @@ struct Move {
     effect: f64,
 }
 
-impl Notches<'_, '_, '_> {
+impl GreedySearch<'_, '_, '_> {
     fn set(&mut self, index: usize, pods: Pods) {
         self.pods[index] = pods;
-        self.surface.set(&self.variables[index], pods.replicas.into(), pods.request);
+        self.problem.set(&self.variables[index], pods.replicas.into(), pods.request);
     }
 
     fn excess_after(&mut self, step: &Move) -> f64 {
         let before = self.pods[step.index];
         self.set(step.index, step.to);
-        let excess = self.surface.excess();
+        let excess = self.problem.excess();
         self.set(step.index, before);
         excess
     }
 
-    /// The present excess, and each service's notch from the least effective to the most.
-    fn moves(&mut self, notch: impl Fn(&Variable<'_>, &Pods) -> Option<Pods>) -> (f64, Vec<Move>) {
-        let excess = self.surface.excess();
-        self.surface.find_slopes();
+    /// The present excess, and each service's step from the least effective to the most.
+    fn moves(&mut self, step: impl Fn(&Variable<'_>, &Pods) -> Option<Pods>) -> (f64, Vec<Move>) {
+        let excess = self.problem.excess();
+        self.problem.find_slopes();
         let of_service = |(index, (variable, from)): (usize, (&Variable<'_>, &Pods))| {
-            let (to, slope) = (notch(variable, from)?, self.surface.slopes[variable.id]);
+            let (to, slope) = (step(variable, from)?, self.problem.slopes[variable.id]);
             let price = (variable.price(&to) - variable.price(from)).0;
             let more_replicas = f64::from(to.replicas) - f64::from(from.replicas);
             let change = slope.replicas * more_replicas + slope.cpu * (to.request - from.request).0;
@@ -156,18 +157,18 @@ impl Notches<'_, '_, '_> {
 
     fn downward_moves(&mut self) -> (f64, Vec<Move>) {
         self.moves(|variable, pods| {
-            notch_down(&variable.limits, pods).filter(|pods| variable.allows(pods))
+            step_down(&variable.limits, pods).filter(|pods| variable.allows(pods))
         })
     }
 
     /// Spends less than `budget`, on any service but `except`. False if that is not enough.
     fn grow_until_met(&mut self, except: Option<usize>, budget: Cores) -> bool {
         let mut left = budget.0 - 1e-9;
-        for _ in 0..MOST_NOTCHES {
-            let (excess, mut moves) = self.moves(|variable, pods| notch_up(&variable.limits, pods));
+        for _ in 0..MOST_MOVES {
+            let (excess, mut moves) = self.moves(|variable, pods| step_up(&variable.limits, pods));
             moves.retain(|step| Some(step.index) != except && step.price < left);
-            let hope = moves.last().map_or(0.0, |step| step.effect * left);
-            if excess <= 0.0 || hope < excess {
+            let best_gain = moves.last().map_or(0.0, |step| step.effect * left);
+            if excess <= 0.0 || best_gain < excess {
                 return excess <= 0.0;
             }
             let tried = moves
@@ -186,9 +187,9 @@ impl Notches<'_, '_, '_> {
         false
     }
 
-    /// Takes away notches for as long as the aims stay met.
+    /// Takes away steps for as long as the constraints stay met.
     fn trim(&mut self) {
-        for _ in 0..effort(MOST_NOTCHES, self.variables) {
+        for _ in 0..effort(MOST_MOVES, self.variables) {
             let (excess, moves) = self.downward_moves();
             if self.trim_many(excess, &moves) {
                 continue;
@@ -201,18 +202,18 @@ impl Notches<'_, '_, '_> {
         }
     }
 
-    /// Takes the first of `moves` together, if there is room for many. Slopes understate what a notch
+    /// Takes the first of `moves` together, if there is room for many. Slopes understate what a step
     /// costs, so it halves their number until they fit.
     fn trim_many(&mut self, excess: f64, moves: &[Move]) -> bool {
-        let mut slack = -excess * BATCH.1;
+        let mut slack = -excess * BATCH_SHARE;
         let mut fits = |step: &&Move| {
             slack -= step.effect * step.price;
             slack >= 0.0
         };
         let (mut count, before) = (moves.iter().take_while(&mut fits).count(), self.pods.clone());
-        while count >= BATCH.0 {
+        while count >= LEAST_BATCH {
             moves[..count].iter().for_each(|step| self.set(step.index, step.to));
-            if self.surface.excess() <= 0.0 {
+            if self.problem.excess() <= 0.0 {
                 return true;
             }
             moves[..count].iter().for_each(|step| self.set(step.index, before[step.index]));
@@ -221,14 +222,14 @@ impl Notches<'_, '_, '_> {
         false
     }
 
-    /// Takes a notch from one service, and makes up for it more cheaply in the others.
+    /// Takes a step from one service, and makes up for it more cheaply in the others.
     fn exchange(&mut self) {
         let mut moves = self.downward_moves().1;
         moves.truncate(effort(EXCHANGE_TRIALS, self.variables));
         for index in moves.into_iter().map(|step| step.index) {
             let (variable, before) = (&self.variables[index], self.pods.clone());
             let Some(less) =
-                notch_down(&variable.limits, &before[index]).filter(|pods| variable.allows(pods))
+                step_down(&variable.limits, &before[index]).filter(|pods| variable.allows(pods))
             else {
                 continue;
             };

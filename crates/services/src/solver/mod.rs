@@ -1,26 +1,31 @@
 //! Finds the cheapest allocation that latency models accept: gradient descent on fractional pods,
 //! then a search over whole ones.
 
-mod constraints;
 mod descent;
 mod integer;
+mod problem;
 mod variable;
 
 use tailfit_core::{Allocation, Cores, Millis, Rps};
 
 use crate::{Limits, System};
-pub use constraints::Aim;
-use constraints::Surface;
-pub(crate) use integer::notch_down;
+pub(crate) use integer::step_down;
+pub use problem::Constraint;
+use problem::Problem;
 pub(crate) use variable::Variable;
 
-/// The cheapest allocation within the system's limits that meets every aim, or the nearest to it.
+/// The cheapest allocation within the system's limits that meets every constraint, or the nearest to it.
 ///
-/// `patience` is the most delay that the calls to any awaited service may have on average. Without
+/// `max_delay` is the most delay that the calls to any awaited service may have on average. Without
 /// it, the cheapest way to meet a p95 is to starve whatever fewer than 5% of requests use.
-pub fn solve(system: &System, rate: Rps, aims: &mut [Aim<'_>], patience: Millis) -> Allocation {
+pub fn solve(
+    system: &System,
+    rate: Rps,
+    constraints: &mut [Constraint<'_>],
+    max_delay: Millis,
+) -> Allocation {
     let demand = |limits: &Option<Limits>| limits.map(|limits| Demand { rate, limits });
-    solve_for(system, &system.limits.iter().map(demand).collect::<Vec<_>>(), aims, patience)
+    solve_for(system, &system.limits.iter().map(demand).collect::<Vec<_>>(), constraints, max_delay)
 }
 
 /// One service's load, and what may be done to it.
@@ -36,18 +41,18 @@ pub struct Demand {
 pub(crate) fn solve_for(
     system: &System,
     demands: &[Option<Demand>],
-    aims: &mut [Aim<'_>],
-    patience: Millis,
+    constraints: &mut [Constraint<'_>],
+    max_delay: Millis,
 ) -> Allocation {
     let variable = |(id, demand): (usize, &Option<Demand>)| {
-        demand.map(|it| Variable::new(system, id, it.limits, it.rate, patience))
+        demand.map(|it| Variable::new(system, id, it.limits, it.rate, max_delay))
     };
     let variables: Vec<Variable<'_>> = demands.iter().enumerate().filter_map(variable).collect();
-    let mut surface = Surface::new(aims, system.limits.len());
+    let mut problem = Problem::new(constraints, system.limits.len());
     let mut totals: Vec<Cores> =
         variables.iter().map(|variable| variable.bounded(variable.load * 1.5)).collect();
-    descent::descend(&mut surface, &variables, &mut totals, descent::FROM_AFAR);
-    let pods = integer::search(&mut surface, &variables, &totals);
+    descent::descend(&mut problem, &variables, &mut totals, descent::COLD_START);
+    let pods = integer::search(&mut problem, &variables, &totals);
 
     let mut allocation = Allocation(vec![None; system.limits.len()]);
     variables.iter().zip(pods).for_each(|(variable, pods)| allocation.0[variable.id] = Some(pods));

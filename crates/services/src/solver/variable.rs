@@ -14,7 +14,7 @@ pub(crate) struct Variable<'a> {
     pub limits: Limits,
     rate: Rps,
     /// `None` for a service that nobody waits for.
-    patience: Option<Millis>,
+    max_delay: Option<Millis>,
     pub load: Cores,
     pub least: Cores,
     pub most: Cores,
@@ -26,23 +26,23 @@ impl<'a> Variable<'a> {
         id: ServiceId,
         limits: Limits,
         rate: Rps,
-        patience: Millis,
+        max_delay: Millis,
     ) -> Self {
         // A service that computes for seconds may be delayed in proportion.
-        let patience =
-            system.profile.is_awaited(id).then(|| patience.max(system.profile.services[id].cpu));
+        let max_delay =
+            system.profile.is_awaited(id).then(|| max_delay.max(system.profile.services[id].cpu));
         let load = system.load(id, rate);
-        Self { system, id, limits, rate, patience, load, least: load, most: load }.within(limits)
+        Self { system, id, limits, rate, max_delay, load, least: load, most: load }.within(limits)
     }
 
     /// The same service under other limits.
     pub fn within(&self, limits: Limits) -> Self {
         let most = limits.ample(self.load);
-        let is_sound = |total: Cores| {
+        let is_allowed = |total: Cores| {
             let (replicas, cpu) = limits.spread(total);
-            self.keeps_up(replicas, cpu) && self.is_prompt(replicas, cpu)
+            self.keeps_up(replicas, cpu) && self.is_within_delay(replicas, cpu)
         };
-        let least = least_enough(self.load, [limits.least().max(self.load), most], 14, is_sound);
+        let least = least_enough(self.load, [limits.least().max(self.load), most], 14, is_allowed);
         Self { limits, least, most, ..self.clone() }
     }
 
@@ -59,16 +59,16 @@ impl<'a> Variable<'a> {
             <= cpu * replicas * self.limits.max_utilization
     }
 
-    pub fn is_prompt(&self, replicas: f64, cpu: Cores) -> bool {
+    pub fn is_within_delay(&self, replicas: f64, cpu: Cores) -> bool {
         let service = &self.system.profile.services[self.id];
-        self.patience.is_none_or(|most| {
+        self.max_delay.is_none_or(|most| {
             PodDelay::of_call(service, &self.service_load(replicas, cpu)) <= most
         })
     }
 
     pub fn allows(&self, pods: &Pods) -> bool {
         self.keeps_up(pods.replicas.into(), pods.request)
-            && self.is_prompt(pods.replicas.into(), pods.request)
+            && self.is_within_delay(pods.replicas.into(), pods.request)
     }
 
     pub fn price(&self, pods: &Pods) -> Cores {

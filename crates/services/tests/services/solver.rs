@@ -1,6 +1,6 @@
 use tailfit_core::{Allocation, Cores, Millis, Pods, Rps, Step};
 use tailfit_services::model::{Method, Model};
-use tailfit_services::solver::{Aim, solve};
+use tailfit_services::solver::{Constraint, solve};
 use tailfit_services::{Limits, System};
 
 use crate::apps::*;
@@ -12,9 +12,9 @@ fn solved(
     rate: Rps,
     model: &mut Model,
     latency: Millis,
-    patience: Millis,
+    max_delay: Millis,
 ) -> Allocation {
-    solve(system, rate, &mut [Aim { model, latency }], patience)
+    solve(system, rate, &mut [Constraint { model, latency }], max_delay)
 }
 
 /// The least price, over every allocation within `reach` grains of `near` in each service and with
@@ -106,8 +106,9 @@ fn a_service_that_the_percentile_cannot_see_is_not_starved() {
         System::new(app, vec![Some(Limits { min_cpu: Cores(0.01), ..Limits::DEFAULT }); 3]);
     let mut model =
         trained(Method::QueueingGnn).applied_to(&system.app, &objective().target).unwrap();
-    let mut size =
-        |patience| solved(&system, RATE, &mut model, Millis(150.0), patience).0[1].unwrap().request;
+    let mut size = |max_delay| {
+        solved(&system, RATE, &mut model, Millis(150.0), max_delay).0[1].unwrap().request
+    };
     let (guarded, starved) = (size(Millis(75.0)), size(ANY_DELAY));
     assert!(guarded > starved * 1.5, "{guarded} against {starved}");
 }

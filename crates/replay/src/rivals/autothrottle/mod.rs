@@ -10,7 +10,7 @@ use tailfit_core::{
 };
 
 use super::sizing;
-use crate::controllers::Team;
+use crate::controllers::Controllers;
 use crate::{Candidate, Replay, Stretch};
 use captain::Captain;
 use tower::{Minute, Tower};
@@ -79,7 +79,7 @@ fn heavy_from(mut used: Vec<f64>) -> f64 {
 impl Replay<'_> {
     /// As published, unless the load is too heavy for that.
     pub(crate) fn autothrottle_warm_up(&self) -> Millis {
-        let [low, peak] = self.rehearsal.load.range();
+        let [low, peak] = self.tuning.load.range();
         let affordable = WARM_UP_BUDGETS * self.coverage.budget / ((low + peak) / 2.0).0;
         MINUTE
             * (Millis::from_seconds(affordable).min(PUBLISHED_WARM_UP) / MINUTE).round().max(10.0)
@@ -87,7 +87,7 @@ impl Replay<'_> {
 
     /// Warms it up on a wave of its own, from the workload's lightest load to its peak in each hour.
     pub(crate) fn autothrottle(&self, progress: &dyn Progress) -> Candidate<'_> {
-        let (system, [low, peak]) = (self.system, self.rehearsal.load.range());
+        let (system, [low, peak]) = (self.system, self.tuning.load.range());
         let mut sizer = self.sizer.clone();
         let needed = sizer.size(&sizer.demands(peak), peak, &[]);
         let pods = system.allocate(|id, limits| {
@@ -114,8 +114,8 @@ impl Replay<'_> {
             low + (peak - low) * ((1.0 - angle.cos()) / 2.0)
         };
         let totals = LoadProfile::stepped(step, (0..(warm_up / step) as u32).map(wave));
-        let load = self.rehearsal.load.reshaped(&totals);
-        let run = self.run(&self.rehearsal.world, &load, Stretch::whole(warm_up), seed);
+        let load = self.tuning.load.reshaped(&totals);
+        let run = self.run(&self.tuning.environment, &load, Stretch::whole(warm_up), seed);
         run.play(on_node(&mut controller, &pods), progress);
 
         controller.captains = fresh;
@@ -124,8 +124,12 @@ impl Replay<'_> {
     }
 }
 
-fn on_node<'a>(controller: impl Controller + 'a, pods: &Allocation) -> Team<'a> {
-    Team { scrape: MINUTE, is_on_node: true, ..Team::of(controller, None, pods, pods.clone()) }
+fn on_node<'a>(controller: impl Controller + 'a, pods: &Allocation) -> Controllers<'a> {
+    Controllers {
+        scrape: MINUTE,
+        is_on_node: true,
+        ..Controllers::of(controller, None, pods, pods.clone())
+    }
 }
 
 #[cfg(test)]

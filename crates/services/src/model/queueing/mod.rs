@@ -20,12 +20,12 @@ use mixture::{Delay, Mixture};
 use pod::PRESSURES;
 pub(crate) use pod::PodDelay;
 
-const TRAITS: usize = 5;
+const STATIC_FEATURES: usize = 5;
 /// Free numbers for each service, for whatever its traces do not show.
-const QUIRKS: usize = 4;
+const EMBEDDING: usize = 4;
 /// The last is the level of load.
-const FEATURES: usize = PRESSURES + TRAITS + QUIRKS + 1;
-const OWN: usize = 1 + QUIRKS;
+const FEATURES: usize = PRESSURES + STATIC_FEATURES + EMBEDDING + 1;
+const OWN: usize = 1 + EMBEDDING;
 const HIDDEN: usize = 16;
 const ROUNDS: usize = 2;
 /// The loss is quadratic in the log error up to a bend, and linear beyond, so that a few wild
@@ -35,7 +35,7 @@ const BEND_OVER: f64 = 0.1;
 /// Holds each service's own numbers near zero where the samples say little.
 const PRIOR: f32 = 0.01;
 /// The pressures of a service outside our control.
-const CALM: f32 = -2.0;
+const UNCONTROLLED_PRESSURE: f32 = -2.0;
 /// No delay is over `e` to this many milliseconds.
 const LARGEST_LOG_DELAY: f32 = 25.0;
 
@@ -51,10 +51,10 @@ pub(super) struct QueueingGnn {
     skip: Mlp,
     log_base: Range<usize>,
     /// The one part that belongs to an application: for each service, the logarithm of a correction
-    /// to its CPU cost, and then its quirks.
+    /// to its CPU cost, and then its embedding.
     own: Range<usize>,
     load_range: Option<LoadRange>,
-    traits: Vec<[f32; TRAITS]>,
+    static_features: Vec<[f32; STATIC_FEATURES]>,
     pass: Pass,
 }
 
@@ -91,7 +91,7 @@ impl QueueingGnn {
             own: parameters.add("services".into(), &[profile.services.len(), OWN], || 0.0),
             load_range,
             mixture: Mixture::new(&profile, scope, percentile),
-            traits: profile.services.iter().map(traits).collect(),
+            static_features: profile.services.iter().map(static_features).collect(),
             parameters,
             profile,
             encoder,
@@ -122,7 +122,7 @@ impl QueueingGnn {
     }
 
     /// Takes over what `other` has learned, though its application may differ.
-    pub fn adopt(&mut self, other: &Profile, weights: &Parameters) {
+    pub fn transfer_from(&mut self, other: &Profile, weights: &Parameters) {
         let shared = ..self.own.start;
         self.parameters.values[shared].copy_from_slice(&weights.values[shared]);
         let own = self.parameters.values[self.own.clone()].chunks_exact_mut(OWN);
@@ -140,18 +140,22 @@ impl QueueingGnn {
     fn encode(&mut self, batch: &[&Loads]) {
         let (own, _) = self.parameters.values[self.own.clone()].as_chunks::<OWN>();
         let input = &mut self.encoder.input;
-        input.reset(batch.len() * self.traits.len(), FEATURES);
+        input.reset(batch.len() * self.static_features.len(), FEATURES);
         self.pass.pressures.clear();
         for loads in batch {
             let level = self.load_range.map_or(0.0, |range| range.level(loads)) as f32;
             for (id, load) in loads.iter().enumerate() {
-                let [log_cost, quirks @ ..] = own[id];
+                let [log_cost, embedding @ ..] = own[id];
                 let delay = |load| PodDelay::new(&self.profile.services[id], load, log_cost.into());
                 let pressures = load.as_ref().map(|load| delay(load).pressures());
-                let dynamic =
-                    pressures.map_or([CALM; PRESSURES], |all| all.map(|it| it.value as f32));
-                let features =
-                    dynamic.into_iter().chain(quirks).chain(self.traits[id]).chain([level]);
+                let dynamic = pressures.map_or([UNCONTROLLED_PRESSURE; PRESSURES], |all| {
+                    all.map(|it| it.value as f32)
+                });
+                let features = dynamic
+                    .into_iter()
+                    .chain(embedding)
+                    .chain(self.static_features[id])
+                    .chain([level]);
                 let row = input.row_mut(self.pass.pressures.len());
                 row.iter_mut().zip(features).for_each(|(slot, it)| *slot = it);
                 self.pass.pressures.push(pressures);
@@ -161,7 +165,7 @@ impl QueueingGnn {
 }
 
 /// Features that do not depend on the allocation.
-fn traits(service: &ServiceProfile) -> [f32; TRAITS] {
+fn static_features(service: &ServiceProfile) -> [f32; STATIC_FEATURES] {
     let ServiceProfile { visits, cpu, burst, echo, turns, .. } = *service;
     [turns, 1.0 + echo / burst, visits.sqrt(), burst / cpu, cpu.0.sqrt()]
         .map(|x| x.ln().clamp(-3.0, 3.0) as f32)
@@ -182,7 +186,7 @@ impl Network for QueueingGnn {
 
     fn forward(&mut self, batch: &[&Loads], _: Option<&mut Random>, latencies: &mut Vec<f64>) {
         self.encode(batch);
-        let (values, services) = (&self.parameters.values, self.traits.len());
+        let (values, services) = (&self.parameters.values, self.static_features.len());
         self.skip.input.copy_from(&self.encoder.input, FEATURES);
         let mut hidden = self.encoder.forward(values, None);
         for round in &mut self.rounds {
@@ -227,7 +231,7 @@ impl Network for QueueingGnn {
         mut gradient: Option<&mut [f32]>,
         slopes: &mut Vec<Slope>,
     ) {
-        let (values, services) = (&self.parameters.values, self.traits.len());
+        let (values, services) = (&self.parameters.values, self.static_features.len());
         let Pass { pressures, delays, delay_slopes, base_slopes, hidden_slope } = &mut self.pass;
         self.readout.slope.reset(delays.len(), 2);
         for (row, (delay, slope)) in delays.iter().zip(delay_slopes).enumerate() {
@@ -304,7 +308,7 @@ impl Network for QueueingGnn {
 
     fn schedule(&self) -> Schedule {
         // A larger graph has more nodes to learn from in each sample.
-        let batch = (320 / self.traits.len()).clamp(2, 32);
+        let batch = (320 / self.static_features.len()).clamp(2, 32);
         Schedule { steps: 2500, batch, rate: 0.01, anneal: true }
     }
 }

@@ -1,45 +1,47 @@
-//! All the aims as one function of the allocation.
+//! All the constraints as one function of the allocation.
 
 use tailfit_core::{Cores, Millis, ServiceLoad};
 
 use super::Variable;
 use crate::model::{Model, Slope};
 
-/// How sharply the gradient follows the aim that is furthest from being met.
+/// How sharply the gradient follows the constraint that is furthest from being met.
 const SHARPNESS: f64 = 30.0;
 
 /// A model, and the latency that it must not predict more than.
-pub struct Aim<'a> {
+pub struct Constraint<'a> {
     /// The model.
     pub model: &'a mut Model,
     /// The most that it may predict.
     pub latency: Millis,
 }
 
-pub(super) struct Surface<'s, 'a> {
-    aims: &'s mut [Aim<'a>],
+pub(super) struct Problem<'s, 'a> {
+    constraints: &'s mut [Constraint<'a>],
     loads: Vec<Option<ServiceLoad>>,
     excesses: Vec<f64>,
     own_slopes: Vec<Slope>,
-    /// Of the excess, by service id, after [`Surface::find_slopes`].
+    /// Of the excess, by service id, after [`Problem::find_slopes`].
     pub slopes: Vec<Slope>,
 }
 
-impl<'s, 'a> Surface<'s, 'a> {
-    pub fn new(aims: &'s mut [Aim<'a>], services: usize) -> Self {
+impl<'s, 'a> Problem<'s, 'a> {
+    pub fn new(constraints: &'s mut [Constraint<'a>], services: usize) -> Self {
         let (loads, slopes) = (vec![None; services], vec![Slope::default(); services]);
-        Self { aims, loads, excesses: Vec::new(), own_slopes: Vec::new(), slopes }
+        Self { constraints, loads, excesses: Vec::new(), own_slopes: Vec::new(), slopes }
     }
 
     pub fn set(&mut self, variable: &Variable<'_>, replicas: f64, cpu: Cores) {
         self.loads[variable.id] = Some(variable.service_load(replicas, cpu));
     }
 
-    /// The logarithm of predicted latency over its aim, for the worst aim. Zero or less is met.
+    /// The logarithm of predicted latency over its constraint, for the worst constraint. Zero or less is met.
     pub fn excess(&mut self) -> f64 {
         self.excesses.clear();
         self.excesses.extend(
-            self.aims.iter_mut().map(|aim| (aim.model.predict(&self.loads) / aim.latency).ln()),
+            self.constraints.iter_mut().map(|constraint| {
+                (constraint.model.predict(&self.loads) / constraint.latency).ln()
+            }),
         );
         self.worst()
     }
@@ -54,9 +56,9 @@ impl<'s, 'a> Surface<'s, 'a> {
         let weight = |excess: &f64| (SHARPNESS * (excess - worst)).exp();
         let total: f64 = self.excesses.iter().map(weight).sum();
         self.slopes.fill(Slope::default());
-        for (aim, excess) in self.aims.iter_mut().zip(&self.excesses) {
-            let scale = weight(excess) / total / (aim.latency.0 * excess.exp());
-            aim.model.slopes(&mut self.own_slopes);
+        for (constraint, excess) in self.constraints.iter_mut().zip(&self.excesses) {
+            let scale = weight(excess) / total / (constraint.latency.0 * excess.exp());
+            constraint.model.slopes(&mut self.own_slopes);
             for (sum, own) in self.slopes.iter_mut().zip(&self.own_slopes) {
                 sum.replicas += scale * own.replicas;
                 sum.cpu += scale * own.cpu;
