@@ -170,28 +170,29 @@ impl Contention {
         let Investigation { stage, boost, slow, .. } =
             self.case.filter(|case| case.service == service)?;
         let usual = (*self.usual.get(service)?)?;
-        let times =
-            format!("A call takes it {slow} instead of {usual}, and load does not explain that.");
-        Some(match stage {
-            Phase::Trying { .. } => Reason::new(
+        let times = format!(
+            "A call to the service takes {slow} instead of the usual {usual}, and load does not explain that."
+        );
+        let more = (100.0 * (boost - 1.0)).ceil();
+        let (code, sentence) = match stage {
+            Phase::Trying { .. } => (
                 "contention",
-                format!(
-                    "{times} It is sized for {boost:.1} times its load, to see whether CPU helps."
-                ),
+                format!("{times} It is sized for {more}% more load, to see whether CPU helps."),
             ),
             Phase::Helped if boost <= 1.0 => return None,
-            Phase::Helped => Reason::new(
+            Phase::Helped => (
                 "contention-eased",
                 format!(
-                    "More CPU made it faster, so it stays sized for {boost:.1} times its load."
+                    "More CPU made the service faster, so it stays sized for {more}% more load."
                 ),
             ),
-            Phase::Futile => Reason::new(
+            Phase::Futile => (
                 "cpu-does-not-help",
                 format!(
-                    "{times} More CPU did not help, so it gets none. Look at what it waits for."
+                    "{times} More CPU did not help, so none is added. Check what the service waits for, such as a database or a lock."
                 ),
             ),
-        })
+        };
+        Some(Reason::new(code, sentence))
     }
 }

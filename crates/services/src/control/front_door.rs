@@ -21,6 +21,10 @@ const SUSPECTED_SURGE_FACTOR: f64 = 2.0;
 /// A surge may still be growing, so for this long the load is multiplied by [`AFTER_SURGE_FACTOR`].
 const AFTER_SURGE: Millis = Millis::from_seconds(90.0);
 const AFTER_SURGE_FACTOR: f64 = 1.15;
+/// Under this rate, a few requests more are chance, and no surge is reported.
+const LEAST_REPORTED_RATE: Rps = Rps(2.0);
+/// A rise is reported with its figures if it is this many standard deviations of Poisson arrivals.
+const CLEAR_RISE: f64 = 3.0;
 /// A change in the mix of APIs is given as the reason for this long.
 const REPORT_FOR: Millis = Millis::from_seconds(60.0);
 
@@ -37,6 +41,22 @@ struct Surge {
     time: Millis,
     from: Rps,
     provided: Rps,
+}
+
+impl Surge {
+    /// `rate` is from the newest scrape, so it may have fallen back since the surge.
+    fn reason(&self, rate: Rps, sized_for: Rps) -> Option<Reason> {
+        // A miss in the very first scrape looks like a surge from nothing, and changes no size.
+        if rate < LEAST_REPORTED_RATE || self.provided <= Rps::ZERO {
+            return None;
+        }
+        let noise = Rps((rate.0 / SCRAPE.seconds()).sqrt());
+        let cause = match rate - self.from > noise * CLEAR_RISE {
+            true => format!("Load surged from {} to {rate}", self.from),
+            false => format!("Load surged or latency jumped a moment ago (load is now {rate})"),
+        };
+        Some(Reason::new("surge", format!("{cause}, so all services are sized for {sized_for}.")))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -143,29 +163,53 @@ impl FrontDoor {
     /// What is special about the load, if anything is.
     pub fn reason(&self, delay: Millis, now: Millis) -> Option<Reason> {
         let (rate, provided) = (self.rate, self.upper(delay, now));
-        if let Some(Surge { from, .. }) = self.surge.filter(|_| self.is_unsettled(now)) {
-            let sentence = format!(
-                "Load surged from {from} to {rate}, so the whole graph is sized for {provided}."
-            );
-            return Some(Reason::new("surge", sentence));
+        let surge = self.surge.filter(|_| self.is_unsettled(now));
+        if let Some(reason) = surge.and_then(|it| it.reason(rate, provided)) {
+            return Some(reason);
         }
         if self.outage.holds(now) {
-            let sentence =
-                "Load collapsed or requests failed. That may be an outage, so capacity is kept.";
+            let sentence = "Load fell sharply or requests failed. This may be an outage, so no capacity is removed.";
             return Some(Reason::new("outage", sentence));
         }
         if self.season.rise(now, SCRAPE * 2.0 + delay).is_some() {
             let sentence = format!(
-                "Load rose at this time on each of the last two days, so it is sized for {provided}."
+                "Load rose at this time on each of the last two days, so the service is sized ahead for {provided}."
             );
             return Some(Reason::new("season", sentence));
         }
         let is_recent = self.mix_changed.is_some_and(|time| now - time < REPORT_FOR);
-        is_recent.then(|| {
-            Reason::new(
-                "mix-changed",
-                "The mix of APIs changed, and its share of the load with it.",
-            )
-        })
+        let sentence = "The mix of API requests changed, so the service is sized for its new share of the load.";
+        is_recent.then(|| Reason::new("mix-changed", sentence))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tailfit_core::Api;
+
+    use super::*;
+
+    /// The surge that is reported after steady load at `usual`, and then the scrapes in `then`.
+    fn reported(usual: &[f64], then: &[(f64, SevereMiss)]) -> Option<String> {
+        let app = App { services: Vec::new(), apis: vec![Api::uniform("all", 1.0, Vec::new())] };
+        let (mut front_door, mut now) = (FrontDoor::new(&app), Millis::ZERO);
+        for (rate, miss) in usual.iter().map(|it| (*it, SevereMiss::None)).chain(then.to_vec()) {
+            now += SCRAPE;
+            front_door.observe(&app, &[Rps(rate)], 0.0, miss, now);
+        }
+        let surge = front_door.reason(Millis::ZERO, now).filter(|it| it.code == "surge");
+        surge.map(|it| it.sentence.into_owned())
+    }
+
+    #[test]
+    fn a_surge_is_reported_only_with_figures_that_show_it() {
+        let surge = |usual, rates: &[f64]| {
+            reported(&[usual; 20], &Vec::from_iter(rates.iter().map(|it| (*it, SevereMiss::None))))
+        };
+        assert!(surge(100.0, &[300.0]).unwrap().starts_with("Load surged from 100 req/s to 300"));
+        assert!(surge(0.02, &[5.5]).unwrap().starts_with("Load surged from 0.02 req/s to 5.5"));
+        assert!(surge(100.0, &[150.0, 100.0]).unwrap().contains("(load is now 100 req/s)"));
+        assert_eq!([surge(0.0, &[1.5]), surge(0.0, &[1.5, 0.0])], [None, None]);
+        assert_eq!(reported(&[], &[(100.0, SevereMiss::New)]), None);
     }
 }

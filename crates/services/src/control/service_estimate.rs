@@ -16,6 +16,8 @@ const RESIZE_TIMEOUT: Millis = Millis::from_seconds(10.0);
 const RESIZE_BACKOFF: Millis = Millis::from_seconds(1800.0);
 /// A change in cost or calls is given as the reason for this long.
 const REPORT_FOR: Millis = Millis::from_seconds(60.0);
+/// A factor this near to one is reported as no change from what is expected.
+const LEAST_REPORTED_CHANGE: f64 = 0.03;
 /// New pods are past their warm-up by then.
 const LONGEST_SHORTAGE: Millis = Millis::from_seconds(150.0);
 /// Old pods that clear their queues are busier than new ones too, but not for this many scrapes.
@@ -143,30 +145,40 @@ impl ServiceEstimate {
     pub fn reason(&self, now: Millis) -> Option<Reason> {
         if let Some(skew) = self.skew {
             let sentence = format!(
-                "Its busiest pod uses {skew:.1} times the mean, since callers keep their connections. New pods would get no calls, so all are sized for that one."
+                "The busiest pod uses {skew:.1} times the mean CPU, because callers keep their connections open. New pods would get no calls, so none are added and every pod is sized like the busiest."
             );
             return Some(Reason::new("uneven-pods", sentence));
         }
+        let Some((_, calls)) = self.jumped.filter(|(time, _)| now - *time < REPORT_FOR) else {
+            let sentence = "The cluster has not granted an in-place resize, so only the number of replicas changes for now.";
+            return self.is_denied(now).then(|| Reason::new("resize-denied", sentence));
+        };
         let cost = self.cost.value;
-        match self.jumped.filter(|(time, _)| now - *time < REPORT_FOR) {
-            Some((_, Some(calls))) if calls.ln().abs() > (cost / calls).ln().abs() => {
-                Some(Reason::new(
-                    "calls-changed",
-                    format!(
-                        "It now gets {calls:.2} times the calls that the traces showed for this load."
-                    ),
-                ))
+        let (code, what, factor) = match calls {
+            Some(calls) if calls.ln().abs() > (cost / calls).ln().abs() => {
+                ("calls-changed", "number of calls", calls)
             }
-            Some(_) => Some(Reason::new(
-                "cost-changed",
-                format!("It now uses {cost:.2} times the CPU that was expected for this load."),
-            )),
-            None => self.is_denied(now).then(|| {
-                Reason::new(
-                    "resize-denied",
-                    "A resize in place was not granted, so only its replicas change.",
-                )
-            }),
-        }
+            _ => ("cost-changed", "CPU use", cost),
+        };
+        let change = match (factor - 1.0).abs() < LEAST_REPORTED_CHANGE {
+            true => "back to".into(),
+            false => format!("now {factor:.2} times"),
+        };
+        Some(Reason::new(
+            code,
+            format!("The service's {what} is {change} what is expected at this load."),
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cost_that_returns_to_normal_is_not_reported_as_a_factor_of_one() {
+        let mut estimate = ServiceEstimate::new(Millis::ZERO);
+        estimate.jumped = Some((Millis::ZERO, None));
+        assert!(estimate.reason(Millis::ZERO).unwrap().sentence.contains("is back to what"));
     }
 }

@@ -102,7 +102,7 @@ impl Tailfit<'_> {
         let (usual, mut reason) = self.load(id, observation, usage, weight);
         let hidden = Some(self.hidden_load(id, observation, usage)).filter(|load| *load > usual);
         if hidden.is_some() {
-            let sentence = "Its pods had no CPU left, so they hid how much more is asked of them.";
+            let sentence = "The pods used all their CPU, so the real demand is unknown. They are sized for more than they served.";
             reason = Some(Reason::new("saturated", sentence));
         }
         let rate = hidden.unwrap_or(usual);
@@ -117,7 +117,7 @@ impl Tailfit<'_> {
             let max_replicas = Limits::DEFAULT.max_replicas.max(min_replicas);
             limits = Limits { min_replicas, max_replicas, ..limits.with_size(limits.max_cpu) };
             let sentence = format!(
-                "It has the most that it may, and its load is {:.0}% of what that can serve.",
+                "The service is at its maximum replicas and pod size, and its load is {:.0}% of that capacity.",
                 100.0 * fullness
             );
             let uneven =
@@ -148,7 +148,7 @@ impl Tailfit<'_> {
         let measured = served * (1.0 - NOISE_DEVIATIONS * noise.sqrt());
         match lacks_rates {
             true => {
-                let sentence = "The rate of requests is unknown, so it keeps what it has, and grows with its use of CPU.";
+                let sentence = "The request rate is unknown, so the service is not scaled down. It still grows with its CPU use.";
                 let load = (measured * NO_RATES_FACTOR * skew).max(estimate.provided);
                 (load, Some(Reason::new("no-metrics", sentence)))
             }
@@ -264,16 +264,16 @@ impl Tailfit<'_> {
         }
         let corrections = &self.state.corrections;
         if corrections.iter().any(|it| it.is_exhausted()) {
-            let sentence = "The objective is missed though every service has CPU to spare, so no more is added.";
+            let sentence = "The objective is missed although every service has spare CPU, so no more CPU is added.";
             return Reason::new("objective-out-of-reach", sentence);
         }
         let (rate, provided) = (front_door.rate, front_door.upper(self.delay(id, now), now));
         if corrections.iter().any(|it| it.tightness() >= NOTABLE_TIGHTNESS) {
             let sentence = format!(
-                "Latency is higher than predicted, so it is sized for {provided} with more to spare."
+                "Latency is higher than predicted, so the service is sized for {provided} with extra spare CPU."
             );
             return Reason::new("latency-high", sentence);
         }
-        Reason::new("load", format!("Load is {rate}, and it is sized for {provided}."))
+        Reason::new("load", format!("Load is {rate}, and the service is sized for {provided}."))
     }
 }
