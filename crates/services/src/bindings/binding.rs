@@ -156,15 +156,23 @@ fn allowed_replicas(workload: &Deployed, limits: Limits) -> Limits {
 
 /// Narrows `limits` to the sizes that the API server would admit, or to `size` if there is none.
 fn admitted_sizes(workload: &Deployed, limits: Limits, size: Cores) -> Limits {
-    if workload.ranges.is_empty() && workload.pod.shared == Default::default() {
+    let has_shared = workload.pod.shared != Default::default();
+    if workload.ranges.is_empty() && !has_shared {
         return limits;
     }
-    let sizes =
+    let mut sizes =
         (limits.min_cpu.millicores()..=limits.max_cpu.millicores()).map(Cores::from_millicores);
     let is_admitted = |cpu: &Cores| workload.resized(*cpu).is_admitted();
-    let mut admitted = sizes.skip_while(|it| !is_admitted(it)).take_while(is_admitted);
-    match admitted.next() {
-        Some(min_cpu) => Limits { min_cpu, max_cpu: admitted.last().unwrap_or(min_cpu), ..limits },
-        None => limits.with_size(size),
+    let Some(min_cpu) = sizes.find(is_admitted) else { return limits.with_size(size) };
+    let (mut admitted, mut refused) =
+        (min_cpu.millicores(), limits.max_cpu.millicores().saturating_add(1));
+    // A limit jumps ahead of a request that reaches it. Under a maximum ratio or pod-level resources that
+    // can leave gaps in the admitted sizes, so only a scan finds the first.
+    let may_have_gaps = has_shared || workload.ranges.iter().any(|it| it.max_ratio.is_some());
+    while refused - admitted > 1 {
+        let next = if may_have_gaps { admitted + 1 } else { admitted.midpoint(refused) };
+        *(if is_admitted(&Cores::from_millicores(next)) { &mut admitted } else { &mut refused }) =
+            next;
     }
+    Limits { min_cpu, max_cpu: Cores::from_millicores(admitted), ..limits }
 }
