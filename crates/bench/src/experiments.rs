@@ -13,7 +13,7 @@ use crate::replay_runner::{APPS, Case, ReplayRunner};
 use crate::store::Store;
 use crate::table::print_header_with;
 
-/// The point of the timeline at which the surge comes, and how many are shown from there.
+/// The point of the timeline at which the surge comes, and how many points after it are shown.
 const STEP: usize = 20;
 const SHOWN: usize = 6;
 /// Live samples, and the seconds that each takes: GRAF's, and ours on the real cluster.
@@ -80,7 +80,8 @@ fn surface(bench: &BenchApp, store: &Store) -> Result<()> {
     Ok(())
 }
 
-/// Sampling is charged for a staging copy of what `hpa-tuned` runs, and for as much again to load it.
+/// The cost of sampling is a staging copy of what `hpa-tuned` runs, plus as much CPU again for the load
+/// generator.
 fn break_even(runner: &ReplayRunner<'_>) -> Result<()> {
     let titles = ["Cores saved", "Samples", "Hours", "Cost", "Days to pay for itself"];
     print_header_with(&["Application"], titles);

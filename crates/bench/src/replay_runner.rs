@@ -1,4 +1,4 @@
-//! An application and a workload, set up as `tailfit replay` sets them up.
+//! Runs replays as `tailfit replay` does, and caches their results.
 
 use std::fs;
 
@@ -24,7 +24,7 @@ const SEEDS: [u64; 3] = [0, 1, 2];
 const HOUR: Millis = Millis::from_seconds(3600.0);
 const LEARNING_TIME: Millis = Millis::from_seconds(600.0);
 
-/// What is done to the pods.
+/// How the pods' requests and limits are set.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum PodMode {
     Guaranteed,
@@ -80,7 +80,7 @@ impl ReplayRunner<'_> {
 
     pub fn rival(&self, case: Case, rival: Rival) -> Result<Summary> {
         self.store.value(&format!("replay {case:?} {rival}"), || {
-            // It is tuned without the scenario, so once serves for all of them.
+            // `hpa-tuned` is tuned without the scenario, so one tuning serves all scenarios.
             let is_tuned_once = case.scenario.is_some() && rival == Rival::HpaTuned;
             let threshold = is_tuned_once.then(|| self.threshold(case)).transpose()?;
             self.with(case, |replay| {
@@ -110,18 +110,19 @@ impl ReplayRunner<'_> {
         let (rates, objectives) = (load.range(), vec![bench.objective.clone()]);
         let file = bench.model_file(self.store, &bench.objective, Sizer::middle(rates))?;
         let models = vec![Model::from_bytes(&fs::read(file)?)?];
-        let bearings = self.store.value(&format!("bearings {} {rates:?}", bench.name), || {
+        let key = format!("calibration {} {rates:?}", bench.name);
+        let bearings = self.store.value(&key, || {
             Ok(Sizer::new(&bench.system, &objectives, models.clone(), rates, 0, &Silent)?.bearings)
         })?;
         let sizer = Sizer { system: &bench.system, objectives, models, bearings };
-        // Each workload meets another mismatch.
+        // Each workload gets a different mismatch.
         let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
         let Case { scenario, mismatch, .. } = case;
         let setup = Setup { bindings: &bindings, load, coverage, scenario, mismatch, seed };
         play(&Replay::new(setup, sizer)?)
     }
 
-    /// Its rate is the peak.
+    /// The rate of the returned application is the peak load.
     fn load_app(&self, case: Case) -> Result<(BenchApp, Bindings)> {
         let policy = Policy { keep_pod_size: case.pods == PodMode::Kept, ..Policy::default() };
         let (app, mut bindings, objective, rate) = if case.app == APPS[0] {
@@ -146,7 +147,7 @@ impl ReplayRunner<'_> {
     }
 }
 
-/// By its standard deviation over its mean.
+/// The hour with the highest coefficient of variation.
 fn most_varied_hour(workload: LoadProfile) -> LoadProfile {
     let starts =
         workload.rows.iter().map(|(time, _)| *time).filter(|time| *time + HOUR <= workload.end);
@@ -183,7 +184,7 @@ impl Summary {
         format!("{:.2} ({}){mark}", self.cores, tenths(self.attainment))
     }
 
-    /// The share more CPU that it takes than `rival`.
+    /// How much more CPU it takes than `rival`, as a share.
     pub fn over(&self, rival: &Summary) -> f64 {
         self.cores / rival.cores - 1.0
     }

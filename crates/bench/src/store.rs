@@ -34,12 +34,13 @@ impl Store {
     ) -> Result<T> {
         let path = self.file(key, || Ok(serde_json::to_vec(&make()?)?))?;
         serde_json::from_slice(&fs::read(&path)?)
-            .with_context(|| format!("{}: is damaged; delete it", path.display()))
+            .with_context(|| format!("{} is damaged. Delete it and run again", path.display()))
     }
 }
 
 pub fn write_whole(path: &Path, bytes: &[u8]) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no folder")?)?;
+    let mut file =
+        tempfile::NamedTempFile::new_in(path.parent().context("the path has no parent folder")?)?;
     file.write_all(bytes)?;
     Ok(file.persist(path).map(drop)?)
 }

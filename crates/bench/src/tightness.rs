@@ -22,7 +22,7 @@ struct Test {
     may_miss: usize,
 }
 
-/// What plans are held to.
+/// The test that plans must pass.
 const RELIABLY: Test = Test { runs: 100, may_miss: 3 };
 /// A search that sees its one test run can pick whichever allocation was lucky in it.
 const ONCE: Test = Test { runs: 1, may_miss: 0 };

@@ -38,7 +38,7 @@ pub enum Rival {
     Autothrottle,
     /// The paper's method.
     Graf,
-    /// Our solver, logged the future.
+    /// tailfit's solver with perfect knowledge of the future load.
     Foresight,
 }
 
@@ -65,43 +65,37 @@ impl fmt::Display for Rival {
 impl FromStr for Rival {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.iter().find(|it| it.1 == text.trim());
-        found
-            .map(|it| it.0)
-            .ok_or(format!("the rivals are {}", Self::ALL.map(|it| it.1).join(", ")))
+        let found = Self::ALL.iter().find(|it| it.1 == text.trim()).map(|it| it.0);
+        found.ok_or(format!("the rivals are {}", Self::ALL.map(|it| it.1).join(", ")))
     }
 }
 
 impl Replay<'_> {
-    /// Our controller behind its guard. Today's HPAs run the services that it is not given.
+    /// tailfit's controller behind its guard. Today's HPAs scale the services in `options.others`.
     pub fn tailfit(&self, options: Options) -> Candidate<'_> {
         let setting = if options.spare_pod { "with a spare pod" } else { "" };
-        Candidate::new(setting, move |run_start| {
+        Candidate::new(setting, move |origin| {
             let mut controller = Tailfit::new(self.sizer.clone(), options.clone());
-            let first = (run_start.time - SEASON_HISTORY - MINUTE * 5.0).max(Millis::ZERO);
-            for time in (0..((run_start.time - first) / MINUTE) as i64)
-                .map(|minute| first + MINUTE * minute as f64)
-            {
-                controller
-                    .recall(time + MINUTE / 2.0, run_start.load.workload.mean(time, time + MINUTE));
+            let first = (origin.time - SEASON_HISTORY - MINUTE * 5.0).max(Millis::ZERO);
+            for minute in 0..((origin.time - first) / MINUTE) as i64 {
+                let time = first + MINUTE * minute as f64;
+                let rate = origin.load.workload.mean(time, time + MINUTE);
+                controller.recall(time + MINUTE / 2.0, rate);
             }
-            let (start, guard) =
-                (controller.steady(run_start.rate()), Guard::new(controller.rules()));
-            let mut controllers = Controllers {
-                traced: TRACED,
-                ..Controllers::of(controller, Some(guard), &self.templates, start)
-            };
+            let (start, guard) = (controller.steady(origin.rate()), Guard::new(controller.rules()));
+            let mut control = Controllers::of(controller, Some(guard), &self.templates, start);
+            control.traced = TRACED;
             if !options.others.is_empty() {
                 let theirs = |(id, target): (usize, &Option<f64>)| {
                     target.filter(|_| options.others.contains(&id))
                 };
                 let targets = self.targets.iter().enumerate().map(theirs).collect();
                 let hpas = self.hpa_config(&self.templates, targets);
-                let settled = self.settled(&hpas, run_start.rate());
-                options.others.iter().for_each(|id| controllers.start.0[*id] = settled.0[*id]);
-                controllers.members.push((Box::new(hpas.controller()), None));
+                let settled = self.settled(&hpas, origin.rate());
+                options.others.iter().for_each(|id| control.start.0[*id] = settled.0[*id]);
+                control.controllers.push((Box::new(hpas.controller()), None));
             }
-            controllers
+            control
         })
     }
 
@@ -117,7 +111,7 @@ impl Replay<'_> {
         }
     }
 
-    /// Trains and tunes it, where it needs that.
+    /// Trains and tunes the rival, if it needs that.
     pub fn rival(&self, rival: Rival, progress: &dyn Progress) -> Result<Tuned<'_>, ReplayError> {
         let families = match rival {
             Rival::Hpa => return Ok(self.own_hpas().into()),
@@ -135,10 +129,10 @@ impl Replay<'_> {
     fn firm(&self) -> Family<'_> {
         Box::new(move |knob| {
             let threshold = 40.0 * 0.03_f64.powf(knob);
-            Candidate::new(format!("p95 over {threshold:.2} times the median"), move |run_start| {
+            Candidate::new(format!("p95 over {threshold:.2} times the median"), move |origin| {
                 let (limits, templates) = (&self.system.limits, &self.templates);
                 let half_full = self.hpa_config(templates, vec![Some(0.5); limits.len()]);
-                let start = self.settled(&half_full, run_start.rate());
+                let start = self.settled(&half_full, origin.rate());
                 let bounds = self.replica_bounds(limits, templates, Firm::LEAST_UTILIZATION);
                 let firm = Firm::new(threshold, &start, bounds);
                 Controllers {
@@ -149,22 +143,21 @@ impl Replay<'_> {
         })
     }
 
-    /// The paper's method with its aim tuned, and with a margin on its quotas, since its network can
-    /// be wrong in ways that no aim mends.
+    /// GRAF with a tuned latency target, and GRAF with a tuned margin on its quotas. The second is needed
+    /// because its network can be wrong in ways that no target corrects.
     fn graf(&self) -> Result<Vec<Family<'_>>, ReplayError> {
         let models = Arc::new(GrafModels::train(self)?);
         let family = |tuning_at: fn(f64) -> GrafTuning| -> Family<'_> {
             let models = Arc::clone(&models);
             Box::new(move |knob| {
                 let (tuning, models) = (tuning_at(knob), Arc::clone(&models));
+                let (target, quota) = (100.0 * tuning.target, 100.0 * tuning.quota);
                 let setting = format!(
-                    "aiming at {:.0}% of the objective, with {:.0}% of its quotas",
-                    100.0 * tuning.target,
-                    100.0 * tuning.quota
+                    "aiming at {target:.0}% of the objective, with {quota:.0}% of its quotas"
                 );
-                Candidate::new(setting, move |run_start| {
+                Candidate::new(setting, move |origin| {
                     let mut graf = Graf::new(self.system, (*models).clone(), tuning);
-                    let start = graf.solve(&run_start.load.api_rates(run_start.time));
+                    let start = graf.solve(&origin.load.api_rates(origin.time));
                     Controllers::of(graf, None, &self.templates, start)
                 })
             })
@@ -179,19 +172,14 @@ impl Replay<'_> {
         Box::new(move |knob| {
             let tightness = 4.0 * knob - 1.5;
             let setting = format!("{:.0}% of our headroom", 100.0 / tightness.exp());
-            Candidate::new(setting, move |run_start| {
+            Candidate::new(setting, move |origin| {
                 let mut foresight =
-                    Foresight { sizer: self.sizer.clone(), load: run_start.load, tightness };
-                let start = foresight.solve(run_start.time);
+                    Foresight { sizer: self.sizer.clone(), load: origin.load, tightness };
+                let start = foresight.solve(origin.time);
                 let bounds = Tailfit::new(self.sizer.clone(), Options::default()).rules().bounds;
                 let [warm_up, first_look, shrink_every] = [Millis::ZERO; 3];
-                let guard = Guard::new(Rules {
-                    warm_up,
-                    first_look,
-                    shrink_every,
-                    ..Rules::within(bounds)
-                });
-                Controllers::of(foresight, Some(guard), &self.templates, start)
+                let rules = Rules { warm_up, first_look, shrink_every, ..Rules::within(bounds) };
+                Controllers::of(foresight, Some(Guard::new(rules)), &self.templates, start)
             })
         })
     }

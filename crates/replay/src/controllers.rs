@@ -9,7 +9,7 @@ use crate::Load;
 pub struct Candidate<'a> {
     /// Its settings, in a few words.
     pub setting: String,
-    /// For HPAs, by service: the request of a pod, and the share of it that is aimed at.
+    /// For HPAs, by service: the request of a pod, and the target utilisation.
     pub hpas: Vec<Option<(Cores, f64)>>,
     pub(crate) build: Box<dyn Fn(RunStart<'a>) -> Controllers<'a> + Send + Sync + 'a>,
 }
@@ -23,7 +23,7 @@ impl<'a> Candidate<'a> {
     }
 }
 
-/// Where in which load a run begins.
+/// The load of a run, and the time at which the run begins.
 #[derive(Clone, Copy)]
 pub(crate) struct RunStart<'a> {
     pub load: &'a Load,
@@ -41,11 +41,11 @@ pub(crate) struct Controllers<'a> {
     pub templates: Allocation,
     /// The replicas and requests at the start.
     pub start: Allocation,
-    /// Those with a guard are also heard in the log.
-    pub members: Vec<(Box<dyn Controller + 'a>, Option<Guard>)>,
+    /// Only the decisions of a controller with a guard are logged.
+    pub controllers: Vec<(Box<dyn Controller + 'a>, Option<Guard>)>,
     /// The time between scrapes of requests. Pods are scraped for every decision.
     pub scrape: Millis,
-    /// The requests that are traced at the peak.
+    /// The rate of traced requests at the peak load.
     pub traced: Rps,
     /// Whether it writes quotas on the node itself, so that they hold at once.
     pub is_on_node: bool,
@@ -61,7 +61,7 @@ impl<'a> Controllers<'a> {
         Self {
             templates: templates.clone(),
             start,
-            members: vec![(Box::new(controller), guard)],
+            controllers: vec![(Box::new(controller), guard)],
             scrape: SCRAPE,
             traced: Rps::ZERO,
             is_on_node: false,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::{LoadProfile, Millis, Rps};
 use tailfit_services::System;
 
-/// Each controller finds its own steady state in this time, which is not scored.
+/// Each controller reaches its steady state in this time, which is not scored.
 pub(crate) const WARM_UP: Millis = Millis::from_seconds(300.0);
 /// The CPU bursts that one controller's replay may simulate: a few minutes of one core.
 const BURSTS: f64 = 1.5e9;
@@ -20,11 +20,11 @@ pub struct Stretch {
     pub start: Millis,
     /// How long it lasts.
     pub length: Millis,
-    /// The time that it stands for, over its length.
+    /// The time that it represents, divided by its length.
     pub weight: f64,
 }
 
-/// What is played of a workload.
+/// The parts of a workload that are played.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Coverage {
     /// In order of time.
@@ -52,8 +52,8 @@ impl Coverage {
         BURSTS / system.request_cost()
     }
 
-    /// Up to `count` windows at full load, however long that takes. `budget` is left for rivals that
-    /// learn before they are played.
+    /// Up to `count` windows at full load, however long they take. `budget` only bounds the warm-up of rivals
+    /// that learn before they are played.
     pub fn windows(workload: &LoadProfile, count: usize, budget: f64) -> Self {
         let slots = ((workload.end / SLOT).floor() as usize).max(1);
         let length = workload.end / slots as f64;
@@ -65,7 +65,7 @@ impl Coverage {
         Self { stretches, scale: 1.0, budget }
     }
 
-    /// All of it if `budget` allows, or else representative windows. If even the fewest of those are
+    /// The whole workload if `budget` allows, or else representative windows. If even the fewest windows are
     /// too heavy, `workload` is scaled down.
     pub fn choose(workload: &mut LoadProfile, budget: f64) -> Self {
         let whole = Stretch::whole(workload.end);
@@ -85,8 +85,8 @@ impl Coverage {
     }
 }
 
-/// The busiest slot and the one with the steepest rise, which stand for themselves, and then the
-/// most typical one of each equal group of the rest, by load.
+/// Picks the busiest slot and the slot with the steepest rise. The rest are sorted by load and cut into equal
+/// groups, and each group is represented by its most typical slot.
 fn representative(workload: &LoadProfile, slots: usize, count: usize) -> Vec<Stretch> {
     let length = workload.end / slots as f64;
     let start = |slot: usize| length * slot as f64;

@@ -1,14 +1,14 @@
-//! The decisions that are worth telling a person.
+//! A log of the decisions that a person would want to see.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Decision, Observation, Reason};
 use tailfit_core::{Cores, Millis, Pods, ServiceId};
 
-/// A smaller change in size is not news.
+/// A resize by a smaller factor is not logged.
 const NOTABLE: f64 = 1.15;
-/// These come and go with every scrape, so they are logged only with a change.
+/// These reason codes alternate from scrape to scrape, so they are logged only when the pods change.
 const ROUTINE: [&str; 2] = ["load", "latency-high"];
-/// A hold is logged again only after it has been away for this long.
+/// A hold is logged again only after it has been absent for this long.
 const HOLD_SILENCE: Millis = Millis::from_seconds(120.0);
 const MOST_ENTRIES: usize = 20_000;
 
@@ -21,7 +21,7 @@ pub struct DecisionRecord {
     pub service: ServiceId,
     /// Its replicas and request, as they were last logged.
     pub from: (u32, Cores),
-    /// The same now.
+    /// Its replicas and request after this decision.
     pub to: (u32, Cores),
     /// Why.
     #[serde(with = "reason")]
@@ -36,7 +36,7 @@ struct Logged {
 }
 
 pub(crate) struct DecisionLog {
-    /// Nothing is written down before this time.
+    /// Nothing is logged before this time.
     starts_at: Millis,
     logged: Vec<Logged>,
     pub entries: Vec<DecisionRecord>,
@@ -66,7 +66,7 @@ impl DecisionLog {
                     reason: sizing.reason.clone(),
                 });
             }
-            // What began in the warm-up is logged once that is over.
+            // A reason that began in the warm-up is logged when the warm-up ends.
             self.logged[service].code =
                 if observation.time < self.starts_at { "" } else { sizing.reason.code };
         }
@@ -96,7 +96,7 @@ mod reason {
         (it.code, &it.sentence).serialize(to)
     }
 
-    /// Codes are static, and what is read is needed until the process ends anyway.
+    /// A code is a `&'static str`. Leaking it is harmless, since it is needed until the process ends.
     pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<Reason, D::Error> {
         let (code, sentence) = <(String, String)>::deserialize(from)?;
         Ok(Reason::new(code.leak(), sentence))

@@ -1,4 +1,4 @@
-//! What is true of the simulated cluster, and what happens to it.
+//! The simulated cluster's true costs, and the faults that a scenario injects.
 
 use tailfit_core::{App, Cores, Millis, Rps, ServiceId};
 use tailfit_services::System;
@@ -11,7 +11,8 @@ const NEIGHBOUR: Cores = Cores(0.5);
 const NODE_WAIT: Millis = Millis::from_seconds(120.0);
 const UNREADY: Millis = Millis::from_seconds(30.0);
 const OUTAGE_SHARE: f64 = 0.2;
-/// The dearest API's rate is multiplied by this, before the total is brought back.
+/// The costliest API's rate is multiplied by this. All rates are then scaled so that the total stays the
+/// same.
 const MIX_FACTOR: f64 = 4.0;
 const LONGEST_FAULT: Millis = Millis::from_seconds(480.0);
 
@@ -21,17 +22,17 @@ pub(crate) struct Environment {
     is_bursty: bool,
     /// Each service's true CPU for a front-door request, and its idle CPU.
     pub costs: Vec<(Millis, Cores)>,
-    /// The service that uses most CPU, which is the one that things apply_faults to.
+    /// The service that uses the most CPU. Faults are injected into it.
     faulty_service: ServiceId,
     wait: Millis,
     costliest_api: usize,
 }
 
 /// When a stretch's fault begins and ends.
-pub(crate) type FaultPeriod = std::ops::Range<Millis>;
+pub(crate) type FaultTime = std::ops::Range<Millis>;
 
 impl Environment {
-    /// `mismatch` is its seed, and `limit` the first objective's.
+    /// `mismatch` is the seed of the mismatch, if there is one. `limit` is the first objective's latency.
     pub fn new(
         system: &System,
         scenario: Option<Scenario>,
@@ -69,7 +70,7 @@ impl Environment {
         Settings { balancing, ..Settings::seeded(seed) }
     }
 
-    /// Whether it is the same at all times.
+    /// Whether the environment does not change over time.
     pub fn is_steady(&self) -> bool {
         matches!(
             self.scenario,
@@ -81,7 +82,7 @@ impl Environment {
         self.scenario != Some(Scenario::NodeWait)
     }
 
-    pub fn fault_period(&self, load: &Load, stretch: &Stretch) -> FaultPeriod {
+    pub fn fault_time(&self, load: &Load, stretch: &Stretch) -> FaultTime {
         let at = |share: f64| {
             stretch.start + Millis::from_seconds((stretch.length * share).seconds().round())
         };
@@ -97,23 +98,23 @@ impl Environment {
         start..start + (at(1.0 / 3.0) - stretch.start).min(LONGEST_FAULT)
     }
 
-    pub fn hides_requests(&self, fault_period: &FaultPeriod, now: Millis) -> bool {
-        self.scenario == Some(Scenario::MetricsGap) && fault_period.contains(&now)
+    pub fn hides_requests(&self, fault_time: &FaultTime, now: Millis) -> bool {
+        self.scenario == Some(Scenario::MetricsGap) && fault_time.contains(&now)
     }
 
-    /// What arrives in the second from `now`.
+    /// Each API's rate in the second that starts at `now`.
     pub fn arrivals(
         &self,
         mut rates: Vec<Rps>,
-        fault_period: &FaultPeriod,
+        fault_time: &FaultTime,
         now: Millis,
         seed: u64,
     ) -> Vec<Rps> {
         let mut factor =
             if self.is_bursty { mismatch::burst(seed, now.seconds() as i64) } else { 1.0 };
         match self.scenario {
-            Some(Scenario::Outage) if fault_period.contains(&now) => factor *= OUTAGE_SHARE,
-            Some(Scenario::ApiMix) if now >= fault_period.start => {
+            Some(Scenario::Outage) if fault_time.contains(&now) => factor *= OUTAGE_SHARE,
+            Some(Scenario::ApiMix) if now >= fault_time.start => {
                 let total: Rps = rates.iter().copied().sum();
                 let more = rates[self.costliest_api] * (MIX_FACTOR - 1.0);
                 rates[self.costliest_api] += more;
@@ -124,13 +125,13 @@ impl Environment {
         rates.into_iter().map(|rate| rate * factor).collect()
     }
 
-    /// Does to the cluster whatever is due in the second from `now`. Services with no pods refuse, and are left.
-    pub fn apply_faults(&self, cluster: &mut Cluster, fault_period: &FaultPeriod, now: Millis) {
+    /// Injects the faults that are due in the second that starts at `now`. A service without pods is skipped.
+    pub fn apply_faults(&self, cluster: &mut Cluster, fault_time: &FaultTime, now: Millis) {
         let is_due = |time: Millis| (now..now + Millis::from_seconds(1.0)).contains(&time);
-        if is_due(fault_period.end) {
+        if is_due(fault_time.end) {
             cluster.fault(self.faulty_service, Fault::default());
         }
-        match self.scenario.filter(|_| is_due(fault_period.start)) {
+        match self.scenario.filter(|_| is_due(fault_time.start)) {
             Some(Scenario::Release) => drop(cluster.roll_out(self.faulty_service, RELEASE_COST)),
             Some(Scenario::Rollout) => {
                 (0..self.costs.len()).for_each(|id| drop(cluster.roll_out(id, 1.0)))
@@ -155,9 +156,9 @@ impl Environment {
     }
 
     /// The scenario in a sentence.
-    pub fn describe(&self, app: &App, fault_period: &FaultPeriod) -> Option<String> {
+    pub fn describe(&self, app: &App, fault_time: &FaultTime) -> Option<String> {
         let name = &app.services[self.faulty_service].name;
-        let [from, to] = [fault_period.start, fault_period.end]
+        let [from, to] = [fault_time.start, fault_time.end]
             .map(|time| format!("minute {:.0}", time.seconds() / 60.0));
         Some(match self.scenario? {
             Scenario::Surge => {
@@ -187,20 +188,20 @@ impl Environment {
                 "At {from}, the oldest pod of {name} fails its readiness probe for {UNREADY}."
             ),
             Scenario::MetricsGap => format!(
-                "From {from} to {to}, there are no rates, latencies or traces, but only the pods' use of CPU."
+                "From {from} to {to}, there are no rates, latencies or traces. Only the pods' CPU use is known."
             ),
             Scenario::Outage => format!("From {from} to {to}, four requests in five never arrive."),
             Scenario::Sticky => {
-                "Each pod keeps to one pod of each service that it calls, as gRPC does.".into()
+                "Each pod sends all its calls for a service to the same pod, as gRPC does.".into()
             }
-            Scenario::NodeWait => format!(
-                "A new pod waits {NODE_WAIT} for a node, and growth in place is deferred for good."
-            ),
+            Scenario::NodeWait => {
+                format!("A new pod waits {NODE_WAIT} for a node, and no pod can grow in place.")
+            }
         })
     }
 }
 
-/// The front-door API whose requests take most CPU, other than the commonest.
+/// The front-door API whose requests take the most CPU, leaving out the most common API.
 fn costliest_api(app: &App) -> Option<usize> {
     let cost = |api: &tailfit_core::Api| {
         let mut total = 0.0;

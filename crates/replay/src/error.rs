@@ -13,8 +13,8 @@ pub enum ReplayError {
     /// The mix cannot change.
     #[error("the scenario api-mix needs two APIs, and the traces show one")]
     OneApi,
-    /// A rival has no plan to go by.
-    #[error("hpa-planned has no plan, since HPAs cannot meet the objective at the peak")]
+    /// There is no plan to set `hpa-planned` from.
+    #[error("hpa-planned cannot be set up, because HPAs cannot meet the objective at the peak")]
     NoPlan,
     /// An objective names no API.
     #[error(transparent)]

@@ -5,7 +5,8 @@ use tailfit_core::{
     App, LoadProfile, MINUTE, Millis, ObjectiveError, Percentile, Rps, Target, Warning,
 };
 
-/// A step multiplies the load by at least this, from one row to the next and over a minute each side.
+/// A rise is a step if load grows by this factor, both between two rows and between the minutes on either
+/// side.
 const STEP: f64 = 1.5;
 
 /// What arrives, and when.
@@ -64,7 +65,7 @@ impl Load {
         Ok(Self { step: largest_step(&workload), spread: spread.collect(), workload })
     }
 
-    /// Other totals over time, in the mix of APIs that this load has at its peak.
+    /// A load with the given `totals`, in the mix of APIs that this load has at its peak.
     pub(crate) fn reshaped(&self, totals: &LoadProfile) -> Self {
         let peak = self.workload.peak();
         let mut rows = self.workload.rows.iter().zip(self.workload.totals());
@@ -84,8 +85,8 @@ impl Load {
         [self.workload.totals().fold(peak, Rps::min), peak]
     }
 
-    /// Before the start, the first minute is played to and fro, so that controllers warm up on
-    /// load as restless as the real one.
+    /// Before the start, the first minute is played forwards and backwards. Controllers then warm up on load
+    /// that varies as much as the real load does.
     fn folded(&self, time: Millis) -> Millis {
         let span = self.step.map_or(MINUTE, |step| (step * 0.9).min(MINUTE)).0;
         if time < Millis::ZERO {

@@ -1,4 +1,4 @@
-//! A environment that differs from what tailfit was logged.
+//! `--mismatch`: makes the simulated application differ from the one that the models were trained on.
 
 use tailfit_core::{App, Cores, Millis, Step, Work, hash};
 
@@ -9,7 +9,8 @@ const STARTUP: Millis = Millis::from_seconds(30.0);
 /// The standard deviation of the logarithm of each second's rate.
 const BURSTINESS: f64 = 0.2;
 
-/// `app` with other costs, spread evenly over its spans, with idle CPU and with slow starts.
+/// `app` with other CPU costs that are spread evenly over each service's spans, with idle CPU, and with slow
+/// starts.
 pub(crate) fn distort(app: &App, seed: u64) -> App {
     let uses_cpu = |work: &Work| work.cpu + work.trailing_cpu > Millis::ZERO;
     let stretches = app.per_request(|visit| {

@@ -95,7 +95,7 @@ impl<'a> Observer<'a> {
         }
     }
 
-    /// Ends a scrape of requests that lasted `length`. One that is lost leaves the old figures.
+    /// Ends a scrape of request metrics that lasted `length`. A lost scrape leaves the old figures in place.
     pub fn scrape(&mut self, twin: &mut Twin<'_>, now: Millis, length: Millis, is_lost: bool) {
         let rate = |count: f64| Rps(count / length.seconds());
         twin.take_spans(&mut self.own_times);
@@ -130,7 +130,7 @@ impl<'a> Observer<'a> {
         self.failed = 0.0;
     }
 
-    /// Does what a controller asks. A refusal shows as a resize that never comes into force.
+    /// Applies a controller's action. A refused resize stays pending forever.
     pub fn act(&mut self, cluster: &mut Cluster, action: Action, grants_growth: bool) {
         let (Action::Scale(service, _) | Action::Resize(service, ..)) = action;
         let Some(state) = &self.observation.services[service] else { return };

@@ -7,7 +7,7 @@ use tailfit_twin::{Cluster, PodId, PodStatus};
 
 struct Meter {
     service: ServiceId,
-    /// The pod's counter at the last observe_pods.
+    /// The pod's CPU counter at the last observation.
     used: Millis,
     /// The CPU time that it has used in this scrape, less what it has requested.
     balance: Millis,
@@ -31,7 +31,7 @@ impl Overuse {
         }
     }
 
-    /// Ends a scrape. For each pod, its service and the CPU time that it did not request.
+    /// Ends a scrape. Returns each pod's service, and the CPU time that the pod used beyond its request.
     pub fn take(&mut self) -> Vec<(ServiceId, Millis)> {
         self.0.retain(|_, meter| std::mem::take(&mut meter.is_present));
         let take = |it: &mut Meter| (it.service, std::mem::take(&mut it.balance).max(Millis::ZERO));

@@ -13,7 +13,7 @@ const SECOND: Nanos = Millis::from_seconds(1.0).nanos();
 const MOST_CHARTED: usize = 50;
 const POINTS_IN_WINDOW: usize = 4;
 
-/// A quarter of a minute.
+/// One point of the timeline, which covers 15 s.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Point {
     /// The requests that the first objective covers.
@@ -27,14 +27,14 @@ pub struct Point {
     pub calls: Vec<Rps>,
 }
 
-/// What one service had.
+/// The resources that one service had.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServiceScore {
     /// The mean CPU that its pods were charged.
     pub cpu: Cores,
     /// Its mean replicas.
     pub replicas: f64,
-    /// How often those changed, in the time that was played.
+    /// How often its replicas changed, in the time that was played.
     pub changes: u32,
 }
 
@@ -47,7 +47,7 @@ pub(crate) struct Recorder<'a> {
     seconds: Vec<Vec<(u32, u32)>>,
     pub services: Vec<ServiceScore>,
     pub timeline: Vec<Point>,
-    /// Since each of the last points, the newest first.
+    /// The latencies in each of the last points, the newest first.
     latencies: [Vec<f64>; POINTS_IN_WINDOW],
     /// Since the last point.
     cpu: Cores,
@@ -171,7 +171,7 @@ impl<'a> Recorder<'a> {
     }
 }
 
-/// JSON has no infinity.
+/// JSON has no infinity, so an infinite latency is written as the largest number.
 mod latency {
     use serde::{Deserialize, Deserializer, Serialize, Serializer};
     use tailfit_core::Millis;

@@ -1,4 +1,4 @@
-//! One application, load and environment, in which candidates are compared.
+//! Compares candidates on one application, load and environment.
 
 use rayon::prelude::*;
 use tailfit_core::control::SCRAPE;
@@ -34,15 +34,15 @@ pub struct Setup<'a> {
     pub coverage: Coverage,
     /// What happens in the scored runs. Rivals are tuned without it.
     pub scenario: Option<Scenario>,
-    /// Whether the environment differs from what the models were logged. Rivals are tuned in that environment.
+    /// Whether the simulated application differs from the models' one. Rivals are tuned with that difference.
     pub mismatch: bool,
     /// Keys tuning, training and the mismatch.
     pub seed: u64,
 }
 
-/// A environment and a load.
+/// An environment, a load, and the stretches of that load to play.
 pub(crate) struct Conditions {
-    pub environment: Environment,
+    pub env: Environment,
     pub load: Load,
     pub stretches: Vec<Stretch>,
 }
@@ -60,7 +60,7 @@ pub struct Replay<'a> {
     pub(crate) bindings: Bindings,
     pub(crate) holds: Vec<Hold>,
     pub(crate) min_limit: Cores,
-    /// Where rivals are tuned, and where all are scored if that differs.
+    /// Rivals are tuned without the scenario. `scoring` has the scenario, if there is one.
     pub(crate) tuning: Conditions,
     scoring: Option<Conditions>,
     pub(crate) coverage: Coverage,
@@ -77,14 +77,14 @@ impl<'a> Replay<'a> {
             sizer.objectives.iter().map(scoped).collect::<Result<_, ObjectiveError>>()?;
         let limit = objectives.first().map_or(Millis::ZERO, |(objective, _)| objective.limit);
         let conditions = |scenario: Option<Scenario>| {
-            let environment = Environment::new(system, scenario, mismatch.then_some(seed), limit)?;
+            let env = Environment::new(system, scenario, mismatch.then_some(seed), limit)?;
             let (mut load, mut stretches) = (load.clone(), coverage.stretches.clone());
             if scenario == Some(Scenario::Surge) {
                 let peak = load.workload.peak();
                 let surge = LoadProfile::stepped(SURGE_PART, [peak / 2.0, peak, peak]);
                 (load, stretches) = (load.reshaped(&surge), vec![Stretch::whole(surge.end)]);
             }
-            Ok::<_, ReplayError>(Conditions { environment, load, stretches })
+            Ok::<_, ReplayError>(Conditions { env, load, stretches })
         };
 
         let hpa =
@@ -133,8 +133,8 @@ impl<'a> Replay<'a> {
 
     /// The scenario in a sentence, with the times of the first stretch.
     pub fn scenario(&self) -> Option<String> {
-        let Conditions { environment, load, stretches } = self.scoring.as_ref()?;
-        environment.describe(&self.system.app, &environment.fault_period(load, stretches.first()?))
+        let Conditions { env, load, stretches } = self.scoring.as_ref()?;
+        env.describe(&self.system.app, &env.fault_time(load, stretches.first()?))
     }
 
     /// About how many steps of progress [`Replay::score`] reports.
@@ -147,14 +147,14 @@ impl<'a> Replay<'a> {
 
     pub(crate) fn run<'r>(
         &'r self,
-        environment: &'r Environment,
+        env: &'r Environment,
         load: &'r Load,
         stretch: Stretch,
         seed: u64,
     ) -> Run<'r> {
         let phase = hash::choose(hash::derive(seed, "phase"), SCRAPE.seconds() as usize) as u32;
         let (app, objectives) = (&self.system.app, &self.objectives);
-        Run { app, objectives, environment, load, stretch, phase, seed }
+        Run { app, objectives, env, load, stretch, phase, seed }
     }
 
     fn play_one<'r>(
@@ -166,8 +166,7 @@ impl<'a> Replay<'a> {
         progress: &dyn Progress,
     ) -> RunResult {
         let seed = hash::mix(seed, index as u64);
-        let run =
-            self.run(&conditions.environment, &conditions.load, conditions.stretches[index], seed);
+        let run = self.run(&conditions.env, &conditions.load, conditions.stretches[index], seed);
         let (recorder, decisions) = run.play((candidate.build)(run.start()), progress);
         RunResult::new(recorder, decisions)
     }
@@ -196,7 +195,7 @@ impl<'a> Replay<'a> {
         self.score_parts(candidate, seed, parts, progress)
     }
 
-    /// What [`Replay::score`] plays in one of the stretches.
+    /// Plays one of the stretches of [`Replay::score`].
     pub fn part<'r>(
         &'r self,
         candidate: &Candidate<'r>,
@@ -207,12 +206,12 @@ impl<'a> Replay<'a> {
         self.play_one(self.scoring(), candidate, hash::derive(seed, "scoring"), stretch, progress)
     }
 
-    /// Whether a part from elsewhere can be scored here.
+    /// Whether a result from another process has this replay's objectives and services.
     pub fn fits(&self, part: &RunResult) -> bool {
         part.fits(self.objectives.len(), self.system.app.services.len())
     }
 
-    /// The same as [`Replay::score`], given a part for each stretch.
+    /// The same as [`Replay::score`], given the result of each stretch.
     pub fn score_parts<'r>(
         &'r self,
         candidate: &Candidate<'r>,
@@ -221,18 +220,13 @@ impl<'a> Replay<'a> {
         progress: &dyn Progress,
     ) -> Score {
         let (conditions, seed) = (self.scoring(), hash::derive(seed, "scoring"));
-        // A scenario's one event is not repeated after the step.
-        let environment = if conditions.environment.is_steady() {
-            &conditions.environment
-        } else {
-            &self.tuning.environment
-        };
+        // The runs that measure the settling time leave out a scenario that is a single event.
+        let env = if conditions.env.is_steady() { &conditions.env } else { &self.tuning.env };
         let settle = conditions.load.step.map(|step| {
             let stretch = Stretch { start: step, length: AFTER_STEP, weight: 1.0 };
             let time = |phase: &u32| {
                 let seed = hash::mix(hash::derive(seed, "step"), (*phase).into());
-                let run =
-                    Run { phase: *phase, ..self.run(environment, &conditions.load, stretch, seed) };
+                let run = Run { phase: *phase, ..self.run(env, &conditions.load, stretch, seed) };
                 settling(&run.play((candidate.build)(run.start()), progress).0, AFTER_STEP)
             };
             let times: Vec<Millis> = PHASES.par_iter().map(time).collect();

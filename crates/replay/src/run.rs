@@ -1,4 +1,4 @@
-//! The closed loop: one controllers, over one stretch of load.
+//! The closed loop: one candidate's controllers, over one stretch of load.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Action, Decision};
@@ -21,7 +21,7 @@ const SECOND: i64 = 1000;
 pub(crate) struct Run<'a> {
     pub app: &'a App,
     pub objectives: &'a [(Objective, Scope)],
-    pub environment: &'a Environment,
+    pub env: &'a Environment,
     pub load: &'a Load,
     pub stretch: Stretch,
     /// How many seconds after a scrape the stretch begins.
@@ -29,7 +29,7 @@ pub(crate) struct Run<'a> {
     pub seed: u64,
 }
 
-/// One run, ready to be scored.
+/// The result of one run, ready to be scored. Another process may have played it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunResult {
     /// For each objective, when each window begins and whether it was met.
@@ -60,31 +60,25 @@ impl<'a> Run<'a> {
         RunStart { load: self.load, time: self.stretch.start - self.lead() }
     }
 
-    fn twin(&self, controllers: &Controllers<'_>) -> Twin<'a> {
+    fn twin(&self, control: &Controllers<'_>) -> Twin<'a> {
         let first = |(template, start): (&Option<Pods>, &Option<Pods>)| {
             template.zip(*start).map(|(template, it)| Pods {
                 replicas: it.replicas,
                 ..template.resized(it.request)
             })
         };
-        let start = Allocation(
-            controllers.templates.0.iter().zip(&controllers.start.0).map(first).collect(),
-        );
-        let usual = self.environment.settings(self.seed);
+        let start =
+            Allocation(control.templates.0.iter().zip(&control.start.0).map(first).collect());
+        let usual = self.env.settings(self.seed);
         let settings = Settings {
-            traced_share: (controllers.traced / self.load.workload.peak().max(Rps(1e-9))).min(1.0),
-            resize_delay: if controllers.is_on_node {
-                Some(Millis::ZERO)
-            } else {
-                usual.resize_delay
-            },
+            traced_share: (control.traced / self.load.workload.peak().max(Rps(1e-9))).min(1.0),
+            resize_delay: if control.is_on_node { Some(Millis::ZERO) } else { usual.resize_delay },
             ..usual
         };
-        let mut twin = Twin::new(&self.environment.compiled_app, &start, settings);
+        let mut twin = Twin::new(&self.env.compiled_app, &start, settings);
         for (id, pods) in start.iter() {
-            let template =
-                controllers.templates.0[id].map(|it| Pods { replicas: pods.replicas, ..it });
-            // It has just those pods already, so there is nothing to refuse.
+            let template = control.templates.0[id].map(|it| Pods { replicas: pods.replicas, ..it });
+            // The service already has this many pods, so the cluster cannot refuse.
             template.into_iter().for_each(|template| drop(twin.cluster().scale(id, template)));
         }
         twin
@@ -93,48 +87,40 @@ impl<'a> Run<'a> {
     /// Tells `progress` of each minute.
     pub fn play(
         &self,
-        mut controllers: Controllers<'_>,
+        mut control: Controllers<'_>,
         progress: &dyn Progress,
     ) -> (Recorder<'a>, Vec<DecisionRecord>) {
-        let (zero, lead, mut twin) = (self.start().time, self.lead(), self.twin(&controllers));
+        let (zero, lead, mut twin) = (self.start().time, self.lead(), self.twin(&control));
         let mut observer = Observer::new(self.app, self.objectives, twin.cluster(), zero);
-        let mut recorder = Recorder::new(
-            self.objectives,
-            self.app.services.len(),
-            lead.nanos(),
-            self.stretch.length,
-        );
-        let mut log = DecisionLog::new(&controllers.start.0, self.stretch.start);
-        let mut decisions = vec![Decision::default(); controllers.members.len()];
-        let fault_period = self.environment.fault_period(self.load, &self.stretch);
-        let grants_growth = self.environment.grants_growth() || controllers.is_on_node;
+        let services = self.app.services.len();
+        let mut recorder =
+            Recorder::new(self.objectives, services, lead.nanos(), self.stretch.length);
+        let mut log = DecisionLog::new(&control.start.0, self.stretch.start);
+        let mut decisions = vec![Decision::default(); control.controllers.len()];
+        let fault_time = self.env.fault_time(self.load, &self.stretch);
+        let grants_growth = self.env.grants_growth() || control.is_on_node;
         let tick =
-            controllers.members.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
+            control.controllers.iter().map(|(it, _)| it.period().0 as i64).fold(SECOND, i64::min);
 
         for elapsed in (0..(lead + self.stretch.length).0 as i64).step_by(tick as usize) {
             let (now, is_scored) = (zero + Millis(elapsed as f64), elapsed >= lead.0 as i64);
             let is_due = |period: Millis| elapsed > 0 && elapsed % period.0 as i64 == 0;
             if elapsed % SECOND == 0 {
-                self.environment.apply_faults(twin.cluster(), &fault_period, now);
+                self.env.apply_faults(twin.cluster(), &fault_time, now);
                 let rates = self.load.api_rates(now);
-                twin.set_api_loads(&self.environment.arrivals(
-                    rates,
-                    &fault_period,
-                    now,
-                    self.seed,
-                ));
+                twin.set_api_loads(&self.env.arrivals(rates, &fault_time, now, self.seed));
             }
-            if is_due(controllers.scrape) {
-                let is_lost = self.environment.hides_requests(&fault_period, now);
-                observer.scrape(&mut twin, now, controllers.scrape, is_lost);
+            if is_due(control.scrape) {
+                let is_lost = self.env.hides_requests(&fault_time, now);
+                observer.scrape(&mut twin, now, control.scrape, is_lost);
             }
-            let decides = controllers.members.iter().any(|(it, _)| is_due(it.period()));
-            if decides || controllers.members.iter().any(|(_, guard)| guard.is_some()) {
+            let decides = control.controllers.iter().any(|(it, _)| is_due(it.period()));
+            if decides || control.controllers.iter().any(|(_, guard)| guard.is_some()) {
                 observer.observe_pods(twin.cluster(), now, decides);
             }
             let (observation, mut actions) = (&observer.observation, Vec::new());
             for ((controller, guard), decision) in
-                controllers.members.iter_mut().zip(&mut decisions)
+                control.controllers.iter_mut().zip(&mut decisions)
             {
                 if is_due(controller.period()) {
                     *decision = controller.decide(observation);

@@ -1,14 +1,14 @@
-//! The values of `--scenario`. `environment.rs` makes them apply_faults.
+//! The values of `--scenario`. `environment.rs` implements them.
 
 use std::fmt;
 use std::str::FromStr;
 
-/// Something that happens to the application, and that no controller is logged of.
+/// An event or a fault that the controllers are not told about.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scenario {
     /// Load doubles in one step.
     Surge,
-    /// The dearest API takes a larger share.
+    /// The costliest API takes a larger share of the load.
     ApiMix,
     /// A release costs more CPU.
     Release,
@@ -59,9 +59,8 @@ impl fmt::Display for Scenario {
 impl FromStr for Scenario {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
-        let found = Self::ALL.iter().find(|it| it.1 == text.replace("neighbor", "neighbour"));
-        found
-            .map(|it| it.0)
-            .ok_or(format!("the scenarios are {}", Self::ALL.map(|it| it.1).join(", ")))
+        let name = text.replace("neighbor", "neighbour");
+        let found = Self::ALL.iter().find(|it| it.1 == name).map(|it| it.0);
+        found.ok_or(format!("the scenarios are {}", Self::ALL.map(|it| it.1).join(", ")))
     }
 }

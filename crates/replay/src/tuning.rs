@@ -7,7 +7,7 @@ use crate::{Candidate, Replay};
 
 pub(crate) type Family<'a> = tuning::Family<'a, Candidate<'a>>;
 
-/// An candidate, and how its setting was chosen.
+/// A candidate, and how its setting was chosen.
 pub struct Tuned<'a> {
     /// With its chosen setting.
     pub entrant: Candidate<'a>,

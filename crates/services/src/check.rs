@@ -12,7 +12,7 @@ use crate::system::time_for;
 
 /// A run is cut into this many independent parts, however many threads there are.
 const PARTS: usize = 4;
-/// How many steady loads stand for a varying one.
+/// A varying load is simulated as this many steady loads.
 const LEVELS: usize = 16;
 const LEAST_WINDOWS: f64 = 20.0;
 const MOST_WINDOWS: f64 = 200.0;
@@ -56,7 +56,7 @@ pub struct Run {
 pub struct Verdict {
     /// The percentile over the whole run; infinite if too many requests were dropped.
     pub latency: Millis,
-    /// What about 99 windows in 100 stay under.
+    /// The latency that about 99 windows in 100 stay under.
     pub ceiling: Millis,
     /// The share of windows that met the objective.
     pub attainment: f64,
@@ -166,7 +166,7 @@ impl Run {
         stats::mean(self.latencies(scope).map(|latency| f64::from(u8::from(latency.is_infinite()))))
     }
 
-    /// The API in `scope` that has most of the requests slower than `limit`, with its share of those.
+    /// The API in `scope` with the most requests slower than `limit`, and its share of all such requests.
     pub(crate) fn slowest_api(&self, scope: &Scope, limit: Millis) -> Option<(usize, f64)> {
         let mut counts = vec![0_u32; scope.0.len()];
         let slow =

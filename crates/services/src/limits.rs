@@ -1,8 +1,8 @@
-//! What may be done to one service's pods.
+//! The bounds on one service's replicas and pod size.
 
 use tailfit_core::{Cores, Pods};
 
-/// Pod sizes are multiples of this, unless a limit is not.
+/// Pod sizes are multiples of this, except where they are clamped to a bound.
 pub(crate) const GRAIN_MILLICORES: u64 = 10;
 /// At this utilisation, more CPU no longer shortens any queue to speak of.
 const AMPLE_UTILIZATION: f64 = 0.03;
@@ -57,7 +57,7 @@ impl Limits {
         self.min_cpu * f64::from(self.min_replicas)
     }
 
-    /// The most CPU in all that can help a service whose requests use `load`.
+    /// The total CPU beyond which more does not help a service whose requests use `load`.
     pub fn ample(&self, load: Cores) -> Cores {
         let replicas = (load / self.max_cpu / AMPLE_UTILIZATION).ceil().max(1.0);
         self.max_cpu * replicas.clamp(self.min_replicas.into(), self.max_replicas.into())

@@ -1,4 +1,4 @@
-//! An application together with what may be done to it.
+//! An application together with the limits on its services.
 
 use std::collections::BTreeMap;
 
@@ -23,8 +23,8 @@ pub struct System {
     request_cost: f64,
 }
 
-/// For each API, the services that it uses. Each has the CPU that one of its requests takes
-/// there, over that of a front-door request in the recorded mix.
+/// For each API, the services that it uses, each with a weight. The weight is the CPU that one request to the
+/// API takes in the service, divided by what a front-door request in the recorded mix takes there.
 pub(crate) type Weights = Vec<Vec<(ServiceId, f64)>>;
 
 fn weights(app: &App) -> Weights {
@@ -45,7 +45,7 @@ fn weights(app: &App) -> Weights {
 }
 
 impl System {
-    /// Stalls stay in for services that cannot be given more CPU.
+    /// Recorded throttling is kept only for the services that cannot be given more CPU.
     pub fn new(mut app: App, limits: Vec<Option<Limits>>) -> Self {
         app.keep_stalls(|service| limits[service].is_none());
         let compiled_app = CompiledApp::new(&app);
@@ -54,7 +54,7 @@ impl System {
         Self { app, limits, compiled_app, profile, weights, request_cost }
     }
 
-    /// One that has no call trees, and so cannot be simulated.
+    /// A system that has no call trees, and so cannot be simulated.
     pub(crate) fn from_summary(app: App, profile: Profile, weights: Weights) -> Self {
         let (limits, compiled_app) =
             (vec![None; app.services.len()], CompiledApp::new(&App::default()));
@@ -155,7 +155,8 @@ pub(crate) fn least_enough(
     ample
 }
 
-/// The total a share `along` of the way from `low` to `high`, in that same logarithm.
+/// The total CPU at a share `along` of the way from `low` to `high`, in the logarithm of the CPU beyond
+/// `load`.
 pub(crate) fn between(load: Cores, [low, high]: [Cores; 2], along: f64) -> Cores {
     let spare = |total: Cores| (total - load).0.max(1e-4 * total.0);
     (load + Cores(spare(low).powf(1.0 - along) * spare(high).powf(along))).max(low).min(high)

@@ -47,7 +47,7 @@ struct Workload {
 }
 
 impl Workload {
-    /// Its pods, with a new one and the one that it replaces counted once.
+    /// The number of pods. A new pod and the pod that it replaces count as one.
     fn replicas(&self) -> usize {
         self.pods.len() - self.rollout.replacing()
     }
@@ -365,7 +365,7 @@ impl Cluster {
         self.workloads[service].is_some()
     }
 
-    /// A ready pod, or failing that the first to be. `sticky_caller` reuses its connection.
+    /// Picks a ready pod, or else the oldest pod. A `sticky_caller` reuses its connection.
     #[inline]
     pub(crate) fn route(
         &mut self,

@@ -8,7 +8,7 @@ use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit};
 pub struct CompiledApp {
     pub(crate) services: Vec<Service>,
     pub(crate) visits: Vec<VisitInfo>,
-    /// Without the ops that end visits, which only tracing and watching need.
+    /// The code without the ops that end visits. Only tracing and a watched service need those ops.
     pub(crate) plain: Code,
     pub(crate) observed: Code,
 }

@@ -16,7 +16,7 @@ pub(crate) struct Cpu {
     /// When each thread is next free.
     threads: Vec<i64>,
     quota: i64,
-    /// How far past its quota it may run. The next period pays that back, so what is left counts it in.
+    /// How far past its quota it may run. `left` includes this amount, and the next period pays it back.
     overrun: i64,
     /// The end of the latest period in which work is booked, and the quota left in it.
     period_end: i64,
@@ -62,7 +62,7 @@ impl Cpu {
         self.left = self.left.min(self.quota.saturating_add(self.overrun));
     }
 
-    /// What there is to spend once `periods` more have begun, if nothing runs meanwhile.
+    /// The quota that is available after `periods` more have begun, if nothing runs meanwhile.
     fn left_after(&self, periods: i64) -> i64 {
         let refilled = self.left.saturating_add(self.quota.saturating_mul(periods));
         refilled.min(self.quota.saturating_add(self.overrun))

@@ -266,7 +266,7 @@ impl<'a> Twin<'a> {
         true
     }
 
-    /// When the op ends, or `None` if the task has been put aside.
+    /// When the op ends, or `None` if the task must wait or has failed.
     fn compute(&mut self, id: u32, pod_id: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
         let pod = &mut self.cluster.pods[pod_id];
         if pod.state == PodPhase::Lost {
@@ -348,7 +348,7 @@ impl<'a> Twin<'a> {
         }
     }
 
-    /// If that was the task's last open lane, when the slowest of them ended.
+    /// Closes one lane. If it was the task's last open lane, returns when the slowest lane ended.
     fn close_lane(&mut self, id: u32, time: i64) -> Option<i64> {
         let task = &mut self.tasks[id];
         task.latest_lane = task.latest_lane.max(time);

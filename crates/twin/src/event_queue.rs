@@ -1,7 +1,7 @@
-//! The tasks that are waiting for a time, soonest first.
+//! The event queue: a min-heap of tasks by the time at which they are due.
 //!
-//! Nearly every task that is taken comes straight back with a later time. So taking one leaves a
-//! hole at the top of the heap, and one pass down fills it, where a standard heap makes two.
+//! Nearly every task that is taken is added again at once, with a later time. So taking a task leaves a hole
+//! at the top of the heap, and one sift-down fills it. A standard heap would need two passes.
 
 /// A time in the high bits and a task in the low ones.
 type Entry = u128;
@@ -24,7 +24,7 @@ impl EventQueue {
         }
     }
 
-    /// `i64::MAX` if there is none.
+    /// When the next task is due, or `i64::MAX` if there is none.
     #[inline]
     pub fn next_time(&mut self) -> i64 {
         if std::mem::take(&mut self.has_hole)

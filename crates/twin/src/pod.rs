@@ -50,7 +50,7 @@ pub(crate) enum PodPhase {
 pub(crate) struct Pod {
     pub cpu: Cpu,
     pub state: PodPhase,
-    /// Tasks whose turn comes after the next possible change, and so is not booked yet.
+    /// Tasks that are not booked on the CPU yet, because the pod may change before their turn.
     pub parked: VecDeque<u32>,
     /// When all the work that it has taken would be done.
     pub clear_at: i64,
@@ -72,7 +72,7 @@ impl Pod {
         self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
     }
 
-    /// A burst's slot, CPU and trailing CPU, as its release has them.
+    /// A burst's slot, CPU and trailing CPU, scaled by the cost of the pod's release.
     #[inline]
     pub fn scaled_burst(&self, (slot, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
         if self.cost == 1.0 {

@@ -49,6 +49,6 @@ pub struct Nodes {
 pub enum Balancing {
     /// Any ready pod, as kube-proxy does for short connections.
     Random,
-    /// Each calling pod keeps to one pod until that goes, as with gRPC.
+    /// Each calling pod sends all its calls to one pod until that pod is gone, as with gRPC.
     Sticky,
 }

@@ -9,7 +9,7 @@ pub(crate) struct Slab<T> {
 }
 
 impl<T: Default> Slab<T> {
-    /// A place, which still holds whatever it held last.
+    /// The index of a free slot, which still holds its old value.
     pub fn claim(&mut self) -> u32 {
         self.free.pop().unwrap_or_else(|| {
             self.items.push(T::default());

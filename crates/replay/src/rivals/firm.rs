@@ -12,7 +12,7 @@ const CUT: f64 = 0.1;
 const CUT_AFTER: Millis = Millis::from_seconds(60.0);
 
 pub(crate) struct Firm {
-    /// On a service's 95th percentile over its median.
+    /// The threshold on a service's 95th percentile divided by its median.
     threshold: f64,
     services: Vec<Quota>,
 }
@@ -25,7 +25,8 @@ struct Quota {
 }
 
 impl Firm {
-    /// Some services have a long tail whatever their CPU, and stop growing at this share of the peak.
+    /// Some services have a long tail with any CPU. They stop growing once the peak load would use this share
+    /// of it.
     pub const LEAST_UTILIZATION: f64 = 0.2;
 
     pub fn new(threshold: f64, start: &Allocation, bounds: Vec<[u32; 2]>) -> Self {

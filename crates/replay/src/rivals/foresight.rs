@@ -1,4 +1,4 @@
-//! Our solver, logged the future load: the limit of what any forecast can save.
+//! tailfit's solver with perfect knowledge of the future load. No forecast can save more than this.
 
 use tailfit_core::control::{Controller, Decision, Observation, SCRAPE};
 use tailfit_core::{Allocation, Millis, Rps};
@@ -7,7 +7,7 @@ use tailfit_services::control::Sizer;
 use super::decision;
 use crate::Load;
 
-/// Queues smooth over less than this, so the load that counts is the highest mean over it.
+/// Queues absorb peaks shorter than this many seconds, so it sizes for the highest mean over that time.
 const SMOOTHING: usize = 5;
 
 pub(crate) struct Foresight<'a> {
@@ -17,7 +17,7 @@ pub(crate) struct Foresight<'a> {
 }
 
 impl Foresight<'_> {
-    /// For the load until the next decision takes effect.
+    /// The allocation for the load from `now` until the next decision takes effect.
     pub fn solve(&mut self, now: Millis) -> Allocation {
         let services = &self.sizer.system.app.services;
         let lead = SCRAPE + services.iter().map(|it| it.startup).fold(Millis::ZERO, Millis::max);

@@ -30,7 +30,7 @@ const LEAST_GAIN: f64 = 1e-4;
 pub(crate) struct GrafModels {
     /// Each objective's network and limit.
     models: Vec<(Model, Millis)>,
-    /// With today's pod sizes, which it never changes.
+    /// The limits, fixed at today's pod sizes, since GRAF never changes those.
     limits: Vec<Option<Limits>>,
     /// The collector's lightest and heaviest load, and each service's bounds at them.
     rates: [Rps; 2],
@@ -39,7 +39,7 @@ pub(crate) struct GrafModels {
 }
 
 impl GrafModels {
-    /// On as many samples as our own model had.
+    /// Trains on as many samples as tailfit's own model had.
     pub fn train(replay: &Replay<'_>) -> Result<Self, ReplayError> {
         let pinned = |(limits, pods): (&Option<Limits>, &Option<Pods>)| {
             Some(limits.as_ref()?.with_size(pods.as_ref()?.request))

@@ -16,7 +16,8 @@ const LEAST_TARGET: f64 = 0.05;
 const EXPERT_WINDOW: Millis = Millis::from_seconds(60.0);
 /// The expert tries today's pod sizes, and those that give each service about this many pods at the peak.
 const EXPERT_PODS: [f64; 3] = [1.0, 2.0, 4.0];
-/// At this many times the load, whole pods no longer blur each service's best utilisation.
+/// Each service's best utilisation is found at this many times the peak, where rounding to whole pods is
+/// negligible.
 const MANY_PODS: f64 = 20.0;
 
 /// An HPA takes whole percentages.
@@ -76,7 +77,7 @@ impl Replay<'_> {
     pub(crate) fn settled(&self, config: &HpaConfig, rate: Rps) -> Allocation {
         let HpaConfig { templates, targets, bounds, .. } = config;
         let settled = |(id, template): (usize, &Option<Pods>)| {
-            let (template, (cpu, idle)) = ((*template)?, self.tuning.environment.costs[id]);
+            let (template, (cpu, idle)) = ((*template)?, self.tuning.env.costs[id]);
             let replicas = targets[id].map_or(template.replicas, |target| {
                 let wanted = rate * cpu / (template.request * target - idle).max(Cores(1e-6));
                 (wanted.ceil() as u32).clamp(bounds[id][0], bounds[id][1])
@@ -89,8 +90,8 @@ impl Replay<'_> {
     fn hpas(&self, setting: String, config: HpaConfig) -> Candidate<'_> {
         let services = config.templates.0.iter().zip(&config.targets);
         let hpas = services.map(|(pods, target)| pods.map(|it| it.request).zip(*target)).collect();
-        let candidate = Candidate::new(setting, move |run_start| {
-            let start = self.settled(&config, run_start.rate());
+        let candidate = Candidate::new(setting, move |origin| {
+            let start = self.settled(&config, origin.rate());
             Controllers::of(config.controller(), None, &config.templates, start)
         });
         Candidate { hpas, ..candidate }
@@ -169,7 +170,8 @@ impl Replay<'_> {
             };
             let demands: Vec<_> = templates.0.iter().zip(&self.system.limits).map(demand).collect();
             let best = sizer.size(&demands, peak, &[]);
-            // A service that barely fills one pod shows nothing of what it could bear.
+            // The lower bound is for a service that barely fills one pod, whose utilisation says nothing of
+            // its best target.
             let share = |(id, pods): (usize, &Option<Pods>)| {
                 let replicas = f64::from(pods.as_ref()?.replicas);
                 let capacity = pods.as_ref()?.request * (replicas - 0.5);

@@ -12,7 +12,7 @@ fn ours_with(workload: LoadProfile, scenario: Option<Scenario>, options: Options
     replay.score(&replay.tailfit(options), 0, &Silent)
 }
 
-/// Half an hour at 200 requests a second. Fault begins at minute 10, and what ends does so at 18.
+/// Half an hour at 200 requests a second. A fault begins at minute 10, and a temporary one ends at minute 18.
 fn during(scenario: Scenario) -> Score {
     ours_with(workload(30, |_| 200.0), Some(scenario), Options::default())
 }
@@ -109,7 +109,7 @@ fn it_corrects_a_wrong_model() {
 }
 
 #[test]
-fn a_dearer_release_and_a_new_mix_are_noticed() {
+fn a_costlier_release_and_a_new_mix_are_noticed() {
     for (scenario, code, service) in
         [(Scenario::Release, "cost-changed", API), (Scenario::ApiMix, "mix-changed", PAY)]
     {
@@ -125,13 +125,13 @@ fn a_dearer_release_and_a_new_mix_are_noticed() {
 }
 
 #[test]
-fn a_rollout_to_smaller_templates_is_not_felt() {
+fn a_rollout_to_smaller_templates_misses_no_minute() {
     let score = ours_with(wave(), Some(Scenario::Rollout), Options::default());
     assert!(!missed(&score).contains(&15), "{:?}", missed(&score));
 }
 
 #[test]
-fn a_neighbour_is_met_with_cpu_for_its_victim_alone() {
+fn only_the_service_with_a_noisy_neighbour_gets_more_cpu() {
     let score = during(Scenario::NoisyNeighbour);
     assert_eq!(
         (services_with(&score, "contention"), services_with(&score, "contention-eased")),
@@ -149,7 +149,7 @@ fn a_wait_that_cpu_cannot_shorten_is_named_and_costs_nothing() {
 }
 
 #[test]
-fn an_outage_is_no_saving() {
+fn an_outage_causes_no_scale_down() {
     let score = during(Scenario::Outage);
     assert!(
         cpu(&score, 12..20) >= 0.97 * cpu(&score, 5..10)
@@ -160,11 +160,11 @@ fn an_outage_is_no_saving() {
 
 #[test]
 fn without_metrics_it_never_shrinks_and_still_grows() {
-    let blind = |factor: f64| {
+    let without_metrics = |factor: f64| {
         let rate = |minute| if minute < 12.0 { 150.0 } else { 150.0 * factor };
         ours_with(workload(30, rate), Some(Scenario::MetricsGap), Options::default())
     };
-    let (fallen, risen) = (blind(0.5), blind(2.0));
+    let (fallen, risen) = (without_metrics(0.5), without_metrics(2.0));
     assert!(
         cpu(&fallen, 13..18) >= cpu(&fallen, 11..12) - 1e-9
             && cpu(&fallen, 28..30) < 0.7 * cpu(&fallen, 11..12)

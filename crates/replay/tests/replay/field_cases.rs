@@ -128,7 +128,7 @@ fn load_that_leaves_with_no_errors_is_followed_down_in_the_end() {
 }
 
 #[test]
-fn quick_failures_are_no_saving() {
+fn quick_failures_cause_no_scale_down() {
     let mut harness = Harness::at(400.0);
     let before = harness.api().total();
     harness.run(20, 400.0, |it| {

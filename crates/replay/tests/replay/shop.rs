@@ -47,7 +47,7 @@ static BINDINGS: LazyLock<Bindings> = LazyLock::new(|| {
 
 pub static SYSTEM: LazyLock<System> = LazyLock::new(|| System::new(app(), BINDINGS.limits()));
 
-/// Trained for 70 to 140 requests a second, with bearings from 100 to 200.
+/// Trained for 70 to 140 requests a second, and calibrated from 100 to 200.
 pub fn sizer() -> Sizer<'static> {
     static SIZER: LazyLock<Sizer<'static>> = LazyLock::new(|| {
         let objective: tailfit_core::Objective = "p95=150ms".parse().unwrap();

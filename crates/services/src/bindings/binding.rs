@@ -5,7 +5,7 @@ use tailfit_core::{Autoscaler, Cores, Deployed, Pods, ReplicasSource, Usage};
 use super::Policy;
 use crate::Limits;
 
-/// A service that has this many pods is taken to need them, to survive the loss of one.
+/// A service that has at least this many pods today keeps this many, so that it survives the loss of one.
 const KEPT_REPLICAS: u32 = 2;
 /// Most regions have at least this many zones.
 const USUAL_ZONES: u32 = 3;
@@ -13,11 +13,11 @@ const USUAL_ZONES: u32 = 3;
 /// One service under our control.
 #[derive(Clone, Debug)]
 pub struct Binding {
-    /// Its workload, if manifests were given. Of several versions, the one with the most pods.
+    /// Its workload, if manifests were given. If it has several versions, this is the one with the most pods.
     pub workload: Option<Deployed>,
     /// The other versions of it that run pods.
     pub other_versions: Vec<Deployed>,
-    /// Its pods today. Those of several versions count together, at the smallest size among them.
+    /// Its pods today. The pods of several versions are counted together, at the smallest of their sizes.
     pub today: Pods,
     /// Whether something that a patch cannot reach sets its replicas.
     pub has_other_owner: bool,
@@ -28,7 +28,7 @@ pub struct Binding {
 }
 
 impl Binding {
-    /// With no workload, it is one pod of the policy's size.
+    /// A service without a workload is taken to have one pod of the policy's size.
     pub fn new(
         workload: Option<&Deployed>,
         usage: Option<&Usage>,
@@ -80,8 +80,8 @@ impl Binding {
         self.other_versions.push(other.clone());
     }
 
-    /// Takes in that `running` pods were seen. That says more than a manifest with no `replicas`,
-    /// or with none that could have served the traces.
+    /// Records that `running` pods were seen. That count replaces the manifest's if the manifest states no
+    /// replicas, or zero.
     pub(super) fn note_running(&mut self, running: u32) {
         let Some(workload) = self.workload.as_ref().filter(|_| self.other_versions.is_empty())
         else {
@@ -105,8 +105,8 @@ impl Binding {
         self.workload.iter().chain(&self.other_versions)
     }
 
-    /// Each of those workloads, and what it becomes when the service gets `pods`. Nothing says how
-    /// several versions share the load, so each keeps its replicas, and none gets smaller pods.
+    /// Each version's workload, before and after the service gets `pods`. It is unknown how several versions
+    /// share the load, so each keeps its replicas, and none gets smaller pods.
     pub fn patched(&self, pods: Pods) -> impl Iterator<Item = (&Deployed, Deployed)> {
         self.workloads().map(move |old| {
             let (replicas, size) = match self.other_versions.is_empty() {
@@ -123,7 +123,7 @@ impl Binding {
         self.workload.as_ref()?.autoscaler.as_ref()
     }
 
-    /// Its HPA, if a patch sets that one's target. Without a request there is nothing to aim at.
+    /// Its HPA, if a patch can set the target. A target is a share of the request, so pods need a request.
     pub fn patched_hpa(&self) -> Option<&Autoscaler> {
         let has_request = self.workload.as_ref().is_some_and(|it| !it.best_effort);
         self.autoscaler().filter(|it| it.can_be_patched() && has_request && !self.unmeasured)

@@ -15,7 +15,7 @@ use crate::{Limits, System};
 pub use binding::Binding;
 pub use policy::Policy;
 
-/// Each service's place in the cluster, by id. `None` is a service that matches no workload.
+/// The workload and limits of each service, by id. A service that matches no workload has `None`.
 #[derive(Clone, Debug)]
 pub struct Bindings {
     /// The services.
@@ -53,15 +53,15 @@ impl Bindings {
         Ok(Self { warnings: warnings::of(app, &services), services })
     }
 
-    /// Takes in how many pods of each service were seen to run.
+    /// Records how many pods of each service were seen running.
     pub fn note_running(&mut self, running: &[u32]) {
         let services = self.services.iter_mut().zip(running);
         services
             .for_each(|(binding, pods)| binding.iter_mut().for_each(|it| it.note_running(*pods)));
     }
 
-    /// For a controller that drives one workload for each service. Of several versions, that is the
-    /// one with the service's own name. With none such, the service is as in the traces.
+    /// Keeps one workload for each service, since the controller scales only one. Of several versions, it
+    /// keeps the one with the service's own name. If no version has that name, the service is not controlled.
     pub fn keep_to_one_version(&mut self, app: &App, usage: &[Option<Usage>], policy: &Policy) {
         for ((slot, service), usage) in self.services.iter_mut().zip(&app.services).zip(usage) {
             let Some(binding) = slot.as_ref().filter(|it| !it.other_versions.is_empty()) else {
@@ -77,7 +77,7 @@ impl Bindings {
         self.warnings = warnings::of(app, &self.services);
     }
 
-    /// Leaves as they are in the traces the services that a patch must not touch, and says why.
+    /// Removes the services that a patch must not change, and returns a warning for each.
     pub fn keep_to_patchable(&mut self, app: &App) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for (slot, service) in self.services.iter_mut().zip(&app.services) {
@@ -99,13 +99,13 @@ impl Bindings {
                 None if !binding.other_versions.is_empty() && !binding.workloads().all(is_free) => {
                     (
                         "several-versions",
-                        "it runs in several versions, with scalers of their own".into(),
+                        "it runs in several versions, and one of them is autoscaled or has a fixed size".into(),
                     )
                 }
                 None => continue,
             };
             let message = format!(
-                "{} is modelled as in the traces, and never resized, since {why}.",
+                "{} is not resized, because {why}. It is modelled as in the traces.",
                 service.name
             );
             warnings.push(Warning::new(code, message));
@@ -114,7 +114,7 @@ impl Bindings {
         warnings
     }
 
-    /// The same as if an HPA owned every service. Those that have none get one with no bounds.
+    /// These bindings as if every service had an HPA. A new HPA gets the service's own bounds on replicas.
     pub fn all_autoscaled(&self) -> Self {
         let mut bindings = self.clone();
         for binding in
@@ -126,7 +126,7 @@ impl Bindings {
                 main,
                 ..Deployed::default()
             });
-            // No quota was written for an HPA that is not there.
+            // The quotas were not written with this HPA in mind.
             (workload.best_effort, workload.quotas) = (false, Vec::new());
             workload.autoscaler = Some(Autoscaler {
                 name: workload.name.clone(),

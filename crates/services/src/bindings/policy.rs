@@ -17,7 +17,7 @@ pub struct Policy {
     pub keep_pod_size: bool,
     /// The smallest pod to plan.
     pub min_pod_cpu: Cores,
-    /// The lowest that a patch lets a CPU limit fall.
+    /// A patch never lowers a CPU limit under this.
     pub min_limit: Cores,
     /// The highest share of its request that a pod may use.
     pub max_utilization: f64,

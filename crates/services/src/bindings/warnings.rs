@@ -1,4 +1,4 @@
-//! What did not match, and what a patch cannot do.
+//! Warnings about services that match no workload, or that a patch cannot fully change.
 
 use tailfit_core::prose::listed;
 use tailfit_core::{App, Deployed, Warning};
@@ -23,7 +23,7 @@ pub(super) fn of(app: &App, services: &[Option<Binding>]) -> Vec<Warning> {
     [
         warn(
             "service-unmatched",
-            "No single workload matches {}: modelled as in the traces, and never resized. To pair one, use --map SERVICE=WORKLOAD.",
+            "No single workload matches {}. Such a service is modelled as in the traces, and never resized. To name its workload, use --map SERVICE=WORKLOAD.",
             &|binding| binding.is_none(),
         ),
         warn(
@@ -33,17 +33,17 @@ pub(super) fn of(app: &App, services: &[Option<Binding>]) -> Vec<Warning> {
         ),
         warn(
             "proxy-limited",
-            "A proxy in the pods of {} has a low CPU limit, and its use is unknown, so a patch removes no pods.",
+            "A proxy in the pods of {} has a low CPU limit, and its CPU use is unknown. It might not carry more calls, so a patch removes no pods.",
             &|binding| has(binding, |it| it.pod.has_limited_proxy()),
         ),
         warn(
             "container-guessed",
-            "The pods of {} have several containers that could be the service. The one with the largest request may grow, and is not cut. To choose, set the annotation kubectl.kubernetes.io/default-container.",
+            "The pods of {} have several containers that could be the service. The container with the largest request may grow, but never shrinks. To name the right container, set the annotation kubectl.kubernetes.io/default-container.",
             &|binding| has(binding, |it| it.main_is_guessed),
         ),
         warn(
             "best-effort",
-            "The pods of {} request nothing. A request would change their QoS class and needs a rollout, so a patch leaves it out and removes no pods: add the planned request by hand.",
+            "The pods of {} request nothing. Adding a request would change their QoS class and needs a rollout, so a patch adds none and removes no pods. Add the planned request by hand.",
             &|binding| has(binding, |it| it.best_effort),
         ),
     ]

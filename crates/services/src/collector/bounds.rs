@@ -74,7 +74,7 @@ fn simulated(
     }
 }
 
-/// The same from the closed form.
+/// Like [`simulated`], but from the closed form.
 fn estimated(
     system: &System,
     service: ServiceId,

@@ -19,13 +19,13 @@ use crate::system::{between, time_for};
 use crate::{Limits, System};
 use tailfit_core::progress::{Progress, during};
 
-/// A sample stops at this many bursts, though never before the shortest time.
+/// A sample stops after this many CPU bursts, but lasts at least [`SHORTEST_SAMPLE`].
 const SAMPLE_BUDGET: f64 = 1.5e6;
 const SHORTEST_SAMPLE: Millis = Millis::from_seconds(20.0);
-/// Independent draws for many services almost never leave them all roomy, or all tight, as plans
-/// do. So each sample leans one way, by an exponent on its draws from 1 over this to its root.
+/// With many services, independent draws almost never give all of them much CPU, or all of them little, as
+/// plans do. So each sample raises its draws to one exponent, from 1 / MOST_SKEW to sqrt(MOST_SKEW).
 const MOST_SKEW: f64 = 6.0;
-/// The share of pods drawn smaller than they could be, and by how much at most.
+/// The share of draws that use more and smaller pods than needed, and the largest factor for that.
 const SPLIT_SHARE: f64 = 0.3;
 const MOST_SPLIT: f64 = 4.0;
 
@@ -142,7 +142,7 @@ impl<'a> Space<'a> {
         services.filter(|(_, bounds)| bounds.is_some()).map(|(it, _)| it.name.clone()).collect()
     }
 
-    /// Loads and allocations to measure somewhere else. A longer list begins with a shorter one.
+    /// Loads and allocations to measure on a real cluster. Asking for more only adds draws at the end.
     pub fn draws(&self, count: usize, seed: u64) -> impl Iterator<Item = (Rps, Allocation)> {
         let seed = hash::derive(seed, "live samples");
         (0..count as u64).map(move |index| self.draw(&mut random(hash::mix(seed, index))))

@@ -6,23 +6,24 @@ use tailfit_core::{Millis, ServiceId};
 
 use crate::System;
 
-/// The weight of a healthy scrape in a service's usual time, and the traces that it must have.
+/// The weight of a healthy scrape in the moving average of a service's own time.
 const USUAL_GAIN: f64 = 0.1;
+/// A scrape with fewer traces says nothing about a service's own time.
 const LEAST_TRACES: usize = 5;
 /// A service is suspected if its time is this many times the usual, and adds this share of the objective.
 const SUSPECT_SLOWDOWN: f64 = 1.3;
 const SUSPECT_SHARE: f64 = 0.05;
-/// A service is well again at this many times its usual time.
+/// A service has recovered once its time is at most this many times the usual.
 const RECOVERED: f64 = 1.2;
 /// Each try multiplies the load that the service is sized for by this.
 const BOOST_STEP: f64 = 1.5;
 const MOST_BOOST: f64 = 4.0;
 /// A try has helped if it leaves no more than this share of the slowness.
 const HELPED: f64 = 0.7;
-/// A full queue hides what the first try does.
+/// CPU is tried twice, since a full queue can hide the effect of the first try.
 const MOST_FAILED_TRIES: u32 = 2;
 const DECAY: f64 = 0.98;
-/// An investigation starts after this many missed scrapes in a row.
+/// An incident starts after this many missed scrapes in a row.
 const MISSES_TO_START: i32 = 2;
 /// It winds down after this many scrapes in a row have met the objective.
 const PASSES_TO_END: i32 = 12;
@@ -35,22 +36,22 @@ enum Phase {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-struct Investigation {
+struct Incident {
     service: ServiceId,
     stage: Phase,
-    /// The factor in force, and the last that helped.
+    /// The factor on the load now, and the last factor that helped.
     boost: f64,
     proven: f64,
-    /// The service's own time under that.
+    /// The service's own time with the `proven` factor.
     slow: Millis,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Contention {
     usual: Vec<Option<Millis>>,
-    /// Scrapes in a row that missed the objective, or if negative, that met it.
+    /// The number of scrapes in a row that missed the objective. A negative number counts those that met it.
     run: i32,
-    case: Option<Investigation>,
+    case: Option<Incident>,
 }
 
 fn own_time(observation: &Observation, id: ServiceId) -> Option<Millis> {
@@ -59,7 +60,8 @@ fn own_time(observation: &Observation, id: ServiceId) -> Option<Millis> {
 }
 
 impl Contention {
-    /// Takes a scrape in which load explains nothing. `limit` is of the objective, if it was missed.
+    /// Records a scrape in which load cannot explain a miss. `limit` is the missed objective's, if one was
+    /// missed.
     pub fn observe(&mut self, system: &System, observation: &Observation, limit: Option<Millis>) {
         self.usual.resize(observation.services.len(), None);
         self.run = if limit.is_some() {
@@ -89,13 +91,13 @@ impl Contention {
         }
     }
 
-    /// The first try on the service that adds most to a request.
+    /// Starts an incident for the slow service that adds most to a request's latency.
     fn suspect(
         &self,
         system: &System,
         observation: &Observation,
         limit: Millis,
-    ) -> Option<Investigation> {
+    ) -> Option<Incident> {
         let added = |id: ServiceId| {
             let (own, usual) = (own_time(observation, id)?, self.usual[id]?);
             let added = (own - usual) * system.profile.services[id].visits;
@@ -106,7 +108,7 @@ impl Contention {
             (0..self.usual.len()).filter_map(added).max_by(|a, b| a.2.0.total_cmp(&b.2.0))?;
         let proven = self.boost(service);
         let stage = Phase::Trying { since: observation.time, fruitless: 0 };
-        Some(Investigation {
+        Some(Incident {
             service,
             stage,
             boost: (proven * BOOST_STEP).min(MOST_BOOST),
@@ -119,9 +121,9 @@ impl Contention {
         &self,
         system: &System,
         observation: &Observation,
-        case: Investigation,
-    ) -> Option<Investigation> {
-        let (now, Investigation { service, boost, proven, slow, .. }) = (observation.time, case);
+        case: Incident,
+    ) -> Option<Incident> {
+        let (now, Incident { service, boost, proven, slow, .. }) = (observation.time, case);
         let Some((own, usual)) = own_time(observation, service).zip(self.usual[service]) else {
             return (self.run > -PASSES_TO_END).then_some(case);
         };
@@ -130,28 +132,28 @@ impl Contention {
         Some(match case.stage {
             Phase::Trying { since, .. } if now - since < wait => case,
             Phase::Trying { .. } if own - usual <= (slow - usual) * HELPED => {
-                Investigation { stage: Phase::Helped, proven: boost, slow: own, ..case }
+                Incident { stage: Phase::Helped, proven: boost, slow: own, ..case }
             }
             Phase::Trying { fruitless, .. }
                 if fruitless + 1 < MOST_FAILED_TRIES && boost < MOST_BOOST =>
             {
                 let stage = Phase::Trying { since: now, fruitless: fruitless + 1 };
-                Investigation { stage, boost: (boost * BOOST_STEP).min(MOST_BOOST), ..case }
+                Incident { stage, boost: (boost * BOOST_STEP).min(MOST_BOOST), ..case }
             }
             Phase::Trying { .. } => {
-                Investigation { stage: Phase::Futile, boost: proven, slow: own, ..case }
+                Incident { stage: Phase::Futile, boost: proven, slow: own, ..case }
             }
             Phase::Helped if has_recovered || self.run == -PASSES_TO_END => {
-                Some(Investigation { boost: boost * DECAY, ..case }).filter(|it| it.boost > 1.0)?
+                Some(Incident { boost: boost * DECAY, ..case }).filter(|it| it.boost > 1.0)?
             }
             Phase::Futile if has_recovered || self.run == -PASSES_TO_END => {
-                Investigation { stage: Phase::Helped, ..case }
+                Incident { stage: Phase::Helped, ..case }
             }
             Phase::Helped | Phase::Futile => case,
         })
     }
 
-    /// Whether it speaks of no more than this many services.
+    /// Whether it refers only to services with an id under `services`.
     pub fn fits(&self, services: usize) -> bool {
         self.case.is_none_or(|case| case.service < services)
     }
@@ -161,13 +163,13 @@ impl Contention {
         self.case.filter(|case| case.service == service).map_or(1.0, |case| case.boost)
     }
 
-    /// Whether a slow service accounts for the latency, so that the model's error does not.
+    /// Whether a slow service explains the latency, in which case the model must not be corrected for it.
     pub fn explains(&self) -> bool {
         self.case.is_some_and(|case| case.stage != Phase::Helped)
     }
 
     pub fn reason(&self, service: ServiceId) -> Option<Reason> {
-        let Investigation { stage, boost, slow, .. } =
+        let Incident { stage, boost, slow, .. } =
             self.case.filter(|case| case.service == service)?;
         let usual = (*self.usual.get(service)?)?;
         let times = format!(

@@ -1,7 +1,7 @@
 //! Corrects one objective's model by the latency that is measured.
 //!
-//! All of it acts on the headroom between the least latency and the aim, and is bounded. So an
-//! objective that CPU cannot meet costs a bounded amount of CPU.
+//! The correction only scales the headroom, which is the gap between the least possible latency and the
+//! solver's target. It is bounded, so an objective that CPU cannot meet costs a bounded amount of CPU.
 
 use std::collections::VecDeque;
 
@@ -13,7 +13,7 @@ use crate::plan::CalibrationPoint;
 
 /// The share of the evidence that is kept from one scrape to the next.
 const HISTORY_DECAY: f64 = 0.97;
-/// The model's own word counts as this many scrapes.
+/// The uncorrected model has the weight of this many scrapes.
 const PRIOR: f64 = 4.0;
 /// One scrape's latency above the least is clipped to this range, in headrooms.
 const LOWEST_SAMPLE: f64 = -1.0;
@@ -22,9 +22,10 @@ const HIGHEST_SAMPLE: f64 = 4.0;
 const OVERSPEND_STEP: f64 = 0.1;
 /// It adds this too if the whole minute was missed.
 const MISSED_MINUTE_STEP: f64 = 0.12;
-/// The share of that which is left after a scrape.
+/// The share of the tightness from misses that is left after each scrape.
 const MISS_DECAY: f64 = 0.985;
-/// Loosening further saves CPU where the model is too slow, but misses about one minute in eight.
+/// More headroom would save CPU where the model predicts too much latency, but misses about one minute in
+/// eight.
 const LOOSEST: f64 = -0.2;
 const TIGHTEST: f64 = 1.8;
 const SCRAPES_IN_WINDOW: usize = 4;
@@ -32,18 +33,18 @@ const MOST_SCRAPES: usize = 240;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Correction {
-    /// Fading sums of the latency above the least, in headrooms.
+    /// Decaying sums of the latency above the least possible, in headrooms.
     measured: f64,
     expected: f64,
     /// The tightness that misses have added.
     caution: f64,
     /// The requests of the last scrapes, and how many were too slow, the newest first.
     window: VecDeque<(f64, f64)>,
-    /// The last scrape's requests that were too slow, over those that may be.
+    /// The last scrape's slow requests, divided by the number that the objective allows.
     pub overspent: f64,
     /// Whether the last minute missed the objective.
     pub is_missed: bool,
-    /// Whether pods may use more CPU than the model is told of. Low latency then loosens nothing.
+    /// Whether pods may use more CPU than the model assumes. Low latency then does not widen the headroom.
     #[serde(default)]
     pub pods_may_burst: bool,
 }
@@ -61,13 +62,14 @@ impl Correction {
             (requests, too_slow, scrapes) = (requests + scrape.0, too_slow + scrape.1, scrapes + 1);
         }
         self.window.truncate(scrapes);
-        // In a thin scrape, a few slow requests are chance.
+        // In a scrape with few requests, a few slow ones are chance.
         self.overspent = tail.too_slow / (allowed * tail.requests.max(needed / 2.0));
         self.is_missed = too_slow > allowed * requests.max(needed);
         self.caution *= MISS_DECAY;
     }
 
-    /// Learns from the scrape just counted, whose latency nothing but the model's error explains.
+    /// Learns from the scrape that was just counted. Call it only if nothing but the model's error explains
+    /// the latency.
     pub fn learn(
         &mut self,
         tail: &Tail,
@@ -101,7 +103,7 @@ impl Correction {
         self.overspent > 1.0
     }
 
-    /// Whether no more can be tried.
+    /// Whether the objective is missed even at the tightest correction.
     pub fn is_exhausted(&self) -> bool {
         self.is_missed && self.tightness() >= TIGHTEST
     }

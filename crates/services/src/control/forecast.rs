@@ -1,13 +1,13 @@
-//! The front-door load to be ready for.
+//! Forecasts the front-door load.
 //!
-//! Several smoothers run side by side, and the one that has lately erred least speaks. Its errors,
-//! beyond what chance arrivals explain, set the margin.
+//! Several Holt smoothers run side by side, and the one with the lowest recent error is used. The safety
+//! margin comes from the part of its error that Poisson arrivals do not explain.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::SCRAPE;
 use tailfit_core::{Millis, Rps};
 
-/// Holt's gains for the level and for the trend, from the calmest to the quickest.
+/// Holt's gains for the level and for the trend, from the slowest smoother to the fastest.
 const GAINS: [(f64, f64); 6] =
     [(0.08, 0.0), (0.2, 0.0), (0.4, 0.0), (0.35, 0.15), (0.6, 0.25), (0.9, 0.15)];
 /// The weight of the newest error.
@@ -18,7 +18,7 @@ const MARGIN_DEVIATIONS: f64 = 2.25;
 /// A surge is this many standard deviations, and at least this share of the load.
 const SURGE_DEVIATIONS: f64 = 4.0;
 const LEAST_SURGE_SHARE: f64 = 0.1;
-/// The load that is provided for falls to no less than this share of itself in a scrape.
+/// The forecast falls to no less than this share of itself in one scrape.
 const SLOWEST_FALL: f64 = 0.95;
 /// After a longer gap, the trend is forgotten.
 const LONGEST_GAP: Millis = Millis::from_seconds(60.0);
@@ -36,7 +36,7 @@ struct Smoother {
 pub(super) struct Forecast {
     smoothers: Vec<Smoother>,
     last_seen: Millis,
-    /// What was lately provided for, falling slowly.
+    /// The recent peak of the forecast, which decays slowly.
     held: Rps,
 }
 
@@ -56,7 +56,7 @@ impl Forecast {
         Rps(self.best().level)
     }
 
-    /// Takes a scrape's rate, and says whether that is a surge.
+    /// Records a scrape's rate, and returns whether it is a surge.
     pub fn observe(&mut self, now: Millis, rate: Rps) -> bool {
         if self.smoothers.is_empty() {
             let first = Smoother { level: rate.0, trend: 0.0, squared_error: FIRST_ERROR.powi(2) };
@@ -71,7 +71,7 @@ impl Forecast {
         for (smoother, (level_gain, trend_gain)) in self.smoothers.iter_mut().zip(GAINS) {
             let predicted = (smoother.level + smoother.trend).max(0.0);
             let error = rate.0 - predicted;
-            // One step in load says little about the next scrapes.
+            // The error is capped, since one step in load says little about the next scrapes.
             let share = (error / predicted.max(LEAST_RATE)).abs().min(surge_share);
             smoother.squared_error += ERROR_GAIN * (share * share - smoother.squared_error);
             (smoother.level, smoother.trend) = match restarts {
@@ -96,7 +96,7 @@ impl Forecast {
         Rps((level + trend.max(0.0) * scrapes) * (1.0 + margin))
     }
 
-    /// What to provide for, if capacity that the next decision asks for takes `delay` to come.
+    /// The load to size for, if new capacity takes `delay` to arrive.
     pub fn upper(&self, delay: Millis) -> Rps {
         self.rising(delay).max(self.held)
     }

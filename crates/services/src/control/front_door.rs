@@ -1,4 +1,4 @@
-//! What the controller has learned of the requests that come in.
+//! The state of the incoming load: its forecast, surges, outages and mix of APIs.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, SCRAPE};
@@ -9,10 +9,10 @@ use super::kalman::KalmanFilter;
 use super::outage::Outage;
 use super::season::Season;
 
-/// Queues take this long to clear after a surge, and until then use and latency mislead.
+/// Queues take this long to clear after a surge. Until then, CPU use and latency are misleading.
 const UNSETTLED: Millis = Millis::from_seconds(40.0);
-/// Requests are counted as they end, so full pods hide how large a surge is. One that breaks the
-/// objective is provided for as this factor at least, which also clears its queues.
+/// Requests are counted when they end, so saturated pods hide the size of a surge. A surge that breaks the
+/// objective is sized for at least this many times the earlier load, which also clears its queues.
 const HIDDEN_SURGE: f64 = 3.0;
 /// Full pods may hide a surge entirely. If latency jumps and load is up by this factor, a surge is assumed.
 const SUSPECTED_SURGE_RISE: f64 = 1.02;
@@ -28,7 +28,7 @@ const CLEAR_RISE: f64 = 3.0;
 /// A change in the mix of APIs is given as the reason for this long.
 const REPORT_FOR: Millis = Millis::from_seconds(60.0);
 
-/// Whether a scrape missed an objective by far, and if so, whether the one before had met them.
+/// Whether a scrape missed an objective by far. The miss is `New` if the scrape before met all objectives.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum SevereMiss {
     None,
@@ -64,7 +64,7 @@ pub(super) struct FrontDoor {
     forecast: Forecast,
     pub season: Season,
     pub outage: Outage,
-    /// Each API's rate over that of all front-door requests.
+    /// Each API's share of the front-door rate.
     shares: Vec<KalmanFilter>,
     mix_changed: Option<Millis>,
     surge: Option<Surge>,
@@ -107,7 +107,7 @@ impl FrontDoor {
         let (before, was_unsettled) = (self.forecast.level(), self.is_unsettled(now));
         let is_surge = self.forecast.observe(now, rate);
         let (from, provided) = match (self.surge.filter(|_| was_unsettled), severe_miss) {
-            // What ends now is the rest of the same surge, and its queues.
+            // The requests that end now belong to the same surge, or waited in its queues.
             (Some(surge), _) => (surge.from, is_surge.then_some(rate.max(surge.provided))),
             // The scrape may have seen only the start of it.
             (None, SevereMiss::None) => (before, is_surge.then_some(rate + (rate - before))),
@@ -133,7 +133,7 @@ impl FrontDoor {
         }
     }
 
-    /// Takes over all but the mix, whose APIs may differ.
+    /// Copies everything from `earlier` except the mix, since the APIs may have changed.
     pub fn inherit(&mut self, earlier: &Self) {
         *self = Self { shares: std::mem::take(&mut self.shares), ..earlier.clone() };
     }
@@ -146,7 +146,7 @@ impl FrontDoor {
         self.shares.iter().map(|share| share.value).collect()
     }
 
-    /// The load to be ready for, where more capacity takes `delay` to come.
+    /// The load to size for, if new capacity takes `delay` to arrive.
     pub fn upper(&self, delay: Millis, now: Millis) -> Rps {
         let surge = self.surge.filter(|surge| now - surge.time < AFTER_SURGE).map(|surge| {
             if now - surge.time < SCRAPE || self.is_severe_miss && self.is_unsettled(now) {
@@ -160,7 +160,7 @@ impl FrontDoor {
         forecast.max(surge.unwrap_or_default()).max(self.outage.load_before().unwrap_or_default())
     }
 
-    /// What is special about the load, if anything is.
+    /// The reason for the size, if the load is unusual.
     pub fn reason(&self, delay: Millis, now: Millis) -> Option<Reason> {
         let (rate, provided) = (self.rate, self.upper(delay, now));
         let surge = self.surge.filter(|_| self.is_unsettled(now));

@@ -1,15 +1,15 @@
-//! A quantity that is measured in noise, drifts slowly, and sometimes jumps.
+//! A Kalman filter for a noisy quantity that drifts slowly and sometimes jumps.
 
 use serde::{Deserialize, Serialize};
 
-/// As shares of the value: how well it is known at first, and how far it drifts in a scrape.
+/// As shares of the value: its standard deviation at first, and how far it drifts in a scrape.
 const FIRST_DEVIATION: f64 = 0.1;
 const DRIFT: f64 = 0.004;
 /// A jump is this many standard deviations, and at least this share of the value.
 const JUMP_DEVIATIONS: f64 = 5.0;
 const LEAST_JUMP_SHARE: f64 = 0.1;
 /// A fall is believed only when this many measurements in a row show it.
-const DROPS_NEEDED: u32 = 4;
+const FALLS_NEEDED: u32 = 4;
 
 /// A Kalman filter of one number.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,14 +24,14 @@ impl KalmanFilter {
         Self { value, variance: (FIRST_DEVIATION * value).powi(2), falls: 0 }
     }
 
-    /// Takes a measurement whose variance is `noise`, and says whether it was a jump.
+    /// Records a measurement whose variance is `noise`, and returns whether the value jumped.
     pub fn observe(&mut self, measured: f64, noise: f64) -> bool {
         self.variance += (DRIFT * self.value).powi(2);
         let gap = measured - self.value;
         let deviation = (self.variance + noise).sqrt();
         let is_jump = gap.abs() > (JUMP_DEVIATIONS * deviation).max(LEAST_JUMP_SHARE * self.value);
         self.falls = if is_jump && gap < 0.0 { self.falls + 1 } else { 0 };
-        if (1..DROPS_NEEDED).contains(&self.falls) {
+        if (1..FALLS_NEEDED).contains(&self.falls) {
             return false;
         }
         if is_jump {

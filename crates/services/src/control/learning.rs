@@ -1,4 +1,4 @@
-//! The first half of a decision: what a scrape teaches.
+//! The first half of a decision: updates the controller's state from a scrape.
 
 use tailfit_core::control::Observation;
 use tailfit_core::{Millis, Rps};
@@ -8,13 +8,13 @@ use super::front_door::SevereMiss;
 use super::usage::{PodUsage, may_burst};
 use crate::solver::Demand;
 
-/// A scrape with this many times the slow requests that it may have was overwhelmed.
+/// A miss is severe if a scrape has this many times the slow requests that the objective allows.
 const SEVERE_MISS: f64 = 3.0;
-/// Latency says nothing of the model where load passed what was provided for by this factor.
+/// If load was this many times what the pods were sized for, latency says nothing about the model.
 const OVERRUN: f64 = 1.04;
 
 impl Tailfit<'_> {
-    /// Returns what each service's pods show.
+    /// Returns each service's measured usage.
     pub(super) fn learn(&mut self, observation: &Observation) -> Vec<Option<PodUsage>> {
         let (system, now) = (self.sizer.system, observation.time);
         let estimates = self.state.services.iter_mut().zip(&observation.services).enumerate();
@@ -98,7 +98,7 @@ impl Tailfit<'_> {
         }
     }
 
-    /// Each service's load in the last scrape, unless that was more than had been provided for.
+    /// Each service's load in the last scrape. `None` if the load was more than the pods were sized for.
     fn served(&self, implied: &[Rps]) -> Option<Vec<Option<Demand>>> {
         let mut demands = self.sizer.demands(Rps::ZERO);
         let (mut served, mut provided) = (0.0, 0.0);

@@ -40,19 +40,19 @@ pub struct Options {
     pub spare_pod: bool,
 }
 
-/// All that the controller has learned, to be kept over a restart.
+/// All that the controller has learned. The operator stores it, so its serialized names must not change.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct State {
     front_door: FrontDoor,
     services: Vec<ServiceEstimate>,
     corrections: Vec<Correction>,
     contention: Contention,
-    /// When the newest rates that it has learned from were taken.
+    /// The time of the newest rates that it has learned from.
     learned: Option<Millis>,
 }
 
 impl State {
-    /// Whether it could be that of a controller with this sizer, as a stored one may not.
+    /// Whether it has the same numbers of services, APIs and objectives as `sizer`. A stored state may not.
     pub fn fits(&self, sizer: &Sizer<'_>) -> bool {
         let app = &sizer.system.app;
         (self.services.len(), self.corrections.len(), self.front_door.shares().len())
@@ -80,7 +80,7 @@ pub struct Tailfit<'a> {
 }
 
 impl<'a> Tailfit<'a> {
-    /// With nothing learned.
+    /// A controller that has learned nothing yet.
     pub fn new(sizer: Sizer<'a>, options: Options) -> Self {
         let app = &sizer.system.app;
         let state = State {
@@ -97,12 +97,12 @@ impl<'a> Tailfit<'a> {
         Self { sizer, options, state }
     }
 
-    /// Tells it of the load at an earlier time, for the seasonal forecast. Times must not go back.
+    /// Adds the load at an earlier time to the seasonal forecast. Call it in order of time.
     pub fn recall(&mut self, time: Millis, rate: Rps) {
         self.state.front_door.season.observe(time, rate);
     }
 
-    /// What it would settle on at a steady `rate`.
+    /// The allocation that it would settle on at a steady `rate`.
     pub fn steady(&mut self, rate: Rps) -> Allocation {
         let mut allocation = self.sizer.size(&self.sizer.demands(rate), rate, &[]);
         for (pods, limits) in allocation.0.iter_mut().zip(&self.sizer.system.limits) {
@@ -113,7 +113,7 @@ impl<'a> Tailfit<'a> {
         allocation
     }
 
-    /// What a guard should allow it.
+    /// The rules for its guard.
     pub fn rules(&self) -> Rules {
         let bounds = |(id, limits): (usize, &Option<Limits>)| {
             let limits = limits.filter(|_| self.is_ours(id))?;
@@ -133,7 +133,7 @@ impl<'a> Tailfit<'a> {
         self.options.spare_pod.into()
     }
 
-    /// Each service's load, given an amount of each API.
+    /// Each service's load, given the rate or the share of each API.
     fn spread(&self, apis: impl IntoIterator<Item = f64>) -> Vec<f64> {
         let mut loads = vec![0.0; self.state.services.len()];
         for (amount, weights) in apis.into_iter().zip(&self.sizer.system.weights) {

@@ -1,4 +1,4 @@
-//! Tells an outage from a saving.
+//! Detects outages, so that the low load during one does not cause a scale-down.
 
 use std::collections::VecDeque;
 
@@ -8,18 +8,19 @@ use tailfit_core::{Millis, Rps};
 /// Load has collapsed when it is under this share of what it was within this time.
 const COLLAPSE_SHARE: f64 = 0.35;
 const COLLAPSE_WINDOW: Millis = Millis::from_seconds(150.0);
-/// Fewer requests a second than this come and go by chance.
+/// Under this rate, load comes and goes by chance.
 const LEAST_RATE: Rps = Rps(2.0);
+/// The share of failed requests that counts as an outage.
 const FAILING: f64 = 0.02;
-/// Load that stays away for this long, with nothing failing, has simply gone.
+/// If load stays low for this long and nothing fails, it is accepted as the new normal.
 const LONGEST_COLLAPSE: Millis = Millis::from_seconds(600.0);
-/// Capacity is kept for this long afterwards, for the clients that come back all at once.
+/// Capacity is kept for this long after an outage, since clients come back all at once.
 const HOLD_AFTER_RECOVERY: Millis = Millis::from_seconds(180.0);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Outage {
     recent: VecDeque<(Millis, Rps)>,
-    /// When load collapsed, and from what.
+    /// When load collapsed, and the load before that.
     collapsed: Option<(Millis, Rps)>,
     last_seen: Option<Millis>,
 }
@@ -44,7 +45,7 @@ impl Outage {
         }
     }
 
-    /// Whether the last scrape showed one, so that nothing should be learned from it.
+    /// Whether the last scrape showed an outage. Nothing should be learned from such a scrape.
     pub fn is_on(&self) -> bool {
         self.last_seen.is_some() && self.last_seen == self.recent.back().map(|(time, _)| *time)
     }

@@ -20,7 +20,7 @@ pub(super) struct Replicas {
     /// As last decided, without any spare pod.
     pub count: u32,
     load_at_change: Rps,
-    /// Since when fewer would have done, and the most that were needed since.
+    /// Since when fewer replicas would have been enough, and the most that were needed since then.
     spare: Option<(Millis, u32)>,
     /// When the last change was, if it was a cut.
     cut: Option<Millis>,
@@ -29,7 +29,7 @@ pub(super) struct Replicas {
 }
 
 impl Replicas {
-    /// The fewest that the service may have now, given how many would be `enough`.
+    /// The fewest replicas that the service may have now, given how many would be `enough`.
     pub fn floor(&mut self, enough: u32, load: Rps, now: Millis) -> u32 {
         let (since, most) = self.spare.unwrap_or((now, enough));
         self.spare = (enough < self.count).then_some((since, most.max(enough)));

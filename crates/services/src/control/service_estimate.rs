@@ -12,33 +12,34 @@ use crate::{Limits, System};
 
 /// A resize that is not in force by then has been refused or deferred.
 const RESIZE_TIMEOUT: Millis = Millis::from_seconds(10.0);
-/// After that, only replicas change for this long.
+/// After such a resize, only replicas change for this long.
 const RESIZE_BACKOFF: Millis = Millis::from_seconds(1800.0);
 /// A change in cost or calls is given as the reason for this long.
 const REPORT_FOR: Millis = Millis::from_seconds(60.0);
 /// A factor this near to one is reported as no change from what is expected.
 const LEAST_REPORTED_CHANGE: f64 = 0.03;
-/// New pods are past their warm-up by then.
+/// A shortage of CPU is forgotten after this long, since new pods have warmed up by then.
 const LONGEST_SHORTAGE: Millis = Millis::from_seconds(150.0);
-/// Old pods that clear their queues are busier than new ones too, but not for this many scrapes.
+/// Uneven load must last this many scrapes. Old pods are also busier than new ones while they clear their
+/// queues.
 const UNEVEN_SCRAPES: u32 = 4;
-/// Metrics never agree more closely than this.
+/// The least relative error of a measurement.
 const LEAST_NOISE: f64 = 0.01;
 /// Once a pod has shown that it runs several threads at once, that is believed for this long.
 const BURST_MEMORY: Millis = Millis::from_seconds(3600.0);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct ServiceEstimate {
-    /// Its use of CPU over what the front door's load implies.
+    /// Its CPU use, divided by the use that the front-door load implies.
     pub cost: KalmanFilter,
-    /// When that last jumped, and its calls over what was implied then.
+    /// When `cost` last jumped, and the measured calls divided by the implied ones at that time.
     jumped: Option<(Millis, Option<f64>)>,
     /// The load that it was last sized for.
     pub provided: Rps,
     pub replicas: Replicas,
-    /// How long a new pod takes. Each observation sets it afresh from `starts`.
+    /// How long a new pod takes to become ready. Each observation recomputes it from `starts`.
     pub startup: Millis,
-    /// A state that was stored without it may hold an old pod's age as `startup`, so it starts anew.
+    /// `None` until the first observation. An older stored state lacks it, and its `startup` is then ignored.
     starts: Option<Startup>,
     /// When a pod last used more than one thread could.
     burst: Option<Millis>,
@@ -46,13 +47,13 @@ pub(super) struct ServiceEstimate {
     ready: usize,
     /// Scrapes in a row in which its pods had no CPU left.
     pub saturated_for: u32,
-    /// When they last had none, and the load that they were sized for then. It holds until their use
-    /// can be measured again.
+    /// When its pods last had no CPU left, and the load that they were then sized for. That load is a floor
+    /// until their use can be measured again.
     pub shortage: Option<(Millis, Rps)>,
-    /// Its busiest pod's use over the mean, if callers keep to some pods.
+    /// The busiest pod's use divided by the mean, if callers stick to some pods.
     pub skew: Option<f64>,
     uneven_for: u32,
-    /// Whether the most that it may have was too little for its load.
+    /// Whether its maximum replicas and pod size were too little for its load.
     pub is_at_limit: bool,
 }
 
@@ -76,7 +77,7 @@ impl ServiceEstimate {
         }
     }
 
-    /// Takes note of the service's pods.
+    /// Updates the estimate from the service's pods, and returns their usage.
     pub fn observe_pods(
         &mut self,
         system: &System,
@@ -109,13 +110,14 @@ impl ServiceEstimate {
         usage
     }
 
-    /// `implied` is the load that the front door accounts for, and `calls` the measured ones over that.
+    /// `implied` is the load that the front door implies. `calls` is the measured calls divided by the
+    /// implied ones.
     pub fn learn_cost(&mut self, usage: &PodUsage, implied: Rps, calls: Option<f64>, now: Millis) {
         if !usage.is_whole || usage.saturated.is_some() || implied <= Rps::ZERO {
             return;
         }
         let measured = usage.served / implied;
-        // Chance is judged at the expected use, or a quiet scrape would pass for an exact one.
+        // The noise is computed for the expected use. Otherwise a scrape with little use would seem exact.
         let noise = usage.noise * measured.max(0.1 * self.cost.value) * self.cost.value;
         let least = (LEAST_NOISE * self.cost.value).powi(2);
         if self.cost.observe(measured, noise.max(least)) {
@@ -127,7 +129,7 @@ impl ServiceEstimate {
         self.denied.is_some_and(|denied| now - denied < RESIZE_BACKOFF)
     }
 
-    /// `limits`, less what would not work now.
+    /// Narrows `limits` to the changes that would work now.
     pub fn narrow(&self, mut limits: Limits, state: &ServiceState, now: Millis) -> Limits {
         if self.is_denied(now) {
             // New pods start at the template's size, and the smallest pod fills first.
@@ -141,7 +143,7 @@ impl ServiceEstimate {
         limits
     }
 
-    /// What is special about the service, if anything is.
+    /// The reason for the size, if something about the service is unusual.
     pub fn reason(&self, now: Millis) -> Option<Reason> {
         if let Some(skew) = self.skew {
             let sentence = format!(

@@ -17,15 +17,15 @@ const MOST_LEVELS: f64 = 3.0;
 const NARROW_RANGE: f64 = 1.2;
 /// Loads under the peak divided by this are not calibrated.
 const WIDEST_RANGE: f64 = 16.0;
-/// Where pods that we cannot change use up the headroom, this share of it is still allowed.
-/// Otherwise every other service would be given all the CPU that it may have.
+/// If pods that we cannot change use up the headroom, this share of it is still allowed. Otherwise every
+/// other service would get its maximum CPU.
 const LEAST_HEADROOM: f64 = 0.25;
-/// A pod that bursts is taken to usable_cpu this many times its use, if its limit allows.
+/// A pod that bursts is assumed to be able to use this many times its current use, if its limit allows.
 const BURST_FACTOR: f64 = 2.0;
 /// The solver divides by loads.
 const LEAST_RATE: Rps = Rps(1e-3);
 
-/// Models, and what to ask of them at each load.
+/// The latency models and their calibration, which give the solver's target at any load.
 #[derive(Clone)]
 pub struct Sizer<'a> {
     /// The application and its limits.
@@ -34,11 +34,11 @@ pub struct Sizer<'a> {
     pub objectives: Vec<Objective>,
     /// One for each objective.
     pub models: Vec<Model>,
-    /// Loads in ascending order, each with a calibration_at for each objective.
+    /// Loads in ascending order, each with a calibration point for each objective.
     pub bearings: Vec<(Rps, Vec<CalibrationPoint>)>,
 }
 
-/// The lightest and the heaviest load that are worth taking bearings at.
+/// The lightest and the heaviest load that are worth calibrating.
 fn calibration_range([low, high]: [Rps; 2]) -> [Rps; 2] {
     [if high / low < NARROW_RANGE { high } else { low.max(high / WIDEST_RANGE) }, high]
 }
@@ -50,7 +50,7 @@ impl<'a> Sizer<'a> {
         Rps((low.0 * high.0).sqrt())
     }
 
-    /// Takes bearings on the twin, at a few loads from the first of `rates` to the second.
+    /// Calibrates the models on the twin, at a few loads from the first of `rates` to the second.
     pub fn new(
         system: &'a System,
         objectives: &[Objective],
@@ -70,7 +70,7 @@ impl<'a> Sizer<'a> {
         Ok(Self { system, objectives: objectives.to_vec(), models, bearings })
     }
 
-    /// Beyond the loads that were measured, the nearest one's.
+    /// Interpolates between the calibrated loads. Outside their range, it is the nearest point.
     pub(super) fn calibration_at(&self, objective: usize, rate: Rps) -> CalibrationPoint {
         let above = self.bearings.partition_point(|(level, _)| *level < rate);
         let (low, from) = &self.bearings[above.saturating_sub(1)];
@@ -121,8 +121,8 @@ impl<'a> Sizer<'a> {
         least.into_iter().enumerate().map(target).collect()
     }
 
-    /// The ready pods, each as large as the CPU that the smallest can take. A pod that bursts past
-    /// its request is fast for that reason, which says nothing of the model.
+    /// The ready pods of each service, all sized at the CPU that the smallest of them can really use. A pod
+    /// that bursts past its request is faster than its request suggests, and that is no error of the model.
     pub fn within_reach(&self, observation: &Observation) -> Allocation {
         let pods = |(service, state): (&Service, &Option<ServiceState>)| {
             let state = state.as_ref()?;

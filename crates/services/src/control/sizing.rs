@@ -1,4 +1,4 @@
-//! The second half of a decision: the load to provide for in each service, the pods for it, and why.
+//! The second half of a decision: the load to size each service for, its pods, and the reason.
 
 use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing};
 use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
@@ -10,32 +10,31 @@ use crate::solver::Demand;
 
 /// Pods that have no CPU left are sized for this many times what they served.
 const SATURATION: f64 = 1.5;
-
 const RESIZE_DELAY: Millis = Millis::from_seconds(2.0);
 /// Pods are started ahead of a load that will have grown by this factor when they are ready.
 const NOTABLE_GROWTH: f64 = 1.04;
 /// Without rates there is no forecast, so services are sized for this many times their use.
 const NO_RATES_FACTOR: f64 = 1.15;
-/// Use above the expected counts once it is this many standard deviations out.
+/// Measured use overrides the expected use once it is this many standard deviations higher.
 const NOISE_DEVIATIONS: f64 = 3.0;
 /// Before a cut, fewer replicas must be enough for this many times the load.
 const HYSTERESIS: f64 = 1.04;
 /// The same for pods that can be resized, where one pod too many costs little.
 const RESIZABLE_HYSTERESIS: f64 = 1.08;
-/// A service whose most pods are fuller than this misses the objective whatever the others have.
+/// A service that is busier than this at its maximum misses the objective, whatever the others get.
 const MOST_UTILIZATION: f64 = 0.9;
 /// From this tightness, the correction is given as the reason.
 const NOTABLE_TIGHTNESS: f64 = 0.6;
 
-/// One service, before the solver has spoken.
+/// The solver's input for one service.
 struct Need {
     demand: Demand,
-    /// What overrides the usual reasons.
+    /// A reason that takes priority over the usual ones.
     reason: Option<Reason>,
-    /// Whether its pods hid how much is asked of them.
+    /// Whether its pods had no CPU left, so that the real demand is unknown.
     is_saturated: bool,
-    /// The most pods that it may have, if they are too few. The solver is told that it may have
-    /// more, or it would give the others all that they may have, in vain.
+    /// Its maximum replicas, if those are too few. The solver is then told that there is no maximum.
+    /// Otherwise it would try to make up for this service by giving all others their maximum CPU.
     too_few: Option<u32>,
 }
 
@@ -84,7 +83,7 @@ impl Tailfit<'_> {
         self.sizer.size(demands, self.state.front_door.rate, &tightness)
     }
 
-    /// Whether the data is too doubtful for anything to shrink.
+    /// Whether nothing may shrink, because the rates are missing or there may be an outage.
     fn is_holding(&self, observation: &Observation) -> bool {
         let now = observation.time;
         observation.rates.fresh(now).is_none() || self.state.front_door.outage.holds(now)
@@ -156,7 +155,7 @@ impl Tailfit<'_> {
         }
     }
 
-    /// The load to size for, if the service's pods have had no CPU left.
+    /// The load to size for if the service's pods have had no CPU left, and otherwise zero.
     fn hidden_load(
         &self,
         id: ServiceId,
@@ -165,7 +164,7 @@ impl Tailfit<'_> {
     ) -> Rps {
         let estimate = &self.state.services[id];
         let lacks_rates = observation.rates.fresh(observation.time).is_none();
-        // Full pods alone may be chance, or a pod that is warming up.
+        // Saturation alone may be chance, or a pod that is warming up.
         let is_short = self.is_missing() && !lacks_rates
             || estimate.saturated_for >= if lacks_rates { 1 } else { 2 };
         let served = usage.and_then(|it| it.saturated).filter(|_| is_short).unwrap_or_default();

@@ -6,17 +6,17 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::Millis;
 use tailfit_core::control::PodState;
 
-/// A slow start is forgotten by this factor with each pod that starts faster.
+/// The learned time decays by this factor with each pod that starts faster.
 const DECAY: f64 = 0.9;
 /// A Deployment's default deadline for progress. A pod that takes longer is stuck, not slow.
 const LONGEST: Millis = Millis::from_seconds(600.0);
 
-/// Only a pod's first readiness counts. Its status does not tell that from a later one, after a
-/// failed probe or a restart, so the pods must be followed from when they appear.
+/// Only a pod's first readiness counts. A pod's status looks the same when it becomes ready again after a
+/// failed probe or a restart, so pods must be tracked from when they appear.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Startup {
     learned: Millis,
-    /// The age of the oldest pod that is still starting. It teaches nothing until it is ready.
+    /// The age of the oldest pod that is still starting. It enters `learned` only once that pod is ready.
     waiting: Millis,
     /// The pods that have been ready, or were there at the first observation.
     started: BTreeSet<u64>,

@@ -1,15 +1,15 @@
-//! What one service's pods show of its load.
+//! Estimates a service's load from the CPU use of its pods.
 
 use tailfit_core::control::{PodState, SCRAPE, ServiceState};
 use tailfit_core::{Cores, Millis, Rps, ServiceId, stats};
 
 use crate::System;
 
-/// A younger pod's use may be that of starting up.
+/// The CPU use of a younger pod may come from starting up.
 const WARM_AFTER: Millis = Millis::from_seconds(75.0);
-/// At this share of what they can use, pods no longer show how much is asked of them.
+/// A pod is saturated at this share of the CPU that it can use. Its use then no longer shows the demand.
 const SATURATED: f64 = 0.96;
-/// A pod that uses this many times its assumed usable_cpu has shown that the assumption is wrong.
+/// A pod is bursting if it uses this many times its [`usable_cpu`].
 const BURST: f64 = 1.05;
 /// Load is uneven if the busiest pod uses this many times the mean, plus this many standard deviations.
 const UNEVEN_RATIO: f64 = 1.25;
@@ -19,28 +19,28 @@ const IDLE: f64 = 0.1;
 /// With less CPU than this for a request, use says nothing of load.
 const LEAST_CPU: Millis = Millis(1e-4);
 
-/// Loads are front-door rates that would use as much CPU, if the application were as recorded.
+/// Each load here is the front-door rate that would use as much CPU, if the application were as recorded.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct PodUsage {
-    /// The load that the pods served, leaving out what may be warm-up. It is at least this.
+    /// A lower bound on the load that the pods served. Pods that may be warming up are left out.
     pub served: Rps,
-    /// Whether it is just that, since the same pods took calls all through the scrape.
+    /// Whether `served` is the whole load, because the same pods took calls throughout the scrape.
     pub is_whole: bool,
-    /// Its variance by chance, as a share of its square.
+    /// The sampling variance of `served`, as a share of its square.
     pub noise: f64,
     /// What the pods served with warm-up counted in, if they had no CPU left.
     pub saturated: Option<Rps>,
-    /// Whether some of them are past warm-up.
+    /// Whether any pod has finished warming up.
     pub is_warm: bool,
-    /// The busiest pod's use over the mean, if chance does not explain that.
+    /// The busiest pod's use divided by the mean, if chance does not explain it.
     pub skew: Option<f64>,
     /// Whether some pod got next to no calls.
     pub has_idle_pod: bool,
 }
 
 impl PodUsage {
-    /// `ready_before` is the number of ready pods at the scrape before, and `has_burst` says that
-    /// some pod has lately passed its assumed usable_cpu.
+    /// `ready_before` is the number of ready pods in the previous scrape. `has_burst` says that a pod has
+    /// recently used more than its [`usable_cpu`].
     pub fn of(
         system: &System,
         id: ServiceId,
@@ -90,25 +90,25 @@ impl PodUsage {
     }
 }
 
-/// The most that a pod can be counted on to use. Many runtimes serve on one thread, so that is one
-/// core, unless its request or `most` says more.
+/// The most CPU that a pod is sure to be able to use. Many runtimes serve on one thread, so this is one core,
+/// unless the request or `most` says more.
 pub(super) fn usable_cpu(pod: &PodState, most: Option<Cores>) -> Cores {
     let threads = most.unwrap_or(pod.request.max(Cores(1.0)));
     pod.limit.map_or(threads, |limit| limit.min(threads))
 }
 
-/// Whether its limit lets it use more than can be counted on.
+/// Whether the pod's limit lets it use more than its [`usable_cpu`].
 pub(super) fn may_burst(pod: &PodState, most: Option<Cores>) -> bool {
     most.is_none() && pod.limit.is_none_or(|limit| limit > usable_cpu(pod, None))
 }
 
-/// Whether it does use more than that.
+/// Whether the pod does use more than its [`usable_cpu`].
 pub(super) fn is_bursting(pod: &PodState, now: Millis) -> bool {
     may_burst(pod, None)
         && pod.used.fresh(now).is_some_and(|it| *it > usable_cpu(pod, None) * BURST)
 }
 
-/// A pod that is warming up may compile on threads that never serve, so it proves nothing.
+/// Whether any warm pod is bursting. A pod that is warming up may compile on threads that never serve calls.
 pub(super) fn shows_burst(state: &ServiceState, now: Millis) -> bool {
     state.pods.iter().any(|pod| pod.is_ready_for(WARM_AFTER, now) && is_bursting(pod, now))
 }

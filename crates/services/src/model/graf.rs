@@ -12,17 +12,17 @@ const FEATURES: usize = 2;
 const EMBEDDING: usize = 20;
 const STEPS: usize = 2;
 const HIDDEN: Activation = Activation::Relu { dropout: 0.25 };
-/// The Huber loss turns linear later for too little latency than for too much, so that it costs more.
+/// Where the Huber loss turns linear. That is later for too low a prediction, so such an error costs more.
 const UNDER: f64 = 0.3;
 const OVER: f64 = 0.1;
 
-/// What is learned of the samples before training.
+/// The statistics of the samples by which inputs and outputs are normalised.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Scaling {
     /// For each service and feature, the mean and the deviation.
     features: Vec<[(f64, f64); FEATURES]>,
-    /// For each service, the most quota in any sample. The network is not asked beyond it, where
-    /// a solver would find latencies below zero.
+    /// For each service, the largest quota in any sample. Larger quotas are clamped to it, since the network
+    /// would extrapolate to latencies below zero.
     most_quotas: Vec<f64>,
     /// The median latency, which is the unit of the network's output.
     latency: f64,
@@ -103,7 +103,7 @@ impl Graf {
         let large = [(120, HIDDEN), (120, HIDDEN), (1, Activation::Identity)];
         let readout = Mlp::new(&mut parameters, "readout", width, &large, random);
         if let Some(last) = readout.layers().next_back() {
-            // It starts as the median.
+            // The untrained network predicts the median.
             parameters.values[last.weights()].iter_mut().for_each(|weight| *weight *= 0.01);
             parameters.values[last.bias()].fill(1.0);
         }

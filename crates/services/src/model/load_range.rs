@@ -21,12 +21,12 @@ impl LoadRange {
         Self(totals().fold(Rps(f64::MAX), Rps::min), totals().fold(LEAST_LOAD, Rps::max))
     }
 
-    /// What takes `loads` to the nearest point of the range.
+    /// The factor that moves `loads` to the nearest point of the range.
     pub fn factor(self, loads: &Loads) -> f64 {
         total(loads).max(self.0).min(self.1) / total(loads)
     }
 
-    /// The logarithm of that point over the middle of the range.
+    /// The logarithm of the ratio of that nearest point to the middle of the range.
     pub fn level(self, loads: &Loads) -> f64 {
         (total(loads) * self.factor(loads) / ((self.0 + self.1) / 2.0)).ln().max(-3.0)
     }

@@ -40,7 +40,7 @@ pub enum ModelError {
     #[error(transparent)]
     Target(#[from] ObjectiveError),
     /// The samples or the traces are of another application.
-    #[error("is about other services: it has {found}, where {wanted} are needed")]
+    #[error("is about other services: it has {found}, but {wanted} are needed")]
     OtherServices {
         /// The services that are there.
         found: String,
@@ -56,7 +56,7 @@ pub enum ModelError {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
-    /// Ours.
+    /// tailfit's network, which corrects a queueing estimate.
     QueueingGnn,
     /// The paper's network and loss.
     Graf,
@@ -92,7 +92,7 @@ impl FromStr for Method {
     }
 }
 
-/// All of a model but its weights.
+/// Everything in a model file except the weights.
 #[derive(Clone, Serialize, Deserialize)]
 struct Description {
     method: Method,
@@ -218,8 +218,8 @@ impl Model {
         self.description.live
     }
 
-    /// This model for `target` of `app`. Ours carries over to any graph and target. GRAF's needs the
-    /// same services, and goes on predicting the target that it was trained on.
+    /// This model, applied to `target` of `app`. `queueing-gnn` transfers to any graph and target. GRAF's
+    /// network needs the same services, and still predicts the target that it was trained on.
     pub fn applied_to(&mut self, app: &App, target: &Target) -> Result<Self, ModelError> {
         let mut description = self.description.clone();
         let names = || app.services.iter().map(|service| service.name.as_str());
@@ -249,7 +249,7 @@ impl Model {
         self.network.set_mix(factors);
     }
 
-    /// Its estimate.
+    /// The estimated latency.
     pub fn predict(&mut self, loads: &Loads) -> Millis {
         self.network.forward(&[loads], None, &mut self.latencies);
         Millis(self.latencies[0]).max(LEAST_LATENCY)

@@ -27,7 +27,7 @@ pub(super) trait Network: Send + Sync {
         training: Option<&mut Random>,
         latencies: &mut Vec<f64>,
     );
-    /// Takes slopes in the last predictions back to each service of each sample, and to the weights.
+    /// Backpropagates the slopes of the last predictions to each service of each sample, and to the weights.
     fn backward(
         &mut self,
         latency_slopes: &[f64],

@@ -28,7 +28,7 @@ pub(crate) struct ServiceProfile {
     pub visits: f64,
     /// The mean CPU time of a call.
     pub cpu: Millis,
-    /// The CPU time of the call that a random instant of CPU belongs to.
+    /// The mean CPU time of a call, with each call weighted by its CPU time.
     pub burst: Millis,
     /// The CPU time of the same request's other calls, which come at about the same time.
     pub echo: Millis,
@@ -80,7 +80,7 @@ impl Profile {
         }
     }
 
-    /// Whether every service that it refers to exists, as in a file it may not.
+    /// Whether every service that it refers to exists. In a damaged file, one may not.
     pub fn is_consistent(&self) -> bool {
         let exposures = self.apis.iter().flat_map(|api| &api.strata).flat_map(|s| &s.exposures);
         let ends = self.edges.iter().flat_map(|(from, to, _)| [*from, *to]);

@@ -16,14 +16,14 @@ use tailfit_core::progress::{Progress, during};
 
 const FOLDS: usize = 3;
 const MAX_RUN_FOLDS: usize = 5;
-/// For each row. Longer fine-tuning on a few rows forgets what the model knew.
+/// Optimiser steps for each row. Longer fine-tuning on a few rows forgets what the model knew.
 const FINE_TUNING_STEPS: usize = 10;
 const VALIDATION_SHARE: f64 = 0.15;
 /// The share of latencies that the bound is to cover.
 const COVERAGE: f64 = 0.95;
 /// The margin is itself estimated, so it is taken this many standard errors further out.
 const STANDARD_ERRORS: f64 = 3.0;
-/// However many samples there are, new ones differ from them a little.
+/// The lowest quantile of the residuals to use, since new samples always differ a little from old ones.
 const LEAST_LEVEL: f64 = 0.975;
 
 /// How to train.
@@ -157,7 +157,7 @@ fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
     std::iter::once(None).chain((0..folds).map(Some)).map(split).collect()
 }
 
-/// `residuals` are measured over predicted.
+/// Each residual is a measured latency divided by its prediction.
 fn conformal_margin(mut residuals: Vec<f64>) -> f64 {
     let count = residuals.len() as f64;
     let level = COVERAGE + STANDARD_ERRORS * (COVERAGE * (1.0 - COVERAGE) / count).sqrt();

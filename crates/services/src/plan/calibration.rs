@@ -1,4 +1,4 @@
-//! What to ask of a model at one load, so that a controller can solve without the twin.
+//! Calibrates a model against the twin at one load, so that a controller can solve without the twin.
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::Millis;
@@ -18,16 +18,17 @@ const MOST_SLOPE: f64 = 3.0;
 pub struct CalibrationPoint {
     /// The model's estimate with ample CPU.
     pub least_predicted: Millis,
-    /// What the twin shows then.
+    /// The twin's latency with ample CPU.
     pub least_measured: Millis,
-    /// How much more the model may predict, with about 99 windows in 100 still meeting the objective.
+    /// How far above `least_predicted` the estimate may be, with about 99 windows in 100 still meeting the
+    /// objective.
     pub headroom: Millis,
     /// How much the twin's latency rises for each millisecond that the model's does.
     pub slope: f64,
 }
 
 impl CalibrationPoint {
-    /// A share `along` of the way to `other`.
+    /// Interpolates a share `along` of the way to `other`.
     pub fn towards(&self, other: &Self, along: f64) -> Self {
         let blend = |from: Millis, to: Millis| from + (to - from) * along;
         Self {
@@ -40,8 +41,8 @@ impl CalibrationPoint {
 }
 
 impl Planner<'_> {
-    /// One for each objective. Unlike a plan's prediction, it does not depend on where whole pods
-    /// happen to fall at this load.
+    /// A calibration point for each objective. Unlike a plan's prediction, it does not depend on how pods
+    /// happen to be rounded at this load.
     pub fn calibrate(&self, models: &mut [Model]) -> Vec<CalibrationPoint> {
         let (system, rate) = (self.system, self.check.rate);
         let reachable = &Reachable { at_best: self.judge(&system.ample(rate), SEARCH_KEY).1 };
@@ -73,7 +74,8 @@ impl Planner<'_> {
         let point = |(index, search): (usize, &TargetSearch)| {
             let (best, slope) =
                 (reachable.at_best[index], nearest[index].1.clamp(LEAST_SLOPE, MOST_SLOPE));
-            // Where the smallest pods already meet the objective, no run ever says to stop.
+            // If even the smallest pods meet the objective, no run fails, and the target would grow without
+            // bound.
             let most = (limits[index] - best.ceiling) / slope.max(1.0);
             CalibrationPoint {
                 least_predicted: least[index],

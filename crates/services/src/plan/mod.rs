@@ -33,13 +33,13 @@ pub struct Plan {
     pub at_best: Vec<Verdict>,
     /// The run of the twin that verified it.
     pub run: Run,
-    /// For each service under our control, why it has no less.
+    /// For each service under our control, why it cannot have less CPU.
     pub reasons: Vec<Option<Reason>>,
 }
 
 impl Planner<'_> {
-    /// Finds and verifies the cheapest allocation. `models` has one for each objective. It fails
-    /// only for an objective so near the least possible that fresh requests miss it.
+    /// Finds and verifies the cheapest allocation. `models` has one model for each objective. It fails only
+    /// if an objective is so near the least possible latency that fresh requests miss it.
     pub fn plan(&self, reachable: &Reachable, models: &mut [Model]) -> Result<Plan, Unreachable> {
         let cheapest = self.search(reachable, models);
         let (allocation, run, verified) = self.verify(reachable, models, cheapest);
@@ -57,7 +57,8 @@ impl Planner<'_> {
         })
     }
 
-    /// `plan` with another allocation, which the twin has judged. A service whose pods stay keeps its reason.
+    /// Replaces the allocation of `plan` with one that the twin has checked. A service whose pods do not
+    /// change keeps its reason.
     pub(crate) fn replaced(
         &self,
         plan: Plan,

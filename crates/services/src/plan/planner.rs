@@ -33,7 +33,7 @@ impl<'a> Planner<'a> {
         self.check.objectives().iter().map(|(objective, _)| objective)
     }
 
-    /// Runs `allocation` on the requests that `purpose` keys.
+    /// Simulates `allocation`. Runs with the same `purpose` get the same requests.
     pub fn judge(&self, allocation: &Allocation, purpose: &str) -> (Run, Vec<Verdict>) {
         during(self.progress, "Checking on the twin", 0, || {
             let run = self.check.run(allocation, hash::derive(self.seed, purpose));
@@ -42,7 +42,7 @@ impl<'a> Planner<'a> {
         })
     }
 
-    /// The most that calls to one service may be delayed on average.
+    /// The highest mean delay that the calls to one service may have.
     pub(super) fn max_delay(&self) -> Millis {
         self.objectives().map(|objective| objective.limit).fold(Millis::ZERO, Millis::max) / 2.0
     }

@@ -9,17 +9,17 @@ use crate::model::{Model, PodDelay};
 
 /// An API is slow at this many times the loosest objective.
 const FAR_OVER: f64 = 1.5;
-/// A service gets this many times its CPU, this many times over at most.
+/// Each step multiplies a service's CPU by this.
 const STEP: f64 = 1.5;
 const MOST_STEPS: usize = 8;
 
 /// A front-door API with no objective of its own, which is far slower than the loosest one.
 pub struct SlowApi {
-    /// Its position.
+    /// The API's index.
     pub api: usize,
-    /// The percentile of that objective.
+    /// The percentile of the loosest objective.
     pub percentile: Percentile,
-    /// Its latency there.
+    /// The API's latency at that percentile.
     pub latency: Millis,
 }
 
@@ -44,8 +44,8 @@ impl Planner<'_> {
             .collect()
     }
 
-    /// Gives CPU back to the services that delay each API which `plan` makes slow, up to what they
-    /// have `today`.
+    /// Finds the APIs that `plan` makes slow, and gives CPU back to the services that delay them, up to what
+    /// those services have `today`.
     pub(crate) fn protect_rare_apis(
         &self,
         mut plan: Plan,
@@ -79,7 +79,7 @@ impl Planner<'_> {
         plan
     }
 
-    /// The services that add most to its latency. None does if it is as slow with ample CPU.
+    /// The services that add most to the API's latency. There are none if the API is as slow with ample CPU.
     fn delaying(&self, slow: &SlowApi, allocation: &Allocation) -> Vec<ServiceId> {
         let (system, app) = (self.system, &self.system.app);
         let least = Tail::of(app, &Scope::only(slow.api, app.apis.len()), slow.percentile).estimate;

@@ -14,13 +14,13 @@ const NOTABLE_SHARE: f64 = 0.1;
 /// Why no allocation within the limits will do.
 #[derive(Debug)]
 pub struct Unreachable {
-    /// The position of the objective that is missed by most.
+    /// The index of the objective that is missed by the most.
     pub objective: usize,
     /// For each objective, what ample CPU gives.
     pub at_best: Vec<Verdict>,
     /// That objective's percentile with ample CPU, among the requests served.
     pub least_latency: Millis,
-    /// The API that has most of the requests which miss it even so, with its share of those.
+    /// The API with the most requests that miss the objective even then, and its share of those requests.
     pub slowest_api: Option<(usize, f64)>,
     /// The services to blame, the worst first.
     pub causes: Vec<(ServiceId, Cause)>,
@@ -56,13 +56,13 @@ impl Planner<'_> {
         Err(self.unreachable(&run, at_best))
     }
 
-    /// What ample CPU gives, as the account of a refusal that has another cause.
+    /// The results with ample CPU, to explain a refusal that has another cause.
     pub(crate) fn at_best(&self) -> Unreachable {
         let (run, at_best) = self.judge(&self.system.ample(self.check.rate), SEARCH_KEY);
         self.unreachable(&run, at_best)
     }
 
-    /// `run` is of the ample allocation.
+    /// `run` is the run of the ample allocation.
     pub(super) fn unreachable(&self, run: &Run, at_best: Vec<Verdict>) -> Unreachable {
         let excesses = at_best
             .iter()

@@ -1,4 +1,4 @@
-//! Why each service has no less than it does.
+//! Why each service cannot have less CPU.
 
 use tailfit_core::{Allocation, Millis, Pods};
 
@@ -7,7 +7,7 @@ use crate::Limits;
 use crate::model::Model;
 use crate::solver::{Variable, step_down};
 
-/// The cut in spare CPU whose effect is quoted.
+/// A reason quotes the effect of cutting the spare CPU to this share.
 const CUT: f64 = 0.5;
 
 /// What stops a service from having less CPU.
@@ -21,11 +21,11 @@ pub enum Reason {
     Starvation,
     /// Less would cost more latency than the same money saves elsewhere.
     Latency {
-        /// The position of the objective that would suffer most.
+        /// The index of the objective that would suffer most.
         objective: usize,
         /// Smaller pods, or fewer: about half the spare CPU.
         with: Pods,
-        /// What the model says they would add.
+        /// The latency that those pods would add, by the model.
         added: Millis,
     },
 }

@@ -1,4 +1,5 @@
-//! Steers the solver by the twin: the model says where CPU should go, and the twin how much.
+//! Corrects the solver with the twin. The model says where CPU should go, and the twin says how much is
+//! needed.
 
 use tailfit_core::{Allocation, Millis};
 
@@ -11,16 +12,17 @@ use crate::solver::{Constraint, solve};
 use crate::system::between;
 use tailfit_core::progress::{SOLVING, during};
 
-/// Keys the requests on which a plan is first verified, so that a later plan judges it the same.
+/// Keys the requests of a plan's first verification, so that a later plan verifies it on the same ones.
 pub(crate) const FIRST_VERIFICATION: &str = "verify 0";
 const MOST_SOLVES: usize = 12;
 const MOST_RUNS: usize = 7;
 const BISECTIONS: usize = 6;
-/// The search ends once a failing allocation costs this nearly as much as a passing one, or a
-/// passing one comes this near to its limit.
+/// The search ends once a failing allocation costs this share of a passing one, or once a passing one reaches
+/// the second share of its latency limit.
 const CLOSE_IN_PRICE: f64 = 0.993;
 const CLOSE_IN_LATENCY: f64 = 0.985;
-/// If the model's answers leave a wider gap in price than this, the twin closes it alone.
+/// If the failing allocation still costs less than this share of the passing one, bisection on the twin
+/// follows.
 const WIDE_GAP: f64 = 0.95;
 /// Just above the least latency possible, no allocation has the usual margin. Windows may then be
 /// this much slower than with ample CPU, as long as enough of them meet the objective.
@@ -29,7 +31,7 @@ const NEAR_AMPLE: f64 = 1.03;
 /// The share of fresh windows that may miss, beyond those that miss with ample CPU: one in 40.
 pub(crate) const VERIFIED_MISSES: f64 = 0.0251;
 
-/// The cheapest allocation that has passed, and the dearest that has failed.
+/// The cheapest allocation that has passed, and the most expensive one that has failed.
 struct Bracket {
     passed: Allocation,
     failed: Option<Allocation>,
@@ -80,7 +82,7 @@ impl Planner<'_> {
         bracket.passed
     }
 
-    /// For each objective, the limit on its ceiling, and what steers its model there.
+    /// For each objective, the limit on its ceiling, and the search for the target that reaches that limit.
     pub(super) fn target_searches(
         &self,
         reachable: &Reachable,
@@ -95,7 +97,8 @@ impl Planner<'_> {
         .unzip()
     }
 
-    /// The twin's, made slower wherever a model that has seen real pods expects more latency.
+    /// The twin's verdicts. A ceiling is raised if a model that was trained on live samples predicts more
+    /// latency.
     pub(super) fn conservative_verdicts(
         &self,
         allocation: &Allocation,
@@ -147,8 +150,8 @@ impl Planner<'_> {
         })
     }
 
-    /// The model's answers for a little less latency, which add CPU only where it helps, and then
-    /// steps towards ample CPU for every service.
+    /// Allocations larger than `start`. First come the solver's answers for slightly lower latency, which add
+    /// CPU only where it helps. Then come steps towards ample CPU for every service.
     fn larger_candidates(&self, start: &Allocation, models: &mut [Model]) -> Vec<Allocation> {
         let (system, ample) = (self.system, self.system.ample(self.check.rate));
         let blends = [0.05, 0.2, 0.5, 1.0].map(|along| self.blend(start, &ample, along));

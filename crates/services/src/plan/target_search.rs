@@ -1,13 +1,13 @@
-//! Chooses the latency to ask of a model, so that the twin's windows end just under the limit.
+//! Searches for the solver's latency target at which the twin's windows end just under the limit.
 //!
-//! Both sides are measured as the logarithm of what they add to their value with ample CPU. In
-//! those terms they are nearly proportional, even for an objective near the least possible.
+//! The model's prediction and the twin's ceiling are both measured as the logarithm of their rise above their
+//! value with ample CPU. In those terms they are nearly proportional, even for a very tight objective.
 
 use tailfit_core::Millis;
 
 use crate::model::{Loads, Method, Model};
 
-/// Each target is this far under the limit, so as to land on the passing side.
+/// The search aims at this share of the limit, so that it ends on the passing side.
 const SHORT_OF_LIMIT: f64 = 0.993;
 /// Windows vary more as queues grow, so the ceiling moves faster than the prediction.
 const CEILING_SLOPE: f64 = 1.15;

@@ -15,13 +15,14 @@ const BUDGET: f64 = 160e6;
 const FEWEST_SAMPLES: usize = 80;
 const MOST_SAMPLES: usize = 800;
 const FIRST_STEPS: usize = 600;
-/// How many of the solver's answers are sampled around, at which shares of the way from the least
-/// latency to the limit, and by what factor each service's spare CPU is varied.
+/// The second half of the samples is drawn around this many of the solver's answers.
 const CENTRES: usize = 32;
+/// The targets of those answers, as shares of the way from the least latency to the limit.
 const TARGET_SHARES: [f64; 4] = [0.15, 0.45, 0.28, 0.7];
+/// Each service's spare CPU is varied by up to this factor.
 const JITTER: f64 = 1.6;
 
-/// With the system, all that decides such a model. Loads and limits are rounded to powers of two,
+/// Together with the system, this fully determines the model. Loads and limits are rounded to powers of two,
 /// so that one cached model serves nearby plans, and a plan is the same with or without the cache.
 #[derive(Clone, Debug, PartialEq)]
 pub struct TrainingConfig {
@@ -71,7 +72,8 @@ impl TrainingConfig {
         training().run(&system.app, &samples, progress)
     }
 
-    /// The solver's answers over the recipe's loads, and over latencies from near the least to the limit.
+    /// The solver's answers over the sampled loads, and over targets from near the least latency to the
+    /// limit.
     fn cheapest_allocations(
         &self,
         system: &System,

@@ -5,7 +5,7 @@ use tailfit_core::{Allocation, AutoscalerKind, Cores, Pods, Rps, ServiceId};
 use crate::System;
 use crate::bindings::Binding;
 
-/// The most loads, just short of a scale-up, that are considered for one service.
+/// At most this many scale-up thresholds are checked for one service.
 const MOST_THRESHOLDS: usize = 32;
 
 /// An HPA as a patch leaves it.
@@ -21,8 +21,8 @@ pub struct HpaSetting {
     pub keeps_metrics: bool,
     /// The size of a pod.
     size: Cores,
-    /// The request of which `percent` is a share. Sidecars in it are taken for idle, which makes
-    /// the HPA add pods early rather than late.
+    /// The request of which `percent` is a share. Any sidecars in it are assumed to be idle, so the HPA adds
+    /// pods early rather than late.
     basis: Cores,
     tolerance: f64,
 }
@@ -70,7 +70,8 @@ impl HpaSetting {
         self.basis * (f64::from(self.percent) / 100.0)
     }
 
-    /// The most that each pod can use before it adds one. It rounds use down to a whole percent.
+    /// The most CPU that each pod can use before the HPA adds a pod. The HPA rounds use down to a whole
+    /// percent.
     fn threshold(&self) -> Cores {
         let percent = (f64::from(self.percent) * (1.0 + self.tolerance) + 1e-9).floor();
         self.basis * ((percent + 0.999) / 100.0)
@@ -94,7 +95,7 @@ impl HpaSetting {
         self.pods(system, id, rate, self.target_cpu())
     }
 
-    /// The fewest pods at which it can rest at `rate`, which is where a rising load leaves it.
+    /// The fewest pods that its tolerance allows at `rate`. A rising load leaves it there.
     pub(super) fn fewest(&self, system: &System, id: ServiceId, rate: Rps) -> Pods {
         self.pods(system, id, rate, self.threshold())
     }
@@ -116,7 +117,7 @@ pub(super) struct PatchSettings {
 }
 
 impl PatchSettings {
-    /// The pods, with those under an HPA as `pods` has them.
+    /// The allocation, with `pods` choosing the pods of each service that has an HPA.
     pub(super) fn with(&self, pods: impl Fn(&HpaSetting, usize) -> Pods) -> Allocation {
         let one = |(id, (fixed, hpa)): (usize, (&Option<Pods>, &Option<HpaSetting>))| {
             hpa.as_ref().map(|it| pods(it, id)).or(*fixed)

@@ -10,9 +10,9 @@ use crate::bindings::Binding;
 pub struct Hold {
     /// Whether it may not be cut at all.
     pub keeps_today: bool,
-    /// The CPU that it keeps in all. It was measured at a higher load, and any of it may be idle CPU.
+    /// The total CPU that it keeps. This was measured at a higher load, and any part of it may be idle CPU.
     pub cpu: Cores,
-    /// The pods that it keeps, as far as it has them today.
+    /// The replicas that it keeps, but no more than it has today.
     pub replicas: u32,
 }
 
@@ -35,11 +35,12 @@ pub enum Floor {
     Admission,
 }
 
-/// Ever narrower ways to change pods, which are tried in turn until the ResourceQuotas have room.
+/// Restrictions on a patch, from the loosest to the tightest. They are tried in turn until the ResourceQuotas
+/// have room.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
 pub(super) enum Restriction {
     Unrestricted,
-    /// No HPA gets a higher maximum, here and below.
+    /// No HPA gets a higher maximum. The tighter restrictions include this one.
     SameMaximum,
     NoMorePods,
     NoLargerPods,

@@ -20,15 +20,15 @@ use limits::{LimitInputs, Restriction};
 pub use quota::QuotaExcess;
 use tailfit_core::progress::Progress;
 
-/// A rollout is not worth a saving of less than this share. It also makes a second plan agree with
-/// the first, although the search may then end elsewhere.
+/// A saving of less than this share is not worth a rollout. The threshold also makes a second plan keep the
+/// result of the first, even if its search ends elsewhere.
 pub const LEAST_SAVING: f64 = 0.05;
-/// The target of an HPA that has none for CPU today, where the plan leaves that open.
+/// The target for an HPA that has no CPU target today, if the plan does not determine one.
 const USUAL_TARGET: f64 = 0.5;
 /// Past the planned load, an HPA at its minimum may let latency rise by this share of the objective
 /// before it adds a pod.
 const RISE_AT_MINIMUM: f64 = 0.05;
-/// HPAs that fail on the twin get targets lower by this share, this many times at most.
+/// If the HPAs fail on the twin, each step lowers their targets by this share.
 const TARGET_STEP: f64 = 0.07;
 const MOST_TARGET_STEPS: usize = 8;
 
@@ -36,9 +36,9 @@ const MOST_TARGET_STEPS: usize = 8;
 pub struct Proposal {
     /// The pods at the planned load.
     pub plan: Plan,
-    /// For each service, its HPA if a patch sets that.
+    /// For each service, its HPA if the patch changes one.
     pub hpas: Vec<Option<HpaSetting>>,
-    /// For each service, what sets its smallest pod, where that is not the policy.
+    /// For each service, what sets its smallest pod size, if the policy does not.
     pub floors: Vec<Option<Floor>>,
     /// Whether it is today's allocation, which meets the objectives at nearly the least cost.
     pub is_unchanged: bool,
@@ -51,7 +51,8 @@ pub struct Proposal {
 pub enum Refusal {
     /// No allocation within these limits meets the objectives.
     Unreachable(Unreachable, Vec<Option<Limits>>),
-    /// Those that do are too large for a quota. Ample CPU gives these latencies.
+    /// Every allocation that meets the objectives is too large for a quota. The results with ample CPU come
+    /// second.
     Quota(Box<QuotaExcess>, Unreachable),
     /// The objectives cannot be checked.
     Check(CheckError),
@@ -79,7 +80,7 @@ pub struct Proposer<'a> {
     pub objectives: &'a [Objective],
     /// Keys the simulated requests.
     pub seed: u64,
-    /// Told of the work.
+    /// Receives progress reports.
     pub progress: &'a dyn Progress,
 }
 
@@ -148,7 +149,7 @@ impl Proposer<'_> {
                 let most = it.max_cpu * f64::from(it.max_replicas);
                 most / self.system.used(id, self.rate, it.max_replicas.into()) > 1.5
             });
-            // At its maximum, an HPA has no pod left to add late.
+            // An HPA at its maximum cannot add pods, so its tolerance does not matter.
             tolerance(id).filter(|_| room == Some(true)).unwrap_or(0.0)
         };
         let mut app = self.system.app.clone();
@@ -245,7 +246,8 @@ impl Proposer<'_> {
             let (binding, pods) = self.binding(id).zip(*pods)?;
             let today = binding.patched_hpa()?.cpu_target;
             let mut target = self.system.utilization(id, self.rate, &pods);
-            // Pods that only the minimum keeps are idle, and their idleness is no target.
+            // Pods that exist only because of `minReplicas` are mostly idle, so their utilisation is too low
+            // a target.
             if pods.replicas <= binding.limits.min_replicas {
                 target = self.highest_safe_utilization(
                     plan,
@@ -255,7 +257,8 @@ impl Proposer<'_> {
                 );
             }
             let is_held = self.holds[id].keeps_today;
-            // At a higher target it would run fewer cores for the same use, whatever their size.
+            // A service that may not be cut gets no higher target, since the HPA would then run fewer cores
+            // for the same use.
             let target = today.filter(|_| is_held).map_or(target, |it| it.min(target));
             let planned = HpaSetting::new(binding, pods.request, target);
             // A service that may not be cut keeps today's target, unless it needs more than that gives.

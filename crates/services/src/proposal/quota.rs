@@ -28,7 +28,7 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// What it takes with `replicas` pods, and at most on the way there.
+    /// The quota that it takes with `replicas` pods, and the most that it takes during the rollout.
     fn needs(&self, replicas: u32) -> [Resources; 2] {
         self.old.rollout_resources(&self.new, replicas)
     }
@@ -50,8 +50,9 @@ fn changes<'a>(
     })
 }
 
-/// If any workload rolls out, there must be room for all to do so at once, as in a release. Where a quota lets today's HPAs reach their
-/// maximum, it must let the patched ones too.
+/// The first quota that has no room. If any workload rolls out, there must be room for all to roll out at
+/// once, as in a release. If a quota lets today's HPAs reach their maximum, it must let the patched ones
+/// reach theirs.
 pub(super) fn excess(bindings: &Bindings, settings: &PatchSettings) -> Option<QuotaExcess> {
     let of_service = |(id, pods): (usize, &Pods)| {
         let max_replicas = settings.hpas[id].map(|it| it.max_replicas);

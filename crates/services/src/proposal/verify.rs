@@ -1,4 +1,4 @@
-//! Runs what a patch would leave on the twin: its pods, and its HPAs at their worst.
+//! Simulates the result of a patch: its pods, with each HPA at the fewest replicas that it tolerates.
 
 use tailfit_core::{Allocation, Millis, Rps};
 

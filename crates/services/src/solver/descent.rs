@@ -22,7 +22,7 @@ pub(super) const WARM_START: StepSchedule = StepSchedule { steps: 14, first: 0.4
 /// Spare CPU changes by a factor of `e` to this at most in a step.
 const LONGEST_STEP: f64 = 0.7;
 
-/// A service at the current point.
+/// The marginal gain and price of CPU for one service, at the current point.
 struct Marginal {
     spare: f64,
     /// The fall in the excess for each core more.
@@ -34,7 +34,7 @@ struct Marginal {
 }
 
 impl Marginal {
-    /// From -1 to 1: how much more than `usual` money buys here.
+    /// From -1 to 1: how much more latency the same money saves in this service than the `usual` amount.
     fn advantage(&self, usual: f64) -> f64 {
         let own = self.gain / self.price;
         (own - usual) / (own.abs() + usual)

@@ -8,7 +8,8 @@ use super::problem::Problem;
 use crate::Limits;
 use crate::limits::GRAIN_MILLICORES;
 
-/// These bound the work. Past [`LARGE`] services each single choice matters little, and they fall.
+/// These bound the work. They are scaled down past [`LARGE`] services, where each single choice matters
+/// little.
 const REPLICA_TRIALS: usize = 12;
 const EXCHANGE_TRIALS: usize = 16;
 const MOST_MOVES: usize = 300;
@@ -16,9 +17,9 @@ const LARGE: usize = 20;
 /// Trimming takes many steps at once if at least this many fit in this share of the slack.
 const LEAST_BATCH: usize = 16;
 const BATCH_SHARE: f64 = 0.7;
-/// A slope is a poor guide to a whole pod more, so this many of the best are really tried.
+/// A slope predicts the effect of a whole pod poorly, so this many of the best moves are evaluated.
 const SHORTLIST: usize = 2;
-/// The descent ends only about on the constraint.
+/// An excess this small counts as met, since the descent does not end exactly on the constraint.
 const NEARLY_MET: f64 = 0.005;
 
 fn effort(most: usize, variables: &[Variable<'_>]) -> usize {
@@ -92,7 +93,8 @@ fn choose_replicas(
     fixed.iter().zip(totals).map(|(variable, total)| variable.limits.round_up(total)).collect()
 }
 
-/// The next larger allocation of a service: a grain more, or a pod more once pods are full size.
+/// The next larger allocation of a service: the next pod size, or one more pod once pods have their largest
+/// size.
 fn step_up(limits: &Limits, pods: &Pods) -> Option<Pods> {
     if pods.request < limits.max_cpu {
         return Some(Pods::guaranteed(pods.replicas, limits.size(pods.request + Cores(0.001))));

@@ -28,7 +28,7 @@ pub fn solve(
     solve_for(system, &system.limits.iter().map(demand).collect::<Vec<_>>(), constraints, max_delay)
 }
 
-/// One service's load, and what may be done to it.
+/// One service's load and limits.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Demand {
     /// The front-door rate that would give it that load, if the application were as recorded.

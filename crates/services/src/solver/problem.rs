@@ -1,4 +1,4 @@
-//! All the constraints as one function of the allocation.
+//! The latency constraints, combined into one function of the allocation.
 
 use tailfit_core::{Cores, Millis, ServiceLoad};
 
@@ -21,7 +21,7 @@ pub(super) struct Problem<'s, 'a> {
     loads: Vec<Option<ServiceLoad>>,
     excesses: Vec<f64>,
     own_slopes: Vec<Slope>,
-    /// Of the excess, by service id, after [`Problem::find_slopes`].
+    /// The slopes of the excess, by service id. [`Problem::find_slopes`] sets them.
     pub slopes: Vec<Slope>,
 }
 
@@ -35,7 +35,8 @@ impl<'s, 'a> Problem<'s, 'a> {
         self.loads[variable.id] = Some(variable.service_load(replicas, cpu));
     }
 
-    /// The logarithm of predicted latency over its constraint, for the worst constraint. Zero or less is met.
+    /// The logarithm of predicted over allowed latency, for the worst constraint. Zero or less means that all
+    /// are met.
     pub fn excess(&mut self) -> f64 {
         self.excesses.clear();
         self.excesses.extend(

@@ -39,7 +39,7 @@ impl Captain {
         }
     }
 
-    /// Takes one CFS period.
+    /// Records one CFS period.
     pub fn step(&mut self, used: Cores, throttled: f64) {
         self.usage.pop_front();
         self.usage.push_back(used.0);

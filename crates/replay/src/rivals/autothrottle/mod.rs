@@ -24,7 +24,7 @@ const FAILED: f64 = 50.0;
 #[derive(Clone)]
 struct Autothrottle<'a> {
     objectives: &'a [Objective],
-    /// Each with its group.
+    /// Each service's captain, and the index of its group.
     captains: Vec<Option<(Captain, usize)>>,
     tower: Tower,
     /// The quotas of this minute's periods, summed, and their number.
@@ -68,7 +68,7 @@ impl Controller for Autothrottle<'_> {
     }
 }
 
-/// The use from which a service is in the heavier group: k-means for two groups on a line.
+/// The CPU use from which a service is in the heavier group, by one-dimensional k-means with two groups.
 fn heavy_from(mut used: Vec<f64>) -> f64 {
     used.sort_by(f64::total_cmp);
     let scatter = |group: &[f64]| stats::deviation(group).powi(2) * (group.len() as f64 - 1.0);
@@ -77,7 +77,7 @@ fn heavy_from(mut used: Vec<f64>) -> f64 {
 }
 
 impl Replay<'_> {
-    /// As published, unless the load is too heavy for that.
+    /// The length of the warm-up: the paper's, unless the load is too heavy to simulate for that long.
     pub(crate) fn autothrottle_warm_up(&self) -> Millis {
         let [low, peak] = self.tuning.load.range();
         let affordable = WARM_UP_BUDGETS * self.coverage.budget / ((low + peak) / 2.0).0;
@@ -85,7 +85,7 @@ impl Replay<'_> {
             * (Millis::from_seconds(affordable).min(PUBLISHED_WARM_UP) / MINUTE).round().max(10.0)
     }
 
-    /// Warms it up on a wave of its own, from the workload's lightest load to its peak in each hour.
+    /// Warms Autothrottle up on an hourly wave between the workload's lightest load and its peak.
     pub(crate) fn autothrottle(&self, progress: &dyn Progress) -> Candidate<'_> {
         let (system, [low, peak]) = (self.system, self.tuning.load.range());
         let mut sizer = self.sizer.clone();
@@ -115,7 +115,7 @@ impl Replay<'_> {
         };
         let totals = LoadProfile::stepped(step, (0..(warm_up / step) as u32).map(wave));
         let load = self.tuning.load.reshaped(&totals);
-        let run = self.run(&self.tuning.environment, &load, Stretch::whole(warm_up), seed);
+        let run = self.run(&self.tuning.env, &load, Stretch::whole(warm_up), seed);
         run.play(on_node(&mut controller, &pods), progress);
 
         controller.captains = fresh;

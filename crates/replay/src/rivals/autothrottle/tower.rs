@@ -31,7 +31,7 @@ pub(super) struct Tower {
     history: Vec<(u32, usize, Minute)>,
     action: usize,
     minutes: usize,
-    /// The minutes of random actions, which as many of exploration follow.
+    /// How many minutes it takes random actions. It then explores near the best action for as many minutes.
     trying: usize,
     random: Random,
 }
@@ -53,7 +53,7 @@ impl Tower {
         [TARGETS[self.action / TARGETS.len()], TARGETS[self.action % TARGETS.len()]]
     }
 
-    /// Takes a minute under the present action, and chooses the next.
+    /// Records a minute under the current action, and chooses the next action.
     pub fn step(&mut self, rate: Rps, minute: Minute) {
         self.minutes += 1;
         let (bin, is_trying) =

@@ -102,8 +102,8 @@ impl Mixture {
         (beyond, density)
     }
 
-    /// The slopes of the last percentile, `latency`, by the implicit function theorem. Fills in
-    /// those in each delay, and returns that in the logarithm of `base`.
+    /// The slopes of the last percentile, `latency`, by the implicit function theorem. It writes the slope in
+    /// each delay to `slopes`, and returns the slope in the logarithm of `base`.
     pub fn slopes(&self, latency: f64, delays: &[Delay], slopes: &mut [Delay]) -> f64 {
         let density = self.beyond_and_density(latency).1.max(f64::MIN_POSITIVE);
         slopes.fill(Delay::default());
@@ -124,7 +124,7 @@ impl Mixture {
 }
 
 impl Shape {
-    /// How many scales `latency` lies past the shift, and `e` to the minus that.
+    /// How many scales `latency` lies past the shift, and `exp` of minus that distance.
     fn reach(&self, latency: f64) -> (f64, f64) {
         match (latency - self.shift) / self.scale {
             ..=0.0 => (0.0, 1.0),

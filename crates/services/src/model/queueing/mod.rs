@@ -21,9 +21,9 @@ use pod::PRESSURES;
 pub(crate) use pod::PodDelay;
 
 const STATIC_FEATURES: usize = 5;
-/// Free numbers for each service, for whatever its traces do not show.
+/// Learned numbers for each service, which capture what its traces do not show.
 const EMBEDDING: usize = 4;
-/// The last is the level of load.
+/// The last feature is the level of load.
 const FEATURES: usize = PRESSURES + STATIC_FEATURES + EMBEDDING + 1;
 const OWN: usize = 1 + EMBEDDING;
 const HIDDEN: usize = 16;
@@ -34,7 +34,7 @@ const BEND_UNDER: f64 = 0.2;
 const BEND_OVER: f64 = 0.1;
 /// Holds each service's own numbers near zero where the samples say little.
 const PRIOR: f32 = 0.01;
-/// The pressures of a service outside our control.
+/// The value of each pressure for a service outside our control.
 const UNCONTROLLED_PRESSURE: f32 = -2.0;
 /// No delay is over `e` to this many milliseconds.
 const LARGEST_LOG_DELAY: f32 = 25.0;
@@ -50,7 +50,7 @@ pub(super) struct QueueingGnn {
     /// Starts as the closed form alone.
     skip: Mlp,
     log_base: Range<usize>,
-    /// The one part that belongs to an application: for each service, the logarithm of a correction
+    /// The only weights that are specific to an application. For each service: the logarithm of a correction
     /// to its CPU cost, and then its embedding.
     own: Range<usize>,
     load_range: Option<LoadRange>,
@@ -58,7 +58,7 @@ pub(super) struct QueueingGnn {
     pass: Pass,
 }
 
-/// What the last pass left behind, with a row for each service of each sample.
+/// The results of the last forward pass, with a row for each service of each sample.
 #[derive(Clone, Default)]
 struct Pass {
     pressures: Vec<Option<[Dual; PRESSURES]>>,
@@ -121,7 +121,7 @@ impl QueueingGnn {
         self.constrain();
     }
 
-    /// Takes over what `other` has learned, though its application may differ.
+    /// Copies the `weights` of a network that was trained for `other`, which may be a different application.
     pub fn transfer_from(&mut self, other: &Profile, weights: &Parameters) {
         let shared = ..self.own.start;
         self.parameters.values[shared].copy_from_slice(&weights.values[shared]);
