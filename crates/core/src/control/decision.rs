@@ -66,6 +66,14 @@ pub enum Action {
     Resize(ServiceId, u64, Cores),
 }
 
+impl Action {
+    /// The service that it changes.
+    pub fn service(self) -> ServiceId {
+        let (Self::Scale(service, _) | Self::Resize(service, ..)) = self;
+        service
+    }
+}
+
 impl Decision {
     /// The services that it sizes, each with its state.
     pub fn iter<'a>(

@@ -221,19 +221,28 @@ impl Guard {
 
     /// Why the service must not shrink now, if it must not.
     fn shrink_hold(&self, goal: &Goal<'_>, observation: &Observation) -> Option<Reason> {
-        let Goal { state, now, .. } = *goal;
-        let is_measured = state.pods.iter().any(|pod| pod.used.fresh(now).is_some());
-        let (code, sentence) = if observation.rates.fresh(now).is_none() || !is_measured {
+        let is_new = is_within(self.rules.first_look, self.state.watching_since, goal.now);
+        let sentence = "Not shrinking yet: tailfit has only just started to watch the load.";
+        let kept = self.rules.kept.iter().find(|(id, _)| *id == goal.id);
+        (observation.shrink_hold(goal.state))
+            .or(is_new.then(|| Reason::new("first-look", sentence)))
+            .or(kept.map(|(_, reason)| reason.clone()))
+    }
+}
+
+impl Observation {
+    /// Why the measurements are no evidence for shrinking this service, if they are not.
+    pub fn shrink_hold(&self, service: &ServiceState) -> Option<Reason> {
+        let now = self.time;
+        let is_measured = service.pods.iter().any(|pod| pod.used.fresh(now).is_some());
+        let (code, sentence) = if self.rates.fresh(now).is_none() || !is_measured {
             ("stale-data", "Not shrinking: there are no recent metrics of load or of CPU use.")
-        } else if observation.failed_share.fresh(now).is_some_and(|share| *share >= FAILING_SHARE) {
+        } else if self.failed_share.fresh(now).is_some_and(|share| *share >= FAILING_SHARE) {
             ("failing", "Not shrinking: 2% or more of the requests are failing.")
-        } else if state.rolling_out {
+        } else if service.rolling_out {
             ("rollout", "Not shrinking until the workload's rollout has finished.")
-        } else if is_within(self.rules.first_look, self.state.watching_since, now) {
-            ("first-look", "Not shrinking yet: tailfit has only just started to watch the load.")
         } else {
-            let kept = self.rules.kept.iter().find(|(id, _)| *id == goal.id);
-            return kept.map(|(_, reason)| reason.clone());
+            return None;
         };
         Some(Reason::new(code, sentence))
     }
