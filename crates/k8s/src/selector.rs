@@ -1,6 +1,7 @@
 //! Parses label selectors in the syntax of kubectl's `-l`. `kube` matches them, but has no parser.
 
-use kube::core::{Expression, Selector};
+use kube::core::Expression;
+pub use kube::core::Selector;
 
 /// Parses a selector such as `team=shop,tier in (web, api),!old`. An empty one selects everything.
 pub fn parse(selector: &str) -> Result<Selector, String> {
