@@ -1,26 +1,30 @@
-//! Leader election. Expiry is timed on our own clock, from when we last saw the record change.
+//! Leader election. A lease's expiry is timed on our own clock, from when we last saw it change,
+//! so the clocks of two instances need not agree.
 
-use serde_json::{Value, json};
+use k8s_openapi::api::coordination::v1::{Lease, LeaseSpec};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::api::{ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client};
 use tailfit_core::Millis;
+use tailfit_k8s::ApiError;
+use tailfit_k8s::connection::WRITE_TIMEOUT;
+use tailfit_k8s::time::timestamp;
 
-use crate::cluster::{ApiError, Cluster, LEASE, Verb, count, if_unchanged, text};
-use crate::moment;
-
-const DURATION: Millis = Millis::from_seconds(15.0);
-/// No call is left open for longer.
-pub(crate) const LONGEST_CALL: Millis = Millis::from_seconds(4.0);
-/// The last write begins this long after a renewal, so it ends well before anyone else may lead.
-const TENURE: Millis = Millis::from_seconds(10.0);
+const LEASE_SECONDS: i32 = 15;
+/// A leader begins its last write this long after a renewal.
+const RENEW_DEADLINE_SECONDS: i32 = 10;
+// That write must have ended before another instance may lead.
+const _: () = assert!(RENEW_DEADLINE_SECONDS + (WRITE_TIMEOUT.as_secs() as i32) < LEASE_SECONDS);
 
 /// What an instance may do.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Role {
-    /// Nobody else is known to lead, and nor does it.
+    /// It does not lead, and does not know of another leader.
     #[default]
     Unsure,
-    /// Another leads, so what this one knew is out of date.
+    /// Another instance leads, so this one's state is out of date.
     Follower,
-    /// It may begin writes until then.
+    /// It may begin writes until this time.
     LeaderUntil(Millis),
 }
 
@@ -31,75 +35,72 @@ impl Role {
     }
 }
 
-/// One instance's bid for a lease.
+/// One instance in the election.
 pub struct Candidate {
-    namespace: String,
-    lease: String,
+    leases: Api<Lease>,
+    name: String,
     identity: String,
-    /// The record as last seen, and since when.
-    seen: Option<(Value, Millis)>,
+    /// The lease as last seen, and since when it has been so.
+    seen: Option<(LeaseSpec, Millis)>,
 }
 
 impl Candidate {
     /// `identity` must differ from that of every other process.
-    pub fn new(namespace: &str, lease: &str, identity: &str) -> Self {
-        Self {
-            namespace: namespace.into(),
-            lease: lease.into(),
-            identity: identity.into(),
-            seen: None,
-        }
+    pub fn new(client: Client, namespace: &str, lease: &str, identity: &str) -> Self {
+        let leases = Api::namespaced(client, namespace);
+        Self { leases, name: lease.into(), identity: identity.into(), seen: None }
     }
 
-    /// Takes or renews the lease if it can. `clock` is asked before and after the record is read.
-    pub fn bid(
-        &mut self,
-        cluster: &dyn Cluster,
-        clock: impl Fn() -> Millis,
-    ) -> Result<Role, ApiError> {
-        let (path, began) = (LEASE.path_to(&self.namespace, &self.lease), clock());
-        let mut spec = json!({
-            "holderIdentity": self.identity,
-            "leaseDurationSeconds": DURATION.seconds() as u32,
-            "renewTime": format!("{:.6}", moment::timestamp(began)),
-        });
-        let Some(lease) = cluster.find(&path)? else {
-            let lease = LEASE.mark(json!({"metadata": {"name": self.lease}, "spec": spec}));
-            cluster.call(Verb::Create, &LEASE.path(Some(&self.namespace)), &lease)?;
-            return Ok(Role::LeaderUntil(began + TENURE));
+    /// Acquires or renews the lease if it can. `clock` is read before and after the lease is.
+    pub async fn try_to_lead(&mut self, clock: impl Fn() -> Millis) -> Result<Role, ApiError> {
+        let began = clock();
+        let leader = Role::LeaderUntil(began + Millis::from_seconds(RENEW_DEADLINE_SECONDS.into()));
+        let mut spec = LeaseSpec {
+            holder_identity: Some(self.identity.clone()),
+            lease_duration_seconds: Some(LEASE_SECONDS),
+            renew_time: Some(MicroTime(timestamp(began))),
+            ..LeaseSpec::default()
         };
-        let record = &lease["spec"];
-        let since = self
-            .seen
-            .take()
-            .filter(|(seen, _)| seen == record)
-            .map_or_else(clock, |(_, since)| since);
-        self.seen = Some((record.clone(), since));
-        let holder = text(&record["holderIdentity"]);
+        let Some(Lease { metadata, spec: current }) = self.leases.get_opt(&self.name).await? else {
+            let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
+            self.leases
+                .create(&PostParams::default(), &Lease { metadata, spec: Some(spec) })
+                .await?;
+            return Ok(leader);
+        };
+        let current = current.unwrap_or_default();
+        let unchanged = self.seen.take().filter(|(seen, _)| *seen == current);
+        let since = unchanged.map_or_else(clock, |(_, since)| since);
+        self.seen = Some((current.clone(), since));
+        let holder = current.holder_identity.unwrap_or_default();
         if holder != self.identity {
-            let duration = count(&record["leaseDurationSeconds"])
-                .map_or(DURATION, |it| Millis::from_seconds(it.into()));
-            if !holder.is_empty() && began - since < duration {
+            let duration = current.lease_duration_seconds.unwrap_or(LEASE_SECONDS);
+            if !holder.is_empty() && began - since < Millis::from_seconds(duration.into()) {
                 return Ok(Role::Follower);
             }
-            spec["leaseTransitions"] =
-                json!(count(&record["leaseTransitions"]).unwrap_or(0).saturating_add(1));
+            spec.lease_transitions = Some(current.lease_transitions.unwrap_or(0).saturating_add(1));
         }
-        cluster.call(Verb::Merge, &path, &if_unchanged(&lease, spec))?;
-        Ok(Role::LeaderUntil(began + TENURE))
+        self.update(metadata, spec).await.map(|()| leader)
     }
 
-    /// Lets another lead at once. All writes must have ended.
-    pub fn resign(&self, cluster: &dyn Cluster) -> Result<(), ApiError> {
-        let path = LEASE.path_to(&self.namespace, &self.lease);
-        let lease = cluster.get(&path)?;
-        if lease["spec"]["holderIdentity"] == *self.identity {
-            cluster.call(
-                Verb::Merge,
-                &path,
-                &if_unchanged(&lease, json!({"holderIdentity": ""})),
-            )?;
+    /// Lets another instance lead at once. All writes must have ended.
+    pub async fn resign(&self) -> Result<(), ApiError> {
+        let Lease { metadata, spec } = self.leases.get(&self.name).await?;
+        if spec.and_then(|it| it.holder_identity).as_ref() != Some(&self.identity) {
+            return Ok(());
         }
-        Ok(())
+        self.update(
+            metadata,
+            LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() },
+        )
+        .await
+    }
+
+    /// It fails if the lease has changed since `read` was read.
+    async fn update(&self, read: ObjectMeta, spec: LeaseSpec) -> Result<(), ApiError> {
+        let metadata =
+            ObjectMeta { resource_version: read.resource_version, ..ObjectMeta::default() };
+        let patch = Patch::Merge(Lease { metadata, spec: Some(spec) });
+        Ok(self.leases.patch(&self.name, &PatchParams::default(), &patch).await.map(drop)?)
     }
 }

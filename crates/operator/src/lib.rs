@@ -1,55 +1,47 @@
 //! Keeps latency objectives on Kubernetes, with the controller and the guard that a replay runs.
 //!
-//! The [`Operator`] gives each objective's steward a turn every second. A steward looks at the
-//! namespace, settles who may change each workload, and makes the changes that the guard allows.
-//! [`pools`] does the same for functions, and a sentinel warns of containers that will fail.
-//! [`Assistants`] read the sources and train. Only [`live`] has threads, a clock or an API server.
+//! [`process::run`] elects a leader, which runs an [`Operator`]. That has a `kube` controller for
+//! each of the two resources, a monitor that warns of failing containers, and a loop that releases
+//! the workloads of deleted objectives. [`Workers`] read the sources and train in the background.
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
-mod assistants;
-mod checkup;
-mod claim;
-pub mod cluster;
-mod connect;
-mod evidence;
-mod gauges;
-mod hand_back;
-mod knowledge;
+mod clock;
+mod conflicts;
+mod context;
+mod controller;
+pub mod crd;
+mod events;
+pub mod explain;
+mod failure_monitor;
 mod lease;
-pub mod live;
+pub mod log;
 pub mod metrics;
-mod moment;
+mod model_bundle;
+mod model_key;
+mod objective;
+mod observation;
 mod operator;
 mod orphans;
-mod pending;
-mod pod;
-pub mod pools;
-mod publisher;
-mod release;
-pub mod resource;
-mod reverts;
-mod rollback;
-mod scene;
-mod scenery;
-mod selector;
-mod senses;
-mod sentinel;
-mod steward;
+mod pending_pods;
+mod pool;
+pub mod preflight;
+pub mod process;
+pub mod release_command;
+mod releases;
+mod route_mapping;
+mod scaler;
+mod server;
+mod status;
 mod store;
-mod study;
-mod trial;
-mod workload;
+pub mod workers;
 
-pub use assistants::Assistants;
-pub use checkup::Checkup;
-pub use connect::{Connector, OwnSource};
-pub use evidence::Log;
-pub use knowledge::Knowledge;
+pub use clock::Clock;
+pub use context::Settings;
 pub use lease::{Candidate, Role};
-pub use operator::{Operator, Settings};
-pub use release::{Release, Released, Scope};
-pub use selector::Selector;
-pub use senses::{Reading, Senses, Times};
+pub use model_bundle::ModelBundle;
+pub use model_key::ModelKey;
+pub use objective::ValidSpec;
+pub use operator::Operator;
 pub use store::Store;
-pub use study::{Assignment, Findings};
+pub use workers::Workers;

@@ -1,6 +1,11 @@
 //! What `/metrics` serves. Dashboards and alerts depend on these names and labels.
 
-use std::collections::BTreeMap;
+use std::fmt;
+
+use prometheus_client::collector::Collector;
+use prometheus_client::encoding::{DescriptorEncoder, text};
+use prometheus_client::metrics::MetricType;
+use prometheus_client::registry::Registry;
 
 /// A name and its help. Counters are those that end in `_total`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,14 +32,15 @@ pub(crate) const RATE: Metric =
 pub(crate) const REQUESTED_CPU: Metric =
     Metric("tailfit_requested_cpu_cores", "What the workload's pods request together.");
 pub(crate) const RECOMMENDED_CPU: Metric =
-    Metric("tailfit_recommended_cpu_cores", "What they should request together.");
-pub(crate) const USED_CPU: Metric = Metric("tailfit_used_cpu_cores", "What they use together.");
+    Metric("tailfit_recommended_cpu_cores", "The CPU that those pods should request together.");
+pub(crate) const USED_CPU: Metric =
+    Metric("tailfit_used_cpu_cores", "The CPU that the workload's pods use together.");
 pub(crate) const REPLICAS: Metric = Metric("tailfit_replicas", "The workload's pods.");
 pub(crate) const RECOMMENDED_REPLICAS: Metric =
     Metric("tailfit_recommended_replicas", "The pods that it should have.");
 pub(crate) const ACTING: Metric = Metric(
     "tailfit_acting",
-    "1 if tailfit acts on the workload, and 0 if its mode asks for that in vain.",
+    "1 if tailfit acts on the workload, and 0 if its mode asks for that but it cannot.",
 );
 pub(crate) const CHANGES: Metric = Metric("tailfit_changes_total", "Changes to the workload.");
 pub(crate) const FUNCTION_REPLICAS: Metric =
@@ -43,31 +49,34 @@ pub(crate) const FUNCTION_RECOMMENDED_REPLICAS: Metric =
     Metric("tailfit_function_recommended_replicas", "The pods that it should have.");
 pub(crate) const FUNCTION_CPU: Metric =
     Metric("tailfit_function_requested_cpu_cores", "What the function's pods request together.");
-pub(crate) const FUNCTION_RECOMMENDED_CPU: Metric =
-    Metric("tailfit_function_recommended_cpu_cores", "What they should request together.");
+pub(crate) const FUNCTION_RECOMMENDED_CPU: Metric = Metric(
+    "tailfit_function_recommended_cpu_cores",
+    "The CPU that those pods should request together.",
+);
 pub(crate) const FUNCTION_ATTAINMENT: Metric = Metric(
     "tailfit_function_attainment_ratio",
     "The share of its last requests that met the objective.",
 );
-pub(crate) const FAILURE_PROBABILITY: Metric =
-    Metric("tailfit_failure_probability", "That the container soon ends for this reason.");
-pub(crate) const FAILURE_WARNING: Metric =
-    Metric("tailfit_failure_warning", "1 while tailfit warns that it will.");
+pub(crate) const FAILURE_PROBABILITY: Metric = Metric(
+    "tailfit_failure_probability",
+    "The probability that the container soon ends for this reason.",
+);
+pub(crate) const FAILURE_WARNING: Metric = Metric(
+    "tailfit_failure_warning",
+    "1 while tailfit warns that the container will end for this reason.",
+);
 pub(crate) const SCORED_CONTAINERS: Metric =
     Metric("tailfit_scored_containers", "The containers that are watched for failures.");
-pub(crate) const API_CALLS: Metric = Metric(
-    "tailfit_api_calls_total",
-    "Calls to the API server, with each start of a watch as two.",
-);
+pub(crate) const API_CALLS: Metric = Metric("tailfit_api_calls_total", "Calls to the API server.");
 
 /// One value.
 #[derive(Clone, Debug)]
 pub struct Sample {
-    /// What it is of.
+    /// Its metric.
     pub metric: Metric,
     /// Names and values.
     pub labels: Vec<(&'static str, String)>,
-    /// What is unknown has no sample.
+    /// Its value. An unknown value has no sample.
     pub value: f64,
 }
 
@@ -81,23 +90,59 @@ impl Metric {
     }
 }
 
-/// In Prometheus' text format.
-pub fn exposition<'a>(samples: impl IntoIterator<Item = &'a Sample>) -> String {
-    let label = |(name, value): &(&str, String)| {
-        format!(
-            "{name}=\"{}\"",
-            value.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n")
-        )
-    };
-    let mut families: BTreeMap<Metric, String> = BTreeMap::new();
-    for Sample { metric, labels, value } in samples.into_iter().filter(|it| it.value.is_finite()) {
-        let labels: Vec<String> = labels.iter().map(label).collect();
-        *families.entry(*metric).or_default() +=
-            &format!("{}{{{}}} {value}\n", metric.0, labels.join(","));
+/// A sample with these labels for each value that is known.
+pub(crate) fn known(
+    labels: &[(&'static str, &str)],
+    values: impl IntoIterator<Item = (Metric, Option<f64>)>,
+) -> Vec<Sample> {
+    values.into_iter().filter_map(|(metric, value)| Some(metric.at(labels, value?))).collect()
+}
+
+/// The samples of one scrape. They come and go with their objectives, so no registry keeps them.
+#[derive(Debug)]
+struct Scrape(Vec<Sample>);
+
+impl Collector for Scrape {
+    fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
+        for family in self.0.chunk_by(|a, b| a.metric == b.metric) {
+            let Metric(name, help) = family[0].metric;
+            let kind =
+                if name.ends_with("_total") { MetricType::Counter } else { MetricType::Gauge };
+            let mut series = encoder.encode_descriptor(name, help, None, kind)?;
+            for Sample { labels, value, .. } in family {
+                // The library writes a label's value as it is, and users choose these values.
+                let escaped =
+                    |it: &str| it.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n");
+                let labels =
+                    Vec::from_iter(labels.iter().map(|(name, value)| (*name, escaped(value))));
+                // A counter's name already ends in `_total`, which `encode_counter` would add again.
+                series.encode_family(&labels)?.encode_gauge(value)?;
+            }
+        }
+        Ok(())
     }
-    let family = |(Metric(name, help), lines): (Metric, String)| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        format!("# HELP {name} {help}\n# TYPE {name} {kind}\n{lines}")
-    };
-    families.into_iter().map(family).collect()
+}
+
+/// The samples in Prometheus' text format.
+pub fn exposition(mut samples: Vec<Sample>) -> String {
+    samples.retain(|it| it.value.is_finite());
+    samples.sort_by_key(|it| it.metric);
+    let (mut registry, mut output) = (Registry::default(), String::new());
+    registry.register_collector(Box::new(Scrape(samples)));
+    text::encode_registry(&mut output, &registry).map(|()| output).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_users_name_stays_text_and_a_counter_keeps_its_name() {
+        let samples = vec![CHANGES.at(&[("workload", "a\"b\\c\nd")], 3.0), RATE.at(&[], f64::NAN)];
+        let expected = r#"# HELP tailfit_changes_total Changes to the workload.
+# TYPE tailfit_changes_total counter
+tailfit_changes_total{workload="a\"b\\c\nd"} 3.0
+"#;
+        assert_eq!(exposition(samples), expected);
+    }
 }

@@ -1,118 +1,150 @@
-//! Hands back the workloads of objectives that were deleted. With that, no finalizer is needed.
+//! Releases the workloads of objectives that were deleted, so that no finalizer is needed.
 
 use std::collections::BTreeSet;
 
+use kube::{Resource, ResourceExt};
 use tailfit_core::Millis;
+use tailfit_k8s::actuator::{self, Change};
+use tailfit_k8s::kinds::{api, deployments, list, stateful_sets, workload_api};
+use tailfit_k8s::ownership::claim::{self, Claim};
+use tailfit_k8s::ownership::pause::is_workload_paused;
+use tailfit_k8s::ownership::rollback;
+use tailfit_k8s::{ApiError, Workload, WorkloadName};
 
-use crate::claim;
-use crate::cluster::{ApiError, DEPLOYMENT, OBJECTIVE, STATEFUL_SET, name, namespace};
-use crate::evidence::Event;
-use crate::hand_back::Departures;
-use crate::moment::minutes;
-use crate::operator::Round;
-use crate::resource::WorkloadName;
-use crate::rollback::{self, is_paused};
-use crate::scenery::Scenery;
+use crate::clock::minutes;
+use crate::context::Context;
+use crate::crd::ObjectiveObject;
+use crate::events::{Event, Events};
+use crate::releases::Releases;
 
-/// An objective may also go while no operator runs.
-const SEARCH_EVERY: Millis = minutes(5.0);
+/// An objective may also be deleted while no operator runs, so claims are searched for this often.
+const SEARCH_INTERVAL: Millis = minutes(5.0);
 
 #[derive(Default)]
 pub(crate) struct Orphans {
+    /// The namespaces that may have a claim without an objective.
     suspected: BTreeSet<String>,
-    departures: Departures,
-    /// Those that were told to be paused since the last search.
-    paused: BTreeSet<(String, WorkloadName)>,
+    releases: Releases,
+    /// The paused workloads that have been reported since the last search.
+    reported: BTreeSet<(String, WorkloadName)>,
     next_search: Millis,
+    /// Whether the store holds nothing of objectives that are gone.
+    is_store_clean: bool,
 }
 
 impl Orphans {
-    pub fn suspect(&mut self, namespace: &str) {
-        self.suspected.insert(namespace.into());
+    /// An objective of this namespace was deleted, or is now another operator's.
+    pub fn objective_left(&mut self, namespace: String) {
+        self.suspected.insert(namespace);
+        self.is_store_clean = false;
     }
 
-    /// Suspects each namespace that has a claim.
-    fn search(&mut self, round: &Round<'_>, scenery: &mut Scenery) {
-        let (Round { cluster, now, .. }, scope) = (*round, round.settings.namespace.as_deref());
-        self.next_search = now + SEARCH_EVERY;
-        self.paused.clear();
-        // The operator may not be allowed to list StatefulSets, and then it has claimed none.
-        for kind in [DEPLOYMENT, STATEFUL_SET] {
-            for workload in cluster.list(&kind, scope, claim::LABEL).unwrap_or_default() {
-                scenery.include(namespace(&workload), kind.clone());
-                self.suspect(namespace(&workload));
-            }
+    pub async fn step(&mut self, context: &Context) {
+        if context.clock.now() >= self.next_search {
+            self.search(context).await;
         }
-    }
-
-    pub fn tick(&mut self, round: &Round<'_>, scenery: &mut Scenery) {
-        if round.now >= self.next_search {
-            self.search(round, scenery);
-        }
-        for namespace in std::mem::take(&mut self.suspected) {
-            match self.sweep(round, &namespace, scenery) {
+        for namespace in self.suspected.clone() {
+            match self.release_in(context, &namespace).await {
                 Ok(false) => {}
                 // The next search tries again.
                 Err(error) if error.is_refusal() => {
-                    let message = format!("In the namespace {namespace}: {error}");
-                    (round.log)(Event::warning("HandBackFailed", message).line(round.now));
+                    Event::warning(
+                        "HandBackFailed",
+                        format!("In the namespace {namespace}: {error}"),
+                    )
+                    .log();
                 }
-                Ok(true) | Err(_) => self.suspect(&namespace),
+                Ok(true) | Err(_) => continue,
+            }
+            self.suspected.remove(&namespace);
+        }
+        if !self.is_store_clean {
+            let cleaned = context.settings.store.clean(&context.client, &context.objectives).await;
+            self.is_store_clean = cleaned.map_or_else(|error| error.is_refusal(), |()| true);
+        }
+    }
+
+    /// Suspects each namespace that has a claim.
+    async fn search(&mut self, context: &Context) {
+        self.next_search = context.clock.now() + SEARCH_INTERVAL;
+        self.reported.clear();
+        for kind in [deployments(), stateful_sets()] {
+            let workloads =
+                workload_api(&context.client, context.settings.namespace.as_deref(), &kind);
+            // An operator that may not list StatefulSets has claimed none.
+            for workload in list(&workloads, claim::LABEL).await.unwrap_or_default() {
+                let namespace = workload.namespace().unwrap_or_default();
+                context.cache.include(&namespace, kind.clone());
+                self.suspected.insert(namespace);
             }
         }
     }
 
-    /// True while there is more to do.
-    fn sweep(
-        &mut self,
-        round: &Round<'_>,
-        namespace: &str,
-        scenery: &mut Scenery,
-    ) -> Result<bool, ApiError> {
-        let (Round { cluster, now, .. }, objectives) = (*round, round.objectives_in(namespace));
-        let scene = scenery.look(cluster, namespace, objectives, now)?;
-        let (mut has_more, mut failure) = (!scene.is_settled, None);
-        let unread = scene.claims().filter(|(_, claim)| claim.is_none());
-        for workload in unread.filter_map(|(name, _)| scene.workload(cluster, &name)) {
-            // Without its claim, nothing says whose it is or how to hand it back.
-            if claim::is_lost(&workload.object)
-                && let Some(claim) = rollback::find_claim(cluster, &workload)?
-            {
-                failure = workload.mark(cluster, Some(&claim)).err().or(failure);
-                has_more = true;
-            }
-        }
-        for (workload, claim) in scene.claims() {
-            let Some(claim) =
-                claim.filter(|claim| objectives.iter().all(|it| name(it) != claim.objective))
-            else {
+    /// Takes one step for each orphan of the namespace. True while there is more to do.
+    async fn release_in(&mut self, context: &Context, namespace: &str) -> Result<bool, ApiError> {
+        let (objectives, snapshot) = context.snapshot(namespace).await?;
+        let (mut has_more, mut failure) = (snapshot.is_partial, None);
+        for (name, claim) in snapshot.claims() {
+            let has_objective =
+                |it: &Claim| objectives.iter().any(|own| own.name_any() == it.objective);
+            if claim.as_ref().is_some_and(has_objective) {
                 continue;
+            }
+            let Some(workload) = snapshot.workload(&name) else { continue };
+            let result = match claim {
+                Some(claim) => self.release(context, &workload, &claim).await,
+                None => restore_claim(context, &workload).await,
             };
-            let Some(workload) = scene.workload(cluster, &workload) else {
-                continue;
-            };
-            // The watch may not yet show an objective that has just come.
-            if claim.leaving_with.is_none()
-                && cluster.find(&OBJECTIVE.path_to(namespace, &claim.objective))?.is_some()
-            {
-                continue;
-            }
-            if is_paused(&workload.object) {
-                if self.paused.insert((namespace.to_owned(), workload.name())) {
-                    let sentence = "Its objective is gone, and it is paused, so it is not handed back. Run tailfit release.";
-                    round.record(&workload.object, Event::warning("Held", sentence));
-                }
-                continue;
-            }
-            has_more = true;
-            match self.departures.advance(cluster, &workload, &claim, now) {
-                Ok(None) => {}
-                Ok(Some((reason, sentence))) => {
-                    round.record(&workload.object, Event::normal(reason, sentence))
-                }
+            // One workload that fails must not keep the others from being released.
+            match result {
+                Ok(more) => has_more |= more,
                 Err(error) => failure = Some(error),
             }
         }
         failure.map_or(Ok(has_more), Err)
     }
+
+    async fn release(
+        &mut self,
+        context: &Context,
+        workload: &Workload,
+        claim: &Claim,
+    ) -> Result<bool, ApiError> {
+        let (client, namespace) =
+            (&context.client, workload.object.namespace().unwrap_or_default());
+        // The watch may not yet show an objective that has just been created.
+        if claim.release_replicas.is_none() {
+            match api::<ObjectiveObject>(client, Some(&namespace))
+                .get(&claim.objective)
+                .await
+                .map_err(ApiError::from)
+            {
+                Err(error) if error.is_not_found() => {}
+                found => return found.map(|_| false),
+            }
+        }
+        let is_paused = is_workload_paused(&workload.object);
+        let mut events = Events::about(workload.object.object_ref(&workload.kind));
+        if !is_paused {
+            let step = self.releases.advance(client, workload, claim, context.clock.now()).await?;
+            step.into_iter()
+                .for_each(|(reason, sentence)| events.record(Event::normal(reason, sentence)));
+        } else if self.reported.insert((namespace, workload.name())) {
+            let sentence = "Its objective was deleted, but the workload is paused, so it is not handed back. Run tailfit release.";
+            events.record(Event::warning("Held", sentence));
+        }
+        events.publish(client).await;
+        Ok(!is_paused)
+    }
+}
+
+/// Without its claim, nothing says whose a workload is or how to release it. True if one was written.
+async fn restore_claim(context: &Context, workload: &Workload) -> Result<bool, ApiError> {
+    if !claim::is_lost(&workload.object.metadata) {
+        return Ok(false);
+    }
+    let Some(claim) = rollback::find_claim(&context.client, workload).await? else {
+        return Ok(false);
+    };
+    actuator::apply(&context.client, &Change::claim(workload, Some(claim))).await.map(|()| true)
 }

@@ -1,33 +1,35 @@
-//! What survives a restart, in ConfigMaps of the operator's own namespace.
+//! Keeps each objective's model and state over a restart, in ConfigMaps of the operator's namespace.
 
 use std::io::Read;
 
 use anyhow::{Context, Result};
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
+use k8s_openapi::ByteString;
+use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
+use kube::{Api, Client, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
 use tailfit_core::version;
+use tailfit_k8s::{ApiError, Reflector};
 
-use crate::cluster::{ApiError, CONFIG_MAP, Cluster, Object, Verb, name, namespace, text, uid};
+use crate::crd::ObjectiveObject;
 
 const VERSION: u32 = 1;
 const CONTENT: &str = "content.json.gz";
-const OPERATOR: &str = "tailfit.dev/operator";
-const OBJECTIVE_UID: &str = "tailfit.dev/objective-uid";
-const LARGEST: u64 = 64 << 20;
+const OPERATOR_LABEL: &str = "tailfit.dev/operator";
+const OBJECTIVE_LABEL: &str = "tailfit.dev/objective-uid";
+const MAX_BYTES: u64 = 64 << 20;
 
-/// The two things that are kept for each objective. A model is large, and changes seldom.
+/// Each objective has two ConfigMaps, since its model is large and seldom changes.
 #[derive(Clone, Copy)]
-pub(crate) enum Shelf {
+pub(crate) enum Content {
     Model,
     State,
 }
 
-/// Where one operator keeps things.
+/// Where one operator stores its ConfigMaps.
 #[derive(Clone, Debug)]
 pub struct Store {
     /// The operator's namespace.
@@ -36,80 +38,94 @@ pub struct Store {
     pub operator: String,
 }
 
-impl Shelf {
-    fn name(self, objective: &Value) -> String {
-        format!(
-            "tailfit-{}-{}",
-            uid(objective),
-            if matches!(self, Self::Model) { "model" } else { "state" }
-        )
+impl Content {
+    fn name(self, objective: &ObjectiveObject) -> String {
+        let ending = if matches!(self, Self::Model) { "model" } else { "state" };
+        format!("tailfit-{}-{ending}", objective.uid().unwrap_or_default())
     }
 }
 
 impl Store {
-    pub(crate) fn save(
+    fn api(&self, client: &Client) -> Api<ConfigMap> {
+        Api::namespaced(client.clone(), &self.namespace)
+    }
+
+    pub(crate) async fn save(
         &self,
-        cluster: &dyn Cluster,
-        objective: &Value,
-        shelf: Shelf,
-        content: &impl Serialize,
+        client: &Client,
+        objective: &ObjectiveObject,
+        content: Content,
+        value: &impl Serialize,
     ) -> Result<()> {
-        let mut packed = Vec::new();
-        GzEncoder::new(serde_json::to_vec(content)?.as_slice(), Compression::fast())
+        let (name, mut packed) = (content.name(objective), Vec::new());
+        GzEncoder::new(serde_json::to_vec(value)?.as_slice(), Compression::fast())
             .read_to_end(&mut packed)?;
-        let map = CONFIG_MAP.mark(json!({
-            "metadata": {"name": shelf.name(objective), "labels": {OPERATOR: self.operator, OBJECTIVE_UID: uid(objective)}},
-            "data": {"version": VERSION.to_string(), "objective": format!("{}/{}", namespace(objective), name(objective))},
-            "binaryData": {CONTENT: BASE64_STANDARD.encode(packed)},
-        }));
-        match cluster.call(Verb::Merge, &CONFIG_MAP.path_to(&self.namespace, name(&map)), &map) {
-            Err(error) if error.is_not_found() => {
-                cluster.call(Verb::Create, &CONFIG_MAP.path(Some(&self.namespace)), &map)
+        let labels = [
+            (OPERATOR_LABEL, self.operator.clone()),
+            (OBJECTIVE_LABEL, objective.uid().unwrap_or_default()),
+        ];
+        let owner =
+            format!("{}/{}", objective.namespace().unwrap_or_default(), objective.name_any());
+        let map = ConfigMap {
+            metadata: ObjectMeta {
+                name: Some(name.clone()),
+                labels: Some(labels.map(|(key, value)| (key.into(), value)).into()),
+                ..ObjectMeta::default()
+            },
+            data: Some(
+                [("version".into(), VERSION.to_string()), ("objective".into(), owner)].into(),
+            ),
+            binary_data: Some([(CONTENT.into(), ByteString(packed))].into()),
+            ..ConfigMap::default()
+        };
+        let maps = self.api(client);
+        let written = match maps.patch(&name, &PatchParams::default(), &Patch::Merge(&map)).await {
+            Err(kube::Error::Api(status)) if status.code == 404 => {
+                maps.create(&PostParams::default(), &map).await
             }
-            other => other,
-        }?;
-        Ok(())
+            patched => patched,
+        };
+        Ok(written.map(drop).map_err(ApiError::from)?)
     }
 
-    /// The outer error may pass. The inner one says that what is stored cannot be used.
-    pub(crate) fn load<T: DeserializeOwned>(
+    /// `None` if nothing is stored.
+    pub(crate) async fn fetch(
         &self,
-        cluster: &dyn Cluster,
-        objective: &Value,
-        shelf: Shelf,
-    ) -> Result<Result<Option<T>>, ApiError> {
-        let found = cluster.find(&CONFIG_MAP.path_to(&self.namespace, &shelf.name(objective)))?;
-        Ok(found
-            .map(|map| open(&map).with_context(|| format!("the ConfigMap {}", name(&map))))
-            .transpose())
+        client: &Client,
+        objective: &ObjectiveObject,
+        content: Content,
+    ) -> Result<Option<ConfigMap>, ApiError> {
+        Ok(self.api(client).get_opt(&content.name(objective)).await?)
     }
 
-    /// Deletes what was kept for any objective but these.
-    pub(crate) fn keep_only(
+    /// Deletes the ConfigMaps of objectives that no longer exist.
+    pub(crate) async fn clean(
         &self,
-        cluster: &dyn Cluster,
-        objectives: &[Object],
+        client: &Client,
+        objectives: &Reflector<ObjectiveObject>,
     ) -> Result<(), ApiError> {
-        for map in cluster.list(
-            &CONFIG_MAP,
-            Some(&self.namespace),
-            &format!("{OPERATOR}={}", self.operator),
-        )? {
-            if objectives.iter().all(|it| map["metadata"]["labels"][OBJECTIVE_UID] != uid(it)) {
-                cluster.call(Verb::Delete, &CONFIG_MAP.path_of(&map), &Value::Null)?;
+        let (maps, own) = (self.api(client), format!("{OPERATOR_LABEL}={}", self.operator));
+        let stored = maps.list_metadata(&ListParams::default().labels(&own)).await?;
+        // They are read after the ConfigMaps, so an objective that has just stored its model is among them.
+        let objectives = objectives.read().await?;
+        for map in stored {
+            if objectives.iter().all(|it| it.uid().as_ref() != map.labels().get(OBJECTIVE_LABEL)) {
+                maps.delete(&map.name_any(), &DeleteParams::default()).await?;
             }
         }
         Ok(())
     }
 }
 
-fn open<T: DeserializeOwned>(map: &Value) -> Result<T> {
-    version::check(
-        Some(text(&map["data"]["version"]).parse().context("has no version")?),
-        VERSION,
-    )?;
-    let (packed, mut bytes) =
-        (BASE64_STANDARD.decode(text(&map["binaryData"][CONTENT]))?, Vec::new());
-    GzDecoder::new(packed.as_slice()).take(LARGEST).read_to_end(&mut bytes)?;
-    Ok(serde_json::from_slice(&bytes)?)
+/// The error names the ConfigMap.
+pub(crate) fn decode<T: DeserializeOwned>(map: &ConfigMap) -> Result<T> {
+    let read = || {
+        let stated = map.data.as_ref().and_then(|it| it.get("version")?.parse().ok());
+        version::check(Some(stated.context("has no version")?), VERSION)?;
+        let packed = map.binary_data.as_ref().and_then(|it| it.get(CONTENT)).context("is empty")?;
+        let mut bytes = Vec::new();
+        GzDecoder::new(packed.0.as_slice()).take(MAX_BYTES).read_to_end(&mut bytes)?;
+        anyhow::Ok(serde_json::from_slice(&bytes)?)
+    };
+    read().with_context(|| format!("the ConfigMap {}", map.name_any()))
 }

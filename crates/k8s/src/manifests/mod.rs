@@ -20,4 +20,4 @@ mod workload;
 pub use allocation::{GivenAllocation, read_allocation};
 pub use files::read_manifests;
 pub use from_metrics::fetch_metrics;
-pub use related::{describe, read_live};
+pub use related::describe;

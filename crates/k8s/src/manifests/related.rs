@@ -3,8 +3,6 @@
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use k8s_openapi::api::core::v1::{LimitRange, ResourceQuota};
 use k8s_openapi::api::policy::v1::PodDisruptionBudget;
-use serde::Deserialize;
-use serde_json::Value;
 use tailfit_core::Deployed;
 
 use super::autoscaler::Scaler;
@@ -63,17 +61,4 @@ pub fn describe(
     };
     let parsed = workload::parse(workload, &related.policies).ok()??;
     related.apply(vec![parsed], &[]).pop()
-}
-
-/// [`describe`] for objects as JSON. `others` are PodDisruptionBudgets and LimitRanges.
-pub fn read_live<'a>(
-    workloads: impl IntoIterator<Item = &'a Value>,
-    others: impl IntoIterator<Item = &'a Value>,
-) -> Vec<Option<Deployed>> {
-    let others = Vec::from_iter(others);
-    let budgets = Vec::from_iter(others.iter().flat_map(|it| Deserialize::deserialize(*it)));
-    let ranges = Vec::from_iter(others.iter().flat_map(|it| Deserialize::deserialize(*it)));
-    let (budgets, ranges) = (Vec::from_iter(&budgets), Vec::from_iter(&ranges));
-    let read = |it| describe(&WorkloadObject::deserialize(it).ok()?, &[], &budgets, &ranges);
-    workloads.into_iter().map(read).collect()
 }

@@ -62,12 +62,12 @@ fn an_outage_upstream_is_no_saving_but_less_load_is() {
 
 #[test]
 fn nothing_is_touched_until_there_is_a_model() {
-    let mut world = with_hpa();
-    world.staff.fault = Some("Jaeger: connection refused");
+    let world = with_hpa();
+    world.sources.trainings().fault = Some("Jaeger: connection refused");
     let mut world = world.settled(take_over("Replicas"));
     world.assert_condition("ModelReady", "TrainingFailed", &["Jaeger"]);
-    assert!(world.changes().is_empty() && world.staff.trainings <= 5);
-    world.staff.fault = None;
+    assert!(world.changes().is_empty() && world.sources.trainings().count <= 5);
+    world.sources.trainings().fault = None;
     world.run(600);
     world.assert_condition("Acting", "Acting", &["api"]);
     world.assert_condition("Seasonal", "TooLittleHistory", &["48 hours", "there are 0"]);
@@ -78,7 +78,7 @@ fn a_model_stays_unless_a_new_one_is_better() {
     let mut world = World::new().settled(mode("Replicas"));
     world.run(1300);
     assert_eq!((world.events("ModelAdopted").len(), world.events("ModelRejected").len()), (1, 1));
-    world.staff.fault = Some("Jaeger: connection refused");
+    world.sources.trainings().fault = Some("Jaeger: connection refused");
     world.run(3700);
     world.assert_condition("ModelReady", "RetrainingFailed", &["Jaeger"]);
     world.rate *= 2.0;
@@ -140,4 +140,62 @@ fn pods_stay_that_a_sidecar_with_a_limit_needs() {
         world.proxy_cpu = proxy_cpu;
         assert_eq!(world.settled(mode("ReplicasAndSize")).replicas("api"), pods);
     }
+}
+
+#[test]
+fn a_twin_that_measurements_contradict_cuts_nothing_until_it_is_confirmed() {
+    for name in ["Recommend", "Replicas", "ReplicasAndSize"] {
+        let world = World::new();
+        world.sources.trainings().slowdown = 2.0;
+        let mut world = world.settled(mode(name));
+        let assert_uncut = |world: &World| {
+            assert_eq!(
+                [world.sizes("web"), world.sizes("api")],
+                [vec![0.5; 4], vec![0.5; 8]],
+                "{name}"
+            );
+            assert_eq!(world.status()["recommendedCpu"], "6");
+        };
+        assert_uncut(&world);
+        world.assert_condition(
+            "TwinConfirmed",
+            "TwinContradicted",
+            &["nothing is cut", "predicted at"],
+        );
+        assert_has(&world.service("api")["hold"], &["contradict the twin"]);
+        assert_eq!(world.events("TwinContradicted").len(), 1);
+        world.restart();
+        world.run(400);
+        assert_uncut(&world);
+
+        world.sources.trainings().slowdown = 1.0;
+        world.run(1500);
+        world.assert_condition("TwinConfirmed", "TwinConfirmed", &["predicted at"]);
+        assert!(tailfit_inputs::quantity_of(&world.status()["recommendedCpu"]).unwrap() < 3.5);
+    }
+}
+
+#[test]
+fn a_contradicted_twin_still_grows_and_gives_back_only_what_it_added() {
+    let world = World::new();
+    world.sources.trainings().slowdown = 2.0;
+    let mut world = world.settled(mode("Replicas"));
+    world.rate = 800.0;
+    world.run(60);
+    assert!(world.replicas("api") > 8 && world.fullness() < 0.9);
+    world.rate = 50.0;
+    world.run(3000);
+    assert_eq!(world.replicas("api"), 8);
+}
+
+#[test]
+fn a_later_contradiction_stops_cuts_even_if_the_old_model_stays() {
+    let mut world = World::new().settled(mode("Replicas"));
+    world.sources.trainings().slowdown = 2.0;
+    world.run(1300);
+    let before = world.replicas("api");
+    world.rate = 20.0;
+    world.run(900);
+    assert_eq!((world.replicas("api"), world.events("ModelRejected").len()), (before, 1));
+    assert!(before > 2 && world.status()["state"] == "TwinContradicted");
 }

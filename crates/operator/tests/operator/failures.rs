@@ -36,7 +36,7 @@ fn risk(pod: &str, reason: &str, limit: f64) -> Risk {
 /// Each scoring takes five seconds.
 fn score(world: &mut World, risk: &Risk, times: usize) {
     for _ in 0..times {
-        world.staff.risks = Some(Ok(vec![risk.clone()]));
+        world.sources.scores.send_replace(Some(Ok(vec![risk.clone()])));
         world.run(5);
     }
 }
@@ -64,7 +64,7 @@ fn a_warning_is_one_event_and_a_metric_even_across_a_restart_and_changes_nothing
         r#"tailfit_failure_warning{{namespace="shop",pod="{pod}",container="app",reason="OOMKilled"}} 1"#
     );
     assert!(world.metrics().contains(&series) && world.changes().is_empty());
-    world.staff.risks = Some(Err("connection refused".into()));
+    world.sources.scores.send_replace(Some(Err("connection refused".into())));
     world.run(1);
     assert!(
         !world.metrics().contains("failure_warning")
@@ -131,7 +131,7 @@ fn one_replacement_runs_beside_a_failing_pod_that_asks_for_it_and_goes_again() {
         assert_eq!(world.pods("api").len(), usual + more);
         score(&mut world, &risk(&pod, "Error", 100.0), 200);
         assert_eq!(world.pods("api").len(), usual + more);
-        world.staff.risks = Some(Ok(Vec::new()));
+        world.sources.scores.send_replace(Some(Ok(Vec::new())));
         world.run(900);
         assert_eq!(world.pods("api").len(), usual);
     }

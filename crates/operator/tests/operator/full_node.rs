@@ -1,7 +1,6 @@
 //! A cluster with no room for more pods, on its nodes or in a ResourceQuota.
 
 use serde_json::{Value, json};
-use tailfit_operator::resource::explain;
 
 use crate::nodes::{is_ready, reserved};
 use crate::world::*;
@@ -16,7 +15,7 @@ fn only_api(mode: &str) -> Value {
 }
 
 fn growths(world: &World) -> usize {
-    let log = world.log.lock().unwrap();
+    let log = &world.log;
     log.iter().filter(|it| it["replicas"]["to"].as_u64() > it["replicas"]["from"].as_u64()).count()
 }
 
@@ -50,7 +49,7 @@ fn pending_pods_are_told_of_not_counted_not_added_to_and_then_withdrawn() {
         &["api", "cannot be scheduled", "Insufficient cpu."],
     );
     assert!(world.events("Held").iter().any(|it| it.contains("Insufficient cpu")));
-    let told = explain(&*world.api, "shop", "api").unwrap().remove(0).service;
+    let told = world.explain("api").unwrap().service;
     let [running_now, pending] = [running, asked - running].map(|it| it as u32);
     assert_eq!(
         (told.acting, told.replicas, told.ready_replicas, told.pending_replicas),
@@ -201,7 +200,7 @@ fn release_says_what_it_waits_for_and_leaves_no_pending_pod() {
     assert!(released.is_complete && released.seconds < 125);
     assert_eq!(world.sizes("api"), [1.0, 1.0, 0.5]);
     assert_has(
-        &released.news,
+        &released.messages,
         &[
             "Scaled from 2 to 4",
             "Waiting for 4 ready pods, and it has 3. 1 pod cannot be scheduled",

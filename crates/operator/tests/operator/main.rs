@@ -1,18 +1,19 @@
-//! The operator against a stand-in for Kubernetes, on a clock that the tests move.
+//! The operator against a stand-in for Kubernetes, on a paused clock that the tests move.
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers may fail loudly too")]
 
 mod api;
+mod conflicts;
 mod data;
 mod failures;
-mod fights;
 mod full_node;
-mod leaving;
 mod modes;
 mod nodes;
 mod pools;
+mod releases;
 mod restarts;
 mod rollbacks;
 mod shop;
 mod sizes;
 mod stored;
+mod workers;
 mod world;

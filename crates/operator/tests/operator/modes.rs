@@ -1,7 +1,6 @@
 //! What each mode may change.
 
 use serde_json::json;
-use tailfit_operator::resource::explain;
 
 use crate::api::text;
 use crate::shop;
@@ -27,9 +26,9 @@ fn recommending_changes_nothing_and_says_why() {
     ] {
         assert!(world.metrics().contains(line), "no {line} in {}", world.metrics());
     }
-    let account = explain(&*world.api, "shop", "API").unwrap().remove(0);
+    let account = world.explain("API").unwrap();
     assert!(account.service.decisions[0].message.starts_with("Recommended "));
-    assert!(explain(&*world.api, "shop", "bank").unwrap_err().to_string().contains("web and api"));
+    assert!(world.explain("bank").unwrap_err().to_string().contains("web and api"));
 }
 
 #[test]
@@ -41,10 +40,10 @@ fn replicas_follow_the_load_at_one_size_and_each_change_is_told() {
     world.run(30);
     assert!(world.fullness() < 0.9 && world.sizes("api").iter().all(|it| *it == 0.5));
 
-    let told = explain(&*world.api, "shop", "api").unwrap().remove(0).service.decisions;
+    let told = world.explain("api").unwrap().service.decisions;
     assert!(told.iter().any(|it| it.message.starts_with("Scaled from 8 to ")), "{told:?}");
     let scalings = world.changes().iter().filter(|it| it.ends_with("/scale")).count();
-    let log = world.log.lock().unwrap();
+    let log = &world.log;
     let lines: Vec<_> = log.iter().filter(|it| it["event"] == "Scaled").collect();
     assert_eq!((world.events("Scaled").len(), lines.len()), (scalings, scalings));
     assert_eq!(lines.last().unwrap()["inputs"]["rps"].as_f64().map(f64::round), Some(400.0));

@@ -1,21 +1,16 @@
-//! An application of two services, its objects, and assistants that need no Prometheus.
-
-use std::collections::BTreeMap;
-use std::sync::Mutex;
+//! An application of two services: its objects, its traces and its metrics.
 
 use serde_json::{Value, json};
-use tailfit_core::{
-    Api, App, Histogram, Millis, Period, Route, Rps, Service, Step, Usage, Visit, Work, hash,
-};
-use tailfit_failures::Risk;
-use tailfit_operator::resource::Question;
-use tailfit_operator::{Assignment, Assistants, Findings, Knowledge, Reading};
+use tailfit_core::{Histogram, Millis, Period, Route, Rps, Traffic, hash};
+use tailfit_inputs::Source;
+use tailfit_pipeline::Gathered;
 
 /// Each service, with the milliseconds of CPU that a call takes. The first calls the second.
 pub const SERVICES: [(&str, f64); 2] = [("web", 2.0), ("api", 6.0)];
 pub const USUAL_RATE: f64 = 200.0;
 /// In a history of this length, no metric shows the CPU of `api`.
 pub const WITHOUT_API_USAGE: &str = "7m";
+const TRACES: u64 = 900;
 
 pub fn deployment(name: &str, replicas: u32) -> Value {
     let resources = json!({"requests": {"cpu": "500m"}, "limits": {"cpu": "500m"}});
@@ -32,6 +27,7 @@ pub fn hpa(name: &str) -> Value {
         "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
         "minReplicas": 2, "maxReplicas": 20,
         "metrics": [{"type": "Resource", "resource": {"name": "cpu", "target": target}}],
+        "fieldOfANewerKubernetes": {"kept": true},
     }})
 }
 
@@ -48,97 +44,64 @@ pub fn period(rate: f64, failed_share: f64, p95: Millis) -> Period {
     Period { seconds: 15.0, rates, routes: SERVICES.map(route).into() }
 }
 
-fn findings() -> Findings {
-    let visit = |service: usize, index: u64, callee: Option<Visit>| {
-        let draw = |which| -hash::unit(hash::mix(hash::mix(index, service as u64), which)).ln();
-        let cpu = Millis(SERVICES[service].1 * (draw(0) + draw(1)) / 2.0);
-        let work = Step::Work(Work { cpu, wait: Millis(5.0 * draw(2)), ..Work::default() });
-        let calls = callee.map(|callee| Step::call(Millis(1.0), callee));
-        Visit { service, operation: "op".into(), steps: [work].into_iter().chain(calls).collect() }
+/// The milliseconds that a request takes in each service, with the calls that it waits for.
+fn durations(request: u64) -> [f64; 2] {
+    let own = |service: usize| {
+        let draw = |which| -hash::unit(hash::mix(hash::mix(request, service as u64), which)).ln();
+        SERVICES[service].1 * (draw(0) + draw(1)) / 2.0 + 5.0 * draw(2)
     };
-    let requests = (0..900).map(|index| visit(0, index, Some(visit(1, index, None)))).collect();
-    let usage = |(service, cpu): (&str, f64)| {
-        let (service, cpu_per_call) = (service.into(), Millis(cpu));
-        Some(Usage {
-            service,
-            cpu_per_call,
-            rps: None,
-            memory: None,
-            idle: None,
-            max_pod_cpu: None,
-            startup: None,
-        })
+    [own(0) + 1.0 + own(1), own(1)]
+}
+
+/// In Zipkin's format.
+fn traces() -> Value {
+    let trace = |request: u64| {
+        let [web, api] = durations(request);
+        let span = |id: u64, kind: &str, service: &str, start: f64, duration: f64| {
+            json!({
+                "traceId": format!("{:032x}", request + 1),
+                "id": format!("{id:016x}"),
+                "parentId": (id > 1).then(|| format!("{:016x}", id - 1)),
+                "kind": kind,
+                "name": "GET /",
+                "localEndpoint": {"serviceName": service},
+                "timestamp": 1_767_225_000_000_000 + 500_000 * request + (1000.0 * start) as u64,
+                "duration": (1000.0 * duration) as u64,
+            })
+        };
+        [
+            span(1, "SERVER", "web", 0.0, web),
+            span(2, "CLIENT", "web", web - api - 1.0, api + 1.0),
+            span(3, "SERVER", "api", web - api - 0.5, api),
+        ]
     };
-    Findings {
-        app: App {
-            services: SERVICES.map(|it| Service::named(it.0)).into(),
-            apis: vec![Api::uniform("web /", 1.0, requests)],
-        },
-        usage: SERVICES.map(usage).into(),
-        period: period(USUAL_RATE, 0.0, Millis(60.0)),
-        warnings: Vec::new(),
-    }
+    (0..TRACES).flat_map(trace).collect()
 }
 
-/// Each question is trained for once, by whichever test asks first.
-fn trained(assignment: &Assignment) -> Knowledge {
-    static TRAINED: Mutex<Vec<(Question, Knowledge)>> = Mutex::new(Vec::new());
-    let mut all = TRAINED.lock().unwrap();
-    if all.iter().all(|(it, _)| *it != assignment.question) {
-        let usual = SERVICES.map(|(name, _)| deployment(name, 4));
-        let mut workloads: Vec<_> =
-            tailfit_k8s::manifests::read_live(&usual, []).into_iter().flatten().collect();
-        workloads.iter_mut().for_each(|it| {
-            it.kind =
-                assignment.workloads.iter().find(|own| own.name == it.name).unwrap().kind.clone();
-        });
-        let mut findings = findings();
-        findings.usage[1]
-            .take_if(|_| assignment.question.sources.history.as_deref() == Some(WITHOUT_API_USAGE));
-        let knowledge =
-            findings.learn(&Assignment { workloads, ..assignment.clone() }, crate::world::EPOCH);
-        all.push((assignment.question.clone(), knowledge.unwrap()));
+/// The metrics of the traced requests, as if each had taken `slowdown` times as long.
+fn measured(slowdown: f64) -> Period {
+    let mut period = Period { seconds: 600.0, ..period(USUAL_RATE, 0.0, Millis::ZERO) };
+    for (service, route) in period.routes.iter_mut().enumerate() {
+        let within =
+            |bound| (0..TRACES).filter(|it| slowdown * durations(*it)[service] <= bound).count();
+        let bucket = |bound: f64| (Millis(bound), within(bound) as f64 / TRACES as f64);
+        route.latency =
+            Histogram([5.0, 10.0, 25.0, 50.0, 75.0, 100.0, 250.0, 500.0].map(bucket).into());
     }
-    all.iter().find(|(it, _)| *it == assignment.question).unwrap().1.clone()
+    period
 }
 
-#[derive(Default)]
-pub struct Staff {
-    pub reading: Option<Reading>,
-    /// Why training fails.
-    pub fault: Option<&'static str>,
-    pub trainings: usize,
-    pub risks: Option<Result<Vec<Risk>, String>>,
-    given: BTreeMap<String, Millis>,
-    results: BTreeMap<String, Result<Knowledge, String>>,
-}
-
-impl Assistants for Staff {
-    fn reading(&mut self, objective: &str, _: &Question, _: Vec<String>) -> Option<Reading> {
-        let reading = self.reading.as_ref()?;
-        (self.given.insert(objective.into(), reading.taken) != Some(reading.taken))
-            .then(|| reading.clone())
-    }
-
-    fn assign(&mut self, objective: &str, assignment: Assignment) {
-        self.trainings += 1;
-        let result = self.fault.map_or_else(|| Ok(trained(&assignment)), |it| Err(it.into()));
-        self.results.insert(objective.into(), result);
-    }
-
-    fn result(&mut self, objective: &str) -> Option<Result<Knowledge, String>> {
-        self.results.remove(objective)
-    }
-
-    fn risks(&mut self) -> Option<Result<Vec<Risk>, String>> {
-        self.risks.take()
-    }
-
-    fn end_watch(&mut self) {
-        self.risks = None;
-    }
-
-    fn dismiss(&mut self, objective: &str) {
-        self.results.remove(objective);
+/// What a training fetches. Since the pods last changed, requests have taken `slowdown` times as
+/// long as the traces show.
+pub fn gathered(has_api_usage: bool, slowdown: f64) -> Gathered {
+    let services = SERVICES.iter().filter(|(name, _)| has_api_usage || *name != "api");
+    let rows: String = services.map(|(name, cpu)| format!("{name},{cpu}\n")).collect();
+    let (whole, steady) = (measured(1.0), Some(measured(slowdown)));
+    let traffic = Traffic { version: Traffic::VERSION, whole, steady, ..Traffic::default() };
+    Gathered {
+        traces: vec![Source::memory("traces", traces().to_string())],
+        usage: Some(Source::memory("usage", format!("service,cpu_ms_per_request\n{rows}"))),
+        traffic: Some(Source::memory("traffic", json!(traffic).to_string())),
+        ..Gathered::default()
     }
 }

@@ -2,8 +2,9 @@
 //! version beside these.
 
 use serde_json::{Value, json};
-use tailfit_operator::pools;
-use tailfit_operator::resource::{Mode, Wishes, definition};
+use tailfit_k8s::ownership::claim::Mode;
+use tailfit_operator::ValidSpec;
+use tailfit_operator::crd::{PoolSpec, Spec, objective_definition, pool_definition};
 
 use crate::api::items;
 use crate::world::*;
@@ -21,22 +22,23 @@ fn a_version_1_model_state_and_claim_are_taken_up() {
     let mut world = cluster_v1();
     world.rate = 400.0;
     world.run(60);
-    assert_eq!((world.staff.trainings, world.events("StoreUnreadable")), (0, vec![]));
+    assert_eq!((world.sources.trainings().count, world.events("StoreUnreadable")), (0, vec![]));
     assert!(world.capacity("api") > 2.6);
     assert!(world.release(&[]));
-    assert_eq!(world.get(HPAS, "api")["spec"], crate::shop::hpa("api")["spec"]);
+    let mut hpa = crate::shop::hpa("api");
+    hpa["spec"].as_object_mut().unwrap().remove("fieldOfANewerKubernetes");
+    assert_eq!(world.get(HPAS, "api")["spec"], hpa["spec"]);
 }
 
 #[test]
 fn a_v1alpha1_objective_with_every_field_is_read_whole() {
     let kept: Value =
         serde_saphyr::from_str(include_str!("../kept/objective-v1alpha1.yaml")).unwrap();
-    let spec: tailfit_operator::resource::Spec =
-        serde_json::from_value(kept["spec"].clone()).unwrap();
+    let spec: Spec = serde_json::from_value(kept["spec"].clone()).unwrap();
     assert_eq!(json!(spec), kept["spec"]);
-    let wish = Wishes::of(&kept).unwrap().for_service("api");
+    let policy = ValidSpec::of(&serde_json::from_value(kept).unwrap()).unwrap().policy("api");
     assert_eq!(
-        (wish.mode, wish.take_over, wish.replicas),
+        (policy.mode, policy.take_over, policy.replicas),
         (Mode::ReplicasAndSize, true, [Some(2), Some(9)])
     );
 }
@@ -57,19 +59,19 @@ fn a_later_claim_is_left_alone() {
 #[test]
 fn the_chart_has_the_definition_of_these_types() {
     let chart = include_str!("../../../../deploy/chart/crds/latencyobjectives.yaml");
-    assert!(chart == definition().unwrap(), "write it again with tailfit operator --print-crd");
-    let chart = include_str!("../../../../deploy/chart/crds/functionpools.yaml");
     assert!(
-        chart == pools::resource::definition().unwrap(),
-        "write it again with --print-crd functionpools"
+        chart == objective_definition().unwrap(),
+        "write it again with tailfit operator --print-crd"
     );
+    let chart = include_str!("../../../../deploy/chart/crds/functionpools.yaml");
+    assert!(chart == pool_definition().unwrap(), "write it again with --print-crd functionpools");
 }
 
 #[test]
 fn a_v1alpha1_pool_with_every_field_is_read_whole_and_kept() {
     let kept: Value =
         serde_saphyr::from_str(include_str!("../kept/functionpool-v1alpha1.yaml")).unwrap();
-    let spec: pools::resource::PoolSpec = serde_json::from_value(kept["spec"].clone()).unwrap();
+    let spec: PoolSpec = serde_json::from_value(kept["spec"].clone()).unwrap();
     assert_eq!(json!(spec), kept["spec"]);
     let mut world = World::new();
     world.create("functionpools", kept);

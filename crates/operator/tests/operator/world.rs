@@ -1,26 +1,46 @@
-//! The shop under load, in a cluster, with an operator.
+//! The shop under load, in a cluster, with an operator. Tokio's clock is paused, so it moves only once
+//! every task waits, and no test races the operator.
 
-use std::sync::{Arc, Mutex};
+use std::cell::RefCell;
+use std::sync::Arc;
+use std::time::Duration;
 
+use kube::Client;
 use serde_json::{Value, json};
 use tailfit_core::{Cores, Millis};
-use tailfit_operator::{Operator, Reading, Release, Scope, Settings, Store, metrics};
+use tailfit_operator::explain::{Explanation, explain};
+use tailfit_operator::release_command::{Release, Scope};
+use tailfit_operator::workers::Reading;
+use tailfit_operator::{Clock, Operator, Settings, Store, log, metrics};
+use tokio::runtime::{Builder, Runtime};
+use tokio::task::JoinSet;
+use tokio::time::sleep;
 
 use crate::api::{Api, items, text};
 use crate::nodes::{self, Nodes, is_ready, pods_of, size};
-use crate::shop::{self, SERVICES, Staff, USUAL_RATE};
+use crate::shop::{self, SERVICES, USUAL_RATE};
+use crate::workers::Sources;
 
 const FIRST_SECOND: i64 = 1_767_225_600;
 pub const EPOCH: Millis = Millis::from_seconds(FIRST_SECOND as f64);
 pub const HPAS: &str = "horizontalpodautoscalers";
 pub const OBJECTIVES: &str = "latencyobjectives";
 
+/// In each second, the cluster changes this long before the operator's clock reads that second.
+const HEAD_START: Duration = Duration::from_millis(10);
+
+thread_local!(static LOG: RefCell<Vec<Value>> = RefCell::default());
+
 pub struct World {
-    pub api: Arc<Api>,
+    pub runtime: Runtime,
+    pub client: Client,
+    clock: Clock,
+    pub api: Api,
     pub nodes: Nodes,
-    pub staff: Staff,
-    pub operator: Option<Operator>,
-    pub log: Arc<Mutex<Vec<Value>>>,
+    pub sources: Arc<Sources>,
+    /// Dropping it kills the operator.
+    pub operator: Option<(Arc<Operator>, JoinSet<()>)>,
+    pub log: Vec<Value>,
     pub rate: f64,
     pub failed_share: f64,
     /// Why requests, and CPU, are not measured.
@@ -39,16 +59,21 @@ pub struct World {
 pub struct Released {
     pub is_complete: bool,
     pub seconds: u32,
-    pub news: Value,
+    pub messages: Value,
     pub left: Value,
     pub unchecked: Vec<String>,
 }
 
-pub fn settings(selector: &str) -> Settings {
+fn settings(selector: &str) -> Settings {
     let store =
         Store { namespace: "tailfit".into(), operator: format!("tailfit{}", selector.len()) };
     let retrain_every = Millis::from_seconds(6.0 * 3600.0);
-    Settings { namespace: None, selector: selector.parse().unwrap(), store, retrain_every }
+    Settings {
+        namespace: None,
+        selector: tailfit_k8s::selector::parse(selector).unwrap(),
+        store,
+        retrain_every,
+    }
 }
 
 impl World {
@@ -61,12 +86,24 @@ impl World {
     }
 
     pub fn of(objects: impl IntoIterator<Item = (&'static str, Value)>) -> Self {
+        log::init(|line| LOG.with_borrow_mut(|all| all.push(line)));
+        let runtime =
+            Builder::new_current_thread().enable_time().start_paused(true).build().unwrap();
+        let (api, now) = (Api::default(), FIRST_SECOND - 120);
+        let (client, clock) = runtime.block_on(async {
+            let clock = Clock::new(Millis::from_seconds(now as f64));
+            sleep(Duration::from_secs(1) - HEAD_START).await;
+            (api.client(), clock)
+        });
         let mut world = Self {
-            api: Arc::default(),
+            runtime,
+            client,
+            clock,
+            api,
             nodes: Nodes::default(),
-            staff: Staff::default(),
+            sources: Sources::new(),
             operator: None,
-            log: Arc::default(),
+            log: Vec::new(),
             rate: USUAL_RATE,
             failed_share: 0.0,
             no_requests: None,
@@ -74,7 +111,7 @@ impl World {
             proxy_cpu: 0.0,
             wait: Millis::ZERO,
             fullest: 0.0,
-            now: FIRST_SECOND - 120,
+            now,
         };
         objects.into_iter().for_each(|(plural, it)| world.create(plural, it));
         world.run(120);
@@ -107,8 +144,23 @@ impl World {
 
     /// Nothing is saved first.
     pub fn restart(&mut self) {
-        self.operator = Some(Operator::new(settings("")));
-        (self.staff.reading, self.api.objects().fails_from) = (None, None);
+        self.start("", self.client.clone());
+        self.sources.readings.send_replace(None);
+        self.sources.scores.send_replace(None);
+        self.api.objects().fails_from = None;
+    }
+
+    /// Replaces the operator with one for the objectives that `selector` selects.
+    pub fn start(&mut self, selector: &str, client: Client) {
+        let operator =
+            Arc::new(Operator::new(client, self.sources.clone(), settings(selector), self.clock));
+        let (mut task, running) = (JoinSet::new(), operator.clone());
+        let run = async move {
+            sleep(HEAD_START).await;
+            running.run().await;
+        };
+        task.spawn_on(run, self.runtime.handle());
+        self.operator = Some((operator, task));
     }
 
     pub fn now(&self) -> Millis {
@@ -121,22 +173,16 @@ impl World {
             self.nodes.step(&mut self.api.objects(), self.now);
             self.fullest = self.fullest.max(self.fullness());
             if self.now % 15 == 0 {
-                self.staff.reading = Some(self.read());
+                self.sources.readings.send_replace(Some(self.read()));
                 let used =
                     SERVICES.map(|(name, _)| (name, self.demand(name).min(self.capacity(name))));
                 nodes::autoscale(&mut self.api.objects(), |name| {
                     used.iter().find(|it| it.0 == name).unwrap().1
                 });
             }
-            let (log, now) = (self.log.clone(), self.now());
-            if let Some(operator) = &mut self.operator {
-                drop(operator.tick(
-                    &*self.api,
-                    &mut self.staff,
-                    &move |line| log.lock().unwrap().push(line),
-                    &|| now,
-                ));
-            }
+            self.api.objects().is_down();
+            self.runtime.block_on(async { sleep(Duration::from_secs(1)).await });
+            self.log.extend(LOG.take());
         }
     }
 
@@ -177,10 +223,11 @@ impl World {
     }
 
     pub fn released(&mut self, services: &[String]) -> Released {
-        let (api, scope) = (self.api.clone(), Scope { services, ..Scope::default() });
-        let mut release = Release::begin(&*api, "shop", &scope).unwrap();
+        let scope = Scope { services, ..Scope::default() };
+        let mut release =
+            self.runtime.block_on(Release::begin(&self.client, "shop", &scope)).unwrap();
         let ended = (0..130).find(|second| {
-            let has_ended = release.step(*second < 120).unwrap();
+            let has_ended = self.runtime.block_on(release.step(*second < 120)).unwrap();
             self.run(1);
             has_ended
         });
@@ -189,9 +236,13 @@ impl World {
             left: json!(Vec::from_iter(left).join(" ")),
             seconds: ended.unwrap(),
             is_complete: release.is_complete(),
-            news: json!(release.take_news().join("\n")),
+            messages: json!(release.take_messages().join("\n")),
             unchecked: release.unchecked,
         }
+    }
+
+    pub fn explain(&self, service: &str) -> anyhow::Result<Explanation> {
+        Ok(self.runtime.block_on(explain(&self.client, "shop", service))?.remove(0))
     }
 
     pub fn replicas(&self, deployment: &str) -> u64 {
@@ -240,14 +291,11 @@ impl World {
 
     pub fn events(&self, reason: &str) -> Vec<String> {
         let all = self.api.objects().list("events");
-        all.iter()
-            .filter(|it| it["reason"] == reason)
-            .map(|it| text(&it["message"]).into())
-            .collect()
+        all.iter().filter(|it| it["reason"] == reason).map(|it| text(&it["note"]).into()).collect()
     }
 
     pub fn metrics(&self) -> String {
-        metrics::exposition(self.operator.as_ref().unwrap().samples())
+        metrics::exposition(self.operator.as_ref().unwrap().0.samples())
     }
 
     /// `parts` must all be in the message.

@@ -17,7 +17,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Rate};
 pub use live::{Access, Live, Since, Staging, Wire};
-pub use operator::{Definition, Explain, Operator, Place, Release};
+pub use operator::{Definition, Explain, Operator, Release};
 pub use output::{Format, FormatArgs, PlanFormat, PlanFormatArgs, Report, Seed};
 pub use replay::Replay;
 pub use services::{Demo, Doctor, Eval, Graph, ModelCommand, Plan, Sample, Simulate, Train};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use clap::Args;
-use tailfit_operator::Selector;
+use tailfit_k8s::connection::Connection;
+use tailfit_k8s::selector::{self, Selector};
 
 use super::live::duration;
 use super::{Access, FormatArgs, Kernel};
@@ -17,7 +18,7 @@ pub struct Operator {
     #[arg(long, short, value_name = "NAME", value_parser = label)]
     pub namespace: Option<String>,
     /// Keep only the objectives with these labels, such as team=shop
-    #[arg(long, short = 'l', value_name = "LABELS")]
+    #[arg(long, short = 'l', value_name = "LABELS", value_parser = selector::parse)]
     pub selector: Option<Selector>,
     /// Instances of one name elect a leader. Each selector needs a name of its own
     #[arg(long, value_name = "NAME", default_value = "tailfit", value_parser = label)]
@@ -78,7 +79,7 @@ pub struct Release {
     #[arg(long, short = 'A', conflicts_with_all = ["services", "namespace"])]
     pub all_namespaces: bool,
     /// Hand back only for the objectives with these labels
-    #[arg(long, short = 'l', value_name = "LABELS")]
+    #[arg(long, short = 'l', value_name = "LABELS", value_parser = selector::parse)]
     pub selector: Option<Selector>,
     /// How long pods may take to start or be resized. After that they keep their size
     #[arg(long, value_name = "TIME", default_value = "2m", value_parser = duration)]
@@ -117,4 +118,14 @@ pub(super) fn account(text: &str) -> Result<(String, String), String> {
 pub enum Definition {
     LatencyObjectives,
     FunctionPools,
+}
+
+impl Place {
+    /// The cluster and the namespace.
+    pub fn connect(&self) -> anyhow::Result<(Connection, String)> {
+        let connection = Connection::new(self.context.as_deref())?;
+        let namespace =
+            self.namespace.clone().unwrap_or_else(|| connection.client.default_namespace().into());
+        Ok((connection, namespace))
+    }
 }

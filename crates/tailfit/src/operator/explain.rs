@@ -4,7 +4,8 @@ use anyhow::Result;
 use tailfit_core::Cores;
 use tailfit_core::prose::counted;
 use tailfit_inputs::quantity;
-use tailfit_operator::resource;
+use tailfit_operator::crd::DecisionRecord;
+use tailfit_operator::explain::{self, explain};
 use tailfit_report::operator::{Account, Decided, Explanation};
 
 use crate::text::Column::{Name, Prose};
@@ -13,7 +14,8 @@ use crate::{args, output};
 
 pub fn run(args: &args::Explain) -> Result<()> {
     let (connection, namespace) = args.place.connect()?;
-    let accounts = resource::explain(&connection, &namespace, &args.service)?;
+    let accounts =
+        connection.runtime.block_on(explain(&connection.client, &namespace, &args.service))?;
     let explanation = Explanation { objectives: accounts.into_iter().map(account).collect() };
     output::show(args.format.get(), &explanation, &[], |it| {
         let mut text = Text::default();
@@ -22,13 +24,15 @@ pub fn run(args: &args::Explain) -> Result<()> {
     })
 }
 
-fn account(resource::Account { objective, conditions, service }: resource::Account) -> Account {
+fn account(
+    explain::Explanation { objective, conditions, service }: explain::Explanation,
+) -> Account {
     let cores =
         |text: &str| Some(Cores::from_millicores(Cores(quantity::parse(text)?).millicores()));
-    // What holds this service is told with it, and what holds another is beside the point.
+    // The condition Acting is left out: this service has its own hold, and another service's does not matter here.
     let problems = conditions.into_iter().filter(|it| it.status == "False" && it.name != "Acting");
     let decided =
-        |it: resource::Decided| Decided { time: it.time, reason: it.reason, message: it.message };
+        |it: DecisionRecord| Decided { time: it.time, reason: it.reason, message: it.message };
     Account {
         name: objective,
         service: service.name,

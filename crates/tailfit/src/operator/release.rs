@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use tailfit_core::prose::{counted, listed};
-use tailfit_operator::resource::PAUSE;
-use tailfit_operator::{Release, Released, Scope};
+use tailfit_k8s::connection::Connection;
+use tailfit_k8s::ownership::pause::PAUSE;
+use tailfit_operator::release_command::{Release, Scope, WorkloadRelease};
 use tailfit_report::operator as report;
 
 use crate::args;
@@ -14,26 +15,30 @@ use crate::output::{self, Finished};
 use crate::text::Text;
 
 const STEP: Duration = Duration::from_secs(1);
-/// Once it waits for no pod, a workload needs three steps, and a conflict may cost some more.
+/// After the wait for pods, a workload needs three more steps, and a conflict may add some.
 const LAST_STEPS: Duration = Duration::from_secs(10);
-/// It is never silent for longer than this.
+/// While nothing changes, it says this often what it is waiting for.
 const REMINDER: Duration = Duration::from_secs(15);
 
 pub fn run(args: &args::Release) -> Result<Finished> {
     let (connection, namespace) = args.place.connect()?;
-    let scope =
-        Scope { services: &args.services, selector: args.selector.as_ref(), kinds: &args.kind };
+    let Connection { runtime, client, .. } = &connection;
+    let scope = Scope {
+        services: &args.services,
+        selector: args.selector.clone().unwrap_or_default(),
+        kinds: &args.kind,
+    };
     let (namespaces, mut unchecked) = match args.all_namespaces {
-        true => Release::namespaces(&connection, &scope)?,
+        true => runtime.block_on(Release::namespaces(client, &scope))?,
         false => ([namespace].into(), Vec::new()),
     };
-    let begin = |namespace: &String| Release::begin(&connection, namespace, &scope);
-    let mut releases: Vec<Release<'_>> = namespaces.iter().map(begin).collect::<Result<_>>()?;
+    let begin = |namespace: &String| runtime.block_on(Release::begin(client, namespace, &scope));
+    let mut releases: Vec<Release> = namespaces.iter().map(begin).collect::<Result<_>>()?;
     match releases.iter().map(|it| it.workloads.len()).sum() {
         0 => {}
         count => output::note(&format!("Handing back {}", counted(count, "workload"))),
     }
-    finish(&mut releases, args.wait)?;
+    finish(&connection, &mut releases, args.wait)?;
     let ok = unchecked.is_empty() && releases.iter().all(Release::is_complete);
     for Release { namespace, unchecked: own, .. } in &releases {
         unchecked.extend(own.iter().map(|cause| format!("in {namespace}: {cause}")));
@@ -43,16 +48,16 @@ pub fn run(args: &args::Release) -> Result<Finished> {
     Ok(if ok { Finished::Done } else { Finished::Failed })
 }
 
-/// Steps until nothing more can be done or the time is up, and tells what happens on standard error.
-fn finish(releases: &mut [Release<'_>], wait: Duration) -> Result<()> {
+/// Steps until nothing more can be done or the time is up, and reports progress on standard error.
+fn finish(connection: &Connection, releases: &mut [Release], wait: Duration) -> Result<()> {
     let (began, mut last_said) = (Instant::now(), Instant::now());
     loop {
-        let (is_patient, mut has_ended) = (began.elapsed() < wait, true);
+        let (may_wait, mut has_ended) = (began.elapsed() < wait, true);
         let is_last = began.elapsed() > wait.saturating_add(LAST_STEPS);
         for release in releases.iter_mut() {
-            has_ended &=
-                release.step(is_patient).context("stopped halfway, which is safe; run it again")?;
-            for line in release.take_news() {
+            let step = connection.runtime.block_on(release.step(may_wait));
+            has_ended &= step.context("stopped halfway, which is safe; run it again")?;
+            for line in release.take_messages() {
                 output::note(&line);
                 last_said = Instant::now();
             }
@@ -71,8 +76,8 @@ fn finish(releases: &mut [Release<'_>], wait: Duration) -> Result<()> {
     }
 }
 
-fn summary(release: Release<'_>) -> report::Namespace {
-    let released = |it: Released| report::Released {
+fn summary(release: Release) -> report::Namespace {
+    let released = |it: WorkloadRelease| report::Released {
         name: it.workload.to_string(),
         released: it.is_done,
         changes: it.changes,

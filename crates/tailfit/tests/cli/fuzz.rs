@@ -185,8 +185,7 @@ fn documents() {
         let text = it.whole_text().unwrap_or_default();
         let pool = read_pool(it)
             .is_ok_and(|it| tailfit_functions::Pool::new(&it).is_ok_and(|it| it.check().is_ok()));
-        let flags =
-            text.parse::<Objective>().is_ok() | text.parse::<tailfit_operator::Selector>().is_ok();
+        let flags = text.parse::<Objective>().is_ok() | tailfit_k8s::selector::parse(&text).is_ok();
         let files = read_manifests(std::slice::from_ref(it)).is_ok()
             | read_allocation(it).is_ok()
             | read_traffic(it).is_ok()

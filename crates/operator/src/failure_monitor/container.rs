@@ -1,0 +1,168 @@
+//! One container that has lately been at risk: its warning, its memory and its replacement.
+
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Client, Resource, ResourceExt};
+use serde_json::json;
+use tailfit_core::Millis;
+use tailfit_core::prose::listed;
+use tailfit_failures::Risk;
+use tailfit_k8s::actuator::{self, Change};
+use tailfit_k8s::ownership::pause::is_paused;
+use tailfit_k8s::pod::PodExt;
+
+use super::memory::Raise;
+use crate::clock::minutes;
+use crate::events::{Event, Events};
+
+const REPLACE: &str = "tailfit.dev/replace-failing";
+/// This many scorings in a row must agree, so that one odd sample gives no warning.
+const AGREEING_SCORINGS: u32 = 2;
+/// While a warning lasts, the pod is checked this often.
+const CHECK_INTERVAL: Millis = minutes(1.0);
+/// While a raise is pending, or after a call has failed, the pod is checked this often.
+pub(super) const RECHECK_INTERVAL: Millis = Millis::from_seconds(5.0);
+/// A replacement stays for this long after the last warning, which covers the restart.
+const REPLACED_FOR: Millis = minutes(3.0);
+/// After a raise was refused, no other is tried for this long.
+const PAUSE_AFTER_REFUSAL: Millis = minutes(10.0);
+
+#[derive(Default)]
+pub(super) struct AtRisk {
+    /// What the last scoring warned of.
+    pub risk: Option<Risk>,
+    pub agreeing_scorings: u32,
+    pub next_check: Millis,
+    pub raise: Option<Raise>,
+    no_raise_until: Millis,
+    /// Its pod's UID, and until when that pod should have a replacement.
+    pub replaced: Option<(String, Millis)>,
+}
+
+fn not_raised(container: &str, cause: &str) -> Event {
+    Event::warning("MemoryNotRaised", format!("The memory of {container} was not raised: {cause}."))
+}
+
+impl AtRisk {
+    pub fn warning(&self) -> Option<&Risk> {
+        self.risk.as_ref().filter(|_| self.agreeing_scorings >= AGREEING_SCORINGS)
+    }
+
+    pub fn is_due(&self, now: Millis) -> bool {
+        now >= self.next_check && (self.warning().is_some() || self.raise.is_some())
+    }
+
+    /// Ends a replacement whose time is up, and returns whether anything is left to remember.
+    pub fn expire(&mut self, now: Millis) -> bool {
+        self.replaced.take_if(|(_, until)| *until <= now);
+        self.risk.is_some()
+            || self.raise.is_some()
+            || self.replaced.is_some()
+            || self.no_raise_until > now
+    }
+
+    /// `pod` is `None` if it has ended.
+    pub async fn check(
+        &mut self,
+        client: &Client,
+        pod: Option<&Pod>,
+        container: &str,
+        now: Millis,
+    ) {
+        self.next_check = now + CHECK_INTERVAL;
+        self.raise.take_if(|raise| !pod.is_some_and(|pod| raise.is_pending(pod, container, now)));
+        let Some(pod) = pod else { return };
+        let mut reports =
+            Vec::from_iter(self.withdraw_overdue_raise(client, pod, container, now).await);
+        if let Some(risk) = self.warning().cloned() {
+            reports.push(warning(&risk, pod));
+            if self.raise.is_none() && now >= self.no_raise_until && !is_paused(&pod.metadata) {
+                reports.extend(self.raise_memory(client, pod, &risk, now).await);
+            }
+            let asks =
+                pod.annotations().get(REPLACE).is_some_and(|it| it.eq_ignore_ascii_case("true"));
+            if asks && self.raise.is_none() && !is_paused(&pod.metadata) {
+                self.replaced = pod.uid().map(|uid| (uid, now + REPLACED_FOR));
+            }
+        }
+        if self.raise.is_some() {
+            self.next_check = now + RECHECK_INTERVAL;
+        }
+        let mut events = Events::about(pod.object_ref(&()));
+        reports.into_iter().for_each(|it| events.record(it.with(json!({"container": container}))));
+        events.publish(client).await;
+    }
+
+    async fn raise_memory(
+        &mut self,
+        client: &Client,
+        pod: &Pod,
+        risk: &Risk,
+        now: Millis,
+    ) -> Option<Event> {
+        let container = &risk.container;
+        let cause = match Raise::plan(pod, risk, now).transpose()? {
+            Err(cause) => cause,
+            Ok(raise) => match actuator::apply(
+                client,
+                &Change::ResizeMemory(pod, container, raise.after.amounts()),
+            )
+            .await
+            {
+                Ok(()) => {
+                    let (from, to) = (raise.before.limit.0, raise.after.limit.0);
+                    self.raise = Some(raise);
+                    let message = format!(
+                        "Raised the memory limit of {container} from {from:.0}Mi to {to:.0}Mi, in place."
+                    );
+                    return Some(Event::normal("MemoryRaised", message));
+                }
+                Err(error) if error.is_refusal() => error.message,
+                Err(_) => {
+                    self.next_check = now + RECHECK_INTERVAL;
+                    return None;
+                }
+            },
+        };
+        self.no_raise_until = now + PAUSE_AFTER_REFUSAL;
+        Some(not_raised(container, &cause).once(&format!("{} {container} {cause}", pod.uid()?)))
+    }
+
+    async fn withdraw_overdue_raise(
+        &mut self,
+        client: &Client,
+        pod: &Pod,
+        container: &str,
+        now: Millis,
+    ) -> Option<Event> {
+        let before = self.raise.as_ref().filter(|it| it.is_overdue(now))?.before;
+        let cause =
+            match actuator::apply(client, &Change::ResizeMemory(pod, container, before.amounts()))
+                .await
+            {
+                Ok(()) => "its node did not grant the raise, so the raise was taken back".into(),
+                Err(error) if error.is_refusal() => {
+                    format!("its node did not grant the raise, which cannot be taken back: {error}")
+                }
+                Err(_) => return None,
+            };
+        (self.raise, self.no_raise_until) = (None, now + PAUSE_AFTER_REFUSAL);
+        Some(not_raised(container, &cause))
+    }
+}
+
+/// There is one such Event for each run of a container, kind of failure and memory limit.
+fn warning(risk: &Risk, pod: &Pod) -> Event {
+    let (container, reason) = (&risk.container, risk.warning.as_deref().unwrap_or_default());
+    let chance = risk.probabilities.iter().find(|it| it.0 == reason).map_or(0.0, |it| 100.0 * it.1);
+    let evidence = match listed(risk.drivers.iter().map(|it| &it.channel)).as_str() {
+        "" => "its memory is on course for the limit".into(),
+        channels => format!("{chance:.0}%, judging by {channels}"),
+    };
+    let advice = risk.advice().unwrap_or_default();
+    let message =
+        format!("The container {container} may soon end as {reason} ({evidence}). {advice}");
+    let run = pod.container_status(container).map_or(0, |it| it.restart_count);
+    let key =
+        format!("{} {container} {run} {reason} {:?}", pod.uid().unwrap_or_default(), risk.limit);
+    Event::warning("FailureLikely", message).once(&key)
+}

@@ -1,0 +1,22 @@
+//! Keeps one `LatencyObjective`. [`reconciler`] has the steps, and the other files each decide one thing.
+
+mod claims;
+mod conditions;
+mod decision;
+mod decision_log;
+mod guarding;
+mod measurements;
+mod outcome;
+mod ownership;
+mod recommender;
+mod reconciler;
+mod report;
+mod retraining;
+mod samples;
+mod saved_state;
+mod spec;
+mod target;
+mod validation;
+
+pub(crate) use reconciler::ObjectiveReconciler;
+pub use spec::ValidSpec;

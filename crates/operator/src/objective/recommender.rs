@@ -1,0 +1,121 @@
+//! A model with the two controllers that use it. One decides as if every service followed it, and
+//! gives the recommendations. The other decides for the managed services, and takes the rest as they are.
+
+use tailfit_core::control::{Controller, Decision, Observation};
+use tailfit_core::{Allocation, Millis, Pods, Rps};
+use tailfit_services::control::{Options, State, Tailfit};
+
+use super::target::{Target, Targets};
+use super::validation::ValidationPoint;
+use crate::model_bundle::LoadedModel;
+
+pub(super) struct Recommender {
+    pub model: LoadedModel,
+    recommending: State,
+    /// `None` while no service is managed.
+    acting: Option<State>,
+}
+
+/// For each objective, the latency that the model predicts.
+#[derive(Default)]
+pub(super) struct Predictions {
+    pub present: Vec<Millis>,
+    pub recommended: Vec<Millis>,
+}
+
+impl Recommender {
+    /// It goes on from the `earlier` state if that `is_of_this_model`, and else takes only its load history.
+    pub fn new(mut model: LoadedModel, earlier: Option<&State>, is_of_this_model: bool) -> Self {
+        let past_load = std::mem::take(&mut model.bundle.past_load);
+        let mut fresh = Tailfit::new(model.sizer(), Options::default());
+        match earlier {
+            Some(state) if is_of_this_model && state.fits(&model.sizer()) => {
+                fresh.state = state.clone()
+            }
+            Some(state) => fresh.state.inherit(state),
+            None => past_load.into_iter().for_each(|(time, rate)| fresh.recall(time, rate)),
+        }
+        let recommending = fresh.state;
+        Self { model, recommending, acting: None }
+    }
+
+    /// The state that is worth storing.
+    pub fn state(&self) -> &State {
+        self.acting.as_ref().unwrap_or(&self.recommending)
+    }
+
+    pub fn decide(
+        &mut self,
+        targets: &Targets,
+        observation: &Observation,
+        spare_pod: bool,
+    ) -> Decision {
+        let count = self.model.system.app.services.len();
+        let running = targets.0.iter().take(count).map(|it| it.as_ref().filter(|it| !it.is_off()));
+        self.model.system.limits = running.map(|it| it.map(Target::limits)).collect();
+        let mut observation = observation.clone();
+        observation.services.truncate(count);
+        observation.tails.resize(self.model.objectives.len(), Default::default());
+        let modelled = || targets.iter().filter(|(_, target)| target.is_modelled);
+        let run = |state: &mut State, is_sized: fn(&Target) -> bool| {
+            let others =
+                targets.iter().filter(|(_, target)| !(target.is_modelled && is_sized(target)));
+            let options = Options { others: others.map(|(id, _)| id).collect(), spare_pod };
+            let mut controller = Tailfit::new(self.model.sizer(), options);
+            std::mem::swap(&mut controller.state, state);
+            let decision = controller.decide(&observation);
+            *state = controller.state;
+            decision
+        };
+
+        if !modelled().any(|(_, target)| target.is_provided_for()) {
+            self.acting = None;
+            return run(&mut self.recommending, |_| true);
+        }
+        let acting = self.acting.get_or_insert_with(|| self.recommending.clone());
+        let for_managed = run(acting, Target::is_provided_for);
+        if modelled().all(|(_, target)| target.is_provided_for()) {
+            self.recommending.clone_from(acting);
+            return for_managed;
+        }
+        let for_all = run(&mut self.recommending, |_| true);
+        Decision(
+            for_managed
+                .0
+                .into_iter()
+                .zip(for_all.0)
+                .map(|(managed, other)| managed.or(other))
+                .collect(),
+        )
+    }
+
+    /// The load at the front door.
+    pub fn rate(&self, observation: &Observation) -> Option<Rps> {
+        observation.rates.fresh(observation.time).map(|rates| self.model.front_door_rate(rates))
+    }
+
+    pub fn predict(&self, observation: &Observation, decision: &Decision) -> Predictions {
+        let Some(rate) = self.rate(observation) else { return Predictions::default() };
+        let mut sizer = self.model.sizer();
+        let present = sizer.within_reach(observation);
+        let recommended = present.0.iter().zip(&decision.0).map(|(present, sizing)| {
+            sizing.as_ref().map(|it| Pods::guaranteed(it.replicas, it.request)).or(*present)
+        });
+        let recommended = sizer.expect(rate, &Allocation(recommended.collect()));
+        Predictions { present: sizer.expect(rate, &present), recommended }
+    }
+
+    pub fn validation_point(&self, observation: &Observation) -> Option<ValidationPoint> {
+        let pods = self.model.sizer().within_reach(observation);
+        let named =
+            |(id, pods): (usize, &Pods)| (self.model.system.app.services[id].name.clone(), *pods);
+        let measured =
+            observation.tails.iter().map(|it| it.fresh(observation.time).map(|it| it.latency));
+        Some(ValidationPoint {
+            time: observation.time,
+            rate: self.rate(observation)?,
+            pods: pods.iter().map(named).collect(),
+            measured: measured.collect(),
+        })
+    }
+}

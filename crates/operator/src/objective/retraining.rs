@@ -1,0 +1,171 @@
+//! Decides when a model is trained, and whether a new one replaces the model in use.
+
+use tailfit_core::Millis;
+use tailfit_k8s::kinds::deployments;
+use tailfit_k8s::{Snapshot, WorkloadName};
+use tokio::sync::oneshot::{self, error::TryRecvError};
+
+use super::recommender::Recommender;
+use super::validation::ValidationSet;
+use crate::clock::{Backoff, minutes};
+use crate::context::Step;
+use crate::events::Event;
+use crate::model_bundle::LoadedModel;
+use crate::workers::TrainingJob;
+use crate::{ModelBundle, ModelKey, Workers};
+
+/// The wait after a training has failed.
+const RETRY: Backoff = Backoff { first: minutes(0.5), longest: minutes(10.0) };
+/// A first model may rest on little data, so the second comes this soon. The wait then doubles.
+const FIRST_RETRAINING: Millis = minutes(30.0);
+
+#[derive(Default)]
+pub(super) struct Retraining {
+    /// Holds the model in use.
+    pub recommender: Option<Recommender>,
+    pub validation: ValidationSet,
+    /// Why the last training failed, if it did.
+    pub fault: Option<String>,
+    /// Whether the store lacks the model in use.
+    pub is_unsaved: bool,
+    /// What the last training was for.
+    key: Option<ModelKey>,
+    under_way: Option<oneshot::Receiver<Result<ModelBundle, String>>>,
+    next: Millis,
+    failures: i32,
+    successes: i32,
+}
+
+impl Retraining {
+    /// Goes on with a stored model.
+    pub fn resume(recommender: Recommender, interval: Millis) -> Self {
+        let bundle = &recommender.model.bundle;
+        let soon = bundle.twin_check.is_contradicted().then_some(FIRST_RETRAINING);
+        let next = bundle.trained + interval.min(soon.unwrap_or(interval));
+        Self {
+            key: Some(bundle.key.clone()),
+            next,
+            recommender: Some(recommender),
+            ..Self::default()
+        }
+    }
+
+    pub fn model(&self) -> Option<&LoadedModel> {
+        self.recommender.as_ref().map(|it| &it.model)
+    }
+
+    /// Whether the model in use was trained for `key`.
+    pub fn has_model_for(&self, key: &ModelKey) -> bool {
+        self.model().is_some_and(|it| it.bundle.key == *key)
+    }
+
+    pub fn is_due(&self, key: &ModelKey, now: Millis) -> bool {
+        self.under_way.is_none() && (now >= self.next || self.key.as_ref() != Some(key))
+    }
+
+    pub fn start(&mut self, workers: &dyn Workers, snapshot: &Snapshot, key: &ModelKey) {
+        // A kind other than Deployment counts only if the spec names it, and then hides a Deployment of its name.
+        let is_candidate =
+            |it: &WorkloadName| match key.workloads.values().find(|named| named.name == it.name) {
+                Some(named) => named.kind == it.kind,
+                None => it.is_a(&deployments()),
+            };
+        let workloads = snapshot
+            .names()
+            .filter(is_candidate)
+            .filter_map(|it| Some(snapshot.workload(&it)?.deployed));
+        let job = TrainingJob {
+            key: key.clone(),
+            workloads: workloads.collect(),
+            needs_past_load: self.recommender.is_none(),
+        };
+        (self.key, self.under_way) = (Some(key.clone()), Some(workers.train(job)));
+    }
+
+    /// Takes the result of a training, if one has ended. True if another model is now in use.
+    pub fn receive(&mut self, step: &mut Step<'_>) -> bool {
+        let result = match self.under_way.as_mut().map(oneshot::Receiver::try_recv) {
+            None | Some(Err(TryRecvError::Empty)) => return false,
+            Some(Err(TryRecvError::Closed)) => Err("the training ended without a result".into()),
+            Some(Ok(result)) => result,
+        };
+        self.under_way = None;
+        let candidate = match result.and_then(|it| it.load().map_err(|error| format!("{error:#}")))
+        {
+            Ok(candidate) => candidate,
+            Err(fault) => {
+                step.events.record(Event::warning("TrainingFailed", &fault));
+                self.next = step.now + RETRY.after(self.failures);
+                (self.fault, self.failures) = (Some(fault), self.failures + 1);
+                return false;
+            }
+        };
+        let is_adopted = self.consider(candidate, step);
+        // Cuts wait for a training that confirms the twin, so that one comes soon.
+        if self.model().is_some_and(|it| it.bundle.twin_check.is_contradicted()) {
+            self.successes = 0;
+        }
+        let interval =
+            Backoff { first: FIRST_RETRAINING, longest: step.context.settings.retrain_every };
+        self.next = step.now + interval.after(self.successes);
+        (self.fault, self.failures, self.successes) = (None, 0, self.successes + 1);
+        is_adopted
+    }
+
+    fn consider(&mut self, mut candidate: LoadedModel, step: &mut Step<'_>) -> bool {
+        let (check, key) = (candidate.bundle.twin_check.clone(), &candidate.bundle.key);
+        let held =
+            self.model().map(|it| it.bundle.twin_check.clone()).filter(|it| it.is_contradicted());
+        // A model that distrusts the histograms gathers no measurements, so no other could ever beat it.
+        let is_comparable =
+            self.has_model_for(key) && self.model().is_some_and(|it| it.bundle.trusts_latency);
+        let (is_better, sentence) = match self.recommender.as_mut().filter(|_| is_comparable) {
+            None => (
+                true,
+                format!("Trained a model of {} services.", candidate.system.app.services.len()),
+            ),
+            Some(_) if held.is_some() && check.agrees == Some(true) => (
+                true,
+                "Measurements confirm the new model's twin, and contradicted the old one's.".into(),
+            ),
+            Some(old) => match self
+                .validation
+                .error(&mut candidate)
+                .zip(self.validation.error(&mut old.model))
+            {
+                Some((new, old)) => {
+                    let [new_error, old_error] = [new, old].map(|it| 100.0 * it.exp_m1());
+                    (
+                        new < old,
+                        format!(
+                            "The new model is {new_error:.1}% off on recent measurements, and the old one {old_error:.1}%."
+                        ),
+                    )
+                }
+                None => (
+                    false,
+                    "There are too few recent measurements to judge the new model on.".into(),
+                ),
+            },
+        };
+        step.events.record(Event::normal(
+            if is_better { "ModelAdopted" } else { "ModelRejected" },
+            sentence,
+        ));
+        if is_better {
+            if !is_comparable {
+                self.validation = ValidationSet::default();
+            }
+            let earlier = self.recommender.as_ref().map(Recommender::state);
+            self.recommender = Some(Recommender::new(candidate, earlier, false));
+        }
+        // Whichever model is in use, a contradiction stands until a later check confirms the twin.
+        let latest = if check.agrees.is_some() { Some(check) } else { held };
+        self.is_unsaved |= is_better;
+        if let Some((in_use, latest)) = self.recommender.as_mut().zip(latest) {
+            self.is_unsaved |= in_use.model.bundle.twin_check.agrees != latest.agrees;
+            in_use.model.bundle.twin_check = latest;
+        }
+        is_better
+    }
+}

@@ -1,0 +1,96 @@
+//! Turns a workload's pods and a reading into what the controller and the guard observe.
+
+use std::collections::BTreeMap;
+
+use tailfit_core::control::{Figure, Measure, PodState, Resize, ServiceState};
+use tailfit_core::{Cores, Millis, Pods};
+use tailfit_k8s::Workload;
+use tailfit_k8s::pod::{PendingResize, WorkloadPod};
+use tailfit_pipeline::control::routes_without_probes;
+
+use crate::route_mapping::total;
+use crate::workers::Reading;
+
+/// A kubelet that has not objected gets this much longer to report a resize.
+const KUBELET_DELAY: Millis = Millis::from_seconds(15.0);
+/// A resize this old is past every deadline of the controller and the guard.
+const OVERDUE: Millis = Millis::from_seconds(30.0);
+/// A refused resize is shown as an overdue one for this long, so that both of those see it.
+const REFUSAL_SHOWN_FOR: Millis = Millis::from_seconds(45.0);
+
+/// The resizes that are not in force, by pod.
+#[derive(Default)]
+pub(crate) struct Resizes {
+    first_seen: BTreeMap<u64, Millis>,
+    refused: BTreeMap<u64, (Cores, Millis)>,
+}
+
+/// A value of `reading`, which goes stale with it.
+pub(crate) fn figure<T: Measure>(value: Option<T>, reading: Option<&Reading>) -> Figure<T> {
+    value.zip(reading).map(|(value, reading)| Figure::new(value, reading.taken)).unwrap_or_default()
+}
+
+impl Resizes {
+    pub fn refuse(&mut self, pod: &WorkloadPod, request: Cores, now: Millis) {
+        self.refused.insert(pod.id(), (request, now));
+    }
+
+    /// Call it with all pods, before their states are asked for.
+    pub fn update<'a>(&mut self, workloads: impl Iterator<Item = &'a Workload>, now: Millis) {
+        let before = std::mem::take(&mut self.first_seen);
+        for pod in workloads.flat_map(|it| &it.pods) {
+            let Some(pending) = pod.pending_resize() else { continue };
+            self.first_seen.insert(pod.id(), before.get(&pod.id()).copied().unwrap_or(now));
+            // The guard withdraws these at once, and the controller must still learn of them.
+            if pending == PendingResize::Infeasible {
+                self.refuse(pod, pod.desired_request.unwrap_or_default(), now);
+            }
+        }
+        self.refused.retain(|_, (_, time)| now - *time < REFUSAL_SHOWN_FOR);
+    }
+
+    fn of(&self, pod: &WorkloadPod, now: Millis) -> Option<Resize> {
+        if let Some(&(request, time)) = self.refused.get(&pod.id()) {
+            return Some(Resize { request, since: time - OVERDUE });
+        }
+        let seen = *self.first_seen.get(&pod.id())?;
+        let since = match pod.pending_resize()? {
+            PendingResize::InProgress => (seen + KUBELET_DELAY).min(now),
+            PendingResize::Deferred | PendingResize::Infeasible => seen,
+        };
+        Some(Resize { request: pod.desired_request?, since })
+    }
+
+    /// The state of `service`, which runs in `workload` and has been asked for `replicas`.
+    pub fn service_state(
+        &self,
+        service: &str,
+        workload: &Workload,
+        replicas: u32,
+        reading: Option<&Reading>,
+        now: Millis,
+    ) -> ServiceState {
+        let template = Pods { replicas, ..workload.template() };
+        let pod = |pod: &WorkloadPod| PodState {
+            id: pod.id(),
+            created: pod.created().unwrap_or(now),
+            ready_since: pod.ready_since,
+            request: pod.request.unwrap_or(template.request),
+            limit: pod.limit,
+            resize: self.of(pod, now),
+            used: figure(reading.and_then(|it| it.cpu_of(pod, &pod.container)), reading),
+            throttled: Figure::default(),
+        };
+        let period = reading.and_then(|it| it.requests.as_ref().ok());
+        let routes =
+            period.map(|it| routes_without_probes(service, it)).filter(|it| !it.is_empty());
+        let own_time = reading.and_then(|it| it.own_times.as_ref()?.as_ref().ok()?.get(service));
+        ServiceState {
+            template,
+            pods: workload.pods.iter().map(pod).collect(),
+            rolling_out: workload.is_rolling_out,
+            calls: figure(routes.map(|it| total(&it)), reading),
+            own_time: figure(own_time.copied(), reading),
+        }
+    }
+}

@@ -1,0 +1,199 @@
+//! One step for a pool: read, decide, act through the guard, and report.
+
+use kube::{Resource, ResourceExt};
+use serde_json::json;
+use tailfit_core::Millis;
+use tailfit_core::control::Reason;
+use tailfit_functions::{Pool, Setting};
+use tailfit_k8s::ApiError;
+use tailfit_k8s::ownership::pause::is_paused;
+use tailfit_k8s::ownership::rollback;
+
+use super::guarding::Guards;
+use super::recommender::Recommender;
+use super::report;
+use super::spec::{ValidPool, wanted_by};
+use super::target::Target;
+use crate::context::Step;
+use crate::controller::Reconciler;
+use crate::crd::{Condition, PoolMode, PoolObject, PoolStatus};
+use crate::events::Event;
+use crate::metrics::Sample;
+use crate::scaler::Scaler;
+use crate::status::StatusWriter;
+use crate::workers::{Reading, Readings};
+
+/// How often a spec that is not valid is reported again, in case writing the status failed.
+const RETRY_INTERVAL: Millis = Millis::from_seconds(5.0);
+
+/// Why a pool is not Ready: a reason and a message.
+type Fault = (&'static str, String);
+
+pub(crate) struct PoolReconciler {
+    generation: Option<i64>,
+    /// The spec of that generation with its controller, or why the spec is not valid.
+    current: Result<(ValidPool, Recommender), String>,
+    readings: Readings,
+    reading: Option<Reading>,
+    next_step: Millis,
+    guards: Guards,
+    scaler: Scaler,
+    status: StatusWriter<PoolStatus>,
+    samples: Vec<Sample>,
+}
+
+/// What the controller has learned of the load outlives a change to the list of functions.
+fn validated(
+    pool: &PoolObject,
+    before: Option<(ValidPool, Recommender)>,
+) -> Result<(ValidPool, Recommender), String> {
+    let spec = ValidPool::of(pool)?;
+    let essentials = |it: &ValidPool| (it.controller, it.pool.cpu(), it.mode);
+    let recommender = match before.filter(|(old, _)| essentials(old) == essentials(&spec)) {
+        Some((_, recommender)) => recommender,
+        None => Recommender::new(spec.new_controller()?),
+    };
+    Ok((spec, recommender))
+}
+
+impl Reconciler for PoolReconciler {
+    type Object = PoolObject;
+
+    async fn resume(pool: &PoolObject, _: &mut Step<'_>) -> Result<Self, ApiError> {
+        let shown = pool.0.as_ref().ok().and_then(|it| it.status.clone()).unwrap_or_default();
+        Ok(Self {
+            generation: pool.meta().generation,
+            current: validated(pool, None),
+            readings: Readings::default(),
+            reading: None,
+            next_step: Millis::ZERO,
+            guards: Guards::default(),
+            scaler: Scaler::default(),
+            status: StatusWriter::new(shown, Millis::ZERO),
+            samples: Vec::new(),
+        })
+    }
+
+    async fn reconcile(&mut self, pool: &PoolObject, step: &mut Step<'_>) {
+        if std::mem::replace(&mut self.generation, pool.meta().generation) != self.generation {
+            self.current =
+                validated(pool, std::mem::replace(&mut self.current, Err(String::new())).ok());
+        }
+        if let Ok((spec, _)) = &self.current {
+            let new = self.readings.next(&*step.context.workers, &spec.sources, Vec::new());
+            self.reading = new.or(self.reading.take());
+        }
+        if step.now < self.next_step {
+            return;
+        }
+        self.next_step =
+            step.now + self.current.as_ref().map_or(RETRY_INTERVAL, |(_, it)| it.period());
+        self.samples.clear();
+        let (status, conditions) = match self.size(pool, step).await {
+            Ok(None) => return,
+            Ok(Some(report)) => report,
+            Err((reason, message)) => {
+                (PoolStatus::default(), vec![Condition::new("Ready", Some(false), reason, message)])
+            }
+        };
+        self.status.write(pool, status, conditions, step).await;
+    }
+
+    fn samples(&self) -> &[Sample] {
+        &self.samples
+    }
+}
+
+/// The functions that have a Deployment. `None` while the cluster cannot be read for a passing reason.
+async fn targets(
+    pool: &PoolObject,
+    spec: &ValidPool,
+    step: &Step<'_>,
+) -> Result<Option<Vec<Target>>, Fault> {
+    let read = async {
+        Ok::<_, ApiError>((
+            step.context.snapshot(&spec.sources.namespace).await?,
+            step.context.pools.read().await?,
+        ))
+    };
+    let ((_, snapshot), pools) = match read.await {
+        Err(error) if !error.is_refusal() => return Ok(None),
+        read => read.map_err(|error| ("WorkloadUnreadable", error.message))?,
+    };
+    let age = |it: &PoolObject| (it.creation_timestamp(), it.name_any());
+    let older = pools
+        .iter()
+        .filter(|it| it.meta().namespace == pool.meta().namespace && age(it) < age(pool));
+    let taken = Vec::from_iter(older.map(|it| (it.name_any(), wanted_by(it))));
+    let target = |(function, deployment)| {
+        let mut target = Target::new(function, snapshot.workload(deployment)?, spec.mode);
+        let owner = taken.iter().find(|(_, wanted)| wanted.contains(deployment));
+        target.hold =
+            target.hold.or(owner.map(|(name, _)| format!("The older pool {name} scales it.")));
+        Some(target)
+    };
+    Ok(Some(spec.pool.functions.iter().zip(&spec.deployments).filter_map(target).collect()))
+}
+
+impl PoolReconciler {
+    async fn size(
+        &mut self,
+        object: &PoolObject,
+        step: &mut Step<'_>,
+    ) -> Result<Option<(PoolStatus, Vec<Condition>)>, Fault> {
+        let Self { current, scaler, guards, reading, generation, samples, .. } = self;
+        let (spec, recommender) =
+            current.as_mut().map_err(|cause| ("InvalidSpec", cause.clone()))?;
+        let Some(mut targets) = targets(object, spec, step).await? else { return Ok(None) };
+        let pool =
+            Pool { functions: targets.iter().map(|it| it.function.clone()).collect(), ..spec.pool };
+        pool.check()
+            .map_err(|error| ("PoolTooSmall", format!("At the sizes of their pods, {error}.")))?;
+        let (context, now, generation) = (step.context, step.now, generation.unwrap_or_default());
+        let acts = spec.mode != PoolMode::Recommend && !is_paused(object.meta());
+        scaler.resizes.update(targets.iter().map(|it| &it.workload), now);
+        for target in &mut targets {
+            target.observe(reading.as_ref(), &scaler.resizes, recommender.period(), now);
+            let Target { function, workload, hold, room_limit, .. } = target;
+            scaler.conflicts.check(&function.name, workload.replica_field(), generation, now);
+            let conflict = scaler.conflicts.hold(&function.name, workload, generation, now);
+            *hold = hold.take().or(conflict.map(|it| it.sentence.into()));
+            // If this write fails, the Deployment stays paused, and the next step tries again.
+            if acts
+                && let Ok(Some(sentence)) = rollback::keep_pause(&context.client, workload).await
+            {
+                step.events
+                    .record(Event::warning("RolledBack", format!("{}: {sentence}", function.name)));
+            }
+            if acts && hold.is_none() {
+                *room_limit =
+                    scaler.pending.limit(workload, workload.replicas, function.containers[0], now);
+            } else {
+                scaler.pending.forget(workload);
+            }
+        }
+
+        let decided = context.compute(|| recommender.decide(&pool, &targets, now)).await;
+        let settings: Vec<Setting> = decided.iter().map(|[allowed, _]| *allowed).collect();
+        let mut next = if acts { guards.step(pool.cpu(), &targets, &settings) } else { Vec::new() }
+            .into_iter();
+        let mut functions = Vec::new();
+        for (target, decided) in targets.iter().zip(decided) {
+            let (next, scalable) = (next.next().unwrap_or_default(), target.scalable());
+            let applied = scaler.apply(&context.client, scalable, next.actions, now).await;
+            let event = applied.event(
+                scalable,
+                &Reason::new("load", target.summary()),
+                json!({"function": scalable.name}),
+            );
+            event.into_iter().for_each(|event| step.events.record(event));
+            let guarded = next.holds.into_iter().next().map(|(_, reason)| reason);
+            let obstacle = scaler.obstacle(scalable, now).or(applied.refusal).or(guarded);
+            functions.push(report::function_status(target, decided, obstacle));
+            samples.extend(report::samples(&step.events.subject(), target, decided[0]));
+        }
+        let conditions =
+            report::conditions(spec, &targets, reading.as_ref(), is_paused(object.meta()));
+        Ok(Some((report::status(&targets, &settings, functions), conditions)))
+    }
+}

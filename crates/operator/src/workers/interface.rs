@@ -1,0 +1,86 @@
+//! What reconcilers ask of the background workers, and what they get back.
+
+use std::collections::BTreeMap;
+
+use tailfit_core::control::OwnTime;
+use tailfit_core::{Cores, Deployed, Millis, Period};
+use tailfit_failures::Risk;
+use tailfit_k8s::pod::WorkloadPod;
+use tailfit_sources::prometheus::ContainerUse;
+use tokio::sync::{oneshot, watch};
+
+use crate::{ModelBundle, ModelKey};
+
+/// Each service's own time, by its name.
+pub type OwnTimes = BTreeMap<String, OwnTime>;
+/// The risk of each running container, or why that is unknown.
+pub type Scores = Result<Vec<Risk>, String>;
+
+/// One poll of the sources.
+#[derive(Clone, Debug)]
+pub struct Reading {
+    /// When it began.
+    pub taken: Millis,
+    /// The routes of the namespace, or why they are unknown.
+    pub requests: Result<Period, String>,
+    /// It is empty if no source knows it.
+    pub cpu: ContainerUse,
+    /// What the latest traces show, if they were asked for.
+    pub own_times: Option<Result<OwnTimes, String>>,
+}
+
+impl Reading {
+    pub(crate) fn cpu_of(&self, pod: &WorkloadPod, container: &str) -> Option<Cores> {
+        self.cpu.get(&(pod.name().into(), container.into())).copied()
+    }
+}
+
+/// What to train a model of.
+#[derive(Clone, Debug)]
+pub struct TrainingJob {
+    /// The application, its objectives and its sources.
+    pub key: ModelKey,
+    /// The workloads that its services may run in.
+    pub workloads: Vec<Deployed>,
+    /// Whether to fetch the load of the last days too.
+    pub needs_past_load: bool,
+}
+
+/// No method waits. Each returns a channel, and its work ends when that channel is dropped.
+pub trait Workers: Send + Sync {
+    /// Polls the sources every 15 s. The readings have the own times of the `traced` services.
+    fn poll(
+        &self,
+        key: &ModelKey,
+        traced: watch::Receiver<Vec<String>>,
+    ) -> watch::Receiver<Option<Reading>>;
+
+    /// Fetches traces and metrics, and trains on them.
+    fn train(&self, job: TrainingJob) -> oneshot::Receiver<Result<ModelBundle, String>>;
+
+    /// Scores the running containers again and again. Without a failure model, it never sends.
+    fn score_containers(&self) -> watch::Receiver<Option<Scores>>;
+}
+
+/// One reconciler's subscription to readings.
+#[derive(Default)]
+pub(crate) struct Readings {
+    subscription: Option<(ModelKey, watch::Receiver<Option<Reading>>)>,
+    traced: watch::Sender<Vec<String>>,
+}
+
+impl Readings {
+    /// The reading that has come since the last call, if one has. A new `key` starts a new poller.
+    pub fn next(
+        &mut self,
+        workers: &dyn Workers,
+        key: &ModelKey,
+        traced: Vec<String>,
+    ) -> Option<Reading> {
+        self.traced.send_replace(traced);
+        self.subscription.take_if(|(polled, _)| polled != key);
+        let subscribe = || (key.clone(), workers.poll(key, self.traced.subscribe()));
+        let latest = self.subscription.get_or_insert_with(subscribe).1.borrow_and_update();
+        latest.has_changed().then(|| latest.clone())?
+    }
+}

@@ -1,0 +1,13 @@
+//! The slow work, which must not hold up a reconciler: reading the sources, and training.
+
+mod clients;
+mod interface;
+mod poller;
+mod tasks;
+mod training;
+
+pub use clients::{DefaultSource, SourceClients};
+pub(crate) use interface::Readings;
+pub use interface::{OwnTimes, Reading, Scores, TrainingJob, Workers};
+pub(crate) use tasks::BackgroundTasks;
+pub use training::train;

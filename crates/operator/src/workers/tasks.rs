@@ -1,0 +1,170 @@
+//! The workers as tokio tasks. Each objective has its own, so a source that hangs delays no other.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Result;
+use kube::Client;
+use tailfit_core::Millis;
+use tailfit_core::control::SCRAPE;
+use tailfit_failures::Model;
+use tailfit_k8s::pod_metrics;
+use tailfit_sources::prometheus::Containers;
+use tokio::sync::{Semaphore, oneshot, watch};
+use tokio::time::{Instant, sleep_until};
+
+use super::clients::{SourceClients, Timeout};
+use super::poller::SourcePoller;
+use super::training::{self, WORDING};
+use super::{Reading, Scores, TrainingJob, Workers};
+use crate::context::locked;
+use crate::crd::Sources;
+use crate::{Clock, ModelBundle, ModelKey};
+
+/// Each job holds its traces in memory. The second one goes on while the first one's source hangs.
+const PARALLEL_JOBS: usize = 2;
+/// Containers are scored once for each step of their metrics, within these bounds.
+const SHORTEST_SCORING_INTERVAL: Millis = Millis::from_seconds(2.0);
+const LONGEST_SCORING_INTERVAL: Millis = Millis::from_seconds(60.0);
+
+pub(crate) struct BackgroundTasks(Arc<Shared>);
+
+struct Shared {
+    client: Client,
+    sources: SourceClients,
+    /// The failure model, and the namespace whose containers it scores.
+    failures: Option<(Model, Option<String>)>,
+    clock: Clock,
+    /// How far past its quota a pod may run.
+    overrun: Millis,
+    jobs: Semaphore,
+    /// A training uses every core, so one runs at a time.
+    training: Semaphore,
+}
+
+impl BackgroundTasks {
+    pub fn new(
+        client: Client,
+        sources: SourceClients,
+        failures: Option<(Model, Option<String>)>,
+        clock: Clock,
+        overrun: Millis,
+    ) -> Self {
+        let (jobs, training) = (Semaphore::new(PARALLEL_JOBS), Semaphore::new(1));
+        Self(Arc::new(Shared { client, sources, failures, clock, overrun, jobs, training }))
+    }
+}
+
+impl Workers for BackgroundTasks {
+    fn poll(
+        &self,
+        key: &ModelKey,
+        traced: watch::Receiver<Vec<String>>,
+    ) -> watch::Receiver<Option<Reading>> {
+        let (sender, readings) = watch::channel(None);
+        tokio::spawn(self.0.clone().poll(key.clone(), traced, sender));
+        readings
+    }
+
+    fn train(&self, job: TrainingJob) -> oneshot::Receiver<Result<ModelBundle, String>> {
+        let (shared, (sender, result)) = (self.0.clone(), oneshot::channel());
+        tokio::spawn(async move {
+            let _permit = shared.jobs.acquire().await;
+            if !sender.is_closed() {
+                drop(sender.send(shared.train(job).await));
+            }
+        });
+        result
+    }
+
+    fn score_containers(&self) -> watch::Receiver<Option<Scores>> {
+        let (sender, scores) = watch::channel(None);
+        tokio::spawn(self.0.clone().score_containers(sender));
+        scores
+    }
+}
+
+fn duration(time: Millis) -> Duration {
+    Duration::from_secs_f64(time.seconds())
+}
+
+impl Shared {
+    /// Runs `work` on a thread that may block. A panic on one application's data ends only that work.
+    async fn blocking<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T, String> {
+        let shared = self.clone();
+        match tokio::task::spawn_blocking(move || work(&shared)).await {
+            Ok(result) => result.map_err(|error| WORDING.text(&format!("{error:#}"))),
+            Err(_) => Err("tailfit hit a bug of its own; the operator's log has more".into()),
+        }
+    }
+
+    async fn poll(
+        self: Arc<Self>,
+        key: ModelKey,
+        traced: watch::Receiver<Vec<String>>,
+        readings: watch::Sender<Option<Reading>>,
+    ) {
+        let (poller, mut own_times) = (Arc::new(Mutex::new(SourcePoller::new(key.clone()))), None);
+        while !readings.is_closed() {
+            let (began, taken, own) = (Instant::now(), self.clock.now(), poller.clone());
+            let requests = self.blocking(move |it| locked(&own).requests(&it.sources, taken)).await;
+            let own = poller.clone();
+            let cpu = match self.blocking(move |it| Ok(locked(&own).cpu(&it.sources, taken))).await
+            {
+                Ok(Some(cpu)) => cpu,
+                _ => pod_metrics::cpu_use(&self.client, &key.namespace, taken)
+                    .await
+                    .unwrap_or_default(),
+            };
+            readings.send_replace(Some(Reading {
+                taken,
+                requests,
+                cpu,
+                own_times: own_times.take(),
+            }));
+            // Traces go into the next reading, so that a slow trace store delays no decision.
+            let (services, own) = (traced.borrow().clone(), poller.clone());
+            if !services.is_empty() {
+                let read =
+                    move |it: &Self| locked(&own).own_times(&it.sources, &services, it.clock.now());
+                own_times = Some(self.blocking(read).await);
+            }
+            sleep_until(began + duration(SCRAPE)).await;
+        }
+    }
+
+    async fn train(self: &Arc<Self>, job: TrainingJob) -> Result<ModelBundle, String> {
+        let (now, fetched) = (self.clock.now(), job.clone());
+        let gather = move |it: &Self| training::gather(&fetched, &it.sources, it.overrun, now);
+        let (gathered, past_calls) = self.blocking(gather).await?;
+        let _permit = self.training.acquire().await;
+        self.blocking(move |_| training::train(&job, gathered, &past_calls, now)).await
+    }
+
+    async fn score_containers(self: Arc<Self>, scores: watch::Sender<Option<Scores>>) {
+        while self.failures.is_some() && !scores.is_closed() {
+            let began = Instant::now();
+            let scored = self.blocking(|it| {
+                let Some((model, namespace)) = &it.failures else { return Ok(Default::default()) };
+                let endpoint = it.sources.prometheus(&Sources::default(), Timeout::Long)?;
+                let containers =
+                    Containers { endpoint: &endpoint, namespace: namespace.as_deref(), name: None };
+                let history = containers.recent(
+                    jiff::Timestamp::now(),
+                    model.steps(),
+                    model.slot.unwrap_or_default(),
+                )?;
+                Ok((history.slot, model.risks(&history)?))
+            });
+            let scored = scored.await;
+            let interval = scored.as_ref().map_or(SCRAPE, |(step, _)| {
+                step.max(SHORTEST_SCORING_INTERVAL).min(LONGEST_SCORING_INTERVAL)
+            });
+            scores.send_replace(Some(scored.map(|(_, risks)| risks)));
+            sleep_until(began + duration(interval)).await;
+        }
+    }
+}
