@@ -3,7 +3,6 @@
 //!
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
-pub mod cluster;
 mod endpoint;
 mod error;
 mod interrupt;

@@ -10,8 +10,8 @@ use tailfit_core::scoring::{Outcome, WINDOW, window_latencies};
 use tailfit_core::{Millis, Percentile, Rps, Scope, stats};
 use tailfit_inputs::Source;
 use tailfit_k8s::manifests::{GivenAllocation, read_allocation, read_manifests};
+use tailfit_k8s::staging::{Staging, WorkloadState};
 use tailfit_sources::Interrupt;
-use tailfit_sources::cluster::{Kubectl, Workload};
 use tailfit_sources::load::{Burst, Call, Generator, Url};
 
 use crate::shop;
@@ -102,14 +102,14 @@ pub fn apply(args: &Apply) -> Result<()> {
             None => Vec::new(),
         };
     let deployed = read_manifests(&[Source::memory("shop.yaml", DEPLOYED)])?;
-    let kubectl = Kubectl::new(None, NAMESPACE)?;
-    let present = kubectl.workloads(&deployed.iter().collect::<Vec<_>>())?;
+    let staging = Staging::new(None, NAMESPACE)?;
+    let present = staging.states(&deployed.iter().collect::<Vec<_>>())?;
     ensure!(present.iter().all(|it| it.in_place), "this needs Kubernetes 1.33 or later");
     let wanted = present.into_iter().zip(&deployed).map(|(present, deployed)| {
-        let original = Workload { replicas: deployed.replicas, ..present };
+        let original = WorkloadState { replicas: deployed.replicas, ..present };
         let pods = planned.iter().find(|(name, _)| *name == deployed.name);
         pods.map_or_else(|| original.clone(), |(_, pods)| original.sized(pods))
     });
-    let wanted: Vec<Workload> = wanted.collect();
-    Ok(kubectl.apply(&wanted, Duration::from_secs(90), &Interrupt::default())?)
+    let wanted: Vec<WorkloadState> = wanted.collect();
+    Ok(staging.apply(&wanted, Duration::from_secs(90), &Interrupt::default())?)
 }

@@ -115,7 +115,7 @@ pub struct Staging {
     /// A header for the front door. Or set TAILFIT_TARGET_TOKEN or TAILFIT_TARGET_BASIC. May be repeated
     #[arg(long, value_name = "NAME: VALUE", requires = "live")]
     pub target_header: Vec<String>,
-    /// The kubectl context [default: the current one]
+    /// The kubeconfig's context [default: the current one]
     #[arg(long, value_name = "NAME", requires = "live")]
     pub context: Option<String>,
     /// How long each sample is measured, or longer if its percentile needs more requests

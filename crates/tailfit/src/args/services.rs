@@ -178,7 +178,7 @@ pub struct Doctor {
     /// The URL of Jaeger or Tempo, or trace files
     #[arg(value_name = "TRACES")]
     pub traces: Vec<PathBuf>,
-    /// Also check that kubectl may do what sample --live does in --namespace
+    /// Also check that you may do what sample --live does in --namespace
     #[arg(long, requires = "namespace", group = "cluster")]
     pub kubernetes: bool,
     /// Also check what the operator needs for --namespace: permissions, resizing and pod metrics
@@ -187,7 +187,7 @@ pub struct Doctor {
     /// The operator's account, such as tailfit/tailfit [default: check your own permissions]
     #[arg(long, value_name = "NAMESPACE/NAME", requires = "operator", value_parser = operator::account)]
     pub service_account: Option<(String, String)>,
-    /// The kubectl context [default: the current one]
+    /// The kubeconfig's context [default: the current one]
     #[arg(long, value_name = "NAME", requires = "cluster")]
     pub context: Option<String>,
     #[command(flatten)]

@@ -6,8 +6,8 @@ use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tailfit_core::{Millis, Pods, Rps, version};
 use tailfit_inputs::Source;
+use tailfit_k8s::staging::WorkloadState;
 use tailfit_pipeline::RATES;
-use tailfit_sources::cluster::Workload;
 
 use crate::files;
 
@@ -22,7 +22,7 @@ pub struct Journal {
     pub target: String,
     /// The services, in the order of `original` and of each experiment.
     pub services: Vec<String>,
-    pub original: Vec<Workload>,
+    pub original: Vec<WorkloadState>,
     /// Whether the cluster may differ from `original`. It is set before the first change.
     pub changed: bool,
     pub experiments: Vec<Experiment>,

@@ -5,11 +5,9 @@ use std::io::{self, IsTerminal};
 use anyhow::{Context, Result, bail, ensure};
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Allocation, Deployed, Millis, Rps, Warning};
-use tailfit_inputs::Source;
-use tailfit_k8s::manifests::read_manifests;
+use tailfit_k8s::staging::Staging;
 use tailfit_services::collector::Space;
 use tailfit_sources::Interrupt;
-use tailfit_sources::cluster::Kubectl;
 use tailfit_sources::load::Generator;
 
 use super::journal::{Experiment, Journal, State};
@@ -40,12 +38,8 @@ pub fn run(args: &args::Sample) -> Result<()> {
     );
 
     let namespace = args.cluster.pairs.namespace.as_deref().context("--live needs --namespace")?;
-    let kubectl = Kubectl::new(staging.context.as_deref(), namespace)?;
-    // StatefulSets are left alone: more pods would leave volumes behind, and a starved one may never roll back.
-    let objects = serde_json::to_vec(&kubectl.list("deployments,horizontalpodautoscalers")?)?;
-    let workloads =
-        read_manifests(&[Source::memory(format!("the namespace {namespace}"), objects)])?;
-    let mut setup = Setup::new(args, Some(workloads))?;
+    let cluster = Staging::new(staging.context.as_deref(), namespace)?;
+    let mut setup = Setup::new(args, Some(cluster.deployed()?))?;
     let chosen: Vec<&Deployed> =
         setup.bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref()).collect();
     check_resizable(&chosen)?;
@@ -56,8 +50,8 @@ pub fn run(args: &args::Sample) -> Result<()> {
         versions.is_empty(),
         "{versions} are versions of one service, and a sample sizes only one; scale the others to zero for the run"
     );
-    let original = kubectl.workloads(&chosen)?;
-    kubectl
+    let original = cluster.states(&chosen)?;
+    cluster
         .confirm(&original)
         .context("the namespace is not at rest, so it could not be put back as it is")?;
 
@@ -84,9 +78,9 @@ pub fn run(args: &args::Sample) -> Result<()> {
     )?;
 
     let space = Space::around(&setup.system, &args.slo, setup.rate, &Reporter::default())?;
-    let mut journal = journal(args, &kubectl, &setup, &space, earlier)?;
+    let mut journal = journal(args, &cluster, &setup, &space, earlier)?;
     journal.original = original;
-    let mut runner = Runner { args, kubectl, generator, scope, share, journal, path };
+    let mut runner = Runner { args, cluster, generator, scope, share, journal, path };
     confirm(&runner, &format!("{sent} to {target}"))?;
     runner
         .generator
@@ -122,7 +116,7 @@ fn check_resizable(workloads: &[&Deployed]) -> Result<()> {
 /// The earlier run's journal, or else a new one.
 fn journal(
     args: &args::Sample,
-    kubectl: &Kubectl,
+    cluster: &Staging,
     setup: &Setup,
     space: &Space<'_>,
     earlier: Option<Journal>,
@@ -137,8 +131,8 @@ fn journal(
     };
     let experiments = space.draws(args.count as usize, args.seed.seed).map(experiment).collect();
     let new = Journal::new(
-        &kubectl.context,
-        &kubectl.namespace,
+        cluster.context(),
+        &cluster.namespace,
         args.slo.target.to_string(),
         space.services(),
         experiments,

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, ensure};
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{Millis, Pods, Rps, Sample, Samples, Scope, ServiceLoad, hash, stats};
 use tailfit_inputs::write_samples;
+use tailfit_k8s::staging::{Staging, StagingError, WorkloadState};
 use tailfit_sources::Interrupt;
-use tailfit_sources::cluster::{ClusterError, Kubectl, Workload};
 use tailfit_sources::load::{Burst, Generator, TIME_OUT};
 
 use super::journal::{Experiment, Journal, State};
@@ -21,7 +21,7 @@ const LEAST_RESTORE_TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Runner<'a> {
     pub args: &'a args::Sample,
-    pub kubectl: Kubectl,
+    pub cluster: Staging,
     pub generator: Generator,
     pub scope: Scope,
     /// The share of the load that is in scope.
@@ -91,18 +91,18 @@ impl Runner<'_> {
     /// The inner error skips only this sample. A failed request counts as one that timed out.
     fn measure(&self, index: usize, interrupt: &Interrupt) -> Result<Result<Millis, String>> {
         let experiment = &self.journal.experiments[index];
-        let sized = |(workload, (_, pods)): (&Workload, &(Rps, Pods))| workload.sized(pods);
-        let wanted: Vec<Workload> =
+        let sized = |(workload, (_, pods)): (&WorkloadState, &(Rps, Pods))| workload.sized(pods);
+        let wanted: Vec<WorkloadState> =
             self.journal.original.iter().zip(&experiment.services).map(sized).collect();
-        match self.kubectl.apply(&wanted, self.args.staging.ready_within, interrupt) {
-            Err(ClusterError::NotInForce(why)) => return Ok(Err(why)),
+        match self.cluster.apply(&wanted, self.args.staging.ready_within, interrupt) {
+            Err(StagingError::NotInForce(why)) => return Ok(Err(why)),
             applied => applied?,
         }
         let measurement = self
             .generator
             .run(self.burst(index, experiment.rate), interrupt)
             .context("interrupted")?;
-        self.kubectl
+        self.cluster
             .confirm_specs(&wanted)
             .context("something else, such as Argo CD or Flux, changed the pods during a sample")?;
 
@@ -155,9 +155,9 @@ impl Runner<'_> {
 /// Gives the pods their original sizes. No signal stops this.
 pub fn restore(journal: &mut Journal, path: &Path, timeout: Duration) -> Result<()> {
     output::note("Putting the pods back");
-    let kubectl = Kubectl::new(Some(&journal.context), &journal.namespace)?;
+    let cluster = Staging::new(Some(&journal.context), &journal.namespace)?;
     let restored =
-        kubectl.apply(&journal.original, timeout.max(LEAST_RESTORE_TIMEOUT), &Interrupt::default());
+        cluster.apply(&journal.original, timeout.max(LEAST_RESTORE_TIMEOUT), &Interrupt::default());
     restored.with_context(|| format!("THE PODS ARE NOT BACK AS THEY WERE; {} has their sizes, and the same command tries again", path.display()))?;
     journal.changed = false;
     journal.save(path)

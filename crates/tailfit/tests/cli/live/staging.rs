@@ -1,6 +1,4 @@
-//! `sample --live`, against a stand-in for kubectl. The check in `bench/cluster` uses a real cluster.
-
-use std::os::unix::fs::PermissionsExt;
+//! `sample --live`, against a stand-in for the API server. The check in `bench/cluster` uses a real cluster.
 
 use serde_json::{Value, json};
 
@@ -11,54 +9,50 @@ const SAMPLE: &str = "sample traces --usage usage --rps 200 --slo p50=200ms --li
                       --keep-pod-size --measure-for 300ms --warm-up 50ms";
 const BUY: &str = "--request /buy=POST~/buy?fast=1~@order";
 
-/// It lists what is in `objects`, and refuses every change.
-const KUBECTL: &str = r#"#!/bin/sh
-echo "$*" >> calls
-case "$*" in
-  "config current-context") echo staging ;;
-  *" get --raw"*) echo '"pods/resize"' ;;
-  *" get "*) cat objects ;;
-  *) echo "Error from server (Forbidden): User ann cannot patch that" >&2; exit 1 ;;
-esac
-"#;
-
-fn cluster(more: &[Value]) -> Folder {
+/// A folder, and the API server of its kubeconfig's context `staging`, which refuses every change.
+fn cluster(hpas: &[Value]) -> (Folder, Server) {
     let containers =
         json!([{"name": "app", "resources": {"requests": {"cpu": "1"}, "limits": {"cpu": "2"}}}]);
-    let workload = |name: &str| {
-        let owner = json!([{"kind": "ReplicaSet", "name": format!("{name}-abc")}]);
-        let status = json!({"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": containers});
-        [
-            json!({"kind": "Deployment", "metadata": {"name": name}, "spec": {"template": {"spec": {"containers": containers}}}}),
-            json!({
-                "kind": "Pod",
-                "metadata": {"name": name, "labels": {"pod-template-hash": "abc"}, "ownerReferences": owner},
-                "spec": {"containers": containers},
-                "status": status,
-            }),
-        ]
+    let deployment = |name: &str| {
+        let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": {"spec": {"containers": containers}}});
+        json!({"metadata": {"name": name, "namespace": "shop"}, "spec": spec})
     };
-    let (folder, objects) = (shop(), [&workload("web"), &workload("api"), more].concat());
-    folder
-        .write("objects", json!({"items": objects}).to_string())
-        .write("order", "{}")
-        .write("kubectl", KUBECTL);
-    std::fs::set_permissions(folder.path("kubectl"), PermissionsExt::from_mode(0o755)).unwrap();
-    folder
+    let pod = |name: &str| {
+        let owner =
+            json!([{"controller": true, "kind": "ReplicaSet", "name": format!("{name}-abc")}]);
+        let labels = json!({"app": name, "pod-template-hash": "abc"});
+        json!({
+            "metadata": {"name": name, "namespace": "shop", "labels": labels, "ownerReferences": owner},
+            "spec": {"containers": containers},
+            "status": {"conditions": [{"type": "Ready", "status": "True"}], "containerStatuses": containers},
+        })
+    };
+    let lists = json!({
+        "v1": {"groupVersion": "v1", "resources": [{"name": "pods/resize"}]},
+        "deployments": {"metadata": {}, "items": (["web", "api"].map(deployment))},
+        "pods": {"metadata": {}, "items": (["web", "api"].map(pod))},
+        "horizontalpodautoscalers": {"metadata": {}, "items": hpas},
+    });
+    let server = Server::new(move |request| match request.method.as_str() {
+        "GET" => (200, lists[request.path.rsplit('/').next().unwrap()].to_string()),
+        _ => (
+            403,
+            json!({"code": 403, "message": "Forbidden: User ann cannot patch that"}).to_string(),
+        ),
+    });
+    let kubeconfig = json!({
+        "current-context": "staging",
+        "contexts": [{"name": "staging", "context": {"cluster": "staging", "namespace": "other"}}],
+        "clusters": [{"name": "staging", "cluster": {"server": server.url}}],
+    });
+    let folder = shop();
+    folder.write("order", "{}").write("kubeconfig", kubeconfig.to_string());
+    (folder, server)
 }
 
 fn sample(folder: &Folder, target: &Server, flags: &str) -> Ran {
-    let path = format!("{}:{}", folder.path("").display(), std::env::var("PATH").unwrap());
-    folder
-        .command(&format!("{SAMPLE} --target {}/base {flags}", target.url))
-        .env("PATH", path)
-        .output()
-        .unwrap()
-        .into()
-}
-
-fn calls(folder: &Folder) -> String {
-    String::from_utf8(folder.read("calls")).unwrap()
+    let mut command = folder.command(&format!("{SAMPLE} --target {}/base {flags}", target.url));
+    command.env("KUBECONFIG", folder.path("kubeconfig")).output().unwrap().into()
 }
 
 #[test]
@@ -69,7 +63,7 @@ fn nothing_is_changed_until_all_is_in_order() {
         "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "h"},
         "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "api"}, "maxReplicas": 5},
     });
-    for (folder, target, flags, said) in [
+    for ((folder, api), target, flags, said) in [
         (cluster(&[]), &well, BUY.to_owned(), "take 2 of 2 samples, in about 1 min"),
         (cluster(&[]), &well, "--yes".into(), "say what to send for web POST /buy"),
         (cluster(&[hpa]), &well, format!("{BUY} --yes"), "an autoscaler owns the replicas of api"),
@@ -77,14 +71,17 @@ fn nothing_is_changed_until_all_is_in_order() {
     ] {
         let ran = sample(&folder, target, &flags);
         assert!(ran.status == 1 && ran.err.contains(said), "{}", ran.err);
-        assert!(!calls(&folder).contains("patch") && !folder.path("s.csv.journal").exists());
+        assert!(
+            api.seen().iter().all(|it| it.method == "GET")
+                && !folder.path("s.csv.journal").exists()
+        );
     }
     assert!(well.seen().is_empty());
 }
 
 #[test]
 fn a_refused_change_ends_the_run_with_a_journal_to_go_on_from() {
-    let (folder, target) = (cluster(&[]), Server::new(|_| (200, String::new())));
+    let ((folder, api), target) = (cluster(&[]), Server::new(|_| (200, String::new())));
     let ran = sample(&folder, &target, &format!("{BUY} --yes"));
     assert!(
         ran.status == 1 && ran.err.contains("Forbidden") && ran.err.contains("same command"),
@@ -96,11 +93,9 @@ fn a_refused_change_ends_the_run_with_a_journal_to_go_on_from() {
         (&journal["changed"], &journal["original"][0]["cpu"]["limit"]),
         (&false.into(), &2.0.into())
     );
+    assert_eq!(journal["context"], "staging");
     assert!(
-        calls(&folder)
-            .lines()
-            .skip(1)
-            .all(|call| call.starts_with("--context=staging --namespace=shop"))
+        api.seen().iter().all(|it| it.path == "/api/v1" || it.path.contains("/namespaces/shop/"))
     );
 
     let sent: Vec<String> = target
@@ -113,7 +108,7 @@ fn a_refused_change_ends_the_run_with_a_journal_to_go_on_from() {
 
 #[test]
 fn a_version_1_journal_is_restored_first_and_keeps_its_samples() {
-    let (folder, target) = (cluster(&[]), Server::new(|_| (200, String::new())));
+    let ((folder, _api), target) = (cluster(&[]), Server::new(|_| (200, String::new())));
     folder.write("s.csv.journal", include_str!("../../kept/journal-v1.json"));
     let ran = sample(&folder, &target, &format!("{BUY} --yes"));
     assert!(ran.status == 0 && ran.err.starts_with("An earlier run ended"), "{}", ran.err);
