@@ -88,7 +88,7 @@ impl ReplayRunner<'_> {
                     || replay.rival(rival, &Silent),
                     |it| Ok(replay.hpas_at(it).into()),
                 )?;
-                Ok(summarize(replay, &tuned.entrant, tuned.reached() != Some(false)))
+                Ok(summarize(replay, &tuned.candidate, tuned.reached() != Some(false)))
             })
         })
     }
@@ -108,13 +108,14 @@ impl ReplayRunner<'_> {
         let coverage = Coverage::choose(&mut load.workload, Coverage::usual_budget(&bench.system));
 
         let (rates, objectives) = (load.range(), vec![bench.objective.clone()]);
-        let file = bench.model_file(self.store, &bench.objective, Sizer::middle(rates))?;
+        let file = bench.model_file(self.store, &bench.objective, Sizer::training_rate(rates))?;
         let models = vec![Model::from_bytes(&fs::read(file)?)?];
         let key = format!("calibration {} {rates:?}", bench.name);
-        let bearings = self.store.value(&key, || {
-            Ok(Sizer::new(&bench.system, &objectives, models.clone(), rates, 0, &Silent)?.bearings)
+        let calibration_points = self.store.value(&key, || {
+            Ok(Sizer::new(&bench.system, &objectives, models.clone(), rates, 0, &Silent)?
+                .calibration_points)
         })?;
-        let sizer = Sizer { system: &bench.system, objectives, models, bearings };
+        let sizer = Sizer { system: &bench.system, objectives, models, calibration_points };
         // Each workload gets a different mismatch.
         let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
         let Case { scenario, mismatch, .. } = case;

@@ -11,7 +11,7 @@ pub struct History {
     /// The time between two steps.
     pub slot: Millis,
     /// One for each run, so a container that restarted has several.
-    pub lives: Vec<Life>,
+    pub runs: Vec<ContainerRun>,
     /// Whether any of them has a GPU that is measured.
     pub has_gpu: bool,
     /// For each termination reason, how many containers ended with it, including those with no
@@ -21,7 +21,7 @@ pub struct History {
 
 /// One run of a container.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Life {
+pub struct ContainerRun {
     /// The pod's namespace.
     pub namespace: String,
     /// The pod's name.
@@ -31,7 +31,7 @@ pub struct Life {
     /// When its first step was, since 1970.
     pub start: Millis,
     /// Its steps.
-    pub slots: Vec<Slot>,
+    pub slots: Vec<UsageSample>,
     /// Kubernetes' termination reason, if the container ended by itself.
     pub end: Option<String>,
     /// Whether it was still running at the end of the history.
@@ -41,7 +41,7 @@ pub struct Life {
 /// A container's use during one step, with NaN for what is unknown. A week of a cluster has
 /// millions of steps, hence `f32`.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct Slot {
+pub struct UsageSample {
     /// CPU use, in cores.
     pub cpu: f32,
     /// The share of CFS periods in which it was throttled.
@@ -64,7 +64,7 @@ fn mebibytes(bytes: f32) -> Option<Mebibytes> {
     (!bytes.is_nan()).then(|| Mebibytes::from_bytes(bytes.into()))
 }
 
-impl Life {
+impl ContainerRun {
     /// The names of what [`Self::channels`] gives.
     pub const CHANNELS: [&str; 7] =
         ["cpu", "throttling", "memory", "memory_rss", "disk", "network", "gpu"];
@@ -94,7 +94,7 @@ impl Life {
     /// so that a changed limit does not look like a change in use.
     pub fn channels(&self, steps: Range<usize>) -> Vec<Vec<f32>> {
         let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| it.bytes() as f32);
-        let row = |it: &Slot| {
+        let row = |it: &UsageSample| {
             let [memory, rss] = [it.memory, it.memory_rss].map(|bytes| bytes / limit);
             [it.cpu, it.throttling, memory, rss, it.disk, it.network, it.gpu]
         };

@@ -31,7 +31,7 @@ mod warning;
 pub use activation::{ActionLimits, Activation, Exit};
 pub use allocation::{Allocation, Pods};
 pub use app::{Api, App, Call, Detached, Request, Scope, Service, ServiceId, Step, Visit, Work};
-pub use container_history::{History, Life, Slot};
+pub use container_history::{ContainerRun, History, UsageSample};
 pub use load_profile::LoadProfile;
 pub use manifest::{
     Autoscaler, AutoscalerKind, Container, CpuRange, CpuResources, Deployed, DisruptionBudget,

@@ -14,7 +14,7 @@ const NEAR_BEST: f64 = 0.01;
 
 /// One setting that was tried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Swept {
+pub struct Trial {
     /// The setting, in a few words.
     pub setting: String,
     /// What it cost.
@@ -32,8 +32,8 @@ pub fn tune<T>(
     families: &[Family<'_, T>],
     goal: f64,
     seed: u64,
-    trial: impl Fn(T, u64) -> Swept + Sync,
-) -> (T, Vec<Swept>) {
+    trial: impl Fn(T, u64) -> Trial + Sync,
+) -> (T, Vec<Trial>) {
     let seed = crate::hash::derive(seed, "tuning");
     let search = |family: &Family<'_, T>| bisect(goal, |knob| trial(family(knob), seed));
     let (family, knob, sweep) = choose(goal, families.par_iter().map(search).collect());
@@ -41,7 +41,7 @@ pub fn tune<T>(
 }
 
 /// The knobs that were tried, with their results.
-fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Swept) -> Vec<(f64, Swept)> {
+fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Trial) -> Vec<(f64, Trial)> {
     let mut trials = Vec::new();
     let [mut failing, mut passing] = [(0.0, None), (1.0, None)];
     while trials.len() < MOST_TRIALS {
@@ -59,11 +59,11 @@ fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Swept) -> Vec<(f64, Swept)> {
 
 /// From the trials of one or more families of settings: the family and the knob of the cheapest
 /// that reaches `goal`, and all that were tried.
-fn choose(goal: f64, trials: Vec<Vec<(f64, Swept)>>) -> (usize, f64, Vec<Swept>) {
-    let numbered = |(family, trials): (usize, Vec<(f64, Swept)>)| {
+fn choose(goal: f64, trials: Vec<Vec<(f64, Trial)>>) -> (usize, f64, Vec<Trial>) {
+    let numbered = |(family, trials): (usize, Vec<(f64, Trial)>)| {
         trials.into_iter().map(move |(knob, swept)| ((family, knob), swept))
     };
-    let (knobs, sweep): (Vec<_>, Vec<Swept>) =
+    let (knobs, sweep): (Vec<_>, Vec<Trial>) =
         trials.into_iter().enumerate().flat_map(numbered).unzip();
     let best = sweep.iter().map(|it| it.attainment).fold(0.0, f64::max);
     let least = if best >= goal { goal } else { best - NEAR_BEST };
@@ -74,7 +74,7 @@ fn choose(goal: f64, trials: Vec<Vec<(f64, Swept)>>) -> (usize, f64, Vec<Swept>)
 }
 
 /// Whether any setting reached [`TUNED_ATTAINMENT`]. `None` if none was tried.
-pub fn reached(sweep: &[Swept]) -> Option<bool> {
+pub fn reached(sweep: &[Trial]) -> Option<bool> {
     (!sweep.is_empty()).then(|| sweep.iter().any(|it| it.attainment >= TUNED_ATTAINMENT))
 }
 
@@ -82,8 +82,8 @@ pub fn reached(sweep: &[Swept]) -> Option<bool> {
 mod tests {
     use super::*;
 
-    fn tuned(attainment: impl Fn(f64) -> f64) -> Swept {
-        let trial = |knob| Swept {
+    fn tuned(attainment: impl Fn(f64) -> f64) -> Trial {
+        let trial = |knob| Trial {
             setting: String::new(),
             core_hours: 1.0 + knob,
             attainment: attainment(knob),

@@ -15,17 +15,17 @@ fn running(sizes: &[f64]) -> Observation {
         id,
         ready_since: Some(Millis::ZERO),
         request: Cores(*size),
-        used: Figure::new(Cores(0.1), NOW),
+        used: Measurement::new(Cores(0.1), NOW),
         ..PodState::default()
     };
     let service = ServiceState {
         template: Pods::guaranteed(sizes.len() as u32, Cores(0.2)),
         pods: (0..).zip(sizes).map(pod).collect(),
         rolling_out: false,
-        calls: Figure::default(),
-        own_time: Figure::default(),
+        calls: Measurement::default(),
+        own_time: Measurement::default(),
     };
-    let rates = Figure::new(vec![Rps(400.0)], NOW);
+    let rates = Measurement::new(vec![Rps(400.0)], NOW);
     Observation { time: NOW, rates, services: vec![Some(service)], ..Observation::default() }
 }
 
@@ -51,7 +51,7 @@ fn resizes(pods: &[u64], request: f64) -> Vec<Action> {
     pods.iter().map(|pod| Action::Resize(0, *pod, Cores(request))).collect()
 }
 
-fn holds(next: &Next) -> Vec<&str> {
+fn holds(next: &GuardStep) -> Vec<&str> {
     next.holds.iter().map(|(_, reason)| reason.code).collect()
 }
 
@@ -73,12 +73,14 @@ fn it_grows_before_it_shrinks() {
 fn bad_data_stops_shrinking_but_never_growing() {
     type Spoil = fn(&mut Observation);
     let cases: [(&str, Spoil); 7] = [
-        ("stale-data", |it| it.rates = Figure::default()),
-        ("stale-data", |it| it.rates = Figure::new(vec![Rps(f64::NAN)], NOW)),
-        ("stale-data", |it| it.rates = Figure::new(vec![Rps(-5.0)], NOW)),
-        ("stale-data", |it| it.rates = Figure::new(vec![Rps(400.0)], ago(720.0))),
-        ("stale-data", |it| service(it).pods.iter_mut().for_each(|p| p.used = Figure::default())),
-        ("failing", |it| it.failed_share = Figure::new(0.3, NOW)),
+        ("stale-data", |it| it.rates = Measurement::default()),
+        ("stale-data", |it| it.rates = Measurement::new(vec![Rps(f64::NAN)], NOW)),
+        ("stale-data", |it| it.rates = Measurement::new(vec![Rps(-5.0)], NOW)),
+        ("stale-data", |it| it.rates = Measurement::new(vec![Rps(400.0)], ago(720.0))),
+        ("stale-data", |it| {
+            service(it).pods.iter_mut().for_each(|p| p.used = Measurement::default())
+        }),
+        ("failing", |it| it.failed_share = Measurement::new(0.3, NOW)),
         ("rollout", |it| service(it).rolling_out = true),
     ];
     for (code, spoil) in cases {
@@ -104,7 +106,7 @@ fn steps_and_bounds_hold() {
 
 #[test]
 fn the_minimum_is_restored_with_no_metrics_and_no_decision() {
-    let observation = Observation { rates: Figure::default(), ..running(&[]) };
+    let observation = Observation { rates: Measurement::default(), ..running(&[]) };
     assert_eq!(guard().step(&Decision::default(), &observation).actions, [Action::Scale(0, 2)]);
 }
 

@@ -1,6 +1,6 @@
 //! What to do about a container that is likely to fail.
 
-use tailfit_core::{History, Life, Mebibytes, OUT_OF_MEMORY, Sequences};
+use tailfit_core::{ContainerRun, History, Mebibytes, OUT_OF_MEMORY, Sequences};
 
 use crate::score::failures;
 use crate::{DataError, Driver, Model, windows};
@@ -39,10 +39,10 @@ pub struct Risk {
 }
 
 /// A memory limit with headroom above the peak, and with room for the present growth to continue for one window.
-pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
+pub fn enough_memory(run: &ContainerRun) -> Option<Mebibytes> {
     let known: Vec<(usize, Mebibytes)> =
-        life.memory().enumerate().filter_map(|(at, it)| Some((at, it?))).collect();
-    let (&(end, last), limit) = (known.last()?, life.limit_at(life.steps())?);
+        run.memory().enumerate().filter_map(|(at, it)| Some((at, it?))).collect();
+    let (&(end, last), limit) = (known.last()?, run.limit_at(run.steps())?);
     let &(start, earlier) = known.iter().find(|(at, _)| at + GROWTH_STEPS >= end)?;
     let growth = (last - earlier).max(Mebibytes::ZERO) / (end - start).max(1) as f64;
     let peak = known.iter().map(|it| it.1).fold(limit, Mebibytes::max);
@@ -54,10 +54,10 @@ pub fn enough_memory(life: &Life) -> Option<Mebibytes> {
 
 /// Training windows never include the last steps before a kill, so no model has seen them. This rule covers those
 /// steps.
-fn is_nearing_limit(life: &Life) -> bool {
-    let steps = life.steps();
-    let limit = life.limit_at(steps).map_or(f32::NAN, |it| it.bytes() as f32);
-    let recent = life.slots[steps.saturating_sub(TREND_STEPS + 1)..]
+fn is_nearing_limit(run: &ContainerRun) -> bool {
+    let steps = run.steps();
+    let limit = run.limit_at(steps).map_or(f32::NAN, |it| it.bytes() as f32);
+    let recent = run.slots[steps.saturating_sub(TREND_STEPS + 1)..]
         .iter()
         .map(|it| it.memory_rss / limit)
         .enumerate()
@@ -88,14 +88,14 @@ impl Risk {
 
 impl Model {
     /// The containers that run now, and their windows with the model's channels.
-    pub fn present<'a>(&self, history: &'a History) -> (Vec<&'a Life>, Sequences) {
-        let (lives, all) = windows::present(history, self.steps());
-        (lives, all.with_channels(&self.channels).unwrap_or(all))
+    pub fn present<'a>(&self, history: &'a History) -> (Vec<&'a ContainerRun>, Sequences) {
+        let (runs, all) = windows::present(history, self.steps());
+        (runs, all.with_channels(&self.channels).unwrap_or(all))
     }
 
     /// The risk of each running container, in the order of [`Self::present`].
     pub fn risks(&self, history: &History) -> Result<Vec<Risk>, DataError> {
-        let ((lives, data), failures) = (self.present(history), failures(&self.labels));
+        let ((runs, data), failures) = (self.present(history), failures(&self.labels));
         let all = self.predict(&data)?;
         let warnings: Vec<Option<usize>> = all.iter().map(|it| self.warning(it)).collect();
         let windows = data.windows.iter().zip(&warnings);
@@ -103,23 +103,23 @@ impl Model {
         let warned = Sequences { windows, channels: data.channels.clone(), slot: data.slot };
         let mut drivers =
             self.drivers(&warned, &Vec::from_iter(warnings.iter().flatten().copied()))?.into_iter();
-        let risk = |((life, all), warning): ((&Life, Vec<f64>), Option<usize>)| {
+        let risk = |((run, all), warning): ((&ContainerRun, Vec<f64>), Option<usize>)| {
             let drivers = warning.and_then(|_| drivers.next()).unwrap_or_default();
             let warning = warning
                 .map(|it| self.labels[it].clone())
-                .or_else(|| is_nearing_limit(life).then(|| OUT_OF_MEMORY.into()));
+                .or_else(|| is_nearing_limit(run).then(|| OUT_OF_MEMORY.into()));
             let labelled = self.labels.iter().cloned().zip(all);
             Risk {
-                namespace: life.namespace.clone(),
-                pod: life.pod.clone(),
-                container: life.container.clone(),
+                namespace: run.namespace.clone(),
+                pod: run.pod.clone(),
+                container: run.container.clone(),
                 probabilities: labelled.filter(|it| failures.contains(&it.0.as_str())).collect(),
                 drivers,
-                limit: life.limit_at(life.steps()),
-                needed: enough_memory(life).filter(|_| warning.as_deref() == Some(OUT_OF_MEMORY)),
+                limit: run.limit_at(run.steps()),
+                needed: enough_memory(run).filter(|_| warning.as_deref() == Some(OUT_OF_MEMORY)),
                 warning,
             }
         };
-        Ok(lives.into_iter().zip(all).zip(warnings).map(risk).collect())
+        Ok(runs.into_iter().zip(all).zip(warnings).map(risk).collect())
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::naming::family;
-use tailfit_core::{COMPLETED, History, Life, Millis, RUNNING, Sequences, Window};
+use tailfit_core::{COMPLETED, ContainerRun, History, Millis, RUNNING, Sequences, Window};
 
 /// The length of a window, as in the paper.
 pub const USUAL_STEPS: usize = 60;
@@ -17,14 +17,14 @@ const MOST_RUNNING: usize = 20;
 const YOUNG_AGES: [usize; 5] = [FEWEST_STEPS, 6, 12, 24, 48];
 
 /// The window of up to `steps` steps that ends just before step `until`.
-fn window(life: &Life, slot: Millis, until: usize, steps: usize) -> Window {
+fn window(run: &ContainerRun, slot: Millis, until: usize, steps: usize) -> Window {
     let from = until.saturating_sub(steps);
     Window {
-        id: life.name(),
-        container: Some(format!("{}#{:.0}", life.name(), life.start.seconds())),
-        family: Some(family(&life.pod)),
-        start: Some(life.start + slot * from as f64),
-        series: life.channels(from..until),
+        id: run.name(),
+        container: Some(format!("{}#{:.0}", run.name(), run.start.seconds())),
+        family: Some(family(&run.pod)),
+        start: Some(run.start + slot * from as f64),
+        series: run.channels(from..until),
         ..Window::default()
     }
 }
@@ -38,30 +38,30 @@ pub fn horizon(lead: usize) -> usize {
 /// end is unknown, its last windows are left out.
 pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
     let (stride, horizon, mut windows) = (lead.div_ceil(2).max(1), horizon(lead), Vec::new());
-    for life in &history.lives {
-        let Some(longest) = life.steps().checked_sub(FEWEST_STEPS) else { continue };
+    for run in &history.runs {
+        let Some(longest) = run.steps().checked_sub(FEWEST_STEPS) else { continue };
         let ending = (lead..=horizon.min(longest))
             .step_by(stride)
-            .filter_map(|it| Some((it, life.end.as_deref()?)));
+            .filter_map(|it| Some((it, run.end.as_deref()?)));
         let first = stride
-            + if life.end.as_deref() == Some(COMPLETED) { horizon } else { GRACE_LEADS * lead };
+            + if run.end.as_deref() == Some(COMPLETED) { horizon } else { GRACE_LEADS * lead };
         let running = (first..=longest)
             .step_by(stride.max((longest + 1).saturating_sub(first).div_ceil(MOST_RUNNING)));
         // Without these, only containers that die young would have short windows.
         let young = YOUNG_AGES
             .iter()
             .filter(|_| longest > first + stride * MOST_RUNNING)
-            .filter_map(|age| life.steps().checked_sub(*age));
+            .filter_map(|age| run.steps().checked_sub(*age));
         let running = running.chain(young.filter(|it| *it >= first));
         let leads: BTreeMap<usize, &str> = ending.chain(running.map(|it| (it, RUNNING))).collect();
         for (left, label) in leads.into_iter().rev() {
-            let until = life.steps() - left;
-            let end = life.start + history.slot * (until - 1) as f64;
+            let until = run.steps() - left;
+            let end = run.start + history.slot * (until - 1) as f64;
             windows.push(Window {
-                id: format!("{}@{:.0}", life.name(), end.seconds()),
+                id: format!("{}@{:.0}", run.name(), end.seconds()),
                 label: Some(label.into()),
-                lead: life.end.as_ref().map(|_| history.slot * left as f64),
-                ..window(life, history.slot, until, steps)
+                lead: run.end.as_ref().map(|_| history.slot * left as f64),
+                ..window(run, history.slot, until, steps)
             });
         }
     }
@@ -72,13 +72,17 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
 }
 
 fn sequences(history: &History, windows: Vec<Window>) -> Sequences {
-    Sequences { channels: Life::CHANNELS.map(Into::into).into(), slot: Some(history.slot), windows }
+    Sequences {
+        channels: ContainerRun::CHANNELS.map(Into::into).into(),
+        slot: Some(history.slot),
+        windows,
+    }
 }
 
 /// The containers that run now, and the last `steps` of each.
-pub fn present(history: &History, steps: usize) -> (Vec<&Life>, Sequences) {
-    let lives: Vec<&Life> =
-        history.lives.iter().filter(|it| it.is_running && it.steps() >= FEWEST_STEPS).collect();
-    let windows = lives.iter().map(|it| window(it, history.slot, it.steps(), steps)).collect();
-    (lives, sequences(history, windows))
+pub fn present(history: &History, steps: usize) -> (Vec<&ContainerRun>, Sequences) {
+    let runs: Vec<&ContainerRun> =
+        history.runs.iter().filter(|it| it.is_running && it.steps() >= FEWEST_STEPS).collect();
+    let windows = runs.iter().map(|it| window(it, history.slot, it.steps(), steps)).collect();
+    (runs, sequences(history, windows))
 }

@@ -3,32 +3,41 @@
 #![allow(clippy::unwrap_used)]
 
 use tailfit_core::progress::Silent;
-use tailfit_core::{History, Life, Mebibytes, Millis, Sequences, Slot, Window, hash};
+use tailfit_core::{
+    ContainerRun, History, Mebibytes, Millis, Sequences, UsageSample, Window, hash,
+};
 use tailfit_failures::score::{Answers, ContainerScores, Tally};
 use tailfit_failures::{DataError, Method, Model, TrainingConfig, enough_memory, windows};
 
 const MIB: f32 = 1_048_576.0;
 
 /// Its memory grows by `growth` MiB a step, up to `level`. It is killed at 100.
-fn life(number: u64, growth: f32, level: f32) -> Life {
+fn life(number: u64, growth: f32, level: f32) -> ContainerRun {
     let slot = |step: u64| {
         let memory = (10.0 + growth * step as f32).min(level) * MIB;
-        Slot {
+        UsageSample {
             cpu: hash::unit(hash::mix(number, step)) as f32,
             memory,
             memory_limit: 100.0 * MIB,
-            ..Slot::default()
+            ..UsageSample::default()
         }
     };
-    let slots: Vec<Slot> = (0..90).map(slot).take_while(|it| it.memory < it.memory_limit).collect();
+    let slots: Vec<UsageSample> =
+        (0..90).map(slot).take_while(|it| it.memory < it.memory_limit).collect();
     let end = (slots.len() < 90).then(|| "OOMKilled".into());
-    Life { pod: format!("job-{number}"), is_running: end.is_none(), slots, end, ..Life::default() }
+    ContainerRun {
+        pod: format!("job-{number}"),
+        is_running: end.is_none(),
+        slots,
+        end,
+        ..ContainerRun::default()
+    }
 }
 
-fn history(lives: impl IntoIterator<Item = Life>) -> History {
+fn history(runs: impl IntoIterator<Item = ContainerRun>) -> History {
     History {
         slot: Millis::from_seconds(2.0),
-        lives: lives.into_iter().collect(),
+        runs: runs.into_iter().collect(),
         ..History::default()
     }
 }
@@ -201,7 +210,8 @@ fn scores_have_their_textbook_values() {
 
 #[test]
 fn a_container_that_lives_long_has_short_windows_too() {
-    let old = Life { slots: life(0, 0.0, 10.0).slots.repeat(100), ..Life::default() };
+    let old =
+        ContainerRun { slots: life(0, 0.0, 10.0).slots.repeat(100), ..ContainerRun::default() };
     let steps = Vec::from_iter(
         windows::labelled(&history([old]), 60, 10).windows.iter().map(Window::steps),
     );
@@ -216,7 +226,7 @@ fn memory_that_is_about_to_reach_its_limit_draws_a_warning_from_any_model() {
         let mut slots = life(0, 2.0, level).slots;
         slots.truncate(44);
         slots.iter_mut().for_each(|it| it.memory_rss = it.memory);
-        Life { slots, is_running: true, ..Life::default() }
+        ContainerRun { slots, is_running: true, ..ContainerRun::default() }
     };
     let risks = model.risks(&history([running(200.0), running(85.0)])).unwrap();
     assert_eq!([0, 1].map(|it| risks[it].warning.as_deref()), [Some("OOMKilled"), None]);

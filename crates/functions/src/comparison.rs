@@ -2,7 +2,7 @@
 
 use rayon::prelude::*;
 use tailfit_core::progress::Progress;
-use tailfit_core::tuning::{self, Swept};
+use tailfit_core::tuning::{self, Trial};
 use tailfit_core::{Cores, LoadProfile};
 
 use crate::agents::{Agents, Method, Policy, Thrift};
@@ -23,7 +23,7 @@ pub struct Outcome {
     /// The score of the final run.
     pub score: Score,
     /// Every setting that tuning tried, on other random arrivals than the final run. Empty if there was no tuning.
-    pub sweep: Vec<Swept>,
+    pub sweep: Vec<Trial>,
 }
 
 /// Interpolates on a logarithmic scale. It rounds to two digits, so that the printed setting is exactly the one that
@@ -125,15 +125,15 @@ impl Comparison<'_> {
 
     /// Finds the cheapest setting that reaches the attainment `goal`, on other random arrivals than the final run. Also
     /// returns every setting that was tried.
-    pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Swept>) {
+    pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Trial>) {
         let trial = |candidate, seed| match (Self { seed, ..*self }).play(candidate) {
-            Ok(Outcome { setting, score, .. }) => Swept {
+            Ok(Outcome { setting, score, .. }) => Trial {
                 setting,
                 core_hours: self.core_hours(score.cpu()),
                 attainment: score.attainment(),
             },
             // The final run of the chosen setting reports this error.
-            Err(error) => Swept { setting: error.to_string(), core_hours: 0.0, attainment: 0.0 },
+            Err(error) => Trial { setting: error.to_string(), core_hours: 0.0, attainment: 0.0 },
         };
         tuning::tune(families, goal, self.seed, trial)
     }

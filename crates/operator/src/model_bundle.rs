@@ -100,7 +100,7 @@ impl LoadedModel {
             system: &self.system,
             objectives: self.objectives.clone(),
             models: self.models.clone(),
-            bearings: self.bundle.calibration_points.clone(),
+            calibration_points: self.bundle.calibration_points.clone(),
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::control::{Figure, Measure, PodState, Resize, ServiceState};
+use tailfit_core::control::{Measure, Measurement, PodState, Resize, ServiceState};
 use tailfit_core::{Cores, Millis, Pods};
 use tailfit_k8s::Workload;
 use tailfit_k8s::pod::{PendingResize, WorkloadPod};
@@ -26,8 +26,14 @@ pub(crate) struct Resizes {
 }
 
 /// A value of `reading`, which goes stale with it.
-pub(crate) fn figure<T: Measure>(value: Option<T>, reading: Option<&Reading>) -> Figure<T> {
-    value.zip(reading).map(|(value, reading)| Figure::new(value, reading.taken)).unwrap_or_default()
+pub(crate) fn measurement<T: Measure>(
+    value: Option<T>,
+    reading: Option<&Reading>,
+) -> Measurement<T> {
+    value
+        .zip(reading)
+        .map(|(value, reading)| Measurement::new(value, reading.taken))
+        .unwrap_or_default()
 }
 
 impl Resizes {
@@ -78,8 +84,8 @@ impl Resizes {
             request: pod.request.unwrap_or(template.request),
             limit: pod.limit,
             resize: self.of(pod, now),
-            used: figure(reading.and_then(|it| it.cpu_of(pod, &pod.container)), reading),
-            throttled: Figure::default(),
+            used: measurement(reading.and_then(|it| it.cpu_of(pod, &pod.container)), reading),
+            throttled: Measurement::default(),
         };
         let period = reading.and_then(|it| it.requests.as_ref().ok());
         let routes =
@@ -89,8 +95,8 @@ impl Resizes {
             template,
             pods: workload.pods.iter().map(pod).collect(),
             rolling_out: workload.is_rolling_out,
-            calls: figure(routes.map(|it| total(&it)), reading),
-            own_time: figure(own_time.copied(), reading),
+            calls: measurement(routes.map(|it| total(&it)), reading),
+            own_time: measurement(own_time.copied(), reading),
         }
     }
 }

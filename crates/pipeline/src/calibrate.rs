@@ -8,7 +8,7 @@ use tailfit_inputs::{Source, read_traces, read_traffic};
 use tailfit_k8s::manifests::read_manifests;
 use tailfit_report::figures::percent;
 use tailfit_traces::{
-    Calibration, Collector, Reading, Recording, Stalled, calibrate, routes_of, stalled,
+    Calibration, Collector, ReadOptions, Recording, Stalled, calibrate, routes_of, stalled,
 };
 
 use crate::error::{Error, Result};
@@ -56,7 +56,7 @@ impl Gathered {
 
         let matcher =
             Matcher { workloads: workloads.as_deref().unwrap_or_default(), pairs: &pairs };
-        let reading = Reading { namespace, matcher, entries: &entries, classes: &classes };
+        let reading = ReadOptions { namespace, matcher, entries: &entries, classes: &classes };
         let trace_names = Vec::from_iter(self.traces.iter().map(Source::to_string)).join(", ");
         let repaired = collector.repair(&reading).map_err(Error::in_file(trace_names))?;
         traffic.iter_mut().for_each(|it| Renaming::new(repaired.services(), matcher).traffic(it));

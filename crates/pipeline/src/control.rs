@@ -136,8 +136,8 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
         return Err(Error::Unreachable { objective, least: why.least_latency });
     }
     let trainer = Trainer { objectives, seed, cache: None, progress: &Silent };
-    let models = trainer.models(&system, Sizer::middle(rates), &mut diagnostics)?;
-    let Sizer { models, bearings: calibration_points, .. } =
+    let models = trainer.models(&system, Sizer::training_rate(rates), &mut diagnostics)?;
+    let Sizer { models, calibration_points, .. } =
         Sizer::new(&system, objectives, models, rates, seed, &Silent)?;
     let workload = |binding: Option<Binding>| binding?.workload;
     Ok(Trained {

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::matching::{Matcher, pod_owners};
-use tailfit_core::naming::best_match;
+use tailfit_core::naming::is_match;
 use tailfit_core::{Cores, Peak, Period, Pods, Rps, Service, Traffic, Usage};
 
 /// The service of each workload, by their names.
@@ -21,13 +21,11 @@ impl Renaming {
                 candidates.entry(name).or_default().push(&service.name);
             }
         }
-        let is_a_service = |name: &str| {
-            services.iter().any(|it| best_match(&it.name, [(0, name)].into_iter()).is_some())
-        };
+        let is_a_service = |name: &str| services.iter().any(|it| is_match(&it.name, name));
         let unambiguous = |(name, services): (&String, Vec<&String>)| {
             let first = *services.first()?;
             let is_clear = services.iter().all(|it| *it == first);
-            let is_own = best_match(first, [(0, name.as_str())].into_iter()).is_some();
+            let is_own = is_match(first, name.as_str());
             (is_clear && (is_own || !is_a_service(name))).then(|| (name.clone(), first.clone()))
         };
         Self(candidates.into_iter().filter_map(unambiguous).collect())

@@ -80,7 +80,7 @@ impl Replay<'_> {
             for minute in 0..((origin.time - first) / MINUTE) as i64 {
                 let time = first + MINUTE * minute as f64;
                 let rate = origin.load.workload.mean(time, time + MINUTE);
-                controller.recall(time + MINUTE / 2.0, rate);
+                controller.add_history(time + MINUTE / 2.0, rate);
             }
             let (start, guard) = (controller.steady(origin.rate()), Guard::new(controller.rules()));
             let mut control = Controllers::of(controller, Some(guard), &self.templates, start);

@@ -1,6 +1,8 @@
 //! The twin as a controller sees it: pods through the API server, and all else through scrapes.
 
-use tailfit_core::control::{Action, Figure, Observation, PodState, Resize, ServiceState, Tail};
+use tailfit_core::control::{
+    Action, Measurement, Observation, PodState, Resize, ServiceState, Tail,
+};
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{App, CFS_PERIOD, Cores, Millis, Nanos, Objective, Pods, Rps, Scope, stats};
 use tailfit_traces::OwnTimes;
@@ -13,8 +15,8 @@ const OLD: Millis = Millis::from_seconds(3600.0);
 struct Meter {
     /// The time and the counters at the last scrape.
     last: Option<(Millis, Millis, u64)>,
-    used: Figure<Cores>,
-    throttled: Figure<f64>,
+    used: Measurement<Cores>,
+    throttled: Measurement<f64>,
     resize: Option<Resize>,
 }
 
@@ -45,11 +47,11 @@ impl<'a> Observer<'a> {
             template,
             pods: Vec::new(),
             rolling_out: false,
-            calls: Figure::default(),
-            own_time: Figure::default(),
+            calls: Measurement::default(),
+            own_time: Measurement::default(),
         };
         let services = (0..app.services.len()).map(|id| cluster.template(id).map(state)).collect();
-        let tails = vec![Figure::default(); objectives.len()];
+        let tails = vec![Measurement::default(); objectives.len()];
         Self {
             observation: Observation { time: zero, tails, services, ..Observation::default() },
             app,
@@ -104,23 +106,24 @@ impl<'a> Observer<'a> {
             let calls = twin.cluster().counters(id).calls;
             let before = std::mem::replace(&mut self.calls[id], calls);
             if let Some(state) = state.as_mut().filter(|_| !is_lost) {
-                state.calls = Figure::new(rate((calls - before) as f64), now);
-                state.own_time = own_time.map(|time| Figure::new(time, now)).unwrap_or_default();
+                state.calls = Measurement::new(rate((calls - before) as f64), now);
+                state.own_time =
+                    own_time.map(|time| Measurement::new(time, now)).unwrap_or_default();
             }
         }
         if !is_lost {
             let waited_for =
                 self.app.apis.iter().zip(&self.ended).filter(|(api, _)| !api.background);
             let requests: f64 = waited_for.map(|(_, count)| count).sum();
-            self.observation.failed_share = Figure::new(self.failed / requests.max(1.0), now);
+            self.observation.failed_share = Measurement::new(self.failed / requests.max(1.0), now);
             self.observation.rates =
-                Figure::new(self.ended.iter().copied().map(rate).collect(), now);
+                Measurement::new(self.ended.iter().copied().map(rate).collect(), now);
             let tail = |(latencies, (objective, _)): (&mut Vec<f64>, &(Objective, Scope))| {
                 let too_slow =
                     latencies.iter().filter(|it| **it > objective.limit.0).count() as f64;
                 let latency = stats::quantile(latencies, objective.target.percentile.fraction());
                 let (requests, latency) = (latencies.len() as f64, Millis(latency.unwrap_or(0.0)));
-                Figure::new(Tail { requests, too_slow, latency }, now)
+                Measurement::new(Tail { requests, too_slow, latency }, now)
             };
             self.observation.tails =
                 self.latencies.iter_mut().zip(self.objectives).map(tail).collect();
@@ -157,8 +160,9 @@ impl Meter {
         let (since, used, throttled) = self.last.unwrap_or((ready_at, Millis::ZERO, 0));
         if is_scrape && (pod.ready || self.last.is_some()) && now > since {
             let periods = (now - since) / CFS_PERIOD;
-            self.used = Figure::new(Cores((pod.cpu_used - used) / (now - since)), now);
-            self.throttled = Figure::new((pod.throttled_periods - throttled) as f64 / periods, now);
+            self.used = Measurement::new(Cores((pod.cpu_used - used) / (now - since)), now);
+            self.throttled =
+                Measurement::new((pod.throttled_periods - throttled) as f64 / periods, now);
             self.last = Some((now, pod.cpu_used, pod.throttled_periods));
         }
         self.resize = self.resize.filter(|resize| resize.request != pod.request);

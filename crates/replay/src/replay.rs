@@ -192,7 +192,7 @@ impl<'a> Replay<'a> {
     ) -> Score {
         let part = |index| self.part(candidate, seed, index, progress);
         let parts = (0..self.stretches().len()).into_par_iter().map(part).collect();
-        self.score_parts(candidate, seed, parts, progress)
+        self.score_results(candidate, seed, parts, progress)
     }
 
     /// Plays one of the stretches of [`Replay::score`].
@@ -212,7 +212,7 @@ impl<'a> Replay<'a> {
     }
 
     /// The same as [`Replay::score`], given the result of each stretch.
-    pub fn score_parts<'r>(
+    pub fn score_results<'r>(
         &'r self,
         candidate: &Candidate<'r>,
         seed: u64,

@@ -1,7 +1,7 @@
 //! Finds a rival's cheapest setting that meets the objective.
 
 use tailfit_core::progress::Progress;
-use tailfit_core::tuning::{self, Swept, TUNED_ATTAINMENT, reached};
+use tailfit_core::tuning::{self, TUNED_ATTAINMENT, Trial, reached};
 
 use crate::{Candidate, Replay};
 
@@ -10,14 +10,14 @@ pub(crate) type Family<'a> = tuning::Family<'a, Candidate<'a>>;
 /// A candidate, and how its setting was chosen.
 pub struct Tuned<'a> {
     /// With its chosen setting.
-    pub entrant: Candidate<'a>,
+    pub candidate: Candidate<'a>,
     /// Every setting tried; empty if there was no choice.
-    pub sweep: Vec<Swept>,
+    pub sweep: Vec<Trial>,
 }
 
 impl<'a> From<Candidate<'a>> for Tuned<'a> {
     fn from(candidate: Candidate<'a>) -> Self {
-        Self { entrant: candidate, sweep: Vec::new() }
+        Self { candidate, sweep: Vec::new() }
     }
 }
 
@@ -37,13 +37,13 @@ impl Replay<'_> {
     ) -> Tuned<'r> {
         let trial = |candidate: Candidate<'r>, seed| {
             let score = self.play(&self.tuning, &candidate, seed, progress);
-            Swept {
+            Trial {
                 setting: candidate.setting,
                 core_hours: score.core_hours,
                 attainment: score.attainment,
             }
         };
         let (candidate, sweep) = tuning::tune(families, TUNED_ATTAINMENT, self.seed, trial);
-        Tuned { entrant: candidate, sweep }
+        Tuned { candidate, sweep }
     }
 }

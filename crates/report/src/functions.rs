@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use tailfit_core::prose::counted;
-use tailfit_core::tuning::Swept;
+use tailfit_core::tuning::Trial;
 use tailfit_core::{Cores, Mebibytes, Millis, Rps};
 
 use crate::figures::{compared, length, requests_met};
@@ -19,12 +19,12 @@ pub struct Pool {
     /// The most that the functions need at one time.
     pub peak_cpu: Cores,
     /// Its functions.
-    pub functions: Vec<Tenant>,
+    pub functions: Vec<PoolFunction>,
 }
 
 /// One function of a pool.
 #[derive(Debug, Serialize)]
-pub struct Tenant {
+pub struct PoolFunction {
     /// Its name.
     pub name: String,
     /// The p99 of a warm run.
@@ -79,7 +79,7 @@ pub struct Controller {
     /// Whether any setting reached 99% attainment; `None` if it is not tuned.
     pub tuning_reached: Option<bool>,
     /// Every setting that tuning tried.
-    pub sweep: Vec<Swept>,
+    pub sweep: Vec<Trial>,
     /// In the configuration's order.
     pub functions: Vec<Function>,
     /// The cost over time.

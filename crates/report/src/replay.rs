@@ -1,7 +1,7 @@
 //! The result of `replay`.
 
 use serde::Serialize;
-use tailfit_core::tuning::Swept;
+use tailfit_core::tuning::Trial;
 use tailfit_core::{Cores, Millis, Percentile, Rps};
 
 use crate::accuracy::Accuracy;
@@ -85,7 +85,7 @@ pub struct Controller {
     /// Whether any setting reached 99% attainment; `None` if it is not tuned.
     pub tuning_reached: Option<bool>,
     /// Every setting that tuning tried.
-    pub sweep: Vec<Swept>,
+    pub sweep: Vec<Trial>,
     /// Each service that has pods.
     pub services: Vec<Service>,
     /// The windows that were played, end to end.

@@ -37,7 +37,7 @@ pub struct Call {
 
 /// A period of load at one rate.
 #[derive(Clone, Copy, Debug)]
-pub struct Burst {
+pub struct LoadStep {
     /// Its rate.
     pub rate: Rps,
     /// How long queues are given to fill before anything is measured.
@@ -90,7 +90,7 @@ impl Generator {
     }
 
     /// `None` if it was interrupted.
-    pub fn run(&self, burst: Burst, interrupt: &Interrupt) -> Option<Measurement> {
+    pub fn run(&self, burst: LoadStep, interrupt: &Interrupt) -> Option<Measurement> {
         self.runtime.block_on(async {
             let (start, slots) = (Instant::now(), Arc::new(Semaphore::new(MAX_IN_FLIGHT)));
             let mut sent = tokio::task::JoinSet::new();
@@ -165,7 +165,7 @@ impl Generator {
 }
 
 /// The times of a Poisson process, each with a key of its own.
-fn arrivals(burst: Burst) -> impl Iterator<Item = (Millis, u64)> {
+fn arrivals(burst: LoadStep) -> impl Iterator<Item = (Millis, u64)> {
     let seed = hash::derive(burst.seed, "load");
     let next = move |at: &mut Millis, index: u64| {
         let key = hash::mix(seed, index);

@@ -12,7 +12,7 @@ use tailfit_inputs::Source;
 use tailfit_k8s::manifests::{GivenAllocation, read_allocation, read_manifests};
 use tailfit_k8s::staging::{Staging, WorkloadState};
 use tailfit_sources::Interrupt;
-use tailfit_sources::load::{Burst, Call, Generator, Url};
+use tailfit_sources::load::{Call, Generator, LoadStep, Url};
 
 use crate::shop;
 
@@ -69,7 +69,7 @@ fn send(args: &Load, calls: Vec<Call>, summary: fn(u32, &[Outcome]) -> Value) ->
     let [warm_up, duration] =
         [args.warm_up, args.seconds].map(|it| Millis::from_seconds(it.into()));
     for (&rate, seed) in args.rps.iter().zip(args.seed..) {
-        let burst = Burst { rate: Rps(rate.into()), warm_up, duration, seed };
+        let burst = LoadStep { rate: Rps(rate.into()), warm_up, duration, seed };
         let measured = generator.run(burst, &Interrupt::default()).context("interrupted")?;
         println!("{}", summary(rate, &measured.outcomes));
     }

@@ -6,7 +6,7 @@ use crate::counts::{self, SpanCounter};
 use crate::recording::{Recording, RecordingError, Repaired};
 use crate::sample::TraceSample;
 use crate::span_names::SpanNames;
-use crate::{Reading, routes};
+use crate::{ReadOptions, routes};
 
 const MAX_SERVICES: usize = 20_000;
 const MAX_OPERATIONS: usize = 100_000;
@@ -30,11 +30,11 @@ impl Default for Collector {
 impl Collector {
     /// Repairs and analyses what was collected.
     pub fn finish(self) -> Result<Recording, RecordingError> {
-        Ok(self.repair(&Reading::default())?.finish(None))
+        Ok(self.repair(&ReadOptions::default())?.finish(None))
     }
 
     /// The first half of [`Collector::finish`], after which the services are known.
-    pub fn repair(self, options: &Reading<'_>) -> Result<Repaired, RecordingError> {
+    pub fn repair(self, options: &ReadOptions<'_>) -> Result<Repaired, RecordingError> {
         Repaired::new(self.counter, self.sample, self.names, options)
     }
 }

@@ -35,7 +35,7 @@ pub use collector::Collector;
 pub use confidence_interval::Tail;
 pub use counts::AsRead;
 pub use critical_path::{PathShare, Stalls, critical_path};
-pub use options::Reading;
+pub use options::ReadOptions;
 pub use own_times::OwnTimes;
 pub use recording::{Recording, RecordingError, Repaired};
 pub use reweight::{routes_of, traced_name};

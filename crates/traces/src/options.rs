@@ -6,7 +6,7 @@ use crate::Class;
 
 /// Options for reading traces.
 #[derive(Clone, Copy, Default)]
-pub struct Reading<'a> {
+pub struct ReadOptions<'a> {
     /// Keep only the traces that reach this namespace.
     pub namespace: Option<&'a str>,
     /// The workloads. Calls to their probes' paths are not counted as requests.

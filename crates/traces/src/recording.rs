@@ -13,7 +13,7 @@ use crate::sample::{MAX_SPANS_IN_TRACE, TraceSample};
 use crate::span_names::SpanNames;
 use crate::throttling::PauseLog;
 use crate::trees::Trees;
-use crate::{Class, Reading, RootGroup, ServiceSummary, reweight, service_summaries};
+use crate::{Class, ReadOptions, RootGroup, ServiceSummary, reweight, service_summaries};
 
 /// The share of failed requests past which traces no longer show normal work.
 const NOTABLE_FAILURES: f64 = 0.02;
@@ -74,7 +74,7 @@ impl Repaired {
         counter: SpanCounter,
         mut sample: TraceSample,
         names: SpanNames,
-        options: &Reading<'_>,
+        options: &ReadOptions<'_>,
     ) -> Result<Self, RecordingError> {
         let (used, traces) =
             (sample.traces.len(), std::mem::take(&mut sample.traces).into_values());

@@ -12,7 +12,7 @@ use crate::roots::{self, Classes};
 use crate::span_names::SpanNames;
 use crate::throttling::{Pause, PauseLog, Stall, Throttling};
 use crate::visits::VisitBuilder;
-use crate::{Reading, mesh, namespaces, proxies};
+use crate::{ReadOptions, mesh, namespaces, proxies};
 
 pub(crate) struct Trees {
     pub forest: Forest,
@@ -31,7 +31,7 @@ impl Trees {
     pub fn build(
         traces: impl Iterator<Item = Vec<Span>>,
         mut names: SpanNames,
-        options: &Reading<'_>,
+        options: &ReadOptions<'_>,
     ) -> Result<(Self, PauseLog), String> {
         let mut forest = Forest::new(traces);
         let mut warnings = fold_proxies(&mut forest, &mut names.services);
@@ -94,7 +94,7 @@ fn fold_proxies(forest: &mut Forest, names: &mut Names) -> Vec<Warning> {
 fn probe_paths(
     forest: &Forest,
     names: &Names,
-    options: &Reading<'_>,
+    options: &ReadOptions<'_>,
 ) -> BTreeMap<Name, Vec<String>> {
     if options.matcher.workloads.is_empty() {
         return BTreeMap::new();

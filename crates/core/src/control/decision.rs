@@ -90,7 +90,7 @@ impl Decision {
         for (id, sizing, state) in self.iter(observation) {
             let differs = sizing.replicas != state.template.replicas;
             actions.extend(differs.then_some(Action::Scale(id, sizing.replicas)));
-            let others = state.pods.iter().filter(|pod| pod.aimed() != sizing.request);
+            let others = state.pods.iter().filter(|pod| pod.desired_request() != sizing.request);
             actions.extend(others.map(|pod| Action::Resize(id, pod.id, sizing.request)));
         }
         actions

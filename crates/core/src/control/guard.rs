@@ -67,7 +67,7 @@ struct ServiceTimes {
 
 /// What to do now.
 #[derive(Debug, Default, PartialEq)]
-pub struct Next {
+pub struct GuardStep {
     /// The changes.
     pub actions: Vec<Action>,
     /// The services that do not get what was decided, and why. Short waits are not listed.
@@ -114,7 +114,7 @@ impl Guard {
     }
 
     /// The next step towards `decision`.
-    pub fn step(&mut self, decision: &Decision, observation: &Observation) -> Next {
+    pub fn step(&mut self, decision: &Decision, observation: &Observation) -> GuardStep {
         let now = observation.time;
         self.state.watching_since.get_or_insert(now);
         self.state.services.resize(self.rules.bounds.len(), ServiceTimes::default());
@@ -126,10 +126,10 @@ impl Guard {
             })
             .collect();
         let reserved = goals.iter().flat_map(|goal| &goal.state.pods);
-        let reserved: Cores = reserved.map(|pod| pod.request.max(pod.aimed())).sum();
+        let reserved: Cores = reserved.map(|pod| pod.request.max(pod.desired_request())).sum();
         let mut free = self.rules.quota.unwrap_or(Cores(f64::INFINITY)) - reserved + Cores(1e-9);
 
-        let mut next = Next::default();
+        let mut next = GuardStep::default();
         for goal in &goals {
             let fits = self.grow(goal, &mut free, &mut next.actions);
             if !fits {
@@ -176,9 +176,9 @@ impl Guard {
             // If not withdrawn, a deferred resize could be granted later, when nobody wants it.
             if is_overdue || growth.is_some() && request <= pod.request {
                 actions.push(Action::Resize(id, pod.id, pod.request));
-            } else if pod.aimed() < request
+            } else if pod.desired_request() < request
                 && !is_within(RESIZE_PAUSE, times.last_withdrawal, now)
-                && reserve((request - pod.request.max(pod.aimed())).max(Cores::ZERO))
+                && reserve((request - pod.request.max(pod.desired_request())).max(Cores::ZERO))
             {
                 actions.push(Action::Resize(id, pod.id, request));
             }

@@ -6,7 +6,7 @@ mod guard;
 mod observation;
 
 pub use decision::{Action, Controller, Decision, Reason, Sizing};
-pub use guard::{Bounds, Guard, GuardState, Next, Rules};
+pub use guard::{Bounds, Guard, GuardState, GuardStep, Rules};
 pub use observation::{
-    Figure, Measure, Observation, OwnTime, PodState, Resize, SCRAPE, ServiceState, Tail,
+    Measure, Measurement, Observation, OwnTime, PodState, Resize, SCRAPE, ServiceState, Tail,
 };

@@ -13,12 +13,12 @@ pub struct Observation {
     /// The time, from any fixed start.
     pub time: Millis,
     /// The rate of finished requests, for each API in the application's order.
-    pub rates: Figure<Vec<Rps>>,
+    pub rates: Measurement<Vec<Rps>>,
     /// The share of front-door requests that failed. If it is missing while `rates` is fresh, none
     /// failed.
-    pub failed_share: Figure<f64>,
+    pub failed_share: Measurement<f64>,
     /// For each objective, the requests that it covers.
-    pub tails: Vec<Figure<Tail>>,
+    pub tails: Vec<Measurement<Tail>>,
     /// By id. `None` is a service with no workload.
     pub services: Vec<Option<ServiceState>>,
 }
@@ -44,9 +44,9 @@ pub struct ServiceState {
     /// Whether a rollout or a canary is under way.
     pub rolling_out: bool,
     /// The rate of calls to it, from any caller.
-    pub calls: Figure<Rps>,
+    pub calls: Measurement<Rps>,
     /// Its own time per call, from sampled traces.
-    pub own_time: Figure<OwnTime>,
+    pub own_time: Measurement<OwnTime>,
 }
 
 /// The time of a call, without the calls that it waits for in turn.
@@ -78,9 +78,9 @@ pub struct PodState {
     /// A resize that was requested but is not applied: in progress, deferred or refused.
     pub resize: Option<Resize>,
     /// The CPU that it used.
-    pub used: Figure<Cores>,
+    pub used: Measurement<Cores>,
     /// The share of its CFS periods that were throttled.
-    pub throttled: Figure<f64>,
+    pub throttled: Measurement<f64>,
 }
 
 /// A size that has been asked for.
@@ -94,7 +94,7 @@ pub struct Resize {
 
 impl PodState {
     /// The request of its pending resize, or else its current request.
-    pub fn aimed(&self) -> Cores {
+    pub fn desired_request(&self) -> Cores {
         self.resize.map_or(self.request, |resize| resize.request)
     }
 
@@ -119,15 +119,15 @@ impl ServiceState {
 
 /// A measurement, with the time at which it was taken.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Figure<T>(Option<(T, Millis)>);
+pub struct Measurement<T>(Option<(T, Millis)>);
 
-impl<T> Default for Figure<T> {
+impl<T> Default for Measurement<T> {
     fn default() -> Self {
         Self(None)
     }
 }
 
-impl<T: Measure> Figure<T> {
+impl<T: Measure> Measurement<T> {
     /// An impossible value, such as NaN, is stored as missing.
     pub fn new(value: T, taken: Millis) -> Self {
         Self(value.is_sound().then_some((value, taken)))
@@ -149,7 +149,7 @@ impl<T: Measure> Figure<T> {
     }
 }
 
-/// What a [`Figure`] can hold.
+/// What a [`Measurement`] can hold.
 pub trait Measure {
     /// Whether the value is possible.
     fn is_sound(&self) -> bool;

@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
 /// Times are whole nanoseconds, so less work than this is none.
 const NO_WORK: Millis = Millis(1e-6);
 
-struct Burst {
+struct LoadStep {
     container: usize,
     weight: Cores,
     left: Millis,
@@ -19,7 +19,7 @@ pub(super) struct Node {
     cores: Cores,
     pub requested: Cores,
     pub memory: Mebibytes,
-    bursts: Vec<Burst>,
+    bursts: Vec<LoadStep>,
     updated: Nanos,
     /// Rises with each change, so that an event from an earlier [`Node::divide_cpu`] can be ignored.
     pub epoch: u32,
@@ -40,7 +40,7 @@ impl Node {
     }
 
     pub fn begin(&mut self, container: usize, weight: Cores, work: Millis) {
-        self.bursts.push(Burst { container, weight, left: work, counted: work, speed: 0.0 });
+        self.bursts.push(LoadStep { container, weight, left: work, counted: work, speed: 0.0 });
     }
 
     pub fn set_weight(&mut self, container: usize, weight: Cores) {

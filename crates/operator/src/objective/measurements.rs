@@ -6,7 +6,7 @@ use tailfit_pipeline::control::routes_without_probes;
 
 use super::target::{Target, Targets};
 use crate::model_bundle::LoadedModel;
-use crate::observation::{Resizes, figure};
+use crate::observation::{Resizes, measurement};
 use crate::workers::Reading;
 use crate::{ModelKey, route_mapping};
 
@@ -89,11 +89,14 @@ impl Measurements {
         let services = targets.0.iter().map(state).collect();
         let mut observation = Observation { time: now, services, ..Observation::default() };
         if let Some((model, period)) = model.zip(reading.and_then(|it| it.requests.as_ref().ok())) {
-            observation.rates = figure(Some(model.bundle.routes.rates(period)), reading);
+            observation.rates = measurement(Some(model.bundle.routes.rates(period)), reading);
             observation.failed_share =
-                figure(Some(model.bundle.routes.failed_share(period)), reading);
-            observation.tails =
-                model.objectives.iter().map(|it| figure(model.tail(it, period), reading)).collect();
+                measurement(Some(model.bundle.routes.failed_share(period)), reading);
+            observation.tails = model
+                .objectives
+                .iter()
+                .map(|it| measurement(model.tail(it, period), reading))
+                .collect();
         }
         observation
     }

@@ -33,7 +33,7 @@ impl Recommender {
                 fresh.state = state.clone()
             }
             Some(state) => fresh.state.inherit(state),
-            None => past_load.into_iter().for_each(|(time, rate)| fresh.recall(time, rate)),
+            None => past_load.into_iter().for_each(|(time, rate)| fresh.add_history(time, rate)),
         }
         let recommending = fresh.state;
         Self { model, recommending, acting: None }
@@ -97,7 +97,7 @@ impl Recommender {
     pub fn predict(&self, observation: &Observation, decision: &Decision) -> Predictions {
         let Some(rate) = self.rate(observation) else { return Predictions::default() };
         let mut sizer = self.model.sizer();
-        let present = sizer.within_reach(observation);
+        let present = sizer.usable_pods(observation);
         let recommended = present.0.iter().zip(&decision.0).map(|(present, sizing)| {
             sizing.as_ref().map(|it| Pods::guaranteed(it.replicas, it.request)).or(*present)
         });
@@ -106,7 +106,7 @@ impl Recommender {
     }
 
     pub fn validation_point(&self, observation: &Observation) -> Option<ValidationPoint> {
-        let pods = self.model.sizer().within_reach(observation);
+        let pods = self.model.sizer().usable_pods(observation);
         let named =
             |(id, pods): (usize, &Pods)| (self.model.system.app.services[id].name.clone(), *pods);
         let measured =

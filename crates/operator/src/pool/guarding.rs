@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tailfit_core::Cores;
 use tailfit_core::control::{
-    Action, Bounds, Decision, Guard, Next, Reason, Rules, ServiceState, Sizing,
+    Action, Bounds, Decision, Guard, GuardStep, Reason, Rules, ServiceState, Sizing,
 };
 use tailfit_functions::Setting;
 
@@ -23,7 +23,11 @@ fn state(target: &Target) -> Option<&ServiceState> {
 
 /// What its pods have or have asked for. CPU that a cut frees counts only once the pods show it.
 fn held_by_pods(target: &Target) -> Cores {
-    state(target).iter().flat_map(|it| &it.pods).map(|pod| pod.request.max(pod.aimed())).sum()
+    state(target)
+        .iter()
+        .flat_map(|it| &it.pods)
+        .map(|pod| pod.request.max(pod.desired_request()))
+        .sum()
 }
 
 /// The CPU of the pods that must be created for it to have `replicas`. They start at the template's size.
@@ -59,20 +63,24 @@ fn replicas_within(pool: Cores, targets: &[Target], settings: &[Setting]) -> (Ve
 
 impl Guards {
     /// The next step for each target. Replicas get the pool's free CPU before sizes do.
-    pub fn step(&mut self, pool: Cores, targets: &[Target], settings: &[Setting]) -> Vec<Next> {
+    pub fn step(
+        &mut self,
+        pool: Cores,
+        targets: &[Target],
+        settings: &[Setting],
+    ) -> Vec<GuardStep> {
         self.0.retain(|name, _| {
             targets.iter().any(|it| it.function.name == *name && it.hold.is_none())
         });
         let (replicas, mut free) = replicas_within(pool, targets, settings);
         let step = |((target, setting), replicas): ((&Target, &Setting), u32)| {
             let Some(state) = state(target).filter(|_| target.hold.is_none()) else {
-                return Next::default();
+                return GuardStep::default();
             };
             let growth = |request: Cores| {
-                state
-                    .pods
-                    .iter()
-                    .map(move |pod| (request - pod.request.max(pod.aimed())).max(Cores::ZERO))
+                state.pods.iter().map(move |pod| {
+                    (request - pod.request.max(pod.desired_request())).max(Cores::ZERO)
+                })
             };
             // With no room for the wanted size, the pods keep theirs, so that replicas can still be cut.
             let may_resize = target.may_resize

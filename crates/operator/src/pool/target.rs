@@ -10,7 +10,7 @@ use tailfit_k8s::ownership::pause::is_workload_paused;
 use tailfit_pipeline::control::routes_without_probes;
 
 use crate::crd::PoolMode;
-use crate::observation::{Resizes, figure};
+use crate::observation::{Resizes, measurement};
 use crate::pending_pods::RoomLimit;
 use crate::route_mapping::{failed_share, has_series, total};
 use crate::scaler::Scalable;
@@ -146,8 +146,8 @@ impl Target {
         let measured = period.map(|it| measure(function, it, used, workload.ready_pods(), step));
         let mut observed = control::Observation {
             time: now,
-            rates: figure(measured.map(|it| vec![it.reading.rate]), reading),
-            failed_share: figure(measured.map(|it| it.failed_share), reading),
+            rates: measurement(measured.map(|it| vec![it.reading.rate]), reading),
+            failed_share: measurement(measured.map(|it| it.failed_share), reading),
             ..control::Observation::default()
         };
         // Requests that no pod was ready to serve are in no metric, so the load may seem low.

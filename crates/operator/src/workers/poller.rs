@@ -83,7 +83,8 @@ impl SourcePoller {
     ) -> Result<OwnTimes> {
         let endpoint = clients.traces(&self.key.sources, Timeout::Short)?;
         let range = TimeRange::ending(timestamp(now - SPAN_DELAY), SCRAPE.seconds());
-        let lines = Store::detect(&endpoint, range)?.glimpse(&self.key.entry, range, MAX_TRACES)?;
+        let lines =
+            Store::detect(&endpoint, range)?.recent_traces(&self.key.entry, range, MAX_TRACES)?;
         let app = App { services: services.iter().map(Service::named).collect(), apis: Vec::new() };
         let mut times = tailfit_traces::OwnTimes::unordered(&app);
         if !lines.trim_ascii().is_empty() {

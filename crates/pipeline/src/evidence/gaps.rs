@@ -2,7 +2,9 @@
 
 use std::collections::BTreeSet;
 
-use tailfit_core::{App, Cores, Deployed, Millis, Objective, Rps, ServiceId, Target};
+use tailfit_core::{
+    App, Cores, Deployed, MIN_PLAUSIBLE_CPU_PER_CALL, Millis, Objective, Rps, ServiceId, Target,
+};
 use tailfit_services::System;
 use tailfit_services::bindings::Bindings;
 use tailfit_traces::{Recording, ServiceSummary};
@@ -12,8 +14,6 @@ use crate::error::Result;
 use crate::load::RateOrigin;
 use crate::{Calibrated, Checked, Diagnostic, Input, Load, Remedy};
 
-/// Recording a span alone takes about this much CPU.
-const LEAST_CPU: Millis = Millis(0.03);
 /// Below this share of a call's own time, its CPU may have been given in seconds by mistake.
 const LEAST_BUSY: f64 = 0.002;
 /// Above this CPU per call, such a low share more likely means that the service mostly waits.
@@ -179,7 +179,7 @@ impl Evidence<'_> {
         };
         let is_tiny = |id| {
             cost(id).is_some_and(|(cpu, own, is_whole)| {
-                is_whole && cpu < LEAST_CPU && cpu < own * LEAST_BUSY
+                is_whole && cpu < MIN_PLAUSIBLE_CPU_PER_CALL && cpu < own * LEAST_BUSY
             })
         };
         let is_small = |id| {

@@ -99,7 +99,7 @@ pub fn run(
     }
     let rates = [if scenario == Some(Scenario::Surge) { low.min(high / 2.0) } else { low }, high];
     let models =
-        request.trainer(progress).models(system, Sizer::middle(rates), &mut diagnostics)?;
+        request.trainer(progress).models(system, Sizer::training_rate(rates), &mut diagnostics)?;
     let sizer = Sizer::new(system, objectives, models, rates, seed, progress)?;
     let flags = (&config.rivals, mismatch, scenario, &options.others, spare_pod);
     let inputs = (&system.app, &bindings.services, &load, &coverage, objectives, seed, flags);
@@ -124,7 +124,7 @@ pub fn run(
     let setup = Setup { bindings, load, coverage, scenario, mismatch, seed };
     let replay = &Replay::new(setup, sizer)?.with_patch_rules(holds, request.policy.min_limit);
     let controllers = tune(replay, options, &config.rivals, progress)?;
-    let candidates = controllers.iter().map(|(_, it)| &it.entrant).collect();
+    let candidates = controllers.iter().map(|(_, it)| &it.candidate).collect();
     let runs = Runs { replay, candidates, seed, fingerprint };
     let scores = match &config.sharding {
         Sharding::None => runs.score(progress),

@@ -70,7 +70,7 @@ fn controller(
         mean_replicas: it.replicas,
         changes: it.changes,
         hpa: tuned
-            .entrant
+            .candidate
             .hpas
             .get(id)
             .copied()
@@ -79,7 +79,7 @@ fn controller(
     };
     report::Controller {
         name: name.clone(),
-        setting: tuned.entrant.setting.clone(),
+        setting: tuned.candidate.setting.clone(),
         core_hours: score.core_hours,
         mean_cpu: score.cpu(),
         monthly_cost: request.policy.monthly(price),

@@ -121,7 +121,7 @@ impl<'a> Runs<'a, '_> {
         let (mut parts, stretches) = (runs.into_values(), self.replay.stretches().len());
         let score = |candidate: &&Candidate<'a>| {
             let own = parts.by_ref().take(stretches).collect();
-            self.replay.score_parts(candidate, self.seed, own, &Silent)
+            self.replay.score_results(candidate, self.seed, own, &Silent)
         };
         Ok(self.candidates.iter().map(score).collect())
     }

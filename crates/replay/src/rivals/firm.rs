@@ -61,7 +61,7 @@ impl Controller for Firm {
 #[cfg(test)]
 mod tests {
     use tailfit_core::Cores;
-    use tailfit_core::control::{Figure, OwnTime};
+    use tailfit_core::control::{Measurement, OwnTime};
 
     use super::super::fixtures::using;
     use super::*;
@@ -74,7 +74,7 @@ mod tests {
             let mut observation = using(15.0 * step as f64, &[0.5]);
             let time = OwnTime { median: Millis(10.0), p95: Millis(p95), ..OwnTime::default() };
             observation.services[0].as_mut().unwrap().own_time =
-                Figure::new(time, observation.time);
+                Measurement::new(time, observation.time);
             firm.decide(&observation).0[0].as_ref().unwrap().replicas
         };
         let replicas: Vec<u32> =

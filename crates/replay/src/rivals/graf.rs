@@ -47,8 +47,8 @@ impl GrafModels {
         let limits: Vec<_> =
             replay.system.limits.iter().zip(&replay.templates.0).map(pinned).collect();
         let system = System::new(replay.system.app.clone(), limits.clone());
-        let rate =
-            Sizer::middle(replay.tuning.load.range()).min(Space::highest_affordable_rate(&system));
+        let rate = Sizer::training_rate(replay.tuning.load.range())
+            .min(Space::highest_affordable_rate(&system));
         let seed = hash::derive(replay.seed, "graf");
         let mut trained = Self {
             models: Vec::new(),

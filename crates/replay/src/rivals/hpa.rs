@@ -97,7 +97,7 @@ impl Controller for Hpa {
 
 #[cfg(test)]
 mod tests {
-    use tailfit_core::control::Figure;
+    use tailfit_core::control::Measurement;
 
     use super::super::fixtures::using;
     use super::*;
@@ -132,7 +132,7 @@ mod tests {
         let young = |pod: &mut PodState| {
             (pod.created, pod.ready_since) = (Millis(-9e3), Some(Millis(-3e3)))
         };
-        let unmeasured = |pod: &mut PodState| pod.used = Figure::default();
+        let unmeasured = |pod: &mut PodState| pod.used = Measurement::default();
         assert_eq!(recommend(&[0.7, 0.7, 1.0], young), Some(3));
         assert_eq!(recommend(&[1.0, 1.0, 1.0], young), Some(4));
         assert_eq!(recommend(&[0.2, 0.2, 1.0], young), Some(1));

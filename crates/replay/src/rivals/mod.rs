@@ -29,7 +29,7 @@ fn decision(allocation: Allocation) -> Decision {
 
 #[cfg(test)]
 mod fixtures {
-    use tailfit_core::control::{Figure, Observation, PodState, ServiceState};
+    use tailfit_core::control::{Measurement, Observation, PodState, ServiceState};
     use tailfit_core::{Cores, Millis, Pods};
 
     /// One service of old pods of one core, which use these shares of it.
@@ -39,15 +39,15 @@ mod fixtures {
             created: Millis(-1e6),
             ready_since: Some(Millis(-1e6)),
             request: Cores(1.0),
-            used: Figure::new(Cores(*share), time),
+            used: Measurement::new(Cores(*share), time),
             ..PodState::default()
         };
         let service = ServiceState {
             template: Pods::guaranteed(shares.len() as u32, Cores(1.0)),
             pods: shares.iter().map(pod).collect(),
             rolling_out: false,
-            calls: Figure::default(),
-            own_time: Figure::default(),
+            calls: Measurement::default(),
+            own_time: Measurement::default(),
         };
         Observation { time, services: vec![Some(service)], ..Observation::default() }
     }

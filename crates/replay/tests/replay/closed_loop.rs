@@ -56,14 +56,14 @@ fn it_meets_the_objective_on_less_than_a_tuned_hpa() {
     let tuned = replay.rival(Rival::HpaTuned, &Silent).unwrap();
     assert_eq!(tuned.reached(), Some(true));
     assert!(missed(&ours).len() <= 1, "{:?}", missed(&ours));
-    assert!(ours.core_hours < 0.75 * replay.score(&tuned.entrant, 0, &Silent).core_hours);
+    assert!(ours.core_hours < 0.75 * replay.score(&tuned.candidate, 0, &Silent).core_hours);
     assert_eq!(ours, replay.score(&replay.tailfit(Options::default()), 0, &Silent));
 }
 
 #[test]
 fn every_rival_can_meet_the_objective_and_none_beats_foresight() {
     let replay = replay(workload(12, |minute| 100.0 + 5.0 * minute), None, false);
-    let play = |rival| replay.score(&replay.rival(rival, &Silent).unwrap().entrant, 0, &Silent);
+    let play = |rival| replay.score(&replay.rival(rival, &Silent).unwrap().candidate, 0, &Silent);
     let limit = play(Rival::Foresight);
     for rival in [Rival::HpaBest, Rival::Autothrottle, Rival::Firm, Rival::Graf] {
         let score = play(rival);

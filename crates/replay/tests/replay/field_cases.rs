@@ -21,7 +21,8 @@ fn service(observation: &mut Observation, id: usize) -> &mut ServiceState {
 fn scale_usage(observation: &mut Observation, id: usize, factor: f64) {
     let time = observation.time;
     for pod in &mut service(observation, id).pods {
-        pod.used = Figure::new((*pod.used.fresh(time).unwrap() * factor).min(pod.request), time);
+        pod.used =
+            Measurement::new((*pod.used.fresh(time).unwrap() * factor).min(pod.request), time);
     }
 }
 
@@ -43,24 +44,24 @@ impl Harness {
                 ready_since: Some(Millis::ZERO),
                 request: pods.request,
                 limit: pods.limit,
-                used: Figure::new(SYSTEM.load(id, Rps(rate)) / f64::from(pods.replicas), time),
+                used: Measurement::new(SYSTEM.load(id, Rps(rate)) / f64::from(pods.replicas), time),
                 ..PodState::default()
             };
             Some(ServiceState {
                 template: Pods::guaranteed(pods.replicas, POD),
                 pods: (0..pods.replicas).map(pod).collect(),
                 rolling_out: false,
-                calls: Figure::new(SYSTEM.calls(id, Rps(rate)), time),
-                own_time: Figure::default(),
+                calls: Measurement::new(SYSTEM.calls(id, Rps(rate)), time),
+                own_time: Measurement::default(),
             })
         };
-        let rates = Figure::new(vec![Rps(0.9 * rate), Rps(0.1 * rate)], time);
+        let rates = Measurement::new(vec![Rps(0.9 * rate), Rps(0.1 * rate)], time);
         let services = self.pods.iter().map(state).collect();
         Observation {
             time,
             rates,
             services,
-            tails: vec![Figure::default()],
+            tails: vec![Measurement::default()],
             ..Observation::default()
         }
     }
@@ -98,7 +99,7 @@ fn empty_or_impossible_rates_keep_what_there_is() {
         let mut harness = Harness::at(400.0);
         let before = harness.pods.clone();
         let codes = harness.run(10, 40.0, |it| {
-            it.rates = Figure::new(rates.iter().copied().map(Rps).collect(), it.time)
+            it.rates = Measurement::new(rates.iter().copied().map(Rps).collect(), it.time)
         });
         assert!(codes.iter().all(|code| *code == "no-metrics"));
         for ((_, now), (_, was)) in harness.pods.iter().zip(before.iter()) {
@@ -132,7 +133,7 @@ fn quick_failures_cause_no_scale_down() {
     let mut harness = Harness::at(400.0);
     let before = harness.api().total();
     harness.run(20, 400.0, |it| {
-        it.failed_share = Figure::new(0.8, it.time);
+        it.failed_share = Measurement::new(0.8, it.time);
         scale_usage(it, API, 0.2);
     });
     harness.run(2, 400.0, |_| {});
@@ -144,10 +145,10 @@ fn old_samples_do_not_hide_full_pods() {
     let mut harness = Harness::at(400.0);
     let before = harness.api().total();
     harness.run(1, 400.0, |it| {
-        it.rates = Figure::default();
+        it.rates = Measurement::default();
         scale_usage(it, API, 9.0);
         let old = PodState {
-            used: Figure::new(Cores(0.05), it.time - SCRAPE * 48.0),
+            used: Measurement::new(Cores(0.05), it.time - SCRAPE * 48.0),
             ..service(it, API).pods[0].clone()
         };
         service(it, API).pods.extend(vec![old; 8]);
@@ -161,7 +162,7 @@ fn a_rollout_and_its_warm_up_add_nothing() {
     let (before, began) = (harness.pods.clone(), harness.time);
     harness.run(1, 20.0, |it| {
         scale_usage(it, API, 0.5);
-        let used = Figure::new(Cores(1.5), it.time);
+        let used = Measurement::new(Cores(1.5), it.time);
         let warming = PodState {
             id: 9,
             created: began,
@@ -205,7 +206,7 @@ fn retries_and_other_callers_are_served_and_then_forgotten() {
     let (before, web) = (harness.api().total(), harness.pods.0[WEB].unwrap().total());
     let codes = harness.run(10, 200.0, |it| {
         scale_usage(it, API, 3.0);
-        service(it, API).calls = Figure::new(Rps(600.0), it.time);
+        service(it, API).calls = Measurement::new(Rps(600.0), it.time);
     });
     assert!(codes.contains(&"calls-changed"), "{codes:?}");
     assert!(harness.api().total() > Cores(3.6) && harness.pods.0[WEB].unwrap().total() < web * 1.2);
@@ -219,7 +220,7 @@ fn a_daily_rise_is_met_before_it_comes() {
         (Tailfit::new(sizer(), Options::default()), Millis::from_seconds(60.0));
     // The harness starts at midnight, and load has tripled at 00:10 on each of the last two days.
     for at in 2 * 1440..4 * 1440 {
-        controller.recall(
+        controller.add_history(
             minute * f64::from(at),
             Rps(if (10..70).contains(&(at % 1440)) { 300.0 } else { 100.0 }),
         );
@@ -250,7 +251,7 @@ fn a_restored_controller_decides_as_the_old_one_would() {
 fn favour_one_pod(observation: &mut Observation) {
     let time = observation.time;
     for (number, pod) in service(observation, API).pods.iter_mut().enumerate() {
-        pod.used = Figure::new(if number == 0 { pod.request } else { Cores::ZERO }, time);
+        pod.used = Measurement::new(if number == 0 { pod.request } else { Cores::ZERO }, time);
     }
 }
 
@@ -270,7 +271,7 @@ fn a_service_that_cannot_grow_does_not_inflate_the_others() {
     harness.run(10, 600.0, |it| {
         favour_one_pod(it);
         let tail = Tail { requests: 9000.0, too_slow: 8000.0, latency: Millis(9000.0) };
-        it.tails = vec![Figure::new(tail, it.time)];
+        it.tails = vec![Measurement::new(tail, it.time)];
     });
     assert!(harness.pods.0[WEB].unwrap().total() < before * 1.2, "{:?}", harness.pods);
 }
@@ -283,8 +284,10 @@ fn latency_that_is_low_since_pods_burst_shrinks_nothing() {
     harness.run(20, 100.0, |it| {
         let pods = it.services.iter_mut().flatten().flat_map(|service| &mut service.pods);
         pods.for_each(|pod| pod.limit = None);
-        it.tails =
-            vec![Figure::new(Tail { requests: 1500.0, too_slow: 0.0, latency: least }, it.time)];
+        it.tails = vec![Measurement::new(
+            Tail { requests: 1500.0, too_slow: 0.0, latency: least },
+            it.time,
+        )];
     });
     assert!(harness.pods.total() > before * 0.96, "{:?} from {before}", harness.pods);
 }
@@ -292,7 +295,7 @@ fn latency_that_is_low_since_pods_burst_shrinks_nothing() {
 /// Gives `api` one pod of 500m with this limit, which does all the work.
 fn on_one_pod(observation: &mut Observation, limit: Option<f64>, used: f64) {
     let (time, state) = (observation.time, service(observation, API));
-    let (limit, used) = (limit.map(Cores), Figure::new(Cores(used), time));
+    let (limit, used) = (limit.map(Cores), Measurement::new(Cores(used), time));
     state.pods = vec![PodState { request: Cores(0.5), limit, used, ..state.pods[0].clone() }];
 }
 

@@ -1,7 +1,7 @@
 //! The settings that each controller was tried at.
 
 use maud::{Markup, html};
-use tailfit_core::tuning::{Swept, TUNED_ATTAINMENT};
+use tailfit_core::tuning::{TUNED_ATTAINMENT, Trial};
 
 use super::chart::{Axis, Chart};
 use super::components::{colour, legend};
@@ -12,7 +12,7 @@ pub(super) struct Tuned<'a> {
     pub setting: &'a str,
     /// Its core-hours and its attainment.
     pub scored: [f64; 2],
-    pub sweep: &'a [Swept],
+    pub sweep: &'a [Trial],
 }
 
 fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {

@@ -113,7 +113,7 @@ impl Tailfit<'_> {
     }
 
     fn learn_latency(&mut self, observation: &Observation, demands: &[Option<Demand>]) {
-        let predicted = self.sizer.predict(demands, &self.sizer.within_reach(observation));
+        let predicted = self.sizer.predict(demands, &self.sizer.usable_pods(observation));
         let mut services = self.sizer.system.app.services.iter().zip(&observation.services);
         let pods_may_burst = services.any(|(service, state)| {
             state.iter().flat_map(|it| it.ready()).any(|pod| may_burst(pod, service.max_pod_cpu))

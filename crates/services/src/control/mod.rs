@@ -98,7 +98,7 @@ impl<'a> Tailfit<'a> {
     }
 
     /// Adds the load at an earlier time to the seasonal forecast. Call it in order of time.
-    pub fn recall(&mut self, time: Millis, rate: Rps) {
+    pub fn add_history(&mut self, time: Millis, rate: Rps) {
         self.state.front_door.season.observe(time, rate);
     }
 

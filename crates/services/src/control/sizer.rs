@@ -35,7 +35,7 @@ pub struct Sizer<'a> {
     /// One for each objective.
     pub models: Vec<Model>,
     /// Loads in ascending order, each with a calibration point for each objective.
-    pub bearings: Vec<(Rps, Vec<CalibrationPoint>)>,
+    pub calibration_points: Vec<(Rps, Vec<CalibrationPoint>)>,
 }
 
 /// The lightest and the heaviest load that are worth calibrating.
@@ -45,7 +45,7 @@ fn calibration_range([low, high]: [Rps; 2]) -> [Rps; 2] {
 
 impl<'a> Sizer<'a> {
     /// The load at which to train the models for a range of loads.
-    pub fn middle(rates: [Rps; 2]) -> Rps {
+    pub fn training_rate(rates: [Rps; 2]) -> Rps {
         let [low, high] = calibration_range(rates);
         Rps((low.0 * high.0).sqrt())
     }
@@ -61,20 +61,20 @@ impl<'a> Sizer<'a> {
     ) -> Result<Self, CheckError> {
         let [low, high] = calibration_range(rates);
         let steps = (high / low).log2().ceil().min(MOST_LEVELS - 1.0);
-        let mut bearings = Vec::new();
+        let mut calibration_points = Vec::new();
         for step in 0..=steps as u32 {
             let rate = low * (high / low).powf(f64::from(step) / steps.max(1.0));
             let planner = Planner::new(system, rate, objectives, seed, progress)?;
-            bearings.push((rate, planner.calibrate(&mut models)));
+            calibration_points.push((rate, planner.calibrate(&mut models)));
         }
-        Ok(Self { system, objectives: objectives.to_vec(), models, bearings })
+        Ok(Self { system, objectives: objectives.to_vec(), models, calibration_points })
     }
 
     /// Interpolates between the calibrated loads. Outside their range, it is the nearest point.
     pub(super) fn calibration_at(&self, objective: usize, rate: Rps) -> CalibrationPoint {
-        let above = self.bearings.partition_point(|(level, _)| *level < rate);
-        let (low, from) = &self.bearings[above.saturating_sub(1)];
-        match self.bearings.get(above).filter(|_| above > 0) {
+        let above = self.calibration_points.partition_point(|(level, _)| *level < rate);
+        let (low, from) = &self.calibration_points[above.saturating_sub(1)];
+        match self.calibration_points.get(above).filter(|_| above > 0) {
             Some((high, to)) => {
                 from[objective].towards(&to[objective], (rate / *low).ln() / (*high / *low).ln())
             }
@@ -123,7 +123,7 @@ impl<'a> Sizer<'a> {
 
     /// The ready pods of each service, all sized at the CPU that the smallest of them can really use. A pod
     /// that bursts past its request is faster than its request suggests, and that is no error of the model.
-    pub fn within_reach(&self, observation: &Observation) -> Allocation {
+    pub fn usable_pods(&self, observation: &Observation) -> Allocation {
         let pods = |(service, state): (&Service, &Option<ServiceState>)| {
             let state = state.as_ref()?;
             let (now, most) = (observation.time, service.max_pod_cpu);

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::{Life, Millis, Slot};
+use tailfit_core::{ContainerRun, Millis, UsageSample};
 
 use super::client::{Points, Series, label};
 use super::terminations::{ContainerKey, Terminations, TimeGrid, key, pod_of};
@@ -13,7 +13,7 @@ struct Run {
     id: String,
     first: i64,
     last: i64,
-    life: Life,
+    life: ContainerRun,
 }
 
 pub(super) struct ContainerRuns {
@@ -44,15 +44,16 @@ impl ContainerRuns {
                 let Some((&first, &last)) = part.keys().next().zip(part.keys().next_back()) else {
                     continue;
                 };
-                let slot = |time: i64| Slot { memory: value(part, time), ..Slot::default() };
+                let slot =
+                    |time: i64| UsageSample { memory: value(part, time), ..UsageSample::default() };
                 let [namespace, pod, container] = key.clone();
-                let life = Life {
+                let life = ContainerRun {
                     namespace,
                     pod,
                     container,
                     start: Millis::from_seconds(first as f64),
                     slots: (first..=last).step_by(grid.step as usize).map(slot).collect(),
-                    ..Life::default()
+                    ..ContainerRun::default()
                 };
                 runs.push(Run { key: key.clone(), id: id.into(), first, last, life });
             }
@@ -74,7 +75,7 @@ impl ContainerRuns {
     }
 
     /// A container with no such series gets `absent`.
-    pub fn add(&mut self, series: Series, field: fn(&mut Slot) -> &mut f32, absent: f32) {
+    pub fn add(&mut self, series: Series, field: fn(&mut UsageSample) -> &mut f32, absent: f32) {
         let series: BTreeMap<(ContainerKey, String), Points> = series
             .into_iter()
             .map(|(labels, it)| ((key(&labels), label(&labels, "id").into()), it))
@@ -94,7 +95,7 @@ impl ContainerRuns {
         }
     }
 
-    pub fn finish(self) -> Vec<Life> {
+    pub fn finish(self) -> Vec<ContainerRun> {
         self.runs.into_iter().map(|it| it.life).collect()
     }
 }
@@ -121,10 +122,9 @@ mod tests {
     }
 
     fn outcomes(memory: Series, terminations: &Terminations) -> Vec<(usize, Option<String>, bool)> {
-        let lives =
-            ContainerRuns::new(TimeGrid { last: 99, step: 1, lag: 3 }, memory, terminations)
-                .finish();
-        lives.into_iter().map(|it| (it.steps(), it.end, it.is_running)).collect()
+        let runs = ContainerRuns::new(TimeGrid { last: 99, step: 1, lag: 3 }, memory, terminations)
+            .finish();
+        runs.into_iter().map(|it| (it.steps(), it.end, it.is_running)).collect()
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Fetches the resource use of containers, and how they ended.
 
-use tailfit_core::{History, Millis, Slot};
+use tailfit_core::{History, Millis, UsageSample};
 
 use super::client::{Client, check_name};
 use super::container_runs::ContainerRuns;
@@ -23,7 +23,7 @@ pub struct Containers<'a> {
     pub name: Option<&'a str>,
 }
 
-type Field = fn(&mut Slot) -> &mut f32;
+type Field = fn(&mut UsageSample) -> &mut f32;
 
 impl Containers<'_> {
     fn client(&self) -> Result<Client<'_>, SourceError> {
@@ -181,7 +181,7 @@ impl Containers<'_> {
         }
         Ok(History {
             slot: Millis::from_seconds(step as f64),
-            lives: runs.finish(),
+            runs: runs.finish(),
             has_gpu,
             ends: ends.counts(),
         })

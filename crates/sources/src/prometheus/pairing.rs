@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::matching::{Matcher, pod_owners};
-use tailfit_core::naming::best_match;
+use tailfit_core::naming::is_match;
 use tailfit_core::{Cores, Deployed, Pods, Rps, Service};
 
 use super::client::{Labels, Points, Series, label};
@@ -30,7 +30,7 @@ impl<'a> ServiceWorkloads<'a> {
                 let is_paired = |(from, to): &(String, String)| {
                     from == service && to.rsplit('/').next() == Some(&it.name)
                 };
-                let is_named = best_match(service, [(0, it.name.as_str())].into_iter()).is_some();
+                let is_named = is_match(service, it.name.as_str());
                 is_named
                     || pairs.iter().any(is_paired)
                     || services.clone().all(|other| *other != it.name)

@@ -81,7 +81,7 @@ enum WindowSearch {
 impl Store<'_> {
     /// Up to `limit` of the traces that reach `service`, as the contents of a file. This is one
     /// search, so it is unbiased only over a few seconds.
-    pub fn glimpse(
+    pub fn recent_traces(
         &self,
         service: &str,
         range: TimeRange,

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use tailfit_core::prose::{counted, listed};
-use tailfit_core::{Life, Millis, Sequences, Warning, Window};
+use tailfit_core::{ContainerRun, Millis, Sequences, Warning, Window};
 use tailfit_failures::Model;
 use tailfit_inputs::read_sequences;
 use tailfit_sources::Endpoint;
@@ -30,11 +30,11 @@ pub fn live_model(path: &Path) -> Result<Model> {
 
 pub fn checked_for_live(model: Model, path: &Path) -> Result<Model> {
     ensure!(
-        model.channels.iter().all(|it| Life::CHANNELS.contains(&it.as_str())),
+        model.channels.iter().all(|it| ContainerRun::CHANNELS.contains(&it.as_str())),
         "{}: was trained on the channels {}, but Prometheus gives {}; train on what `failures record` writes",
         path.display(),
         listed(&model.channels),
-        listed(Life::CHANNELS)
+        listed(ContainerRun::CHANNELS)
     );
     Ok(model)
 }
@@ -102,9 +102,9 @@ impl Scope {
     }
 }
 
-pub fn unlimited<'a>(lives: impl Iterator<Item = &'a Life>) -> Option<Warning> {
+pub fn unlimited<'a>(runs: impl Iterator<Item = &'a ContainerRun>) -> Option<Warning> {
     let names: BTreeSet<String> =
-        lives.filter(|it| it.limit_at(it.steps()).is_none()).map(Life::name).collect();
+        runs.filter(|it| it.limit_at(it.steps()).is_none()).map(ContainerRun::name).collect();
     let message =
         format!("No memory limit is known for {}, so memory is not judged there.", listed(&names));
     (!names.is_empty()).then(|| Warning::new("memory-unlimited", message))

@@ -44,13 +44,13 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
         model.steps(),
         model.slot.unwrap_or_default(),
     )?;
-    let (lives, data) = model.present(&history);
+    let (runs, data) = model.present(&history);
     ensure!(
-        !lives.is_empty(),
+        !runs.is_empty(),
         "{endpoint}: no such container has run for three slots of {} s",
         history.slot.seconds()
     );
-    warnings.extend(load::data_warnings(model, &data).chain(load::unlimited(lives.into_iter())));
+    warnings.extend(load::data_warnings(model, &data).chain(load::unlimited(runs.into_iter())));
     let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
     Ok(each
         .map(|(prediction, risk)| Prediction {

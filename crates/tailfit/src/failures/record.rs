@@ -59,7 +59,7 @@ pub fn run(args: &Record) -> Result<()> {
         let message = "No window comes before a container's end, so there is nothing to train on. Lengthen --since, and check that Prometheus scrapes kube-state-metrics.";
         warnings.push(Warning::new("no-ends", message));
     }
-    warnings.extend(super::load::unlimited(history.lives.iter()));
+    warnings.extend(super::load::unlimited(history.runs.iter()));
     output::show(args.format.get(), &result, &warnings, |it| {
         let row = |it: &Count| {
             [it.label.clone()]

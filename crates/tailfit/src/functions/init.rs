@@ -61,7 +61,7 @@ pub fn run(args: &Init) -> Result<()> {
     pool.check().context(table)?;
     save(&args.save, config, &pool)?;
 
-    let function = |it: &tailfit_functions::Function| report::Tenant {
+    let function = |it: &tailfit_functions::Function| report::PoolFunction {
         name: it.name.clone(),
         p99_ms: it.durations.quantile(0.99),
         objective_ms: it.objective,

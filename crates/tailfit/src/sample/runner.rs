@@ -9,7 +9,7 @@ use tailfit_core::{Millis, Pods, Rps, Sample, Samples, Scope, ServiceLoad, hash,
 use tailfit_inputs::write_samples;
 use tailfit_k8s::staging::{Staging, StagingError, WorkloadState};
 use tailfit_sources::Interrupt;
-use tailfit_sources::load::{Burst, Generator, TIME_OUT};
+use tailfit_sources::load::{Generator, LoadStep, TIME_OUT};
 
 use super::journal::{Experiment, Journal, State};
 use crate::{args, files, output};
@@ -48,11 +48,11 @@ impl Runner<'_> {
         Ok(taken)
     }
 
-    pub fn burst(&self, index: usize, rate: Rps) -> Burst {
+    pub fn burst(&self, index: usize, rate: Rps) -> LoadStep {
         let (staging, needed) =
             (&self.args.staging, self.args.slo.target.percentile.requests_needed());
         let seconds = staging.measure_for.as_secs_f64().max(needed as f64 / (rate.0 * self.share));
-        Burst {
+        LoadStep {
             rate,
             warm_up: Millis::from_seconds(staging.warm_up.as_secs_f64()),
             duration: Millis::from_seconds(seconds),

@@ -9,7 +9,7 @@ use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
 use tailfit_core::{Name, Proxy, SpanKind, UserAgent};
 
-use crate::Reading;
+use crate::ReadOptions;
 use crate::forest::{Forest, Node};
 use crate::span_names::SpanNames;
 use class::Label;
@@ -52,7 +52,7 @@ struct Classifier<'a> {
 pub(crate) fn classify(
     forest: &mut Forest,
     names: &SpanNames,
-    options: &Reading<'_>,
+    options: &ReadOptions<'_>,
     probe_paths: &BTreeMap<Name, Vec<String>>,
 ) -> Result<Classes, String> {
     let entries = entries(forest, names, options.entries)?;

@@ -133,6 +133,6 @@ fn old_traces_that_tempo_gives_for_its_newest_seconds_are_not_taken_for_new() {
     // The operator asks for the last few seconds, and gets the newest that can be searched.
     let endpoint = endpoint(&tempo_that_hides(30.0).url);
     let range = TimeRange::ending(jiff::Timestamp::now(), 15.0);
-    let lines = Store::detect(&endpoint, range).unwrap().glimpse("web", range, 200).unwrap();
+    let lines = Store::detect(&endpoint, range).unwrap().recent_traces("web", range, 200).unwrap();
     assert!((30..=31).contains(&lines.iter().filter(|it| **it == b'\n').count()));
 }
