@@ -19,7 +19,17 @@ MAY_USE: dict[str, set[str]] = {
     "failures": {"core", "learn"},
     "k8s": {"core", "inputs", "sources"},
     "pipeline": {"core", "inputs", "traces", "services", "replay", "report", "sources", "k8s"},
-    "operator": {"core", "inputs", "traces", "services", "functions", "failures", "sources", "k8s", "pipeline"},
+    "operator": {
+        "core",
+        "inputs",
+        "traces",
+        "services",
+        "functions",
+        "failures",
+        "sources",
+        "k8s",
+        "pipeline",
+    },
 }
 MAY_USE_ANY = {"tailfit", "bench", "testbed"}
 MAY_REACH_OUT = {"sources", "k8s", "pipeline", "operator"}

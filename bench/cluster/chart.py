@@ -1,9 +1,6 @@
 """The operator, installed from its chart, and the shop's objective."""
 
 import json
-import os
-import shlex
-import shutil
 import urllib.request
 from pathlib import Path
 from typing import Any
@@ -16,17 +13,14 @@ HOME = "tailfit"
 IMAGE = "local.test/tailfit"
 
 
-def import_image() -> None:
-    shop.run(*shlex.split(os.environ["TESTBED_IMPORT"]), "tailfit", shutil.which("tailfit"))
-
-
-def install(replicas: int, *more: str) -> None:
+def install(replicas: int, *more: str, chart: Path = DEPLOY / "chart") -> None:
+    """Installs or upgrades it. `.ci/on-cluster` has imported the image."""
     values = [f"image.repository={IMAGE}", "image.tag=local", "image.pullPolicy=Never"]
     values += [f"prometheus={shop.url('prometheus')}", f"traces={shop.url('jaeger')}"]
     values += [f"replicas={replicas}", "resources.requests.cpu=10m", *more]
     place = ["--namespace", HOME, "--create-namespace"]
     flags = [f"--set={it}" for it in values]
-    shop.run("helm", "upgrade", "--install", "tailfit", DEPLOY / "chart", *place, *flags, "--wait")
+    shop.run("helm", "upgrade", "--install", "tailfit", chart, *place, *flags, "--wait")
 
 
 def uninstall() -> None:
@@ -43,6 +37,10 @@ def scale(replicas: int) -> None:
     pods.kubectl("scale", "deployment/tailfit", f"--replicas={replicas}", namespace=HOME)
     pods.kubectl("rollout", "status", "deployment/tailfit", namespace=HOME)
     pods.wait(lambda: len(instances()) == replicas, f"{replicas} operators run")
+
+
+def container_id(instance: Any) -> str:
+    return str(instance["status"]["containerStatuses"][0]["containerID"].split("//")[1])
 
 
 def metrics(instance: Any) -> str:

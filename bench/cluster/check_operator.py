@@ -76,7 +76,6 @@ def release_alone() -> None:
 
 
 def check_shards() -> None:
-    chart.import_image()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         folder.chmod(0o777)
@@ -103,7 +102,6 @@ def check_shards() -> None:
 
 def run() -> None:
     check_files()
-    chart.import_image()
     pods.deploy(SETTING)
     pods.add_hpas(SETTING)
     try:

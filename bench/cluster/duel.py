@@ -134,7 +134,6 @@ def row(name: str, run: Any) -> str:
 
 
 def report() -> None:
-    chart.import_image()
     chart.install(0, "extraArgs={--kernel-hz=250}")
     prepared = kept("duel-prepared", prepare)
     for it in prepared["controllers"]:

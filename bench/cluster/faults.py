@@ -21,7 +21,7 @@ SETTLING_S = 170
 
 
 def signal(instance: Any, name: str) -> None:
-    container = instance["status"]["containerStatuses"][0]["containerID"].split("//")[1]
+    container = chart.container_id(instance)
     shop.run("ctr", "--namespace=k8s.io", "tasks", "kill", f"--signal={name}", container)
 
 
@@ -134,7 +134,6 @@ def with_floors() -> dict[str, Any]:
 
 
 def from_scratch(measure: Callable[[], dict[str, Any]]) -> dict[str, Any]:
-    chart.import_image()
     pods.deploy(SETTING)
     pods.add_hpas(SETTING)
     hpas = chart.hpa_specs()

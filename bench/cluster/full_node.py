@@ -95,7 +95,6 @@ def check_release() -> None:
 
 
 def check_full_node() -> None:
-    chart.import_image()
     pods.deploy(SETTING)
     try:
         with pods.loaded(10):

@@ -63,7 +63,6 @@ def watch() -> None:
 
 def check_failures() -> None:
     containers.prepare(["tailfit-testbed", "bash"])
-    chart.import_image()
     chart.install(1, "failures=shipped", "watchNamespace=shop")
     try:
         watch()

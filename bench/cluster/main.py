@@ -11,6 +11,7 @@ import containers
 import duel
 import faults
 import full_node
+import hanging
 import hotrod
 import leak
 import many
@@ -19,6 +20,7 @@ import plans
 import pool
 import shop
 import throttled
+import upgrade
 
 PICTURE = Path(__file__).absolute().parents[2] / "docs/predicted-against-measured.svg"
 PARTS: dict[str, Callable[[], None]] = {
@@ -32,6 +34,8 @@ PARTS: dict[str, Callable[[], None]] = {
     "check-full-node": full_node.check_full_node,
     "check-patches": patches.check_patches,
     "check-shards": check_operator.check_shards,
+    "check-upgrade": upgrade.check_upgrade,
+    "check-hanging": hanging.check_hanging,
     "duel": duel.report,
     "faults": faults.report,
     "pool": pool.report,

@@ -1,10 +1,12 @@
 """The operator's memory and calls to the API server, with more and more objectives."""
 
 import time
+from pathlib import Path
 from typing import Any
 
 import chart
 import pods
+import shop
 from store import kept
 
 TARGET = "p95=150ms"
@@ -46,15 +48,15 @@ def measure(count: int) -> dict[str, Any]:
     time.sleep(MEASURED_S)
     made = calls(instance) - before
     states = [it["status"].get("recommendedCpu") for it in pods.get("lo")["items"]]
-    name = instance["metadata"]["name"]
-    process = pods.kubectl("exec", name, "--", "cat", "/proc/1/status", namespace=chart.HOME)
+    tasks = shop.run("ctr", "--namespace=k8s.io", "tasks", "list").splitlines()
+    pid = next(it.split()[1] for it in tasks if it.startswith(chart.container_id(instance)))
+    process = Path(f"/proc/{pid}/status").read_text()
     peak = next(int(it.split()[1]) for it in process.splitlines() if it.startswith("VmHWM"))
     return {"recommending": sum(map(bool, states)), "calls": made, "peak_mb": peak * 1024 / 1e6}
 
 
 def report() -> None:
     def run() -> list[dict[str, Any]]:
-        chart.import_image()
         try:
             with pods.loaded(30):
                 chart.install(1)

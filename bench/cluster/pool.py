@@ -178,7 +178,6 @@ def score(controller: str, measured: dict[str, dict[str, float]]) -> str:
 def staged() -> Iterator[None]:
     # The shop's requests would take the room on the node.
     pods.kubectl("scale", "--replicas=0", *(f"deployment/{it}" for it in pods.SERVICES))
-    chart.import_image()
     chart.install(1)
     try:
         deploy()

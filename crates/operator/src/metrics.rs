@@ -116,7 +116,10 @@ impl Collector for Scrape {
                 let labels =
                     Vec::from_iter(labels.iter().map(|(name, value)| (*name, escaped(value))));
                 // A counter's name already ends in `_total`, which `encode_counter` would add again.
-                series.encode_family(&labels)?.encode_gauge(value)?;
+                match value.fract() {
+                    0.0 => series.encode_family(&labels)?.encode_gauge(&(*value as i64))?,
+                    _ => series.encode_family(&labels)?.encode_gauge(value)?,
+                }
             }
         }
         Ok(())
@@ -141,7 +144,7 @@ mod tests {
         let samples = vec![CHANGES.at(&[("workload", "a\"b\\c\nd")], 3.0), RATE.at(&[], f64::NAN)];
         let expected = r#"# HELP tailfit_changes_total Changes to the workload.
 # TYPE tailfit_changes_total counter
-tailfit_changes_total{workload="a\"b\\c\nd"} 3.0
+tailfit_changes_total{workload="a\"b\\c\nd"} 3
 "#;
         assert_eq!(exposition(samples), expected);
     }

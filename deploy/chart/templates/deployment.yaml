@@ -37,7 +37,7 @@ spec:
             {{- end }}
           env:
             - {name: RAYON_NUM_THREADS, value: {{ .Values.threads | quote }}}
-            # glibc would keep a heap for each objective's thread.
+            # glibc would otherwise keep a heap for each thread that reads a source.
             - {name: MALLOC_ARENA_MAX, value: "2"}
           {{- with .Values.credentialsSecret }}
           envFrom: [{secretRef: {name: {{ quote . }}}}]
