@@ -48,7 +48,7 @@ def watch() -> None:
     killed, warnings = end("doomed"), events("doomed", "FailureLikely")
     check.expect(killed["reason"] == "OOMKilled", "the one is killed", killed)
     check.expect(len(warnings) == 1, "it drew one warning", warnings)
-    lead = seconds(killed["finishedAt"]) - seconds(warnings[0]["firstTimestamp"])
+    lead = seconds(killed["finishedAt"]) - seconds(warnings[0]["eventTime"])
     check.expect(lead > 0, f"that came {lead:.0f} s before", warnings)
     check.expect(end("helped")["reason"] == "Completed", "the other survives", end("helped"))
     for event in warnings + events("helped", "MemoryRaised"):
