@@ -122,12 +122,9 @@ fn measured(twin: &Twin<'_>, traffic: &Traffic, objective: &Objective) -> Option
 }
 
 /// Traces are a sample that may be biased, so they can show a miss but not that the objective was met.
-fn recorded_miss(
-    calibrated: &Calibrated,
-    Objective { target, limit }: &Objective,
-) -> Option<Measured> {
-    let (latency, rate) =
-        (calibrated.recording.latency(target.percentile), calibrated.recording.rate?);
+fn recorded_miss(calibrated: &Calibrated, objective: &Objective) -> Option<Measured> {
+    let (Objective { target, limit }, recording) = (objective, &calibrated.recording);
+    let (latency, rate) = (recording.latency(target.percentile), recording.rate?);
     (target.api.is_none() && latency > *limit).then_some(Measured { latency, rate, is_met: false })
 }
 
@@ -152,10 +149,8 @@ fn compare(
     traffic: &Traffic,
     percentile: Percentile,
 ) -> Result<Accuracy, &'static str> {
-    let steady = traffic
-        .steady
-        .as_ref()
-        .ok_or("the pods have only just changed; try again in a few minutes")?;
+    let unsteady = "the pods have only just changed; try again in a few minutes";
+    let steady = traffic.steady.as_ref().ok_or(unsteady)?;
 
     let mut rates = twin.calibrated.front_door_rates(steady);
     rates.retain(|rate| RATES.contains(&rate.0));
@@ -165,37 +160,31 @@ fn compare(
     }
     let histogram =
         Histogram::pooled(&front_door(twin, steady, rate, &twin.system.app.front_door()));
-    let (unreached, measured) =
-        ("no latency histogram reaches that percentile", histogram.percentile(percentile));
+    let unreached = "no latency histogram reaches that percentile";
+    let measured_ms = histogram.percentile(percentile);
     let (longest, _) = *histogram.0.last().ok_or(unreached)?;
     let running = running(twin, traffic).ok_or("nothing says what pods run")?;
 
     let seed = hash::derive(twin.seed, "accuracy");
     let latencies = latencies_under(twin.system, &running, &rates, seed);
     // Buckets blur a percentile, so the twin's latency goes through the same ones.
-    let predicted = histogram.refilled(&latencies).percentile(percentile);
-    if measured.is_none() && predicted.is_none_or(|it| it * (1.0 + TOLERANCE) > longest) {
+    let predicted_ms = histogram.refilled(&latencies).percentile(percentile);
+    if measured_ms.is_none() && predicted_ms.is_none_or(|it| it * (1.0 + TOLERANCE) > longest) {
         return Err(unreached);
     }
-    let error =
-        predicted.zip(measured).map(|(predicted, measured)| (predicted / measured - 1.0).abs());
+    let error = predicted_ms
+        .zip(measured_ms)
+        .map(|(predicted, measured)| (predicted / measured - 1.0).abs());
     let agrees = error.is_some_and(|error| error <= TOLERANCE);
     let minutes = (steady.seconds / 60.0).ceil();
     let apart = error.map(|error| format!(", {} apart", percent(error))).unwrap_or_default();
     let shown = |it: Option<Millis>| it.map_or(format!("over {longest}"), |it| it.to_string());
     let summary = format!(
         "For the pods that ran in the last {minutes} min, at {rate}, {percentile} is predicted at {} and was measured at {}{apart}.",
-        shown(predicted),
-        shown(measured),
+        shown(predicted_ms),
+        shown(measured_ms),
     );
-    Ok(Accuracy {
-        percentile,
-        summary,
-        predicted_ms: predicted,
-        measured_ms: measured,
-        error,
-        agrees,
-    })
+    Ok(Accuracy { percentile, summary, predicted_ms, measured_ms, error, agrees })
 }
 
 /// The metrics of the routes at which users' requests begin, each at the rate of those requests.
@@ -207,12 +196,10 @@ fn front_door(twin: &Twin<'_>, period: &Period, rate: Rps, scope: &Scope) -> Vec
     let mut shares: BTreeMap<(usize, &str), f64> = BTreeMap::new();
     for (weight, root) in app.trees_in(scope) {
         let mut first = None;
-        root.walk(&mut |visit| {
-            first = first.or((!counted[visit.service].is_empty()).then_some(visit))
-        });
-        first
-            .into_iter()
-            .for_each(|it| *shares.entry((it.service, &it.operation)).or_default() += weight);
+        root.walk(&mut |it| first = first.or((!counted[it.service].is_empty()).then_some(it)));
+        if let Some(first) = first {
+            *shares.entry((first.service, &first.operation)).or_default() += weight;
+        }
     }
     let route = |((service, operation), share): ((usize, &str), f64)| {
         let all = counted[service].iter().copied();

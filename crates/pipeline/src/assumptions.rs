@@ -1,6 +1,6 @@
 //! What a simulation takes for granted, in sentences.
 
-use tailfit_core::{App, Millis, Percentile, ServiceId};
+use tailfit_core::{App, Millis, Peak, Percentile, ServiceId};
 use tailfit_traces::{Tail, stalled};
 
 use crate::load::RateOrigin;
@@ -33,12 +33,10 @@ pub fn of_twin(
     wording: Wording,
 ) -> Vec<String> {
     let measured = "CPU for each call is as measured. The rest of a service's own time is waiting, which CPU cannot shorten.";
-    let window = calibrated.front_door_peak().map(|it| {
-        format!(
-            " over {} s (they resolve nothing shorter than {} s)",
-            it.seconds, it.resolution_seconds
-        )
-    });
+    let window =
+        calibrated.front_door_peak().map(|Peak { seconds, resolution_seconds, .. }| {
+            format!(" over {seconds} s (they resolve nothing shorter than {resolution_seconds} s)")
+        });
     let peak = format!("which is the peak that the metrics show{}", window.unwrap_or_default());
     let origin = |load: &Load| match load.origin {
         RateOrigin::Given => "as given",
@@ -71,10 +69,8 @@ pub fn of_twin(
 pub fn stalls_removed(calibrated: &Calibrated, app: &App) -> Option<String> {
     let stalls = stalled(app);
     let throttled = calibrated.names(|id| stalls[id].stalls > 0)?;
-    let (recorded, freed) = (
-        calibrated.recording.latency(Percentile::P95),
-        Tail::of(app, &app.front_door(), Percentile::P95).estimate,
-    );
+    let recorded = calibrated.recording.latency(Percentile::P95);
+    let freed = Tail::of(app, &app.front_door(), Percentile::P95).estimate;
     Some(format!(
         "The traces show throttling in {throttled}. Enough CPU removes it, which takes their p95 from {recorded} to {freed}."
     ))

@@ -35,6 +35,7 @@ pub fn summarise(calibrated: &Calibrated) -> Graph {
         queued_ms: edge.queued,
     };
     let calls: Vec<Calls> = edges(app).into_iter().map(call).collect();
+    let edge = |it: &Calls| Edge { from: it.from.clone(), to: it.to.clone() };
     let root = |it: &RootGroup| Root {
         name: it.name.clone(),
         class: it.class.to_string(),
@@ -50,16 +51,11 @@ pub fn summarise(calibrated: &Calibrated) -> Graph {
         spans: as_read.spans,
         services: names.into_iter().map(service).collect(),
         edges: as_read.edges.iter().cloned().map(|(from, to)| Edge { from, to }).collect(),
-        repaired_edges: calls
-            .iter()
-            .map(|call| Edge { from: call.from.clone(), to: call.to.clone() })
-            .collect(),
+        repaired_edges: calls.iter().map(edge).collect(),
         calls,
         apis: app.apis.iter().map(|each| api(app, each)).collect(),
         latency_ms: Latencies::from_fn(|percentile| recording.latency(percentile)),
-        unthrottled_latency_ms: Latencies::from_fn(|percentile| {
-            Tail::of(app, &front_door, percentile).estimate
-        }),
+        unthrottled_latency_ms: Latencies::from_fn(|it| Tail::of(app, &front_door, it).estimate),
         rps: recording.rate,
     }
 }
@@ -75,14 +71,12 @@ fn api(app: &App, api: &tailfit_core::Api) -> Api {
             operations.extend(step.callee().map(|callee| &callee.operation))
         });
     }
+    // Rounding keeps a sum of many weights from turning 1 into 0.9999999999999998.
+    let rounded = |mean: f64| (mean * 1e9).round() / 1e9;
     Api {
         name: api.name.clone(),
         share: api.share / app.apis.iter().map(|api| api.share).sum::<f64>(),
-        // Rounding keeps a sum of many weights from turning 1 into 0.9999999999999998.
-        visits: visits
-            .into_iter()
-            .map(|(name, mean)| (name.clone(), (mean * 1e9_f64).round() / 1e9))
-            .collect(),
+        visits: visits.into_iter().map(|(name, mean)| (name.clone(), rounded(mean))).collect(),
         background: api.background,
         operations: operations.into_iter().map(|operation| operation.to_string()).collect(),
     }

@@ -47,9 +47,8 @@ impl Renaming {
     }
 
     pub fn traffic(&self, traffic: &mut Traffic) {
-        std::iter::once(&mut traffic.whole)
-            .chain(&mut traffic.steady)
-            .for_each(|it| self.period(it));
+        self.period(&mut traffic.whole);
+        traffic.steady.iter_mut().for_each(|it| self.period(it));
         self.merge(&mut traffic.throttled, f64::max);
         self.merge(&mut traffic.running, Pods::pooled);
         // The versions may peak at different times, so their sum errs on the high side.

@@ -48,11 +48,8 @@ impl UsageFile {
             return Ok(Self::Services(read_usage(&source, warnings)?));
         };
         let is_rate_assumed = rate.given.is_none();
-        let rate = rate
-            .given
-            .or(rate.planned)
-            .ok_or(Error::NoUsageRate)
-            .map_err(Error::in_file(source))?;
+        let rate = rate.given.or(rate.planned).ok_or(Error::NoUsageRate);
+        let rate = rate.map_err(Error::in_file(source))?;
         pods.retain(|it| {
             it.namespace.as_deref().zip(namespace).is_none_or(|(own, wanted)| own == wanted)
         });
@@ -83,14 +80,11 @@ impl UsageFile {
             let service = app.services[id].name.clone();
             let namespaces = BTreeSet::from_iter(lines.iter().flat_map(|it| &it.namespace));
             if namespaces.len() > 1 {
-                return Err(Error::PodsInSeveralNamespaces {
-                    service,
-                    namespaces: listed(namespaces),
-                });
+                let namespaces = listed(namespaces);
+                return Err(Error::PodsInSeveralNamespaces { service, namespaces });
             }
-            if let Some((&listed, traced)) =
-                namespaces.first().zip(app.services[id].namespace.as_ref())
-            {
+            let traced = app.services[id].namespace.as_ref();
+            if let Some((&listed, traced)) = namespaces.first().zip(traced) {
                 let is_stated =
                     matcher.workloads.iter().any(|it| it.namespace.as_ref() == Some(listed));
                 if listed != traced && !is_chosen && !is_stated {
@@ -107,13 +101,12 @@ impl UsageFile {
             summary.pods.insert(id, count as u32);
             summary.too_low.extend((cpu / count < LEAST_MEASURABLE).then_some(id));
             let calls = rate * served[id];
+            let memory = each_pod().map(|own| own.iter().map(|it| it.memory).sum());
             rows.push(Usage {
                 service,
                 cpu_per_call: Millis::from_seconds(cpu.0 / calls.0),
                 rps: Some(calls),
-                memory: each_pod()
-                    .map(|own| own.iter().map(|it| it.memory).sum())
-                    .reduce(Mebibytes::max),
+                memory: memory.reduce(Mebibytes::max),
                 ..Usage::default()
             });
         }

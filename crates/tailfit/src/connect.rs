@@ -84,12 +84,8 @@ impl Access {
     }
 
     pub fn store_credentials(&self) -> Result<Credentials> {
-        credentials(
-            "TRACES",
-            self.traces_token_file.as_deref(),
-            &self.traces_tenant,
-            &self.traces_header,
-        )
+        let token = self.traces_token_file.as_deref();
+        credentials("TRACES", token, &self.traces_tenant, &self.traces_header)
     }
 
     pub fn prometheus(&self, url: &str) -> Result<Endpoint> {
@@ -99,21 +95,13 @@ impl Access {
     pub fn store(&self, url: &str) -> Result<Endpoint> {
         // People paste the address of the page that they have open.
         let url = url.strip_suffix("/search").unwrap_or(url);
-        Ok(Endpoint::new(
-            "the address of the traces",
-            url,
-            &self.store_credentials()?,
-            &self.transport(),
-        )?)
+        let credentials = self.store_credentials()?;
+        Ok(Endpoint::new("the address of the traces", url, &credentials, &self.transport())?)
     }
 
     pub fn target(&self, url: &str, headers: &[String]) -> Result<Endpoint> {
-        Ok(Endpoint::new(
-            "--target",
-            url,
-            &credentials("TARGET", None, &None, headers)?,
-            &self.transport(),
-        )?)
+        let credentials = credentials("TARGET", None, &None, headers)?;
+        Ok(Endpoint::new("--target", url, &credentials, &self.transport())?)
     }
 }
 
@@ -129,10 +117,8 @@ fn credentials(
     // Someone who gives the token itself in place of its file must not see it printed.
     let read = |path: &Path| {
         let flag = format!("--{}-token-file", role.to_lowercase());
-        Source::from(path)
-            .whole_text()
-            .ok()
-            .with_context(|| format!("{flag} must name a readable file that holds the token"))
+        let token = Source::from(path).whole_text().ok();
+        token.with_context(|| format!("{flag} must name a readable file that holds the token"))
     };
     Ok(Credentials {
         token: token_file.map(read).transpose()?.or_else(|| variable("TOKEN")).map(Into::into),

@@ -17,9 +17,8 @@ pub fn open_model<T, E: Into<anyhow::Error>>(
     path: &Path,
     read: fn(&[u8]) -> Result<T, E>,
 ) -> Result<T> {
-    read(&Source::from(path).bytes()?)
-        .map_err(Into::into)
-        .with_context(|| path.display().to_string())
+    let bytes = Source::from(path).bytes()?;
+    read(&bytes).map_err(Into::into).with_context(|| path.display().to_string())
 }
 
 fn folder_of(path: &Path) -> &Path {
@@ -35,9 +34,8 @@ pub fn check_writable<'a>(
     let is_input =
         own.is_some() && inputs.into_iter().any(|input| input.canonicalize().ok() == own);
     ensure!(!is_input, "{}: is an input of this command, and would be lost", path.display());
-    tempfile::tempfile_in(folder_of(&destination(path)?))
-        .map(drop)
-        .map_err(|error| unwritable(path, &error))
+    tempfile::tempfile_in(folder_of(&destination(path)?)).map_err(|it| unwritable(path, &it))?;
+    Ok(())
 }
 
 /// Makes a folder, and checks that `names` can be written in it. They must not exist yet, since they
@@ -58,29 +56,22 @@ pub fn make_folder(folder: &Path) -> Result<()> {
 
 /// The file that `path` leads to. Saving replaces a file, so it must not be a link or a device.
 fn destination(path: &Path) -> Result<PathBuf> {
-    ensure!(!path.is_dir(), "{}: is a folder, and a file's name is needed", path.display());
-    ensure!(
-        path.is_file() || !path.exists(),
-        "{}: is a device or a pipe, and a file's name is needed",
-        path.display()
-    );
+    let name = path.display();
+    ensure!(!path.is_dir(), "{name}: is a folder, and a file's name is needed");
+    let is_usable = path.is_file() || !path.exists();
+    ensure!(is_usable, "{name}: is a device or a pipe, and a file's name is needed");
     // A link may lead to a file that is still to be made.
-    let links = std::iter::successors(Some(path.to_owned()), |it| {
-        Some(folder_of(it).join(it.read_link().ok()?))
-    });
-    links
-        .take(MOST_LINKS)
-        .find(|it| !it.is_symlink())
-        .with_context(|| format!("{}: is a link that leads to itself", path.display()))
+    let follow = |link: &PathBuf| Some(folder_of(link).join(link.read_link().ok()?));
+    let mut links = std::iter::successors(Some(path.to_owned()), follow).take(MOST_LINKS);
+    let file = links.find(|it| !it.is_symlink());
+    file.with_context(|| format!("{name}: is a link that leads to itself"))
 }
 
 pub fn save(path: &Path, bytes: &[u8]) -> Result<()> {
     let real = destination(path)?;
     let write = || -> io::Result<()> {
-        let file = match write_unnamed(folder_of(&real), bytes) {
-            Some(written) => written?,
-            None => write_named(folder_of(&real), bytes)?,
-        };
+        let folder = folder_of(&real);
+        let file = write_unnamed(folder, bytes).unwrap_or_else(|| write_named(folder, bytes))?;
         if let Ok(old) = real.metadata() {
             fs::set_permissions(&file, old.permissions())?;
         }
@@ -97,21 +88,13 @@ fn write_unnamed(folder: &Path, bytes: &[u8]) -> Option<io::Result<TempPath>> {
     use std::os::fd::AsRawFd;
 
     use rustix::fs::{AtFlags, CWD, Mode, OFlags, linkat, open};
-    let mut file = fs::File::from(
-        open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::from(0o666)).ok()?,
-    );
+    let flags = OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC;
+    let mut file = fs::File::from(open(folder, flags, Mode::from(0o666)).ok()?);
     if let Err(error) = file.write_all(bytes).and_then(|()| file.sync_all()) {
         return Some(Err(error));
     }
-    let link = |path: &Path| {
-        Ok(linkat(
-            CWD,
-            format!("/proc/self/fd/{}", file.as_raw_fd()),
-            CWD,
-            path,
-            AtFlags::SYMLINK_FOLLOW,
-        )?)
-    };
+    let unnamed = format!("/proc/self/fd/{}", file.as_raw_fd());
+    let link = |path: &Path| Ok(linkat(CWD, &unnamed, CWD, path, AtFlags::SYMLINK_FOLLOW)?);
     tempfile::Builder::new().make_in(folder, link).ok().map(|it| Ok(it.into_temp_path()))
 }
 

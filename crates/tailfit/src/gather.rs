@@ -107,9 +107,9 @@ fn receive(address: &str, live: &Live) -> Result<tailfit_sources::receiver::Rece
     let receiver = Receiver::bind(address)
         .with_context(|| format!("cannot listen on {address}, which must be HOST:PORT"))?;
     let (interrupt, seconds) = (Interrupt::on_signals()?, live.listen_for.as_secs_f64());
-    output::note(&format!(
-        "Taking traces at http://{}/v1/traces for {seconds} s, or until Ctrl-C",
-        receiver.address()?
+    let bound = receiver.address()?;
+    output::note(format!(
+        "Taking traces at http://{bound}/v1/traces for {seconds} s, or until Ctrl-C"
     ));
     let received = receiver.receive(live.listen_for, &interrupt)?;
     let is_empty = received.json.is_empty() && received.protobuf.is_empty();
@@ -134,10 +134,8 @@ fn fetch_metrics(
     let query =
         MetricsQuery { namespace, range, step, queries: &queries, workloads, pairs: &pairs.map };
     let metrics = tailfit_k8s::manifests::fetch_metrics(&query, &endpoint)?;
-    output::note(&format!(
-        "Fetched cAdvisor's and {} metrics from {endpoint}, {range}",
-        metrics.producer
-    ));
+    let producer = &metrics.producer;
+    output::note(format!("Fetched cAdvisor's and {producer} metrics from {endpoint}, {range}"));
     Ok(Some(metrics))
 }
 
@@ -152,28 +150,19 @@ pub fn fetch_traces(
     let endpoint = live.access.store(url)?;
     let counted: Vec<String> = measured.iter().flat_map(|it| it.rates.keys()).cloned().collect();
     let services = if live.service.is_empty() { &counted } else { &live.service };
-    let fetched = stores::fetch(
-        &endpoint,
-        &TraceQuery {
-            range,
-            services,
-            namespace: pairs.namespace.as_deref(),
-            most: live.max_traces as usize,
-            measured,
-        },
-    )?;
-    Ok((endpoint.to_string(), fetched))
+    let (namespace, most) = (pairs.namespace.as_deref(), live.max_traces as usize);
+    let query = TraceQuery { range, services, namespace, most, measured };
+    Ok((endpoint.to_string(), stores::fetch(&endpoint, &query)?))
 }
 
 fn save(folder: &Path, contents: [&Option<Source>; 5]) -> Result<()> {
     let mut arguments = Vec::new();
-    for ((name, source), flag) in
-        FILES.iter().zip(contents).zip(["", "", "--usage ", "--traffic ", "--manifests "])
-    {
+    let flags = ["", "", "--usage ", "--traffic ", "--manifests "];
+    for ((name, source), flag) in FILES.iter().zip(contents).zip(flags) {
         let Some(Source::Memory { bytes, .. }) = source else { continue };
         files::save(&folder.join(name), bytes)?;
         arguments.push(format!("{flag}{}", folder.join(name).display()));
     }
-    output::note(&format!("Saved. To work from the files, give: {}", arguments.join(" ")));
+    output::note(format!("Saved. To work from the files, give: {}", arguments.join(" ")));
     Ok(())
 }

@@ -35,7 +35,7 @@ fn main() -> ExitCode {
         Ok(Finished::Failed) => ExitCode::FAILURE,
         Ok(Finished::Infeasible) => ExitCode::from(3),
         Err(error) => {
-            output::note(&format!("error: {}", wording::describe(&error)));
+            output::note(format!("error: {}", wording::describe(&error)));
             ExitCode::FAILURE
         }
     }

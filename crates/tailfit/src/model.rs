@@ -13,8 +13,7 @@ use tailfit_services::model::{Model, ModelError, Training};
 
 use crate::gather::gather;
 use crate::progress::Reporter;
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, files, output};
 
@@ -23,10 +22,8 @@ fn open(path: &Path) -> Result<Model> {
 }
 
 pub fn train(args: &args::Train) -> Result<()> {
-    files::check_writable(
-        &args.save,
-        args.traces.iter().chain(args.facts.files()).chain([&args.samples]),
-    )?;
+    let inputs = args.traces.iter().chain(args.facts.files()).chain([&args.samples]);
+    files::check_writable(&args.save, inputs)?;
     let file = args.samples.display();
     let samples = read_samples(&args.samples.as_path().into())?;
     if let Some((stated, given)) = samples.percentile.zip(args.percentile) {
@@ -50,11 +47,8 @@ pub fn train(args: &args::Train) -> Result<()> {
     let mut start = start.zip(args.from.as_deref()).map(applied).transpose()?;
 
     let steps = args.steps.map(|steps| steps as usize);
-    let training = Training {
-        start: start.as_mut(),
-        steps,
-        ..Training::new(args.method, target, args.seed.seed)
-    };
+    let usual = Training::new(args.method, target, args.seed.seed);
+    let training = Training { start: start.as_mut(), steps, ..usual };
     let in_samples = |error: ModelError| anyhow::Error::from(error).context(file.to_string());
     let mut model =
         training.run(calibrated.app(), &samples, &Reporter::default()).map_err(in_samples)?;
@@ -69,20 +63,15 @@ pub fn train(args: &args::Train) -> Result<()> {
         margin: model.margin(),
     };
     output::show(args.format.get(), &trained, &warnings, |it| {
-        let mut text = Text::default();
-        text.lines([
+        let (samples, error) = (it.samples, tenths(it.training_mape));
+        Text::default().lines([
             format!("Saved a {} model of {} in {}.", it.method, it.percentile, args.save.display()),
-            format!(
-                "Its mean error on the {} samples that it learned from is {}.",
-                it.samples,
-                tenths(it.training_mape)
-            ),
+            format!("Its mean error on the {samples} samples that it learned from is {error}."),
             format!(
                 "Its upper bound on latency is {:.2} times its estimate, judging by rows that were held out.",
                 it.margin
             ),
-        ]);
-        text
+        ])
     })
 }
 
@@ -117,18 +106,10 @@ pub fn eval(args: &args::Eval) -> Result<()> {
             ("Predicted too low", tenths(it.under_share)),
             ("Within the bound", tenths(it.bound_coverage)),
         ];
-        let mut text = Text::default();
-        text.lines([format!(
-            "A {} model of {}, on {} samples.",
-            it.method,
-            model.target(),
-            it.samples
-        )])
-        .table(
-            &[Name("MEASURE"), Number("VALUE")],
-            rows.map(|(name, value)| vec![name.into(), value]),
-        );
-        text
+        let table = Table::of(&rows).name("MEASURE", |it| it.0).number("VALUE", |it| &it.1);
+        let title =
+            format!("A {} model of {}, on {} samples.", it.method, model.target(), it.samples);
+        Text::default().line(title).table(table)
     })
 }
 
@@ -141,16 +122,15 @@ fn unmatched_columns(model: &Model, samples: &Samples) -> Vec<Warning> {
     );
     let missing =
         listed(model.services().zip(&found).filter(|(_, at)| at.is_none()).map(|(name, _)| name));
-    [
-        (!unused.is_empty()).then(|| {
-            format!("The samples' columns for {unused} match no service, and are ignored.")
-        }),
-        (!missing.is_empty()).then(|| {
-            format!("The samples have no columns for {missing}, so their CPU is taken to be ample.")
-        }),
-    ]
-    .into_iter()
-    .flatten()
-    .map(|message| Warning::new("samples-unmatched", message))
-    .collect()
+    let mut messages = Vec::new();
+    if !unused.is_empty() {
+        messages
+            .push(format!("The samples' columns for {unused} match no service, and are ignored."));
+    }
+    if !missing.is_empty() {
+        messages.push(format!(
+            "The samples have no columns for {missing}, so their CPU is taken to be ample."
+        ));
+    }
+    messages.into_iter().map(|message| Warning::new("samples-unmatched", message)).collect()
 }

@@ -35,7 +35,7 @@ pub fn show<T: Serialize>(
 }
 
 pub fn warn(warnings: &[Warning]) {
-    warnings.iter().for_each(|warning| note(&format!("warning: {}", warning.message)));
+    warnings.iter().for_each(|warning| note(format!("warning: {}", warning.message)));
 }
 
 /// A closed pipe, as after `head`, is not an error.
@@ -49,7 +49,7 @@ pub fn print(text: &str) -> Result<()> {
     }
 }
 
-pub fn note(line: &str) {
+pub fn note(line: impl AsRef<str>) {
     // With standard error gone there is nowhere left to complain.
-    let _ = writeln!(io::stderr(), "{}", printable(line));
+    let _ = writeln!(io::stderr(), "{}", printable(line.as_ref()));
 }

@@ -15,29 +15,19 @@ impl args::Report {
     }
 }
 
-/// A report that is to be mentioned once the result has been printed.
-#[must_use]
-pub struct Written<'a>(Option<&'a Path>);
-
-impl Written<'_> {
-    pub fn announce(self) {
-        self.0
-            .into_iter()
-            .for_each(|path| output::note(&format!("The report is in {}", path.display())));
-    }
-}
-
 /// Writes what `render` gives, if a report was asked for.
-pub fn save(path: Option<&Path>, render: impl FnOnce() -> String) -> Result<Written<'_>> {
-    path.map(|path| files::save(path, render().as_bytes())).transpose()?;
-    Ok(Written(path))
+pub fn save(path: Option<&Path>, render: impl FnOnce() -> String) -> Result<()> {
+    path.map_or(Ok(()), |path| files::save(path, render().as_bytes()))
 }
 
 /// Adds the call graph to `content`.
-pub fn write<'a>(
-    path: Option<&'a Path>,
-    calibrated: &Calibrated,
-    content: Page<'_>,
-) -> Result<Written<'a>> {
+pub fn write(path: Option<&Path>, calibrated: &Calibrated, content: Page<'_>) -> Result<()> {
     save(path, || Page { graph: Some(&graph::summarise(calibrated)), ..content }.render())
+}
+
+/// Says where the report is. Call it once the result has been printed.
+pub fn announce(path: Option<&Path>) {
+    if let Some(path) = path {
+        output::note(format!("The report is in {}", path.display()));
+    }
 }

@@ -62,7 +62,7 @@ impl Progress for Reporter {
         let (done, all) = (bar.position(), bar.length().unwrap_or(0));
         let is_milestone = done < all && done % all.div_ceil(LOG_LINES) == 0;
         if is_milestone && bar.is_hidden() && started.elapsed() > Duration::from_secs(5) {
-            note(&format!("{title}: {}%", 100 * done / all));
+            note(format!("{title}: {}%", 100 * done / all));
         }
     }
 

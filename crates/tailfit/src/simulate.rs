@@ -1,14 +1,14 @@
 //! `tailfit simulate`: the latency of a given allocation on the twin.
 
 use anyhow::Result;
+use tailfit_core::Millis;
 use tailfit_k8s::manifests::{GivenAllocation, read_allocation};
 use tailfit_pipeline::simulate::{self, allocation_of_plan};
 use tailfit_report::figures::{percent, pods};
-use tailfit_report::{ApiLatency, Latencies, ServicePods, Simulation};
+use tailfit_report::{ApiLatency, Latencies, Simulation};
 use tailfit_services::bindings::Policy;
 
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, output};
 
@@ -37,26 +37,21 @@ fn text(simulation: &Simulation) -> Text {
         simulation.rps,
         percent(simulation.dropped_share),
     );
-    let api = |api: &ApiLatency| {
-        let times = api.latency_ms.map_or(vec!["-".to_owned(); 3], |it| {
-            [it.p50, it.p95, it.p99].map(|time| time.to_string()).into()
-        });
-        [vec![api.name.clone(), percent(api.share)], times].concat()
+    let time = |api: &ApiLatency, of: fn(Latencies) -> Millis| {
+        api.latency_ms.map_or("-".into(), |it| of(it).to_string())
     };
-    let service = |it: &ServicePods| {
-        let used = if it.utilization.is_finite() { percent(it.utilization) } else { "-".into() };
-        vec![it.name.clone(), pods(it.replicas, it.cpu), it.rps.to_string(), used]
-    };
-    let mut text = Text::default();
-    text.lines([summary])
-        .table(
-            &[Name("API"), Number("SHARE"), Number("P50"), Number("P95"), Number("P99")],
-            simulation.apis.iter().map(api),
-        )
-        .table(
-            &[Name("SERVICE"), Number("PODS"), Number("LOAD"), Number("USE/REQUEST")],
-            simulation.services.iter().map(service),
-        )
-        .list("Assumptions", &simulation.assumptions);
-    text
+    let apis = Table::of(&simulation.apis)
+        .name("API", |it| &it.name)
+        .number("SHARE", |it| percent(it.share))
+        .number("P50", |api| time(api, |it| it.p50))
+        .number("P95", |api| time(api, |it| it.p95))
+        .number("P99", |api| time(api, |it| it.p99));
+    let used = |share: f64| if share.is_finite() { percent(share) } else { "-".into() };
+    let services = Table::of(&simulation.services)
+        .name("SERVICE", |it| &it.name)
+        .number("PODS", |it| pods(it.replicas, it.cpu))
+        .number("LOAD", |it| it.rps)
+        .number("USE/REQUEST", |it| used(it.utilization));
+    let text = Text::default().line(summary).table(apis).table(services);
+    text.list("Assumptions", &simulation.assumptions)
 }

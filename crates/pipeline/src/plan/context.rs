@@ -109,10 +109,9 @@ impl<'a> Context<'a> {
         let mut models = Vec::new();
         for Objective { target, .. } in self.request.objectives {
             if model.target() != target {
-                let how = if model.method() == Method::QueueingGnn {
-                    "is carried over to"
-                } else {
-                    "only steers the search for"
+                let how = match model.method() {
+                    Method::QueueingGnn => "is carried over to",
+                    _ => "only steers the search for",
                 };
                 let message = format!(
                     "The model was trained on {}, and {how} {target}. The plan is still run on the twin, but may not be the cheapest.",

@@ -25,10 +25,8 @@ pub fn reason(
     let (planned, reason) = (&proposal.plan.allocation.0[id]?, proposal.plan.reasons[id]?);
     let (gap, today) = (context.gaps.iter().find(|it| it.covers(id)), binding.today);
     if binding.unmeasured {
-        return Some((
-            "unmeasured",
-            "Left as it is: the traces show no work of its own, and it has no usage figure.".into(),
-        ));
+        let why = "Left as it is: the traces show no work of its own, and it has no usage figure.";
+        return Some(("unmeasured", why.into()));
     }
     let is_same = planned.request == today.request
         && (planned.replicas == today.replicas || proposal.is_unchanged);
@@ -39,34 +37,24 @@ pub fn reason(
         Reason::Utilization | Reason::Starvation | Reason::Latency { .. }
             if proposal.is_unchanged =>
         {
-            (
-                "unchanged",
-                format!(
-                    "Left as it is: a change would save under {} in all.",
-                    percent(LEAST_SAVING)
-                ),
-            )
+            let least = percent(LEAST_SAVING);
+            ("unchanged", format!("Left as it is: a change would save under {least} in all."))
         }
         Reason::Smallest if context.request.policy.keep_pod_size => {
             ("smallest", "These are the fewest pods allowed.".into())
         }
         Reason::Smallest => ("smallest", smallest(proposal.floors[id], context.request.wording)),
-        Reason::Utilization => (
-            "utilization",
-            format!(
-                "Less CPU would put it over {} busy.",
-                percent(binding.limits.max_utilization / (1.0 + context.margin))
-            ),
-        ),
+        Reason::Utilization => {
+            let most = percent(binding.limits.max_utilization / (1.0 + context.margin));
+            ("utilization", format!("Less CPU would put it over {most} busy."))
+        }
         Reason::Starvation => {
             ("starvation", "Less CPU would slow its own callers by over half the objective.".into())
         }
         Reason::Latency { objective, with, added } => {
             let target = &context.request.objectives[objective].target;
-            (
-                "latency",
-                format!("{} would add {} to {target}.", pods(&with), added.max(Millis::ZERO)),
-            )
+            let added = added.max(Millis::ZERO);
+            ("latency", format!("{} would add {added} to {target}.", pods(&with)))
         }
     };
     let used = context.system.used(id, context.load.rate, planned.replicas.into());
@@ -193,12 +181,8 @@ pub fn cause(
 /// `allocation` is the plan, if there is one.
 pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Vec<String> {
     let Context { request, calibrated, load, system, .. } = context;
-    let mut sentences = assumptions::of_twin(
-        calibrated,
-        Some(load),
-        |id| context.is_controlled(id),
-        request.wording,
-    );
+    let controlled = |id| context.is_controlled(id);
+    let mut sentences = assumptions::of_twin(calibrated, Some(load), controlled, request.wording);
     sentences.extend(assumptions::stalls_removed(calibrated, &system.app));
     sentences.extend((context.margin > 0.0).then(|| {
         let cause = format!(
@@ -223,12 +207,9 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
     }
     let Some(allocation) = allocation else { return sentences };
 
-    let busy = allocation
-        .iter()
-        .filter(|(id, _)| context.is_sized(*id))
-        .map(|(id, pods)| (id, system.utilization(id, load.rate, pods)));
-    if let Some((id, utilization)) =
-        busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|(_, share)| *share > 0.0)
+    let sized = allocation.iter().filter(|(id, _)| context.is_sized(*id));
+    let busy = sized.map(|(id, pods)| (id, system.utilization(id, load.rate, pods)));
+    if let Some((id, utilization)) = busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 > 0.0)
     {
         sentences.push(format!(
             "The objective is checked only at {}, so plan for your peak. Latency rises with any higher load, and at {} {} runs out of CPU.",

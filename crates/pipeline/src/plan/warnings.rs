@@ -1,7 +1,7 @@
 //! Warnings about a plan: what it does not protect, and where its input is weak.
 
 use tailfit_core::prose::counted;
-use tailfit_core::{AutoscalerKind, Objective, Pods};
+use tailfit_core::{AutoscalerKind, Objective, Pods, Rps};
 use tailfit_report::figures::percent;
 use tailfit_report::plan as report;
 use tailfit_services::plan::{Planner, SlowApi};
@@ -74,24 +74,19 @@ pub fn of_plan(
         let disagrees = context.request.model.is_some() && *predicted > objective.limit;
         warnings.extend(disagrees.then(|| Diagnostic::new("model-disagrees", message)));
     }
-    warnings.extend(
-        planner.slow_apis(&plan.run).iter().take(MOST_SLOW_APIS).map(|it| unprotected(context, it)),
-    );
+    let slow_apis = planner.slow_apis(&plan.run);
+    warnings.extend(slow_apis.iter().take(MOST_SLOW_APIS).map(|it| unprotected(context, it)));
     warnings.extend(higher_peak(context).or_else(|| mean_load(context)));
-    warnings.extend(proposal.narrowed_by.iter().map(|it| {
-        Diagnostic::new(
-            "quota-binds",
-            format!("A cheaper plan would not fit. {}", explain::quota(it)),
-        )
-    }));
+    for quota in proposal.narrowed_by.iter().map(explain::quota) {
+        let message = format!("A cheaper plan would not fit. {quota}");
+        warnings.push(Diagnostic::new("quota-binds", message));
+    }
     warnings.extend(plan.allocation.iter().filter_map(|(id, pods)| autoscaler(context, id, pods)));
     warnings
 }
 
-fn unprotected(
-    context: &Context<'_>,
-    SlowApi { api, percentile, latency }: &SlowApi,
-) -> Diagnostic {
+fn unprotected(context: &Context<'_>, slow: &SlowApi) -> Diagnostic {
+    let SlowApi { api, percentile, latency } = slow;
     let api = &context.system.app.apis[*api];
     let message = format!(
         "{} ({} of requests) has a {percentile} of {latency} under this plan. If that matters, give it an objective of its own.",
@@ -102,9 +97,8 @@ fn unprotected(
 }
 
 fn higher_peak(Context { calibrated, load, .. }: &Context<'_>) -> Option<Diagnostic> {
-    let peak = calibrated
-        .measured_peak()
-        .filter(|it| load.origin == RateOrigin::Given && *it > load.rate * FAR_OVER)?;
+    let is_higher = |peak: &Rps| load.origin == RateOrigin::Given && *peak > load.rate * FAR_OVER;
+    let peak = calibrated.measured_peak().filter(is_higher)?;
     let message = format!(
         "The given load is {}, but the metrics show a peak of {peak}. This plan is too small for that.",
         load.rate

@@ -11,43 +11,30 @@ use crate::{Diagnostic, Input, assumptions};
 
 pub fn assumptions(context: &Context<'_>) -> Vec<String> {
     let Context { request, config, calibrated, bindings, system, replay, .. } = context;
-    let mut sentences: Vec<String> = replay
-        .scenario()
-        .into_iter()
-        .chain(coverage(context).map(|it| request.wording.diagnostic(&it)))
-        .collect();
+    let mut sentences = Vec::from_iter(replay.scenario());
+    sentences.extend(coverage(context).map(|it| request.wording.diagnostic(&it)));
     sentences.extend(config.mismatch.then(|| {
         "tailfit is not told that CPU costs are off by up to 30% and even over spans, that each pod idles at 10m, that arrivals come in bursts, or that a start takes 30 s.".into()
     }));
     sentences.extend((!config.only.is_empty()).then(|| {
-        format!(
-            "tailfit controls only {}. The rival hpa controls the other services.",
-            listed(config.only)
-        )
+        let only = listed(config.only);
+        format!("tailfit controls only {only}. The rival hpa controls the other services.")
     }));
-    sentences.extend(assumptions::of_twin(
-        calibrated,
-        None,
-        |id| bindings.services[id].is_some(),
-        request.wording,
-    ));
+    let has_pods = |id: usize| bindings.services[id].is_some();
+    sentences.extend(assumptions::of_twin(calibrated, None, has_pods, request.wording));
     sentences.extend(assumptions::stalls_removed(calibrated, &system.app));
     sentences.push(match (&calibrated.workloads, config.guaranteed) {
         (None, _) => format!("No manifests were given, so a new pod has a request and limit of {} CPU.", request.policy.pod_cpu),
         (_, true) => "Each request is set to its limit, so that no pod bursts for free.".into(),
         (_, false) => "Pods have their real requests and limits, and can always burst up to the limit. A pod that uses more than it requests is charged its use.".into(),
     });
-    let has_hpas = bindings
-        .services
-        .iter()
-        .flatten()
-        .filter_map(|it| it.workload.as_ref())
-        .any(|it| it.autoscaler.is_some());
+    let mut workloads = bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref());
+    let has_hpas = workloads.any(|it| it.autoscaler.is_some());
     sentences.push(if has_hpas {
         "Your HPAs keep their bounds and CPU targets, or get 50% if they have none. Their other metrics and their behavior are not simulated. A service without an HPA keeps its replicas.".into()
     } else {
         let cause = "No HPA of yours was found, so the rival hpa is one at 50% CPU on every service.";
-request.wording.advise(cause, Input::Manifests.remedy("If you have some, add them to {}."))
+        request.wording.advise(cause, Input::Manifests.remedy("If you have some, add them to {}."))
     });
     sentences.push("All controllers get the same arrivals, and five unscored minutes to find their steady state. tailfit and the HPAs read a scrape every 15 s. A resize in place takes 2 s, and a new pod 5.5 s unless the usage file gives startup_s.".into());
     sentences.extend((context.length < SEASON_HISTORY).then(|| {

@@ -54,28 +54,18 @@ fn controller(
     ((name, tuned), score): (&(String, Tuned<'_>), &Score),
 ) -> report::Controller {
     let Context { system, request, .. } = context;
-    let controlled = || {
-        score
-            .services
-            .iter()
-            .zip(&system.limits)
-            .enumerate()
-            .filter_map(|(id, (it, limits))| Some((id, it, (*limits)?)))
-    };
+    let services = score.services.iter().zip(&system.limits).enumerate();
+    let controlled =
+        || services.clone().filter_map(|(id, (it, limits))| Some((id, it, (*limits)?)));
     let price: Cores =
         controlled().map(|(_, it, limits)| it.cpu + limits.overhead * it.replicas).sum();
+    let hpa = |id: usize| tuned.candidate.hpas.get(id).copied().flatten();
     let service = |id: usize, it: &ServiceScore| report::Service {
         name: system.app.services[id].name.clone(),
         mean_cpu: it.cpu,
         mean_replicas: it.replicas,
         changes: it.changes,
-        hpa: tuned
-            .candidate
-            .hpas
-            .get(id)
-            .copied()
-            .flatten()
-            .map(|(cpu, target)| report::Hpa { cpu, target }),
+        hpa: hpa(id).map(|(cpu, target)| report::Hpa { cpu, target }),
     };
     report::Controller {
         name: name.clone(),
@@ -100,11 +90,8 @@ fn timeline(score: &Score) -> report::Timeline {
         (stats::mean(points.iter().map(of)) * 1e3).round() / 1e3
     };
     let worst = |points: &[Point]| {
-        points
-            .iter()
-            .filter_map(|it| it.latency)
-            .reduce(Millis::max)
-            .map(|it| Millis((it.min(TIME_OUT).0 * 10.0).round() / 10.0))
+        let worst = points.iter().filter_map(|it| it.latency).reduce(Millis::max);
+        worst.map(|it| Millis((it.min(TIME_OUT).0 * 10.0).round() / 10.0))
     };
     report::Timeline {
         step_s: SCRAPE.seconds() * merged as f64,

@@ -88,14 +88,8 @@ impl<'a> Runs<'a, '_> {
         };
         let steps = numbers.len() * self.replay.steps_to_score() / stretches;
         let runs = during(progress, "Replaying", steps, || numbers.par_iter().map(play).collect());
-        let fingerprint = self.fingerprint.clone();
-        let file = Contents {
-            version: VERSION,
-            fingerprint,
-            shard: shard.index,
-            shards: shard.count,
-            runs,
-        };
+        let (fingerprint, Shard { index, count }) = (self.fingerprint.clone(), shard);
+        let file = Contents { version: VERSION, fingerprint, shard: index, shards: count, runs };
         let bytes = serde_json::to_vec(&file).map_err(std::io::Error::from)?;
         Ok(ShardFile { bytes, runs: numbers.len(), all_runs: self.candidates.len() * stretches })
     }

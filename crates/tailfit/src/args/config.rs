@@ -16,16 +16,10 @@ pub fn completed(mut root: Command, mut arguments: Vec<OsString>) -> Result<Vec<
     let Ok(matches) = root.clone().ignore_errors(true).try_get_matches_from(&arguments) else {
         return Ok(arguments);
     };
-    let leaf = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1))
-        .last()
-        .unwrap_or(&matches);
-    let path = leaf.get_one::<PathBuf>("config_file").cloned();
-    let Some(path) = path
-        .or_else(|| std::env::var_os("TAILFIT_CONFIG").map(Into::into))
-        .filter(|it| !it.as_os_str().is_empty())
-    else {
-        return Ok(arguments);
-    };
+    let levels = std::iter::successors(Some(&matches), |it| Some(it.subcommand()?.1));
+    let path = levels.last().unwrap_or(&matches).get_one::<PathBuf>("config_file").cloned();
+    let path = path.or_else(|| std::env::var_os("TAILFIT_CONFIG").map(Into::into));
+    let Some(path) = path.filter(|it| !it.as_os_str().is_empty()) else { return Ok(arguments) };
     let file = read_config(&path.as_path().into())?;
     root.build();
     check(&root, &file).with_context(|| path.display().to_string())?;
@@ -35,22 +29,15 @@ pub fn completed(mut root: Command, mut arguments: Vec<OsString>) -> Result<Vec<
     while let Some((inner, matches)) =
         given.subcommand().and_then(|(name, it)| Some((command.find_subcommand(name)?, it)))
     {
-        sections.push(
-            sections[sections.len() - 1].and_then(|it| it.get(inner.get_name())?.as_object()),
-        );
+        let outer = sections[sections.len() - 1];
+        sections.push(outer.and_then(|it| it.get(inner.get_name())?.as_object()));
         (command, given) = (inner, matches);
     }
     let (mut flags, mut positionals) = (Vec::new(), Vec::new());
     for arg in command.get_arguments().filter(|it| file_may_set(command, it, given)) {
-        let stated = sections
-            .iter()
-            .rev()
-            .flatten()
-            .find_map(|it| it.get(key(arg)).filter(|it| !it.is_object()));
-        for value in stated
-            .iter()
-            .flat_map(|it| it.as_array().map_or(std::slice::from_ref(*it), Vec::as_slice))
-        {
+        let mut values = sections.iter().rev().flatten().filter_map(|it| it.get(key(arg)));
+        let Some(stated) = values.find(|it| !it.is_object()) else { continue };
+        for value in stated.as_array().map_or(std::slice::from_ref(stated), Vec::as_slice) {
             let text = value.as_str().map_or_else(|| value.to_string(), Into::into);
             match (arg.get_long(), value) {
                 (_, Value::Null | Value::Bool(false)) => {}
@@ -59,21 +46,18 @@ pub fn completed(mut root: Command, mut arguments: Vec<OsString>) -> Result<Vec<
                 (Some(long), _) => {
                     // The parser's own error follows, but it does not name the file.
                     if !accepts(arg, &text) {
-                        output::note(&format!("{}: has a bad value for {long}", path.display()));
+                        output::note(format!("{}: has a bad value for {long}", path.display()));
                     }
                     flags.push(format!("--{long}={text}").into());
                 }
             }
         }
     }
-    let end = arguments.iter().position(|it| it == "--");
-    arguments.splice(end.unwrap_or(arguments.len())..end.unwrap_or(arguments.len()), flags);
-    arguments.extend(
-        (end.is_none() && !positionals.is_empty())
-            .then(|| "--".into())
-            .into_iter()
-            .chain(positionals),
-    );
+    let separator = arguments.iter().position(|it| it == "--");
+    let end = separator.unwrap_or(arguments.len());
+    arguments.splice(end..end, flags);
+    arguments.extend((separator.is_none() && !positionals.is_empty()).then(|| "--".into()));
+    arguments.extend(positionals);
     Ok(arguments)
 }
 
@@ -95,11 +79,8 @@ fn file_may_set(command: &Command, arg: &Arg, given: &ArgMatches) -> bool {
         given.ids().any(|it| it == id) && given.value_source(id) != Some(ValueSource::DefaultValue)
     };
     let clash = |a: &Arg, b: &Arg| command.get_arg_conflicts_with(a).contains(&b);
-    !arg.is_global_set()
-        && !command
-            .get_arguments()
-            .filter(|it| is_given(it))
-            .any(|it| it == arg || clash(it, arg) || clash(arg, it))
+    let mut present = command.get_arguments().filter(|it| is_given(it));
+    !arg.is_global_set() && !present.any(|it| it == arg || clash(it, arg) || clash(arg, it))
 }
 
 fn knows(command: &Command, name: &str) -> bool {

@@ -13,24 +13,20 @@ use super::{Access, FormatArgs, Report, Seed, Since};
 #[derive(Subcommand)]
 pub enum Command {
     /// Build labelled windows from the history in Prometheus
-    #[command(
-        after_help = "Example:\n  tailfit failures record --prometheus http://localhost:9090 --namespace shop --since 7d --save history.csv"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit failures record --prometheus http://localhost:9090 --namespace shop --since 7d --save history.csv")]
     Record(Record),
     /// Train a model on labelled windows
-    #[command(
-        after_help = "Example:\n  tailfit failures train history.csv --save failures.safetensors"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit failures train history.csv --save failures.safetensors")]
     Train(Train),
     /// Evaluate a model on labelled windows
-    #[command(
-        after_help = "Example:\n  tailfit failures eval failures.safetensors later.csv --report failures.html"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit failures eval failures.safetensors later.csv --report failures.html")]
     Eval(Eval),
     /// Predict how containers will end, from a file of windows or from Prometheus
-    #[command(
-        after_help = "Example:\n  tailfit failures predict shipped --prometheus http://localhost:9090 --namespace shop"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit failures predict shipped --prometheus http://localhost:9090 --namespace shop")]
     Predict(Predict),
 }
 
@@ -146,12 +142,8 @@ impl Train {
             Some(Activation::Relu6) => eegnet::Activation::Relu6,
             Some(Activation::LeakyRelu) => eegnet::Activation::LeakyRelu,
         };
-        TrainingConfig {
-            methods,
-            activation,
-            augments: self.augment != Some(Augment::None),
-            ..auto
-        }
+        let augments = self.augment != Some(Augment::None);
+        TrainingConfig { methods, activation, augments, ..auto }
     }
 }
 

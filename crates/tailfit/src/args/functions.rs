@@ -14,19 +14,16 @@ use super::{FormatArgs, Report, Seed, Since, Wire};
 #[derive(Subcommand)]
 pub enum Command {
     /// Write a pool's configuration from a table of durations
-    #[command(
-        after_help = "Example:\n  tailfit functions init functions.csv --workload invocations.csv --save pool.yaml"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit functions init functions.csv --workload invocations.csv --save pool.yaml")]
     Init(Init),
     /// Train a policy
-    #[command(
-        after_help = "Example:\n  tailfit functions train pool.yaml --workload invocations.csv --save policy.safetensors"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit functions train pool.yaml --workload invocations.csv --save policy.safetensors")]
     Train(Train),
     /// Play a workload under a policy and under its rivals, and compare them
-    #[command(
-        after_help = "Example:\n  tailfit functions replay pool.yaml --workload invocations.csv --report pool.html"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit functions replay pool.yaml --workload invocations.csv --report pool.html")]
     Replay(Replay),
     /// Read OpenWhisk's activations, replay them, and recommend each action's limits
     #[command(

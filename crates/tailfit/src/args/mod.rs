@@ -117,8 +117,7 @@ pub enum Command {
         Exit status: 0 all were handed back, 1 one was not, 2 wrong usage.")]
     Release(Release),
     /// Print the script that completes commands and flags in a shell
-    #[command(
-        after_help = "Example:\n  tailfit completions bash > ~/.local/share/bash-completion/completions/tailfit"
-    )]
+    #[command(after_help = "Example:\n  \
+        tailfit completions bash > ~/.local/share/bash-completion/completions/tailfit")]
     Completions { shell: clap_complete::Shell },
 }

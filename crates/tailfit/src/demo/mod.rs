@@ -59,8 +59,8 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     output::note(
         "Planning and replaying a sample bookshop, from four minutes recorded on a real cluster. On its files (see --save), this is:",
     );
-    output::note(&format!("  tailfit plan {files} --rps {} --slo {OBJECTIVE}", RATE.0));
-    output::note(&format!(
+    output::note(format!("  tailfit plan {files} --rps {} --slo {OBJECTIVE}", RATE.0));
+    output::note(format!(
         "  tailfit replay {files} --workload workload.csv --against hpa,hpa-tuned --slo {OBJECTIVE}"
     ));
 
@@ -95,11 +95,8 @@ fn save(folder: &Path, all: &[&Source]) -> Result<()> {
         let (path, bytes) = (folder.join(file.to_string()), file.bytes()?);
         // These are names that a user's own files may well have.
         let is_theirs = fs::read(&path).is_ok_and(|present| present != bytes);
-        ensure!(
-            !is_theirs,
-            "{}: exists, with other content; choose another folder",
-            path.display()
-        );
+        let name = path.display();
+        ensure!(!is_theirs, "{name}: exists, with other content; choose another folder");
         files::save(&path, &bytes)?;
     }
     Ok(())

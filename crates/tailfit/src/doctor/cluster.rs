@@ -13,11 +13,8 @@ use crate::args;
 impl Doctor {
     pub(super) fn cluster(&mut self, args: &args::Doctor) -> Option<()> {
         let Some(namespace) = args.pairs.namespace.as_ref().filter(|_| args.kubernetes) else {
-            self.skip(
-                "kubernetes",
-                "Only sample --live needs it.",
-                "Give --kubernetes --namespace NAME.",
-            );
+            let remedy = "Give --kubernetes --namespace NAME.";
+            self.skip("kubernetes", "Only sample --live needs it.", remedy);
             return None;
         };
         let reach = || {
@@ -26,33 +23,20 @@ impl Doctor {
             let in_place = runtime.block_on(resizes_in_place(&client))?;
             let denied =
                 runtime.block_on(missing_permissions(&client, namespace, None, &PERMISSIONS))?;
-            anyhow::Ok((
-                context.map_or("The API server".into(), |it| format!("The context {it}")),
-                in_place,
-                denied,
-            ))
+            let server = context.map_or("The API server".into(), |it| format!("The context {it}"));
+            anyhow::Ok((server, in_place, denied))
         };
         let remedy = "Check the kubeconfig, and choose a context with --context.";
         let (_, in_place, denied) =
             self.need("kubernetes", reach(), |it| format!("{} answers.", it.0), remedy)?;
-        match listed(denied).as_str() {
-            "" => self.note(
-                "permissions",
-                Status::Ok,
-                format!("You may resize the workloads of {namespace}."),
-                "",
-            ),
-            denied => self.note(
-                "permissions",
-                Status::Failed,
-                format!("You may not {denied}."),
-                "Bind a Role with those verbs in the namespace.",
-            ),
-        }
-        let resize = in_place
-            .then(|| "Pods are resized as they run.".into())
-            .ok_or("Pods must be replaced for each sample, which is slow.".into());
-        self.want("resize", resize, "Use Kubernetes 1.33 or later.");
+        let (status, finding) = match listed(denied).as_str() {
+            "" => (Status::Ok, format!("You may resize the workloads of {namespace}.")),
+            denied => (Status::Failed, format!("You may not {denied}.")),
+        };
+        self.note("permissions", status, finding, "Bind a Role with those verbs in the namespace.");
+        let yes = "Pods are resized as they run.";
+        let no = "Pods must be replaced for each sample, which is slow.";
+        self.either("resize", in_place, yes, no, "Use Kubernetes 1.33 or later.");
         Some(())
     }
 
@@ -68,10 +52,8 @@ impl Doctor {
         let preflight =
             self.need("cluster", check(), |_| "The API server answers.".into(), remedy)?;
 
-        let installed = preflight
-            .has_definition
-            .then_some(())
-            .ok_or(anyhow::anyhow!("The cluster does not know LatencyObjective."));
+        let unknown = anyhow::anyhow!("The cluster does not know LatencyObjective.");
+        let installed = preflight.has_definition.then_some(()).ok_or(unknown);
         let remedy =
             "Install the chart, or: tailfit operator --print-crd | kubectl apply --filename -";
         self.need("crd", installed, |()| "LatencyObjective is installed.".into(), remedy);
@@ -84,25 +66,14 @@ impl Doctor {
             allowed(&preflight.missing_to_recommend, "recommend").map_err(anyhow::Error::msg);
         let remedy = "Check --service-account, and that the chart's watchNamespace is empty or this namespace.";
         self.need("to-recommend", to_recommend, String::clone, remedy);
-        self.want(
-            "to-act",
-            allowed(&preflight.missing_to_act, "act"),
-            "For any mode but Recommend, set the chart's rbac.act to true.",
-        );
-        let either =
-            |is_so: bool, yes: &str, no: &str| if is_so { Ok(yes.into()) } else { Err(no.into()) };
-        let resize = either(
-            preflight.can_resize,
-            "Pods can be resized as they run.",
-            "Pods cannot be resized, so only replicas will change.",
-        );
-        self.want("in-place", resize, "Use Kubernetes 1.33 or later.");
-        let metrics = either(
-            preflight.has_pod_metrics,
-            "metrics.k8s.io answers.",
-            "metrics.k8s.io does not answer, so nothing can grow while Prometheus is down.",
-        );
-        self.want("pod-metrics", metrics, "Install metrics-server.");
+        let remedy = "For any mode but Recommend, set the chart's rbac.act to true.";
+        self.want("to-act", allowed(&preflight.missing_to_act, "act"), remedy);
+        let yes = "Pods can be resized as they run.";
+        let no = "Pods cannot be resized, so only replicas will change.";
+        self.either("in-place", preflight.can_resize, yes, no, "Use Kubernetes 1.33 or later.");
+        let yes = "metrics.k8s.io answers.";
+        let no = "metrics.k8s.io does not answer, so nothing can grow while Prometheus is down.";
+        self.either("pod-metrics", preflight.has_pod_metrics, yes, no, "Install metrics-server.");
         Some(())
     }
 }

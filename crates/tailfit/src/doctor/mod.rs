@@ -7,6 +7,7 @@ use anyhow::Result;
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Histogram, Percentile, Warning};
 use tailfit_inputs::Source;
+use tailfit_k8s::manifests::fetch_metrics;
 use tailfit_pipeline::{Calibrated, Gathered};
 use tailfit_report::doctor::{Check, Diagnosis, Status};
 use tailfit_sources::TimeRange;
@@ -16,8 +17,7 @@ use tailfit_sources::stores::Store;
 
 use crate::connect::TraceOrigin;
 use crate::output::{self, Finished};
-use crate::text::Column::{Name, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, gather};
 use checks::Doctor;
@@ -25,12 +25,10 @@ use checks::Doctor;
 pub fn run(args: &args::Doctor) -> Result<Finished> {
     let (mut doctor, range) = (Doctor::default(), args.live.range()?);
     if args.live.save_inputs.is_some() {
-        doctor.warnings.push(Warning::new(
-            "flags-ignored",
-            "doctor saves nothing. Give --save-inputs to plan.",
-        ));
+        let message = "doctor saves nothing. Give --save-inputs to plan.";
+        doctor.warnings.push(Warning::new("flags-ignored", message));
     }
-    output::note(&format!("Checking the sources, {range}"));
+    output::note(format!("Checking the sources, {range}"));
     let metrics = doctor.metrics(args, range);
     doctor.traces(args, range, metrics);
     doctor.cluster(args);
@@ -43,71 +41,43 @@ pub fn run(args: &args::Doctor) -> Result<Finished> {
 
 impl Doctor {
     fn metrics(&mut self, args: &args::Doctor, range: TimeRange) -> Option<FetchedMetrics> {
-        let (live, pairs) = (&args.live, &args.pairs);
-        let Some((url, namespace)) = live.prometheus.as_ref().zip(pairs.namespace.as_ref()) else {
-            self.skip(
-                "prometheus",
-                "No address was given.",
-                "Give --prometheus URL --namespace NAME.",
-            );
+        let args::Doctor { live, pairs: args::Pairs { namespace, map: pairs }, .. } = args;
+        let Some((url, namespace)) = live.prometheus.as_ref().zip(namespace.as_ref()) else {
+            let remedy = "Give --prometheus URL --namespace NAME.";
+            self.skip("prometheus", "No address was given.", remedy);
             return None;
         };
         let step = live.step.map(|step| step.as_secs_f64());
-        let queries = match live.queries {
-            Some(_) => self.need(
-                "queries",
-                live.queries(),
-                |_| "The file can be read.".into(),
-                "Fix the file.",
-            )?,
+        let found = |_: &_| "The file can be read.".into();
+        let queries = &match live.queries {
+            Some(_) => self.need("queries", live.queries(), found, "Fix the file.")?,
             None => live.queries().ok()?,
         };
-        let query = MetricsQuery {
-            namespace,
-            range,
-            step,
-            queries: &queries,
-            workloads: None,
-            pairs: &pairs.map,
-        };
+        let query = MetricsQuery { namespace, range, step, queries, workloads: None, pairs };
         let reached =
             live.access.prometheus(url).and_then(|it| Ok(query.reach(&it).map(|()| it)?));
         let remedy =
             "Check the address and credentials. From outside a cluster, use kubectl port-forward.";
         let endpoint = self.need("prometheus", reached, |it| format!("{it} answers."), remedy)?;
 
-        let remedy = "Add the spanmetrics connector to your OpenTelemetry Collector, or name your own counter in --queries.";
         let remedy = if live.queries.is_some() {
             "Try the query in Prometheus, and check its labels."
         } else {
-            remedy
+            "Add the spanmetrics connector to your OpenTelemetry Collector, or name your own counter in --queries."
         };
-        let requests = self.need(
-            "requests",
-            query.producer(&endpoint),
-            |it| format!("Counted by {it}."),
-            remedy,
-        );
+        let producer = query.producer(&endpoint);
+        let requests = self.need("requests", producer, |it| format!("Counted by {it}."), remedy);
         let remedy = "Check the namespace's name, and scrape /metrics/cadvisor on each kubelet.";
-        let cpu = self.need(
-            "cpu",
-            query.containers(&endpoint),
-            |it| format!("Measured for {} in that time.", counted(*it, "container")),
-            remedy,
-        );
+        let found =
+            |it: &usize| format!("Measured for {} in that time.", counted(*it, "container"));
+        let cpu = self.need("cpu", query.containers(&endpoint), found, remedy);
         requests.and(cpu)?;
         let found = |it: &FetchedMetrics| {
-            format!(
-                "Calls and CPU are paired for {}.",
-                listed(it.usage.iter().map(|row| &row.service))
-            )
+            let services = listed(it.usage.iter().map(|row| &row.service));
+            format!("Calls and CPU are paired for {services}.")
         };
-        let mut metrics = self.need(
-            "usage",
-            tailfit_k8s::manifests::fetch_metrics(&query, &endpoint),
-            found,
-            "If no service matches a workload, pair them by --map.",
-        )?;
+        let remedy = "If no service matches a workload, pair them by --map.";
+        let mut metrics = self.need("usage", fetch_metrics(&query, &endpoint), found, remedy)?;
         self.warnings.append(&mut metrics.warnings);
 
         let FetchedMetrics { traffic, manifests, .. } = &metrics;
@@ -120,32 +90,18 @@ impl Doctor {
             self.note("resolution", Status::Ok, finding, "");
         }
         let p95 = Histogram::pooled(&traffic.whole.routes).percentile(Percentile::P95);
-        let latency = p95
-            .map(|_| "Histograms reach past p95.".into())
-            .ok_or("No histogram reaches p95, so the twin cannot be checked.".into());
-        self.want(
-            "latency",
-            latency,
-            "Export a classic histogram with buckets up to your slowest requests.",
-        );
-        let throttling = match traffic.throttled.len() {
-            0 => {
-                Err("There are no CFS counters. That is right if no container has a CPU limit."
-                    .into())
-            }
-            count => Ok(format!("Counted for {}.", counted(count, "service"))),
-        };
-        self.want(
-            "throttling",
-            throttling,
-            "Keep container_cpu_cfs_periods_total and container_cpu_cfs_throttled_periods_total.",
-        );
-        let pods = manifests.as_ref().map(|_| "kube-state-metrics gives today's pods.".into());
-        self.want(
-            "pods",
-            pods.ok_or("Nothing gives today's replicas and requests.".into()),
-            "Install kube-state-metrics, or give --manifests to plan.",
-        );
+        let no = "No histogram reaches p95, so the twin cannot be checked.";
+        let remedy = "Export a classic histogram with buckets up to your slowest requests.";
+        self.either("latency", p95.is_some(), "Histograms reach past p95.", no, remedy);
+        let yes = format!("Counted for {}.", counted(traffic.throttled.len(), "service"));
+        let no = "There are no CFS counters. That is right if no container has a CPU limit.";
+        let remedy =
+            "Keep container_cpu_cfs_periods_total and container_cpu_cfs_throttled_periods_total.";
+        self.either("throttling", !traffic.throttled.is_empty(), &yes, no, remedy);
+        let yes = "kube-state-metrics gives today's pods.";
+        let no = "Nothing gives today's replicas and requests.";
+        let remedy = "Install kube-state-metrics, or give --manifests to plan.";
+        self.either("pods", manifests.is_some(), yes, no, remedy);
         Some(metrics)
     }
 
@@ -164,12 +120,8 @@ impl Doctor {
                 TraceOrigin::File(source) => gathered.traces.push(source),
                 TraceOrigin::Pushed(address) => {
                     let found = |_: &Receiver| format!("{address} is free to listen on.");
-                    self.need(
-                        "receiver",
-                        Receiver::bind(address),
-                        found,
-                        "Choose another HOST:PORT.",
-                    );
+                    let bound = Receiver::bind(address);
+                    self.need("receiver", bound, found, "Choose another HOST:PORT.");
                 }
                 TraceOrigin::Store(url) => {
                     let access = &args.live.access;
@@ -181,12 +133,8 @@ impl Doctor {
                     let fetched =
                         gather::fetch_traces(url, &args.live, &args.pairs, range, measured);
                     let remedy = "Check that the services export spans, and that --since reaches a time with traffic.";
-                    let (name, fetched) = self.need(
-                        "search",
-                        fetched,
-                        |_| format!("It has traces {range}."),
-                        remedy,
-                    )?;
+                    let found = |_: &_| format!("It has traces {range}.");
+                    let (name, fetched) = self.need("search", fetched, found, remedy)?;
                     gathered.traces.push(Source::memory(name, fetched.lines));
                 }
             }
@@ -202,16 +150,11 @@ impl Doctor {
         let calibrated = self.need("traces", gathered.calibrate(), found, remedy)?;
         self.warnings.extend(FLAGS.warnings(&calibrated.diagnostics));
 
-        let (have, need) = (
-            calibrated.app().trees_in(&calibrated.app().front_door()).count(),
-            Percentile::P95.requests_needed(),
-        );
+        let have = calibrated.app().trees_in(&calibrated.app().front_door()).count();
+        let need = Percentile::P95.requests_needed();
         let enough = format!("{} for a p95, which needs {need}.", counted(have, "request"));
-        self.want(
-            "sample",
-            if have >= need { Ok(enough) } else { Err(format!("Only {enough}")) },
-            "Use a longer --since, or trace more requests.",
-        );
+        let remedy = "Use a longer --since, or trace more requests.";
+        self.either("sample", have >= need, &enough, &format!("Only {enough}"), remedy);
         has_metrics.then_some(())?;
         let names = match calibrated.names(|id| calibrated.calibration.usage[id].is_none()) {
             Some(names) => Err(format!("The metrics have no usage for {names}.")),
@@ -223,16 +166,14 @@ impl Doctor {
 }
 
 fn text(diagnosis: &Diagnosis) -> Text {
-    let row =
-        |check: &Check| vec![check.status.to_string(), check.name.into(), check.finding.clone()];
+    let checks = Table::of(&diagnosis.checks)
+        .name("STATUS", |it| &it.status)
+        .name("CHECK", |it| it.name)
+        .prose("FINDING", |it| &it.finding);
     let remedy = |check: &Check| Some(format!("{}: {}", check.name, check.remedy.as_ref()?));
     let is_skipped = |check: &&Check| check.status == Status::Skipped;
-    let mut text = Text::default();
-    text.table(
-        &[Name("STATUS"), Name("CHECK"), Prose("FINDING")],
-        diagnosis.checks.iter().map(row),
-    )
-    .list("To fix", diagnosis.checks.iter().filter(|it| !is_skipped(it)).filter_map(remedy))
-    .list("To check more", diagnosis.checks.iter().filter(is_skipped).filter_map(remedy));
-    text
+    Text::default()
+        .table(checks)
+        .list("To fix", diagnosis.checks.iter().filter(|it| !is_skipped(it)).filter_map(remedy))
+        .list("To check more", diagnosis.checks.iter().filter(is_skipped).filter_map(remedy))
 }

@@ -11,17 +11,14 @@ use tailfit_report::html;
 
 use super::load;
 use crate::args::failures::Eval;
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{output, page};
 
 pub fn run(args: &Eval) -> Result<()> {
     args.report.check([&args.model, &args.data])?;
     let mut warnings = Vec::new();
-    let (model, data) = (
-        load::model(&args.model, &mut warnings)?,
-        load::windows(&args.data, &args.families, true)?,
-    );
+    let model = load::model(&args.model, &mut warnings)?;
+    let data = load::windows(&args.data, &args.families, true)?;
     let probabilities = score::truth(&data.windows).and_then(|_| model.predict(&data));
     let result =
         evaluate(&model, &data, &probabilities.with_context(|| args.data.display().to_string())?);
@@ -30,9 +27,10 @@ pub fn run(args: &Eval) -> Result<()> {
     let message =
         format!("The model does not know {unknown}, so those windows all count as wrong.");
     warnings.extend((!unknown.is_empty()).then(|| Warning::new("class-unknown", message)));
-    let written = page::save(args.report.report.as_deref(), || html::failures(&result, &warnings))?;
+    let report = args.report.report.as_deref();
+    page::save(report, || html::failures(&result, &warnings))?;
     output::show(args.format.get(), &result, &warnings, render)?;
-    written.announce();
+    page::announce(report);
     Ok(())
 }
 
@@ -73,23 +71,15 @@ pub fn evaluate(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> 
 }
 
 fn render(result: &Evaluation) -> Text {
-    let labels = result.confusion.labels.iter().map(|it| Number(it));
-    let columns: Vec<_> = [Name("TRUE \\ PREDICTED")]
-        .into_iter()
-        .chain(labels)
-        .chain([Number("RECALL"), Number("PRECISION")])
-        .collect();
-    let row = |(class, counts): (&Class, &Vec<usize>)| {
-        let counts = counts.iter().map(usize::to_string);
-        [class.label.clone()]
-            .into_iter()
-            .chain(counts)
-            .chain([tenths(class.recall), tenths(class.precision)])
-            .collect()
-    };
-    let mut text = Text::default();
-    text.lines([result.headline()])
-        .table(&columns, result.classes.iter().zip(&result.confusion.counts).map(row))
-        .lines(result.alarms.iter().map(Alarm::verdict));
-    text
+    let Confusion { labels, counts } = &result.confusion;
+    let mut table = Table::of(result.classes.iter().zip(counts))
+        .name("TRUE \\ PREDICTED", |(class, _)| &class.label);
+    for (at, label) in labels.iter().enumerate() {
+        table = table.number(label, |(_, counts)| counts[at]);
+    }
+    table = table
+        .number("RECALL", |(class, _)| tenths(class.recall))
+        .number("PRECISION", |(class, _)| tenths(class.precision));
+    let verdicts = result.alarms.iter().map(Alarm::verdict);
+    Text::default().line(result.headline()).table(table).lines(verdicts)
 }

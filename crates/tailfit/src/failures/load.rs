@@ -61,10 +61,8 @@ pub fn data_warnings(model: &Model, data: &Sequences) -> impl Iterator<Item = Wa
     let message = format!(
         "The values of {strange} are far from those that the model learned from. Check their unit."
     );
-    slot_warning(model, data.slot)
-        .into_iter()
-        .chain(empty_warning(data))
-        .chain((!strange.is_empty()).then(|| Warning::new("values-strange", message)))
+    let values = (!strange.is_empty()).then(|| Warning::new("values-strange", message));
+    [slot_warning(model, data.slot), empty_warning(data), values].into_iter().flatten()
 }
 
 fn empty_warning(data: &Sequences) -> Option<Warning> {
@@ -94,11 +92,8 @@ fn slot_warning(model: &Model, slot: Option<Millis>) -> Option<Warning> {
 
 impl Scope {
     pub fn containers<'a>(&'a self, endpoint: &'a Endpoint) -> Containers<'a> {
-        Containers {
-            endpoint,
-            namespace: self.namespace.as_deref(),
-            name: self.container.as_deref(),
-        }
+        let (namespace, name) = (self.namespace.as_deref(), self.container.as_deref());
+        Containers { endpoint, namespace, name }
     }
 }
 

@@ -13,8 +13,7 @@ use tailfit_report::figures::tenths;
 use super::load;
 use crate::args::Since;
 use crate::args::failures::{Predict, Scope};
-use crate::text::Column::{Name, Number, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{connect, output};
 
 pub fn run(args: &Predict) -> Result<()> {
@@ -39,34 +38,26 @@ pub fn run(args: &Predict) -> Result<()> {
 fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Vec<Prediction>> {
     let endpoint = args.scope.access.prometheus(args.prometheus.as_deref().unwrap_or_default())?;
     let end = connect::range(Since::Before(Duration::from_secs(1)), args.scope.until)?.end;
-    let history = args.scope.containers(&endpoint).recent(
-        end,
-        model.steps(),
-        model.slot.unwrap_or_default(),
-    )?;
+    let slot = model.slot.unwrap_or_default();
+    let history = args.scope.containers(&endpoint).recent(end, model.steps(), slot)?;
     let (runs, data) = model.present(&history);
+    let seconds = history.slot.seconds();
     ensure!(
         !runs.is_empty(),
-        "{endpoint}: no such container has run for three slots of {} s",
-        history.slot.seconds()
+        "{endpoint}: no such container has run for three slots of {seconds} s"
     );
     warnings.extend(load::data_warnings(model, &data).chain(load::unlimited(runs.into_iter())));
-    let each = predict(model, &data)?.into_iter().zip(model.risks(&history)?);
-    Ok(each
-        .map(|(prediction, risk)| Prediction {
-            advice: risk.advice(),
-            warning: risk.warning,
-            ..prediction
-        })
-        .collect())
+    let mut predictions = predict(model, &data)?;
+    for (prediction, risk) in predictions.iter_mut().zip(model.risks(&history)?) {
+        (prediction.advice, prediction.warning) = (risk.advice(), risk.warning);
+    }
+    Ok(predictions)
 }
 
 fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, DataError> {
     let all = model.predict(data)?;
-    let drivers = model.drivers(
-        data,
-        &Vec::from_iter(all.iter().map(|it| model.warning(it).unwrap_or(likeliest(it)))),
-    )?;
+    let shown = Vec::from_iter(all.iter().map(|it| model.warning(it).unwrap_or(likeliest(it))));
+    let drivers = model.drivers(data, &shown)?;
     let each =
         data.windows.iter().zip(all).zip(drivers).map(|((window, all), drivers)| Prediction {
             id: window.id.clone(),
@@ -83,24 +74,17 @@ fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, DataError
 }
 
 fn render(Predictions { predictions }: &Predictions) -> Text {
-    let row = |it: &Prediction| {
-        let chance = |label: &String| tenths(it.probabilities.get(label).copied());
-        let warning = it.warning.as_ref().map(|label| format!("{label} {}", chance(label)));
-        vec![
-            it.id.clone(),
-            it.label.clone(),
-            chance(&it.label),
-            warning.unwrap_or_default(),
-            listed(it.drivers.iter().map(|it| &it.channel)),
-        ]
-    };
+    let chance = |it: &Prediction, label: &String| tenths(it.probabilities.get(label).copied());
+    let warning =
+        |it: &Prediction| it.warning.as_ref().map(|label| format!("{label} {}", chance(it, label)));
+    let table = Table::of(predictions)
+        .name("ID", |it| &it.id)
+        .name("LIKELIEST", |it| &it.label)
+        .number("CHANCE", |it| chance(it, &it.label))
+        .name("WARNING", |it| warning(it).unwrap_or_default())
+        .prose("JUDGED BY", |it| listed(it.drivers.iter().map(|it| &it.channel)));
+    let advice = |it: &Prediction| Some(format!("{}: {}", it.id, it.advice.as_ref()?));
     let warned = predictions.iter().filter(|it| it.warning.is_some()).count();
-    let mut text = Text::default();
-    text.table(
-        &[Name("ID"), Name("LIKELIEST"), Number("CHANCE"), Name("WARNING"), Prose("JUDGED BY")],
-        predictions.iter().map(row),
-    )
-    .lines(predictions.iter().filter_map(|it| Some(format!("{}: {}", it.id, it.advice.as_ref()?))))
-    .lines([format!("{} among {}.", counted(warned, "warning"), predictions.len())]);
-    text
+    let summary = format!("{} among {}.", counted(warned, "warning"), predictions.len());
+    Text::default().table(table).lines(predictions.iter().filter_map(advice)).line(summary)
 }

@@ -10,18 +10,15 @@ use tailfit_report::failures::{Count, Recorded};
 
 use crate::args::failures::Record;
 use crate::progress::stage;
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{connect, files, output};
 
 const USUAL_LEAD: usize = 10;
 
 pub fn run(args: &Record) -> Result<()> {
     files::check_writable(&args.save, [])?;
-    let (endpoint, range) = (
-        args.scope.access.prometheus(&args.prometheus)?,
-        connect::range(args.since, args.scope.until)?,
-    );
+    let endpoint = args.scope.access.prometheus(&args.prometheus)?;
+    let range = connect::range(args.since, args.scope.until)?;
     let slot = Millis::from_seconds(args.slot.as_secs_f64());
     let lead = args.lead.map_or(USUAL_LEAD, |it| it.div_duration_f64(args.slot).ceil() as usize);
     let history = stage("Fetching the history", 0, |_| {
@@ -39,14 +36,10 @@ pub fn run(args: &Record) -> Result<()> {
         data.windows.iter().filter_map(|it| it.label.as_ref()).chain(history.ends.keys()).collect();
     let count = |label: &String| {
         let own = data.only(|it| it.label.as_ref() == Some(label));
+        let (windows, containers) = (own.windows.len(), own.containers());
         let without_window =
-            history.ends.get(label).map_or(0, |all| all.saturating_sub(own.containers()));
-        Count {
-            label: label.clone(),
-            windows: own.windows.len(),
-            containers: own.containers(),
-            without_window,
-        }
+            history.ends.get(label).map_or(0, |all| all.saturating_sub(containers));
+        Count { label: label.clone(), windows, containers, without_window }
     };
     let result = Recorded {
         channels: data.channels.clone(),
@@ -61,17 +54,14 @@ pub fn run(args: &Record) -> Result<()> {
     }
     warnings.extend(super::load::unlimited(history.runs.iter()));
     output::show(args.format.get(), &result, &warnings, |it| {
-        let row = |it: &Count| {
-            [it.label.clone()]
-                .into_iter()
-                .chain([it.windows, it.containers, it.without_window].map(|it| it.to_string()))
-                .collect()
-        };
-        let mut text = Text::default();
-        text.table(&[Name("LABEL"), Number("WINDOWS"), Number("CONTAINERS"), Number("ENDED TOO SOON")], it.classes.iter().map(row)).lines([
+        let table = Table::of(&it.classes)
+            .name("LABEL", |it| &it.label)
+            .number("WINDOWS", |it| it.windows)
+            .number("CONTAINERS", |it| it.containers)
+            .number("ENDED TOO SOON", |it| it.without_window);
+        Text::default().table(table).lines([
             format!("A window is labelled with how its container ended, if the end came {lead_s} to {} s after the window.", slot.seconds() * horizon(lead) as f64),
             format!("The windows are in {}.", args.save.display()),
-        ]);
-        text
+        ])
     })
 }

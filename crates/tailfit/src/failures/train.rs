@@ -10,8 +10,7 @@ use tailfit_report::figures::tenths;
 use super::{eval, load};
 use crate::args::failures::{Augment, Method, Train};
 use crate::progress::stage;
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{files, output};
 
 /// A class with fewer containers is too rare for cross-validation.
@@ -31,23 +30,14 @@ pub fn run(args: &Train) -> Result<()> {
     if matches!(args.method, Method::Forest | Method::Minirocket)
         && (args.activation.is_some() || args.augment == Some(Augment::DgwSd))
     {
-        warnings.push(Warning::new(
-            "flags-ignored",
-            "--augment and --activation are only for networks.",
-        ));
+        let message = "--augment and --activation are only for networks.";
+        warnings.push(Warning::new("flags-ignored", message));
     }
-    let rare = listed(
-        model
-            .labels
-            .iter()
-            .filter(|label| data.only(|it| it.label.as_ref() == Some(label)).containers() < RARE),
-    );
-    warnings.extend((!rare.is_empty()).then(|| {
-        Warning::new(
-            "class-rare",
-            format!("Fewer than {RARE} containers show {rare}, which is little to learn from."),
-        )
-    }));
+    let containers = |label| data.only(|it| it.label.as_ref() == Some(label)).containers();
+    let rare = listed(model.labels.iter().filter(|label| containers(*label) < RARE));
+    let message =
+        format!("Fewer than {RARE} containers show {rare}, which is little to learn from.");
+    warnings.extend((!rare.is_empty()).then(|| Warning::new("class-rare", message)));
     if tailfit_failures::score::failures(&model.labels).is_empty() {
         let message = "The model classifies, and never warns. For warnings, one label must be a failure, and another Running, Completed, normal, healthy or ok.";
         warnings.push(Warning::new("never-warns", message));
@@ -60,11 +50,8 @@ pub fn run(args: &Train) -> Result<()> {
         |probabilities| Answers { windows: &data.windows, labels: &model.labels, probabilities };
     let candidates = trained.candidates.iter().map(|(method, probabilities)| {
         let confusion = answers(probabilities).confusion();
-        Candidate {
-            method: method.name(),
-            accuracy: confusion.accuracy(),
-            macro_f1: confusion.macro_f1(),
-        }
+        let (accuracy, macro_f1) = (confusion.accuracy(), confusion.macro_f1());
+        Candidate { method: method.name(), accuracy, macro_f1 }
     });
     let result = Trained {
         methods: model.methods().map(|it| it.name()).collect(),
@@ -73,33 +60,20 @@ pub fn run(args: &Train) -> Result<()> {
         validation: trained.left_out.as_ref().map(|it| eval::evaluate(model, &data, it)),
     };
     output::show(args.format.get(), &result, &warnings, |it| {
-        let mut text = Text::default();
+        let (mut text, methods) = (Text::default(), listed(&it.methods));
         if let Some(validation) = &it.validation {
-            let row = |it: &Candidate| {
-                vec![it.method.into(), tenths(it.accuracy), format!("{:.3}", it.macro_f1)]
-            };
-            text.lines([format!("In cross-validation, with whole {} left out:", it.left_out)])
-                .table(
-                    &[Name("METHOD"), Number("ACCURACY"), Number("MACRO-F1")],
-                    it.candidates.iter().map(row),
-                )
-                .lines((it.candidates.len() > 1).then(|| {
-                    format!(
-                        "The probabilities fit best, by cross-entropy, with {}:",
-                        listed(&it.methods)
-                    )
-                }))
-                .lines(
-                    [validation.headline()]
-                        .into_iter()
-                        .chain(validation.alarms.iter().map(|it| it.verdict())),
-                );
+            let table = Table::of(&it.candidates)
+                .name("METHOD", |it| it.method)
+                .number("ACCURACY", |it| tenths(it.accuracy))
+                .number("MACRO-F1", |it| format!("{:.3}", it.macro_f1));
+            let best = format!("The probabilities fit best, by cross-entropy, with {methods}:");
+            let verdicts = validation.alarms.iter().map(|it| it.verdict());
+            text = text
+                .line(format!("In cross-validation, with whole {} left out:", it.left_out))
+                .table(table)
+                .lines((it.candidates.len() > 1).then_some(best))
+                .lines([validation.headline()].into_iter().chain(verdicts));
         }
-        text.lines([format!(
-            "The model uses {}, and is in {}.",
-            listed(&it.methods),
-            args.save.display()
-        )]);
-        text
+        text.line(format!("The model uses {methods}, and is in {}.", args.save.display()))
     })
 }

@@ -10,8 +10,7 @@ use tailfit_report::functions as report;
 
 use super::load;
 use crate::args::functions::Init;
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{files, output};
 
 /// For a function of whose load nothing is known.
@@ -19,26 +18,20 @@ const GUESSED_RATE: Rps = Rps(1.0);
 
 /// Writes `config` with the nodes of `pool`, and with every objective stated.
 pub fn save(path: &Path, mut config: PoolConfig, pool: &Pool) -> Result<()> {
-    config
-        .functions
-        .iter_mut()
-        .zip(&pool.functions)
-        .for_each(|(stated, it)| stated.objective = Some(it.objective));
+    for (stated, function) in config.functions.iter_mut().zip(&pool.functions) {
+        stated.objective = Some(function.objective);
+    }
     let &Pool { nodes, node_cpu, node_memory, .. } = pool;
-    files::save(
-        path,
-        write_pool(&PoolConfig { nodes, node_cpu, node_memory, ..config })?.as_bytes(),
-    )
+    let yaml = write_pool(&PoolConfig { nodes, node_cpu, node_memory, ..config })?;
+    files::save(path, yaml.as_bytes())
 }
 
 pub fn run(args: &Init) -> Result<()> {
     files::check_writable(&args.save, args.workload.iter().chain([&args.table]))?;
     let (mut warnings, table) = (Vec::new(), args.table.display().to_string());
     let rows = read_functions(&args.table.as_path().into(), &mut warnings)?;
-    let config = PoolConfig::without_nodes(
-        rows.iter().map(|it| it.function.clone()).collect(),
-        !args.no_gateway,
-    );
+    let functions = rows.iter().map(|it| it.function.clone()).collect();
+    let config = PoolConfig::without_nodes(functions, !args.no_gateway);
     let pool = Pool::new(&config).context(table.clone())?;
     let workload = match &args.workload {
         Some(path) => load::workload(path, &pool, &mut warnings)?,
@@ -47,12 +40,11 @@ pub fn run(args: &Init) -> Result<()> {
                 "The pool is sized for each function's mean rate, or {GUESSED_RATE} where the table has none. Give --workload to size it for the peak."
             );
             warnings.push(Warning::new("pool-guessed", message));
+            let columns = rows.iter().map(|it| it.function.name.clone()).collect();
+            let rates = rows.iter().map(|it| it.rate.unwrap_or(GUESSED_RATE)).collect();
             LoadProfile {
-                columns: rows.iter().map(|it| it.function.name.clone()).collect(),
-                rows: vec![(
-                    Millis::ZERO,
-                    rows.iter().map(|it| it.rate.unwrap_or(GUESSED_RATE)).collect(),
-                )],
+                columns,
+                rows: vec![(Millis::ZERO, rates)],
                 end: Millis::from_seconds(60.0),
             }
         }
@@ -74,20 +66,12 @@ pub fn run(args: &Init) -> Result<()> {
         functions: pool.functions.iter().map(function).collect(),
     };
     output::show(args.format.get(), &result, &warnings, |it| {
-        let rows = it
-            .functions
-            .iter()
-            .map(|it| vec![it.name.clone(), it.p99_ms.to_string(), it.objective_ms.to_string()]);
-        let mut text = Text::default();
-        text.table(&[Name("FUNCTION"), Number("WARM P99"), Number("OBJECTIVE")], rows).lines([
-            format!(
-                "The peak needs {:.1} cores, and the pool has {} × {}. Edit {} to match your own.",
-                it.peak_cpu.0,
-                it.nodes,
-                it.node_cpu.0,
-                args.save.display()
-            ),
-        ]);
-        text
+        let table = Table::of(&it.functions)
+            .name("FUNCTION", |it| &it.name)
+            .number("WARM P99", |it| it.p99_ms)
+            .number("OBJECTIVE", |it| it.objective_ms);
+        let (peak, file) = (it.peak_cpu.0, args.save.display());
+        Text::default().table(table).line(format!(
+"The peak needs {peak:.1} cores, and the pool has {} × {}. Edit {file} to match your own.", it.nodes, it.node_cpu.0))
     })
 }

@@ -1,5 +1,6 @@
 //! Reads a pool, its workload and a policy, and checks that they belong together.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -47,45 +48,32 @@ pub fn workload(path: &Path, pool: &Pool, warnings: &mut Vec<Warning>) -> Result
         if is_total_of_one { Some(0) } else { best_match(column, names().enumerate()) }
     };
     let owners: Vec<Option<usize>> = read.columns.iter().map(owner).collect();
-    let mut used: Vec<usize> = owners.iter().flatten().copied().collect();
-    used.sort_unstable();
-    used.dedup();
-    ensure!(
-        !used.is_empty(),
-        "{file}: has no column for {}, only {}",
-        listed(names()),
-        listed(&read.columns)
-    );
+    let used: BTreeSet<usize> = owners.iter().flatten().copied().collect();
+    let (wanted, present) = (listed(names()), listed(&read.columns));
+    ensure!(!used.is_empty(), "{file}: has no column for {wanted}, only {present}");
 
     let unused =
         listed(read.columns.iter().zip(&owners).filter(|(_, it)| it.is_none()).map(|(it, _)| it));
     let message =
         format!("{file}: the pool has no function for {unused}, so those rates are left out.");
     warnings.extend((!unused.is_empty()).then(|| Warning::new("columns-ignored", message)));
-    let idle = listed(
-        names().enumerate().filter(|(at, _)| used.binary_search(at).is_err()).map(|(_, it)| it),
-    );
+    let idle = listed(names().enumerate().filter(|(at, _)| !used.contains(at)).map(|(_, it)| it));
     let message = format!("{file}: has no column for {idle}, so no requests come for them.");
     warnings.extend((!idle.is_empty()).then(|| Warning::new("functions-idle", message)));
 
     let row = |(start, rates): &(Millis, Vec<Rps>)| {
         let mut own = vec![Rps::ZERO; pool.functions.len()];
-        owners
-            .iter()
-            .zip(rates)
-            .for_each(|(owner, rate)| owner.iter().for_each(|at| own[*at] += *rate));
+        for (owner, rate) in owners.iter().zip(rates) {
+            owner.iter().for_each(|at| own[*at] += *rate);
+        }
         (*start, used.iter().map(|at| own[*at]).collect())
     };
     let columns = used.iter().map(|at| pool.functions[*at].name.clone()).collect();
     let workload =
         LoadProfile { columns, rows: read.rows.iter().map(row).collect(), end: read.end };
-    let peak = workload.peak();
+    let (peak, most) = (workload.peak(), *RATES.end());
     ensure!(peak > Rps::ZERO, "{file}: every rate is zero");
-    ensure!(
-        peak.0 <= *RATES.end(),
-        "{file}: a peak of {peak} cannot be simulated; the most is {}",
-        RATES.end()
-    );
+    ensure!(peak.0 <= most, "{file}: a peak of {peak} cannot be simulated; the most is {most}");
     Ok(workload)
 }
 

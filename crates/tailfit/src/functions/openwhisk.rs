@@ -14,8 +14,7 @@ use tailfit_sources::openwhisk::{Fetched, OpenWhisk};
 use super::init;
 use crate::args::functions as args;
 use crate::progress::stage;
-use crate::text::Column::{Name, Number, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{connect, files, output};
 
 const SAVED: [&str; 2] = ["pool.yaml", "workload.csv"];
@@ -58,16 +57,11 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
     }
 
     let recommendations = recommend_all(&all, &server, &args.objective, &mut warnings)?;
-    ensure!(
-        !recommendations.is_empty(),
-        "{endpoint}: no action that still exists answered {range}"
-    );
-    let workload =
-        actions::workload(&Vec::from_iter(recommendations.iter().map(|it| it.action)), from, to);
-    let config = PoolConfig::without_nodes(
-        recommendations.iter().map(|it| it.config.clone()).collect(),
-        true,
-    );
+    let ran = Vec::from_iter(recommendations.iter().map(|it| it.action));
+    ensure!(!ran.is_empty(), "{endpoint}: no action that still exists answered {range}");
+    let workload = actions::workload(&ran, from, to);
+    let functions = recommendations.iter().map(|it| it.config.clone()).collect();
+    let config = PoolConfig::without_nodes(functions, true);
     let pool = Pool::new(&config)?.sized_for(&workload, USUAL_HEADROOM);
     if let Some(folder) = &args.save {
         let [pool_file, workload_file] = SAVED.map(|name| folder.join(name));
@@ -80,12 +74,8 @@ pub fn run(args: &args::OpenWhisk) -> Result<()> {
     let each = recommendations.into_iter().zip(&pool.functions).zip(&score.functions);
     let actions =
         each.map(|((it, function), score)| result(it, function.objective, score.attainment));
-    output::show(
-        args.format.get(),
-        &report::Actions { actions: actions.collect() },
-        &warnings,
-        render,
-    )
+    let result = report::Actions { actions: actions.collect() };
+    output::show(args.format.get(), &result, &warnings, render)
 }
 
 fn recommend_all<'a>(
@@ -158,40 +148,25 @@ fn render(result: &report::Actions) -> Text {
     let change = |now: f64, then: f64| {
         if now == then { format!("{now}") } else { format!("{now} → {then}") }
     };
-    let action = |it: &report::Action| {
-        vec![
-            it.name.clone(),
-            it.objective_ms.to_string(),
-            requests_met(it.measured_attainment),
-            it.attainment.map(requests_met).unwrap_or_default(),
-            change(it.memory_mb.0, it.recommended_memory_mb.0),
-            change(it.timeout_ms.0, it.recommended_timeout_ms.0),
-            it.reason.clone(),
-        ]
-    };
+    let actions = Table::of(&result.actions)
+        .name("ACTION", |it| &it.name)
+        .number("OBJECTIVE", |it| it.objective_ms)
+        .number("IN TIME", |it| requests_met(it.measured_attainment))
+        .number("REPLAYED", |it| it.attainment.map(requests_met).unwrap_or_default())
+        .number("MEMORY MB", |it| change(it.memory_mb.0, it.recommended_memory_mb.0))
+        .number("TIME-OUT MS", |it| change(it.timeout_ms.0, it.recommended_timeout_ms.0))
+        .prose("WHY", |it| &it.reason);
     let time = |it: Option<Millis>| it.map(|it| it.to_string()).unwrap_or_default();
-    let size = |name: &String, it: &report::Size| {
-        vec![
-            name.clone(),
-            it.memory_mb.0.to_string(),
-            it.warm_runs.to_string(),
-            time(it.warm_ms),
-            it.cold_runs.to_string(),
-            time(it.cold_start_ms),
-        ]
-    };
-    let mut text = Text::default();
-    text.table(
-        &[Name("ACTION"), Number("OBJECTIVE"), Number("IN TIME"), Number("REPLAYED"), Number("MEMORY MB"), Number("TIME-OUT MS"), Prose("WHY")],
-        result.actions.iter().map(action),
-    )
-    .table(
-        &[Name("ACTION"), Number("MEMORY MB"), Number("WARM RUNS"), Number("MEDIAN"), Number("COLD RUNS"), Number("COLD ADDS")],
-        result.actions.iter().flat_map(|action| action.sizes.iter().map(|it| size(&action.name, it))),
-    )
-    .lines([
+    let sizes = result.actions.iter().flat_map(|it| it.sizes.iter().map(|size| (&it.name, size)));
+    let sizes = Table::of(sizes)
+        .name("ACTION", |(name, _)| name)
+        .number("MEMORY MB", |(_, it)| it.memory_mb.0)
+        .number("WARM RUNS", |(_, it)| it.warm_runs)
+        .number("MEDIAN", |(_, it)| time(it.warm_ms))
+        .number("COLD RUNS", |(_, it)| it.cold_runs)
+        .number("COLD ADDS", |(_, it)| time(it.cold_start_ms));
+    Text::default().table(actions).table(sizes).lines([
         "IN TIME was measured. REPLAYED is simulated, at the recommended limits.",
         "Nothing was changed. A change of limits makes an action's containers cold, so make it in a quiet hour.",
-    ]);
-    text
+    ])
 }

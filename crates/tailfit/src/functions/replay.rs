@@ -25,35 +25,24 @@ pub fn run(args: &Replay) -> Result<()> {
     let (pool, workload) = args.files.load(&mut warnings)?;
     let policy = load::policy(args.policy.as_deref())?;
     if let Some(path) = &args.policy {
-        let unserved: Vec<&str> = pool
-            .functions
-            .iter()
-            .map(|it| it.name.as_str())
-            .filter(|it| !policy.serves(it))
-            .collect();
+        let names = pool.functions.iter().map(|it| it.name.as_str());
+        let unserved: Vec<&str> = names.filter(|it| !policy.serves(it)).collect();
         let lack = format!("{}: has no agent for {}", path.display(), listed(&unserved));
         ensure!(
             unserved.len() < pool.functions.len(),
             "{lack}. A policy of {} serves only the functions that it was trained on",
             policy.method.name()
         );
-        warnings.extend(
-            (!unserved.is_empty()).then(|| {
-                Warning::new("agents-missing", format!("{lack}, which get the safe rule."))
-            }),
-        );
+        let message = format!("{lack}, which get the safe rule.");
+        warnings.extend((!unserved.is_empty()).then(|| Warning::new("agents-missing", message)));
     }
     let workload = load::busiest(workload, pool.functions.len(), args.budget, &mut warnings);
 
-    let runner = Runner {
-        args,
-        comparison: Comparison {
-            pool: &pool,
-            workload: &workload,
-            seed: args.seed.seed,
-            progress: &Silent,
-        },
-    };
+    let comparison =
+        Comparison { pool: &pool, workload: &workload, seed: args.seed.seed, progress: &Silent };
+    let rounds =
+        args.rounds.map_or(Method::Ppo.usual_rounds(pool.functions.len()), |it| it as usize);
+    let runner = Runner { comparison, thrift: args.thrift, rounds };
     let mut played = vec![(policy.method.name().to_owned(), runner.policy(&policy)?)];
     for rival in args.rivals() {
         let name = rival.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default();
@@ -74,16 +63,17 @@ pub fn run(args: &Replay) -> Result<()> {
         percent(TUNED_ATTAINMENT)
     );
     warnings.extend((!short.is_empty()).then(|| Warning::new("rival-falls-short", message)));
-    let written =
-        page::save(args.report.report.as_deref(), || html::functions(&result, &warnings))?;
+    let report = args.report.report.as_deref();
+    page::save(report, || html::functions(&result, &warnings))?;
     output::show(args.format.get(), &result, &warnings, result::render)?;
-    written.announce();
+    page::announce(report);
     Ok(())
 }
 
 struct Runner<'a> {
-    args: &'a Replay,
     comparison: Comparison<'a>,
+    thrift: Option<Thrift>,
+    rounds: usize,
 }
 
 impl Runner<'_> {
@@ -94,21 +84,13 @@ impl Runner<'_> {
     }
 
     fn policy(&self, policy: &Policy) -> Result<Outcome, PoolError> {
-        match (policy.method, self.args.thrift) {
+        match (policy.method, self.thrift) {
             (Method::Shared, None) => self.tuned(
                 "Tuning ma-ppo",
                 &comparison::by_thrift(|thrift| Agents::new(policy, self.comparison.pool, thrift)),
             ),
             (_, thrift) => self.comparison.play_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
         }
-    }
-
-    fn rounds(&self) -> usize {
-        self.args
-            .rounds
-            .map_or(Method::Ppo.usual_rounds(self.comparison.pool.functions.len()), |it| {
-                it as usize
-            })
     }
 
     fn train(
@@ -118,7 +100,7 @@ impl Runner<'_> {
         progress: &dyn Progress,
     ) -> Result<Policy, PoolError> {
         let Comparison { workload, seed, .. } = self.comparison;
-        TrainingConfig { pool, workload, reward: Reward::default(), rounds: self.rounds(), seed }
+        TrainingConfig { pool, workload, reward: Reward::default(), rounds: self.rounds, seed }
             .train(method, &mut |_, _| progress.step())
     }
 
@@ -126,16 +108,14 @@ impl Runner<'_> {
     fn rival(&self, rival: Rival) -> Result<Option<Outcome>> {
         let pool = self.comparison.pool;
         let trained = |label, method| {
-            self.policy(&stage(label, self.rounds(), |progress| {
-                self.train(method, pool, progress)
-            })?)
+            self.policy(&stage(label, self.rounds, |progress| self.train(method, pool, progress))?)
         };
         let outcome = match rival {
             Rival::MaPpo | Rival::Shipped => self.policy(&Policy::shipped()?),
             Rival::Ppo => trained("Training ppo", Method::Ppo),
             Rival::MaPpoPaper => trained("Training ma-ppo-paper", Method::MaPpo),
             Rival::Isolated => {
-                stage("Training isolated", self.rounds() * pool.functions.len(), |progress| {
+                stage("Training isolated", self.rounds * pool.functions.len(), |progress| {
                     self.comparison.play_isolated(|alone| self.train(Method::Ppo, alone, progress))
                 })
             }

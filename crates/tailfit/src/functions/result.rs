@@ -8,8 +8,7 @@ use tailfit_functions::{Function, FunctionScore, timeline_step};
 use tailfit_report::figures::{requests_met, setting};
 use tailfit_report::functions as report;
 
-use crate::text::Column::{Name, Number, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 
 /// A larger pool's table has only the functions that miss most.
 const MOST_FUNCTIONS: usize = 30;
@@ -47,13 +46,10 @@ pub fn of(comparison: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report
     let rate = |at: u32| Rps(rounded(workload.mean(step * at.into(), step * (at + 1).into()).0));
     let assumptions = [
         "Every figure is simulated. Requests come at random at the workload's rates, and a container serves one at a time.",
-        match pool.functions.iter().any(|it| it.behind_gateway) {
-            true => {
-                "A gateway holds each request until a container is free, and can start one for it."
-            }
-            false => {
-                "Each request goes to a random ready container and waits there, as behind a Kubernetes Service."
-            }
+        if pool.functions.iter().any(|it| it.behind_gateway) {
+            "A gateway holds each request until a container is free, and can start one for it."
+        } else {
+            "Each request goes to a random ready container and waits there, as behind a Kubernetes Service."
         },
         "Cost is container time, idle and starting included, times the larger of request and use. Only the CPU requests must fit in the pool, so the cost can exceed the pool's size.",
         "A tuned controller has its cheapest setting that serves 99% of requests in time, found on other arrivals.",
@@ -69,60 +65,33 @@ pub fn of(comparison: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report
 }
 
 pub fn render(replay: &report::Replay) -> Text {
-    let controller = |it: &report::Controller| {
-        vec![
-            it.name.clone(),
-            format!("{:.2}", it.mean_cpu.0),
-            format!("{:.2}", it.core_hours),
-            format!("{:.0}", it.memory_mib.0),
-            requests_met(it.attainment),
-            setting(&it.setting, it.tuning_reached),
-        ]
-    };
-    let columns = [
-        Name("CONTROLLER"),
-        Number("CORES"),
-        Number("CORE-HOURS"),
-        Number("MIB"),
-        Number("IN TIME"),
-        Prose("SETTING"),
-    ];
-    let mut text = Text::default();
-    text.lines([replay.headline()])
-        .table(&columns, replay.controllers.iter().map(controller))
-        .lines(replay.verdicts());
+    let controllers = Table::of(&replay.controllers)
+        .name("CONTROLLER", |it| &it.name)
+        .number("CORES", |it| format!("{:.2}", it.mean_cpu.0))
+        .number("CORE-HOURS", |it| format!("{:.2}", it.core_hours))
+        .number("MIB", |it| format!("{:.0}", it.memory_mib.0))
+        .number("IN TIME", |it| requests_met(it.attainment))
+        .prose("SETTING", |it| setting(&it.setting, it.tuning_reached));
+    let mut text =
+        Text::default().line(replay.headline()).table(controllers).lines(replay.verdicts());
     if let Some(ours) = replay.controllers.first() {
         let mut functions: Vec<&report::Function> = ours.functions.iter().collect();
         functions.sort_by(|a, b| a.attainment.total_cmp(&b.attainment));
         let left_out = functions.split_off(MOST_FUNCTIONS.min(functions.len())).len();
-        let row = |it: &&report::Function| {
-            let figures = if it.requests > 0 {
-                [it.p99(), requests_met(it.attainment)]
-            } else {
-                Default::default()
-            };
-            [
-                [it.name.clone(), it.requests.to_string()],
-                [format!("{:.2}", it.mean_cpu.0), it.objective_ms.to_string()],
-                figures,
-            ]
-            .concat()
-        };
-        let columns = [
-            Name("FUNCTION"),
-            Number("REQUESTS"),
-            Number("CORES"),
-            Number("OBJECTIVE"),
-            Number("P99"),
-            Number("IN TIME"),
-        ];
-        text.lines([format!("Each function under {}:", ours.name)])
-            .table(&columns, functions.iter().map(row))
-            .lines(
-                (left_out > 0)
-                    .then(|| format!("{left_out} more functions miss less. --json has them all.")),
-            );
+        let if_called =
+            |it: &report::Function, cell| if it.requests > 0 { cell } else { String::new() };
+        let functions = Table::of(functions)
+            .name("FUNCTION", |it| &it.name)
+            .number("REQUESTS", |it| it.requests)
+            .number("CORES", |it| format!("{:.2}", it.mean_cpu.0))
+            .number("OBJECTIVE", |it| it.objective_ms)
+            .number("P99", |it| if_called(it, it.p99()))
+            .number("IN TIME", |it| if_called(it, requests_met(it.attainment)));
+        let more = format!("{left_out} more functions miss less. --json has them all.");
+        text = text
+            .line(format!("Each function under {}:", ours.name))
+            .table(functions)
+            .lines((left_out > 0).then_some(more));
     }
-    text.list("Assumptions", &replay.assumptions);
-    text
+    text.list("Assumptions", &replay.assumptions)
 }

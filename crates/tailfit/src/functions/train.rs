@@ -14,21 +14,13 @@ use crate::{files, output};
 pub fn run(args: &Train) -> Result<()> {
     files::check_writable(&args.save, [&args.files.config, &args.files.workload])?;
     let mut warnings = Vec::new();
-    let (pool, workload) = args.files.load(&mut warnings)?;
+    let (pool, workload) = &args.files.load(&mut warnings)?;
     let start = args.from.as_deref().map(|path| load::policy(Some(path))).transpose()?;
-    let method = args
-        .method
-        .map(Method::from)
-        .or(start.as_ref().map(|it| it.method))
-        .unwrap_or(Method::Shared);
-    if let Some((path, start)) = args.from.as_ref().zip(start.as_ref()) {
-        ensure!(
-            start.method == method,
-            "{}: is a policy of {}, and not of {}",
-            path.display(),
-            start.method.name(),
-            method.name()
-        );
+    let learned = start.as_ref().map(|it| it.method);
+    let method = args.method.map(Method::from).or(learned).unwrap_or(Method::Shared);
+    if let Some((path, learned)) = args.from.as_ref().zip(learned) {
+        let (file, own, wanted) = (path.display(), learned.name(), method.name());
+        ensure!(learned == method, "{file}: is a policy of {own}, and not of {wanted}");
     }
     if method == Method::Shared && args.alpha.or(args.beta).is_some() {
         let message = "--alpha and --beta are not used, since ma-ppo is rewarded by cost and attainment. To tune it, use --thrift in a replay.";
@@ -36,13 +28,8 @@ pub fn run(args: &Train) -> Result<()> {
     }
 
     let rounds = args.rounds.map_or(method.usual_rounds(pool.functions.len()), |it| it as usize);
-    let config = TrainingConfig {
-        pool: &pool,
-        workload: &workload,
-        reward: args.reward(),
-        rounds,
-        seed: args.seed.seed,
-    };
+    let config =
+        TrainingConfig { pool, workload, reward: args.reward(), rounds, seed: args.seed.seed };
     let mut rewards = Vec::new();
     let policy = stage("Training the policy", rounds, |progress| {
         let on_round = &mut |_: &Policy, reward| {
@@ -61,11 +48,9 @@ pub fn run(args: &Train) -> Result<()> {
         let tenth = it.rewards.len().div_ceil(10);
         let [first, last] = [0, it.rewards.len() - tenth]
             .map(|from| stats::mean(it.rewards[from..][..tenth].iter().copied()));
-        let mut text = Text::default();
-        text.lines([
+        Text::default().lines([
             format!("{} has learned from {} decisions. Its mean reward went from {first:.3} to {last:.3}.", it.method, it.steps),
             format!("The policy is in {}. Replay it on other hours before you rely on it.", args.save.display()),
-        ]);
-        text
+        ])
     })
 }

@@ -7,11 +7,10 @@ use tailfit_core::prose::{counted, listed};
 use tailfit_pipeline::graph::summarise;
 use tailfit_report::Latencies;
 use tailfit_report::figures::percent;
-use tailfit_report::graph::{Api, Calls, Graph, Service};
+use tailfit_report::graph::{Api, Calls, Graph, Root, Service};
 
 use crate::gather::read_workloads;
-use crate::text::Column::{Name, Number, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, output};
 
@@ -31,23 +30,19 @@ pub fn run(args: &args::Graph) -> Result<()> {
 }
 
 /// For each class and reason, a row for each of the commonest root spans, and one row for the rest.
-fn roots(graph: &Graph) -> Vec<Vec<String>> {
+fn roots(graph: &Graph) -> Vec<(String, usize, &Root)> {
     let mut all = Vec::from_iter(&graph.roots);
     all.sort_by_key(|it| {
         graph.roots.iter().position(|first| (&first.class, first.reason) == (&it.class, it.reason))
     });
     let mut rows = Vec::new();
     for alike in all.chunk_by(|a, b| (&a.class, a.reason) == (&b.class, b.reason)) {
-        let row = |name: String, traces: usize| {
-            vec![name, traces.to_string(), alike[0].class.clone(), alike[0].reason.into()]
-        };
         let (shown, rest) = alike.split_at(alike.len().min(ROOTS_SHOWN));
-        rows.extend(shown.iter().map(|it| row(it.name.clone(), it.traces)));
-        rows.extend(
-            (!rest.is_empty()).then(|| {
-                row(format!("{} more", rest.len()), rest.iter().map(|it| it.traces).sum())
-            }),
-        );
+        rows.extend(shown.iter().map(|it| (it.name.clone(), it.traces, *it)));
+        if !rest.is_empty() {
+            let traces = rest.iter().map(|it| it.traces).sum();
+            rows.push((format!("{} more", rest.len()), traces, alike[0]));
+        }
     }
     rows
 }
@@ -55,14 +50,12 @@ fn roots(graph: &Graph) -> Vec<Vec<String>> {
 fn text(graph: &Graph) -> Text {
     let percentiles = |it: &Latencies| format!("p50 {}, p95 {}, p99 {}", it.p50, it.p95, it.p99);
     let rate = graph.rps.map_or(String::new(), |rate| format!(", at {rate}"));
+    let traces = counted(graph.traces as usize, "trace");
     let mut summary = vec![
-        format!(
-            "{} with {}{rate}.",
-            counted(graph.traces as usize, "trace"),
-            counted(graph.spans as usize, "span")
-        ),
+        format!("{traces} with {}{rate}.", counted(graph.spans as usize, "span")),
         format!("Latency: {}.", percentiles(&graph.latency_ms)),
     ];
+    let unthrottled = percentiles(&graph.unthrottled_latency_ms);
     let is_seen = |it: &&Service| it.stalled_share > 0.0;
     let throttled = listed(graph.services.iter().filter(is_seen).map(|it| &it.name));
     summary.push(match throttled.as_str() {
@@ -70,37 +63,22 @@ fn text(graph: &Graph) -> Text {
             "The slowest traces show no throttling.".into()
         }
         "" => "No service shows throttling.".into(),
-        names => format!(
-            "Without the throttling of {names}: {}.",
-            percentiles(&graph.unthrottled_latency_ms)
-        ),
+        names => format!("Without the throttling of {names}: {unthrottled}."),
     });
 
     let mut services: Vec<&Service> =
         graph.services.iter().filter(|service| service.visits > 0.0).collect();
     services.sort_by(|a, b| b.critical_path_share.total_cmp(&a.critical_path_share));
-    let service = |it: &Service| {
-        let throttled = match it.throttled {
-            true if is_seen(&it) => format!("yes, {} of that path", percent(it.stalled_share)),
-            true => "yes".into(),
-            false => String::new(),
-        };
-        vec![
-            it.name.clone(),
-            format!("{:.2}", it.visits),
-            percent(it.critical_path_share),
-            throttled,
-        ]
+    let throttling = |it: &Service| match it.throttled {
+        true if is_seen(&it) => format!("yes, {} of that path", percent(it.stalled_share)),
+        true => "yes".into(),
+        false => String::new(),
     };
-    let call = |it: &Calls| {
-        let note = if it.awaited {
-            String::new()
-        } else {
-            format!("not awaited; queued for {}", it.queued_ms)
-        };
-        vec![it.from.clone(), it.to.clone(), format!("{:.2}", it.per_request), note]
+    let queueing = |it: &Calls| match it.awaited {
+        true => String::new(),
+        false => format!("not awaited; queued for {}", it.queued_ms),
     };
-    let api = |it: &Api| {
+    let uses = |it: &Api| {
         // An API that was told apart by its shape has no route, so its operations describe it.
         let last_word =
             |operation: &String| operation.rsplit('/').next().unwrap_or_default().to_owned();
@@ -109,28 +87,27 @@ fn text(graph: &Graph) -> Text {
             false => it.visits.keys().cloned().collect(),
         };
         let kind = if it.background { "(background) " } else { "" };
-        vec![
-            it.name.clone(),
-            percent(it.share),
-            format!("{kind}{}", if calls.is_empty() { "nothing".into() } else { listed(calls) }),
-        ]
+        format!("{kind}{}", if calls.is_empty() { "nothing".into() } else { listed(calls) })
     };
-    let mut text = Text::default();
-    text.lines(summary)
-        .table(
-            &[
-                Name("SERVICE"),
-                Number("CALLS/REQUEST"),
-                Number("CRITICAL PATH OF SLOWEST 5%"),
-                Prose("THROTTLED"),
-            ],
-            services.into_iter().map(service),
-        )
-        .table(
-            &[Name("CALLER"), Name("CALLEE"), Number("CALLS/REQUEST"), Prose("")],
-            graph.calls.iter().map(call),
-        )
-        .table(&[Name("API"), Number("SHARE"), Prose("USES")], graph.apis.iter().map(api))
-        .table(&[Name("ROOT SPAN"), Number("COUNT"), Name("CLASS"), Prose("WHY")], roots(graph));
-    text
+    let services = Table::of(services)
+        .name("SERVICE", |it| &it.name)
+        .number("CALLS/REQUEST", |it| format!("{:.2}", it.visits))
+        .number("CRITICAL PATH OF SLOWEST 5%", |it| percent(it.critical_path_share))
+        .prose("THROTTLED", throttling);
+    let calls = Table::of(&graph.calls)
+        .name("CALLER", |it| &it.from)
+        .name("CALLEE", |it| &it.to)
+        .number("CALLS/REQUEST", |it| format!("{:.2}", it.per_request))
+        .prose("", queueing);
+    let apis = Table::of(&graph.apis)
+        .name("API", |it| &it.name)
+        .number("SHARE", |it| percent(it.share))
+        .prose("USES", uses);
+    let roots = roots(graph);
+    let roots = Table::of(&roots)
+        .name("ROOT SPAN", |(name, ..)| name)
+        .number("COUNT", |(_, traces, _)| traces)
+        .name("CLASS", |(.., root)| &root.class)
+        .prose("WHY", |(.., root)| root.reason);
+    Text::default().lines(summary).table(services).table(calls).table(apis).table(roots)
 }

@@ -8,8 +8,7 @@ use tailfit_operator::crd::DecisionRecord;
 use tailfit_operator::explain::{self, explain};
 use tailfit_report::operator::{Account, Decided, Explanation};
 
-use crate::text::Column::{Name, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::{args, output};
 
 pub fn run(args: &args::Explain) -> Result<()> {
@@ -18,15 +17,12 @@ pub fn run(args: &args::Explain) -> Result<()> {
         connection.runtime.block_on(explain(&connection.client, &namespace, &args.service))?;
     let explanation = Explanation { objectives: accounts.into_iter().map(account).collect() };
     output::show(args.format.get(), &explanation, &[], |it| {
-        let mut text = Text::default();
-        it.objectives.iter().for_each(|account| render(account, &mut text));
-        text
+        it.objectives.iter().fold(Text::default(), render)
     })
 }
 
-fn account(
-    explain::Explanation { objective, conditions, service }: explain::Explanation,
-) -> Account {
+fn account(explanation: explain::Explanation) -> Account {
+    let explain::Explanation { objective, conditions, service } = explanation;
     let cores =
         |text: &str| Some(Cores::from_millicores(Cores(quantity::parse(text)?).millicores()));
     // The condition Acting is left out: this service has its own hold, and another service's does not matter here.
@@ -52,7 +48,7 @@ fn account(
     }
 }
 
-fn render(account: &Account, text: &mut Text) {
+fn render(text: Text, account: &Account) -> Text {
     let Account { name, service, workload, mode, .. } = account;
     let pods = |replicas: u32, cpu: Option<Cores>| {
         format!("{} of {}", counted(replicas as usize, "pod"), cpu.unwrap_or_default())
@@ -60,20 +56,17 @@ fn render(account: &Account, text: &mut Text) {
     let should = account
         .recommended_replicas
         .map(|it| format!(", and should have {}", pods(it, account.recommended_cpu)));
+    let has = pods(account.replicas, account.cpu);
     let lines = [
         Some(format!("{service} ({workload}) is in the mode {mode} under the objective {name}.")),
-        Some(format!(
-            "It has {}{}.",
-            pods(account.replicas, account.cpu),
-            should.unwrap_or_default()
-        )),
+        Some(format!("It has {has}{}.", should.unwrap_or_default())),
         account.readiness(),
         account.message.clone(),
         account.hold.clone(),
     ];
-    let row = |it: &Decided| vec![it.time.clone(), it.reason.clone(), it.message.clone()];
-    text.lines(lines.into_iter().flatten()).list("Problems", &account.problems).table(
-        &[Name("TIME"), Name("REASON"), Prose("DECISION")],
-        account.decisions.iter().map(row),
-    );
+    let decisions = Table::of(&account.decisions)
+        .name("TIME", |it| &it.time)
+        .name("REASON", |it| &it.reason)
+        .prose("DECISION", |it| &it.message);
+    text.lines(lines.into_iter().flatten()).list("Problems", &account.problems).table(decisions)
 }

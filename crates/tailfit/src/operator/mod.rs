@@ -13,14 +13,11 @@ use tailfit_operator::{Settings, Store, crd, log};
 use crate::{args, output};
 
 pub fn run(args: &args::Operator) -> Result<()> {
-    match args.print_crd {
-        Some(args::Definition::LatencyObjectives) => {
-            return output::print(&crd::objective_definition()?);
-        }
-        Some(args::Definition::FunctionPools) => {
-            return output::print(&crd::pool_definition()?);
-        }
-        None => {}
+    if let Some(definition) = args.print_crd {
+        return output::print(&match definition {
+            args::Definition::LatencyObjectives => crd::objective_definition()?,
+            args::Definition::FunctionPools => crd::pool_definition()?,
+        });
     }
     // A mistake in the flags should show now, and not in each objective's status.
     args.prometheus.iter().try_for_each(|url| args.access.prometheus(url).map(drop))?;
@@ -43,14 +40,8 @@ pub fn run(args: &args::Operator) -> Result<()> {
         store: Store { namespace: home, operator: args.name.clone() },
         retrain_every: Millis::from_seconds(args.retrain_every.as_secs_f64()),
     };
-    let options = Options {
-        settings,
-        sources,
-        failures,
-        listen: args.listen.clone(),
-        overrun: args.kernel.overrun(),
-    };
+    let (listen, overrun) = (args.listen.clone(), args.kernel.overrun());
     // A log that cannot be written is no reason to stop scaling.
     log::init(|line| drop(output::print(&format!("{line}\n"))));
-    process::run(connection, options)
+    process::run(connection, Options { settings, sources, failures, listen, overrun })
 }

@@ -23,11 +23,8 @@ const REMINDER: Duration = Duration::from_secs(15);
 pub fn run(args: &args::Release) -> Result<Finished> {
     let (connection, namespace) = args.place.connect()?;
     let Connection { runtime, client, .. } = &connection;
-    let scope = Scope {
-        services: &args.services,
-        selector: args.selector.clone().unwrap_or_default(),
-        kinds: &args.kind,
-    };
+    let selector = args.selector.clone().unwrap_or_default();
+    let scope = Scope { services: &args.services, selector, kinds: &args.kind };
     let (namespaces, mut unchecked) = match args.all_namespaces {
         true => runtime.block_on(Release::namespaces(client, &scope))?,
         false => ([namespace].into(), Vec::new()),
@@ -36,7 +33,7 @@ pub fn run(args: &args::Release) -> Result<Finished> {
     let mut releases: Vec<Release> = namespaces.iter().map(begin).collect::<Result<_>>()?;
     match releases.iter().map(|it| it.workloads.len()).sum() {
         0 => {}
-        count => output::note(&format!("Handing back {}", counted(count, "workload"))),
+        count => output::note(format!("Handing back {}", counted(count, "workload"))),
     }
     finish(&connection, &mut releases, args.wait)?;
     let ok = unchecked.is_empty() && releases.iter().all(Release::is_complete);
@@ -69,7 +66,7 @@ fn finish(connection: &Connection, releases: &mut [Release], wait: Duration) -> 
             let open = releases.iter().flat_map(|it| &it.workloads).filter(|it| !it.is_done);
             let names = listed(open.map(|it| it.workload.to_string()));
             let seconds = wait.saturating_sub(began.elapsed()).as_secs();
-            output::note(&format!("Still waiting for {names}, for {seconds} s more at most."));
+            output::note(format!("Still waiting for {names}, for {seconds} s more at most."));
             last_said = Instant::now();
         }
         thread::sleep(STEP);
@@ -91,30 +88,26 @@ fn summary(release: Release) -> report::Namespace {
 }
 
 fn render(release: &report::Release) -> Text {
-    let mut text = Text::default();
-    let is_whole = release.unchecked.is_empty();
-    text.lines(
-        (release.namespaces.is_empty() && is_whole).then_some("tailfit acts on no workload."),
-    );
+    let (mut text, is_whole) = (Text::default(), release.unchecked.is_empty());
+    if release.namespaces.is_empty() && is_whole {
+        text = text.line("tailfit acts on no workload.");
+    }
     for report::Namespace { name, paused, workloads } in &release.namespaces {
         for it in workloads {
             let last =
                 if it.released { "Handed back." } else { "NOT handed back. Run this again." };
-            text.list(
-                &format!("{} in {name}", it.name),
-                it.changes.iter().chain(&it.left).map(String::as_str).chain([last]),
-            );
+            let items = it.changes.iter().chain(&it.left).map(String::as_str).chain([last]);
+            text = text.list(&format!("{} in {name}", it.name), items);
         }
-        text.lines(
-            (workloads.is_empty() && is_whole)
-                .then(|| format!("tailfit acts on no workload in {name}.")),
-        );
+        if workloads.is_empty() && is_whole {
+            text = text.line(format!("tailfit acts on no workload in {name}."));
+        }
         if !paused.is_empty() {
-            text.lines([format!("Paused {}. To let tailfit act again:", listed(paused))]).command(
-                &format!("kubectl --namespace {name} annotate {} {PAUSE}-", paused.join(" ")),
-            );
+            let command =
+                format!("kubectl --namespace {name} annotate {} {PAUSE}-", paused.join(" "));
+            let advice = format!("Paused {}. To let tailfit act again:", listed(paused));
+            text = text.line(advice).command(&command);
         }
     }
-    text.list("NOT checked, so tailfit may still hold workloads there", &release.unchecked);
-    text
+    text.list("NOT checked, so tailfit may still hold workloads there", &release.unchecked)
 }

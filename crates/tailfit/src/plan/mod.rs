@@ -55,12 +55,12 @@ pub fn plan_and_show(
     // The table begins with the same sentence.
     warnings.retain(|it| !(is_table && it.code == "twin-unconfirmed"));
     let text_format = if is_table { Format::Table } else { Format::Json };
-    let (written, finished) = match outcome {
+    let finished = match outcome {
         Outcome::Feasible(mut plan, patch) => {
             plan.solve_ms = progress.longest_solve();
             let content =
                 Page { plan: Some(&plan), replay, warnings: &warnings, ..Page::default() };
-            let written = page::write(report, calibrated, content)?;
+            page::write(report, calibrated, content)?;
             // The table begins with this warning too.
             let guess = warnings.extract_if(.., |it| is_table && it.code == "cpu-guessed").next();
             if format == PlanFormat::Patch {
@@ -68,16 +68,15 @@ pub fn plan_and_show(
                 output::print(&render::patch(&plan, &patch, &warnings))?;
             } else {
                 output::show(text_format, &Replayed { plan: &plan, replay }, &warnings, |_| {
-                    let mut text = render::feasible(&plan, guess.map(|it| it.message));
-                    replay.into_iter().for_each(|it| summarise(it, &mut text));
-                    text
+                    let text = render::feasible(&plan, guess.map(|it| it.message));
+                    replay.into_iter().fold(text, summarise)
                 })?;
             }
-            (written, Finished::Done)
+            Finished::Done
         }
         Outcome::Infeasible(why) => {
             let content = Page { infeasible: Some(&why), warnings: &warnings, ..Page::default() };
-            let written = page::write(report, calibrated, content)?;
+            page::write(report, calibrated, content)?;
             if format == PlanFormat::Patch {
                 // Standard output may be piped into kubectl, so it stays empty.
                 output::warn(&warnings);
@@ -85,9 +84,9 @@ pub fn plan_and_show(
             } else {
                 output::show(text_format, &*why, &warnings, render::infeasible)?;
             }
-            (written, Finished::Infeasible)
+            Finished::Infeasible
         }
     };
-    written.announce();
+    page::announce(report);
     Ok(finished)
 }

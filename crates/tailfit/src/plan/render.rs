@@ -4,10 +4,9 @@ use tailfit_core::prose::counted;
 use tailfit_core::{Target, Warning};
 use tailfit_pipeline::plan::Document;
 use tailfit_report::figures::{percent, pods, windows_met};
-use tailfit_report::plan::{Infeasible, Objective, Plan, Service, Uncertainty};
+use tailfit_report::plan::{Infeasible, Objective, Plan, Uncertainty};
 
-use crate::text::Column::{Name, Number, Prose};
-use crate::text::{Text, printable};
+use crate::text::{Table, Text, printable};
 
 /// From this share of the latency, waiting is the main thing to know about it.
 const MOSTLY: f64 = 0.8;
@@ -36,54 +35,38 @@ pub(super) fn patch(plan: &Plan, documents: &[Document], warnings: &[Warning]) -
 /// `caveat` is the assumption that matters most. It is shown before any figure that rests on it.
 pub(super) fn feasible(plan: &Plan, caveat: Option<String>) -> Text {
     let others = plan.assumptions.iter().filter(|sentence| Some(*sentence) != caveat.as_ref());
-    let service = |it: &Service| {
-        let now = pods(it.current_replicas, it.current_cpu);
-        let planned = pods(it.planned.replicas, it.planned.cpu);
-        vec![
-            it.planned.name.clone(),
-            now,
-            planned,
-            percent(it.planned.utilization),
-            it.reason.clone(),
-        ]
-    };
-    let mut text = Text::default();
-    text.lines(plan.accuracy.iter().map(|it| &it.summary))
+    let services = Table::of(&plan.services)
+        .name("SERVICE", |it| &it.planned.name)
+        .number("TODAY", |it| pods(it.current_replicas, it.current_cpu))
+        .number("PLAN", |it| pods(it.planned.replicas, it.planned.cpu))
+        .number("BUSY", |it| percent(it.planned.utilization))
+        .prose("WHY", |it| &it.reason);
+    let objectives = Table::of(&plan.objectives)
+        .name("OBJECTIVE", Objective::label)
+        .number("TODAY", Objective::today)
+        .number("PREDICTED", |it| it.predicted_ms)
+        .number(if plan.is_estimate { "SIMULATED" } else { "VERIFIED" }, |it| it.verified_ms)
+        .number("WINDOWS MET", |it| windows_met(it.attainment));
+    Text::default()
+        .lines(plan.accuracy.iter().map(|it| &it.summary))
         .lines(&caveat)
         .lines(plan.caution_of_estimate())
         .lines(plan.caution_of_today())
-        .lines([plan.headline()])
-        .table(
-            &[Name("SERVICE"), Number("TODAY"), Number("PLAN"), Number("BUSY"), Prose("WHY")],
-            plan.services.iter().map(service),
-        )
+        .line(plan.headline())
+        .table(services)
         .lines(totals(plan))
-        .table(
-            &[
-                Name("OBJECTIVE"),
-                Number("TODAY"),
-                Number("PREDICTED"),
-                Number(if plan.is_estimate { "SIMULATED" } else { "VERIFIED" }),
-                Number("WINDOWS MET"),
-            ],
-            plan.objectives.iter().map(objective),
-        )
-        .lines([verdict(plan)])
+        .table(objectives)
+        .line(verdict(plan))
         .lines(why_larger(plan))
         .lines(waiting(plan.waiting_share))
         .list("How sure the tail is", plan.objectives.iter().map(uncertainty))
-        .list("Assumptions", others);
-    text
+        .list("Assumptions", others)
 }
 
 fn waiting(share: f64) -> Option<String> {
     (share >= MOSTLY).then(|| {
         format!("With ample CPU, {} of the slowest requests' time is waiting, which CPU cannot shorten.", percent(share))
     })
-}
-
-fn target(objective: &Objective) -> Target {
-    Target { api: objective.api.clone(), percentile: objective.percentile }
 }
 
 fn change(before: f64, after: f64, amount: impl Fn(f64) -> String) -> String {
@@ -96,51 +79,27 @@ fn change(before: f64, after: f64, amount: impl Fn(f64) -> String) -> String {
 }
 
 fn totals(plan: &Plan) -> Vec<String> {
-    let (cpu, cost) = (
-        (plan.current_total_cpu.0, plan.total_cpu.0),
-        (plan.current_monthly_cost, plan.monthly_cost),
-    );
+    let (today, planned) = (plan.current_total_cpu.0, plan.total_cpu.0);
     if !plan.shows_saving() {
-        let (today, planned) = cpu;
         return vec![format!(
             "CPU: {today:.2} cores today and {planned:.2} in this plan. No saving is claimed."
         )];
     }
+    let (old_cost, new_cost) = (plan.current_monthly_cost, plan.monthly_cost);
+    let cpu_change = change(today, planned, |size| format!("{size:.2}"));
+    let cost_change = change(old_cost, new_cost, |size| format!("${size:.2}"));
     let mut lines = vec![
-        format!(
-            "CPU:  {:.2} → {:.2} cores ({})",
-            cpu.0,
-            cpu.1,
-            change(cpu.0, cpu.1, |size| format!("{size:.2}"))
-        ),
-        format!(
-            "Cost: ${:.2} → ${:.2} a month ({})",
-            cost.0,
-            cost.1,
-            change(cost.0, cost.1, |size| format!("${size:.2}"))
-        ),
+        format!("CPU:  {today:.2} → {planned:.2} cores ({cpu_change})"),
+        format!("Cost: ${old_cost:.2} → ${new_cost:.2} a month ({cost_change})"),
     ];
-    let reserved = (plan.current_reserved_cpu.0, plan.reserved_cpu.0);
-    lines.extend((reserved != cpu).then(|| {
-        format!(
-            "Whole pods, as the scheduler counts them: {:.2} → {:.2} cores.",
-            reserved.0, reserved.1
-        )
+    let (before, after) = (plan.current_reserved_cpu.0, plan.reserved_cpu.0);
+    lines.extend(((before, after) != (today, planned)).then(|| {
+        format!("Whole pods, as the scheduler counts them: {before:.2} → {after:.2} cores.")
     }));
     lines.extend(plan.current_autoscaled_cpu.map(|cpu| {
         format!("At this load, today's HPAs would take the requests to {:.2} cores.", cpu.0)
     }));
     lines
-}
-
-fn objective(it: &Objective) -> Vec<String> {
-    vec![
-        it.label(),
-        it.today(),
-        it.predicted_ms.to_string(),
-        it.verified_ms.to_string(),
-        windows_met(it.attainment),
-    ]
 }
 
 fn verdict(plan: &Plan) -> String {
@@ -169,19 +128,15 @@ fn uncertainty(objective: &Objective) -> String {
         Some(high) if objective.verified_ms + (high - estimate_ms) <= objective.target_ms => "",
         _ => " At the slow end this plan would miss; more traces narrow the range.",
     };
-    format!(
-        "With ample CPU, {} is {estimate_ms} in {}, {range}.{advice}",
-        target(objective),
-        counted(requests, "recorded request")
-    )
+    let target = Target { api: objective.api.clone(), percentile: objective.percentile };
+    let requests = counted(requests, "recorded request");
+    format!("With ample CPU, {target} is {estimate_ms} in {requests}, {range}.{advice}")
 }
 
 pub(super) fn infeasible(result: &Infeasible) -> Text {
-    let mut lines = vec![format!(
-        "{}. With as much CPU as can help, that percentile is {}.",
-        result.headline(),
-        result.least_latency_ms,
-    )];
+    let (headline, least) = (result.headline(), result.least_latency_ms);
+    let mut lines =
+        vec![format!("{headline}. With as much CPU as can help, that percentile is {least}.")];
     let advice = match result.least_objective_ms.zip(result.practical_objective()) {
         Some((least, practical)) => format!(
             "It varies from minute to minute, so the lowest objective that can be kept is about {least}. Such a tight objective takes far more CPU: try {:.0}ms.",
@@ -190,11 +145,10 @@ pub(super) fn infeasible(result: &Infeasible) -> Text {
         None => "That counts only the requests served: others are dropped.".into(),
     };
     lines.extend(result.quota.is_none().then_some(advice));
-    let mut text = Text::default();
-    text.lines(result.accuracy.iter().map(|it| &it.summary))
+    Text::default()
+        .lines(result.accuracy.iter().map(|it| &it.summary))
         .lines(lines)
         .lines(waiting(result.waiting_share))
         .list("Limited by", &result.causes)
-        .list("Assumptions", &result.assumptions);
-    text
+        .list("Assumptions", &result.assumptions)
 }

@@ -65,14 +65,14 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
         (Outcome::Scored(result), diagnostics) => {
             warnings.extend(FLAGS.warnings(&diagnostics));
             let content = Page { replay: Some(&result), warnings: &warnings, ..Page::default() };
-            let written = page::write(report, &calibrated, content)?;
+            page::write(report, &calibrated, content)?;
             output::show(format, &*result, &warnings, render::all)?;
-            written.announce();
+            page::announce(report);
         }
         (Outcome::Shard(ShardFile { bytes, runs, all_runs }), _) => {
             if let Some(path) = &args.save {
                 files::save(path, &bytes)?;
-                output::note(&format!("Saved {runs} of {all_runs} runs in {}", path.display()));
+                output::note(format!("Saved {runs} of {all_runs} runs in {}", path.display()));
             }
         }
         // A plan for the peak explains why the objectives cannot be met.

@@ -1,70 +1,43 @@
 //! A replay as a person reads it.
 
 use tailfit_report::figures::{setting, windows_met};
-use tailfit_report::replay::{Controller, Replay, Service};
+use tailfit_report::replay::Replay;
 
-use crate::text::Column::{Name, Number, Prose};
-use crate::text::Text;
+use crate::text::{Table, Text};
 
 /// A larger application's table has only the services that differ most.
 const MOST_SERVICES: usize = 30;
 
 /// The comparison alone.
-pub fn summarise(replay: &Replay, text: &mut Text) {
-    let has_step = replay.controllers.iter().any(|it| it.settle_s.is_some());
-    let row = |it: &Controller| {
-        let figures = [
-            it.name.clone(),
-            format!("{:.2}", it.mean_cpu.0),
-            format!("{:.2}", it.core_hours),
-            format!("${:.2}", it.monthly_cost),
-            windows_met(it.attainment),
-            it.changes.to_string(),
-        ];
-        let settling = it.settle_s.map(|seconds| format!("{seconds:.0} s"));
-        figures
-            .into_iter()
-            .chain(settling)
-            .chain([setting(&it.setting, it.tuning_reached)])
-            .collect()
-    };
-    let mut columns = vec![Name("CONTROLLER")];
-    columns.extend(["CORES", "CORE-HOURS", "A MONTH", "MINUTES MET", "SCALINGS"].map(Number));
-    columns.extend(has_step.then_some(Number("SETTLES IN")));
-    columns.push(Prose("SETTING"));
-    text.lines([replay.headline()])
-        .table(&columns, replay.controllers.iter().map(row))
-        .lines(replay.verdicts());
+pub fn summarise(text: Text, replay: &Replay) -> Text {
+    let mut table = Table::of(&replay.controllers)
+        .name("CONTROLLER", |it| &it.name)
+        .number("CORES", |it| format!("{:.2}", it.mean_cpu.0))
+        .number("CORE-HOURS", |it| format!("{:.2}", it.core_hours))
+        .number("A MONTH", |it| format!("${:.2}", it.monthly_cost))
+        .number("MINUTES MET", |it| windows_met(it.attainment))
+        .number("SCALINGS", |it| it.changes);
+    if replay.controllers.iter().any(|it| it.settle_s.is_some()) {
+        let time = |seconds| format!("{seconds:.0} s");
+        table = table.number("SETTLES IN", |it| it.settle_s.map(time).unwrap_or_default());
+    }
+    table = table.prose("SETTING", |it| setting(&it.setting, it.tuning_reached));
+    text.line(replay.headline()).table(table).lines(replay.verdicts())
 }
 
 pub(super) fn all(replay: &Replay) -> Text {
-    let mut text = Text::default();
-    text.lines(replay.accuracy.iter().map(|it| &it.summary));
-    summarise(replay, &mut text);
     let (pairs, left_out) = replay.services(MOST_SERVICES);
-    let row = |(before, after): &(&Service, &Service)| {
-        let cells = [before, after]
-            .into_iter()
-            .flat_map(|it| [format!("{:.2}", it.mean_cpu.0), format!("{:.1}", it.mean_replicas)]);
-        [after.name.clone()].into_iter().chain(cells).collect()
-    };
-    let columns = [
-        Name("SERVICE"),
-        Number("RIVAL'S CORES"),
-        Number("PODS"),
-        Number("TAILFIT'S CORES"),
-        Number("PODS"),
-    ];
-    let rival = replay
-        .controllers
-        .get(1)
-        .map(|it| format!("Each service's mean, under {} and under tailfit:", it.name));
-    text.lines(rival)
-        .table(&columns, pairs.iter().map(row))
-        .lines(
-            (left_out > 0)
-                .then(|| format!("{left_out} more services differ less. --json has them all.")),
-        )
-        .list("Assumptions", &replay.assumptions);
-    text
+    let services = Table::of(pairs)
+        .name("SERVICE", |(_, ours)| &ours.name)
+        .number("RIVAL'S CORES", |(rival, _)| format!("{:.2}", rival.mean_cpu.0))
+        .number("PODS", |(rival, _)| format!("{:.1}", rival.mean_replicas))
+        .number("TAILFIT'S CORES", |(_, ours)| format!("{:.2}", ours.mean_cpu.0))
+        .number("PODS", |(_, ours)| format!("{:.1}", ours.mean_replicas));
+    let rival = replay.controllers.get(1).map(|it| &it.name);
+    let more = format!("{left_out} more services differ less. --json has them all.");
+    summarise(Text::default().lines(replay.accuracy.iter().map(|it| &it.summary)), replay)
+        .lines(rival.map(|it| format!("Each service's mean, under {it} and under tailfit:")))
+        .table(services)
+        .lines((left_out > 0).then_some(more))
+        .list("Assumptions", &replay.assumptions)
 }

@@ -11,11 +11,11 @@ use tailfit_pipeline::RATES;
 
 use crate::files;
 
-const VERSION: u32 = 1;
+pub const VERSION: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
 pub struct Journal {
-    version: u32,
+    pub version: u32,
     pub context: String,
     pub namespace: String,
     /// The percentile and API that are measured.
@@ -45,26 +45,6 @@ pub enum State {
 }
 
 impl Journal {
-    pub fn new(
-        context: &str,
-        namespace: &str,
-        target: String,
-        services: Vec<String>,
-        experiments: Vec<Experiment>,
-    ) -> Self {
-        let (context, namespace) = (context.into(), namespace.into());
-        Self {
-            version: VERSION,
-            context,
-            namespace,
-            target,
-            services,
-            original: Vec::new(),
-            changed: false,
-            experiments,
-        }
-    }
-
     /// The journal is kept beside the file of samples.
     pub fn path(samples: &Path) -> PathBuf {
         samples.with_added_extension("journal")

@@ -2,7 +2,7 @@
 
 use std::io::{self, IsTerminal};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use tailfit_core::prose::{counted, listed};
 use tailfit_core::{Allocation, Deployed, Millis, Rps, Warning};
 use tailfit_k8s::staging::Staging;
@@ -10,7 +10,7 @@ use tailfit_services::collector::Space;
 use tailfit_sources::Interrupt;
 use tailfit_sources::load::Generator;
 
-use super::journal::{Experiment, Journal, State};
+use super::journal::{Experiment, Journal, State, VERSION};
 use super::requests;
 use super::runner::{Runner, restore};
 use super::setup::{Setup, show};
@@ -31,11 +31,8 @@ pub fn run(args: &args::Sample) -> Result<()> {
         restore(journal, &path, staging.ready_within)?;
     }
     let is_new = earlier.is_some() || !args.save.exists();
-    ensure!(
-        is_new,
-        "{}: exists, and real samples are slow to take again; choose another file",
-        args.save.display()
-    );
+    let file = args.save.display();
+    ensure!(is_new, "{file}: exists, and real samples are slow to take again; choose another file");
 
     let namespace = args.cluster.pairs.namespace.as_deref().context("--live needs --namespace")?;
     let cluster = Staging::new(staging.context.as_deref(), namespace)?;
@@ -55,37 +52,25 @@ pub fn run(args: &args::Sample) -> Result<()> {
         .confirm(&original)
         .context("the namespace is not at rest, so it could not be put back as it is")?;
 
-    let target = args
-        .input
-        .facts
-        .live
-        .access
-        .target(staging.target.as_deref().unwrap_or_default(), &staging.target_header)?;
+    let access = &args.input.facts.live.access;
+    let target =
+        access.target(staging.target.as_deref().unwrap_or_default(), &staging.target_header)?;
     let (url, headers) = target.parts();
     let calls = requests::calls(&setup.system.app, url, &staging.request)?;
-    let scope = args.slo.target.scope(&setup.system.app)?;
+    let measured = &args.slo.target;
+    let scope = measured.scope(&setup.system.app)?;
     let share: f64 = calls.iter().filter(|call| scope.0[call.api]).map(|call| call.share).sum();
-    ensure!(
-        share > 0.0,
-        "no request would count towards {}; give one with --request",
-        args.slo.target
-    );
+    ensure!(share > 0.0, "no request would count towards {measured}; give one with --request");
     let sent = listed(calls.iter().map(|call| format!("{} {}", call.method, call.url.path())));
-    let generator = Generator::new(
-        calls,
-        args.input.facts.live.access.transport().builder(url)?,
-        headers.clone(),
-    )?;
+    let generator = Generator::new(calls, access.transport().builder(url)?, headers.clone())?;
 
     let space = Space::around(&setup.system, &args.slo, setup.rate, &Reporter::default())?;
     let mut journal = journal(args, &cluster, &setup, &space, earlier)?;
     journal.original = original;
     let mut runner = Runner { args, cluster, generator, scope, share, journal, path };
     confirm(&runner, &format!("{sent} to {target}"))?;
-    runner
-        .generator
-        .try_each()
-        .map_err(|cause| anyhow::anyhow!("{target}: {cause}; nothing was changed"))?;
+    let tried = runner.generator.try_each();
+    tried.map_err(|cause| anyhow::anyhow!("{target}: {cause}; nothing was changed"))?;
 
     let taken = runner.run(&Interrupt::on_signals()?)?;
     let skipped = runner.journal.experiments.len() - taken;
@@ -121,22 +106,21 @@ fn journal(
     space: &Space<'_>,
     earlier: Option<Journal>,
 ) -> Result<Journal> {
-    let experiment = |(rate, allocation): (Rps, Allocation)| Experiment {
-        rate,
-        services: allocation
-            .iter()
-            .map(|(id, pods)| (setup.system.calls(id, rate), *pods))
-            .collect(),
-        state: State::Waiting,
+    let experiment = |(rate, allocation): (Rps, Allocation)| {
+        let services = allocation.iter().map(|(id, pods)| (setup.system.calls(id, rate), *pods));
+        Experiment { rate, services: services.collect(), state: State::Waiting }
     };
     let experiments = space.draws(args.count as usize, args.seed.seed).map(experiment).collect();
-    let new = Journal::new(
-        cluster.context(),
-        &cluster.namespace,
-        args.slo.target.to_string(),
-        space.services(),
+    let new = Journal {
+        version: VERSION,
+        context: cluster.context().into(),
+        namespace: cluster.namespace.clone(),
+        target: args.slo.target.to_string(),
+        services: space.services(),
+        original: Vec::new(),
+        changed: false,
         experiments,
-    );
+    };
     let Some(mut earlier) = earlier else { return Ok(new) };
     let purpose = |it: &Journal| {
         format!("{} of {} in {} of {}", it.target, it.services.join(", "), it.namespace, it.context)
@@ -164,24 +148,19 @@ fn confirm(runner: &Runner<'_>, load: &str) -> Result<()> {
     };
     let minutes = (journal.waiting().map(length).sum::<Millis>().seconds() / 60.0).ceil();
     let peak = journal.waiting().map(|(_, it)| it.rate).fold(Rps::ZERO, Rps::max);
-    let (left, all) = (journal.waiting().count(), journal.experiments.len());
+    let (left, all) = (journal.waiting().count(), counted(journal.experiments.len(), "sample"));
     let names = listed(journal.original.iter().map(|it| &it.name));
+    let replacing = if rolls { ", replacing pods" } else { "" };
+    let Journal { namespace, context, .. } = journal;
     for line in [
+        format!("In the namespace {namespace} of the context {context}, tailfit will:"),
         format!(
-            "In the namespace {} of the context {}, tailfit will:",
-            journal.namespace, journal.context
-        ),
-        format!(
-            "- change the replicas and CPU of {names}{}, at times to less than they need",
-            if rolls { ", replacing pods" } else { "" }
+            "- change the replicas and CPU of {names}{replacing}, at times to less than they need"
         ),
         format!("- send {load}, at up to {peak}"),
-        format!(
-            "- take {left} of {}, in about {minutes} min, and then put the pods back",
-            counted(all, "sample")
-        ),
+        format!("- take {left} of {all}, in about {minutes} min, and then put the pods back"),
     ] {
-        output::note(&line);
+        output::note(line);
     }
     if args.staging.yes {
         return Ok(());
@@ -193,8 +172,7 @@ fn confirm(runner: &Runner<'_>, load: &str) -> Result<()> {
     output::note("Start? [y/N]");
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("not started, and nothing was changed");
-    }
+    let is_confirmed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(is_confirmed, "not started, and nothing was changed");
     Ok(())
 }

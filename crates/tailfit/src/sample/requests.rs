@@ -23,11 +23,9 @@ pub fn calls(app: &App, target: &Url, requests: &[String]) -> Result<Vec<Call>> 
             line.split_once(" @").map_or((line, None), |(line, file)| (line, Some(file.trim())));
         let body = body.map(|file| Source::from(Path::new(file)).whole_text()).transpose()?;
         let call = Call { body, ..parse(target, line).context(form)? };
-        given
-            .iter_mut()
-            .zip(scope.0)
-            .filter(|(_, covered)| *covered)
-            .for_each(|(own, _)| own.push(call.clone()));
+        for (own, _) in given.iter_mut().zip(scope.0).filter(|(_, covered)| *covered) {
+            own.push(call.clone());
+        }
     }
     let (mut calls, mut missing) = (Vec::new(), Vec::new());
     for (index, (api, mut own)) in

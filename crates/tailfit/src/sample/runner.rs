@@ -37,7 +37,7 @@ impl Runner<'_> {
         self.journal.save(&self.path)?;
         let measured = self.measure_all(interrupt);
         if let Err(error) = &measured {
-            output::note(&format!("Stopping: {error:#}"));
+            output::note(format!("Stopping: {error:#}"));
         }
         restore(&mut self.journal, &self.path, self.args.staging.ready_within)?;
         let taken = self.samples().rows.len();
@@ -68,16 +68,14 @@ impl Runner<'_> {
             let state = match self.measure(index, interrupt)? {
                 Ok(latency) => {
                     skipped = 0;
-                    output::note(&format!(
-                        "{place}: {latency} at {}",
-                        self.journal.experiments[index].rate
-                    ));
+                    let rate = self.journal.experiments[index].rate;
+                    output::note(format!("{place}: {latency} at {rate}"));
                     State::LatencyMs(latency)
                 }
                 Err(why) => {
                     skipped += 1;
                     ensure!(skipped < MOST_SKIPPED, "{skipped} samples in a row failed: {why}");
-                    output::note(&format!("{place} is skipped: {why}"));
+                    output::note(format!("{place} is skipped: {why}"));
                     State::Skipped
                 }
             };
@@ -98,10 +96,8 @@ impl Runner<'_> {
             Err(StagingError::NotInForce(why)) => return Ok(Err(why)),
             applied => applied?,
         }
-        let measurement = self
-            .generator
-            .run(self.burst(index, experiment.rate), interrupt)
-            .context("interrupted")?;
+        let burst = self.burst(index, experiment.rate);
+        let measurement = self.generator.run(burst, interrupt).context("interrupted")?;
         self.cluster
             .confirm_specs(&wanted)
             .context("something else, such as Argo CD or Flux, changed the pods during a sample")?;
@@ -110,10 +106,8 @@ impl Runner<'_> {
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
         // The cause may be too little CPU, but it may also be a broken connection to the target.
         if latencies.iter().all(|latency| latency.is_infinite()) {
-            return Ok(Err(format!(
-                "no request succeeded; {}",
-                measurement.first_failure.unwrap_or_default()
-            )));
+            let cause = measurement.first_failure.unwrap_or_default();
+            return Ok(Err(format!("no request succeeded; {cause}")));
         }
         let latency = stats::quantile(&mut latencies, self.args.slo.target.percentile.fraction());
         Ok(Ok(latency.map_or(TIME_OUT, Millis).min(TIME_OUT)))
@@ -125,13 +119,9 @@ impl Runner<'_> {
             replicas: pods.replicas.into(),
             cpu: pods.request,
         };
-        let row = |it: &Experiment| match it.state {
-            State::LatencyMs(latency) => Some(Sample {
-                latency,
-                run: None,
-                services: it.services.iter().map(load).collect(),
-            }),
-            State::Waiting | State::Skipped => None,
+        let row = |it: &Experiment| {
+            let State::LatencyMs(latency) = it.state else { return None };
+            Some(Sample { latency, run: None, services: it.services.iter().map(load).collect() })
         };
         Samples {
             services: self.journal.services.clone(),

@@ -8,8 +8,7 @@ use tailfit_services::bindings::Bindings;
 use tailfit_services::check::Check;
 use tailfit_services::collector::Space;
 
-use crate::text::Column::{Name, Number};
-use crate::text::Text;
+use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, output};
 
@@ -37,11 +36,8 @@ impl Setup {
 pub fn show(args: &args::Sample, setup: &Setup, space: &Space<'_>, samples: usize) -> Result<()> {
     let bounds = |(service, bounds): (&Service, &Option<[[Cores; 2]; 2]>)| {
         let [light, heavy] = (*bounds)?;
-        Some(Bounds {
-            name: service.name.clone(),
-            lower_cpu: light[0].min(heavy[0]),
-            upper_cpu: light[1].max(heavy[1]),
-        })
+        let (lower_cpu, upper_cpu) = (light[0].min(heavy[0]), light[1].max(heavy[1]));
+        Some(Bounds { name: service.name.clone(), lower_cpu, upper_cpu })
     };
     let bounds = setup.system.app.services.iter().zip(&space.bounds).filter_map(bounds).collect();
     let sampled = Sampled { samples, live: args.staging.live, rps: space.rates, bounds };
@@ -49,21 +45,13 @@ pub fn show(args: &args::Sample, setup: &Setup, space: &Space<'_>, samples: usiz
         let [light, heavy] = sampled.rps;
         let (target, file) = (&args.slo.target, args.save.display());
         let kind = if sampled.live { "real" } else { "simulated" };
-        let row = |it: &Bounds| {
-            vec![
-                it.name.clone(),
-                format!("{:.2}", it.lower_cpu.0),
-                format!("{:.2}", it.upper_cpu.0),
-            ]
-        };
-        let mut text = Text::default();
-        text.lines([format!(
+        let table = Table::of(&sampled.bounds)
+            .name("SERVICE", |it| &it.name)
+            .number("LEAST CORES", |it| format!("{:.2}", it.lower_cpu.0))
+            .number("MOST CORES", |it| format!("{:.2}", it.upper_cpu.0));
+        let summary = format!(
             "Saved {samples} {kind} samples of {target} in {file}. They were drawn from {light} to {heavy}, within these bounds:"
-        )])
-        .table(
-            &[Name("SERVICE"), Number("LEAST CORES"), Number("MOST CORES")],
-            sampled.bounds.iter().map(row),
         );
-        text
+        Text::default().line(summary).table(table)
     })
 }
