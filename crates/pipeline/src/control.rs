@@ -44,8 +44,6 @@ pub struct Request<'a> {
 pub struct Trained {
     /// The twin, with the CPU margin.
     pub system: System,
-    /// The share more CPU than was measured that the twin and the models assume.
-    pub margin: f64,
     /// For each objective.
     pub models: Vec<Model>,
     /// For each of several rates, a point for each objective.
@@ -142,7 +140,6 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
     let workload = |binding: Option<Binding>| binding?.workload;
     Ok(Trained {
         system,
-        margin: CPU_MARGIN,
         models,
         calibration_points,
         workloads: bindings.services.into_iter().map(workload).collect(),

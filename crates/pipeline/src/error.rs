@@ -105,7 +105,7 @@ impl Error {
     }
 
     /// What the user can do about the error.
-    pub fn remedy(&self) -> Option<Remedy> {
+    pub(crate) fn remedy(&self) -> Option<Remedy> {
         Some(match self {
             Self::InFile { source, .. } => source.remedy()?,
             Self::PairsWithoutManifests => Input::ServiceMap.remedy("give them, or leave out {}"),

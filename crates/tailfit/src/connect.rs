@@ -45,10 +45,6 @@ pub fn range(since: Since, until: Option<Since>) -> Result<TimeRange> {
 }
 
 impl Live {
-    pub fn range(&self) -> Result<TimeRange> {
-        range(self.since, self.until)
-    }
-
     pub fn queries(&self) -> Result<Queries> {
         let own = self.queries.as_deref().map(|path| Queries::read(&path.into())).transpose()?;
         let mut queries = own.unwrap_or_default();
@@ -58,7 +54,7 @@ impl Live {
 }
 
 impl Wire {
-    fn transport(&self) -> Transport {
+    pub fn transport(&self) -> Transport {
         Transport {
             ca_file: self.ca_file.clone(),
             client_cert: self.client_cert.clone(),
@@ -74,10 +70,6 @@ impl Wire {
 }
 
 impl Access {
-    pub fn transport(&self) -> Transport {
-        self.wire.transport()
-    }
-
     pub fn prometheus_credentials(&self) -> Result<Credentials> {
         let token = self.prometheus_token_file.as_deref();
         credentials("PROMETHEUS", token, &self.prometheus_tenant, &self.prometheus_header)
@@ -89,19 +81,20 @@ impl Access {
     }
 
     pub fn prometheus(&self, url: &str) -> Result<Endpoint> {
-        Ok(Endpoint::new("--prometheus", url, &self.prometheus_credentials()?, &self.transport())?)
+        let credentials = self.prometheus_credentials()?;
+        Ok(Endpoint::new("--prometheus", url, &credentials, &self.wire.transport())?)
     }
 
     pub fn store(&self, url: &str) -> Result<Endpoint> {
         // People paste the address of the page that they have open.
         let url = url.strip_suffix("/search").unwrap_or(url);
         let credentials = self.store_credentials()?;
-        Ok(Endpoint::new("the address of the traces", url, &credentials, &self.transport())?)
+        Ok(Endpoint::new("the address of the traces", url, &credentials, &self.wire.transport())?)
     }
 
     pub fn target(&self, url: &str, headers: &[String]) -> Result<Endpoint> {
         let credentials = credentials("TARGET", None, &None, headers)?;
-        Ok(Endpoint::new("--target", url, &credentials, &self.transport())?)
+        Ok(Endpoint::new("--target", url, &credentials, &self.wire.transport())?)
     }
 }
 

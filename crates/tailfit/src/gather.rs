@@ -14,7 +14,7 @@ use tailfit_sources::{Interrupt, TimeRange};
 
 use crate::args::{Facts, Input, Live, Pairs};
 use crate::connect::TraceOrigin;
-use crate::{files, output};
+use crate::{connect, files, output};
 
 const FILES: [&str; 5] =
     ["traces.jsonl", "traces.pb", "usage.csv", "traffic.json", "manifests.yaml"];
@@ -69,7 +69,7 @@ pub fn gather(
             names.push(format!("otlp://{address}"));
         }
     }
-    let range = live.range()?;
+    let range = connect::range(live.since, live.until)?;
     let metrics = fetch_metrics(live, range, pairs, gathered.workloads.as_deref())?;
     let measured = metrics.as_ref().map(|it| &it.traffic.whole);
     for origin in origins {

@@ -26,6 +26,8 @@ use std::process::ExitCode;
 
 use clap::CommandFactory;
 
+use args::failures::Command as Failures;
+use args::functions::Command as Functions;
 use args::{Cli, Command, ModelCommand};
 use output::Finished;
 
@@ -50,8 +52,14 @@ fn run(command: Command) -> anyhow::Result<Finished> {
         Command::Release(args) => return operator::release::run(&args),
         Command::Operator(args) => operator::run(&args),
         Command::Explain(args) => operator::explain::run(&args),
-        Command::Functions(command) => functions::run(&command),
-        Command::Failures(command) => failures::run(&command),
+        Command::Functions(Functions::Init(args)) => functions::init::run(&args),
+        Command::Functions(Functions::Train(args)) => functions::train::run(&args),
+        Command::Functions(Functions::Replay(args)) => functions::replay::run(&args),
+        Command::Functions(Functions::Openwhisk(args)) => functions::openwhisk::run(&args),
+        Command::Failures(Failures::Record(args)) => failures::record::run(&args),
+        Command::Failures(Failures::Train(args)) => failures::train::run(&args),
+        Command::Failures(Failures::Eval(args)) => failures::eval::run(&args),
+        Command::Failures(Failures::Predict(args)) => failures::predict::run(&args),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "tailfit", &mut script);

@@ -17,10 +17,6 @@ use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, files, output};
 
-fn open(path: &Path) -> Result<Model> {
-    files::open_model(path, Model::from_bytes)
-}
-
 pub fn train(args: &args::Train) -> Result<()> {
     let inputs = args.traces.iter().chain(args.facts.files()).chain([&args.samples]);
     files::check_writable(&args.save, inputs)?;
@@ -32,6 +28,7 @@ pub fn train(args: &args::Train) -> Result<()> {
             "{file}: measures {stated}, not the {given} given with --percentile"
         );
     }
+    let open = |path| files::open_model(path, Model::from_bytes);
     let start = args.from.as_deref().map(open).transpose()?;
     let calibrated = gather(&args.traces, &args.facts, &args.pairs, None)?.calibrate()?;
     let mut warnings = FLAGS.warnings(&calibrated.diagnostics);
@@ -76,7 +73,7 @@ pub fn train(args: &args::Train) -> Result<()> {
 }
 
 pub fn eval(args: &args::Eval) -> Result<()> {
-    let mut model = open(&args.model)?;
+    let mut model = files::open_model(&args.model, Model::from_bytes)?;
     let samples = read_samples(&args.samples.as_path().into())?;
     let evaluation =
         model.evaluate(&samples).with_context(|| args.samples.display().to_string())?;

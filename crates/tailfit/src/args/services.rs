@@ -51,7 +51,6 @@ pub struct Graph {
     pub dot: bool,
     #[command(flatten)]
     pub input: Input,
-
     #[command(flatten)]
     pub format: FormatArgs,
 }

@@ -19,11 +19,12 @@ use crate::connect::TraceOrigin;
 use crate::output::{self, Finished};
 use crate::text::{Table, Text};
 use crate::wording::FLAGS;
-use crate::{args, gather};
+use crate::{args, connect, gather};
 use checks::Doctor;
 
 pub fn run(args: &args::Doctor) -> Result<Finished> {
-    let (mut doctor, range) = (Doctor::default(), args.live.range()?);
+    let (mut doctor, range) =
+        (Doctor::default(), connect::range(args.live.since, args.live.until)?);
     if args.live.save_inputs.is_some() {
         let message = "doctor saves nothing. Give --save-inputs to plan.";
         doctor.warnings.push(Warning::new("flags-ignored", message));

@@ -42,11 +42,8 @@ pub fn run(args: &Init) -> Result<()> {
             warnings.push(Warning::new("pool-guessed", message));
             let columns = rows.iter().map(|it| it.function.name.clone()).collect();
             let rates = rows.iter().map(|it| it.rate.unwrap_or(GUESSED_RATE)).collect();
-            LoadProfile {
-                columns,
-                rows: vec![(Millis::ZERO, rates)],
-                end: Millis::from_seconds(60.0),
-            }
+            let end = Millis::from_seconds(60.0);
+            LoadProfile { columns, rows: vec![(Millis::ZERO, rates)], end }
         }
     };
     let pool = pool.sized_for(&workload, args.headroom);
@@ -71,7 +68,10 @@ pub fn run(args: &Init) -> Result<()> {
             .number("WARM P99", |it| it.p99_ms)
             .number("OBJECTIVE", |it| it.objective_ms);
         let (peak, file) = (it.peak_cpu.0, args.save.display());
-        Text::default().table(table).line(format!(
-"The peak needs {peak:.1} cores, and the pool has {} × {}. Edit {file} to match your own.", it.nodes, it.node_cpu.0))
+        let summary = format!(
+            "The peak needs {peak:.1} cores, and the pool has {} × {}. Edit {file} to match your own.",
+            it.nodes, it.node_cpu.0
+        );
+        Text::default().table(table).line(summary)
     })
 }

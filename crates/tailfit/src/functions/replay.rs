@@ -85,10 +85,10 @@ impl Runner<'_> {
 
     fn policy(&self, policy: &Policy) -> Result<Outcome, PoolError> {
         match (policy.method, self.thrift) {
-            (Method::Shared, None) => self.tuned(
-                "Tuning ma-ppo",
-                &comparison::by_thrift(|thrift| Agents::new(policy, self.comparison.pool, thrift)),
-            ),
+            (Method::Shared, None) => {
+                let agents = |thrift| Agents::new(policy, self.comparison.pool, thrift);
+                self.tuned("Tuning ma-ppo", &comparison::by_thrift(agents))
+            }
             (_, thrift) => self.comparison.play_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
         }
     }

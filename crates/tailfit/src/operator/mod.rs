@@ -29,7 +29,7 @@ pub fn run(args: &args::Operator) -> Result<()> {
     let sources = SourceClients::new(
         own(&args.prometheus, args::Access::prometheus_credentials),
         own(&args.traces, args::Access::store_credentials),
-        args.access.transport(),
+        args.access.wire.transport(),
     );
     let failures = args.failures.as_deref().map(crate::failures::live_model).transpose()?;
     let connection = Connection::new(args.context.as_deref())?;

@@ -62,7 +62,7 @@ pub fn run(args: &args::Sample) -> Result<()> {
     let share: f64 = calls.iter().filter(|call| scope.0[call.api]).map(|call| call.share).sum();
     ensure!(share > 0.0, "no request would count towards {measured}; give one with --request");
     let sent = listed(calls.iter().map(|call| format!("{} {}", call.method, call.url.path())));
-    let generator = Generator::new(calls, access.transport().builder(url)?, headers.clone())?;
+    let generator = Generator::new(calls, access.wire.transport().builder(url)?, headers.clone())?;
 
     let space = Space::around(&setup.system, &args.slo, setup.rate, &Reporter::default())?;
     let mut journal = journal(args, &cluster, &setup, &space, earlier)?;
@@ -125,12 +125,11 @@ fn journal(
     let purpose = |it: &Journal| {
         format!("{} of {} in {} of {}", it.target, it.services.join(", "), it.namespace, it.context)
     };
-    let file = Journal::path(&args.save);
+    let (file, old) = (Journal::path(&args.save), purpose(&earlier));
     ensure!(
-        purpose(&earlier) == purpose(&new),
-        "{}: is of a run that measured {}; choose another file for this one",
-        file.display(),
-        purpose(&earlier)
+        old == purpose(&new),
+        "{}: is of a run that measured {old}; choose another file for this one",
+        file.display()
     );
     // The same command draws the same experiments, so this changes only what the user has changed.
     earlier.experiments.retain(|it| it.state != State::Waiting);

@@ -135,10 +135,9 @@ impl Runner<'_> {
     fn save_samples(&self) -> Result<()> {
         let samples = self.samples();
         if samples.rows.is_empty() {
-            Ok(())
-        } else {
-            files::save(&self.args.save, &write_samples(&samples)?)
+            return Ok(());
         }
+        files::save(&self.args.save, &write_samples(&samples)?)
     }
 }
 
