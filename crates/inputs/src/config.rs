@@ -16,13 +16,8 @@ pub fn read_config(source: &Source) -> Result<Map<String, Value>, InputError> {
         else {
             return Err(Fault::new("must be one mapping of flags to their values"));
         };
-        match keys.shift_remove("version") {
-            Some(version) if version != VERSION && version != *VERSION.to_string() => {
-                Err(Fault::new(format!(
-                    "is of format version {version}, and this tailfit reads {VERSION}"
-                )))
-            }
-            _ => Ok(keys),
-        }
+        let is_other = |version: &Value| *version != VERSION && *version != *VERSION.to_string();
+        let Some(version) = keys.shift_remove("version").filter(is_other) else { return Ok(keys) };
+        Err(Fault::new(format!("is of format version {version}, and this tailfit reads {VERSION}")))
     })
 }

@@ -34,11 +34,8 @@ pub(crate) fn documents(text: &str) -> Result<Vec<Value>, Fault> {
         },
     };
     serde_saphyr::from_str_multiple_with_options(text, options).map_err(|error| {
-        let hint = if text.contains("{{") {
-            "; of a Helm chart, give the output of `helm template`"
-        } else {
-            ""
-        };
+        let helm = "; of a Helm chart, give the output of `helm template`";
+        let hint = if text.contains("{{") { helm } else { "" };
         Fault::new(format!("bad YAML: {error}{hint}"))
     })
 }

@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use serde_json::error::Category;
+
 /// What is wrong with which file, and where.
 #[derive(Debug, thiserror::Error)]
 pub struct InputError {
@@ -45,10 +47,8 @@ impl Fault {
         let message = error.to_string();
         let cause = message.rsplit_once(" at line ").map_or(message.as_str(), |(cause, _)| cause);
         match error.classify() {
-            serde_json::error::Category::Eof => {
-                Self::at(place, "the JSON stops part way; is the file truncated?")
-            }
-            serde_json::error::Category::Syntax => Self::at(place, format!("bad JSON: {cause}")),
+            Category::Eof => Self::at(place, "the JSON stops part way; is the file truncated?"),
+            Category::Syntax => Self::at(place, format!("bad JSON: {cause}")),
             _ => Self::at(place, cause),
         }
     }

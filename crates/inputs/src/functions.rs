@@ -33,7 +33,7 @@ pub fn read_functions(
     warnings: &mut Vec<Warning>,
 ) -> Result<Vec<FunctionRow>, InputError> {
     source.parse_text(|text| {
-        let table = Table::parse_any(text, &NAMES)?;
+        let table = Table::parse(text, &NAMES)?;
         let columns = duration_columns(&table);
         let rows = parse_rows(&table, &columns)?;
         warnings.extend(no_tail_warning(source, &rows));
@@ -58,9 +58,8 @@ fn parse_rows(table: &Table, columns: &[(String, usize)]) -> Result<Vec<Function
     }
     let count = table.rows().count();
     if count > MAX_FUNCTIONS {
-        return Err(Fault::new(format!(
-            "has {count} functions, and a pool may have {MAX_FUNCTIONS}"
-        )));
+        let cause = format!("has {count} functions, and a pool may have {MAX_FUNCTIONS}");
+        return Err(Fault::new(cause));
     }
     let mut names = HashSet::new();
     let parse = |row: Row<'_>| {

@@ -84,9 +84,8 @@ impl Columns {
         let names = [self.has_namespaces, true, self.has_containers]
             .map(|is_there| is_there.then(|| names.next()).flatten().unwrap_or_default());
         let amount = |text: &str| {
-            quantity::parse(text)
-                .filter(|it| *it < 1e15)
-                .ok_or(format!("{text:?} is not a quantity"))
+            let amount = quantity::parse(text).filter(|it| *it < 1e15);
+            amount.ok_or(format!("{text:?} is not a quantity"))
         };
         Ok(Line { names, cpu: Cores(amount(cpu)?), memory: Mebibytes::from_bytes(amount(memory)?) })
     }
@@ -109,11 +108,10 @@ fn parse(text: &str) -> Result<Option<Vec<PodUsage>>, Fault> {
     let Some(mut columns) = columns else { return Ok(None) };
     let mut lines = Vec::new();
     for (number, words) in &rows[header.unwrap_or(0)..] {
+        let fault = |cause| Fault::at(format!("line {number}"), cause);
         match header_names(words) {
             Some(_) => columns = Columns::named_by(words),
-            None => lines.push(
-                columns.read(words).map_err(|cause| Fault::at(format!("line {number}"), cause))?,
-            ),
+            None => lines.push(columns.read(words).map_err(fault)?),
         }
     }
     lines.sort_by_key(|it| it.names);

@@ -10,10 +10,9 @@ pub(crate) fn is_gap(text: &str) -> bool {
 /// A finite number, or NaN for a gap.
 pub(crate) fn measurement(text: &str) -> Option<f32> {
     if is_gap(text) {
-        Some(f32::NAN)
-    } else {
-        text.replace('−', "-").parse().ok().filter(|it: &f32| !it.is_infinite())
+        return Some(f32::NAN);
     }
+    text.replace('−', "-").parse().ok().filter(|it: &f32| !it.is_infinite())
 }
 
 /// Whether the first `mark` stands where one that groups thousands would.

@@ -24,7 +24,7 @@ const CONTAINERS: RangeInclusive<f64> = 0.0..=10_000.0;
 struct Fields {
     place: String,
     left: Map<String, Value>,
-    known: Vec<&'static str>,
+    known: Vec<String>,
 }
 
 impl Fields {
@@ -36,8 +36,8 @@ impl Fields {
         }
     }
 
-    fn take(&mut self, key: &'static str) -> Value {
-        self.known.push(key);
+    fn take(&mut self, key: &str) -> Value {
+        self.known.push(key.into());
         self.left.shift_remove(key).unwrap_or_default()
     }
 
@@ -45,39 +45,34 @@ impl Fields {
         Fault::at(&self.place, cause)
     }
 
-    fn number(
-        &mut self,
-        key: &'static str,
-        range: RangeInclusive<f64>,
-    ) -> Result<Option<f64>, Fault> {
+    fn number(&mut self, key: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Fault> {
         let value = self.take(key);
         // Only CPU may be a Kubernetes quantity. In a time, 5m must not be read as 0.005 ms.
         let number = if key.ends_with("cpu") { quantity_of(&value) } else { plain(&value) };
+        let (least, most) = (range.start(), range.end());
+        let cause = format!("{key} is {value}, and must be a number from {least} to {most}");
         match number.filter(|it| range.contains(it)) {
-            None if !value.is_null() => Err(self.fault(format!(
-                "{key} is {value}, and must be a number from {} to {}",
-                range.start(),
-                range.end()
-            ))),
+            None if !value.is_null() => Err(self.fault(cause)),
             number => Ok(number),
         }
     }
 
-    fn required(&mut self, key: &'static str, range: RangeInclusive<f64>) -> Result<f64, Fault> {
+    fn required(&mut self, key: &str, range: RangeInclusive<f64>) -> Result<f64, Fault> {
         self.number(key, range)?.ok_or_else(|| self.fault(format!("{key} is missing")))
     }
 
-    fn count(
-        &mut self,
-        key: &'static str,
-        range: RangeInclusive<f64>,
-    ) -> Result<Option<u32>, Fault> {
+    fn count(&mut self, key: &str, range: RangeInclusive<f64>) -> Result<Option<u32>, Fault> {
         match self.number(key, range)? {
             Some(number) if number.fract() != 0.0 => {
                 Err(self.fault(format!("{key} must be a whole number")))
             }
             number => Ok(number.map(|it| it as u32)),
         }
+    }
+
+    fn boolean(&mut self, key: &str) -> Result<Option<bool>, Fault> {
+        serde_json::from_value(self.take(key))
+            .map_err(|_| self.fault(format!("{key} must be true or false")))
     }
 
     fn finish(self) -> Result<(), Fault> {
@@ -97,9 +92,8 @@ pub fn read_pool(source: &Source) -> Result<PoolConfig, InputError> {
         let mut all = documents(text)?;
         all.retain(|it| !it.is_null());
         let Ok([whole @ Value::Object(_)]) = <[Value; 1]>::try_from(all) else {
-            return Err(Fault::new(
-                "is not a pool's configuration; `tailfit functions init` writes one",
-            ));
+            let cause = "is not a pool's configuration; `tailfit functions init` writes one";
+            return Err(Fault::new(cause));
         };
         let mut file = Fields::of("at the top", whole)?;
         version::check(file.count("version", 1.0..=1e6)?.map(u64::from), VERSION)
@@ -109,12 +103,7 @@ pub fn read_pool(source: &Source) -> Result<PoolConfig, InputError> {
             nodes: pool.count("nodes", 1.0..=1000.0)?.unwrap_or(1),
             node_cpu: Cores(pool.required("node_cpu", CORES)?),
             node_memory: Mebibytes(pool.required("node_memory_mib", MEMORY)?),
-            gateway: match pool.take("gateway") {
-                Value::Null => true,
-                value => {
-                    value.as_bool().ok_or(Fault::at("pool", "gateway must be true or false"))?
-                }
-            },
+            gateway: pool.boolean("gateway")?.unwrap_or(true),
             functions: functions(file.take("functions"))?,
         };
         pool.finish().and(file.finish()).map(|()| config)
@@ -197,10 +186,9 @@ pub fn percentiles<'a>(
             "has the key {name}, which is not min, max or a percentile such as p99"
         ))?;
         let time = time.filter(|it| TIMES.contains(it));
-        Ok((
-            share,
-            Millis(time.ok_or(format!("at {name} must be a number of milliseconds, up to a day"))?),
-        ))
+        let time =
+            time.ok_or(format!("at {name} must be a number of milliseconds, up to a day"))?;
+        Ok((share, Millis(time)))
     };
     let mut points = named.into_iter().map(point).collect::<Result<Vec<_>, String>>()?;
     points.sort_by(|a, b| a.0.total_cmp(&b.0));

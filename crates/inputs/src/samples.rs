@@ -14,7 +14,7 @@ const MEASURES: [&str; 3] = ["rps", "replicas", "cpu"];
 /// Reads a samples file.
 pub fn read_samples(source: &Source) -> Result<Samples, InputError> {
     source.parse_text(|text| {
-        let table = Table::parse(text, "latency_ms")?;
+        let table = Table::parse(text, &["latency_ms"])?;
         let latency = table.column("latency_ms").ok_or(Fault::new("has no column latency_ms"))?;
         let (services, columns) = service_columns(&table)?;
         let run = table.column("run");
@@ -82,8 +82,7 @@ fn service_columns(table: &Table) -> Result<(Vec<String>, Vec<[usize; 3]>), Faul
 /// The samples as a file that [`read_samples`] reads.
 pub fn write_samples(samples: &Samples) -> std::io::Result<Vec<u8>> {
     let mut notes = vec![("version", VERSION.to_string())];
-    notes
-        .extend(samples.percentile.map(|measured| ("percentile", f64::from(measured).to_string())));
+    notes.extend(samples.percentile.map(|it| ("percentile", f64::from(it).to_string())));
     notes.extend(samples.api.clone().map(|api| ("api", escape_formula(&api))));
     notes.extend(samples.live.then(|| ("source", LIVE.into())));
     let has_runs = samples.rows.iter().any(|row| row.run.is_some());

@@ -51,10 +51,10 @@ impl Source {
 
     /// For a folder, the files below it in order of name, without hidden ones.
     pub(crate) fn folder_files(&self) -> Result<Option<Vec<Source>>, InputError> {
-        let Self::Path(path) = self else { return Ok(None) };
-        if !path.is_dir() {
-            return Ok(None);
-        }
+        let path = match self {
+            Self::Path(path) if path.is_dir() => path,
+            _ => return Ok(None),
+        };
         let mut files = Vec::new();
         list_files(path, &mut files).map_err(|error| Fault::from(error).in_file(self))?;
         files.sort();

@@ -25,13 +25,8 @@ pub(crate) struct Row<'a> {
 }
 
 impl Table {
-    /// Parses the table whose header holds the column `key`.
-    pub fn parse(text: &str, key: &str) -> Result<Self, Fault> {
-        Self::parse_any(text, &[key])
-    }
-
     /// Parses the table whose header holds any of `keys`. An error names the first key.
-    pub fn parse_any(text: &str, keys: &[&str]) -> Result<Self, Fault> {
+    pub fn parse(text: &str, keys: &[&str]) -> Result<Self, Fault> {
         let text = text.replace("\r\n", "\n").replace('\r', "\n");
         for separator in SEPARATORS {
             let mut records = csv::ReaderBuilder::new()

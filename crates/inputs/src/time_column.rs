@@ -159,7 +159,7 @@ mod tests {
     use super::*;
 
     fn read(cells: &[&str]) -> Option<Vec<f64>> {
-        let table = Table::parse(&format!("time;rps\n{};1", cells.join(";1\n")), "time").ok()?;
+        let table = Table::parse(&format!("time;rps\n{};1", cells.join(";1\n")), &["time"]).ok()?;
         let times = TimeColumn::of(&table, 0).ok()?;
         table.rows().map(|row| times.read(&row).ok().map(Millis::seconds)).collect()
     }

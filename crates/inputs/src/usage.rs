@@ -21,7 +21,7 @@ const COLUMNS: [&str; 8] = [
 /// Reads a usage file, and warns of what looks like a mistake in it.
 pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Usage>, InputError> {
     source.parse_text(|text| {
-        let table = Table::parse(text, "service")?;
+        let table = Table::parse(text, &["service"])?;
         let has = |name| table.column(name).is_some();
         if !(has("cpu_ms_per_request") || has("cpu_cores") && has("rps")) {
             return Err(Fault::new("needs the column cpu_ms_per_request, or cpu_cores and rps"));

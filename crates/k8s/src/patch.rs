@@ -57,21 +57,15 @@ fn workload_patches(old: &Deployed, new: &Deployed, has_other_owner: bool) -> Ve
     let mut patches = Vec::new();
     match (template(old, new), &old.template_in) {
         (Some(template), Some(holder)) => {
-            patches.push(object(
-                "apps/v1",
-                "Deployment",
-                holder,
-                old,
-                json!({ "template": template }),
-            ));
+            let spec = json!({ "template": template });
+            patches.push(object("apps/v1", "Deployment", holder, old, spec));
         }
         (Some(template), None) => drop(spec.insert("template".into(), template)),
         (None, _) => {}
     }
-    patches.extend(
-        (!spec.is_empty())
-            .then(|| object(&old.api_version, &old.kind, &old.name, old, spec.into())),
-    );
+    if !spec.is_empty() {
+        patches.push(object(&old.api_version, &old.kind, &old.name, old, spec.into()));
+    }
     patches
 }
 
@@ -80,21 +74,15 @@ fn template(old: &Deployed, new: &Deployed) -> Option<Value> {
         return None;
     }
     // A value that comes from a default is written only if it changes.
-    let is_resized = new.main.request != old.main.request;
-    let stated = old.main.stated;
+    let (was, now) = (&old.main, &new.main);
     let main = CpuResources {
-        request: new.main.request.filter(|_| is_resized || stated.request.is_some()),
-        limit: new
-            .main
-            .limit
-            .filter(|_| new.main.limit != old.main.limit || stated.limit.is_some()),
+        request: now.request.filter(|_| now.request != was.request || was.stated.request.is_some()),
+        limit: now.limit.filter(|_| now.limit != was.limit || was.stated.limit.is_some()),
     };
     let mut spec = serde_json::Map::new();
     spec.extend(resources(new.pod.shared).map(|it| ("resources".into(), it)));
-    spec.extend(
-        resources(main)
-            .map(|it| ("containers".into(), json!([{ "name": new.main.name, "resources": it }]))),
-    );
+    let containers = resources(main).map(|it| json!([{ "name": now.name, "resources": it }]));
+    spec.extend(containers.map(|it| ("containers".into(), it)));
     (!spec.is_empty()).then(|| json!({ "spec": spec }))
 }
 
@@ -102,9 +90,8 @@ fn resources(CpuResources { request, limit }: CpuResources) -> Option<Value> {
     let section = |(name, cpu): (&str, Option<Cores>)| {
         Some((name.to_owned(), json!({ "cpu": format!("{}m", cpu?.millicores()) })))
     };
-    let sections = serde_json::Map::from_iter(
-        [("requests", request), ("limits", limit)].into_iter().filter_map(section),
-    );
+    let stated = [("requests", request), ("limits", limit)];
+    let sections = serde_json::Map::from_iter(stated.into_iter().filter_map(section));
     (!sections.is_empty()).then(|| sections.into())
 }
 
@@ -121,10 +108,8 @@ fn hpa_patch(workload: &Deployed, target: &HpaTarget) -> serde_json::Result<Opti
         let kept =
             hpa.cpu_metrics.iter().filter(|_| target.keeps_metrics).chain(&hpa.other_metrics);
         let cpu = (!target.keeps_metrics).then(|| Ok(cpu_metric(workload, target.percent)));
-        let metrics: Vec<Value> = cpu
-            .into_iter()
-            .chain(kept.map(|it| serde_json::from_str(it)))
-            .collect::<Result<_, _>>()?;
+        let metrics = cpu.into_iter().chain(kept.map(|it| serde_json::from_str(it)));
+        let metrics: Vec<Value> = metrics.collect::<Result<_, _>>()?;
         if !metrics.is_empty() {
             spec["metrics"] = metrics.into();
         }

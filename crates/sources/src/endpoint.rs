@@ -46,12 +46,8 @@ pub struct Endpoint {
 
 impl fmt::Display for Endpoint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}{}",
-            self.base.origin().ascii_serialization(),
-            self.base.path().trim_end_matches('/')
-        )
+        let origin = self.base.origin().ascii_serialization();
+        write!(f, "{origin}{}", self.base.path().trim_end_matches('/'))
     }
 }
 
@@ -65,12 +61,9 @@ impl Endpoint {
     ) -> Result<Self, SourceError> {
         let is_web =
             |url: &Url| matches!(url.scheme(), "http" | "https") && !url.path().contains('@');
-        let mut base = Url::parse(address.trim()).ok().filter(is_web).ok_or_else(|| {
-            SourceError::new(
-                role,
-                "is not a URL such as http://HOST:PORT; percent-encode any password in it",
-            )
-        })?;
+        let cause = "is not a URL such as http://HOST:PORT; percent-encode any password in it";
+        let base = Url::parse(address.trim()).ok().filter(is_web);
+        let mut base = base.ok_or_else(|| SourceError::new(role, cause))?;
         let (headers, secrets) =
             headers(&base, credentials).map_err(|cause| SourceError::new(role, cause))?;
         let _ = (base.set_username(""), base.set_password(None));
@@ -170,9 +163,8 @@ impl Endpoint {
         while let Some(chunk) = reply.chunk().await.map_err(connection_error)? {
             body.extend_from_slice(&chunk);
             if body.len() > MAX_REPLY_BYTES {
-                return Err(
-                    self.error(format!("the answer is larger than {} MiB", MAX_REPLY_BYTES >> 20))
-                );
+                let limit = MAX_REPLY_BYTES >> 20;
+                return Err(self.error(format!("the answer is larger than {limit} MiB")));
             }
         }
         let status = reply.status();
@@ -209,10 +201,8 @@ impl Endpoint {
     fn quote(&self, body: &[u8]) -> String {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
         let stated = [&json["error"], &json["error"]["message"], &json["errors"][0]["msg"]];
-        let text = stated
-            .into_iter()
-            .find_map(Value::as_str)
-            .map_or_else(|| String::from_utf8_lossy(body), Into::into);
+        let stated = stated.into_iter().find_map(Value::as_str);
+        let text = stated.map_or_else(|| String::from_utf8_lossy(body), Into::into);
         match self.redact(text.trim()).chars().take(QUOTED_CHARACTERS).collect::<String>() {
             text if text.is_empty() || text.starts_with('<') => String::new(),
             text => format!(" ({text})"),
@@ -242,9 +232,8 @@ fn headers(url: &Url, credentials: &Credentials) -> Result<(HeaderMap, Vec<Secre
     let in_url = (!url.username().is_empty() || url.password().is_some()).then(|| {
         format!("{}:{}", decode(url.username()), decode(url.password().unwrap_or_default()))
     });
-    if let Some(pair) =
-        credentials.basic.as_ref().map(|it| it.expose_secret().trim().to_owned()).or(in_url)
-    {
+    let basic = credentials.basic.as_ref().map(|it| it.expose_secret().trim().to_owned());
+    if let Some(pair) = basic.or(in_url) {
         let encoded = STANDARD.encode(&pair);
         add(AUTHORIZATION, &format!("Basic {encoded}"))?;
         let (user, password) =

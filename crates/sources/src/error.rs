@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::StatusCode;
 
 /// A source that could not be used.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug, Default, thiserror::Error)]
 #[error("{place}: {cause}")]
 pub struct SourceError {
     pub(crate) place: String,
@@ -14,18 +14,14 @@ pub struct SourceError {
     pub(crate) status: Option<StatusCode>,
     /// `Some` if another try may succeed, after at least this long.
     pub(crate) retry_after: Option<Duration>,
+    /// Whether the server answered with a web page and a success status.
     pub(crate) is_web_page: bool,
 }
 
 impl SourceError {
     pub(crate) fn new(place: impl fmt::Display, cause: impl fmt::Display) -> Self {
-        Self {
-            place: place.to_string(),
-            cause: cause.to_string(),
-            status: None,
-            retry_after: None,
-            is_web_page: false,
-        }
+        let (place, cause) = (place.to_string(), cause.to_string());
+        Self { place, cause, ..Self::default() }
     }
 
     /// Marks the error as one that a retry may fix.
@@ -41,11 +37,6 @@ impl SourceError {
     /// Whether the server understood the request but would not carry it out.
     pub(crate) fn is_unprocessable(&self) -> bool {
         self.status == Some(StatusCode::UNPROCESSABLE_ENTITY)
-    }
-
-    /// Whether the server answered with a web page and a success status.
-    pub(crate) fn is_web_page(&self) -> bool {
-        self.is_web_page
     }
 
     /// Adds the query to the message, if the server refused the query itself.

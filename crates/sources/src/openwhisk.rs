@@ -45,10 +45,9 @@ impl OpenWhisk<'_> {
                 ("skip", skip.to_string()),
             ];
             let body = self.endpoint.get(&self.path("activations"), &query)?;
-            let page: Vec<Value> = serde_json::from_slice(&body).map_err(|_| {
-                self.endpoint
-                    .error("the answer is not a list of activations; give OpenWhisk's API host")
-            })?;
+            let cause = "the answer is not a list of activations; give OpenWhisk's API host";
+            let page: Vec<Value> =
+                serde_json::from_slice(&body).map_err(|_| self.endpoint.error(cause))?;
             // A record that is stored late shifts others to the next page, so they may be listed
             // twice.
             let before = seen.len();
@@ -64,14 +63,10 @@ impl OpenWhisk<'_> {
 
     /// `None` if the action is gone.
     pub fn limits(&self, action: &str) -> Result<Option<ActionLimits>, SourceError> {
-        let (namespace, action) = action
-            .strip_prefix('/')
-            .and_then(|it| it.split_once('/'))
-            .unwrap_or((self.namespace, action));
-        let found = self.endpoint.probe(
-            &OpenWhisk { namespace, ..*self }.path(&format!("actions/{action}")),
-            &[("code", "false".into())],
-        )?;
+        let qualified = action.strip_prefix('/').and_then(|it| it.split_once('/'));
+        let (namespace, action) = qualified.unwrap_or((self.namespace, action));
+        let path = OpenWhisk { namespace, ..*self }.path(&format!("actions/{action}"));
+        let found = self.endpoint.probe(&path, &[("code", "false".into())])?;
         Ok(found.and_then(|it| limits(&it["limits"])))
     }
 }
@@ -87,21 +82,17 @@ fn limits(stated: &Value) -> Option<ActionLimits> {
 
 fn activation(record: &Value) -> Option<Activation> {
     let annotation = |key: &str| {
-        list(&record["annotations"])
-            .iter()
-            .find(|it| it["key"] == key)
-            .map_or(&Value::Null, |it| &it["value"])
+        let found = list(&record["annotations"]).iter().find(|it| it["key"] == key);
+        found.map_or(&Value::Null, |it| &it["value"])
     };
     if annotation("kind") == "sequence" {
         return None;
     }
-    let in_package =
-        annotation("path").as_str().and_then(|it| it.split_once('/')).map(|(owner, rest)| {
-            match record["namespace"].as_str() {
-                Some(own) if own != owner => format!("/{owner}/{rest}"),
-                _ => rest.to_owned(),
-            }
-        });
+    let path = annotation("path").as_str().and_then(|it| it.split_once('/'));
+    let in_package = path.map(|(owner, rest)| match record["namespace"].as_str() {
+        Some(own) if own != owner => format!("/{owner}/{rest}"),
+        _ => rest.to_owned(),
+    });
     let (wait, init) =
         (time(annotation("waitTime")).unwrap_or_default(), time(annotation("initTime")));
     let response = &record["response"];

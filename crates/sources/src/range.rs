@@ -31,9 +31,8 @@ impl TimeRange {
 }
 
 fn after(moment: Timestamp, seconds: f64) -> Timestamp {
-    moment
-        .checked_add(SignedDuration::from_millis((seconds * 1000.0).round() as i64))
-        .unwrap_or(moment)
+    let duration = SignedDuration::from_millis((seconds * 1000.0).round() as i64);
+    moment.checked_add(duration).unwrap_or(moment)
 }
 
 impl fmt::Display for TimeRange {

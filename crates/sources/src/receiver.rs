@@ -102,22 +102,21 @@ async fn export(State(shared): State<Shared>, headers: HeaderMap, body: Bytes) -
     (status, [(CONTENT_TYPE, if is_json { JSON } else { PROTOBUF })], body).into_response()
 }
 
+fn bad(cause: impl ToString) -> (StatusCode, String) {
+    (StatusCode::BAD_REQUEST, cause.to_string())
+}
+
 fn decompress(body: &[u8], encoding: &str) -> Result<Vec<u8>, (StatusCode, String)> {
     let mut plain = Vec::new();
     match encoding {
         "" | "identity" => plain.extend(body),
         "gzip" => {
-            let mut stream =
-                flate2::read::MultiGzDecoder::new(body).take(MAX_REQUEST_BYTES as u64 + 1);
-            stream
-                .read_to_end(&mut plain)
-                .map_err(|error| (StatusCode::BAD_REQUEST, error.to_string()))?;
+            let stream = flate2::read::MultiGzDecoder::new(body);
+            stream.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut plain).map_err(bad)?;
         }
         _ => {
-            return Err((
-                StatusCode::UNSUPPORTED_MEDIA_TYPE,
-                "compress with gzip, or not at all".into(),
-            ));
+            let advice = "compress with gzip, or not at all";
+            return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, advice.into()));
         }
     }
     match plain.len() > MAX_REQUEST_BYTES {
@@ -129,17 +128,15 @@ fn decompress(body: &[u8], encoding: &str) -> Result<Vec<u8>, (StatusCode, Strin
 /// Parses the request before storing it, so that one bad sender cannot make the whole file
 /// unreadable.
 fn store(shared: &Shared, body: &[u8], is_json: bool) -> Result<(), (StatusCode, String)> {
-    let bad = |cause: String| (StatusCode::BAD_REQUEST, cause);
     let mut entry = Vec::new();
     if is_json {
-        serde_json::from_slice::<serde::de::IgnoredAny>(body)
-            .map_err(|error| bad(error.to_string()))?;
+        serde_json::from_slice::<serde::de::IgnoredAny>(body).map_err(bad)?;
         add_line(&mut entry, body);
     } else {
-        ExportTraceServiceRequest::decode(body).map_err(|error| bad(error.to_string()))?;
+        ExportTraceServiceRequest::decode(body).map_err(bad)?;
         entry.extend((body.len() as u32).to_be_bytes().iter().chain(body));
     }
-    if !reply::summarize(&entry).map_err(|error| bad(error.to_string()))?.paths.is_empty() {
+    if !reply::summarize(&entry).map_err(bad)?.paths.is_empty() {
         let mut received = shared.lock().unwrap_or_else(PoisonError::into_inner);
         if is_json { &mut received.json } else { &mut received.protobuf }.extend(entry);
     }

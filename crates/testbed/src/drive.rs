@@ -12,7 +12,7 @@ use tailfit_inputs::Source;
 use tailfit_k8s::manifests::{GivenAllocation, read_allocation, read_manifests};
 use tailfit_k8s::staging::{Staging, WorkloadState};
 use tailfit_sources::Interrupt;
-use tailfit_sources::load::{Call, Generator, LoadStep, Url};
+use tailfit_sources::load::{Call, Generator, LoadStep, Method, Url};
 
 use crate::shop;
 
@@ -52,13 +52,7 @@ pub fn load(args: &Load) -> Result<()> {
 }
 
 pub fn call(args: &Load) -> Result<()> {
-    let call = Call {
-        api: 0,
-        share: 1.0,
-        method: reqwest::Method::GET,
-        url: args.url.clone(),
-        body: None,
-    };
+    let call = Call { api: 0, share: 1.0, method: Method::GET, url: args.url.clone(), body: None };
     send(args, vec![call], |_, outcomes| outcomes.iter().map(Outcome::millis).collect())
 }
 
@@ -95,12 +89,12 @@ fn summary(rate: u32, outcomes: &[Outcome]) -> Value {
 }
 
 pub fn apply(args: &Apply) -> Result<()> {
-    let planned =
-        match args.plan.as_deref().map(|path| read_allocation(&path.into())).transpose()? {
-            Some(GivenAllocation::Plan(services)) => services,
-            Some(GivenAllocation::Manifests(_)) => bail!("give a plan's JSON, not manifests"),
-            None => Vec::new(),
-        };
+    let given = args.plan.as_deref().map(|path| read_allocation(&path.into())).transpose()?;
+    let planned = match given {
+        Some(GivenAllocation::Plan(services)) => services,
+        Some(GivenAllocation::Manifests(_)) => bail!("give a plan's JSON, not manifests"),
+        None => Vec::new(),
+    };
     let deployed = read_manifests(&[Source::memory("shop.yaml", DEPLOYED)])?;
     let staging = Staging::new(None, NAMESPACE)?;
     let present = staging.states(&deployed.iter().collect::<Vec<_>>())?;

@@ -80,11 +80,8 @@ impl Api {
         for it in list(&self.list("apis/apps/v1", "deployments").await?["items"]) {
             let name = [("deployment", &it["metadata"]["name"])];
             page.add("deployment_spec_replicas", &name, count(&it["spec"]["replicas"]));
-            page.add(
-                "deployment_status_replicas_ready",
-                &name,
-                count(&it["status"]["readyReplicas"]),
-            );
+            let ready = count(&it["status"]["readyReplicas"]);
+            page.add("deployment_status_replicas_ready", &name, ready);
         }
         Ok(page.text)
     }
@@ -105,11 +102,8 @@ impl Page<'_> {
     fn owners(&mut self, kind: &str, object: &Value) {
         let metadata = &object["metadata"];
         for owner in list(&metadata["ownerReferences"]) {
-            let labels = [
-                (kind, &metadata["name"]),
-                ("owner_kind", &owner["kind"]),
-                ("owner_name", &owner["name"]),
-            ];
+            let name = (kind, &metadata["name"]);
+            let labels = [name, ("owner_kind", &owner["kind"]), ("owner_name", &owner["name"])];
             self.add(&format!("{kind}_owner"), &labels, 1.0);
         }
     }
@@ -117,10 +111,8 @@ impl Page<'_> {
     fn pod(&mut self, pod: &Value) {
         self.owners("pod", pod);
         let name = ("pod", &pod["metadata"]["name"]);
-        if let Some(time) = pod["metadata"]["deletionTimestamp"]
-            .as_str()
-            .and_then(|it| it.parse::<Timestamp>().ok())
-        {
+        let deleted = pod["metadata"]["deletionTimestamp"].as_str();
+        if let Some(time) = deleted.and_then(|it| it.parse::<Timestamp>().ok()) {
             self.add("pod_deletion_timestamp", &[name], time.as_second() as f64);
         }
         for container in list(&pod["spec"]["containers"]) {
@@ -129,12 +121,8 @@ impl Page<'_> {
                     let stated = container["resources"][section][resource].as_str();
                     let Some(amount) = stated.and_then(quantity::parse) else { continue };
                     let (resource, unit) = (Value::from(resource), Value::from(unit));
-                    let labels = [
-                        name,
-                        ("container", &container["name"]),
-                        ("resource", &resource),
-                        ("unit", &unit),
-                    ];
+                    let container = ("container", &container["name"]);
+                    let labels = [name, container, ("resource", &resource), ("unit", &unit)];
                     self.add(&format!("pod_container_resource_{section}"), &labels, amount);
                 }
             }

@@ -104,12 +104,8 @@ async fn handle(State(service): State<Arc<Service>>, request: Request) -> Status
         Ok(_slot) => run_steps(&service, operation, span.context()).await.is_err(),
         Err(_) => true,
     };
-    service.metrics.count(
-        operation.service,
-        operation.name,
-        Millis::from_seconds(started.elapsed().as_secs_f64()),
-        failed,
-    );
+    let took = Millis::from_seconds(started.elapsed().as_secs_f64());
+    service.metrics.count(operation.service, operation.name, took, failed);
     service.spans.close(span, operation.name, "SERVER", failed.then_some(("error", "true")));
     if failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::OK }
 }
@@ -130,12 +126,8 @@ async fn run_steps(
             }
             Step::Call(names) => {
                 let calls = names.iter().map(|name| call(service.clone(), name, "CLIENT", within));
-                calls
-                    .collect::<JoinSet<_>>()
-                    .join_all()
-                    .await
-                    .into_iter()
-                    .collect::<Result<()>>()?;
+                let replies = calls.collect::<JoinSet<_>>().join_all().await;
+                replies.into_iter().collect::<Result<()>>()?;
             }
             Step::Send(name) => drop(tokio::spawn(call(service.clone(), name, "PRODUCER", within))),
         }

@@ -31,7 +31,7 @@ pub(super) fn parse(
     source: &Source,
     warnings: &mut Vec<Warning>,
 ) -> Result<RateRows, Fault> {
-    let table = Table::parse_any(text, &TIME_COLUMNS)?;
+    let table = Table::parse(text, &TIME_COLUMNS)?;
     let time_columns: Vec<usize> =
         TIME_COLUMNS.iter().filter_map(|name| table.column(name)).collect();
     let is_rate = |at: &usize| !time_columns.contains(at) && !table.headers[*at].is_empty();

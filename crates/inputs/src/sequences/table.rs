@@ -21,7 +21,7 @@ struct PartialWindow {
 }
 
 pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
-    let table = Table::parse(text, "step")?;
+    let table = Table::parse(text, &["step"])?;
     let keys @ [id, label, step, container, family, start, lead] = KEYS.map(|it| table.column(it));
     let (Some(id), Some(step)) = (id, step) else {
         return Err(Fault::new("needs the columns id and step"));
@@ -29,9 +29,8 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
     let is_channel = |at: &usize| !keys.contains(&Some(*at)) && !table.headers[*at].is_empty();
     let channels: Vec<usize> = (0..table.headers.len()).filter(is_channel).collect();
     if channels.is_empty() {
-        return Err(Fault::new(
-            "has no column of measurements; add one for each channel, such as cpu",
-        ));
+        let cause = "has no column of measurements; add one for each channel, such as cpu";
+        return Err(Fault::new(cause));
     }
     let time_column = start.map(|it| TimeColumn::of(&table, it)).transpose()?;
     let (mut partials, mut positions): (Vec<PartialWindow>, HashMap<String, usize>) =

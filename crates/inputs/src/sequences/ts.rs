@@ -43,10 +43,8 @@ pub(super) fn parse(text: &str) -> Result<Sequences, Fault> {
         let window = case(text, labels.as_deref()).map_err(|cause| fault(line, cause))?;
         if let Some(first) = windows.first().filter(|it| it.series.len() != window.series.len()) {
             let (found, wanted) = (window.series.len(), first.series.len());
-            return Err(fault(
-                line,
-                format!("has {found} channels, but the first case has {wanted}"),
-            ));
+            let cause = format!("has {found} channels, but the first case has {wanted}");
+            return Err(fault(line, cause));
         }
         windows.push(Window { id: windows.len().to_string(), ..window });
     }

@@ -127,10 +127,9 @@ fn within(
     }
     // Truncation explains whatever else went wrong.
     if body.limit() > 0 {
-        Err(io::Error::from(io::ErrorKind::UnexpectedEof).into())
-    } else {
-        outcome
+        return Err(io::Error::from(io::ErrorKind::UnexpectedEof).into());
     }
+    outcome
 }
 
 fn varint(stream: &mut dyn BufRead) -> Result<u64, Fault> {

@@ -94,17 +94,12 @@ fn hex(text: &str) -> Option<u128> {
 
 /// The first 1,000 items of a list. Real spans have few links, but a hostile file could fill
 /// memory.
+#[derive(Default)]
 pub(super) struct CappedList<T>(pub Vec<T>);
-
-impl<T> Default for CappedList<T> {
-    fn default() -> Self {
-        Self(Vec::new())
-    }
-}
 
 impl<'de, T: Deserialize<'de>> Deserialize<'de> for CappedList<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(Self::default())
+        deserializer.deserialize_any(Self(Vec::new()))
     }
 }
 

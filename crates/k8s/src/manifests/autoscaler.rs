@@ -46,13 +46,14 @@ struct ScaledObjectSpec {
     max_replica_count: Option<i32>,
 }
 
+fn api_version(document: &Value) -> &str {
+    document["apiVersion"].as_str().unwrap_or(DEFAULT_API_VERSION)
+}
+
 impl Scaler {
     pub fn from_hpa(hpa: &HorizontalPodAutoscaler) -> Result<Self, String> {
-        let spec = hpa
-            .spec
-            .clone()
-            .filter(|it| it.max_replicas != 0)
-            .ok_or("has no maxReplicas above 0")?;
+        let spec = hpa.spec.clone().filter(|it| it.max_replicas != 0);
+        let spec = spec.ok_or("has no maxReplicas above 0")?;
         let scale_up = spec.behavior.and_then(|it| it.scale_up).unwrap_or_default();
         let kind = match controller_kind(&hpa.metadata) {
             Some("ScaledObject") => AutoscalerKind::Keda,
@@ -71,30 +72,30 @@ impl Scaler {
     }
 
     /// Reads an HPA of any API version from a file.
-    pub fn from_hpa_document(document: &Value, api_version: Option<&str>) -> Result<Self, String> {
+    pub fn from_hpa_document(document: &Value) -> Result<Self, String> {
         let mut scaler = Self::from_hpa(&decode(document, &decode::HPA)?)?;
         let written: Object<HpaSpecAsWritten, NotUsed> = decode(document, &decode::HPA_AS_WRITTEN)?;
         for ((_, json), metric) in scaler.metrics.iter_mut().zip(&written.spec.metrics) {
             *json = metric.to_string();
         }
         scaler.default_cpu_percent = written.spec.v1_cpu_percent.unwrap_or(DEFAULT_CPU_PERCENT);
-        scaler.autoscaler.api_version = api_version.unwrap_or(DEFAULT_API_VERSION).into();
-        scaler.autoscaler.kind = match (scaler.autoscaler.kind, api_version) {
-            (AutoscalerKind::HpaV2, Some("autoscaling/v1")) => AutoscalerKind::HpaV1,
-            (AutoscalerKind::HpaV2, Some("autoscaling/v2beta1")) => AutoscalerKind::OtherHpa,
+        scaler.autoscaler.api_version = api_version(document).into();
+        scaler.autoscaler.kind = match (scaler.autoscaler.kind, api_version(document)) {
+            (AutoscalerKind::HpaV2, "autoscaling/v1") => AutoscalerKind::HpaV1,
+            (AutoscalerKind::HpaV2, "autoscaling/v2beta1") => AutoscalerKind::OtherHpa,
             (kind, _) => kind,
         };
         Ok(scaler)
     }
 
-    pub fn from_scaled_object(document: &Value, api_version: Option<&str>) -> Result<Self, String> {
+    pub fn from_scaled_object(document: &Value) -> Result<Self, String> {
         let Object::<ScaledObjectSpec, NotUsed> { metadata, spec, .. } =
             decode(document, &decode::SCALED_OBJECT)?;
         let min = ("minReplicaCount", spec.min_replica_count.unwrap_or(1));
         let max = ("maxReplicaCount", spec.max_replica_count.unwrap_or(KEDA_DEFAULT_MAX_REPLICAS));
         let mut scaler =
             Self::new(&metadata, AutoscalerKind::Keda, &spec.scale_target_ref, min, max)?;
-        scaler.autoscaler.api_version = api_version.unwrap_or(DEFAULT_API_VERSION).into();
+        scaler.autoscaler.api_version = api_version(document).into();
         Ok(scaler)
     }
 
@@ -156,13 +157,13 @@ impl Scaler {
     }
 
     fn with_targets_for(&self, workload: &Deployed) -> Autoscaler {
-        let (cpu_metrics, other_metrics): (Vec<_>, Vec<_>) =
-            self.metrics.iter().partition(|(metric, _)| {
-                let of_container = metric.container_resource.as_ref();
-                metric.resource.as_ref().is_some_and(|it| it.name == "cpu")
-                    || of_container
-                        .is_some_and(|it| it.name == "cpu" && it.container == workload.main.name)
-            });
+        let is_cpu = |(metric, _): &&(MetricSpec, String)| {
+            let of_main =
+                metric.container_resource.as_ref().filter(|it| it.container == workload.main.name);
+            metric.resource.as_ref().is_some_and(|it| it.name == "cpu")
+                || of_main.is_some_and(|it| it.name == "cpu")
+        };
+        let (cpu_metrics, other_metrics): (Vec<_>, Vec<_>) = self.metrics.iter().partition(is_cpu);
         // Each target is a percentage, with the factor that makes it a share of the main container's
         // request. Sidecars are assumed idle, so the main container may use their share.
         let size = workload.pods().request.max(Cores(0.001));

@@ -81,7 +81,7 @@ pub static HPA_AS_WRITTEN: Schema = LazyLock::new(
 pub static SCALED_OBJECT: Schema = LazyLock::new(
     || json!({"spec": {"scaleTargetRef": *TARGET, "minReplicaCount": COUNT, "maxReplicaCount": COUNT}}),
 );
-pub static DISRUPTION_BUDGET: Schema = LazyLock::new(
+pub static PDB: Schema = LazyLock::new(
     || json!({"spec": {"selector": *SELECTOR, "minAvailable": AMOUNT, "maxUnavailable": AMOUNT}}),
 );
 pub static LIMIT_RANGE: Schema = LazyLock::new(|| {
@@ -91,7 +91,7 @@ pub static LIMIT_RANGE: Schema = LazyLock::new(|| {
         "default": amounts, "defaultRequest": amounts,
     }]}})
 });
-pub static RESOURCE_QUOTA: Schema = LazyLock::new(|| {
+pub static QUOTA: Schema = LazyLock::new(|| {
     let expression = json!({"scopeName": TEXT, "operator": TEXT, "values": [TEXT]});
     json!({
         "spec": {"hard": {"*": AMOUNT}, "scopes": [TEXT], "scopeSelector": {"matchExpressions": [expression]}},
@@ -101,8 +101,7 @@ pub static RESOURCE_QUOTA: Schema = LazyLock::new(|| {
 pub static NAMESPACE: Schema = LazyLock::new(|| json!({}));
 pub static RUNTIME_CLASS: Schema =
     LazyLock::new(|| json!({"overhead": {"podFixed": {"*": AMOUNT}}}));
-pub static CANARY: Schema = LazyLock::new(|| json!({"spec": {"targetRef": *TARGET}}));
-pub static VPA: Schema =
+pub static CANARY_OR_VPA: Schema =
     LazyLock::new(|| json!({"spec": {"targetRef": *TARGET, "updatePolicy": {"updateMode": TEXT}}}));
 
 /// Keeps the document's metadata and the fields in `schema`. Its `apiVersion` is dropped, because

@@ -11,7 +11,7 @@ use super::autoscaler::Scaler;
 use super::decode::{self, decode};
 use super::disruption::Budget;
 use super::fields::Reference;
-use super::namespace::{Policies, checked_limit_range};
+use super::namespace::Policies;
 use super::related::RelatedObjects;
 use super::workload::{self, kind_of};
 use super::{delivery, quota};
@@ -40,25 +40,12 @@ pub(super) struct ManifestReader {
     related: RelatedObjects,
 }
 
-/// The `spec` of Flagger's Canary.
+/// The `spec` of Flagger's Canary, or of a VerticalPodAutoscaler.
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct CanarySpec {
+struct TargetSpec {
     target_ref: CrossVersionObjectReference,
-}
-
-/// The `spec` of a VerticalPodAutoscaler.
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VpaSpec {
-    target_ref: CrossVersionObjectReference,
-    update_policy: VpaUpdatePolicy,
-}
-
-#[derive(Clone, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct VpaUpdatePolicy {
-    update_mode: String,
+    update_policy: Value,
 }
 
 impl ManifestReader {
@@ -77,7 +64,8 @@ impl ManifestReader {
     }
 
     fn add_object(&mut self, file: &str, kind: &str, document: &Value) -> Result<(), String> {
-        let (api_version, related) = (document["apiVersion"].as_str(), &mut self.related);
+        let api_version = document["apiVersion"].as_str();
+        let RelatedObjects { scalers, budgets, quotas, policies, vpa_targets } = &mut self.related;
         let workload = || {
             let api_version = api_version.unwrap_or("apps/v1").into();
             let types = Some(TypeMeta { api_version, kind: kind.into() });
@@ -90,36 +78,24 @@ impl ManifestReader {
                 self.add_workload(file, workload()?)?;
             }
             "DaemonSet" | "Job" => self.unscaled.extend(workload().ok()),
-            "HorizontalPodAutoscaler" => {
-                related.scalers.push(Scaler::from_hpa_document(document, api_version)?)
-            }
-            "ScaledObject" => {
-                related.scalers.push(Scaler::from_scaled_object(document, api_version)?)
-            }
-            "PodDisruptionBudget" => {
-                related.budgets.push(Budget::new(&decode(document, &decode::DISRUPTION_BUDGET)?)?)
-            }
-            "LimitRange" => related
-                .policies
-                .limit_ranges
-                .push(checked_limit_range(decode(document, &decode::LIMIT_RANGE)?)?),
-            "ResourceQuota" => {
-                related.quotas.push(quota::checked(decode(document, &decode::RESOURCE_QUOTA)?)?)
-            }
-            "Namespace" => related.policies.namespaces.push(decode(document, &decode::NAMESPACE)?),
+            "HorizontalPodAutoscaler" => scalers.push(Scaler::from_hpa_document(document)?),
+            "ScaledObject" => scalers.push(Scaler::from_scaled_object(document)?),
+            "PodDisruptionBudget" => budgets.push(Budget::new(&decode(document, &decode::PDB)?)?),
+            "LimitRange" => policies.add_limit_range(decode(document, &decode::LIMIT_RANGE)?)?,
+            "ResourceQuota" => quotas.push(quota::checked(decode(document, &decode::QUOTA)?)?),
+            "Namespace" => policies.namespaces.push(decode(document, &decode::NAMESPACE)?),
             "RuntimeClass" => {
-                related.policies.runtime_classes.push(decode(document, &decode::RUNTIME_CLASS)?)
+                policies.runtime_classes.push(decode(document, &decode::RUNTIME_CLASS)?)
             }
-            "Canary" => {
-                let canary: Object<CanarySpec, NotUsed> = decode(document, &decode::CANARY)?;
-                self.canary_targets
-                    .extend(Reference::new(&canary.metadata, &canary.spec.target_ref));
-            }
-            "VerticalPodAutoscaler" => {
-                let vpa: Object<VpaSpec, NotUsed> = decode(document, &decode::VPA)?;
-                // YAML reads a bare Off as false.
-                if !["Off", "false"].contains(&vpa.spec.update_policy.update_mode.as_str()) {
-                    related.vpa_targets.extend(Reference::new(&vpa.metadata, &vpa.spec.target_ref));
+            "Canary" | "VerticalPodAutoscaler" => {
+                let Object::<TargetSpec, NotUsed> { metadata, spec, .. } =
+                    decode(document, &decode::CANARY_OR_VPA)?;
+                let target = Reference::new(&metadata, &spec.target_ref);
+                match spec.update_policy["updateMode"].as_str() {
+                    _ if kind == "Canary" => self.canary_targets.extend(target),
+                    // YAML reads a bare Off as false.
+                    Some("Off" | "false") => {}
+                    _ => vpa_targets.extend(target),
                 }
             }
             _ => {}

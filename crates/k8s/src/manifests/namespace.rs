@@ -17,22 +17,18 @@ pub struct Policies {
     pub runtime_classes: Vec<RuntimeClass>,
 }
 
-/// Fails unless every amount in it is a quantity.
-pub fn checked_limit_range(range: LimitRange) -> Result<LimitRange, String> {
-    for item in range.spec.iter().flat_map(|spec| &spec.limits) {
-        let lists = [
-            &item.min,
-            &item.max,
-            &item.default,
-            &item.default_request,
-            &item.max_limit_request_ratio,
-        ];
-        lists.into_iter().try_for_each(check_quantities)?;
-    }
-    Ok(range)
-}
-
 impl Policies {
+    /// Fails unless every amount in `range` is a quantity.
+    pub fn add_limit_range(&mut self, range: LimitRange) -> Result<(), String> {
+        for item in range.spec.iter().flat_map(|spec| &spec.limits) {
+            let LimitRangeItem { min, max, default, default_request, .. } = item;
+            let lists = [min, max, default, default_request, &item.max_limit_request_ratio];
+            lists.into_iter().try_for_each(check_quantities)?;
+        }
+        self.limit_ranges.push(range);
+        Ok(())
+    }
+
     fn limits(&self, namespace: &Option<String>) -> impl Iterator<Item = &LimitRangeItem> {
         let ranges = self.limit_ranges.iter();
         let own = ranges.filter(|it| may_share_namespace(&it.metadata.namespace, namespace));
@@ -61,11 +57,9 @@ impl Policies {
         };
         let mut defaults = ResourceRequirements::default();
         for item in self.limits(namespace).filter(|item| item.type_ == "Container") {
-            fill(&mut defaults.limits, &[&item.default, &item.max]);
-            fill(
-                &mut defaults.requests,
-                &[&item.default_request, &item.default, &item.max, &item.min],
-            );
+            let LimitRangeItem { min, max, default, default_request, .. } = item;
+            fill(&mut defaults.limits, &[default, max]);
+            fill(&mut defaults.requests, &[default_request, default, max, min]);
         }
         defaults
     }

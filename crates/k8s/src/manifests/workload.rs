@@ -78,11 +78,8 @@ pub fn parse(
     };
     let nothing = Resources { pods: 1.0, ..Resources::default() };
     deployed.best_effort = deployed.pod_resources() - deployed.pod.overhead == nothing;
-    Ok(Some(ParsedWorkload {
-        deployed,
-        pod_labels,
-        priority_class: pod_spec.priority_class_name.clone(),
-    }))
+    let priority_class = pod_spec.priority_class_name.clone();
+    Ok(Some(ParsedWorkload { deployed, pod_labels, priority_class }))
 }
 
 fn surge(strategy: &Strategy, stops_pods_first: bool) -> Result<PodCount, String> {

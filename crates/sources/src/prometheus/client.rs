@@ -24,15 +24,19 @@ pub(super) fn label<'a>(labels: &'a Labels, name: &str) -> &'a str {
     labels.get(name).map_or("", String::as_str)
 }
 
+/// The seconds from each time to the next.
+pub(super) fn gaps(times: impl Iterator<Item = i64> + Clone) -> Vec<f64> {
+    times.clone().zip(times.skip(1)).map(|(a, b)| b.saturating_sub(a) as f64).collect()
+}
+
 /// Accepts only names that need no escaping in PromQL, either as text or in a regular expression.
 pub(super) fn check_name(kind: &str, name: &str) -> Result<(), SourceError> {
     let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
-    let cause = format!("{name:?} is not a valid {kind} name; use only a-z, 0-9 and -");
-    if name.is_empty() || !name.chars().all(is_allowed) {
-        Err(SourceError::new(format!("--{kind}"), cause))
-    } else {
-        Ok(())
+    if !name.is_empty() && name.chars().all(is_allowed) {
+        return Ok(());
     }
+    let cause = format!("{name:?} is not a valid {kind} name; use only a-z, 0-9 and -");
+    Err(SourceError::new(format!("--{kind}"), cause))
 }
 
 /// The step of [`Client::coarse_range`], in seconds.
@@ -150,25 +154,22 @@ impl<'a> Client<'a> {
         self.range(template, range, coarse_window(range))
     }
 
-    /// The median seconds between two samples of `selector`, if it has recent samples.
+    /// The median seconds between two samples of `selector`, if it has samples just before `end`.
     pub fn scrape_interval(
         &self,
         selector: &str,
-        range: TimeRange,
+        end: jiff::Timestamp,
     ) -> Result<Option<f64>, SourceError> {
-        let raw =
-            self.instant(&format!("{selector}[$window]"), TimeRange::ending(range.end, 300.0))?;
-        let gaps = |points: &Points| -> Vec<f64> {
-            points.keys().zip(points.keys().skip(1)).map(|(a, b)| (b - a) as f64).collect()
-        };
-        Ok(stats::quantile(&mut raw.values().flat_map(gaps).collect::<Vec<_>>(), 0.5))
+        let raw = self.instant(&format!("{selector}[$window]"), TimeRange::ending(end, 300.0))?;
+        let mut all = Vec::from_iter(raw.values().flat_map(|it| gaps(it.keys().copied())));
+        Ok(stats::quantile(&mut all, 0.5))
     }
 
     fn query_into(
         &self,
         path: &str,
         query: &str,
-        times: &[(&'static str, i64)],
+        times: &[(&str, i64)],
         into: &mut Series,
     ) -> Result<(), SourceError> {
         let reply = self.reply(path, query, times)?;
@@ -177,13 +178,10 @@ impl<'a> Client<'a> {
         self.warnings.borrow_mut().extend(warnings.map(|it| self.endpoint.redact(it)));
         for item in reply.data.result.unwrap_or_default() {
             for (time, text) in item.value.into_iter().chain(item.values) {
-                match text.parse::<f64>().ok().filter(|value| value.is_finite() && *value >= 0.0) {
-                    Some(value) => drop(
-                        into.entry(item.metric.clone())
-                            .or_default()
-                            .insert(time.round() as i64, value),
-                    ),
-                    None => self.invalid_values.set(self.invalid_values.get() + 1),
+                if let Ok(value @ 0.0..=f64::MAX) = text.parse::<f64>() {
+                    into.entry(item.metric.clone()).or_default().insert(time.round() as i64, value);
+                } else {
+                    self.invalid_values.update(|count| count + 1);
                 }
             }
         }
@@ -191,12 +189,7 @@ impl<'a> Client<'a> {
     }
 
     /// A partial reply is an error, because it would look like less load or less CPU.
-    fn reply(
-        &self,
-        path: &str,
-        query: &str,
-        times: &[(&'static str, i64)],
-    ) -> Result<Reply, SourceError> {
+    fn reply(&self, path: &str, query: &str, times: &[(&str, i64)]) -> Result<Reply, SourceError> {
         let mut parameters = vec![("query", query.to_owned())];
         parameters.extend(times.iter().map(|(name, seconds)| (*name, seconds.to_string())));
         // Thanos would otherwise answer without the stores that are down.

@@ -28,13 +28,8 @@ impl ContainerRuns {
         let mut runs = Vec::new();
         for (labels, mut points) in memory {
             let (key, id) = (key(&labels), label(&labels, "id"));
-            let cuts = terminations
-                .restarts
-                .get(&key)
-                .filter(|_| id.is_empty())
-                .into_iter()
-                .flatten()
-                .rev();
+            let restarts = terminations.restarts.get(&key).filter(|_| id.is_empty());
+            let cuts = restarts.into_iter().flatten().rev();
             let mut parts: Vec<Points> = cuts.map(|time| points.split_off(time)).collect();
             // The slot of a restart may hold the peak of the run before.
             for part in &mut parts {
@@ -61,11 +56,10 @@ impl ContainerRuns {
         runs.sort_by(|a, b| (&a.key, a.first).cmp(&(&b.key, b.first)));
         for at in 0..runs.len() {
             let next = runs.get(at + 1).filter(|it| it.key == runs[at].key).map(|it| it.first);
-            let (Run { key, first, last, life, .. }, recent) =
-                (&mut runs[at], grid.last - grid.lag);
-            life.end = terminations
-                .reason(key, [*first, *last, next.unwrap_or(grid.last)], grid)
-                .map(Into::into);
+            let Run { key, first, last, life, .. } = &mut runs[at];
+            let (times, recent) =
+                ([*first, *last, next.unwrap_or(grid.last)], grid.last - grid.lag);
+            life.end = terminations.reason(key, times, grid).map(Into::into);
             life.is_running = life.end.is_none()
                 && next.is_none()
                 && *last >= recent
@@ -76,20 +70,13 @@ impl ContainerRuns {
 
     /// A container with no such series gets `absent`.
     pub fn add(&mut self, series: Series, field: fn(&mut UsageSample) -> &mut f32, absent: f32) {
-        let series: BTreeMap<(ContainerKey, String), Points> = series
-            .into_iter()
-            .map(|(labels, it)| ((key(&labels), label(&labels, "id").into()), it))
-            .collect();
+        let keyed = |(labels, it)| ((key(&labels), label(&labels, "id").to_owned()), it);
+        let series: BTreeMap<_, Points> = series.into_iter().map(keyed).collect();
         for Run { key, id, first, life, .. } in &mut self.runs {
-            let keys = [
-                (key.clone(), id.clone()),
-                (key.clone(), String::new()),
-                (pod_of(key), String::new()),
-            ];
-            let points = keys.iter().find_map(|it| series.get(it));
-            for (slot, time) in
-                life.slots.iter_mut().zip((*first..).step_by(self.grid.step as usize))
-            {
+            let keys = [(key.clone(), id.as_str()), (key.clone(), ""), (pod_of(key), "")];
+            let points = keys.into_iter().find_map(|(key, id)| series.get(&(key, id.into())));
+            let times = (*first..).step_by(self.grid.step as usize);
+            for (slot, time) in life.slots.iter_mut().zip(times) {
                 *field(slot) = points.map_or(absent, |it| value(it, time));
             }
         }
@@ -153,12 +140,8 @@ mod tests {
     fn pods_of_one_name_do_not_share_a_termination() {
         for deleted in [0..0, 28..31] {
             let terminated = series(&[("reason", "OOMKilled", 80..100, 1.0)]);
-            let terminations = Terminations::new(
-                Series::new(),
-                terminated,
-                Series::new(),
-                series(&[("deleted", "", deleted, 1.0)]),
-            );
+            let deleted = series(&[("deleted", "", deleted, 1.0)]);
+            let terminations = Terminations::new(Series::new(), terminated, Series::new(), deleted);
             let memory = series(&[("id", "a", 0..30, 1.0), ("id", "b", 30..80, 1.0)]);
             assert_eq!(
                 outcomes(memory, &terminations),
@@ -171,17 +154,11 @@ mod tests {
     fn a_deleted_pod_did_not_fail() {
         for (deleted_at, end) in [(38, None), (50, Some("StartError".to_owned()))] {
             let terminated = series(&[("reason", "ContainerCannotRun", 41..60, 1.0)]);
-            let terminations = Terminations::new(
-                Series::new(),
-                terminated,
-                Series::new(),
-                series(&[("deleted", "", deleted_at..60, 1.0)]),
-            );
+            let deleted = series(&[("deleted", "", deleted_at..60, 1.0)]);
+            let terminations = Terminations::new(Series::new(), terminated, Series::new(), deleted);
             assert_eq!(terminations.counts().len(), end.iter().count());
-            assert_eq!(
-                outcomes(series(&[("id", "a", 0..40, 1.0)]), &terminations),
-                [(40, end, false)]
-            );
+            let memory = series(&[("id", "a", 0..40, 1.0)]);
+            assert_eq!(outcomes(memory, &terminations), [(40, end, false)]);
         }
     }
 }

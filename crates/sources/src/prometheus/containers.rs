@@ -1,6 +1,6 @@
 //! Fetches the resource use of containers, and how they ended.
 
-use tailfit_core::{History, Millis, UsageSample};
+use tailfit_core::{History, Millis};
 
 use super::client::{Client, check_name};
 use super::container_runs::ContainerRuns;
@@ -11,6 +11,7 @@ use crate::{Endpoint, SourceError, TimeRange};
 const SCRAPES_IN_RATE: f64 = 3.0;
 const MAX_STEPS: f64 = 50_000.0;
 const BY: &str = "(namespace, pod, container)";
+const BY_RUN: &str = "(namespace, pod, container, id)";
 
 /// Which containers to ask about.
 #[derive(Clone, Copy)]
@@ -23,8 +24,6 @@ pub struct Containers<'a> {
     pub name: Option<&'a str>,
 }
 
-type Field = fn(&mut UsageSample) -> &mut f32;
-
 impl Containers<'_> {
     fn client(&self) -> Result<Client<'_>, SourceError> {
         self.namespace.iter().try_for_each(|it| check_name("namespace", it))?;
@@ -32,11 +31,11 @@ impl Containers<'_> {
         Ok(Client::new(self.endpoint, self.namespace.unwrap_or(".+")))
     }
 
-    /// The usual time between two samples of a container, towards the end of `range`.
-    fn scrape(&self, range: TimeRange) -> Result<Option<Millis>, SourceError> {
+    /// The usual time between two samples of a container, just before `end`.
+    fn scrape(&self, end: jiff::Timestamp) -> Result<Option<Millis>, SourceError> {
         let selector =
             r#"container_memory_working_set_bytes{namespace=~"$namespace", container!=""}"#;
-        Ok(self.client()?.scrape_interval(selector, range)?.map(Millis::from_seconds))
+        Ok(self.client()?.scrape_interval(selector, end)?.map(Millis::from_seconds))
     }
 
     /// The last `steps` slots up to `end`. A slot is `wanted` long, or one scrape interval if that
@@ -47,31 +46,27 @@ impl Containers<'_> {
         steps: usize,
         wanted: Millis,
     ) -> Result<History, SourceError> {
-        let scrape = self.scrape(TimeRange::ending(end, 1.0))?.unwrap_or(wanted);
+        let scrape = self.scrape(end)?.unwrap_or(wanted);
         let slot = wanted.max(scrape);
         self.fetch(TimeRange::ending(end, slot.seconds() * steps as f64), slot, scrape)
     }
 
     /// All of `range`. A slot is a whole number of seconds.
     pub fn history(&self, range: TimeRange, slot: Millis) -> Result<History, SourceError> {
-        let scrape = self.scrape(range)?.unwrap_or(Millis::ZERO);
+        let scrape = self.scrape(range.end)?.unwrap_or(Millis::ZERO);
         // Most slots would be gaps.
         if scrape > slot * 2.0 {
-            return Err(SourceError::new(
-                "--slot",
-                format!(
-                    "Prometheus has a sample only every {} s, so make the slot at least that long",
-                    scrape.seconds()
-                ),
-            ));
+            let seconds = scrape.seconds();
+            let cause = format!(
+                "Prometheus has a sample only every {seconds} s, so make the slot at least that long"
+            );
+            return Err(SourceError::new("--slot", cause));
         }
         if range.seconds() / slot.seconds() > MAX_STEPS {
-            return Err(SourceError::new(
-                "--since",
-                format!(
-                    "the range has more than {MAX_STEPS} slots; shorten it, or lengthen --slot"
-                ),
-            ));
+            let cause = format!(
+                "the range has more than {MAX_STEPS} slots; shorten it, or lengthen --slot"
+            );
+            return Err(SourceError::new("--since", cause));
         }
         self.fetch(range, slot, scrape)
     }
@@ -84,16 +79,18 @@ impl Containers<'_> {
     ) -> Result<History, SourceError> {
         let (client, step) = (self.client()?, slot.seconds().round().max(1.0) as i64);
         let ample = (scrape.seconds() * SCRAPES_IN_RATE).max(step as f64);
+        let name = self.name.unwrap_or(".+");
         let labels = |prefix: &str| {
             format!(
-                r#"{prefix}namespace=~"$namespace", {prefix}container=~"{}", {prefix}container!="POD""#,
-                self.name.unwrap_or(".+")
+                r#"{prefix}namespace=~"$namespace", {prefix}container=~"{name}", {prefix}container!="POD""#
             )
         };
         let own = labels("");
         let over = |query: &str| client.range(query, range, step);
         // Takes maxima, because a short peak between two slots can cause an OOM kill.
-        let max_over_time = |metric: &str| format!("max_over_time({metric}{{{own}}}[$window])");
+        let max_by = |by: &str, metric: &str| {
+            format!("max by {by} (max_over_time({metric}{{{own}}}[$window]))")
+        };
         let rate = |metric: &str| format!("rate(container_{metric}_total{{{own}}}[{ample}s])");
         let of_pod = |way: &str| {
             format!(
@@ -101,10 +98,7 @@ impl Containers<'_> {
             )
         };
 
-        let memory = format!(
-            "max by (namespace, pod, container, id) ({})",
-            max_over_time("container_memory_working_set_bytes")
-        );
+        let memory = max_by(BY_RUN, "container_memory_working_set_bytes");
         let used = over(&memory)?;
         if used.is_empty() {
             let query = client.render(&memory, step);
@@ -113,27 +107,15 @@ impl Containers<'_> {
             )));
         }
         let reasons = |which: &str| {
-            format!(
-                "max by (namespace, pod, container, reason) ({}) > 0",
-                max_over_time(&format!("kube_pod_container_status_{which}_reason"))
-            )
+            let metric = format!("kube_pod_container_status_{which}_reason");
+            over(&format!("{} > 0", max_by("(namespace, pod, container, reason)", &metric)))
         };
-        let ends = Terminations::new(
-            over(&format!(
-                "max by {BY} ({})",
-                max_over_time("kube_pod_container_status_restarts_total")
-            ))?,
-            over(&reasons("terminated"))?,
-            over(&reasons("last_terminated"))?,
-            over(
-                r#"max by (namespace, pod) (max_over_time(kube_pod_deletion_timestamp{namespace=~"$namespace"}[$window]))"#,
-            )?,
-        );
-        let mut runs = ContainerRuns::new(
-            TimeGrid { last: range.end.as_second(), step, lag: 2 * ample as i64 },
-            used,
-            &ends,
-        );
+        let restarts = over(&max_by(BY, "kube_pod_container_status_restarts_total"))?;
+        let (terminated, last_terminated) = (reasons("terminated")?, reasons("last_terminated")?);
+        let deleted = r#"max by (namespace, pod) (max_over_time(kube_pod_deletion_timestamp{namespace=~"$namespace"}[$window]))"#;
+        let ends = Terminations::new(restarts, terminated, last_terminated, over(deleted)?);
+        let grid = TimeGrid { last: range.end.as_second(), step, lag: 2 * ample as i64 };
+        let mut runs = ContainerRuns::new(grid, used, &ends);
 
         // The scrape of the DCGM exporter often renames the labels of the pod that it measures.
         let gpu = |labels: &str| {
@@ -149,41 +131,20 @@ impl Containers<'_> {
         let limit = format!(
             r#"max by {BY} (last_over_time(kube_pod_container_resource_limits{{{own}, resource="memory"}}[{ample}s]))"#
         );
-        let channels: [(String, Field, f32); 6] = [
-            (format!("max by {BY} ({})", rate("cpu_usage_seconds")), |it| &mut it.cpu, f32::NAN),
-            (
-                format!(
-                    "max by {BY} ({} / ({} > 0))",
-                    rate("cpu_cfs_throttled_periods"),
-                    rate("cpu_cfs_periods")
-                ),
-                |it| &mut it.throttling,
-                0.0,
-            ),
-            (
-                format!(
-                    "max by (namespace, pod, container, id) ({})",
-                    max_over_time("container_memory_rss")
-                ),
-                |it| &mut it.memory_rss,
-                f32::NAN,
-            ),
-            (limit, |it| &mut it.memory_limit, f32::NAN),
-            (
-                format!("sum by {BY} ({} + {})", rate("fs_reads_bytes"), rate("fs_writes_bytes")),
-                |it| &mut it.disk,
-                0.0,
-            ),
-            (format!("{} + {}", of_pod("receive"), of_pod("transmit")), |it| &mut it.network, 0.0),
-        ];
-        for (query, field, absent) in channels {
-            runs.add(over(&query)?, field, absent);
-        }
-        Ok(History {
-            slot: Millis::from_seconds(step as f64),
-            runs: runs.finish(),
-            has_gpu,
-            ends: ends.counts(),
-        })
+        let cpu = format!("max by {BY} ({})", rate("cpu_usage_seconds"));
+        let [throttled, periods] = ["cpu_cfs_throttled_periods", "cpu_cfs_periods"].map(rate);
+        let throttling = format!("max by {BY} ({throttled} / ({periods} > 0))");
+        let rss = max_by(BY_RUN, "container_memory_rss");
+        let disk =
+            format!("sum by {BY} ({} + {})", rate("fs_reads_bytes"), rate("fs_writes_bytes"));
+        let network = format!("{} + {}", of_pod("receive"), of_pod("transmit"));
+        runs.add(over(&cpu)?, |it| &mut it.cpu, f32::NAN);
+        runs.add(over(&throttling)?, |it| &mut it.throttling, 0.0);
+        runs.add(over(&rss)?, |it| &mut it.memory_rss, f32::NAN);
+        runs.add(over(&limit)?, |it| &mut it.memory_limit, f32::NAN);
+        runs.add(over(&disk)?, |it| &mut it.disk, 0.0);
+        runs.add(over(&network)?, |it| &mut it.network, 0.0);
+        let slot = Millis::from_seconds(step as f64);
+        Ok(History { slot, runs: runs.finish(), has_gpu, ends: ends.counts() })
     }
 }

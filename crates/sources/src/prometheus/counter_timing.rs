@@ -6,7 +6,7 @@
 
 use tailfit_core::stats;
 
-use super::client::{Client, Points, Series};
+use super::client::{Client, Points, Series, gaps};
 use super::promql;
 use crate::{SourceError, TimeRange};
 
@@ -216,10 +216,6 @@ fn changes(points: &Points) -> Vec<(i64, f64)> {
     let pairs = points.values().zip(points.iter().skip(1));
     let gains = pairs.map(|(before, (time, value))| (*time, value - before));
     gains.filter(|(_, gain)| *gain > 0.0).collect()
-}
-
-fn gaps(times: impl Iterator<Item = i64> + Clone) -> Vec<f64> {
-    times.clone().zip(times.skip(1)).map(|(a, b)| b.saturating_sub(a) as f64).collect()
 }
 
 /// `None` unless the counter changes at a regular interval that is longer than a scrape.

@@ -60,12 +60,8 @@ mod tests {
     use super::*;
 
     fn usage_step(calls: f64, pods: f64) -> UsageStep {
-        UsageStep {
-            cpu: Cores(0.02 * pods + 0.004 * calls),
-            calls: Rps(calls),
-            pods,
-            has_pod_churn: false,
-        }
+        let cpu = Cores(0.02 * pods + 0.004 * calls);
+        UsageStep { cpu, calls: Rps(calls), pods, has_pod_churn: false }
     }
 
     #[test]

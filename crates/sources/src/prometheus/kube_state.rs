@@ -35,7 +35,9 @@ fn selector(name: &str) -> String {
     format!(r#"kube_{name}{{namespace="$namespace"}}"#)
 }
 
-fn last(points: &Points) -> Option<f64> {
+/// The newest value of the first series whose label `key` is `name`.
+fn last_of(series: &Series, key: &str, name: &str) -> Option<f64> {
+    let (_, points) = series.iter().find(|(labels, _)| label(labels, key) == name)?;
     points.values().next_back().copied()
 }
 
@@ -57,13 +59,14 @@ impl KubeState {
                     [kind, "owner_kind", "owner_name"].map(|it| label(&labels, it).to_owned());
                 (name, (owner_kind, owner_name))
             };
-            Ok::<BTreeMap<String, Owner>, SourceError>(
-                client.coarse_range(&query, range)?.into_keys().map(pair).collect(),
-            )
+            client
+                .coarse_range(&query, range)
+                .map(|it| BTreeMap::from_iter(it.into_keys().map(pair)))
         };
         let (mut owners, sets) = (owners_of("pod")?, owners_of("replicaset")?);
         for owner in owners.values_mut().filter(|(kind, _)| kind == "ReplicaSet") {
-            let unhashed = ("Deployment".into(), without_suffix(&owner.1).into());
+            let stem = owner.1.rsplit_once('-').map_or(owner.1.as_str(), |(stem, _)| stem);
+            let unhashed = ("Deployment".into(), stem.into());
             *owner = sets.get(&owner.1).cloned().unwrap_or(unhashed);
         }
         let sizes = |section: &str| {
@@ -143,13 +146,10 @@ impl KubeState {
         let sized = Vec::from_iter(all.iter().filter(|pod| pod.iter().any(has_resources)));
         let commonest =
             sized.iter().max_by_key(|pod| sized.iter().filter(|other| other == pod).count());
-        let stated = self
-            .replicas
-            .iter()
-            .find(|(labels, _)| kind == "Deployment" && label(labels, "deployment") == name);
+        let stated = last_of(&self.replicas, "deployment", &name).filter(|_| kind == "Deployment");
         let counted = if sized.is_empty() { all.len() } else { sized.len() };
         ObservedWorkload {
-            replicas: stated.and_then(|(_, points)| last(points)).map_or(counted, |it| it as usize),
+            replicas: stated.map_or(counted, |it| it as usize),
             containers: commonest.copied().or(all.last()).cloned().unwrap_or_default(),
             kind,
             name,
@@ -172,9 +172,7 @@ impl KubeState {
     pub fn unchanged_since(&self, workloads: &BTreeSet<&str>) -> Option<i64> {
         let mut totals: BTreeMap<(usize, String), Points> = BTreeMap::new();
         for (section, series) in [&self.requests, &self.limits].into_iter().enumerate() {
-            for (labels, points) in
-                series.iter().filter(|(labels, _)| label(labels, "resource") == "cpu")
-            {
+            for (labels, points) in series.iter().filter(|it| label(it.0, "resource") == "cpu") {
                 let total =
                     totals.entry((section, self.owner(label(labels, "pod")).1)).or_default();
                 points.iter().for_each(|(time, cores)| *total.entry(*time).or_default() += cores);
@@ -205,10 +203,6 @@ pub(super) fn use_by_container(
     used
 }
 
-fn without_suffix(name: &str) -> &str {
-    name.rsplit_once('-').map_or(name, |(stem, _)| stem)
-}
-
 fn ready_pods(client: &Client<'_>, range: TimeRange) -> Result<BTreeSet<String>, SourceError> {
     let ready = r#"kube_pod_status_ready{namespace="$namespace",condition="true"}"#;
     let pods = client.instant(&format!("{ready} == 1 and {ready} offset 5m == 1"), range)?;
@@ -229,11 +223,7 @@ fn hpas(client: &Client<'_>, range: TimeRange) -> Result<Vec<ObservedHpa>, Sourc
     });
     let autoscaler = |labels: &Labels| {
         let name = label(labels, "horizontalpodautoscaler");
-        let of = |series: &Series| {
-            let own =
-                series.iter().find(|(labels, _)| label(labels, "horizontalpodautoscaler") == name);
-            own.and_then(|(_, points)| last(points)).map(|value| value as u64)
-        };
+        let of = |series| last_of(series, "horizontalpodautoscaler", name).map(|it| it as u64);
         Some(ObservedHpa {
             name: name.into(),
             target_kind: labels.get("scaletargetref_kind")?.clone(),

@@ -94,12 +94,10 @@ impl MetricsQuery<'_> {
             requests::detect(&client, self.queries, self.range)?.with_service_map(self.pairs);
         let timing = requests.timing.as_ref();
         let (step, cpu_step) = self.steps(&client, timing)?;
-        let rates = requests.rates(&client, self.range, step)?;
-        let calls = if cpu_step == step {
-            rates.clone()
-        } else {
-            requests.rates(&client, self.range, cpu_step)?
-        };
+
+        let rates_at = |step| requests.rates(&client, self.range, step);
+        let rates = rates_at(step)?;
+        let calls = if cpu_step == step { rates.clone() } else { rates_at(cpu_step)? };
         // Calls are counted some time after they use CPU, so the CPU query is moved back to match.
         let last_step = calls.values().filter_map(|it| it.keys().next_back()).max();
         let lag = timing.zip(last_step).map_or(0, |(it, end)| it.lag(*end, cpu_step));
@@ -108,17 +106,18 @@ impl MetricsQuery<'_> {
             KubeState::fetch(&client, self.range, self.last(MAX_STEADY_SECONDS), step)?;
         let (manifests, rebuilt) =
             rebuild(&kube_state.inventory(&cpu)).map_err(|error| endpoint.error(error))?;
-        let paired = self.pair(&rates, &rebuilt);
+        let is_here =
+            |it: &&Deployed| it.namespace.as_deref().is_none_or(|own| own == self.namespace);
+        let workloads = Vec::from_iter(self.workloads.unwrap_or(&rebuilt).iter().filter(is_here));
+        let paired = ServiceWorkloads::of_each(rates.keys(), &workloads, self.pairs);
 
         let mixed =
             namespace_scope::mixed(&client, &requests.unscoped, &paired, &kube_state, self.range)?;
         let (measurable, mut warnings) =
             ambiguity::exclude_ambiguous(&paired, &mixed, &cpu, &kube_state);
         if let Some(first) = warnings.first().filter(|_| measurable.is_empty()) {
-            return Err(endpoint.error(format!(
-                "the CPU per call could not be measured for any service. {}",
-                first.message
-            )));
+            let cause = "the CPU per call could not be measured for any service";
+            return Err(endpoint.error(format!("{cause}. {}", first.message)));
         }
         let usage = usage(&calls, &measurable, &cpu, &kube_state, cpu_step, &mut warnings);
         if usage.is_empty() {
@@ -128,9 +127,8 @@ impl MetricsQuery<'_> {
                 "has request metrics for {services} and CPU metrics for {pods}, but no names match; pair them with --map SERVICE=WORKLOAD"
             )));
         }
-        let steady = match kube_state
-            .unchanged_since(&paired.values().flat_map(ServiceWorkloads::owners).collect())
-        {
+        let owners = paired.values().flat_map(ServiceWorkloads::owners).collect();
+        let steady = match kube_state.unchanged_since(&owners) {
             Some(since) => self.last((self.range.end.as_second() - since) as f64),
             None => self.last(ASSUMED_STEADY_SECONDS),
         };
@@ -138,9 +136,9 @@ impl MetricsQuery<'_> {
         // pods.
         let late = timing.map_or(0, |it| it.lag(steady.end.as_second(), steady.seconds() as i64));
         let steady = self.last(steady.seconds() - late as f64);
-        let running = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
-            Some(((*service).to_owned(), versions.running(&rebuilt)?))
-        };
+        let running = paired.iter().filter(|_| kube_state.is_known());
+        let running =
+            running.filter_map(|(name, it)| Some((name.to_string(), it.running(&rebuilt)?)));
         let traffic = Traffic {
             version: Traffic::VERSION,
             whole: requests.period(&client, self.range, &rates)?,
@@ -148,7 +146,7 @@ impl MetricsQuery<'_> {
                 .then(|| requests.period(&client, steady, &rates))
                 .transpose()?,
             peaks: peak::find(&client, &requests, self.range, (&rates, step), self.step.is_none())?,
-            running: paired.iter().filter(|_| kube_state.is_known()).filter_map(running).collect(),
+            running: running.collect(),
             throttled: self.throttled(&client, &paired, &kube_state)?,
         };
         warnings.extend(self.data_warnings(&client, &rates, step));
@@ -177,7 +175,8 @@ impl MetricsQuery<'_> {
             return Ok((seconds(chosen), seconds(chosen)));
         }
         let series = format!("container_cpu_usage_seconds_total{}", queries::CONTAINERS);
-        let scrape = client.scrape_interval(&series, self.range)?.unwrap_or(DEFAULT_SCRAPE_SECONDS);
+        let scrape =
+            client.scrape_interval(&series, self.range.end)?.unwrap_or(DEFAULT_SCRAPE_SECONDS);
         let update = timing.map_or(1.0, |it| it.update_interval() as f64);
         let step = (whole / TARGET_STEP_COUNT)
             .clamp(MIN_STEP_SECONDS, MAX_STEP_SECONDS)
@@ -205,18 +204,6 @@ impl MetricsQuery<'_> {
             self.namespace, self.range
         );
         if cpu.is_empty() { Err(client.endpoint.error(cause)) } else { Ok(cpu) }
-    }
-
-    fn pair<'a>(
-        &'a self,
-        rates: &'a BTreeMap<String, Points>,
-        rebuilt: &'a [Deployed],
-    ) -> BTreeMap<&'a str, ServiceWorkloads<'a>> {
-        let is_here =
-            |it: &&Deployed| it.namespace.as_deref().is_none_or(|own| own == self.namespace);
-        let workloads: Vec<&Deployed> =
-            self.workloads.unwrap_or(rebuilt).iter().filter(is_here).collect();
-        ServiceWorkloads::of_each(rates.keys(), &workloads, self.pairs)
     }
 
     fn throttled(
@@ -247,29 +234,26 @@ impl MetricsQuery<'_> {
     ) -> Vec<Warning> {
         let times: BTreeSet<&i64> = rates.values().flat_map(Points::keys).collect();
         let known = times.len() as f64 / (self.range.seconds() / step as f64).floor().max(1.0);
-        let latest = times
-            .last()
-            .and_then(|time| jiff::Timestamp::from_second(**time).ok())
-            .unwrap_or_default();
+        let latest = times.last().and_then(|time| jiff::Timestamp::from_second(**time).ok());
+        let latest = latest.unwrap_or_default();
         let gaps = format!(
             "Prometheus has request rates for only {:.0}% of the time asked for. The latest is at {latest}. The gaps are left out, not counted as zero load.",
             known * 100.0
         );
-        let invalid_values = format!(
-            "{} NaN, infinite or negative. Such values are treated as gaps.",
-            match client.invalid_values.get() {
-                1 => "One value was".to_owned(),
-                count => format!("{} were", counted(count, "value")),
-            }
-        );
+
         let from_server =
             |it: &String| Warning::new("metrics-doubtful", format!("Prometheus warned: {it}"));
         let mut warnings: Vec<Warning> =
             client.warnings.borrow().iter().take(3).map(from_server).collect();
         warnings.extend((known < 1.0 - MAX_GAP_SHARE).then(|| Warning::new("metrics-gaps", gaps)));
-        warnings.extend(
-            (client.invalid_values.get() > 0).then(|| Warning::new("metrics-gaps", invalid_values)),
-        );
+        let values = match client.invalid_values.get() {
+            0 => return warnings,
+            1 => "One value was".to_owned(),
+            count => format!("{} were", counted(count, "value")),
+        };
+        let invalid =
+            format!("{values} NaN, infinite or negative. Such values are treated as gaps.");
+        warnings.push(Warning::new("metrics-gaps", invalid));
         warnings
     }
 }

@@ -68,19 +68,17 @@ pub(super) fn mixed<'a>(
         names.join("|")
     );
     let cpu = client.coarse_range(&query, range)?;
-    let other_namespaces =
-        |(service, versions, left_out): (&'a str, &ServiceWorkloads<'_>, &BTreeSet<String>)| {
-            let mut used: BTreeMap<&str, f64> = BTreeMap::new();
-            for (labels, points) in &cpu {
-                if versions.has(labels, kube_state) {
-                    *used.entry(label(labels, "namespace")).or_default() +=
-                        points.values().sum::<f64>();
-                }
-            }
-            let own = used.remove(client.namespace)?;
-            used.retain(|namespace, _| !left_out.contains(*namespace));
-            let is_mixed = used.values().sum::<f64>() > NEGLIGIBLE_SHARE * own;
-            is_mixed.then(|| (service, used.into_keys().map(str::to_owned).collect()))
-        };
-    Ok(unscoped_services().filter_map(other_namespaces).collect())
+    let mut mixed = BTreeMap::new();
+    for (service, versions, left_out) in unscoped_services() {
+        let mut used: BTreeMap<&str, f64> = BTreeMap::new();
+        for (labels, points) in cpu.iter().filter(|(labels, _)| versions.has(labels, kube_state)) {
+            *used.entry(label(labels, "namespace")).or_default() += points.values().sum::<f64>();
+        }
+        let Some(own) = used.remove(client.namespace) else { continue };
+        used.retain(|namespace, _| !left_out.contains(*namespace));
+        if used.values().sum::<f64>() > NEGLIGIBLE_SHARE * own {
+            mixed.insert(service, used.into_keys().map(str::to_owned).collect());
+        }
+    }
+    Ok(mixed)
 }

@@ -68,11 +68,8 @@ impl<'a> ServiceWorkloads<'a> {
 
     /// The series of its main container, one for each pod.
     pub fn pods<'s>(&self, series: &'s Series, kube_state: &KubeState) -> Vec<&'s Points> {
-        series
-            .iter()
-            .filter(|(labels, _)| self.has(labels, kube_state))
-            .map(|(_, points)| points)
-            .collect()
+        let own = series.iter().filter(|(labels, _)| self.has(labels, kube_state));
+        own.map(|(_, points)| points).collect()
     }
 
     /// Its pods among those that were `rebuilt` from metrics, at the smallest size among them.
@@ -92,22 +89,19 @@ pub(super) fn steps(calls: &Points, pods: &[&Points], step: i64) -> Vec<UsageSte
     let (first, last) = (totals.keys().next(), totals.keys().next_back());
     let mut churn_times = BTreeSet::new();
     for points in pods {
-        let started = points.keys().next().filter(|time| Some(*time) != first);
-        churn_times.extend(
-            started
-                .into_iter()
-                .flat_map(|at| totals.range(at..=&(at + WARM_UP_SECONDS)))
-                .map(|(time, _)| *time),
-        );
-        churn_times.extend(started.map(|at| at - step));
+        if let Some(start) = points.keys().next().filter(|time| Some(*time) != first) {
+            churn_times.extend(totals.range(*start..=start + WARM_UP_SECONDS).map(|it| *it.0));
+            churn_times.insert(start - step);
+        }
         churn_times.extend(points.keys().next_back().filter(|time| Some(*time) != last));
     }
     let usage_step = |(time, (cpu, pods)): (&i64, &(f64, f64))| {
+        let has_pod_churn = churn_times.contains(time);
         Some(UsageStep {
             cpu: Cores(*cpu),
             calls: Rps(*calls.get(time)?),
             pods: *pods,
-            has_pod_churn: churn_times.contains(time),
+            has_pod_churn,
         })
     };
     totals.iter().filter_map(usage_step).collect()

@@ -41,17 +41,14 @@ impl MetricsQuery<'_> {
         let recent = TimeRange::ending(self.range.end, 1.0);
         let cpu = CounterTiming::probe(&client, &self.queries.cpu(), recent, false)?;
         let cpu_update = cpu.map_or(DEFAULT_SCRAPE_SECONDS, |it| it.change_interval());
-        let [of_requests, of_cpu] = [
-            of_requests.unwrap_or(DEFAULT_SCRAPE_SECONDS * UPDATES_IN_REQUEST_WINDOW),
-            cpu_update * UPDATES_IN_CPU_WINDOW,
-        ]
-        .map(|seconds| seconds.ceil().max(SCRAPE.seconds()));
+        let of_requests = of_requests.unwrap_or(DEFAULT_SCRAPE_SECONDS * UPDATES_IN_REQUEST_WINDOW);
+        let window = |seconds: f64| seconds.ceil().max(SCRAPE.seconds());
         Ok(Poller {
             namespace: self.namespace.into(),
             requests,
             cpu: self.queries.cpu_now(),
-            request_window_seconds: self.step.unwrap_or(of_requests),
-            cpu_window_seconds: of_cpu,
+            request_window_seconds: self.step.unwrap_or(window(of_requests)),
+            cpu_window_seconds: window(cpu_update * UPDATES_IN_CPU_WINDOW),
             refuses_partial_response: client.refuses_partial_response.get(),
         })
     }
@@ -110,8 +107,6 @@ impl Poller {
         let middle =
             |(end, rate): (i64, f64)| (Millis::from_seconds((end - step / 2) as f64), Rps(rate));
         let rates = self.requests.rates(&client, range, step)?.into_iter();
-        Ok(rates
-            .map(|(service, points)| (service, points.into_iter().map(middle).collect()))
-            .collect())
+        Ok(rates.map(|(name, points)| (name, points.into_iter().map(middle).collect())).collect())
     }
 }

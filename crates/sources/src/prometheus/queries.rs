@@ -95,10 +95,8 @@ impl Queries {
         let queries: Self = serde_saphyr::from_str_with_options(&text, options())
             .map_err(|error| SourceError::new(source, error))?;
         if queries.calls.is_some() && queries.latency.is_some() && queries.latency_unit.is_none() {
-            return Err(SourceError::new(
-                source,
-                "has its own latency query, so it also needs latency_unit: ms or s",
-            ));
+            let cause = "has its own latency query, so it also needs latency_unit: ms or s";
+            return Err(SourceError::new(source, cause));
         }
         Ok(queries)
     }
@@ -176,6 +174,10 @@ fn rate(metric: &str, filter: &str) -> String {
     format!("rate({metric}{{{filter}}}[$window])")
 }
 
+fn summed_rate(by: &str, metric: &str, filter: &str) -> String {
+    format!("sum by ({by}) ({})", rate(metric, filter))
+}
+
 fn istio() -> RequestQueries {
     let served = r#"reporter=~"destination|waypoint",destination_workload_namespace="$namespace""#;
     // A call that passes both a waypoint and a sidecar is reported by each, so they are not summed.
@@ -183,11 +185,8 @@ fn istio() -> RequestQueries {
         |by: &str, rates: String| format!("max by ({by}) (sum by ({by}, reporter) ({rates}))");
     let calls = |more: &str| rate("istio_requests_total", &format!("{served}{more}"));
     // A gRPC call that fails has HTTP's status 200.
-    let failed = format!(
-        "{} or {}",
-        calls(r#",response_code=~"5..|0""#),
-        calls(&format!(r#",grpc_response_status=~"{GRPC_FAULTS}""#))
-    );
+    let grpc_failed = calls(&format!(r#",grpc_response_status=~"{GRPC_FAULTS}""#));
+    let failed = format!("{} or {grpc_failed}", calls(r#",response_code=~"5..|0""#));
     let buckets = rate("istio_request_duration_milliseconds_bucket", served);
     RequestQueries {
         producer: "istio",
@@ -211,12 +210,9 @@ fn linkerd() -> RequestQueries {
         producer: "linkerd",
         service_label: "deployment".into(),
         owner_labels,
-        calls: format!("sum by ({by}) ({})", rate("response_total", served)),
-        errors: Some(format!("sum by ({by}) ({})", rate("response_total", &failed))),
-        latency: Some(format!(
-            "sum by ({by}, le) ({})",
-            rate("response_latency_ms_bucket", served)
-        )),
+        calls: summed_rate(&by, "response_total", served),
+        errors: Some(summed_rate(&by, "response_total", &failed)),
+        latency: Some(summed_rate(&format!("{by}, le"), "response_latency_ms_bucket", served)),
         unit: Some(Unit::Milliseconds),
         counts_at_once: true,
         ..RequestQueries::default()
@@ -236,9 +232,9 @@ fn spans(
         producer,
         service_label: service.into(),
         route_label: "span_name".into(),
-        calls: format!("sum by ({by}) ({})", rate(&calls, &served)),
-        errors: Some(format!("sum by ({by}) ({})", rate(&calls, &failed))),
-        latency: Some(format!("sum by ({by}, le) ({})", rate(&buckets, &served))),
+        calls: summed_rate(&by, &calls, &served),
+        errors: Some(summed_rate(&by, &calls, &failed)),
+        latency: Some(summed_rate(&format!("{by}, le"), &buckets, &served)),
         unit,
         ..RequestQueries::default()
     }

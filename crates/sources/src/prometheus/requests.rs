@@ -167,9 +167,8 @@ impl RequestQueries {
             routes.entry(self.key(labels)).or_insert((empty, Vec::new())).0.rps += mean(points);
         }
         for (labels, points) in &errors {
-            routes
-                .entry(self.key(labels))
-                .and_modify(|(route, _)| route.failed_rps += mean(points));
+            let key = self.key(labels);
+            routes.entry(key).and_modify(|(route, _)| route.failed_rps += mean(points));
         }
         let unit = self.unit.unwrap_or_else(|| likely_unit(&buckets));
         for (labels, points) in &buckets {

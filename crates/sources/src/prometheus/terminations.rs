@@ -69,18 +69,11 @@ impl Terminations {
         deleted: Series,
     ) -> Self {
         let rises = |points: &Points| {
-            points
-                .values()
-                .zip(points.iter().skip(1))
-                .filter(|(before, now)| now.1 > before)
-                .map(|it| *it.1.0)
-                .collect()
+            let pairs = points.values().zip(points.iter().skip(1));
+            pairs.filter(|(before, now)| now.1 > before).map(|(_, (time, _))| *time).collect()
         };
         Self {
-            restarts: restarts
-                .iter()
-                .map(|(labels, points)| (key(labels), rises(points)))
-                .collect(),
+            restarts: restarts.iter().map(|(labels, it)| (key(labels), rises(it))).collect(),
             terminated: reasons(terminated),
             last_terminated: reasons(last_terminated),
             deleted: deleted.into_iter().map(|(labels, points)| (key(&labels), points)).collect(),
@@ -89,9 +82,8 @@ impl Terminations {
 
     /// Whether a pod of that name was being deleted at some time between these two.
     pub fn is_deleted(&self, key: &ContainerKey, [from, to]: [i64; 2]) -> bool {
-        self.deleted
-            .get(&pod_of(key))
-            .is_some_and(|it| it.range(from..).next().is_some_and(|(time, _)| *time <= to))
+        let next = self.deleted.get(&pod_of(key)).and_then(|it| it.range(from..).next());
+        next.is_some_and(|(time, _)| *time <= to)
     }
 
     /// Why the run with samples from `first` to `last` ended. The following run begins at `next`. A
@@ -108,10 +100,8 @@ impl Terminations {
         let restart = self.restarts.get(key).and_then(|it| it.range(from..).next());
         let of_restart = restart
             .and_then(|time| Some((*time, first_reason(&self.last_terminated, key, *time)?.1)));
-        let (time, reason) = [first_reason(&self.terminated, key, from), of_restart]
-            .into_iter()
-            .flatten()
-            .min_by_key(|it| it.0)?;
+        let reported = first_reason(&self.terminated, key, from).into_iter().chain(of_restart);
+        let (time, reason) = reported.min_by_key(|it| it.0)?;
         // A StatefulSet's next pod has the same name.
         let is_own = time <= next.min(last + MAX_BACKOFF_SECONDS) + grid.lag;
         (is_own && !self.is_deleted(key, [from, time.min(last + grid.step)])).then_some(reason)

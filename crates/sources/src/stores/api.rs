@@ -62,6 +62,13 @@ pub(super) struct Search<'a> {
     pub limit: usize,
 }
 
+impl<'a> Search<'a> {
+    /// For all of the service's operations.
+    pub fn new(service: Option<&'a str>, range: TimeRange, limit: usize) -> Self {
+        Self { service, operation: None, range, limit }
+    }
+}
+
 #[derive(Default)]
 pub(super) struct SearchResult {
     /// For each trace, the services that it is known to reach, in that order.
@@ -103,7 +110,7 @@ impl<'a> Store<'a> {
         // there is a login.
         let mut saw_page = false;
         let mut probe = |path: &str, query: &[(&str, String)]| match endpoint.probe(path, query) {
-            Err(error) if error.is_web_page() => {
+            Err(error) if error.is_web_page => {
                 saw_page = true;
                 Ok(None)
             }
@@ -125,7 +132,7 @@ impl<'a> Store<'a> {
         }
         let range =
             TimeRange::ending(Kind::Tempo.searchable_until(range.end), range.seconds().min(60.0));
-        let search = tempo_query(&Search { service: None, operation: None, range, limit: 1 });
+        let search = tempo_query(&Search::new(None, range, 1));
         if probe("/api/search", &search)?.is_some_and(|reply| reply.is_object()) {
             return Ok(Self { endpoint, kind: Kind::Tempo, services: Vec::new() });
         }
@@ -156,35 +163,25 @@ impl<'a> Store<'a> {
 
     pub(super) fn search(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
         let Search { service, operation, range: TimeRange { start, end }, limit } = *search;
-        let (path, keys, times) = match self.kind {
+        let (path, [service_key, operation_key], window) = match self.kind {
             Kind::Tempo => return self.search_tempo(search),
-            Kind::Jaeger => (
-                "/api/traces",
-                ["service", "operation", "start", "end", "limit"],
-                [start, end].map(|time| time.as_microsecond().to_string()),
-            ),
-            Kind::JaegerV3 => (
-                "/api/v3/traces",
-                [
-                    "query.service_name",
-                    "query.operation_name",
-                    "query.start_time_min",
-                    "query.start_time_max",
-                    "query.num_traces",
-                ],
-                [start, end].map(|time| time.to_string()),
-            ),
+            Kind::Jaeger => {
+                let [start, end] = [start, end].map(|time| time.as_microsecond().to_string());
+                let window = [("start", start), ("end", end), ("limit", limit.to_string())];
+                ("/api/traces", ["service", "operation"], window)
+            }
+            Kind::JaegerV3 => {
+                let window = [
+                    ("query.start_time_min", start.to_string()),
+                    ("query.start_time_max", end.to_string()),
+                    ("query.num_traces", limit.to_string()),
+                ];
+                ("/api/v3/traces", ["query.service_name", "query.operation_name"], window)
+            }
         };
-        let [start, end] = times.map(Some);
-        let values = [
-            service.map(Into::into),
-            operation.map(Into::into),
-            start,
-            end,
-            Some(limit.to_string()),
-        ];
-        let query: Vec<_> =
-            keys.into_iter().zip(values).filter_map(|(key, value)| Some((key, value?))).collect();
+        let mut query = Vec::from_iter(service.map(|it| (service_key, it.to_owned())));
+        query.extend(operation.map(|it| (operation_key, it.to_owned())));
+        query.extend(window);
         let body = match self.endpoint.get(path, &query) {
             // API v3 answers 404 when nothing matches.
             Err(error) if error.is_not_found() && self.kind == Kind::JaegerV3 => Vec::new(),
@@ -215,9 +212,8 @@ impl<'a> Store<'a> {
             }
             let is_id = |id: &&str| id.len() <= 32 && id.bytes().all(|it| it.is_ascii_hexdigit());
             // A summary's id has lost its leading zeros.
-            found
-                .ids
-                .extend(summary["traceID"].as_str().filter(is_id).map(|id| format!("{id:0>32}")));
+            let id = summary["traceID"].as_str().filter(is_id);
+            found.ids.extend(id.map(|id| format!("{id:0>32}")));
             let services = summary["rootServiceName"].as_str().into_iter().chain(search.service);
             found.paths.push(services.map(str::to_owned).collect());
         }
@@ -241,20 +237,19 @@ impl<'a> Store<'a> {
                     reply => reply?.into_iter().for_each(|it| add_line(&mut batch.lines, &it)),
                 }
             }
-            Ok(batch)
+            Ok::<_, SourceError>(batch)
         };
         std::thread::scope(|scope| {
             let batches = ids.chunks(ids.len().div_ceil(PARALLEL_DOWNLOADS).max(1));
             let running: Vec<_> = batches.map(|ids| scope.spawn(move || batch(ids))).collect();
-            let ended = running.into_iter().map(|it| {
-                it.join()
-                    .unwrap_or_else(|_| Err(self.endpoint.error("the download of a trace failed")))
-            });
-            let batches = ended.collect::<Result<Vec<_>, SourceError>>()?;
-            Ok(Downloaded {
-                too_large: batches.iter().map(|it| it.too_large).sum(),
-                lines: batches.into_iter().flat_map(|it| it.lines).collect(),
-            })
+            let mut all = Downloaded::default();
+            for thread in running {
+                let failed = |_| self.endpoint.error("the download of a trace failed");
+                let batch = thread.join().map_err(failed)??;
+                all.too_large += batch.too_large;
+                all.lines.extend(batch.lines);
+            }
+            Ok(all)
         })
     }
 }

@@ -88,8 +88,7 @@ impl Store<'_> {
         limit: usize,
     ) -> Result<Vec<u8>, SourceError> {
         let range = TimeRange::ending(self.kind.searchable_until(range.end), range.seconds());
-        let found =
-            self.search(&Search { service: Some(service), operation: None, range, limit })?;
+        let found = self.search(&Search::new(Some(service), range, limit))?;
         Ok([found.lines, self.download(&found.ids)?.lines].concat())
     }
 
@@ -130,12 +129,10 @@ impl Store<'_> {
             "Tempo did not return {too_large} of {} completely, because they exceed its max_bytes_per_trace",
             counted(ids.len(), "trace")
         );
-        if lines.is_empty() {
-            return Err(if too_large > 0 {
-                self.endpoint.error(skipped)
-            } else {
-                self.no_traces(wanted)
-            });
+        if lines.is_empty() && too_large > 0 {
+            return Err(self.endpoint.error(skipped));
+        } else if lines.is_empty() {
+            return Err(self.no_traces(wanted));
         }
         let too_dense = format!(
             "{} has more traces in one second than the limit of a search, so busy times are under-represented. Raise --max-traces.",
@@ -165,12 +162,10 @@ impl Store<'_> {
         };
         let candidates: BTreeSet<String> = match self.kind {
             Kind::Tempo if wanted.services.is_empty() => return Ok(vec![None]),
-            Kind::Tempo => wanted
-                .services
-                .iter()
-                .flat_map(|it| [Some(it.clone()), qualified(it)])
-                .flatten()
-                .collect(),
+            Kind::Tempo => {
+                let qualified = wanted.services.iter().filter_map(|it| qualified(it));
+                wanted.services.iter().cloned().chain(qualified).collect()
+            }
             Kind::Jaeger | Kind::JaegerV3 => {
                 self.services.iter().filter(is_wanted).cloned().collect()
             }
@@ -184,26 +179,17 @@ impl Store<'_> {
         let range = TimeRange::ending(wanted.range.end, wanted.range.seconds().min(7.0 * 86_400.0));
         let mut entries = BTreeSet::new();
         for service in &candidates {
-            let search =
-                Search { service: Some(service), operation: None, range, limit: PROBED_TRACES };
-            let paths = self.search(&search)?.paths;
-            entries.extend(
-                paths.iter().filter_map(|path| path.iter().find(is_wanted)).cloned().map(Some),
-            );
+            let paths = self.search(&Search::new(Some(service), range, PROBED_TRACES))?.paths;
+            let first_wanted = paths.iter().filter_map(|path| path.iter().find(is_wanted));
+            entries.extend(first_wanted.cloned().map(Some));
         }
         if entries.is_empty() { Err(self.no_traces(wanted)) } else { Ok(Vec::from_iter(entries)) }
     }
 
     fn no_traces(&self, wanted: &TraceQuery<'_>) -> SourceError {
-        let of = if wanted.services.is_empty() {
-            String::new()
-        } else {
-            format!(" of {}", listed(wanted.services))
-        };
-        self.endpoint.error(format!(
-            "{} has no traces{of} {}; try a longer --since",
-            self.kind, wanted.range
-        ))
+        let (kind, TraceQuery { services, range, .. }) = (self.kind, wanted);
+        let of = if services.is_empty() { "".into() } else { format!(" of {}", listed(*services)) };
+        self.endpoint.error(format!("{kind} has no traces{of} {range}; try a longer --since"))
     }
 
     fn search_windows(
@@ -224,12 +210,7 @@ impl Store<'_> {
             // Tempo finds a trace once for each service that is searched.
             let (mut traces, mut ids) = (0, BTreeSet::new());
             for service in entries {
-                let reply = self.search_fully(&Search {
-                    service: service.as_deref(),
-                    operation: None,
-                    range,
-                    limit,
-                })?;
+                let reply = self.search_fully(&Search::new(service.as_deref(), range, limit))?;
                 if reply.is_wrong_time {
                     return Ok(WindowSearch::TooRecent(range.start));
                 }
