@@ -11,7 +11,7 @@ use reqwest::{Client, RequestBuilder, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
-use crate::error::SourceError;
+use crate::error::{Result, SourceError};
 use crate::transport::{Transport, root_cause};
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
@@ -58,7 +58,7 @@ impl Endpoint {
         address: &str,
         credentials: &Credentials,
         transport: &Transport,
-    ) -> Result<Self, SourceError> {
+    ) -> Result<Self> {
         let is_web =
             |url: &Url| matches!(url.scheme(), "http" | "https") && !url.path().contains('@');
         let cause = "is not a URL such as http://HOST:PORT; percent-encode any password in it";
@@ -101,16 +101,12 @@ impl Endpoint {
         self.secrets.iter().fold(text.to_owned(), hide)
     }
 
-    pub(crate) fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Vec<u8>, SourceError> {
+    pub(crate) fn get(&self, path: &str, query: &[(&str, String)]) -> Result<Vec<u8>> {
         self.get_with(path, query, Ok)
     }
 
     /// `None` if the server has no such route, or its answer is not JSON.
-    pub(crate) fn probe(
-        &self,
-        path: &str,
-        query: &[(&str, String)],
-    ) -> Result<Option<Value>, SourceError> {
+    pub(crate) fn probe(&self, path: &str, query: &[(&str, String)]) -> Result<Option<Value>> {
         match self.get(path, query) {
             Ok(body) => Ok(serde_json::from_slice(&body).ok()),
             Err(error) if error.is_not_found() => Ok(None),
@@ -124,8 +120,8 @@ impl Endpoint {
         &self,
         path: &str,
         query: &[(&str, String)],
-        read: impl Fn(Vec<u8>) -> Result<T, SourceError>,
-    ) -> Result<T, SourceError> {
+        read: impl Fn(Vec<u8>) -> Result<T>,
+    ) -> Result<T> {
         let mut url = self.base.clone();
         if !path.is_empty() {
             url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
@@ -148,7 +144,7 @@ impl Endpoint {
             .map_err(|error| SourceError { place: format!("{self}{path}"), ..error })
     }
 
-    async fn attempt(&self, request: RequestBuilder) -> Result<Vec<u8>, SourceError> {
+    async fn attempt(&self, request: RequestBuilder) -> Result<Vec<u8>> {
         let connection_error = |error: reqwest::Error| {
             let cause = root_cause(error);
             match cause.contains("certificate") {

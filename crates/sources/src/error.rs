@@ -5,6 +5,8 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 
+pub(crate) type Result<T, E = SourceError> = std::result::Result<T, E>;
+
 /// A source that could not be used.
 #[derive(Debug, Default, thiserror::Error)]
 #[error("{place}: {cause}")]

@@ -15,6 +15,7 @@ pub mod stores;
 mod transport;
 
 pub use endpoint::{Credentials, Endpoint};
+use error::Result;
 pub use error::SourceError;
 pub use interrupt::Interrupt;
 pub use range::TimeRange;

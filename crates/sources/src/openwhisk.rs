@@ -6,7 +6,7 @@ use serde_json::Value;
 use tailfit_core::{ActionLimits, Activation, Exit, Mebibytes, Millis};
 use tailfit_inputs::list;
 
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, TimeRange};
 
 /// The server refuses a larger page.
 const PAGE_SIZE: usize = 200;
@@ -33,7 +33,7 @@ impl OpenWhisk<'_> {
     }
 
     /// Fetches activations, newest first, and stops once it has `most` records.
-    pub fn activations(&self, range: TimeRange, most: usize) -> Result<Fetched, SourceError> {
+    pub fn activations(&self, range: TimeRange, most: usize) -> Result<Fetched> {
         let (mut activations, mut seen) = (Vec::new(), HashSet::new());
         let mut skip = 0;
         loop {
@@ -62,7 +62,7 @@ impl OpenWhisk<'_> {
     }
 
     /// `None` if the action is gone.
-    pub fn limits(&self, action: &str) -> Result<Option<ActionLimits>, SourceError> {
+    pub fn limits(&self, action: &str) -> Result<Option<ActionLimits>> {
         let qualified = action.strip_prefix('/').and_then(|it| it.split_once('/'));
         let (namespace, action) = qualified.unwrap_or((self.namespace, action));
         let path = OpenWhisk { namespace, ..*self }.path(&format!("actions/{action}"));

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use reqwest::{Certificate, ClientBuilder, Identity};
 
-use crate::SourceError;
+use crate::{Result, SourceError};
 
 /// The settings that all sources share.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ pub struct Transport {
 impl Transport {
     /// A client builder with these certificates. For plain HTTP it loads none, not even the
     /// system's.
-    pub fn builder(&self, url: &reqwest::Url) -> Result<ClientBuilder, SourceError> {
+    pub fn builder(&self, url: &reqwest::Url) -> Result<ClientBuilder> {
         prepare_tls();
         let mut builder = reqwest::Client::builder().user_agent("tailfit");
         if url.scheme() == "http" {
@@ -45,7 +45,7 @@ impl Transport {
     }
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, SourceError> {
+fn read(path: &Path) -> Result<Vec<u8>> {
     std::fs::read(path).map_err(|error| {
         SourceError::new(path.display(), format!("cannot be read: {}", error.kind()))
     })

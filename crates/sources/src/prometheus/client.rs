@@ -7,7 +7,7 @@ use serde::Deserialize;
 use tailfit_core::stats;
 
 use super::promql;
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, SourceError, TimeRange};
 
 /// Well under the 11,000 that Prometheus allows, which also keeps each answer small.
 const MAX_POINTS: i64 = 2000;
@@ -30,7 +30,7 @@ pub(super) fn gaps(times: impl Iterator<Item = i64> + Clone) -> Vec<f64> {
 }
 
 /// Accepts only names that need no escaping in PromQL, either as text or in a regular expression.
-pub(super) fn check_name(kind: &str, name: &str) -> Result<(), SourceError> {
+pub(super) fn check_name(kind: &str, name: &str) -> Result<()> {
     let is_allowed = |it: char| it.is_ascii_lowercase() || it.is_ascii_digit() || it == '-';
     if !name.is_empty() && name.chars().all(is_allowed) {
         return Ok(());
@@ -106,7 +106,7 @@ impl<'a> Client<'a> {
     }
 
     /// The values at the end of `range`, with all of it as the window.
-    pub fn instant(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
+    pub fn instant(&self, template: &str, range: TimeRange) -> Result<Series> {
         let query = self.render(template, range.seconds().max(1.0) as i64);
         let mut series = Series::new();
         self.query_into("/api/v1/query", &query, &[("time", range.end.as_second())], &mut series)?;
@@ -114,12 +114,7 @@ impl<'a> Client<'a> {
     }
 
     /// The values for each whole `step` of seconds, counted back from the end of `range`.
-    pub fn range(
-        &self,
-        template: &str,
-        range: TimeRange,
-        step: i64,
-    ) -> Result<Series, SourceError> {
+    pub fn range(&self, template: &str, range: TimeRange, step: i64) -> Result<Series> {
         self.range_with_subquery(template, range, step, step)
     }
 
@@ -131,7 +126,7 @@ impl<'a> Client<'a> {
         range: TimeRange,
         step: i64,
         resolution: i64,
-    ) -> Result<Series, SourceError> {
+    ) -> Result<Series> {
         let points = (MAX_POINTS * resolution / step).clamp(1, MAX_POINTS);
         let (query, last) = (self.render(template, step), range.end.as_second());
         let mut start = last - ((range.seconds() as i64 / step).max(1) - 1) * step;
@@ -146,7 +141,7 @@ impl<'a> Client<'a> {
     }
 
     /// Like [`Self::range`], with steps as long as the server can evaluate cheaply.
-    pub fn coarse_range(&self, template: &str, range: TimeRange) -> Result<Series, SourceError> {
+    pub fn coarse_range(&self, template: &str, range: TimeRange) -> Result<Series> {
         if range.seconds() <= MAX_WINDOW_SECONDS {
             // Some servers move a range's steps to round times, but never an instant.
             return self.instant(template, range);
@@ -155,11 +150,7 @@ impl<'a> Client<'a> {
     }
 
     /// The median seconds between two samples of `selector`, if it has samples just before `end`.
-    pub fn scrape_interval(
-        &self,
-        selector: &str,
-        end: jiff::Timestamp,
-    ) -> Result<Option<f64>, SourceError> {
+    pub fn scrape_interval(&self, selector: &str, end: jiff::Timestamp) -> Result<Option<f64>> {
         let raw = self.instant(&format!("{selector}[$window]"), TimeRange::ending(end, 300.0))?;
         let mut all = Vec::from_iter(raw.values().flat_map(|it| gaps(it.keys().copied())));
         Ok(stats::quantile(&mut all, 0.5))
@@ -171,7 +162,7 @@ impl<'a> Client<'a> {
         query: &str,
         times: &[(&str, i64)],
         into: &mut Series,
-    ) -> Result<(), SourceError> {
+    ) -> Result<()> {
         let reply = self.reply(path, query, times)?;
         // An info only guesses at a mistake, such as a counter whose name lacks _total.
         let warnings = reply.warnings.iter().filter(|it| !it.starts_with("PromQL info"));
@@ -189,7 +180,7 @@ impl<'a> Client<'a> {
     }
 
     /// A partial reply is an error, because it would look like less load or less CPU.
-    fn reply(&self, path: &str, query: &str, times: &[(&str, i64)]) -> Result<Reply, SourceError> {
+    fn reply(&self, path: &str, query: &str, times: &[(&str, i64)]) -> Result<Reply> {
         let mut parameters = vec![("query", query.to_owned())];
         parameters.extend(times.iter().map(|(name, seconds)| (*name, seconds.to_string())));
         // Thanos would otherwise answer without the stores that are down.

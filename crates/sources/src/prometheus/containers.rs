@@ -5,7 +5,7 @@ use tailfit_core::{History, Millis};
 use super::client::{Client, check_name};
 use super::container_runs::ContainerRuns;
 use super::terminations::{Terminations, TimeGrid};
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, SourceError, TimeRange};
 
 /// A rate needs two samples, and cAdvisor's are uneven.
 const SCRAPES_IN_RATE: f64 = 3.0;
@@ -25,14 +25,14 @@ pub struct Containers<'a> {
 }
 
 impl Containers<'_> {
-    fn client(&self) -> Result<Client<'_>, SourceError> {
+    fn client(&self) -> Result<Client<'_>> {
         self.namespace.iter().try_for_each(|it| check_name("namespace", it))?;
         self.name.iter().try_for_each(|it| check_name("container", it))?;
         Ok(Client::new(self.endpoint, self.namespace.unwrap_or(".+")))
     }
 
     /// The usual time between two samples of a container, just before `end`.
-    fn scrape(&self, end: jiff::Timestamp) -> Result<Option<Millis>, SourceError> {
+    fn scrape(&self, end: jiff::Timestamp) -> Result<Option<Millis>> {
         let selector =
             r#"container_memory_working_set_bytes{namespace=~"$namespace", container!=""}"#;
         Ok(self.client()?.scrape_interval(selector, end)?.map(Millis::from_seconds))
@@ -40,19 +40,14 @@ impl Containers<'_> {
 
     /// The last `steps` slots up to `end`. A slot is `wanted` long, or one scrape interval if that
     /// is longer.
-    pub fn recent(
-        &self,
-        end: jiff::Timestamp,
-        steps: usize,
-        wanted: Millis,
-    ) -> Result<History, SourceError> {
+    pub fn recent(&self, end: jiff::Timestamp, steps: usize, wanted: Millis) -> Result<History> {
         let scrape = self.scrape(end)?.unwrap_or(wanted);
         let slot = wanted.max(scrape);
         self.fetch(TimeRange::ending(end, slot.seconds() * steps as f64), slot, scrape)
     }
 
     /// All of `range`. A slot is a whole number of seconds.
-    pub fn history(&self, range: TimeRange, slot: Millis) -> Result<History, SourceError> {
+    pub fn history(&self, range: TimeRange, slot: Millis) -> Result<History> {
         let scrape = self.scrape(range.end)?.unwrap_or(Millis::ZERO);
         // Most slots would be gaps.
         if scrape > slot * 2.0 {
@@ -71,12 +66,7 @@ impl Containers<'_> {
         self.fetch(range, slot, scrape)
     }
 
-    fn fetch(
-        &self,
-        range: TimeRange,
-        slot: Millis,
-        scrape: Millis,
-    ) -> Result<History, SourceError> {
+    fn fetch(&self, range: TimeRange, slot: Millis, scrape: Millis) -> Result<History> {
         let (client, step) = (self.client()?, slot.seconds().round().max(1.0) as i64);
         let ample = (scrape.seconds() * SCRAPES_IN_RATE).max(step as f64);
         let name = self.name.unwrap_or(".+");

@@ -8,7 +8,7 @@ use tailfit_core::stats;
 
 use super::client::{Client, Points, Series, gaps};
 use super::promql;
-use crate::{SourceError, TimeRange};
+use crate::{Result, TimeRange};
 
 const SHORT_PROBE_SECONDS: i64 = 600;
 /// Read only if the short probe shows too few changes.
@@ -63,7 +63,7 @@ impl CounterTiming {
         calls: &str,
         range: TimeRange,
         may_be_flushed: bool,
-    ) -> Result<Option<Self>, SourceError> {
+    ) -> Result<Option<Self>> {
         let Some(selector) = promql::counter(calls) else { return Ok(None) };
         let end = busiest_time(client, calls, range)?;
         let mut raw = Series::new();
@@ -198,11 +198,7 @@ impl CounterTiming {
 }
 
 /// At night a counter may stay unchanged because there are no calls, which would hide its flushes.
-fn busiest_time(
-    client: &Client<'_>,
-    calls: &str,
-    range: TimeRange,
-) -> Result<jiff::Timestamp, SourceError> {
+fn busiest_time(client: &Client<'_>, calls: &str, range: TimeRange) -> Result<jiff::Timestamp> {
     if range.seconds() <= SHORT_PROBE_SECONDS as f64 {
         return Ok(range.end);
     }

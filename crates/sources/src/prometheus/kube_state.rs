@@ -9,7 +9,7 @@ use super::client::{Client, Labels, Points, Series, label};
 use super::inventory::{
     Inventory, ObservedContainer, ObservedHpa, ObservedResources, ObservedWorkload,
 };
-use crate::{SourceError, TimeRange};
+use crate::{Result, TimeRange};
 
 /// A workload counts as unchanged while its total CPU is within this share of today's.
 const SIZE_TOLERANCE: f64 = 0.1;
@@ -48,7 +48,7 @@ impl KubeState {
         range: TimeRange,
         recent: TimeRange,
         step: i64,
-    ) -> Result<Self, SourceError> {
+    ) -> Result<Self> {
         let owners_of = |kind: &str| {
             let series = selector(&format!("{kind}_owner"));
             let query = format!(
@@ -59,9 +59,8 @@ impl KubeState {
                     [kind, "owner_kind", "owner_name"].map(|it| label(&labels, it).to_owned());
                 (name, (owner_kind, owner_name))
             };
-            client
-                .coarse_range(&query, range)
-                .map(|it| BTreeMap::from_iter(it.into_keys().map(pair)))
+            let series = client.coarse_range(&query, range);
+            series.map(|it| BTreeMap::from_iter(it.into_keys().map(pair)))
         };
         let (mut owners, sets) = (owners_of("pod")?, owners_of("replicaset")?);
         for owner in owners.values_mut().filter(|(kind, _)| kind == "ReplicaSet") {
@@ -203,13 +202,13 @@ pub(super) fn use_by_container(
     used
 }
 
-fn ready_pods(client: &Client<'_>, range: TimeRange) -> Result<BTreeSet<String>, SourceError> {
+fn ready_pods(client: &Client<'_>, range: TimeRange) -> Result<BTreeSet<String>> {
     let ready = r#"kube_pod_status_ready{namespace="$namespace",condition="true"}"#;
     let pods = client.instant(&format!("{ready} == 1 and {ready} offset 5m == 1"), range)?;
     Ok(pods.keys().map(|labels| label(labels, "pod").to_owned()).collect())
 }
 
-fn hpas(client: &Client<'_>, range: TimeRange) -> Result<Vec<ObservedHpa>, SourceError> {
+fn hpas(client: &Client<'_>, range: TimeRange) -> Result<Vec<ObservedHpa>> {
     let ask =
         |name: &str| client.instant(&selector(&format!("horizontalpodautoscaler_{name}")), range);
     let info = ask("info")?;

@@ -12,7 +12,7 @@ use super::kube_state::KubeState;
 use super::pairing::{self, ServiceWorkloads};
 use super::queries::{self, Queries};
 use super::{ambiguity, cpu_fit, namespace_scope, peak, promql, requests};
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, TimeRange};
 
 /// With a shorter step, rates are mostly noise.
 const MIN_STEP_SECONDS: f64 = 20.0;
@@ -67,17 +67,17 @@ pub struct FetchedMetrics {
 
 impl MetricsQuery<'_> {
     /// Fails unless the server answers a query.
-    pub fn reach(&self, endpoint: &Endpoint) -> Result<(), SourceError> {
+    pub fn reach(&self, endpoint: &Endpoint) -> Result<()> {
         self.client(endpoint)?.instant("vector(1)", self.range).map(drop)
     }
 
     /// The producer of the request metrics that the server has.
-    pub fn producer(&self, endpoint: &Endpoint) -> Result<&'static str, SourceError> {
+    pub fn producer(&self, endpoint: &Endpoint) -> Result<&'static str> {
         Ok(requests::detect(&self.client(endpoint)?, self.queries, self.range)?.producer)
     }
 
     /// How many containers have their CPU measured.
-    pub fn containers(&self, endpoint: &Endpoint) -> Result<usize, SourceError> {
+    pub fn containers(&self, endpoint: &Endpoint) -> Result<usize> {
         let client = self.client(endpoint)?;
         Ok(self.cpu(&client, self.steps(&client, None)?.1, 0)?.len())
     }
@@ -88,13 +88,12 @@ impl MetricsQuery<'_> {
         &self,
         endpoint: &Endpoint,
         rebuild: impl FnOnce(&Inventory) -> Result<(String, Vec<Deployed>), String>,
-    ) -> Result<FetchedMetrics, SourceError> {
+    ) -> Result<FetchedMetrics> {
         let client = self.client(endpoint)?;
         let requests =
             requests::detect(&client, self.queries, self.range)?.with_service_map(self.pairs);
         let timing = requests.timing.as_ref();
         let (step, cpu_step) = self.steps(&client, timing)?;
-
         let rates_at = |step| requests.rates(&client, self.range, step);
         let rates = rates_at(step)?;
         let calls = if cpu_step == step { rates.clone() } else { rates_at(cpu_step)? };
@@ -154,7 +153,7 @@ impl MetricsQuery<'_> {
         Ok(FetchedMetrics { producer: requests.producer, traffic, usage, manifests, warnings })
     }
 
-    pub(super) fn client<'a>(&'a self, endpoint: &'a Endpoint) -> Result<Client<'a>, SourceError> {
+    pub(super) fn client<'a>(&'a self, endpoint: &'a Endpoint) -> Result<Client<'a>> {
         client::check_name("namespace", self.namespace)?;
         Ok(Client::new(endpoint, self.namespace))
     }
@@ -164,11 +163,7 @@ impl MetricsQuery<'_> {
     }
 
     /// Two steps, in seconds: one for rates and sizes, and a longer one for CPU.
-    fn steps(
-        &self,
-        client: &Client<'_>,
-        timing: Option<&CounterTiming>,
-    ) -> Result<(i64, i64), SourceError> {
+    fn steps(&self, client: &Client<'_>, timing: Option<&CounterTiming>) -> Result<(i64, i64)> {
         let whole = self.range.seconds();
         let seconds = |step: f64| step.min(whole).max(1.0) as i64;
         if let Some(chosen) = self.step {
@@ -194,7 +189,7 @@ impl MetricsQuery<'_> {
     }
 
     /// Each step holds the CPU use of `lag` seconds earlier.
-    fn cpu(&self, client: &Client<'_>, step: i64, lag: i64) -> Result<Series, SourceError> {
+    fn cpu(&self, client: &Client<'_>, step: i64, lag: i64) -> Result<Series> {
         let mut cpu = client.range(&promql::earlier(&self.queries.cpu(), lag), self.range, step)?;
         // The user's own query may have kept the pod's total.
         cpu.retain(|labels, _| !matches!(client::label(labels, "container"), "" | "POD"));
@@ -211,7 +206,7 @@ impl MetricsQuery<'_> {
         client: &Client<'_>,
         paired: &BTreeMap<&str, ServiceWorkloads<'_>>,
         kube_state: &KubeState,
-    ) -> Result<BTreeMap<String, f64>, SourceError> {
+    ) -> Result<BTreeMap<String, f64>> {
         let [all, throttled] =
             self.queries.periods().map(|query| client.coarse_range(&query, self.range));
         let (all, throttled) = (all?, throttled?);
@@ -219,9 +214,8 @@ impl MetricsQuery<'_> {
             let sum = |series| {
                 versions.pods(series, kube_state).into_iter().flat_map(Points::values).sum::<f64>()
             };
-            (sum(&all) > 0.0).then(|| {
-                ((*service).to_owned(), (sum(&throttled) / sum(&all)).clamp(0.0, 1.0).abs())
-            })
+            let (all, throttled) = (sum(&all), sum(&throttled));
+            (all > 0.0).then(|| (service.to_string(), (throttled / all).clamp(0.0, 1.0).abs()))
         };
         Ok(paired.iter().filter_map(share).collect())
     }
@@ -240,7 +234,6 @@ impl MetricsQuery<'_> {
             "Prometheus has request rates for only {:.0}% of the time asked for. The latest is at {latest}. The gaps are left out, not counted as zero load.",
             known * 100.0
         );
-
         let from_server =
             |it: &String| Warning::new("metrics-doubtful", format!("Prometheus warned: {it}"));
         let mut warnings: Vec<Warning> =

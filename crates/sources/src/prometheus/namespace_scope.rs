@@ -7,7 +7,7 @@ use super::kube_state::KubeState;
 use super::pairing::ServiceWorkloads;
 use super::promql;
 use super::queries::{ANY_NAMESPACE, RequestQueries, Unscoped};
-use crate::{SourceError, TimeRange};
+use crate::{Result, TimeRange};
 
 /// The labels that may name a span's namespace. Only the first always does: the others may name the
 /// collector's namespace, or a group of services.
@@ -22,7 +22,7 @@ pub(super) fn scope(
     client: &Client<'_>,
     mut requests: RequestQueries,
     range: TimeRange,
-) -> Result<RequestQueries, SourceError> {
+) -> Result<RequestQueries> {
     let counter = promql::counter(&requests.calls).filter(|it| it.contains(ANY_NAMESPACE));
     let Some(counter) = counter else { return Ok(requests) };
     let by = format!("{}, {}", requests.service_label, LABELS.join(", "));
@@ -52,14 +52,12 @@ pub(super) fn mixed<'a>(
     paired: &BTreeMap<&'a str, ServiceWorkloads<'_>>,
     kube_state: &KubeState,
     range: TimeRange,
-) -> Result<BTreeMap<&'a str, BTreeSet<String>>, SourceError> {
+) -> Result<BTreeMap<&'a str, BTreeSet<String>>> {
     let unscoped_services =
         || paired.iter().filter_map(|(name, it)| Some((*name, it, unscoped.get(*name)?)));
     // A manifest's name may hold anything, and a dot matches it without an escape.
     let pattern = |name: &str| name.replace(|it: char| !it.is_ascii_alphanumeric(), ".");
-    let names = Vec::from_iter(
-        unscoped_services().flat_map(|(_, versions, _)| versions.owners().map(pattern)),
-    );
+    let names = Vec::from_iter(unscoped_services().flat_map(|(_, it, _)| it.owners().map(pattern)));
     if names.is_empty() {
         return Ok(BTreeMap::new());
     }

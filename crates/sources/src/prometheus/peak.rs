@@ -12,7 +12,7 @@ use tailfit_core::{Peak, Rps, stats};
 use super::client::{Client, Points};
 use super::counter_timing::CounterTiming;
 use super::queries::RequestQueries;
-use crate::{SourceError, TimeRange};
+use crate::{Result, TimeRange};
 
 const MAX_WINDOW_SECONDS: i64 = 900;
 /// A counter may be read this long after its sample's timestamp.
@@ -50,7 +50,7 @@ pub(super) fn find(
     range: TimeRange,
     (rates, step): (&BTreeMap<String, Points>, i64),
     is_fine: bool,
-) -> Result<BTreeMap<String, Peak>, SourceError> {
+) -> Result<BTreeMap<String, Peak>> {
     let timing = requests.timing.as_ref();
     let fine = match timing.filter(|_| is_fine) {
         Some(timing) => peaks_in_raw_samples(client, requests, timing, range)?,
@@ -72,7 +72,7 @@ fn peaks_in_raw_samples(
     requests: &RequestQueries,
     timing: &CounterTiming,
     range: TimeRange,
-) -> Result<BTreeMap<String, PeakEstimate>, SourceError> {
+) -> Result<BTreeMap<String, PeakEstimate>> {
     let (step, flush) = (timing.scrape, timing.flush);
     let settled = TimeRange::ending(Timestamp::now(), UNSETTLED_SECONDS).start;
     let last = if flush.is_some() { range.end.min(settled) } else { range.end }.as_second();
@@ -127,9 +127,8 @@ impl RateSampling {
         };
         let multiples = std::iter::successors(Some(1), |it| Some(it + (it / 4).max(1)));
         let windows = multiples.map(|it| it * shortest);
-        highest_of(
-            windows.take_while(|it| *it <= MAX_WINDOW_SECONDS.max(shortest)).filter_map(candidate),
-        )
+        let longest = MAX_WINDOW_SECONDS.max(shortest);
+        highest_of(windows.take_while(|it| *it <= longest).filter_map(candidate))
     }
 
     /// For each stretch without a gap, the calls from its start to each step.

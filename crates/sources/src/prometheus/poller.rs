@@ -11,7 +11,7 @@ use super::counter_timing::CounterTiming;
 use super::metrics_query::{DEFAULT_SCRAPE_SECONDS, MetricsQuery};
 use super::queries::RequestQueries;
 use super::requests;
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, TimeRange};
 
 /// The window holds two updates of a request counter, even if one is late.
 const UPDATES_IN_REQUEST_WINDOW: f64 = 2.2;
@@ -33,7 +33,7 @@ pub struct Poller {
 
 impl MetricsQuery<'_> {
     /// Detects the namespace's metrics. If `step` is set, it is the window for requests.
-    pub fn poller(&self, endpoint: &Endpoint) -> Result<Poller, SourceError> {
+    pub fn poller(&self, endpoint: &Endpoint) -> Result<Poller> {
         let client = self.client(endpoint)?;
         let requests =
             requests::detect(&client, self.queries, self.range)?.with_service_map(self.pairs);
@@ -67,7 +67,7 @@ impl Poller {
 
     /// Each route's rate, errors and latency. A reply with no series is an error, not a load of
     /// zero.
-    pub fn routes(&self, endpoint: &Endpoint, now: Timestamp) -> Result<Vec<Route>, SourceError> {
+    pub fn routes(&self, endpoint: &Endpoint, now: Timestamp) -> Result<Vec<Route>> {
         let client = self.client(endpoint);
         let routes =
             self.requests.routes(&client, TimeRange::ending(now, self.request_window_seconds))?;
@@ -85,7 +85,7 @@ impl Poller {
     }
 
     /// Each container's CPU use, without the pod's total and the pause container.
-    pub fn cpu(&self, endpoint: &Endpoint, now: Timestamp) -> Result<ContainerUse, SourceError> {
+    pub fn cpu(&self, endpoint: &Endpoint, now: Timestamp) -> Result<ContainerUse> {
         let client = self.client(endpoint);
         let series = client.instant(&self.cpu, TimeRange::ending(now, self.cpu_window_seconds))?;
         let used = series.iter().filter_map(|(labels, points)| {
@@ -101,7 +101,7 @@ impl Poller {
         &self,
         endpoint: &Endpoint,
         range: TimeRange,
-    ) -> Result<BTreeMap<String, Vec<(Millis, Rps)>>, SourceError> {
+    ) -> Result<BTreeMap<String, Vec<(Millis, Rps)>>> {
         let client = self.client(endpoint);
         let step = self.request_window_seconds.max(60.0) as i64;
         let middle =

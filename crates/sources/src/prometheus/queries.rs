@@ -7,7 +7,7 @@ use tailfit_core::{Millis, version};
 use tailfit_inputs::Source;
 
 use super::counter_timing::CounterTiming;
-use crate::SourceError;
+use crate::{Result, SourceError};
 
 const VERSION: u32 = 1;
 /// The pod's total and the pause container would count everything twice.
@@ -85,7 +85,7 @@ pub struct Queries {
 
 impl Queries {
     /// Reads a YAML file.
-    pub fn read(source: &Source) -> Result<Self, SourceError> {
+    pub fn read(source: &Source) -> Result<Self> {
         let text = source.whole_text().map_err(|error| SourceError::new("--queries", error))?;
         let options = || serde_saphyr::options! { with_snippet: false };
         let untyped: Result<serde_json::Value, _> =

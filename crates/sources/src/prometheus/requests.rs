@@ -8,7 +8,7 @@ use super::client::{Client, Labels, Points, Series, coarse_window, label};
 use super::counter_timing::CounterTiming;
 use super::namespace_scope;
 use super::queries::{Queries, RequestQueries, Unit};
-use crate::{SourceError, TimeRange};
+use crate::{Result, TimeRange};
 
 /// A shorter time may hold only one sample of a counter that is pushed once a minute.
 const MIN_DETECTION_SECONDS: f64 = 300.0;
@@ -20,7 +20,7 @@ pub(super) fn detect(
     client: &Client<'_>,
     queries: &Queries,
     range: TimeRange,
-) -> Result<RequestQueries, SourceError> {
+) -> Result<RequestQueries> {
     let range = TimeRange::ending(range.end, range.seconds().max(MIN_DETECTION_SECONDS));
     let requests = namespace_scope::scope(client, producer(client, queries, range)?, range)?;
     let timing = CounterTiming::probe(client, &requests.calls, range, !requests.counts_at_once)?;
@@ -28,11 +28,7 @@ pub(super) fn detect(
 }
 
 /// The first producer that has calls and their latency, or failing that, calls alone.
-fn producer(
-    client: &Client<'_>,
-    queries: &Queries,
-    range: TimeRange,
-) -> Result<RequestQueries, SourceError> {
+fn producer(client: &Client<'_>, queries: &Queries, range: TimeRange) -> Result<RequestQueries> {
     let candidates = queries.candidates();
     let mut without_latency = None;
     for requests in &candidates {
@@ -119,7 +115,7 @@ impl RequestQueries {
         client: &Client<'_>,
         range: TimeRange,
         step: i64,
-    ) -> Result<BTreeMap<String, Points>, SourceError> {
+    ) -> Result<BTreeMap<String, Points>> {
         let series = match &self.timing {
             None => client.range(&self.calls, range, step),
             Some(timing) => {
@@ -137,7 +133,7 @@ impl RequestQueries {
         client: &Client<'_>,
         range: TimeRange,
         rates: &BTreeMap<String, Points>,
-    ) -> Result<Period, SourceError> {
+    ) -> Result<Period> {
         let within = |points: &Points| {
             points.range(range.start.as_second() + 1..).map(|(_, rate)| Rps(*rate)).collect()
         };
@@ -148,7 +144,7 @@ impl RequestQueries {
     }
 
     /// Every route that has a series, even an idle one.
-    pub fn routes(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>, SourceError> {
+    pub fn routes(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>> {
         let ask = |query: &String| match &self.timing {
             Some(timing) => client.coarse_range(&timing.mean(query, coarse_window(range)), range),
             None => client.coarse_range(query, range),
@@ -175,10 +171,9 @@ impl RequestQueries {
             let bucket = bound(labels).map(|bound| (unit.of(bound), mean(points)));
             routes.entry(self.key(labels)).and_modify(|(_, buckets)| buckets.extend(bucket));
         }
-        let finished = routes
-            .into_values()
-            .map(|(route, buckets)| Route { latency: histogram(buckets), ..route });
-        Ok(finished.filter(|route| !route.service.is_empty()).collect())
+        routes.retain(|(service, _), _| !service.is_empty());
+        let finish = |(route, buckets)| Route { latency: histogram(buckets), ..route };
+        Ok(routes.into_values().map(finish).collect())
     }
 }
 

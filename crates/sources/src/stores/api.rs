@@ -8,7 +8,7 @@ use tailfit_inputs::list;
 
 use super::reply::{self, ReplySummary, add_line};
 use crate::endpoint::WEB_PAGE;
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, SourceError, TimeRange};
 
 /// How many traces are downloaded from Tempo at once.
 const PARALLEL_DOWNLOADS: usize = 8;
@@ -105,7 +105,7 @@ impl Kind {
 
 impl<'a> Store<'a> {
     /// Finds out what answers at `endpoint`.
-    pub fn detect(endpoint: &'a Endpoint, range: TimeRange) -> Result<Self, SourceError> {
+    pub fn detect(endpoint: &'a Endpoint, range: TimeRange) -> Result<Self> {
         // Jaeger answers an unknown route with its home page, so one web page does not prove that
         // there is a login.
         let mut saw_page = false;
@@ -145,7 +145,7 @@ impl<'a> Store<'a> {
 
     /// Searches again with a higher limit while the reply may have been truncated by a count of
     /// spans. Such a reply has fewer traces than the limit.
-    pub(super) fn search_fully(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
+    pub(super) fn search_fully(&self, search: &Search<'_>) -> Result<SearchResult> {
         let mut limit = search.limit;
         let mut found = self.search(search)?;
         for raises in 0..=MAX_LIMIT_RAISES {
@@ -161,7 +161,7 @@ impl<'a> Store<'a> {
         Ok(found)
     }
 
-    pub(super) fn search(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
+    pub(super) fn search(&self, search: &Search<'_>) -> Result<SearchResult> {
         let Search { service, operation, range: TimeRange { start, end }, limit } = *search;
         let (path, [service_key, operation_key], window) = match self.kind {
             Kind::Tempo => return self.search_tempo(search),
@@ -196,7 +196,7 @@ impl<'a> Store<'a> {
         Ok(SearchResult { paths, lines, max_service_spans, ..SearchResult::default() })
     }
 
-    fn search_tempo(&self, search: &Search<'_>) -> Result<SearchResult, SourceError> {
+    fn search_tempo(&self, search: &Search<'_>) -> Result<SearchResult> {
         let body = self.endpoint.get("/api/search", &tempo_query(search))?;
         let reply: Value = serde_json::from_slice(&body).map_err(|error| {
             self.endpoint.error(format!("the answer to a search is not JSON: {error}"))
@@ -221,7 +221,7 @@ impl<'a> Store<'a> {
     }
 
     /// A trace that has expired since the search is left out.
-    pub(super) fn download(&self, ids: &[String]) -> Result<Downloaded, SourceError> {
+    pub(super) fn download(&self, ids: &[String]) -> Result<Downloaded> {
         let download_one = |id: &String| {
             let mut replies = ["/api/traces", "/api/v2/traces"]
                 .into_iter()

@@ -54,8 +54,7 @@ pub(crate) fn summarize(body: &[u8]) -> Result<ReplySummary, InputError> {
 /// Appends a JSON document as one line. JSON has line breaks only between tokens, where a space
 /// means the same.
 pub(crate) fn add_line(lines: &mut Vec<u8>, document: &[u8]) {
-    lines.extend(
-        document.iter().map(|byte| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte }),
-    );
+    let joined = |byte: &u8| if matches!(byte, b'\n' | b'\r') { b' ' } else { *byte };
+    lines.extend(document.iter().map(joined));
     lines.push(b'\n');
 }

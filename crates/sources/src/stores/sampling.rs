@@ -12,7 +12,7 @@ use tailfit_core::{Period, Route, Warning, hash};
 
 use super::api::{Downloaded, Kind, Search, SearchResult, Store};
 use super::reply::add_line;
-use crate::{Endpoint, SourceError, TimeRange};
+use crate::{Endpoint, Result, SourceError, TimeRange};
 
 /// With more slices, a window would hold too few traces to show one pod's throttling.
 const SLICES: usize = 24;
@@ -55,7 +55,7 @@ pub struct Fetched {
 
 /// Samples the store at `endpoint`. If the address is itself a query for traces, it is fetched
 /// unchanged.
-pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
+pub fn fetch(endpoint: &Endpoint, wanted: &TraceQuery<'_>) -> Result<Fetched> {
     let path = endpoint.parts().0.path();
     if path.contains("/api/") && (path.ends_with("/traces") || path.contains("/traces/")) {
         let mut lines = Vec::new();
@@ -81,18 +81,13 @@ enum WindowSearch {
 impl Store<'_> {
     /// Up to `limit` of the traces that reach `service`, as the contents of a file. This is one
     /// search, so it is unbiased only over a few seconds.
-    pub fn recent_traces(
-        &self,
-        service: &str,
-        range: TimeRange,
-        limit: usize,
-    ) -> Result<Vec<u8>, SourceError> {
+    pub fn recent_traces(&self, service: &str, range: TimeRange, limit: usize) -> Result<Vec<u8>> {
         let range = TimeRange::ending(self.kind.searchable_until(range.end), range.seconds());
         let found = self.search(&Search::new(Some(service), range, limit))?;
         Ok([found.lines, self.download(&found.ids)?.lines].concat())
     }
 
-    fn sample(&self, wanted: &TraceQuery<'_>) -> Result<Fetched, SourceError> {
+    fn sample(&self, wanted: &TraceQuery<'_>) -> Result<Fetched> {
         let range = TimeRange { end: self.kind.searchable_until(wanted.range.end), ..wanted.range };
         if range.end < wanted.range.end && range.seconds() < MIN_WINDOW_SECONDS {
             return Err(self.no_traces(wanted));
@@ -149,7 +144,7 @@ impl Store<'_> {
     }
 
     /// The services at which the wanted traces begin. `None` stands for all.
-    fn entries(&self, wanted: &TraceQuery<'_>) -> Result<Vec<Option<String>>, SourceError> {
+    fn entries(&self, wanted: &TraceQuery<'_>) -> Result<Vec<Option<String>>> {
         let qualified =
             |name: &str| Some(format!("{}.{}", name.split('.').next()?, wanted.namespace?));
         let is_wanted = |name: &&String| {
@@ -198,7 +193,7 @@ impl Store<'_> {
         entries: &[Option<String>],
         slices: usize,
         width: f64,
-    ) -> Result<WindowSearch, SourceError> {
+    ) -> Result<WindowSearch> {
         let (limit, length) =
             (wanted.most.div_ceil(slices).max(2), wanted.range.seconds() / slices as f64);
         let (mut found, mut is_truncated, mut bytes) = (Vec::new(), false, 0);
@@ -234,7 +229,7 @@ impl Store<'_> {
         wanted: &TraceQuery<'_>,
         entries: &[Option<String>],
         in_windows: usize,
-    ) -> Result<Vec<SearchResult>, SourceError> {
+    ) -> Result<Vec<SearchResult>> {
         let is_entry =
             |route: &&Route| entries.iter().flatten().any(|entry| *entry == route.service);
         let mut routes: Vec<&Route> =
