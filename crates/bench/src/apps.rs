@@ -10,7 +10,7 @@ use tailfit_inputs::{Source, read_samples, read_traces, read_usage, write_sample
 use tailfit_k8s::manifests::read_manifests;
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
-use tailfit_services::model::Model;
+use tailfit_services::model::{Method, Model, Training};
 use tailfit_services::plan::{Plan, Planner, TrainingConfig};
 use tailfit_services::{Limits, System};
 use tailfit_traces::{Collector, Recording, calibrate};
@@ -98,6 +98,11 @@ impl BenchApp {
             Ok(write_samples(&space.collect(count, Precision::FINE, seed, &Silent))?)
         })?;
         Ok(read_samples(&Source::Path(path))?)
+    }
+
+    pub fn train(&self, method: Method, steps: Option<usize>, samples: &Samples) -> Result<Model> {
+        let training = Training::new(method, self.objective.target.clone(), 0);
+        Ok(Training { steps, ..training }.run(&self.system.app, samples, &Silent)?)
     }
 
     /// The file of the model that a plan would train for itself.

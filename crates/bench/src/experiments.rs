@@ -50,12 +50,11 @@ fn cascade(runner: &ReplayRunner<'_>) -> Result<()> {
     let visits = app.visits();
     for (id, service) in app.services.iter().enumerate().filter(|(id, _)| visits[*id] >= 0.5) {
         for (name, score) in ["hpa-tuned", "tailfit"].iter().zip(&scores) {
-            let before =
-                score.timeline[..STEP].iter().map(|it| it.calls[id]).sum::<Rps>() / STEP as f64;
-            let after: Vec<String> = score.timeline[STEP..][..SHOWN]
-                .iter()
-                .map(|it| format!("{:.1}", it.calls[id] / before))
-                .collect();
+            let calls =
+                Vec::from_iter(score.timeline[..STEP + SHOWN].iter().map(|it| it.calls[id]));
+            let before = calls[..STEP].iter().copied().sum::<Rps>() / STEP as f64;
+            let after =
+                Vec::from_iter(calls[STEP..].iter().map(|it| format!("{:.1}", *it / before)));
             println!("| {} | {name} | {} |", service.name, after.join(" | "));
         }
     }

@@ -2,12 +2,11 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
-use tailfit_core::progress::Silent;
 use tailfit_core::{Millis, Samples};
 use tailfit_report::figures::tenths;
-use tailfit_services::model::{Evaluation, Method, Training};
+use tailfit_services::model::{Evaluation, Method};
 
-use crate::apps::{BenchApp, Data};
+use crate::apps::Data;
 use crate::store::Store;
 use crate::table::print_header_with;
 
@@ -33,7 +32,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
             SIZES.into_iter().flat_map(|size| Method::ALL.map(|method| (size, method))).collect();
         let score = |&(size, method): &(usize, Method)| {
             store.value(&format!("score {} {size} {method}", bench.name), || {
-                score(&bench, method, &training, size, &test)
+                let first = Samples { rows: training.rows[..size].to_vec(), ..training.clone() };
+                Ok(cell(&bench.train(method, None, &first)?.evaluate(&test)?))
             })
         };
         let cells: Vec<String> =
@@ -47,18 +47,8 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 }
 
 /// The mean error, and in brackets the share that the bound covers.
-fn score(
-    bench: &BenchApp,
-    method: Method,
-    training: &Samples,
-    size: usize,
-    test: &Samples,
-) -> Result<String> {
-    let training = Samples { rows: training.rows[..size].to_vec(), ..training.clone() };
-    let trainer = Training::new(method, bench.objective.target.clone(), 0);
-    let mut model = trainer.run(&bench.system.app, &training, &Silent)?;
-    let evaluation = model.evaluate(test)?;
-    Ok(format!("{} ({})", tenths(evaluation.mean_error()), tenths(evaluation.bound_coverage())))
+fn cell(evaluation: &Evaluation) -> String {
+    format!("{} ({})", tenths(evaluation.mean_error()), tenths(evaluation.bound_coverage()))
 }
 
 /// Chosen with hindsight on the test rows. The best constant is always one of the measurements.

@@ -10,25 +10,18 @@ use crate::store::Store;
 use crate::table::print_header_with;
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let boutique_rates = [25.0, 35.0, 50.0, 70.0, 100.0, 140.0, 200.0, 250.0, 300.0, 400.0];
+    let hotel_rates = [25.0, 35.0, 50.0, 70.0, 100.0, 125.0, 150.0, 200.0, 250.0, 300.0];
     let grids = [
-        (
-            data.boutique()?,
-            [25.0, 35.0, 50.0, 70.0, 100.0, 140.0, 200.0, 250.0, 300.0, 400.0],
-            [180.0, 240.0, 300.0, 400.0, 500.0],
-        ),
-        (
-            data.hotel()?,
-            [25.0, 35.0, 50.0, 70.0, 100.0, 125.0, 150.0, 200.0, 250.0, 300.0],
-            [200.0, 250.0, 300.0, 400.0, 500.0],
-        ),
+        (data.boutique()?, boutique_rates, [180.0, 240.0, 300.0, 400.0, 500.0]),
+        (data.hotel()?, hotel_rates, [200.0, 250.0, 300.0, 400.0, 500.0]),
     ];
     let titles = ["Plans", "Met", "Windows met", "Model's mean error at the plan"];
     print_header_with(&["Application"], titles);
     for (bench, rates, limits) in grids {
         let mut results: Vec<(bool, f64, f64)> = Vec::new();
-        for (rate, limit) in
-            rates.into_iter().flat_map(|rate| limits.map(|limit| (Rps(rate), Millis(limit))))
-        {
+        let with_limits = |rate| limits.map(|limit| (Rps(rate), Millis(limit)));
+        for (rate, limit) in rates.into_iter().flat_map(with_limits) {
             let objective = Objective { limit, ..bench.objective.clone() };
             let case = format!("{}, {objective}, {rate}", bench.name);
             results.push(store.value(&case, || {

@@ -42,15 +42,12 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
 
     let titles = runs.iter().copied().chain(["Mean", "Slow rows caught", "False alarms"]);
     print_header_with(&["Predictor"], titles);
-    for predictor in Method::ALL.map(Predictor::Model).into_iter().chain([
-        Predictor::Constant,
-        Predictor::Hindsight(median(&all.rows.iter().collect::<Vec<_>>())),
-        Predictor::Neighbours,
-    ]) {
+    let hindsight = Predictor::Hindsight(median(&all.rows.iter().collect::<Vec<_>>()));
+    let plain = [Predictor::Constant, hindsight, Predictor::Neighbours];
+    for predictor in Method::ALL.map(Predictor::Model).into_iter().chain(plain) {
         let evaluate = |(name, training, test): &(&str, Samples, Samples)| {
-            let predicted = store.value(&format!("real {predictor:?} {name}"), || {
-                predictor.predict(&app, training, test)
-            })?;
+            let key = format!("real {predictor:?} {name}");
+            let predicted = store.value(&key, || predictor.predict(&app, training, test))?;
             let measured = test.rows.iter().map(|row| row.latency).collect();
             Ok(Evaluation { predicted, measured, margin: 1.0 })
         };
@@ -84,34 +81,26 @@ impl Predictor {
 
     fn predict(self, app: &App, training: &Samples, test: &Samples) -> Result<Vec<Millis>> {
         let (visits, cpu) = (app.visits(), app.cpu_per_request());
-        let costs: Vec<Millis> = training
-            .services
-            .iter()
-            .map(|name| app.service_id(name).map_or(Millis::ZERO, |id| cpu[id] / visits[id]))
-            .collect();
+        let cost = |id: usize| cpu[id] / visits[id];
+        let ids = training.services.iter().map(|name| app.service_id(name));
+        let costs: Vec<Millis> = ids.map(|id| id.map_or(Millis::ZERO, cost)).collect();
         let peak = |row: &Sample| {
-            row.services
-                .iter()
-                .zip(&costs)
-                .map(|(it, cost)| it.rps * *cost / (it.cpu * it.replicas))
-                .fold(0.0, f64::max)
+            let loads = row.services.iter().zip(&costs);
+            loads.map(|(it, cost)| it.rps * *cost / (it.cpu * it.replicas)).fold(0.0, f64::max)
         };
         let mut known: Vec<&Sample> = training.rows.iter().collect();
         Ok(match self {
             Self::Model(method) => {
                 let target = Target::overall(Percentile::try_from(90.0)?);
-                Training::new(method, target, 0)
-                    .run(app, training, &Silent)?
-                    .evaluate(test)?
-                    .predicted
+                let mut model = Training::new(method, target, 0).run(app, training, &Silent)?;
+                model.evaluate(test)?.predicted
             }
             Self::Constant => vec![median(&known); test.rows.len()],
             Self::Hindsight(constant) => vec![constant; test.rows.len()],
             Self::Neighbours => {
                 let nearest = |row: &Sample| {
-                    known.sort_by(|a, b| {
-                        (peak(a) - peak(row)).abs().total_cmp(&(peak(b) - peak(row)).abs())
-                    });
+                    let distance = |other: &Sample| (peak(other) - peak(row)).abs();
+                    known.sort_by(|a, b| distance(a).total_cmp(&distance(b)));
                     median(&known[..NEIGHBOURS])
                 };
                 test.rows.iter().map(nearest).collect()

@@ -15,24 +15,18 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     let runner = ReplayRunner { data, store };
     against_hpas(&runner, "With pods of any size", |case| case)?;
     against_hpas(&runner, "With `--keep-pod-size`", |case| Case { pods: PodMode::Kept, ..case })?;
-    against_hpas(&runner, "With `--mismatch`, and attainment after ten minutes", |case| Case {
-        mismatch: true,
-        ..case
-    })?;
+    let title = "With `--mismatch`, and attainment after ten minutes";
+    against_hpas(&runner, title, |case| Case { mismatch: true, ..case })?;
     against_the_rest(&runner)?;
-    against_hpas(&runner, "With no limits, and no `--guaranteed`", |case| Case {
-        pods: PodMode::Unlimited,
-        ..case
-    })
+    let title = "With no limits, and no `--guaranteed`";
+    against_hpas(&runner, title, |case| Case { pods: PodMode::Unlimited, ..case })
 }
 
 fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
     let play = |case: &Case| {
         // The HPAs never change a pod's size anyway.
-        let theirs = Case {
-            pods: if case.pods == PodMode::Kept { PodMode::Guaranteed } else { case.pods },
-            ..*case
-        };
+        let pods = if case.pods == PodMode::Kept { PodMode::Guaranteed } else { case.pods };
+        let theirs = Case { pods, ..*case };
         let mut summaries = [
             runner.tailfit(*case)?,
             runner.rival(theirs, Rival::HpaTuned)?,
@@ -43,10 +37,8 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
         }
         Ok(summaries)
     };
-    let cases: Vec<Case> = WORKLOADS
-        .iter()
-        .flat_map(|workload| APPS.map(|app| vary(Case::plain(app, workload))))
-        .collect();
+    let of_workload = |workload| APPS.map(|app| vary(Case::plain(app, workload)));
+    let cases: Vec<Case> = WORKLOADS.into_iter().flat_map(of_workload).collect();
     let summaries: Vec<[Summary; 3]> =
         cases.par_iter().with_max_len(1).map(play).collect::<Result<_>>()?;
     println!("\n{title}:");
@@ -84,18 +76,11 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
 
 fn against_the_rest(runner: &ReplayRunner<'_>) -> Result<()> {
     let columns = |workloads: &[&'static str]| -> Vec<Case> {
-        APPS.iter()
-            .flat_map(|app| workloads.iter().map(|workload| Case::plain(app, workload)))
-            .collect()
+        let of_app = |app| workloads.iter().map(move |workload| Case::plain(app, workload));
+        APPS.into_iter().flat_map(of_app).collect()
     };
-    let rest = [
-        Rival::HpaBest,
-        Rival::HpaPlanned,
-        Rival::Firm,
-        Rival::Autothrottle,
-        Rival::Graf,
-        Rival::Foresight,
-    ];
+    use Rival::{Autothrottle, Firm, Foresight, Graf, HpaBest, HpaPlanned};
+    let rest = [HpaBest, HpaPlanned, Firm, Autothrottle, Graf, Foresight];
     for (rivals, cases) in
         [(&rest[..], columns(&["diurnal", "bursty"])), (&rest[5..], columns(&["constant"]))]
     {
@@ -107,10 +92,8 @@ fn against_the_rest(runner: &ReplayRunner<'_>) -> Result<()> {
             rivals.iter().flat_map(|rival| cases.iter().map(move |case| (rival, case))).collect();
         let cells: Vec<String> =
             pairs.into_par_iter().with_max_len(1).map(cell).collect::<Result<_>>()?;
-        print_header_with(
-            &["Rival"],
-            cases.iter().map(|it| format!("{}, {}", it.app, it.workload)),
-        );
+        let titles = cases.iter().map(|it| format!("{}, {}", it.app, it.workload));
+        print_header_with(&["Rival"], titles);
         for (rival, cells) in rivals.iter().zip(cells.chunks(cases.len())) {
             println!("| {rival} | {} |", cells.join(" | "));
         }

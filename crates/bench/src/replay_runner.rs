@@ -71,11 +71,8 @@ impl Case {
 
 impl ReplayRunner<'_> {
     pub fn tailfit(&self, case: Case) -> Result<Summary> {
-        self.store.value(&format!("replay {case:?} tailfit"), || {
-            self.with(case, |replay| {
-                Ok(summarize(replay, &replay.tailfit(Options::default()), true))
-            })
-        })
+        let play = |it: &Replay<'_>| Ok(summarize(it, &it.tailfit(Options::default()), true));
+        self.store.value(&format!("replay {case:?} tailfit"), || self.with(case, play))
     }
 
     pub fn rival(&self, case: Case, rival: Rival) -> Result<Summary> {
@@ -84,10 +81,10 @@ impl ReplayRunner<'_> {
             let is_tuned_once = case.scenario.is_some() && rival == Rival::HpaTuned;
             let threshold = is_tuned_once.then(|| self.threshold(case)).transpose()?;
             self.with(case, |replay| {
-                let tuned = threshold.map_or_else(
-                    || replay.rival(rival, &Silent),
-                    |it| Ok(replay.hpas_at(it).into()),
-                )?;
+                let tuned = match threshold {
+                    Some(threshold) => replay.hpas_at(threshold).into(),
+                    None => replay.rival(rival, &Silent)?,
+                };
                 Ok(summarize(replay, &tuned.candidate, tuned.reached() != Some(false)))
             })
         })

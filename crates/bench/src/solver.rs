@@ -6,9 +6,8 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
-use tailfit_core::progress::Silent;
 use tailfit_core::{Millis, ServiceLoad};
-use tailfit_services::model::{Method, Model, Training};
+use tailfit_services::model::{Method, Model};
 use tailfit_services::solver::{Constraint, solve};
 
 use crate::apps::Data;
@@ -20,11 +19,7 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     let bench = data.boutique()?;
     let (system, objective) = (&bench.system, &bench.objective);
     let graf = store.file("model for timing", || {
-        let training = Training {
-            steps: Some(2000),
-            ..Training::new(Method::Graf, objective.target.clone(), 0)
-        };
-        Ok(training.run(&system.app, &bench.samples(store, 400, 0)?, &Silent)?.to_bytes()?)
+        Ok(bench.train(Method::Graf, Some(2000), &bench.samples(store, 400, 0)?)?.to_bytes()?)
     })?;
     let mut networks = Vec::new();
     for file in [bench.model_file(store, objective, bench.rate)?, graf] {

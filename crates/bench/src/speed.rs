@@ -4,12 +4,11 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
-use tailfit_core::progress::Silent;
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{
     Allocation, Api, App, Cores, Millis, Pods, Rps, Service, Step, Visit, hash, stats,
 };
-use tailfit_services::model::{Method, Training};
+use tailfit_services::model::Method;
 use tailfit_twin::{CompiledApp, LoadTest};
 
 use crate::apps::Data;
@@ -26,22 +25,16 @@ const SHORT_STEPS: usize = 9;
 pub fn twin() -> Result<()> {
     let request = |index: u64| {
         let visit = |callee: Option<Visit>, (service, (_, mean)): (usize, &(u32, f64))| {
-            let cpu = Step::cpu(Millis(
-                -mean * hash::unit(hash::mix(hash::mix(0, index), service as u64)).ln(),
-            ));
-            let steps = [cpu]
-                .into_iter()
-                .chain(callee.map(|callee| Step::call(Millis::ZERO, callee)))
-                .collect();
-            Some(Visit { service, operation: "serve".into(), steps })
+            let draw = hash::unit(hash::mix(hash::mix(0, index), service as u64));
+            let mut steps = vec![Step::cpu(Millis(-mean * draw.ln()))];
+            steps.extend(callee.map(|callee| Step::call(Millis::ZERO, callee)));
+            Some(Visit::new(service, "serve", steps))
         };
         QUEUES.iter().enumerate().rev().fold(None, visit)
     };
     let services = (0..QUEUES.len()).map(|index| Service::named(format!("queue{index}"))).collect();
-    let app = App {
-        services,
-        apis: vec![Api::uniform("all", 1.0, (0..20_000).filter_map(request).collect())],
-    };
+    let apis = vec![Api::uniform("all", 1.0, (0..20_000).filter_map(request).collect())];
+    let app = App { services, apis };
     let pods =
         QUEUES.iter().map(|(servers, _)| Some(Pods::guaranteed(1, Cores((*servers).into()))));
     let (compiled_app, allocation) = (CompiledApp::new(&app), Allocation(pods.collect()));
@@ -51,23 +44,15 @@ pub fn twin() -> Result<()> {
         .run(&compiled_app, &allocation);
     let per_second = outcomes.len() as f64 / started.elapsed().as_secs_f64();
     let mean_ms = stats::mean(outcomes.iter().map(Outcome::millis));
-    println!(
-        "{}",
-        json!({ "queues": QUEUES, "rps": RATE, "requests_per_second": per_second, "mean_ms": mean_ms })
-    );
+    let result = json!({ "queues": QUEUES, "rps": RATE, "requests_per_second": per_second, "mean_ms": mean_ms });
+    println!("{result}");
     Ok(())
 }
 
 pub fn training_step(data: &Data, store: &Store) -> Result<()> {
     let bench = data.boutique()?;
     let samples = bench.samples(store, 400, 0)?;
-    let train = |steps| {
-        let training = Training {
-            steps: Some(steps),
-            ..Training::new(Method::Graf, bench.objective.target.clone(), 0)
-        };
-        training.run(&bench.system.app, &samples, &Silent)
-    };
+    let train = |steps| bench.train(Method::Graf, Some(steps), &samples);
     let file = store.file("model for timing its training", || Ok(train(1)?.to_bytes()?))?;
     let [long, short] = [LONG_STEPS, SHORT_STEPS].map(|steps| least_time(1, || drop(train(steps))));
     let step_ms = (long - short) / (LONG_STEPS - SHORT_STEPS) as f64;

@@ -90,11 +90,8 @@ fn three_services() -> App {
     let request = |index: u64| {
         let work = |part: u64, cpu: f64, wait: f64| {
             let draw = |which| -hash::unit(hash::mix(hash::mix(index, part), which)).ln();
-            Step::Work(Work {
-                cpu: Millis(cpu * draw(0)),
-                wait: Millis(wait * draw(1)),
-                ..Work::default()
-            })
+            let (cpu, wait) = (Millis(cpu * draw(0)), Millis(wait * draw(1)));
+            Step::Work(Work { cpu, wait, ..Work::default() })
         };
         let visit = |service, steps| Visit { service, operation: "call".into(), steps };
         let back = |part| Step::call(Millis(1.0), visit(2, vec![work(part, 1.5, 5.0)]));
@@ -118,18 +115,16 @@ fn exhaustive(bench: &BenchApp, check: &Check<'_>, test: Test, plan: &Allocation
         system.allocate(|id, limits| limits.round_up(grain * division[id] as f64))
     };
     // What fails with ample CPU in the other two services fails with any less.
-    let least: Vec<i64> = (0..3)
-        .into_par_iter()
-        .map(|id| {
-            let alone = |grains: &i64| {
-                let mut allocation = system.ample(*rate);
-                allocation.0[id] = Some(limits.round_up(grain * *grains as f64));
-                test.accepts(check, &allocation)
-            };
-            let keeps_up = (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64;
-            (keeps_up..).find(alone).unwrap_or(keeps_up)
-        })
-        .collect();
+    let least_grains = |id: usize| {
+        let alone = |grains: &i64| {
+            let mut allocation = system.ample(*rate);
+            allocation.0[id] = Some(limits.round_up(grain * *grains as f64));
+            test.accepts(check, &allocation)
+        };
+        let keeps_up = (system.load(id, *rate).max(limits.min_cpu) / grain).floor() as i64;
+        (keeps_up..).find(alone).unwrap_or(keeps_up)
+    };
+    let least: Vec<i64> = (0..3).into_par_iter().map(least_grains).collect();
     let least = [least[0], least[1], least[2]];
     let planned =
         [0, 1, 2].map(|id| plan.0[id].map_or(0, |pods| (pods.total() / grain).round() as i64));

@@ -148,6 +148,13 @@ pub struct Detached {
     pub visit: Visit,
 }
 
+impl Work {
+    /// All the CPU time that it uses, trailing CPU included.
+    pub fn total_cpu(&self) -> Millis {
+        self.cpu + self.trailing_cpu
+    }
+}
+
 impl Step {
     /// Own time that is all CPU.
     pub fn cpu(cpu: Millis) -> Self {
@@ -182,6 +189,22 @@ impl Step {
 }
 
 impl Visit {
+    /// A call to `operation` of `service`.
+    pub fn new(service: ServiceId, operation: &str, steps: Vec<Step>) -> Self {
+        Self { service, operation: operation.into(), steps }
+    }
+
+    /// The sum of `measure` over the stretches of this visit's own time.
+    pub fn sum_work(&self, measure: impl Fn(&Work) -> f64) -> f64 {
+        let mut total = 0.0;
+        self.own_steps(&mut |step| {
+            if let Step::Work(work) = step {
+                total += measure(work);
+            }
+        });
+        total
+    }
+
     /// How long it takes with ample CPU.
     pub fn latency(&self) -> Millis {
         Step::latency(&self.steps)
@@ -189,13 +212,7 @@ impl Visit {
 
     /// The CPU time that this visit itself uses.
     pub fn cpu(&self) -> Millis {
-        let mut total = Millis::ZERO;
-        self.own_steps(&mut |step| {
-            if let Step::Work(work) = step {
-                total += work.cpu + work.trailing_cpu;
-            }
-        });
-        total
+        Millis(self.sum_work(|work| work.total_cpu().0))
     }
 
     /// Calls `see` on this visit's steps, including those in lanes, but not on those of its
@@ -212,14 +229,14 @@ impl Visit {
         each(&self.steps, see);
     }
 
-    /// Calls `edit` on this visit's steps, including those in lanes, but not on those of its
-    /// callees.
-    pub fn edit_own_steps(&mut self, edit: &mut dyn FnMut(&mut Step)) {
-        fn each(steps: &mut [Step], edit: &mut dyn FnMut(&mut Step)) {
+    /// Calls `edit` on the stretches of this visit's own time, including those in lanes.
+    pub fn edit_own_work(&mut self, edit: &mut dyn FnMut(&mut Work)) {
+        fn each(steps: &mut [Step], edit: &mut dyn FnMut(&mut Work)) {
             for step in steps {
                 match step {
+                    Step::Work(work) => edit(work),
                     Step::Parallel(lanes) => lanes.iter_mut().for_each(|lane| each(lane, edit)),
-                    step => edit(step),
+                    Step::Call(_) | Step::Detached(_) => {}
                 }
             }
         }
@@ -351,7 +368,7 @@ impl App {
         }
         self.edit_steps(|id, step| {
             if let Step::Work(work) = step {
-                work.trailing_cpu += (work.cpu + work.trailing_cpu) * share(id);
+                work.trailing_cpu += work.total_cpu() * share(id);
             }
         });
     }

@@ -128,9 +128,8 @@ impl Matcher<'_> {
         let uses_namespaces = services.iter().flat_map(|it| &it.namespace).any(is_used);
         let of_service = |service: &Service| {
             let namespace = service.namespace.as_deref().filter(|_| uses_namespaces);
-            (0..self.workloads.len())
-                .filter(|at| may_be_in(&self.workloads[*at], namespace))
-                .collect()
+            let is_in_namespace = |at: &usize| may_be_in(&self.workloads[*at], namespace);
+            (0..self.workloads.len()).filter(is_in_namespace).collect()
         };
         services.iter().map(of_service).collect()
     }

@@ -1,6 +1,6 @@
 //! Measurements of latency under known loads and allocations.
 
-use crate::{Cores, Millis, Percentile, Rps};
+use crate::{Cores, Millis, Percentile, Pods, Rps};
 
 /// One service's load and pods in one sample.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -11,6 +11,13 @@ pub struct ServiceLoad {
     pub replicas: f64,
     /// The CPU that one pod may use.
     pub cpu: Cores,
+}
+
+impl ServiceLoad {
+    /// `pods` that get `rps` calls together.
+    pub fn new(rps: Rps, pods: Pods) -> Self {
+        Self { rps, replicas: pods.replicas.into(), cpu: pods.request }
+    }
 }
 
 /// One measurement.

@@ -72,7 +72,7 @@ pub fn merged(requests: impl Iterator<Item = usize>, percentile: Percentile) -> 
 
 /// The share of `windows` that are within `limit`.
 pub fn attainment(windows: &[Millis], limit: Millis) -> f64 {
-    stats::mean(windows.iter().map(|&latency| f64::from(u8::from(latency <= limit))))
+    stats::mean(windows.iter().map(|&latency| f64::from(latency <= limit)))
 }
 
 #[cfg(test)]

@@ -47,8 +47,8 @@ fn bisect(goal: f64, mut trial: impl FnMut(f64) -> Trial) -> Vec<(f64, Trial)> {
     while trials.len() < MOST_TRIALS {
         let knob = (failing.0 + passing.0) / 2.0;
         let swept = trial(knob);
-        *(if swept.attainment >= goal { &mut passing } else { &mut failing }) =
-            (knob, Some(swept.core_hours));
+        let end = if swept.attainment >= goal { &mut passing } else { &mut failing };
+        *end = (knob, Some(swept.core_hours));
         trials.push((knob, swept));
         if failing.1.zip(passing.1).is_some_and(|(failing, passing)| failing >= passing * CLOSE) {
             break;
@@ -101,9 +101,7 @@ mod tests {
 
     #[test]
     fn if_none_passes_it_takes_the_cheapest_within_a_point_of_the_best() {
-        assert_eq!(
-            tuned(|knob| if knob > 0.6 { 0.95 + knob / 100.0 } else { 0.9 }).core_hours,
-            1.75
-        );
+        let found = tuned(|knob| if knob > 0.6 { 0.95 + knob / 100.0 } else { 0.9 });
+        assert_eq!(found.core_hours, 1.75);
     }
 }

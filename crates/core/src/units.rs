@@ -13,8 +13,8 @@ pub const CFS_PERIOD: Millis = Millis(100.0);
 pub const MINUTE: Millis = Millis::from_seconds(60.0);
 
 macro_rules! unit {
-    ($(#[$doc:meta])* $name:ident) => {
-        $(#[$doc])*
+    ($name:ident, $doc:literal) => {
+        #[doc = $doc]
         #[derive(Clone, Copy, Debug, Default, PartialEq, PartialOrd, Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $name(pub f64);
@@ -83,22 +83,10 @@ macro_rules! unit {
     };
 }
 
-unit! {
-    /// CPU, in cores.
-    Cores
-}
-unit! {
-    /// A length of time, in milliseconds.
-    Millis
-}
-unit! {
-    /// A rate, in requests a second.
-    Rps
-}
-unit! {
-    /// Memory, in mebibytes.
-    Mebibytes
-}
+unit!(Cores, "CPU, in cores.");
+unit!(Millis, "A length of time, in milliseconds.");
+unit!(Rps, "A rate, in requests a second.");
+unit!(Mebibytes, "Memory, in mebibytes.");
 
 impl Cores {
     /// Whole millicores, rounded up as Kubernetes does.

@@ -135,10 +135,8 @@ impl Replay<'_> {
                 let start = self.settled(&half_full, origin.rate());
                 let bounds = self.replica_bounds(limits, templates, Firm::LEAST_UTILIZATION);
                 let firm = Firm::new(threshold, &start, bounds);
-                Controllers {
-                    traced: TRACED_FOR_FIRM,
-                    ..Controllers::of(firm, None, templates, start)
-                }
+                let control = Controllers::of(firm, None, templates, start);
+                Controllers { traced: TRACED_FOR_FIRM, ..control }
             })
         })
     }

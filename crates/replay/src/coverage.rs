@@ -116,11 +116,7 @@ fn representative(workload: &LoadProfile, slots: usize, count: usize) -> Vec<Str
     let alone = busiest.into_iter().chain(steepest).map(|slot| (slot, 1));
     let mut chosen: Vec<(usize, usize)> = alone.chain((0..groups).filter_map(group)).collect();
     chosen.sort_unstable();
-    let stretch = |(slot, count): (usize, usize)| Stretch {
-        start: start(slot),
-        length,
-        weight: count as f64,
-    };
+    let stretch = |(slot, count)| Stretch { start: start(slot), length, weight: count as f64 };
     chosen.into_iter().map(stretch).collect()
 }
 

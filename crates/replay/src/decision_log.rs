@@ -58,13 +58,8 @@ impl DecisionLog {
                 (self.logged[service], (sizing.replicas, sizing.request));
             let has_changed = from.0 != to.0 || (to.1 / from.1).max(from.1 / to.1) >= NOTABLE;
             if has_changed || code != sizing.reason.code && !ROUTINE.contains(&sizing.reason.code) {
-                self.write(DecisionRecord {
-                    time: observation.time,
-                    service,
-                    from,
-                    to,
-                    reason: sizing.reason.clone(),
-                });
+                let (time, reason) = (observation.time, sizing.reason.clone());
+                self.write(DecisionRecord { time, service, from, to, reason });
             }
             // A reason that began in the warm-up is logged when the warm-up ends.
             self.logged[service].code =

@@ -1,6 +1,6 @@
 //! The simulated cluster's true costs, and the faults that a scenario injects.
 
-use tailfit_core::{App, Cores, Millis, Rps, ServiceId};
+use tailfit_core::{Api, App, Cores, Millis, Rps, ServiceId};
 use tailfit_services::System;
 use tailfit_twin::{Balancing, Cluster, CompiledApp, Fault, Settings};
 
@@ -46,9 +46,8 @@ impl Environment {
         }
         let cpu = app.cpu_per_request();
         let controlled = (0..cpu.len()).filter(|id| system.limits[*id].is_some());
-        let faulty_service = controlled
-            .max_by(|a, b| cpu[*a].0.total_cmp(&cpu[*b].0))
-            .ok_or(ReplayError::NothingToScale)?;
+        let busiest = controlled.max_by(|a, b| cpu[*a].0.total_cmp(&cpu[*b].0));
+        let faulty_service = busiest.ok_or(ReplayError::NothingToScale)?;
         let costliest_api = costliest_api(&app);
         if scenario == Some(Scenario::ApiMix) && costliest_api.is_none() {
             return Err(ReplayError::OneApi);
@@ -72,10 +71,8 @@ impl Environment {
 
     /// Whether the environment does not change over time.
     pub fn is_steady(&self) -> bool {
-        matches!(
-            self.scenario,
-            None | Some(Scenario::Surge | Scenario::Sticky | Scenario::NodeWait)
-        )
+        use Scenario::{NodeWait, Sticky, Surge};
+        matches!(self.scenario, None | Some(Surge | Sticky | NodeWait))
     }
 
     pub fn grants_growth(&self) -> bool {
@@ -89,9 +86,8 @@ impl Environment {
         let start = match self.scenario {
             Some(Scenario::Rollout) => {
                 let times = (10..90).rev().map(|percent| at(f64::from(percent) / 100.0));
-                times
-                    .max_by(|a, b| load.total_at(*a).0.total_cmp(&load.total_at(*b).0))
-                    .unwrap_or_default()
+                let rate = |time: &Millis| load.total_at(*time).0;
+                times.max_by(|a, b| rate(a).total_cmp(&rate(b))).unwrap_or_default()
             }
             _ => at(1.0 / 3.0),
         };
@@ -128,29 +124,25 @@ impl Environment {
     /// Injects the faults that are due in the second that starts at `now`. A service without pods is skipped.
     pub fn apply_faults(&self, cluster: &mut Cluster, fault_time: &FaultTime, now: Millis) {
         let is_due = |time: Millis| (now..now + Millis::from_seconds(1.0)).contains(&time);
+        let (service, none) = (self.faulty_service, Fault::default());
         if is_due(fault_time.end) {
-            cluster.fault(self.faulty_service, Fault::default());
+            cluster.fault(service, none);
         }
-        match self.scenario.filter(|_| is_due(fault_time.start)) {
-            Some(Scenario::Release) => drop(cluster.roll_out(self.faulty_service, RELEASE_COST)),
-            Some(Scenario::Rollout) => {
+        let Some(scenario) = self.scenario.filter(|_| is_due(fault_time.start)) else { return };
+        let oldest = cluster.status(service).first().map(|pod| pod.id);
+        match (scenario, oldest) {
+            (Scenario::Release, _) => drop(cluster.roll_out(service, RELEASE_COST)),
+            (Scenario::Rollout, _) => {
                 (0..self.costs.len()).for_each(|id| drop(cluster.roll_out(id, 1.0)))
             }
-            Some(Scenario::NoisyNeighbour) => {
-                cluster
-                    .fault(self.faulty_service, Fault { neighbour: NEIGHBOUR, ..Fault::default() });
+            (Scenario::NoisyNeighbour, _) => {
+                cluster.fault(service, Fault { neighbour: NEIGHBOUR, ..none })
             }
-            Some(Scenario::SlowDependency) => {
-                cluster.fault(self.faulty_service, Fault { wait: self.wait, ..Fault::default() });
+            (Scenario::SlowDependency, _) => {
+                cluster.fault(service, Fault { wait: self.wait, ..none })
             }
-            Some(Scenario::LostPod) => {
-                let pods = cluster.status(self.faulty_service);
-                pods.iter().take(1).for_each(|pod| drop(cluster.lose_pod(pod.id)));
-            }
-            Some(Scenario::UnreadyPod) => {
-                let pods = cluster.status(self.faulty_service);
-                pods.iter().take(1).for_each(|pod| drop(cluster.lose_readiness(pod.id, UNREADY)));
-            }
+            (Scenario::LostPod, Some(pod)) => drop(cluster.lose_pod(pod)),
+            (Scenario::UnreadyPod, Some(pod)) => drop(cluster.lose_readiness(pod, UNREADY)),
             _ => {}
         }
     }
@@ -203,11 +195,11 @@ impl Environment {
 
 /// The front-door API whose requests take the most CPU, leaving out the most common API.
 fn costliest_api(app: &App) -> Option<usize> {
-    let cost = |api: &tailfit_core::Api| {
+    let cost = |api: &Api| {
         let mut total = 0.0;
-        api.requests
-            .iter()
-            .for_each(|it| it.root.walk(&mut |visit| total += it.weight * visit.cpu().0));
+        for request in &api.requests {
+            request.root.walk(&mut |visit| total += request.weight * visit.cpu().0);
+        }
         total
     };
     let mut apis: Vec<_> = app.apis.iter().enumerate().filter(|(_, api)| !api.background).collect();

@@ -89,11 +89,8 @@ impl Load {
     /// that varies as much as the real load does.
     fn folded(&self, time: Millis) -> Millis {
         let span = self.step.map_or(MINUTE, |step| (step * 0.9).min(MINUTE)).0;
-        if time < Millis::ZERO {
-            Millis(span - (-time.0 % (2.0 * span) - span).abs())
-        } else {
-            time
-        }
+        let mirrored = Millis(span - (-time.0 % (2.0 * span) - span).abs());
+        if time < Millis::ZERO { mirrored } else { time }
     }
 
     pub(crate) fn total_at(&self, time: Millis) -> Rps {

@@ -12,14 +12,8 @@ const BURSTINESS: f64 = 0.2;
 /// `app` with other CPU costs that are spread evenly over each service's spans, with idle CPU, and with slow
 /// starts.
 pub(crate) fn distort(app: &App, seed: u64) -> App {
-    let uses_cpu = |work: &Work| work.cpu + work.trailing_cpu > Millis::ZERO;
-    let stretches = app.per_request(|visit| {
-        let mut count = 0.0;
-        visit.own_steps(&mut |step| {
-            count += f64::from(u8::from(matches!(step, Step::Work(it) if uses_cpu(it))))
-        });
-        count
-    });
+    let uses_cpu = |work: &Work| work.total_cpu() > Millis::ZERO;
+    let stretches = app.per_request(|visit| visit.sum_work(|work| uses_cpu(work).into()));
     let (cpu, seed) = (app.cpu_per_request(), hash::derive(seed, "mismatch"));
     let mut app = app.clone();
     app.edit_steps(|service, step| {

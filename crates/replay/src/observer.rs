@@ -43,13 +43,7 @@ impl<'a> Observer<'a> {
         cluster: &Cluster,
         zero: Millis,
     ) -> Self {
-        let state = |template: Pods| ServiceState {
-            template,
-            pods: Vec::new(),
-            rolling_out: false,
-            calls: Measurement::default(),
-            own_time: Measurement::default(),
-        };
+        let state = |template| ServiceState::new(template, Vec::new());
         let services = (0..app.services.len()).map(|id| cluster.template(id).map(state)).collect();
         let tails = vec![Measurement::default(); objectives.len()];
         Self {
@@ -135,7 +129,7 @@ impl<'a> Observer<'a> {
 
     /// Applies a controller's action. A refused resize stays pending forever.
     pub fn act(&mut self, cluster: &mut Cluster, action: Action, grants_growth: bool) {
-        let (Action::Scale(service, _) | Action::Resize(service, ..)) = action;
+        let service = action.service();
         let Some(state) = &self.observation.services[service] else { return };
         match action {
             Action::Scale(_, replicas) => {
@@ -167,12 +161,11 @@ impl Meter {
         }
         self.resize = self.resize.filter(|resize| resize.request != pod.request);
         let age = if pod.ready_at == Nanos(0) { OLD } else { Millis::ZERO };
+        let ready_since = pod.recovered_at.map_or(ready_at - age, |it| zero + it.millis());
         PodState {
             id: pod.id as u64,
             created: zero + pod.created.millis() - age,
-            ready_since: pod
-                .ready
-                .then(|| pod.recovered_at.map_or(ready_at - age, |it| zero + it.millis())),
+            ready_since: pod.ready.then_some(ready_since),
             request: pod.request,
             limit: pod.limit,
             resize: self.resize,

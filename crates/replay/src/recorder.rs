@@ -38,6 +38,7 @@ pub struct ServiceScore {
     pub changes: u32,
 }
 
+#[derive(Default)]
 pub(crate) struct Recorder<'a> {
     objectives: &'a [(Objective, Scope)],
     /// When scoring begins, on the twin's clock, and how long it lasts.
@@ -63,26 +64,15 @@ impl<'a> Recorder<'a> {
         starts_at: Nanos,
         length: Millis,
     ) -> Self {
-        Self {
-            objectives,
-            starts_at,
-            length,
-            seconds: vec![vec![(0, 0); length.seconds().ceil() as usize]; objectives.len()],
-            services: vec![ServiceScore::default(); services],
-            timeline: Vec::new(),
-            latencies: Default::default(),
-            cpu: Cores::ZERO,
-            overuse: Overuse::default(),
-            passed: Millis::ZERO,
-            calls: Vec::new(),
-        }
+        let seconds = vec![vec![(0, 0); length.seconds().ceil() as usize]; objectives.len()];
+        let services = vec![ServiceScore::default(); services];
+        Self { objectives, starts_at, length, seconds, services, ..Self::default() }
     }
 
     pub fn count(&mut self, outcomes: &[Outcome]) {
         for (index, (objective, scope)) in self.objectives.iter().enumerate() {
-            for outcome in
-                outcomes.iter().filter(|it| scope.0[it.api] && it.arrival >= self.starts_at)
-            {
+            let in_scope = outcomes.iter().filter(|it| scope.0[it.api]);
+            for outcome in in_scope.filter(|it| it.arrival >= self.starts_at) {
                 let second = ((outcome.arrival - self.starts_at).0 / SECOND.0) as usize;
                 if let Some((requests, too_slow)) = self.seconds[index].get_mut(second) {
                     *requests += 1;
@@ -140,9 +130,8 @@ impl<'a> Recorder<'a> {
 
     /// Fills in each point's rate, now that all its requests have ended.
     pub fn close(&mut self) {
-        for (point, seconds) in
-            self.timeline.iter_mut().zip(self.seconds[0].chunks(SCRAPE.seconds() as usize))
-        {
+        let scrapes = self.seconds[0].chunks(SCRAPE.seconds() as usize);
+        for (point, seconds) in self.timeline.iter_mut().zip(scrapes) {
             point.rate =
                 Rps(seconds.iter().map(|it| f64::from(it.0)).sum::<f64>() / SCRAPE.seconds());
         }

@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 use tailfit_core::control::SCRAPE;
 use tailfit_core::progress::Progress;
+use tailfit_core::scoring::WINDOW;
 use tailfit_core::{
     Allocation, Cores, LoadProfile, Millis, Objective, ObjectiveError, Pods, Scope, hash,
 };
@@ -157,7 +158,7 @@ impl<'a> Replay<'a> {
         Run { app, objectives, env, load, stretch, phase, seed }
     }
 
-    fn play_one<'r>(
+    pub(crate) fn play_one<'r>(
         &'r self,
         conditions: &'r Conditions,
         candidate: &Candidate<'r>,
@@ -168,18 +169,12 @@ impl<'a> Replay<'a> {
         let seed = hash::mix(seed, index as u64);
         let run = self.run(&conditions.env, &conditions.load, conditions.stretches[index], seed);
         let (recorder, decisions) = run.play((candidate.build)(run.start()), progress);
-        RunResult::new(recorder, decisions)
+        let windows = recorder.windows(WINDOW).collect();
+        RunResult { windows, services: recorder.services, timeline: recorder.timeline, decisions }
     }
 
-    pub(crate) fn play<'r>(
-        &'r self,
-        conditions: &'r Conditions,
-        candidate: &Candidate<'r>,
-        seed: u64,
-        progress: &dyn Progress,
-    ) -> Score {
-        let play = |index| self.play_one(conditions, candidate, seed, index, progress);
-        let parts = (0..conditions.stretches.len()).into_par_iter().map(play).collect();
+    /// Adds up the result of each stretch.
+    pub(crate) fn total(&self, conditions: &Conditions, parts: Vec<RunResult>) -> Score {
         Score::of(&conditions.stretches, parts, self.objectives.len(), self.coverage.scale)
     }
 
@@ -208,7 +203,9 @@ impl<'a> Replay<'a> {
 
     /// Whether a result from another process has this replay's objectives and services.
     pub fn fits(&self, part: &RunResult) -> bool {
-        part.fits(self.objectives.len(), self.system.app.services.len())
+        let services = self.system.app.services.len();
+        (part.windows.len(), part.services.len()) == (self.objectives.len(), services)
+            && part.decisions.iter().all(|it| it.service < services)
     }
 
     /// The same as [`Replay::score`], given the result of each stretch.
@@ -232,9 +229,7 @@ impl<'a> Replay<'a> {
             let times: Vec<Millis> = PHASES.par_iter().map(time).collect();
             times.into_iter().sum::<Millis>() / PHASES.len() as f64
         });
-        let score =
-            Score::of(&conditions.stretches, parts, self.objectives.len(), self.coverage.scale);
-        Score { settle, ..score }
+        Score { settle, ..self.total(conditions, parts) }
     }
 }
 

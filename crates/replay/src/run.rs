@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Action, Decision};
 use tailfit_core::progress::Progress;
-use tailfit_core::scoring::WINDOW;
 use tailfit_core::{Allocation, App, Millis, Objective, Pods, Rps, Scope};
 use tailfit_twin::{Settings, Twin};
 
@@ -39,18 +38,6 @@ pub struct RunResult {
     pub(crate) decisions: Vec<DecisionRecord>,
 }
 
-impl RunResult {
-    pub(crate) fn new(recorder: Recorder<'_>, decisions: Vec<DecisionRecord>) -> Self {
-        let windows = recorder.windows(WINDOW).collect();
-        Self { windows, services: recorder.services, timeline: recorder.timeline, decisions }
-    }
-
-    pub(crate) fn fits(&self, objectives: usize, services: usize) -> bool {
-        (self.windows.len(), self.services.len()) == (objectives, services)
-            && self.decisions.iter().all(|it| it.service < services)
-    }
-}
-
 impl<'a> Run<'a> {
     fn lead(&self) -> Millis {
         WARM_UP + Millis::from_seconds(self.phase.into())
@@ -62,10 +49,8 @@ impl<'a> Run<'a> {
 
     fn twin(&self, control: &Controllers<'_>) -> Twin<'a> {
         let first = |(template, start): (&Option<Pods>, &Option<Pods>)| {
-            template.zip(*start).map(|(template, it)| Pods {
-                replicas: it.replicas,
-                ..template.resized(it.request)
-            })
+            let (template, start) = template.zip(*start)?;
+            Some(Pods { replicas: start.replicas, ..template.resized(start.request) })
         };
         let start =
             Allocation(control.templates.0.iter().zip(&control.start.0).map(first).collect());
@@ -119,9 +104,8 @@ impl<'a> Run<'a> {
                 observer.observe_pods(twin.cluster(), now, decides);
             }
             let (observation, mut actions) = (&observer.observation, Vec::new());
-            for ((controller, guard), decision) in
-                control.controllers.iter_mut().zip(&mut decisions)
-            {
+            let controllers = control.controllers.iter_mut();
+            for ((controller, guard), decision) in controllers.zip(&mut decisions) {
                 if is_due(controller.period()) {
                     *decision = controller.decide(observation);
                     match guard {

@@ -43,7 +43,7 @@ impl Window {
     /// The share of `windows` that were met.
     pub fn attainment<'a>(windows: impl IntoIterator<Item = &'a Window>) -> f64 {
         let add = |(met, all): (f64, f64), it: &Window| {
-            (met + it.weight * f64::from(u8::from(it.is_met)), all + it.weight)
+            (met + it.weight * f64::from(it.is_met), all + it.weight)
         };
         let (met, all) = windows.into_iter().fold((0.0, 0.0), add);
         if all > 0.0 { met / all } else { 1.0 }
@@ -112,7 +112,6 @@ pub(crate) fn settling(recorder: &Recorder<'_>, length: Millis) -> Millis {
     let later = |settled: Millis, (start, end): (Millis, Millis)| {
         if start < settled + SETTLED_FOR { settled.max(end) } else { settled }
     };
-    Some(misses.into_iter().fold(Millis::ZERO, later))
-        .filter(|settled| *settled + SETTLED_FOR <= length)
-        .unwrap_or(length)
+    let settled = misses.into_iter().fold(Millis::ZERO, later);
+    if settled + SETTLED_FOR <= length { settled } else { length }
 }

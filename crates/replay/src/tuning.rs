@@ -1,9 +1,10 @@
 //! Finds a rival's cheapest setting that meets the objective.
 
+use rayon::prelude::*;
 use tailfit_core::progress::Progress;
 use tailfit_core::tuning::{self, TUNED_ATTAINMENT, Trial, reached};
 
-use crate::{Candidate, Replay};
+use crate::{Candidate, Replay, Score};
 
 pub(crate) type Family<'a> = tuning::Family<'a, Candidate<'a>>;
 
@@ -36,12 +37,10 @@ impl Replay<'_> {
         progress: &dyn Progress,
     ) -> Tuned<'r> {
         let trial = |candidate: Candidate<'r>, seed| {
-            let score = self.play(&self.tuning, &candidate, seed, progress);
-            Trial {
-                setting: candidate.setting,
-                core_hours: score.core_hours,
-                attainment: score.attainment,
-            }
+            let play = |index| self.play_one(&self.tuning, &candidate, seed, index, progress);
+            let parts = (0..self.tuning.stretches.len()).into_par_iter().map(play).collect();
+            let Score { core_hours, attainment, .. } = self.total(&self.tuning, parts);
+            Trial { setting: candidate.setting, core_hours, attainment }
         };
         let (candidate, sweep) = tuning::tune(families, TUNED_ATTAINMENT, self.seed, trial);
         Tuned { candidate, sweep }

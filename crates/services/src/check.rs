@@ -163,7 +163,7 @@ impl Run {
 
     /// The share of the requests in `scope` that were dropped.
     pub fn dropped_share(&self, scope: &Scope) -> f64 {
-        stats::mean(self.latencies(scope).map(|latency| f64::from(u8::from(latency.is_infinite()))))
+        stats::mean(self.latencies(scope).map(|latency| f64::from(latency.is_infinite())))
     }
 
     /// The API in `scope` with the most requests slower than `limit`, and its share of all such requests.

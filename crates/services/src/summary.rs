@@ -44,11 +44,8 @@ impl SystemSummary {
             ..Service::named(&it.name)
         });
         let apis = profile.apis.iter().zip(shares).map(|(it, share)| Api {
-            self_started: false,
-            name: it.name.clone(),
-            share,
             background: it.background,
-            requests: Vec::new(),
+            ..Api::uniform(&it.name, share, Vec::new())
         });
         let app = App { services: services.collect(), apis: apis.collect() };
         is_consistent.then(|| System::from_summary(app, profile, weights))

@@ -89,11 +89,7 @@ impl System {
     /// An allocation as a latency model takes it.
     pub fn loads(&self, allocation: &Allocation, rate: Rps) -> Vec<Option<ServiceLoad>> {
         let load = |(id, pods): (usize, &Option<Pods>)| {
-            pods.map(|pods| ServiceLoad {
-                rps: self.calls(id, rate),
-                replicas: pods.replicas.into(),
-                cpu: pods.request,
-            })
+            pods.map(|pods| ServiceLoad::new(self.calls(id, rate), pods))
         };
         allocation.0.iter().enumerate().map(load).collect()
     }

@@ -82,10 +82,8 @@ pub fn calibrate(app: &mut App, usage: &[Usage]) -> Result<Calibration, Calibrat
 fn bound_guesses(app: &mut App, usage: &[Option<Usage>]) {
     let bound = |visit: &mut Visit| {
         let share = (LONGEST_GUESS / visit.cpu()).min(1.0);
-        visit.edit_own_steps(&mut |step| {
-            if let Step::Work(work) = step {
-                (work.cpu, work.wait) = (work.cpu * share, work.wait + work.cpu * (1.0 - share));
-            }
+        visit.edit_own_work(&mut |work| {
+            (work.cpu, work.wait) = (work.cpu * share, work.wait + work.cpu * (1.0 - share));
         });
     };
     app.edit_visits(|visit| {
@@ -107,14 +105,7 @@ fn bound_guesses(app: &mut App, usage: &[Option<Usage>]) {
 /// added equally to every stretch, as trailing CPU. Scaling up instead would turn one recorded
 /// pause into an enormous burst.
 fn spread_cpu(app: &mut App, usage: &[Option<Usage>]) {
-    let stretches = |visit: &Visit| {
-        let mut count = 0.0;
-        visit.own_steps(&mut |step| {
-            count +=
-                f64::from(u8::from(matches!(step, Step::Work(work) if work.cpu > Millis::ZERO)));
-        });
-        count
-    };
+    let stretches = |visit: &Visit| visit.sum_work(|work| (work.cpu > Millis::ZERO).into());
     let (calls, all) = (app.served_calls(), app.cpu_per_request());
     let served = app.per_served_request(|visit| visit.cpu().0);
     let measured = |service: ServiceId| {
@@ -196,11 +187,7 @@ fn add_other_callers(app: &mut App, usage: &[Option<Usage>], rate: Rps) -> Vec<S
         let example_total: Millis = examples.iter().copied().sum();
         let wanted_total = cpu[service] / visits[service] * examples.len() as f64;
         let scale = if example_total > Millis::ZERO { wanted_total / example_total } else { 0.0 };
-        let visit = |cpu: Millis| Visit {
-            service,
-            operation: "untraced".into(),
-            steps: vec![Step::cpu(cpu * scale)],
-        };
+        let visit = |cpu: Millis| Visit::new(service, "untraced", vec![Step::cpu(cpu * scale)]);
         let name = format!("{} (untraced)", app.services[service].name);
         let roots = examples.into_iter().map(visit).collect();
         let api = Api::uniform(name, measured - visits[service], roots);

@@ -2,7 +2,7 @@
 
 use tailfit_core::{Name, Names, Span, SpanSink};
 
-use crate::counts::{self, SpanCounter};
+use crate::counts::SpanCounter;
 use crate::recording::{Recording, RecordingError, Repaired};
 use crate::sample::TraceSample;
 use crate::span_names::SpanNames;
@@ -14,17 +14,11 @@ const MAX_NAME_BYTES: usize = 256;
 const OVERFLOW: &str = "(other)";
 
 /// Takes any number of spans in bounded memory, and makes a [`Recording`] of them.
+#[derive(Default)]
 pub struct Collector {
     names: SpanNames,
     counter: SpanCounter,
     sample: TraceSample,
-}
-
-impl Default for Collector {
-    fn default() -> Self {
-        let counter = SpanCounter::new(counts::MAX_RECORDS);
-        Self { names: SpanNames::default(), counter, sample: TraceSample::default() }
-    }
 }
 
 impl Collector {
@@ -59,7 +53,6 @@ impl SpanSink for Collector {
 
 fn intern_within(names: &mut Names, text: &str, most: usize) -> Name {
     let text = &text[..text.floor_char_boundary(MAX_NAME_BYTES)];
-    names
-        .find(text)
-        .unwrap_or_else(|| names.intern(if names.count() < most { text } else { OVERFLOW }))
+    let has_room = names.count() < most;
+    names.find(text).unwrap_or_else(|| names.intern(if has_room { text } else { OVERFLOW }))
 }

@@ -31,11 +31,7 @@ impl Tail {
         let reach = CONFIDENCE * (q * (1.0 - q) / effective).sqrt();
         let requests = latencies.len();
         let mut at = |q: f64| Millis(stats::weighted_quantile(&mut latencies, q).unwrap_or(0.0));
-        Self {
-            requests,
-            estimate: at(q),
-            low: at(q - reach),
-            high: (q + reach < 1.0).then(|| at(q + reach)),
-        }
+        let high = (q + reach < 1.0).then(|| at(q + reach));
+        Self { requests, estimate: at(q), low: at(q - reach), high }
     }
 }

@@ -9,7 +9,7 @@ use tailfit_core::{Name, Names, Span, SpanId, hash};
 use crate::parents::{SpanIds, parent_of};
 
 /// A record takes 24 bytes. Past this many, the counts are estimated from a share of the traces.
-pub(crate) const MAX_RECORDS: usize = 6_000_000;
+const MAX_RECORDS: usize = 6_000_000;
 
 /// What the input held, before any repair.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,12 +61,14 @@ pub(crate) struct SpanCounter {
     edges: BTreeSet<(u16, u16)>,
 }
 
-impl SpanCounter {
-    pub fn new(capacity: usize) -> Self {
+impl Default for SpanCounter {
+    fn default() -> Self {
         let (records, services, edges) = Default::default();
-        Self { records, capacity, ceiling: u64::MAX, services, edges }
+        Self { records, capacity: MAX_RECORDS, ceiling: u64::MAX, services, edges }
     }
+}
 
+impl SpanCounter {
     pub fn push(&mut self, span: &Span) {
         let next = self.services.len() as u16;
         let service = *self.services.entry(span.service).or_insert(next);
@@ -139,7 +141,7 @@ mod tests {
 
     #[test]
     fn past_its_capacity_it_estimates() {
-        let mut counter = SpanCounter::new(4000);
+        let mut counter = SpanCounter { capacity: 4000, ..SpanCounter::default() };
         for trace in 0..20_000 {
             for id in 1..=2 {
                 counter.push(&Span { trace: TraceId(0, trace), id: SpanId(id), ..Span::default() });

@@ -63,11 +63,8 @@ fn length(path: &Path) -> f64 {
 }
 
 fn path(owner: ServiceId, steps: &[Step], stalls: Stalls) -> Path {
-    let part = |cpu, wait, stall| PathShare {
-        cpu,
-        wait,
-        stall: if stalls == Stalls::Included { stall } else { Millis::ZERO },
-    };
+    let counted = |stall| if stalls == Stalls::Included { stall } else { Millis::ZERO };
+    let part = |cpu, wait, stall| PathShare { cpu, wait, stall: counted(stall) };
     let mut parts = Vec::new();
     for step in steps {
         match step {

@@ -27,11 +27,8 @@ pub(crate) fn fold(forest: &mut Forest, services: &mut Names) -> BTreeMap<Name, 
         for at in 0..forest.nodes[index].children.len() {
             let (sdk, inner) = (forest.nodes[index].span, forest.nodes[index].children[at]);
             let outbound = forest.nodes[inner].span;
-            let is_child = !forest.nodes[inner].orphan;
-            if is_child
-                && outbound.kind == SpanKind::Client
-                && is_sidecar_of(&outbound, &sdk, services)
-            {
+            let is_call = !forest.nodes[inner].orphan && outbound.kind == SpanKind::Client;
+            if is_call && is_sidecar_of(&outbound, &sdk, services) {
                 folded.insert(outbound.service, sdk.service);
                 forest.nodes[inner].span.service = sdk.service;
                 // Two client spans around one call: the time between them counts as network time.

@@ -77,9 +77,8 @@ fn fill_in_namespaces(forest: &mut Forest) {
         }
     }
     for span in forest.nodes.iter_mut().map(|node| &mut node.span).filter(|it| is_unsure(it)) {
-        if let Some(only) =
-            real.get(&span.service).filter(|it| it.len() == 1).and_then(BTreeSet::first)
-        {
+        let single = real.get(&span.service).filter(|it| it.len() == 1);
+        if let Some(only) = single.and_then(BTreeSet::first) {
             (span.namespace, span.hints.has_logical_namespace) = (*only, false);
         }
     }

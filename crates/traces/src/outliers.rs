@@ -6,7 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use tailfit_core::{App, Millis, ServiceId, Step, Visit, stats};
+use tailfit_core::{App, Millis, ServiceId, Visit, stats};
 
 /// Tukey's fence, on the logarithm of own time: this many interquartile ranges over the upper quartile.
 const FENCE: f64 = 1.5;
@@ -31,11 +31,9 @@ pub(crate) fn turn_into_waiting(app: &mut App, max_waiting: &[Millis]) {
         let pause = excess(visit) * (max_waiting[visit.service].0 / in_all[visit.service]).min(1.0);
         if pause > Millis::ZERO {
             let share = pause / visit.cpu();
-            visit.edit_own_steps(&mut |step| {
-                if let Step::Work(work) = step {
-                    work.wait += work.cpu * share;
-                    work.cpu = work.cpu * (1.0 - share);
-                }
+            visit.edit_own_work(&mut |work| {
+                work.wait += work.cpu * share;
+                work.cpu = work.cpu * (1.0 - share);
             });
         }
     });
@@ -58,18 +56,14 @@ fn longest_usual(app: &App) -> HashMap<Operation, Millis> {
 
 #[cfg(test)]
 mod tests {
-    use tailfit_core::{Api, Service, Usage};
+    use tailfit_core::{Api, Service, Step, Usage};
 
     use super::*;
     use crate::calibrate;
 
     /// The CPU and the latency of the last call, which takes 50 ms where 99 others take 1 ms.
     fn slow_call(operation: &str, cpu_per_call: f64) -> (f64, f64) {
-        let call = |operation: &str, own| Visit {
-            service: 0,
-            operation: operation.into(),
-            steps: vec![Step::cpu(Millis(own))],
-        };
+        let call = |operation: &str, own| Visit::new(0, operation, vec![Step::cpu(Millis(own))]);
         let mut calls = vec![call("quote", 1.0); 99];
         calls.push(call(operation, 50.0));
         let apis = vec![Api::uniform("all", 1.0, calls)];

@@ -84,7 +84,7 @@ impl OwnTimes {
             if let Some(id) = self.ids.get(&owner) {
                 let (time, calls) = totals.entry(*id).or_default();
                 *time = *time + (span.duration.unwrap_or_default() - covered(below)).max(Nanos(0));
-                *calls += f64::from(u8::from(caller != Some(owner)));
+                *calls += f64::from(caller != Some(owner));
             }
             waiting.extend(below.iter().map(|child| (child, Some(owner))));
         }

@@ -164,13 +164,12 @@ impl Recording {
 fn entries(Trees { forest, names, classes, .. }: &Trees) -> Vec<reweight::Entry<'_>> {
     let mut entries = Vec::new();
     for (request, &root) in forest.roots.iter().enumerate() {
-        let (mut pending, mut nodes) = (vec![root], Vec::new());
-        while let Some(index) = pending.pop() {
-            let node = &forest.nodes[index];
-            pending.extend(&node.children);
-            let is_entry = matches!(node.span.kind, SpanKind::Server | SpanKind::Consumer);
-            nodes.extend((index == root || is_entry).then_some(node));
-        }
+        let is_entry = |at: &usize| {
+            *at == root
+                || matches!(forest.nodes[*at].span.kind, SpanKind::Server | SpanKind::Consumer)
+        };
+        let mut nodes =
+            Vec::from_iter(forest.below(&[root]).filter(is_entry).map(|at| &forest.nodes[at]));
         nodes[1..].sort_by_key(|node| node.span.start);
         let uncounted =
             usize::from(is_self_started(&forest.nodes[root], classes.of_roots[request]));

@@ -73,9 +73,8 @@ pub(crate) fn apply(
                 Some(group) => weigh_group(group, routes, weights, &mut rates, warnings),
                 None if entries.iter().any(|entry| entry.is_root) => {
                     let notable = routes.iter().filter(|route| route.rps > total * NOTABLE_SHARE);
-                    untraced.extend(
-                        notable.filter_map(|it| Some(format!("{service} {}", it.route.as_ref()?))),
-                    );
+                    let names = notable.filter_map(|it| it.route.as_ref());
+                    untraced.extend(names.map(|name| format!("{service} {name}")));
                 }
                 None => {}
             }

@@ -118,14 +118,8 @@ mod tests {
 
     #[test]
     fn probes_are_known_in_any_case_and_with_no_method() {
-        assert_eq!(
-            ["/metrics", "GET /Health", "GET /actuator/prometheus"].map(is_probe),
-            [true; 3]
-        );
-        assert_eq!(
-            ["GET /alive", "GET /q/health/ready", "GET /-/healthy"].map(is_probe),
-            [true; 3]
-        );
+        assert!(["/metrics", "GET /Health", "GET /actuator/prometheus"].into_iter().all(is_probe));
+        assert!(["GET /alive", "GET /q/health/ready", "GET /-/healthy"].into_iter().all(is_probe));
         let others = [
             "GET /shop/metrics",
             "POST /orders/ready",

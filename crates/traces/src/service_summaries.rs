@@ -39,9 +39,8 @@ pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
         for at in forest.below(&[root]) {
             let node = &forest.nodes[at];
             let tally = &mut tallies[trees.service_id(&node.span)];
-            tally
-                .instances
-                .extend(node.span.hints.names_pod.then_some((node.span.start, node.span.instance)));
+            let instance = (node.span.start, node.span.instance);
+            tally.instances.extend(node.span.hints.names_pod.then_some(instance));
             if class == Class::Request && (at == root || node.span.is_server()) {
                 tally.calls += 1;
                 tally.failed += u32::from(node.span.failed);

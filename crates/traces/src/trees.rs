@@ -56,11 +56,8 @@ impl Trees {
 
     /// Each root's visit, with its stalls marked.
     pub fn visits(&self, throttling: &Throttling) -> Vec<Visit> {
-        self.forest
-            .roots
-            .par_iter()
-            .map(|&root| self.visit(root, &mut |pause| throttling.stall(&pause)))
-            .collect()
+        let visit = |&root: &usize| self.visit(root, &mut |pause| throttling.stall(&pause));
+        self.forest.roots.par_iter().map(visit).collect()
     }
 
     /// The service of a span that some root reaches.
@@ -78,9 +75,8 @@ impl Trees {
 fn fold_proxies(forest: &mut Forest, names: &mut Names) -> Vec<Warning> {
     let (removed, joined) = (proxies::remove(forest, names), mesh::fold(forest, names));
     let removed = listed(removed.iter().map(|proxy| names.text(*proxy)));
-    let joined = listed(
-        joined.iter().map(|(from, to)| format!("{} into {}", names.text(*from), names.text(*to))),
-    );
+    let joined = joined.iter().map(|(from, to)| (names.text(*from), names.text(*to)));
+    let joined = listed(joined.map(|(from, to)| format!("{from} into {to}")));
     let messages = [
         (!removed.is_empty())
             .then(|| format!("Treated {removed} as a proxy, so its time counts as network time.")),

@@ -87,13 +87,9 @@ pub struct Cluster {
 
 impl Cluster {
     pub(crate) fn new(services: &[Service], allocation: &Allocation, settings: &Settings) -> Self {
-        let workload = |pods: &Option<Pods>| {
-            pods.map(|template| Workload {
-                template,
-                pods: Vec::new(),
-                ready: Vec::new(),
-                rollout: Rollout::default(),
-            })
+        let workload = |template| {
+            let (pods, ready, rollout) = Default::default();
+            Workload { template, pods, ready, rollout }
         };
         let mut cluster = Self {
             pods: Vec::new(),
@@ -103,7 +99,7 @@ impl Cluster {
             neighbours: vec![Cores::ZERO; services.len()],
             is_contended: settings.nodes.is_some(),
             services: services.to_vec(),
-            workloads: allocation.0.iter().map(workload).collect(),
+            workloads: allocation.0.iter().map(|pods| pods.map(workload)).collect(),
             pool: settings.nodes.map(NodePool::new),
             changes: BTreeMap::new(),
             resize_delay: settings.resize_delay,
@@ -398,10 +394,8 @@ impl Cluster {
 
     fn contended_speed(&self, pool: &NodePool, id: PodId, now: i64) -> f64 {
         let Some(node) = self.pods[id].node else { return 1.0 };
-        let demand = |pod: &Pod, threads: f64| CpuDemand {
-            threads,
-            weight: pod.request.0.max(LEAST_WEIGHT),
-        };
+        let demand =
+            |pod: &Pod, threads| CpuDemand { threads, weight: pod.request.0.max(LEAST_WEIGHT) };
         let neighbour = |pod: &Pod| {
             let threads = (pod.cpu.busy_threads(now) as f64).min(pod.cpu.capacity());
             (threads > 0.0 && pod.state == PodPhase::Ready).then(|| demand(pod, threads))

@@ -50,25 +50,13 @@ pub(crate) struct Op {
     pub action: Action,
 }
 
+/// `Branch` starts a task on the next op, and goes on at `next`. A lane is waited for at `Join`.
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
-    Enter {
-        slot: u32,
-        service: u32,
-    },
-    Compute {
-        slot: u32,
-        cpu: i64,
-        trailing: i64,
-    },
-    Leave {
-        slot: u32,
-    },
-    /// Starts a task on the next op, and goes on at `next`. A lane is waited for at `Join`.
-    Branch {
-        next: u32,
-        is_lane: bool,
-    },
+    Enter { slot: u32, service: u32 },
+    Compute { slot: u32, cpu: i64, trailing: i64 },
+    Leave { slot: u32 },
+    Branch { next: u32, is_lane: bool },
     Join,
     End,
 }

@@ -12,6 +12,7 @@ const PERIOD: i64 = CFS_PERIOD.nanos().0;
 const LEAST_QUOTA: i64 = 1_000_000;
 const UNLIMITED: i64 = i64::MAX;
 
+#[derive(Default)]
 pub(crate) struct Cpu {
     /// When each thread is next free.
     threads: Vec<i64>,
@@ -38,17 +39,9 @@ pub(crate) struct Booking {
 impl Cpu {
     /// It runs nothing before `ready`, which is `phase` into a period.
     pub fn new(ready: i64, phase: i64, threads: usize, limit: Option<Cores>, overrun: i64) -> Self {
-        let mut cpu = Self {
-            threads: Vec::new(),
-            quota: 0,
-            overrun,
-            period_end: ready - phase,
-            left: overrun,
-            left_before: 0,
-            last_throttled: i64::MIN,
-            used: 0,
-            throttled_periods: 0,
-        };
+        let (period_end, last_throttled) = (ready - phase, i64::MIN);
+        let mut cpu =
+            Self { overrun, period_end, left: overrun, last_throttled, ..Self::default() };
         cpu.resize(ready, threads, limit);
         cpu
     }
@@ -158,10 +151,8 @@ mod tests {
         let mut cpu = Cpu::new(0, 0, 1, Some(Cores(0.2)), 0);
         // 15 ms leave 5 of the quota. The next 10 take those, and 5 more from the next period.
         assert_eq!(cpu.book(30 * MS, 15 * MS, 0, 1.0), Booking { began: 30 * MS, done: 45 * MS });
-        assert_eq!(
-            cpu.book(40 * MS, 10 * MS, 15 * MS, 1.0),
-            Booking { began: 45 * MS, done: 105 * MS }
-        );
+        let second = cpu.book(40 * MS, 10 * MS, 15 * MS, 1.0);
+        assert_eq!(second, Booking { began: 45 * MS, done: 105 * MS });
         // The trailing 15 ms spent the second period's quota.
         assert_eq!(cpu.book(150 * MS, MS, 0, 1.0), Booking { began: 200 * MS, done: 201 * MS });
         assert_eq!((cpu.throttled_periods, cpu.used), (2, 41 * MS));

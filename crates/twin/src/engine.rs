@@ -321,8 +321,8 @@ impl<'a> Twin<'a> {
                     self.resume(id, now, done + self.code.ops[op + 1].delay);
                 }
             }
-            self.pods_with_parked
-                .extend((!self.cluster.pods[pod_id].parked.is_empty()).then_some(pod_id));
+            let has_parked = !self.cluster.pods[pod_id].parked.is_empty();
+            self.pods_with_parked.extend(has_parked.then_some(pod_id));
         }
     }
 

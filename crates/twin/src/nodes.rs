@@ -34,16 +34,11 @@ impl NodePool {
         self.nodes[node].requested + more <= self.settings.cores + SLACK
     }
 
-    /// Puts a pod on the first node with room, or on a new one that is ready at `new_node_ready`.
-    pub fn place(
-        &mut self,
-        pod: PodId,
-        request: Cores,
-        new_node_ready: Option<i64>,
-    ) -> Option<usize> {
+    /// Puts a pod on the first node with room, or on a new one that is ready at `new_ready`.
+    pub fn place(&mut self, pod: PodId, request: Cores, new_ready: Option<i64>) -> Option<usize> {
         let with_room = (0..self.nodes.len()).find(|&node| self.has_room(node, request));
         let node = with_room.or_else(|| {
-            self.add_node(new_node_ready?);
+            self.add_node(new_ready?);
             Some(self.nodes.len() - 1)
         })?;
         self.nodes[node].requested += request;

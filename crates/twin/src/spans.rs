@@ -27,15 +27,11 @@ impl TracedVisit {
         let visit = info(self.slot);
         let server_id = |slot: u32| SpanId(2 * u64::from(slot) + 2);
         let client_id = SpanId(2 * u64::from(self.slot) + 1);
-        let mut span = |service: usize,
-                        pod: u32,
-                        (start, end): (i64, i64),
-                        ids: (SpanId, Option<SpanId>),
-                        kind| {
+        let mut span = |service: usize, pod: u32, (start, end): (i64, i64), (id, parent), kind| {
             let span = Span {
                 trace: TraceId(0, self.request_key.max(1)),
-                id: ids.0,
-                parent: ids.1,
+                id,
+                parent,
                 service: sink.service(&compiled_app.services[service].name),
                 instance: pod.wrapping_add(1),
                 operation: sink.operation(&visit.operation),

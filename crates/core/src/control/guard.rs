@@ -196,8 +196,8 @@ impl Guard {
         let Goal { id, state, replicas, request, is_sized, now, .. } = *goal;
         let is_grown = state.ready().count() >= replicas as usize
             && state.pods.iter().all(|pod| pod.request >= request);
-        if !is_grown || is_within(self.rules.shrink_every, self.state.services[id].last_shrink, now)
-        {
+        let last_shrink = self.state.services[id].last_shrink;
+        if !is_grown || is_within(self.rules.shrink_every, last_shrink, now) {
             return Vec::new();
         }
         let current = state.template.replicas;

@@ -105,6 +105,12 @@ impl PodState {
 }
 
 impl ServiceState {
+    /// A workload of which nothing has been measured.
+    pub fn new(template: Pods, pods: Vec<PodState>) -> Self {
+        let (calls, own_time) = Default::default();
+        Self { template, pods, rolling_out: false, calls, own_time }
+    }
+
     /// The pods that take calls.
     pub fn ready(&self) -> impl Iterator<Item = &PodState> + Clone {
         self.pods.iter().filter(|pod| pod.ready_since.is_some())

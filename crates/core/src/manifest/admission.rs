@@ -92,14 +92,10 @@ mod tests {
     #[test]
     fn budgets_round_up_as_kubernetes_does() {
         let least = [Exactly(3), Percent(50), Percent(75), Percent(80), Percent(100)];
-        assert_eq!(
-            least.map(|it| MinAvailable(it).drainable_from()),
-            [Some(4), Some(2), Some(4), Some(5), None]
-        );
+        let drainable = least.map(|it| MinAvailable(it).drainable_from());
+        assert_eq!(drainable, [Some(4), Some(2), Some(4), Some(5), None]);
         let most = [Exactly(0), Exactly(2), Percent(0), Percent(10)];
-        assert_eq!(
-            most.map(|it| MaxUnavailable(it).drainable_from()),
-            [None, Some(1), None, Some(1)]
-        );
+        let drainable = most.map(|it| MaxUnavailable(it).drainable_from());
+        assert_eq!(drainable, [None, Some(1), None, Some(1)]);
     }
 }

@@ -68,10 +68,8 @@ impl PodSpec {
     /// Whether calls pass through a sidecar whose CPU limit leaves it little room for more of them.
     pub fn has_limited_proxy(&self) -> bool {
         let is_proxy = |it: &&Container| PROXY_WORDS.iter().any(|word| it.name.contains(word));
-        self.sidecars
-            .iter()
-            .filter(is_proxy)
-            .any(|it| it.limit.is_some_and(|cpu| cpu < AMPLE_PROXY_LIMIT))
+        let mut proxies = self.sidecars.iter().filter(is_proxy);
+        proxies.any(|it| it.limit.is_some_and(|cpu| cpu < AMPLE_PROXY_LIMIT))
     }
 
     /// The pod's CPU request, without the overhead. A pod that states only a limit requests what

@@ -23,12 +23,9 @@ impl Foresight<'_> {
         let lead = SCRAPE + services.iter().map(|it| it.startup).fold(Millis::ZERO, Millis::max);
         let rate = |second: u32| self.load.total_at(now + Millis::from_seconds(second.into()));
         let coming: Vec<Rps> = (0..lead.seconds() as u32).map(rate).collect();
-        let means = coming
-            .windows(SMOOTHING)
-            .map(|rates| rates.iter().copied().sum::<Rps>() / SMOOTHING as f64);
-        let (rate, tightness) =
-            (means.fold(Rps::ZERO, Rps::max), vec![self.tightness; self.sizer.objectives.len()]);
-        self.sizer.size(&self.sizer.demands(rate), rate, &tightness)
+        let mean = |rates: &[Rps]| rates.iter().copied().sum::<Rps>() / SMOOTHING as f64;
+        let rate = coming.windows(SMOOTHING).map(mean).fold(Rps::ZERO, Rps::max);
+        self.sizer.size_for_rate(rate, &vec![self.tightness; self.sizer.objectives.len()])
     }
 }
 

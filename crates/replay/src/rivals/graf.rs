@@ -26,7 +26,7 @@ const PATIENCE: usize = 40;
 const LEAST_GAIN: f64 = 1e-4;
 
 /// What GRAF learns before it runs.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct GrafModels {
     /// Each objective's network and limit.
     models: Vec<(Model, Millis)>,
@@ -50,13 +50,8 @@ impl GrafModels {
         let rate = Sizer::training_rate(replay.tuning.load.range())
             .min(Space::highest_affordable_rate(&system));
         let seed = hash::derive(replay.seed, "graf");
-        let mut trained = Self {
-            models: Vec::new(),
-            limits,
-            rates: [rate; 2],
-            bounds: Vec::new(),
-            visits: visits(&system.app),
-        };
+        let visits = visits(&system.app);
+        let mut trained = Self { limits, rates: [rate; 2], visits, ..Self::default() };
         for (objective, ours) in replay.sizer.objectives.iter().zip(&replay.sizer.models).rev() {
             let space = Space::around(&system, objective, rate, &Silent)?;
             let samples = space.collect(ours.samples(), Precision::ROUGH, seed, &Silent);
@@ -210,13 +205,7 @@ mod tests {
     #[test]
     fn a_load_beyond_the_samples_scales_their_bounds() {
         let bounds = vec![Some([[1.0, 2.0], [2.0, 3.0]].map(|ends| ends.map(Cores)))];
-        let trained = GrafModels {
-            models: Vec::new(),
-            limits: Vec::new(),
-            rates: [Rps(100.0), Rps(200.0)],
-            bounds,
-            visits: Vec::new(),
-        };
+        let trained = GrafModels { rates: [Rps(100.0), Rps(200.0)], bounds, ..Default::default() };
         let at = |rate| trained.bounds(0, Rps(rate)).unwrap().map(|it| it.0);
         assert_eq!([50.0, 150.0, 400.0].map(at), [[0.5, 1.0], [1.5, 2.5], [4.0, 6.0]]);
     }

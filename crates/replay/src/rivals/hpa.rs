@@ -103,10 +103,8 @@ mod tests {
     use super::*;
 
     fn hpa(behavior: Option<f64>) -> Hpa {
-        Hpa {
-            scalers: vec![Some(Scaler::new(0.5, [1, 30]))],
-            behavior: behavior.map(Millis::from_seconds),
-        }
+        let scalers = vec![Some(Scaler::new(0.5, [1, 30]))];
+        Hpa { scalers, behavior: behavior.map(Millis::from_seconds) }
     }
 
     fn replicas(hpa: &mut Hpa, observation: &Observation) -> u32 {
@@ -153,11 +151,9 @@ mod tests {
     fn it_shrinks_only_after_its_window() {
         for (behavior, window) in [(None, 300), (Some(60.0), 60)] {
             let mut hpa = hpa(behavior);
-            let mut times = (0..).step_by(15);
-            assert_eq!(
-                times.find(|time| replicas(&mut hpa, &using((*time).into(), &[0.1; 10])) == 2),
-                Some(window)
-            );
+            let has_shrunk =
+                |time: &i32| replicas(&mut hpa, &using((*time).into(), &[0.1; 10])) == 2;
+            assert_eq!((0..).step_by(15).find(has_shrunk), Some(window));
         }
     }
 }

@@ -64,13 +64,9 @@ impl Replay<'_> {
     }
 
     /// HPAs with Kubernetes' defaults, within each service's limits.
-    pub(crate) fn hpa_config(
-        &self,
-        templates: &Allocation,
-        targets: Vec<Option<f64>>,
-    ) -> HpaConfig {
-        let bounds = self.replica_bounds(&self.system.limits, templates, LEAST_TARGET);
-        HpaConfig { templates: templates.clone(), targets, bounds, behavior: None }
+    pub(crate) fn hpa_config(&self, pods: &Allocation, targets: Vec<Option<f64>>) -> HpaConfig {
+        let bounds = self.replica_bounds(&self.system.limits, pods, LEAST_TARGET);
+        HpaConfig { templates: pods.clone(), targets, bounds, behavior: None }
     }
 
     /// The pods on which the HPAs settle at `rate`.
@@ -152,7 +148,7 @@ impl Replay<'_> {
     /// our solver finds best.
     pub(crate) fn expert_families(&self) -> Vec<Family<'_>> {
         let (mut sizer, peak) = (self.sizer.clone(), self.tuning.load.workload.peak());
-        let needed = sizer.size(&sizer.demands(peak), peak, &[]);
+        let needed = sizer.size_for_rate(peak, &[]);
         let mut sizes = vec![("today's pods".to_owned(), self.templates.clone())];
         for pods in EXPERT_PODS {
             let templates =

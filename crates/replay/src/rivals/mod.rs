@@ -16,11 +16,8 @@ use tailfit_core::{Allocation, Pods};
 
 /// No rival's reasons are shown.
 fn sizing(pods: Pods) -> Sizing {
-    Sizing {
-        replicas: pods.replicas,
-        request: pods.request,
-        reason: Reason::new("load", "It follows the load."),
-    }
+    let reason = Reason::new("load", "It follows the load.");
+    Sizing { replicas: pods.replicas, request: pods.request, reason }
 }
 
 fn decision(allocation: Allocation) -> Decision {
@@ -42,13 +39,8 @@ mod fixtures {
             used: Measurement::new(Cores(*share), time),
             ..PodState::default()
         };
-        let service = ServiceState {
-            template: Pods::guaranteed(shares.len() as u32, Cores(1.0)),
-            pods: shares.iter().map(pod).collect(),
-            rolling_out: false,
-            calls: Measurement::default(),
-            own_time: Measurement::default(),
-        };
+        let template = Pods::guaranteed(shares.len() as u32, Cores(1.0));
+        let service = ServiceState::new(template, shares.iter().map(pod).collect());
         Observation { time, services: vec![Some(service)], ..Observation::default() }
     }
 }

@@ -83,10 +83,7 @@ impl Binding {
     /// Records that `running` pods were seen. That count replaces the manifest's if the manifest states no
     /// replicas, or zero.
     pub(super) fn note_running(&mut self, running: u32) {
-        let Some(workload) = self.workload.as_ref().filter(|_| self.other_versions.is_empty())
-        else {
-            return;
-        };
+        let (Some(workload), []) = (&self.workload, &self.other_versions[..]) else { return };
         let is_open = workload.replicas_source != ReplicasSource::Stated || workload.replicas == 0;
         if is_open && running > self.today.replicas {
             self.has_other_owner = workload.autoscaler.is_none();
@@ -131,10 +128,8 @@ impl Binding {
 }
 
 fn allowed_replicas(workload: &Deployed, limits: Limits) -> Limits {
-    let least = limits
-        .min_replicas
-        .max(workload.drainable_from)
-        .max(workload.spread_replicas.min(workload.replicas));
+    let for_spread = workload.spread_replicas.min(workload.replicas);
+    let least = limits.min_replicas.max(workload.drainable_from).max(for_spread);
     match &workload.autoscaler {
         Some(it) => Limits {
             min_replicas: least.clamp(it.min_replicas, it.max_replicas),

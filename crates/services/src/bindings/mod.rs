@@ -15,6 +15,9 @@ use crate::{Limits, System};
 pub use binding::Binding;
 pub use policy::Policy;
 
+const SEVERAL_VERSIONS: &str =
+    "it runs in several versions, and one of them is autoscaled or has a fixed size";
+
 /// The workload and limits of each service, by id. A service that matches no workload has `None`.
 #[derive(Clone, Debug)]
 pub struct Bindings {
@@ -81,11 +84,7 @@ impl Bindings {
     pub fn keep_to_patchable(&mut self, app: &App) -> Vec<Warning> {
         let mut warnings = Vec::new();
         for (slot, service) in self.services.iter_mut().zip(&app.services) {
-            let Some((binding, workload)) =
-                slot.as_ref().and_then(|it| Some((it, it.workload.as_ref()?)))
-            else {
-                continue;
-            };
+            let Some(binding @ Binding { workload: Some(workload), .. }) = &*slot else { continue };
             let is_free =
                 |it: &Deployed| it.autoscaler.is_none() && it.why_size_is_fixed().is_none();
             let (code, why) = match &workload.controller {
@@ -96,18 +95,14 @@ impl Bindings {
                     "controller-owned",
                     format!("a {kind} writes its {}, and would undo a patch", workload.kind),
                 ),
-                None if !binding.other_versions.is_empty() && !binding.workloads().all(is_free) => {
-                    (
-                        "several-versions",
-                        "it runs in several versions, and one of them is autoscaled or has a fixed size".into(),
-                    )
+                None if binding.other_versions.is_empty() || binding.workloads().all(is_free) => {
+                    continue;
                 }
-                None => continue,
+                None => ("several-versions", SEVERAL_VERSIONS.into()),
             };
-            let message = format!(
-                "{} is not resized, because {why}. It is modelled as in the traces.",
-                service.name
-            );
+            let name = &service.name;
+            let message =
+                format!("{name} is not resized, because {why}. It is modelled as in the traces.");
             warnings.push(Warning::new(code, message));
             *slot = None;
         }
@@ -117,15 +112,11 @@ impl Bindings {
     /// These bindings as if every service had an HPA. A new HPA gets the service's own bounds on replicas.
     pub fn all_autoscaled(&self) -> Self {
         let mut bindings = self.clone();
-        for binding in
-            bindings.services.iter_mut().flatten().filter(|it| it.patched_hpa().is_none())
-        {
+        let services = bindings.services.iter_mut().flatten();
+        for binding in services.filter(|it| it.patched_hpa().is_none()) {
             let main = Container { request: Some(binding.today.request), ..Container::default() };
-            let workload = binding.workload.get_or_insert(Deployed {
-                api_version: "apps/v1".into(),
-                main,
-                ..Deployed::default()
-            });
+            let new = Deployed { api_version: "apps/v1".into(), main, ..Deployed::default() };
+            let workload = binding.workload.get_or_insert(new);
             // The quotas were not written with this HPA in mind.
             (workload.best_effort, workload.quotas) = (false, Vec::new());
             workload.autoscaler = Some(Autoscaler {
@@ -161,15 +152,15 @@ impl Bindings {
     pub fn today_under(&self, system: &System, rate: Rps) -> Allocation {
         let settled = |(id, binding): (usize, &Option<Binding>)| {
             let Binding { workload, today, .. } = binding.as_ref()?;
-            let replicas =
-                workload.as_ref().filter(|_| today.request > Cores::ZERO).and_then(|workload| {
-                    let hpa = workload.autoscaler.as_ref()?;
-                    let for_requests =
-                        today.request * hpa.cpu_target? - system.app.services[id].idle;
-                    let wanted = (system.load(id, rate) / for_requests.max(Cores(1e-9))).ceil();
-                    Some(wanted.clamp(hpa.min_replicas.into(), hpa.max_replicas.into()) as u32)
-                });
-            Some(Pods { replicas: replicas.unwrap_or(today.replicas), ..*today })
+            let hpa = workload.as_ref().and_then(|it| it.autoscaler.as_ref());
+            let hpa = hpa.filter(|_| today.request > Cores::ZERO);
+            let Some((hpa, target)) = hpa.and_then(|it| Some((it, it.cpu_target?))) else {
+                return Some(*today);
+            };
+            let for_requests = today.request * target - system.app.services[id].idle;
+            let wanted = (system.load(id, rate) / for_requests.max(Cores(1e-9))).ceil();
+            let replicas = wanted.clamp(hpa.min_replicas.into(), hpa.max_replicas.into()) as u32;
+            Some(Pods { replicas, ..*today })
         };
         Allocation(self.services.iter().enumerate().map(settled).collect())
     }

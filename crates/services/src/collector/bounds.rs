@@ -1,7 +1,8 @@
 //! GRAF's search-space reduction: the range of CPU in which each service is worth sampling.
 
 use tailfit_core::{
-    Allocation, Api, App, Cores, Millis, Objective, Request, Rps, ServiceId, ServiceLoad, stats,
+    Allocation, Api, App, Cores, Millis, Objective, Pods, Request, Rps, ServiceId, ServiceLoad,
+    stats,
 };
 use tailfit_twin::{CompiledApp, Settings, Twin};
 
@@ -31,7 +32,7 @@ pub(super) fn find(
     seed: u64,
 ) -> [Cores; 2] {
     let own_latency: Box<dyn Fn(Cores) -> Millis> = match system.limits.len() > MOST_SIMULATED {
-        true => Box::new(estimated(system, service, limits, rate)),
+        true => Box::new(|total| estimated(system, service, limits.round_up(total), rate)),
         false => Box::new(simulated(system, service, limits, objective, rate, seed)),
     };
     let load = system.load(service, rate);
@@ -75,18 +76,10 @@ fn simulated(
 }
 
 /// Like [`simulated`], but from the closed form.
-fn estimated(
-    system: &System,
-    service: ServiceId,
-    limits: &Limits,
-    rate: Rps,
-) -> impl Fn(Cores) -> Millis {
-    move |total: Cores| {
-        let (profile, pods) = (&system.profile.services[service], limits.round_up(total));
-        let rps = system.calls(service, rate);
-        let load = ServiceLoad { rps, replicas: pods.replicas.into(), cpu: pods.request };
-        profile.burst + PodDelay::of_call(profile, &load) * TAIL_OVER_MEAN
-    }
+fn estimated(system: &System, service: ServiceId, pods: Pods, rate: Rps) -> Millis {
+    let profile = &system.profile.services[service];
+    let load = ServiceLoad::new(system.calls(service, rate), pods);
+    profile.burst + PodDelay::of_call(profile, &load) * TAIL_OVER_MEAN
 }
 
 /// The application without the requests that never reach `service`.
@@ -99,13 +92,8 @@ fn requests_through(app: &App, service: ServiceId) -> App {
     let narrowed = |api: &Api| {
         let requests: Vec<Request> = api.requests.iter().filter(reaches).cloned().collect();
         let kept: f64 = requests.iter().map(|request| request.weight).sum();
-        (kept > 0.0).then(|| Api {
-            name: api.name.clone(),
-            share: api.share * kept,
-            background: api.background,
-            self_started: api.self_started,
-            requests,
-        })
+        let (name, share) = (api.name.clone(), api.share * kept);
+        (kept > 0.0).then_some(Api { name, share, requests, ..*api })
     };
     App { services: app.services.clone(), apis: app.apis.iter().filter_map(narrowed).collect() }
 }

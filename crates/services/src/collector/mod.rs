@@ -6,8 +6,7 @@ use std::f64::consts::SQRT_2;
 
 use rand::RngExt;
 use rayon::prelude::*;
-use tailfit_core::scoring::Outcome;
-use tailfit_core::scoring::TIME_OUT;
+use tailfit_core::scoring::{Outcome, TIME_OUT};
 use tailfit_core::{
     Allocation, Cores, Millis, Objective, ObjectiveError, Pods, Rps, Sample, Samples, Scope, hash,
     stats,
@@ -90,10 +89,8 @@ impl<'a> Space<'a> {
     fn duration(&self, rate: Rps, precision: Precision) -> Millis {
         let needed = self.objective.target.percentile.requests_needed() as f64;
         let for_one = time_for(needed, self.system.rate_in(&self.scope, rate));
-        (for_one * precision.0)
-            .min(self.system.affordable(SAMPLE_BUDGET, rate))
-            .max(SHORTEST_SAMPLE)
-            .max(for_one)
+        let affordable = self.system.affordable(SAMPLE_BUDGET, rate);
+        (for_one * precision.0).min(affordable).max(SHORTEST_SAMPLE).max(for_one)
     }
 
     /// Draws `count` samples between the bounds, and only then measures them.
@@ -104,9 +101,8 @@ impl<'a> Space<'a> {
         seed: u64,
         progress: &dyn Progress,
     ) -> Samples {
-        self.collect_from(count, precision, hash::derive(seed, "samples"), progress, |random| {
-            self.draw(random)
-        })
+        let seed = hash::derive(seed, "samples");
+        self.collect_from(count, precision, seed, progress, |random| self.draw(random))
     }
 
     /// The same for loads and allocations that `draw` chooses.

@@ -64,10 +64,9 @@ impl Contention {
     /// missed.
     pub fn observe(&mut self, system: &System, observation: &Observation, limit: Option<Millis>) {
         self.usual.resize(observation.services.len(), None);
-        self.run = if limit.is_some() {
-            self.run.max(0) + 1
-        } else {
-            (self.run.min(0) - 1).max(-PASSES_TO_END)
+        self.run = match limit {
+            Some(_) => self.run.max(0) + 1,
+            None => (self.run.min(0) - 1).max(-PASSES_TO_END),
         };
         self.case = self.case.and_then(|case| self.follow(system, observation, case));
         match limit {
@@ -108,13 +107,8 @@ impl Contention {
             (0..self.usual.len()).filter_map(added).max_by(|a, b| a.2.0.total_cmp(&b.2.0))?;
         let proven = self.boost(service);
         let stage = Phase::Trying { since: observation.time, fruitless: 0 };
-        Some(Incident {
-            service,
-            stage,
-            boost: (proven * BOOST_STEP).min(MOST_BOOST),
-            proven,
-            slow,
-        })
+        let boost = (proven * BOOST_STEP).min(MOST_BOOST);
+        Some(Incident { service, stage, boost, proven, slow })
     }
 
     fn follow(

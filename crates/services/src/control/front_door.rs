@@ -59,7 +59,7 @@ impl Surge {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct FrontDoor {
     forecast: Forecast,
     pub season: Season,
@@ -76,16 +76,8 @@ pub(super) struct FrontDoor {
 
 impl FrontDoor {
     pub fn new(app: &App) -> Self {
-        Self {
-            forecast: Forecast::default(),
-            season: Season::default(),
-            outage: Outage::default(),
-            shares: app.apis.iter().map(|api| KalmanFilter::new(api.share)).collect(),
-            mix_changed: None,
-            surge: None,
-            is_severe_miss: false,
-            rate: Rps::ZERO,
-        }
+        let shares = app.apis.iter().map(|api| KalmanFilter::new(api.share)).collect();
+        Self { shares, ..Self::default() }
     }
 
     pub fn observe(
@@ -114,11 +106,10 @@ impl FrontDoor {
             (None, _) if is_surge => {
                 (before, Some((rate + (rate - before)).max(before * HIDDEN_SURGE)))
             }
-            (None, SevereMiss::New) => (
-                before,
-                (rate > before * SUSPECTED_SURGE_RISE).then_some(before * SUSPECTED_SURGE_FACTOR),
-            ),
-            (None, SevereMiss::Lasting) => (before, None),
+            (None, SevereMiss::New) if rate > before * SUSPECTED_SURGE_RISE => {
+                (before, Some(before * SUSPECTED_SURGE_FACTOR))
+            }
+            (None, _) => (before, None),
         };
         self.surge = provided.map(|provided| Surge { time: now, from, provided }).or(self.surge);
         self.is_severe_miss = severe_miss != SevereMiss::None;

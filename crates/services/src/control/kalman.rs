@@ -12,7 +12,7 @@ const LEAST_JUMP_SHARE: f64 = 0.1;
 const FALLS_NEEDED: u32 = 4;
 
 /// A Kalman filter of one number.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct KalmanFilter {
     pub value: f64,
     variance: f64,

@@ -6,7 +6,7 @@ use tailfit_core::{Millis, Rps};
 use super::Tailfit;
 use super::front_door::SevereMiss;
 use super::usage::{PodUsage, may_burst};
-use crate::solver::Demand;
+use crate::solver::{Demand, demands};
 
 /// A miss is severe if a scrape has this many times the slow requests that the objective allows.
 const SEVERE_MISS: f64 = 3.0;
@@ -100,7 +100,7 @@ impl Tailfit<'_> {
 
     /// Each service's load in the last scrape. `None` if the load was more than the pods were sized for.
     fn served(&self, implied: &[Rps]) -> Option<Vec<Option<Demand>>> {
-        let mut demands = self.sizer.demands(Rps::ZERO);
+        let mut demands = demands(self.sizer.system, Rps::ZERO);
         let (mut served, mut provided) = (0.0, 0.0);
         for (id, (demand, estimate)) in demands.iter_mut().zip(&self.state.services).enumerate() {
             if let Some(Demand { rate, .. }) = demand {
@@ -118,9 +118,8 @@ impl Tailfit<'_> {
         let pods_may_burst = services.any(|(service, state)| {
             state.iter().flat_map(|it| it.ready()).any(|pod| may_burst(pod, service.max_pod_cpu))
         });
-        for (index, (correction, tail)) in
-            self.state.corrections.iter_mut().zip(&observation.tails).enumerate()
-        {
+        let corrections = self.state.corrections.iter_mut();
+        for (index, (correction, tail)) in corrections.zip(&observation.tails).enumerate() {
             if let Some(tail) = tail.fresh(observation.time) {
                 let calibration = self.sizer.calibration_at(index, self.state.front_door.rate);
                 let percentile = self.sizer.objectives[index].target.percentile;

@@ -83,13 +83,10 @@ impl<'a> Tailfit<'a> {
     /// A controller that has learned nothing yet.
     pub fn new(sizer: Sizer<'a>, options: Options) -> Self {
         let app = &sizer.system.app;
+        let estimates = app.services.iter().map(|service| ServiceEstimate::new(service.startup));
         let state = State {
             front_door: FrontDoor::new(app),
-            services: app
-                .services
-                .iter()
-                .map(|service| ServiceEstimate::new(service.startup))
-                .collect(),
+            services: estimates.collect(),
             corrections: vec![Correction::default(); sizer.objectives.len()],
             contention: Contention::default(),
             learned: None,
@@ -104,7 +101,7 @@ impl<'a> Tailfit<'a> {
 
     /// The allocation that it would settle on at a steady `rate`.
     pub fn steady(&mut self, rate: Rps) -> Allocation {
-        let mut allocation = self.sizer.size(&self.sizer.demands(rate), rate, &[]);
+        let mut allocation = self.sizer.size_for_rate(rate, &[]);
         for (pods, limits) in allocation.0.iter_mut().zip(&self.sizer.system.limits) {
             if let Some((pods, limits)) = pods.as_mut().zip(*limits) {
                 pods.replicas = (pods.replicas + self.spares()).min(limits.max_replicas);

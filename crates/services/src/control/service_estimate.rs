@@ -28,7 +28,7 @@ const LEAST_NOISE: f64 = 0.01;
 /// Once a pod has shown that it runs several threads at once, that is believed for this long.
 const BURST_MEMORY: Millis = Millis::from_seconds(3600.0);
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct ServiceEstimate {
     /// Its CPU use, divided by the use that the front-door load implies.
     pub cost: KalmanFilter,
@@ -59,22 +59,7 @@ pub(super) struct ServiceEstimate {
 
 impl ServiceEstimate {
     pub fn new(startup: Millis) -> Self {
-        Self {
-            cost: KalmanFilter::new(1.0),
-            jumped: None,
-            provided: Rps::ZERO,
-            replicas: Replicas::default(),
-            startup,
-            starts: None,
-            burst: None,
-            denied: None,
-            ready: 0,
-            saturated_for: 0,
-            shortage: None,
-            skew: None,
-            uneven_for: 0,
-            is_at_limit: false,
-        }
+        Self { cost: KalmanFilter::new(1.0), startup, ..Self::default() }
     }
 
     /// Updates the estimate from the service's pods, and returns their usage.
@@ -166,10 +151,8 @@ impl ServiceEstimate {
             true => "back to".into(),
             false => format!("now {factor:.2} times"),
         };
-        Some(Reason::new(
-            code,
-            format!("The service's {what} is {change} what is expected at this load."),
-        ))
+        let sentence = format!("The service's {what} is {change} what is expected at this load.");
+        Some(Reason::new(code, sentence))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::System;
 use crate::check::CheckError;
 use crate::model::Model;
 use crate::plan::{CalibrationPoint, Planner};
-use crate::solver::{Constraint, Demand, solve_for};
+use crate::solver::{Constraint, Demand, demands, solve_for};
 use tailfit_core::progress::Progress;
 
 const MOST_LEVELS: f64 = 3.0;
@@ -82,9 +82,9 @@ impl<'a> Sizer<'a> {
         }
     }
 
-    /// Every service at one front-door rate, within the system's limits.
-    pub fn demands(&self, rate: Rps) -> Vec<Option<Demand>> {
-        self.system.limits.iter().map(|it| it.map(|limits| Demand { rate, limits })).collect()
+    /// The same as [`Sizer::size`], with every service at `rate` and within the system's limits.
+    pub fn size_for_rate(&mut self, rate: Rps, tightness: &[f64]) -> Allocation {
+        self.size(&demands(self.system, rate), rate, tightness)
     }
 
     /// The cheapest pods for `demands` at a front-door `rate`. Each objective's headroom is divided
@@ -94,9 +94,7 @@ impl<'a> Sizer<'a> {
             |it: &Option<Demand>| it.map(|it| Demand { rate: it.rate.max(LEAST_RATE), ..it });
         let demands: Vec<Option<Demand>> = demands.iter().map(floored).collect();
         let latencies = self.latency_targets(&demands, rate, tightness);
-        let constraint = |(model, latency)| Constraint { model, latency };
-        let mut constraints: Vec<Constraint<'_>> =
-            self.models.iter_mut().zip(latencies).map(constraint).collect();
+        let mut constraints = Constraint::each(&mut self.models, latencies.into_iter());
         let loosest = self.objectives.iter().map(|it| it.limit).fold(Millis::ZERO, Millis::max);
         solve_for(self.system, &demands, &mut constraints, loosest / 2.0)
     }
@@ -139,7 +137,7 @@ impl<'a> Sizer<'a> {
 
     /// For each objective, the latency that should be measured with `pods` at a front-door `rate`.
     pub fn expect(&mut self, rate: Rps, pods: &Allocation) -> Vec<Millis> {
-        let predicted = self.predict(&self.demands(rate.max(LEAST_RATE)), pods);
+        let predicted = self.predict(&demands(self.system, rate.max(LEAST_RATE)), pods);
         let measured = |(index, predicted): (usize, Millis)| {
             let CalibrationPoint { least_predicted, least_measured, slope, .. } =
                 self.calibration_at(index, rate);
@@ -152,7 +150,7 @@ impl<'a> Sizer<'a> {
     pub(super) fn predict(&mut self, demands: &[Option<Demand>], pods: &Allocation) -> Vec<Millis> {
         let load = |(id, (demand, pods)): (usize, (&Option<Demand>, &Option<Pods>))| {
             let rps = self.system.calls(id, demand.as_ref()?.rate);
-            pods.map(|pods| ServiceLoad { rps, replicas: pods.replicas.into(), cpu: pods.request })
+            pods.map(|pods| ServiceLoad::new(rps, pods))
         };
         let loads: Vec<_> = demands.iter().zip(&pods.0).enumerate().map(load).collect();
         self.models.iter_mut().map(|model| model.predict(&loads)).collect()

@@ -105,7 +105,7 @@ impl Tailfit<'_> {
             reason = Some(Reason::new("saturated", sentence));
         }
         let rate = hidden.unwrap_or(usual);
-        let mut limits = self.limits(id, system.limits[id]?, state, observation);
+        let mut limits = self.limits(id, state, observation)?;
 
         let usable =
             (limits.max_cpu - system.app.services[id].idle) * f64::from(limits.max_replicas);
@@ -137,22 +137,18 @@ impl Tailfit<'_> {
             (observation.time, &self.state.front_door, &self.state.services[id]);
         let PodUsage { served, noise, .. } = usage.unwrap_or_default();
         let skew = estimate.skew.unwrap_or(1.0);
-        let lacks_rates = observation.rates.fresh(now).is_none();
-        let coming = if self.is_ours(id) {
-            front_door.upper(self.delay(id, now), now)
-        } else {
-            front_door.rate
+        let coming = match self.is_ours(id) {
+            true => front_door.upper(self.delay(id, now), now),
+            false => front_door.rate,
         };
         let expected = coming * weight * estimate.cost.value;
         let measured = served * (1.0 - NOISE_DEVIATIONS * noise.sqrt());
-        match lacks_rates {
-            true => {
-                let sentence = "The request rate is unknown, so the service is not scaled down. It still grows with its CPU use.";
-                let load = (measured * NO_RATES_FACTOR * skew).max(estimate.provided);
-                (load, Some(Reason::new("no-metrics", sentence)))
-            }
-            false => (expected.max(measured) * skew * self.state.contention.boost(id), None),
+        if observation.rates.fresh(now).is_none() {
+            let sentence = "The request rate is unknown, so the service is not scaled down. It still grows with its CPU use.";
+            let load = (measured * NO_RATES_FACTOR * skew).max(estimate.provided);
+            return (load, Some(Reason::new("no-metrics", sentence)));
         }
+        (expected.max(measured) * skew * self.state.contention.boost(id), None)
     }
 
     /// The load to size for if the service's pods have had no CPU left, and otherwise zero.
@@ -204,14 +200,13 @@ impl Tailfit<'_> {
     fn limits(
         &self,
         id: ServiceId,
-        mut limits: Limits,
         state: &ServiceState,
         observation: &Observation,
-    ) -> Limits {
+    ) -> Option<Limits> {
+        let mut limits = self.sizer.system.limits[id]?;
         if !self.is_ours(id) {
-            return limits
-                .with_replicas(state.template.replicas.max(1))
-                .with_size(state.least_request());
+            let replicas = state.template.replicas.max(1);
+            return Some(limits.with_replicas(replicas).with_size(state.least_request()));
         }
         for replicas in [&mut limits.min_replicas, &mut limits.max_replicas] {
             *replicas = replicas.saturating_sub(self.spares()).max(1);
@@ -220,7 +215,7 @@ impl Tailfit<'_> {
         if self.is_holding(observation) {
             limits.min_cpu = limits.min_cpu.max(state.least_request()).min(limits.max_cpu);
         }
-        limits
+        Some(limits)
     }
 
     /// Raises each service's least replicas to what it has, unless fewer have been enough for a while.
@@ -246,8 +241,8 @@ impl Tailfit<'_> {
             };
             self.solve(&demands.iter().map(more).collect::<Vec<_>>())
         });
-        for (id, (demand, estimate)) in demands.iter_mut().zip(&mut self.state.services).enumerate()
-        {
+        let estimates = &mut self.state.services;
+        for (id, (demand, estimate)) in demands.iter_mut().zip(estimates).enumerate() {
             let Some(Demand { rate, limits }) = demand else { continue };
             let enough = enough.as_ref().and_then(|it| it.0[id]).map_or(u32::MAX, |it| it.replicas);
             let floor = estimate.replicas.floor(enough, *rate, observation.time);

@@ -77,9 +77,7 @@ mod tests {
 
     #[test]
     fn a_pod_that_is_stuck_leaves_nothing_behind() {
-        assert_eq!(
-            times(true, [(300.0, None), (900.0, None), (WEEK, Some(WEEK))]),
-            [300.0, 5.0, 5.0]
-        );
+        let stuck = [(300.0, None), (900.0, None), (WEEK, Some(WEEK))];
+        assert_eq!(times(true, stuck), [300.0, 5.0, 5.0]);
     }
 }

@@ -76,10 +76,9 @@ impl PodUsage {
         let fullness =
             if skew.is_some() { fullness.fold(0.0, f64::max) } else { stats::mean(fullness) };
         let scaled_up = is_whole && skew.is_none();
+        let scale = if scaled_up { ready as f64 / warm.len() as f64 } else { 1.0 };
         (!all.is_empty()).then(|| Self {
-            served: load(
-                warm_total * if scaled_up { ready as f64 / warm.len() as f64 } else { 1.0 },
-            ),
+            served: load(warm_total * scale),
             is_whole,
             noise: noise(warm_total),
             saturated: (fullness >= SATURATED).then(|| load(Cores(all.iter().sum()))),

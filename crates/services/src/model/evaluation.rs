@@ -15,14 +15,12 @@ pub struct Evaluation {
 
 impl Evaluation {
     fn ratios(&self) -> impl Iterator<Item = f64> {
-        self.predicted
-            .iter()
-            .zip(&self.measured)
-            .map(|(predicted, measured)| *predicted / *measured)
+        let pairs = self.predicted.iter().zip(&self.measured);
+        pairs.map(|(predicted, measured)| *predicted / *measured)
     }
 
     fn share(&self, holds: impl Fn(f64) -> bool) -> f64 {
-        stats::mean(self.ratios().map(|ratio| f64::from(u8::from(holds(ratio)))))
+        stats::mean(self.ratios().map(|ratio| f64::from(holds(ratio))))
     }
 
     /// The mean error, as a share of the measurement.

@@ -34,9 +34,9 @@ fn features(loads: &Loads, id: ServiceId) -> [f64; FEATURES] {
 
 impl Scaling {
     pub fn of(rows: &[&Row], services: usize) -> Self {
+        let column = |id, at: usize| rows.iter().map(move |row| features(&row.loads, id)[at]);
         let moments = |id, feature: usize| {
-            let values: Vec<f64> =
-                rows.iter().map(|row| features(&row.loads, id)[feature]).collect();
+            let values = Vec::from_iter(column(id, feature));
             let (mean, deviation) =
                 (stats::mean(values.iter().copied()), stats::deviation(&values));
             (mean, if deviation > 1e-9 { deviation } else { mean.max(1.0) })
@@ -45,9 +45,7 @@ impl Scaling {
 
         Self {
             features: (0..services).map(|id| [moments(id, 0), moments(id, 1)]).collect(),
-            most_quotas: (0..services)
-                .map(|id| rows.iter().map(|row| features(&row.loads, id)[1]).fold(0.0, f64::max))
-                .collect(),
+            most_quotas: (0..services).map(|id| column(id, 1).fold(0.0, f64::max)).collect(),
             latency: stats::quantile(&mut latencies, 0.5).unwrap_or(1.0),
         }
     }
@@ -71,6 +69,12 @@ pub(super) struct Graf {
     edges: Vec<(ServiceId, ServiceId)>,
     steps: Vec<MessageStep>,
     readout: Mlp,
+    pass: Pass,
+}
+
+/// The buffers of the last forward and backward pass.
+#[derive(Clone, Default)]
+struct Pass {
     input: Matrix,
     input_slope: Matrix,
     embedding_slope: Matrix,
@@ -93,10 +97,8 @@ impl Graf {
             let mut mlp = |name, inputs| {
                 Mlp::new(&mut parameters, &format!("{name}{step}"), inputs, &small, random)
             };
-            MessageStep {
-                message: mlp("message", width),
-                update: mlp("update", FEATURES + EMBEDDING),
-            }
+            let message = mlp("message", width);
+            MessageStep { message, update: mlp("update", FEATURES + EMBEDDING) }
         };
         let steps: Vec<_> = (0..if message_passing { STEPS } else { 0 }).map(&mut step).collect();
         let width = profile.services.len() * if message_passing { EMBEDDING } else { FEATURES };
@@ -107,24 +109,14 @@ impl Graf {
             parameters.values[last.weights()].iter_mut().for_each(|weight| *weight *= 0.01);
             parameters.values[last.bias()].fill(1.0);
         }
-        Self {
-            parameters,
-            scaling,
-            load_range,
-            edges: profile.edges.iter().map(|(from, to, _)| (*from, *to)).collect(),
-            steps,
-            readout,
-            input: Matrix::default(),
-            input_slope: Matrix::default(),
-            embedding_slope: Matrix::default(),
-            quota_slopes: Vec::new(),
-        }
+        let edges = profile.edges.iter().map(|(from, to, _)| (*from, *to)).collect();
+        Self { parameters, scaling, load_range, edges, steps, readout, pass: Pass::default() }
     }
 
     fn encode(&mut self, batch: &[&Loads]) {
         let services = self.scaling.features.len();
-        self.input.reset(batch.len() * services, FEATURES);
-        self.quota_slopes.clear();
+        self.pass.input.reset(batch.len() * services, FEATURES);
+        self.pass.quota_slopes.clear();
         for (sample, loads) in batch.iter().enumerate() {
             // The paper scales a load outside the trained range into it, and the quotas with it.
             let factor = self.load_range.map_or(1.0, |range| range.factor(loads));
@@ -133,11 +125,11 @@ impl Graf {
                 let most = self.scaling.most_quotas[id];
                 let raw = [load, quota.min(most)];
                 let scaled = [0, 1].map(|i| ((raw[i] - moments[i].0) / moments[i].1) as f32);
-                self.input.row_mut(sample * services + id).copy_from_slice(&scaled);
+                self.pass.input.row_mut(sample * services + id).copy_from_slice(&scaled);
                 let scale = if quota <= most { factor / moments[1].1 } else { 0.0 };
                 let slope = loads[id]
                     .map(|load| Slope { replicas: load.cpu.0 * scale, cpu: load.replicas * scale });
-                self.quota_slopes.push(slope.unwrap_or_default());
+                self.pass.quota_slopes.push(slope.unwrap_or_default());
             }
         }
     }
@@ -160,13 +152,13 @@ impl Network for Graf {
     ) {
         self.encode(batch);
         let (values, services) = (&self.parameters.values, self.scaling.features.len());
-        let mut embedding = &self.input;
+        let mut embedding = &self.pass.input;
         for MessageStep { message, update } in &mut self.steps {
             message.input.copy_from(embedding, embedding.columns());
             let messages = message.forward(values, training.as_deref_mut());
             update.input.reset(messages.rows(), FEATURES + EMBEDDING);
             (0..messages.rows())
-                .for_each(|row| update.input.add_to_row(row, 0, self.input.row(row), 1.0));
+                .for_each(|row| update.input.add_to_row(row, 0, self.pass.input.row(row), 1.0));
             for first in (0..messages.rows()).step_by(services) {
                 for &(from, to) in &self.edges {
                     update.input.add_to_row(first + to, FEATURES, messages.row(first + from), 1.0);
@@ -192,14 +184,14 @@ impl Network for Graf {
             *slot = (slope * self.scaling.latency) as f32;
         }
         let joined = self.readout.backward(values, gradient.as_deref_mut());
-        self.embedding_slope.copy_from(joined, joined.columns() / services);
-        let rows = self.input.rows();
-        self.input_slope.reset(rows, FEATURES);
+        self.pass.embedding_slope.copy_from(joined, joined.columns() / services);
+        let rows = self.pass.input.rows();
+        self.pass.input_slope.reset(rows, FEATURES);
         for MessageStep { message, update } in self.steps.iter_mut().rev() {
-            update.slope.copy_from(&self.embedding_slope, EMBEDDING);
+            update.slope.copy_from(&self.pass.embedding_slope, EMBEDDING);
             let joined = update.backward(values, gradient.as_deref_mut());
             (0..rows).for_each(|row| {
-                self.input_slope.add_to_row(row, 0, &joined.row(row)[..FEATURES], 1.0)
+                self.pass.input_slope.add_to_row(row, 0, &joined.row(row)[..FEATURES], 1.0)
             });
             message.slope.reset(rows, EMBEDDING);
             for first in (0..rows).step_by(services) {
@@ -209,12 +201,12 @@ impl Network for Graf {
                 }
             }
             let earlier = message.backward(values, gradient.as_deref_mut());
-            self.embedding_slope.copy_from(earlier, earlier.columns());
+            self.pass.embedding_slope.copy_from(earlier, earlier.columns());
         }
         slopes.clear();
-        slopes.extend(self.quota_slopes.iter().enumerate().map(|(row, quota)| {
-            let in_quota =
-                f64::from(self.input_slope.row(row)[1] + self.embedding_slope.row(row)[1]);
+        let Pass { input_slope, embedding_slope, quota_slopes, .. } = &self.pass;
+        slopes.extend(quota_slopes.iter().enumerate().map(|(row, quota)| {
+            let in_quota = f64::from(input_slope.row(row)[1] + embedding_slope.row(row)[1]);
             Slope { replicas: in_quota * quota.replicas, cpu: in_quota * quota.cpu }
         }));
     }

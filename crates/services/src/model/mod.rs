@@ -18,6 +18,7 @@ use tailfit_core::{App, Millis, ObjectiveError, Samples, Target};
 use tailfit_learn::file::{self, FileError, Format, Opened};
 
 pub use evaluation::Evaluation;
+use graf::{Graf, Scaling};
 use load_range::LoadRange;
 pub use network::{Loads, Slope};
 use network::{Network, Row};
@@ -106,7 +107,7 @@ struct Description {
     profile: Profile,
     /// `None` once the model is carried over to other services.
     load_range: Option<LoadRange>,
-    scaling: Option<graf::Scaling>,
+    scaling: Option<Scaling>,
 }
 
 impl Description {
@@ -121,14 +122,8 @@ impl Description {
         let Some(scaling) = self.scaling.clone() else {
             return Ok(Box::new(self.queueing_gnn(seed)?));
         };
-        let message_passing = self.method == Method::Graf;
-        Ok(Box::new(graf::Graf::new(
-            &self.profile,
-            scaling,
-            self.load_range,
-            message_passing,
-            seed,
-        )))
+        let passes_messages = self.method == Method::Graf;
+        Ok(Box::new(Graf::new(&self.profile, scaling, self.load_range, passes_messages, seed)))
     }
 
     fn service_names(&self) -> impl Iterator<Item = &str> + Clone {
@@ -141,10 +136,8 @@ impl Description {
         let columns: Vec<_> =
             self.service_names().map(|name| best_match(name, names().enumerate())).collect();
         if 2 * columns.iter().flatten().count() <= samples.services.len() {
-            return Err(ModelError::OtherServices {
-                found: listed(names()),
-                wanted: listed(self.service_names()),
-            });
+            let wanted = listed(self.service_names());
+            return Err(ModelError::OtherServices { found: listed(names()), wanted });
         }
         let row = |sample: &tailfit_core::Sample| Row {
             loads: columns.iter().map(|at| at.map(|at| sample.services[at])).collect(),
@@ -155,17 +148,11 @@ impl Description {
 }
 
 /// A trained latency model for one target of one application.
+#[derive(Clone)]
 pub struct Model {
     description: Description,
     network: Box<dyn Network>,
     latencies: Vec<f64>,
-}
-
-impl Clone for Model {
-    fn clone(&self) -> Self {
-        let (description, network) = (self.description.clone(), self.network.duplicate());
-        Self { description, network, latencies: Vec::new() }
-    }
 }
 
 impl Model {

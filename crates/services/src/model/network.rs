@@ -20,13 +20,8 @@ pub(super) trait Network: Send + Sync {
     fn parameters(&mut self) -> &mut Parameters;
     fn duplicate(&self) -> Box<dyn Network>;
     fn set_mix(&mut self, _factors: &[f64]) {}
-    /// Predicts each sample of the batch.
-    fn forward(
-        &mut self,
-        batch: &[&Loads],
-        training: Option<&mut Random>,
-        latencies: &mut Vec<f64>,
-    );
+    /// Writes a prediction for each sample of the batch to `out`.
+    fn forward(&mut self, batch: &[&Loads], training: Option<&mut Random>, out: &mut Vec<f64>);
     /// Backpropagates the slopes of the last predictions to each service of each sample, and to the weights.
     fn backward(
         &mut self,
@@ -39,6 +34,12 @@ pub(super) trait Network: Send + Sync {
     fn add_prior(&self, _gradient: &mut [f32]) {}
     fn constrain(&mut self) {}
     fn schedule(&self) -> Schedule;
+}
+
+impl Clone for Box<dyn Network> {
+    fn clone(&self) -> Self {
+        self.duplicate()
+    }
 }
 
 /// A sample in the order of the model's services.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::{Api, App, Cores, Millis, ServiceId, Step, Visit, Work};
+use tailfit_traces::{Edge, edges};
 use tailfit_twin::TIME_SLICE;
 
 /// Where an API's requests are cut into strata by latency: finer towards the tail.
@@ -70,12 +71,10 @@ pub(crate) struct Exposure {
 impl Profile {
     pub fn new(app: &App) -> Self {
         let visits = app.visits();
-        let edge = |edge: tailfit_traces::Edge| {
-            (edge.from, edge.to, (edge.calls / visits[edge.to]) as f32)
-        };
+        let edge = |it: Edge| (it.from, it.to, (it.calls / visits[it.to]) as f32);
         Self {
             services: service_profiles(app),
-            edges: tailfit_traces::edges(app).into_iter().map(edge).collect(),
+            edges: edges(app).into_iter().map(edge).collect(),
             apis: app.apis.iter().map(api_profile).collect(),
         }
     }
@@ -95,30 +94,15 @@ impl Profile {
 }
 
 fn turns(work: &Work) -> f64 {
-    if work.cpu + work.trailing_cpu > Millis::ZERO {
-        (work.cpu / TIME_SLICE).ceil().max(1.0)
-    } else {
-        0.0
-    }
-}
-
-fn over_work(visit: &Visit, measure: impl Fn(&Work) -> f64) -> f64 {
-    let mut total = 0.0;
-    visit.own_steps(&mut |step| {
-        if let Step::Work(work) = step {
-            total += measure(work);
-        }
-    });
-    total
+    if work.total_cpu() > Millis::ZERO { (work.cpu / TIME_SLICE).ceil().max(1.0) } else { 0.0 }
 }
 
 fn service_profiles(app: &App) -> Vec<ServiceProfile> {
     let (visits, cpu) = (app.visits(), app.cpu_per_request());
     let call_squares = app.per_request(|visit| visit.cpu().0.powi(2));
-    let all_turns = app.per_request(|visit| over_work(visit, turns));
-    let slice_square =
-        |work: &Work| (work.cpu + work.trailing_cpu).0.powi(2) / turns(work).max(1.0);
-    let slice_squares = app.per_request(|visit| over_work(visit, slice_square));
+    let all_turns = app.per_request(|visit| visit.sum_work(turns));
+    let slice_square = |work: &Work| work.total_cpu().0.powi(2) / turns(work).max(1.0);
+    let slice_squares = app.per_request(|visit| visit.sum_work(slice_square));
     let mut request_squares = vec![0.0; app.services.len()];
     for (weight, root) in app.trees() {
         let mut totals: BTreeMap<ServiceId, f64> = BTreeMap::new();

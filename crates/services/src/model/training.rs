@@ -62,14 +62,14 @@ impl Training<'_> {
     ) -> Result<Model, ModelError> {
         let Self { method, target, mut start, steps, seed } = self;
         let method = start.as_ref().map_or(method, |model| model.method());
-        let (profile, count) = (Profile::new(app), samples.rows.len());
+        let count = samples.rows.len();
         let mut description = Description {
             method,
             target,
             margin: 1.0,
             samples: count,
             live: samples.live || start.as_ref().is_some_and(|model| model.is_live()),
-            profile,
+            profile: Profile::new(app),
             load_range: None,
             scaling: None,
         };
@@ -82,19 +82,15 @@ impl Training<'_> {
         let kept = scaled.and_then(|model| model.description.load_range);
         description.load_range = kept.or(Some(LoadRange::of(&rows)));
         let is_ours = method == Method::QueueingGnn;
-        let splits = if is_ours {
-            cross_validation(samples, seed)
-        } else {
-            vec![validation_split(count, seed)]
+        let splits =
+            if is_ours { cross_validation(samples, seed) } else { single_split(count, seed) };
+        let fresh_scaling = || {
+            let training = Vec::from_iter(splits[0].training.iter().map(|&row| &rows[row]));
+            Scaling::of(&training, app.services.len())
         };
         description.scaling = match &start {
             Some(model) => model.description.scaling.clone(),
-            None if is_ours => None,
-            None => {
-                let training: Vec<&Row> =
-                    splits[0].training.iter().map(|&row| &rows[row]).collect();
-                Some(Scaling::of(&training, app.services.len()))
-            }
+            None => (!is_ours).then(fresh_scaling),
         };
 
         let mut networks = Vec::new();
@@ -129,10 +125,10 @@ fn shuffled(count: usize, seed: u64) -> Vec<usize> {
     order
 }
 
-fn validation_split(count: usize, seed: u64) -> Split {
+fn single_split(count: usize, seed: u64) -> Vec<Split> {
     let mut training = shuffled(count, seed);
     let held_out = training.split_off(count - (count as f64 * VALIDATION_SHARE).ceil() as usize);
-    Split { training, held_out }
+    vec![Split { training, held_out }]
 }
 
 /// A fit to every row, and then one that leaves out each fold. Where rows come from several runs,
@@ -180,11 +176,8 @@ impl<'a> Fitting<'a> {
     fn predict(&mut self, rows: &[usize], training: Option<&mut Random>) -> Vec<(f64, f64)> {
         let batch: Vec<&Loads> = rows.iter().map(|&row| self.rows[row].loads.as_slice()).collect();
         self.network.forward(&batch, training, &mut self.latencies);
-        self.latencies
-            .iter()
-            .zip(rows)
-            .map(|(predicted, &row)| (*predicted, self.rows[row].latency.0))
-            .collect()
+        let measured = rows.iter().map(|&row| self.rows[row].latency.0);
+        self.latencies.iter().copied().zip(measured).collect()
     }
 
     fn residuals(&mut self, rows: &[usize]) -> Vec<f64> {
@@ -209,9 +202,8 @@ impl Learner for Fitting<'_> {
 
     fn loss(&mut self, rows: &[usize]) -> f64 {
         let pairs = self.predict(rows, None);
-        stats::mean(
-            pairs.into_iter().map(|(predicted, measured)| self.network.loss(predicted, measured).0),
-        )
+        let loss = |(predicted, measured)| self.network.loss(predicted, measured).0;
+        stats::mean(pairs.into_iter().map(loss))
     }
 
     fn constrain(&mut self) {
@@ -227,7 +219,7 @@ mod tests {
 
     #[test]
     fn weight_gradients_match_finite_differences() {
-        let visit = |service, steps| Visit { service, operation: "op".into(), steps };
+        let visit = |service, steps| Visit::new(service, "op", steps);
         let calling = |service, cpu, callee| {
             visit(service, vec![Step::cpu(Millis(cpu)), Step::call(Millis(9.0), callee)])
         };
@@ -260,13 +252,10 @@ mod tests {
             let mut network = description.network(0).unwrap();
             let tensors = network.parameters().tensors().to_vec();
             // A last layer that starts at nearly zero would hide the layers below it.
-            let last = tensors
-                .iter()
-                .rfind(|it| it.name.starts_with("readout") && it.shape.len() == 2)
-                .unwrap();
-            network.parameters().values[last.range.clone()]
-                .iter_mut()
-                .for_each(|weight| *weight *= 20.0);
+            let mut matrices = tensors.iter().filter(|it| it.shape.len() == 2);
+            let last = matrices.rfind(|it| it.name.starts_with("readout")).unwrap();
+            let weights = &mut network.parameters().values[last.range.clone()];
+            weights.iter_mut().for_each(|weight| *weight *= 20.0);
             let mut fitting = Fitting::new(network.as_mut(), &rows);
             let mut gradient = vec![0.0; fitting.values().len()];
             fitting.add_gradient(&[0, 1, 2], &mut gradient, &mut random(0));
@@ -275,10 +264,8 @@ mod tests {
 
             // The steepest weight of each tensor. The same seed drops out the same units.
             for tensor in tensors {
-                let at = tensor
-                    .range
-                    .max_by(|a, b| gradient[*a].abs().total_cmp(&gradient[*b].abs()))
-                    .unwrap();
+                let steepness = |at: &usize| gradient[*at].abs();
+                let at = tensor.range.max_by(|a, b| steepness(a).total_cmp(&steepness(b))).unwrap();
                 let start = fitting.values()[at];
                 let [low, high] = [-2e-4, 2e-4].map(|step| {
                     fitting.values()[at] = start + step;

@@ -44,11 +44,9 @@ impl Planner<'_> {
     /// A calibration point for each objective. Unlike a plan's prediction, it does not depend on how pods
     /// happen to be rounded at this load.
     pub fn calibrate(&self, models: &mut [Model]) -> Vec<CalibrationPoint> {
-        let (system, rate) = (self.system, self.check.rate);
-        let reachable = &Reachable { at_best: self.judge(&system.ample(rate), SEARCH_KEY).1 };
+        let reachable = &Reachable { at_best: self.judge(&self.ample(), SEARCH_KEY).1 };
         let (limits, mut target_searches) = self.target_searches(reachable, models);
-        let ample = system.loads(&system.ample(rate), rate);
-        let least: Vec<Millis> = models.iter_mut().map(|model| model.predict(&ample)).collect();
+        let least = self.predict(&self.ample(), models);
         // For each objective: how far the run nearest to its limit was from that, and its slope.
         let mut nearest = vec![(f64::INFINITY, 1.0); models.len()];
         let (mut last, mut verdicts) = (None, Vec::new());
@@ -58,9 +56,8 @@ impl Planner<'_> {
             if !is_repeat {
                 verdicts = self.conservative_verdicts(&allocation, models);
             }
-            let loads = system.loads(&allocation, rate);
-            for (index, verdict) in verdicts.iter().enumerate() {
-                let predicted = models[index].predict(&loads);
+            let predictions = self.predict(&allocation, models);
+            for (index, (verdict, predicted)) in verdicts.iter().zip(predictions).enumerate() {
                 target_searches[index].learn(predicted, verdict.ceiling, is_repeat);
                 let distance = (verdict.ceiling / limits[index]).ln().abs();
                 if distance < nearest[index].0 {

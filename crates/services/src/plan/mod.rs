@@ -46,15 +46,9 @@ impl Planner<'_> {
         if !verified.iter().all(Verdict::is_met) {
             return Err(self.unreachable(&run, verified));
         }
-        let loads = self.system.loads(&allocation, self.check.rate);
-        Ok(Plan {
-            predicted: models.iter_mut().map(|model| model.predict(&loads)).collect(),
-            reasons: self.reasons(&allocation, models),
-            allocation,
-            verified,
-            at_best: reachable.at_best.clone(),
-            run,
-        })
+        let predicted = self.predict(&allocation, models);
+        let (reasons, at_best) = (self.reasons(&allocation, models), reachable.at_best.clone());
+        Ok(Plan { allocation, predicted, verified, at_best, run, reasons })
     }
 
     /// Replaces the allocation of `plan` with one that the twin has checked. A service whose pods do not
@@ -66,12 +60,11 @@ impl Planner<'_> {
         (run, verified): (Run, Vec<Verdict>),
         models: &mut [Model],
     ) -> Plan {
-        let (loads, mut reasons) =
-            (self.system.loads(&allocation, self.check.rate), self.reasons(&allocation, models));
+        let mut reasons = self.reasons(&allocation, models);
         for id in (0..reasons.len()).filter(|id| plan.allocation.0[*id] == allocation.0[*id]) {
             reasons[id] = plan.reasons[id];
         }
-        let predicted = models.iter_mut().map(|model| model.predict(&loads)).collect();
+        let predicted = self.predict(&allocation, models);
         Plan { allocation, predicted, verified, at_best: plan.at_best, run, reasons }
     }
 }

@@ -5,6 +5,7 @@ use tailfit_core::{Allocation, Millis, Objective, Rps, hash};
 
 use crate::System;
 use crate::check::{Check, CheckError, Run, Verdict};
+use crate::model::Model;
 
 /// Keys the requests of the search. All candidates get the same ones, so that noise does not choose among them.
 pub(super) const SEARCH_KEY: &str = "search";
@@ -31,6 +32,16 @@ impl<'a> Planner<'a> {
 
     pub(super) fn objectives(&self) -> impl Iterator<Item = &Objective> {
         self.check.objectives().iter().map(|(objective, _)| objective)
+    }
+
+    pub(super) fn ample(&self) -> Allocation {
+        self.system.ample(self.check.rate)
+    }
+
+    /// Each model's estimate at the planned load.
+    pub(super) fn predict(&self, allocation: &Allocation, models: &mut [Model]) -> Vec<Millis> {
+        let loads = self.system.loads(allocation, self.check.rate);
+        models.iter_mut().map(|model| model.predict(&loads)).collect()
     }
 
     /// Simulates `allocation`. Runs with the same `purpose` get the same requests.

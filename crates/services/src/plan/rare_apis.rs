@@ -38,10 +38,8 @@ impl Planner<'_> {
             let latency = run.served_latency(&Scope::only(api, apis.len()), percentile)?;
             (latency > loosest.limit * FAR_OVER).then_some(SlowApi { api, percentile, latency })
         };
-        (0..apis.len())
-            .filter(|api| !apis[*api].background && !has_own(*api))
-            .filter_map(slow)
-            .collect()
+        let is_unwatched = |api: &usize| !apis[*api].background && !has_own(*api);
+        (0..apis.len()).filter(is_unwatched).filter_map(slow).collect()
     }
 
     /// Finds the APIs that `plan` makes slow, and gives CPU back to the services that delay them, up to what
@@ -54,14 +52,10 @@ impl Planner<'_> {
     ) -> Plan {
         for _ in 0..MOST_STEPS {
             let mut allocation = plan.allocation.clone();
-            for id in
-                self.slow_apis(&plan.run).iter().flat_map(|it| self.delaying(it, &plan.allocation))
-            {
-                let (Some(pods), Some(today), Some(limits)) =
-                    (plan.allocation.0[id], today.0[id], self.system.limits[id])
-                else {
-                    continue;
-                };
+            let slow = self.slow_apis(&plan.run);
+            for id in slow.iter().flat_map(|it| self.delaying(it, &plan.allocation)) {
+                let known = plan.allocation.0[id].zip(today.0[id]).zip(self.system.limits[id]);
+                let Some(((pods, today), limits)) = known else { continue };
                 if pods.total() < today.total() {
                     allocation.0[id] =
                         Some(limits.round_up((pods.total() * STEP).min(today.total())));

@@ -45,11 +45,10 @@ pub struct Reachable {
 impl Planner<'_> {
     /// Tries ample CPU. This needs no model, so a hopeless objective is refused at once.
     pub fn reach(&self) -> Result<Reachable, Unreachable> {
-        let ample = self.system.ample(self.check.rate);
+        let ample = self.ample();
         let (run, at_best) = self.judge(&ample, SEARCH_KEY);
-        let is_overloaded = ample
-            .iter()
-            .any(|(id, pods)| self.system.utilization(id, self.check.rate, pods) >= 1.0);
+        let is_full = |(id, pods)| self.system.utilization(id, self.check.rate, pods) >= 1.0;
+        let is_overloaded = ample.iter().any(is_full);
         if at_best.iter().all(Verdict::is_met) && !is_overloaded {
             return Ok(Reachable { at_best });
         }
@@ -58,27 +57,23 @@ impl Planner<'_> {
 
     /// The results with ample CPU, to explain a refusal that has another cause.
     pub(crate) fn at_best(&self) -> Unreachable {
-        let (run, at_best) = self.judge(&self.system.ample(self.check.rate), SEARCH_KEY);
+        let (run, at_best) = self.judge(&self.ample(), SEARCH_KEY);
         self.unreachable(&run, at_best)
     }
 
     /// `run` is the run of the ample allocation.
     pub(super) fn unreachable(&self, run: &Run, at_best: Vec<Verdict>) -> Unreachable {
-        let excesses = at_best
-            .iter()
-            .zip(self.objectives())
-            .map(|(best, objective)| best.ceiling / objective.limit);
+        let excesses = self.objectives().zip(&at_best).map(|(it, best)| best.ceiling / it.limit);
         let objective =
             excesses.enumerate().max_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(at, _)| at);
         let (Objective { target, limit }, scope) = &self.check.objectives()[objective];
 
-        let ample = self.system.ample(self.check.rate);
-        let busy =
-            ample.iter().map(|(id, pods)| (id, self.system.utilization(id, self.check.rate, pods)));
+        let (ample, rate) = (self.ample(), self.check.rate);
+        let busy = ample.iter().map(|(id, pods)| (id, self.system.utilization(id, rate, pods)));
         let mut capped: Vec<_> = busy.filter(|(_, utilization)| *utilization > 0.5).collect();
         capped.sort_by(|a, b| b.1.total_cmp(&a.1));
 
-        let loads = self.system.loads(&ample, self.check.rate);
+        let loads = self.system.loads(&ample, rate);
         let is_small = |(id, pods): (ServiceId, &Pods)| {
             let delay = PodDelay::of_call(&self.system.profile.services[id], loads[id].as_ref()?);
             let is_notable =
@@ -89,13 +84,9 @@ impl Planner<'_> {
 
         let path = critical_path(&self.system.app, scope, target.percentile, Stalls::Removed);
         let whole: Millis = path.iter().map(PathShare::total).sum();
-        let mut slow: Vec<_> = path
-            .into_iter()
-            .enumerate()
-            .filter(|(id, _)| {
-                capped.iter().all(|c| c.0 != *id) && small.iter().all(|it| it.0 != *id)
-            })
-            .collect();
+        let is_blamed =
+            |id| capped.iter().any(|it| it.0 == id) || small.iter().any(|it| it.0 == id);
+        let mut slow = Vec::from_iter(path.into_iter().enumerate().filter(|it| !is_blamed(it.0)));
         slow.sort_by(|a, b| b.1.total().0.total_cmp(&a.1.total().0));
         let notable =
             slow.iter().filter(|(_, share)| share.total() >= whole * NOTABLE_SHARE).count();
@@ -104,15 +95,13 @@ impl Planner<'_> {
         slow.truncate(if caps_explain { 0 } else { notable.max(1) });
 
         let capped = capped.into_iter().map(|(id, utilization)| (id, Cause::Capped(utilization)));
+        let slow = slow.into_iter().map(|(id, share)| (id, Cause::Slow(share)));
         Unreachable {
             objective,
             at_best,
             least_latency: run.served_latency(scope, target.percentile).unwrap_or(whole),
             slowest_api: run.slowest_api(scope, *limit).filter(|_| !caps_explain),
-            causes: capped
-                .chain(small)
-                .chain(slow.into_iter().map(|(id, share)| (id, Cause::Slow(share))))
-                .collect(),
+            causes: capped.chain(small).chain(slow).collect(),
         }
     }
 }

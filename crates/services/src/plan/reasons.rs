@@ -36,9 +36,7 @@ impl Planner<'_> {
         allocation: &Allocation,
         models: &mut [Model],
     ) -> Vec<Option<Reason>> {
-        let rate = self.check.rate;
-        let loads = self.system.loads(allocation, rate);
-        let planned: Vec<Millis> = models.iter_mut().map(|model| model.predict(&loads)).collect();
+        let (rate, planned) = (self.check.rate, self.predict(allocation, models));
         let mut reason = |id: usize, pods: Pods, limits: Limits| {
             let Some(less) = step_down(&limits, &pods) else { return Reason::Smallest };
             let variable = Variable::new(self.system, id, limits, rate, self.max_delay());
@@ -49,22 +47,14 @@ impl Planner<'_> {
                 return Reason::Starvation;
             }
             let used = self.system.used(id, rate, pods.replicas.into());
-            let same_count = if less.replicas == pods.replicas {
-                limits.with_replicas(pods.replicas)
-            } else {
-                limits
-            };
+            let keeps_count = less.replicas == pods.replicas;
+            let same_count = if keeps_count { limits.with_replicas(pods.replicas) } else { limits };
             let with = same_count.round_up((used + (pods.total() - used) * CUT).min(less.total()));
             let mut smaller = allocation.clone();
             smaller.0[id] = Some(with);
-            let loads = self.system.loads(&smaller, rate);
-            let added = models
-                .iter_mut()
-                .zip(&planned)
-                .map(|(model, before)| model.predict(&loads) - *before);
-            let shares = added
-                .zip(self.objectives())
-                .map(|(added, objective)| (added, added / objective.limit));
+            let predicted = self.predict(&smaller, models);
+            let added = predicted.into_iter().zip(&planned).map(|(now, before)| now - *before);
+            let shares = added.zip(self.objectives()).map(|(added, it)| (added, added / it.limit));
             let (objective, (added, _)) =
                 shares.enumerate().max_by(|a, b| a.1.1.total_cmp(&b.1.1)).unwrap_or_default();
             Reason::Latency { objective, with, added }

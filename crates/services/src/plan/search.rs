@@ -52,9 +52,8 @@ impl Planner<'_> {
                 tried.len() - 1
             });
             let (verdicts, loads) = (&tried[index].1, system.loads(&allocation, rate));
-            for ((search, model), verdict) in
-                target_searches.iter_mut().zip(&mut *models).zip(verdicts)
-            {
+            let searches = target_searches.iter_mut().zip(&mut *models);
+            for ((search, model), verdict) in searches.zip(verdicts) {
                 search.learn(model.predict(&loads), verdict.ceiling, earlier.is_some());
             }
             let limit_share = limit_share(verdicts, &limits);
@@ -67,11 +66,8 @@ impl Planner<'_> {
             }
         }
         for _ in 0..BISECTIONS {
-            let Some(failed) =
-                bracket.failed.as_ref().filter(|_| self.closeness(&bracket) < WIDE_GAP)
-            else {
-                break;
-            };
+            let is_wide = self.closeness(&bracket) < WIDE_GAP;
+            let Some(failed) = bracket.failed.as_ref().filter(|_| is_wide) else { break };
             let middle = self.blend(failed, &bracket.passed, 0.5);
             if middle == bracket.passed {
                 break;
@@ -88,7 +84,7 @@ impl Planner<'_> {
         reachable: &Reachable,
         models: &mut [Model],
     ) -> (Vec<Millis>, Vec<TargetSearch>) {
-        let ample = self.system.loads(&self.system.ample(self.check.rate), self.check.rate);
+        let ample = self.system.loads(&self.ample(), self.check.rate);
         let each = self.objectives().zip(&reachable.at_best).zip(models);
         each.map(|((objective, best), model)| {
             let limit = objective.limit.max(best.ceiling * NEAR_AMPLE);
@@ -142,9 +138,7 @@ impl Planner<'_> {
         models: &mut [Model],
         latencies: impl Iterator<Item = Millis>,
     ) -> Allocation {
-        let constraint = |(model, latency)| Constraint { model, latency };
-        let mut constraints: Vec<Constraint<'_>> =
-            models.iter_mut().zip(latencies).map(constraint).collect();
+        let mut constraints = Constraint::each(models, latencies);
         during(self.progress, SOLVING, 0, || {
             solve(self.system, self.check.rate, &mut constraints, self.max_delay())
         })
@@ -153,10 +147,9 @@ impl Planner<'_> {
     /// Allocations larger than `start`. First come the solver's answers for slightly lower latency, which add
     /// CPU only where it helps. Then come steps towards ample CPU for every service.
     fn larger_candidates(&self, start: &Allocation, models: &mut [Model]) -> Vec<Allocation> {
-        let (system, ample) = (self.system, self.system.ample(self.check.rate));
+        let (system, ample) = (self.system, self.ample());
         let blends = [0.05, 0.2, 0.5, 1.0].map(|along| self.blend(start, &ample, along));
-        let loads = system.loads(start, self.check.rate);
-        let predicted: Vec<Millis> = models.iter_mut().map(|model| model.predict(&loads)).collect();
+        let predicted = self.predict(start, models);
         let solved =
             [0.98, 0.95].map(|share| self.solve(models, predicted.iter().map(|it| *it * share)));
         let modest = solved.into_iter().filter(|it| system.price(it) < system.price(&blends[0]));
@@ -178,11 +171,10 @@ impl Planner<'_> {
         let (mut attempt, mut allocation) = (0, start);
         loop {
             let (run, verdicts) = self.judge(&allocation, &format!("verify {attempt}"));
-            match larger.find(|(_, next)| self.system.price(next) > self.system.price(&allocation))
-            {
-                Some(next) if !verdicts.iter().zip(&reachable.at_best).all(is_safe) => {
-                    (attempt, allocation) = next
-                }
+            let price = self.system.price(&allocation);
+            let passes = verdicts.iter().zip(&reachable.at_best).all(is_safe);
+            match larger.find(|(_, next)| self.system.price(next) > price) {
+                Some(next) if !passes => (attempt, allocation) = next,
                 _ => return (allocation, run, verdicts),
             }
         }

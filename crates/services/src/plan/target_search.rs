@@ -58,10 +58,8 @@ impl TargetSearch {
             (true, true) => reached.max(self.target),
             (true, false) => reached.min(self.target),
         };
-        let point = Point {
-            predicted,
-            ceiling: log_above(ceiling.min(self.limit * 10.0), self.least_ceiling),
-        };
+        let ceiling = log_above(ceiling.min(self.limit * 10.0), self.least_ceiling);
+        let point = Point { predicted, ceiling };
         if passes {
             self.passed = self.passed.filter(|best| best.predicted > predicted).or(Some(point));
         } else {
@@ -74,8 +72,7 @@ impl TargetSearch {
                 low.predicted + (high.predicted - low.predicted) * along.clamp(0.2, 0.8)
             }
             _ => {
-                predicted
-                    + ((wanted - point.ceiling) / CEILING_SLOPE).clamp(-LARGEST_STEP, LARGEST_STEP)
+                predicted + ((wanted - ceiling) / CEILING_SLOPE).clamp(-LARGEST_STEP, LARGEST_STEP)
             }
         };
     }

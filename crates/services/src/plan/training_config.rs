@@ -37,11 +37,8 @@ impl TrainingConfig {
         // Pods do not affect each other, so a model of a few holds for thousands.
         let rate = rate.min(Space::highest_affordable_rate(system));
         let limit = Millis(objective.limit.0.log2().ceil().exp2());
-        Self {
-            objective: Objective { limit, ..objective.clone() },
-            rate: Rps(rate.0.log2().round().exp2()),
-            seed,
-        }
+        let rate = Rps(rate.0.log2().round().exp2());
+        Self { objective: Objective { limit, ..objective.clone() }, rate, seed }
     }
 
     /// Samples the twin and trains. A first model, from samples between GRAF's bounds, shows where
@@ -86,10 +83,8 @@ impl TrainingConfig {
             let rate = space.rate_at((index as f64 + 0.5) / CENTRES as f64);
             let latency = least
                 + (limit - least).max(least * 0.1) * TARGET_SHARES[index % TARGET_SHARES.len()];
-            (
-                rate,
-                solve(system, rate, &mut [Constraint { model: &mut *model, latency }], limit / 2.0),
-            )
+            let constraint = Constraint { model: &mut *model, latency };
+            (rate, solve(system, rate, &mut [constraint], limit / 2.0))
         };
         (0..CENTRES).map(answer).collect()
     }

@@ -16,7 +16,7 @@ use crate::{Limits, System};
 pub use hpa::HpaSetting;
 use hpa::PatchSettings;
 pub use limits::{Floor, Hold};
-use limits::{LimitInputs, Restriction};
+use limits::{Restriction, patch_limits};
 pub use quota::QuotaExcess;
 use tailfit_core::progress::Progress;
 
@@ -132,8 +132,7 @@ impl Proposer<'_> {
         let settled = self.bindings.today_under(self.system, self.rate);
         let of_service = |id: ServiceId| {
             let (binding, settled) = self.binding(id).zip(settled.0[id])?;
-            let (hold, min_limit) = (self.holds[id], self.min_limit);
-            Some(LimitInputs { binding, settled, hold, min_limit }.limits(restriction))
+            Some(patch_limits(binding, settled, self.holds[id], self.min_limit, restriction))
         };
         let both = (0..settled.0.len()).map(of_service);
         both.map(|it| (it.map(|it| it.0), it.and_then(|it| it.1))).unzip()
@@ -155,10 +154,8 @@ impl Proposer<'_> {
         let mut app = self.system.app.clone();
         app.add_cpu_margin(share);
         let raised = |(id, limits): (usize, &Option<Limits>)| {
-            limits.map(|it| Limits {
-                max_utilization: (it.max_utilization * (1.0 + share(id))).min(0.99),
-                ..it
-            })
+            let max_utilization = (limits.as_ref()?.max_utilization * (1.0 + share(id))).min(0.99);
+            Some(Limits { max_utilization, ..(*limits)? })
         };
         Some(System::new(app, limits.iter().enumerate().map(raised).collect()))
     }
@@ -249,12 +246,8 @@ impl Proposer<'_> {
             // Pods that exist only because of `minReplicas` are mostly idle, so their utilisation is too low
             // a target.
             if pods.replicas <= binding.limits.min_replicas {
-                target = self.highest_safe_utilization(
-                    plan,
-                    id,
-                    [target, today.unwrap_or(USUAL_TARGET)],
-                    models,
-                );
+                let range = [target, today.unwrap_or(USUAL_TARGET)];
+                target = self.highest_safe_utilization(plan, id, range, models);
             }
             let is_held = self.holds[id].keeps_today;
             // A service that may not be cut gets no higher target, since the HPA would then run fewer cores

@@ -27,26 +27,11 @@ struct Change<'a> {
     most: [u32; 2],
 }
 
-impl Change<'_> {
-    /// The quota that it takes with `replicas` pods, and the most that it takes during the rollout.
-    fn needs(&self, replicas: u32) -> [Resources; 2] {
-        self.old.rollout_resources(&self.new, replicas)
-    }
-}
-
-fn changes<'a>(
-    binding: &'a Binding,
-    pods: Pods,
-    most: Option<u32>,
-) -> impl Iterator<Item = Change<'a>> {
-    binding.patched(pods).map(move |(old, new)| Change {
-        replicas: new.replicas,
-        most: [
-            old.autoscaler.as_ref().map_or(old.replicas, |it| it.max_replicas),
-            most.unwrap_or(new.replicas),
-        ],
-        new: Deployed { replicas: old.replicas, ..new },
-        old,
+fn changes(binding: &Binding, pods: Pods, most: Option<u32>) -> impl Iterator<Item = Change<'_>> {
+    binding.patched(pods).map(move |(old, new)| {
+        let today = old.autoscaler.as_ref().map_or(old.replicas, |it| it.max_replicas);
+        let (replicas, most) = (new.replicas, [today, most.unwrap_or(new.replicas)]);
+        Change { old, new: Deployed { replicas: old.replicas, ..new }, replicas, most }
     })
 }
 
@@ -60,6 +45,7 @@ pub(super) fn excess(bindings: &Bindings, settings: &PatchSettings) -> Option<Qu
     };
     let all: Vec<Change<'_>> =
         settings.allocation.iter().filter_map(of_service).flatten().collect();
+    let needs = |it: &Change<'_>, replicas| it.old.rollout_resources(&it.new, replicas);
     let over = |quota: &Quota| {
         let with = |needs: &dyn Fn(&Change<'_>) -> Resources| {
             let covered = all.iter().filter(|it| it.old.quotas.contains(quota));
@@ -70,11 +56,11 @@ pub(super) fn excess(bindings: &Bindings, settings: &PatchSettings) -> Option<Qu
         let rolls_out = all.iter().any(|it| it.old.quotas.contains(quota) && it.new != *it.old);
         let bound = quota.hard.max(quota.used);
         let reached = with(&|it| it.old.pod_resources() * it.most[0].into());
-        let at_most = with(&|it| it.needs(it.most[1])[0]).excess(bound);
+        let at_most = with(&|it| needs(it, it.most[1])[0]).excess(bound);
         let has_hpa = all.iter().any(|it| it.old.autoscaler.is_some());
-        let (resource, needed, allowed) = with(&|it| it.needs(it.replicas)[usize::from(rolls_out)])
-            .excess(bound)
-            .or(at_most.filter(|_| has_hpa && reached.excess(bound).is_none()))?;
+        let planned = with(&|it| needs(it, it.replicas)[usize::from(rolls_out)]).excess(bound);
+        let at_most = at_most.filter(|_| has_hpa && reached.excess(bound).is_none());
+        let (resource, needed, allowed) = planned.or(at_most)?;
         Some(QuotaExcess { quota: quota.name.clone(), resource, needed, allowed })
     };
     all.iter().flat_map(|it| &it.old.quotas).find_map(over)

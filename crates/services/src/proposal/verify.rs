@@ -28,10 +28,8 @@ impl Proposer<'_> {
         let rates = hpas.flat_map(|(id, hpa)| hpa.thresholds(self.system, id, self.rate));
         let scored = |rate: Rps| {
             let loads = self.system.loads(&self.fewest(settings, rate), rate);
-            let shares = models
-                .iter_mut()
-                .zip(self.objectives)
-                .map(|(model, it)| model.predict(&loads) / it.limit);
+            let each = models.iter_mut().zip(self.objectives);
+            let shares = each.map(|(model, it)| model.predict(&loads) / it.limit);
             (shares.fold(0.0, f64::max), rate)
         };
         let mut ranked: Vec<(f64, Rps)> = rates.map(scored).collect();

@@ -111,8 +111,6 @@ fn moves(marginals: &[Marginal], excess: f64, size: f64) -> Vec<f64> {
     let leverage: f64 =
         marginals.iter().filter(|m| scales(m)).map(|m| m.gain.max(0.0) * m.spare).sum();
     let common = (expected / leverage.max(1e-9)).clamp(-LONGEST_STEP, LONGEST_STEP);
-    marginals
-        .iter()
-        .map(|m| shift(m).unwrap_or(0.0) + if scales(m) { common } else { 0.0 })
-        .collect()
+    let step = |m: &Marginal| shift(m).unwrap_or(0.0) + if scales(m) { common } else { 0.0 };
+    marginals.iter().map(step).collect()
 }

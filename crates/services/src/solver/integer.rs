@@ -48,11 +48,9 @@ fn choose_replicas(
     relaxed: &[Cores],
 ) -> Vec<Pods> {
     let has_sizes = |variable: &Variable<'_>| variable.limits.min_cpu < variable.limits.max_cpu;
-    let pinned =
-        |variable: &'_ Variable<'_>, replicas: u32| variable.limits.with_replicas(replicas);
     let rounded = |index: usize| variables[index].limits.round_up(relaxed[index]).replicas;
     let round = |(index, variable): (usize, &Variable<'_>)| match has_sizes(variable) {
-        true => pinned(variable, rounded(index)),
+        true => variable.limits.with_replicas(rounded(index)),
         false => variable.limits,
     };
     let mut fixed: Vec<Variable<'_>> =
@@ -83,7 +81,7 @@ fn choose_replicas(
             .then_some((index, replicas))
     });
     for (index, replicas) in trials.take(effort(REPLICA_TRIALS, variables)).collect::<Vec<_>>() {
-        let tried = variables[index].within(pinned(&variables[index], replicas));
+        let tried = variables[index].within(variables[index].limits.with_replicas(replicas));
         let previous = std::mem::replace(&mut fixed[index], tried);
         match settle(&fixed, &totals) {
             (score, settled) if score < best => (best, totals) = (score, settled),
@@ -109,6 +107,10 @@ pub(crate) fn step_down(limits: &Limits, pods: &Pods) -> Option<Pods> {
         return Some(Pods::guaranteed(pods.replicas, limits.size(Cores::from_millicores(below))));
     }
     (pods.replicas > limits.min_replicas).then(|| Pods::guaranteed(pods.replicas - 1, pods.request))
+}
+
+fn allowed_step_down(variable: &Variable<'_>, pods: &Pods) -> Option<Pods> {
+    step_down(&variable.limits, pods).filter(|pods| variable.allows(pods))
 }
 
 /// A greedy search by single steps.
@@ -158,9 +160,7 @@ impl GreedySearch<'_, '_, '_> {
     }
 
     fn downward_moves(&mut self) -> (f64, Vec<Move>) {
-        self.moves(|variable, pods| {
-            step_down(&variable.limits, pods).filter(|pods| variable.allows(pods))
-        })
+        self.moves(allowed_step_down)
     }
 
     /// Spends less than `budget`, on any service but `except`. False if that is not enough.
@@ -173,11 +173,8 @@ impl GreedySearch<'_, '_, '_> {
             if excess <= 0.0 || best_gain < excess {
                 return excess <= 0.0;
             }
-            let tried = moves
-                .into_iter()
-                .rev()
-                .take(SHORTLIST)
-                .map(|step| ((excess - self.excess_after(&step).max(0.0)) / step.price, step));
+            let best = moves.into_iter().rev().take(SHORTLIST);
+            let tried = best.map(|it| ((excess - self.excess_after(&it).max(0.0)) / it.price, it));
             match tried.max_by(|a, b| a.0.total_cmp(&b.0)) {
                 Some((gain, step)) if gain > 1e-4 => {
                     left -= step.price;
@@ -230,15 +227,10 @@ impl GreedySearch<'_, '_, '_> {
         moves.truncate(effort(EXCHANGE_TRIALS, self.variables));
         for index in moves.into_iter().map(|step| step.index) {
             let (variable, before) = (&self.variables[index], self.pods.clone());
-            let Some(less) =
-                step_down(&variable.limits, &before[index]).filter(|pods| variable.allows(pods))
-            else {
-                continue;
-            };
+            let Some(less) = allowed_step_down(variable, &before[index]) else { continue };
             self.set(index, less);
-            if self
-                .grow_until_met(Some(index), variable.price(&before[index]) - variable.price(&less))
-            {
+            let saved = variable.price(&before[index]) - variable.price(&less);
+            if self.grow_until_met(Some(index), saved) {
                 self.trim();
             } else {
                 before.into_iter().enumerate().for_each(|(index, pods)| self.set(index, pods));

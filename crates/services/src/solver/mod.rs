@@ -24,8 +24,12 @@ pub fn solve(
     constraints: &mut [Constraint<'_>],
     max_delay: Millis,
 ) -> Allocation {
-    let demand = |limits: &Option<Limits>| limits.map(|limits| Demand { rate, limits });
-    solve_for(system, &system.limits.iter().map(demand).collect::<Vec<_>>(), constraints, max_delay)
+    solve_for(system, &demands(system, rate), constraints, max_delay)
+}
+
+/// Every service at one front-door rate, within the system's limits.
+pub(crate) fn demands(system: &System, rate: Rps) -> Vec<Option<Demand>> {
+    system.limits.iter().map(|it| it.map(|limits| Demand { rate, limits })).collect()
 }
 
 /// One service's load and limits.

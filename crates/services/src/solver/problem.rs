@@ -16,6 +16,13 @@ pub struct Constraint<'a> {
     pub latency: Millis,
 }
 
+impl<'a> Constraint<'a> {
+    /// One constraint for each model.
+    pub(crate) fn each(models: &'a mut [Model], most: impl Iterator<Item = Millis>) -> Vec<Self> {
+        models.iter_mut().zip(most).map(|(model, latency)| Self { model, latency }).collect()
+    }
+}
+
 pub(super) struct Problem<'s, 'a> {
     constraints: &'s mut [Constraint<'a>],
     loads: Vec<Option<ServiceLoad>>,
@@ -39,11 +46,9 @@ impl<'s, 'a> Problem<'s, 'a> {
     /// are met.
     pub fn excess(&mut self) -> f64 {
         self.excesses.clear();
-        self.excesses.extend(
-            self.constraints.iter_mut().map(|constraint| {
-                (constraint.model.predict(&self.loads) / constraint.latency).ln()
-            }),
-        );
+        for Constraint { model, latency } in self.constraints.iter_mut() {
+            self.excesses.push((model.predict(&self.loads) / *latency).ln());
+        }
         self.worst()
     }
 

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
-use tailfit_core::{Name, Proxy, SpanKind, UserAgent};
+use tailfit_core::{Name, Names, Proxy, SpanKind, UserAgent};
 
 use crate::ReadOptions;
 use crate::forest::{Forest, Node};
@@ -55,7 +55,7 @@ pub(crate) fn classify(
     options: &ReadOptions<'_>,
     probe_paths: &BTreeMap<Name, Vec<String>>,
 ) -> Result<Classes, String> {
-    let entries = entries(forest, names, options.entries)?;
+    let entries = entries(forest, &names.services, options.entries)?;
     let (rules, roots) =
         (Rules::new(forest, names, probe_paths), std::mem::take(&mut forest.roots));
     let mut classifier =
@@ -70,15 +70,11 @@ pub(crate) fn classify(
     classifier.finish()
 }
 
-fn entries(
-    forest: &Forest,
-    names: &SpanNames,
-    wanted: &[String],
-) -> Result<BTreeSet<Name>, String> {
+fn entries(forest: &Forest, names: &Names, wanted: &[String]) -> Result<BTreeSet<Name>, String> {
     let all: BTreeSet<Name> =
         forest.below(&forest.roots).map(|at| forest.nodes[at].span.service).collect();
     let all = Vec::from_iter(all);
-    let texts = || all.iter().map(|it| &**names.services.text(*it));
+    let texts = || all.iter().map(|it| &**names.text(*it));
     let find = |name: &String| match best_match(name, texts().enumerate()) {
         Some(at) => Ok(all[at]),
         None => Err(format!("--entry names {name:?}, but the traces have {}", listed(texts()))),
@@ -156,10 +152,9 @@ impl Classifier<'_> {
         let is_client = |(service, called): &(Name, Vec<&Node>)| {
             let spans = || called.iter().map(|it| &it.span);
             let targets: BTreeSet<Name> = spans().map(|it| it.service).collect();
-            let calls_only_entries = if entry_services.is_empty() {
-                targets.len() == 1
-            } else {
-                targets.is_subset(&entry_services)
+            let calls_only_entries = match entry_services.is_empty() {
+                true => targets.len() == 1,
+                false => targets.is_subset(&entry_services),
             };
             !self.rules.servers.contains(service)
                 && !called.is_empty()

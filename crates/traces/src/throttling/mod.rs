@@ -120,10 +120,7 @@ impl Throttling {
             .map_or(0.0, |concurrency| concurrency.share_during(pause.during, self.weight));
         let worked = (window.overlap(from, to).millis() * share).nanos();
         let service = self.indirect_causes.get(&pod).copied().unwrap_or(pod.service);
-        Some(Stall {
-            length: pause.length - usual.max(worked),
-            service,
-            is_in_caller: pod != pause.pod,
-        })
+        let length = pause.length - usual.max(worked);
+        Some(Stall { length, service, is_in_caller: pod != pause.pod })
     }
 }

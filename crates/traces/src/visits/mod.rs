@@ -73,11 +73,8 @@ impl VisitBuilder<'_> {
         let is_call = entry.span.is_server() || entry.span.hints.is_call;
         let longest = if is_call { OPEN_CONNECTION } else { LONGEST_JOB };
         let is_open = entry.span.hints.is_stream || entry.duration().millis() >= longest;
-        let (cpu, wait) = if kind == PauseKind::Own && !is_open {
-            (rest, Millis::ZERO)
-        } else {
-            (Millis::ZERO, rest)
-        };
+        let is_cpu = kind == PauseKind::Own && !is_open;
+        let (cpu, wait) = if is_cpu { (rest, Millis::ZERO) } else { (Millis::ZERO, rest) };
         let stalled_by = (service != entry.span.service).then(|| self.service_ids[&service]);
         Work { cpu, wait, stall: stall.millis(), stalled_by, ..Work::default() }
     }

@@ -9,7 +9,7 @@ const PERIODS_IN_STEP: u32 = 10;
 const LEAST_QUOTA: Cores = Cores(0.01);
 const FIRST_MARGIN: f64 = 3.0;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(super) struct Captain {
     pub quota: Cores,
     pub target: f64,
@@ -27,16 +27,7 @@ impl Captain {
     /// It starts at the cap on a pod's size.
     pub fn new(most: Cores) -> Self {
         let usage = vec![0.0; HISTORY].into();
-        Self {
-            quota: most,
-            target: 0.0,
-            most,
-            margin: FIRST_MARGIN,
-            usage,
-            throttled: 0.0,
-            before_cut: None,
-            periods: 0,
-        }
+        Self { quota: most, most, margin: FIRST_MARGIN, usage, ..Self::default() }
     }
 
     /// Records one CFS period.
@@ -56,9 +47,8 @@ impl Captain {
             let share = share(std::mem::take(&mut self.throttled));
             (self.before_cut, self.margin) = (None, (self.margin + share - target).max(0.0));
             let usage = self.usage.make_contiguous();
-            let proposed = Cores(
-                usage.iter().copied().fold(0.0, f64::max) + self.margin * stats::deviation(usage),
-            );
+            let peak = usage.iter().copied().fold(0.0, f64::max);
+            let proposed = Cores(peak + self.margin * stats::deviation(usage));
             if share > 3.0 * target {
                 self.quota = self.quota * (1.0 + share - 3.0 * target);
             } else if proposed <= self.quota * 0.9 {

@@ -40,9 +40,8 @@ impl Controller for Autothrottle<'_> {
         let now = observation.time;
         if let Some(rates) = observation.rates.after(now - CFS_PERIOD / 2.0) {
             let tails = observation.tails.iter().zip(self.objectives);
-            let worst = tails
-                .filter_map(|(tail, it)| Some(tail.fresh(now)?.latency / it.limit))
-                .fold(0.0, f64::max);
+            let shares = tails.filter_map(|(tail, it)| Some(tail.fresh(now)?.latency / it.limit));
+            let worst = shares.fold(0.0, f64::max);
             let (cpu, periods) = std::mem::take(&mut self.spent);
             let minute = if worst <= 1.0 {
                 Minute::Met(cpu.0 / periods.max(1.0))
@@ -88,8 +87,7 @@ impl Replay<'_> {
     /// Warms Autothrottle up on an hourly wave between the workload's lightest load and its peak.
     pub(crate) fn autothrottle(&self, progress: &dyn Progress) -> Candidate<'_> {
         let (system, [low, peak]) = (self.system, self.tuning.load.range());
-        let mut sizer = self.sizer.clone();
-        let needed = sizer.size(&sizer.demands(peak), peak, &[]);
+        let needed = self.sizer.clone().size_for_rate(peak, &[]);
         let pods = system.allocate(|id, limits| {
             let total = needed.0[id].map_or(limits.least(), |pods| pods.total());
             Pods::guaranteed(limits.round_up(total).replicas, limits.max_cpu)
@@ -125,11 +123,8 @@ impl Replay<'_> {
 }
 
 fn on_node<'a>(controller: impl Controller + 'a, pods: &Allocation) -> Controllers<'a> {
-    Controllers {
-        scrape: MINUTE,
-        is_on_node: true,
-        ..Controllers::of(controller, None, pods, pods.clone())
-    }
+    let usual = Controllers::of(controller, None, pods, pods.clone());
+    Controllers { scrape: MINUTE, is_on_node: true, ..usual }
 }
 
 #[cfg(test)]

@@ -38,14 +38,8 @@ pub(super) struct Tower {
 
 impl Tower {
     pub fn new(peak: Rps, warm_up_minutes: usize, seed: u64) -> Self {
-        Self {
-            peak,
-            history: Vec::new(),
-            action: 0,
-            minutes: 0,
-            trying: warm_up_minutes / 2,
-            random: random(seed),
-        }
+        let trying = warm_up_minutes / 2;
+        Self { peak, history: Vec::new(), action: 0, minutes: 0, trying, random: random(seed) }
     }
 
     /// The two groups' targets.
@@ -67,17 +61,10 @@ impl Tower {
         if !is_trying && self.minutes <= 2 * self.trying && self.random.random_bool(EXPLORATION) {
             let (row, column, side) =
                 (self.action / TARGETS.len(), self.action % TARGETS.len(), TARGETS.len());
-            let moves = [
-                (row.wrapping_sub(1), column),
-                (row + 1, column),
-                (row, column.wrapping_sub(1)),
-                (row, column + 1),
-            ];
-            let near: Vec<usize> = moves
-                .iter()
-                .filter(|it| it.0 < side && it.1 < side)
-                .map(|it| it.0 * side + it.1)
-                .collect();
+            let (above, left) = (row.wrapping_sub(1), column.wrapping_sub(1));
+            let moves = [(above, column), (row + 1, column), (row, left), (row, column + 1)];
+            let inside = moves.iter().filter(|it| it.0 < side && it.1 < side);
+            let near: Vec<usize> = inside.map(|it| it.0 * side + it.1).collect();
             self.action = near[self.random.random_range(0..near.len())];
         }
     }
@@ -107,10 +94,9 @@ impl Tower {
             let scaled = if high > low { (value - low) / (high - low) } else { 0.5 };
             groups.entry((*bin, *action)).or_default().push(2.0 * kind as f64 + scaled);
         }
-        groups
-            .into_iter()
-            .filter_map(|(key, mut costs)| Some((key, stats::quantile(&mut costs, 0.5)?)))
-            .collect()
+        let median =
+            |(key, mut costs): (_, Vec<f64>)| Some((key, stats::quantile(&mut costs, 0.5)?));
+        groups.into_iter().filter_map(median).collect()
     }
 
     /// Trains a fresh regressor for each action that has been tried, and takes the cheapest.
@@ -119,14 +105,11 @@ impl Tower {
         let mut regressors: Vec<Option<Regressor>> = vec![None; ACTIONS];
         for _ in 0..DRAWS {
             let ((bin, action), cost) = costs[self.random.random_range(0..costs.len())];
-            regressors[action]
-                .get_or_insert_with(|| Regressor::new(&mut self.random))
-                .learn(context(bin), cost);
+            let new = || Regressor::new(&mut self.random);
+            regressors[action].get_or_insert_with(new).learn(context(bin), cost);
         }
-        let predicted = regressors
-            .iter()
-            .enumerate()
-            .filter_map(|(at, it)| Some((at, it.as_ref()?.predict(context(bin)).0)));
+        let tried = regressors.iter().enumerate().filter_map(|(at, it)| Some((at, it.as_ref()?)));
+        let predicted = tried.map(|(at, it)| (at, it.predict(context(bin)).0));
         predicted.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(action, _)| action)
     }
 }
@@ -141,10 +124,8 @@ struct Regressor {
 
 impl Regressor {
     fn new(random: &mut Random) -> Self {
-        Self {
-            weights: std::array::from_fn(|_| random.random_range(-0.3..0.3)),
-            squares: [1e-6; 3 * HIDDEN + 1],
-        }
+        let weights = std::array::from_fn(|_| random.random_range(-0.3..0.3));
+        Self { weights, squares: [1e-6; 3 * HIDDEN + 1] }
     }
 
     /// The output, and its slope in each weight.
@@ -161,8 +142,8 @@ impl Regressor {
 
     fn learn(&mut self, input: f64, cost: f64) {
         let (output, slopes) = self.predict(input);
-        for ((weight, square), slope) in self.weights.iter_mut().zip(&mut self.squares).zip(slopes)
-        {
+        let pairs = self.weights.iter_mut().zip(&mut self.squares);
+        for ((weight, square), slope) in pairs.zip(slopes) {
             let gradient = (output - cost) * slope;
             *square += gradient * gradient;
             *weight -= LEARNING_RATE * gradient / square.sqrt();
@@ -180,14 +161,11 @@ mod tests {
         for _ in 0..410 {
             let [first, second] = tower.targets();
             let is_met = first <= 0.1 && second <= 0.2;
-            tower.step(
-                Rps(200.0),
-                if is_met { Minute::Met(2.0 - first - second) } else { Minute::Missed(500.0) },
-            );
+            let met = Minute::Met(2.0 - first - second);
+            tower.step(Rps(200.0), if is_met { met } else { Minute::Missed(500.0) });
         }
-        assert!(
-            (0..ACTIONS).all(|action| tower.history[..ACTIONS].iter().any(|it| it.1 == action))
-        );
+        let first = &tower.history[..ACTIONS];
+        assert!((0..ACTIONS).all(|action| first.iter().any(|it| it.1 == action)));
         assert_eq!(tower.targets(), [0.1, 0.2]);
     }
 }

@@ -11,7 +11,7 @@ pub(crate) struct Dual {
 
 impl Dual {
     pub fn variable(value: f64, index: usize) -> Self {
-        Self { value, slopes: std::array::from_fn(|other| f64::from(u8::from(other == index))) }
+        Self { value, slopes: std::array::from_fn(|other| f64::from(other == index)) }
     }
 
     fn chain(self, value: f64, slope: f64) -> Self {
@@ -19,10 +19,8 @@ impl Dual {
     }
 
     fn combine(self, other: Self, value: f64, [ours, theirs]: [f64; 2]) -> Self {
-        Self {
-            value,
-            slopes: std::array::from_fn(|i| self.slopes[i] * ours + other.slopes[i] * theirs),
-        }
+        let slopes = std::array::from_fn(|i| self.slopes[i] * ours + other.slopes[i] * theirs);
+        Self { value, slopes }
     }
 
     pub fn exp(self) -> Self {

@@ -83,11 +83,8 @@ impl Mixture {
             if step.abs() < 1e-7 * guess {
                 return guess + step;
             }
-            guess = if (low..high).contains(&(guess + step)) {
-                guess + step
-            } else {
-                (low + high) / 2.0
-            };
+            let next = guess + step;
+            guess = if (low..high).contains(&next) { next } else { (low + high) / 2.0 };
         }
         guess
     }

@@ -148,14 +148,10 @@ impl QueueingGnn {
                 let [log_cost, embedding @ ..] = own[id];
                 let delay = |load| PodDelay::new(&self.profile.services[id], load, log_cost.into());
                 let pressures = load.as_ref().map(|load| delay(load).pressures());
-                let dynamic = pressures.map_or([UNCONTROLLED_PRESSURE; PRESSURES], |all| {
-                    all.map(|it| it.value as f32)
-                });
-                let features = dynamic
-                    .into_iter()
-                    .chain(embedding)
-                    .chain(self.static_features[id])
-                    .chain([level]);
+                let values = pressures.map(|all| all.map(|it| it.value as f32));
+                let dynamic = values.unwrap_or([UNCONTROLLED_PRESSURE; PRESSURES]);
+                let fixed = embedding.into_iter().chain(self.static_features[id]);
+                let features = dynamic.into_iter().chain(fixed).chain([level]);
                 let row = input.row_mut(self.pass.pressures.len());
                 row.iter_mut().zip(features).for_each(|(slot, it)| *slot = it);
                 self.pass.pressures.push(pressures);
@@ -245,9 +241,9 @@ impl Network for QueueingGnn {
         for round in self.rounds.iter_mut().rev() {
             round.slope.copy_from(hidden_slope, HIDDEN);
             let joined = round.backward(values, gradient.as_deref_mut());
-            (0..joined.rows()).for_each(|row| {
-                hidden_slope.row_mut(row).copy_from_slice(&joined.row(row)[..HIDDEN])
-            });
+            for row in 0..joined.rows() {
+                hidden_slope.row_mut(row).copy_from_slice(&joined.row(row)[..HIDDEN]);
+            }
             for first in (0..joined.rows()).step_by(services) {
                 for &(from, to, share) in &self.profile.edges {
                     let slope = &joined.row(first + to)[HIDDEN..];
@@ -263,11 +259,8 @@ impl Network for QueueingGnn {
         for (row, pressures) in pressures.iter().enumerate() {
             let in_feature =
                 deep.row(row).iter().zip(direct.row(row)).map(|(a, b)| f64::from(a + b));
-            let terms = pressures
-                .iter()
-                .flatten()
-                .zip(in_feature.clone())
-                .map(|(pressure, slope)| *pressure * slope);
+            let pairs = pressures.iter().flatten().zip(in_feature.clone());
+            let terms = pairs.map(|(pressure, slope)| *pressure * slope);
             let [replicas, cpu, log_cost] =
                 terms.fold(Dual::default(), |sum, term| sum + term).slopes;
             slopes.push(Slope { replicas, cpu });
@@ -298,10 +291,8 @@ impl Network for QueueingGnn {
     fn constrain(&mut self) {
         let entries = [&self.encoder, &self.skip].into_iter().flat_map(Mlp::layers);
         let inner = self.rounds.iter().chain([&self.readout]).flat_map(Mlp::layers);
-        let rising = entries
-            .map(|layer| layer.weights_of(PRESSURES))
-            .chain(inner.map(|layer| layer.weights()));
-        for range in rising {
+        let on_pressures = entries.map(|layer| layer.weights_of(PRESSURES));
+        for range in on_pressures.chain(inner.map(|layer| layer.weights())) {
             self.parameters.values[range].iter_mut().for_each(|weight| *weight = weight.max(0.0));
         }
     }
