@@ -102,7 +102,6 @@ struct Description {
     margin: f64,
     samples: usize,
     /// Whether it has learned from live samples, and so may know what the twin does not.
-    #[serde(default)]
     live: bool,
     profile: Profile,
     /// `None` once the model is carried over to other services.
