@@ -15,7 +15,7 @@ use tokio::time::Instant;
 use crate::hpa::Hpa;
 use crate::kinds::{WorkloadName, api, deployments, scalable, workload_api};
 use crate::reflector::{Reflector, Watchable};
-use crate::snapshot::{Scales, Snapshot};
+use crate::snapshot::Snapshot;
 use crate::workload_object::WorkloadObject;
 use crate::{ApiError, managed_fields, pod};
 
@@ -42,7 +42,6 @@ struct State {
 
 struct Namespace {
     reflectors: Reflectors,
-    scales: Scales,
     last_read: Instant,
     /// Dropping it ends the watches.
     tasks: JoinSet<()>,
@@ -89,7 +88,7 @@ impl Namespace {
             limit_ranges: spawn(&mut tasks, api(client, scope), (), trim),
             others: Vec::new(),
         };
-        Self { reflectors, scales: Scales::new(), last_read: Instant::now(), tasks }
+        Self { reflectors, last_read: Instant::now(), tasks }
     }
 }
 
@@ -132,7 +131,7 @@ impl Cache {
         for workload in named {
             unknown_kind = unknown_kind.or(self.discover(namespace, workload).await?);
         }
-        let (all, scales) = self.reflectors(namespace);
+        let all = self.reflectors(namespace);
         let mut snapshot = Snapshot::new(
             all.deployments.read().await?,
             all.pods.read().await?,
@@ -147,10 +146,6 @@ impl Cache {
                 }
                 listed => snapshot.add_kind(kind, listed),
             }
-        }
-        snapshot.read_scales(&self.client, named, scales).await;
-        if let Some(watched) = self.state().namespaces.get_mut(namespace) {
-            watched.scales.clone_from(&snapshot.scales);
         }
         snapshot.fault = snapshot.fault.or(unknown_kind);
         Ok(snapshot)
@@ -186,7 +181,7 @@ impl Cache {
     }
 
     /// Starts the watches that do not run yet.
-    fn reflectors(&self, namespace: &str) -> (Reflectors, Scales) {
+    fn reflectors(&self, namespace: &str) -> Reflectors {
         let State { namespaces, kinds, .. } = &mut *self.state();
         let watched = namespaces
             .entry(namespace.into())
@@ -202,6 +197,6 @@ impl Cache {
         watched.last_read = Instant::now();
         let mut reflectors = watched.reflectors.clone();
         reflectors.others.retain(|(it, _)| kinds.contains(it));
-        (reflectors, watched.scales.clone())
+        reflectors
     }
 }

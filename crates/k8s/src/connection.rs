@@ -54,19 +54,21 @@ impl Connection {
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
         let calls = Arc::<AtomicU64>::default();
+        let context = context.map(Into::into).or_else(|| Kubeconfig::read().ok()?.current_context);
+        let context = context.filter(|it: &String| !it.is_empty());
         let client = runtime.block_on(async {
-            let config = match context {
+            // A context that cannot be used is an error. The pod's own cluster may be the wrong one.
+            let config = match context.clone() {
                 Some(name) => {
                     let options =
-                        KubeConfigOptions { context: Some(name.into()), ..Default::default() };
+                        KubeConfigOptions { context: context.clone(), ..Default::default() };
                     let config = Config::from_kubeconfig(&options).await;
-                    config.map_err(|error| ConnectError::Context(name.into(), error))?
+                    config.map_err(|error| ConnectError::Context(name, error))?
                 }
-                None => Config::infer().await.map_err(|_| ConnectError::NoConfig)?,
+                None => Config::incluster().map_err(|_| ConnectError::NoConfig)?,
             };
             Ok::<_, ConnectError>(with_timeouts(Client::try_from(config)?, calls.clone()))
         })?;
-        let context = context.map(Into::into).or_else(|| Kubeconfig::read().ok()?.current_context);
         Ok(Self { runtime, client, context, calls })
     }
 }

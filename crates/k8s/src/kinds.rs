@@ -15,6 +15,9 @@ use serde::{Deserialize, Serialize};
 use crate::ApiError;
 use crate::workload_object::WorkloadObject;
 
+/// Each call has a time limit, so a long list is read in pages.
+pub(crate) const PAGE_SIZE: u32 = 250;
+
 /// Anything in the same namespace that has a scale subresource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -120,7 +123,15 @@ pub async fn list<K>(api: &Api<K>, labels: &str) -> Result<Vec<Arc<K>>, ApiError
 where
     K: Clone + Debug + DeserializeOwned,
 {
-    Ok(api.list(&ListParams::default().labels(labels)).await?.into_iter().map(Arc::new).collect())
+    let (mut all, mut params) = (Vec::new(), ListParams::default().labels(labels).limit(PAGE_SIZE));
+    loop {
+        let page = api.list(&params).await?;
+        all.extend(page.items.into_iter().map(Arc::new));
+        match page.metadata.continue_.filter(|it| !it.is_empty()) {
+            Some(token) => params = params.continue_token(&token),
+            None => return Ok(all),
+        }
+    }
 }
 
 /// The kind and the name of the object that controls this one.

@@ -14,11 +14,11 @@ use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
 use crate::ApiError;
+use crate::kinds::PAGE_SIZE;
 
 /// The wait before a broken watch starts again doubles from the first of these to the second.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(16);
-const PAGE_SIZE: u32 = 250;
 
 /// What a [`Reflector`] can hold.
 pub trait Watchable:

@@ -20,8 +20,6 @@ use crate::workload_object::WorkloadObject;
 use crate::{ApiError, Workload, selector};
 
 pub(crate) type Listed<K> = Result<Vec<Arc<K>>, ApiError>;
-/// The scale subresources of custom workloads, by the UID and resource version that they were read for.
-pub(crate) type Scales = BTreeMap<(Option<String>, Option<String>), Scale>;
 
 /// Everything that a decision about a workload rests on.
 #[derive(Default)]
@@ -31,7 +29,7 @@ pub struct Snapshot {
     hpas: Vec<Arc<Hpa>>,
     budgets: Vec<Arc<PodDisruptionBudget>>,
     limit_ranges: Vec<Arc<LimitRange>>,
-    pub(crate) scales: Scales,
+    scales: BTreeMap<WorkloadName, Scale>,
     /// Why some kind of workload cannot be read. Work on the other kinds goes on.
     pub fault: Option<String>,
     /// True while some kind of workload is missing for a reason that should pass in a moment.
@@ -54,7 +52,6 @@ impl Snapshot {
         for kind in kinds {
             snapshot.add_kind(kind, list(&workload_api(client, scope, kind), "").await);
         }
-        snapshot.read_scales(client, &[], Scales::new()).await;
         Ok(snapshot)
     }
 
@@ -107,28 +104,15 @@ impl Snapshot {
         }
     }
 
-    /// Only the scale subresource says where a custom kind keeps its replicas and its selector. It is
-    /// read for the workloads that are `named` or claimed, unless it is `known` for that version.
-    pub(crate) async fn read_scales(
-        &mut self,
-        client: &Client,
-        named: &[WorkloadName],
-        mut known: Scales,
-    ) {
+    /// Only the scale subresource says where a custom kind keeps its replicas and its selector. So a
+    /// workload of such a kind cannot be read until it has been among the `wanted` ones.
+    pub async fn read_scales(&mut self, client: &Client, wanted: &[WorkloadName]) {
         for (kind, object) in &self.workloads {
-            let (name, key) = (object.name_any(), (object.uid(), object.resource_version()));
-            let is_wanted = claim::is_claimed(&object.metadata)
-                || named.contains(&WorkloadName::new(kind, &name));
-            if kind.group == "apps" || !is_wanted {
-                continue;
+            let name = WorkloadName::new(kind, &object.name_any());
+            if kind.group != "apps" && wanted.contains(&name) {
+                let workloads = workload_api(client, object.namespace().as_deref(), kind);
+                self.scales.extend(workloads.get_scale(&name.name).await.map(|it| (name, it)));
             }
-            let scale = match known.remove(&key) {
-                Some(scale) => Ok(scale),
-                None => {
-                    workload_api(client, object.namespace().as_deref(), kind).get_scale(&name).await
-                }
-            };
-            self.scales.extend(scale.map(|scale| (key, scale)));
         }
     }
 
@@ -195,7 +179,7 @@ impl Snapshot {
             let selector = object.spec.selector.clone().unwrap_or_default().try_into().ok()?;
             return Some((object.spec.replicas.unwrap_or(1).try_into().ok()?, selector));
         }
-        let scale = self.scales.get(&(object.uid(), object.resource_version()))?;
+        let scale = self.scales.get(&WorkloadName::new(kind, &object.name_any()))?;
         let selector = scale.status.as_ref().and_then(|it| it.selector.as_deref());
         // At zero replicas, the field is absent.
         let replicas = scale.spec.as_ref().and_then(|it| it.replicas).unwrap_or(0);

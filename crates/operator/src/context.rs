@@ -7,7 +7,7 @@ use kube::core::Selector;
 use kube::{Client, Resource};
 use tailfit_core::Millis;
 use tailfit_k8s::kinds::api;
-use tailfit_k8s::{ApiError, Cache, Reflector, Snapshot, WorkloadName};
+use tailfit_k8s::{ApiError, Cache, Reflector, WorkloadName};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{RwLock, Semaphore};
 
@@ -100,15 +100,13 @@ impl Context {
         }
     }
 
-    /// The objectives of a namespace, and a snapshot that has every kind of workload that they name.
-    pub async fn snapshot(
+    pub async fn objectives_in(
         &self,
         namespace: &str,
-    ) -> Result<(Vec<Arc<ObjectiveObject>>, Snapshot), ApiError> {
+    ) -> Result<Vec<Arc<ObjectiveObject>>, ApiError> {
         let mut objectives = self.all_objectives().await?;
         objectives.retain(|it| it.meta().namespace.as_deref() == Some(namespace));
-        let named = Vec::from_iter(objectives.iter().flat_map(|it| named_workloads(it)));
-        Ok((objectives, self.cache.snapshot(namespace, &named).await?))
+        Ok(objectives)
     }
 
     /// Runs work that keeps a core busy, without holding up the watches or the lease.

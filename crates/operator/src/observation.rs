@@ -14,7 +14,7 @@ use crate::workers::Reading;
 /// A kubelet that has not objected gets this much longer to report a resize.
 const KUBELET_DELAY: Millis = Millis::from_seconds(15.0);
 /// A resize this old is past every deadline of the controller and the guard.
-const OVERDUE: Millis = Millis::from_seconds(30.0);
+pub(crate) const OVERDUE: Millis = Millis::from_seconds(30.0);
 /// A refused resize is shown as an overdue one for this long, so that both of those see it.
 const REFUSAL_SHOWN_FOR: Millis = Millis::from_seconds(45.0);
 

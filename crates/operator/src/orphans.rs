@@ -82,14 +82,15 @@ impl Orphans {
 
     /// Takes one step for each orphan of the namespace. True while there is more to do.
     async fn release_in(&mut self, context: &Context, namespace: &str) -> Result<bool, ApiError> {
-        let (objectives, snapshot) = context.snapshot(namespace).await?;
+        let mut snapshot = context.cache.snapshot(namespace, &[]).await?;
+        let objectives = context.objectives_in(namespace).await?;
+        let has_objective =
+            |it: &Claim| objectives.iter().any(|own| own.name_any() == it.objective);
+        let orphans = snapshot.claims().into_iter().filter(|(_, it)| !it.iter().any(has_objective));
+        let (names, claims): (Vec<_>, Vec<_>) = orphans.unzip();
+        snapshot.read_scales(&context.client, &names).await;
         let (mut has_more, mut failure) = (snapshot.is_partial, None);
-        for (name, claim) in snapshot.claims() {
-            let has_objective =
-                |it: &Claim| objectives.iter().any(|own| own.name_any() == it.objective);
-            if claim.as_ref().is_some_and(has_objective) {
-                continue;
-            }
+        for (name, claim) in names.into_iter().zip(claims) {
             let Some(workload) = snapshot.workload(&name) else { continue };
             let result = match claim {
                 Some(claim) => self.release(context, &workload, &claim).await,

@@ -224,7 +224,11 @@ impl Release {
     }
 
     async fn snapshot(&self) -> Result<Snapshot, ApiError> {
-        Snapshot::list(&self.client, &self.namespace, &self.kinds).await
+        let mut snapshot = Snapshot::list(&self.client, &self.namespace, &self.kinds).await?;
+        let mut wanted = Vec::from_iter(self.workloads.iter().map(|it| it.workload.clone()));
+        wanted.extend(snapshot.claims().into_iter().map(|(name, _)| name));
+        snapshot.read_scales(&self.client, &wanted).await;
+        Ok(snapshot)
     }
 
     /// Writes again the claims that a rollback has replaced.

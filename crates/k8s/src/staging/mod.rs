@@ -62,9 +62,7 @@ pub struct Staging {
 impl Staging {
     /// Without `context`, it uses the current one.
     pub fn new(context: Option<&str>, namespace: &str) -> Result<Self, ConnectError> {
-        // A journal that was written in a pod names no context.
-        let connection = Connection::new(context.filter(|it| !it.is_empty()))?;
-        Ok(Self { connection, namespace: namespace.into() })
+        Ok(Self { connection: Connection::new(context)?, namespace: namespace.into() })
     }
 
     /// The name of the context, which is empty in a pod.

@@ -23,7 +23,7 @@ use super::target::{Ownership, Targets};
 use super::{guarding, report, samples};
 use crate::ModelBundle;
 use crate::clock::minutes;
-use crate::context::{Context, Step, locked};
+use crate::context::{Context, Step, locked, named_workloads};
 use crate::controller::Reconciler;
 use crate::crd::{Condition, ObjectiveObject, Status, status_of};
 use crate::events::Event;
@@ -86,7 +86,7 @@ impl Reconciler for ObjectiveReconciler {
             let is_same = saved.as_ref().is_some_and(|it| it.trained == model.bundle.trained);
             let recommender =
                 Recommender::new(model, saved.as_ref().map(|it| &it.controller), is_same);
-            this.training = Retraining::resume(recommender, settings.retrain_every);
+            this.training = Retraining::resume(recommender, settings.retrain_every, step.now);
             this.next_save = step.now + SAVE_INTERVAL;
         }
         if let Some(SavedState { conflicts, claims, pending, .. }) = saved {
@@ -110,7 +110,7 @@ impl Reconciler for ObjectiveReconciler {
         {
             return;
         }
-        let (neighbours, snapshot) = match step.context.snapshot(&spec.model_key.namespace).await {
+        let (neighbours, snapshot) = match read_namespace(objective, step.context).await {
             Ok(read) => read,
             Err(error) if error.is_refusal() => {
                 return self
@@ -172,6 +172,22 @@ impl Reconciler for ObjectiveReconciler {
     }
 }
 
+/// The objectives of the namespace, and a snapshot with the workloads that `objective` names or has
+/// claimed. It makes no call for another objective's workloads, since that call might hang.
+async fn read_namespace(
+    objective: &ObjectiveObject,
+    context: &Context,
+) -> Result<(Vec<Arc<ObjectiveObject>>, Snapshot), ApiError> {
+    let namespace = objective.namespace().unwrap_or_default();
+    let mut own = Vec::from_iter(named_workloads(objective));
+    let mut snapshot = context.cache.snapshot(&namespace, &own).await?;
+    for (name, claim) in snapshot.claims() {
+        own.extend(claim.filter(|it| it.objective == objective.name_any()).map(|_| name));
+    }
+    snapshot.read_scales(&context.client, &own).await;
+    Ok((context.objectives_in(&namespace).await?, snapshot))
+}
+
 impl ObjectiveReconciler {
     /// Takes what the workers have finished.
     fn receive(&mut self, spec: &ValidSpec, step: &mut Step<'_>) {
@@ -180,7 +196,7 @@ impl ObjectiveReconciler {
             // The new model may number the services differently.
             (self.guard, self.must_decide, self.next_save) = (Guard::default(), true, step.now);
         } else if self.training.is_unsaved != was_unsaved {
-            // The check of the twin has changed, and with it what may be cut.
+            // The twin has been checked again, which may change what can be cut.
             (self.must_decide, self.next_save) = (true, step.now);
         }
         let model = self.training.model();

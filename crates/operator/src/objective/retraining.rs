@@ -18,6 +18,8 @@ use crate::{ModelBundle, ModelKey, Workers};
 const RETRY: Backoff = Backoff { first: minutes(0.5), longest: minutes(10.0) };
 /// A first model may rest on little data, so the second comes this soon. The wait then doubles.
 const FIRST_RETRAINING: Millis = minutes(30.0);
+/// A stored model whose twin was never checked gets that this soon, before the guard allows a cut.
+const FIRST_CHECK: Millis = minutes(1.5);
 
 #[derive(Default)]
 pub(super) struct Retraining {
@@ -38,10 +40,14 @@ pub(super) struct Retraining {
 
 impl Retraining {
     /// Goes on with a stored model.
-    pub fn resume(recommender: Recommender, interval: Millis) -> Self {
+    pub fn resume(recommender: Recommender, interval: Millis, now: Millis) -> Self {
         let bundle = &recommender.model.bundle;
-        let soon = bundle.twin_check.is_contradicted().then_some(FIRST_RETRAINING);
-        let next = bundle.trained + interval.min(soon.unwrap_or(interval));
+        let mut next = bundle.trained + interval;
+        if bundle.twin_check.is_contradicted() {
+            next = next.min(bundle.trained + FIRST_RETRAINING);
+        } else if bundle.twin_check.summary.is_none() {
+            next = next.min(now + FIRST_CHECK);
+        }
         Self {
             key: Some(bundle.key.clone()),
             next,
@@ -160,11 +166,9 @@ impl Retraining {
             self.recommender = Some(Recommender::new(candidate, earlier, false));
         }
         // Whichever model is in use, a contradiction stands until a later check confirms the twin.
-        let latest = if check.agrees.is_some() { Some(check) } else { held };
-        self.is_unsaved |= is_better;
-        if let Some((in_use, latest)) = self.recommender.as_mut().zip(latest) {
-            self.is_unsaved |= in_use.model.bundle.twin_check.agrees != latest.agrees;
-            in_use.model.bundle.twin_check = latest;
+        let latest = held.filter(|_| check.agrees.is_none()).unwrap_or(check);
+        if let Some(in_use) = self.recommender.as_mut().map(|it| &mut it.model.bundle) {
+            (in_use.twin_check, self.is_unsaved) = (latest, true);
         }
         is_better
     }

@@ -223,12 +223,15 @@ impl Target {
                 &default,
                 &deployed,
             ),
-            false => [self.pod_size(Cores::min); 2],
+            false => [self.pod_size(0.0); 2],
         };
         if self.is_contradicted {
             let (replicas, request) = self.uncut_pods();
-            min_replicas = min_replicas.max(replicas).min(max_replicas);
             min_cpu = min_cpu.max(request).min(max_cpu);
+            // Where the spec asks for smaller pods, more of them make up for that.
+            let same_cpu = (request * f64::from(replicas) / min_cpu - 1e-9).ceil() as u32;
+            let replicas = if self.may_resize() { replicas.max(same_cpu) } else { replicas };
+            min_replicas = min_replicas.max(replicas).min(max_replicas);
         }
         let [min_replicas, max_replicas] =
             [min_replicas, max_replicas].map(|it| it.min(most.unwrap_or(it)).max(1));
@@ -255,17 +258,20 @@ impl Target {
 
     /// The least that involves no cut: its present pods, or the user's own if tailfit has added CPU to those.
     fn uncut_pods(&self) -> (u32, Cores) {
-        let (replicas, request) = (self.asked_replicas(), self.pod_size(Cores::max));
+        // The median, so that one new pod at the template's size does not set the size of all.
+        let (replicas, request) = (self.asked_replicas(), self.pod_size(0.5));
         match request * f64::from(replicas) > self.original_cpu() {
             true => (self.original_replicas(), self.workload.template().request),
             false => (replicas, request),
         }
     }
 
-    /// The request that `pick` chooses among its pods, or else the template's.
-    fn pod_size(&self, pick: fn(Cores, Cores) -> Cores) -> Cores {
-        let sizes = self.workload.pods.iter().filter_map(|pod| pod.request);
-        sizes.reduce(pick).unwrap_or(self.workload.template().request)
+    /// The request that this share of its pods are below, or else the template's.
+    fn pod_size(&self, share: f64) -> Cores {
+        let mut sizes = Vec::from_iter(self.workload.pods.iter().filter_map(|pod| pod.request));
+        sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let size = sizes.get((share * sizes.len() as f64) as usize);
+        size.copied().unwrap_or(self.workload.template().request)
     }
 }
 

@@ -2,45 +2,51 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::Cores;
 use tailfit_core::control::{
-    Action, Bounds, Decision, Guard, GuardStep, Reason, Rules, ServiceState, Sizing,
+    Action, Bounds, Decision, Guard, GuardStep, PodState, Reason, Rules, ServiceState, Sizing,
 };
+use tailfit_core::{Cores, Millis};
 use tailfit_functions::Setting;
 
 use super::target::Target;
+use crate::clock::minutes;
+use crate::observation::OVERDUE;
 
 /// Keeps rounding from making an exact fit fail.
 const SLACK: Cores = Cores(1e-9);
+/// After the cluster has not granted a resize, the function's pods do not grow for this long.
+const PAUSE_AFTER_REFUSAL: Millis = minutes(10.0);
 
 /// By function. Each has its own guard, so that one function's outage does not stop cuts in the others.
 #[derive(Default)]
-pub(super) struct Guards(BTreeMap<String, Guard>);
+pub(super) struct Guards(BTreeMap<String, FunctionGuard>);
+
+#[derive(Default)]
+struct FunctionGuard {
+    guard: Guard,
+    no_growth_until: Millis,
+}
 
 fn state(target: &Target) -> Option<&ServiceState> {
     target.observed.services.first()?.as_ref()
 }
 
-/// What its pods have or have asked for. CPU that a cut frees counts only once the pods show it.
-fn held_by_pods(target: &Target) -> Cores {
-    state(target)
-        .iter()
-        .flat_map(|it| &it.pods)
-        .map(|pod| pod.request.max(pod.desired_request()))
-        .sum()
+/// What a pod has or has asked for. CPU that a cut frees counts only once the pod shows it.
+fn held_by(pod: &PodState) -> Cores {
+    pod.request.max(pod.desired_request())
 }
 
-/// The CPU of the pods that must be created for it to have `replicas`. They start at the template's size.
-fn new_pods(target: &Target, from: u32, to: u32) -> Cores {
-    target.workload.template().request * f64::from(to.saturating_sub(from))
+/// The same for all its pods, and for those that are still to be created at the template's size.
+fn reserved(target: &Target) -> Cores {
+    let Target { workload, .. } = target;
+    let to_create = workload.replicas.saturating_sub(workload.pods.len() as u32);
+    let held: Cores = state(target).iter().flat_map(|it| &it.pods).map(held_by).sum();
+    held + workload.template().request * f64::from(to_create)
 }
 
 /// The replicas that each function can have now, and the CPU that is then still free. Functions take
 /// one pod each in turn.
 fn replicas_within(pool: Cores, targets: &[Target], settings: &[Setting]) -> (Vec<u32>, Cores) {
-    let reserved = |it: &Target| {
-        held_by_pods(it) + new_pods(it, it.workload.pods.len() as u32, it.workload.replicas)
-    };
     let mut free = pool - targets.iter().map(reserved).sum() + SLACK;
     let wanted = |at: usize| {
         settings[at].containers.min(targets[at].room_limit.as_ref().map_or(u32::MAX, |it| it.most))
@@ -50,7 +56,7 @@ fn replicas_within(pool: Cores, targets: &[Target], settings: &[Setting]) -> (Ve
     let mut growing = Vec::from_iter((0..targets.len()).filter(|at| targets[*at].hold.is_none()));
     while !growing.is_empty() {
         growing.retain(|&at| {
-            let pod = new_pods(&targets[at], 0, 1);
+            let pod = targets[at].workload.template().request;
             let grows = replicas[at] < wanted(at) && pod <= free;
             if grows {
                 (replicas[at], free) = (replicas[at] + 1, free - pod);
@@ -69,49 +75,66 @@ impl Guards {
         targets: &[Target],
         settings: &[Setting],
     ) -> Vec<GuardStep> {
-        self.0.retain(|name, _| {
-            targets.iter().any(|it| it.function.name == *name && it.hold.is_none())
-        });
+        let managed = || targets.iter().filter(|it| it.hold.is_none());
+        self.0.retain(|name, _| managed().any(|it| it.function.name == *name));
         let (replicas, mut free) = replicas_within(pool, targets, settings);
         let step = |((target, setting), replicas): ((&Target, &Setting), u32)| {
-            let Some(state) = state(target).filter(|_| target.hold.is_none()) else {
-                return GuardStep::default();
-            };
-            let growth = |request: Cores| {
-                state.pods.iter().map(move |pod| {
-                    (request - pod.request.max(pod.desired_request())).max(Cores::ZERO)
-                })
-            };
-            // With no room for the wanted size, the pods keep theirs, so that replicas can still be cut.
-            let may_resize = target.may_resize
-                && growth(setting.cpu).all(|more| more == Cores::ZERO || more <= free);
-            let request = if may_resize { setting.cpu } else { state.least_request() };
+            let state = state(target).filter(|_| target.hold.is_none())?;
             let guard = self.0.entry(target.function.name.clone()).or_default();
-            guard.rules = Rules {
-                quota: Some(
-                    held_by_pods(target)
-                        + new_pods(target, target.workload.replicas, replicas)
-                        + free.max(Cores::ZERO),
-                ),
-                kept: Vec::from_iter(target.shrink_hold.clone().map(|reason| (0, reason))),
-                ..Rules::within(vec![Some(Bounds {
-                    replicas: [replicas; 2],
-                    request: [request; 2],
-                })])
-            };
-            let sizing = Sizing { replicas, request, reason: Reason::new("load", "") };
-            let mut next = guard.step(&Decision(vec![Some(sizing)]), &target.observed);
-            for (pod, more) in state.pods.iter().zip(growth(request)) {
-                if next.actions.contains(&Action::Resize(0, pod.id, request)) {
-                    free = free - more;
-                }
-            }
-            let is_limited = target.room_limit.is_some();
-            if target.may_resize && !may_resize || replicas < setting.containers && !is_limited {
-                next.holds.insert(0, (0, Reason::new("quota", "The pool has no room for more.")));
-            }
-            next
+            Some(guard.step(target, state, (*setting, replicas), &mut free))
         };
-        targets.iter().zip(settings).zip(replicas).map(step).collect()
+        targets
+            .iter()
+            .zip(settings)
+            .zip(replicas)
+            .map(step)
+            .map(Option::unwrap_or_default)
+            .collect()
+    }
+}
+
+impl FunctionGuard {
+    /// The pool has room for `replicas` of the setting's. Pods that grow take their CPU from `free`.
+    fn step(
+        &mut self,
+        target: &Target,
+        state: &ServiceState,
+        (setting, replicas): (Setting, u32),
+        free: &mut Cores,
+    ) -> GuardStep {
+        let now = target.observed.time;
+        if state.pods.iter().flat_map(|pod| pod.resize).any(|it| now - it.since >= OVERDUE) {
+            self.no_growth_until = now + PAUSE_AFTER_REFUSAL;
+        }
+        let lacking = |pod: &PodState| (setting.cpu - held_by(pod)).max(Cores::ZERO);
+        let growth: Cores = state.pods.iter().map(lacking).sum();
+        let fits = growth <= free.max(Cores::ZERO);
+        let is_sized =
+            target.may_resize && (growth == Cores::ZERO || fits && now >= self.no_growth_until);
+        // The guard cuts no replicas until every pod has the decided size. So while the pods cannot
+        // grow, it is told the size of the smallest.
+        let smallest = state.pods.iter().map(|pod| pod.request).fold(setting.cpu, Cores::min);
+        let request = if is_sized { setting.cpu } else { smallest };
+        *free = *free - if is_sized { growth } else { Cores::ZERO };
+        let bounds = Bounds { replicas: [replicas; 2], request: [request; 2] };
+        let kept = Vec::from_iter(target.shrink_hold.clone().map(|reason| (0, reason)));
+        self.guard.rules = Rules { kept, ..Rules::within(vec![Some(bounds)]) };
+        let sizing = Sizing { replicas, request, reason: Reason::new("load", "") };
+        let mut next = self.guard.step(&Decision(vec![Some(sizing)]), &target.observed);
+        // That size is no reason to shrink the other pods to under the setting.
+        next.actions.retain_mut(|action| {
+            let Action::Resize(_, id, to) = action else { return true };
+            let Some(pod) = state.pods.iter().find(|it| it.id == *id && *to < it.request) else {
+                return true;
+            };
+            *to = to.max(setting.cpu);
+            *to < pod.request
+        });
+        if target.may_resize && !fits
+            || replicas < setting.containers && target.room_limit.is_none()
+        {
+            next.holds.insert(0, (0, Reason::new("quota", "The pool has no room for more.")));
+        }
+        next
     }
 }

@@ -110,16 +110,12 @@ async fn targets(
     spec: &ValidPool,
     step: &Step<'_>,
 ) -> Result<Option<Vec<Target>>, Fault> {
-    let read = async {
-        Ok::<_, ApiError>((
-            step.context.snapshot(&spec.sources.namespace).await?,
-            step.context.pools.read().await?,
-        ))
-    };
-    let ((_, snapshot), pools) = match read.await {
-        Err(error) if !error.is_refusal() => return Ok(None),
-        read => read.map_err(|error| ("WorkloadUnreadable", error.message))?,
-    };
+    let (cache, pools) = (&step.context.cache, &step.context.pools);
+    let (snapshot, pools) =
+        match tokio::try_join!(cache.snapshot(&spec.sources.namespace, &[]), pools.read()) {
+            Err(error) if !error.is_refusal() => return Ok(None),
+            read => read.map_err(|error| ("WorkloadUnreadable", error.message))?,
+        };
     let age = |it: &PoolObject| (it.creation_timestamp(), it.name_any());
     let older = pools
         .iter()

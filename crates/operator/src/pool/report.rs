@@ -35,7 +35,7 @@ pub(super) fn conditions(
             format!("There is no Deployment {absent}. {OTHERS_GO_ON}"),
         ),
     };
-    let fresh = match (reading.map(|it| &it.requests), names(|it| it.measured.is_none()).as_str()) {
+    let fresh = match (reading.map(|it| &it.requests), names(Target::lacks_metrics).as_str()) {
         (None, _) => (None, "Starting", "Waiting for the first metrics.".into()),
         (Some(Err(cause)), _) => (Some(false), "NoMetrics", cause.clone()),
         (_, "") => (Some(true), "Fresh", "Every function has metrics.".into()),

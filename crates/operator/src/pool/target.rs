@@ -159,6 +159,12 @@ impl Target {
         self.observed = observed;
     }
 
+    /// Whether its requests, or the CPU of its ready pods, are not measured.
+    pub fn lacks_metrics(&self) -> bool {
+        let is_stale = self.shrink_hold.as_ref().is_some_and(|it| it.code == "stale-data");
+        self.measured.is_none() || is_stale && self.workload.ready_pods() > 0
+    }
+
     pub fn scalable(&self) -> Scalable<'_> {
         let Self { function, workload, may_resize, room_limit, .. } = self;
         Scalable {

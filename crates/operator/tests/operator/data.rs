@@ -199,3 +199,11 @@ fn a_later_contradiction_stops_cuts_even_if_the_old_model_stays() {
     assert_eq!((world.replicas("api"), world.events("ModelRejected").len()), (before, 1));
     assert!(before > 2 && world.status()["state"] == "TwinContradicted");
 }
+
+#[test]
+fn on_a_contradicted_twin_more_pods_make_up_for_a_smaller_size() {
+    let world = World::new();
+    world.sources.trainings().slowdown = 2.0;
+    let api = json!({"mode": "ReplicasAndSize", "maxCpu": "250m"});
+    assert_eq!(world.settled(json!({"services": {"api": api}})).sizes("api"), [0.25; 16]);
+}

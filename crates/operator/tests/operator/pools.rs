@@ -269,3 +269,21 @@ fn on_a_full_node_it_adds_no_more_and_withdraws_its_pending_pods() {
     world.run(110);
     assert_eq!((world.replicas("api"), world.events("NoRoom").len()), (running, 1));
 }
+
+#[test]
+fn a_function_whose_pods_cannot_grow_keeps_their_size_and_still_scales_down() {
+    let functions = json!([{"name": "api", "durationMs": {"p50": 6, "p99": 18}, "minCpu": "500m"}]);
+    let mut world = world();
+    world.rate = 500.0;
+    let mut world = settled(world, json!({"mode": "ReplicasAndSize", "functions": functions}));
+    let before = world.sizes("api");
+    let evicted = world.pods("api").remove(0);
+    world.api.objects().delete("pods", evicted["metadata"]["name"].as_str().unwrap());
+    world.nodes.pending = Some("Infeasible");
+    world.run(200);
+    let sizes = world.sizes("api");
+    assert_eq!(sizes, [&before[1..], &[0.25]].concat());
+    world.rate = 20.0;
+    world.run(100);
+    assert!(world.sizes("api").len() < sizes.len(), "{sizes:?}");
+}

@@ -24,6 +24,9 @@ fn a_version_1_model_state_and_claim_are_taken_up() {
     world.run(60);
     assert_eq!((world.sources.trainings().count, world.events("StoreUnreadable")), (0, vec![]));
     assert!(world.capacity("api") > 2.6);
+    // That release did not check its twin, so this happens before any cut.
+    world.run(55);
+    world.assert_condition("TwinConfirmed", "TwinConfirmed", &[]);
     assert!(world.release(&[]));
     let mut hpa = crate::shop::hpa("api");
     hpa["spec"].as_object_mut().unwrap().remove("fieldOfANewerKubernetes");
