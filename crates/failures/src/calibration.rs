@@ -29,13 +29,9 @@ pub fn fit_scale(scores: &[Vec<f64>], classes: &[usize]) -> f64 {
 /// with its logit scale.
 pub fn pooled(classifiers: &[(&[Vec<f64>], f64)]) -> Vec<Vec<f64>> {
     let case = |at: usize| {
-        let each: Vec<Vec<f64>> = classifiers
-            .iter()
-            .map(|(scores, logit_scale)| softmax(&scores[at], *logit_scale))
-            .collect();
-        (0..each[0].len())
-            .map(|class| stats::mean(each.iter().map(|it| it[class])).max(MIN_PROBABILITY).ln())
-            .collect()
+        let each = Vec::from_iter(classifiers.iter().map(|(all, scale)| softmax(&all[at], *scale)));
+        let mean = |class: usize| stats::mean(each.iter().map(|it| it[class]));
+        (0..each[0].len()).map(|class| mean(class).max(MIN_PROBABILITY).ln()).collect()
     };
     (0..classifiers.first().map_or(0, |it| it.0.len())).map(case).collect()
 }

@@ -4,6 +4,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::hash;
 use tailfit_learn::Parameters;
+use tailfit_learn::file::{FileError, Opened};
 
 use crate::eegnet::{Activation, Architecture};
 use crate::minirocket::MiniRocket;
@@ -59,26 +60,20 @@ impl Classifier {
         dataset: &Dataset<'_>,
         seed: u64,
     ) -> Self {
-        let classifier =
+        let layout = dataset.layout;
+        let untrained =
             Self { method, activation, logit_scale: 1.0, parameters: Parameters::default() };
         let parameters = match method {
             Method::Forest => forest::train(dataset, seed),
             Method::Minirocket => MiniRocket::train(dataset, seed),
             Method::EegnetSe | Method::Eegnet => {
-                let new = if augments {
-                    warping::warped(dataset, hash::derive(seed, "warping"))
-                } else {
-                    Vec::new()
-                };
-                let more =
-                    new.iter().zip(&dataset.examples).map(|(case, (_, class))| (case, *class));
+                let new = augments.then(|| warping::warped(dataset, hash::derive(seed, "warping")));
+                let more = new.iter().flatten().zip(dataset.examples.iter().map(|it| it.1));
                 let examples = dataset.examples.iter().copied().chain(more).collect();
-                classifier
-                    .architecture(dataset.layout)
-                    .train(&Dataset { layout: dataset.layout, examples }, seed)
+                untrained.architecture(layout).train(&Dataset { layout, examples }, seed)
             }
         };
-        Self { parameters, ..classifier }
+        Self { parameters, ..untrained }
     }
 
     fn architecture(&self, layout: Layout) -> Architecture {
@@ -86,18 +81,14 @@ impl Classifier {
         Architecture { layout, has_excitation, activation: self.activation }
     }
 
-    /// Empty tensors to load a file into. `stored` gives the size of each tensor whose size does not follow from the
+    /// Empty tensors to load a file into. The file gives the size of each tensor whose size does not follow from the
     /// layout.
-    pub fn blank<E>(
-        &self,
-        layout: Layout,
-        stored: impl Fn(&str) -> Result<usize, E>,
-    ) -> Result<Parameters, E> {
+    pub fn blank(&self, layout: Layout, file: &Opened<'_>) -> Result<Parameters, FileError> {
         Ok(match self.method {
             Method::Forest => {
-                let zeros =
-                    forest::TENSORS.into_iter().map(|name| Ok((name, vec![0.0; stored(name)?])));
-                Parameters::of(zeros.collect::<Result<Vec<_>, E>>()?)
+                let size = |name| file.size_of(&format!("{}.{name}", self.method.name()));
+                let zeros = forest::TENSORS.into_iter().map(|it| Ok((it, vec![0.0; size(it)?])));
+                Parameters::of(zeros.collect::<Result<Vec<_>, FileError>>()?)
             }
             Method::Minirocket => MiniRocket::new(layout).1,
             Method::EegnetSe | Method::Eegnet => self.architecture(layout).parameters(),
@@ -106,14 +97,11 @@ impl Classifier {
 
     /// For each case, a logit for each class.
     pub fn scores(&self, layout: Layout, cases: &[&Case]) -> Vec<Vec<f64>> {
+        let weights = &self.parameters;
         let score_chunk = |cases: &[&Case]| match self.method {
-            Method::Forest => {
-                cases.iter().map(|it| forest::scores(&self.parameters, layout, it)).collect()
-            }
-            Method::Minirocket => MiniRocket::new(layout).0.scores(&self.parameters, cases),
-            Method::EegnetSe | Method::Eegnet => {
-                self.architecture(layout).scores(&self.parameters, cases)
-            }
+            Method::Forest => cases.iter().map(|it| forest::scores(weights, layout, it)).collect(),
+            Method::Minirocket => MiniRocket::new(layout).0.scores(weights, cases),
+            Method::EegnetSe | Method::Eegnet => self.architecture(layout).scores(weights, cases),
         };
         cases.par_chunks(CHUNK).flat_map_iter(score_chunk).collect()
     }

@@ -44,9 +44,7 @@ fn slope(series: &[f32]) -> f32 {
 mod tests {
     #[test]
     fn the_slope_of_a_line_is_its_own() {
-        assert_eq!(
-            [&[1.0, 3.0, 5.0, 7.0][..], &[2.0, 1.0], &[4.0]].map(super::slope),
-            [2.0, -1.0, 0.0]
-        );
+        let slopes = [&[1.0, 3.0, 5.0, 7.0][..], &[2.0, 1.0], &[4.0]].map(super::slope);
+        assert_eq!(slopes, [2.0, -1.0, 0.0]);
     }
 }

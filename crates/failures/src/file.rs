@@ -37,9 +37,7 @@ impl Model {
             return Err(FileError::Damaged("its sizes disagree".into()));
         }
         for classifier in &mut model.classifiers {
-            classifier.parameters = classifier.blank(layout, |name| {
-                opened.size_of(&format!("{}.{name}", classifier.method.name()))
-            })?;
+            classifier.parameters = classifier.blank(layout, &opened)?;
         }
         let classifiers =
             model.classifiers.iter_mut().map(|it| (it.method.name().into(), &mut it.parameters));

@@ -19,10 +19,8 @@ pub fn assign_folds(windows: &[Window], classes: &[usize], seed: u64) -> (Vec<us
         windows.iter().map(|it| (container(it), it.family.as_deref())).collect();
     let distinct: BTreeSet<_> = families.values().collect();
     let by_family = distinct.len() >= ENOUGH_FAMILIES && !distinct.contains(&None);
-    let groups = windows
-        .iter()
-        .map(|it| families[container(it)].filter(|_| by_family).unwrap_or(container(it)));
-    let groups: Vec<&str> = groups.collect();
+    let group = |name| families[name].filter(|_| by_family).unwrap_or(name);
+    let groups: Vec<&str> = windows.iter().map(container).map(group).collect();
 
     let mut counts: BTreeMap<usize, usize> = BTreeMap::new();
     classes.iter().for_each(|class| *counts.entry(*class).or_default() += 1);

@@ -41,22 +41,15 @@ pub fn train(dataset: &Dataset<'_>, seed: u64) -> Parameters {
     let rows: Vec<Vec<f32>> =
         dataset.examples.par_iter().map(|(it, _)| features(it, dataset.layout.steps)).collect();
     let column = |at: usize| rows.iter().map(|it| it[at]).collect();
-    let columns: Vec<Vec<f32>> = (0..rows.first().map_or(0, Vec::len)).map(column).collect();
-    let classes: Vec<usize> = dataset.examples.iter().map(|(_, class)| *class).collect();
+    let columns = &Vec::from_iter((0..rows.first().map_or(0, Vec::len)).map(column));
+    let classes = &Vec::from_iter(dataset.examples.iter().map(|(_, class)| *class));
     let (count, class_count) = (rows.len().min(MAX_BOOTSTRAP), dataset.layout.classes);
     let grow = |number: usize| {
         let mut random = random(hash::mix(seed, number as u64));
-        let mut drawn: Vec<usize> =
-            (0..count).map(|_| random.random_range(0..rows.len())).collect();
+        let mut drawn = Vec::from_iter((0..count).map(|_| random.random_range(0..rows.len())));
         let (smallest_leaf, tree) = (count.div_ceil(MOST_LEAVES), Tree::default());
-        let mut builder = TreeBuilder {
-            columns: &columns,
-            classes: &classes,
-            class_count,
-            smallest_leaf,
-            random,
-            tree,
-        };
+        let mut builder =
+            TreeBuilder { columns, classes, class_count, smallest_leaf, random, tree };
         builder.grow(&mut drawn, 0);
         builder.tree
     };
@@ -80,10 +73,8 @@ impl TreeBuilder<'_> {
             (is_mixed && depth < MAX_DEPTH).then(|| self.best_split(examples, &counts)).flatten();
         let Some((feature, threshold)) = split else {
             self.tree.nodes.push([LEAF, 0.0, (self.tree.leaves.len() / self.class_count) as f32]);
-            return self
-                .tree
-                .leaves
-                .extend(counts.iter().map(|it| *it as f32 / examples.len() as f32));
+            self.tree.leaves.extend(counts.iter().map(|it| *it as f32 / examples.len() as f32));
+            return;
         };
         let (own, column) = (self.tree.nodes.len(), &self.columns[feature]);
         examples.sort_by_key(|it| column[*it] > threshold);
@@ -103,9 +94,8 @@ impl TreeBuilder<'_> {
         while wanted > 0 && !untried.is_empty() && examples.len() >= 2 * self.smallest_leaf {
             let feature = untried.swap_remove(self.random.random_range(0..untried.len()));
             sorted.clear();
-            sorted.extend(
-                examples.iter().map(|it| (self.columns[feature][*it], self.classes[*it] as u32)),
-            );
+            let column = &self.columns[feature];
+            sorted.extend(examples.iter().map(|it| (column[*it], self.classes[*it] as u32)));
             sorted.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
             wanted -= usize::from(sorted[0].0 < sorted[sorted.len() - 1].0);
             let mut left = vec![0.0; counts.len()];
@@ -145,10 +135,9 @@ pub fn scores(parameters: &Parameters, layout: Layout, case: &Case) -> Vec<f64> 
     };
     let mut votes = vec![FLOOR; layout.classes];
     for shares in roots.iter().filter_map(shares) {
-        votes
-            .iter_mut()
-            .zip(shares)
-            .for_each(|(sum, it)| *sum += f64::from(*it) / roots.len() as f64);
+        for (sum, share) in votes.iter_mut().zip(shares) {
+            *sum += f64::from(*share) / roots.len() as f64;
+        }
     }
     votes.into_iter().map(f64::ln).collect()
 }

@@ -46,8 +46,7 @@ fn convolutions(steps: usize) -> Vec<Convolution> {
     let triples = (0..TAPS)
         .flat_map(|a| (a + 1..TAPS).flat_map(move |b| (b + 1..TAPS).map(move |c| [a, b, c])));
     let at_dilation = |(level, (dilation, biases)): (usize, (usize, usize))| {
-        let kernels = (level..).zip(triples.clone());
-        kernels.map(move |(turn, heavy_taps)| Convolution {
+        (level..).zip(triples.clone()).map(move |(turn, heavy_taps)| Convolution {
             heavy_taps,
             dilation,
             biases,
@@ -69,18 +68,14 @@ impl Convolution {
         padded.resize(steps + 2 * reach, 0.0);
         let chosen = channels.iter().filter(|it| **it >= 0.0);
         for series in chosen.filter_map(|it| case.values.chunks_exact(steps).nth(*it as usize)) {
-            padded[reach + unknown..]
-                .iter_mut()
-                .zip(&series[unknown..])
-                .for_each(|(sum, it)| *sum += it);
+            let sums = padded[reach + unknown..].iter_mut();
+            sums.zip(&series[unknown..]).for_each(|(sum, it)| *sum += it);
         }
         output.fill(0.0);
         for tap in 0..TAPS {
             let weight = if self.heavy_taps.contains(&tap) { 2.0 } else { -1.0 };
-            output
-                .iter_mut()
-                .zip(&padded[tap * self.dilation..])
-                .for_each(|(sum, it)| *sum += weight * it);
+            let shifted = &padded[tap * self.dilation..];
+            output.iter_mut().zip(shifted).for_each(|(sum, it)| *sum += weight * it);
         }
     }
 }
@@ -111,8 +106,7 @@ impl MiniRocket {
         let head_size = rocket.head.bias().end;
         parameters.values[head_size..].copy_from_slice(&[channels, biases].concat());
 
-        let mut features = Matrix::default();
-        features.reshape(examples.len(), FEATURES);
+        let mut features = Matrix::zeros(examples.len(), FEATURES);
         let rows = features.values_mut().par_chunks_exact_mut(FEATURES).zip(&examples);
         rows.for_each(|(row, (case, _))| row.copy_from_slice(&rocket.features(&parameters, case)));
         let classes: Vec<usize> = examples.iter().map(|it| it.1).collect();
@@ -154,11 +148,10 @@ impl MiniRocket {
     fn features(&self, parameters: &Parameters, case: &Case) -> Vec<f32> {
         let (mut features, mut padded, mut output) =
             (Vec::with_capacity(FEATURES), Vec::new(), vec![0.0; self.steps]);
-        let (channels, biases) = (parameters.named("channels"), parameters.named("biases"));
+        let channels = parameters.named("channels").chunks_exact(MOST_CHANNELS);
+        let biases = parameters.named("biases");
         wide!({
-            for (convolution, channels) in
-                self.convolutions.iter().zip(channels.chunks_exact(MOST_CHANNELS))
-            {
+            for (convolution, channels) in self.convolutions.iter().zip(channels) {
                 convolution.apply(case, channels, &mut padded, &mut output);
                 let margin =
                     if convolution.is_padded { 0 } else { TAPS / 2 * convolution.dilation };

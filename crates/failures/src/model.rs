@@ -80,11 +80,7 @@ impl Model {
     }
 
     pub(crate) fn layout(&self) -> Layout {
-        Layout {
-            channels: self.channels.len(),
-            steps: self.preprocessor.steps,
-            classes: self.labels.len(),
-        }
+        Layout { channels: self.channels.len(), steps: self.steps(), classes: self.labels.len() }
     }
 
     /// Channels are matched by name, in any order and letter case.
@@ -108,14 +104,9 @@ impl Model {
         let cases: Vec<&Case> = cases.iter().collect();
         let scores: Vec<_> =
             self.classifiers.iter().map(|it| it.scores(self.layout(), &cases)).collect();
-        let classifiers = scores
-            .iter()
-            .zip(&self.classifiers)
-            .map(|(scores, it)| (scores.as_slice(), it.logit_scale));
-        pooled(&Vec::from_iter(classifiers))
-            .iter()
-            .map(|it| softmax(it, self.logit_scale))
-            .collect()
+        let scales = self.classifiers.iter().map(|it| it.logit_scale);
+        let mixed = pooled(&Vec::from_iter(scores.iter().map(Vec::as_slice).zip(scales)));
+        mixed.iter().map(|it| softmax(it, self.logit_scale)).collect()
     }
 
     /// For each window, the probability of each label.
@@ -138,9 +129,8 @@ impl Model {
         let is_due = |at: &usize| {
             self.thresholds.get(&self.labels[*at]).is_some_and(|it| probabilities[*at] >= *it)
         };
-        (0..self.labels.len())
-            .filter(is_due)
-            .max_by(|a, b| probabilities[*a].total_cmp(&probabilities[*b]))
+        let due = (0..self.labels.len()).filter(is_due);
+        due.max_by(|a, b| probabilities[*a].total_cmp(&probabilities[*b]))
     }
 
     /// For each window, the channels that contribute most to the label whose index `classes` gives.
@@ -165,14 +155,12 @@ impl Model {
         let drivers = |(at, whole): (usize, f64)| {
             let losses = without.iter().map(|it| (whole - it[at]).max(0.0));
             let sum: f64 = losses.clone().sum();
-            let each = losses
-                .zip(&self.channels)
-                .map(|(loss, it)| Driver { channel: it.clone(), share: loss / sum.max(1e-9) });
+            let shares = losses.map(|loss| loss / sum.max(1e-9)).zip(self.channels.clone());
+            let each = shares.map(|(share, channel)| Driver { channel, share });
             let mut drivers: Vec<Driver> = each.filter(|it| it.share > 0.0).collect();
             drivers.sort_by(|a, b| b.share.total_cmp(&a.share));
-            drivers.truncate(
-                drivers.partition_point(|it| it.share >= LEAST_SHARE).clamp(1, MOST_DRIVERS),
-            );
+            let large = drivers.partition_point(|it| it.share >= LEAST_SHARE);
+            drivers.truncate(large.clamp(1, MOST_DRIVERS));
             drivers
         };
         Ok(log_odds(&cases).into_iter().enumerate().map(drivers).collect())

@@ -54,10 +54,8 @@ impl Preprocessor {
             [mean, if deviation > 1e-9 * mean.abs() { deviation } else { mean.abs().max(1.0) }]
         };
         let longest = windows.iter().map(Window::steps).max().unwrap_or(0);
-        Self {
-            steps: longest.clamp(FEWEST_STEPS, MOST_STEPS),
-            scales: (0..channels).map(scale).collect(),
-        }
+        let steps = longest.clamp(FEWEST_STEPS, MOST_STEPS);
+        Self { steps, scales: (0..channels).map(scale).collect() }
     }
 
     /// `series` must be in the order of `scales`. A series with no value at all is filled with its channel's mean.
@@ -70,9 +68,8 @@ impl Preprocessor {
             let recent = &series[end.saturating_sub(self.steps)..end];
             let start = case.values.len();
             case.values.resize(start + self.steps - recent.len(), f32::NAN);
-            case.values.extend(
-                recent.iter().map(|it| compress_outlier((f64::from(*it) - mean) / deviation)),
-            );
+            let standardised = recent.iter().map(|it| (f64::from(*it) - mean) / deviation);
+            case.values.extend(standardised.map(compress_outlier));
             fill(&mut case.values[start..]);
             case.length = case.length.max(recent.len());
         }

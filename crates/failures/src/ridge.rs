@@ -14,8 +14,7 @@ const LEAST_VARIANCE: f32 = 1e-4;
 /// number of examples.
 pub fn fit(head: &Dense, mut features: Matrix, classes: &[usize], values: &mut [f32]) {
     let (scales, count, width) = (standardise(&mut features), classes.len(), head.bias().len());
-    let mut targets = Matrix::default();
-    targets.reset(count, width);
+    let mut targets = Matrix::zeros(count, width);
     classes.iter().enumerate().for_each(|(row, class)| targets.row_mut(row)[*class] = TARGET);
     let levels = centre(&mut targets);
     // The weights are a sum of the examples, each times its share.
@@ -44,9 +43,8 @@ pub fn fit(head: &Dense, mut features: Matrix, classes: &[usize], values: &mut [
 
 /// Solves `apply(x) = residual` for each column, by conjugate gradients.
 fn solve(mut residual: Matrix, mut apply: impl FnMut(&Matrix, &mut Matrix)) -> Matrix {
-    let (mut solution, mut direction, mut applied) =
-        (Matrix::default(), residual.clone(), Matrix::default());
-    solution.reset(residual.rows(), residual.columns());
+    let mut solution = Matrix::zeros(residual.rows(), residual.columns());
+    let (mut direction, mut applied) = (residual.clone(), Matrix::default());
     let first = dots(&residual, &residual);
     let ratios = |above: &[f32], below: &[f32], sign: f32| {
         Vec::from_iter(above.iter().zip(below).map(|(a, b)| sign * a / b.max(1e-20)))
@@ -60,10 +58,8 @@ fn solve(mut residual: Matrix, mut apply: impl FnMut(&Matrix, &mut Matrix)) -> M
         let curvature = dots(&direction, &applied);
         add_scaled(&mut solution, &direction, &ratios(&squares, &curvature, 1.0));
         add_scaled(&mut residual, &applied, &ratios(&squares, &curvature, -1.0));
-        let (before, earlier) = (
-            std::mem::replace(&mut squares, dots(&residual, &residual)),
-            std::mem::replace(&mut direction, residual.clone()),
-        );
+        let before = std::mem::replace(&mut squares, dots(&residual, &residual));
+        let earlier = std::mem::replace(&mut direction, residual.clone());
         add_scaled(&mut direction, &earlier, &ratios(&squares, &before, 1.0));
     }
     solution
@@ -73,19 +69,16 @@ fn solve(mut residual: Matrix, mut apply: impl FnMut(&Matrix, &mut Matrix)) -> M
 fn dots(left: &Matrix, right: &Matrix) -> Vec<f32> {
     let mut sums = vec![0.0; left.columns()];
     for row in 0..left.rows() {
-        sums.iter_mut()
-            .zip(left.row(row).iter().zip(right.row(row)))
-            .for_each(|(sum, (a, b))| *sum += a * b);
+        let products = left.row(row).iter().zip(right.row(row)).map(|(a, b)| a * b);
+        sums.iter_mut().zip(products).for_each(|(sum, product)| *sum += product);
     }
     sums
 }
 
 /// Adds `other` to `sum`, with a separate factor for each column.
 fn add_scaled(sum: &mut Matrix, other: &Matrix, factors: &[f32]) {
-    sum.values_mut()
-        .iter_mut()
-        .zip(other.values().iter().zip(factors.iter().cycle()))
-        .for_each(|(sum, (it, factor))| *sum += it * factor);
+    let scaled = other.values().iter().zip(factors.iter().cycle()).map(|(it, factor)| it * factor);
+    sum.values_mut().iter_mut().zip(scaled).for_each(|(sum, it)| *sum += it);
 }
 
 /// Subtracts each column's mean, and returns the means.
@@ -124,9 +117,8 @@ mod tests {
         fit(&head, features.clone(), &[0, 0, 1, 1], &mut parameters.values);
         head.forward(&parameters.values, &features, &mut scores);
         let expected = [6.0, 2.0, 6.0, 2.0, 2.0, 6.0, 2.0, 6.0];
-        assert!(
-            scores.values().iter().zip(expected).all(|(own, it)| (own - it).abs() < 1e-3),
-            "{scores:?}"
-        );
+        let is_close =
+            scores.values().iter().zip(expected).all(|(own, it)| (own - it).abs() < 1e-3);
+        assert!(is_close, "{scores:?}");
     }
 }

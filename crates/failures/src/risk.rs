@@ -46,10 +46,8 @@ pub fn enough_memory(run: &ContainerRun) -> Option<Mebibytes> {
     let &(start, earlier) = known.iter().find(|(at, _)| at + GROWTH_STEPS >= end)?;
     let growth = (last - earlier).max(Mebibytes::ZERO) / (end - start).max(1) as f64;
     let peak = known.iter().map(|it| it.1).fold(limit, Mebibytes::max);
-    Some(
-        MEMORY_STEP
-            * ((peak * HEADROOM).max(last + growth * HEADROOM_STEPS as f64) / MEMORY_STEP).ceil(),
-    )
+    let needed = (peak * HEADROOM).max(last + growth * HEADROOM_STEPS as f64);
+    Some(MEMORY_STEP * (needed / MEMORY_STEP).ceil())
 }
 
 /// Training windows never include the last steps before a kill, so no model has seen them. This rule covers those
@@ -57,12 +55,9 @@ pub fn enough_memory(run: &ContainerRun) -> Option<Mebibytes> {
 fn is_nearing_limit(run: &ContainerRun) -> bool {
     let steps = run.steps();
     let limit = run.limit_at(steps).map_or(f32::NAN, |it| it.bytes() as f32);
-    let recent = run.slots[steps.saturating_sub(TREND_STEPS + 1)..]
-        .iter()
-        .map(|it| it.memory_rss / limit)
-        .enumerate()
-        .filter(|it| !it.1.is_nan());
-    match Vec::from_iter(recent)[..] {
+    let recent = &run.slots[steps.saturating_sub(TREND_STEPS + 1)..];
+    let shares = recent.iter().map(|it| it.memory_rss / limit).enumerate();
+    match Vec::from_iter(shares.filter(|it| !it.1.is_nan()))[..] {
         [(start, first), _, .., (end, last)] => {
             last >= NEAR_SHARE && last + (last - first) / (end - start) as f32 * AHEAD_STEPS >= 1.0
         }
@@ -73,16 +68,18 @@ fn is_nearing_limit(run: &ContainerRun) -> bool {
 impl Risk {
     /// What the user should do, if there is a warning.
     pub fn advice(&self) -> Option<String> {
-        Some(match (self.warning.as_deref()?, self.limit.zip(self.needed)) {
-(OUT_OF_MEMORY, Some((Mebibytes(limit), Mebibytes(needed)))) => format!("Raise its memory limit from {limit:.0}Mi to {needed:.0}Mi. If it leaks, that only buys time."),
+        let advice = match (self.warning.as_deref()?, self.limit.zip(self.needed)) {
+            (OUT_OF_MEMORY, Some((Mebibytes(limit), Mebibytes(needed)))) => &format!(
+                "Raise its memory limit from {limit:.0}Mi to {needed:.0}Mi. If it leaks, that only buys time."
+            ),
             (OUT_OF_MEMORY, None) => {
-                "It has no memory limit. Set its memory request to what it uses, or give its node more memory.".into()
+                "It has no memory limit. Set its memory request to what it uses, or give its node more memory."
             }
             _ => {
                 "A restart is unlikely to help. Look at its logs, its input and its configuration."
-                    .into()
             }
-        })
+        };
+        Some(advice.into())
     }
 }
 
@@ -105,9 +102,8 @@ impl Model {
             self.drivers(&warned, &Vec::from_iter(warnings.iter().flatten().copied()))?.into_iter();
         let risk = |((run, all), warning): ((&ContainerRun, Vec<f64>), Option<usize>)| {
             let drivers = warning.and_then(|_| drivers.next()).unwrap_or_default();
-            let warning = warning
-                .map(|it| self.labels[it].clone())
-                .or_else(|| is_nearing_limit(run).then(|| OUT_OF_MEMORY.into()));
+            let by_trend = || is_nearing_limit(run).then(|| OUT_OF_MEMORY.into());
+            let warning = warning.map(|it| self.labels[it].clone()).or_else(by_trend);
             let labelled = self.labels.iter().cloned().zip(all);
             Risk {
                 namespace: run.namespace.clone(),

@@ -17,10 +17,8 @@ const BINS: usize = 10;
 
 /// Each window's label.
 pub fn truth(windows: &[Window]) -> Result<Vec<&str>, DataError> {
-    windows
-        .iter()
-        .map(|it| it.label.as_deref().ok_or_else(|| DataError::Unlabelled(it.id.clone())))
-        .collect()
+    let unlabelled = |it: &Window| DataError::Unlabelled(it.id.clone());
+    windows.iter().map(|it| it.label.as_deref().ok_or_else(|| unlabelled(it))).collect()
 }
 
 /// The labels that are failures. If no label is harmless, the data is not about failures, and the result is empty.
@@ -128,13 +126,10 @@ impl ContainerScores {
 
     /// Counts containers. A container gets a warning once any of its windows reaches `threshold`.
     pub fn tally(&self, threshold: f64) -> Tally {
-        let count =
-            |matches: &dyn Fn(&&ContainerScore) -> bool| self.0.iter().filter(matches).count();
-        Tally {
-            actual: count(&|it| it.failed),
-            caught: count(&|it| it.failed && it.max_score >= threshold),
-            false_alarms: count(&|it| !it.failed && it.max_score >= threshold),
-        }
+        let warned = self.0.iter().filter(|it| it.max_score >= threshold);
+        let caught = warned.clone().filter(|it| it.failed).count();
+        let actual = self.0.iter().filter(|it| it.failed).count();
+        Tally { actual, caught, false_alarms: warned.count() - caught }
     }
 
     /// The median time from the first warning to the failure.
@@ -142,11 +137,8 @@ impl ContainerScores {
         let first = |it: &ContainerScore| {
             it.leads.iter().filter(|it| it.0 >= threshold).map(|it| it.1.0).reduce(f64::max)
         };
-        stats::quantile(
-            &mut Vec::from_iter(self.0.iter().filter(|it| it.failed).filter_map(first)),
-            0.5,
-        )
-        .map(Millis)
+        let mut leads = Vec::from_iter(self.0.iter().filter(|it| it.failed).filter_map(first));
+        stats::quantile(&mut leads, 0.5).map(Millis)
     }
 
     /// Each threshold that makes a difference, from the highest, with its tally.
@@ -199,9 +191,8 @@ impl Answers<'_> {
     pub fn confusion(&self) -> Confusion {
         let labels: BTreeSet<&String> = self.pairs().map(|it| it.0).chain(self.labels).collect();
         let labels: Vec<String> = labels.into_iter().cloned().collect();
-        let (mut counts, place) = (vec![vec![0; labels.len()]; labels.len()], |own| {
-            labels.partition_point(|it| it < own)
-        });
+        let mut counts = vec![vec![0; labels.len()]; labels.len()];
+        let place = |own| labels.partition_point(|it| it < own);
         self.pairs().for_each(|(truth, predicted, _)| counts[place(truth)][place(predicted)] += 1);
         Confusion { labels, counts }
     }
@@ -224,9 +215,7 @@ impl Answers<'_> {
     }
 
     pub(crate) fn thresholds(&self) -> BTreeMap<String, f64> {
-        failures(self.labels)
-            .into_iter()
-            .filter_map(|it| Some((it.into(), self.suspicions(it).threshold()?)))
-            .collect()
+        let entry = |it: &str| Some((it.into(), self.suspicions(it).threshold()?));
+        failures(self.labels).into_iter().filter_map(entry).collect()
     }
 }

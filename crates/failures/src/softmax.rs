@@ -12,10 +12,8 @@ pub fn softmax(scores: &[f64], logit_scale: f64) -> Vec<f64> {
 
 /// The index of the largest probability. The first wins a tie.
 pub fn likeliest(probabilities: &[f64]) -> usize {
-    (0..probabilities.len())
-        .rev()
-        .max_by(|a, b| probabilities[*a].total_cmp(&probabilities[*b]))
-        .unwrap_or(0)
+    let last_first = probabilities.iter().enumerate().rev();
+    last_first.max_by(|a, b| a.1.total_cmp(b.1)).map_or(0, |(index, _)| index)
 }
 
 pub fn rows(scores: &Matrix) -> impl Iterator<Item = Vec<f64>> {

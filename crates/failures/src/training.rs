@@ -1,6 +1,6 @@
 //! Trains a model: fits its classifiers, chooses among them, calibrates them, and sets the warning thresholds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use rayon::prelude::*;
 use tailfit_core::progress::Progress;
@@ -55,16 +55,12 @@ struct TrainingRun<'a> {
 /// The classes of `data` in order, if a model can be trained on it.
 pub fn labels(data: &Sequences) -> Result<Vec<String>, DataError> {
     let truth = score::truth(&data.windows)?;
-    let labels: Vec<String> =
-        BTreeSet::from_iter(&truth).into_iter().map(|it| it.to_string()).collect();
-    match &labels[..] {
-        [] | [_] => return Err(DataError::OneClass(labels.concat())),
-        _ if labels.len() > MOST_CLASSES => {
-            return Err(DataError::Classes(labels.len(), MOST_CLASSES));
-        }
-        _ => {}
+    let labels = Vec::from_iter(BTreeSet::from_iter(truth).into_iter().map(String::from));
+    match labels.len() {
+        0 | 1 => Err(DataError::OneClass(labels.concat())),
+        2..=MOST_CLASSES => Ok(labels),
+        count => Err(DataError::Classes(count, MOST_CLASSES)),
     }
-    Ok(labels)
 }
 
 impl TrainingConfig {
@@ -83,31 +79,25 @@ impl TrainingConfig {
     pub fn train(&self, data: &Sequences, progress: &dyn Progress) -> Result<Trained, DataError> {
         let (labels, truth) = (labels(data)?, score::truth(&data.windows)?);
         let preprocessor = Preprocessor::fit(&data.windows, data.channels.len());
-        let layout = Layout {
-            channels: data.channels.len(),
-            steps: preprocessor.steps,
-            classes: labels.len(),
-        };
         let case = |it: &Window| preprocessor.case(it.series.iter().map(Vec::as_slice));
         let class = |own: &&str| labels.partition_point(|it| it.as_str() < *own);
         let cases = data.windows.iter().map(case).collect();
         let classes = truth.iter().map(class).collect();
-        let trainer = TrainingRun { config: self, layout, cases, classes, progress };
-        let (channels, slot, (classifiers, thresholds)) =
-            (data.channels.clone(), data.slot, Default::default());
         let mut model = Model {
-            channels,
+            channels: data.channels.clone(),
             labels,
-            slot,
-            thresholds,
+            slot: data.slot,
+            thresholds: BTreeMap::new(),
             preprocessor,
-            classifiers,
+            classifiers: Vec::new(),
             logit_scale: 1.0,
         };
+        let trainer =
+            TrainingRun { config: self, layout: model.layout(), cases, classes, progress };
         let (folds, by_family) = assign_folds(&data.windows, &trainer.classes, self.seed);
         if !self.validates || folds.iter().all(|it| *it == 0) {
             let first = self.methods.first();
-            model.classifiers.extend(first.map(|it| trainer.classifier(*it, |_| true, FOLDS)));
+            model.classifiers.extend(first.map(|it| trainer.classifier(*it, &folds, FOLDS)));
             return Ok(Trained { model, candidates: Vec::new(), left_out: None, by_family });
         }
 
@@ -119,7 +109,7 @@ impl TrainingConfig {
         let mixed = pooled(&Vec::from_iter(chosen.iter().map(|it| calibrated[*it])));
         let classifier = |at: &usize| Classifier {
             logit_scale: calibrated[*at].1,
-            ..trainer.classifier(self.methods[*at], |_| true, FOLDS)
+            ..trainer.classifier(self.methods[*at], &folds, FOLDS)
         };
         model.classifiers = chosen.par_iter().map(classifier).collect();
         model.logit_scale = fit_scale(&mixed, &trainer.classes);
@@ -137,18 +127,12 @@ impl TrainingConfig {
 }
 
 impl TrainingRun<'_> {
-    fn classifier(
-        &self,
-        method: Method,
-        is_in_training: impl Fn(usize) -> bool,
-        number: usize,
-    ) -> Classifier {
-        let rows = (0..self.cases.len()).filter(|it| is_in_training(*it));
-        let dataset = Dataset {
-            layout: self.layout,
-            examples: rows.map(|it| (&self.cases[it], self.classes[it])).collect(),
-        };
-        let seed = hash::mix(hash::derive(self.config.seed, method.name()), number as u64);
+    /// Trains on the cases outside the fold `held_out`. No case is in the fold `FOLDS`, so that trains on all.
+    fn classifier(&self, method: Method, folds: &[usize], held_out: usize) -> Classifier {
+        let rows = (0..self.cases.len()).filter(|it| folds[*it] != held_out);
+        let examples = rows.map(|it| (&self.cases[it], self.classes[it])).collect();
+        let dataset = Dataset { layout: self.layout, examples };
+        let seed = hash::mix(hash::derive(self.config.seed, method.name()), held_out as u64);
         let classifier =
             Classifier::train(method, self.config.activation, self.config.augments, &dataset, seed);
         self.progress.step();
@@ -160,9 +144,7 @@ impl TrainingRun<'_> {
         let fold = |fold: usize| {
             let own: Vec<&Case> =
                 self.cases.iter().zip(folds).filter(|it| *it.1 == fold).map(|it| it.0).collect();
-            self.classifier(method, |it| folds[it] != fold, fold)
-                .scores(self.layout, &own)
-                .into_iter()
+            self.classifier(method, folds, fold).scores(self.layout, &own).into_iter()
         };
         let mut by_fold: Vec<_> =
             (0..=folds.iter().copied().max().unwrap_or(0)).into_par_iter().map(fold).collect();

@@ -42,10 +42,8 @@ impl Shapes {
         let mut costs = vec![f32::INFINITY; steps * (2 * band + 1)];
         let best_before = |costs: &[f32], own: usize, theirs: usize| {
             let back = |(a, b): (usize, usize)| Some((own.checked_sub(a)?, theirs.checked_sub(b)?));
-            let near = [(1, 1), (1, 0), (0, 1)]
-                .into_iter()
-                .filter_map(back)
-                .filter(|(a, b)| a.abs_diff(*b) <= band);
+            let before = [(1, 1), (1, 0), (0, 1)].into_iter().filter_map(back);
+            let near = before.filter(|(a, b)| a.abs_diff(*b) <= band);
             near.map(|(a, b)| (costs[cell(a, b)], (a, b))).min_by(|a, b| a.0.total_cmp(&b.0))
         };
         for own in 0..steps {
@@ -75,10 +73,8 @@ fn along(case: &Case, path: &[usize], steps: usize) -> Case {
         let [before, after] = [place.floor(), place.ceil()].map(|it| series[path[it as usize]]);
         before + (after - before) * place.fract()
     };
-    let values = case
-        .values
-        .chunks_exact(steps)
-        .flat_map(|series| (0..steps).map(move |it| read(series, place(it))));
+    let channels = case.values.chunks_exact(steps);
+    let values = channels.flat_map(|series| (0..steps).map(move |it| read(series, place(it))));
     Case { values: values.collect(), length: steps }
 }
 

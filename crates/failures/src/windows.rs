@@ -40,18 +40,15 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
     let (stride, horizon, mut windows) = (lead.div_ceil(2).max(1), horizon(lead), Vec::new());
     for run in &history.runs {
         let Some(longest) = run.steps().checked_sub(FEWEST_STEPS) else { continue };
-        let ending = (lead..=horizon.min(longest))
-            .step_by(stride)
-            .filter_map(|it| Some((it, run.end.as_deref()?)));
+        let last_leads = (lead..=horizon.min(longest)).step_by(stride);
+        let ending = last_leads.filter_map(|it| Some((it, run.end.as_deref()?)));
         let first = stride
             + if run.end.as_deref() == Some(COMPLETED) { horizon } else { GRACE_LEADS * lead };
         let running = (first..=longest)
             .step_by(stride.max((longest + 1).saturating_sub(first).div_ceil(MOST_RUNNING)));
         // Without these, only containers that die young would have short windows.
-        let young = YOUNG_AGES
-            .iter()
-            .filter(|_| longest > first + stride * MOST_RUNNING)
-            .filter_map(|age| run.steps().checked_sub(*age));
+        let ages = YOUNG_AGES.iter().filter(|_| longest > first + stride * MOST_RUNNING);
+        let young = ages.filter_map(|age| run.steps().checked_sub(*age));
         let running = running.chain(young.filter(|it| *it >= first));
         let leads: BTreeMap<usize, &str> = ending.chain(running.map(|it| (it, RUNNING))).collect();
         for (left, label) in leads.into_iter().rev() {
@@ -72,11 +69,8 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
 }
 
 fn sequences(history: &History, windows: Vec<Window>) -> Sequences {
-    Sequences {
-        channels: ContainerRun::CHANNELS.map(Into::into).into(),
-        slot: Some(history.slot),
-        windows,
-    }
+    let channels = ContainerRun::CHANNELS.map(Into::into).into();
+    Sequences { channels, slot: Some(history.slot), windows }
 }
 
 /// The containers that run now, and the last `steps` of each.

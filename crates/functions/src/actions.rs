@@ -12,7 +12,7 @@ use tailfit_core::{
 };
 
 /// A memory size counts as measured after this many warm runs.
-pub const FEWEST_RUNS: usize = 5;
+const FEWEST_RUNS: usize = 5;
 /// The time-out is lowered only after this many successful runs.
 const RUNS_FOR_TIMEOUT: usize = 100;
 const TIMEOUT_MULTIPLE: f64 = 3.0;
@@ -143,26 +143,23 @@ impl<'a> Action<'a> {
     }
 
     fn memory(&self, present: Mebibytes, objective: Millis) -> (Mebibytes, String) {
-        let failed_now = self.size(present).map_or(0.0, |it| it.failed_share);
-        let too_small = self.sizes.iter().rfind(|it| it.out_of_memory > 0);
-        let proven = || {
-            self.sizes.iter().filter(|it| {
-                it.is_proven()
-                    && it.failed_share <= failed_now + MORE_FAILURES
-                    && too_small.is_none_or(|small| it.memory > small.memory)
-            })
-        };
-        let is_fast = |it: &&Size| it.warm_quantile(0.99).is_some_and(|it| it <= objective);
-        let cheapest = proven().filter(is_fast).min_by(|a, b| a.price().total_cmp(&b.price()));
         let own = self.size(present);
+        let failed_now = own.map_or(0.0, |it| it.failed_share);
+        let too_small = self.sizes.iter().rfind(|it| it.out_of_memory > 0);
+        let proven = self.sizes.iter().filter(|it| {
+            it.is_proven()
+                && it.failed_share <= failed_now + MORE_FAILURES
+                && too_small.is_none_or(|small| it.memory > small.memory)
+        });
+        let is_fast = |it: &&Size| it.warm_quantile(0.99).is_some_and(|it| it <= objective);
+        let cheapest =
+            proven.clone().filter(is_fast).min_by(|a, b| a.price().total_cmp(&b.price()));
         if let Some(own) = own.filter(|it| it.out_of_memory > 0) {
             let doubled = (present * 2.0).min(STOCK_MOST.memory).max(present);
             let memory = cheapest.map_or(doubled, |it| it.memory);
             let rest = if memory > present { "" } else { ", and a stock OpenWhisk allows no more" };
-            return (
-                memory,
-                format!("{} ran out of memory{rest}.", counted(own.out_of_memory, "run")),
-            );
+            let runs = counted(own.out_of_memory, "run");
+            return (memory, format!("{runs} ran out of memory{rest}."));
         }
         let Some(own) = own.filter(|it| it.is_proven()) else {
             return (present, format!("This memory limit has fewer than {FEWEST_RUNS} warm runs."));
@@ -177,9 +174,7 @@ impl<'a> Action<'a> {
                 let cost = format!("A warm run at {size:.0} MB costs {saving:.0}% less");
                 (best.memory, format!("{cost}, and meets the objective."))
             }
-            Some(_) if proven().count() == 1 => {
-                (present, "No other size has been measured.".into())
-            }
+            Some(_) if proven.count() == 1 => (present, "No other size has been measured.".into()),
             Some(_) => (present, "No measured size is much cheaper.".into()),
         }
     }

@@ -47,22 +47,14 @@ pub fn ensure(pool: &Pool) -> Vec<Family<'static>> {
     let family = |(slow, keep_alive): (f64, _)| -> Family<'static> {
         Box::new(move |knob| {
             let spare = between(0.05, 8.0, knob);
-            let shares = if slow.is_finite() {
-                format!("shares rise at {slow} × the runtime")
-            } else {
-                "fixed shares".into()
-            };
+            let rising = format!("shares rise at {slow} × the runtime");
+            let shares = if slow.is_finite() { &rising } else { "fixed shares" };
             let setting = format!("{spare} × √busy spare, {shares}, keep-alive {keep_alive}");
             (Box::new(Ensure::new(capacity, spare, slow, keep_alive)), setting)
         })
     };
-    [
-        (Ensure::USUAL_SLOW, Ensure::USUAL_KEEP_ALIVE),
-        (2.0, BRIEF_KEEP_ALIVE),
-        (f64::INFINITY, BRIEF_KEEP_ALIVE),
-    ]
-    .map(family)
-    .into()
+    let published = (Ensure::USUAL_SLOW, Ensure::USUAL_KEEP_ALIVE);
+    [published, (2.0, BRIEF_KEEP_ALIVE), (f64::INFINITY, BRIEF_KEEP_ALIVE)].map(family).into()
 }
 
 /// Knative, tuned by its target, with and without scale to zero.
@@ -127,11 +119,10 @@ impl Comparison<'_> {
     /// returns every setting that was tried.
     pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Trial>) {
         let trial = |candidate, seed| match (Self { seed, ..*self }).play(candidate) {
-            Ok(Outcome { setting, score, .. }) => Trial {
-                setting,
-                core_hours: self.core_hours(score.cpu()),
-                attainment: score.attainment(),
-            },
+            Ok(Outcome { setting, score, .. }) => {
+                let core_hours = self.core_hours(score.cpu());
+                Trial { setting, core_hours, attainment: score.attainment() }
+            }
             // The final run of the chosen setting reports this error.
             Err(error) => Trial { setting: error.to_string(), core_hours: 0.0, attainment: 0.0 },
         };

@@ -62,9 +62,8 @@ impl Function {
 
     /// The mean CPU use of one container, if `load` of the `containers` are busy.
     pub(crate) fn use_of_one(&self, load: f64, containers: u32) -> Cores {
-        Cores::from_millicores(
-            Cores(load * self.cpu_fraction / f64::from(containers.max(1))).millicores(),
-        )
+        let exact = Cores(load * self.cpu_fraction / f64::from(containers.max(1)));
+        Cores::from_millicores(exact.millicores())
     }
 
     pub(crate) fn column(&self, workload: &LoadProfile) -> Option<usize> {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use tailfit_core::{Cores, LoadProfile, Mebibytes, Millis, stats};
+use tailfit_core::{Cores, LoadProfile, MINUTE, Mebibytes, Millis, stats};
 
 use crate::platform::{Platform, TIMEOUT, Totals};
 use crate::{Controller, Pool, PoolError};
@@ -62,8 +62,7 @@ impl Score {
 
 /// The time between two points of a timeline. It is whole minutes, so that every controller's period divides it.
 pub fn timeline_step(workload: &LoadProfile) -> Millis {
-    let minute = Millis::from_seconds(60.0);
-    minute * (workload.end / minute / TIMELINE_POINTS).ceil().max(1.0)
+    MINUTE * (workload.end / MINUTE / TIMELINE_POINTS).ceil().max(1.0)
 }
 
 /// Replays `workload` under `controller`. The same seed gives every controller the same requests.

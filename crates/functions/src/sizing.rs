@@ -19,8 +19,7 @@ fn demand(function: &Function, rate: Rps) -> (Cores, Mebibytes) {
 impl Pool {
     /// The most CPU, and the most memory, that the functions need at any one time.
     pub fn peak_demand(&self, workload: &LoadProfile) -> (Cores, Mebibytes) {
-        let columns: Vec<Option<usize>> =
-            self.functions.iter().map(|it| it.column(workload)).collect();
+        let columns = Vec::from_iter(self.functions.iter().map(|it| it.column(workload)));
         let at = |rates: &[Rps]| {
             let rates = columns.iter().map(|column| column.map_or(Rps::ZERO, |at| rates[at]));
             let each = self.functions.iter().zip(rates).map(|(it, rate)| demand(it, rate));

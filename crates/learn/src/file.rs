@@ -120,10 +120,9 @@ impl<'a> Opened<'a> {
             if stored.dtype() != Dtype::F32 || stored.shape() != tensor.shape {
                 return Err(damaged(format!("{} has the wrong shape", tensor.name)));
             }
-            let values =
-                stored.data().as_chunks::<4>().0.iter().map(|bytes| f32::from_le_bytes(*bytes));
             let slots = parameters.values[tensor.range].iter_mut();
-            slots.zip(values).for_each(|(slot, value)| *slot = value);
+            let values = stored.data().as_chunks().0;
+            slots.zip(values).for_each(|(slot, bytes)| *slot = f32::from_le_bytes(*bytes));
         }
         if checksum(&self.header.model, &parameters.values) != self.header.checksum {
             return Err(damaged("its checksum is wrong"));

@@ -8,11 +8,15 @@ pub struct Matrix {
 }
 
 impl Matrix {
+    /// A matrix of zeros.
+    pub fn zeros(rows: usize, columns: usize) -> Self {
+        Self { columns, values: vec![0.0; rows * columns] }
+    }
+
     /// Makes it `rows` by `columns` of zeros.
     pub fn reset(&mut self, rows: usize, columns: usize) {
-        self.columns = columns;
         self.values.clear();
-        self.values.resize(rows * columns, 0.0);
+        self.reshape(rows, columns);
     }
 
     /// Makes it `rows` by `columns`, for a caller that will set every value.
@@ -66,6 +70,18 @@ impl Matrix {
     /// Every value, to change.
     pub fn values_mut(&mut self) -> &mut [f32] {
         &mut self.values
+    }
+
+    /// The values as arrays, whose constant length lets the compiler vectorise a loop over them.
+    #[inline]
+    pub fn chunks<const N: usize>(&self) -> &[[f32; N]] {
+        self.values.as_chunks().0
+    }
+
+    /// The same, to change.
+    #[inline]
+    pub fn chunks_mut<const N: usize>(&mut self) -> &mut [[f32; N]] {
+        self.values.as_chunks_mut().0
     }
 
     /// Adds `weight` times `values` to a row, starting at `column`.

@@ -174,13 +174,11 @@ impl Replay {
     pub fn verdicts(&self) -> Vec<String> {
         let Some((ours, rivals)) = self.controllers.split_first() else { return Vec::new() };
         let verdict = |rival: &Controller| {
+            let (name, cost) = (&rival.name, compared(ours.mean_cpu, rival.mean_cpu, ""));
+            let [met, theirs] = [ours.attainment, rival.attainment].map(requests_met);
             format!(
-                "{} costs {} {}, and serves {} of requests in time, compared with {}.",
-                ours.name,
-                compared(ours.mean_cpu, rival.mean_cpu, ""),
-                rival.name,
-                requests_met(ours.attainment),
-                requests_met(rival.attainment),
+                "{} costs {cost} {name}, and serves {met} of requests in time, compared with {theirs}.",
+                ours.name
             )
         };
         rivals.iter().map(verdict).collect()

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use tailfit_core::{OUT_OF_MEMORY, Sequences, Window, stats};
-use tailfit_failures::score::{ContainerScores, Tally};
+use tailfit_failures::score::{Answers, ContainerScores, Tally};
 use tailfit_failures::{Method, TrainingConfig};
 
 use super::rule::Rule;
@@ -26,10 +26,8 @@ fn metadata_only(all: &Sequences) -> Sequences {
         let limit = |unit: &str| {
             it.owner().split(['-', '/']).find_map(|part| part.strip_suffix(unit)?.parse().ok())
         };
-        let before = it
-            .start
-            .zip(start_times.get(it.owner()))
-            .map(|(start, first)| ((start - *first) / slot) as f32);
+        let starts = it.start.zip(start_times.get(it.owner()));
+        let before = starts.map(|(start, first)| ((start - *first) / slot) as f32);
         let length = it.steps() as f32;
         let facts = [before.map(|before| before + length), Some(length), limit("mi"), limit("m")];
         Window { series: facts.map(|it| vec![it.unwrap_or(f32::NAN)]).into(), ..it.clone() }
@@ -43,30 +41,16 @@ pub fn run(store: &Store) -> Result<()> {
     let (metadata, split) = (split("blind", &metadata_only(&all)), split("by family", &all));
     split.print_sizes();
     let auto = split.runs(&TrainingConfig::auto(0), store)?;
-    print_header(&[
-        "Model",
-        "Accuracy",
-        "Macro-F1",
-        "Out of memory, by window: recall at precision 0.8",
-        "By container",
-    ]);
+    let by_window = "Out of memory, by window: recall at precision 0.8";
+    print_header(&["Model", "Accuracy", "Macro-F1", by_window, "By container"]);
+    let mut single = split.test.windows.clone();
+    single.iter_mut().for_each(|it| it.container = None);
     let row = |name: &str, runs: &[Run]| {
-        let by_window = |run: &Run| {
-            let single =
-                split.test.windows.iter().map(|it| Window { container: None, ..it.clone() });
-            let answers = split.answers(run);
-            precise_recall(
-                &tailfit_failures::score::Answers { windows: &Vec::from_iter(single), ..answers }
-                    .suspicions(OUT_OF_MEMORY),
-            )
-        };
-        let by_container = |run| precise_recall(&split.answers(run).suspicions(OUT_OF_MEMORY));
-        println!(
-            "| {name} | {} | {} | {} |",
-            split.cells(runs),
-            spread(runs.iter().map(by_window), 2),
-            spread(runs.iter().map(by_container), 2)
-        );
+        let [by_window, by_container] = [&single, &split.test.windows].map(|windows| {
+            let answers = runs.iter().map(|run| Answers { windows, ..split.answers(run) });
+            spread(answers.map(|it| precise_recall(&it.suspicions(OUT_OF_MEMORY))), 2)
+        });
+        println!("| {name} | {} | {by_window} | {by_container} |", split.cells(runs));
     };
     row("auto", &auto);
     for method in [Method::Forest, Method::Minirocket, Method::EegnetSe] {
@@ -74,10 +58,8 @@ pub fn run(store: &Store) -> Result<()> {
     }
     row("A forest on age, length and limits", &metadata.runs(&alone(Method::Forest), store)?);
     println!("| The majority class | {} | | |", split.majority());
-    println!(
-        "\nThe calibration error of auto is {}.",
-        spread(auto.iter().map(|it| split.answers(it).calibration_error()), 3)
-    );
+    let error = spread(auto.iter().map(|it| split.answers(it).calibration_error()), 3);
+    println!("\nThe calibration error of auto is {error}.");
     warnings(&split, &auto)
 }
 
@@ -93,42 +75,29 @@ fn at_recall(scores: &ContainerScores, recall: f64) -> (f64, Tally) {
 
 fn warnings(split: &Split, runs: &[Run]) -> Result<()> {
     let ours = |run: &Run| {
-        let (scores, threshold) = (
-            split.answers(run).suspicions(OUT_OF_MEMORY),
-            run.thresholds.get(OUT_OF_MEMORY).copied(),
-        );
-        let threshold = threshold.unwrap_or(f64::INFINITY);
+        let scores = split.answers(run).suspicions(OUT_OF_MEMORY);
+        let threshold = run.thresholds.get(OUT_OF_MEMORY).copied().unwrap_or(f64::INFINITY);
         (scores.tally(threshold), scores.lead(threshold).unwrap_or_default())
     };
     let ours: Vec<_> = runs.iter().map(ours).collect();
-    print_header(&[
-        "Warnings of out of memory",
-        "Recall",
-        "Precision",
-        "False alarms",
-        "Median lead, s",
-    ]);
+    let title = "Warnings of out of memory";
+    print_header(&[title, "Recall", "Precision", "False alarms", "Median lead, s"]);
     let row = |name: &str, all: &[(Tally, tailfit_core::Millis)]| {
         let [recall, precision] = [Tally::recall, Tally::precision]
             .map(|of| spread(all.iter().map(|it| of(it.0).unwrap_or(0.0)), 2));
-        let (alarms, lead) = (
-            spread(all.iter().map(|it| it.0.false_alarms as f64), 1),
-            spread(all.iter().map(|it| it.1.seconds()), 0),
-        );
+        let alarms = spread(all.iter().map(|it| it.0.false_alarms as f64), 1);
+        let lead = spread(all.iter().map(|it| it.1.seconds()), 0);
         println!("| {name} | {recall} | {precision} | {alarms} | {lead} |");
     };
     row("auto, at its own threshold", &ours);
     let recalls = || ours.iter().map(|it| it.0.recall().unwrap_or(0.0));
-    for (title, data) in
-        [("the training families", &split.training), ("the test itself", &split.test)]
-    {
+    let sets = [("the training families", &split.training), ("the test itself", &split.test)];
+    for (title, data) in sets {
         let alarms = |rule: &Rule| {
             stats::mean(recalls().map(|it| at_recall(&rule.scores(data), it).1.false_alarms as f64))
         };
-        let (_, rule) = Rule::all()
-            .map(|it| (alarms(&it), it))
-            .min_by(|a, b| a.0.total_cmp(&b.0))
-            .context("there is no rule")?;
+        let best = Rule::all().map(|it| (alarms(&it), it)).min_by(|a, b| a.0.total_cmp(&b.0));
+        let (_, rule) = best.context("there is no rule")?;
         let scores = rule.scores(&split.test);
         let same = recalls()
             .map(|it| at_recall(&scores, it))

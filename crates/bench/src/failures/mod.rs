@@ -62,11 +62,8 @@ impl Split {
     }
 
     fn answers<'a>(&'a self, run: &'a Run) -> Answers<'a> {
-        Answers {
-            windows: &self.test.windows,
-            labels: &run.labels,
-            probabilities: &run.probabilities,
-        }
+        let Run { labels, probabilities, .. } = run;
+        Answers { windows: &self.test.windows, labels, probabilities }
     }
 
     fn accuracy(&self, runs: &[Run]) -> String {

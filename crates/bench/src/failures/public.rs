@@ -15,18 +15,13 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     let uea = ["BasicMotions", "Epilepsy", "JapaneseVowels", "Libras"]
         .map(|it| (it, ["TRAIN", "TEST"].map(|part| format!("uea/{it}_{part}.ts"))));
     print_header(&[&["Accuracy", "auto"], &METHODS.map(Method::name)[..]].concat());
-    for (name, files) in
-        [("pod-faults", ["train", "test"].map(|it| format!("pod-faults-{it}.csv")))]
-            .into_iter()
-            .chain(uea)
-    {
+    let faults = ("pod-faults", ["train", "test"].map(|it| format!("pod-faults-{it}.csv")));
+    for (name, files) in [faults].into_iter().chain(uea) {
         let [training, test] =
             files.map(|it| read_sequences(&data.0.join("sequences").join(it).as_path().into()));
         let split = Split { name: name.into(), training: training?, test: test? };
-        let cells = [TrainingConfig::auto(0)]
-            .into_iter()
-            .chain(METHODS.map(alone))
-            .map(|it| Ok(split.accuracy(&split.runs(&it, store)?)));
+        let configs = [TrainingConfig::auto(0)].into_iter().chain(METHODS.map(alone));
+        let cells = configs.map(|it| Ok(split.accuracy(&split.runs(&it, store)?)));
         println!("| {name} | {} |", cells.collect::<Result<Vec<_>>>()?.join(" | "));
     }
     Ok(())

@@ -37,19 +37,15 @@ pub fn run(store: &Store) -> Result<()> {
     let inputs = (0..CONTAINERS).flat_map(values).collect();
     parameters.append("test", &Parameters::of([("inputs", inputs), ("outputs", outputs)]));
     let bytes = file::write(Format { kind: "benchmark", version: 1 }, &(), &parameters)?;
-    let tensors = store.file(
-        &format!("eegnet {}", hash::text(&format!("{:?}", &parameters.values[..count]))),
-        || Ok(bytes),
-    )?;
+    let weights = hash::text(&format!("{:?}", &parameters.values[..count]));
+    let tensors = store.file(&format!("eegnet {weights}"), || Ok(bytes))?;
     let split = paper::split()?;
     let [early, late] = [("early", &split.training), ("late", &split.test)]
         .map(|(key, it)| store.file(key, || Ok(write_sequences(it)?)));
-    println!(
-        "{}",
-        json!({
+    let result = json!({
             "tensors": tensors, "parameters": count, "batch": BATCH, "early": early?, "late": late?,
             "scoring_ms": scoring, "step_ms": training / STEPS as f64,
-        })
-    );
+    });
+    println!("{result}");
     Ok(())
 }

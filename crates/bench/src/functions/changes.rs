@@ -9,7 +9,7 @@ use tailfit_functions::{
 };
 use tailfit_inputs::read_workload;
 
-use super::{Azure, HALF, SEEDS, Summary, cells, play_policy, sized};
+use super::{Azure, HALF, SEEDS, Summary, cells, play_policy, sized, source};
 use crate::solver::least_time;
 use crate::{print_header, spread};
 
@@ -30,10 +30,7 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
 
 /// Each column of the day file, at up to three times of day, with the durations of another function.
 fn synthetic(azure: &Azure<'_>) -> Result<(Pool, LoadProfile)> {
-    let day = read_workload(
-        &azure.data.0.join("functions/azure-invocations-day.csv").as_path().into(),
-        &mut Vec::new(),
-    )?;
+    let day = read_workload(&source(azure.data, "azure-invocations-day.csv"), &mut Vec::new())?;
     let (mut functions, mut rates) = (Vec::new(), Vec::new());
     for number in 0..MANY {
         let (turn, column) = (number / day.columns.len(), number % day.columns.len());
@@ -44,10 +41,8 @@ fn synthetic(azure: &Azure<'_>) -> Result<(Pool, LoadProfile)> {
         functions.push(FunctionConfig { name: format!("synthetic_{number}"), ..model.clone() });
         rates.push(own);
     }
-    let rows = rates[0]
-        .rows
-        .iter()
-        .map(|(start, _)| (*start, rates.iter().map(|it| it.total_at(*start)).collect()));
+    let starts = rates[0].rows.iter().map(|(start, _)| *start);
+    let rows = starts.map(|start| (start, rates.iter().map(|it| it.total_at(start)).collect()));
     let columns = functions.iter().map(|it| it.name.clone()).collect();
     let workload = LoadProfile { columns, rows: rows.collect(), end: HALF };
     Ok((sized(functions, &workload, true)?, workload))
@@ -71,17 +66,12 @@ fn many(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
         let functions: Vec<Function> =
             five.functions.iter().cycle().take(count).enumerate().map(copy).collect();
         let reading = Some(Reading { rate: Rps(4.0), used: Cores(0.5), ..Reading::default() });
-        let observation = |function| Observation {
-            function,
-            setting: Setting::least(function),
-            containers: 2,
-            ready: 2,
-            reading,
+        let observation = |function| {
+            let setting = Setting::least(function);
+            Observation { function, setting, containers: 2, ready: 2, reading }
         };
-        let (observations, mut agents) = (
-            Vec::from_iter(functions.iter().map(observation)),
-            Agents::new(&policies[0], &five, Thrift::USUAL),
-        );
+        let observations = Vec::from_iter(functions.iter().map(observation));
+        let mut agents = Agents::new(&policies[0], &five, Thrift::USUAL);
         let time = least_time(20, || drop(agents.decide(&observations))).0;
         println!("| {count} | {time:.3} | {:.1} |", 1000.0 * time / count as f64);
     }
@@ -104,10 +94,8 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
             }?;
             let point = |it: &Policy| {
                 let score = play_policy(&pool, &azure.test, it, seed)?;
-                Ok((
-                    it.steps - start.map_or(0, |it| it.steps),
-                    score.cpu().0 + (1.0 - score.attainment()) / Thrift::USUAL.0,
-                ))
+                let loss = score.cpu().0 + (1.0 - score.attainment()) / Thrift::USUAL.0;
+                Ok((it.steps - start.map_or(0, |it| it.steps), loss))
             };
             checkpoints.par_iter().step_by(config.rounds / ROUNDS).map(point).collect()
         })
@@ -170,10 +158,8 @@ fn dead_agent(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
     }
     print_header(&["Missed, %", "That function", "The others"]);
     for (title, runs) in [("With its metrics", usual), ("Without, for two hours", blind)] {
-        println!(
-            "| {title} | {} |",
-            [0, 1].map(|at| spread(runs.iter().map(|it| it[at]), 2)).join(" | ")
-        );
+        let [own, others] = [0, 1].map(|at| spread(runs.iter().map(|it| it[at]), 2));
+        println!("| {title} | {own} | {others} |");
     }
     Ok(())
 }

@@ -16,7 +16,7 @@ use tailfit_core::{FunctionConfig, LoadProfile, Millis, PoolConfig, stats};
 use tailfit_functions::agents::{Method, Policy, Reward, Thrift, TrainingConfig};
 use tailfit_functions::comparison::{Candidate, Comparison};
 use tailfit_functions::{Pool, Score, USUAL_HEADROOM};
-use tailfit_inputs::{read_functions, read_workload};
+use tailfit_inputs::{Source, read_functions, read_workload};
 
 use crate::apps::Data;
 use crate::store::Store;
@@ -66,6 +66,10 @@ fn cells(runs: &[Summary]) -> String {
     format!("{cores} | {missed}")
 }
 
+fn source(data: &Data, name: &str) -> Source {
+    data.0.join("functions").join(name).as_path().into()
+}
+
 fn new_comparison<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> Comparison<'a> {
     Comparison { pool, workload, seed, progress: &Silent }
 }
@@ -94,18 +98,12 @@ struct Trained {
 
 impl<'a> Azure<'a> {
     pub fn read(data: &'a Data, store: &'a Store) -> Result<Self> {
-        let rows = read_functions(
-            &data.0.join("functions/azure-functions.csv").as_path().into(),
-            &mut Vec::new(),
-        )?;
+        let rows = read_functions(&source(data, "azure-functions.csv"), &mut Vec::new())?;
         let with_fraction = rows.into_iter().zip(CPU_FRACTIONS.into_iter().cycle());
         let functions = with_fraction
             .map(|(row, cpu_fraction)| FunctionConfig { cpu_fraction, ..row.function })
             .collect();
-        let whole = read_workload(
-            &data.0.join("functions/azure-invocations.csv").as_path().into(),
-            &mut Vec::new(),
-        )?;
+        let whole = read_workload(&source(data, "azure-invocations.csv"), &mut Vec::new())?;
         let (training, test) = (whole.part(Millis::ZERO, HALF), whole.part(HALF, whole.end));
         Ok(Self { data, store, functions, whole, training, test })
     }
@@ -120,13 +118,8 @@ impl<'a> Azure<'a> {
     }
 
     fn config<'b>(&'b self, pool: &'b Pool, method: Method, seed: u64) -> TrainingConfig<'b> {
-        TrainingConfig {
-            pool,
-            workload: &self.training,
-            reward: Reward::default(),
-            rounds: method.usual_rounds(pool.functions.len()),
-            seed,
-        }
+        let rounds = method.usual_rounds(pool.functions.len());
+        TrainingConfig { pool, workload: &self.training, reward: Reward::default(), rounds, seed }
     }
 
     /// Trains on the five functions, in the training hours.
@@ -143,11 +136,8 @@ impl<'a> Azure<'a> {
             let seconds = started.elapsed().as_secs_f64();
             let point =
                 |it: &Policy| Ok((it.steps, play_policy(&pool, &self.test, it, seed)?.into()));
-            Ok(Trained {
-                bytes: policy.to_bytes()?,
-                seconds,
-                curve: checkpoints.iter().map(point).collect::<Result<_>>()?,
-            })
+            let curve = checkpoints.iter().map(point).collect::<Result<_>>()?;
+            Ok(Trained { bytes: policy.to_bytes()?, seconds, curve })
         })
     }
 
@@ -157,10 +147,8 @@ impl<'a> Azure<'a> {
 
     /// A shared policy for each seed.
     fn shared_policies(&self) -> Result<Vec<Policy>> {
-        SEEDS
-            .iter()
-            .map(|seed| Ok(Policy::from_bytes(&self.usual(Method::Shared, *seed)?.bytes)?))
-            .collect()
+        let policy = |seed| Ok(Policy::from_bytes(&self.usual(Method::Shared, seed)?.bytes)?);
+        SEEDS.into_iter().map(policy).collect()
     }
 
     pub fn ship(&self) -> Result<()> {

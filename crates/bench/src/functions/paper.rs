@@ -40,22 +40,12 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
     print_header(&["Controller", "Cores", "Missed, %", "p99 over isolated's"]);
     row("ensure, as published", &ensure);
     row("isolated", &isolated);
-    let all = METHODS
-        .iter()
-        .map(|it| SEEDS.iter().map(|seed| azure.usual(*it, *seed)).collect())
-        .collect::<Result<Vec<Vec<_>>>>()?;
+    let train = |method| SEEDS.iter().map(|seed| azure.usual(method, *seed)).collect();
+    let all = METHODS.into_iter().map(train).collect::<Result<Vec<Vec<_>>>>()?;
     METHODS.iter().zip(&all).for_each(|(method, runs)| row(method.name(), &finals(runs)));
 
-    print_header(&[
-        "Cores, and missed in %, after",
-        "10%",
-        "20%",
-        "40%",
-        "70%",
-        "100%",
-        "Steps",
-        "Seconds",
-    ]);
+    let title = "Cores, and missed in %, after";
+    print_header(&[title, "10%", "20%", "40%", "70%", "100%", "Steps", "Seconds"]);
     for (method, runs) in METHODS.iter().zip(&all) {
         let point = |at: usize| {
             let cores = stats::mean(runs.iter().map(|it| it.curve[at].1.cores));
@@ -68,16 +58,11 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
 
     print_header(&["α, β", "Cores", "Missed, %", "p99 over isolated's"]);
     for alpha in ALPHAS {
-        let reward = Reward {
-            utilization: alpha,
-            preservation: (10.0 - 10.0 * alpha) / 10.0,
-            ..Reward::default()
-        };
-        let runs = SEEDS
-            .iter()
-            .map(|seed| azure.trained(Method::MaPpo, reward, WEIGHT_ROUNDS, *seed))
-            .collect::<Result<Vec<_>>>()?;
-        row(&format!("{alpha}, {}", reward.preservation), &finals(&runs));
+        let preservation = (10.0 - 10.0 * alpha) / 10.0;
+        let reward = Reward { utilization: alpha, preservation, ..Reward::default() };
+        let train = |seed| azure.trained(Method::MaPpo, reward, WEIGHT_ROUNDS, seed);
+        let runs = SEEDS.into_iter().map(train).collect::<Result<Vec<_>>>()?;
+        row(&format!("{alpha}, {preservation}"), &finals(&runs));
     }
     Ok(())
 }

@@ -31,9 +31,8 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
             "Its misses at the same cost, %",
             "Ours over those",
         ]);
-        let rows: Vec<String> = azure
-            .store
-            .value(&format!("functions: rivals, {title}"), || rows(azure, &pool, &policies))?;
+        let key = format!("functions: rivals, {title}");
+        let rows: Vec<String> = azure.store.value(&key, || rows(azure, &pool, &policies))?;
         rows.iter().for_each(|row| println!("{row}"));
     }
     Ok(())
@@ -45,9 +44,8 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
     };
     let agents = |seed: u64, thrift| Agents::new(&policies[seed as usize], pool, thrift);
     let tuned = scored(&|seed| {
-        new_comparison(pool, &azure.training, seed)
-            .tune(&by_thrift(|it| agents(seed, it)), TUNED_ATTAINMENT)
-            .0
+        let families = by_thrift(|it| agents(seed, it));
+        new_comparison(pool, &azure.training, seed).tune(&families, TUNED_ATTAINMENT).0
     })?;
     let usual = scored(&|seed| (Box::new(agents(seed, Thrift::USUAL)), String::new()))?;
     let rivals = [
@@ -57,9 +55,8 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
         ("its advice alone", by_thrift(|thrift| Agents::advice_alone(pool, thrift))),
     ];
     let mut rows = Vec::new();
-    for (title, ours) in
-        [("tuned to 99% on the training hours", tuned), ("at its usual thrift", usual)]
-    {
+    let ways = [("tuned to 99% on the training hours", tuned), ("at its usual thrift", usual)];
+    for (title, ours) in ways {
         rows.push(format!("| **ma-ppo**, {title} | {} | | | |", cells(&ours)));
         let (cores, missed) = (mean(&ours, |it| it.cores), mean(&ours, |it| it.missed));
         for (name, families) in &rivals {
@@ -67,9 +64,8 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
             tried.extend(search(azure, pool, families, |it| it.cores > cores * SAME_COST)?);
             let best = |is_allowed: &dyn Fn(&Summary) -> bool, by: fn(&Summary) -> f64| {
                 let allowed = tried.iter().filter(|(_, it)| is_allowed(it));
-                let place =
-                    allowed.min_by(|a, b| by(&a.1).total_cmp(&by(&b.1))).map(|(place, _)| *place);
-                place.map(|(family, knob)| scored(&|_| families[family](knob))).transpose()
+                let least = allowed.min_by(|a, b| by(&a.1).total_cmp(&by(&b.1)));
+                least.map(|&((family, knob), _)| scored(&|_| families[family](knob))).transpose()
             };
             let as_good = match best(&|it| it.missed <= missed, |it| it.cores)? {
                 Some(runs) => runs,

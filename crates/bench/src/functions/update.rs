@@ -42,13 +42,9 @@ pub fn run() -> Result<()> {
         least_time(3, || _ = trainer.round())
     };
     // Subtracting a round with no epochs leaves out the rollout's time.
-    let update_ms = rayon::ThreadPoolBuilder::new()
-        .num_threads(1)
-        .build()?
-        .install(|| round(epochs) - round(0));
-    println!(
-        "{}",
-        json!({"shape": [INPUTS, ACTIONS], "steps": STEPS, "epochs": epochs, "batch": batch, "update_ms": update_ms})
-    );
+    let one_thread = rayon::ThreadPoolBuilder::new().num_threads(1).build()?;
+    let update_ms = one_thread.install(|| round(epochs) - round(0));
+    let result = json!({"shape": [INPUTS, ACTIONS], "steps": STEPS, "epochs": epochs, "batch": batch, "update_ms": update_ms});
+    println!("{result}");
     Ok(())
 }

@@ -31,10 +31,8 @@ fn exp(x: f32) -> f32 {
     let x = if x < -20.0 { -20.0 } else { x };
     let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
     let rest = x - (shifted - ROUNDER) * std::f32::consts::LN_2;
-    let series = 1.0
-        + rest
-            * (1.0
-                + rest * (0.5 + rest * (1.0 / 6.0 + rest * (1.0 / 24.0 + rest * (1.0 / 120.0)))));
+    let higher_terms = 0.5 + rest * (1.0 / 6.0 + rest * (1.0 / 24.0 + rest * (1.0 / 120.0)));
+    let series = 1.0 + rest * (1.0 + rest * higher_terms);
     f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
 }
 
@@ -82,9 +80,9 @@ mod tests {
     #[test]
     fn gradients_match_finite_differences() {
         let points = [-4.0, -2.0, -0.3, 0.4, 2.0, 4.0, 7.0];
-        for mut it in
-            [Activation::Elu, Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu]
-        {
+        let all =
+            [Activation::Elu, Activation::Hardswish, Activation::Relu6, Activation::LeakyRelu];
+        for mut it in all {
             let [mut input, mut output, mut grad, mut input_grad]: [Matrix; 4] = Default::default();
             input.set_rows([-0.01, 0.0, 0.01].into_iter().map(|shift| points.map(|it| it + shift)));
             grad.set_rows([[2.0; 7]; 3].into_iter());
@@ -98,10 +96,8 @@ mod tests {
                 gradient: &mut [],
             });
             for (at, own) in input_grad.row(1).iter().enumerate() {
-                assert!(
-                    (own - (output.row(2)[at] - output.row(0)[at]) / 0.01).abs() < 1e-3,
-                    "{it:?} {at}"
-                );
+                let difference = (output.row(2)[at] - output.row(0)[at]) / 0.01;
+                assert!((own - difference).abs() < 1e-3, "{it:?} {at}");
             }
         }
     }

@@ -14,14 +14,14 @@ pub const MAPS: usize = 2 * FILTERS;
 /// Outputs that are computed together.
 const BLOCK: usize = 4;
 
-fn weights(
-    parameters: &mut Parameters,
+fn add_weights(
+    all: &mut Parameters,
     name: &str,
     shape: [usize; 2],
-    random: &mut Random,
+    rng: &mut Random,
 ) -> Range<usize> {
     let bound = (shape[0] as f32).sqrt().recip();
-    parameters.add(format!("{name}.weight"), &shape, || random.random_range(-bound..bound))
+    all.add(format!("{name}.weight"), &shape, || rng.random_range(-bound..bound))
 }
 
 #[inline(always)]
@@ -35,9 +35,9 @@ fn correlate(padded: &[f32], rows: &[[f32; FILTERS]], sums: &mut [[f32; FILTERS]
     for (block, sums) in sums.chunks_mut(BLOCK).enumerate() {
         let mut own = [[0.0; FILTERS]; BLOCK];
         for (row, values) in rows.iter().zip(padded[BLOCK * block..].windows(BLOCK)) {
-            own.iter_mut()
-                .zip(values)
-                .for_each(|(own, value)| add_product(own, row, &[*value; FILTERS]));
+            for (own, value) in own.iter_mut().zip(values) {
+                add_product(own, row, &[*value; FILTERS]);
+            }
         }
         sums.iter_mut().zip(&own).for_each(|(sum, own)| add_product(sum, own, &[1.0; FILTERS]));
     }
@@ -52,13 +52,8 @@ pub struct Temporal {
 }
 
 impl Temporal {
-    pub fn new(
-        parameters: &mut Parameters,
-        steps: usize,
-        taps: usize,
-        random: &mut Random,
-    ) -> Self {
-        Self { weights: weights(parameters, "temporal", [taps, FILTERS], random), steps, taps }
+    pub fn new(all: &mut Parameters, steps: usize, taps: usize, rng: &mut Random) -> Self {
+        Self { weights: add_weights(all, "temporal", [taps, FILTERS], rng), steps, taps }
     }
 
     fn pad(&self, series: &[f32], padded: &mut Vec<f32>) {
@@ -71,7 +66,7 @@ impl Layer for Temporal {
     fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         output.reset(input.values().len(), FILTERS);
         let (weights, mut padded) = (values[self.weights.clone()].as_chunks().0, Vec::new());
-        let outputs = output.values_mut().as_chunks_mut().0.chunks_exact_mut(self.steps);
+        let outputs = output.chunks_mut().chunks_exact_mut(self.steps);
         wide!(for (series, output) in input.values().chunks_exact(self.steps).zip(outputs) {
             self.pad(series, &mut padded);
             correlate(&padded, weights, output);
@@ -81,7 +76,7 @@ impl Layer for Temporal {
     /// This is the first layer, so its input needs no gradient.
     fn backward(&mut self, Backward { input, grad, gradient, .. }: Backward<'_>) {
         let (gradient, mut padded) = (gradient[self.weights.clone()].as_chunks_mut().0, Vec::new());
-        let grads = grad.values().as_chunks().0.chunks_exact(self.steps);
+        let grads = grad.chunks().chunks_exact(self.steps);
         wide!(for (series, grad) in input.values().chunks_exact(self.steps).zip(grads) {
             self.pad(series, &mut padded);
             correlate(&padded, grad, gradient);
@@ -97,13 +92,8 @@ pub struct Spatial {
 }
 
 impl Spatial {
-    pub fn new(
-        parameters: &mut Parameters,
-        steps: usize,
-        channels: usize,
-        random: &mut Random,
-    ) -> Self {
-        Self { weights: weights(parameters, "spatial", [channels, MAPS], random), steps, channels }
+    pub fn new(all: &mut Parameters, steps: usize, channels: usize, rng: &mut Random) -> Self {
+        Self { weights: add_weights(all, "spatial", [channels, MAPS], rng), steps, channels }
     }
 
     /// For each channel of each case and each mixture: its rows of the input, its first half-row of
@@ -112,11 +102,8 @@ impl Spatial {
         let Self { steps, channels, .. } = *self;
         (0..2 * rows / steps).map(move |it| {
             let (series, mixture) = (it / 2, it % 2);
-            (
-                series * steps..(series + 1) * steps,
-                2 * (series / channels) * steps + mixture,
-                2 * (series % channels) + mixture,
-            )
+            let output = 2 * (series / channels) * steps + mixture;
+            (series * steps..(series + 1) * steps, output, 2 * (series % channels) + mixture)
         })
     }
 }
@@ -124,9 +111,8 @@ impl Spatial {
 impl Layer for Spatial {
     fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         output.reset(input.rows() / self.channels, MAPS);
-        let (weights, inputs) =
-            (values[self.weights.clone()].as_chunks::<FILTERS>().0, input.values().as_chunks().0);
-        let outputs = output.values_mut().as_chunks_mut().0;
+        let weights = values[self.weights.clone()].as_chunks::<FILTERS>().0;
+        let (inputs, outputs) = (input.chunks(), output.chunks_mut());
         wide!(for (from, to, weight) in self.links(inputs.len()) {
             for (input, output) in inputs[from].iter().zip(outputs[to..].chunks_mut(2)) {
                 add_product(&mut output[0], input, &weights[weight]);
@@ -134,19 +120,15 @@ impl Layer for Spatial {
         });
     }
 
-    fn backward(
-        &mut self,
-        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
-    ) {
+    fn backward(&mut self, pass: Backward<'_>) {
+        let Backward { values, input, grad, input_grad, gradient, .. } = pass;
         input_grad.reset(input.rows(), FILTERS);
-        let (weights, inputs) =
-            (values[self.weights.clone()].as_chunks::<FILTERS>().0, input.values().as_chunks().0);
-        let (grads, input_grads) =
-            (grad.values().as_chunks().0, input_grad.values_mut().as_chunks_mut().0);
+        let weights = values[self.weights.clone()].as_chunks::<FILTERS>().0;
+        let (inputs, grads, input_grads) = (input.chunks(), grad.chunks(), input_grad.chunks_mut());
         let gradient = gradient[self.weights.clone()].as_chunks_mut().0;
         wide!(for (from, to, weight) in self.links(inputs.len()) {
-            let (mut sum, rows) =
-                (gradient[weight], inputs[from.clone()].iter().zip(&mut input_grads[from]));
+            let mut sum = gradient[weight];
+            let rows = inputs[from.clone()].iter().zip(&mut input_grads[from]);
             for ((input, input_grad), grad) in rows.zip(grads[to..].chunks(2)) {
                 add_product(input_grad, &grad[0], &weights[weight]);
                 add_product(&mut sum, &grad[0], input);
@@ -164,13 +146,8 @@ pub struct Depthwise {
 }
 
 impl Depthwise {
-    pub fn new(
-        parameters: &mut Parameters,
-        steps: usize,
-        taps: usize,
-        random: &mut Random,
-    ) -> Self {
-        Self { weights: weights(parameters, "depthwise", [taps, MAPS], random), steps, taps }
+    pub fn new(all: &mut Parameters, steps: usize, taps: usize, rng: &mut Random) -> Self {
+        Self { weights: add_weights(all, "depthwise", [taps, MAPS], rng), steps, taps }
     }
 
     /// The taps that fall inside the case for a row of the output, and the row that the first reads.
@@ -184,9 +161,8 @@ impl Depthwise {
 impl Layer for Depthwise {
     fn forward(&mut self, Forward { values, input, output, .. }: Forward<'_>) {
         output.reshape(input.rows(), MAPS);
-        let (weights, inputs) =
-            (values[self.weights.clone()].as_chunks::<MAPS>().0, input.values().as_chunks().0);
-        wide!(for (row, output) in output.values_mut().as_chunks_mut().0.iter_mut().enumerate() {
+        let (weights, inputs) = (values[self.weights.clone()].as_chunks().0, input.chunks());
+        wide!(for (row, output) in output.chunks_mut().iter_mut().enumerate() {
             let ((taps, first), mut sum) = (self.reach(row), [0.0; MAPS]);
             for (weight, input) in weights[taps].iter().zip(&inputs[first..]) {
                 add_product(&mut sum, weight, input);
@@ -195,18 +171,13 @@ impl Layer for Depthwise {
         });
     }
 
-    fn backward(
-        &mut self,
-        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
-    ) {
+    fn backward(&mut self, pass: Backward<'_>) {
+        let Backward { values, input, grad, input_grad, gradient, .. } = pass;
         input_grad.reset(input.rows(), MAPS);
-        let (weights, inputs) =
-            (values[self.weights.clone()].as_chunks::<MAPS>().0, input.values().as_chunks().0);
-        let (gradient, input_grads) = (
-            gradient[self.weights.clone()].as_chunks_mut().0,
-            input_grad.values_mut().as_chunks_mut().0,
-        );
-        wide!(for (row, grad) in grad.values().as_chunks().0.iter().enumerate() {
+        let weights = values[self.weights.clone()].as_chunks::<MAPS>().0;
+        let gradient = gradient[self.weights.clone()].as_chunks_mut().0;
+        let (inputs, input_grads) = (input.chunks(), input_grad.chunks_mut());
+        wide!(for (row, grad) in grad.chunks().iter().enumerate() {
             let (taps, first) = self.reach(row);
             for (tap, from) in taps.zip(first..) {
                 add_product(&mut input_grads[from], grad, &weights[tap]);

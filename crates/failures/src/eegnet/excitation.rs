@@ -35,10 +35,9 @@ impl Excitation {
     fn add_weighted(&self, rows: &Matrix, sums: &mut Matrix) {
         for row in 0..rows.rows() {
             let weighted = rows.row(row).iter().zip(self.weights.row(row / self.steps));
-            sums.row_mut(row)
-                .iter_mut()
-                .zip(weighted)
-                .for_each(|(sum, (it, weight))| *sum += it * weight);
+            for (sum, (it, weight)) in sums.row_mut(row).iter_mut().zip(weighted) {
+                *sum += it * weight;
+            }
         }
     }
 }
@@ -46,25 +45,20 @@ impl Excitation {
 impl Layer for Excitation {
     fn forward(&mut self, Forward { values, input, output, training }: Forward<'_>) {
         self.weights.copy_from(self.gate.forward(values, input, training), MAPS);
-        self.weights
-            .values_mut()
-            .iter_mut()
-            .for_each(|it| *it = 1.0 / (1.0 + (-*it).min(20.0).exp()));
+        for it in self.weights.values_mut() {
+            *it = 1.0 / (1.0 + (-*it).min(20.0).exp());
+        }
         output.reset(input.rows(), MAPS);
         self.add_weighted(input, output);
     }
 
-    fn backward(
-        &mut self,
-        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
-    ) {
-        let mut gate_grad = Matrix::default();
-        gate_grad.reset(self.weights.rows(), MAPS);
+    fn backward(&mut self, pass: Backward<'_>) {
+        let Backward { values, input, grad, input_grad, gradient, .. } = pass;
+        let mut gate_grad = Matrix::zeros(self.weights.rows(), MAPS);
         for row in 0..input.rows() {
             let (case, products) = (row / self.steps, input.row(row).iter().zip(grad.row(row)));
-            for ((sum, weight), (input, grad)) in
-                gate_grad.row_mut(case).iter_mut().zip(self.weights.row(case)).zip(products)
-            {
+            let sums = gate_grad.row_mut(case).iter_mut().zip(self.weights.row(case));
+            for ((sum, weight), (input, grad)) in sums.zip(products) {
                 *sum += input * grad * weight * (1.0 - weight);
             }
         }

@@ -39,10 +39,8 @@ impl Layer for Dense {
         Dense::forward(self, values, input, output);
     }
 
-    fn backward(
-        &mut self,
-        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
-    ) {
+    fn backward(&mut self, pass: Backward<'_>) {
+        let Backward { values, input, grad, input_grad, gradient, .. } = pass;
         Dense::backward(self, values, input, grad, input_grad, Some(gradient));
     }
 }
@@ -109,10 +107,8 @@ impl Layer for Dropout {
         if let Some(random) = training {
             let mut draws = vec![0_u8; input.values().len()];
             random.fill(&mut draws[..]);
-            let factor = |draw: u8| {
-                f32::from(draw >= (DROPOUT_RATE * 256.0) as u8) / (1.0 - DROPOUT_RATE) as f32
-            };
-            self.0 = draws.into_iter().map(factor).collect();
+            let (threshold, kept) = ((DROPOUT_RATE * 256.0) as u8, (1.0 - DROPOUT_RATE) as f32);
+            self.0 = draws.into_iter().map(|draw| f32::from(draw >= threshold) / kept).collect();
             self.scale(output);
         }
     }

@@ -181,11 +181,8 @@ mod tests {
             learner.add_gradient(&rows, &mut gradient, &mut random(2));
             let start = learner.parameters.clone();
             // Normalisation takes away what the pointwise bias adds.
-            for tensor in start
-                .tensors()
-                .iter()
-                .filter(|it| !it.name.contains("running") && it.name != "pointwise.bias")
-            {
+            let is_learned = |name: &str| !name.contains("running") && name != "pointwise.bias";
+            for tensor in start.tensors().iter().filter(|it| is_learned(&it.name)) {
                 let length =
                     gradient[tensor.range.clone()].iter().map(|it| it * it).sum::<f32>().sqrt();
                 let [up, down] = [1e-3, -1e-3].map(|step| {

@@ -20,9 +20,8 @@ pub struct BatchNorm<const N: usize> {
 impl<const N: usize> BatchNorm<N> {
     pub fn new(parameters: &mut Parameters, name: &str) -> Self {
         let start = parameters.values.len();
-        for (part, value) in
-            [("weight", 1.0), ("bias", 0.0), ("running_mean", 0.0), ("running_var", 1.0)]
-        {
+        let parts = [("weight", 1.0), ("bias", 0.0), ("running_mean", 0.0), ("running_var", 1.0)];
+        for (part, value) in parts {
             parameters.add(format!("{name}.{part}"), &[N], || value);
         }
         Self { start, batch: [[0.0; N]; 2] }
@@ -46,31 +45,27 @@ impl<const N: usize> Layer for BatchNorm<N> {
     fn forward(&mut self, Forward { values, input, output, training }: Forward<'_>) {
         output.reshape(input.rows(), N);
         let (rows, [scale, shift, mut centre, mut variance]) =
-            (input.values().as_chunks::<N>().0, self.own(values));
+            (input.chunks::<N>(), self.own(values));
         wide!({
             if training.is_some() {
                 centre = mean(rows.iter().copied());
-                variance = mean(
-                    rows.iter()
-                        .map(|row| from_fn(|it| (row[it] - centre[it]) * (row[it] - centre[it]))),
-                );
+                let deviations = rows.iter().map(|row| from_fn(|it| row[it] - centre[it]));
+                variance = mean(deviations.map(|row: [f32; N]| from_fn(|it| row[it] * row[it])));
                 self.batch = [centre, variance];
             }
             let gain: [f32; N] = from_fn(|it| scale[it] / (variance[it] + EPSILON).sqrt());
             let offset: [f32; N] = from_fn(|it| shift[it] - centre[it] * gain[it]);
-            for (output, row) in output.values_mut().as_chunks_mut::<N>().0.iter_mut().zip(rows) {
+            for (output, row) in output.chunks_mut::<N>().iter_mut().zip(rows) {
                 *output = from_fn(|it| row[it] * gain[it] + offset[it]);
             }
         });
     }
 
-    fn backward(
-        &mut self,
-        Backward { values, input, grad, input_grad, gradient, .. }: Backward<'_>,
-    ) {
+    fn backward(&mut self, pass: Backward<'_>) {
+        let Backward { values, input, grad, input_grad, gradient, .. } = pass;
         input_grad.reshape(input.rows(), N);
         let ([scale, ..], [centre, variance]) = (self.own(values), self.batch);
-        let (rows, grads) = (input.values().as_chunks::<N>().0, grad.values().as_chunks::<N>().0);
+        let (rows, grads) = (input.chunks::<N>(), grad.chunks::<N>());
         let inverse = variance.map(|it| (it + EPSILON).sqrt().recip());
         wide!({
             let mean_grad = mean(grads.iter().copied());
@@ -79,13 +74,8 @@ impl<const N: usize> Layer for BatchNorm<N> {
                 mean(pairs.map(|(row, grad)| from_fn(|it| grad[it] * (row[it] - centre[it]))));
             let correction: [f32; N] = from_fn(|it| covariance[it] * inverse[it] * inverse[it]);
             let gain: [f32; N] = from_fn(|it| scale[it] * inverse[it]);
-            for (result, (row, grad)) in input_grad
-                .values_mut()
-                .as_chunks_mut::<N>()
-                .0
-                .iter_mut()
-                .zip(rows.iter().zip(grads))
-            {
+            let results = input_grad.chunks_mut::<N>().iter_mut();
+            for (result, (row, grad)) in results.zip(rows.iter().zip(grads)) {
                 *result = from_fn(|it| {
                     gain[it] * (grad[it] - mean_grad[it] - (row[it] - centre[it]) * correction[it])
                 });
@@ -98,9 +88,7 @@ impl<const N: usize> Layer for BatchNorm<N> {
     }
 
     fn update_running_stats(&self, values: &mut [f32]) {
-        let running = values[self.start + 2 * N..].iter_mut();
-        running
-            .zip(self.batch.as_flattened())
-            .for_each(|(running, it)| *running += MOMENTUM * (it - *running));
+        let running = values[self.start + 2 * N..].iter_mut().zip(self.batch.as_flattened());
+        running.for_each(|(running, it)| *running += MOMENTUM * (it - *running));
     }
 }

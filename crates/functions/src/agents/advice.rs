@@ -1,7 +1,7 @@
 //! The shared policy's starting point: an estimate of a function's load, and the number of containers that a queueing
 //! formula finds worth their cost. The policy learns an adjustment to that number.
 
-use tailfit_core::{Cores, Rps};
+use tailfit_core::Rps;
 
 use super::method::{PERIOD, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
@@ -94,6 +94,7 @@ impl Advice {
         let above = |it: f64| (it - load) / (load + 1.0).sqrt() / 2.0;
         let scaled = |worth: f64| (worth + 0.01).ln() / 3.0;
         let mean = function.durations.mean();
+        let missed_at_peak = missed_share(function, count, function.busy_at(rates.peak));
         let features = [
             (thrift.0 / Thrift::USUAL.0).ln() / 2.0,
             ratio(reading.rate),
@@ -108,10 +109,7 @@ impl Advice {
             above(reading.concurrency),
             scaled(worth(around[0] - around[1], rate)),
             scaled(worth(around[1] - around[2], rate)),
-            scaled(
-                worth(missed_share(function, count, function.busy_at(rates.peak)), rates.peak)
-                    / 20.0,
-            ),
+            scaled(worth(missed_at_peak, rates.peak) / 20.0),
             scaled(worth(missed_when_cold(function), rate)),
             (function.objective / mean).ln() / 2.0,
             (function.cold_start / function.objective).ln() / 2.0,
@@ -139,11 +137,8 @@ impl Adjustment {
 
     /// The action for this index of the actor's outputs.
     pub fn from_index(action: usize) -> Self {
-        Self {
-            containers: Self::STEPS[action / 4],
-            on_demand: action & 1 != 0,
-            is_boosted: action & 2 != 0,
-        }
+        let containers = Self::STEPS[action / 4];
+        Self { containers, on_demand: action & 1 != 0, is_boosted: action & 2 != 0 }
     }
 
     /// The sign of the change in containers, and of the change in their size.
@@ -154,14 +149,9 @@ impl Adjustment {
     pub fn apply(self, advice: Advice, function: &Function, present: Setting) -> Setting {
         let step = f64::from(self.containers) * (advice.load.sqrt() / 3.0).max(1.0);
         let containers = (f64::from(advice.containers) + step).round() as u32;
-        let boosted: Cores =
-            (function.cpu[0] * 2.0).max(function.use_of_one(advice.load, containers));
-        Setting {
-            containers,
-            on_demand: self.on_demand,
-            keep_alive: BRIEF_KEEP_ALIVE,
-            cpu: if self.is_boosted { boosted } else { function.cpu[0] },
-            ..present
-        }
+        let boosted = (function.cpu[0] * 2.0).max(function.use_of_one(advice.load, containers));
+        let cpu = if self.is_boosted { boosted } else { function.cpu[0] };
+        let (on_demand, keep_alive) = (self.on_demand, BRIEF_KEEP_ALIVE);
+        Setting { containers, on_demand, keep_alive, cpu, ..present }
     }
 }

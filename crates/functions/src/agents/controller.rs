@@ -36,12 +36,9 @@ struct AgentState {
 impl Agents {
     /// Only the shared policy uses `thrift`.
     pub fn new(policy: &Policy, pool: &Pool, thrift: Thrift) -> Self {
-        Self {
-            method: policy.method,
-            models: policy.functions.iter().cloned().zip(policy.models.iter().cloned()).collect(),
-            extractor: FeatureExtractor::new(policy.method, pool, thrift),
-            states: PerFunction::default(),
-        }
+        let models = policy.functions.iter().cloned().zip(policy.models.iter().cloned()).collect();
+        let extractor = FeatureExtractor::new(policy.method, pool, thrift);
+        Self { method: policy.method, models, extractor, states: PerFunction::default() }
     }
 
     /// The advice that the shared policy starts from, with nothing learned.
@@ -64,10 +61,8 @@ fn act(
         let chosen =
             models.values_mut().next().map(|it| Adjustment::from_index(it.best(&features.inputs)));
         let adjustment = chosen.unwrap_or(Adjustment::NONE);
-        return Some((
-            adjustment.apply(features.advice, function, setting),
-            adjustment.direction(),
-        ));
+        let adjusted = adjustment.apply(features.advice, function, setting);
+        return Some((adjusted, adjustment.direction()));
     }
     let step = StepAction::ALL[models.get_mut(&function.name)?.best(&features.inputs)];
     // Keep the containers that were started on demand under the fallback rule.
@@ -89,12 +84,10 @@ impl Controller for Agents {
             state.peak = (state.peak * PEAK_DECAY).max(obs.setting.containers.into());
             let safe =
                 Setting { containers: (state.peak as u32).max(1), on_demand: true, ..obs.setting };
-            let acted = features
-                .next()
-                .flatten()
-                .and_then(|it| act(self.method, &mut self.models, obs, &it));
-            let setting;
-            (setting, state.direction) = acted.unwrap_or((safe, [0; 2]));
+            let own = features.next().flatten();
+            let acted = own.and_then(|it| act(self.method, &mut self.models, obs, &it));
+            let (setting, direction) = acted.unwrap_or((safe, [0; 2]));
+            state.direction = direction;
             setting
         })
     }

@@ -79,8 +79,7 @@ impl FeatureExtractor {
             let health = Health::of(obs, &obs.reading?);
             Some([last[0].into(), last[1].into(), health.preservation, health.utilization()])
         };
-        let summaries: Vec<Option<[f64; 4]>> =
-            observations.iter().zip(last).map(summarize).collect();
+        let summaries = Vec::from_iter(observations.iter().zip(last).map(summarize));
         let totals: [f64; 4] =
             std::array::from_fn(|at| summaries.iter().flatten().map(|it| it[at]).sum());
         let peers = summaries.iter().flatten().count().saturating_sub(1).max(1) as f64;
@@ -99,10 +98,8 @@ impl FeatureExtractor {
                 history.rates.add(reading.rate);
                 let features;
                 (advice, features) = Advice::new(obs, &reading, &history.rates, self.thrift);
-                all.extend(features.into_iter().chain(pool).chain([
-                    obs.function.behind_gateway.into(),
-                    slowdown(obs).unwrap_or_default(),
-                ]));
+                let own = [obs.function.behind_gateway.into(), slowdown(obs).unwrap_or_default()];
+                all.extend(features.into_iter().chain(pool).chain(own));
             }
             let inputs = all.iter().map(|it| it.clamp(-FEATURE_LIMIT, FEATURE_LIMIT) as f32);
             Some(Features { inputs: inputs.collect(), advice })

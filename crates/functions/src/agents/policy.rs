@@ -62,13 +62,11 @@ impl Policy {
             _ => pool.functions.iter().map(|it| it.name.clone()).collect(),
         };
         // The label "brain" is part of the seed, so it must not change.
-        let model =
-            |(index, name): (u64, &String)| match self.functions.iter().position(|it| it == name) {
-                Some(known) => self.models[known].clone(),
-                None => {
-                    new_actor_critic(self.method, hash::mix(hash::derive(seed, "brain"), index))
-                }
-            };
+        let model = |(index, name): (u64, &String)| {
+            let seed = hash::mix(hash::derive(seed, "brain"), index);
+            let known = self.functions.iter().position(|it| it == name);
+            known.map_or_else(|| new_actor_critic(self.method, seed), |at| self.models[at].clone())
+        };
         Self { models: (0..).zip(&functions).map(model).collect(), functions, ..self }
     }
 

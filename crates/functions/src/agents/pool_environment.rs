@@ -5,9 +5,9 @@ use tailfit_core::{LoadProfile, Millis, hash, stats};
 use super::features::{FeatureExtractor, Health};
 use super::method::{Method, PERIOD, Thrift};
 use super::step_action::StepAction;
+use crate::Pool;
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
-use crate::{Pool, Setting};
 
 const EPISODE: Millis = Millis::from_seconds(1200.0);
 
@@ -53,10 +53,8 @@ impl<'a> PoolEnvironment<'a> {
             (workload.end - EPISODE).max(Millis::ZERO) * hash::unit(hash::derive(seed, "start"));
         let platform =
             Platform::new(pool.clone(), workload.part(from, from + EPISODE), PERIOD, seed);
-        let (extractor, last) = (
-            FeatureExtractor::new(method, pool, Thrift::USUAL),
-            vec![StepAction::default(); pool.functions.len()],
-        );
+        let extractor = FeatureExtractor::new(method, pool, Thrift::USUAL);
+        let last = vec![StepAction::default(); pool.functions.len()];
         let observations = Vec::new();
         let mut environment =
             Self { workload, method, reward, seed, platform, extractor, last, observations };
@@ -79,8 +77,7 @@ impl Environment for PoolEnvironment<'_> {
 
     fn step(&mut self, actions: &[usize]) -> (Vec<f32>, Option<Ending>) {
         let steps: Vec<StepAction> = actions.iter().map(|it| StepAction::ALL[*it]).collect();
-        let present: Vec<Setting> =
-            self.platform.observations().iter().map(|it| it.setting).collect();
+        let present = self.platform.settings();
         let requested = |agent: usize| steps[agent].apply(present[agent]);
         let desired = (0..steps.len()).map(|agent| requested(agent).unwrap_or(present[agent]));
         let allowed = self.platform.set(&Vec::from_iter(desired));

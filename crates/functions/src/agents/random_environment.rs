@@ -100,8 +100,7 @@ impl<'a> RandomEnvironment<'a> {
         };
         let columns = functions.iter().map(|it| it.name.clone()).collect();
         let rows = rates[0].rows.iter().enumerate().map(row).collect();
-        let workload = LoadProfile { columns, rows, end: whole };
-        let workload = workload.part(from, from + length);
+        let workload = LoadProfile { columns, rows, end: whole }.part(from, from + length);
         let (nodes, node_cpu, node_memory) = Default::default();
         let pool = Pool { nodes, node_cpu, node_memory, functions };
         let pool = pool.sized_for(&workload, USUAL_HEADROOM * rng.log_uniform(1.0..=2.0));
@@ -142,10 +141,9 @@ impl Environment for RandomEnvironment<'_> {
         let adjustments = actions.iter().map(|it| Adjustment::from_index(*it));
         let observations = self.platform.observations();
         let desired = observations.iter().zip(&self.advice).zip(adjustments.clone());
-        let desired: Vec<_> = desired
-            .map(|((obs, advice), it)| it.apply(*advice, obs.function, obs.setting))
-            .collect();
-        self.platform.set(&desired);
+        let desired =
+            desired.map(|((obs, advice), it)| it.apply(*advice, obs.function, obs.setting));
+        self.platform.set(&Vec::from_iter(desired));
         self.advance(&Vec::from_iter(adjustments.map(Adjustment::direction)));
         let thrift = self.extractor.thrift.0;
         let all = self.platform.totals().zip(&self.usual_requests).zip(&mut self.lost);

@@ -10,6 +10,7 @@ use crate::{Function, Pool, PoolError};
 /// The numbers of parallel environments are fixed, so that the result does not depend on the machine.
 const POOL_ENVIRONMENTS: u64 = 8;
 const RANDOM_ENVIRONMENTS: u64 = 64;
+
 /// What to train on, and for how long.
 #[derive(Clone, Copy)]
 pub struct TrainingConfig<'a> {
@@ -68,9 +69,8 @@ impl TrainingConfig<'_> {
             horizon: 64,
             ..PpoConfig::default()
         };
-        let environments = (0..RANDOM_ENVIRONMENTS)
-            .map(|it| RandomEnvironment::new(&templates, key(it)))
-            .collect();
+        let environment = |it| RandomEnvironment::new(&templates, key(it));
+        let environments = (0..RANDOM_ENVIRONMENTS).map(environment).collect();
         Ok(self.run(policy, environments, config, on_round))
     }
 

@@ -13,11 +13,8 @@ pub(super) struct Arrivals {
 
 impl Arrivals {
     pub fn new(function: &Function, workload: &LoadProfile, seed: u64) -> Self {
-        Self {
-            seed: hash::derive(seed, &function.name),
-            count: 0,
-            column: function.column(workload),
-        }
+        let seed = hash::derive(seed, &function.name);
+        Self { seed, count: 0, column: function.column(workload) }
     }
 
     /// The time of the next request after `time`. `None` if the workload ends first.

@@ -80,11 +80,8 @@ mod tests {
             gateway: false,
             functions,
         };
-        let idle = LoadProfile {
-            columns: Vec::new(),
-            rows: vec![(Millis::ZERO, Vec::new())],
-            end: Millis(1e5),
-        };
+        let rows = vec![(Millis::ZERO, Vec::new())];
+        let idle = LoadProfile { columns: Vec::new(), rows, end: Millis(1e5) };
         let mut platform = Platform::new(Pool::new(&config).unwrap(), idle, Millis::ZERO, 0);
         platform.states[0].setting.containers = 2;
         platform.start(0);
@@ -92,9 +89,7 @@ mod tests {
         let request = Request { arrival: Nanos(0), duration: Millis(5000.0), routing_draw: 0.0 };
         platform.states[0].admit(request);
         platform.run(Millis(1000.0));
-        assert_eq!(
-            (&platform.states[0].idle, platform.containers[1].serving.is_some()),
-            (&vec![0], true)
-        );
+        assert_eq!(platform.states[0].idle, [0]);
+        assert!(platform.containers[1].serving.is_some());
     }
 }

@@ -38,9 +38,9 @@ impl Platform {
             let (count, setting) = (self.states[id].containers.len(), self.states[id].setting);
             let has_expired =
                 (self.now - self.containers[oldest].idle_since).millis() >= setting.keep_alive;
-            if count
-                <= if has_expired { setting.containers as usize } else { self.max_containers(id) }
-            {
+            let allowed =
+                if has_expired { setting.containers as usize } else { self.max_containers(id) };
+            if count <= allowed {
                 return;
             }
             self.retire(oldest);
@@ -94,10 +94,9 @@ impl Platform {
             if let Some((node, _)) = found.filter(|_| setting.cpu <= self.spare_cpu()) {
                 return Some(node);
             }
-            let oversized = self
-                .states
-                .iter()
-                .filter(|it| it.containers.len() > it.setting.containers as usize);
+            let states = self.states.iter();
+            let oversized =
+                states.filter(|it| it.containers.len() > it.setting.containers as usize);
             let idle = oversized.filter_map(|it| it.idle.first().copied());
             self.retire(idle.min_by_key(|it| self.containers[*it].idle_since)?);
         }
@@ -116,10 +115,8 @@ impl Platform {
         self.reserve(id, setting.cpu, setting.memory);
         self.states[function].containers.push(id);
         self.states[function].starting += 1;
-        self.schedule(
-            self.now + self.pool.functions[function].cold_start.nanos(),
-            Event::Ready(id),
-        );
+        let ready_at = self.now + self.pool.functions[function].cold_start.nanos();
+        self.schedule(ready_at, Event::Ready(id));
         true
     }
 

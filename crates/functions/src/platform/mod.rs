@@ -61,10 +61,8 @@ impl Platform {
         let opening = |function: &Function| {
             let rate = function.column(&workload).map(|it| workload.at(Millis::ZERO)[it]);
             let busy = function.busy_at(rate.unwrap_or_default());
-            Setting {
-                containers: (busy + OPENING_SPARE * busy.sqrt()) as u32 + 1,
-                ..Setting::least(function)
-            }
+            let containers = (busy + OPENING_SPARE * busy.sqrt()) as u32 + 1;
+            Setting { containers, ..Setting::least(function) }
         };
         let opening: Vec<Setting> = pool.functions.iter().map(opening).collect();
         let mut platform = Self {
@@ -90,10 +88,13 @@ impl Platform {
         self.now.millis()
     }
 
+    pub fn settings(&self) -> Vec<Setting> {
+        self.states.iter().map(|it| it.setting).collect()
+    }
+
     /// Returns what the shield allowed.
     pub fn set(&mut self, desired: &[Setting]) -> Vec<Setting> {
-        let present: Vec<Setting> = self.states.iter().map(|it| it.setting).collect();
-        let allowed = shield(&self.pool, &present, desired);
+        let allowed = shield(&self.pool, &self.settings(), desired);
         self.apply(&allowed);
         allowed
     }

@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
 /// Times are whole nanoseconds, so less work than this is none.
 const NO_WORK: Millis = Millis(1e-6);
 
-struct LoadStep {
+struct Burst {
     container: usize,
     weight: Cores,
     left: Millis,
@@ -15,11 +15,12 @@ struct LoadStep {
     speed: f64,
 }
 
+#[derive(Default)]
 pub(super) struct Node {
     cores: Cores,
     pub requested: Cores,
     pub memory: Mebibytes,
-    bursts: Vec<LoadStep>,
+    bursts: Vec<Burst>,
     updated: Nanos,
     /// Rises with each change, so that an event from an earlier [`Node::divide_cpu`] can be ignored.
     pub epoch: u32,
@@ -27,8 +28,7 @@ pub(super) struct Node {
 
 impl Node {
     pub fn new(cores: Cores) -> Self {
-        let (requested, memory, bursts, updated, epoch) = Default::default();
-        Self { cores, requested, memory, bursts, updated, epoch }
+        Self { cores, ..Self::default() }
     }
 
     /// Brings the bursts up to `now`. Call this before any change.
@@ -40,14 +40,12 @@ impl Node {
     }
 
     pub fn begin(&mut self, container: usize, weight: Cores, work: Millis) {
-        self.bursts.push(LoadStep { container, weight, left: work, counted: work, speed: 0.0 });
+        self.bursts.push(Burst { container, weight, left: work, counted: work, speed: 0.0 });
     }
 
     pub fn set_weight(&mut self, container: usize, weight: Cores) {
-        self.bursts
-            .iter_mut()
-            .filter(|it| it.container == container)
-            .for_each(|it| it.weight = weight);
+        let own = self.bursts.iter_mut().filter(|it| it.container == container);
+        own.for_each(|it| it.weight = weight);
     }
 
     /// Removes a finished burst. Returns its container, and its CPU time that was not yet counted.
@@ -58,9 +56,8 @@ impl Node {
 
     /// Each computing container, with the CPU time that it has used since that was last counted.
     pub fn count(&mut self) -> impl Iterator<Item = (usize, Millis)> {
-        self.bursts
-            .iter_mut()
-            .map(|it| (it.container, std::mem::replace(&mut it.counted, it.left) - it.left))
+        let bursts = self.bursts.iter_mut();
+        bursts.map(|it| (it.container, std::mem::replace(&mut it.counted, it.left) - it.left))
     }
 
     /// Sets each burst's speed, and returns the time at which the next burst ends. Call this after any change.

@@ -23,11 +23,8 @@ struct Network {
 impl Network {
     fn new(name: &str, [inputs, outputs]: [usize; 2], random: &mut Random) -> Self {
         let mut parameters = Parameters::default();
-        let shape = [
-            (WIDTH, Activation::Squash),
-            (WIDTH, Activation::Squash),
-            (outputs, Activation::Identity),
-        ];
+        let hidden = (WIDTH, Activation::Squash);
+        let shape = [hidden, hidden, (outputs, Activation::Identity)];
         let layers = Mlp::new(&mut parameters, name, inputs, &shape, random);
         if let Some(last) = layers.layers().next_back() {
             parameters.values[last.weights()].iter_mut().for_each(|it| *it *= OUTPUT_INIT_SCALE);
@@ -36,10 +33,7 @@ impl Network {
     }
 
     fn run(&mut self, rows: &[&[f32]]) -> &Matrix {
-        self.layers.input.reset(rows.len(), rows.first().map_or(0, |it| it.len()));
-        rows.iter()
-            .enumerate()
-            .for_each(|(at, row)| self.layers.input.row_mut(at).copy_from_slice(row));
+        self.layers.input.set_rows(rows.iter());
         self.layers.forward(&self.parameters.values, None)
     }
 

@@ -61,9 +61,8 @@ mod tests {
     fn the_slope_is_that_of_the_loss_inside_the_clip_and_beyond_it() {
         let (config, logits) =
             (PpoConfig { entropy: 0.3, ..PpoConfig::default() }, [0.2, -0.5, 0.9]);
-        for (log_probability, advantage) in
-            [-2.5, -1.9, -1.2].into_iter().flat_map(|it| [(it, 1.5), (it, -0.7)])
-        {
+        let cases = [-2.5, -1.9, -1.2].into_iter().flat_map(|it| [(it, 1.5), (it, -0.7)]);
+        for (log_probability, advantage) in cases {
             let sampled = SampledAction { action: 1, log_probability };
             let loss = |logits: &mut [f32]| clipped_loss(logits, sampled, advantage, &config);
             let mut slope = logits;
@@ -74,10 +73,8 @@ mod tests {
                     moved[at] += step;
                     loss(&mut moved)
                 });
-                assert!(
-                    ((above - below) / 0.02 - slope).abs() < 1e-3,
-                    "{log_probability} {advantage} {at}"
-                );
+                let error = ((above - below) / 0.02 - slope).abs();
+                assert!(error < 1e-3, "{log_probability} {advantage} {at}");
             }
         }
     }

@@ -58,9 +58,8 @@ fn estimate_advantages(
     values.resize(transitions.len() + 1, 0.0);
     let scale = LARGEST_VALUE * (1.0 - config.discount);
     let rewards: Vec<f32> = transitions.iter().map(|it| it.reward * scale).collect();
-    for ((transition, advantage), value) in
-        transitions.iter_mut().zip(advantages(&rewards, &values, config)).zip(values)
-    {
+    let advantages = advantages(&rewards, &values, config);
+    for ((transition, advantage), value) in transitions.iter_mut().zip(advantages).zip(values) {
         (transition.advantage, transition.value) = (advantage, value + advantage);
     }
 }

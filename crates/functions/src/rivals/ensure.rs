@@ -81,13 +81,8 @@ impl Controller for Ensure {
             let cpu = obs.setting.cpu + if is_slow { CPU_STEP } else { Cores::ZERO };
             let spare = (self.spare * f64::from(reading.served_by).sqrt()).ceil().max(1.0) as u32;
             let containers = reading.served_by + spare;
-            Setting {
-                containers,
-                on_demand: true,
-                keep_alive: self.keep_alive,
-                cpu: cpu.min(most).max(first),
-                ..obs.setting
-            }
+            let (cpu, keep_alive) = (cpu.min(most).max(first), self.keep_alive);
+            Setting { containers, on_demand: true, keep_alive, cpu, ..obs.setting }
         });
         self.make_room(observations, &mut desired);
         desired

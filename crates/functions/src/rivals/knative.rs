@@ -66,10 +66,8 @@ impl Controller for Knative {
         self.states.map(observations, |state, obs| {
             let count =
                 obs.reading.map(|it| state.containers(it.concurrency, obs.ready, self.target));
-            Setting {
-                containers: count.unwrap_or(obs.setting.containers).max(self.min_scale),
-                ..obs.setting
-            }
+            let containers = count.unwrap_or(obs.setting.containers).max(self.min_scale);
+            Setting { containers, ..obs.setting }
         })
     }
 }

@@ -15,11 +15,7 @@ impl Controller for OpenWhisk {
     }
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
-        let stock = |obs: &Observation<'_>| Setting {
-            on_demand: true,
-            keep_alive: KEEP_ALIVE,
-            ..Setting::least(obs.function)
-        };
-        observations.iter().map(stock).collect()
+        let least = observations.iter().map(|obs| Setting::least(obs.function));
+        least.map(|it| Setting { on_demand: true, keep_alive: KEEP_ALIVE, ..it }).collect()
     }
 }

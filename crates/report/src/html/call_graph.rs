@@ -2,7 +2,7 @@
 
 use maud::{Markup, html};
 
-use crate::graph::{Graph, Service};
+use crate::graph::{Calls, Graph, Service};
 
 const MOST_SERVICES: usize = 24;
 /// A service is on the critical path if it has this share of it.
@@ -39,11 +39,9 @@ fn columns(nodes: usize, edges: &[Edge]) -> Vec<usize> {
 
 /// Whether each node is on the critical path, or waits for one that is.
 fn leads_to_critical(services: &[&Service], edges: &[Edge]) -> Vec<bool> {
-    let mut leads: Vec<bool> =
-        services.iter().map(|it| it.critical_path_share >= CRITICAL).collect();
-    while let Some(edge) =
-        edges.iter().find(|edge| edge.is_awaited && leads[edge.to] && !leads[edge.from])
-    {
+    let mut leads = Vec::from_iter(services.iter().map(|it| it.critical_path_share >= CRITICAL));
+    let awaited = edges.iter().filter(|edge| edge.is_awaited);
+    while let Some(edge) = awaited.clone().find(|edge| leads[edge.to] && !leads[edge.from]) {
         leads[edge.from] = true;
     }
     leads
@@ -61,8 +59,7 @@ fn places(columns: &[usize], edges: &[Edge]) -> Vec<[f64; 2]> {
             tailfit_core::stats::mean(callers.map(|edge| places[edge.from][1]))
         };
         let is_leaf = |node: usize| edges.iter().all(|edge| edge.from != node);
-        let mut nodes: Vec<(usize, f64)> =
-            nodes_in(column).map(|node| (node, height(node))).collect();
+        let mut nodes = Vec::from_iter(nodes_in(column).map(|node| (node, height(node))));
         nodes.sort_by(|a, b| a.1.total_cmp(&b.1).then(is_leaf(a.0).cmp(&is_leaf(b.0))));
         let top = (tallest - nodes.len()) as f64 / 2.0;
         for (row, (node, _)) in nodes.into_iter().enumerate() {
@@ -106,16 +103,11 @@ pub(super) fn section(graph: &Graph) -> Markup {
     });
     let left_out = services.split_off(services.len().min(MOST_SERVICES)).len();
     let node = |name: &str| services.iter().position(|it| it.name == name);
-    let edge = |it: &crate::graph::Calls| {
-        Some(Edge {
-            from: node(&it.from)?,
-            to: node(&it.to)?,
-            calls: it.per_request,
-            is_awaited: it.awaited,
-        })
+    let edge = |it: &Calls| {
+        let (from, to) = (node(&it.from)?, node(&it.to)?);
+        (from != to).then_some(Edge { from, to, calls: it.per_request, is_awaited: it.awaited })
     };
-    let edges: Vec<Edge> =
-        graph.calls.iter().filter_map(edge).filter(|edge| edge.from != edge.to).collect();
+    let edges: Vec<Edge> = graph.calls.iter().filter_map(edge).collect();
     let (places, leads) =
         (places(&columns(services.len(), &edges), &edges), leads_to_critical(&services, &edges));
     let extent =
@@ -158,13 +150,8 @@ mod tests {
 
     #[test]
     fn a_callee_stands_past_its_callers_and_a_cycle_ends() {
-        let edges = |pairs: &[(usize, usize)]| -> Vec<Edge> {
-            pairs
-                .iter()
-                .map(|&(from, to)| Edge { from, to, calls: 1.0, is_awaited: true })
-                .collect()
-        };
-        assert_eq!(columns(3, &edges(&[(2, 0), (2, 1), (1, 0)])), [2, 1, 0]);
-        assert_eq!(columns(3, &edges(&[(0, 1), (1, 2), (2, 1)])), [0, 1, 2]);
+        let edge = |(from, to)| Edge { from, to, calls: 1.0, is_awaited: true };
+        assert_eq!(columns(3, &[(2, 0), (2, 1), (1, 0)].map(edge)), [2, 1, 0]);
+        assert_eq!(columns(3, &[(0, 1), (1, 2), (2, 1)].map(edge)), [0, 1, 2]);
     }
 }

@@ -24,10 +24,8 @@ impl Axis {
         let high = if high > low { high } else { low + 1.0 };
         let rough = (high - low) / TICKS;
         let power = 10_f64.powf(rough.log10().floor());
-        let factor = [1.0, 2.0, 5.0]
-            .into_iter()
-            .find(|factor| factor * power >= rough * 0.8)
-            .unwrap_or(10.0);
+        let is_enough = |factor: &f64| factor * power >= rough * 0.8;
+        let factor = [1.0, 2.0, 5.0].into_iter().find(is_enough).unwrap_or(10.0);
         Self { unit: unit.into(), low, high, step: factor * power }
     }
 
@@ -73,14 +71,18 @@ impl Chart {
         self.y_axis.place(value, BOTTOM, TOP)
     }
 
-    /// A missing point breaks the line.
-    pub fn line(&mut self, class: &str, points: &[Option<[f64; 2]>]) {
-        let place = |[x, y]: &[f64; 2]| format!("{},{}", self.x(*x), self.y(*y));
-        let run = |points: &[Option<[f64; 2]>]| {
-            format!("M{}", Vec::from_iter(points.iter().flatten().map(place)).join(" "))
+    /// Draws a value for each step of `step_s` seconds, on an axis of minutes. A missing value breaks the line.
+    pub fn line(&mut self, class: &str, step_s: f64, values: impl Iterator<Item = Option<f64>>) {
+        let point = |(index, value): (usize, Option<f64>)| {
+            let minute = (index as f64 + 0.5) * step_s / 60.0;
+            Some(format!("{},{}", self.x(minute), self.y(value?)))
+        };
+        let points = Vec::from_iter(values.enumerate().map(point));
+        let run = |points: &[Option<String>]| {
+            format!("M{}", Vec::from_iter(points.iter().flatten().cloned()).join(" "))
         };
         let path: String =
-            points.split(Option::is_none).filter(|run| !run.is_empty()).map(run).collect();
+            points.split(Option::is_none).filter(|it| !it.is_empty()).map(run).collect();
         self.marks.push(html! { path class={ "line " (class) } d=(path) {} });
     }
 
@@ -90,15 +92,13 @@ impl Chart {
     }
 
     pub fn limit(&mut self, value: f64) {
-        self.marks.push(
-            html! { line.limit x1=(LEFT) x2=(RIGHT) y1=(self.y(value)) y2=(self.y(value)) {} },
-        );
+        let y = self.y(value);
+        self.marks.push(html! { line.limit x1=(LEFT) x2=(RIGHT) y1=(y) y2=(y) {} });
     }
 
     pub fn divider(&mut self, value: f64) {
-        self.marks.push(
-            html! { line.rule x1=(self.x(value)) x2=(self.x(value)) y1=(TOP) y2=(BOTTOM) {} },
-        );
+        let x = self.x(value);
+        self.marks.push(html! { line.rule x1=(x) x2=(x) y1=(TOP) y2=(BOTTOM) {} });
     }
 
     pub fn render(&self, description: &str) -> Markup {

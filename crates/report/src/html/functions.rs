@@ -57,15 +57,10 @@ fn summary(replay: &Replay) -> Markup {
 fn over_time(replay: &Replay) -> Markup {
     let chart = |unit: &str, lines: Vec<(String, Vec<f64>)>| {
         let most = lines.iter().flat_map(|(_, values)| values).copied().fold(0.0, f64::max);
-        let mut chart = Chart::new(
-            Axis::exactly("minutes", 0.0, replay.duration_s / 60.0),
-            Axis::reaching(unit, 0.0, most),
-        );
+        let minutes = Axis::exactly("minutes", 0.0, replay.duration_s / 60.0);
+        let mut chart = Chart::new(minutes, Axis::reaching(unit, 0.0, most));
         for (class, values) in lines.iter().rev() {
-            let point = |(at, value): (usize, &f64)| {
-                Some([(at as f64 + 0.5) * replay.step_s / 60.0, *value])
-            };
-            chart.line(class, &Vec::from_iter(values.iter().enumerate().map(point)));
+            chart.line(class, replay.step_s, values.iter().copied().map(Some));
         }
         chart
     };

@@ -26,10 +26,8 @@ pub(super) fn summary(plan: &Plan) -> Markup {
 
 pub(super) fn details(plan: &Plan) -> Markup {
     let totals = |it: &Service| {
-        [
-            it.current_cpu * f64::from(it.current_replicas),
-            it.planned.cpu * f64::from(it.planned.replicas),
-        ]
+        let planned = it.planned.cpu * f64::from(it.planned.replicas);
+        [it.current_cpu * f64::from(it.current_replicas), planned]
     };
     let most = plan.services.iter().flat_map(totals).fold(Cores::ZERO, Cores::max);
     html! {

@@ -48,16 +48,6 @@ pub(super) fn summary(replay: &Replay) -> Markup {
     }
 }
 
-fn minutes(
-    timeline: &Timeline,
-    values: impl Iterator<Item = Option<f64>>,
-) -> Vec<Option<[f64; 2]>> {
-    let point = |(index, value): (usize, Option<f64>)| {
-        Some([(index as f64 + 0.5) * timeline.step_s / 60.0, value?])
-    };
-    values.enumerate().map(point).collect()
-}
-
 pub(super) fn over_time(replay: &Replay) -> Markup {
     let Some((ours, objective)) = replay.controllers.first().zip(replay.objectives.first()) else {
         return html! {};
@@ -66,27 +56,23 @@ pub(super) fn over_time(replay: &Replay) -> Markup {
     let chart = |unit: &str, most: f64| {
         let mut chart =
             Chart::new(Axis::exactly("minutes", 0.0, played), Axis::reaching(unit, 0.0, most));
-        let ends = replay
-            .windows
-            .iter()
-            .scan(0.0, |end, it| Some(std::mem::replace(end, *end + it.length_s / 60.0)));
+        let lengths = replay.windows.iter().map(|it| it.length_s / 60.0);
+        let ends = lengths.scan(0.0, |end, length| Some(std::mem::replace(end, *end + length)));
         ends.skip(1).for_each(|minute| chart.divider(minute));
         chart
     };
     let mut load = chart("req/s", ours.timeline.rps.iter().map(|it| it.0).fold(0.0, f64::max));
-    load.line("load", &minutes(&ours.timeline, ours.timeline.rps.iter().map(|it| Some(it.0))));
+    load.line("load", ours.timeline.step_s, ours.timeline.rps.iter().map(|it| Some(it.0)));
     let all_cpu = replay.controllers.iter().flat_map(|it| &it.timeline.cpu);
     let mut cpu = chart("cores", all_cpu.map(|it| it.0).fold(0.0, f64::max));
     for (index, Controller { timeline, .. }) in replay.controllers.iter().enumerate().rev() {
-        cpu.line(&colour(index), &minutes(timeline, timeline.cpu.iter().map(|it| Some(it.0))));
+        cpu.line(&colour(index), timeline.step_s, timeline.cpu.iter().map(|it| Some(it.0)));
     }
     let latency = |index: usize, timeline: &Timeline| {
         let mut chart = chart("ms", objective.target_ms.0 * LATENCY_CEILING);
         chart.limit(objective.target_ms.0);
-        chart.line(
-            &colour(index),
-            &minutes(timeline, timeline.latency_ms.iter().map(|it| it.map(|it| it.0))),
-        );
+        let latencies = timeline.latency_ms.iter().map(|it| it.map(|it| it.0));
+        chart.line(&colour(index), timeline.step_s, latencies);
         chart
     };
     html! {
@@ -112,25 +98,19 @@ pub(super) fn over_time(replay: &Replay) -> Markup {
 }
 
 pub(super) fn details(replay: &Replay) -> Markup {
-    html! { (sweeps(replay)) (services(replay)) (decisions(replay)) }
-}
-
-fn sweeps(replay: &Replay) -> Markup {
     let tuned = replay.controllers.iter().map(|it| Tuned {
         name: &it.name,
         setting: &it.setting,
         scored: [it.core_hours, it.attainment],
         sweep: &it.sweep,
     });
-    sweep::section(&Vec::from_iter(tuned))
+    html! { (sweep::section(&Vec::from_iter(tuned))) (services(replay)) (decisions(replay)) }
 }
 
 fn services(replay: &Replay) -> Markup {
     let (pairs, left_out) = replay.services(MOST_SERVICES);
-    let most = pairs
-        .iter()
-        .map(|(before, after)| before.mean_cpu.max(after.mean_cpu))
-        .fold(Cores::ZERO, Cores::max);
+    let larger = pairs.iter().map(|(before, after)| before.mean_cpu.max(after.mean_cpu));
+    let most = larger.fold(Cores::ZERO, Cores::max);
     let cells = |it: &Service| html! { td.n { (format!("{:.2} cores in {:.1} pods", it.mean_cpu.0, it.mean_replicas)) } };
     html! {
         @if let [ours, rival, ..] = &replay.controllers[..] {

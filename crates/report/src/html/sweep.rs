@@ -19,10 +19,8 @@ fn figure(index: usize, rival: &Tuned<'_>, ours: &Tuned<'_>) -> Markup {
     let [core_hours, attainment] = ours.scored;
     let most = rival.sweep.iter().map(|it| it.core_hours).fold(core_hours, f64::max);
     let least = rival.sweep.iter().map(|it| it.attainment).fold(attainment.min(0.9), f64::min);
-    let mut chart = Chart::new(
-        Axis::reaching("core-hours", 0.0, most),
-        Axis::reaching("% met", 100.0 * least, 100.0),
-    );
+    let cost = Axis::reaching("core-hours", 0.0, most);
+    let mut chart = Chart::new(cost, Axis::reaching("% met", 100.0 * least, 100.0));
     chart.limit(100.0 * TUNED_ATTAINMENT);
     for it in rival.sweep {
         let met = windows_met(it.attainment);
