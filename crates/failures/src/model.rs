@@ -115,13 +115,16 @@ impl Model {
     }
 
     /// The channels that are far outside the training range in most windows. That suggests a different unit.
-    pub fn strange_channels(&self, data: &Sequences) -> Vec<&str> {
+    pub fn out_of_range_channels(&self, data: &Sequences) -> Vec<&str> {
         let (cases, steps) = (self.cases(data).unwrap_or_default(), self.preprocessor.steps);
-        let is_strange = |at: &usize| {
+        let is_out_of_range = |at: &usize| {
             let last_values = cases.iter().map(|it| it.values[(at + 1) * steps - 1]);
             2 * last_values.filter(|it| it.abs() > OUTLIER_LEVEL).count() > cases.len()
         };
-        (0..self.channels.len()).filter(is_strange).map(|at| self.channels[at].as_str()).collect()
+        (0..self.channels.len())
+            .filter(is_out_of_range)
+            .map(|at| self.channels[at].as_str())
+            .collect()
     }
 
     /// The index of the label to warn of, if any failure has reached its threshold.

@@ -85,14 +85,14 @@ impl Risk {
 
 impl Model {
     /// The containers that run now, and their windows with the model's channels.
-    pub fn present<'a>(&self, history: &'a History) -> (Vec<&'a ContainerRun>, Sequences) {
-        let (runs, all) = windows::present(history, self.steps());
+    pub fn running<'a>(&self, history: &'a History) -> (Vec<&'a ContainerRun>, Sequences) {
+        let (runs, all) = windows::running(history, self.steps());
         (runs, all.with_channels(&self.channels).unwrap_or(all))
     }
 
-    /// The risk of each running container, in the order of [`Self::present`].
+    /// The risk of each running container, in the order of [`Self::running`].
     pub fn risks(&self, history: &History) -> Result<Vec<Risk>, DataError> {
-        let ((runs, data), failures) = (self.present(history), failures(&self.labels));
+        let ((runs, data), failures) = (self.running(history), failures(&self.labels));
         let all = self.predict(&data)?;
         let warnings: Vec<Option<usize>> = all.iter().map(|it| self.warning(it)).collect();
         let windows = data.windows.iter().zip(&warnings);

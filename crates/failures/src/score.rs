@@ -169,7 +169,7 @@ impl ContainerScores {
 
 /// A model's predictions for labelled windows.
 #[derive(Clone, Copy)]
-pub struct Answers<'a> {
+pub struct Predictions<'a> {
     /// The labelled windows.
     pub windows: &'a [Window],
     /// The model's labels.
@@ -178,7 +178,7 @@ pub struct Answers<'a> {
     pub probabilities: &'a [Vec<f64>],
 }
 
-impl Answers<'_> {
+impl Predictions<'_> {
     /// For each window: the true label, the predicted label, and the predicted label's probability.
     fn pairs(&self) -> impl Iterator<Item = (&String, &String, f64)> {
         let each = self.windows.iter().zip(self.probabilities);
@@ -208,14 +208,14 @@ impl Answers<'_> {
     }
 
     /// Each container's scores for the failure `label`.
-    pub fn suspicions(&self, label: &str) -> ContainerScores {
+    pub fn container_scores(&self, label: &str) -> ContainerScores {
         let place = self.labels.iter().position(|it| it == label);
         let scores = self.probabilities.iter().map(|all| place.map_or(0.0, |it| all[it]));
         ContainerScores::new(self.windows, label, scores)
     }
 
     pub(crate) fn thresholds(&self) -> BTreeMap<String, f64> {
-        let entry = |it: &str| Some((it.into(), self.suspicions(it).threshold()?));
+        let entry = |it: &str| Some((it.into(), self.container_scores(it).threshold()?));
         failures(self.labels).into_iter().filter_map(entry).collect()
     }
 }

@@ -11,7 +11,7 @@ use crate::classifier::{Classifier, Method};
 use crate::eegnet::Activation;
 use crate::folds::{FOLDS, assign_folds};
 use crate::preprocessing::{Case, Dataset, Layout, Preprocessor};
-use crate::score::{self, Answers};
+use crate::score::{self, Predictions};
 use crate::softmax::softmax;
 use crate::{DataError, Model};
 
@@ -118,7 +118,7 @@ impl TrainingConfig {
         };
         let left_out = probabilities((&mixed, model.logit_scale));
         model.thresholds =
-            Answers { windows: &data.windows, labels: &model.labels, probabilities: &left_out }
+            Predictions { windows: &data.windows, labels: &model.labels, probabilities: &left_out }
                 .thresholds();
         let candidates =
             self.methods.iter().copied().zip(calibrated.into_iter().map(probabilities)).collect();

@@ -74,7 +74,7 @@ fn sequences(history: &History, windows: Vec<Window>) -> Sequences {
 }
 
 /// The containers that run now, and the last `steps` of each.
-pub fn present(history: &History, steps: usize) -> (Vec<&ContainerRun>, Sequences) {
+pub fn running(history: &History, steps: usize) -> (Vec<&ContainerRun>, Sequences) {
     let runs: Vec<&ContainerRun> =
         history.runs.iter().filter(|it| it.is_running && it.steps() >= FEWEST_STEPS).collect();
     let windows = runs.iter().map(|it| window(it, history.slot, it.steps(), steps)).collect();

@@ -6,7 +6,7 @@ use tailfit_core::progress::Silent;
 use tailfit_core::{
     ContainerRun, History, Mebibytes, Millis, Sequences, UsageSample, Window, hash,
 };
-use tailfit_failures::score::{Answers, ContainerScores, Tally};
+use tailfit_failures::score::{ContainerScores, Predictions, Tally};
 use tailfit_failures::{DataError, Method, Model, TrainingConfig, enough_memory, windows};
 
 const MIB: f32 = 1_048_576.0;
@@ -84,15 +84,24 @@ fn every_method_learns_a_leak_and_its_file_predicts_the_same() {
     for method in [Method::Forest, Method::Minirocket, Method::EegnetSe, Method::Eegnet] {
         let model = trained(&[method], &training);
         let probabilities = model.predict(&test).unwrap();
-        let answers = Answers {
+        let predictions = Predictions {
             windows: &test.windows,
             labels: &model.labels,
             probabilities: &probabilities,
         };
-        assert!(answers.confusion().accuracy() > 0.85, "{method:?} {:?}", answers.confusion());
-        assert!(answers.calibration_error() < 0.1, "{method:?} {}", answers.calibration_error());
         assert!(
-            answers.suspicions("OOMKilled").tally(model.thresholds["OOMKilled"]).f1() > Some(0.85),
+            predictions.confusion().accuracy() > 0.85,
+            "{method:?} {:?}",
+            predictions.confusion()
+        );
+        assert!(
+            predictions.calibration_error() < 0.1,
+            "{method:?} {}",
+            predictions.calibration_error()
+        );
+        assert!(
+            predictions.container_scores("OOMKilled").tally(model.thresholds["OOMKilled"]).f1()
+                > Some(0.85),
             "{method:?}"
         );
         assert_eq!(
@@ -198,7 +207,8 @@ fn scores_have_their_textbook_values() {
     let (labels, probabilities) =
         (["Error", "Running"].map(String::from), rows.map(|it| vec![it.3, 1.0 - it.3]));
     let confusion =
-        Answers { windows: &windows, labels: &labels, probabilities: &probabilities }.confusion();
+        Predictions { windows: &windows, labels: &labels, probabilities: &probabilities }
+            .confusion();
     assert_eq!(confusion.counts, [[1, 0, 1], [0, 0, 1], [1, 0, 1]]);
     assert_eq!((confusion.accuracy(), confusion.macro_f1()), (0.4, (0.5 + 0.0 + 0.4) / 3.0));
     let scores = ContainerScores::new(&windows, "Error", rows.iter().map(|it| it.3));

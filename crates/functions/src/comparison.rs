@@ -109,7 +109,7 @@ impl Comparison<'_> {
     }
 
     /// Replays the workload under one candidate.
-    pub fn play(&self, (mut controller, setting): Candidate) -> Result<Outcome, PoolError> {
+    pub fn run(&self, (mut controller, setting): Candidate) -> Result<Outcome, PoolError> {
         let score = replay(self.pool, self.workload, &mut *controller, &[], self.seed)?;
         self.progress.step();
         Ok(Outcome { setting, score, sweep: Vec::new() })
@@ -118,7 +118,7 @@ impl Comparison<'_> {
     /// Finds the cheapest setting that reaches the attainment `goal`, on other random arrivals than the final run. Also
     /// returns every setting that was tried.
     pub fn tune(&self, families: &[Family<'_>], goal: f64) -> (Candidate, Vec<Trial>) {
-        let trial = |candidate, seed| match (Self { seed, ..*self }).play(candidate) {
+        let trial = |candidate, seed| match (Self { seed, ..*self }).run(candidate) {
             Ok(Outcome { setting, score, .. }) => {
                 let core_hours = self.core_hours(score.cpu());
                 Trial { setting, core_hours, attainment: score.attainment() }
@@ -130,28 +130,28 @@ impl Comparison<'_> {
     }
 
     /// Tunes a controller, and replays the workload at the chosen setting.
-    pub fn play_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, PoolError> {
+    pub fn run_tuned(&self, families: &[Family<'_>], goal: f64) -> Result<Outcome, PoolError> {
         let (candidate, sweep) = self.tune(families, goal);
-        Ok(Outcome { sweep, ..self.play(candidate)? })
+        Ok(Outcome { sweep, ..self.run(candidate)? })
     }
 
     /// Replays the workload under a policy, with no tuning.
-    pub fn play_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, PoolError> {
+    pub fn run_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, PoolError> {
         let setting = match policy.method {
             Method::Shared => format!("thrift {}", thrift.0),
             _ => format!("trained for {} steps", policy.steps),
         };
-        self.play((Box::new(Agents::new(policy, self.pool, thrift)), setting))
+        self.run((Box::new(Agents::new(policy, self.pool, thrift)), setting))
     }
 
     /// Replays each function with the whole pool to itself, under the policy that `train` returns for that pool.
-    pub fn play_isolated(
+    pub fn run_isolated(
         &self,
         train: impl Fn(&Pool) -> Result<Policy, PoolError> + Sync,
     ) -> Result<Outcome, PoolError> {
         let alone = |function: usize| {
             let pool = &self.pool.only(function);
-            Ok(Comparison { pool, ..*self }.play_policy(&train(pool)?, Thrift::USUAL)?.score)
+            Ok(Comparison { pool, ..*self }.run_policy(&train(pool)?, Thrift::USUAL)?.score)
         };
         let scores: Vec<Score> =
             (0..self.pool.functions.len()).into_par_iter().map(alone).collect::<Result<_, _>>()?;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use tailfit_core::{OUT_OF_MEMORY, Sequences, Window, stats};
-use tailfit_failures::score::{Answers, ContainerScores, Tally};
+use tailfit_failures::score::{ContainerScores, Predictions, Tally};
 use tailfit_failures::{Method, TrainingConfig};
 
 use super::rule::Rule;
@@ -47,8 +47,9 @@ pub fn run(store: &Store) -> Result<()> {
     single.iter_mut().for_each(|it| it.container = None);
     let row = |name: &str, runs: &[Run]| {
         let [by_window, by_container] = [&single, &split.test.windows].map(|windows| {
-            let answers = runs.iter().map(|run| Answers { windows, ..split.answers(run) });
-            spread(answers.map(|it| precise_recall(&it.suspicions(OUT_OF_MEMORY))), 2)
+            let predictions =
+                runs.iter().map(|run| Predictions { windows, ..split.predictions(run) });
+            spread(predictions.map(|it| precise_recall(&it.container_scores(OUT_OF_MEMORY))), 2)
         });
         println!("| {name} | {} | {by_window} | {by_container} |", split.cells(runs));
     };
@@ -58,7 +59,7 @@ pub fn run(store: &Store) -> Result<()> {
     }
     row("A forest on age, length and limits", &metadata.runs(&alone(Method::Forest), store)?);
     println!("| The majority class | {} | | |", split.majority());
-    let error = spread(auto.iter().map(|it| split.answers(it).calibration_error()), 3);
+    let error = spread(auto.iter().map(|it| split.predictions(it).calibration_error()), 3);
     println!("\nThe calibration error of auto is {error}.");
     warnings(&split, &auto)
 }
@@ -75,7 +76,7 @@ fn at_recall(scores: &ContainerScores, recall: f64) -> (f64, Tally) {
 
 fn warnings(split: &Split, runs: &[Run]) -> Result<()> {
     let ours = |run: &Run| {
-        let scores = split.answers(run).suspicions(OUT_OF_MEMORY);
+        let scores = split.predictions(run).container_scores(OUT_OF_MEMORY);
         let threshold = run.thresholds.get(OUT_OF_MEMORY).copied().unwrap_or(f64::INFINITY);
         (scores.tally(threshold), scores.lead(threshold).unwrap_or_default())
     };

@@ -15,7 +15,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::Sequences;
 use tailfit_core::progress::Silent;
-use tailfit_failures::score::Answers;
+use tailfit_failures::score::Predictions;
 use tailfit_failures::{Method, TrainingConfig};
 use tailfit_inputs::read_sequences;
 
@@ -61,18 +61,18 @@ impl Split {
         SEEDS.into_par_iter().map(run).collect()
     }
 
-    fn answers<'a>(&'a self, run: &'a Run) -> Answers<'a> {
+    fn predictions<'a>(&'a self, run: &'a Run) -> Predictions<'a> {
         let Run { labels, probabilities, .. } = run;
-        Answers { windows: &self.test.windows, labels, probabilities }
+        Predictions { windows: &self.test.windows, labels, probabilities }
     }
 
     fn accuracy(&self, runs: &[Run]) -> String {
-        spread(runs.iter().map(|it| self.answers(it).confusion().accuracy()), 3)
+        spread(runs.iter().map(|it| self.predictions(it).confusion().accuracy()), 3)
     }
 
     /// The cells of accuracy and of macro-F1.
     fn cells(&self, runs: &[Run]) -> String {
-        let macro_f1 = spread(runs.iter().map(|it| self.answers(it).confusion().macro_f1()), 3);
+        let macro_f1 = spread(runs.iter().map(|it| self.predictions(it).confusion().macro_f1()), 3);
         format!("{} | {macro_f1}", self.accuracy(runs))
     }
 
@@ -86,7 +86,7 @@ impl Split {
             counts.into_iter().max_by_key(|it| it.1).map(|it| it.0.clone()).into_iter().collect();
         let probabilities = vec![vec![1.0]; self.test.windows.len()];
         let run = Run { labels, thresholds: BTreeMap::new(), probabilities };
-        let confusion = self.answers(&run).confusion();
+        let confusion = self.predictions(&run).confusion();
         format!("{:.3} | {:.3}", confusion.accuracy(), confusion.macro_f1())
     }
 

@@ -9,7 +9,7 @@ use tailfit_functions::{
 };
 use tailfit_inputs::read_workload;
 
-use super::{Azure, HALF, SEEDS, Summary, cells, play_policy, sized, source};
+use super::{Azure, HALF, SEEDS, Summary, cells, run_policy, sized, source};
 use crate::solver::least_time;
 use crate::{print_header, spread};
 
@@ -55,7 +55,7 @@ fn many(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
         [("5, as trained", &five, &azure.test), ("50, synthetic", &fifty, &synthetic)]
     {
         let play =
-            |seed: &u64| Ok(play_policy(pool, workload, &policies[*seed as usize], *seed)?.into());
+            |seed: &u64| Ok(run_policy(pool, workload, &policies[*seed as usize], *seed)?.into());
         let runs: Vec<Summary> = SEEDS.par_iter().map(play).collect::<Result<_>>()?;
         println!("| {title} | {} |", cells(&runs));
     }
@@ -93,7 +93,7 @@ fn new_function(azure: &Azure<'_>, policies: &[Policy]) -> Result<()> {
                 None => config.train(method, on_round),
             }?;
             let point = |it: &Policy| {
-                let score = play_policy(&pool, &azure.test, it, seed)?;
+                let score = run_policy(&pool, &azure.test, it, seed)?;
                 let loss = score.cpu().0 + (1.0 - score.attainment()) / Thrift::USUAL.0;
                 Ok((it.steps - start.map_or(0, |it| it.steps), loss))
             };

@@ -75,11 +75,11 @@ fn new_comparison<'a>(pool: &'a Pool, workload: &'a LoadProfile, seed: u64) -> C
 }
 
 fn play(pool: &Pool, workload: &LoadProfile, candidate: Candidate, seed: u64) -> Result<Summary> {
-    Ok(new_comparison(pool, workload, seed).play(candidate)?.score.into())
+    Ok(new_comparison(pool, workload, seed).run(candidate)?.score.into())
 }
 
-fn play_policy(pool: &Pool, workload: &LoadProfile, policy: &Policy, seed: u64) -> Result<Score> {
-    Ok(new_comparison(pool, workload, seed).play_policy(policy, Thrift::USUAL)?.score)
+fn run_policy(pool: &Pool, workload: &LoadProfile, policy: &Policy, seed: u64) -> Result<Score> {
+    Ok(new_comparison(pool, workload, seed).run_policy(policy, Thrift::USUAL)?.score)
 }
 
 fn sized(functions: Vec<FunctionConfig>, workload: &LoadProfile, gateway: bool) -> Result<Pool> {
@@ -135,7 +135,7 @@ impl<'a> Azure<'a> {
             })?;
             let seconds = started.elapsed().as_secs_f64();
             let point =
-                |it: &Policy| Ok((it.steps, play_policy(&pool, &self.test, it, seed)?.into()));
+                |it: &Policy| Ok((it.steps, run_policy(&pool, &self.test, it, seed)?.into()));
             let curve = checkpoints.iter().map(point).collect::<Result<_>>()?;
             Ok(Trained { bytes: policy.to_bytes()?, seconds, curve })
         })

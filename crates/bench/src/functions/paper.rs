@@ -22,13 +22,13 @@ pub fn run(azure: &Azure<'_>) -> Result<()> {
     for seed in SEEDS {
         let comparison = new_comparison(&pool, &azure.test, seed);
         isolated.push(azure.store.value(&format!("functions: isolated, seed {seed}"), || {
-            let outcome = comparison.play_isolated(|alone| {
+            let outcome = comparison.run_isolated(|alone| {
                 azure.config(alone, Method::Ppo, seed).train(Method::Ppo, &mut |_, _| {})
             })?;
             Ok(Summary::from(outcome.score))
         })?);
         let published = Ensure::published(pool.cpu());
-        ensure.push(comparison.play((Box::new(published), String::new()))?.score.into());
+        ensure.push(comparison.run((Box::new(published), String::new()))?.score.into());
     }
     let row = |name: &str, runs: &[Summary]| {
         let ratio = |(own, alone): (&Summary, &Summary)| {

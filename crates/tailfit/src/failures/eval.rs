@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use tailfit_core::prose::listed;
 use tailfit_core::{Millis, Sequences, Warning};
 use tailfit_failures::Model;
-use tailfit_failures::score::{self, Answers, Tally};
+use tailfit_failures::score::{self, Predictions, Tally};
 use tailfit_report::failures::{Alarm, Class, Confusion, Evaluation};
 use tailfit_report::figures::tenths;
 use tailfit_report::html;
@@ -35,17 +35,17 @@ pub fn run(args: &Eval) -> Result<()> {
 }
 
 pub fn evaluate(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> Evaluation {
-    let answers = Answers { windows: &data.windows, labels: &model.labels, probabilities };
-    let confusion = answers.confusion();
+    let predictions = Predictions { windows: &data.windows, labels: &model.labels, probabilities };
+    let confusion = predictions.confusion();
     let class = |(label, tally): (&String, Tally)| Class {
         label: label.clone(),
         recall: tally.recall(),
         precision: tally.precision(),
     };
     let alarm = |label: &str| {
-        let (suspicions, threshold) =
-            (answers.suspicions(label), model.thresholds.get(label).copied());
-        let tally = suspicions.tally(threshold.unwrap_or(f64::INFINITY));
+        let (scores, threshold) =
+            (predictions.container_scores(label), model.thresholds.get(label).copied());
+        let tally = scores.tally(threshold.unwrap_or(f64::INFINITY));
         Alarm {
             label: label.into(),
             threshold,
@@ -54,7 +54,7 @@ pub fn evaluate(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> 
             false_alarms: tally.false_alarms,
             recall: tally.recall(),
             precision: tally.precision(),
-            lead_s: threshold.and_then(|it| suspicions.lead(it)).map(Millis::seconds),
+            lead_s: threshold.and_then(|it| scores.lead(it)).map(Millis::seconds),
         }
     };
     Evaluation {
@@ -63,7 +63,7 @@ pub fn evaluate(model: &Model, data: &Sequences, probabilities: &[Vec<f64>]) -> 
         accuracy: confusion.accuracy(),
         macro_f1: confusion.macro_f1(),
         majority_accuracy: confusion.majority(),
-        calibration_error: answers.calibration_error(),
+        calibration_error: predictions.calibration_error(),
         classes: confusion.labels.iter().zip(confusion.tallies()).map(class).collect(),
         alarms: score::failures(&confusion.labels).into_iter().map(alarm).collect(),
         confusion: Confusion { labels: confusion.labels, counts: confusion.counts },

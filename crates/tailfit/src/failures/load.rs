@@ -57,7 +57,7 @@ pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequenc
 
 /// Warns where the data differs from what the model was trained on.
 pub fn data_warnings(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> + use<> {
-    let strange = listed(model.strange_channels(data));
+    let strange = listed(model.out_of_range_channels(data));
     let message = format!(
         "The values of {strange} are far from those that the model learned from. Check their unit."
     );

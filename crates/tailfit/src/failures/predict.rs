@@ -40,7 +40,7 @@ fn live(args: &Predict, model: &Model, warnings: &mut Vec<Warning>) -> Result<Ve
     let end = connect::range(Since::Before(Duration::from_secs(1)), args.scope.until)?.end;
     let slot = model.slot.unwrap_or_default();
     let history = args.scope.containers(&endpoint).recent(end, model.steps(), slot)?;
-    let (runs, data) = model.present(&history);
+    let (runs, data) = model.running(&history);
     let seconds = history.slot.seconds();
     ensure!(
         !runs.is_empty(),

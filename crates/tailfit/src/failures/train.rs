@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use tailfit_core::Warning;
 use tailfit_core::prose::listed;
-use tailfit_failures::score::Answers;
+use tailfit_failures::score::Predictions;
 use tailfit_report::failures::{Candidate, Trained};
 use tailfit_report::figures::tenths;
 
@@ -46,10 +46,13 @@ pub fn run(args: &Train) -> Result<()> {
         let message = "All windows are of one container, so nothing could be left out. The model is not calibrated, and never warns.";
         warnings.push(Warning::new("not-validated", message));
     }
-    let answers =
-        |probabilities| Answers { windows: &data.windows, labels: &model.labels, probabilities };
+    let predictions = |probabilities| Predictions {
+        windows: &data.windows,
+        labels: &model.labels,
+        probabilities,
+    };
     let candidates = trained.candidates.iter().map(|(method, probabilities)| {
-        let confusion = answers(probabilities).confusion();
+        let confusion = predictions(probabilities).confusion();
         let (accuracy, macro_f1) = (confusion.accuracy(), confusion.macro_f1());
         Candidate { method: method.name(), accuracy, macro_f1 }
     });

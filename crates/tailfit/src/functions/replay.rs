@@ -79,7 +79,7 @@ struct Runner<'a> {
 impl Runner<'_> {
     fn tuned(&self, label: &'static str, families: &[Family<'_>]) -> Result<Outcome, PoolError> {
         stage(label, families.len() * MOST_TRIALS + 1, |progress| {
-            Comparison { progress, ..self.comparison }.play_tuned(families, TUNED_ATTAINMENT)
+            Comparison { progress, ..self.comparison }.run_tuned(families, TUNED_ATTAINMENT)
         })
     }
 
@@ -89,7 +89,7 @@ impl Runner<'_> {
                 let agents = |thrift| Agents::new(policy, self.comparison.pool, thrift);
                 self.tuned("Tuning ma-ppo", &comparison::by_thrift(agents))
             }
-            (_, thrift) => self.comparison.play_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
+            (_, thrift) => self.comparison.run_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
         }
     }
 
@@ -116,14 +116,14 @@ impl Runner<'_> {
             Rival::MaPpoPaper => trained("Training ma-ppo-paper", Method::MaPpo),
             Rival::Isolated => {
                 stage("Training isolated", self.rounds * pool.functions.len(), |progress| {
-                    self.comparison.play_isolated(|alone| self.train(Method::Ppo, alone, progress))
+                    self.comparison.run_isolated(|alone| self.train(Method::Ppo, alone, progress))
                 })
             }
             Rival::Ensure => self.tuned("Tuning ensure", &comparison::ensure(pool)),
             Rival::Knative => self.tuned("Tuning knative", &comparison::knative()),
             Rival::Queueing => self.tuned("Tuning queueing", &comparison::queueing(pool)),
             Rival::Openwhisk => {
-                self.comparison.play((Box::new(OpenWhisk), "on demand, keep-alive 10 min".into()))
+                self.comparison.run((Box::new(OpenWhisk), "on demand, keep-alive 10 min".into()))
             }
             Rival::All => return Ok(None),
         };
