@@ -18,7 +18,7 @@ pub(super) struct Recommender {
 
 /// For each objective, the latency that the model predicts.
 #[derive(Default)]
-pub(super) struct Predictions {
+pub(super) struct ExpectedLatency {
     pub present: Vec<Millis>,
     pub recommended: Vec<Millis>,
 }
@@ -94,15 +94,15 @@ impl Recommender {
         observation.rates.fresh(observation.time).map(|rates| self.model.front_door_rate(rates))
     }
 
-    pub fn predict(&self, observation: &Observation, decision: &Decision) -> Predictions {
-        let Some(rate) = self.rate(observation) else { return Predictions::default() };
+    pub fn predict(&self, observation: &Observation, decision: &Decision) -> ExpectedLatency {
+        let Some(rate) = self.rate(observation) else { return ExpectedLatency::default() };
         let mut sizer = self.model.sizer();
         let present = sizer.usable_pods(observation);
         let recommended = present.0.iter().zip(&decision.0).map(|(present, sizing)| {
             sizing.as_ref().map(|it| Pods::guaranteed(it.replicas, it.request)).or(*present)
         });
         let recommended = sizer.expect(rate, &Allocation(recommended.collect()));
-        Predictions { present: sizer.expect(rate, &present), recommended }
+        ExpectedLatency { present: sizer.expect(rate, &present), recommended }
     }
 
     pub fn validation_point(&self, observation: &Observation) -> Option<ValidationPoint> {

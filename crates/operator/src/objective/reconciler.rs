@@ -15,7 +15,7 @@ use super::decision_log::DecisionLog;
 use super::measurements::Measurements;
 use super::outcome::Outcome;
 use super::ownership::Claimant;
-use super::recommender::{Predictions, Recommender};
+use super::recommender::{ExpectedLatency, Recommender};
 use super::retraining::Retraining;
 use super::saved_state::SavedState;
 use super::spec::ValidSpec;
@@ -42,7 +42,7 @@ pub(crate) struct ObjectiveReconciler {
     training: Retraining,
     claims: Claims,
     sizings: Sizings,
-    predictions: Predictions,
+    predictions: ExpectedLatency,
     guard: Guard,
     scaler: Scaler,
     log: DecisionLog,

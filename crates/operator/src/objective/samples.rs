@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tailfit_core::Millis;
 
 use super::outcome::Outcome;
-use super::recommender::Predictions;
+use super::recommender::ExpectedLatency;
 use super::target::Ownership;
 use crate::crd::Condition;
 use crate::metrics::{self, Sample};
@@ -14,7 +14,7 @@ use crate::metrics::{self, Sample};
 pub(super) fn samples(
     objective: &str,
     outcome: &Outcome<'_>,
-    predictions: &Predictions,
+    predictions: &ExpectedLatency,
     changes: &BTreeMap<String, u32>,
 ) -> Vec<Sample> {
     let objective = ("objective", objective);
