@@ -28,7 +28,7 @@ fn recommending_changes_nothing_and_says_why() {
     }
     let account = world.explain("API").unwrap();
     assert!(account.service.decisions[0].message.starts_with("Recommended "));
-    assert!(world.explain("bank").unwrap_err().to_string().contains("web and api"));
+    assert!(world.explain("bank").unwrap_err().to_string().contains("api and web"));
 }
 
 #[test]
@@ -138,7 +138,7 @@ fn a_minimum_above_the_maximum_is_named_and_changes_nothing() {
 #[test]
 fn a_misspelt_service_is_named() {
     let world = World::new().settled(json!({"services": {"bank": {"mode": "Replicas"}}}));
-    world.assert_condition("Acting", "UnknownService", &["bank", "web and api"]);
+    world.assert_condition("Acting", "UnknownService", &["bank", "api and web"]);
 }
 
 #[test]

@@ -50,7 +50,7 @@ fn a_damaged_store_is_named_and_a_model_is_trained_again() {
     world.restart();
     world.run(60);
     assert!(world.events("StoreUnreadable")[0].contains("-model"));
-    world.assert_condition("Acting", "Acting", &["web and api"]);
+    world.assert_condition("Acting", "Acting", &["api and web"]);
 }
 
 #[test]

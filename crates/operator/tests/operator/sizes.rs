@@ -139,7 +139,12 @@ fn a_higher_limit_stays_until_the_request_reaches_it_and_release_puts_it_back() 
         let mut world = with_limit(limit);
         let before = asked(&world)[0];
         world = world.settled(sized(request));
-        assert!(asked(&world).iter().all(|it| *it == expected), "{:?}", asked(&world));
+        assert!(
+            asked(&world).iter().all(|it| *it == expected),
+            "{:?} {:?}",
+            asked(&world),
+            world.events("Scaled")
+        );
         assert!(world.release(&[]));
         assert_eq!(asked(&world), [before; 8]);
     }
