@@ -46,10 +46,18 @@ impl<'a> Change<'a> {
         Self::ResizeCpu(&pod.object, &pod.container, pod.resized(workload.template(), request))
     }
 
-    /// Writes `claim` on the workload, or removes its claim.
-    pub fn claim(workload: &'a Workload, claim: Option<Claim>) -> Self {
+    pub(crate) fn claim(workload: &'a Workload, claim: Option<Claim>) -> Self {
         Self::SetClaim(workload, claim.map(Box::new))
     }
+}
+
+/// Writes `claim` on the workload, or removes its claim.
+pub async fn set_claim(
+    client: &Client,
+    on: &Workload,
+    claim: Option<Claim>,
+) -> Result<(), ApiError> {
+    apply(client, &Change::claim(on, claim)).await
 }
 
 /// Makes one change.

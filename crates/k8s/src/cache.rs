@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use crate::hpa::Hpa;
-use crate::kinds::{WorkloadName, api, deployments, scalable, workload_api};
+use crate::kinds::{WorkloadName, add_kind, api, deployments, scalable, workload_api};
 use crate::reflector::{Reflector, Watchable};
 use crate::snapshot::Snapshot;
 use crate::workload_object::WorkloadObject;
@@ -75,13 +75,9 @@ fn trim<K: Watchable>(object: &mut K) {
 impl Namespace {
     fn watch(client: &Client, name: &str) -> Self {
         let (mut tasks, scope) = (JoinSet::new(), Some(name));
+        let workloads = workload_api(client, scope, &deployments());
         let reflectors = Reflectors {
-            deployments: spawn(
-                &mut tasks,
-                workload_api(client, scope, &deployments()),
-                deployments(),
-                trim,
-            ),
+            deployments: spawn(&mut tasks, workloads, deployments(), trim),
             pods: spawn(&mut tasks, api(client, scope), (), pod::trim),
             hpas: spawn(&mut tasks, api(client, scope), (), trim),
             budgets: spawn(&mut tasks, api(client, scope), (), trim),
@@ -104,11 +100,7 @@ impl Cache {
 
     /// Adds a kind of workload to the snapshots of `namespace`.
     pub fn include(&self, namespace: &str, kind: ApiResource) {
-        let mut state = self.state();
-        let kinds = state.kinds.entry(namespace.into()).or_default();
-        if kind != deployments() && !kinds.contains(&kind) {
-            kinds.push(kind);
-        }
+        add_kind(self.state().kinds.entry(namespace.into()).or_default(), kind);
     }
 
     /// Ends the watches that nobody reads.
@@ -132,11 +124,8 @@ impl Cache {
             unknown_kind = unknown_kind.or(self.discover(namespace, workload).await?);
         }
         let all = self.reflectors(namespace);
-        let mut snapshot = Snapshot::new(
-            all.deployments.read().await?,
-            all.pods.read().await?,
-            all.hpas.read().await?,
-        );
+        let (workloads, pods) = (all.deployments.read().await?, all.pods.read().await?);
+        let mut snapshot = Snapshot::new(workloads, pods, all.hpas.read().await?);
         snapshot.add_policies(all.budgets.read().await, all.limit_ranges.read().await)?;
         for (kind, reflector) in &all.others {
             match reflector.read().await {
@@ -183,9 +172,8 @@ impl Cache {
     /// Starts the watches that do not run yet.
     fn reflectors(&self, namespace: &str) -> Reflectors {
         let State { namespaces, kinds, .. } = &mut *self.state();
-        let watched = namespaces
-            .entry(namespace.into())
-            .or_insert_with(|| Namespace::watch(&self.client, namespace));
+        let start = || Namespace::watch(&self.client, namespace);
+        let watched = namespaces.entry(namespace.into()).or_insert_with(start);
         let kinds = kinds.get(namespace).map_or(&[][..], Vec::as_slice);
         for kind in kinds {
             if watched.reflectors.others.iter().all(|(it, _)| it != kind) {

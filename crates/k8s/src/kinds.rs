@@ -18,6 +18,9 @@ use crate::workload_object::WorkloadObject;
 /// Each call has a time limit, so a long list is read in pages.
 pub(crate) const PAGE_SIZE: u32 = 250;
 
+/// The result of listing the objects of one kind.
+pub type Listed<K> = Result<Vec<Arc<K>>, ApiError>;
+
 /// Anything in the same namespace that has a scale subresource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -77,6 +80,13 @@ pub fn stateful_sets() -> ApiResource {
     ApiResource::erase::<StatefulSet>(&())
 }
 
+/// Adds to a list of the kinds other than Deployment, unless the list has that kind already.
+pub fn add_kind(kinds: &mut Vec<ApiResource>, kind: ApiResource) {
+    if kind != deployments() && !kinds.contains(&kind) {
+        kinds.push(kind);
+    }
+}
+
 /// Discovers a kind. One with no scale subresource counts as not found.
 pub async fn scalable(
     client: &Client,
@@ -119,10 +129,7 @@ pub fn workload_api(
 }
 
 /// The objects that match the label selector `labels`, which may be empty.
-pub async fn list<K>(api: &Api<K>, labels: &str) -> Result<Vec<Arc<K>>, ApiError>
-where
-    K: Clone + Debug + DeserializeOwned,
-{
+pub async fn list<K: Clone + Debug + DeserializeOwned>(api: &Api<K>, labels: &str) -> Listed<K> {
     let (mut all, mut params) = (Vec::new(), ListParams::default().labels(labels).limit(PAGE_SIZE));
     loop {
         let page = api.list(&params).await?;
@@ -132,6 +139,11 @@ where
             None => return Ok(all),
         }
     }
+}
+
+/// A kind that is not installed has no objects.
+pub fn none_if_not_found<K>(listed: Listed<K>) -> Listed<K> {
+    listed.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
 }
 
 /// The kind and the name of the object that controls this one.

@@ -30,6 +30,6 @@ pub use error::ApiError;
 pub use hpa::Hpa;
 pub use kinds::WorkloadName;
 pub use managed_fields::ReplicaField;
-pub use reflector::{Reflector, Watchable};
+pub use reflector::{Namespaced, Reflector, Watchable};
 pub use snapshot::Snapshot;
 pub use workload::{PodShortfall, Workload};

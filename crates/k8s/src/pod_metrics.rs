@@ -42,9 +42,8 @@ pub async fn cpu_use(
     let kind = GroupVersionKind::gvk("metrics.k8s.io", "v1beta1", "PodMetrics");
     let kind = ApiResource::from_gvk_with_plural(&kind, "pods");
     let mut used = ContainerUse::new();
-    for pod in
-        list(&Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind), "").await?
-    {
+    let pods = Api::<DynamicObject>::namespaced_with(client.clone(), namespace, &kind);
+    for pod in list(&pods, "").await? {
         let metrics = PodMetrics::deserialize(&pod.data).ok();
         let fresh = metrics.filter(|it| now - since_epoch(it.timestamp.0) < MAX_AGE);
         for ContainerMetrics { name, usage } in fresh.into_iter().flat_map(|it| it.containers) {

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use futures_util::{Stream, StreamExt, stream};
+use k8s_openapi::NamespaceResourceScope;
 use kube::runtime::reflector::Store;
 use kube::runtime::reflector::store::Writer;
 use kube::runtime::watcher::{self, Event, watcher};
@@ -20,28 +21,23 @@ use crate::kinds::PAGE_SIZE;
 const FIRST_RETRY: Duration = Duration::from_secs(1);
 const LONGEST_RETRY: Duration = Duration::from_secs(16);
 
+/// A value that tasks can share.
+pub trait Shared: Clone + Send + Sync + 'static {}
+impl<T: Clone + Send + Sync + 'static> Shared for T {}
+
 /// What a [`Reflector`] can hold.
 pub trait Watchable:
-    Resource<DynamicType: Clone + Eq + Hash + Send + Sync>
-    + Clone
-    + Debug
-    + DeserializeOwned
-    + Send
-    + Sync
-    + 'static
+    Resource<DynamicType: Shared + Eq + Hash> + Shared + Debug + DeserializeOwned
+{
+}
+impl<K> Watchable for K where
+    K: Resource<DynamicType: Shared + Eq + Hash> + Shared + Debug + DeserializeOwned
 {
 }
 
-impl<K> Watchable for K where
-    K: Resource<DynamicType: Clone + Eq + Hash + Send + Sync>
-        + Clone
-        + Debug
-        + DeserializeOwned
-        + Send
-        + Sync
-        + 'static
-{
-}
+/// A kind that has its own Rust type, and whose objects are in namespaces.
+pub trait Namespaced: Watchable<DynamicType = (), Scope = NamespaceResourceScope> {}
+impl<K: Watchable<DynamicType = (), Scope = NamespaceResourceScope>> Namespaced for K {}
 
 /// The objects of one kind.
 pub struct Reflector<K: Watchable> {

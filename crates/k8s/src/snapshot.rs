@@ -12,14 +12,12 @@ use kube::{Client, ResourceExt};
 use tailfit_core::Deployed;
 
 use crate::hpa::Hpa;
-use crate::kinds::{WorkloadName, api, controller_of, deployments, list, workload_api};
+use crate::kinds::{Listed, WorkloadName, api, controller_of, deployments, list, workload_api};
 use crate::manifests::describe;
 use crate::ownership::claim::{self, Claim};
 use crate::pod::{ARGO_TEMPLATE_HASH, PodExt, WorkloadPod};
 use crate::workload_object::WorkloadObject;
 use crate::{ApiError, Workload, selector};
-
-pub(crate) type Listed<K> = Result<Vec<Arc<K>>, ApiError>;
 
 /// Everything that a decision about a workload rests on.
 #[derive(Default)]
@@ -45,10 +43,8 @@ impl Snapshot {
     ) -> Result<Self, ApiError> {
         let scope = Some(namespace);
         let mut snapshot = Self::list_deployments(client, namespace).await?;
-        snapshot.add_policies(
-            list(&api(client, scope), "").await,
-            list(&api(client, scope), "").await,
-        )?;
+        let budgets = list(&api(client, scope), "").await;
+        snapshot.add_policies(budgets, list(&api(client, scope), "").await)?;
         for kind in kinds {
             snapshot.add_kind(kind, list(&workload_api(client, scope, kind), "").await);
         }
@@ -134,16 +130,16 @@ impl Snapshot {
             it.metadata.name.as_ref() == Some(&wanted.name) && kind.kind == wanted.kind
         })?;
         let (replicas, selector) = self.replicas_and_selector(kind, object)?;
-        let selected = self
-            .pods
-            .iter()
-            .filter(|pod| !selector.selects_all() && selector.matches(pod.labels()));
+        let is_selected =
+            |pod: &&Arc<Pod>| !selector.selects_all() && selector.matches(pod.labels());
+        let selected = self.pods.iter().filter(is_selected);
         let (own, canaries): (Vec<&Arc<Pod>>, Vec<&Arc<Pod>>) =
             selected.partition(|pod| kind.group != "apps" || is_created_by(pod, &wanted.name));
         let revisions: BTreeSet<&str> = own.iter().map(|pod| pod.revision()).collect();
         let deployed = self.describe(kind, object, replicas, own.first().map(|it| &***it))?;
         let pods = own.iter().map(|pod| WorkloadPod::new(pod, &deployed.main.name));
         let (unschedulable, pods) = pods.partition(|pod| pod.why_unschedulable().is_some());
+        let hpas = self.hpas.iter().filter(|it| it.scales(&wanted.kind, &wanted.name));
         let mut workload = Workload {
             kind: kind.clone(),
             object: object.clone(),
@@ -153,19 +149,13 @@ impl Snapshot {
             unschedulable,
             has_argo_pods: canaries.iter().any(|pod| pod.labels().contains_key(ARGO_TEMPLATE_HASH)),
             is_rolling_out: revisions.len() > 1 || !canaries.is_empty(),
-            hpas: self
-                .hpas
-                .iter()
-                .filter(|it| it.scales(&wanted.kind, &wanted.name))
-                .cloned()
-                .collect(),
+            hpas: hpas.cloned().collect(),
             claim: Claim::on(&object.metadata),
         };
         // A rollout whose first pod is refused shows only in the workload's status.
-        let has_old_pods = object
-            .status
-            .iter()
-            .any(|it| it.replicas.unwrap_or(0) > it.updated_replicas.unwrap_or(0));
+        let mut status = object.status.iter();
+        let has_old_pods =
+            status.any(|it| it.replicas.unwrap_or(0) > it.updated_replicas.unwrap_or(0));
         workload.is_rolling_out |= has_old_pods && workload.replica_failure().is_some();
         Some(workload)
     }
@@ -200,10 +190,8 @@ impl Snapshot {
             Some(TypeMeta { api_version: kind.api_version.clone(), kind: kind.kind.clone() });
         if let Some(pod) = pod.filter(|_| object.spec.template.is_none()) {
             object.spec.replicas = replicas.try_into().ok();
-            object.spec.template = Some(PodTemplateSpec {
-                metadata: Some(pod.metadata.clone()),
-                spec: pod.spec.clone(),
-            });
+            let metadata = Some(pod.metadata.clone());
+            object.spec.template = Some(PodTemplateSpec { metadata, spec: pod.spec.clone() });
         }
         let budgets = Vec::from_iter(self.budgets.iter().map(Arc::as_ref));
         describe(&object, &[], &budgets, &Vec::from_iter(self.limit_ranges.iter().map(Arc::as_ref)))

@@ -142,13 +142,9 @@ impl Workload {
         }
         let failure = self.replica_failure()?;
         let cause = failure.message.as_deref().unwrap_or_default();
-        Some(PodShortfall {
-            is_refused: true,
-            sentence: format!("Its pods cannot be created: {cause}."),
-            since: failure
-                .last_transition_time
-                .as_ref()
-                .map_or(Millis::ZERO, |it| since_epoch(it.0)),
-        })
+        let sentence = format!("Its pods cannot be created: {cause}.");
+        let since =
+            failure.last_transition_time.as_ref().map_or(Millis::ZERO, |it| since_epoch(it.0));
+        Some(PodShortfall { is_refused: true, sentence, since })
     }
 }

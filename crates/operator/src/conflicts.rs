@@ -85,10 +85,8 @@ impl Conflicts {
             hpa.max_replicas().manager().unwrap_or(UNKNOWN_MANAGER),
             hpa.name_any()
         );
-        self.conflicts.insert(
-            key.into(),
-            Conflict { reverts: 0, last: now, until: None, generation, sentence },
-        );
+        let conflict = Conflict { reverts: 0, last: now, until: None, generation, sentence };
+        self.conflicts.insert(key.into(), conflict);
     }
 
     /// Why the workload is left alone, if it is.

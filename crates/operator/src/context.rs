@@ -6,14 +6,14 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use kube::core::Selector;
 use kube::{Client, Resource};
 use tailfit_core::Millis;
-use tailfit_k8s::kinds::api;
-use tailfit_k8s::{ApiError, Cache, Reflector, WorkloadName};
+use tailfit_k8s::kinds::{Listed, api, none_if_not_found};
+use tailfit_k8s::{Cache, Namespaced, Reflector, WorkloadName};
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::{RwLock, Semaphore};
 
 use crate::crd::{ObjectiveObject, PoolObject};
-use crate::events::Events;
-use crate::{Clock, Store, Workers};
+use crate::events::{Event, Events};
+use crate::{Clock, Workers};
 
 /// How many reconcilers may run a model at once. Each holds a copy of its models meanwhile.
 const PARALLEL_DECISIONS: usize = 2;
@@ -29,6 +29,15 @@ pub struct Settings {
     pub store: Store,
     /// The longest time between two trainings.
     pub retrain_every: Millis,
+}
+
+/// Where one operator stores its ConfigMaps.
+#[derive(Clone, Debug)]
+pub struct Store {
+    /// The operator's namespace.
+    pub namespace: String,
+    /// The operator's name.
+    pub operator: String,
 }
 
 pub(crate) struct Context {
@@ -55,6 +64,16 @@ pub(crate) struct Step<'a> {
     pub now: Millis,
 }
 
+impl Step<'_> {
+    pub fn warn(&mut self, reason: &'static str, message: impl Into<String>) {
+        self.events.record(Event::warning(reason, message));
+    }
+}
+
+fn reflector<K: Namespaced>(client: &Client, namespace: Option<&str>) -> Arc<Reflector<K>> {
+    Reflector::new(api(client, namespace), (), |it| it.meta_mut().managed_fields = None)
+}
+
 /// No value behind these locks is ever left half changed, so a poisoned lock is still usable.
 pub(crate) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
@@ -75,12 +94,8 @@ impl Context {
     ) -> Self {
         let scope = settings.namespace.as_deref();
         Self {
-            objectives: Reflector::new(api(&client, scope), (), |it| {
-                it.meta_mut().managed_fields = None
-            }),
-            pools: Reflector::new(api(&client, scope), (), |it| {
-                it.meta_mut().managed_fields = None
-            }),
+            objectives: reflector(&client, scope),
+            pools: reflector(&client, scope),
             cache: Cache::new(client.clone()),
             failing_pods: Mutex::default(),
             is_stopped: RwLock::default(),
@@ -92,20 +107,10 @@ impl Context {
         }
     }
 
-    /// All objectives. There are none if their definition is not installed.
-    pub async fn all_objectives(&self) -> Result<Vec<Arc<ObjectiveObject>>, ApiError> {
-        match self.objectives.read().await {
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            listed => listed,
-        }
-    }
-
-    pub async fn objectives_in(
-        &self,
-        namespace: &str,
-    ) -> Result<Vec<Arc<ObjectiveObject>>, ApiError> {
-        let mut objectives = self.all_objectives().await?;
-        objectives.retain(|it| it.meta().namespace.as_deref() == Some(namespace));
+    /// The objectives of one namespace, or of all. There are none if their CRD is not installed.
+    pub async fn objectives_in(&self, namespace: Option<&str>) -> Listed<ObjectiveObject> {
+        let mut objectives = none_if_not_found(self.objectives.read().await)?;
+        objectives.retain(|it| namespace.is_none() || it.meta().namespace.as_deref() == namespace);
         Ok(objectives)
     }
 

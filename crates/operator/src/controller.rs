@@ -56,11 +56,8 @@ struct Entry<R: Reconciler> {
 
 impl<R: Reconciler> Reconcilers<R> {
     pub fn new(context: &Arc<Context>, reflector: &Arc<Reflector<R::Object>>) -> Arc<Self> {
-        Arc::new(Self {
-            context: context.clone(),
-            reflector: reflector.clone(),
-            entries: Mutex::default(),
-        })
+        let (context, reflector) = (context.clone(), reflector.clone());
+        Arc::new(Self { context, reflector, entries: Mutex::default() })
     }
 
     /// Watches and reconciles until it is dropped.

@@ -3,11 +3,11 @@
 use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::api::events::v1 as api;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::MicroTime;
+use kube::Client;
 use kube::api::{ObjectMeta, PostParams};
 use kube::runtime::events::{self, EventType, Recorder};
-use kube::{Api, Client};
 use serde_json::{Value, json};
-use tailfit_k8s::ApiError;
+use tailfit_k8s::{ApiError, kinds};
 
 /// The API server refuses a message of more bytes.
 const LONGEST_MESSAGE: usize = 1024;
@@ -18,7 +18,7 @@ pub(crate) struct Event {
     /// A stable word, listed in `docs/reference.md`.
     reason: &'static str,
     kind: EventType,
-    message: String,
+    pub message: String,
     /// Further keys for the log.
     details: Value,
     /// Of Events with the same key, only the first is recorded.
@@ -27,13 +27,8 @@ pub(crate) struct Event {
 
 impl Event {
     pub fn normal(reason: &'static str, message: impl Into<String>) -> Self {
-        Self {
-            reason,
-            kind: EventType::Normal,
-            message: message.into(),
-            details: json!({}),
-            key: None,
-        }
+        let message = message.into();
+        Self { reason, kind: EventType::Normal, message, details: json!({}), key: None }
     }
 
     pub fn warning(reason: &'static str, message: impl Into<String>) -> Self {
@@ -69,11 +64,9 @@ impl Event {
         };
         // A recorder cannot be told the Event's name.
         let stem = regarding.name.as_deref().unwrap_or_default().replace('.', "-");
+        let name = Some(format!("{stem:.200}-{key:016x}"));
         let event = api::Event {
-            metadata: ObjectMeta {
-                name: Some(format!("{stem:.200}-{key:016x}")),
-                ..ObjectMeta::default()
-            },
+            metadata: ObjectMeta { name, ..ObjectMeta::default() },
             regarding: Some(regarding.clone()),
             event_time: Some(MicroTime(jiff::Timestamp::now())),
             type_: Some(format!("{:?}", self.kind)),
@@ -84,8 +77,7 @@ impl Event {
             reporting_instance: Some(REPORTER.into()),
             ..api::Event::default()
         };
-        let events =
-            Api::namespaced(client.clone(), regarding.namespace.as_deref().unwrap_or_default());
+        let events = kinds::api(client, Some(regarding.namespace.as_deref().unwrap_or_default()));
         events.create(&PostParams::default(), &event).await.map(drop)
     }
 }
@@ -130,6 +122,10 @@ impl Events {
             event.log();
         }
         self.queued.push(event);
+    }
+
+    pub fn record_all(&mut self, events: impl IntoIterator<Item = Event>) {
+        events.into_iter().for_each(|it| self.record(it));
     }
 
     /// Writes the queued Events.

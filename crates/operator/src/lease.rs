@@ -63,9 +63,8 @@ impl Candidate {
         };
         let Some(Lease { metadata, spec: current }) = self.leases.get_opt(&self.name).await? else {
             let metadata = ObjectMeta { name: Some(self.name.clone()), ..ObjectMeta::default() };
-            self.leases
-                .create(&PostParams::default(), &Lease { metadata, spec: Some(spec) })
-                .await?;
+            let lease = Lease { metadata, spec: Some(spec) };
+            self.leases.create(&PostParams::default(), &lease).await?;
             return Ok(leader);
         };
         let current = current.unwrap_or_default();
@@ -89,11 +88,8 @@ impl Candidate {
         if spec.and_then(|it| it.holder_identity).as_ref() != Some(&self.identity) {
             return Ok(());
         }
-        self.update(
-            metadata,
-            LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() },
-        )
-        .await
+        let vacant = LeaseSpec { holder_identity: Some(String::new()), ..LeaseSpec::default() };
+        self.update(metadata, vacant).await
     }
 
     /// It fails if the lease has changed since `read` was read.

@@ -12,9 +12,8 @@ struct JsonLines(fn(Value));
 /// Gives `write` one object for each line: `time`, `level`, `event`, `message` and any details.
 /// Only the first call in a process has an effect.
 pub fn init(write: fn(Value)) {
-    let _ = tracing::subscriber::set_global_default(
-        tracing_subscriber::registry().with(JsonLines(write)),
-    );
+    let subscriber = tracing_subscriber::registry().with(JsonLines(write));
+    let _ = tracing::subscriber::set_global_default(subscriber);
 }
 
 // The JSON format of `tracing-subscriber` cannot nest objects, which a change's inputs need.
@@ -28,16 +27,14 @@ impl<S: Subscriber> Layer<S> for JsonLines {
         let level = if *event.metadata().level() <= Level::WARN { "warning" } else { "info" };
         let time = format!("{:.0}", jiff::Timestamp::now());
         let mut line = json!({"time": time, "level": level, "event": null, "message": null});
-        event.record(&mut |field: &Field, value: &dyn Debug| match (
-            field.name(),
-            format!("{value:?}"),
-        ) {
-            ("details", text) => {
+        let mut add = |field: &Field, text: String| match field.name() {
+            "details" => {
                 let details: Map<String, Value> = serde_json::from_str(&text).unwrap_or_default();
                 details.into_iter().for_each(|(key, value)| line[key] = value);
             }
-            (name, text) => line[name] = text.into(),
-        });
+            name => line[name] = text.into(),
+        };
+        event.record(&mut |field: &Field, value: &dyn Debug| add(field, format!("{value:?}")));
         self.0(line);
     }
 }

@@ -82,11 +82,8 @@ pub struct Sample {
 
 impl Metric {
     pub(crate) fn at(self, labels: &[(&'static str, &str)], value: f64) -> Sample {
-        Sample {
-            metric: self,
-            labels: labels.iter().map(|(name, value)| (*name, (*value).into())).collect(),
-            value,
-        }
+        let labels = labels.iter().map(|(name, value)| (*name, (*value).into())).collect();
+        Sample { metric: self, labels, value }
     }
 }
 

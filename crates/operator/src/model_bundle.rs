@@ -82,10 +82,9 @@ impl ModelBundle {
         let model = |text: &String| Ok(Model::from_bytes(&BASE64_STANDARD.decode(text)?)?);
         let models: Vec<Model> = self.models.iter().map(model).collect::<Result<_>>()?;
         let app = &system.app;
+        let names = || app.services.iter().map(|it| it.name.as_str());
         let is_consistent = models.len() == objectives.len()
-            && models
-                .iter()
-                .all(|it| it.services().eq(app.services.iter().map(|it| it.name.as_str())))
+            && models.iter().all(|it| it.services().eq(names()))
             && !self.calibration_points.is_empty()
             && self.calibration_points.iter().all(|(_, each)| each.len() == objectives.len())
             && (self.workloads.len(), self.routes.len()) == (app.services.len(), app.apis.len());

@@ -47,11 +47,9 @@ impl ModelKey {
         let own = self.sources.queries.as_deref().map(read).transpose();
         let mut queries = own.map_err(|error| error.to_string())?.unwrap_or_default();
         queries.producer.clone_from(&self.sources.metrics);
+        let known = PRODUCERS.join(", ");
         match queries.producer.as_deref().filter(|it| !PRODUCERS.contains(it)) {
-            Some(unknown) => Err(format!(
-                "spec.sources.metrics: {unknown:?} is not one of {}",
-                PRODUCERS.join(", ")
-            )),
+            Some(other) => Err(format!("spec.sources.metrics: {other:?} is not one of {known}")),
             None => Ok(queries),
         }
     }

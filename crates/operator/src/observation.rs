@@ -9,6 +9,7 @@ use tailfit_k8s::pod::{PendingResize, WorkloadPod};
 use tailfit_pipeline::control::routes_without_probes;
 
 use crate::route_mapping::total;
+use crate::scalable::Scalable;
 use crate::workers::Reading;
 
 /// A kubelet that has not objected gets this much longer to report a resize.
@@ -25,15 +26,9 @@ pub(crate) struct Resizes {
     refused: BTreeMap<u64, (Cores, Millis)>,
 }
 
-/// A value of `reading`, which goes stale with it.
-pub(crate) fn measurement<T: Measure>(
-    value: Option<T>,
-    reading: Option<&Reading>,
-) -> Measurement<T> {
-    value
-        .zip(reading)
-        .map(|(value, reading)| Measurement::new(value, reading.taken))
-        .unwrap_or_default()
+/// A value that is as old as the reading that it is `from`.
+pub(crate) fn measurement<T: Measure>(value: Option<T>, from: Option<&Reading>) -> Measurement<T> {
+    value.zip(from).map(|(value, from)| Measurement::new(value, from.taken)).unwrap_or_default()
 }
 
 impl Resizes {
@@ -67,16 +62,14 @@ impl Resizes {
         Some(Resize { request: pod.desired_request?, since })
     }
 
-    /// The state of `service`, which runs in `workload` and has been asked for `replicas`.
     pub fn service_state(
         &self,
-        service: &str,
-        workload: &Workload,
-        replicas: u32,
+        target: Scalable<'_>,
         reading: Option<&Reading>,
         now: Millis,
     ) -> ServiceState {
-        let template = Pods { replicas, ..workload.template() };
+        let Scalable { name: service, workload, .. } = target;
+        let template = Pods { replicas: target.replica_field().value, ..workload.template() };
         let pod = |pod: &WorkloadPod| PodState {
             id: pod.id(),
             created: pod.created().unwrap_or(now),

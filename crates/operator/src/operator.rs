@@ -74,7 +74,7 @@ impl Operator {
             Err(error) if !error.is_refusal() => {}
             listed => drop(self.pools.retain(&listed.unwrap_or_default())),
         }
-        let Ok(objectives) = context.all_objectives().await else { return };
+        let Ok(objectives) = context.objectives_in(None).await else { return };
         for gone in self.objectives.retain(&objectives) {
             orphans.objective_left(gone.namespace().unwrap_or_default());
         }
@@ -109,7 +109,7 @@ impl Operator {
         if !matches!(self.health(), Some(Ok(()))) {
             return Vec::new();
         }
-        [self.objectives.samples(), self.pools.samples(), locked(&self.monitor_samples).clone()]
-            .concat()
+        let (objectives, pools) = (self.objectives.samples(), self.pools.samples());
+        [objectives, pools, locked(&self.monitor_samples).clone()].concat()
     }
 }

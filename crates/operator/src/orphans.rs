@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use kube::{Resource, ResourceExt};
 use tailfit_core::Millis;
-use tailfit_k8s::actuator::{self, Change};
+use tailfit_k8s::actuator;
 use tailfit_k8s::kinds::{api, deployments, list, stateful_sets, workload_api};
 use tailfit_k8s::ownership::claim::{self, Claim};
 use tailfit_k8s::ownership::pause::is_workload_paused;
@@ -48,18 +48,15 @@ impl Orphans {
                 Ok(false) => {}
                 // The next search tries again.
                 Err(error) if error.is_refusal() => {
-                    Event::warning(
-                        "HandBackFailed",
-                        format!("In the namespace {namespace}: {error}"),
-                    )
-                    .log();
+                    let message = format!("In the namespace {namespace}: {error}");
+                    Event::warning("HandBackFailed", message).log();
                 }
                 Ok(true) | Err(_) => continue,
             }
             self.suspected.remove(&namespace);
         }
         if !self.is_store_clean {
-            let cleaned = context.settings.store.clean(&context.client, &context.objectives).await;
+            let cleaned = context.clean_store().await;
             self.is_store_clean = cleaned.map_or_else(|error| error.is_refusal(), |()| true);
         }
     }
@@ -69,10 +66,10 @@ impl Orphans {
         self.next_search = context.clock.now() + SEARCH_INTERVAL;
         self.reported.clear();
         for kind in [deployments(), stateful_sets()] {
-            let workloads =
-                workload_api(&context.client, context.settings.namespace.as_deref(), &kind);
+            let scope = context.settings.namespace.as_deref();
+            let claimed = list(&workload_api(&context.client, scope, &kind), claim::LABEL).await;
             // An operator that may not list StatefulSets has claimed none.
-            for workload in list(&workloads, claim::LABEL).await.unwrap_or_default() {
+            for workload in claimed.unwrap_or_default() {
                 let namespace = workload.namespace().unwrap_or_default();
                 context.cache.include(&namespace, kind.clone());
                 self.suspected.insert(namespace);
@@ -83,7 +80,7 @@ impl Orphans {
     /// Takes one step for each orphan of the namespace. True while there is more to do.
     async fn release_in(&mut self, context: &Context, namespace: &str) -> Result<bool, ApiError> {
         let mut snapshot = context.cache.snapshot(namespace, &[]).await?;
-        let objectives = context.objectives_in(namespace).await?;
+        let objectives = context.objectives_in(Some(namespace)).await?;
         let has_objective =
             |it: &Claim| objectives.iter().any(|own| own.name_any() == it.objective);
         let orphans = snapshot.claims().into_iter().filter(|(_, it)| !it.iter().any(has_objective));
@@ -115,11 +112,8 @@ impl Orphans {
             (&context.client, workload.object.namespace().unwrap_or_default());
         // The watch may not yet show an objective that has just been created.
         if claim.release_replicas.is_none() {
-            match api::<ObjectiveObject>(client, Some(&namespace))
-                .get(&claim.objective)
-                .await
-                .map_err(ApiError::from)
-            {
+            let objectives = api::<ObjectiveObject>(client, Some(&namespace));
+            match objectives.get(&claim.objective).await.map_err(ApiError::from) {
                 Err(error) if error.is_not_found() => {}
                 found => return found.map(|_| false),
             }
@@ -127,9 +121,8 @@ impl Orphans {
         let is_paused = is_workload_paused(&workload.object);
         let mut events = Events::about(workload.object.object_ref(&workload.kind));
         if !is_paused {
-            let step = self.releases.advance(client, workload, claim, context.clock.now()).await?;
-            step.into_iter()
-                .for_each(|(reason, sentence)| events.record(Event::normal(reason, sentence)));
+            let now = context.clock.now();
+            events.record_all(self.releases.advance(client, workload, claim, now).await?);
         } else if self.reported.insert((namespace, workload.name())) {
             let sentence = "Its objective was deleted, but the workload is paused, so it is not handed back. Run tailfit release.";
             events.record(Event::warning("Held", sentence));
@@ -147,5 +140,5 @@ async fn restore_claim(context: &Context, workload: &Workload) -> Result<bool, A
     let Some(claim) = rollback::find_claim(&context.client, workload).await? else {
         return Ok(false);
     };
-    actuator::apply(&context.client, &Change::claim(workload, Some(claim))).await.map(|()| true)
+    actuator::set_claim(&context.client, workload, Some(claim)).await.map(|()| true)
 }

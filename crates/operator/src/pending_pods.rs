@@ -90,12 +90,8 @@ impl PendingPods {
             record.back_off(&shortfall, most, now);
         }
         let sentence = format!("{} No more pods are added.", shortfall.sentence);
-        Some(RoomLimit {
-            reason: reason(shortfall.is_refused, sentence),
-            usable: scheduled.max(1),
-            most: asked.max(scheduled),
-            withdrawal,
-        })
+        let reason = reason(shortfall.is_refused, sentence);
+        Some(RoomLimit { reason, usable: scheduled.max(1), most: asked.max(scheduled), withdrawal })
     }
 }
 
@@ -167,11 +163,7 @@ impl Record {
             backoff.cause
         );
         let most = backoff.most.max(asked);
-        Some(RoomLimit {
-            reason: reason(backoff.is_refusal, sentence),
-            usable: most,
-            most,
-            withdrawal: None,
-        })
+        let reason = reason(backoff.is_refusal, sentence);
+        Some(RoomLimit { reason, usable: most, most, withdrawal: None })
     }
 }

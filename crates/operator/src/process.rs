@@ -84,11 +84,8 @@ async fn serve(connection: &Connection, options: Options, interrupt: &Interrupt)
     if instance.leads()
         && let Err(error) = candidate.resign().await
     {
-        Event::warning(
-            "LeaseKept",
-            format!("The next leader must wait for the lease to expire: {error}"),
-        )
-        .log();
+        let message = format!("The next leader must wait for the lease to expire: {error}");
+        Event::warning("LeaseKept", message).log();
     }
     Ok(())
 }
@@ -132,20 +129,15 @@ async fn work_while_leading(
                 sleep(POLL_INTERVAL).await;
                 match operator.health() {
                     Some(Err(error)) if error.is_not_found() => {
-                        set_fault(
-                            instance,
-                            Some("the LatencyObjective CRD is not installed".into()),
-                        );
+                        let fault = "the LatencyObjective CRD is not installed";
+                        set_fault(instance, Some(fault.into()));
                     }
                     Some(health) => set_fault(instance, health.err().map(|it| it.message)),
                     None => {}
                 }
             }
-            Event::warning(
-                "NotLeading",
-                "This instance could not renew its lease, and changes nothing.",
-            )
-            .log();
+            let message = "This instance could not renew its lease, and changes nothing.";
+            Event::warning("NotLeading", message).log();
         };
         tokio::select! {
             () = operator.run() => {}

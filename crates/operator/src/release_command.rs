@@ -4,20 +4,22 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use k8s_openapi::NamespaceResourceScope;
 use kube::api::{ApiResource, Patch, PatchParams};
 use kube::core::{Selector, SelectorExt};
-use kube::{Client, Resource, ResourceExt};
+use kube::{Client, ResourceExt};
 use serde_json::json;
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
 use tailfit_k8s::actuator::{self, Change};
-use tailfit_k8s::kinds::{api, deployments, list, scalable, stateful_sets, workload_api};
+use tailfit_k8s::kinds::{
+    Listed, add_kind, api, deployments, list, none_if_not_found, scalable, stateful_sets,
+    workload_api,
+};
 use tailfit_k8s::ownership::claim::{self, Claim};
 use tailfit_k8s::ownership::pause::{PAUSE, is_paused};
 use tailfit_k8s::ownership::release::{self, Progress};
 use tailfit_k8s::ownership::rollback;
-use tailfit_k8s::{ApiError, Snapshot, Watchable, WorkloadName};
+use tailfit_k8s::{ApiError, Namespaced, Snapshot, WorkloadName};
 
 use crate::ValidSpec;
 use crate::context::named_workloads;
@@ -70,14 +72,8 @@ pub struct Release {
 }
 
 /// There are none if their definition has already been removed.
-async fn objectives(
-    client: &Client,
-    namespace: Option<&str>,
-) -> Result<Vec<Arc<ObjectiveObject>>, ApiError> {
-    match list(&api(client, namespace), "").await {
-        Err(error) if error.is_not_found() => Ok(Vec::new()),
-        listed => listed,
-    }
+async fn objectives(client: &Client, namespace: Option<&str>) -> Listed<ObjectiveObject> {
+    none_if_not_found(list(&api(client, namespace), "").await)
 }
 
 /// The pools whose mode changes workloads.
@@ -93,15 +89,10 @@ async fn acting_pools(
 }
 
 /// A kind that cannot be listed is noted, and does not keep the others from being handed back.
-fn or_unchecked<K>(
-    listed: Result<Vec<K>, ApiError>,
-    kind: &ApiResource,
-    unchecked: &mut Vec<String>,
-) -> Vec<K> {
+fn or_unchecked<K>(listed: Listed<K>, kind: &ApiResource, notes: &mut Vec<String>) -> Vec<Arc<K>> {
     listed.unwrap_or_else(|error| {
         let is_uninstalled = error.is_not_found() && kind.group != "apps";
-        unchecked
-            .extend((!is_uninstalled).then(|| format!("cannot list {}: {error}", kind.plural)));
+        notes.extend((!is_uninstalled).then(|| format!("cannot list {}: {error}", kind.plural)));
         Vec::new()
     })
 }
@@ -117,12 +108,6 @@ impl Scope<'_> {
     }
 }
 
-fn add_kind(kinds: &mut Vec<ApiResource>, kind: ApiResource) {
-    if kind != deployments() && !kinds.contains(&kind) {
-        kinds.push(kind);
-    }
-}
-
 impl Release {
     /// The namespaces that have an objective, a pool that acts, or a claim. The second list says what
     /// could not be listed, and so may hide other namespaces.
@@ -131,12 +116,10 @@ impl Release {
         scope: &Scope<'_>,
     ) -> Result<(BTreeSet<String>, Vec<String>)> {
         let mut unchecked = Vec::new();
-        let mut found = BTreeSet::from_iter(
-            objectives(client, None).await?.iter().filter_map(|it| it.namespace()),
-        );
-        found.extend(
-            acting_pools(client, None, &mut unchecked).await.iter().filter_map(|it| it.namespace()),
-        );
+        let objectives = objectives(client, None).await?;
+        let mut found = BTreeSet::from_iter(objectives.iter().filter_map(|it| it.namespace()));
+        let pools = acting_pools(client, None, &mut unchecked).await;
+        found.extend(pools.iter().filter_map(|it| it.namespace()));
         let mut claimed = list(&workload_api(client, None, &deployments()), claim::LABEL).await?;
         for kind in scope.kinds(client).await? {
             let listed = list(&workload_api(client, None, &kind), claim::LABEL).await;
@@ -165,15 +148,7 @@ impl Release {
             release.discover(&named).await?;
         }
         if services.is_empty() {
-            for objective in
-                selected.iter().filter(|it| ValidSpec::of(it).iter().all(ValidSpec::asks_to_act))
-            {
-                release.pause::<ObjectiveObject>(objective).await?;
-            }
-            let pools = acting_pools(client, Some(namespace), &mut release.unchecked).await;
-            for pool in pools.iter().filter(|it| selector.matches(it.labels())) {
-                release.pause::<PoolObject>(pool).await?;
-            }
+            release.pause_all(&selected, selector).await?;
         }
         release.restore_claims().await?;
         let snapshot = release.snapshot().await?;
@@ -191,22 +166,33 @@ impl Release {
         });
         for name in chosen? {
             if let Some(workload) = snapshot.workload(&name).filter(|_| !services.is_empty()) {
-                let paused =
-                    actuator::apply(client, &Change::SetPause(&workload, Some(RELEASED))).await;
-                paused.with_context(|| format!("cannot pause {name}"))?;
+                let pause = Change::SetPause(&workload, Some(RELEASED));
+                actuator::apply(client, &pause)
+                    .await
+                    .with_context(|| format!("cannot pause {name}"))?;
                 release.paused.push(name.clone());
             }
-            let (changes, left, waiting) = (Vec::new(), None, None);
-            release.workloads.push(WorkloadRelease {
-                workload: name,
-                changes,
-                left,
-                waiting,
-                is_done: false,
-                is_stuck: false,
-            });
+            release.workloads.push(WorkloadRelease::new(name));
         }
         Ok(release)
+    }
+
+    /// Pauses those of the `objectives`, and of the selected pools, that act.
+    async fn pause_all(
+        &mut self,
+        objectives: &[&Arc<ObjectiveObject>],
+        selector: &Selector,
+    ) -> Result<()> {
+        for objective in objectives {
+            if ValidSpec::of(objective).iter().all(ValidSpec::asks_to_act) {
+                self.pause::<ObjectiveObject>(objective).await?;
+            }
+        }
+        let pools = acting_pools(&self.client, Some(&self.namespace), &mut self.unchecked).await;
+        for pool in pools.iter().filter(|it| selector.matches(it.labels())) {
+            self.pause::<PoolObject>(pool).await?;
+        }
+        Ok(())
     }
 
     async fn discover(&mut self, workload: &WorkloadName) -> Result<(), ApiError> {
@@ -238,7 +224,7 @@ impl Release {
             snapshot.claims().into_iter().filter_map(|(name, _)| snapshot.workload(&name));
         for workload in claimed.filter(|it| claim::is_lost(&it.object.metadata)) {
             if let Some(claim) = rollback::best_claim(&self.client, &workload).await? {
-                match actuator::apply(&self.client, &Change::claim(&workload, Some(claim))).await {
+                match actuator::set_claim(&self.client, &workload, Some(claim)).await {
                     // A running operator was faster.
                     Err(error) if error.is_conflict() => {}
                     written => written?,
@@ -248,16 +234,12 @@ impl Release {
         Ok(())
     }
 
-    async fn pause<K>(&mut self, object: &K) -> Result<()>
-    where
-        K: Watchable + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    async fn pause<K: Namespaced>(&mut self, object: &K) -> Result<()> {
         let name = WorkloadName::new(&ApiResource::erase::<K>(&()), &object.name_any());
         if !is_paused(object.meta()) {
             let patch = Patch::Merge(json!({"metadata": {"annotations": {PAUSE: RELEASED}}}));
-            let patched = api::<K>(&self.client, Some(&self.namespace))
-                .patch(&name.name, &PatchParams::default(), &patch)
-                .await;
+            let objects = api::<K>(&self.client, Some(&self.namespace));
+            let patched = objects.patch(&name.name, &PatchParams::default(), &patch).await;
             patched.map_err(ApiError::from).with_context(|| format!("cannot pause {name}"))?;
         }
         self.paused.push(name);
@@ -306,6 +288,11 @@ impl Release {
 }
 
 impl WorkloadRelease {
+    fn new(workload: WorkloadName) -> Self {
+        let changes = Vec::new();
+        Self { workload, changes, left: None, waiting: None, is_done: false, is_stuck: false }
+    }
+
     fn has_ended(&self) -> bool {
         self.is_done || self.is_stuck
     }
@@ -337,12 +324,8 @@ fn choose(
     services: &[String],
 ) -> Result<BTreeSet<WorkloadName>> {
     let workloads = || claims.iter().map(|(it, _)| it.name.as_str());
-    let traced = || {
-        claims
-            .iter()
-            .enumerate()
-            .filter_map(|(at, (_, it))| Some((at, it.as_ref()?.service.as_str())))
-    };
+    let numbered = || claims.iter().map(|(_, claim)| claim).enumerate();
+    let traced = || numbered().filter_map(|(at, it)| Some((at, it.as_ref()?.service.as_str())));
     let find = |service: &String| {
         ensure!(!claims.is_empty(), "tailfit acts on no workload in this namespace");
         let found =

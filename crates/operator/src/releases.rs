@@ -8,19 +8,24 @@ use tailfit_k8s::ownership::claim::Claim;
 use tailfit_k8s::ownership::release::{self, POD_TIMEOUT, Progress};
 use tailfit_k8s::{ApiError, Workload, WorkloadName};
 
+use crate::events::Event;
+
+/// The result of a write, with an Event if the write is worth one.
+pub(crate) type Written = Result<Option<Event>, ApiError>;
+
 /// By namespace and workload.
 #[derive(Default)]
 pub(crate) struct Releases(BTreeMap<(Option<String>, WorkloadName), Millis>);
 
 impl Releases {
-    /// Takes the next step. If that did something, it returns an Event's reason and message.
+    /// Takes the next step of the workload's release.
     pub async fn advance(
         &mut self,
         client: &Client,
         workload: &Workload,
         claim: &Claim,
         now: Millis,
-    ) -> Result<Option<(&'static str, String)>, ApiError> {
+    ) -> Written {
         let key = (workload.object.namespace(), workload.name());
         let began = self.0.entry(key.clone()).or_insert(now);
         // Another process may have finished the last release of this workload.
@@ -29,12 +34,12 @@ impl Releases {
         }
         Ok(match release::advance(client, workload, claim, now - *began < POD_TIMEOUT).await? {
             Progress::Waiting(_) => None,
-            Progress::Changed(sentence) => Some(("HandingBack", sentence)),
+            Progress::Changed(sentence) => Some(Event::normal("HandingBack", sentence)),
             Progress::Done(differences) => {
                 self.0.remove(&key);
                 let sentence =
                     format!("No longer managed by tailfit. {}", differences.unwrap_or_default());
-                Some(("HandedBack", sentence.trim_end().into()))
+                Some(Event::normal("HandedBack", sentence.trim_end()))
             }
         })
     }

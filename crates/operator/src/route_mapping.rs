@@ -49,16 +49,11 @@ impl RouteMapping {
             let root = api.requests.first().map_or(entry, |it| &app.services[it.root.service].name);
             let service = if routes_without_probes(root, period).is_empty() { entry } else { root };
             let route = api.name.strip_prefix(root).map(str::trim);
-            let is_counted = |route: &&str| {
-                routes_without_probes(service, period)
-                    .iter()
-                    .any(|it| traced_name(it).as_deref() == Some(route))
-            };
-            ApiRoute {
-                service: service.into(),
-                route: route.filter(is_counted).map(Into::into),
-                factor: 1.0,
-            }
+            let counted = routes_without_probes(service, period);
+            let is_counted =
+                |route: &&str| counted.iter().any(|it| traced_name(it).as_deref() == Some(route));
+            let route = route.filter(is_counted).map(Into::into);
+            ApiRoute { service: service.into(), route, factor: 1.0 }
         };
         let mut mapping =
             Self { entry: entry.into(), apis: app.apis.iter().map(api_route).collect() };
@@ -85,11 +80,8 @@ impl RouteMapping {
     }
 
     pub fn rates(&self, period: &Period) -> Vec<Rps> {
-        self.apis
-            .iter()
-            .enumerate()
-            .map(|(at, it)| total(&self.routes(at, period)) * it.factor)
-            .collect()
+        let apis = self.apis.iter().enumerate();
+        apis.map(|(at, it)| total(&self.routes(at, period)) * it.factor).collect()
     }
 
     pub fn failed_share(&self, period: &Period) -> f64 {

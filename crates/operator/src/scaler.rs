@@ -2,47 +2,26 @@
 
 use std::collections::BTreeMap;
 
-use kube::{Client, ResourceExt};
+use kube::ResourceExt;
 use serde::Serialize;
 use serde_json::json;
 use tailfit_core::control::{Action, Reason};
 use tailfit_core::prose::counted;
 use tailfit_core::{Cores, Millis};
+use tailfit_k8s::ApiError;
 use tailfit_k8s::actuator::{self, Change};
-use tailfit_k8s::{ApiError, Hpa, ReplicaField, Workload};
 
 use crate::conflicts::Conflicts;
+use crate::context::Step;
 use crate::events::Event;
 use crate::observation::Resizes;
-use crate::pending_pods::{PendingPods, RoomLimit};
+use crate::pending_pods::PendingPods;
+use crate::scalable::Scalable;
 
 /// After a write fails, no other is tried on that workload for this long.
 const RETRY_AFTER: Millis = Millis::from_seconds(5.0);
 /// The status shows the failure for this long.
 const FAILURE_SHOWN_FOR: Millis = Millis::from_seconds(30.0);
-
-/// A workload, and what may be changed about it.
-#[derive(Clone, Copy)]
-pub(crate) struct Scalable<'a> {
-    /// Its service or function.
-    pub name: &'a str,
-    pub workload: &'a Workload,
-    /// The HPA whose `minReplicas` is set instead of the workload's replicas.
-    pub floor: Option<&'a Hpa>,
-    pub may_resize: bool,
-    pub room_limit: Option<&'a RoomLimit>,
-}
-
-impl<'a> Scalable<'a> {
-    /// The field through which tailfit asks for replicas.
-    pub fn replica_field(&self) -> ReplicaField<'a> {
-        self.floor.map_or(self.workload.replica_field(), Hpa::min_replicas)
-    }
-
-    fn withdrawal(&self) -> Option<&'a (u32, Reason)> {
-        self.room_limit?.withdrawal.as_ref()
-    }
-}
 
 /// What is remembered of earlier writes, and of how the cluster answered them.
 #[derive(Default)]
@@ -74,10 +53,9 @@ impl Scaler {
     /// Makes the changes that the guard allows for `target`, until one fails.
     pub async fn apply(
         &mut self,
-        client: &Client,
         target: Scalable<'_>,
         mut actions: Vec<Action>,
-        now: Millis,
+        step: &Step<'_>,
     ) -> Applied {
         // The guard holds cuts back during a rollout, which is when Pending pods most need withdrawing.
         if let Some((replicas, _)) = target.withdrawal() {
@@ -85,10 +63,10 @@ impl Scaler {
         }
         let mut applied = Applied::default();
         for action in actions {
-            if !self.is_backing_off(target.name, now)
-                && let Err(error) = self.apply_one(client, target, action, &mut applied, now).await
+            if !self.is_backing_off(target.name, step.now)
+                && let Err(error) = self.apply_one(target, action, &mut applied, step).await
             {
-                self.fail(target.name, &error, now);
+                self.fail(target.name, &error, step.now);
             }
         }
         applied
@@ -96,13 +74,12 @@ impl Scaler {
 
     async fn apply_one(
         &mut self,
-        client: &Client,
         target: Scalable<'_>,
         action: Action,
         applied: &mut Applied,
-        now: Millis,
+        step: &Step<'_>,
     ) -> Result<(), ApiError> {
-        let workload = target.workload;
+        let (client, workload) = (&step.context.client, target.workload);
         match action {
             Action::Scale(_, replicas) => {
                 let change = target.floor.map_or(Change::Scale(workload, replicas), |hpa| {
@@ -113,17 +90,15 @@ impl Scaler {
                 applied.replicas = Some(replicas);
             }
             Action::Resize(_, id, to) => {
-                let pod = workload
-                    .pods
-                    .iter()
-                    .find(|pod| pod.id() == id && pod.desired_request != Some(to));
+                let pod =
+                    workload.pods.iter().find(|it| it.id() == id && it.desired_request != Some(to));
                 let Some(pod) = pod.filter(|_| target.may_resize) else { return Ok(()) };
                 let from = pod.desired_request.unwrap_or_default();
                 match actuator::apply(client, &Change::resize(workload, pod, to)).await {
                     Ok(()) => applied.resized.push(ResizedPod { pod: pod.name().into(), from, to }),
                     Err(error) if error.says_gone(pod.name()) => {}
                     Err(error) if error.is_refusal() => {
-                        self.resizes.refuse(pod, to, now);
+                        self.resizes.refuse(pod, to, step.now);
                         let sentence = format!("The cluster refused a resize: {error}.");
                         applied.refusal = Some(Reason::new("resize-refused", sentence));
                     }

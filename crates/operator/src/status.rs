@@ -1,18 +1,17 @@
 //! Writes a resource's status when it has changed, and records an Event for each new problem in it.
 
-use k8s_openapi::NamespaceResourceScope;
+use kube::ResourceExt;
 use kube::api::{Patch, PatchParams};
-use kube::{Resource, ResourceExt};
+
 use serde::Serialize;
 use serde_json::json;
 use tailfit_core::Millis;
 use tailfit_k8s::kinds::api;
 use tailfit_k8s::time::timestamp;
-use tailfit_k8s::{ApiError, Watchable};
+use tailfit_k8s::{ApiError, Namespaced};
 
 use crate::context::Step;
 use crate::crd::Condition;
-use crate::events::Event;
 
 /// The reasons of the conditions that also get an Event.
 const PROBLEMS: [&str; 9] = [
@@ -33,12 +32,8 @@ pub(crate) trait ResourceStatus: PartialEq + Serialize {
     const FIGURES_INTERVAL: Millis;
 
     fn conditions(&self) -> &[Condition];
-    fn set_conditions(
-        &mut self,
-        conditions: Vec<Condition>,
-        state: Option<String>,
-        generation: Option<i64>,
-    );
+    fn conditions_mut(&mut self) -> &mut [Condition];
+    fn set_state(&mut self, state: Option<String>, generation: Option<i64>);
     /// The status without the figures that change with every reading.
     fn without_figures(&self) -> impl PartialEq + use<Self>;
 }
@@ -61,53 +56,35 @@ impl<S: ResourceStatus> StatusWriter<S> {
         self.written = Millis::ZERO;
     }
 
-    /// The first of the `conditions` that is False, or else `Acting`, gives the state.
-    pub async fn write<K>(
-        &mut self,
-        object: &K,
-        mut status: S,
-        mut conditions: Vec<Condition>,
-        step: &mut Step<'_>,
-    ) where
-        K: Watchable + Resource<DynamicType = (), Scope = NamespaceResourceScope>,
-    {
+    /// The first condition that is False, or else `Acting`, gives the state.
+    pub async fn write<K: Namespaced>(&mut self, object: &K, mut status: S, step: &mut Step<'_>) {
         let (before, now) = (self.shown.conditions(), step.now);
-        for it in &mut conditions {
+        for it in status.conditions_mut() {
             let same = before.iter().find(|was| was.name == it.name && was.status == it.status);
-            it.last_transition_time = same
-                .map_or_else(|| timestamp(now).to_string(), |was| was.last_transition_time.clone());
+            let since = same.map(|was| was.last_transition_time.clone());
+            it.last_transition_time = since.unwrap_or_else(|| timestamp(now).to_string());
         }
-        let first_false = conditions.iter().find(|it| it.is_true() == Some(false));
-        let state = first_false
-            .or(conditions.iter().find(|it| it.name == "Acting"))
-            .map(|it| it.reason.clone());
-        status.set_conditions(conditions, state, object.meta().generation);
+        let first_false = status.conditions().iter().find(|it| it.is_true() == Some(false));
+        let state = first_false.or(status.conditions().iter().find(|it| it.name == "Acting"));
+        status.set_state(state.map(|it| it.reason.clone()), object.meta().generation);
         let is_due = now - self.written >= S::FIGURES_INTERVAL
             || status.without_figures() != self.shown.without_figures();
         if status == self.shown || !is_due {
             return;
         }
-        let (objects, patch) = (
-            api::<K>(&step.context.client, object.namespace().as_deref()),
-            json!({"status": status}),
-        );
-        if let Err(error) = objects
-            .patch_status(&object.name_any(), &PatchParams::default(), &Patch::Merge(patch))
-            .await
-        {
+        let objects = api::<K>(&step.context.client, object.namespace().as_deref());
+        let (name, patch) = (object.name_any(), Patch::Merge(json!({"status": status})));
+        if let Err(error) = objects.patch_status(&name, &PatchParams::default(), &patch).await {
             if !std::mem::replace(&mut self.has_reported_failure, true) {
-                step.events
-                    .record(Event::warning("StatusUnwritten", ApiError::from(error).message));
+                step.warn("StatusUnwritten", ApiError::from(error).message);
             }
             return;
         }
-        for new in
-            status.conditions().iter().filter(|it| before.iter().all(|was| was.reason != it.reason))
-        {
-            let problem = PROBLEMS.into_iter().find(|reason| *reason == new.reason);
-            problem
-                .into_iter()
-                .for_each(|reason| step.events.record(Event::warning(reason, &new.message)));
+        let is_new = |it: &&Condition| before.iter().all(|was| was.reason != it.reason);
+        for new in status.conditions().iter().filter(is_new) {
+            if let Some(reason) = PROBLEMS.into_iter().find(|reason| *reason == new.reason) {
+                step.warn(reason, &new.message);
+            }
         }
         *self = Self::new(status, now);
     }

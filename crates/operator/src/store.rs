@@ -2,18 +2,19 @@
 
 use std::io::Read;
 
-use anyhow::{Context, Result};
+use anyhow::{Context as _, Result};
 use flate2::Compression;
 use flate2::read::{GzDecoder, GzEncoder};
 use k8s_openapi::ByteString;
 use k8s_openapi::api::core::v1::ConfigMap;
 use kube::api::{DeleteParams, ListParams, ObjectMeta, Patch, PatchParams, PostParams};
-use kube::{Api, Client, ResourceExt};
+use kube::{Api, ResourceExt};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tailfit_core::version;
-use tailfit_k8s::{ApiError, Reflector};
+use tailfit_k8s::ApiError;
 
+use crate::context::{Context, Store};
 use crate::crd::ObjectiveObject;
 
 const VERSION: u32 = 1;
@@ -29,56 +30,35 @@ pub(crate) enum Content {
     State,
 }
 
-/// Where one operator stores its ConfigMaps.
-#[derive(Clone, Debug)]
-pub struct Store {
-    /// The operator's namespace.
-    pub namespace: String,
-    /// The operator's name.
-    pub operator: String,
+/// The ConfigMaps of one objective.
+pub(crate) struct ObjectiveStore<'a> {
+    maps: Api<ConfigMap>,
+    operator: &'a str,
+    objective: &'a ObjectiveObject,
 }
 
-impl Content {
-    fn name(self, objective: &ObjectiveObject) -> String {
-        let ending = if matches!(self, Self::Model) { "model" } else { "state" };
-        format!("tailfit-{}-{ending}", objective.uid().unwrap_or_default())
-    }
-}
-
-impl Store {
-    fn api(&self, client: &Client) -> Api<ConfigMap> {
-        Api::namespaced(client.clone(), &self.namespace)
+impl ObjectiveStore<'_> {
+    fn name(&self, content: Content) -> String {
+        let ending = if matches!(content, Content::Model) { "model" } else { "state" };
+        format!("tailfit-{}-{ending}", self.objective.uid().unwrap_or_default())
     }
 
-    pub(crate) async fn save(
-        &self,
-        client: &Client,
-        objective: &ObjectiveObject,
-        content: Content,
-        value: &impl Serialize,
-    ) -> Result<()> {
-        let (name, mut packed) = (content.name(objective), Vec::new());
-        GzEncoder::new(serde_json::to_vec(value)?.as_slice(), Compression::fast())
-            .read_to_end(&mut packed)?;
-        let labels = [
-            (OPERATOR_LABEL, self.operator.clone()),
-            (OBJECTIVE_LABEL, objective.uid().unwrap_or_default()),
-        ];
+    pub async fn save(&self, content: Content, value: &impl Serialize) -> Result<()> {
+        let Self { maps, operator, objective } = self;
+        let (name, json, mut packed) = (self.name(content), serde_json::to_vec(value)?, Vec::new());
+        GzEncoder::new(json.as_slice(), Compression::fast()).read_to_end(&mut packed)?;
+        let uid = objective.uid().unwrap_or_default();
+        let labels = [(OPERATOR_LABEL.into(), operator.to_string()), (OBJECTIVE_LABEL.into(), uid)];
         let owner =
             format!("{}/{}", objective.namespace().unwrap_or_default(), objective.name_any());
+        let data = [("version".into(), VERSION.to_string()), ("objective".into(), owner)];
+        let labels = Some(labels.into());
         let map = ConfigMap {
-            metadata: ObjectMeta {
-                name: Some(name.clone()),
-                labels: Some(labels.map(|(key, value)| (key.into(), value)).into()),
-                ..ObjectMeta::default()
-            },
-            data: Some(
-                [("version".into(), VERSION.to_string()), ("objective".into(), owner)].into(),
-            ),
+            metadata: ObjectMeta { name: Some(name.clone()), labels, ..ObjectMeta::default() },
+            data: Some(data.into()),
             binary_data: Some([(CONTENT.into(), ByteString(packed))].into()),
             ..ConfigMap::default()
         };
-        let maps = self.api(client);
         let written = match maps.patch(&name, &PatchParams::default(), &Patch::Merge(&map)).await {
             Err(kube::Error::Api(status)) if status.code == 404 => {
                 maps.create(&PostParams::default(), &map).await
@@ -89,25 +69,29 @@ impl Store {
     }
 
     /// `None` if nothing is stored.
-    pub(crate) async fn fetch(
-        &self,
-        client: &Client,
-        objective: &ObjectiveObject,
-        content: Content,
-    ) -> Result<Option<ConfigMap>, ApiError> {
-        Ok(self.api(client).get_opt(&content.name(objective)).await?)
+    pub async fn fetch(&self, content: Content) -> Result<Option<ConfigMap>, ApiError> {
+        Ok(self.maps.get_opt(&self.name(content)).await?)
+    }
+}
+
+impl Context {
+    pub fn store_of<'a>(&'a self, objective: &'a ObjectiveObject) -> ObjectiveStore<'a> {
+        let Store { namespace, operator } = &self.settings.store;
+        ObjectiveStore {
+            maps: Api::namespaced(self.client.clone(), namespace),
+            operator,
+            objective,
+        }
     }
 
     /// Deletes the ConfigMaps of objectives that no longer exist.
-    pub(crate) async fn clean(
-        &self,
-        client: &Client,
-        objectives: &Reflector<ObjectiveObject>,
-    ) -> Result<(), ApiError> {
-        let (maps, own) = (self.api(client), format!("{OPERATOR_LABEL}={}", self.operator));
+    pub async fn clean_store(&self) -> Result<(), ApiError> {
+        let Store { namespace, operator } = &self.settings.store;
+        let maps = Api::<ConfigMap>::namespaced(self.client.clone(), namespace);
+        let own = format!("{OPERATOR_LABEL}={operator}");
         let stored = maps.list_metadata(&ListParams::default().labels(&own)).await?;
         // They are read after the ConfigMaps, so an objective that has just stored its model is among them.
-        let objectives = objectives.read().await?;
+        let objectives = self.objectives.read().await?;
         for map in stored {
             if objectives.iter().all(|it| it.uid().as_ref() != map.labels().get(OBJECTIVE_LABEL)) {
                 maps.delete(&map.name_any(), &DeleteParams::default()).await?;

@@ -34,10 +34,8 @@ fn template_hash(workload: &WorkloadObject) -> String {
 
 pub(super) fn recorded(workload: &WorkloadObject) -> Option<RecordedPause> {
     let (state, hash) = label(&workload.metadata, STATE_LABEL)?.split_once('.')?;
-    Some(RecordedPause {
-        was_paused: state == "on",
-        has_new_template: hash != template_hash(workload),
-    })
+    let has_new_template = hash != template_hash(workload);
+    Some(RecordedPause { was_paused: state == "on", has_new_template })
 }
 
 /// The labels that record a pause, or its end. Only a Deployment needs any.

@@ -80,10 +80,8 @@ fn next_step<'a>(workload: &'a Workload, claim: &'a Claim, may_wait: bool) -> St
             true => "as it had before tailfit",
             false => "to keep its capacity at the template's size",
         };
-        return scale(
-            replicas,
-            format!("Scaled from {} to {replicas} pods, {why}.", workload.replicas),
-        );
+        let sentence = format!("Scaled from {} to {replicas} pods, {why}.", workload.replicas);
+        return scale(replicas, sentence);
     }
     // These grow before the HPA returns, since an HPA would take small, busy pods for a surge.
     if may_wait && !small.is_empty() {
@@ -180,10 +178,7 @@ async fn resize(
 ) -> Result<Progress, ApiError> {
     let size: Cores = workload.template().request;
     let (mut count, mut refusal) = (0, String::new());
-    for pod in pods {
-        if pod.desired_request == Some(size) {
-            continue;
-        }
+    for pod in Vec::from_iter(pods.iter().filter(|pod| pod.desired_request != Some(size))) {
         match actuator::apply(client, &Change::resize(workload, pod, size)).await {
             Ok(()) => count += 1,
             Err(error) if error.is_refusal() => refusal = format!(" The cluster refuses: {error}."),

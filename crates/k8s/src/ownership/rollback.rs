@@ -13,7 +13,7 @@ use kube::{Client, ResourceExt};
 use super::claim::{self, Claim, annotation};
 use super::pause::{self, PAUSE, RecordedPause};
 use crate::actuator::{self, Change};
-use crate::kinds::{api, controller_of, deployments, list};
+use crate::kinds::{Listed, api, controller_of, deployments, list};
 use crate::pod::TEMPLATE_HASH;
 use crate::{ApiError, Workload};
 
@@ -23,10 +23,7 @@ const REVISION_HISTORY: &str = "deployment.kubernetes.io/revision-history";
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// The newest first. An account that may not list ReplicaSets gets none.
-async fn replica_sets(
-    client: &Client,
-    workload: &Workload,
-) -> Result<Vec<Arc<ReplicaSet>>, ApiError> {
+async fn replica_sets(client: &Client, workload: &Workload) -> Listed<ReplicaSet> {
     let object = &workload.object;
     let labels = object.spec.selector.iter().flat_map(|it| it.match_labels.clone()).flatten();
     let sets = api::<ReplicaSet>(client, object.metadata.namespace.as_deref());

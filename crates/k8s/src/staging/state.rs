@@ -7,7 +7,7 @@ use tailfit_core::{Cores, Pods};
 use crate::Workload;
 use crate::actuator::Change;
 use crate::pod::{Amounts, PodExt, WorkloadPod, restarts_to_resize};
-use crate::quantity::amount;
+use crate::quantity::{amount, rounded};
 
 /// All that a sample changes about a workload, and so all that must be put back. The sampling
 /// journal stores it.
@@ -38,10 +38,8 @@ pub(super) struct Difference<'a> {
 
 /// As in Kubernetes, the request defaults to the limit. A zero is kept, so that it can be put back.
 fn cpu_of(resources: Option<&ResourceRequirements>) -> Amounts<Cores> {
-    let [request, limit] =
-        [resources.map(|it| &it.requests), resources.map(|it| &it.limits)].map(|all| {
-            Some(Cores::from_millicores(Cores(amount(all?.as_ref()?.get("cpu")?)?).millicores()))
-        });
+    let [request, limit] = [resources.map(|it| &it.requests), resources.map(|it| &it.limits)]
+        .map(|all| Some(rounded(Cores(amount(all?.as_ref()?.get("cpu")?)?))));
     Amounts { request: request.or(limit), limit }
 }
 
@@ -72,7 +70,7 @@ impl WorkloadState {
     /// The same workload, held by its limit to `pods`. Unless its QoS class needs that, it requests
     /// no more in total than it did, so it still fits its nodes.
     pub fn sized(&self, pods: &Pods) -> Self {
-        let limit = Cores::from_millicores(pods.limit.unwrap_or(pods.request).millicores());
+        let limit = rounded(pods.limit.unwrap_or(pods.request));
         let held = self.cpu.request.unwrap_or_default().millicores() * u64::from(self.replicas);
         let share = held / u64::from(pods.replicas.max(1));
         // A request equal to the limit could make a Burstable pod Guaranteed.

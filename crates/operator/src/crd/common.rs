@@ -45,19 +45,34 @@ pub struct Condition {
     pub last_transition_time: String,
 }
 
-impl Condition {
-    /// With no `status`, it is Unknown. It gets its time when the status is written.
-    pub(crate) fn new(
-        name: &str,
-        status: Option<bool>,
-        reason: &str,
-        message: impl Into<String>,
-    ) -> Self {
-        let status = status.map_or("Unknown", |it| if it { "True" } else { "False" });
-        let (name, status, reason) = (name.into(), status.into(), reason.into());
-        Self { name, status, reason, message: message.into(), last_transition_time: String::new() }
+/// A condition that has no name yet.
+pub(crate) struct Verdict(Condition);
+
+impl Verdict {
+    fn new(status: &str, reason: &str, message: String) -> Self {
+        let (status, reason) = (status.into(), reason.into());
+        Self(Condition { status, reason, message, ..Condition::default() })
     }
 
+    pub fn yes(reason: &str, message: impl Into<String>) -> Self {
+        Self::new("True", reason, message.into())
+    }
+
+    pub fn no(reason: &str, message: impl Into<String>) -> Self {
+        Self::new("False", reason, message.into())
+    }
+
+    pub fn unknown(reason: &str, message: impl Into<String>) -> Self {
+        Self::new("Unknown", reason, message.into())
+    }
+
+    /// The condition gets its time when the status is written.
+    pub fn named(self, name: &str) -> Condition {
+        Condition { name: name.into(), ..self.0 }
+    }
+}
+
+impl Condition {
     /// `None` if it is Unknown.
     pub fn is_true(&self) -> Option<bool> {
         self.status.to_lowercase().parse().ok()
@@ -87,10 +102,8 @@ impl Quantity {
     }
 
     /// Reads `minCpu` and `maxCpu`.
-    pub(crate) fn bounds(
-        min: &Option<Self>,
-        max: &Option<Self>,
-    ) -> Result<[Option<Cores>; 2], String> {
+    pub(crate) fn bounds(given: [&Option<Self>; 2]) -> Result<[Option<Cores>; 2], String> {
+        let [min, max] = given;
         let read =
             |field, given: &Option<Self>| given.as_ref().map(|it| it.cores(field)).transpose();
         Ok([read("minCpu", min)?, read("maxCpu", max)?])

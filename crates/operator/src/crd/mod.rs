@@ -10,6 +10,7 @@ use kube::CustomResourceExt;
 use kube::core::DeserializeGuard;
 use serde_json::json;
 
+pub(crate) use common::Verdict;
 pub use common::{Condition, Quantity, Sources};
 pub use objective::{LatencyObjective, ServiceSpec, Spec};
 pub use objective_status::{DecisionRecord, ServiceStatus, Status};

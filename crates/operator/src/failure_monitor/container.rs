@@ -6,11 +6,12 @@ use serde_json::json;
 use tailfit_core::Millis;
 use tailfit_core::prose::listed;
 use tailfit_failures::Risk;
+use tailfit_k8s::ApiError;
 use tailfit_k8s::actuator::{self, Change};
 use tailfit_k8s::ownership::pause::is_paused;
 use tailfit_k8s::pod::PodExt;
 
-use super::memory::Raise;
+use super::memory::{MemorySize, Raise};
 use crate::clock::minutes;
 use crate::events::{Event, Events};
 
@@ -38,6 +39,20 @@ pub(super) struct AtRisk {
     pub replaced: Option<(String, Millis)>,
 }
 
+#[derive(Clone, Copy)]
+struct Container<'a> {
+    client: &'a Client,
+    pod: &'a Pod,
+    name: &'a str,
+}
+
+impl Container<'_> {
+    async fn resize(self, size: MemorySize) -> Result<(), ApiError> {
+        let change = Change::ResizeMemory(self.pod, self.name, size.amounts());
+        actuator::apply(self.client, &change).await
+    }
+}
+
 fn not_raised(container: &str, cause: &str) -> Event {
     Event::warning("MemoryNotRaised", format!("The memory of {container} was not raised: {cause}."))
 }
@@ -60,23 +75,17 @@ impl AtRisk {
             || self.no_raise_until > now
     }
 
-    /// `pod` is `None` if it has ended.
-    pub async fn check(
-        &mut self,
-        client: &Client,
-        pod: Option<&Pod>,
-        container: &str,
-        now: Millis,
-    ) {
+    /// Checks the container of this `name`. `pod` is `None` if the pod has ended.
+    pub async fn check(&mut self, client: &Client, pod: Option<&Pod>, name: &str, now: Millis) {
         self.next_check = now + CHECK_INTERVAL;
-        self.raise.take_if(|raise| !pod.is_some_and(|pod| raise.is_pending(pod, container, now)));
+        self.raise.take_if(|raise| !pod.is_some_and(|pod| raise.is_pending(pod, name, now)));
         let Some(pod) = pod else { return };
-        let mut reports =
-            Vec::from_iter(self.withdraw_overdue_raise(client, pod, container, now).await);
+        let target = Container { client, pod, name };
+        let mut reports = Vec::from_iter(self.withdraw_overdue_raise(target, now).await);
         if let Some(risk) = self.warning().cloned() {
             reports.push(warning(&risk, pod));
             if self.raise.is_none() && now >= self.no_raise_until && !is_paused(&pod.metadata) {
-                reports.extend(self.raise_memory(client, pod, &risk, now).await);
+                reports.extend(self.raise_memory(target, &risk, now).await);
             }
             let asks =
                 pod.annotations().get(REPLACE).is_some_and(|it| it.eq_ignore_ascii_case("true"));
@@ -88,26 +97,20 @@ impl AtRisk {
             self.next_check = now + RECHECK_INTERVAL;
         }
         let mut events = Events::about(pod.object_ref(&()));
-        reports.into_iter().for_each(|it| events.record(it.with(json!({"container": container}))));
+        events.record_all(reports.into_iter().map(|it| it.with(json!({"container": name}))));
         events.publish(client).await;
     }
 
     async fn raise_memory(
         &mut self,
-        client: &Client,
-        pod: &Pod,
+        target: Container<'_>,
         risk: &Risk,
         now: Millis,
     ) -> Option<Event> {
-        let container = &risk.container;
+        let Container { pod, name: container, .. } = target;
         let cause = match Raise::plan(pod, risk, now).transpose()? {
             Err(cause) => cause,
-            Ok(raise) => match actuator::apply(
-                client,
-                &Change::ResizeMemory(pod, container, raise.after.amounts()),
-            )
-            .await
-            {
+            Ok(raise) => match target.resize(raise.after).await {
                 Ok(()) => {
                     let (from, to) = (raise.before.limit.0, raise.after.limit.0);
                     self.raise = Some(raise);
@@ -129,24 +132,19 @@ impl AtRisk {
 
     async fn withdraw_overdue_raise(
         &mut self,
-        client: &Client,
-        pod: &Pod,
-        container: &str,
+        target: Container<'_>,
         now: Millis,
     ) -> Option<Event> {
         let before = self.raise.as_ref().filter(|it| it.is_overdue(now))?.before;
-        let cause =
-            match actuator::apply(client, &Change::ResizeMemory(pod, container, before.amounts()))
-                .await
-            {
-                Ok(()) => "its node did not grant the raise, so the raise was taken back".into(),
-                Err(error) if error.is_refusal() => {
-                    format!("its node did not grant the raise, which cannot be taken back: {error}")
-                }
-                Err(_) => return None,
-            };
+        let cause = match target.resize(before).await {
+            Ok(()) => "its node did not grant the raise, so the raise was taken back".into(),
+            Err(error) if error.is_refusal() => {
+                format!("its node did not grant the raise, which cannot be taken back: {error}")
+            }
+            Err(_) => return None,
+        };
         (self.raise, self.no_raise_until) = (None, now + PAUSE_AFTER_REFUSAL);
-        Some(not_raised(container, &cause))
+        Some(not_raised(target.name, &cause))
     }
 }
 

@@ -43,11 +43,8 @@ fn sizes(pod: &Pod, container: &str) -> Option<(MemorySize, Mebibytes)> {
 impl Raise {
     /// The raise that `risk` calls for, if the pod asks for raises. The error says why it cannot be made.
     pub fn plan(pod: &Pod, risk: &Risk, now: Millis) -> Result<Option<Self>, String> {
-        let Some(((needed, judged), stated)) =
-            risk.needed.zip(risk.limit).zip(pod.annotations().get(MAX_MEMORY))
-        else {
-            return Ok(None);
-        };
+        let Some((needed, judged)) = risk.needed.zip(risk.limit) else { return Ok(None) };
+        let Some(stated) = pod.annotations().get(MAX_MEMORY) else { return Ok(None) };
         let most = quantity::parse(stated).map(Mebibytes::from_bytes);
         let most = most.ok_or_else(|| {
             format!("{MAX_MEMORY} is {stated:?}, which is not a quantity such as 512Mi")

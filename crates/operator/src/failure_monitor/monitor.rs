@@ -14,7 +14,7 @@ use super::container::{AtRisk, RECHECK_INTERVAL};
 use crate::context::{Context, locked};
 use crate::events::Event;
 use crate::metrics::{self, Sample};
-use crate::workers::Scores;
+use crate::workers::{Scores, take_new};
 
 /// A lower probability has no series, so that a large cluster gets few.
 const MIN_PROBABILITY: f64 = 0.1;
@@ -31,14 +31,7 @@ pub(crate) struct FailureMonitor {
 
 impl FailureMonitor {
     pub async fn step(&mut self, context: &Context) {
-        let new = {
-            let latest = self
-                .scores
-                .get_or_insert_with(|| context.workers.score_containers())
-                .borrow_and_update();
-            latest.has_changed().then(|| latest.clone()).flatten()
-        };
-        match new {
+        match take_new(self.scores.get_or_insert_with(|| context.workers.score_containers())) {
             Some(Ok(risks)) => self.update(risks),
             Some(Err(cause)) => {
                 self.update(Vec::new());
@@ -84,9 +77,8 @@ impl FailureMonitor {
             let Risk { namespace, pod, container, .. } = &risk;
             let mut warned_of = None;
             // The namespace goes into a URL, and comes from a label that any exporter can set.
-            if risk.warning.is_some()
-                && namespace.chars().all(|it| it.is_ascii_alphanumeric() || it == '-')
-            {
+            let is_safe = namespace.chars().all(|it| it.is_ascii_alphanumeric() || it == '-');
+            if risk.warning.is_some() && is_safe {
                 let key = [namespace, pod, container].map(Clone::clone);
                 let (before, state) =
                     (earlier.remove(&key), self.containers.entry(key).or_default());
@@ -97,24 +89,16 @@ impl FailureMonitor {
                     (state.agreeing_scorings.saturating_add(1), Some(risk.clone()));
                 warned_of = state.warning().and(risk.warning.as_ref());
             }
-            let labels = |reason| {
-                [
-                    ("namespace", namespace),
-                    ("pod", pod),
-                    ("container", container),
-                    ("reason", reason),
-                ]
-                .map(|(key, it)| (key, it.as_str()))
-            };
-            let notable = risk
-                .probabilities
-                .iter()
-                .filter(|(reason, it)| warned_of == Some(reason) || *it >= MIN_PROBABILITY);
-            self.samples.extend(
-                notable.map(|(reason, it)| metrics::FAILURE_PROBABILITY.at(&labels(reason), *it)),
-            );
-            self.samples
-                .extend(warned_of.map(|reason| metrics::FAILURE_WARNING.at(&labels(reason), 1.0)));
+            let labels =
+                [("namespace", namespace.as_str()), ("pod", pod), ("container", container)];
+            let labels = |reason| [&labels[..], &[("reason", reason)]].concat();
+            for (reason, probability) in &risk.probabilities {
+                if warned_of == Some(reason) || *probability >= MIN_PROBABILITY {
+                    self.samples
+                        .push(metrics::FAILURE_PROBABILITY.at(&labels(reason), *probability));
+                }
+            }
+            self.samples.extend(warned_of.map(|it| metrics::FAILURE_WARNING.at(&labels(it), 1.0)));
         }
     }
 

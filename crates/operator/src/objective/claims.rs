@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use kube::{Resource, ResourceExt};
+use kube::{Client, Resource, ResourceExt};
+use tailfit_core::Millis;
 use tailfit_core::control::Reason;
-use tailfit_k8s::ApiError;
 use tailfit_k8s::actuator::{self, Change};
 use tailfit_k8s::ownership::claim::{self, Claim, Mode};
 use tailfit_k8s::ownership::pause::{is_paused, is_workload_paused};
@@ -13,9 +13,10 @@ use tailfit_k8s::ownership::rollback;
 use super::decision_log::DecisionLog;
 use super::ownership::{Claimant, OwnershipStep, next_step};
 use super::target::{Ownership, Target};
+use crate::conflicts::Conflicts;
 use crate::context::Step;
 use crate::events::Event;
-use crate::releases::Releases;
+use crate::releases::{Releases, Written};
 use crate::scaler::Scaler;
 
 #[derive(Default)]
@@ -23,6 +24,32 @@ pub(super) struct Claims {
     /// By workload. Replacing a workload drops its annotations, and with them the only other copy of its HPA.
     pub copies: BTreeMap<String, Claim>,
     releases: Releases,
+}
+
+/// The next step, once `conflicts` has noted whether another tool has undone tailfit's last change.
+fn check_conflicts(
+    target: &mut Target,
+    claimant: Claimant<'_>,
+    conflicts: &mut Conflicts,
+    now: Millis,
+) -> OwnershipStep {
+    let generation = claimant.objective.meta().generation.unwrap_or_default();
+    let decide = |target: &Target, conflicts: &Conflicts| {
+        let conflict = conflicts.hold(&target.service, &target.workload, generation, now);
+        next_step(target, claimant, conflict)
+    };
+    let mut next = decide(target, conflicts);
+    if matches!(next, OwnershipStep::Stay(Ownership::Managed)) {
+        target.ownership = Ownership::Managed;
+        conflicts.check(&target.service, target.scalable().replica_field(), generation, now);
+        next = decide(target, conflicts);
+    } else {
+        conflicts.forget_write(&target.service);
+    }
+    if let OwnershipStep::Release(_, Some(hpa)) = &next {
+        conflicts.hpa_appeared(&target.service, hpa, generation, now);
+    }
+    next
 }
 
 impl Claims {
@@ -35,14 +62,11 @@ impl Claims {
         log: &mut DecisionLog,
         step: &mut Step<'_>,
     ) -> Ownership {
-        let (now, service) = (step.now, target.service.clone());
+        let (client, now, service) = (&step.context.client, step.now, target.service.clone());
         let claiming = Reason::new("taking", "It is being claimed.");
-        if !scaler.is_backing_off(&service, now) {
-            match self.repair(target, claimant, step).await {
-                Ok(None) => {}
-                Ok(Some(sentence)) => {
-                    log.ownership_changed(target, Event::warning, "RolledBack", sentence, step)
-                }
+        if self.may_repair(target) && !scaler.is_backing_off(&service, now) {
+            match self.repair(client, target, claimant.objective.name_any()).await {
+                Ok(event) => log.ownership_changed(target, event, step),
                 Err(error) => scaler.fail(&service, &error, now),
             }
         }
@@ -51,51 +75,22 @@ impl Claims {
         }
         self.copy_claim(target, claimant);
 
-        let generation = claimant.objective.meta().generation.unwrap_or_default();
-        let decide = |target: &Target, scaler: &Scaler| {
-            next_step(
-                target,
-                claimant,
-                scaler.conflicts.hold(&service, &target.workload, generation, now),
-            )
-        };
-        let mut next = decide(target, scaler);
-        if matches!(next, OwnershipStep::Stay(Ownership::Managed)) {
-            target.ownership = Ownership::Managed;
-            scaler.conflicts.check(&service, target.scalable().replica_field(), generation, now);
-            next = decide(target, scaler);
-        } else {
-            scaler.conflicts.forget_write(&service);
-        }
+        let next = check_conflicts(target, claimant, &mut scaler.conflicts, now);
         let reason = match &next {
             OwnershipStep::Stay(ownership) => return ownership.clone(),
-            OwnershipStep::Release(_, new_hpa) => {
-                new_hpa
-                    .iter()
-                    .for_each(|hpa| scaler.conflicts.hpa_appeared(&service, hpa, generation, now));
-                Reason::new("leaving", "It is being handed back.")
-            }
+            OwnershipStep::Release(..) => Reason::new("leaving", "It is being handed back."),
             _ => claiming,
         };
         if !scaler.is_backing_off(&service, now) {
             match self.write(target, next, step).await {
-                Ok(None) => {}
-                Ok(Some((kind, sentence))) => {
-                    log.ownership_changed(target, Event::normal, kind, &sentence, step)
-                }
+                Ok(event) => log.ownership_changed(target, event, step),
                 Err(error) => scaler.fail(&service, &error, now),
             }
         }
         Ownership::Held(scaler.failure(&service, now).unwrap_or(reason))
     }
 
-    /// Returns the reason and the message of an Event, if the write is worth one.
-    async fn write(
-        &mut self,
-        target: &Target,
-        next: OwnershipStep,
-        step: &Step<'_>,
-    ) -> Result<Option<(&'static str, String)>, ApiError> {
+    async fn write(&mut self, target: &Target, next: OwnershipStep, step: &Step<'_>) -> Written {
         let (client, workload) = (&step.context.client, &target.workload);
         match next {
             OwnershipStep::Stay(_) => Ok(None),
@@ -103,18 +98,14 @@ impl Claims {
                 let claim = self.recovered(target, claim);
                 let sentence =
                     format!("Now managing {}, in the mode {}.", workload.name(), claim.mode);
-                actuator::apply(client, &Change::claim(workload, Some(claim))).await?;
-                Ok(Some(("Claimed", sentence)))
+                actuator::set_claim(client, workload, Some(claim)).await?;
+                Ok(Some(Event::normal("Claimed", sentence)))
             }
             OwnershipStep::DeleteHpa(hpa) => {
                 actuator::apply(client, &Change::DeleteHpa(&hpa)).await?;
-                let name = hpa.name_any();
-                Ok(Some((
-                    "TookOver",
-                    format!(
-                        "Deleted the HPA {name}. It is saved on the workload, and a release restores it."
-                    ),
-                )))
+                let saved = "It is saved on the workload, and a release restores it.";
+                let sentence = format!("Deleted the HPA {}. {saved}", hpa.name_any());
+                Ok(Some(Event::normal("TookOver", sentence)))
             }
             OwnershipStep::Release(claim, _) => {
                 self.releases.advance(client, workload, &claim, step.now).await
@@ -132,42 +123,29 @@ impl Claims {
     }
 
     /// Puts back the claim or the pause after a rollback has replaced the workload's annotations.
-    async fn repair(
-        &self,
-        target: &Target,
-        claimant: Claimant<'_>,
-        step: &Step<'_>,
-    ) -> Result<Option<&'static str>, ApiError> {
-        let (client, workload) = (&step.context.client, &target.workload);
-        if !self.may_repair(target) {
-            return Ok(None);
-        } else if claim::is_lost(&workload.object.metadata) {
+    async fn repair(&self, client: &Client, target: &Target, objective: String) -> Written {
+        let workload = &target.workload;
+        let rolled_back = |sentence| Event::warning("RolledBack", sentence);
+        if claim::is_lost(&workload.object.metadata) {
             let claim = match self.copy(target) {
                 Some(copy) => Some(copy.clone()),
                 None => rollback::best_claim(client, workload).await?,
             };
-            let sentence = match claim {
-                Some(_) => {
-                    "Its claim was replaced, as happens in a rollback, so it was written again."
-                }
-                None => {
-                    "Its claim was lost, as happens in a rollback, and no copy was found. If it had an HPA, tailfit cannot restore that."
-                }
+            let sentence = if claim.is_some() {
+                "Its claim was replaced, as happens in a rollback, so it was written again."
+            } else {
+                "Its claim was lost, as happens in a rollback, and no copy was found. If it had an HPA, tailfit cannot restore that."
             };
-            return actuator::apply(client, &Change::claim(workload, claim))
-                .await
-                .map(|()| Some(sentence));
+            actuator::set_claim(client, workload, claim).await?;
+            return Ok(Some(rolled_back(sentence)));
         }
         // The first release of tailfit wrote claims without this label.
         let lacks_hash = claim::label(&workload.object.metadata, claim::HASH_LABEL).is_none();
-        match workload
-            .claim()
-            .filter(|it| lacks_hash && it.objective == claimant.objective.name_any())
-        {
-            Some(claim) => actuator::apply(client, &Change::claim(workload, Some(claim.clone())))
-                .await
-                .map(|()| None),
-            None => rollback::keep_pause(client, workload).await,
+        match workload.claim().filter(|it| lacks_hash && it.objective == objective) {
+            Some(it) => {
+                actuator::set_claim(client, workload, Some(it.clone())).await.map(|()| None)
+            }
+            None => Ok(rollback::keep_pause(client, workload).await?.map(rolled_back)),
         }
     }
 
@@ -188,11 +166,8 @@ impl Claims {
 
     /// The `new` claim, unless a lost claim had saved something that the cluster no longer shows.
     fn recovered(&self, target: &Target, new: Claim) -> Claim {
-        let is_hidden = target
-            .workload
-            .hpas
-            .first()
-            .is_none_or(|hpa| new.mode == Mode::Floor && !hpa.has_users_minimum());
+        let hpa = target.workload.hpas.first();
+        let is_hidden = hpa.is_none_or(|it| new.mode == Mode::Floor && !it.has_users_minimum());
         let lost = self.copy(target).filter(|it| it.mode == new.mode && is_hidden);
         lost.filter(|_| target.workload.claim().is_none()).cloned().unwrap_or(new)
     }

@@ -9,55 +9,45 @@ use tailfit_services::control::SEASON_HISTORY;
 use super::measurements::Measurements;
 use super::outcome::Outcome;
 use super::target::Ownership;
-use crate::crd::Condition;
+use crate::crd::{Condition, Verdict};
 
-/// A condition's status, reason and message. With no status, it is Unknown.
-type Verdict = (Option<bool>, &'static str, String);
-
-/// The first that is False gives the objective's state.
-pub(super) fn conditions(outcome: &Outcome<'_>) -> Vec<Condition> {
-    let named =
-        |name, (status, reason, message): Verdict| Condition::new(name, status, reason, message);
-    let ready = match outcome.fault {
-        Some(fault) => (Some(false), "WorkloadUnreadable", fault.into()),
-        None => (Some(true), "Valid", "The spec is valid, and its workloads can be read.".into()),
+/// The first that is False gives the objective's state. `fault` is why some workloads cannot be read.
+pub(super) fn conditions(outcome: &Outcome<'_>, fault: Option<&str>) -> Vec<Condition> {
+    let ready = match fault {
+        Some(fault) => Verdict::no("WorkloadUnreadable", fault),
+        None => Verdict::yes("Valid", "The spec is valid, and its workloads can be read."),
     };
     vec![
-        named("Ready", ready),
-        named("MetricsFresh", metrics_fresh(outcome.measurements)),
-        named("ModelReady", model_ready(outcome)),
-        named("ObjectiveMet", objective_met(outcome.measurements)),
-        acting(outcome),
-        named("TwinConfirmed", twin_confirmed(outcome)),
-        named("TracesFresh", traces_fresh(outcome.measurements)),
-        named("Seasonal", seasonal(outcome)),
+        ready.named("Ready"),
+        metrics_fresh(outcome.measurements).named("MetricsFresh"),
+        model_ready(outcome).named("ModelReady"),
+        objective_met(outcome.measurements).named("ObjectiveMet"),
+        acting(outcome).named("Acting"),
+        twin_confirmed(outcome).named("TwinConfirmed"),
+        traces_fresh(outcome.measurements).named("TracesFresh"),
+        seasonal(outcome).named("Seasonal"),
     ]
 }
 
 fn metrics_fresh(Measurements { reading, missing_since, .. }: &Measurements) -> Verdict {
     let Some(since) = missing_since.map(timestamp) else {
-        return (Some(true), "Fresh", "Requests and CPU are measured.".into());
+        return Verdict::yes("Fresh", "Requests and CPU are measured.");
     };
+    let no_cpu = "neither Prometheus nor metrics.k8s.io has the pods' CPU";
     let cause = reading.as_ref().and_then(|it| it.requests.as_ref().err());
-    let cause =
-        cause.map_or("neither Prometheus nor metrics.k8s.io has the pods' CPU", String::as_str);
-    (
-        Some(false),
-        "NoMetrics",
-        format!("Metrics have been missing since {since}, so nothing shrinks: {cause}"),
-    )
+    let cause = cause.map_or(no_cpu, String::as_str);
+    let message = format!("Metrics have been missing since {since}, so nothing shrinks: {cause}");
+    Verdict::no("NoMetrics", message)
 }
 
 fn traces_fresh(measurements: &Measurements) -> Verdict {
+    let not_needed = "Traces are followed only while tailfit acts on a service.";
+    let lost =
+        "Without traces, tailfit cannot find a service that is slow for a reason other than load";
     match measurements.reading.as_ref().and_then(|it| it.own_times.as_ref()) {
-        Some(Ok(_)) => (Some(true), "Fresh", "Traces are coming in.".into()),
-        Some(Err(cause)) => {
-            let lost = "Without traces, tailfit cannot find a service that is slow for a reason other than load";
-            (Some(false), "NoTraces", format!("{lost}: {cause}"))
-        }
-        None => {
-            (None, "NotNeeded", "Traces are followed only while tailfit acts on a service.".into())
-        }
+        Some(Ok(_)) => Verdict::yes("Fresh", "Traces are coming in."),
+        Some(Err(cause)) => Verdict::no("NoTraces", format!("{lost}: {cause}")),
+        None => Verdict::unknown("NotNeeded", not_needed),
     }
 }
 
@@ -66,31 +56,26 @@ fn model_ready(Outcome { training, spec, .. }: &Outcome<'_>) -> Verdict {
     let trained =
         model.map(|it| format!("The model was trained at {}", timestamp(it.bundle.trained)));
     match (trained, &training.fault) {
-        (Some(trained), None) => (Some(true), "Trained", format!("{trained}.")),
-        (Some(trained), Some(fault)) => (
-            Some(true),
-            "RetrainingFailed",
-            format!("{trained}, and a later training failed: {fault}"),
-        ),
-        (None, Some(fault)) => (Some(false), "TrainingFailed", fault.clone()),
-        (None, None) => (Some(false), "Training", "A model for this spec is being trained.".into()),
+        (Some(trained), None) => Verdict::yes("Trained", format!("{trained}.")),
+        (Some(trained), Some(fault)) => {
+            let message = format!("{trained}, and a later training failed: {fault}");
+            Verdict::yes("RetrainingFailed", message)
+        }
+        (None, Some(fault)) => Verdict::no("TrainingFailed", fault),
+        (None, None) => Verdict::no("Training", "A model for this spec is being trained."),
     }
 }
 
 fn twin_confirmed(outcome: &Outcome<'_>) -> Verdict {
     let check = outcome.training.model().map(|it| it.bundle.twin_check.clone()).unwrap_or_default();
-    let summary = check
-        .summary
-        .unwrap_or("The next training compares the twin with the measured latency.".into());
+    let unchecked = "The next training compares the twin with the measured latency.";
+    let no_cuts =
+        "Measurements contradict the twin, so nothing is cut until a later training confirms it.";
+    let summary = check.summary.unwrap_or(unchecked.into());
     match check.agrees {
-        Some(true) => (Some(true), "TwinConfirmed", summary),
-        Some(false) => {
-            let message = format!(
-                "Measurements contradict the twin, so nothing is cut until a later training confirms it. {summary}"
-            );
-            (Some(false), "TwinContradicted", message)
-        }
-        None => (None, "TwinUnchecked", summary),
+        Some(true) => Verdict::yes("TwinConfirmed", summary),
+        Some(false) => Verdict::no("TwinContradicted", format!("{no_cuts} {summary}")),
+        None => Verdict::unknown("TwinUnchecked", summary),
     }
 }
 
@@ -100,19 +85,19 @@ fn objective_met(measurements: &Measurements) -> Verdict {
     let of_one_api =
         listed(unmeasured.clone().filter(|it| it.target.api.is_some()).map(ToString::to_string));
     if !missed.is_empty() {
-        (Some(false), "Missed", format!("The last minute missed {missed}."))
+        Verdict::no("Missed", format!("The last minute missed {missed}."))
     } else if !of_one_api.is_empty() {
         let why =
             "An objective for one API needs metrics by route, which Istio and Linkerd do not give.";
-        (None, "Unmeasured", format!("No request was timed for {of_one_api}. {why}"))
+        Verdict::unknown("Unmeasured", format!("No request was timed for {of_one_api}. {why}"))
     } else if unmeasured.count() > 0 {
-        (None, "Unmeasured", "No request was timed.".into())
+        Verdict::unknown("Unmeasured", "No request was timed.")
     } else {
-        (Some(true), "Met", "The last minute met every objective.".into())
+        Verdict::yes("Met", "The last minute met every objective.")
     }
 }
 
-fn acting(outcome: &Outcome<'_>) -> Condition {
+fn acting(outcome: &Outcome<'_>) -> Verdict {
     let Outcome { spec, targets, training, .. } = outcome;
     let held = targets.iter().filter_map(|(_, target)| match &target.ownership {
         Ownership::Held(reason) => Some((&target.service, reason.clone())),
@@ -122,43 +107,32 @@ fn acting(outcome: &Outcome<'_>) -> Condition {
     let unknown = listed(spec.services.keys().filter(|it| best_match(it, names()).is_none()));
     let acted =
         listed(targets.iter().filter(|(_, it)| it.is_provided_for()).map(|(_, it)| &it.service));
-    let (status, reason, message) = if let Some((_, first)) = held.clone().next() {
-        let alike =
-            listed(held.filter(|(_, it)| it.code == first.code).map(|(service, _)| service));
-        (Some(false), camel_case(first.code), format!("{alike}: {}", first.sentence))
+    if let Some((_, first)) = held.clone().next() {
+        let alike = listed(held.filter(|(_, it)| it.code == first.code).map(|(name, _)| name));
+        Verdict::no(&camel_case(first.code), format!("{alike}: {}", first.sentence))
     } else if !unknown.is_empty() && training.has_model_for(&spec.model_key) {
         let known = listed(names().map(|(_, name)| name));
-        let message = format!(
-            "spec.services names {unknown}, but the traced services with a workload are {known}."
-        );
-        (Some(false), "UnknownService".into(), message)
+        let known = format!("the traced services with a workload are {known}");
+        Verdict::no("UnknownService", format!("spec.services names {unknown}, but {known}."))
     } else if !acted.is_empty() {
-        (Some(true), "Acting".into(), format!("tailfit acts on {acted}."))
+        Verdict::yes("Acting", format!("tailfit acts on {acted}."))
     } else {
-        (
-            None,
-            "Recommending".into(),
-            "No service in the model has a mode other than Recommend.".into(),
-        )
-    };
-    Condition::new("Acting", status, &reason, message)
+        Verdict::unknown("Recommending", "No service in the model has a mode other than Recommend.")
+    }
 }
 
 fn seasonal(outcome: &Outcome<'_>) -> Verdict {
     let history =
         outcome.training.recommender.as_ref().map_or(Millis::ZERO, |it| it.state().history());
     if history >= SEASON_HISTORY {
-        return (
-            Some(true),
-            "EnoughHistory",
-            "Pods are added ahead of the rises in load that come every day.".into(),
-        );
+        let message = "Pods are added ahead of the rises in load that come every day.";
+        return Verdict::yes("EnoughHistory", message);
     }
     let [found, needed] = [history, SEASON_HISTORY].map(|it| (it.seconds() / 3600.0) as u32);
     let message = format!(
         "The forecast follows only the recent load. A daily forecast needs {needed} hours of history, and there are {found}."
     );
-    (None, "TooLittleHistory", message)
+    Verdict::unknown("TooLittleHistory", message)
 }
 
 fn camel_case(code: &str) -> String {

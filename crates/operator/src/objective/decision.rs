@@ -39,12 +39,8 @@ impl Sizings {
                 Sizing { replicas: 0, request: target.workload.template().request, reason }
             } else {
                 let state = observation.services[id].as_ref().filter(|_| target.is_managed());
-                decision
-                    .0
-                    .get(id)
-                    .cloned()
-                    .flatten()
-                    .or_else(|| Some(fallback(state?, observation.time)))?
+                let decided = decision.0.get(id).cloned().flatten();
+                decided.or_else(|| Some(fallback(state?, observation.time)))?
             };
             Some((target.service.clone(), sizing))
         };
@@ -68,7 +64,11 @@ impl Sizings {
                 return None;
             }
             let shared = others.iter().fold(own, |sizing, other| raised_for(other, target, sizing));
-            let mut sizing = self.with_replacements(target, shared, failing_pods);
+            let is_failing = |uid: String| failing_pods.contains(&uid);
+            let failing =
+                target.workload.pods.iter().filter(|it| it.object.uid().is_some_and(is_failing));
+            let mut sizing =
+                self.with_replacements(target, shared, failing.map(|it| it.name()).collect());
             // While all running pods are needed, the Pending ones stay, since a node may come for them.
             if target.room_limit.as_ref().is_some_and(|it| sizing.replicas >= it.usable) {
                 sizing.replicas = sizing.replicas.max(target.asked_replicas());
@@ -79,18 +79,7 @@ impl Sizings {
     }
 
     /// Adds a pod for each that is likely to fail, so that its replacement is running before it does.
-    fn with_replacements(
-        &mut self,
-        target: &Target,
-        own: Sizing,
-        failing_pods: &BTreeSet<String>,
-    ) -> Sizing {
-        let failing = target
-            .workload
-            .pods
-            .iter()
-            .filter(|it| it.object.uid().is_some_and(|uid| failing_pods.contains(&uid)));
-        let failing = Vec::from_iter(failing.map(|it| it.name()));
+    fn with_replacements(&mut self, target: &Target, own: Sizing, failing: Vec<&str>) -> Sizing {
         if failing.is_empty() {
             self.before_replacements.remove(&target.service);
             return own;
@@ -110,12 +99,8 @@ impl Sizings {
 
 /// A managed workload that no model knows grows as it would under an HPA, and never shrinks.
 fn fallback(state: &ServiceState, now: Millis) -> Sizing {
-    let request = state
-        .pods
-        .iter()
-        .map(|pod| pod.request)
-        .reduce(Cores::max)
-        .unwrap_or(state.template.request);
+    let largest = state.pods.iter().map(|pod| pod.request).reduce(Cores::max);
+    let request = largest.unwrap_or(state.template.request);
     let warm = state.pods.iter().filter(|pod| pod.is_ready_for(WARM_AFTER, now));
     let used: Vec<Cores> = warm.filter_map(|pod| pod.used.fresh(now).copied()).collect();
     let full_pods = used.iter().copied().sum::<Cores>() / request;
@@ -123,11 +108,8 @@ fn fallback(state: &ServiceState, now: Millis) -> Sizing {
     let needed = if is_busy { (full_pods / FALLBACK_TARGET).ceil() as u32 } else { 0 };
     let sentence =
         "No model covers it, so it keeps its pods, and gets more when their CPU use is high.";
-    Sizing {
-        replicas: needed.max(state.template.replicas),
-        request,
-        reason: Reason::new("no-model", sentence),
-    }
+    let replicas = needed.max(state.template.replicas);
+    Sizing { replicas, request, reason: Reason::new("no-model", sentence) }
 }
 
 /// `own`, raised to what the `other` objective needs of the same workload. Objectives read each
@@ -136,10 +118,8 @@ fn raised_for(other: &ObjectiveObject, target: &Target, own: Sizing) -> Sizing {
     let workload = target.workload.name().to_string();
     let need = || {
         // An objective that only recommends changes nothing, not even through another.
-        let service = status_of(other)
-            .services()
-            .iter()
-            .find(|it| it.workload == workload && it.mode != Mode::Recommend)?;
+        let mut services = status_of(other).services().iter();
+        let service = services.find(|it| it.workload == workload && it.mode != Mode::Recommend)?;
         let request = Cores(quantity::parse(service.recommended_pod_cpu.as_deref()?)?);
         Some((service.recommended_replicas?, Cores::from_millicores(request.millicores())))
     };

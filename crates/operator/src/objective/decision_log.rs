@@ -58,11 +58,8 @@ impl DecisionLog {
                 let request = quantity::parse(service.recommended_pod_cpu.as_deref()?)?;
                 Some((service.recommended_replicas?, Cores(request), service.reason.clone()?))
             };
-            let records = service.decisions.clone();
-            (
-                service.name.clone(),
-                ServiceLog { records, last_sizing: sizing(), holds: BTreeMap::new() },
-            )
+            let (records, holds) = (service.decisions.clone(), BTreeMap::new());
+            (service.name.clone(), ServiceLog { records, last_sizing: sizing(), holds })
         };
         Self(status.services().iter().map(log).collect())
     }
@@ -79,22 +76,15 @@ impl DecisionLog {
         let records = &mut self.of(target).records;
         // After a restart, only the records show which hold has already been reported.
         if records.last().is_none_or(|last| last.message != message) {
-            records.push(DecisionRecord {
-                time: timestamp(now).to_string(),
-                reason: reason.into(),
-                message,
-            });
+            let time = timestamp(now).to_string();
+            records.push(DecisionRecord { time, reason: reason.into(), message });
             records.drain(..records.len().saturating_sub(MAX_RECORDS));
         }
     }
 
     /// Records a sizing if it differs enough from the last one.
-    pub fn decided(
-        &mut self,
-        target: &Target,
-        Sizing { replicas, request, reason }: &Sizing,
-        now: Millis,
-    ) {
+    pub fn decided(&mut self, target: &Target, sizing: &Sizing, now: Millis) {
+        let Sizing { replicas, request, reason } = sizing;
         let last = &mut self.of(target).last_sizing;
         let is_new = last.as_ref().is_none_or(|(count, size, code)| {
             count != replicas
@@ -105,21 +95,16 @@ impl DecisionLog {
             *last = Some((*replicas, *request, reason.code.into()));
             let verb = if target.is_managed() { "Chose" } else { "Recommended" };
             let pods = counted(*replicas as usize, "pod");
-            self.add(
-                target,
-                reason.code,
-                format!("{verb} {pods} of {request}. {}", reason.sentence),
-                now,
-            );
+            let message = format!("{verb} {pods} of {request}. {}", reason.sentence);
+            self.add(target, reason.code, message, now);
         }
     }
 
     /// Records a hold that is new, with an Event if it needs the user's attention.
     pub fn held(&mut self, target: &Target, reason: &Reason, step: &mut Step<'_>) {
         let last = self.of(target).holds.insert(reason.code, step.now);
-        if BRIEF_HOLDS.contains(&reason.code)
-            || last.is_some_and(|it| step.now - it < HOLD_REPEAT_AFTER)
-        {
+        let is_repeated = last.is_some_and(|it| step.now - it < HOLD_REPEAT_AFTER);
+        if BRIEF_HOLDS.contains(&reason.code) || is_repeated {
             return;
         }
         self.add(target, reason.code, reason.sentence.to_string(), step.now);
@@ -130,18 +115,18 @@ impl DecisionLog {
         }
     }
 
-    /// Records a step of a claim or a release, with an `event` of this `reason`.
+    /// Records the Event of a step of a claim or a release, if the step has one.
     pub fn ownership_changed(
         &mut self,
         target: &Target,
-        event: fn(&'static str, String) -> Event,
-        reason: &'static str,
-        sentence: &str,
+        event: Option<Event>,
         step: &mut Step<'_>,
     ) {
-        let details =
-            json!({"service": target.service, "workload": target.workload.name().to_string()});
-        step.events.record(event(reason, format!("{}: {sentence}", target.service)).with(details));
-        self.add(target, "custody", sentence.into(), step.now);
+        let Some(mut event) = event else { return };
+        let (service, workload) = (&target.service, target.workload.name().to_string());
+        let sentence = event.message;
+        event.message = format!("{service}: {sentence}");
+        step.events.record(event.with(json!({"service": service, "workload": workload})));
+        self.add(target, "custody", sentence, step.now);
     }
 }

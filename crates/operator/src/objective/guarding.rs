@@ -5,11 +5,11 @@ use tailfit_core::{Cores, ServiceId};
 
 use super::target::{Target, Targets};
 
-/// `max_cpu` is the spec's bound on all managed services. `is_missed` says whether an objective is.
+/// `cap` is the spec's `maxCpu` for all managed services. `is_missed` is true while an objective is missed.
 pub(super) fn rules(
     targets: &Targets,
     decision: &Decision,
-    max_cpu: Option<Cores>,
+    cap: Option<Cores>,
     is_missed: bool,
 ) -> Rules {
     let bounds =
@@ -17,7 +17,7 @@ pub(super) fn rules(
     // A Pending pod counts against the quota, since it may get a node at any time.
     let pending = targets.managed().flat_map(|(_, target)| &target.workload.unschedulable);
     let pending: Cores = pending.filter_map(|pod| pod.request).sum();
-    let quota = max_cpu.map(|most| most - pending);
+    let quota = cap.map(|most| most - pending);
     let kept = if is_missed { kept_while_missed(targets, decision, quota) } else { Vec::new() };
     Rules { quota, kept, ..Rules::within(bounds.collect()) }
 }
@@ -39,8 +39,6 @@ fn kept_while_missed(
         return Vec::new();
     }
     let reason = Reason::new("objective-missed", "Not shrinking while an objective is missed.");
-    decided
-        .filter(|(_, target, cpu)| *cpu < target.original_cpu())
-        .map(|(id, ..)| (id, reason.clone()))
-        .collect()
+    let cut = decided.filter(|(_, target, cpu)| *cpu < target.original_cpu());
+    cut.map(|(id, ..)| (id, reason.clone())).collect()
 }

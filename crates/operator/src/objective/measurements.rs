@@ -58,9 +58,8 @@ impl Measurements {
     /// The objectives that the last minute missed.
     pub fn missed(&self) -> impl Iterator<Item = &Objective> {
         let is_missed = |(objective, tail): &&(Objective, Option<Tail>)| {
-            tail.is_some_and(|it| {
-                it.too_slow > it.requests * (1.0 - objective.target.percentile.fraction())
-            })
+            let allowed = 1.0 - objective.target.percentile.fraction();
+            tail.is_some_and(|it| it.too_slow > it.requests * allowed)
         };
         self.tails.iter().filter(is_missed).map(|(objective, _)| objective)
     }
@@ -78,25 +77,16 @@ impl Measurements {
         // If a service whose workload is off still answers, it runs elsewhere and outside our control.
         let state = |target: &Option<Target>| {
             let it = target.as_ref().filter(|it| !it.is_off())?;
-            Some(resizes.service_state(
-                &it.service,
-                &it.workload,
-                it.asked_replicas(),
-                reading,
-                now,
-            ))
+            Some(resizes.service_state(it.scalable(), reading, now))
         };
         let services = targets.0.iter().map(state).collect();
         let mut observation = Observation { time: now, services, ..Observation::default() };
         if let Some((model, period)) = model.zip(reading.and_then(|it| it.requests.as_ref().ok())) {
-            observation.rates = measurement(Some(model.bundle.routes.rates(period)), reading);
-            observation.failed_share =
-                measurement(Some(model.bundle.routes.failed_share(period)), reading);
-            observation.tails = model
-                .objectives
-                .iter()
-                .map(|it| measurement(model.tail(it, period), reading))
-                .collect();
+            let routes = &model.bundle.routes;
+            observation.rates = measurement(Some(routes.rates(period)), reading);
+            observation.failed_share = measurement(Some(routes.failed_share(period)), reading);
+            let tail = |objective| measurement(model.tail(objective, period), reading);
+            observation.tails = model.objectives.iter().map(tail).collect();
         }
         observation
     }

@@ -19,8 +19,6 @@ pub(super) struct Outcome<'a> {
     pub decision: &'a Decision,
     /// What the guard held back.
     pub holds: &'a [(ServiceId, Reason)],
-    /// Why some kind of workload cannot be read.
-    pub fault: Option<&'a str>,
 }
 
 impl Outcome<'_> {

@@ -69,13 +69,8 @@ pub(super) fn next_step(
             None => {
                 let (replicas, hpa) =
                     (workload.original_replicas(), workload.hpas.first().map(|it| &**it));
-                OwnershipStep::WriteClaim(Claim::new(
-                    &objective,
-                    &target.service,
-                    policy.mode,
-                    replicas,
-                    hpa,
-                ))
+                let claim = Claim::new(&objective, &target.service, policy.mode, replicas, hpa);
+                OwnershipStep::WriteClaim(claim)
             }
         },
     }
@@ -90,24 +85,18 @@ fn why_not_to_scale(target: &Target) -> Option<Reason> {
     target.is_off().then(|| Reason::new("scaled-to-zero", SCALED_TO_ZERO))
 }
 
-fn for_other_claim(
-    target: &Target,
-    holder: &str,
-    neighbours: &[Arc<ObjectiveObject>],
-) -> OwnershipStep {
+fn for_other_claim(target: &Target, holder: &str, all: &[Arc<ObjectiveObject>]) -> OwnershipStep {
     let workload = target.workload.name().to_string();
     let acts = |objective: &ObjectiveObject| {
         let status = status_of(objective);
         status.conditions().iter().any(|it| it.name == "Ready" && it.is_true() == Some(true))
             && status.services().iter().any(|it| it.workload == workload && it.acting)
     };
-    match neighbours.iter().any(|it| it.name_any() == holder && acts(it)) {
-        true => OwnershipStep::Stay(Ownership::Shared(holder.into())),
-        false => held(
-            "other-objective",
-            format!("The objective {holder} has claimed it, but does not act on it now."),
-        ),
+    if all.iter().any(|it| it.name_any() == holder && acts(it)) {
+        return OwnershipStep::Stay(Ownership::Shared(holder.into()));
     }
+    let sentence = format!("The objective {holder} has claimed it, but does not act on it now.");
+    held("other-objective", sentence)
 }
 
 /// To change its mode, the workload is released and then claimed again.
@@ -150,20 +139,20 @@ fn for_own_claim(target: &Target, claim: &Claim, hold: Option<Reason>) -> Owners
 fn why_not_to_claim(target: &Target) -> Option<Reason> {
     let Target { workload, policy, .. } = target;
     let other_scaler = |sentence: String| Some(Reason::new("other-scaler", sentence));
+    if workload.deployed.main_is_guessed {
+        let sentence = "Several of its containers could be the service, so it is left as it is. Name the right one in the pod annotation kubectl.kubernetes.io/default-container.";
+        return Some(Reason::new("unmeasured", sentence));
+    } else if !target.is_modelled {
+        let sentence = "No metric shows the CPU that its calls take, so it is left as it is.";
+        return Some(Reason::new("unmeasured", sentence));
+    }
+    let names = listed(workload.hpas.iter().map(|it| it.name_any()));
     match workload.hpas.as_slice() {
-        _ if workload.deployed.main_is_guessed => Some(Reason::new(
-            "unmeasured",
-            "Several of its containers could be the service, so it is left as it is. Name the right one in the pod annotation kubectl.kubernetes.io/default-container.",
-        )),
-        _ if !target.is_modelled => Some(Reason::new(
-            "unmeasured",
-            "No metric shows the CPU that its calls take, so it is left as it is.",
-        )),
-        [] if policy.mode == Mode::Floor => Some(Reason::new(
-            "no-hpa",
-            "The mode Floor needs an HPA, and it has none. Add one, or use the mode Replicas.",
-        )),
-        [] => None,
+        [] => {
+            let sentence =
+                "The mode Floor needs an HPA, and it has none. Add one, or use the mode Replicas.";
+            (policy.mode == Mode::Floor).then(|| Reason::new("no-hpa", sentence))
+        }
         [hpa] => match controller_of(&hpa.metadata) {
             Some((kind, name)) => other_scaler(format!(
                 "The {kind} {name} scales it. Have the {kind} read the metric tailfit_recommended_replicas, or remove the {kind}."
@@ -174,9 +163,6 @@ fn why_not_to_claim(target: &Target) -> Option<Reason> {
                 hpa.name_any()
             )),
         },
-        several => other_scaler(format!(
-            "Several HPAs scale it: {}. Keep one.",
-            listed(several.iter().map(|it| it.name_any()))
-        )),
+        _ => other_scaler(format!("Several HPAs scale it: {names}. Keep one.")),
     }
 }

@@ -44,16 +44,11 @@ impl Recommender {
         self.acting.as_ref().unwrap_or(&self.recommending)
     }
 
-    pub fn decide(
-        &mut self,
-        targets: &Targets,
-        observation: &Observation,
-        spare_pod: bool,
-    ) -> Decision {
+    pub fn decide(&mut self, targets: &Targets, seen: &Observation, spare_pod: bool) -> Decision {
         let count = self.model.system.app.services.len();
         let running = targets.0.iter().take(count).map(|it| it.as_ref().filter(|it| !it.is_off()));
         self.model.system.limits = running.map(|it| it.map(Target::limits)).collect();
-        let mut observation = observation.clone();
+        let mut observation = seen.clone();
         observation.services.truncate(count);
         observation.tails.resize(self.model.objectives.len(), Default::default());
         let modelled = || targets.iter().filter(|(_, target)| target.is_modelled);
@@ -79,14 +74,8 @@ impl Recommender {
             return for_managed;
         }
         let for_all = run(&mut self.recommending, |_| true);
-        Decision(
-            for_managed
-                .0
-                .into_iter()
-                .zip(for_all.0)
-                .map(|(managed, other)| managed.or(other))
-                .collect(),
-        )
+        let both = for_managed.0.into_iter().zip(for_all.0);
+        Decision(both.map(|(managed, other)| managed.or(other)).collect())
     }
 
     /// The load at the front door.
@@ -107,15 +96,9 @@ impl Recommender {
 
     pub fn validation_point(&self, observation: &Observation) -> Option<ValidationPoint> {
         let pods = self.model.sizer().usable_pods(observation);
-        let named =
-            |(id, pods): (usize, &Pods)| (self.model.system.app.services[id].name.clone(), *pods);
-        let measured =
-            observation.tails.iter().map(|it| it.fresh(observation.time).map(|it| it.latency));
-        Some(ValidationPoint {
-            time: observation.time,
-            rate: self.rate(observation)?,
-            pods: pods.iter().map(named).collect(),
-            measured: measured.collect(),
-        })
+        let (services, time) = (&self.model.system.app.services, observation.time);
+        let pods = pods.iter().map(|(id, pods)| (services[id].name.clone(), *pods)).collect();
+        let measured = observation.tails.iter().map(|it| Some(it.fresh(time)?.latency)).collect();
+        Some(ValidationPoint { time, rate: self.rate(observation)?, pods, measured })
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
-use tailfit_core::Millis;
-use tailfit_core::control::{Decision, Guard, Observation, Reason};
+use tailfit_core::control::{Action, Decision, Guard, Observation};
+use tailfit_core::{Millis, ServiceId};
 use tailfit_k8s::{ApiError, Snapshot};
 
 use super::claims::Claims;
@@ -25,10 +25,9 @@ use crate::ModelBundle;
 use crate::clock::minutes;
 use crate::context::{Context, Step, locked, named_workloads};
 use crate::controller::Reconciler;
-use crate::crd::{Condition, ObjectiveObject, Status, status_of};
-use crate::events::Event;
+use crate::crd::{ObjectiveObject, Status, Verdict, status_of};
 use crate::metrics::Sample;
-use crate::scaler::Scaler;
+use crate::scaler::{Applied, Scaler};
 use crate::status::StatusWriter;
 use crate::store::{Content, decode};
 use crate::workers::Readings;
@@ -65,28 +64,22 @@ impl Reconciler for ObjectiveReconciler {
     type Object = ObjectiveObject;
 
     async fn resume(objective: &ObjectiveObject, step: &mut Step<'_>) -> Result<Self, ApiError> {
-        let Context { client, settings, .. } = step.context;
-        let model = settings.store.fetch(client, objective, Content::Model).await?;
-        let saved = settings.store.fetch(client, objective, Content::State).await?;
+        let store = step.context.store_of(objective);
+        let (model, saved) =
+            (store.fetch(Content::Model).await?, store.fetch(Content::State).await?);
         let mut unreadable = |error: anyhow::Error| {
-            step.events.record(Event::warning(
-                "StoreUnreadable",
-                format!("Starting again without {error:#}"),
-            ));
+            step.warn("StoreUnreadable", format!("Starting again without {error:#}"));
         };
-        let model = model
-            .and_then(|it| decode(&it).and_then(ModelBundle::load).map_err(&mut unreadable).ok());
-        let saved: Option<SavedState> =
-            saved.and_then(|it| decode(&it).map_err(&mut unreadable).ok());
-        let shown = status_of(objective);
-        let (log, status) =
-            (DecisionLog::resume(shown), StatusWriter::new(shown.clone(), step.now));
+        let model = model.map(|it| decode(&it).and_then(ModelBundle::load));
+        let model = model.and_then(|it| it.map_err(&mut unreadable).ok());
+        let saved = saved.and_then(|it| decode::<SavedState>(&it).map_err(&mut unreadable).ok());
+        let log = DecisionLog::resume(status_of(objective));
+        let status = StatusWriter::new(status_of(objective).clone(), step.now);
         let mut this = Self { log, status, ..Self::default() };
         if let Some(model) = model {
             let is_same = saved.as_ref().is_some_and(|it| it.trained == model.bundle.trained);
-            let recommender =
-                Recommender::new(model, saved.as_ref().map(|it| &it.controller), is_same);
-            this.training = Retraining::resume(recommender, settings.retrain_every, step.now);
+            let earlier = saved.as_ref().map(|it| &it.controller);
+            this.training = Retraining::resume(Recommender::new(model, earlier, is_same), step);
             this.next_save = step.now + SAVE_INTERVAL;
         }
         if let Some(SavedState { conflicts, claims, pending, .. }) = saved {
@@ -99,23 +92,21 @@ impl Reconciler for ObjectiveReconciler {
     async fn reconcile(&mut self, objective: &ObjectiveObject, step: &mut Step<'_>) {
         let spec = match ValidSpec::of(objective) {
             Ok(spec) => spec,
-            Err(cause) => return self.report_fault(objective, "InvalidSpec", cause, step).await,
+            Err(cause) => {
+                return self.fail(objective, Verdict::no("InvalidSpec", cause), step).await;
+            }
         };
         self.receive(&spec, step);
         let must_train = self.training.is_due(&spec.model_key, step.now);
-        if !(self.is_acting
-            || self.must_decide
-            || must_train
-            || self.generation != objective.meta().generation)
-        {
+        let is_edited = self.generation != objective.meta().generation;
+        if !(self.is_acting || self.must_decide || must_train || is_edited) {
             return;
         }
         let (neighbours, snapshot) = match read_namespace(objective, step.context).await {
             Ok(read) => read,
             Err(error) if error.is_refusal() => {
-                return self
-                    .report_fault(objective, "WorkloadUnreadable", error.message, step)
-                    .await;
+                let fault = Verdict::no("WorkloadUnreadable", error.message);
+                return self.fail(objective, fault, step).await;
             }
             Err(_) => return,
         };
@@ -127,26 +118,25 @@ impl Reconciler for ObjectiveReconciler {
             Targets::new(&snapshot, &objective.name_any(), &spec, self.training.model(), reading);
         let is_ready = self.training.has_model_for(&spec.model_key)
             && self.measurements.missing_since.is_none();
-        self.settle_ownership(
-            &mut targets,
-            Claimant { objective, neighbours: &neighbours, is_ready },
-            step,
-        )
-        .await;
+        let claimant = Claimant { objective, neighbours: &neighbours, is_ready };
+        self.settle_ownership(&mut targets, claimant, step).await;
         self.limit_to_room(&mut targets, step.now);
-        self.size(objective, &spec, &targets, (&neighbours, &snapshot), step).await;
+        let others = neighbours.iter().filter(|it| it.meta().uid != objective.meta().uid);
+        let others = Vec::from_iter(others.map(Arc::as_ref));
+        let status = self.size(&spec, &targets, &others, snapshot.fault.as_deref(), step).await;
+        self.report(objective, status, step).await;
         if step.now >= self.next_save {
             self.save(objective, step).await;
         }
     }
 
     async fn save(&mut self, objective: &ObjectiveObject, step: &mut Step<'_>) {
-        let Context { client, settings, .. } = step.context;
+        let store = step.context.store_of(objective);
         self.next_save = step.now + SAVE_INTERVAL;
         let Some(recommender) = &self.training.recommender else { return };
         let (bundle, mut model_saved) = (&recommender.model.bundle, Ok(()));
         if self.training.is_unsaved {
-            model_saved = settings.store.save(client, objective, Content::Model, bundle).await;
+            model_saved = store.save(Content::Model, bundle).await;
             self.training.is_unsaved = model_saved.is_err();
         }
         // The copies of claims matter even if the model cannot be stored.
@@ -157,13 +147,9 @@ impl Reconciler for ObjectiveReconciler {
             claims: self.claims.copies.clone(),
             pending: self.scaler.pending.clone(),
         };
-        if let Err(error) =
-            model_saved.and(settings.store.save(client, objective, Content::State, &state).await)
-        {
-            let message = format!(
-                "The model and its state cannot be stored, so a restart would lose them: {error:#}"
-            );
-            step.events.record(Event::warning("StoreUnwritten", message));
+        if let Err(error) = model_saved.and(store.save(Content::State, &state).await) {
+            let lost = "The model and its state cannot be stored, so a restart would lose them";
+            step.warn("StoreUnwritten", format!("{lost}: {error:#}"));
         }
     }
 
@@ -185,7 +171,7 @@ async fn read_namespace(
         own.extend(claim.filter(|it| it.objective == objective.name_any()).map(|_| name));
     }
     snapshot.read_scales(&context.client, &own).await;
-    Ok((context.objectives_in(&namespace).await?, snapshot))
+    Ok((context.objectives_in(Some(&namespace)).await?, snapshot))
 }
 
 impl ObjectiveReconciler {
@@ -215,14 +201,12 @@ impl ObjectiveReconciler {
         claimant: Claimant<'_>,
         step: &mut Step<'_>,
     ) {
-        let copies = self.claims.copies.clone();
+        let Self { claims, scaler, log, .. } = self;
+        let copies = claims.copies.clone();
         for target in targets.0.iter_mut().flatten() {
-            target.ownership = self
-                .claims
-                .reconcile(target, claimant, &mut self.scaler, &mut self.log, step)
-                .await;
+            target.ownership = claims.reconcile(target, claimant, scaler, log, step).await;
         }
-        if copies != self.claims.copies {
+        if copies != claims.copies {
             self.next_save = step.now;
         }
         self.is_acting = targets.iter().any(|(_, it)| it.ownership != Ownership::Recommending);
@@ -235,11 +219,9 @@ impl ObjectiveReconciler {
         for target in targets.0.iter_mut().flatten() {
             if target.is_managed() {
                 let (asked, original) = (target.asked_replicas(), target.original_replicas());
-                target.room_limit =
-                    self.scaler.pending.limit(&target.workload, asked, original, now);
-                usable.extend(
-                    target.room_limit.as_ref().map(|it| (target.service.clone(), it.usable)),
-                );
+                let limit = self.scaler.pending.limit(&target.workload, asked, original, now);
+                usable.extend(limit.as_ref().map(|it| (target.service.clone(), it.usable)));
+                target.room_limit = limit;
             } else {
                 self.scaler.pending.forget(&target.workload);
             }
@@ -261,45 +243,29 @@ impl ObjectiveReconciler {
         self.sizings.update(targets, &decision, observation);
     }
 
-    /// Decides, makes the changes that the guard allows, and reports them.
+    /// Decides, makes the changes that the guard allows, and returns the new status. `others` are the
+    /// other objectives of the namespace, and `fault` is why some workloads cannot be read.
     async fn size(
         &mut self,
-        objective: &ObjectiveObject,
         spec: &ValidSpec,
         targets: &Targets,
-        (neighbours, snapshot): (&[Arc<ObjectiveObject>], &Snapshot),
+        others: &[&ObjectiveObject],
+        fault: Option<&str>,
         step: &mut Step<'_>,
-    ) {
-        let (context, now) = (step.context, step.now);
-        let observation = &self.measurements.observe(
-            targets,
-            self.training.model(),
-            &mut self.scaler.resizes,
-            now,
-        );
+    ) -> Status {
+        let (model, resizes) = (self.training.model(), &mut self.scaler.resizes);
+        let observation = &self.measurements.observe(targets, model, resizes, step.now);
         if std::mem::take(&mut self.must_decide) {
-            context.compute(|| self.decide(spec, targets, observation)).await;
+            step.context.compute(|| self.decide(spec, targets, observation)).await;
         }
-        let others = Vec::from_iter(
-            neighbours.iter().map(Arc::as_ref).filter(|it| it.meta().uid != objective.meta().uid),
-        );
-        let decision = &self.sizings.decision(targets, &others, &locked(&context.failing_pods));
+        let decision = &self.sizings.decision(targets, others, &locked(&step.context.failing_pods));
         let is_missed = self.measurements.missed().next().is_some();
         self.guard.rules = guarding::rules(targets, decision, spec.max_cpu, is_missed);
         let next = self.guard.step(decision, observation);
-        let mut applied = Vec::new();
-        for (id, target) in targets.iter().filter(|(_, it)| it.is_managed()).collect::<Vec<_>>() {
-            let actions =
-                Vec::from_iter(next.actions.iter().copied().filter(|it| it.service() == id));
-            applied.push((
-                id,
-                target,
-                self.scaler.apply(&context.client, target.scalable(), actions, now).await,
-            ));
-        }
+        let applied = self.apply(targets, &next.actions, step).await;
 
-        let Self { measurements, training, scaler, log, changes, .. } = self;
-        let (holds, fault) = (&next.holds, snapshot.fault.as_deref());
+        let Self { measurements, training, scaler, log, changes, predictions, .. } = self;
+        let holds = &next.holds;
         let outcome = &Outcome {
             spec,
             targets,
@@ -309,65 +275,49 @@ impl ObjectiveReconciler {
             observation,
             decision,
             holds,
-            fault,
         };
-        for (id, target, applied) in applied {
+        for (id, target) in targets.iter() {
+            let Some(applied) = applied.get(&id) else { continue };
             applied.refusal.iter().for_each(|reason| log.held(target, reason, step));
             let Some(sentence) = applied.sentence(target.scalable()) else { continue };
             *changes.entry(target.workload.deployed.name.clone()).or_default() += 1;
-            log.add(target, "changed", sentence, now);
-            let clamped = Reason::new("bounds", "Its replicas were outside their bounds.");
-            let reason = outcome.sizing(id).map_or(&clamped, |it| &it.reason);
-            let event = applied.event(
-                target.scalable(),
-                reason,
-                report::change_details(outcome, id, target),
-            );
-            event.into_iter().for_each(|event| step.events.record(event));
+            log.add(target, "changed", sentence, step.now);
+            step.events.record_all(report::change_event(outcome, id, target, applied));
         }
-        for (id, target) in targets.iter() {
-            outcome.sizing(id).into_iter().for_each(|sizing| log.decided(target, sizing, now));
-            report::hold(outcome, id, target)
-                .into_iter()
-                .for_each(|reason| log.held(target, &reason, step));
-        }
-        self.samples =
-            samples::samples(&step.events.subject(), outcome, &self.predictions, changes);
-        let (status, conditions) = (report::status(outcome, log), conditions(outcome));
+        report::record_decisions(outcome, log, step);
+        self.samples = samples::samples(&step.events.subject(), outcome, predictions, changes);
         // The objective that acts on a shared workload reads this one's needs from its status.
         if targets.iter().any(|(_, it)| matches!(it.ownership, Ownership::Shared(_))) {
             self.status.hurry();
         }
-        self.report(objective, status, conditions, step).await;
+        Status { conditions: Some(conditions(outcome, fault)), ..report::status(outcome, log) }
     }
 
-    /// The services' last status stays, since other objectives may rely on it.
-    async fn report_fault(
+    /// Carries out the guard's actions, for one managed service after another.
+    async fn apply(
         &mut self,
-        objective: &ObjectiveObject,
-        reason: &str,
-        cause: String,
-        step: &mut Step<'_>,
-    ) {
+        targets: &Targets,
+        actions: &[Action],
+        step: &Step<'_>,
+    ) -> BTreeMap<ServiceId, Applied> {
+        let mut applied = BTreeMap::new();
+        for (id, target) in Vec::from_iter(targets.managed()) {
+            let own = Vec::from_iter(actions.iter().copied().filter(|it| it.service() == id));
+            applied.insert(id, self.scaler.apply(target.scalable(), own, step).await);
+        }
+        applied
+    }
+
+    /// Reports why it is not Ready. The services' last status stays, since other objectives may rely on it.
+    async fn fail(&mut self, objective: &ObjectiveObject, fault: Verdict, step: &mut Step<'_>) {
         self.samples.clear();
-        let status = Status { services: self.status.shown.services.clone(), ..Status::default() };
-        self.report(
-            objective,
-            status,
-            vec![Condition::new("Ready", Some(false), reason, cause)],
-            step,
-        )
-        .await;
+        let services = self.status.shown.services.clone();
+        let conditions = Some(vec![fault.named("Ready")]);
+        self.report(objective, Status { services, conditions, ..Status::default() }, step).await;
     }
 
-    async fn report(
-        &mut self,
-        objective: &ObjectiveObject,
-        status: Status,
-        conditions: Vec<Condition>,
-        step: &mut Step<'_>,
-    ) {
-        self.samples.extend(samples::of_conditions(&step.events.subject(), &conditions));
-        self.status.write(objective, status, conditions, step).await;
+    async fn report(&mut self, objective: &ObjectiveObject, status: Status, step: &mut Step<'_>) {
+        self.samples.extend(samples::of_conditions(&step.events.subject(), status.conditions()));
+        self.status.write(objective, status, step).await;
     }
 }

@@ -1,6 +1,6 @@
 //! The status of an objective, and the inputs that the log gives for a change.
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tailfit_core::control::{Reason, Tail};
 use tailfit_core::{Cores, Millis, ServiceId};
 use tailfit_k8s::ownership::claim::Mode;
@@ -8,14 +8,25 @@ use tailfit_k8s::ownership::claim::Mode;
 use super::decision_log::DecisionLog;
 use super::outcome::Outcome;
 use super::target::{Ownership, Target};
+use crate::context::Step;
 use crate::crd::{Condition, ServiceStatus, Status};
+use crate::events::Event;
+use crate::scaler::Applied;
 use crate::status::ResourceStatus;
 
+/// Records each service's sizing and hold.
+pub(super) fn record_decisions(outcome: &Outcome<'_>, log: &mut DecisionLog, step: &mut Step<'_>) {
+    for (id, target) in outcome.targets.iter() {
+        outcome.sizing(id).into_iter().for_each(|sizing| log.decided(target, sizing, step.now));
+        hold(outcome, id, target).iter().for_each(|reason| log.held(target, reason, step));
+    }
+}
+
 /// Why a service does not get what is recommended, or what its mode allows.
-pub(super) fn hold(outcome: &Outcome<'_>, id: ServiceId, target: &Target) -> Option<Reason> {
-    let contradicted = (target.is_contradicted && target.is_modelled).then(|| {
-        Reason::new("twin-contradicted", "Not shrinking: measurements contradict the twin.")
-    });
+fn hold(outcome: &Outcome<'_>, id: ServiceId, target: &Target) -> Option<Reason> {
+    let contradicted =
+        Reason::new("twin-contradicted", "Not shrinking: measurements contradict the twin.");
+    let contradicted = (target.is_contradicted && target.is_modelled).then_some(contradicted);
     match &target.ownership {
         Ownership::Recommending => contradicted,
         Ownership::Held(reason) => Some(reason.clone()),
@@ -27,10 +38,8 @@ pub(super) fn hold(outcome: &Outcome<'_>, id: ServiceId, target: &Target) -> Opt
             let guarded =
                 outcome.holds.iter().find(|(it, _)| *it == id).map(|(_, reason)| reason.clone());
             let ceiling = outcome.sizing(id).and_then(|it| target.at_default_ceiling(it.replicas));
-            let fixed = target
-                .workload
-                .why_not_resizable()
-                .filter(|_| target.policy.mode == Mode::ReplicasAndSize);
+            let asks_to_resize = target.policy.mode == Mode::ReplicasAndSize;
+            let fixed = target.workload.why_not_resizable().filter(|_| asks_to_resize);
             let fixed = fixed.map(|it| Reason::new("size-fixed", it));
             outcome.obstacle(target).or(guarded).or(ceiling).or(contradicted).or(fixed)
         }
@@ -46,23 +55,19 @@ pub(super) fn status(outcome: &Outcome<'_>, log: &DecisionLog) -> Status {
         None => "-".into(),
     };
     let requested = targets.clone().map(|(_, it)| it.workload.requested()).reduce(|a, b| a + b);
-    let recommended = targets
-        .clone()
-        .map(|(id, it)| outcome.recommended_cpu(id).unwrap_or(it.workload.requested()));
+    let recommended =
+        |id, it: &Target| outcome.recommended_cpu(id).unwrap_or(it.workload.requested());
+    let recommended: Cores = targets.clone().map(|(id, it)| recommended(id, it)).sum();
+    let services = targets.map(|(id, target)| service_status(outcome, log, id, target));
+    let warnings = outcome.training.model().map(|it| it.bundle.warnings.clone());
     let is_decided = outcome.decision.0.iter().any(Option::is_some);
     Status {
         objective: Some(outcome.spec.model_key.objectives.join(",")),
         latency: Some(Vec::from_iter(outcome.measurements.tails.iter().map(latency)).join(",")),
         cpu: requested.map(|it| it.to_string()),
-        recommended_cpu: is_decided.then(|| recommended.sum::<Cores>().to_string()),
-        services: Some(
-            targets.map(|(id, target)| service_status(outcome, log, id, target)).collect(),
-        ),
-        warnings: outcome
-            .training
-            .model()
-            .map(|it| it.bundle.warnings.clone())
-            .filter(|it| !it.is_empty()),
+        recommended_cpu: is_decided.then(|| recommended.to_string()),
+        services: Some(services.collect()),
+        warnings: warnings.filter(|it| !it.is_empty()),
         ..Status::default()
     }
 }
@@ -92,8 +97,13 @@ fn service_status(
     }
 }
 
-/// What a change to the service rests on.
-pub(super) fn change_details(outcome: &Outcome<'_>, id: ServiceId, target: &Target) -> Value {
+/// The Event for a change to the service. The log also gets the inputs that led to the change.
+pub(super) fn change_event(
+    outcome: &Outcome<'_>,
+    id: ServiceId,
+    target: &Target,
+    applied: &Applied,
+) -> Option<Event> {
     let (observation, now) = (outcome.observation, outcome.observation.time);
     let latencies = observation.tails.iter().map(|tail| tail.fresh(now).map(|it| it.latency));
     let inputs = observation.services[id].as_ref().map(|state| {
@@ -108,7 +118,9 @@ pub(super) fn change_details(outcome: &Outcome<'_>, id: ServiceId, target: &Targ
             "ready_pods": state.ready().count(),
         })
     });
-    json!({"service": target.service, "mode": target.policy.mode, "inputs": inputs})
+    let details = json!({"service": target.service, "mode": target.policy.mode, "inputs": inputs});
+    let clamped = Reason::new("bounds", "Its replicas were outside their bounds.");
+    applied.event(target.scalable(), outcome.sizing(id).map_or(&clamped, |it| &it.reason), details)
 }
 
 impl ResourceStatus for Status {
@@ -118,14 +130,12 @@ impl ResourceStatus for Status {
         self.conditions()
     }
 
-    fn set_conditions(
-        &mut self,
-        conditions: Vec<Condition>,
-        state: Option<String>,
-        generation: Option<i64>,
-    ) {
-        (self.conditions, self.state, self.observed_generation) =
-            (Some(conditions), state, generation);
+    fn conditions_mut(&mut self) -> &mut [Condition] {
+        self.conditions.as_deref_mut().unwrap_or_default()
+    }
+
+    fn set_state(&mut self, state: Option<String>, generation: Option<i64>) {
+        (self.state, self.observed_generation) = (state, generation);
     }
 
     fn without_figures(&self) -> impl PartialEq + use<> {

@@ -40,20 +40,16 @@ pub(super) struct Retraining {
 
 impl Retraining {
     /// Goes on with a stored model.
-    pub fn resume(recommender: Recommender, interval: Millis, now: Millis) -> Self {
+    pub fn resume(recommender: Recommender, step: &Step<'_>) -> Self {
         let bundle = &recommender.model.bundle;
-        let mut next = bundle.trained + interval;
+        let mut next = bundle.trained + step.context.settings.retrain_every;
         if bundle.twin_check.is_contradicted() {
             next = next.min(bundle.trained + FIRST_RETRAINING);
         } else if bundle.twin_check.summary.is_none() {
-            next = next.min(now + FIRST_CHECK);
+            next = next.min(step.now + FIRST_CHECK);
         }
-        Self {
-            key: Some(bundle.key.clone()),
-            next,
-            recommender: Some(recommender),
-            ..Self::default()
-        }
+        let key = Some(bundle.key.clone());
+        Self { key, next, recommender: Some(recommender), ..Self::default() }
     }
 
     pub fn model(&self) -> Option<&LoadedModel> {
@@ -76,13 +72,12 @@ impl Retraining {
                 Some(named) => named.kind == it.kind,
                 None => it.is_a(&deployments()),
             };
-        let workloads = snapshot
-            .names()
-            .filter(is_candidate)
-            .filter_map(|it| Some(snapshot.workload(&it)?.deployed));
+        let candidates = snapshot.names().filter(is_candidate);
+        let workloads =
+            candidates.filter_map(|it| Some(snapshot.workload(&it)?.deployed)).collect();
         let job = TrainingJob {
             key: key.clone(),
-            workloads: workloads.collect(),
+            workloads,
             needs_past_load: self.recommender.is_none(),
         };
         (self.key, self.under_way) = (Some(key.clone()), Some(workers.train(job)));
@@ -96,11 +91,11 @@ impl Retraining {
             Some(Ok(result)) => result,
         };
         self.under_way = None;
-        let candidate = match result.and_then(|it| it.load().map_err(|error| format!("{error:#}")))
-        {
+        let loaded = result.and_then(|it| it.load().map_err(|error| format!("{error:#}")));
+        let candidate = match loaded {
             Ok(candidate) => candidate,
             Err(fault) => {
-                step.events.record(Event::warning("TrainingFailed", &fault));
+                step.warn("TrainingFailed", &fault);
                 self.next = step.now + RETRY.after(self.failures);
                 (self.fault, self.failures) = (Some(fault), self.failures + 1);
                 return false;
@@ -126,38 +121,19 @@ impl Retraining {
         let is_comparable =
             self.has_model_for(key) && self.model().is_some_and(|it| it.bundle.trusts_latency);
         let (is_better, sentence) = match self.recommender.as_mut().filter(|_| is_comparable) {
-            None => (
-                true,
-                format!("Trained a model of {} services.", candidate.system.app.services.len()),
-            ),
-            Some(_) if held.is_some() && check.agrees == Some(true) => (
-                true,
-                "Measurements confirm the new model's twin, and contradicted the old one's.".into(),
-            ),
-            Some(old) => match self
-                .validation
-                .error(&mut candidate)
-                .zip(self.validation.error(&mut old.model))
-            {
-                Some((new, old)) => {
-                    let [new_error, old_error] = [new, old].map(|it| 100.0 * it.exp_m1());
-                    (
-                        new < old,
-                        format!(
-                            "The new model is {new_error:.1}% off on recent measurements, and the old one {old_error:.1}%."
-                        ),
-                    )
-                }
-                None => (
-                    false,
-                    "There are too few recent measurements to judge the new model on.".into(),
-                ),
-            },
+            None => {
+                let services = candidate.system.app.services.len();
+                (true, format!("Trained a model of {services} services."))
+            }
+            Some(_) if held.is_some() && check.agrees == Some(true) => {
+                let sentence =
+                    "Measurements confirm the new model's twin, and contradicted the old one's.";
+                (true, sentence.into())
+            }
+            Some(old) => self.validation.compare(&mut candidate, &mut old.model),
         };
-        step.events.record(Event::normal(
-            if is_better { "ModelAdopted" } else { "ModelRejected" },
-            sentence,
-        ));
+        let reason = if is_better { "ModelAdopted" } else { "ModelRejected" };
+        step.events.record(Event::normal(reason, sentence));
         if is_better {
             if !is_comparable {
                 self.validation = ValidationSet::default();

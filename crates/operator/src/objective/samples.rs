@@ -52,10 +52,8 @@ pub(super) fn samples(
 /// A condition that is Unknown has no sample.
 pub(super) fn of_conditions(objective: &str, conditions: &[Condition]) -> Vec<Sample> {
     let sample = |it: &Condition| {
-        Some(
-            metrics::CONDITION
-                .at(&[("objective", objective), ("condition", &it.name)], it.is_true()?.into()),
-        )
+        let labels = [("objective", objective), ("condition", &it.name)];
+        Some(metrics::CONDITION.at(&labels, it.is_true()?.into()))
     };
     conditions.iter().filter_map(sample).collect()
 }

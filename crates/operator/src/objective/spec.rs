@@ -45,21 +45,18 @@ impl ValidSpec {
     pub fn of(objective: &ObjectiveObject) -> Result<Self, String> {
         let spec = &objective.0.as_ref().map_err(|error| format!("spec: {error}"))?.spec;
         let mode = spec.mode.unwrap_or_default();
-        let policy =
-            |(name, service): (&String, &ServiceSpec)| match ServicePolicy::of(service, mode) {
-                Ok(policy) => Ok((name.clone(), policy)),
-                Err(cause) => Err(format!("spec.services.{name}: {cause}")),
-            };
-        let workloads = spec
-            .services
-            .iter()
-            .filter_map(|(name, it)| Some((name.clone(), it.workload.clone()?)));
+        let policy = |(name, service): (&String, &ServiceSpec)| {
+            let policy = ServicePolicy::of(service, mode).map(|it| (name.clone(), it));
+            policy.map_err(|cause| format!("spec.services.{name}: {cause}"))
+        };
+        let workload =
+            |(name, it): (&String, &ServiceSpec)| Some((name.clone(), it.workload.clone()?));
         let model_key = ModelKey {
             namespace: objective.namespace().unwrap_or_default(),
             entry: spec.entry.trim().into(),
             objectives: spec.objectives.clone(),
             sources: spec.sources.clone(),
-            workloads: workloads.collect(),
+            workloads: spec.services.iter().filter_map(workload).collect(),
         };
         model_key.objectives()?;
         model_key.queries()?;
@@ -88,7 +85,8 @@ impl ValidSpec {
 impl ServicePolicy {
     fn of(service: &ServiceSpec, default_mode: Mode) -> Result<Self, String> {
         let replicas = [service.min_replicas, service.max_replicas];
-        let cpu = Quantity::bounds(&service.min_cpu, &service.max_cpu)?;
+        let cpu = Quantity::bounds([&service.min_cpu, &service.max_cpu])?;
+        let mode = service.mode.unwrap_or(default_mode);
         match (replicas, cpu) {
             ([Some(0), _] | [_, Some(0)], _) => {
                 Err("minReplicas and maxReplicas must be at least 1".into())
@@ -102,12 +100,7 @@ impl ServicePolicy {
             _ if !service.workload.iter().all(WorkloadName::has_valid_api_version) => {
                 Err("workload.apiVersion must be like apps/v1".into())
             }
-            _ => Ok(Self {
-                mode: service.mode.unwrap_or(default_mode),
-                take_over: service.take_over.unwrap_or_default(),
-                replicas,
-                cpu,
-            }),
+            _ => Ok(Self { mode, take_over: service.take_over.unwrap_or_default(), replicas, cpu }),
         }
     }
 }

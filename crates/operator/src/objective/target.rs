@@ -13,7 +13,7 @@ use tailfit_services::bindings::{Binding, Policy};
 use super::spec::{ServicePolicy, ValidSpec};
 use crate::model_bundle::LoadedModel;
 use crate::pending_pods::RoomLimit;
-use crate::scaler::Scalable;
+use crate::scalable::Scalable;
 use crate::workers::Reading;
 
 /// With no HPA and no `maxReplicas`, replicas grow to this many times the user's own. Each pod costs
@@ -80,9 +80,8 @@ impl Targets {
                 workload,
             })
         };
-        let services = model
-            .into_iter()
-            .flat_map(|it| it.system.app.services.iter().zip(&it.bundle.workloads));
+        let services =
+            model.iter().flat_map(|it| it.system.app.services.iter().zip(&it.bundle.workloads));
         let mut targets = Self(Vec::from_iter(services.map(|(service, bound)| {
             bound.as_ref().and_then(|it| target(&service.name, &it.workload, it.is_measured))
         })));
@@ -172,10 +171,8 @@ impl Target {
     fn may_resize(&self) -> bool {
         let has_keda = self.workload.hpas.iter().any(|it| controller_of(&it.metadata).is_some());
         let is_allowed = matches!(self.policy.mode, Mode::Recommend | Mode::ReplicasAndSize);
-        is_allowed
-            && !self.keeps_pod_size
-            && !has_keda
-            && self.workload.why_not_resizable().is_none()
+        let is_possible = !has_keda && self.workload.why_not_resizable().is_none();
+        is_allowed && !self.keeps_pod_size && is_possible
     }
 
     /// What the controller may choose. It counts on no pod that the cluster has no room for.
@@ -210,19 +207,15 @@ impl Target {
 
     fn limits_up_to(&self, most: Option<u32>) -> Limits {
         // Pods that tailfit added say nothing about how many the service must keep, or may have.
-        let replicas = self
-            .users_hpa()
-            .map_or(self.workload.original_replicas(), |it| it.min_replicas().value);
+        let fewest = self.users_hpa().map(|it| it.min_replicas().value);
+        let replicas = fewest.unwrap_or(self.workload.original_replicas());
         let deployed = Deployed { replicas, ..self.workload.deployed.clone() };
         let default = Binding::new(Some(&deployed), None, false, &Policy::default()).limits;
         let [mut min_replicas, max_replicas] = self.replica_range(&default);
+        let sizes = [default.min_cpu, default.max_cpu];
         let [mut min_cpu, max_cpu] = match self.may_resize() {
-            true if self.policy.cpu == [None; 2] => [default.min_cpu, default.max_cpu],
-            true => admitted(
-                overridden([default.min_cpu, default.max_cpu], self.policy.cpu),
-                &default,
-                &deployed,
-            ),
+            true if self.policy.cpu == [None; 2] => sizes,
+            true => admitted(overridden(sizes, self.policy.cpu), &default, &deployed),
             false => [self.pod_size(0.0); 2],
         };
         if self.is_contradicted {

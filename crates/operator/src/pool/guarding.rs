@@ -69,27 +69,17 @@ fn replicas_within(pool: Cores, targets: &[Target], settings: &[Setting]) -> (Ve
 
 impl Guards {
     /// The next step for each target. Replicas get the pool's free CPU before sizes do.
-    pub fn step(
-        &mut self,
-        pool: Cores,
-        targets: &[Target],
-        settings: &[Setting],
-    ) -> Vec<GuardStep> {
+    pub fn step(&mut self, pool: Cores, targets: &[Target], goals: &[Setting]) -> Vec<GuardStep> {
         let managed = || targets.iter().filter(|it| it.hold.is_none());
         self.0.retain(|name, _| managed().any(|it| it.function.name == *name));
-        let (replicas, mut free) = replicas_within(pool, targets, settings);
+        let (replicas, mut free) = replicas_within(pool, targets, goals);
         let step = |((target, setting), replicas): ((&Target, &Setting), u32)| {
             let state = state(target).filter(|_| target.hold.is_none())?;
             let guard = self.0.entry(target.function.name.clone()).or_default();
             Some(guard.step(target, state, (*setting, replicas), &mut free))
         };
-        targets
-            .iter()
-            .zip(settings)
-            .zip(replicas)
-            .map(step)
-            .map(Option::unwrap_or_default)
-            .collect()
+        let steps = targets.iter().zip(goals).zip(replicas).map(step);
+        steps.map(Option::unwrap_or_default).collect()
     }
 }
 
@@ -130,9 +120,8 @@ impl FunctionGuard {
             *to = to.max(setting.cpu);
             *to < pod.request
         });
-        if target.may_resize && !fits
-            || replicas < setting.containers && target.room_limit.is_none()
-        {
+        let lacks_replicas = replicas < setting.containers && target.room_limit.is_none();
+        if target.may_resize && !fits || lacks_replicas {
             next.holds.insert(0, (0, Reason::new("quota", "The pool has no room for more.")));
         }
         next

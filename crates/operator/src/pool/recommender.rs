@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use tailfit_core::{Cores, Millis};
 use tailfit_functions::{Controller, Pool, Setting, shield};
+use tailfit_k8s::quantity::rounded;
 
 use super::target::Target;
 use crate::clock::minutes;
@@ -40,11 +41,8 @@ impl Recommender {
         let mut earlier = std::mem::take(&mut self.histories);
         let history_of = |it: &Target| {
             // Nothing is cut until a whole window has been seen.
-            let fresh = || History {
-                since: now,
-                recommended: it.present(),
-                wanted: [(now, it.present())].into(),
-            };
+            let recommended = it.present();
+            let fresh = || History { since: now, recommended, wanted: [(now, recommended)].into() };
             earlier.remove(&it.function.name).unwrap_or_else(fresh)
         };
         let mut histories: Vec<History> = targets.iter().map(history_of).collect();
@@ -52,9 +50,8 @@ impl Recommender {
             targets.iter().zip(&histories).map(|(it, history)| it.observation(history.recommended));
         let wanted = self.controller.decide(&Vec::from_iter(observations));
         let each = targets.iter().zip(&mut histories).zip(wanted);
-        let wanted: Vec<Setting> = each
-            .map(|((target, history), setting)| history.stabilized(target, setting, now))
-            .collect();
+        let wanted =
+            Vec::from_iter(each.map(|((it, history), new)| history.stabilized(it, new, now)));
 
         let may_cut_all = targets.iter().zip(&histories).all(|(it, history)| {
             it.hold.is_some()
@@ -78,11 +75,8 @@ fn share(pool: &Pool, targets: &[Target], wanted: &[Setting], may_cut_all: bool)
         if target.hold.is_some() {
             (function.containers, function.cpu) = ([present.containers; 2], [present.cpu; 2]);
         }
-        starts.push(if may_cut_all {
-            Setting { containers: function.containers[0], ..present }
-        } else {
-            present
-        });
+        let containers = if may_cut_all { function.containers[0] } else { present.containers };
+        starts.push(Setting { containers, ..present });
     }
     let mut allowed = shield(&pinned, &starts, wanted);
     // A function that something else scales keeps the room that it has, and still gets a recommendation.
@@ -102,18 +96,13 @@ impl History {
         let recent = || self.wanted.iter().map(|(_, it)| it);
         let containers = recent().map(|it| it.containers).max().unwrap_or(setting.containers);
         // The scheduler packs by requests, so a pod must not use much more than it asks for.
-        let used = target
-            .measured
-            .map_or(Cores::ZERO, |it| it.reading.used / f64::from(containers.max(1)));
+        let pods = f64::from(containers.max(1));
+        let used = target.measured.map_or(Cores::ZERO, |it| it.reading.used / pods);
         let size =
             recent().map(|it| it.cpu).fold(SIZE_STEP * (used / SIZE_STEP).ceil(), Cores::max);
         let is_steady = (size / self.recommended.cpu).ln().abs() < SIZE_TOLERANCE.ln()
             && target.shrink_hold.is_none();
-        let cpu = if is_steady {
-            self.recommended.cpu
-        } else {
-            Cores::from_millicores(size.millicores())
-        };
+        let cpu = if is_steady { self.recommended.cpu } else { rounded(size) };
         Setting { containers, cpu, ..setting }
     }
 }

@@ -16,8 +16,7 @@ use super::spec::{ValidPool, wanted_by};
 use super::target::Target;
 use crate::context::Step;
 use crate::controller::Reconciler;
-use crate::crd::{Condition, PoolMode, PoolObject, PoolStatus};
-use crate::events::Event;
+use crate::crd::{PoolMode, PoolObject, PoolStatus, Verdict};
 use crate::metrics::Sample;
 use crate::scaler::Scaler;
 use crate::status::StatusWriter;
@@ -26,13 +25,13 @@ use crate::workers::{Reading, Readings};
 /// How often a spec that is not valid is reported again, in case writing the status failed.
 const RETRY_INTERVAL: Millis = Millis::from_seconds(5.0);
 
-/// Why a pool is not Ready: a reason and a message.
-type Fault = (&'static str, String);
+/// A spec with its controller.
+type Validated = (ValidPool, Recommender);
 
 pub(crate) struct PoolReconciler {
     generation: Option<i64>,
     /// The spec of that generation with its controller, or why the spec is not valid.
-    current: Result<(ValidPool, Recommender), String>,
+    current: Result<Validated, String>,
     readings: Readings,
     reading: Option<Reading>,
     next_step: Millis,
@@ -43,10 +42,7 @@ pub(crate) struct PoolReconciler {
 }
 
 /// What the controller has learned of the load outlives a change to the list of functions.
-fn validated(
-    pool: &PoolObject,
-    before: Option<(ValidPool, Recommender)>,
-) -> Result<(ValidPool, Recommender), String> {
+fn validated(pool: &PoolObject, before: Option<Validated>) -> Result<Validated, String> {
     let spec = ValidPool::of(pool)?;
     let essentials = |it: &ValidPool| (it.controller, it.pool.cpu(), it.mode);
     let recommender = match before.filter(|(old, _)| essentials(old) == essentials(&spec)) {
@@ -89,14 +85,15 @@ impl Reconciler for PoolReconciler {
         self.next_step =
             step.now + self.current.as_ref().map_or(RETRY_INTERVAL, |(_, it)| it.period());
         self.samples.clear();
-        let (status, conditions) = match self.size(pool, step).await {
-            Ok(None) => return,
-            Ok(Some(report)) => report,
-            Err((reason, message)) => {
-                (PoolStatus::default(), vec![Condition::new("Ready", Some(false), reason, message)])
-            }
-        };
-        self.status.write(pool, status, conditions, step).await;
+        let status = self.size(pool, step).await.unwrap_or_else(|fault| {
+            Some(PoolStatus {
+                conditions: Some(vec![fault.named("Ready")]),
+                ..PoolStatus::default()
+            })
+        });
+        if let Some(status) = status {
+            self.status.write(pool, status, step).await;
+        }
     }
 
     fn samples(&self) -> &[Sample] {
@@ -109,17 +106,16 @@ async fn targets(
     pool: &PoolObject,
     spec: &ValidPool,
     step: &Step<'_>,
-) -> Result<Option<Vec<Target>>, Fault> {
+) -> Result<Option<Vec<Target>>, Verdict> {
     let (cache, pools) = (&step.context.cache, &step.context.pools);
-    let (snapshot, pools) =
-        match tokio::try_join!(cache.snapshot(&spec.sources.namespace, &[]), pools.read()) {
-            Err(error) if !error.is_refusal() => return Ok(None),
-            read => read.map_err(|error| ("WorkloadUnreadable", error.message))?,
-        };
+    let read = tokio::try_join!(cache.snapshot(&spec.sources.namespace, &[]), pools.read());
+    let (snapshot, pools) = match read {
+        Err(error) if !error.is_refusal() => return Ok(None),
+        read => read.map_err(|error| Verdict::no("WorkloadUnreadable", error.message))?,
+    };
     let age = |it: &PoolObject| (it.creation_timestamp(), it.name_any());
-    let older = pools
-        .iter()
-        .filter(|it| it.meta().namespace == pool.meta().namespace && age(it) < age(pool));
+    let neighbours = pools.iter().filter(|it| it.meta().namespace == pool.meta().namespace);
+    let older = neighbours.filter(|it| age(it) < age(pool));
     let taken = Vec::from_iter(older.map(|it| (it.name_any(), wanted_by(it))));
     let target = |(function, deployment)| {
         let mut target = Target::new(function, snapshot.workload(deployment)?, spec.mode);
@@ -131,65 +127,76 @@ async fn targets(
     Ok(Some(spec.pool.functions.iter().zip(&spec.deployments).filter_map(target).collect()))
 }
 
+/// Notes on the target whether another tool undoes its replicas, and whether the cluster lacks room.
+async fn check(
+    target: &mut Target,
+    scaler: &mut Scaler,
+    generation: i64,
+    acts: bool,
+    step: &mut Step<'_>,
+) {
+    let (Target { function, workload, hold, room_limit, .. }, now) = (target, step.now);
+    scaler.conflicts.check(&function.name, workload.replica_field(), generation, now);
+    let conflict = scaler.conflicts.hold(&function.name, workload, generation, now);
+    *hold = hold.take().or(conflict.map(|it| it.sentence.into()));
+    // If this write fails, the Deployment stays paused, and the next step tries again.
+    if acts && let Ok(Some(sentence)) = rollback::keep_pause(&step.context.client, workload).await {
+        step.warn("RolledBack", format!("{}: {sentence}", function.name));
+    }
+    if acts && hold.is_none() {
+        *room_limit =
+            scaler.pending.limit(workload, workload.replicas, function.containers[0], now);
+    } else {
+        scaler.pending.forget(workload);
+    }
+}
+
 impl PoolReconciler {
+    /// Returns the new status, if the cluster can be read. The error is why the pool is not Ready.
     async fn size(
         &mut self,
         object: &PoolObject,
         step: &mut Step<'_>,
-    ) -> Result<Option<(PoolStatus, Vec<Condition>)>, Fault> {
+    ) -> Result<Option<PoolStatus>, Verdict> {
         let Self { current, scaler, guards, reading, generation, samples, .. } = self;
         let (spec, recommender) =
-            current.as_mut().map_err(|cause| ("InvalidSpec", cause.clone()))?;
+            current.as_mut().map_err(|it| Verdict::no("InvalidSpec", &*it))?;
         let Some(mut targets) = targets(object, spec, step).await? else { return Ok(None) };
-        let pool =
-            Pool { functions: targets.iter().map(|it| it.function.clone()).collect(), ..spec.pool };
-        pool.check()
-            .map_err(|error| ("PoolTooSmall", format!("At the sizes of their pods, {error}.")))?;
-        let (context, now, generation) = (step.context, step.now, generation.unwrap_or_default());
-        let acts = spec.mode != PoolMode::Recommend && !is_paused(object.meta());
+        let functions = targets.iter().map(|it| it.function.clone()).collect();
+        let pool = Pool { functions, ..spec.pool };
+        let too_small = |error| format!("At the sizes of their pods, {error}.");
+        pool.check().map_err(|error| Verdict::no("PoolTooSmall", too_small(error)))?;
+        let (now, is_paused) = (step.now, is_paused(object.meta()));
+        let acts = spec.mode != PoolMode::Recommend && !is_paused;
         scaler.resizes.update(targets.iter().map(|it| &it.workload), now);
         for target in &mut targets {
             target.observe(reading.as_ref(), &scaler.resizes, recommender.period(), now);
-            let Target { function, workload, hold, room_limit, .. } = target;
-            scaler.conflicts.check(&function.name, workload.replica_field(), generation, now);
-            let conflict = scaler.conflicts.hold(&function.name, workload, generation, now);
-            *hold = hold.take().or(conflict.map(|it| it.sentence.into()));
-            // If this write fails, the Deployment stays paused, and the next step tries again.
-            if acts
-                && let Ok(Some(sentence)) = rollback::keep_pause(&context.client, workload).await
-            {
-                step.events
-                    .record(Event::warning("RolledBack", format!("{}: {sentence}", function.name)));
-            }
-            if acts && hold.is_none() {
-                *room_limit =
-                    scaler.pending.limit(workload, workload.replicas, function.containers[0], now);
-            } else {
-                scaler.pending.forget(workload);
-            }
+            check(target, scaler, generation.unwrap_or_default(), acts, step).await;
         }
 
-        let decided = context.compute(|| recommender.decide(&pool, &targets, now)).await;
+        let decided = step.context.compute(|| recommender.decide(&pool, &targets, now)).await;
         let settings: Vec<Setting> = decided.iter().map(|[allowed, _]| *allowed).collect();
-        let mut next = if acts { guards.step(pool.cpu(), &targets, &settings) } else { Vec::new() }
-            .into_iter();
-        let mut functions = Vec::new();
+        let next = if acts { guards.step(pool.cpu(), &targets, &settings) } else { Vec::new() };
+        let (mut next, mut functions) = (next.into_iter(), Vec::new());
         for (target, decided) in targets.iter().zip(decided) {
             let (next, scalable) = (next.next().unwrap_or_default(), target.scalable());
-            let applied = scaler.apply(&context.client, scalable, next.actions, now).await;
-            let event = applied.event(
+            let applied = scaler.apply(scalable, next.actions, step).await;
+            let reason = Reason::new("load", target.summary());
+            step.events.record_all(applied.event(
                 scalable,
-                &Reason::new("load", target.summary()),
+                &reason,
                 json!({"function": scalable.name}),
-            );
-            event.into_iter().for_each(|event| step.events.record(event));
+            ));
             let guarded = next.holds.into_iter().next().map(|(_, reason)| reason);
             let obstacle = scaler.obstacle(scalable, now).or(applied.refusal).or(guarded);
             functions.push(report::function_status(target, decided, obstacle));
             samples.extend(report::samples(&step.events.subject(), target, decided[0]));
         }
-        let conditions =
-            report::conditions(spec, &targets, reading.as_ref(), is_paused(object.meta()));
-        Ok(Some((report::status(&targets, &settings, functions), conditions)))
+        let conditions = Some(report::conditions(spec, &targets, reading.as_ref(), is_paused));
+        Ok(Some(PoolStatus {
+            conditions,
+            functions: Some(functions),
+            ..report::totals(&targets, &settings)
+        }))
     }
 }

@@ -4,15 +4,19 @@ use tailfit_core::control::Reason;
 use tailfit_core::prose::listed;
 use tailfit_core::{Cores, Millis};
 use tailfit_functions::Setting;
+use tailfit_k8s::quantity::rounded;
 
 use super::spec::ValidPool;
 use super::target::Target;
-use crate::crd::{Condition, FunctionStatus, PoolMode, PoolStatus};
+use crate::crd::{Condition, FunctionStatus, PoolMode, PoolStatus, Verdict};
 use crate::metrics::{self, Sample};
 use crate::status::ResourceStatus;
 use crate::workers::Reading;
 
-const OTHERS_GO_ON: &str = "The other functions are not affected.";
+/// A False condition for a problem that only some of the functions have.
+fn for_some(reason: &str, problem: String) -> Verdict {
+    Verdict::no(reason, format!("{problem} The other functions are not affected."))
+}
 
 pub(super) fn conditions(
     spec: &ValidPool,
@@ -23,51 +27,31 @@ pub(super) fn conditions(
     let names = |is_meant: fn(&Target) -> bool| {
         listed(targets.iter().filter(|it| is_meant(it)).map(|it| &it.function.name))
     };
-    let absent = spec
-        .deployments
-        .iter()
-        .filter(|it| targets.iter().all(|target| target.workload.name() != **it));
-    let ready = match listed(absent.map(|it| &it.name)).as_str() {
-        "" => (Some(true), "Valid", "The spec is valid, and its Deployments can be read.".into()),
-        absent => (
-            Some(false),
-            "NoDeployment",
-            format!("There is no Deployment {absent}. {OTHERS_GO_ON}"),
-        ),
+    let is_absent = |it: &&_| targets.iter().all(|target| target.workload.name() != **it);
+    let ready = match listed(spec.deployments.iter().filter(is_absent).map(|it| &it.name)).as_str()
+    {
+        "" => Verdict::yes("Valid", "The spec is valid, and its Deployments can be read."),
+        absent => for_some("NoDeployment", format!("There is no Deployment {absent}.")),
     };
     let fresh = match (reading.map(|it| &it.requests), names(Target::lacks_metrics).as_str()) {
-        (None, _) => (None, "Starting", "Waiting for the first metrics.".into()),
-        (Some(Err(cause)), _) => (Some(false), "NoMetrics", cause.clone()),
-        (_, "") => (Some(true), "Fresh", "Every function has metrics.".into()),
-        (_, stale) => (
-            Some(false),
-            "NoMetrics",
-            format!("There are no fresh metrics for {stale}. {OTHERS_GO_ON}"),
-        ),
+        (None, _) => Verdict::unknown("Starting", "Waiting for the first metrics."),
+        (Some(Err(cause)), _) => Verdict::no("NoMetrics", cause),
+        (_, "") => Verdict::yes("Fresh", "Every function has metrics."),
+        (_, stale) => for_some("NoMetrics", format!("There are no fresh metrics for {stale}.")),
     };
-    let acting = match (
-        names(|it| it.room_limit.is_some()).as_str(),
-        names(|it| it.hold.is_some()).as_str(),
-    ) {
-        _ if spec.mode == PoolMode::Recommend => {
-            (None, "Recommending", "The mode is Recommend, so nothing is changed.".into())
-        }
-        _ if is_paused => (Some(false), "Paused", "The pool is paused.".into()),
-        ("", "") => (Some(true), "Acting", "Every function gets what is recommended.".into()),
-        ("", held) => (
-            Some(false),
-            "Held",
-            format!("The pool cannot change {held}; status.functions says why. {OTHERS_GO_ON}"),
-        ),
-        (full, _) => (
-            Some(false),
-            "NoRoom",
-            format!("The cluster has no room for more pods of {full}. {OTHERS_GO_ON}"),
-        ),
+    let (full, held) = (names(|it| it.room_limit.is_some()), names(|it| it.hold.is_some()));
+    let acting = if spec.mode == PoolMode::Recommend {
+        Verdict::unknown("Recommending", "The mode is Recommend, so nothing is changed.")
+    } else if is_paused {
+        Verdict::no("Paused", "The pool is paused.")
+    } else if !full.is_empty() {
+        for_some("NoRoom", format!("The cluster has no room for more pods of {full}."))
+    } else if !held.is_empty() {
+        for_some("Held", format!("The pool cannot change {held}; status.functions says why."))
+    } else {
+        Verdict::yes("Acting", "Every function gets what is recommended.")
     };
-    let all = [("Ready", ready), ("MetricsFresh", fresh), ("Acting", acting)];
-    all.map(|(name, (status, reason, message))| Condition::new(name, status, reason, message))
-        .into()
+    vec![ready.named("Ready"), fresh.named("MetricsFresh"), acting.named("Acting")]
 }
 
 /// `wanted` is what the function would get in a larger pool, and `obstacle` what stopped a change.
@@ -79,10 +63,8 @@ pub(super) fn function_status(
     let is_short = allowed.containers < wanted.containers.min(target.function.containers[1]);
     let short =
         is_short.then(|| format!("It needs {} pods, and the pool has no room.", wanted.containers));
-    let kept = target
-        .shrink_hold
-        .as_ref()
-        .map(|it| format!("{} So its recommendation is not cut.", it.sentence));
+    let kept = target.shrink_hold.as_ref();
+    let kept = kept.map(|it| format!("{} So its recommendation is not cut.", it.sentence));
     let sentences = [Some(target.summary()), kept, short];
     let obstacle = obstacle.map(|it| it.sentence.into());
     FunctionStatus {
@@ -96,17 +78,13 @@ pub(super) fn function_status(
     }
 }
 
-/// The status without its conditions.
-pub(super) fn status(
-    targets: &[Target],
-    settings: &[Setting],
-    functions: Vec<FunctionStatus>,
-) -> PoolStatus {
-    let text = |cpu: Cores| Some(Cores::from_millicores(cpu.millicores()).to_string());
+/// A status with only the pool's total CPU.
+pub(super) fn totals(targets: &[Target], settings: &[Setting]) -> PoolStatus {
+    let text = |cpu: Cores| Some(rounded(cpu).to_string());
     PoolStatus {
         cpu: text(targets.iter().map(|it| it.workload.requested()).sum()),
         recommended_cpu: text(settings.iter().map(|it| it.cpu * f64::from(it.containers)).sum()),
-        functions: Some(functions),
+
         ..PoolStatus::default()
     }
 }
@@ -130,14 +108,12 @@ impl ResourceStatus for PoolStatus {
         self.conditions.as_deref().unwrap_or_default()
     }
 
-    fn set_conditions(
-        &mut self,
-        conditions: Vec<Condition>,
-        state: Option<String>,
-        generation: Option<i64>,
-    ) {
-        (self.conditions, self.state, self.observed_generation) =
-            (Some(conditions), state, generation);
+    fn conditions_mut(&mut self) -> &mut [Condition] {
+        self.conditions.as_deref_mut().unwrap_or_default()
+    }
+
+    fn set_state(&mut self, state: Option<String>, generation: Option<i64>) {
+        (self.state, self.observed_generation) = (state, generation);
     }
 
     fn without_figures(&self) -> impl PartialEq + use<> {

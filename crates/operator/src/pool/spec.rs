@@ -38,23 +38,19 @@ fn within(
     value: Option<f64>,
     range: RangeInclusive<f64>,
 ) -> Result<Option<f64>, String> {
+    let (least, most) = (range.start(), range.end());
     match value.filter(|it| !range.contains(it)) {
-        Some(value) => Err(format!(
-            "{field} is {value}, and must be from {} to {}",
-            range.start(),
-            range.end()
-        )),
+        Some(value) => Err(format!("{field} is {value}, and must be from {least} to {most}")),
         None => Ok(value),
     }
 }
 
 fn function(spec: &FunctionSpec) -> Result<Function, String> {
     let named = spec.duration_ms.iter().map(|(name, time)| (name.as_str(), Some(*time)));
-    let default = FunctionConfig::new(
-        spec.name.clone(),
-        percentiles(named).map_err(|cause| format!("durationMs {cause}"))?,
-    );
-    let [least, most] = Quantity::bounds(&spec.min_cpu, &spec.max_cpu)?;
+    let duration = percentiles(named).map_err(|cause| format!("durationMs {cause}"))?;
+    let default = FunctionConfig::new(spec.name.clone(), duration);
+    let [least, most] = Quantity::bounds([&spec.min_cpu, &spec.max_cpu])?;
+    let most_pods = spec.max_replicas.unwrap_or(default.containers[1]);
     let least = least.unwrap_or(default.cpu[0].min(most.unwrap_or(default.cpu[0])));
     let config = FunctionConfig {
         objective: within("objectiveMs", spec.objective_ms, 0.1..=864e5)?.map(Millis),
@@ -62,10 +58,7 @@ fn function(spec: &FunctionSpec) -> Result<Function, String> {
             .unwrap_or(default.cpu_fraction),
         cold_start: within("coldStartMs", spec.cold_start_ms, 0.0..=864e5)?
             .map_or(DEFAULT_COLD_START, Millis),
-        containers: [
-            spec.min_replicas.unwrap_or(1),
-            spec.max_replicas.unwrap_or(default.containers[1]),
-        ],
+        containers: [spec.min_replicas.unwrap_or(1), most_pods],
         cpu: [least, most.unwrap_or(default.cpu[1].max(least))],
         ..default
     };
@@ -93,34 +86,28 @@ impl ValidPool {
         let functions = spec.functions.iter().enumerate().map(one).collect::<Result<_, _>>()?;
         let deployments: Vec<WorkloadName> = spec.functions.iter().map(deployment).collect();
         let (mut names, mut workloads) = (BTreeSet::new(), BTreeSet::new());
-        let mut pairs = spec.functions.iter().zip(&deployments);
-        if let Some((twice, _)) =
-            pairs.find(|(it, deployment)| !names.insert(&it.name) || !workloads.insert(*deployment))
-        {
-            return Err(format!(
-                "spec.functions: the name or the Deployment of {:?} is listed twice",
-                twice.name
-            ));
+        for (FunctionSpec { name, .. }, deployment) in spec.functions.iter().zip(&deployments) {
+            if !names.insert(name) || !workloads.insert(deployment) {
+                return Err(format!(
+                    "spec.functions: the name or the Deployment of {name:?} is listed twice"
+                ));
+            }
         }
         let node_cpu = spec.cpu.cores("cpu").map_err(in_spec)?;
         let pool = Pool { nodes: 1, node_cpu, node_memory: AMPLE_MEMORY, functions };
         pool.check().map_err(|error| in_spec(error.to_string()))?;
-        let renamed =
-            spec.functions.iter().zip(&deployments).filter(|(it, _)| it.deployment.is_some());
+        let renamed = spec.functions.iter().filter(|it| it.deployment.is_some());
         let sources = ModelKey {
             namespace: object.namespace().unwrap_or_default(),
             entry: String::new(),
             objectives: Vec::new(),
             sources: spec.sources.clone(),
-            workloads: renamed
-                .map(|(it, deployment)| (it.name.clone(), deployment.clone()))
-                .collect(),
+            workloads: renamed.map(|it| (it.name.clone(), deployment(it))).collect(),
         };
         sources.queries()?;
-        let thrift = within("thrift", spec.thrift, Thrift::RANGE)
-            .map_err(in_spec)?
-            .map_or(Thrift::USUAL, Thrift);
-        let controller = (spec.controller.unwrap_or_default(), thrift);
+        let thrift = within("thrift", spec.thrift, Thrift::RANGE).map_err(in_spec)?;
+        let controller =
+            (spec.controller.unwrap_or_default(), thrift.map_or(Thrift::USUAL, Thrift));
         Ok(Self { mode: spec.mode.unwrap_or_default(), pool, deployments, sources, controller })
     }
 

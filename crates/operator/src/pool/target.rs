@@ -7,13 +7,14 @@ use tailfit_functions::{Function, Observation, Reading, Setting};
 use tailfit_k8s::Workload;
 use tailfit_k8s::kinds::controller_of;
 use tailfit_k8s::ownership::pause::is_workload_paused;
+use tailfit_k8s::quantity::rounded;
 use tailfit_pipeline::control::routes_without_probes;
 
 use crate::crd::PoolMode;
 use crate::observation::{Resizes, measurement};
 use crate::pending_pods::RoomLimit;
 use crate::route_mapping::{failed_share, has_series, total};
-use crate::scaler::Scalable;
+use crate::scalable::Scalable;
 use crate::workers;
 
 const HAS_LIMIT: &str =
@@ -64,8 +65,8 @@ fn measure(
 ) -> Measured {
     let routes = routes_without_probes(&function.name, period);
     let (rate, histogram) = (total(&routes), Histogram::pooled(routes.iter().copied()));
-    let (failed_share, longest) =
-        (failed_share(&routes), histogram.0.last().map(|(bound, _)| *bound));
+    let failed_share = failed_share(&routes);
+    let longest = histogram.0.last().map(|(bound, _)| *bound);
     let reading = Reading {
         rate,
         latency: histogram.percentile(Percentile::P99).or(longest),
@@ -83,11 +84,7 @@ fn measure(
 
 fn mean_request(workload: &Workload) -> Cores {
     let mean = workload.requested() / workload.pods.len().max(1) as f64;
-    if mean > Cores::ZERO {
-        Cores::from_millicores(mean.millicores())
-    } else {
-        workload.template().request
-    }
+    if mean > Cores::ZERO { rounded(mean) } else { workload.template().request }
 }
 
 fn hold(function: &Function, workload: &Workload) -> Option<String> {
@@ -136,13 +133,11 @@ impl Target {
         now: Millis,
     ) {
         let Self { function, workload, .. } = &*self;
-        let state =
-            resizes.service_state(&function.name, workload, workload.replicas, reading, now);
+        let state = resizes.service_state(self.scalable(), reading, now);
         let used =
             state.pods.iter().filter_map(|it| it.used.fresh(now).copied()).reduce(|a, b| a + b);
-        let period = reading
-            .and_then(|it| it.requests.as_ref().ok())
-            .filter(|it| has_series(&function.name, it));
+        let period = reading.and_then(|it| it.requests.as_ref().ok());
+        let period = period.filter(|it| has_series(&function.name, it));
         let measured = period.map(|it| measure(function, it, used, workload.ready_pods(), step));
         let mut observed = control::Observation {
             time: now,
@@ -166,23 +161,15 @@ impl Target {
     }
 
     pub fn scalable(&self) -> Scalable<'_> {
-        let Self { function, workload, may_resize, room_limit, .. } = self;
-        Scalable {
-            name: &function.name,
-            workload,
-            floor: None,
-            may_resize: *may_resize,
-            room_limit: room_limit.as_ref(),
-        }
+        let (name, workload) = (&self.function.name, &self.workload);
+        let room_limit = self.room_limit.as_ref();
+        Scalable { name, workload, floor: None, may_resize: self.may_resize, room_limit }
     }
 
     /// Its replicas, at the mean request of its pods.
     pub fn present(&self) -> Setting {
-        Setting {
-            containers: self.workload.replicas,
-            cpu: mean_request(&self.workload),
-            ..Setting::least(&self.function)
-        }
+        let (containers, cpu) = (self.workload.replicas, mean_request(&self.workload));
+        Setting { containers, cpu, ..Setting::least(&self.function) }
     }
 
     /// What the pool's controller is told.
@@ -204,11 +191,7 @@ impl Target {
         let met = attainment.map(|it| {
             format!(", and {:.1}% of them end within {}", 100.0 * it, self.function.objective)
         });
-        format!(
-            "{} keep {:.1} pods busy{}.",
-            reading.rate,
-            self.function.busy_at(reading.rate),
-            met.unwrap_or_default()
-        )
+        let busy = self.function.busy_at(reading.rate);
+        format!("{} keep {busy:.1} pods busy{}.", reading.rate, met.unwrap_or_default())
     }
 }

@@ -13,6 +13,8 @@ use crate::{ModelBundle, ModelKey};
 
 /// Each service's own time, by its name.
 pub type OwnTimes = BTreeMap<String, OwnTime>;
+/// The services whose own times are wanted.
+pub type Traced = watch::Receiver<Vec<String>>;
 /// The risk of each running container, or why that is unknown.
 pub type Scores = Result<Vec<Risk>, String>;
 
@@ -49,11 +51,7 @@ pub struct TrainingJob {
 /// No method waits. Each returns a channel, and its work ends when that channel is dropped.
 pub trait Workers: Send + Sync {
     /// Polls the sources every 15 s. The readings have the own times of the `traced` services.
-    fn poll(
-        &self,
-        key: &ModelKey,
-        traced: watch::Receiver<Vec<String>>,
-    ) -> watch::Receiver<Option<Reading>>;
+    fn poll(&self, key: &ModelKey, traced: Traced) -> watch::Receiver<Option<Reading>>;
 
     /// Fetches traces and metrics, and trains on them.
     fn train(&self, job: TrainingJob) -> oneshot::Receiver<Result<ModelBundle, String>>;
@@ -80,7 +78,12 @@ impl Readings {
         self.traced.send_replace(traced);
         self.subscription.take_if(|(polled, _)| polled != key);
         let subscribe = || (key.clone(), workers.poll(key, self.traced.subscribe()));
-        let latest = self.subscription.get_or_insert_with(subscribe).1.borrow_and_update();
-        latest.has_changed().then(|| latest.clone())?
+        take_new(&mut self.subscription.get_or_insert_with(subscribe).1)
     }
+}
+
+/// The value that a worker has sent since the last call, if it has sent one.
+pub(crate) fn take_new<T: Clone>(receiver: &mut watch::Receiver<Option<T>>) -> Option<T> {
+    let latest = receiver.borrow_and_update();
+    latest.has_changed().then(|| latest.clone())?
 }

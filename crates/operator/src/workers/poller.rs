@@ -51,15 +51,15 @@ impl SourcePoller {
             Some(current) => current,
             none => none.insert(detect()?),
         };
-        let (routes, seconds) =
-            (current.0.routes(&endpoint, timestamp(now)), current.0.window().seconds());
+        let routes = current.0.routes(&endpoint, timestamp(now));
+        let seconds = current.0.window().seconds();
         if now - current.1 >= DETECTION_INTERVAL
             && let Ok(detected) = detect()
         {
             *current = detected;
         }
-        let (period, entry) =
-            (Period { seconds, routes: routes?, ..Period::default() }, &key.entry);
+        let period = Period { seconds, routes: routes?, ..Period::default() };
+        let entry = &key.entry;
         ensure!(
             entry.is_empty() || has_series(entry, &period),
             "{endpoint}: has no series for the entry {entry:?}, only for {}",

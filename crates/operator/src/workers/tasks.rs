@@ -8,12 +8,13 @@ use kube::Client;
 use tailfit_core::Millis;
 use tailfit_core::control::SCRAPE;
 use tailfit_failures::Model;
-use tailfit_k8s::pod_metrics;
+use tailfit_k8s::pod_metrics::cpu_use;
 use tailfit_sources::prometheus::Containers;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
 
 use super::clients::{SourceClients, Timeout};
+use super::interface::Traced;
 use super::poller::SourcePoller;
 use super::training::{self, WORDING};
 use super::{Reading, Scores, TrainingJob, Workers};
@@ -56,11 +57,7 @@ impl BackgroundTasks {
 }
 
 impl Workers for BackgroundTasks {
-    fn poll(
-        &self,
-        key: &ModelKey,
-        traced: watch::Receiver<Vec<String>>,
-    ) -> watch::Receiver<Option<Reading>> {
+    fn poll(&self, key: &ModelKey, traced: Traced) -> watch::Receiver<Option<Reading>> {
         let (sender, readings) = watch::channel(None);
         tokio::spawn(self.0.clone().poll(key.clone(), traced, sender));
         readings
@@ -104,27 +101,21 @@ impl Shared {
     async fn poll(
         self: Arc<Self>,
         key: ModelKey,
-        traced: watch::Receiver<Vec<String>>,
-        readings: watch::Sender<Option<Reading>>,
+        traced: Traced,
+        out: watch::Sender<Option<Reading>>,
     ) {
         let (poller, mut own_times) = (Arc::new(Mutex::new(SourcePoller::new(key.clone()))), None);
-        while !readings.is_closed() {
+        while !out.is_closed() {
             let (began, taken, own) = (Instant::now(), self.clock.now(), poller.clone());
             let requests = self.blocking(move |it| locked(&own).requests(&it.sources, taken)).await;
             let own = poller.clone();
-            let cpu = match self.blocking(move |it| Ok(locked(&own).cpu(&it.sources, taken))).await
-            {
+            let cpu = self.blocking(move |it| Ok(locked(&own).cpu(&it.sources, taken))).await;
+            let cpu = match cpu {
                 Ok(Some(cpu)) => cpu,
-                _ => pod_metrics::cpu_use(&self.client, &key.namespace, taken)
-                    .await
-                    .unwrap_or_default(),
+                _ => cpu_use(&self.client, &key.namespace, taken).await.unwrap_or_default(),
             };
-            readings.send_replace(Some(Reading {
-                taken,
-                requests,
-                cpu,
-                own_times: own_times.take(),
-            }));
+            let reading = Reading { taken, requests, cpu, own_times: own_times.take() };
+            out.send_replace(Some(reading));
             // Traces go into the next reading, so that a slow trace store delays no decision.
             let (services, own) = (traced.borrow().clone(), poller.clone());
             if !services.is_empty() {
@@ -152,11 +143,8 @@ impl Shared {
                 let endpoint = it.sources.prometheus(&Sources::default(), Timeout::Long)?;
                 let containers =
                     Containers { endpoint: &endpoint, namespace: namespace.as_deref(), name: None };
-                let history = containers.recent(
-                    jiff::Timestamp::now(),
-                    model.steps(),
-                    model.slot.unwrap_or_default(),
-                )?;
+                let slot = model.slot.unwrap_or_default();
+                let history = containers.recent(jiff::Timestamp::now(), model.steps(), slot)?;
                 Ok((history.slot, model.risks(&history)?))
             });
             let scored = scored.await;

@@ -93,25 +93,20 @@ pub fn train(
         false => accuracy.iter().any(|it| it.agrees).then_some(true),
     };
     let models = trained.models.iter_mut().map(|it| Ok(BASE64_STANDARD.encode(it.to_bytes()?)));
+    let routes =
+        RouteMapping::new(&trained.system.app, &key.entry, &trained.period, trained.mean_rate);
+    let past_load = past_calls.iter().map(|(time, rate)| (*time, *rate / trained.entry_calls));
     Ok(ModelBundle {
         key: key.clone(),
         trained: now,
         summary: SystemSummary::of(&trained.system),
         models: models.collect::<Result<_>>()?,
         calibration_points: trained.calibration_points,
-        routes: RouteMapping::new(
-            &trained.system.app,
-            &key.entry,
-            &trained.period,
-            trained.mean_rate,
-        ),
+        routes,
         workloads: trained.workloads.into_iter().zip(trained.is_measured).map(bound).collect(),
         trusts_latency: trained.trusts_latency,
         twin_check: TwinCheck { agrees, summary: accuracy.map(|it| WORDING.text(&it.summary)) },
         warnings: trained.diagnostics.iter().map(|it| WORDING.diagnostic(it)).collect(),
-        past_load: past_calls
-            .iter()
-            .map(|(time, rate)| (*time, *rate / trained.entry_calls))
-            .collect(),
+        past_load: past_load.collect(),
     })
 }
