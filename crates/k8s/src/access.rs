@@ -7,7 +7,7 @@ use k8s_openapi::api::authorization::v1::{
 use kube::api::PostParams;
 use kube::{Api, Client};
 
-use crate::ApiError;
+use crate::Result;
 
 /// An API group, a resource such as `pods` or `pods/resize`, and verbs.
 pub type Permission = (&'static str, &'static str, &'static [&'static str]);
@@ -22,7 +22,7 @@ pub struct Account<'a> {
 }
 
 /// Whether the API server resizes pods in place.
-pub async fn resizes_in_place(client: &Client) -> Result<bool, ApiError> {
+pub async fn resizes_in_place(client: &Client) -> Result<bool> {
     let core = client.list_core_api_resources("v1").await?;
     Ok(core.resources.iter().any(|it| it.name == "pods/resize"))
 }
@@ -33,7 +33,7 @@ pub async fn missing_permissions(
     namespace: &str,
     account: Option<Account<'_>>,
     needed: &[Permission],
-) -> Result<Vec<String>, ApiError> {
+) -> Result<Vec<String>> {
     let mut missing = Vec::new();
     for &(group, path, verbs) in needed {
         let (resource, subresource) = path.split_once('/').unwrap_or((path, ""));
@@ -62,7 +62,7 @@ async fn is_allowed(
     client: &Client,
     account: Option<Account<'_>>,
     attributes: ResourceAttributes,
-) -> Result<bool, ApiError> {
+) -> Result<bool> {
     let (params, resource_attributes) = (PostParams::default(), Some(attributes));
     let status = match account {
         None => {

@@ -14,7 +14,7 @@ use crate::kinds::{api, workload_api};
 use crate::ownership::claim::{self, Claim, Entries, Growth};
 use crate::ownership::pause::{self, PAUSE};
 use crate::pod::{Amounts, WorkloadPod};
-use crate::{ApiError, Workload};
+use crate::{Result, Workload};
 
 /// One write.
 #[derive(Debug)]
@@ -52,16 +52,12 @@ impl<'a> Change<'a> {
 }
 
 /// Writes `claim` on the workload, or removes its claim.
-pub async fn set_claim(
-    client: &Client,
-    on: &Workload,
-    claim: Option<Claim>,
-) -> Result<(), ApiError> {
-    apply(client, &Change::claim(on, claim)).await
+pub async fn set_claim(client: &Client, workload: &Workload, claim: Option<Claim>) -> Result<()> {
+    apply(client, &Change::claim(workload, claim)).await
 }
 
 /// Makes one change.
-pub async fn apply(client: &Client, change: &Change<'_>) -> Result<(), ApiError> {
+pub async fn apply(client: &Client, change: &Change<'_>) -> Result<()> {
     let params = PatchParams::default();
     let workloads =
         |it: &Workload| workload_api(client, it.object.namespace().as_deref(), &it.kind);

@@ -17,7 +17,7 @@ use crate::kinds::{WorkloadName, add_kind, api, deployments, scalable, workload_
 use crate::reflector::{Reflector, Watchable};
 use crate::snapshot::Snapshot;
 use crate::workload_object::WorkloadObject;
-use crate::{ApiError, managed_fields, pod};
+use crate::{Result, managed_fields, pod};
 
 /// The watches of a namespace end once nobody has read them for this long.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(180);
@@ -114,11 +114,7 @@ impl Cache {
     }
 
     /// The namespace now, with the kinds of the `named` workloads beside its Deployments.
-    pub async fn snapshot(
-        &self,
-        namespace: &str,
-        named: &[WorkloadName],
-    ) -> Result<Snapshot, ApiError> {
+    pub async fn snapshot(&self, namespace: &str, named: &[WorkloadName]) -> Result<Snapshot> {
         let mut unknown_kind = None;
         for workload in named {
             unknown_kind = unknown_kind.or(self.discover(namespace, workload).await?);
@@ -141,11 +137,7 @@ impl Cache {
     }
 
     /// Includes the workload's kind, or returns why the cluster does not know it.
-    async fn discover(
-        &self,
-        namespace: &str,
-        workload: &WorkloadName,
-    ) -> Result<Option<String>, ApiError> {
+    async fn discover(&self, namespace: &str, workload: &WorkloadName) -> Result<Option<String>> {
         let key = (workload.api_version.clone(), workload.kind.clone());
         {
             let mut state = self.state();

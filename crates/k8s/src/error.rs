@@ -2,6 +2,8 @@
 
 use std::error::Error;
 
+pub(crate) type Result<T, E = ApiError> = std::result::Result<T, E>;
+
 /// Why a call failed. It can be cloned, so that a cache can give it to every reader.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{message}")]

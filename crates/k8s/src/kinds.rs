@@ -12,14 +12,14 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::ApiError;
 use crate::workload_object::WorkloadObject;
+use crate::{ApiError, Result};
 
 /// Each call has a time limit, so a long list is read in pages.
 pub(crate) const PAGE_SIZE: u32 = 250;
 
 /// The result of listing the objects of one kind.
-pub type Listed<K> = Result<Vec<Arc<K>>, ApiError>;
+pub type Listed<K> = Result<Vec<Arc<K>>>;
 
 /// Anything in the same namespace that has a scale subresource.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -88,11 +88,7 @@ pub fn add_kind(kinds: &mut Vec<ApiResource>, kind: ApiResource) {
 }
 
 /// Discovers a kind. One with no scale subresource counts as not found.
-pub async fn scalable(
-    client: &Client,
-    api_version: &str,
-    kind: &str,
-) -> Result<ApiResource, ApiError> {
+pub async fn scalable(client: &Client, api_version: &str, kind: &str) -> Result<ApiResource> {
     let message = format!("{api_version} has no kind {kind} with a scale subresource");
     let not_found = ApiError { status: Some(404), message };
     let version: GroupVersion = api_version.parse().map_err(|_| not_found.clone())?;

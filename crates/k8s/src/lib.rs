@@ -27,6 +27,7 @@ pub mod workload_object;
 
 pub use cache::Cache;
 pub use error::ApiError;
+use error::Result;
 pub use hpa::Hpa;
 pub use kinds::WorkloadName;
 pub use managed_fields::ReplicaField;

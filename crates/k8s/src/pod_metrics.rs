@@ -8,7 +8,7 @@ use serde::Deserialize;
 use tailfit_core::{Cores, Millis};
 use tailfit_sources::prometheus::ContainerUse;
 
-use crate::ApiError;
+use crate::Result;
 use crate::kinds::list;
 use crate::quantity::amount;
 use crate::time::since_epoch;
@@ -34,11 +34,7 @@ struct ContainerUsage {
 }
 
 /// The CPU that each container of the namespace uses. Old and unreadable samples are left out.
-pub async fn cpu_use(
-    client: &Client,
-    namespace: &str,
-    now: Millis,
-) -> Result<ContainerUse, ApiError> {
+pub async fn cpu_use(client: &Client, namespace: &str, now: Millis) -> Result<ContainerUse> {
     let kind = GroupVersionKind::gvk("metrics.k8s.io", "v1beta1", "PodMetrics");
     let kind = ApiResource::from_gvk_with_plural(&kind, "pods");
     let mut used = ContainerUse::new();

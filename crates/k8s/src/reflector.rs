@@ -14,8 +14,8 @@ use kube::{Api, Resource};
 use serde::de::DeserializeOwned;
 use tokio::sync::watch;
 
-use crate::ApiError;
 use crate::kinds::PAGE_SIZE;
+use crate::{ApiError, Result};
 
 /// The wait before a broken watch starts again doubles from the first of these to the second.
 const FIRST_RETRY: Duration = Duration::from_secs(1);
@@ -46,7 +46,7 @@ pub struct Reflector<K: Watchable> {
     /// The objects. Unlike [`Reflector::read`], it does not say when they are out of date.
     pub store: Store<K>,
     /// `None` until the first list has ended.
-    health: watch::Sender<Option<Result<(), ApiError>>>,
+    health: watch::Sender<Option<Result<()>>>,
     trim: fn(&mut K),
 }
 
@@ -98,19 +98,19 @@ impl<K: Watchable> Reflector<K> {
     }
 
     /// Whether the watch works. `None` until the first list has ended.
-    pub fn health(&self) -> Option<Result<(), ApiError>> {
+    pub fn health(&self) -> Option<Result<()>> {
         self.health.borrow().clone()
     }
 
     /// Waits for the first list, and fails while the watch is broken.
-    pub async fn synced(&self) -> Result<(), ApiError> {
+    pub async fn synced(&self) -> Result<()> {
         let mut health = self.health.subscribe();
         let known = health.wait_for(Option::is_some).await.map_err(ApiError::unanswered)?;
         known.clone().unwrap_or(Ok(()))
     }
 
     /// The objects, in the order of their namespaces and names.
-    pub async fn read(&self) -> Result<Vec<Arc<K>>, ApiError> {
+    pub async fn read(&self) -> Result<Vec<Arc<K>>> {
         self.synced().await?;
         let mut all = self.store.state();
         all.sort_by(|a, b| {

@@ -17,7 +17,7 @@ use crate::manifests::describe;
 use crate::ownership::claim::{self, Claim};
 use crate::pod::{ARGO_TEMPLATE_HASH, PodExt, WorkloadPod};
 use crate::workload_object::WorkloadObject;
-use crate::{ApiError, Workload, selector};
+use crate::{Result, Workload, selector};
 
 /// Everything that a decision about a workload rests on.
 #[derive(Default)]
@@ -36,11 +36,7 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// Lists the namespace from the API server. `kinds` are those of workloads other than Deployments.
-    pub async fn list(
-        client: &Client,
-        namespace: &str,
-        kinds: &[ApiResource],
-    ) -> Result<Self, ApiError> {
+    pub async fn list(client: &Client, namespace: &str, kinds: &[ApiResource]) -> Result<Self> {
         let scope = Some(namespace);
         let mut snapshot = Self::list_deployments(client, namespace).await?;
         let budgets = list(&api(client, scope), "").await;
@@ -52,10 +48,7 @@ impl Snapshot {
     }
 
     /// Only the Deployments, with their pods and HPAs.
-    pub(crate) async fn list_deployments(
-        client: &Client,
-        namespace: &str,
-    ) -> Result<Self, ApiError> {
+    pub(crate) async fn list_deployments(client: &Client, namespace: &str) -> Result<Self> {
         let scope = Some(namespace);
         Ok(Self::new(
             list(&workload_api(client, scope, &deployments()), "").await?,
@@ -78,7 +71,7 @@ impl Snapshot {
         &mut self,
         budgets: Listed<PodDisruptionBudget>,
         limit_ranges: Listed<LimitRange>,
-    ) -> Result<(), ApiError> {
+    ) -> Result<()> {
         self.budgets = budgets?;
         self.limit_ranges = match limit_ranges {
             // The API server enforces LimitRanges anyway, so an account that may not list them goes on.
@@ -129,7 +122,7 @@ impl Snapshot {
         let (kind, object) = self.workloads.iter().find(|(kind, it)| {
             it.metadata.name.as_ref() == Some(&wanted.name) && kind.kind == wanted.kind
         })?;
-        let (replicas, selector) = self.replicas_and_selector(kind, object)?;
+        let (replicas, selector) = self.scale_of(kind, object)?;
         let is_selected =
             |pod: &&Arc<Pod>| !selector.selects_all() && selector.matches(pod.labels());
         let selected = self.pods.iter().filter(is_selected);
@@ -160,11 +153,7 @@ impl Snapshot {
         Some(workload)
     }
 
-    fn replicas_and_selector(
-        &self,
-        kind: &ApiResource,
-        object: &WorkloadObject,
-    ) -> Option<(u32, Selector)> {
+    fn scale_of(&self, kind: &ApiResource, object: &WorkloadObject) -> Option<(u32, Selector)> {
         if kind.group == "apps" {
             let selector = object.spec.selector.clone().unwrap_or_default().try_into().ok()?;
             return Some((object.spec.replicas.unwrap_or(1).try_into().ok()?, selector));

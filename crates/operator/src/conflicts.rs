@@ -10,6 +10,7 @@ use tailfit_k8s::time::timestamp;
 use tailfit_k8s::{Hpa, ReplicaField, Workload};
 
 use crate::clock::{Backoff, minutes};
+use crate::context::Step;
 
 /// One undone change may be a person's edit. A second one within this time is a conflict.
 const CONFLICT_WINDOW: Millis = minutes(30.0);
@@ -57,7 +58,8 @@ impl Conflicts {
     }
 
     /// Checks whether the last write still stands.
-    pub fn check(&mut self, key: &str, field: ReplicaField<'_>, generation: i64, now: Millis) {
+    pub fn check(&mut self, key: &str, field: ReplicaField<'_>, step: &Step<'_>) {
+        let Step { generation, now, .. } = *step;
         let ReplicaField { metadata, name, value } = field;
         let is_undone = |it: &Write| {
             it.field == name && it.over != metadata.resource_version && it.value != value
@@ -79,7 +81,8 @@ impl Conflicts {
     }
 
     /// Deleting this HPA would only make its creator bring it back.
-    pub fn hpa_appeared(&mut self, key: &str, hpa: &Hpa, generation: i64, now: Millis) {
+    pub fn hpa_appeared(&mut self, key: &str, hpa: &Hpa, step: &Step<'_>) {
+        let Step { generation, now, .. } = *step;
         let sentence = format!(
             "{} created the HPA {} while tailfit managed the workload, so that HPA scales it until the objective is edited. Take the HPA out of Git first, or use the mode Floor.",
             hpa.max_replicas().manager().unwrap_or(UNKNOWN_MANAGER),
@@ -90,15 +93,9 @@ impl Conflicts {
     }
 
     /// Why the workload is left alone, if it is.
-    pub fn hold(
-        &self,
-        key: &str,
-        workload: &Workload,
-        generation: i64,
-        now: Millis,
-    ) -> Option<Reason> {
-        let conflict = self.conflicts.get(key).filter(|it| it.generation == generation)?;
-        let lasts = conflict.until.map_or(!workload.hpas.is_empty(), |until| now < until);
+    pub fn hold(&self, key: &str, workload: &Workload, step: &Step<'_>) -> Option<Reason> {
+        let conflict = self.conflicts.get(key).filter(|it| it.generation == step.generation)?;
+        let lasts = conflict.until.map_or(!workload.hpas.is_empty(), |until| step.now < until);
         lasts.then(|| Reason::new("reverted", conflict.sentence.clone()))
     }
 }

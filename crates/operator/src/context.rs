@@ -62,6 +62,8 @@ pub(crate) struct Step<'a> {
     pub context: &'a Context,
     pub events: Events,
     pub now: Millis,
+    /// The generation of the object's spec.
+    pub generation: i64,
 }
 
 impl Step<'_> {

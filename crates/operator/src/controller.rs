@@ -100,7 +100,8 @@ impl<R: Reconciler> Reconcilers<R> {
 
     fn begin(&self, object: &R::Object) -> Step<'_> {
         let events = Events::about(object.object_ref(&()));
-        Step { context: &self.context, events, now: self.context.clock.now() }
+        let generation = object.meta().generation.unwrap_or_default();
+        Step { context: &self.context, events, generation, now: self.context.clock.now() }
     }
 
     async fn step(&self, object: &R::Object, reconciler: &mut Option<R>) {

@@ -22,6 +22,17 @@ const PAUSE: Backoff = Backoff { first: minutes(2.0), longest: minutes(30.0) };
 /// How the scheduler and the API server say that room is lacking, and not a volume or a label.
 const NO_ROOM: [&str; 3] = ["Insufficient ", "Too many pods", "exceeded quota"];
 
+/// The replicas that are asked of a workload at one moment.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand<'a> {
+    pub workload: &'a Workload,
+    /// What tailfit asks for.
+    pub asked: u32,
+    /// What the user asked for.
+    pub own: u32,
+    pub now: Millis,
+}
+
 /// What the lack of room means for a workload's replicas.
 #[derive(Clone, Debug)]
 pub(crate) struct RoomLimit {
@@ -68,24 +79,18 @@ impl PendingPods {
         self.0.remove(&workload.name().to_string());
     }
 
-    /// `asked` is the replicas that tailfit asks for now, and `own` those that the user asked for.
-    pub fn limit(
-        &mut self,
-        workload: &Workload,
-        asked: u32,
-        own: u32,
-        now: Millis,
-    ) -> Option<RoomLimit> {
+    pub fn limit(&mut self, demand: Demand<'_>) -> Option<RoomLimit> {
+        let Demand { workload, asked, own, now } = demand;
         let first = Record { granted: own, ..Record::default() };
         let record = self.0.entry(workload.name().to_string()).or_insert(first);
         let scheduled = workload.scheduled_pods();
         record.granted = record.granted.max(scheduled).max(1).min(asked);
-        let unexplained = record.unexplained(workload, asked, now);
+        let unexplained = record.unexplained(demand);
         let Some(shortfall) = workload.shortfall().or(unexplained) else {
             record.made_room_from = None;
             return record.backing_off(asked, now);
         };
-        let withdrawal = record.withdrawal(workload, &shortfall, asked, own, now);
+        let withdrawal = record.withdrawal(demand, &shortfall);
         if let Some((most, _)) = withdrawal {
             record.back_off(&shortfall, most, now);
         }
@@ -97,12 +102,8 @@ impl PendingPods {
 
 impl Record {
     /// Pods that tailfit asked for and that are not created, although all others are ready.
-    fn unexplained(
-        &mut self,
-        workload: &Workload,
-        asked: u32,
-        now: Millis,
-    ) -> Option<PodShortfall> {
+    fn unexplained(&mut self, demand: Demand<'_>) -> Option<PodShortfall> {
+        let Demand { workload, asked, now, .. } = demand;
         let made = workload.pods.len() as u32;
         let is_missing =
             self.granted < asked && made < workload.replicas && workload.ready_pods() == made;
@@ -114,18 +115,17 @@ impl Record {
 
     fn withdrawal(
         &mut self,
-        workload: &Workload,
+        demand: Demand<'_>,
         shortfall: &PodShortfall,
-        asked: u32,
-        own: u32,
-        now: Millis,
     ) -> Option<(u32, Reason)> {
+        let Demand { workload, asked, own, now } = demand;
         let waited = now - shortfall.since;
         if self.granted < asked {
             let is_urgent = shortfall.is_refused || workload.is_rolling_out;
             let sentence =
                 format!("The pods that tailfit added are withdrawn. {}", shortfall.sentence);
-            return (waited >= if is_urgent { SHORT_WAIT } else { NODE_WAIT })
+            let wait = if is_urgent { SHORT_WAIT } else { NODE_WAIT };
+            return (waited >= wait)
                 .then(|| (self.granted, reason(shortfall.is_refused, sentence)));
         }
         // Pods that tailfit added may have taken the room for the rollout's surge. If one pod's room

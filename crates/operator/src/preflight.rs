@@ -56,19 +56,20 @@ impl Preflight {
         let home = account.map_or(namespace, |it| it.namespace);
         let can_resize = resizes_in_place(client).await?;
         let group = client.list_api_group_resources(&LatencyObjective::api_version(&())).await;
+        let has_definition = match group.map_err(ApiError::from) {
+            Err(error) if error.is_not_found() => false,
+            found => found.map(|_| true)?,
+        };
+        let has_pod_metrics = pod_metrics::cpu_use(client, namespace, Millis::ZERO).await.is_ok();
+        let mut missing_to_recommend = missing(namespace, &TO_RECOMMEND).await?;
+        missing_to_recommend.extend(missing(home, &IN_OWN_NAMESPACE).await?);
+        let missing_to_act = missing(namespace, &TO_ACT).await?;
         Ok(Self {
+            has_definition,
             can_resize,
-            has_definition: match group.map_err(ApiError::from) {
-                Err(error) if error.is_not_found() => false,
-                found => found.map(|_| true)?,
-            },
-            has_pod_metrics: pod_metrics::cpu_use(client, namespace, Millis::ZERO).await.is_ok(),
-            missing_to_recommend: [
-                missing(namespace, &TO_RECOMMEND).await?,
-                missing(home, &IN_OWN_NAMESPACE).await?,
-            ]
-            .concat(),
-            missing_to_act: missing(namespace, &TO_ACT).await?,
+            has_pod_metrics,
+            missing_to_recommend,
+            missing_to_act,
         })
     }
 }

@@ -167,9 +167,8 @@ impl Release {
         for name in chosen? {
             if let Some(workload) = snapshot.workload(&name).filter(|_| !services.is_empty()) {
                 let pause = Change::SetPause(&workload, Some(RELEASED));
-                actuator::apply(client, &pause)
-                    .await
-                    .with_context(|| format!("cannot pause {name}"))?;
+                let paused = actuator::apply(client, &pause).await;
+                paused.with_context(|| format!("cannot pause {name}"))?;
                 release.paused.push(name.clone());
             }
             release.workloads.push(WorkloadRelease::new(name));

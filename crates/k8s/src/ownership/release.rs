@@ -11,7 +11,7 @@ use crate::actuator::{self, Change};
 use crate::hpa::Hpa;
 use crate::kinds::api;
 use crate::pod::WorkloadPod;
-use crate::{ApiError, Workload};
+use crate::{ApiError, Result, Workload};
 
 /// How long a release usually waits for pods to start or to be resized.
 pub const POD_TIMEOUT: Millis = Millis::from_seconds(120.0);
@@ -40,7 +40,7 @@ pub async fn advance(
     workload: &Workload,
     claim: &Claim,
     may_wait: bool,
-) -> Result<Progress, ApiError> {
+) -> Result<Progress> {
     match next_step(workload, claim, may_wait) {
         Step::Wait(sentence) => Ok(Progress::Waiting(Some(sentence))),
         Step::ResizeToTemplate(pods) => resize(client, workload, &pods).await,
@@ -155,11 +155,7 @@ fn restore_hpa<'a>(workload: &'a Workload, mode: Mode, saved: &'a SavedHpa) -> O
 }
 
 /// An HPA of the saved name exists. Either the cache is behind, or that HPA is another workload's.
-async fn check_namesake(
-    client: &Client,
-    workload: &Workload,
-    saved: &Hpa,
-) -> Result<Progress, ApiError> {
+async fn check_namesake(client: &Client, workload: &Workload, saved: &Hpa) -> Result<Progress> {
     let name = saved.name_any();
     let present = api::<Hpa>(client, workload.object.namespace().as_deref()).get(&name).await?;
     if present.scales(&workload.kind.kind, &workload.object.name_any()) {
@@ -171,11 +167,7 @@ async fn check_namesake(
 }
 
 /// A refused resize is waited for, like one that the node has not granted.
-async fn resize(
-    client: &Client,
-    workload: &Workload,
-    pods: &[&WorkloadPod],
-) -> Result<Progress, ApiError> {
+async fn resize(client: &Client, workload: &Workload, pods: &[&WorkloadPod]) -> Result<Progress> {
     let size: Cores = workload.template().request;
     let (mut count, mut refusal) = (0, String::new());
     for pod in Vec::from_iter(pods.iter().filter(|pod| pod.desired_request != Some(size))) {

@@ -15,7 +15,7 @@ use super::pause::{self, PAUSE, RecordedPause};
 use crate::actuator::{self, Change};
 use crate::kinds::{Listed, api, controller_of, deployments, list};
 use crate::pod::TEMPLATE_HASH;
-use crate::{ApiError, Workload};
+use crate::{Result, Workload};
 
 const REVISION: &str = "deployment.kubernetes.io/revision";
 /// A ReplicaSet has this once it has been used a second time.
@@ -38,20 +38,20 @@ async fn replica_sets(client: &Client, workload: &Workload) -> Listed<ReplicaSet
 }
 
 /// The claim that a workload has lost, from the ReplicaSet that ran before the rollback.
-pub async fn find_claim(client: &Client, workload: &Workload) -> Result<Option<Claim>, ApiError> {
+pub async fn find_claim(client: &Client, workload: &Workload) -> Result<Option<Claim>> {
     let sets = replica_sets(client, workload).await?;
     let holder = sets.iter().find(|it| claim::is_held_by(&it.metadata, &workload.object.metadata));
     Ok(holder.and_then(|it| Claim::annotated(&it.metadata).ok().flatten()))
 }
 
 /// The same, or else the older claim that the rollback brought back, which may hold the same HPA.
-pub async fn best_claim(client: &Client, workload: &Workload) -> Result<Option<Claim>, ApiError> {
+pub async fn best_claim(client: &Client, workload: &Workload) -> Result<Option<Claim>> {
     let older = || Claim::annotated(&workload.object.metadata).ok().flatten();
     Ok(find_claim(client, workload).await?.or_else(older))
 }
 
 /// Whether the present template came by a rollback. `None` if there are no ReplicaSets to tell by.
-async fn is_rolled_back(client: &Client, workload: &Workload) -> Result<Option<bool>, ApiError> {
+async fn is_rolled_back(client: &Client, workload: &Workload) -> Result<Option<bool>> {
     let sets = replica_sets(client, workload).await?;
     let is_reused = |(age, set): (usize, &Arc<ReplicaSet>)| {
         let mut template = set.spec.as_ref().and_then(|it| it.template.clone());
@@ -66,10 +66,7 @@ async fn is_rolled_back(client: &Client, workload: &Workload) -> Result<Option<b
 
 /// Records whether the workload is paused, and undoes what a rollback did to its pause. If it undid
 /// something, it returns a sentence about that. In doubt, the workload stays paused.
-pub async fn keep_pause(
-    client: &Client,
-    workload: &Workload,
-) -> Result<Option<&'static str>, ApiError> {
+pub async fn keep_pause(client: &Client, workload: &Workload) -> Result<Option<&'static str>> {
     let metadata = &workload.object.metadata;
     let is_paused = pause::is_paused(metadata);
     let must_undo = match pause::recorded(&workload.object) {

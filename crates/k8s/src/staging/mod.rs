@@ -18,7 +18,7 @@ use crate::access::{self, Permission};
 use crate::connection::{ConnectError, Connection};
 use crate::kinds::{WorkloadName, api, deployments, list};
 use crate::manifests::read_manifests;
-use crate::{ApiError, Snapshot, Workload, actuator};
+use crate::{ApiError, Result, Snapshot, Workload, actuator};
 use state::Difference;
 pub use state::WorkloadState;
 
@@ -137,12 +137,12 @@ impl Staging {
 
     /// The same, but a pod that is too starved to be ready is no fault.
     pub fn confirm_specs(&self, wanted: &[WorkloadState]) -> Result<(), StagingError> {
-        let first = self
-            .compare(wanted, |all| Some(all.into_iter().find(|it| it.change.is_some())?.reason))?;
+        let needs_change = |it: &Difference<'_>| it.change.is_some();
+        let first = self.compare(wanted, |all| Some(all.into_iter().find(needs_change)?.reason))?;
         first.map_or(Ok(()), |reason| Err(StagingError::NotInForce(reason)))
     }
 
-    fn snapshot(&self) -> Result<Snapshot, ApiError> {
+    fn snapshot(&self) -> Result<Snapshot> {
         let Connection { runtime, client, .. } = &self.connection;
         runtime.block_on(Snapshot::list_deployments(client, &self.namespace))
     }
@@ -152,7 +152,7 @@ impl Staging {
         &self,
         wanted: &[WorkloadState],
         inspect: impl FnOnce(Vec<Difference<'_>>) -> T,
-    ) -> Result<T, ApiError> {
+    ) -> Result<T> {
         let snapshot = self.snapshot()?;
         let workloads = Vec::from_iter(wanted.iter().map(|it| find(&snapshot, &it.name)));
         // One workload that is gone must not keep the others from being put back.

@@ -102,8 +102,7 @@ impl Quantity {
     }
 
     /// Reads `minCpu` and `maxCpu`.
-    pub(crate) fn bounds(given: [&Option<Self>; 2]) -> Result<[Option<Cores>; 2], String> {
-        let [min, max] = given;
+    pub(crate) fn bounds([min, max]: [&Option<Self>; 2]) -> Result<[Option<Cores>; 2], String> {
         let read =
             |field, given: &Option<Self>| given.as_ref().map(|it| it.cores(field)).transpose();
         Ok([read("minCpu", min)?, read("maxCpu", max)?])

@@ -39,16 +39,18 @@ pub(super) struct AtRisk {
     pub replaced: Option<(String, Millis)>,
 }
 
+/// One check of one container.
 #[derive(Clone, Copy)]
-struct Container<'a> {
+struct Check<'a> {
     client: &'a Client,
     pod: &'a Pod,
-    name: &'a str,
+    container: &'a str,
+    now: Millis,
 }
 
-impl Container<'_> {
+impl Check<'_> {
     async fn resize(self, size: MemorySize) -> Result<(), ApiError> {
-        let change = Change::ResizeMemory(self.pod, self.name, size.amounts());
+        let change = Change::ResizeMemory(self.pod, self.container, size.amounts());
         actuator::apply(self.client, &change).await
     }
 }
@@ -80,12 +82,12 @@ impl AtRisk {
         self.next_check = now + CHECK_INTERVAL;
         self.raise.take_if(|raise| !pod.is_some_and(|pod| raise.is_pending(pod, name, now)));
         let Some(pod) = pod else { return };
-        let target = Container { client, pod, name };
-        let mut reports = Vec::from_iter(self.withdraw_overdue_raise(target, now).await);
+        let check = Check { client, pod, container: name, now };
+        let mut reports = Vec::from_iter(self.withdraw_overdue_raise(check).await);
         if let Some(risk) = self.warning().cloned() {
             reports.push(warning(&risk, pod));
             if self.raise.is_none() && now >= self.no_raise_until && !is_paused(&pod.metadata) {
-                reports.extend(self.raise_memory(target, &risk, now).await);
+                reports.extend(self.raise_memory(check, &risk).await);
             }
             let asks =
                 pod.annotations().get(REPLACE).is_some_and(|it| it.eq_ignore_ascii_case("true"));
@@ -101,16 +103,11 @@ impl AtRisk {
         events.publish(client).await;
     }
 
-    async fn raise_memory(
-        &mut self,
-        target: Container<'_>,
-        risk: &Risk,
-        now: Millis,
-    ) -> Option<Event> {
-        let Container { pod, name: container, .. } = target;
+    async fn raise_memory(&mut self, check: Check<'_>, risk: &Risk) -> Option<Event> {
+        let Check { pod, container, now, .. } = check;
         let cause = match Raise::plan(pod, risk, now).transpose()? {
             Err(cause) => cause,
-            Ok(raise) => match target.resize(raise.after).await {
+            Ok(raise) => match check.resize(raise.after).await {
                 Ok(()) => {
                     let (from, to) = (raise.before.limit.0, raise.after.limit.0);
                     self.raise = Some(raise);
@@ -130,21 +127,17 @@ impl AtRisk {
         Some(not_raised(container, &cause).once(&format!("{} {container} {cause}", pod.uid()?)))
     }
 
-    async fn withdraw_overdue_raise(
-        &mut self,
-        target: Container<'_>,
-        now: Millis,
-    ) -> Option<Event> {
-        let before = self.raise.as_ref().filter(|it| it.is_overdue(now))?.before;
-        let cause = match target.resize(before).await {
+    async fn withdraw_overdue_raise(&mut self, check: Check<'_>) -> Option<Event> {
+        let before = self.raise.as_ref().filter(|it| it.is_overdue(check.now))?.before;
+        let cause = match check.resize(before).await {
             Ok(()) => "its node did not grant the raise, so the raise was taken back".into(),
             Err(error) if error.is_refusal() => {
                 format!("its node did not grant the raise, which cannot be taken back: {error}")
             }
             Err(_) => return None,
         };
-        (self.raise, self.no_raise_until) = (None, now + PAUSE_AFTER_REFUSAL);
-        Some(not_raised(target.name, &cause))
+        (self.raise, self.no_raise_until) = (None, check.now + PAUSE_AFTER_REFUSAL);
+        Some(not_raised(check.container, &cause))
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use kube::{Client, Resource, ResourceExt};
-use tailfit_core::Millis;
 use tailfit_core::control::Reason;
 use tailfit_k8s::actuator::{self, Change};
 use tailfit_k8s::ownership::claim::{self, Claim, Mode};
@@ -31,23 +30,21 @@ fn check_conflicts(
     target: &mut Target,
     claimant: Claimant<'_>,
     conflicts: &mut Conflicts,
-    now: Millis,
+    step: &Step<'_>,
 ) -> OwnershipStep {
-    let generation = claimant.objective.meta().generation.unwrap_or_default();
     let decide = |target: &Target, conflicts: &Conflicts| {
-        let conflict = conflicts.hold(&target.service, &target.workload, generation, now);
-        next_step(target, claimant, conflict)
+        next_step(target, claimant, conflicts.hold(&target.service, &target.workload, step))
     };
     let mut next = decide(target, conflicts);
     if matches!(next, OwnershipStep::Stay(Ownership::Managed)) {
         target.ownership = Ownership::Managed;
-        conflicts.check(&target.service, target.scalable().replica_field(), generation, now);
+        conflicts.check(&target.service, target.scalable().replica_field(), step);
         next = decide(target, conflicts);
     } else {
         conflicts.forget_write(&target.service);
     }
     if let OwnershipStep::Release(_, Some(hpa)) = &next {
-        conflicts.hpa_appeared(&target.service, hpa, generation, now);
+        conflicts.hpa_appeared(&target.service, hpa, step);
     }
     next
 }
@@ -66,7 +63,7 @@ impl Claims {
         let claiming = Reason::new("taking", "It is being claimed.");
         if self.may_repair(target) && !scaler.is_backing_off(&service, now) {
             match self.repair(client, target, claimant.objective.name_any()).await {
-                Ok(event) => log.ownership_changed(target, event, step),
+                Ok(event) => log.claim_changed(target, event, step),
                 Err(error) => scaler.fail(&service, &error, now),
             }
         }
@@ -75,7 +72,7 @@ impl Claims {
         }
         self.copy_claim(target, claimant);
 
-        let next = check_conflicts(target, claimant, &mut scaler.conflicts, now);
+        let next = check_conflicts(target, claimant, &mut scaler.conflicts, step);
         let reason = match &next {
             OwnershipStep::Stay(ownership) => return ownership.clone(),
             OwnershipStep::Release(..) => Reason::new("leaving", "It is being handed back."),
@@ -83,7 +80,7 @@ impl Claims {
         };
         if !scaler.is_backing_off(&service, now) {
             match self.write(target, next, step).await {
-                Ok(event) => log.ownership_changed(target, event, step),
+                Ok(event) => log.claim_changed(target, event, step),
                 Err(error) => scaler.fail(&service, &error, now),
             }
         }

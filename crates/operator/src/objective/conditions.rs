@@ -99,14 +99,13 @@ fn objective_met(measurements: &Measurements) -> Verdict {
 
 fn acting(outcome: &Outcome<'_>) -> Verdict {
     let Outcome { spec, targets, training, .. } = outcome;
-    let held = targets.iter().filter_map(|(_, target)| match &target.ownership {
+    let held = targets.iter().filter_map(|target| match &target.ownership {
         Ownership::Held(reason) => Some((&target.service, reason.clone())),
         _ => outcome.obstacle(target).map(|reason| (&target.service, reason)),
     });
-    let names = || targets.iter().map(|(id, target)| (id, target.service.as_str()));
+    let names = || targets.iter().map(|it| (it.id, it.service.as_str()));
     let unknown = listed(spec.services.keys().filter(|it| best_match(it, names()).is_none()));
-    let acted =
-        listed(targets.iter().filter(|(_, it)| it.is_provided_for()).map(|(_, it)| &it.service));
+    let acted = listed(targets.iter().filter(|it| it.is_provided_for()).map(|it| &it.service));
     if let Some((_, first)) = held.clone().next() {
         let alike = listed(held.filter(|(_, it)| it.code == first.code).map(|(name, _)| name));
         Verdict::no(&camel_case(first.code), format!("{alike}: {}", first.sentence))

@@ -33,13 +33,14 @@ pub(super) struct Sizings {
 impl Sizings {
     /// Keeps the controller's `decision`, and fills in the services that it does not size.
     pub fn update(&mut self, targets: &Targets, decision: &Decision, observation: &Observation) {
-        let sizing = |(id, target): (usize, &Target)| {
+        let sizing = |target: &Target| {
             let sizing = if target.is_off() {
                 let reason = Reason::new("scaled-to-zero", SCALED_TO_ZERO);
                 Sizing { replicas: 0, request: target.workload.template().request, reason }
             } else {
-                let state = observation.services[id].as_ref().filter(|_| target.is_managed());
-                let decided = decision.0.get(id).cloned().flatten();
+                let state =
+                    observation.services[target.id].as_ref().filter(|_| target.is_managed());
+                let decided = decision.0.get(target.id).cloned().flatten();
                 decided.or_else(|| Some(fallback(state?, observation.time)))?
             };
             Some((target.service.clone(), sizing))

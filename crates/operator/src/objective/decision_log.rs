@@ -116,12 +116,7 @@ impl DecisionLog {
     }
 
     /// Records the Event of a step of a claim or a release, if the step has one.
-    pub fn ownership_changed(
-        &mut self,
-        target: &Target,
-        event: Option<Event>,
-        step: &mut Step<'_>,
-    ) {
+    pub fn claim_changed(&mut self, target: &Target, event: Option<Event>, step: &mut Step<'_>) {
         let Some(mut event) = event else { return };
         let (service, workload) = (&target.service, target.workload.name().to_string());
         let sentence = event.message;

@@ -5,19 +5,19 @@ use tailfit_core::{Cores, ServiceId};
 
 use super::target::{Target, Targets};
 
-/// `cap` is the spec's `maxCpu` for all managed services. `is_missed` is true while an objective is missed.
+/// `max_cpu` is the spec's bound on all managed services. `is_missed` is true while an objective is missed.
 pub(super) fn rules(
     targets: &Targets,
     decision: &Decision,
-    cap: Option<Cores>,
+    max_cpu: Option<Cores>,
     is_missed: bool,
 ) -> Rules {
     let bounds =
         targets.0.iter().map(|it| it.as_ref().filter(|it| it.is_managed()).map(Target::bounds));
     // A Pending pod counts against the quota, since it may get a node at any time.
-    let pending = targets.managed().flat_map(|(_, target)| &target.workload.unschedulable);
+    let pending = targets.managed().flat_map(|target| &target.workload.unschedulable);
     let pending: Cores = pending.filter_map(|pod| pod.request).sum();
-    let quota = cap.map(|most| most - pending);
+    let quota = max_cpu.map(|most| most - pending);
     let kept = if is_missed { kept_while_missed(targets, decision, quota) } else { Vec::new() };
     Rules { quota, kept, ..Rules::within(bounds.collect()) }
 }
@@ -29,16 +29,15 @@ fn kept_while_missed(
     decision: &Decision,
     quota: Option<Cores>,
 ) -> Vec<(ServiceId, Reason)> {
-    let decided = targets.managed().filter_map(|(id, target)| {
-        let sizing = decision.0.get(id)?.as_ref()?;
-        Some((id, target, sizing.request * f64::from(sizing.replicas)))
+    let decided = targets.managed().filter_map(|target| {
+        let sizing = decision.0.get(target.id)?.as_ref()?;
+        Some((target, sizing.request * f64::from(sizing.replicas)))
     });
-    let uncut: Cores =
-        decided.clone().map(|(_, target, cpu)| cpu.max(target.workload.requested())).sum();
+    let uncut: Cores = decided.clone().map(|(it, cpu)| cpu.max(it.workload.requested())).sum();
     if quota.is_some_and(|quota| uncut > quota) {
         return Vec::new();
     }
     let reason = Reason::new("objective-missed", "Not shrinking while an objective is missed.");
-    let cut = decided.filter(|(_, target, cpu)| *cpu < target.original_cpu());
-    cut.map(|(id, ..)| (id, reason.clone())).collect()
+    let cut = decided.filter(|(target, cpu)| *cpu < target.original_cpu());
+    cut.map(|(target, _)| (target.id, reason.clone())).collect()
 }

@@ -72,7 +72,7 @@ impl Measurements {
         resizes: &mut Resizes,
         now: Millis,
     ) -> Observation {
-        resizes.update(targets.iter().map(|(_, it)| &it.workload), now);
+        resizes.update(targets.iter().map(|it| &it.workload), now);
         let reading = self.reading.as_ref();
         // If a service whose workload is off still answers, it runs elsewhere and outside our control.
         let state = |target: &Option<Target>| {

@@ -22,12 +22,12 @@ pub(super) struct Outcome<'a> {
 }
 
 impl Outcome<'_> {
-    pub fn sizing(&self, id: ServiceId) -> Option<&Sizing> {
-        self.decision.0.get(id)?.as_ref()
+    pub fn sizing(&self, target: &Target) -> Option<&Sizing> {
+        self.decision.0.get(target.id)?.as_ref()
     }
 
-    pub fn recommended_cpu(&self, id: ServiceId) -> Option<Cores> {
-        self.sizing(id).map(|it| it.request * f64::from(it.replicas))
+    pub fn recommended_cpu(&self, target: &Target) -> Option<Cores> {
+        self.sizing(target).map(|it| it.request * f64::from(it.replicas))
     }
 
     /// The load at the front door.
@@ -35,8 +35,8 @@ impl Outcome<'_> {
         self.training.recommender.as_ref()?.rate(self.observation)
     }
 
-    pub fn used_cpu(&self, id: ServiceId) -> Option<Cores> {
-        let pods = self.observation.services[id].iter().flat_map(|it| &it.pods);
+    pub fn used_cpu(&self, target: &Target) -> Option<Cores> {
+        let pods = self.observation.services[target.id].iter().flat_map(|it| &it.pods);
         pods.filter_map(|pod| pod.used.fresh(self.observation.time).copied()).reduce(|a, b| a + b)
     }
 

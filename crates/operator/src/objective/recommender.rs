@@ -51,11 +51,10 @@ impl Recommender {
         let mut observation = seen.clone();
         observation.services.truncate(count);
         observation.tails.resize(self.model.objectives.len(), Default::default());
-        let modelled = || targets.iter().filter(|(_, target)| target.is_modelled);
+        let modelled = || targets.iter().filter(|it| it.is_modelled);
         let run = |state: &mut State, is_sized: fn(&Target) -> bool| {
-            let others =
-                targets.iter().filter(|(_, target)| !(target.is_modelled && is_sized(target)));
-            let options = Options { others: others.map(|(id, _)| id).collect(), spare_pod };
+            let others = targets.iter().filter(|it| !(it.is_modelled && is_sized(it)));
+            let options = Options { others: others.map(|it| it.id).collect(), spare_pod };
             let mut controller = Tailfit::new(self.model.sizer(), options);
             std::mem::swap(&mut controller.state, state);
             let decision = controller.decide(&observation);
@@ -63,13 +62,13 @@ impl Recommender {
             decision
         };
 
-        if !modelled().any(|(_, target)| target.is_provided_for()) {
+        if !modelled().any(Target::is_provided_for) {
             self.acting = None;
             return run(&mut self.recommending, |_| true);
         }
         let acting = self.acting.get_or_insert_with(|| self.recommending.clone());
         let for_managed = run(acting, Target::is_provided_for);
-        if modelled().all(|(_, target)| target.is_provided_for()) {
+        if modelled().all(Target::is_provided_for) {
             self.recommending.clone_from(acting);
             return for_managed;
         }

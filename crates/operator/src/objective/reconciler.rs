@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::{Resource, ResourceExt};
+use tailfit_core::Millis;
 use tailfit_core::control::{Action, Decision, Guard, Observation};
-use tailfit_core::{Millis, ServiceId};
 use tailfit_k8s::{ApiError, Snapshot};
 
 use super::claims::Claims;
@@ -19,7 +19,7 @@ use super::recommender::{ExpectedLatency, Recommender};
 use super::retraining::Retraining;
 use super::saved_state::SavedState;
 use super::spec::ValidSpec;
-use super::target::{Ownership, Targets};
+use super::target::{Ownership, Target, Targets};
 use super::{guarding, report, samples};
 use crate::ModelBundle;
 use crate::clock::minutes;
@@ -27,6 +27,7 @@ use crate::context::{Context, Step, locked, named_workloads};
 use crate::controller::Reconciler;
 use crate::crd::{ObjectiveObject, Status, Verdict, status_of};
 use crate::metrics::Sample;
+use crate::pending_pods::Demand;
 use crate::scaler::{Applied, Scaler};
 use crate::status::StatusWriter;
 use crate::store::{Content, decode};
@@ -209,7 +210,7 @@ impl ObjectiveReconciler {
         if copies != claims.copies {
             self.next_save = step.now;
         }
-        self.is_acting = targets.iter().any(|(_, it)| it.ownership != Ownership::Recommending);
+        self.is_acting = targets.iter().any(|it| it.ownership != Ownership::Recommending);
         self.generation = claimant.objective.meta().generation;
     }
 
@@ -218,8 +219,13 @@ impl ObjectiveReconciler {
         let mut usable = BTreeMap::new();
         for target in targets.0.iter_mut().flatten() {
             if target.is_managed() {
-                let (asked, original) = (target.asked_replicas(), target.original_replicas());
-                let limit = self.scaler.pending.limit(&target.workload, asked, original, now);
+                let (asked, own) = (target.asked_replicas(), target.original_replicas());
+                let limit = self.scaler.pending.limit(Demand {
+                    workload: &target.workload,
+                    asked,
+                    own,
+                    now,
+                });
                 usable.extend(limit.as_ref().map(|it| (target.service.clone(), it.usable)));
                 target.room_limit = limit;
             } else {
@@ -276,34 +282,33 @@ impl ObjectiveReconciler {
             decision,
             holds,
         };
-        for (id, target) in targets.iter() {
-            let Some(applied) = applied.get(&id) else { continue };
+        for (target, applied) in &applied {
             applied.refusal.iter().for_each(|reason| log.held(target, reason, step));
             let Some(sentence) = applied.sentence(target.scalable()) else { continue };
             *changes.entry(target.workload.deployed.name.clone()).or_default() += 1;
             log.add(target, "changed", sentence, step.now);
-            step.events.record_all(report::change_event(outcome, id, target, applied));
+            step.events.record_all(report::change_event(outcome, target, applied));
         }
         report::record_decisions(outcome, log, step);
         self.samples = samples::samples(&step.events.subject(), outcome, predictions, changes);
         // The objective that acts on a shared workload reads this one's needs from its status.
-        if targets.iter().any(|(_, it)| matches!(it.ownership, Ownership::Shared(_))) {
+        if targets.iter().any(|it| matches!(it.ownership, Ownership::Shared(_))) {
             self.status.hurry();
         }
         Status { conditions: Some(conditions(outcome, fault)), ..report::status(outcome, log) }
     }
 
     /// Carries out the guard's actions, for one managed service after another.
-    async fn apply(
+    async fn apply<'a>(
         &mut self,
-        targets: &Targets,
+        targets: &'a Targets,
         actions: &[Action],
         step: &Step<'_>,
-    ) -> BTreeMap<ServiceId, Applied> {
-        let mut applied = BTreeMap::new();
-        for (id, target) in Vec::from_iter(targets.managed()) {
-            let own = Vec::from_iter(actions.iter().copied().filter(|it| it.service() == id));
-            applied.insert(id, self.scaler.apply(target.scalable(), own, step).await);
+    ) -> Vec<(&'a Target, Applied)> {
+        let mut applied = Vec::new();
+        for target in Vec::from_iter(targets.managed()) {
+            let own = actions.iter().copied().filter(|it| it.service() == target.id).collect();
+            applied.push((target, self.scaler.apply(target.scalable(), own, step).await));
         }
         applied
     }

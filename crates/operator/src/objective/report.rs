@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tailfit_core::control::{Reason, Tail};
-use tailfit_core::{Cores, Millis, ServiceId};
+use tailfit_core::{Cores, Millis};
 use tailfit_k8s::ownership::claim::Mode;
 
 use super::decision_log::DecisionLog;
@@ -16,28 +16,33 @@ use crate::status::ResourceStatus;
 
 /// Records each service's sizing and hold.
 pub(super) fn record_decisions(outcome: &Outcome<'_>, log: &mut DecisionLog, step: &mut Step<'_>) {
-    for (id, target) in outcome.targets.iter() {
-        outcome.sizing(id).into_iter().for_each(|sizing| log.decided(target, sizing, step.now));
-        hold(outcome, id, target).iter().for_each(|reason| log.held(target, reason, step));
+    for target in outcome.targets.iter() {
+        outcome.sizing(target).into_iter().for_each(|sizing| log.decided(target, sizing, step.now));
+        hold(outcome, target).iter().for_each(|reason| log.held(target, reason, step));
     }
 }
 
 /// Why a service does not get what is recommended, or what its mode allows.
-fn hold(outcome: &Outcome<'_>, id: ServiceId, target: &Target) -> Option<Reason> {
+fn hold(outcome: &Outcome<'_>, target: &Target) -> Option<Reason> {
     let contradicted =
         Reason::new("twin-contradicted", "Not shrinking: measurements contradict the twin.");
     let contradicted = (target.is_contradicted && target.is_modelled).then_some(contradicted);
     match &target.ownership {
         Ownership::Recommending => contradicted,
         Ownership::Held(reason) => Some(reason.clone()),
-        Ownership::Shared(other) => Some(Reason::new(
-            "shared",
-            format!("The objective {other} acts on it, and gives it at least this much."),
-        )),
+        Ownership::Shared(other) => {
+            let sentence =
+                format!("The objective {other} acts on it, and gives it at least this much.");
+            Some(Reason::new("shared", sentence))
+        }
         Ownership::Managed => {
-            let guarded =
-                outcome.holds.iter().find(|(it, _)| *it == id).map(|(_, reason)| reason.clone());
-            let ceiling = outcome.sizing(id).and_then(|it| target.at_default_ceiling(it.replicas));
+            let guarded = outcome
+                .holds
+                .iter()
+                .find(|(it, _)| *it == target.id)
+                .map(|(_, reason)| reason.clone());
+            let ceiling =
+                outcome.sizing(target).and_then(|it| target.at_default_ceiling(it.replicas));
             let asks_to_resize = target.policy.mode == Mode::ReplicasAndSize;
             let fixed = target.workload.why_not_resizable().filter(|_| asks_to_resize);
             let fixed = fixed.map(|it| Reason::new("size-fixed", it));
@@ -54,11 +59,10 @@ pub(super) fn status(outcome: &Outcome<'_>, log: &DecisionLog) -> Status {
         Some(_) => "failing".into(),
         None => "-".into(),
     };
-    let requested = targets.clone().map(|(_, it)| it.workload.requested()).reduce(|a, b| a + b);
-    let recommended =
-        |id, it: &Target| outcome.recommended_cpu(id).unwrap_or(it.workload.requested());
-    let recommended: Cores = targets.clone().map(|(id, it)| recommended(id, it)).sum();
-    let services = targets.map(|(id, target)| service_status(outcome, log, id, target));
+    let requested = targets.clone().map(|it| it.workload.requested()).reduce(|a, b| a + b);
+    let recommended = |it: &Target| outcome.recommended_cpu(it).unwrap_or(it.workload.requested());
+    let recommended: Cores = targets.clone().map(recommended).sum();
+    let services = targets.map(|target| service_status(outcome, log, target));
     let warnings = outcome.training.model().map(|it| it.bundle.warnings.clone());
     let is_decided = outcome.decision.0.iter().any(Option::is_some);
     Status {
@@ -72,13 +76,8 @@ pub(super) fn status(outcome: &Outcome<'_>, log: &DecisionLog) -> Status {
     }
 }
 
-fn service_status(
-    outcome: &Outcome<'_>,
-    log: &DecisionLog,
-    id: ServiceId,
-    target: &Target,
-) -> ServiceStatus {
-    let (workload, sizing) = (&target.workload, outcome.sizing(id));
+fn service_status(outcome: &Outcome<'_>, log: &DecisionLog, target: &Target) -> ServiceStatus {
+    let (workload, sizing) = (&target.workload, outcome.sizing(target));
     ServiceStatus {
         name: target.service.clone(),
         workload: workload.name().to_string(),
@@ -92,7 +91,7 @@ fn service_status(
         recommended_pod_cpu: sizing.map(|it| it.request.to_string()),
         reason: sizing.map(|it| it.reason.code.into()),
         message: sizing.map(|it| it.reason.sentence.to_string()),
-        hold: hold(outcome, id, target).map(|it| it.sentence.into()),
+        hold: hold(outcome, target).map(|it| it.sentence.into()),
         decisions: log.records(&target.service),
     }
 }
@@ -100,19 +99,18 @@ fn service_status(
 /// The Event for a change to the service. The log also gets the inputs that led to the change.
 pub(super) fn change_event(
     outcome: &Outcome<'_>,
-    id: ServiceId,
     target: &Target,
     applied: &Applied,
 ) -> Option<Event> {
     let (observation, now) = (outcome.observation, outcome.observation.time);
     let latencies = observation.tails.iter().map(|tail| tail.fresh(now).map(|it| it.latency));
-    let inputs = observation.services[id].as_ref().map(|state| {
+    let inputs = observation.services[target.id].as_ref().map(|state| {
         json!({
             "rps": outcome.rate(),
             "failed_share": observation.failed_share.fresh(now),
             "latency_ms": Vec::from_iter(latencies),
             "calls_rps": state.calls.fresh(now),
-            "used_cpu": outcome.used_cpu(id),
+            "used_cpu": outcome.used_cpu(target),
             "requested_cpu": state.pods.iter().map(|pod| pod.request).sum::<Cores>(),
             "pods": state.pods.len(),
             "ready_pods": state.ready().count(),
@@ -120,7 +118,11 @@ pub(super) fn change_event(
     });
     let details = json!({"service": target.service, "mode": target.policy.mode, "inputs": inputs});
     let clamped = Reason::new("bounds", "Its replicas were outside their bounds.");
-    applied.event(target.scalable(), outcome.sizing(id).map_or(&clamped, |it| &it.reason), details)
+    applied.event(
+        target.scalable(),
+        outcome.sizing(target).map_or(&clamped, |it| &it.reason),
+        details,
+    )
 }
 
 impl ResourceStatus for Status {

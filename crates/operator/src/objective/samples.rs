@@ -29,18 +29,18 @@ pub(super) fn samples(
             (metrics::PREDICTED, predicted(&predictions.present)),
             (metrics::PREDICTED_IF_RECOMMENDED, predicted(&predictions.recommended)),
         ];
-        samples
-            .extend(metrics::known(&[objective, ("target", &target.target.to_string())], values));
+        let name = target.target.to_string();
+        samples.extend(metrics::known(&[objective, ("target", &name)], values));
     }
-    for (id, target) in outcome.targets.iter() {
+    for target in outcome.targets.iter() {
         let (workload, name) = (&target.workload, &target.workload.deployed.name);
         let should_act = target.ownership != Ownership::Recommending;
         let values = [
             (metrics::REQUESTED_CPU, Some(workload.requested().0)),
-            (metrics::RECOMMENDED_CPU, outcome.recommended_cpu(id).map(|it| it.0)),
-            (metrics::USED_CPU, outcome.used_cpu(id).map(|it| it.0)),
+            (metrics::RECOMMENDED_CPU, outcome.recommended_cpu(target).map(|it| it.0)),
+            (metrics::USED_CPU, outcome.used_cpu(target).map(|it| it.0)),
             (metrics::REPLICAS, Some(workload.pods.len() as f64)),
-            (metrics::RECOMMENDED_REPLICAS, outcome.sizing(id).map(|it| it.replicas.into())),
+            (metrics::RECOMMENDED_REPLICAS, outcome.sizing(target).map(|it| it.replicas.into())),
             (metrics::ACTING, should_act.then(|| outcome.acts_on(target).into())),
             (metrics::CHANGES, Some(changes.get(name).copied().unwrap_or(0).into())),
         ];

@@ -40,6 +40,7 @@ pub(super) enum Ownership {
 }
 
 pub(super) struct Target {
+    pub id: ServiceId,
     pub service: String,
     pub workload: Workload,
     pub policy: ServicePolicy,
@@ -65,9 +66,10 @@ impl Targets {
         model: Option<&LoadedModel>,
         reading: &Reading,
     ) -> Self {
-        let target = |service: &str, workload: &WorkloadName, is_measured: bool| {
+        let target = |id, service: &str, workload: &WorkloadName, is_measured: bool| {
             let workload = snapshot.workload(workload)?;
             Some(Target {
+                id,
                 service: service.into(),
                 policy: spec.policy(service),
                 ownership: Ownership::Recommending,
@@ -82,15 +84,18 @@ impl Targets {
         };
         let services =
             model.iter().flat_map(|it| it.system.app.services.iter().zip(&it.bundle.workloads));
-        let mut targets = Self(Vec::from_iter(services.map(|(service, bound)| {
-            bound.as_ref().and_then(|it| target(&service.name, &it.workload, it.is_measured))
-        })));
+        let mut targets =
+            Self(Vec::from_iter(services.enumerate().map(|(id, (service, bound))| {
+                bound
+                    .as_ref()
+                    .and_then(|it| target(id, &service.name, &it.workload, it.is_measured))
+            })));
         for (workload, claim) in snapshot.claims() {
-            let is_included = targets.iter().any(|(_, it)| it.workload.name() == workload);
+            let is_included = targets.iter().any(|it| it.workload.name() == workload);
             if let Some(claim) = claim.filter(|it| it.objective == objective && !is_included) {
-                let mut found = target(&claim.service, &workload, false);
+                let mut found = target(targets.0.len(), &claim.service, &workload, false);
                 // If its service has been given another workload since, this one is released.
-                if targets.iter().any(|(_, it)| it.service == claim.service) {
+                if targets.iter().any(|it| it.service == claim.service) {
                     found.iter_mut().for_each(|it| it.policy = ServicePolicy::default());
                 }
                 targets.0.push(found);
@@ -99,12 +104,12 @@ impl Targets {
         targets
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (ServiceId, &Target)> + Clone {
-        self.0.iter().enumerate().filter_map(|(id, target)| Some((id, target.as_ref()?)))
+    pub fn iter(&self) -> impl Iterator<Item = &Target> + Clone {
+        self.0.iter().flatten()
     }
 
-    pub fn managed(&self) -> impl Iterator<Item = (ServiceId, &Target)> + Clone {
-        self.iter().filter(|(_, target)| target.is_managed())
+    pub fn managed(&self) -> impl Iterator<Item = &Target> + Clone {
+        self.iter().filter(|it| it.is_managed())
     }
 }
 

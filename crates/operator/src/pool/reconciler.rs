@@ -18,6 +18,7 @@ use crate::context::Step;
 use crate::controller::Reconciler;
 use crate::crd::{PoolMode, PoolObject, PoolStatus, Verdict};
 use crate::metrics::Sample;
+use crate::pending_pods::Demand;
 use crate::scaler::Scaler;
 use crate::status::StatusWriter;
 use crate::workers::{Reading, Readings};
@@ -128,24 +129,18 @@ async fn targets(
 }
 
 /// Notes on the target whether another tool undoes its replicas, and whether the cluster lacks room.
-async fn check(
-    target: &mut Target,
-    scaler: &mut Scaler,
-    generation: i64,
-    acts: bool,
-    step: &mut Step<'_>,
-) {
-    let (Target { function, workload, hold, room_limit, .. }, now) = (target, step.now);
-    scaler.conflicts.check(&function.name, workload.replica_field(), generation, now);
-    let conflict = scaler.conflicts.hold(&function.name, workload, generation, now);
+async fn check(target: &mut Target, scaler: &mut Scaler, acts: bool, step: &mut Step<'_>) {
+    let Target { function, workload, hold, room_limit, .. } = target;
+    scaler.conflicts.check(&function.name, workload.replica_field(), step);
+    let conflict = scaler.conflicts.hold(&function.name, workload, step);
     *hold = hold.take().or(conflict.map(|it| it.sentence.into()));
     // If this write fails, the Deployment stays paused, and the next step tries again.
     if acts && let Ok(Some(sentence)) = rollback::keep_pause(&step.context.client, workload).await {
         step.warn("RolledBack", format!("{}: {sentence}", function.name));
     }
     if acts && hold.is_none() {
-        *room_limit =
-            scaler.pending.limit(workload, workload.replicas, function.containers[0], now);
+        let (asked, own) = (workload.replicas, function.containers[0]);
+        *room_limit = scaler.pending.limit(Demand { workload, asked, own, now: step.now });
     } else {
         scaler.pending.forget(workload);
     }
@@ -158,7 +153,7 @@ impl PoolReconciler {
         object: &PoolObject,
         step: &mut Step<'_>,
     ) -> Result<Option<PoolStatus>, Verdict> {
-        let Self { current, scaler, guards, reading, generation, samples, .. } = self;
+        let Self { current, scaler, guards, reading, samples, .. } = self;
         let (spec, recommender) =
             current.as_mut().map_err(|it| Verdict::no("InvalidSpec", &*it))?;
         let Some(mut targets) = targets(object, spec, step).await? else { return Ok(None) };
@@ -171,7 +166,7 @@ impl PoolReconciler {
         scaler.resizes.update(targets.iter().map(|it| &it.workload), now);
         for target in &mut targets {
             target.observe(reading.as_ref(), &scaler.resizes, recommender.period(), now);
-            check(target, scaler, generation.unwrap_or_default(), acts, step).await;
+            check(target, scaler, acts, step).await;
         }
 
         let decided = step.context.compute(|| recommender.decide(&pool, &targets, now)).await;

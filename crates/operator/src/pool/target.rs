@@ -56,13 +56,8 @@ fn mean(histogram: &Histogram) -> Millis {
     mean + below.0 * (1.0 - below.1)
 }
 
-fn measure(
-    function: &Function,
-    period: &Period,
-    used: Option<Cores>,
-    ready: u32,
-    step: Millis,
-) -> Measured {
+fn measure(target: &Target, period: &Period, used: Option<Cores>, step: Millis) -> Measured {
+    let function = &target.function;
     let routes = routes_without_probes(&function.name, period);
     let (rate, histogram) = (total(&routes), Histogram::pooled(routes.iter().copied()));
     let failed_share = failed_share(&routes);
@@ -73,7 +68,7 @@ fn measure(
         served: (rate.0 * step.seconds()).round() as u32,
         // Metrics do not tell a run from the wait before it.
         runtime: None,
-        served_by: ready,
+        served_by: target.workload.ready_pods(),
         concurrency: rate.0 * mean(&histogram).seconds(),
         used: used.unwrap_or(Cores(function.busy_at(rate) * function.cpu_fraction)),
     };
@@ -138,7 +133,7 @@ impl Target {
             state.pods.iter().filter_map(|it| it.used.fresh(now).copied()).reduce(|a, b| a + b);
         let period = reading.and_then(|it| it.requests.as_ref().ok());
         let period = period.filter(|it| has_series(&function.name, it));
-        let measured = period.map(|it| measure(function, it, used, workload.ready_pods(), step));
+        let measured = period.map(|it| measure(self, it, used, step));
         let mut observed = control::Observation {
             time: now,
             rates: measurement(measured.map(|it| vec![it.reading.rate]), reading),

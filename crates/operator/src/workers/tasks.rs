@@ -102,10 +102,10 @@ impl Shared {
         self: Arc<Self>,
         key: ModelKey,
         traced: Traced,
-        out: watch::Sender<Option<Reading>>,
+        readings: watch::Sender<Option<Reading>>,
     ) {
         let (poller, mut own_times) = (Arc::new(Mutex::new(SourcePoller::new(key.clone()))), None);
-        while !out.is_closed() {
+        while !readings.is_closed() {
             let (began, taken, own) = (Instant::now(), self.clock.now(), poller.clone());
             let requests = self.blocking(move |it| locked(&own).requests(&it.sources, taken)).await;
             let own = poller.clone();
@@ -115,7 +115,7 @@ impl Shared {
                 _ => cpu_use(&self.client, &key.namespace, taken).await.unwrap_or_default(),
             };
             let reading = Reading { taken, requests, cpu, own_times: own_times.take() };
-            out.send_replace(Some(reading));
+            readings.send_replace(Some(reading));
             // Traces go into the next reading, so that a slow trace store delays no decision.
             let (services, own) = (traced.borrow().clone(), poller.clone());
             if !services.is_empty() {
