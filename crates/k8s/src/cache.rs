@@ -108,7 +108,7 @@ impl Cache {
         self.state().namespaces.retain(|_, it| it.last_read.elapsed() < IDLE_TIMEOUT);
     }
 
-    /// Ends all watches. One whose connection hung in an outage may be behind without knowing it.
+    /// Ends all watches. A watch whose connection hung in an outage may be out of date with no error.
     pub fn end_watches(&self) {
         self.state().namespaces.clear();
     }

@@ -57,7 +57,8 @@ impl Connection {
         let context = context.map(Into::into).or_else(|| Kubeconfig::read().ok()?.current_context);
         let context = context.filter(|it: &String| !it.is_empty());
         let client = runtime.block_on(async {
-            // A context that cannot be used is an error. The pod's own cluster may be the wrong one.
+            // A context that cannot be used is an error. Falling back to the pod's own cluster
+            // could change the wrong cluster.
             let config = match context.clone() {
                 Some(name) => {
                     let options =

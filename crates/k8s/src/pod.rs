@@ -87,7 +87,7 @@ impl PodExt for Pod {
     }
 
     fn is_sized_by_vpa(&self) -> bool {
-        // The first marks a pod that was sized when it was created, and the second one resized later.
+        // The first annotation marks a pod that was sized at creation, the second a pod resized later.
         ["vpaUpdates", "vpaInPlaceUpdated"].iter().any(|key| self.annotations().contains_key(*key))
     }
 

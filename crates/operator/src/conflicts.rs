@@ -31,7 +31,7 @@ pub(crate) struct Conflicts {
 struct Conflict {
     reverts: i32,
     last: Millis,
-    /// With none, it lasts until the spec changes or the HPA is deleted.
+    /// When the pause ends. With `None`, it lasts until the spec changes or the HPA is deleted.
     until: Option<Millis>,
     /// The generation of the spec at the time.
     generation: i64,
@@ -42,7 +42,7 @@ struct Conflict {
 struct Write {
     field: &'static str,
     value: u32,
-    /// The resource version that was changed. Any other version is a later one.
+    /// The resource version before the write. While the cache still shows it, the write is not visible.
     over: Option<String>,
 }
 

@@ -41,13 +41,13 @@ pub struct Store {
 }
 
 pub(crate) struct Context {
-    /// Behind the write fence.
+    /// Sends nothing unless this instance is the leader.
     pub client: Client,
     pub workers: Arc<dyn Workers>,
     pub settings: Settings,
     pub clock: Clock,
     pub cache: Cache,
-    /// These two include the resources that belong to other operators.
+    /// `objectives` and `pools` include the resources that belong to other operators.
     pub objectives: Arc<Reflector<ObjectiveObject>>,
     pub pools: Arc<Reflector<PoolObject>>,
     /// The UIDs of the pods that are likely to fail, and have asked for a replacement.

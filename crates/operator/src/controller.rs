@@ -85,7 +85,8 @@ impl<R: Reconciler> Reconcilers<R> {
         Ok(Action::requeue(clock.until_next_tick()))
     }
 
-    /// `None` if it has already run in this second. Its own status write triggers it again at once.
+    /// The object's reconciler, unless that has already run in this second. Without this limit, each
+    /// status write would trigger another run at once.
     fn due(&self, object: &Arc<R::Object>) -> Option<Arc<tokio::sync::Mutex<Option<R>>>> {
         let (mut entries, tick) = (locked(&self.entries), self.context.clock.tick());
         let entry = entries.entry(object.uid()?).or_insert_with(|| Entry {

@@ -38,7 +38,7 @@ pub struct ModelBundle {
     #[serde(default)]
     pub(crate) twin_check: TwinCheck,
     pub(crate) warnings: Vec<String>,
-    /// The front door's load in the days before the first training.
+    /// The entry service's load in the days before the first training.
     #[serde(skip)]
     pub(crate) past_load: Vec<(Millis, Rps)>,
 }
@@ -103,7 +103,7 @@ impl LoadedModel {
         }
     }
 
-    /// The front door's rate, given each API's.
+    /// The rate at the entry service, given each API's rate.
     pub fn front_door_rate(&self, rates: &[Rps]) -> Rps {
         let apis = self.system.app.apis.iter().zip(rates);
         apis.filter(|(api, _)| !api.background).map(|(_, rate)| *rate).sum()

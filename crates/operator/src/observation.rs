@@ -16,7 +16,7 @@ use crate::workers::Reading;
 const KUBELET_DELAY: Millis = Millis::from_seconds(15.0);
 /// A resize this old is past every deadline of the controller and the guard.
 pub(crate) const OVERDUE: Millis = Millis::from_seconds(30.0);
-/// A refused resize is shown as an overdue one for this long, so that both of those see it.
+/// A refused resize is reported as overdue for this long, so that the controller and the guard see it.
 const REFUSAL_SHOWN_FOR: Millis = Millis::from_seconds(45.0);
 
 /// The resizes that are not in force, by pod.
@@ -36,7 +36,7 @@ impl Resizes {
         self.refused.insert(pod.id(), (request, now));
     }
 
-    /// Call it with all pods, before their states are asked for.
+    /// Call this with all workloads before `service_state`.
     pub fn update<'a>(&mut self, workloads: impl Iterator<Item = &'a Workload>, now: Millis) {
         let before = std::mem::take(&mut self.first_seen);
         for pod in workloads.flat_map(|it| &it.pods) {

@@ -13,7 +13,7 @@ use crate::clock::{Backoff, minutes};
 
 /// A node autoscaler adds a node only for a Pending pod, so such a pod is left for this long.
 const NODE_WAIT: Millis = minutes(5.0);
-/// During a rollout, or where no node would help, it is left only until ending pods have freed their room.
+/// The wait during a rollout, or where a new node would not help. It lets terminating pods free their room.
 const SHORT_WAIT: Millis = minutes(0.5);
 /// A StatefulSet does not report that its pods are refused. That is assumed after this long.
 const REFUSED_AFTER: Millis = minutes(1.0);
@@ -51,8 +51,8 @@ pub(crate) struct PendingPods(BTreeMap<String, Record>);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Record {
-    /// The replicas that were the user's, or have all had a node at once. Only those beyond are
-    /// withdrawn, so that a pod which is evicted or replaced keeps its place.
+    /// The user's replicas, or the most that have had a node at the same time. Only replicas above this
+    /// are withdrawn, so that a pod which is evicted or replaced keeps its place.
     granted: u32,
     missing_since: Option<Millis>,
     backoff: Option<Pause>,
@@ -128,8 +128,8 @@ impl Record {
             return (waited >= wait)
                 .then(|| (self.granted, reason(shortfall.is_refused, sentence)));
         }
-        // Pods that tailfit added may have taken the room for the rollout's surge. If one pod's room
-        // does not get it going, more would only cost capacity.
+        // Pods that tailfit added may have taken the room for the rollout's surge. Only one is removed:
+        // if that does not unblock the rollout, removing more would only cost capacity.
         let is_stalled = workload.is_rolling_out
             && waited >= NODE_WAIT
             && NO_ROOM.iter().any(|words| shortfall.sentence.contains(words));
@@ -154,7 +154,7 @@ impl Record {
     }
 
     fn backing_off(&mut self, asked: u32, now: Millis) -> Option<RoomLimit> {
-        // The pause ends early once more pods than that have found room.
+        // The pause ends early once more pods have a node than the withdrawal left.
         self.backoff.take_if(|it| self.granted > it.most);
         let backoff = self.backoff.as_ref().filter(|it| now < it.until)?;
         let sentence = format!(

@@ -158,7 +158,7 @@ impl Release {
             Some(claim) => others.iter().all(|it| it.name_any() != claim.objective),
             None => selector.selects_all(),
         });
-        // Where each service that was asked for is found, it does not matter what cannot be listed.
+        // If services were named, `choose` fails unless it finds them all, so other kinds do not matter.
         release.unchecked.extend(snapshot.fault.clone().filter(|_| services.is_empty()));
         let chosen = choose(&claims, services).map_err(|error| match &snapshot.fault {
             Some(fault) => error.context(fault.clone()),
@@ -296,7 +296,7 @@ impl WorkloadRelease {
         self.is_done || self.is_stuck
     }
 
-    /// Returns what is new about the step.
+    /// Returns a sentence for the user, unless the step brought nothing new.
     fn record(&mut self, progress: Progress) -> Option<String> {
         match progress {
             Progress::Changed(change) => {

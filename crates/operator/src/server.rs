@@ -60,7 +60,7 @@ async fn readiness(State(instance): State<Arc<Instance>>) -> impl IntoResponse {
 }
 
 async fn samples(State(instance): State<Arc<Instance>>) -> impl IntoResponse {
-    // Only the leader keeps its figures up to date, and old ones must not pass for a recommendation.
+    // Only the leader keeps its figures up to date, and old figures must not look like current advice.
     let mut samples = instance.leader().map(|it| it.samples()).unwrap_or_default();
     samples.extend([
         metrics::LEADER.at(&[], instance.leads().into()),

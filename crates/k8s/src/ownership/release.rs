@@ -83,7 +83,7 @@ fn next_step<'a>(workload: &'a Workload, claim: &'a Claim, may_wait: bool) -> St
         let sentence = format!("Scaled from {} to {replicas} pods, {why}.", workload.replicas);
         return scale(replicas, sentence);
     }
-    // These grow before the HPA returns, since an HPA would take small, busy pods for a surge.
+    // Small pods grow before the HPA returns, since the HPA would read their high use as a surge in load.
     if may_wait && !small.is_empty() {
         return Step::ResizeToTemplate(small);
     }
@@ -112,7 +112,7 @@ fn next_step<'a>(workload: &'a Workload, claim: &'a Claim, may_wait: bool) -> St
     Step::Write(Change::claim(workload, None), Progress::Done(differences))
 }
 
-/// With no HPA, nothing would follow the load up again from the few pods that a quiet hour needs.
+/// With no HPA, nothing adds pods after the release, so the workload must get its original replicas back.
 fn has_no_scaler(workload: &Workload, claim: &Claim) -> bool {
     claim.hpa.is_none() && workload.hpas.is_empty()
 }

@@ -44,7 +44,8 @@ pub async fn find_claim(client: &Client, workload: &Workload) -> Result<Option<C
     Ok(holder.and_then(|it| Claim::annotated(&it.metadata).ok().flatten()))
 }
 
-/// The same, or else the older claim that the rollback brought back, which may hold the same HPA.
+/// Like [`find_claim`], but falls back to the older claim that the rollback brought back, which
+/// may hold the same HPA.
 pub async fn best_claim(client: &Client, workload: &Workload) -> Result<Option<Claim>> {
     let older = || Claim::annotated(&workload.object.metadata).ok().flatten();
     Ok(find_claim(client, workload).await?.or_else(older))

@@ -135,7 +135,7 @@ impl Staging {
         first.map_or(Ok(()), |reason| Err(StagingError::NotInForce(reason)))
     }
 
-    /// The same, but a pod that is too starved to be ready is no fault.
+    /// Like [`Staging::confirm`], but accepts a pod that has too little CPU to become ready.
     pub fn confirm_specs(&self, wanted: &[WorkloadState]) -> Result<(), StagingError> {
         let needs_change = |it: &Difference<'_>| it.change.is_some();
         let first = self.compare(wanted, |all| Some(all.into_iter().find(needs_change)?.reason))?;

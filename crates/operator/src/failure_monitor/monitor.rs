@@ -16,7 +16,7 @@ use crate::events::Event;
 use crate::metrics::{self, Sample};
 use crate::workers::{Scores, take_new};
 
-/// A lower probability has no series, so that a large cluster gets few.
+/// A lower probability is not exported as a metric, which keeps the series of a large cluster few.
 const MIN_PROBABILITY: f64 = 0.1;
 
 #[derive(Default)]

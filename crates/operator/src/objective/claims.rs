@@ -20,7 +20,8 @@ use crate::scaler::Scaler;
 
 #[derive(Default)]
 pub(super) struct Claims {
-    /// By workload. Replacing a workload drops its annotations, and with them the only other copy of its HPA.
+    /// A copy of each claim, by workload. Replacing a workload drops its annotations, and then this is
+    /// the only record of its HPA.
     pub copies: BTreeMap<String, Claim>,
     releases: Releases,
 }
@@ -155,13 +156,14 @@ impl Claims {
             {
                 self.copies.insert(key, claim.clone());
             }
-            // The workload may have been replaced, which is what the copy is for.
+            // The workload may have been replaced and lost its claim, so the copy is kept.
             None if !is_released && target.policy.mode != Mode::Recommend => {}
             _ => drop(self.copies.remove(&key)),
         }
     }
 
-    /// The `new` claim, unless a lost claim had saved something that the cluster no longer shows.
+    /// Returns the copy of a lost claim if it saved something that the cluster no longer shows, such
+    /// as a deleted HPA. Otherwise returns `new`.
     fn recovered(&self, target: &Target, new: Claim) -> Claim {
         let hpa = target.workload.hpas.first();
         let is_hidden = hpa.is_none_or(|it| new.mode == Mode::Floor && !it.has_users_minimum());

@@ -11,7 +11,8 @@ use super::outcome::Outcome;
 use super::target::Ownership;
 use crate::crd::{Condition, Verdict};
 
-/// The first that is False gives the objective's state. `fault` is why some workloads cannot be read.
+/// The order matters: the first condition that is False gives the objective's state. `fault` is why
+/// some workloads cannot be read.
 pub(super) fn conditions(outcome: &Outcome<'_>, fault: Option<&str>) -> Vec<Condition> {
     let ready = match fault {
         Some(fault) => Verdict::no("WorkloadUnreadable", fault),

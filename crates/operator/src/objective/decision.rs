@@ -16,17 +16,17 @@ use crate::crd::{ObjectiveObject, status_of};
 
 /// Without a model, pods are added once they use more than this share of their request.
 const FALLBACK_TRIGGER: f64 = 0.85;
-/// Enough are added to bring their use down to this share.
+/// Enough pods are then added to bring their use down to this share.
 const FALLBACK_TARGET: f64 = 0.7;
-/// The use of a younger pod may be that of starting up.
+/// A pod that has been ready for less time may still use extra CPU to start, so it is not counted.
 const WARM_AFTER: Millis = Millis::from_seconds(60.0);
 
 /// Both maps are by service.
 #[derive(Default)]
 pub(super) struct Sizings {
     last: BTreeMap<String, Sizing>,
-    /// The pods that are needed beside the replacements of failing ones. A later decision may count
-    /// the replacements as needed, and adding more to those would never end.
+    /// The replicas that were needed before failing pods got replacements. A later decision may include
+    /// the replacements, and adding replacements on top of that would grow the service without end.
     before_replacements: BTreeMap<String, u32>,
 }
 
@@ -61,7 +61,7 @@ impl Sizings {
             if !target.is_managed() {
                 return Some(own);
             } else if own.replicas == 0 {
-                // It has been started again since that was decided.
+                // The workload was at zero replicas when this was decided, and has been started since.
                 return None;
             }
             let shared = others.iter().fold(own, |sizing, other| raised_for(other, target, sizing));
@@ -79,7 +79,7 @@ impl Sizings {
         Decision(targets.0.iter().map(sizing).collect())
     }
 
-    /// Adds a pod for each that is likely to fail, so that its replacement is running before it does.
+    /// Adds a replacement for each `failing` pod, so that the replacement runs before the pod fails.
     fn with_replacements(&mut self, target: &Target, own: Sizing, failing: Vec<&str>) -> Sizing {
         if failing.is_empty() {
             self.before_replacements.remove(&target.service);
@@ -118,7 +118,7 @@ fn fallback(state: &ServiceState, now: Millis) -> Sizing {
 fn raised_for(other: &ObjectiveObject, target: &Target, own: Sizing) -> Sizing {
     let workload = target.workload.name().to_string();
     let need = || {
-        // An objective that only recommends changes nothing, not even through another.
+        // An objective that only recommends changes nothing, not even through another objective.
         let mut services = status_of(other).services().iter();
         let service = services.find(|it| it.workload == workload && it.mode != Mode::Recommend)?;
         let request = Cores(quantity::parse(service.recommended_pod_cpu.as_deref()?)?);

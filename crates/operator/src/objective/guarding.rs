@@ -22,8 +22,8 @@ pub(super) fn rules(
     Rules { quota, kept, ..Rules::within(bounds.collect()) }
 }
 
-/// While an objective is missed, nothing is cut to under what the user gave it, whatever the model
-/// says. CPU that tailfit added may go, and so may CPU that another service needs within the quota.
+/// The services that must not shrink while an objective is missed: those that would get less CPU than
+/// the user gave them. There are none if the quota leaves no room to keep them.
 fn kept_while_missed(
     targets: &Targets,
     decision: &Decision,

@@ -10,7 +10,7 @@ use crate::observation::{Resizes, measurement};
 use crate::workers::Reading;
 use crate::{ModelKey, route_mapping};
 
-/// Each scrape counts this much of the next one, so that about a minute counts in all.
+/// With each scrape, the earlier counts are multiplied by this, so the sum covers about a minute.
 const DECAY: f64 = 0.75;
 
 #[derive(Default)]

@@ -30,7 +30,7 @@ impl Outcome<'_> {
         self.sizing(target).map(|it| it.request * f64::from(it.replicas))
     }
 
-    /// The load at the front door.
+    /// The rate of requests at the entry service.
     pub fn rate(&self) -> Option<Rps> {
         self.training.recommender.as_ref()?.rate(self.observation)
     }

@@ -24,7 +24,8 @@ pub(super) struct ExpectedLatency {
 }
 
 impl Recommender {
-    /// It goes on from the `earlier` state if that `is_of_this_model`, and else takes only its load history.
+    /// Continues from the `earlier` state if that belongs to this model. Otherwise only its load
+    /// history is kept.
     pub fn new(mut model: LoadedModel, earlier: Option<&State>, is_of_this_model: bool) -> Self {
         let past_load = std::mem::take(&mut model.bundle.past_load);
         let mut fresh = Tailfit::new(model.sizer(), Options::default());
@@ -77,7 +78,7 @@ impl Recommender {
         Decision(both.map(|(managed, other)| managed.or(other)).collect())
     }
 
-    /// The load at the front door.
+    /// The rate of requests at the entry service.
     pub fn rate(&self, observation: &Observation) -> Option<Rps> {
         observation.rates.fresh(observation.time).map(|rates| self.model.front_door_rate(rates))
     }

@@ -140,7 +140,7 @@ impl Reconciler for ObjectiveReconciler {
             model_saved = store.save(Content::Model, bundle).await;
             self.training.is_unsaved = model_saved.is_err();
         }
-        // The copies of claims matter even if the model cannot be stored.
+        // The state holds the copies of claims, so it is stored even if the model cannot be.
         let state = SavedState {
             trained: bundle.trained,
             controller: recommender.state().clone(),

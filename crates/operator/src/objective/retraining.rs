@@ -18,7 +18,8 @@ use crate::{ModelBundle, ModelKey, Workers};
 const RETRY: Backoff = Backoff { first: minutes(0.5), longest: minutes(10.0) };
 /// A first model may rest on little data, so the second comes this soon. The wait then doubles.
 const FIRST_RETRAINING: Millis = minutes(30.0);
-/// A stored model whose twin was never checked gets that this soon, before the guard allows a cut.
+/// If a stored model's twin was never checked, a training checks it this soon, which is before the
+/// guard allows the first cut.
 const FIRST_CHECK: Millis = minutes(1.5);
 
 #[derive(Default)]
@@ -66,7 +67,8 @@ impl Retraining {
     }
 
     pub fn start(&mut self, workers: &dyn Workers, snapshot: &Snapshot, key: &ModelKey) {
-        // A kind other than Deployment counts only if the spec names it, and then hides a Deployment of its name.
+        // A workload of another kind than Deployment counts only if the spec names it. A Deployment of
+        // the same name is then left out.
         let is_candidate =
             |it: &WorkloadName| match key.workloads.values().find(|named| named.name == it.name) {
                 Some(named) => named.kind == it.kind,
@@ -102,7 +104,7 @@ impl Retraining {
             }
         };
         let is_adopted = self.consider(candidate, step);
-        // Cuts wait for a training that confirms the twin, so that one comes soon.
+        // Cuts wait for a training that confirms the twin, so the next training comes soon.
         if self.model().is_some_and(|it| it.bundle.twin_check.is_contradicted()) {
             self.successes = 0;
         }
@@ -117,7 +119,8 @@ impl Retraining {
         let (check, key) = (candidate.bundle.twin_check.clone(), &candidate.bundle.key);
         let held =
             self.model().map(|it| it.bundle.twin_check.clone()).filter(|it| it.is_contradicted());
-        // A model that distrusts the histograms gathers no measurements, so no other could ever beat it.
+        // A model that does not trust the latency metrics gathers no validation points. No new model
+        // could then be shown to be better, so the new one is adopted without a comparison.
         let is_comparable =
             self.has_model_for(key) && self.model().is_some_and(|it| it.bundle.trusts_latency);
         let (is_better, sentence) = match self.recommender.as_mut().filter(|_| is_comparable) {

@@ -21,7 +21,7 @@ use crate::workers::Reading;
 const MAX_GROWTH_FACTOR: u32 = 2;
 /// A small workload may instead grow by this many pods, if that is more.
 const MAX_GROWTH_PODS: u32 = 4;
-/// No node has more, so it is not worth asking whether a larger pod would be admitted.
+/// No node has more cores, so larger pods are not checked against the namespace's limits.
 const LARGEST_POD: Cores = Cores(1024.0);
 /// The share of its limit that a sidecar may use. Above that, it is often throttled.
 const MAX_SIDECAR_USE: f64 = 0.7;
@@ -33,7 +33,7 @@ pub(super) enum Ownership {
     Recommending,
     /// This objective changes it.
     Managed,
-    /// The objective of this name changes it, and provides for this objective too.
+    /// The objective of this name changes it, and gives it at least what this one needs.
     Shared(String),
     /// Its mode asks for changes that cannot be made now.
     Held(Reason),
@@ -249,12 +249,13 @@ impl Target {
             Some(hpa) => {
                 [fewest, most].map(|count| count.max(own[0]).min(hpa.max_replicas().value))
             }
-            // A sidecar may be busy whatever the load, so it only keeps pods that the user had.
+            // A sidecar may be busy at any load, so it never raises the minimum above the user's replicas.
             None => [fewest.max(self.pods_for_sidecars.min(original).min(most)), most],
         }
     }
 
-    /// The least that involves no cut: its present pods, or the user's own if tailfit has added CPU to those.
+    /// The fewest replicas and the smallest request that are not a cut: the present ones, or the
+    /// user's original ones if those request less CPU.
     fn uncut_pods(&self) -> (u32, Cores) {
         // The median, so that one new pod at the template's size does not set the size of all.
         let (replicas, request) = (self.asked_replicas(), self.pod_size(0.5));
@@ -264,7 +265,7 @@ impl Target {
         }
     }
 
-    /// The request that this share of its pods are below, or else the template's.
+    /// The quantile `share` of its pods' requests. With no pods, it is the template's request.
     fn pod_size(&self, share: f64) -> Cores {
         let mut sizes = Vec::from_iter(self.workload.pods.iter().filter_map(|pod| pod.request));
         sizes.sort_by(|a, b| a.0.total_cmp(&b.0));
@@ -273,7 +274,7 @@ impl Target {
     }
 }
 
-/// The `wanted` sizes, narrowed to those that the namespace admits. Not even the spec may pass those.
+/// The `wanted` sizes, narrowed to those that the namespace admits. The spec cannot override that.
 fn admitted(wanted: [Cores; 2], default: &Limits, deployed: &Deployed) -> [Cores; 2] {
     let largest = wanted[1].max(default.max_cpu).min(LARGEST_POD);
     let usage = Usage { max_pod_cpu: Some(largest), ..Usage::default() };

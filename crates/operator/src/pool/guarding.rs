@@ -31,12 +31,12 @@ fn state(target: &Target) -> Option<&ServiceState> {
     target.observed.services.first()?.as_ref()
 }
 
-/// What a pod has or has asked for. CPU that a cut frees counts only once the pod shows it.
+/// The larger of a pod's present and desired request. A cut frees CPU only once it is in force.
 fn held_by(pod: &PodState) -> Cores {
     pod.request.max(pod.desired_request())
 }
 
-/// The same for all its pods, and for those that are still to be created at the template's size.
+/// The CPU that the function's pods hold, and that its missing pods will request once created.
 fn reserved(target: &Target) -> Cores {
     let Target { workload, .. } = target;
     let to_create = workload.replicas.saturating_sub(workload.pods.len() as u32);
@@ -84,7 +84,7 @@ impl Guards {
 }
 
 impl FunctionGuard {
-    /// The pool has room for `replicas` of the setting's. Pods that grow take their CPU from `free`.
+    /// `replicas` is how many of the setting's pods fit in the pool. Pods that grow take CPU from `free`.
     fn step(
         &mut self,
         target: &Target,
@@ -111,7 +111,7 @@ impl FunctionGuard {
         self.guard.rules = Rules { kept, ..Rules::within(vec![Some(bounds)]) };
         let sizing = Sizing { replicas, request, reason: Reason::new("load", "") };
         let mut next = self.guard.step(&Decision(vec![Some(sizing)]), &target.observed);
-        // That size is no reason to shrink the other pods to under the setting.
+        // The guard may then shrink larger pods to that size. They must not go below the setting's.
         next.actions.retain_mut(|action| {
             let Action::Resize(_, id, to) = action else { return true };
             let Some(pod) = state.pods.iter().find(|it| it.id == *id && *to < it.request) else {

@@ -9,7 +9,7 @@ use tailfit_k8s::quantity::rounded;
 use super::target::Target;
 use crate::clock::minutes;
 
-/// A function keeps the most that was wanted for it in this time, since metrics lag and pods start slowly.
+/// A function keeps the highest recommendation of this window, since metrics lag and pods start slowly.
 const STABILIZATION_WINDOW: Millis = minutes(1.0);
 /// A request stays while the wanted one is within this factor of it.
 const SIZE_TOLERANCE: f64 = 1.25;

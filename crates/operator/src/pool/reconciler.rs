@@ -42,7 +42,8 @@ pub(crate) struct PoolReconciler {
     samples: Vec<Sample>,
 }
 
-/// What the controller has learned of the load outlives a change to the list of functions.
+/// Keeps the controller from `before` where it can, so that an edit to the list of functions does not
+/// lose what the controller has learned about the load.
 fn validated(pool: &PoolObject, before: Option<Validated>) -> Result<Validated, String> {
     let spec = ValidPool::of(pool)?;
     let essentials = |it: &ValidPool| (it.controller, it.pool.cpu(), it.mode);
@@ -102,7 +103,7 @@ impl Reconciler for PoolReconciler {
     }
 }
 
-/// The functions that have a Deployment. `None` while the cluster cannot be read for a passing reason.
+/// The functions that have a Deployment. `None` while the cluster cannot be read for a temporary reason.
 async fn targets(
     pool: &PoolObject,
     spec: &ValidPool,

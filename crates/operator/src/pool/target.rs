@@ -66,7 +66,7 @@ fn measure(target: &Target, period: &Period, used: Option<Cores>, step: Millis) 
         rate,
         latency: histogram.percentile(Percentile::P99).or(longest),
         served: (rate.0 * step.seconds()).round() as u32,
-        // Metrics do not tell a run from the wait before it.
+        // Metrics do not separate a request's run time from its time in the queue.
         runtime: None,
         served_by: target.workload.ready_pods(),
         concurrency: rate.0 * mean(&histogram).seconds(),

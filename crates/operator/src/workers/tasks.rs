@@ -22,7 +22,8 @@ use crate::context::locked;
 use crate::crd::Sources;
 use crate::{Clock, ModelBundle, ModelKey};
 
-/// Each job holds its traces in memory. The second one goes on while the first one's source hangs.
+/// Each training holds its traces in memory, so few run at once. With two, one source that hangs does
+/// not block all training.
 const PARALLEL_JOBS: usize = 2;
 /// Containers are scored once for each step of their metrics, within these bounds.
 const SHORTEST_SCORING_INTERVAL: Millis = Millis::from_seconds(2.0);

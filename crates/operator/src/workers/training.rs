@@ -59,7 +59,7 @@ pub(super) fn gather(
     };
     let gathered = control::gather(&prometheus, &store, &query, &key.entry, MAX_TRACES, overrun)
         .map_err(worded)?;
-    // If this fails, there is only no daily forecast yet, and the status says so.
+    // If this fails, the only effect is that the daily forecast starts later. The status says so.
     let days = TimeRange::ending(end, SEASON_HISTORY.seconds() * 1.5);
     let history = || query.poller(&prometheus).and_then(|it| it.history(&prometheus, days)).ok();
     let past = job.needs_past_load.then(history).flatten().unwrap_or_default();
