@@ -165,7 +165,7 @@ spec:
               conditions:
                 description: Ready, MetricsFresh and Acting.
                 items:
-                  description: One thing that is or is not so.
+                  description: One aspect of the current state.
                   properties:
                     lastTransitionTime:
                       description: When the status last changed.
@@ -180,7 +180,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: Which thing.
+                      description: The name of the condition.
                       type: string
                   required:
                   - lastTransitionTime
@@ -201,17 +201,17 @@ spec:
                   description: One function.
                   properties:
                     hold:
-                      description: What keeps it from what is recommended, or from what the mode allows.
+                      description: Why it does not get what is recommended, or what the mode allows.
                       nullable: true
                       type: string
                     message:
-                      description: Why.
+                      description: What was measured, and why it gets this much.
                       type: string
                     name:
                       description: As in the spec.
                       type: string
                     podCpu:
-                      description: The mean request of those.
+                      description: The mean CPU request of those pods.
                       type: string
                     recommendedPodCpu:
                       description: The request that each should have.
@@ -246,7 +246,7 @@ spec:
                 nullable: true
                 type: string
               state:
-                description: What matters most, in one word.
+                description: The reason of the first condition that is False, or else that of Acting.
                 nullable: true
                 type: string
             type: object

@@ -109,8 +109,8 @@ spec:
                       type: string
                     takeOver:
                       description: >-
-                        Save the workload's HPA on the workload and delete it. It comes back when
-                        tailfit leaves.
+                        Save the workload's HPA on the workload and delete it. The HPA is restored when
+                        tailfit releases the workload.
                       nullable: true
                       type: boolean
                     workload:
@@ -177,9 +177,11 @@ spec:
             nullable: true
             properties:
               conditions:
-                description: Ready, ModelReady, MetricsFresh, TracesFresh, ObjectiveMet, Acting and Seasonal.
+                description: >-
+                  Ready, ModelReady, MetricsFresh, TracesFresh, ObjectiveMet, Acting,
+                  TwinConfirmed and Seasonal.
                 items:
-                  description: One thing that is or is not so.
+                  description: One aspect of the current state.
                   properties:
                     lastTransitionTime:
                       description: When the status last changed.
@@ -194,7 +196,7 @@ spec:
                       description: True, False or Unknown.
                       type: string
                     type:
-                      description: Which thing.
+                      description: The name of the condition.
                       type: string
                   required:
                   - lastTransitionTime
@@ -223,7 +225,7 @@ spec:
                 nullable: true
                 type: integer
               recommendedCpu:
-                description: What they should request.
+                description: What those containers should request.
                 nullable: true
                 type: string
               services:
@@ -235,7 +237,7 @@ spec:
                       description: Whether it gets what is recommended.
                       type: boolean
                     decisions:
-                      description: The last few, oldest first.
+                      description: The last few decisions, oldest first.
                       items:
                         description: A recommendation, a change or a hold.
                         properties:
@@ -255,7 +257,7 @@ spec:
                         type: object
                       type: array
                     hold:
-                      description: What keeps it from what is recommended, or from what its mode allows.
+                      description: Why it does not get what is recommended, or what its mode allows.
                       nullable: true
                       type: string
                     message:
@@ -280,7 +282,7 @@ spec:
                       nullable: true
                       type: integer
                     podCpu:
-                      description: The mean request of those.
+                      description: The mean CPU request of those pods.
                       type: string
                     readyReplicas:
                       description: Its pods that are ready.
@@ -321,7 +323,7 @@ spec:
                 nullable: true
                 type: array
               state:
-                description: What matters most, in one word.
+                description: The reason of the first condition that is False, or else that of Acting.
                 nullable: true
                 type: string
               warnings:
