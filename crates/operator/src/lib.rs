@@ -28,7 +28,7 @@ mod pool;
 pub mod preflight;
 pub mod process;
 pub mod release_command;
-mod releases;
+mod release_tracker;
 mod route_mapping;
 mod scalable;
 mod scaler;

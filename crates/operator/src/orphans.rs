@@ -15,7 +15,7 @@ use crate::clock::minutes;
 use crate::context::Context;
 use crate::crd::ObjectiveObject;
 use crate::events::{Event, Events};
-use crate::releases::Releases;
+use crate::release_tracker::ReleaseTracker;
 
 /// An objective may also be deleted while no operator runs, so claims are searched for this often.
 const SEARCH_INTERVAL: Millis = minutes(5.0);
@@ -24,7 +24,7 @@ const SEARCH_INTERVAL: Millis = minutes(5.0);
 pub(crate) struct Orphans {
     /// The namespaces that may have a claim without an objective.
     suspected: BTreeSet<String>,
-    releases: Releases,
+    releases: ReleaseTracker,
     /// The paused workloads that have been reported since the last search.
     reported: BTreeSet<(String, WorkloadName)>,
     next_search: Millis,

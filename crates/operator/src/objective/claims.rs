@@ -15,7 +15,7 @@ use super::target::{Ownership, Target};
 use crate::conflicts::Conflicts;
 use crate::context::Step;
 use crate::events::Event;
-use crate::releases::{Releases, Written};
+use crate::release_tracker::{ReleaseTracker, Written};
 use crate::scaler::Scaler;
 
 #[derive(Default)]
@@ -23,7 +23,7 @@ pub(super) struct Claims {
     /// A copy of each claim, by workload. Replacing a workload drops its annotations, and then this is
     /// the only record of its HPA.
     pub copies: BTreeMap<String, Claim>,
-    releases: Releases,
+    releases: ReleaseTracker,
 }
 
 /// The next step, once `conflicts` has noted whether another tool has undone tailfit's last change.

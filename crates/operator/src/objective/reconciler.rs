@@ -20,7 +20,7 @@ use super::retraining::Retraining;
 use super::saved_state::SavedState;
 use super::spec::ValidSpec;
 use super::target::{Ownership, Target, Targets};
-use super::{guarding, report, samples};
+use super::{guarding, metrics, report};
 use crate::ModelBundle;
 use crate::clock::minutes;
 use crate::context::{Context, Step, locked, named_workloads};
@@ -290,7 +290,7 @@ impl ObjectiveReconciler {
             step.events.record_all(report::change_event(outcome, target, applied));
         }
         report::record_decisions(outcome, log, step);
-        self.samples = samples::samples(&step.events.subject(), outcome, predictions, changes);
+        self.samples = metrics::samples(&step.events.subject(), outcome, predictions, changes);
         // The objective that acts on a shared workload reads this one's needs from its status.
         if targets.iter().any(|it| matches!(it.ownership, Ownership::Shared(_))) {
             self.status.hurry();
@@ -322,7 +322,7 @@ impl ObjectiveReconciler {
     }
 
     async fn report(&mut self, objective: &ObjectiveObject, status: Status, step: &mut Step<'_>) {
-        self.samples.extend(samples::of_conditions(&step.events.subject(), status.conditions()));
+        self.samples.extend(metrics::of_conditions(&step.events.subject(), status.conditions()));
         self.status.write(objective, status, step).await;
     }
 }

@@ -138,13 +138,9 @@ fn a_higher_limit_stays_until_the_request_reaches_it_and_release_puts_it_back() 
     for (limit, request, expected) in cases {
         let mut world = with_limit(limit);
         let before = asked(&world)[0];
-        world = world.settled(sized(request));
-        assert!(
-            asked(&world).iter().all(|it| *it == expected),
-            "{:?} {:?}",
-            asked(&world),
-            world.events("Scaled")
-        );
+        world.ask("shop", sized(request));
+        world.run(300);
+        assert!(asked(&world).iter().all(|it| *it == expected), "{:?}", asked(&world));
         assert!(world.release(&[]));
         assert_eq!(asked(&world), [before; 8]);
     }

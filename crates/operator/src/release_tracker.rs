@@ -15,9 +15,9 @@ pub(crate) type Written = Result<Option<Event>, ApiError>;
 
 /// By namespace and workload.
 #[derive(Default)]
-pub(crate) struct Releases(BTreeMap<(Option<String>, WorkloadName), Millis>);
+pub(crate) struct ReleaseTracker(BTreeMap<(Option<String>, WorkloadName), Millis>);
 
-impl Releases {
+impl ReleaseTracker {
     /// Takes the next step of the workload's release.
     pub async fn advance(
         &mut self,
