@@ -84,13 +84,8 @@ fn a_nonsensical_objective_or_rate_is_refused() {
 #[test]
 fn bad_manifests_name_the_object_and_the_field() {
     let shop = shop();
-    let web = |cpu: &str| {
-        deployment(
-            "web",
-            "",
-            &format!("containers: [{{name: app, resources: {{requests: {{cpu: {cpu}}}}}}}]"),
-        )
-    };
+    let web =
+        |cpu: &str| deployment("web", "", &app_container(&format!("requests: {{cpu: {cpu}}}")));
     let hpa = "---\nkind: HorizontalPodAutoscaler\nmetadata: {name: h}\nspec: {minReplicas: 50, maxReplicas: 10}";
     for (manifests, parts) in [
         (web("lots"), &["m.yaml, Deployment web", "requests.cpu", "lots"][..]),
@@ -124,8 +119,6 @@ fn likely_mistakes_are_pointed_out() {
     let shop = shop();
     shop.refuses("sample traces --usage usage --slo p95=1s --save ./usage", &["is an input"]);
     shop.write("usage", "service,cpu_ms_per_request,idle_cores\nweb,0.002,1\napi,0.005,1\n");
-    assert_eq!(
-        warnings(&shop.json("graph traces --usage usage")),
-        ["columns-ignored", "usage-implausible"]
-    );
+    let result = shop.json("graph traces --usage usage");
+    assert_eq!(warnings(&result), ["columns-ignored", "usage-implausible"]);
 }

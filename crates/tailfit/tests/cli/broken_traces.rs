@@ -28,10 +28,8 @@ fn roots_that_never_arrive_still_give_a_graph() {
         |span: Span| Span { parent: if span.parent == 0 { 99 } else { span.parent }, ..span };
     let graph = graph(&(1..=4).flat_map(chain).map(adopted).collect::<Vec<_>>());
     assert_eq!(edges(&graph["repaired_edges"]), ["a>b", "b>c"]);
-    assert_eq!(
-        (warnings(&graph), &graph["latency_ms"]["p50"]),
-        (vec!["absent-roots"], &json!(30.0))
-    );
+    assert_eq!(warnings(&graph), ["absent-roots"]);
+    assert_eq!(graph["latency_ms"]["p50"], json!(30.0));
 }
 
 #[test]
@@ -44,9 +42,8 @@ fn shared_ids_are_one_call_and_the_finished_copy_wins() {
     let client = span(11, 1, "a", [5.0, 25.0]).client().zipkin();
     let child = span(12, 11, "c", [8.0, 9.0]).server().zipkin();
     let folder = Folder::new();
-    let graph = folder
-        .write("t", json!([unfinished, server, root, client, child]).to_string())
-        .json("graph t");
+    let spans = json!([unfinished, server, root, client, child]);
+    let graph = folder.write("t", spans.to_string()).json("graph t");
     assert_eq!((&graph["spans"], &graph["latency_ms"]["p50"]), (&json!(4), &json!(30.0)));
     assert_eq!(edges(&graph["edges"]), ["a>b", "b>c"]);
     assert_eq!(graph["apis"][0]["visits"], json!({"a": 1.0, "b": 1.0, "c": 1.0}));
@@ -58,9 +55,8 @@ fn a_queue_is_load_but_not_latency() {
     let (root, producer) =
         (span(1, 0, "a", [0.0, 30.0]).server(), span(2, 1, "a", [10.0, 20.0]).producer());
     let child = span(3, 2, "worker", [20_020.0, 20_035.0]).consumer();
-    let linked = Span { parent: 0, ..child.clone() }
-        .in_trace(2)
-        .with(json!({"links": [{"traceId": "01", "spanId": "02"}]}));
+    let link = json!({"links": [{"traceId": "01", "spanId": "02"}]});
+    let linked = Span { parent: 0, ..child.clone() }.in_trace(2).with(link);
     for consumer in [child, linked] {
         let graph = graph(&[root.clone(), producer.clone(), consumer]);
         assert_eq!(graph["latency_ms"]["p99"], 30.0);
@@ -72,10 +68,8 @@ fn a_queue_is_load_but_not_latency() {
 
 #[test]
 fn a_consumer_whose_producer_was_not_traced_is_background_load() {
-    let graph = graph(&[
-        span(1, 0, "a", [0.0, 30.0]).server(),
-        span(1, 0, "worker", [0.0, 900.0]).consumer().in_trace(2),
-    ]);
+    let job = span(1, 0, "worker", [0.0, 900.0]).consumer().in_trace(2);
+    let graph = graph(&[span(1, 0, "a", [0.0, 30.0]).server(), job]);
     assert_eq!(graph["latency_ms"]["p99"], 30.0);
     assert_eq!(named(&graph["apis"], "worker op")["background"], true);
 }
@@ -96,10 +90,8 @@ fn a_proxy_does_not_hide_who_calls_whom() {
         assert_eq!(items(&graph["edges"]).len(), 4);
     }
     // With one caller, it is just a service with that word in its name.
-    assert_eq!(
-        edges(&graph(&through(1, "auth-proxy", "a", "b"))["repaired_edges"]),
-        ["a>auth-proxy", "auth-proxy>b"]
-    );
+    let one_caller = graph(&through(1, "auth-proxy", "a", "b"));
+    assert_eq!(edges(&one_caller["repaired_edges"]), ["a>auth-proxy", "auth-proxy>b"]);
 }
 
 #[test]
@@ -119,10 +111,8 @@ fn routes_with_ids_are_one_api() {
         let root = root.named(&format!("GET /users/{n}?cart=0f8fad5b-d9cb-469f-a165-{n:012x}"));
         if n.is_multiple_of(3) { root.tagged("http.route", "/users/:userId") } else { root }
     };
-    assert_eq!(
-        texts(&graph(&(1..=500).map(root).collect::<Vec<_>>())["apis"], "name"),
-        ["a GET /users/{id}"]
-    );
+    let graph = graph(&(1..=500).map(root).collect::<Vec<_>>());
+    assert_eq!(texts(&graph["apis"], "name"), ["a GET /users/{id}"]);
 }
 
 #[test]
@@ -150,9 +140,8 @@ fn stated_sampling_corrects_the_rate_and_the_mix() {
             root.with(json!({"traceState": format!("vendor=x,ot=rv:1;th:{threshold}")}))
         })
     };
-    let graph = graph(
-        &route("GET /a", "fc", 64, 1).chain(route("GET /b", "8", 2, 10_000)).collect::<Vec<_>>(),
-    );
+    let spans = route("GET /a", "fc", 64, 1).chain(route("GET /b", "8", 2, 10_000));
+    let graph = graph(&spans.collect::<Vec<_>>());
     assert_near(&graph["rps"], 200.0, 0.01);
     assert_near(&named(&graph["apis"], "a GET /a")["share"], 0.5, 0.01);
 }
@@ -177,10 +166,8 @@ fn clock_skew_changes_no_latency() {
         span(3, 2, "b", [-60.0, -42.0]).server(),
     ];
     let graph = graph(&skewed);
-    assert_eq!(
-        (&graph["unthrottled_latency_ms"]["p50"], &graph["calls"][0]["awaited"]),
-        (&json!(30.0), &json!(true))
-    );
+    assert_eq!(graph["unthrottled_latency_ms"]["p50"], json!(30.0));
+    assert_eq!(graph["calls"][0]["awaited"], json!(true));
 }
 
 #[test]
@@ -199,14 +186,10 @@ fn probes_do_not_hide_the_tail_and_failures_are_reported() {
     let probes =
         (1..=200).map(|trace| span(1, 0, "a", [0.0, 0.3]).named("GET /healthz").in_trace(trace));
     let order = span(1, 0, "a", [0.0, 80.0]).named("POST /orders").in_trace(999);
-    for failed in [
-        order.clone().with(json!({"status": {"code": 2}})),
-        order.tagged("http.status_code", "503"),
-    ] {
+    let by_status = order.clone().with(json!({"status": {"code": 2}}));
+    for failed in [by_status, order.tagged("http.status_code", "503")] {
         let graph = graph(&probes.clone().chain([failed]).collect::<Vec<_>>());
-        assert_eq!(
-            (&graph["latency_ms"]["p50"], warnings(&graph)),
-            (&json!(80.0), vec!["requests-failed"])
-        );
+        assert_eq!(graph["latency_ms"]["p50"], json!(80.0));
+        assert_eq!(warnings(&graph), ["requests-failed"]);
     }
 }

@@ -10,10 +10,8 @@ const LARGE: &str = "containers: [{name: app, resources: {limits: {cpu: 1, memor
 
 fn large_shop() -> Folder {
     let shop = shop();
-    shop.write(
-        "m.yaml",
-        ["web", "api"].map(|name| deployment(name, "replicas: 6,", LARGE)).concat(),
-    );
+    let manifests = ["web", "api"].map(|name| deployment(name, "replicas: 6,", LARGE));
+    shop.write("m.yaml", manifests.concat());
     shop
 }
 
@@ -62,10 +60,8 @@ fn a_guess_is_never_cut_and_is_called_an_estimate() {
     assert_eq!((cuts(&partly), &partly["is_estimate"]), ([true, false], &json!(true)));
     assert_eq!(named(&partly["services"], "api")["reason_code"], "held");
     let table = shop.ok(&PLAN.replace("--usage usage", ""));
-    assert!(
-        table.contains("Estimate for") && !table.to_lowercase().contains("verified"),
-        "{table}"
-    );
+    assert!(table.contains("Estimate for"), "{table}");
+    assert!(!table.to_lowercase().contains("verified"), "{table}");
     let grown = shop.json(&PLAN.replace("--rps 100", "--rps 1200"));
     assert!(number(&named(&grown["services"], "api")["replicas"]) > 6.0);
 }
@@ -79,10 +75,8 @@ fn what_was_measured_overrules_the_twin() {
     // The second is slower than its histogram can show.
     for latency in [json!([[50, 0.5], [250, 0.9], [500, 1.0]]), json!([[50, 0.5], [250, 0.9]])] {
         let result = with(traffic(latency));
-        assert_eq!(
-            (cuts(&result), &result["current_meets_objectives"]),
-            ([false; 2], &json!(false))
-        );
+        assert_eq!(cuts(&result), [false; 2]);
+        assert_eq!(result["current_meets_objectives"], json!(false));
         assert!(shop.ok(&plan).contains("Today's allocation was measured to miss it."));
     }
     let mut throttled = agreeing();
@@ -101,9 +95,8 @@ fn a_percentile_that_few_traces_show_cuts_nothing() {
 #[test]
 fn every_warning_is_in_the_header() {
     let shop = large_shop();
-    let ran = shop
-        .write("usage", "service,cpu_ms_per_request,\"a\nb: c\"\nweb,2,0")
-        .run(&format!("{PLAN} -o patch"));
+    shop.write("usage", "service,cpu_ms_per_request,\"a\nb: c\"\nweb,2,0");
+    let ran = shop.run(&format!("{PLAN} -o patch"));
     let warnings = Vec::from_iter(ran.err.lines().filter_map(|it| it.strip_prefix("warning: ")));
     assert!(warnings.len() >= 4, "{}", ran.err);
     warnings.iter().for_each(|it| assert!(ran.out.contains(&format!("# Warning: {it}\n")), "{it}"));
@@ -126,11 +119,9 @@ fn a_cut_does_not_slow_an_api_that_no_objective_sees() {
     shop.write("traces", otlp_lines(&Vec::from_iter((1..=1000).flat_map(request))));
     shop.write("usage", "service,cpu_ms_per_request\nweb,2\napi,60");
     let plan = shop.json("plan traces --usage usage --slo p95=60ms --rps 100 --manifests m.yaml");
-    assert!(
-        cuts(&plan)[0]
-            && number(&named(&plan["apis"], "web POST /buy")["latency_ms"]["p95"]) <= 1.5 * 62.0,
-        "{plan}"
-    );
+    assert!(cuts(&plan)[0], "{plan}");
+    let buy = named(&plan["apis"], "web POST /buy");
+    assert!(number(&buy["latency_ms"]["p95"]) <= 1.5 * 62.0, "{plan}");
 }
 
 #[test]
@@ -157,14 +148,10 @@ fn a_guess_is_not_cut_through_its_hpas_target() {
     let (shop, guessed) = (shop(), PLAN.replace("--usage usage", ""));
     let small =
         deployment("api", "", "containers: [{name: app, resources: {requests: {cpu: 200m}}}]");
-    let by_value = hpa("api", 20).replacen(
-        "type: Utilization, averageUtilization: 50",
-        "type: AverageValue, averageValue: 60m",
-        1,
-    );
-    let patch = documents(
-        &shop.write("m.yaml", small.clone() + &by_value).ok(&format!("{guessed} -o patch")),
-    );
+    let by_share = "type: Utilization, averageUtilization: 50";
+    let by_value = hpa("api", 20).replacen(by_share, "type: AverageValue, averageValue: 60m", 1);
+    shop.write("m.yaml", small.clone() + &by_value);
+    let patch = documents(&shop.ok(&format!("{guessed} -o patch")));
     assert_eq!(find(&patch, "scaler")["metrics"][0]["resource"]["target"]["averageValue"], "60m");
     // Two pods must grow to carry this load, and keep their target all the same.
     let api = shop.write("m.yaml", small + &hpa("api", 2)).json(&guessed)["services"][0].take();
@@ -178,23 +165,14 @@ fn a_service_that_fails_or_runs_long_jobs_in_the_traces_is_not_cut() {
         let spans = (1..=30).flat_map(|n| {
             more(n).into_iter().map(move |it| it.in_trace(1000 + n).later(n as f64 * 1e3))
         });
-        cuts(
-            &shop
-                .write("more", otlp_lines(&Vec::from_iter(spans)))
-                .json(&PLAN.replace("traces", "traces more")),
-        )
+        shop.write("more", otlp_lines(&Vec::from_iter(spans)));
+        cuts(&shop.json(&PLAN.replace("traces", "traces more")))
     };
     let failed = span(2, 1, "api", [1.0, 3.0]).server().tagged("http.status_code", "500");
-    assert_eq!(
-        cuts_with(&|_| vec![span(1, 0, "web", [0.0, 5.0]).named("GET /").server(), failed.clone()]),
-        [true, false]
-    );
-    assert_eq!(
-        cuts_with(&|n| Vec::from_iter(
-            (n == 1).then(|| span(1, 0, "api", [0.0, 180e3]).named("cron"))
-        )),
-        [true, false]
-    );
+    let root = span(1, 0, "web", [0.0, 5.0]).named("GET /").server();
+    assert_eq!(cuts_with(&|_| vec![root.clone(), failed.clone()]), [true, false]);
+    let job = || span(1, 0, "api", [0.0, 180e3]).named("cron");
+    assert_eq!(cuts_with(&|n| Vec::from_iter((n == 1).then(job))), [true, false]);
 }
 
 #[test]

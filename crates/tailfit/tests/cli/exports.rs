@@ -108,10 +108,8 @@ fn kubectl_top_is_usage_once_the_rate_is_given() {
         assert_near(&named(&result["services"], "api")["utilization"], 0.5 * share, 1e-6);
         assert!(warnings(&result).contains(&"usage-momentary"));
     }
-    shop.write("top", containers).refuses(
-        &format!("{simulate} --rps 100"),
-        &["top", "other/api and shop/api", "--namespace"],
-    );
+    let line = format!("{simulate} --rps 100");
+    shop.write("top", containers).refuses(&line, &["top", "other/api and shop/api", "--namespace"]);
     shop.refuses(simulate, &["top", "--usage-rps"]);
     shop.write("top", "shop web 200m 50Mi\n").refuses(simulate, &["top", "with its header"]);
 }

@@ -96,17 +96,13 @@ fn every_format_gives_the_same_graph() {
 fn a_folder_and_standard_input_are_read_too() {
     let (folder, expected) = (Folder::new(), graph(&traces().concat()));
     for (index, spans) in traces().iter().enumerate() {
-        folder.write(
-            &format!("all/{index}.json"),
-            json!({"data": [jaeger_trace(spans)]}).to_string(),
-        );
+        let path = format!("all/{index}.json");
+        folder.write(&path, json!({"data": [jaeger_trace(spans)]}).to_string());
     }
     folder.write("all/.hidden", "{");
     assert_eq!(folder.json("graph all"), expected);
-    assert_eq!(
-        warnings(&folder.write("all/README.md", "Notes").json("graph all")),
-        ["files-skipped"]
-    );
+    let with_notes = folder.write("all/README.md", "Notes").json("graph all");
+    assert_eq!(warnings(&with_notes), ["files-skipped"]);
 
     folder.write("piped", gzip(otlp_lines(&traces().concat()).as_bytes()));
     let mut command = folder.command("graph - --json");
@@ -133,11 +129,8 @@ fn lines_give_the_same_across_blocks_and_a_bad_one_far_down_has_its_number() {
     folder
         .write("t", format!("\n{lines}\n{{oops\n{lines}"))
         .refuses("graph t", &[&format!("line {},", lines.lines().count() + 3)]);
-    let long = format!(
-        "{lines}{{\"pad\": \"{}\"}}\n{}",
-        "x".repeat(17 << 20),
-        otlp_lines(&[span(1, 0, "late", [0.0, 9.0]).in_trace(9000)])
-    );
+    let late = otlp_lines(&[span(1, 0, "late", [0.0, 9.0]).in_trace(9000)]);
+    let long = format!("{lines}{{\"pad\": \"{}\"}}\n{late}", "x".repeat(17 << 20));
     assert_eq!(folder.write("t", long).json("graph t")["traces"], 4001);
 }
 

@@ -4,6 +4,8 @@ use serde_json::Value;
 
 use crate::support::*;
 
+const REPLAY: &str = "functions replay pool --workload rates";
+
 /// With the table `table`, twenty minutes of `rates`, and the configuration `pool`.
 pub fn two_functions() -> Folder {
     let folder = Folder::new();
@@ -32,37 +34,25 @@ fn the_shipped_policy_needs_no_training_and_every_rival_gets_the_same_requests()
     let folder = two_functions();
     let line = "functions replay pool --workload rates --against all --rounds 2 --report page";
     let result = folder.json(line);
-    assert_eq!(
-        texts(&result["controllers"], "name"),
-        ["ma-ppo", "ppo", "isolated", "ensure", "knative", "queueing"]
-    );
-    assert!(
-        attainment(&result, "ma-ppo") > 0.98 && attainment(&result, "knative") > 0.98,
-        "{result}"
-    );
+    let names = texts(&result["controllers"], "name");
+    assert_eq!(names, ["ma-ppo", "ppo", "isolated", "ensure", "knative", "queueing"]);
+    assert!(attainment(&result, "ma-ppo") > 0.98, "{result}");
+    assert!(attainment(&result, "knative") > 0.98, "{result}");
     let requests = |it: &Value| named(&it["functions"], "notify")["requests"].clone();
     let all = items(&result["controllers"]);
     assert!(all.iter().all(|it| requests(it) == requests(&all[0])));
     assert_near(&requests(&all[0]), 15.5 * 1200.0, 0.03);
-    assert!(
-        String::from_utf8(folder.read("page"))
-            .unwrap()
-            .contains("Replay of 20 min for 2 functions")
-    );
-    let alone =
-        folder.command(&format!("{line} --json")).env("RAYON_NUM_THREADS", "1").output().unwrap();
-    assert_eq!(serde_json::from_slice::<Value>(&alone.stdout).unwrap(), result);
+    assert!(folder.read_text("page").contains("Replay of 20 min for 2 functions"));
+    let alone = folder.run_with_env(&format!("{line} --json"), "RAYON_NUM_THREADS", "1");
+    assert_eq!(alone.json(), result);
 }
 
 #[test]
 fn lower_thrift_gives_higher_attainment() {
     let folder = two_functions();
-    let [thrifty, lavish] = ["0.8", "0.002"].map(|it| {
-        folder.json(&format!(
-            "functions replay pool --workload rates --against openwhisk --thrift {it}"
-        ))["controllers"][0]
-            .clone()
-    });
+    let replay = "functions replay pool --workload rates --against openwhisk";
+    let with_thrift = |it| folder.json(&format!("{replay} --thrift {it}"))["controllers"][0].take();
+    let [thrifty, lavish] = ["0.8", "0.002"].map(with_thrift);
     assert!(number(&thrifty["core_hours"]) < number(&lavish["core_hours"]));
     assert!(number(&thrifty["attainment"]) < number(&lavish["attainment"]));
 }
@@ -70,31 +60,23 @@ fn lower_thrift_gives_higher_attainment() {
 #[test]
 fn a_trained_policy_is_replayed_under_its_methods_name_and_can_be_trained_further() {
     let folder = two_functions();
+    let train = "functions train pool --workload rates";
     for method in ["ppo", "ma-ppo-paper", "ma-ppo"] {
-        let first = folder.json(&format!(
-            "functions train pool --workload rates --method {method} --rounds 1 --save p"
-        ));
-        let more =
-            folder.json("functions train pool --workload rates --from p --rounds 2 --save p");
+        let first = folder.json(&format!("{train} --method {method} --rounds 1 --save p"));
+        let more = folder.json(&format!("{train} --from p --rounds 2 --save p"));
         assert_eq!(number(&more["steps"]), 3.0 * number(&first["steps"]));
-        let result = folder.json(
-            "functions replay pool --workload rates --policy p --thrift 0.1 --against openwhisk",
-        );
+        let result = folder.json(&format!("{REPLAY} --policy p --thrift 0.1 --against openwhisk"));
         assert_eq!(texts(&result["controllers"], "name"), [method, "openwhisk"]);
     }
-    folder.refuses(
-        "functions train pool --workload rates --from shipped --method ppo --save p",
-        &["of ma-ppo, and not of ppo"],
-    );
+    let other_method = format!("{train} --from shipped --method ppo --save p");
+    folder.refuses(&other_method, &["of ma-ppo, and not of ppo"]);
 }
 
 #[test]
 fn a_large_workload_is_cut_to_its_busiest_stretch() {
     let folder = two_functions();
     folder.write("rates", "time_s,resize,other\n0,1,1\n3000,9,1\n3600,1,1\n30000,1,1\n");
-    let result = folder.json(
-        "functions replay pool --workload rates --budget 10000 --thrift 0.1 --against openwhisk",
-    );
+    let result = folder.json(&format!("{REPLAY} --budget 10000 --thrift 0.1 --against openwhisk"));
     assert_eq!(warnings(&result), ["columns-ignored", "functions-idle", "replay-partial"]);
     assert!(items(&result["rps"]).contains(&9.0.into()));
 }
@@ -102,24 +84,19 @@ fn a_large_workload_is_cut_to_its_busiest_stretch() {
 #[test]
 fn files_that_do_not_match_each_other_are_refused() {
     let folder = two_functions();
-    let replay = "functions replay pool --workload rates";
-    folder.refuses(
-        &format!("{replay} --policy KEPT/graf-v1.safetensors"),
-        &["graf-v1.safetensors", "not a policy for functions"],
-    );
-    folder.refuses(&format!("{replay} --policy table"), &["table", "not a tailfit model"]);
+    let wrong_kind = format!("{REPLAY} --policy KEPT/graf-v1.safetensors");
+    folder.refuses(&wrong_kind, &["graf-v1.safetensors", "not a policy for functions"]);
+    folder.refuses(&format!("{REPLAY} --policy table"), &["table", "not a tailfit model"]);
     folder.refuses("functions replay table --workload rates", &["table", "functions init"]);
-    folder.write("other", "time_s,a\n0,1\n60,1\n").refuses(
-        "functions replay pool --workload other",
-        &["other", "no column for resize and notify"],
-    );
+    let other = "functions replay pool --workload other";
+    folder
+        .write("other", "time_s,a\n0,1\n60,1\n")
+        .refuses(other, &["other", "no column for resize and notify"]);
 
     let kept = include_str!("../kept/pool-v1.yaml");
     folder.write("pool", kept.replace("resize", "a").replace("notify", "b"));
-    folder.refuses(
-        "functions replay pool --workload other --policy KEPT/ppo-v1.safetensors",
-        &["no agent for a and b"],
-    );
+    let wrong_agents = "functions replay pool --workload other --policy KEPT/ppo-v1.safetensors";
+    folder.refuses(wrong_agents, &["no agent for a and b"]);
     for (from, to, said) in [
         ("min_containers: 1,", "min_containers: 20,", "need at least 5125m"),
         ("memory_mib: 200", "memory_mib: 9000", "resize is larger than a node"),
@@ -127,7 +104,7 @@ fn files_that_do_not_match_each_other_are_refused() {
         ("cold_start_ms", "coldstart", "unknown key coldstart"),
         ("version: 1", "version: 2", "version 2"),
     ] {
-        folder.write("pool", kept.replace(from, to)).refuses(replay, &["error: pool", said]);
+        folder.write("pool", kept.replace(from, to)).refuses(REPLAY, &["error: pool", said]);
     }
 }
 
@@ -140,14 +117,9 @@ fn a_version_1_pool_and_its_policies_still_play() {
         let result =
             folder.json(&format!("functions replay KEPT/pool-v1.yaml --workload rates {policy}"));
         assert!(attainment(&result, method) > 0.9, "{method}");
-        assert_eq!(
-            Vec::from_iter(
-                items(&result["controllers"][0]["functions"])
-                    .iter()
-                    .map(|it| number(&it["objective_ms"]))
-            ),
-            [900.0, 240.0]
-        );
+        let functions = items(&result["controllers"][0]["functions"]);
+        let objectives = Vec::from_iter(functions.iter().map(|it| number(&it["objective_ms"])));
+        assert_eq!(objectives, [900.0, 240.0]);
     }
 }
 
@@ -177,10 +149,8 @@ fn the_usual_figures_are_those_of_the_lambda_measurements() {
         (cpu / (time - cpu * (slowing - 1.0))).min(1.0)
     };
     let fractions = Vec::from_iter(runs.chunk_by(|a, b| a[0] == b[0]).map(fraction));
-    assert!(
-        fractions.len() == 6 && (stats::mean(fractions.clone()) - usual.cpu_fraction).abs() < 0.03,
-        "{fractions:?}"
-    );
+    assert_eq!(fractions.len(), 6, "{fractions:?}");
+    assert!((stats::mean(fractions.clone()) - usual.cpu_fraction).abs() < 0.03, "{fractions:?}");
     let mut starts =
         Vec::from_iter(lambda("lambda-cold-starts.csv").iter().map(|it| it[4].parse().unwrap()));
     assert!((stats::quantile(&mut starts, 0.5).unwrap() + 500.0 - usual.cold_start.0).abs() < 5.0);
@@ -194,7 +164,7 @@ fn twenty_azure_functions_are_served_in_time() {
     let result =
         folder.json(&format!("functions replay pool {rates} --thrift 0.04 --against openwhisk"));
     let cost = |at: usize| number(&result["controllers"][at]["core_hours"]);
-    assert!(
-        attainment(&result, "ma-ppo") > 0.99 && cost(0) < cost(1) && warnings(&result).is_empty()
-    );
+    assert!(attainment(&result, "ma-ppo") > 0.99);
+    assert!(cost(0) < cost(1));
+    assert!(warnings(&result).is_empty());
 }

@@ -96,10 +96,8 @@ fn fuzz(name: &str, seeds: Vec<Vec<u8>>, parse: impl Fn(&Source) -> bool + RefUn
         let at = rng.below(seeds.len());
         let mut bytes = [&seeds[at], &corpus[at]][rng.below(2)].clone();
         for _ in 0..1 << rng.below(3) {
-            rng.mutate(
-                &mut bytes,
-                &seeds[[at, case as usize % seeds.len()][case as usize / 7 % 2]],
-            );
+            let other_seed = &seeds[[at, case as usize % seeds.len()][case as usize / 7 % 2]];
+            rng.mutate(&mut bytes, other_seed);
         }
         let source = Source::memory(name, bytes.as_slice());
         let Some(is_taken) = catch_unwind(|| parse(&source))
@@ -214,10 +212,8 @@ fn models() {
         };
         let tensors = parts.iter().max_by_key(|it| likeness(it.0)).unwrap().1;
         let bytes = [&(header.len() as u64).to_le_bytes(), header.as_slice(), tensors].concat();
-        let (latency, policy) = (
-            tailfit_services::model::Model::from_bytes(&bytes).is_ok(),
-            tailfit_functions::agents::Policy::from_bytes(&bytes).is_ok(),
-        );
+        let latency = tailfit_services::model::Model::from_bytes(&bytes).is_ok();
+        let policy = tailfit_functions::agents::Policy::from_bytes(&bytes).is_ok();
         latency | policy | tailfit_failures::Model::from_bytes(&bytes).is_ok()
     });
 }

@@ -14,18 +14,11 @@ fn page(name: &str) -> String {
 
 #[test]
 fn the_commands_shown_succeed() {
-    let (folder, text) = (
-        Folder::new(),
-        page("README.md")
-            + &page("docs/planning.md")
-            + &page("docs/patches.md")
-            + &page("docs/replay.md")
-            + &page("docs/functions.md")
-            + &page("docs/failures.md"),
-    );
-    for name in ["functions.csv", "invocations.csv", "containers.csv.zst"]
-        .map(|it| format!("examples/{it}"))
-    {
+    let folder = Folder::new();
+    let guides = ["planning", "patches", "replay", "functions", "failures"];
+    let text = page("README.md") + &guides.map(|it| page(&format!("docs/{it}.md"))).concat();
+    let examples = ["functions.csv", "invocations.csv", "containers.csv.zst"];
+    for name in examples.map(|it| format!("examples/{it}")) {
         folder.write(&name, std::fs::read(root().join(&name)).unwrap());
     }
     let blocks = text.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());

@@ -28,11 +28,8 @@ fn each_method_trains_on_twin_samples_and_can_plan() {
         assert!(number(&scores["bound_coverage"]) >= 0.85, "{method}");
         assert_eq!(items(&scores["predictions_ms"]).len(), 100);
         let plan = shop.json("plan traces --usage usage --slo p90=150ms --rps 100 --model m");
-        assert!(
-            number(&plan["objectives"][0]["verified_ms"]) <= 150.0
-                && number(&plan["total_cpu"]) < 2.1,
-            "{plan}"
-        );
+        assert!(number(&plan["objectives"][0]["verified_ms"]) <= 150.0, "{plan}");
+        assert!(number(&plan["total_cpu"]) < 2.1, "{plan}");
     }
     shop.refuses(&format!("{TRAIN} --percentile p99 --save m"), &["measures p90"]);
 }
@@ -46,9 +43,6 @@ fn fine_tuning_learns_that_the_real_application_costs_more() {
     shop.ok(&format!("{sample} --count 40 --save test.csv --seed 1"));
     shop.ok(&format!("{TRAIN} --from KEPT/queueing-gnn-v1.safetensors --save tuned"));
     let error = |model: &str| number(&shop.json(&format!("model eval {model} test.csv"))["mape"]);
-    assert!(
-        error("KEPT/queueing-gnn-v1.safetensors") > 0.15 && error("tuned") < 0.1,
-        "{}",
-        error("tuned")
-    );
+    assert!(error("KEPT/queueing-gnn-v1.safetensors") > 0.15, "{}", error("tuned"));
+    assert!(error("tuned") < 0.1, "{}", error("tuned"));
 }

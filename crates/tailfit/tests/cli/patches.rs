@@ -50,11 +50,8 @@ fn a_patch_keeps_limits_and_leaves_replicas_to_the_hpa() {
     assert_eq!(plan["current_total_cpu"], 4.0);
     // Whole pods: 2 × (0.5 + 0.1 cores and 1 GiB) and 3 × 1 core.
     assert_near(&plan["current_monthly_cost"], 730.0 * (4.2 * 0.032 + 2.0 * 0.004), 1e-9);
-    assert!(
-        ["service-unmatched", "sidecar-without-request"]
-            .iter()
-            .all(|code| warnings(&plan).contains(code))
-    );
+    let codes = warnings(&plan);
+    assert!(codes.contains(&"service-unmatched") && codes.contains(&"sidecar-without-request"));
 
     let patch = documents(&shop.ok(&format!("{PLAN} -o patch")));
     assert!(patch.iter().all(|document| document["metadata"]["namespace"] == "shop"));
@@ -62,10 +59,8 @@ fn a_patch_keeps_limits_and_leaves_replicas_to_the_hpa() {
     let container = |name: &str, resources: Value| json!({"spec": {"containers": [{"name": name, "resources": resources}]}});
     let (api_cpu, web_cpu) = (number(&api["cpu"]), number(&web["cpu"]));
     let unlimited = json!({"requests": {"cpu": millicores(web_cpu)}});
-    assert_eq!(
-        *find(&patch, "web"),
-        json!({"replicas": 2, "template": container("app", unlimited)})
-    );
+    let expected = json!({"replicas": 2, "template": container("app", unlimited)});
+    assert_eq!(*find(&patch, "web"), expected);
     let limited = json!({"requests": {"cpu": millicores(api_cpu)}, "limits": {"cpu": "750m"}});
     assert_eq!(*find(&patch, "api"), json!({"template": container("server", limited)}));
 
@@ -73,10 +68,8 @@ fn a_patch_keeps_limits_and_leaves_replicas_to_the_hpa() {
     let cpu = &scaler["metrics"][0]["containerResource"];
     let target = number(&cpu["target"]["averageUtilization"]) / 100.0;
     assert_eq!((0.5 / (api_cpu * target)).ceil(), number(&api["replicas"]));
-    assert_eq!(
-        (&cpu["container"], &scaler["metrics"][1]["resource"]["name"]),
-        (&json!("server"), &json!("memory"))
-    );
+    assert_eq!(cpu["container"], json!("server"));
+    assert_eq!(scaler["metrics"][1]["resource"]["name"], json!("memory"));
     let most = (9.0 * 0.5 / api_cpu - 1e-9).ceil().max(9.0) as u64;
     assert_eq!((&scaler["minReplicas"], &scaler["maxReplicas"]), (&json!(2), &json!(most)));
 }
@@ -85,28 +78,23 @@ fn a_patch_keeps_limits_and_leaves_replicas_to_the_hpa() {
 fn a_patch_never_changes_the_qos_class() {
     let shop = shop();
     let guaranteed = "containers: [{name: app, resources: {limits: {cpu: 500m, memory: 1Gi}}}]";
-    shop.write(
-        "m.yaml",
-        deployment("web", "replicas: 3,", "containers: [{name: app}]")
-            + &deployment("api", "", guaranteed),
-    );
+    let web = deployment("web", "replicas: 3,", "containers: [{name: app}]");
+    shop.write("m.yaml", web + &deployment("api", "", guaranteed));
     let ran = shop.run(&format!("{PLAN} -o patch"));
     let patch = documents(&ran.out);
     assert_eq!(*find(&patch, "web"), json!({"replicas": 3}));
     assert!(ran.err.contains("needs a rollout"));
     let resources = &find(&patch, "api")["template"]["spec"]["containers"][0]["resources"];
-    assert!(
-        resources["requests"]["cpu"].is_string() && resources["requests"] == resources["limits"]
-    );
+    assert!(resources["requests"]["cpu"].is_string());
+    assert!(resources["requests"] == resources["limits"]);
 }
 
 #[test]
 fn kubectl_json_and_other_names_give_the_same_plan() {
     let shop = shop();
     let expected = shop.write("m.yaml", manifests()).json(PLAN)["services"].take();
-    let list = json!({"kind": "List", "items": documents(&manifests())})
-        .to_string()
-        .replace("\"web\"", "\"site\"");
+    let list = json!({"kind": "List", "items": documents(&manifests())});
+    let list = list.to_string().replace("\"web\"", "\"site\"");
     assert_eq!(texts(&shop.write("m.yaml", list).json(PLAN)["services"], "name"), ["api"]);
     assert_eq!(shop.json(&format!("{PLAN} --map web=shop/site"))["services"], expected);
     shop.refuses(&format!("{PLAN} --map web=api"), &["api and web match one workload"]);
@@ -165,13 +153,10 @@ fn guesses_are_announced_with_a_patch_too() {
     shop.write("m.yaml", deployment("api", "", two))
         .write("usage", "service,cpu_ms_per_request\nweb,2");
     let ran = shop.run(&format!("{PLAN} -o patch"));
-    assert_eq!(
-        find(&documents(&ran.out), "api")["template"]["spec"]["containers"][0]["name"],
-        "php"
-    );
-    assert!(
-        ran.out.contains("Guessed to use") && ran.err.contains("No CPU usage was given for api")
-    );
+    let patch = documents(&ran.out);
+    assert_eq!(find(&patch, "api")["template"]["spec"]["containers"][0]["name"], "php");
+    assert!(ran.out.contains("Guessed to use"));
+    assert!(ran.err.contains("No CPU usage was given for api"));
     assert!(ran.err.contains("default-container"));
 }
 
@@ -181,10 +166,8 @@ fn a_name_in_two_namespaces_must_be_chosen() {
     let api = deployment("api", "", NO_LIMIT);
     shop.write("m.yaml", api.replace("shop", "staging") + &api)
         .refuses(PLAN, &["staging/api and shop/api", "--namespace"]);
-    assert_eq!(
-        documents(&shop.ok(&format!("{PLAN} --namespace shop -o patch")))[0]["metadata"]["namespace"],
-        "shop"
-    );
+    let patch = documents(&shop.ok(&format!("{PLAN} --namespace shop -o patch")));
+    assert_eq!(patch[0]["metadata"]["namespace"], "shop");
 }
 
 fn patch_of(shop: &Folder, manifests: &str, flags: &str) -> Vec<Value> {
@@ -197,14 +180,8 @@ fn resources(spec: &Value) -> &Value {
 
 #[test]
 fn a_limit_that_moves_with_its_request_stays_high_enough_to_start() {
-    let (shop, web) = (
-        shop(),
-        deployment(
-            "web",
-            "replicas: 8,",
-            "containers: [{name: app, resources: {limits: {cpu: 1}}}]",
-        ),
-    );
+    let shop = shop();
+    let web = deployment("web", "replicas: 8,", &app_container("limits: {cpu: 1}"));
     shop.write("usage", "service,cpu_ms_per_request\nweb,0.1\napi,5");
     let limit =
         |flags| resources(find(&patch_of(&shop, &web, flags), "web"))["limits"]["cpu"].clone();
@@ -230,10 +207,8 @@ fn absent_replicas_are_set_only_to_grow_and_only_with_no_other_owner() {
     assert!(find(&patch_of(&shop, &api, ""), "api")["replicas"].is_null());
     shop.write("usage", "service,cpu_ms_per_request\nweb,2\napi,12");
     assert_eq!(find(&patch_of(&shop, &api, ""), "api")["replicas"], 2);
-    shop.write(
-        "usage",
-        String::from_iter((0..6).map(|n| format!("api-6d4cf56db6-x7k2{n} 200m 9Mi\n"))),
-    );
+    let top = String::from_iter((0..6).map(|n| format!("api-6d4cf56db6-x7k2{n} 200m 9Mi\n")));
+    shop.write("usage", top);
     assert!(find(&patch_of(&shop, &api, "--usage-rps 100"), "api")["replicas"].is_null());
     let planned = shop.json(&format!("{PLAN} --usage-rps 100"))["services"][0].take();
     assert_eq!([&planned["current_replicas"], &planned["replicas"]], [6, 6]);
@@ -249,10 +224,8 @@ fn the_size_goes_to_the_template_and_the_replicas_to_what_runs_the_pods() {
     };
     let patch = patch_of(&shop, &rollout("argoproj.io"), "");
     assert_eq!(texts(&json!(patch), "kind"), ["Deployment", "Rollout"]);
-    assert_eq!(
-        (&patch[0]["spec"]["replicas"], &patch[1]["spec"]),
-        (&Value::Null, &json!({"replicas": 2}))
-    );
+    assert_eq!(patch[0]["spec"]["replicas"], Value::Null);
+    assert_eq!(patch[1]["spec"], json!({"replicas": 2}));
     shop.write("m.yaml", rollout("rollouts.kruise.io")).refuses(PLAN, &["api", "runs no pods"]);
 
     let canary = "---\n{kind: Canary, spec: {targetRef: {kind: Deployment, name: api}}}";
@@ -286,14 +259,8 @@ fn what_another_controller_owns_is_left_to_it() {
 
 #[test]
 fn a_quota_with_no_room_for_the_rollout_is_named() {
-    let (shop, api) = (
-        shop(),
-        deployment(
-            "api",
-            "replicas: 2,",
-            "containers: [{name: app, resources: {requests: {cpu: 100m}}}]",
-        ),
-    );
+    let shop = shop();
+    let api = deployment("api", "replicas: 2,", &app_container("requests: {cpu: 100m}"));
     let quota = "---\n{kind: ResourceQuota, metadata: {name: team}, spec: {hard: {cpu: 500m}}}";
     let ran = shop.write("m.yaml", api + quota).run(&format!("{PLAN} -o patch"));
     assert_eq!((ran.status, ran.out.as_str()), (3, ""));
@@ -302,14 +269,10 @@ fn a_quota_with_no_room_for_the_rollout_is_named() {
 
 #[test]
 fn an_hpa_at_its_minimum_keeps_a_real_target_and_its_reach() {
-    let (shop, web) = (
-        shop(),
-        deployment("web", "", NO_LIMIT)
-            + &hpa("web", 10).replace("minReplicas: 2", "minReplicas: 5"),
-    );
-    let planned =
-        shop.write("m.yaml", web).json(&PLAN.replace("--rps 100", "--rps 10"))["services"][0]
-            .take();
+    let shop = shop();
+    let scaler = hpa("web", 10).replace("minReplicas: 2", "minReplicas: 5");
+    shop.write("m.yaml", deployment("web", "", NO_LIMIT) + &scaler);
+    let planned = shop.json(&PLAN.replace("--rps 100", "--rps 10"))["services"][0].take();
     assert_eq!(planned["cpu"], 0.5);
     assert_eq!(planned["hpa"], json!({"target": 0.5, "min_replicas": 5, "max_replicas": 20}));
 }
@@ -318,15 +281,12 @@ fn an_hpa_at_its_minimum_keeps_a_real_target_and_its_reach() {
 fn patched_hpas_meet_the_objective_all_the_way_up_to_the_planned_load() {
     let (shop, size) = (shop(), "containers: [{name: app, resources: {limits: {cpu: 1}}}]");
     let of = |name| deployment(name, "", size) + &hpa(name, 40).replace("scaler", name);
-    let rise = String::from_iter(
-        (0..160).map(|step| format!("{},{}\n", 15 * step, 300 + 3 * step.min(120))),
-    );
+    let rows = (0..160).map(|step| format!("{},{}\n", 15 * step, 300 + 3 * step.min(120)));
+    let rise = String::from_iter(rows);
     shop.write("m.yaml", of("web") + &of("api")).write("load", format!("time_s,rps\n{rise}"));
     let replay = shop.json("replay traces --usage usage --manifests m.yaml --workload load --slo p95=130ms --against hpa-planned");
-    assert!(
-        number(&named(&replay["controllers"], "hpa-planned")["attainment"]) >= 0.95,
-        "{replay}"
-    );
+    let planned = named(&replay["controllers"], "hpa-planned");
+    assert!(number(&planned["attainment"]) >= 0.95, "{replay}");
 }
 
 #[test]
@@ -337,12 +297,10 @@ fn kustomize_merges_the_patch_over_an_overlay_and_keeps_the_rest() {
         let mut kubectl = std::process::Command::new("kubectl");
         kubectl.arg("kustomize").arg(shop.path(folder)).output().unwrap().into()
     };
+    let overlay = "resources: [../base]\nnamespace: prod\nnamePrefix: prod-";
     shop.write("base/m.yaml", manifests().replace("shop", "default"))
         .write("base/kustomization.yaml", "resources: [m.yaml]")
-        .write(
-            "YOUR-OVERLAY/kustomization.yaml",
-            "resources: [../base]\nnamespace: prod\nnamePrefix: prod-",
-        );
+        .write("YOUR-OVERLAY/kustomization.yaml", overlay);
     let line = format!("{PLAN} --map web=prod-web --map api=prod-api -o patch");
     let patch = shop.write("m.yaml", build("YOUR-OVERLAY").out).ok(&line);
     let advised = Vec::from_iter(patch.lines().filter_map(|it| it.strip_prefix("#   "))).join("\n");
@@ -353,10 +311,8 @@ fn kustomize_merges_the_patch_over_an_overlay_and_keeps_the_rest() {
     let server =
         |documents| named(&find(documents, "prod-api")["template"]["spec"]["containers"], "server");
     assert_eq!(server(&built)["resources"]["limits"], server(&patch)["resources"]["limits"]);
-    assert_eq!(
-        (&server(&built)["image"], &server(&built)["resources"]["requests"]["memory"]),
-        (&json!("api"), &json!("1Gi"))
-    );
+    assert_eq!(server(&built)["image"], json!("api"));
+    assert_eq!(server(&built)["resources"]["requests"]["memory"], json!("1Gi"));
     assert_eq!(items(&find(&built, "prod-api")["template"]["spec"]["containers"]).len(), 2);
     assert_eq!(find(&built, "prod-scaler")["metrics"], find(&patch, "prod-scaler")["metrics"]);
 }
@@ -367,11 +323,8 @@ fn pods_that_are_too_small_and_may_not_grow_are_named_as_the_cause() {
     let ran =
         shop.write("m.yaml", deployment("api", "", tiny)).run(&format!("{PLAN} --keep-pod-size"));
     assert_eq!(ran.status, 3);
-    assert!(
-        ran.out.contains("api may have pods of 10m at most") && !ran.out.contains("--class"),
-        "{}",
-        ran.out
-    );
+    assert!(ran.out.contains("api may have pods of 10m at most"), "{}", ran.out);
+    assert!(!ran.out.contains("--class"), "{}", ran.out);
 }
 
 #[test]

@@ -15,7 +15,7 @@ fn without_timing(mut plan: Value) -> Value {
 fn from_traces_alone_the_page_says_what_is_guessed_and_claims_no_saving() {
     let shop = shop();
     let table = shop.ok("plan traces --slo p95=200ms --rps 10 --report page");
-    let page = String::from_utf8(shop.read("page")).unwrap();
+    let page = shop.read_text("page");
     assert!(table.contains("No saving is claimed") && !page.contains("Money saved"), "{table}");
     assert_eq!(page.matches(r#"<p class="caution">"#).count(), 3);
 }
@@ -23,14 +23,11 @@ fn from_traces_alone_the_page_says_what_is_guessed_and_claims_no_saving() {
 #[test]
 fn the_objective_that_a_refusal_suggests_can_be_met() {
     let shop = shop();
-    let plan = |limit: &str| {
-        shop.command(&format!("plan traces --usage usage --rps 10 --slo p95={limit}"))
-            .output()
-            .unwrap()
-    };
-    let refusal = String::from_utf8(plan("20ms").stdout).unwrap();
+    let plan =
+        |limit: &str| shop.run(&format!("plan traces --usage usage --rps 10 --slo p95={limit}"));
+    let refusal = plan("20ms").out;
     let suggested = refusal.split_once("try ").unwrap().1.split('.').next().unwrap();
-    assert!(plan(suggested).status.success(), "{suggested}");
+    assert_eq!(plan(suggested).status, 0, "{suggested}");
 }
 
 #[test]
@@ -39,22 +36,17 @@ fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let mut demo = folder.json("demo --save shop");
     let replay = demo.as_object_mut().unwrap().remove("replay").unwrap();
     let [ours, usual] = ["tailfit", "hpa"].map(|name| named(&replay["controllers"], name));
-    assert!(
-        number(&ours["core_hours"]) < 0.7 * number(&usual["core_hours"])
-            && number(&ours["attainment"]) > 0.96
-    );
-    assert!(String::from_utf8(folder.read("tailfit-demo.html")).unwrap().contains("Cores saved"));
+    assert!(number(&ours["core_hours"]) < 0.7 * number(&usual["core_hours"]));
+    assert!(number(&ours["attainment"]) > 0.96);
+    assert!(folder.read_text("tailfit-demo.html").contains("Cores saved"));
     assert_eq!(demo["accuracy"]["agrees"], true);
     assert!(number(&demo["total_cpu"]) < 0.7 * number(&demo["current_total_cpu"]));
-    assert_near(
-        &demo["objectives"][0]["predicted_ms"],
-        number(&demo["objectives"][0]["verified_ms"]),
-        0.12,
-    );
+    let objective = &demo["objectives"][0];
+    assert_near(&objective["predicted_ms"], number(&objective["verified_ms"]), 0.12);
 
     let ran = folder.run("plan shop/traces.jsonl --usage shop/usage.csv --traffic shop/traffic.json --manifests shop/manifests.yaml --rps 60 --slo p95=200ms --json");
     assert!(!ran.err.contains("Training"), "the model should come from the cache");
-    assert_eq!(without_timing(serde_json::from_str(&ran.out).unwrap()), without_timing(demo));
+    assert_eq!(without_timing(ran.json()), without_timing(demo));
     folder.write("shop/usage.csv", "mine").refuses("demo --save shop", &["usage.csv", "exists"]);
 }
 
@@ -62,10 +54,8 @@ fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
 fn a_plan_meets_its_objective_and_less_cpu_does_not() {
     let shop = shop();
     let mut plan = shop.json(&format!("{PLAN} --slo p95=150ms --rps 100"));
-    let total: f64 = items(&plan["services"])
-        .iter()
-        .map(|it| number(&it["replicas"]) * number(&it["cpu"]))
-        .sum();
+    let services = items(&plan["services"]).iter();
+    let total: f64 = services.map(|it| number(&it["replicas"]) * number(&it["cpu"])).sum();
     assert_near(&plan["total_cpu"], total, 1e-9);
     assert_eq!((&plan["feasible"], &plan["current_total_cpu"]), (&json!(true), &json!(3.0)));
     let api = named(&plan["services"], "api");
@@ -88,15 +78,9 @@ fn a_plan_meets_its_objective_and_less_cpu_does_not() {
 #[test]
 fn a_seed_gives_the_same_plan_on_any_number_of_threads_and_with_a_damaged_cache() {
     let shop = shop();
-    let plan = |threads: &str| {
-        let mut command = shop.command("plan traces --usage usage --slo p50=40ms --rps 30 --json");
-        without_timing(
-            serde_json::from_slice(
-                &command.env("RAYON_NUM_THREADS", threads).output().unwrap().stdout,
-            )
-            .unwrap(),
-        )
-    };
+    let line = "plan traces --usage usage --slo p50=40ms --rps 30 --json";
+    let plan =
+        |threads| without_timing(shop.run_with_env(line, "RAYON_NUM_THREADS", threads).json());
     let first = plan("1");
     let cached = std::fs::read_dir(shop.path("cache")).unwrap().next().unwrap().unwrap().path();
     let model = std::fs::read(&cached).unwrap();
@@ -112,10 +96,8 @@ fn an_objective_for_one_api_is_held_too() {
     let both = shop.json(&format!("{PLAN} --slo p50=200ms --slo POST~/buy:p95=110ms --rps 50"));
     let buy = |plan: &Value| number(&named(&plan["apis"], "web POST /buy")["latency_ms"]["p95"]);
     assert!(buy(&loose) > 110.0 && buy(&both) <= 110.0);
-    assert_eq!(
-        (&both["objectives"][0]["api"], &both["objectives"][1]["api"]),
-        (&Value::Null, &json!("POST /buy"))
-    );
+    assert_eq!(both["objectives"][0]["api"], Value::Null);
+    assert_eq!(both["objectives"][1]["api"], json!("POST /buy"));
 }
 
 #[test]
@@ -129,11 +111,10 @@ fn an_objective_just_above_the_least_latency_does_not_take_ample_cpu() {
 fn waiting_that_cpu_cannot_shorten_exits_3_and_names_the_cause() {
     let shop = shop();
     let ran = shop.run("plan traces --usage usage --slo p95=50ms --json");
-    let result: Value = serde_json::from_str(&ran.out).unwrap();
-    assert_eq!(
-        (ran.status, &result["feasible"], &result["limited_by"]),
-        (3, &json!(false), &json!(["db", "api"]))
-    );
+    let result = ran.json();
+    assert_eq!(ran.status, 3);
+    assert_eq!(result["feasible"], json!(false));
+    assert_eq!(result["limited_by"], json!(["db", "api"]));
     assert_near(&result["least_latency_ms"], 80.0, 0.03);
     assert_near(&result["rps"], 10.0, 0.01);
     assert!(warnings(&result).contains(&"sampling-unknown"));
@@ -178,9 +159,8 @@ fn load_that_the_traces_do_not_explain_stays_reserved() {
 fn manifests_are_simulated_with_their_limits() {
     let shop = shop();
     let simulate = |limit: &str| {
-        let resources = format!(
-            "containers: [{{name: app, resources: {{requests: {{cpu: 100m}}, limits: {{cpu: {limit}}}}}}}]"
-        );
+        let resources =
+            app_container(&format!("requests: {{cpu: 100m}}, limits: {{cpu: {limit}}}"));
         shop.write("m", deployment("api", "", &resources))
             .json("simulate traces --usage usage --allocation m --rps 100")
     };
@@ -203,33 +183,25 @@ fn a_margin_adds_cpu_but_use_is_reported_as_measured() {
 fn a_kernels_overrun_shortens_the_tail_of_small_pods() {
     let shop = shop();
     shop.write("small", r#"{"services": [{"name": "api", "replicas": 10, "cpu": 0.05}]}"#);
-    let tail = |flag| {
-        number(
-            &shop
-                .json(&format!("simulate traces --usage usage --allocation small --rps 10 {flag}"))
-                ["latency_ms"]["p95"],
-        )
-    };
-    assert!(
-        tail("--kernel-hz 100") < tail("--kernel-hz 1000") && tail("--kernel-hz 1000") < tail("")
-    );
+    let line = "simulate traces --usage usage --allocation small --rps 10";
+    let tail = |flag| number(&shop.json(&format!("{line} {flag}"))["latency_ms"]["p95"]);
+    assert!(tail("--kernel-hz 100") < tail("--kernel-hz 1000"));
+    assert!(tail("--kernel-hz 1000") < tail(""));
 }
 
 #[test]
 fn only_a_model_of_live_samples_overrules_the_twin() {
     let shop = shop();
     shop.ok("sample traces --usage usage --rps 100 --slo p95=250ms --count 60 --save twin");
-    let text = String::from_utf8(shop.read("twin")).unwrap();
+    let text = shop.read_text("twin");
     let (header, rows) = text.split_once('\n').unwrap();
     let cores = ["twin", "live"].map(|source| {
         let slower = |row: &str| {
             let (latency, rest) = row.split_once(',').unwrap();
             format!("{},{rest},{source}\n", latency.parse::<f64>().unwrap() * 2.5)
         };
-        shop.write(
-            "slow",
-            format!("{header},source\n{}", rows.lines().map(slower).collect::<String>()),
-        );
+        let rows = rows.lines().map(slower).collect::<String>();
+        shop.write("slow", format!("{header},source\n{rows}"));
         shop.ok("model train slow --traces traces --usage usage --save model");
         let plan = shop.json("plan traces --usage usage --rps 100 --slo p95=250ms --model model");
         assert_eq!(warnings(&plan).contains(&"model-disagrees"), source == "twin", "{plan}");

@@ -24,11 +24,8 @@ fn every_file_is_read_as_its_facts_say() {
         let pairs: Value =
             items(&graph["edges"]).iter().map(|edge| json!([edge["from"], edge["to"]])).collect();
         let services = texts(&graph["services"], "name");
-        assert_eq!(
-            json!({"traces": graph["traces"], "spans": graph["spans"], "services": services, "edges": pairs}),
-            *expected,
-            "{file}"
-        );
+        let found = json!({"traces": graph["traces"], "spans": graph["spans"], "services": services, "edges": pairs});
+        assert_eq!(found, *expected, "{file}");
     }
 }
 
@@ -55,11 +52,8 @@ fn at_light_load_the_twin_gives_the_recorded_latencies() {
         let twin =
             folder.json(&format!("simulate {traces} --allocation plan --rps 2 --keep-stalls"));
         for percentile in ["p50", "p95", "p99"] {
-            assert_near(
-                &twin["latency_ms"][percentile],
-                number(&graph["latency_ms"][percentile]),
-                0.1,
-            );
+            let recorded = number(&graph["latency_ms"][percentile]);
+            assert_near(&twin["latency_ms"][percentile], recorded, 0.1);
         }
     }
 }
@@ -70,10 +64,8 @@ fn boutique_needs_more_cpu_than_it_requests() {
     let plan = Folder::new().json(&format!(
         "plan {BOUTIQUE} --manifests DATA/manifests/boutique.yaml --rps 300 --slo p95=300ms"
     ));
-    assert_eq!(
-        (&plan["current_total_cpu"], &plan["current_meets_objectives"]),
-        (&json!(1.2), &json!(false))
-    );
+    assert_eq!(plan["current_total_cpu"], json!(1.2));
+    assert_eq!(plan["current_meets_objectives"], json!(false));
     assert!((4.1..4.8).contains(&number(&plan["total_cpu"])), "{}", plan["total_cpu"]);
     assert!(number(&plan["objectives"][0]["verified_ms"]) < 300.0);
     assert!(texts(&plan["warnings"], "message")[0].starts_with("currencyservice was throttled"));
@@ -85,11 +77,8 @@ fn hotel_is_planned_without_usage() {
     let plan = Folder::new().json(&format!("plan {HOTEL} --slo p99=200ms"));
     // 14.1 traces a second, sampled at 0.3.
     assert_near(&plan["rps"], 47.1, 0.01);
-    assert!(
-        number(&plan["objectives"][0]["verified_ms"]) < 200.0 && number(&plan["total_cpu"]) < 6.0
-    );
-    Folder::new().refuses(
-        &format!("plan {HOTEL} --usage DATA/usage/boutique.csv --slo p99=200ms"),
-        &["other services"],
-    );
+    assert!(number(&plan["objectives"][0]["verified_ms"]) < 200.0);
+    assert!(number(&plan["total_cpu"]) < 6.0);
+    let wrong_usage = format!("plan {HOTEL} --usage DATA/usage/boutique.csv --slo p99=200ms");
+    Folder::new().refuses(&wrong_usage, &["other services"]);
 }

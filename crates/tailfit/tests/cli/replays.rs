@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::*;
 
@@ -26,14 +26,11 @@ fn a_replay_compares_controllers_however_its_workload_was_saved() {
         (named(&result["controllers"], "tailfit"), named(&result["controllers"], "hpa"));
     // Three services, each in one pod of one core.
     assert_near(&usual["core_hours"], 3.0 * 8.0 / 60.0, 1e-9);
-    assert_eq!(
-        (&usual["attainment"], &usual["changes"], &usual["settle_s"]),
-        (&1.0.into(), &0.into(), &0.0.into())
-    );
-    assert!(
-        number(&ours["core_hours"]) < 0.8 * number(&usual["core_hours"])
-            && number(&ours["settle_s"]) < 45.0
-    );
+    assert_eq!(usual["attainment"], json!(1.0));
+    assert_eq!(usual["changes"], json!(0));
+    assert_eq!(usual["settle_s"], json!(0.0));
+    assert!(number(&ours["core_hours"]) < 0.8 * number(&usual["core_hours"]));
+    assert!(number(&ours["settle_s"]) < 45.0);
     assert!(texts(&result["decisions"], "reason_code").contains(&"surge"));
     assert!(items(&named(&result["controllers"], "hpa-tuned")["sweep"]).len() > 1);
 
@@ -55,43 +52,32 @@ fn a_replay_compares_controllers_however_its_workload_was_saved() {
         ),
         saved(
             &|minute, rate| {
-                format!(
-                    "2025-03-01T09:0{minute}:00+01:00,{}\r\n",
-                    if minute == 5 { "NaN".into() } else { rate.to_string() }
-                )
+                let rate = if minute == 5 { "NaN".into() } else { rate.to_string() };
+                format!("2025-03-01T09:0{minute}:00+01:00,{rate}\r\n")
             },
             "time,rps",
         ),
     ];
     others.iter().for_each(|other| assert_eq!(&other["controllers"][0], ours));
     assert_eq!(warnings(&others[2]).iter().filter(|code| **code == "workload-gaps").count(), 1);
-    let one_thread = folder
-        .command(&format!("{REPLAY} load --json"))
-        .env("RAYON_NUM_THREADS", "1")
-        .output()
-        .unwrap();
-    assert_eq!(
-        &serde_json::from_slice::<Value>(&one_thread.stdout).unwrap()["controllers"][0],
-        ours
-    );
+    let one_thread =
+        folder.run_with_env(&format!("{REPLAY} load --json"), "RAYON_NUM_THREADS", "1");
+    assert_eq!(&one_thread.json()["controllers"][0], ours);
 
-    let by_api =
-        folder.write("apis", "time_s,/buy\n0,40\n240,80\n").json(&format!("{REPLAY} apis"));
+    let replay =
+        |name: &str, rows: &str| folder.write(name, rows).json(&format!("{REPLAY} {name}"));
+    let by_api = replay("apis", "time_s,/buy\n0,40\n240,80\n");
     assert!(warnings(&by_api).contains(&"api-without-load"));
-    let misspelt =
-        folder.write("typo", "time_s,/byu\n0,40\n240,80\n").json(&format!("{REPLAY} typo"));
-    let noted = folder
-        .write("noted", "time_s,rps,note\n0,40,checked\n240,80,\n")
-        .json(&format!("{REPLAY} noted"));
+    let misspelt = replay("typo", "time_s,/byu\n0,40\n240,80\n");
+    let noted = replay("noted", "time_s,rps,note\n0,40,checked\n240,80,\n");
     assert!(warnings(&noted).contains(&"columns-ignored"));
     assert!(warnings(&misspelt).contains(&"column-assumed"));
     assert!(number(&by_api["controllers"][1]["timeline"]["latency_ms"][8]) > 75.0);
 
     let days: String =
         (0..3 * 24).map(|hour| format!("{},{}\n", 3600 * hour, 40 + hour % 24 * 40 / 23)).collect();
-    let long = folder
-        .write("days", format!("time_s,rps\n{days}"))
-        .json(&format!("{REPLAY} days --budget 1e6"));
+    folder.write("days", format!("time_s,rps\n{days}"));
+    let long = folder.json(&format!("{REPLAY} days --budget 1e6"));
     assert!(warnings(&long).contains(&"replay-partial") && items(&long["windows"]).len() > 7);
     assert_near(&long["controllers"][1]["core_hours"], 3.0 * 72.0, 1e-9);
 }
@@ -123,23 +109,18 @@ fn a_bad_workload_is_named_with_its_place() {
     let hopeless =
         folder.run("replay traces --slo p95=5ms --workload load --json --report page.html");
     assert_eq!((hopeless.status, hopeless.out.contains("least_latency_ms")), (3, true));
-    assert!(String::from_utf8(folder.read("page.html")).unwrap().contains("cannot be met"));
+    assert!(folder.read_text("page.html").contains("cannot be met"));
 }
 
 /// The page as Chromium has it, once any script in it has run.
 fn in_chromium(folder: &Folder, page: &str) -> String {
     let mut chromium = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
-    chromium.args([
-        "--headless",
-        "--disable-gpu",
-        "--no-first-run",
-        "--disable-background-networking",
-    ]);
+    chromium.args(["--headless", "--disable-gpu", "--no-first-run"]);
+    chromium.arg("--disable-background-networking");
     chromium.args(["--disable-component-update", "--disable-sync", "--disable-quic", "--dump-dom"]);
     // As root it will not start otherwise.
-    chromium.args(
-        (Command::new("id").arg("-u").output().unwrap().stdout == b"0\n").then_some("--no-sandbox"),
-    );
+    let is_root = Command::new("id").arg("-u").output().unwrap().stdout == b"0\n";
+    chromium.args(is_root.then_some("--no-sandbox"));
     chromium.arg(format!("--user-data-dir={}", folder.path("profile").display()));
     String::from_utf8(chromium.arg(folder.path(page)).output().unwrap().stdout).unwrap()
 }
@@ -148,9 +129,7 @@ fn in_chromium(folder: &Folder, page: &str) -> String {
 #[ignore = "needs Chromium"]
 fn a_browser_shows_every_part_of_the_report_and_names_stay_text() {
     let folder = shop();
-    let traces = String::from_utf8(folder.read("traces"))
-        .unwrap()
-        .replace("\"db\"", "\"</svg><img src=x>\"");
+    let traces = folder.read_text("traces").replace("\"db\"", "\"</svg><img src=x>\"");
     folder.write("traces", traces).write("load", step());
     folder.ok(&format!("{REPLAY} load --against hpa-tuned --report replay.html"));
     let plan = "plan traces --usage usage --slo p95=200ms --rps 60";
@@ -183,10 +162,8 @@ fn a_browser_shows_every_part_of_the_report_and_names_stay_text() {
 fn shards_merge_into_the_result_of_one_process() {
     let folder = shop();
     // The last rate overloads the HPA's pods, so that some latencies are infinite.
-    folder.write(
-        "load",
-        "time_s,rps\n0,20\n1200,30\n2400,25\n3600,20\n4500,400\n4560,20\n4800,20\n4860,20\n",
-    );
+    let load = "time_s,rps\n0,20\n1200,30\n2400,25\n3600,20\n4500,400\n4560,20\n4800,20\n4860,20\n";
+    folder.write("load", load);
     let replay = format!("{REPLAY} load --windows 3");
     (0..4)
         .for_each(|index| drop(folder.ok(&format!("{replay} --shard {index}/4 --save s{index}"))));
@@ -195,7 +172,7 @@ fn shards_merge_into_the_result_of_one_process() {
     assert_eq!(folder.json(&format!("{replay} --report merged.html --merge s3 s0 s2 s1")), whole);
     assert!(folder.read("merged.html") == folder.read("whole.html"));
 
-    let first = String::from_utf8(folder.read("s0")).unwrap();
+    let first = folder.read_text("s0");
     folder.write("cut", &first[..first.len() / 2]).write("later", first.replacen(":1,", ":2,", 1));
     for (flags, parts) in [
         ("--merge s0 s2 s0", ["--shard", "1/4 and 3/4"]),
@@ -203,8 +180,7 @@ fn shards_merge_into_the_result_of_one_process() {
         ("--merge s1 cut", ["cut", "damaged"]),
         ("--merge later", ["later", "version 2"]),
     ] {
-        let ran = folder.run(&format!("{replay} {flags}"));
-        assert!(ran.status == 1 && parts.iter().all(|it| ran.err.contains(it)), "{}", ran.err);
+        folder.run(&format!("{replay} {flags}")).assert_failed(&parts);
     }
     folder.refuses(&format!("{replay} --shard 0/4 --save load"), &["load", "would be lost"]);
     assert_eq!(folder.run(&format!("{replay} --shard 4/4 --save s")).status, 2);

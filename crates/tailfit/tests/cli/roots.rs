@@ -20,10 +20,8 @@ fn request(first: u64, parent: u64) -> Vec<Span> {
 fn recorded(kinds: &[Vec<Span>]) -> Folder {
     let of_kind = |(kind, spans): (usize, &Vec<Span>)| {
         let at = move |n: u64| {
-            spans
-                .clone()
-                .into_iter()
-                .map(move |it| it.in_trace(1000 * kind as u64 + n).later(50.0 * n as f64))
+            let place = move |it: Span| it.in_trace(1000 * kind as u64 + n).later(50.0 * n as f64);
+            spans.clone().into_iter().map(place)
         };
         Vec::from_iter((1..=200).flat_map(at))
     };
@@ -73,14 +71,11 @@ fn the_manifests_name_probes_and_a_flag_overrules_any_class() {
     let probed = "containers: [{name: web, readinessProbe: {httpGet: {path: '/ok?full=1'}}}]";
     folder.write("m.yaml", deployment("web", "", probed));
     let rate = |flags: &str| number(&folder.json(&format!("graph traces {flags}"))["rps"]).round();
-    assert_eq!(
-        ["", "--manifests m.yaml", "--class /ok=probe", "--manifests m.yaml --class /ok=request"]
-            .map(rate),
-        [40.0, 20.0, 20.0, 40.0]
-    );
-    assert!(
-        folder.ok("graph traces --manifests m.yaml").contains("path of a probe in the manifests")
-    );
+    let flags =
+        ["", "--manifests m.yaml", "--class /ok=probe", "--manifests m.yaml --class /ok=request"];
+    assert_eq!(flags.map(rate), [40.0, 20.0, 20.0, 40.0]);
+    let table = folder.ok("graph traces --manifests m.yaml");
+    assert!(table.contains("path of a probe in the manifests"));
     folder.refuses("graph traces --class /gone=probe", &["--class", "/gone", "web GET /ok"]);
     folder.refuses("graph traces --entry shop", &["--entry", "shop", "web and api"]);
 }
@@ -103,10 +98,8 @@ fn a_load_generators_calls_are_the_requests() {
 
 #[test]
 fn an_entry_makes_its_calls_the_requests_and_the_rest_load() {
-    let folder = recorded(&[
-        request(1, 0),
-        vec![span(1, 0, "api", [0.0, 10.0]).named("GET /stock").server()],
-    ]);
+    let direct = vec![span(1, 0, "api", [0.0, 10.0]).named("GET /stock").server()];
+    let folder = recorded(&[request(1, 0), direct]);
     let at = |entry: &str| folder.json(&format!("{SIMULATE} --entry {entry}"));
     assert_near(&named(&at("web")["services"], "api")["rps"], 100.0, 1e-9);
     let result = at("api");
@@ -126,10 +119,8 @@ fn background_work_uses_cpu_and_an_open_connection_does_not() {
     let job = || internal(span(1, 0, "api", [0.0, 5.0]).named("job"));
     // The job is taken to be as busy as a call, which computes for 8 ms of 10.
     assert_eq!([busy(job(), each), busy(job(), total)], [600.0, 400.0]);
-    assert_eq!(
-        busy(span(1, 0, "api", [0.0, 0.3]).client().tagged("db.system", "redis"), each),
-        400.0
-    );
+    let ping = span(1, 0, "api", [0.0, 0.3]).client().tagged("db.system", "redis");
+    assert_eq!(busy(ping, each), 400.0);
     let stream = span(1, 0, "api", [0.0, 600e3]).named("Listen").server();
     assert_eq!(busy(stream, "service,cpu_ms_per_request\nweb,4"), 500.0);
 }
@@ -195,9 +186,8 @@ fn a_lost_span_does_not_fold_one_service_into_another() {
 #[test]
 fn namespaces_stay_apart() {
     let within = |namespace| {
-        Vec::from_iter(
-            request(1, 0).into_iter().map(|it| it.tagged("k8s.namespace.name", namespace)),
-        )
+        let spans = request(1, 0).into_iter().map(|it| it.tagged("k8s.namespace.name", namespace));
+        Vec::from_iter(spans)
     };
     let folder = recorded(&[within("north"), within("north"), within("south")]);
     let all = folder.json("graph traces");
@@ -224,10 +214,8 @@ fn an_sdks_default_name_gives_way_to_its_workloads() {
     let text = text
         .replace("\"web\"", &resource("host.name", "web-6d4cf56db6-x7k2p"))
         .replace("\"api\"", &resource("k8s.pod.name", "api-6d4cf56db6-x7k2p"));
-    assert_eq!(
-        edges(&Folder::new().write("t", text).json("graph t")["repaired_edges"]),
-        ["web>api"]
-    );
+    let graph = Folder::new().write("t", text).json("graph t");
+    assert_eq!(edges(&graph["repaired_edges"]), ["web>api"]);
 }
 
 #[test]

@@ -34,6 +34,14 @@ impl Folder {
         std::fs::read(self.path(name)).unwrap()
     }
 
+    pub fn read_text(&self, name: &str) -> String {
+        String::from_utf8(self.read(name)).unwrap()
+    }
+
+    pub fn read_json(&self, name: &str) -> Value {
+        serde_json::from_slice(&self.read(name)).unwrap()
+    }
+
     /// `line` is split at spaces, `~` stands for a space, and `DATA` and `KEPT` for those folders.
     pub fn command(&self, line: &str) -> Command {
         let here = Path::new(env!("CARGO_MANIFEST_DIR"));
@@ -49,21 +57,20 @@ impl Folder {
     }
 
     /// After `limits`, which are commands of a shell.
-    pub fn capped(&self, limits: &str, line: &str) -> Command {
+    pub fn command_with_limits(&self, limits: &str, line: &str) -> Command {
         let (inner, mut shell) = (self.command(line), Command::new("sh"));
-        shell
-            .args(["-c", &format!("{limits}; exec \"$0\" \"$@\"")])
-            .arg(inner.get_program())
-            .args(inner.get_args());
-        shell
-            .current_dir(self.0.path())
-            .env("TAILFIT_CACHE_DIR", self.path("cache"))
-            .stdin(Stdio::null());
+        shell.args(["-c", &format!("{limits}; exec \"$0\" \"$@\"")]);
+        shell.arg(inner.get_program()).args(inner.get_args()).current_dir(self.0.path());
+        shell.env("TAILFIT_CACHE_DIR", self.path("cache")).stdin(Stdio::null());
         shell
     }
 
     pub fn run(&self, line: &str) -> Ran {
         self.command(line).output().unwrap().into()
+    }
+
+    pub fn run_with_env(&self, line: &str, variable: &str, value: &str) -> Ran {
+        self.command(line).env(variable, value).output().unwrap().into()
     }
 
     #[track_caller]
@@ -84,18 +91,30 @@ impl Folder {
         let ran = self.run(line);
         assert_eq!((ran.status, ran.out.as_str()), (1, ""), "{line}: {}", ran.err);
         assert_eq!(ran.err.lines().count(), 1, "{}", ran.err);
-        parts.iter().for_each(|part| assert!(ran.err.contains(part), "no {part:?} in {}", ran.err));
+        ran.assert_failed(parts);
+    }
+}
+
+impl Ran {
+    pub fn json(&self) -> Value {
+        serde_json::from_str(&self.out).unwrap()
+    }
+
+    /// Checks that the exit status is 1, and that the error output holds each of `parts`.
+    #[track_caller]
+    pub fn assert_failed(&self, parts: &[&str]) {
+        assert_eq!(self.status, 1, "{}", self.err);
+        for part in parts {
+            assert!(self.err.contains(part), "no {part:?} in {}", self.err);
+        }
     }
 }
 
 impl From<Output> for Ran {
     fn from(output: Output) -> Self {
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Self {
-            status: output.status.code().unwrap(),
-            out: text(output.stdout),
-            err: text(output.stderr),
-        }
+        let status = output.status.code().unwrap();
+        Self { status, out: text(output.stdout), err: text(output.stderr) }
     }
 }
 
@@ -120,18 +139,13 @@ pub fn texts<'a>(list: &'a Value, key: &str) -> Vec<&'a str> {
 }
 
 pub fn named<'a>(list: &'a Value, name: &str) -> &'a Value {
-    items(list)
-        .iter()
-        .find(|item| item["name"] == name)
-        .unwrap_or_else(|| panic!("no {name} in {list}"))
+    let found = items(list).iter().find(|item| item["name"] == name);
+    found.unwrap_or_else(|| panic!("no {name} in {list}"))
 }
 
 pub fn edges(list: &Value) -> Vec<String> {
-    texts(list, "from")
-        .iter()
-        .zip(texts(list, "to"))
-        .map(|(from, to)| format!("{from}>{to}"))
-        .collect()
+    let pairs = texts(list, "from").into_iter().zip(texts(list, "to"));
+    pairs.map(|(from, to)| format!("{from}>{to}")).collect()
 }
 
 pub fn warnings(result: &Value) -> Vec<&str> {
@@ -169,4 +183,9 @@ pub fn deployment(name: &str, spec: &str, containers: &str) -> String {
         "---\napiVersion: apps/v1\nkind: Deployment\nmetadata: {{name: {name}, namespace: shop}}\n\
          spec: {{{spec} template: {{spec: {{{containers}}}}}}}\n"
     )
+}
+
+/// The containers of a pod that has only `app`, with these `resources`.
+pub fn app_container(resources: &str) -> String {
+    format!("containers: [{{name: app, resources: {{{resources}}}}}]")
 }

@@ -96,11 +96,8 @@ impl Pod {
 
     /// The one init container runs before any sidecar.
     fn of_containers(&self, amount: fn(&Cpu) -> Option<u64>) -> u64 {
-        self.running
-            .iter()
-            .filter_map(amount)
-            .sum::<u64>()
-            .max(self.init.as_ref().and_then(amount).unwrap_or(0))
+        let running = self.running.iter().filter_map(amount).sum::<u64>();
+        running.max(self.init.as_ref().and_then(amount).unwrap_or(0))
     }
 
     fn charged(&self, amount: fn(&Cpu) -> Option<u64>) -> u64 {

@@ -112,10 +112,8 @@ fn service(name: &str, random: &mut Random) -> Vec<Value> {
         (json!({"app": name}), random.pick(&[None, Some(1), Some(3), Some(8)]));
     let mut spec = json!({"selector": {"matchLabels": labels}});
     let template = json!({"metadata": {"labels": labels}, "spec": pod(name, random)});
-    let (kind, mut objects) = (
-        random.pick(&["Deployment", "Deployment", "Deployment", "StatefulSet", "Rollout"]),
-        Vec::new(),
-    );
+    let kind = random.pick(&["Deployment", "Deployment", "Deployment", "StatefulSet", "Rollout"]);
+    let mut objects = Vec::new();
     if kind == "Rollout" && !random.one_in(3) {
         let holder = json!({"replicas": 0, "selector": spec["selector"], "template": template});
         objects.push(object("apps/v1", "Deployment", name, holder));

@@ -1,4 +1,4 @@
-//! Patches of generated manifests, judged by Kubernetes' rules as this test states them.
+//! Patches of generated manifests, checked against Kubernetes' rules as this test states them.
 //!
 //! `TAILFIT_PATCH_SEEDS` sets how many are tried. With `TAILFIT_PATCH_SAMPLES`, each one's
 //! manifests and patch are kept in that folder, for a real API server.
@@ -36,24 +36,16 @@ fn try_seed(shop: &Folder, seed: u64) -> Result<bool, String> {
         ))
     };
     let first = plan(&before);
-    let fault = |cause: &str| {
-        format!(
-            "seed {seed} at {rate} req/s: {cause}\n{}\n{}{}",
-            json!(before),
-            first.out,
-            first.err
-        )
-    };
+    let details = format!("{}\n{}{}", json!(before), first.out, first.err);
+    let fault = |cause: &str| format!("seed {seed} at {rate} req/s: {cause}\n{details}");
     if first.status != 0 {
-        let is_explained =
-            ["inside the ResourceQuota", "at most, and its load is", "cannot enlarge"]
-                .iter()
-                .any(|it| first.err.contains(it));
+        let causes = ["inside the ResourceQuota", "at most, and its load is", "cannot enlarge"];
+        let is_explained = causes.iter().any(|it| first.err.contains(it));
         let is_refusal = first.status == 3 && is_explained && first.out.is_empty();
         return if is_refusal { Ok(false) } else { Err(fault("it failed")) };
     }
     let after = merged(&before, &documents(&first.out));
-    judge(&before, &after).map_err(|cause| fault(&cause))?;
+    check_rules(&before, &after).map_err(|cause| fault(&cause))?;
     let second = plan(&after);
     // Users may add the next patch to the last, or overwrite the last with it.
     if second.status != 0
@@ -68,7 +60,7 @@ fn try_seed(shop: &Folder, seed: u64) -> Result<bool, String> {
     Ok(after != before)
 }
 
-fn judge(before: &[Value], after: &[Value]) -> Result<(), String> {
+fn check_rules(before: &[Value], after: &[Value]) -> Result<(), String> {
     for name in ["web", "api"] {
         let [old, new] = [before, after].map(|objects| Running::find(objects, name));
         let require =
@@ -77,22 +69,17 @@ fn judge(before: &[Value], after: &[Value]) -> Result<(), String> {
         require(old.pod.qos() == new.pod.qos(), "its QoS class changed")?;
         let (request, limit) = (new.pod.main().request, new.pod.main().limit);
         let had_room = old.pod.main().limit.filter(|it| Some(*it) > old.pod.main().request);
-        require(
-            had_room.is_none_or(|it| request >= Some(it) || limit == Some(it)),
-            "its limit moved",
-        )?;
+        let limit_is_kept = had_room.is_none_or(|it| request >= Some(it) || limit == Some(it));
+        require(limit_is_kept, "its limit moved")?;
         require(new.holder_replicas == old.holder_replicas, "its template's holder was started")?;
         require(new.is_drainable() || !new.could_be_drainable(), "no pod can be evicted")?;
-        require(
-            old.stated_replicas.is_some() || new.stated_replicas.is_none_or(|it| it > 1),
-            "replicas were set, and not to grow",
-        )?;
+        let may_be_set =
+            old.stated_replicas.is_some() || new.stated_replicas.is_none_or(|it| it > 1);
+        require(may_be_set, "replicas were set, and not to grow")?;
         if let Some((was, is)) = old.hpa.zip(new.hpa) {
             require(new.stated_replicas == old.stated_replicas, "replicas were set under an HPA")?;
-            require(
-                1 <= is[0] && is[0] <= is[1] && is[1] <= 2 * was[1],
-                "its HPA's bounds are wrong",
-            )?;
+            let in_bounds = 1 <= is[0] && is[0] <= is[1] && is[1] <= 2 * was[1];
+            require(in_bounds, "its HPA's bounds are wrong")?;
             require(is[1] * new.pod.share() >= was[1] * old.pod.share(), "its HPA lost reach")?;
         }
     }

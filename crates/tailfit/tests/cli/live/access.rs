@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::prometheus::Metrics;
 use super::server::Server;
-use super::world::*;
+use super::trace_stores::*;
 use crate::support::*;
 
 #[test]
@@ -21,24 +21,18 @@ fn each_server_gets_its_own_credentials_and_no_others() {
     let ran = folder.run(&line);
     assert_eq!(ran.status, 0, "{}", ran.err);
     for seen in traces.seen() {
-        assert_eq!(
-            [&seen.headers["authorization"], &seen.headers["x-scope-orgid"]],
-            ["Bearer t0ken", "blue"]
-        );
+        assert_eq!(seen.headers["authorization"], "Bearer t0ken");
+        assert_eq!(seen.headers["x-scope-orgid"], "blue");
         assert!(!seen.headers.contains_key("x-team"));
     }
     for seen in metrics.seen() {
-        assert_eq!(
-            [&seen.headers["authorization"], &seen.headers["x-team"]],
-            ["Basic YW5uOnBAc3M=", "sre"]
-        );
-        assert_eq!(
-            (seen.headers.get("x-scope-orgid"), &*seen.query["partial_response"]),
-            (None, "false")
-        );
+        assert_eq!(seen.headers["authorization"], "Basic YW5uOnBAc3M=");
+        assert_eq!(seen.headers["x-team"], "sre");
+        assert_eq!(seen.headers.get("x-scope-orgid"), None);
+        assert_eq!(&*seen.query["partial_response"], "false");
     }
     let files = ["traces.jsonl", "usage.csv", "traffic.json", "manifests.yaml"];
-    let saved = files.map(|name| String::from_utf8(folder.read(&format!("saved/{name}"))).unwrap());
+    let saved = files.map(|name| folder.read_text(&format!("saved/{name}")));
     let everything = ran.out + &ran.err + &saved.concat();
     assert!(["t0ken", "p%40ss", "p@ss"].iter().all(|secret| !everything.contains(secret)));
 }
@@ -60,9 +54,7 @@ fn no_failure_prints_a_secret() {
         format!("doctor http://ann:hunter2@{host} --prometheus http://ann:hunter2@{host} -n shop"),
         format!("graph http://{host}"),
     ] {
-        let ran = Ran::from(
-            Folder::new().command(&line).env("TAILFIT_TRACES_TOKEN", "hunter2!").output().unwrap(),
-        );
+        let ran = Folder::new().run_with_env(&line, "TAILFIT_TRACES_TOKEN", "hunter2!");
         assert_eq!(ran.status, 1, "{line}");
         assert!(!(ran.out + &ran.err).contains("hunter2"), "{line}: {}", ran.err);
     }
@@ -75,13 +67,9 @@ fn a_private_ca_is_trusted_only_when_given() {
     let (folder, line) = (Folder::new(), format!("graph {} {HOUR}", server.url));
     folder.refuses(&line, &["certificate"]);
     assert!(server.seen().is_empty());
-    folder
-        .write("ca.pem", "junk")
-        .refuses(&format!("{line} --ca-file ca.pem"), &["ca.pem", "no PEM"]);
-    assert_eq!(
-        folder.write("ca.pem", certificate).json(&format!("{line} --ca-file ca.pem"))["traces"],
-        400
-    );
+    let with_ca = format!("{line} --ca-file ca.pem");
+    folder.write("ca.pem", "junk").refuses(&with_ca, &["ca.pem", "no PEM"]);
+    assert_eq!(folder.write("ca.pem", certificate).json(&with_ca)["traces"], 400);
 }
 
 #[test]
@@ -107,16 +95,14 @@ fn only_temporary_failures_are_retried() {
             std::thread::park();
         }
     });
-    folder.refuses(
-        &format!("graph {} --timeout 200ms --retries 0", silent.url),
-        &["no answer in time"],
-    );
+    let line = format!("graph {} --timeout 200ms --retries 0", silent.url);
+    folder.refuses(&line, &["no answer in time"]);
 }
 
 #[test]
 fn a_login_page_is_recognised_in_front_of_any_server() {
     let page = || (200, "\n<!DOCTYPE html><title>Sign in</title>".to_owned());
-    let (wall, folder) = (Server::new(move |_| page()), Folder::new());
+    let (login, folder) = (Server::new(move |_| page()), Folder::new());
     // A session may also end once the store has been recognised.
     let expiring = |kind, path: &'static str| {
         let answer = answers(kind, ordinary());
@@ -125,28 +111,22 @@ fn a_login_page_is_recognised_in_front_of_any_server() {
         )
     };
     for line in [
-        format!("graph {}", wall.url),
-        format!("graph {}/api/traces/7", wall.url),
+        format!("graph {}", login.url),
+        format!("graph {}/api/traces/7", login.url),
         format!("graph {} {HOUR}", expiring(Kind::Jaeger, "/api/traces").url),
         format!("graph {} {HOUR}", expiring(Kind::Tempo, "/api/traces/").url),
-        format!("graph traces --prometheus {} -n shop", wall.url),
-        format!("functions openwhisk {}", wall.url),
+        format!("graph traces --prometheus {} -n shop", login.url),
+        format!("functions openwhisk {}", login.url),
     ] {
         let ran = folder.run(&line);
         assert_eq!(ran.status, 1, "{line}");
-        assert!(
-            ["web page", "login", "token"].iter().all(|it| ran.err.contains(it)),
-            "{}",
-            ran.err
-        );
+        ran.assert_failed(&["web page", "login", "token"]);
     }
 }
 
 #[test]
 fn amazons_refusal_names_the_signing_proxy() {
     let server = Server::new(|_| (403, r#"{"message":"Missing Authentication Token"}"#.into()));
-    Folder::new().refuses(
-        &format!("graph traces --prometheus {} -n shop", server.url),
-        &["403", "SigV4", "aws-sigv4-proxy"],
-    );
+    let line = format!("graph traces --prometheus {} -n shop", server.url);
+    Folder::new().refuses(&line, &["403", "SigV4", "aws-sigv4-proxy"]);
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use reqwest::blocking::Client;
 use tailfit_sources::{Credentials, Endpoint, Transport};
 
-use super::world::EPOCH;
+use super::trace_stores::EPOCH;
 use crate::support::Folder;
 
 /// Series, each with its values by the seconds since [`EPOCH`].

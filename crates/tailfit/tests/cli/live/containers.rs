@@ -23,12 +23,10 @@ fn server() -> Server {
                     false => [request.number("start"), request.number("end")],
                 };
                 let asked = minutes.filter(|it| (from..=to).contains(&((START + 60 * it) as f64)));
-                let values = Value::from_iter(
-                    asked.map(|it| json!([START + 60 * it, value(it as f64).to_string()])),
-                );
-                result.extend(
-                    query.contains(metric).then(|| json!({"metric": labels, "values": values})),
-                );
+                let point = |it: i64| json!([START + 60 * it, value(it as f64).to_string()]);
+                let series =
+                    json!({"metric": labels, "values": Value::from_iter(asked.map(point))});
+                result.extend(query.contains(metric).then_some(series));
             };
         let of = |pod: &str, reason: &str| json!({"namespace": "shop", "pod": pod, "container": "app", "reason": reason});
         for metric in ["working_set", "memory_rss"] {
@@ -39,12 +37,8 @@ fn server() -> Server {
             add("resource_limits", of(pod, ""), 1..121, &|_| 100.0 * MIB);
             add("cpu_usage", of(pod, ""), 1..121, &|_| 0.01);
         }
-        add(
-            "DCGM",
-            json!({"exported_namespace": "shop", "exported_pod": "flat-0", "exported_container": "app"}),
-            1..121,
-            &|_| 0.75,
-        );
+        let gpu = json!({"exported_namespace": "shop", "exported_pod": "flat-0", "exported_container": "app"});
+        add("DCGM", gpu, 1..121, &|_| 0.75);
         add("status_terminated_reason", of("leak-0", "OOMKilled"), 81..121, &|_| 1.0);
         add("status_last_terminated_reason", of("typo-0", "StartError"), 5..121, &|_| 1.0);
         (200, json!({"status": "success", "data": {"result": result}}).to_string())
@@ -54,39 +48,30 @@ fn server() -> Server {
 #[test]
 fn windows_end_a_lead_before_the_kill_and_what_never_started_is_counted_apart() {
     let (folder, server) = (Folder::new(), server());
-    let record = format!(
-        "failures record --prometheus {} --since 2h --until 2026-01-01T02:00Z --save data",
-        server.url
-    );
+    let source = format!("--prometheus {}", server.url);
+    let record =
+        format!("failures record {source} --since 2h --until 2026-01-01T02:00Z --save data");
     let result = folder.json(&record);
     let counts =
         |it: &Value| ["windows", "containers", "without_window"].map(|key| number(&it[key]));
     assert_eq!(texts(&result["classes"], "label"), ["OOMKilled", "Running", "StartError"]);
-    assert_eq!(
-        Vec::from_iter(items(&result["classes"]).iter().map(counts)),
-        [[2.0, 1.0, 0.0], [26.0, 2.0, 0.0], [0.0, 0.0, 1.0]]
-    );
-    let text = String::from_utf8(folder.read("data")).unwrap();
+    let classes = Vec::from_iter(items(&result["classes"]).iter().map(counts));
+    assert_eq!(classes, [[2.0, 1.0, 0.0], [26.0, 2.0, 0.0], [0.0, 0.0, 1.0]]);
+    let text = folder.read_text("data");
     assert!(text.starts_with("id,label,step,container,family,start,lead_s,cpu,throttling,memory,memory_rss,disk,network,gpu\n"));
     assert!(text.ends_with("@1767229800,OOMKilled,59,shop/leak-0/app#1767225660,leak,2026-01-01T00:11:00Z,600,0.01,0,0.89,0.89,0,0,0\n"));
     assert!(text.contains(",0.4,0.4,0,0,0.75\n"));
 
     // The slot is read back from the file.
     folder.ok("failures train data --method forest --save model");
-    let now = folder.json(&format!(
-        "failures predict model --prometheus {} --until 2026-01-01T02:00Z",
-        server.url
-    ));
-    assert_eq!(
-        (texts(&now["predictions"], "id"), warnings(&now)),
-        (vec!["shop/flat-0/app"], vec![])
-    );
+    let now = folder.json(&format!("failures predict model {source} --until 2026-01-01T02:00Z"));
+    assert_eq!(texts(&now["predictions"], "id"), ["shop/flat-0/app"]);
+    assert_eq!(warnings(&now), [""; 0]);
     for (flag, cause) in [
         ("--slot 10s", "--slot: Prometheus has a sample only every 60 s"),
         ("--container a\"}", "--container"),
     ] {
-        let ran = folder.run(&format!("{record} {flag}"));
-        assert!(ran.status == 1 && ran.err.contains(cause), "{}", ran.err);
+        folder.run(&format!("{record} {flag}")).assert_failed(&[cause]);
     }
 }
 

@@ -6,7 +6,7 @@ use tailfit_core::{Histogram, Percentile, hash, stats};
 
 use super::backfill::{Backend, History, endpoint, scrapes};
 use super::query::*;
-use super::world::{HOUR, ordinary};
+use super::trace_stores::{HOUR, ordinary};
 use crate::spans::otlp_lines;
 use crate::support::*;
 

@@ -3,22 +3,27 @@
 use serde_json::Value;
 
 use super::prometheus::{Metrics, Producer, SPAN_METRICS};
-use super::world::*;
+use super::trace_stores::*;
 use crate::spans::{Span, span};
 use crate::support::*;
 
 const PLAN: &str = "--slo p95=200ms --model KEPT/queueing-gnn-v1.safetensors";
 
+const ISTIO: Producer = Producer {
+    calls: "istio_requests_total",
+    buckets: "istio_request_duration_milliseconds_bucket",
+    service: "destination_workload",
+    route: None,
+    millis_in_unit: 1.0,
+};
+
 fn live(metrics: Metrics, traces: Vec<Vec<Span>>) -> String {
-    format!(
-        "{} --prometheus {} -n shop {HOUR}",
-        store(Kind::Jaeger, traces).url,
-        metrics.serve().url
-    )
+    let (traces, metrics) = (store(Kind::Jaeger, traces), metrics.serve());
+    format!("{} --prometheus {} -n shop {HOUR}", traces.url, metrics.url)
 }
 
 fn usage(folder: &Folder) -> String {
-    String::from_utf8(folder.read("saved/usage.csv")).unwrap()
+    folder.read_text("saved/usage.csv")
 }
 
 const USAGE: &str = "service,cpu_ms_per_request,rps,idle_cpu\napi,3.00000,40.00000,0.02000\nweb,1.00000,40.00000,0.00000\n";
@@ -69,51 +74,28 @@ fn every_producer_gives_the_same_usage_and_latency() {
         route,
         millis_in_unit,
     };
+    let (calls, buckets) = ("traces_spanmetrics_calls_total", "traces_spanmetrics_latency_bucket");
+    let tempo = named(calls, buckets, "service", Some("span_name"), 1e3);
+    let unprefixed = Producer {
+        calls: "(calls_total",
+        buckets: "(duration_milliseconds_bucket",
+        ..SPAN_METRICS
+    };
+    let buckets = "metrics_duration_seconds_bucket";
+    let in_seconds = Producer { buckets, millis_in_unit: 1e3, ..SPAN_METRICS };
     for (producer, flags) in [
-        (
-            named(
-                "istio_requests_total",
-                "istio_request_duration_milliseconds_bucket",
-                "destination_workload",
-                None,
-                1.0,
-            ),
-            "",
-        ),
+        (ISTIO, ""),
         (named("(response_total", "response_latency_ms_bucket", "deployment", None, 1.0), ""),
-        (
-            named(
-                "traces_spanmetrics_calls_total",
-                "traces_spanmetrics_latency_bucket",
-                "service",
-                Some("span_name"),
-                1e3,
-            ),
-            "",
-        ),
-        (
-            Producer {
-                calls: "(calls_total",
-                buckets: "(duration_milliseconds_bucket",
-                ..SPAN_METRICS
-            },
-            "",
-        ),
-        (
-            Producer {
-                buckets: "metrics_duration_seconds_bucket",
-                millis_in_unit: 1e3,
-                ..SPAN_METRICS
-            },
-            "",
-        ),
+        (tempo, ""),
+        (unprefixed, ""),
+        (in_seconds, ""),
         (named("hits[", "took[", "app", None, 1e3), "--queries KEPT/queries-v1.yaml"),
     ] {
         let (folder, input) =
             (Folder::new(), live(Metrics { producer, ..Metrics::default() }, ordinary()));
         folder.ok(&format!("graph {input} {flags} --save-inputs saved"));
         assert_eq!(usage(&folder), USAGE, "{}", producer.calls);
-        let traffic: Value = serde_json::from_slice(&folder.read("saved/traffic.json")).unwrap();
+        let traffic = folder.read_json("saved/traffic.json");
         assert_near(&traffic["whole"]["routes"][1]["latency"][1][0], 30.0, 1e-9);
     }
 }
@@ -137,10 +119,8 @@ fn a_tail_samplers_slow_traces_are_weighted_down() {
     let routes = vec![("GET /", 40.0, vec![(50.0, 0.98), (1000.0, 1.0)])];
     let graph = Folder::new()
         .json(&format!("graph {}", live(Metrics { routes, ..Metrics::default() }, traces)));
-    assert_eq!(
-        [&graph["latency_ms"]["p95"], &graph["latency_ms"]["p99"]].map(number),
-        [20.0, 900.0]
-    );
+    let latencies = [&graph["latency_ms"]["p95"], &graph["latency_ms"]["p99"]].map(number);
+    assert_eq!(latencies, [20.0, 900.0]);
 }
 
 #[test]
@@ -168,32 +148,25 @@ fn a_long_range_is_split_with_no_point_twice() {
         "graph traces --prometheus {} -n shop --since 8d --step 30s --save-inputs saved",
         metrics.url
     ));
-    let traffic: Value = serde_json::from_slice(&folder.read("saved/traffic.json")).unwrap();
+    let traffic = folder.read_json("saved/traffic.json");
     assert_eq!(items(&traffic["whole"]["rates"]["web"]).len(), 8 * 2880);
     assert_near(&traffic["whole"]["routes"][0]["rps"], 40.0, 1e-9);
 }
 
 #[test]
 fn counters_name_a_throttled_service_that_traces_do_not() {
-    let graph = Folder::new().json(&format!(
-        "graph {}",
-        live(Metrics { throttled_share: 0.3, ..Metrics::default() }, ordinary())
-    ));
-    assert_eq!(
-        ["api", "web"].map(|name| named(&graph["services"], name)["throttled"] == true),
-        [true, false]
-    );
+    let input = live(Metrics { throttled_share: 0.3, ..Metrics::default() }, ordinary());
+    let graph = Folder::new().json(&format!("graph {input}"));
+    let throttled = ["api", "web"].map(|name| named(&graph["services"], name)["throttled"] == true);
+    assert_eq!(throttled, [true, false]);
 }
 
 #[test]
 fn an_hpa_seen_in_metrics_bounds_the_plan_but_is_not_patched_without_its_manifest() {
     let (folder, input) =
         (Folder::new(), live(Metrics { autoscaled: true, ..Metrics::default() }, ordinary()));
-    assert_eq!(
-        named(&folder.json(&format!("plan {input} {PLAN} --save-inputs saved"))["services"], "web")
-            ["replicas"],
-        3
-    );
+    let plan = folder.json(&format!("plan {input} {PLAN} --save-inputs saved"));
+    assert_eq!(named(&plan["services"], "web")["replicas"], 3);
     for manifests in ["", "--manifests saved/manifests.yaml"] {
         folder.refuses(&format!("plan {input} {PLAN} {manifests} -o patch"), &["real manifests"]);
     }
@@ -212,34 +185,19 @@ fn a_mesh_is_read_behind_a_gateway_beside_a_queue_and_under_other_names() {
     let behind_gateway = |mut spans: Vec<Span>| {
         let gateway = Span { id: 9, service: "gateway".into(), ..spans[0].clone() };
         spans[0].parent = 9;
-        spans
-            .iter_mut()
-            .filter(|it| it.service == "web")
-            .for_each(|it| it.service = "front.shop".into());
+        let of_web = spans.iter_mut().filter(|it| it.service == "web");
+        of_web.for_each(|it| it.service = "front.shop".into());
         spans.push(gateway);
         spans
     };
     let message = |id: u64| {
-        vec![
-            span(1, 0, "front.shop", [0.0, 1.0])
-                .consumer()
-                .in_trace(id)
-                .later((id - 1000) as f64 * 4000.0),
-        ]
+        let consumer = span(1, 0, "front.shop", [0.0, 1.0]).consumer().in_trace(id);
+        vec![consumer.later((id - 1000) as f64 * 4000.0)]
     };
     let traces: Vec<Vec<Span>> =
         ordinary().into_iter().map(behind_gateway).chain((1001..=1800).map(message)).collect();
-    let producer = Producer {
-        calls: "istio_requests_total",
-        buckets: "istio_request_duration_milliseconds_bucket",
-        service: "destination_workload",
-        route: None,
-        millis_in_unit: 1.0,
-    };
-    let input = format!(
-        "traces --prometheus {} -n shop {HOUR} --map front.shop=web",
-        Metrics { producer, ..Metrics::default() }.serve().url
-    );
+    let url = Metrics { producer: ISTIO, ..Metrics::default() }.serve().url;
+    let input = format!("traces --prometheus {url} -n shop {HOUR} --map front.shop=web");
     let folder = Folder::new();
     folder.write("traces", crate::spans::otlp_lines(&traces.concat()));
     assert_near(&folder.json(&format!("graph {input}"))["rps"], 40.0, 1e-9);

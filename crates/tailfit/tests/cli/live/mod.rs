@@ -15,4 +15,4 @@ mod query;
 mod server;
 mod staging;
 mod stores;
-mod world;
+mod trace_stores;

@@ -33,12 +33,9 @@ fn server(mut records: Vec<Value>) -> Server {
     Server::new(move |request: &Request| {
         let error = |status, text: &str| (status, json!({"error": text, "code": "x"}).to_string());
         let call = calls.fetch_add(1, Ordering::Relaxed);
+        let key = request.headers.get("authorization");
         match request.path.strip_prefix("/api/v1/namespaces/_/").unwrap() {
-            _ if request
-                .headers
-                .get("authorization")
-                .is_none_or(|it| it != "Basic dXVpZDpodW50ZXIya2V5") =>
-            {
+            _ if key.is_none_or(|it| it != "Basic dXVpZDpodW50ZXIya2V5") => {
                 error(401, "The supplied authentication is invalid")
             }
             _ if call == 1 => error(429, "Too many requests in the last minute"),
@@ -53,14 +50,8 @@ fn server(mut records: Vec<Value>) -> Server {
                         .contains(&number(&it["start"]))
                 };
                 let all = late.into_iter().chain(records.clone()).filter(is_in);
-                (
-                    200,
-                    Value::from_iter(
-                        all.skip(request.number("skip") as usize)
-                            .take(request.number("limit") as usize),
-                    )
-                    .to_string(),
-                )
+                let [skip, limit] = ["skip", "limit"].map(|it| request.number(it) as usize);
+                (200, Value::from_iter(all.skip(skip).take(limit)).to_string())
             }
             "actions/gone" => error(404, "The requested resource does not exist."),
             _ => (200, json!({"limits": {"memory": 256, "timeout": 60000}}).to_string()),
@@ -69,22 +60,15 @@ fn server(mut records: Vec<Value>) -> Server {
 }
 
 fn line(server: &Server, more: &str) -> String {
-    format!(
-        "functions openwhisk {} {RANGE} {more}",
-        server.url.replace("://", &format!("://{KEY}@"))
-    )
+    let url = server.url.replace("://", &format!("://{KEY}@"));
+    format!("functions openwhisk {url} {RANGE} {more}")
 }
 
 #[test]
 fn every_page_is_read_once_and_the_saved_files_replay() {
     let records = (0..450).map(|at| {
-        run(
-            "images/resize",
-            1 + 4 * at,
-            256,
-            if at == 0 { 400 } else { 100 },
-            (at == 0).then_some(300),
-        )
+        let (duration, init) = if at == 0 { (400, Some(300)) } else { (100, None) };
+        run("images/resize", 1 + 4 * at, 256, duration, init)
     });
     let (server, folder) =
         (server(records.chain([run("gone", 9, 256, 50, None)]).collect()), Folder::new());
@@ -95,20 +79,16 @@ fn every_page_is_read_once_and_the_saved_files_replay() {
         action["sizes"],
         json!([{"memory_mb": 256.0, "warm_runs": 449, "warm_ms": 100.0, "cold_runs": 1, "cold_start_ms": 700.0}])
     );
-    assert_eq!(
-        (&action["recommended_memory_mb"], &action["recommended_timeout_ms"]),
-        (&json!(256.0), &json!(2000.0))
-    );
+    assert_eq!(action["recommended_memory_mb"], json!(256.0));
+    assert_eq!(action["recommended_timeout_ms"], json!(2000.0));
     assert_near(&action["attainment"], number(&action["measured_attainment"]), 0.03);
     assert_eq!(warnings(&result), ["actions-left-out"]);
     assert!(server.seen().iter().all(|it| it.method == "GET"));
     let replay = folder
         .json("functions replay out/pool.yaml --workload out/workload.csv --against openwhisk");
     assert_near(&replay["controllers"][0]["functions"][0]["requests"], 450.0, 0.15);
-    assert_eq!(
-        warnings(&folder.json(&line(&server, "--max-activations 100"))),
-        ["activations-cut"]
-    );
+    let cut = folder.json(&line(&server, "--max-activations 100"));
+    assert_eq!(warnings(&cut), ["activations-cut"]);
     let reference = include_str!("../../../../../docs/reference.md");
     let keys =
         [action, &action["sizes"][0]].into_iter().flat_map(|it| it.as_object().unwrap().keys());
@@ -127,10 +107,8 @@ fn one_slow_first_call_does_not_pick_the_size() {
         let server =
             server([(128, 900), (256, 300), (512, 100)].into_iter().flat_map(at_size).collect());
         let action = Folder::new().json(&line(&server, ""))["actions"][0].clone();
-        assert_eq!(
-            (&action["recommended_memory_mb"], &action["sizes"][2]["warm_ms"]),
-            (&json!(512.0), &json!(100.0))
-        );
+        assert_eq!(action["recommended_memory_mb"], json!(512.0));
+        assert_eq!(action["sizes"][2]["warm_ms"], json!(100.0));
         assert_eq!(action["sizes"][2]["cold_runs"], init.iter().count());
     }
 }
@@ -146,22 +124,14 @@ fn limits_that_runs_hit_are_raised_and_a_missed_objective_is_said() {
         failed(50, "The action exhausted its memory and was aborted."),
         failed(51, "The action exceeded its time limits of 60000 milliseconds."),
     ];
-    let server = server(
-        (1..9)
-            .flat_map(|at| ["f", "g"].map(|name| run(name, at, 256, 100, None)))
-            .chain(hit)
-            .collect(),
-    );
+    let succeeded = (1..9).flat_map(|at| ["f", "g"].map(|name| run(name, at, 256, 100, None)));
+    let server = server(succeeded.chain(hit).collect());
     let result = Folder::new().json(&line(&server, "--objective g=50ms"));
     let [f, g] = ["f", "g"].map(|it| named(&result["actions"], it));
-    assert_eq!(
-        (&f["recommended_memory_mb"], &f["recommended_timeout_ms"]),
-        (&json!(512.0), &json!(120_000.0))
-    );
-    assert_eq!(
-        (&g["recommended_memory_mb"], &g["measured_attainment"]),
-        (&json!(256.0), &json!(0.0))
-    );
+    assert_eq!(f["recommended_memory_mb"], json!(512.0));
+    assert_eq!(f["recommended_timeout_ms"], json!(120_000.0));
+    assert_eq!(g["recommended_memory_mb"], json!(256.0));
+    assert_eq!(g["measured_attainment"], json!(0.0));
     assert!(g["reason"].as_str().unwrap().contains("No measured size"));
 }
 
@@ -169,11 +139,9 @@ fn limits_that_runs_hit_are_raised_and_a_missed_objective_is_said() {
 fn a_wrong_key_and_an_empty_range_are_named() {
     let server = server(Vec::new());
     let wrong = Folder::new().run(&line(&server, "").replace("uuid:", "other:"));
-    assert!(
-        wrong.status == 1 && wrong.err.contains("401") && !wrong.err.contains("hunter2"),
-        "{}",
-        wrong.err
-    );
+    assert_eq!(wrong.status, 1, "{}", wrong.err);
+    assert!(wrong.err.contains("401"), "{}", wrong.err);
+    assert!(!wrong.err.contains("hunter2"), "{}", wrong.err);
     assert!(Folder::new().run(&line(&server, "")).err.contains("no action ran from 2026-01-01"));
 }
 
@@ -190,8 +158,6 @@ fn a_size_that_mostly_fails_is_not_chosen_and_runs_that_were_cut_lower_no_time_o
     let server =
         server(small.chain((100..250).map(|second| run("f", second, 256, 100, None))).collect());
     let action = &Folder::new().json(&line(&server, ""))["actions"][0];
-    assert_eq!(
-        (&action["recommended_memory_mb"], &action["recommended_timeout_ms"]),
-        (&json!(256.0), &json!(60_000.0))
-    );
+    assert_eq!(action["recommended_memory_mb"], json!(256.0));
+    assert_eq!(action["recommended_timeout_ms"], json!(60_000.0));
 }

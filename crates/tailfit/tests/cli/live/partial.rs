@@ -9,7 +9,7 @@ use super::backfill::endpoint;
 use super::prometheus::Metrics;
 use super::query::{calls_to, metrics_of, moment, poller};
 use super::server::{Reply, Request, Server};
-use super::world::*;
+use super::trace_stores::*;
 use crate::spans::otlp_lines;
 use crate::support::*;
 

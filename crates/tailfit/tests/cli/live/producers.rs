@@ -158,10 +158,8 @@ fn calls_in_another_namespace_never_make_a_call_seem_cheaper() {
         let warning = fetched.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
         assert!(warning.message.contains("of mixed do not"), "{}", warning.message);
         let refusal = metrics_of(url, "preview", SECONDS).err().unwrap().to_string();
-        assert!(
-            refusal.contains("shop and staging") && refusal.contains("k8s.namespace.name"),
-            "{refusal}"
-        );
+        assert!(refusal.contains("shop and staging"), "{refusal}");
+        assert!(refusal.contains("k8s.namespace.name"), "{refusal}");
     });
 }
 

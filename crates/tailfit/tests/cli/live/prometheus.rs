@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::server::{Reply, Request, Server};
-use super::world::EPOCH;
+use super::trace_stores::EPOCH;
 
 /// How a producer names things.
 #[derive(Clone, Copy)]
@@ -73,11 +73,8 @@ impl Metrics {
             "/api/v1/query_range" => {
                 let [start, end, step] = ["start", "end", "step"].map(|key| request.number(key));
                 if (end - start) / step > 11_000.0 {
-                    return (
-                        400,
-                        json!({"status": "error", "error": "exceeded maximum resolution"})
-                            .to_string(),
-                    );
+                    let error = json!({"status": "error", "error": "exceeded maximum resolution"});
+                    return (400, error.to_string());
                 }
                 (0..=((end - start) / step) as u32)
                     .map(|index| start + f64::from(index) * step)

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 
-use super::world::ordinary;
+use super::trace_stores::ordinary;
 use crate::formats::gzip;
 use crate::spans::{protobuf, resources};
 use crate::support::*;

@@ -6,7 +6,7 @@ use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery, Poller, Queries}
 use tailfit_sources::{SourceError, TimeRange};
 
 use super::backfill::endpoint;
-use super::world::EPOCH;
+use super::trace_stores::EPOCH;
 
 pub fn moment(second: u32) -> Timestamp {
     Timestamp::from_second(EPOCH as i64 + i64::from(second)).unwrap()

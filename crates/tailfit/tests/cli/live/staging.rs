@@ -33,12 +33,10 @@ fn cluster(hpas: &[Value]) -> (Folder, Server) {
         "pods": {"metadata": {}, "items": (["web", "api"].map(pod))},
         "horizontalpodautoscalers": {"metadata": {}, "items": hpas},
     });
+    let forbidden = json!({"code": 403, "message": "Forbidden: User ann cannot patch that"});
     let server = Server::new(move |request| match request.method.as_str() {
         "GET" => (200, lists[request.path.rsplit('/').next().unwrap()].to_string()),
-        _ => (
-            403,
-            json!({"code": 403, "message": "Forbidden: User ann cannot patch that"}).to_string(),
-        ),
+        _ => (403, forbidden.to_string()),
     });
     let kubeconfig = json!({
         "current-context": "staging",
@@ -69,12 +67,9 @@ fn nothing_is_changed_until_all_is_in_order() {
         (cluster(&[hpa]), &well, format!("{BUY} --yes"), "an autoscaler owns the replicas of api"),
         (cluster(&[]), &to_login, format!("{BUY} --yes"), "302"),
     ] {
-        let ran = sample(&folder, target, &flags);
-        assert!(ran.status == 1 && ran.err.contains(said), "{}", ran.err);
-        assert!(
-            api.seen().iter().all(|it| it.method == "GET")
-                && !folder.path("s.csv.journal").exists()
-        );
+        sample(&folder, target, &flags).assert_failed(&[said]);
+        assert!(api.seen().iter().all(|it| it.method == "GET"));
+        assert!(!folder.path("s.csv.journal").exists());
     }
     assert!(well.seen().is_empty());
 }
@@ -82,24 +77,17 @@ fn nothing_is_changed_until_all_is_in_order() {
 #[test]
 fn a_refused_change_ends_the_run_with_a_journal_to_go_on_from() {
     let ((folder, api), target) = (cluster(&[]), Server::new(|_| (200, String::new())));
-    let ran = sample(&folder, &target, &format!("{BUY} --yes"));
-    assert!(
-        ran.status == 1 && ran.err.contains("Forbidden") && ran.err.contains("same command"),
-        "{}",
-        ran.err
-    );
-    let journal: Value = serde_json::from_slice(&folder.read("s.csv.journal")).unwrap();
-    assert_eq!(
-        (&journal["changed"], &journal["original"][0]["cpu"]["limit"]),
-        (&false.into(), &2.0.into())
-    );
+    sample(&folder, &target, &format!("{BUY} --yes")).assert_failed(&["Forbidden", "same command"]);
+    let journal = folder.read_json("s.csv.journal");
+    assert_eq!(journal["changed"], json!(false));
+    assert_eq!(journal["original"][0]["cpu"]["limit"], json!(2.0));
     assert_eq!(journal["context"], "staging");
     assert!(
         api.seen().iter().all(|it| it.path == "/api/v1" || it.path.contains("/namespaces/shop/"))
     );
 
-    let sent: Vec<String> = target
-        .seen()
+    let seen = target.seen();
+    let sent: Vec<String> = seen
         .iter()
         .map(|it| format!("{} {} {} {}", it.method, it.path, it.query.len(), it.body))
         .collect();
@@ -112,7 +100,7 @@ fn a_version_1_journal_is_restored_first_and_keeps_its_samples() {
     folder.write("s.csv.journal", include_str!("../../kept/journal-v1.json"));
     let ran = sample(&folder, &target, &format!("{BUY} --yes"));
     assert!(ran.status == 0 && ran.err.starts_with("An earlier run ended"), "{}", ran.err);
-    assert!(String::from_utf8(folder.read("s.csv")).unwrap().contains("\n41.5,150,1,1,150,1,1,"));
+    assert!(folder.read_text("s.csv").contains("\n41.5,150,1,1,150,1,1,"));
     assert!(!folder.path("s.csv.journal").exists());
     assert!(sample(&folder, &target, &format!("{BUY} --yes")).err.contains("s.csv: exists"));
 }

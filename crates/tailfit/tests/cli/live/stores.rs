@@ -5,7 +5,7 @@ use tailfit_sources::stores::Store;
 
 use super::backfill::endpoint;
 use super::server::Server;
-use super::world::*;
+use super::trace_stores::*;
 use crate::spans::{Span, otlp_lines};
 use crate::support::*;
 
@@ -28,11 +28,8 @@ fn a_sample_is_even_over_time_and_keeps_the_rate() {
     for kind in KINDS {
         let url = store(kind, traces.clone()).url;
         let graph = Folder::new().json(&format!("graph {url} {HOUR} --max-traces 1200"));
-        assert!(
-            (400.0..=1200.0).contains(&number(&graph["traces"])),
-            "{kind:?}: {}",
-            graph["traces"]
-        );
+        let traces = number(&graph["traces"]);
+        assert!((400.0..=1200.0).contains(&traces), "{kind:?}: {traces}");
         assert_near(&named(&graph["apis"], "web GET /early")["share"], 0.75, 0.03);
         assert_near(&graph["rps"], 2.0, 0.05);
     }
@@ -42,10 +39,8 @@ fn a_sample_is_even_over_time_and_keeps_the_rate() {
 fn the_error_for_an_empty_store_names_the_query() {
     let folder = Folder::new();
     for kind in KINDS {
-        folder.refuses(
-            &format!("graph {} --since 5m", store(kind, ordinary()).url),
-            &["no traces", "--since"],
-        );
+        let too_recent = format!("graph {} --since 5m", store(kind, ordinary()).url);
+        folder.refuses(&too_recent, &["no traces", "--since"]);
     }
     let url = store(Kind::Jaeger, ordinary()).url;
     folder.refuses(&format!("graph {url} {HOUR} --service cart"), &["api and web", "cart"]);
@@ -104,7 +99,7 @@ fn a_reply_that_cassandra_cut_at_a_count_of_spans_is_not_taken_as_whole() {
 }
 
 /// Tempo 3, with ten traces a second until ten minutes ago and two a second since.
-fn tempo_that_hides(cutoff: f64) -> Server {
+fn tempo_with_search_cutoff(cutoff: f64) -> Server {
     let now = || jiff::Timestamp::now().as_second() as f64;
     let first = now() - EPOCH - 900.0;
     let second = |id: u64| if id <= 3000 { id as f64 / 10.0 } else { id as f64 / 2.0 - 1200.0 };
@@ -125,13 +120,13 @@ fn tempo_that_hides(cutoff: f64) -> Server {
 #[test]
 fn old_traces_that_tempo_gives_for_its_newest_seconds_are_not_taken_for_new() {
     for cutoff in [30.0, 60.0] {
-        let graph =
-            Folder::new().json(&format!("graph {} --since 4m", tempo_that_hides(cutoff).url));
+        let graph = Folder::new()
+            .json(&format!("graph {} --since 4m", tempo_with_search_cutoff(cutoff).url));
         assert_near(&graph["rps"], 2.0, 0.05);
         assert!(number(&graph["traces"]) > 300.0 && warnings(&graph).is_empty(), "{graph}");
     }
     // The operator asks for the last few seconds, and gets the newest that can be searched.
-    let endpoint = endpoint(&tempo_that_hides(30.0).url);
+    let endpoint = endpoint(&tempo_with_search_cutoff(30.0).url);
     let range = TimeRange::ending(jiff::Timestamp::now(), 15.0);
     let lines = Store::detect(&endpoint, range).unwrap().recent_traces("web", range, 200).unwrap();
     assert!((30..=31).contains(&lines.iter().filter(|it| **it == b'\n').count()));

@@ -67,26 +67,15 @@ pub fn answers(kind: Kind, traces: Vec<Vec<Span>>) -> impl Fn(&Request) -> Reply
             (Kind::JaegerV3, "/api/v3/services") => json!({"services": ["api", "web"]}),
             (Kind::JaegerV3, "/api/v3/traces") => {
                 let second = |key| {
-                    text(key)
-                        .unwrap()
-                        .parse::<jiff::Timestamp>()
-                        .unwrap()
-                        .as_duration()
-                        .as_secs_f64()
+                    let time: jiff::Timestamp = text(key).unwrap().parse().unwrap();
+                    time.as_duration().as_secs_f64()
                 };
                 let times = ["query.start_time_min", "query.start_time_max"].map(second);
-                let found = search(
-                    text("query.service_name"),
-                    text("query.operation_name"),
-                    times,
-                    "query.num_traces",
-                );
+                let [service, name] = ["query.service_name", "query.operation_name"].map(text);
+                let found = search(service, name, times, "query.num_traces");
                 if found.is_empty() {
-                    return (
-                        404,
-                        json!({"error": {"httpCode": 404, "message": "No traces found"}})
-                            .to_string(),
-                    );
+                    let error = json!({"error": {"httpCode": 404, "message": "No traces found"}});
+                    return (404, error.to_string());
                 }
                 let spans: Vec<Span> = found.into_iter().flatten().cloned().collect();
                 json!({"result": {"resourceSpans": resources(&spans, false)}})
