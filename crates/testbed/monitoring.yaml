@@ -51,7 +51,7 @@ data:
         authorization: {credentials_file: /var/run/secrets/kubernetes.io/serviceaccount/token}
         http_sd_configs: [{url: "http://localhost:8080/nodes", refresh_interval: 5s}]
         metric_relabel_configs:
-          - {source_labels: [__name__], regex: "container_(cpu_.*|memory_.*|(fs|network)_.*_bytes_total)", action: keep}
+          - {source_labels: [__name__], regex: "container_(start_time_seconds|cpu_.*|memory_.*|(fs|network)_.*_bytes_total)", action: keep}
 ---
 apiVersion: apps/v1
 kind: Deployment

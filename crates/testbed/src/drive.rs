@@ -35,6 +35,14 @@ pub struct Load {
     /// The seed of the arrival times and of the choice of requests
     #[arg(long, default_value_t = 0)]
     seed: u64,
+    /// A path to GET with its weight in the mix, such as 60:/articles/7, instead of the shop's requests
+    #[arg(long, value_parser = weighted_path)]
+    request: Vec<(f64, String)>,
+}
+
+fn weighted_path(text: &str) -> Result<(f64, String)> {
+    let (weight, path) = text.split_once(':').context("write WEIGHT:PATH")?;
+    Ok((weight.parse()?, path.into()))
 }
 
 #[derive(Args)]
@@ -48,7 +56,15 @@ pub fn load(args: &Load) -> Result<()> {
         let method = it.operation.split(' ').next().unwrap_or_default().parse()?;
         Ok(Call { api, share: it.share, method, url: args.url.join(it.example)?, body: None })
     };
-    send(args, shop::APIS.iter().enumerate().map(call).collect::<Result<_>>()?, summary)
+    let get = |(share, path): &(f64, String)| {
+        let url = args.url.join(path)?;
+        Ok(Call { api: 0, share: *share, method: Method::GET, url, body: None })
+    };
+    let calls: Result<_> = match args.request.is_empty() {
+        true => shop::APIS.iter().enumerate().map(call).collect(),
+        false => args.request.iter().map(get).collect(),
+    };
+    send(args, calls?, summary)
 }
 
 pub fn call(args: &Load) -> Result<()> {
