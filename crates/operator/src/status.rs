@@ -26,6 +26,10 @@ const PROBLEMS: [&str; 9] = [
     "PoolTooSmall",
 ];
 
+/// With many objectives, each writes its figures less often, so that all together write them only
+/// once in this time.
+const TIME_FOR_EACH_OBJECTIVE: Millis = Millis::from_seconds(1.2);
+
 /// The status of one kind of resource.
 pub(crate) trait ResourceStatus: PartialEq + Serialize {
     /// A status in which only figures have changed is written at most this often.
@@ -67,7 +71,8 @@ impl<S: ResourceStatus> StatusWriter<S> {
         let first_false = status.conditions().iter().find(|it| it.is_true() == Some(false));
         let state = first_false.or(status.conditions().iter().find(|it| it.name == "Acting"));
         status.set_state(state.map(|it| it.reason.clone()), object.meta().generation);
-        let is_due = now - self.written >= S::FIGURES_INTERVAL
+        let shared = TIME_FOR_EACH_OBJECTIVE * step.context.objectives.store.len() as f64;
+        let is_due = now - self.written >= S::FIGURES_INTERVAL.max(shared)
             || status.without_figures() != self.shown.without_figures();
         if status == self.shown || !is_due {
             return;

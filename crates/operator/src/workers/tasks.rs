@@ -25,6 +25,8 @@ use crate::{Clock, ModelBundle, ModelKey};
 /// Each training holds its traces in memory, so few run at once. With two, one source that hangs does
 /// not block all training.
 const PARALLEL_JOBS: usize = 2;
+/// Pollers start this far apart. Otherwise all would hold a thread and a reply at the same moment.
+const POLLER_SPACING: Duration = Duration::from_millis(120);
 /// Containers are scored once for each step of their metrics, within these bounds.
 const SHORTEST_SCORING_INTERVAL: Millis = Millis::from_seconds(2.0);
 const LONGEST_SCORING_INTERVAL: Millis = Millis::from_seconds(60.0);
@@ -42,6 +44,8 @@ struct Shared {
     jobs: Semaphore,
     /// A training uses every core, so one runs at a time.
     training: Semaphore,
+    /// The earliest time at which another poller may start.
+    next_poller: Mutex<Instant>,
 }
 
 impl BackgroundTasks {
@@ -53,7 +57,9 @@ impl BackgroundTasks {
         overrun: Millis,
     ) -> Self {
         let (jobs, training) = (Semaphore::new(PARALLEL_JOBS), Semaphore::new(1));
-        Self(Arc::new(Shared { client, sources, failures, clock, overrun, jobs, training }))
+        let next_poller = Mutex::new(Instant::now());
+        let shared = Shared { client, sources, failures, clock, overrun, jobs, training, next_poller };
+        Self(Arc::new(shared))
     }
 }
 
@@ -99,6 +105,14 @@ impl Shared {
         }
     }
 
+    /// No poller waits longer than one scrape.
+    fn poller_start(&self) -> Instant {
+        let (mut next, now) = (locked(&self.next_poller), Instant::now());
+        let start = Some(*next).filter(|it| (now..now + duration(SCRAPE)).contains(it)).unwrap_or(now);
+        *next = start + POLLER_SPACING;
+        start
+    }
+
     async fn poll(
         self: Arc<Self>,
         key: ModelKey,
@@ -106,6 +120,7 @@ impl Shared {
         readings: watch::Sender<Option<Reading>>,
     ) {
         let (poller, mut own_times) = (Arc::new(Mutex::new(SourcePoller::new(key.clone()))), None);
+        sleep_until(self.poller_start()).await;
         while !readings.is_closed() {
             let (began, taken, own) = (Instant::now(), self.clock.now(), poller.clone());
             let requests = self.blocking(move |it| locked(&own).requests(&it.sources, taken)).await;
