@@ -2,10 +2,10 @@
 
 import argparse
 from collections.abc import Callable
-from pathlib import Path
 
 import accuracy
 import check
+import check_news
 import check_operator
 import containers
 import duel
@@ -15,16 +15,22 @@ import hanging
 import hotrod
 import leak
 import many
+import news_accuracy
+import news_patches
 import patches
 import plans
 import pool
 import shop
 import throttled
 import upgrade
+from store import FOLDER
 
-PICTURE = Path(__file__).absolute().parents[2] / "docs/predicted-against-measured.svg"
+PICTURE = FOLDER / "predicted-against-measured.svg"
 PARTS: dict[str, Callable[[], None]] = {
     "accuracy": lambda: accuracy.report(PICTURE),
+    "news-accuracy": news_accuracy.report,
+    "news-patches": news_patches.report,
+    "check-news": check_news.check_news,
     "throttled": throttled.report,
     "plans": plans.report,
     "hotrod": lambda: hotrod.report(requests=100),

@@ -174,9 +174,9 @@ def bring_up(site: Site) -> None:
 
 
 @contextmanager
-def brought_up() -> Iterator[None]:
+def brought_up(workers: int = 4) -> Iterator[None]:
     try:
-        bring_up(guessed(4))
+        bring_up(guessed(workers))
         yield
     finally:
         take_down()
@@ -211,9 +211,13 @@ def youngest_age() -> float:
     return time.time() - datetime.fromisoformat(max(times)).timestamp()
 
 
-def settle() -> None:
+def wait_for_rollouts() -> None:
     for name in SERVICES:
         kubectl("rollout", "status", f"deployment/{name}", "--timeout=180s")
+
+
+def settle() -> None:
+    wait_for_rollouts()
     # A Service leads to a pod only some time after that is ready.
     trial = load_command("evening", [5], 1, 0)
     pods.wait(lambda: shop.run(*trial, statuses=(0, 1)), "the site answers")
@@ -257,7 +261,7 @@ def load(mix: str, rates: list[int], seconds: int, seed: int, warm_up: int = 0) 
 
 
 def start_load(mix: str, rate: int, seconds: int, seed: int) -> subprocess.Popen[str]:
-    command = load_command(mix, [rate], seconds, seed)
+    command = load_command(mix, [rate], seconds, seed, "--each-request")
     return subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
 
 

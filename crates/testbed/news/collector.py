@@ -29,8 +29,8 @@ durations = Histogram(
     "traces_span_metrics_duration_milliseconds", "How long they took", LABELS, buckets=SPAN_BUCKETS
 )
 ingress = Histogram(
-    "nginx_ingress_controller_request_duration_seconds",
-    "How long the ingress took to answer",
+    "nginx_ingress_controller_response_duration_seconds",
+    "How long the service took to answer the ingress",
     ["namespace", "ingress", "service", "status"],
     buckets=INGRESS_BUCKETS,
 )

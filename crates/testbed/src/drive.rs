@@ -38,6 +38,9 @@ pub struct Load {
     /// A path to GET with its weight in the mix, such as 60:/articles/7, instead of the shop's requests
     #[arg(long, value_parser = weighted_path)]
     request: Vec<(f64, String)>,
+    /// Also print each request's arrival in seconds, and its latency in milliseconds
+    #[arg(long)]
+    each_request: bool,
 }
 
 fn weighted_path(text: &str) -> Result<(f64, String)> {
@@ -81,7 +84,12 @@ fn send(args: &Load, calls: Vec<Call>, summary: fn(u32, &[Outcome]) -> Value) ->
     for (&rate, seed) in args.rps.iter().zip(args.seed..) {
         let burst = LoadStep { rate: Rps(rate.into()), warm_up, duration, seed };
         let measured = generator.run(burst, &Interrupt::default()).context("interrupted")?;
-        println!("{}", summary(rate, &measured.outcomes));
+        let mut result = summary(rate, &measured.outcomes);
+        if let Some(fields) = result.as_object_mut().filter(|_| args.each_request) {
+            let pair = |it: &Outcome| json!([it.arrival.millis().seconds(), it.latency]);
+            fields.insert("requests_s_ms".into(), measured.outcomes.iter().map(pair).collect());
+        }
+        println!("{result}");
     }
     Ok(())
 }

@@ -111,9 +111,15 @@ impl Page<'_> {
     fn pod(&mut self, pod: &Value) {
         self.owners("pod", pod);
         let name = ("pod", &pod["metadata"]["name"]);
-        let deleted = pod["metadata"]["deletionTimestamp"].as_str();
-        if let Some(time) = deleted.and_then(|it| it.parse::<Timestamp>().ok()) {
-            self.add("pod_deletion_timestamp", &[name], time.as_second() as f64);
+        let conditions = list(&pod["status"]["conditions"]);
+        let ready = conditions.iter().find(|it| it["type"] == "Ready" && it["status"] == "True");
+        for (series, time) in [
+            ("pod_deletion_timestamp", pod["metadata"]["deletionTimestamp"].as_str()),
+            ("pod_status_ready_time", ready.and_then(|it| it["lastTransitionTime"].as_str())),
+        ] {
+            if let Some(time) = time.and_then(|it| it.parse::<Timestamp>().ok()) {
+                self.add(series, &[name], time.as_second() as f64);
+            }
         }
         for container in list(&pod["spec"]["containers"]) {
             for section in ["requests", "limits"] {
