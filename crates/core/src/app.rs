@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Cores, Millis};
+use crate::{Cores, Millis, Runtime};
 
 /// A service's position in [`App::services`].
 pub type ServiceId = usize;
@@ -33,6 +33,8 @@ pub struct Service {
     pub startup: Millis,
     /// How far past its quota the kernel lets a pod run before it notices.
     pub overrun: Millis,
+    /// How its pods run calls.
+    pub runtime: Runtime,
 }
 
 impl Service {
@@ -46,7 +48,13 @@ impl Service {
             max_pod_cpu: None,
             startup: Millis(5500.0),
             overrun: Millis::ZERO,
+            runtime: Runtime::default(),
         }
+    }
+
+    /// The most CPU that one pod can use, if the user or its runtime says.
+    pub fn usable_cores(&self) -> Option<Cores> {
+        self.max_pod_cpu.or(self.runtime.cores.map(|cores| Cores(cores.into())))
     }
 }
 
@@ -132,6 +140,8 @@ pub struct Call {
     pub network: Millis,
     /// Recorded throttling of the callee outside its span.
     pub stall: Millis,
+    /// Recorded waiting for one of the callee's slots, which more pods remove.
+    pub queued: Millis,
     /// The callee's part.
     pub visit: Visit,
 }
@@ -163,7 +173,7 @@ impl Step {
 
     /// A call with no stall.
     pub fn call(network: Millis, visit: Visit) -> Self {
-        Self::Call(Call { network, stall: Millis::ZERO, visit })
+        Self::Call(Call { network, stall: Millis::ZERO, queued: Millis::ZERO, visit })
     }
 
     /// How long `steps` take with ample CPU.
@@ -373,14 +383,15 @@ impl App {
         });
     }
 
-    /// Turns the recorded stalls of the chosen services into waiting, as if no CPU removed them.
+    /// Turns the recorded stalls and queues of the chosen services into waiting, as if no CPU or pod
+    /// removed them.
     pub fn keep_stalls(&mut self, chosen: impl Fn(ServiceId) -> bool) {
         self.edit_steps(|owner, step| match step {
             Step::Work(work) if chosen(work.stalled_by.unwrap_or(owner)) => {
                 work.wait += std::mem::take(&mut work.stall)
             }
             Step::Call(call) if chosen(call.visit.service) => {
-                call.network += std::mem::take(&mut call.stall);
+                call.network += std::mem::take(&mut call.stall) + std::mem::take(&mut call.queued);
             }
             _ => {}
         });

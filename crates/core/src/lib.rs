@@ -16,6 +16,7 @@ mod objective;
 mod pool;
 pub mod progress;
 pub mod prose;
+mod runtime;
 mod samples;
 pub mod scoring;
 mod sequences;
@@ -35,16 +36,17 @@ pub use container_history::{ContainerRun, History, UsageSample};
 pub use load_profile::LoadProfile;
 pub use manifest::{
     Autoscaler, AutoscalerKind, Container, CpuRange, CpuResources, Deployed, DisruptionBudget,
-    MAX_POD_CPU, MAX_REPLICAS, PodCount, PodSpec, Quota, ReplicasSource, Resources,
+    MAX_POD_CPU, MAX_REPLICAS, PodCount, PodSpec, Probes, Quota, ReplicasSource, Resources,
 };
 pub use objective::{Objective, ObjectiveError, Percentile, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
+pub use runtime::{Command, CoreSetting, Language, MAX_SLOTS, Runtime, WarmUp};
 pub use samples::{Sample, Samples, ServiceLoad};
 pub use sequences::{COMPLETED, OUT_OF_MEMORY, RUNNING, Sequences, Window};
 pub use span::{
     Name, Names, Proxy, Span, SpanHints, SpanId, SpanKind, SpanRef, SpanSink, TraceId, UserAgent,
 };
-pub use traffic::{Histogram, Peak, Period, Route, Traffic};
+pub use traffic::{CpuLevel, Histogram, Peak, Period, Route, Traffic};
 pub use units::{CFS_PERIOD, Cores, MINUTE, Mebibytes, Millis, Nanos, Rps};
 pub use usage::{MIN_PLAUSIBLE_CPU_PER_CALL, PodUsage, Usage};
 pub use warning::Warning;

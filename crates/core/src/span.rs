@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
-use crate::{Nanos, hash};
+use crate::{Language, Nanos, hash};
 
 /// Identifies a trace.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -138,6 +138,8 @@ pub struct SpanHints {
     pub agent: Option<UserAgent>,
     /// The proxy that recorded it.
     pub proxy: Option<Proxy>,
+    /// The language of the SDK that recorded it.
+    pub language: Option<Language>,
     /// Whether it has a route or a method of HTTP or RPC.
     pub is_call: bool,
     /// Whether it is an event stream, a WebSocket or a streaming RPC.

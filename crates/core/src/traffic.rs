@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Millis, Percentile, Pods, Rps};
+use crate::{Cores, Millis, Percentile, Pods, Rps};
 
 /// Rates, latency and throttling over a stretch of time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,11 +26,34 @@ pub struct Traffic {
     /// For each service with a CPU limit, the share of its CFS periods that were throttled.
     #[serde(default)]
     pub throttled: BTreeMap<String, f64>,
+    /// For each service with a CPU limit, the share of the `steady` time's 100 ms periods, idle ones
+    /// included, in which one pod was throttled.
+    #[serde(default)]
+    pub steady_throttled: BTreeMap<String, f64>,
+    /// The CPU that each service's warm pods used, at a few loads from the lowest to the highest.
+    #[serde(default)]
+    pub cpu: BTreeMap<String, Vec<CpuLevel>>,
+    /// The start and the end, in Unix seconds, of the longest time in which every pod was warm. It
+    /// is set only if pods warmed up for much of the rest. The routes of `whole` and `throttled`
+    /// are then of this time alone.
+    #[serde(default)]
+    pub warm: Option<[i64; 2]>,
 }
 
 impl Traffic {
     /// The version that this release writes.
     pub const VERSION: u32 = 1;
+}
+
+/// A service's mean CPU use over the steps that had about the same load.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct CpuLevel {
+    /// Its calls.
+    pub rps: Rps,
+    /// Its pods.
+    pub pods: f64,
+    /// The CPU of all its pods.
+    pub cores: Cores,
 }
 
 /// The highest rate that is more than the noise of random arrivals.
@@ -53,6 +76,10 @@ pub struct Period {
     pub rates: BTreeMap<String, Vec<Rps>>,
     /// Each route's means over the period.
     pub routes: Vec<Route>,
+    /// What an ingress measured of the calls that it passed on, for each service that it calls.
+    /// Unlike a server span, that includes the time that a call waits for a worker.
+    #[serde(default)]
+    pub ingress: Vec<Route>,
 }
 
 /// The calls to one route of a service.
@@ -103,6 +130,12 @@ impl Histogram {
         None
     }
 
+    /// The bounds of the bucket that holds the percentile. The last bucket has no upper bound.
+    pub fn bucket_of(&self, percentile: Percentile) -> (Millis, Option<Millis>) {
+        let at = self.0.partition_point(|(_, share)| *share < percentile.fraction());
+        (at.checked_sub(1).map_or(Millis::ZERO, |it| self.0[it].0), self.0.get(at).map(|it| it.0))
+    }
+
     /// The histogram of all these routes' calls together.
     pub fn pooled<'a>(routes: impl IntoIterator<Item = &'a Route>) -> Self {
         let timed = |route: &&Route| !route.latency.0.is_empty() && route.rps > Rps::ZERO;
@@ -116,15 +149,6 @@ impl Histogram {
             routes.iter().map(|it| it.latency.share_within(bound) * (it.rps / total)).sum()
         };
         Self(bounds.into_iter().map(|bound| (bound, share(bound))).collect())
-    }
-
-    /// The histogram of `latencies`, in milliseconds, with the same bounds as this one.
-    pub fn refilled(&self, latencies: &[f64]) -> Self {
-        let share = |bound: Millis| {
-            latencies.iter().filter(|it| **it <= bound.0).count() as f64
-                / latencies.len().max(1) as f64
-        };
-        Self(self.0.iter().map(|(bound, _)| (*bound, share(*bound))).collect())
     }
 }
 

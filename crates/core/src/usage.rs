@@ -1,6 +1,6 @@
 //! Measured resource use.
 
-use crate::{Cores, Mebibytes, Millis, Rps};
+use crate::{Cores, Mebibytes, Millis, Rps, WarmUp};
 
 /// Recording a span alone takes about this much CPU, so a lower measurement is probably a mistake.
 pub const MIN_PLAUSIBLE_CPU_PER_CALL: Millis = Millis(0.03);
@@ -22,6 +22,12 @@ pub struct Usage {
     pub max_pod_cpu: Option<Cores>,
     /// How long a new pod takes to become ready.
     pub startup: Option<Millis>,
+    /// How many calls one pod holds at once.
+    pub slots: Option<u32>,
+    /// The CPU time that a new pod uses before it is ready.
+    pub start_cpu: Option<Millis>,
+    /// How much more a new pod's first calls cost.
+    pub warm_up: Option<WarmUp>,
 }
 
 /// What one pod, or one of its containers, used at one moment, as `kubectl top` shows it.

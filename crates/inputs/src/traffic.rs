@@ -1,6 +1,10 @@
 //! The traffic file: rates, latency and throttling, as fetched from metrics.
 
-use tailfit_core::{MAX_POD_CPU, MAX_REPLICAS, Millis, Period, Pods, Rps, Traffic, version};
+use std::iter::repeat;
+
+use tailfit_core::{
+    CpuLevel, MAX_POD_CPU, MAX_REPLICAS, Millis, Period, Pods, Rps, Traffic, version,
+};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
@@ -17,6 +21,9 @@ pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {
         let traffic: Traffic = serde_json::from_str(text).map_err(|error| Fault::json(error, 0))?;
         check_period("whole", &traffic.whole)?;
         traffic.steady.iter().try_for_each(|steady| check_period("steady", steady))?;
+        if let Some((name, _)) = traffic.cpu.iter().find(|it| !it.1.iter().all(is_possible_level)) {
+            return Err(Fault::at(format!("cpu.{name}"), "an amount is negative or huge"));
+        }
         match traffic.running.iter().find(|(_, pods)| !is_possible(pods)) {
             Some((name, _)) => {
                 Err(Fault::at(format!("running.{name}"), "replicas or CPU out of range"))
@@ -32,13 +39,18 @@ fn is_possible(pods: &Pods) -> bool {
         && pods.limit.is_none_or(|limit| (0.001..=MAX_POD_CPU).contains(&limit.0))
 }
 
+fn is_possible_level(level: &CpuLevel) -> bool {
+    [level.rps.0, level.pods, level.cores.0].iter().all(|it| (0.0..=1e9).contains(it))
+}
+
 fn check_period(name: &str, period: &Period) -> Result<(), Fault> {
     let is_rate = |rate: &Rps| (0.0..=1e9).contains(&rate.0);
     if let Some((service, _)) = period.rates.iter().find(|(_, rates)| !rates.iter().all(is_rate)) {
         return Err(Fault::at(format!("{name}.rates.{service}"), "a rate is negative or huge"));
     }
-    for (index, route) in period.routes.iter().enumerate() {
-        let fault = |cause| Err(Fault::at(format!("{name}.routes[{index}]"), cause));
+    let lists = [("routes", &period.routes), ("ingress", &period.ingress)].into_iter();
+    for (key, (index, route)) in lists.flat_map(|it| repeat(it.0).zip(it.1.iter().enumerate())) {
+        let fault = |cause| Err(Fault::at(format!("{name}.{key}[{index}]"), cause));
         if !is_rate(&route.rps) || !is_rate(&route.failed_rps) {
             return fault("a rate is negative or huge");
         }

@@ -1,13 +1,17 @@
 //! The usage file: what each service was measured to use.
 
+use std::iter::once;
+
 use tailfit_core::prose::listed;
-use tailfit_core::{Cores, MIN_PLAUSIBLE_CPU_PER_CALL, Mebibytes, Millis, Rps, Usage, Warning};
+use tailfit_core::{
+    Cores, MAX_SLOTS, MIN_PLAUSIBLE_CPU_PER_CALL, Mebibytes, Millis, Rps, Usage, WarmUp, Warning,
+};
 
 use crate::error::{Fault, InputError};
 use crate::table::{Row, Table, escape_formula};
 use crate::{Source, quantity};
 
-const COLUMNS: [&str; 8] = [
+const COLUMNS: [&str; 12] = [
     "service",
     "cpu_ms_per_request",
     "cpu_cores",
@@ -16,7 +20,15 @@ const COLUMNS: [&str; 8] = [
     "idle_cpu",
     "max_pod_cpu",
     "startup_s",
+    "slots",
+    "startup_cpu_s",
+    WARM_UP_COLUMNS[0],
+    WARM_UP_COLUMNS[1],
 ];
+const WARM_UP_COLUMNS: [&str; 2] = ["warm_up_extra", "warm_up_half_life_s"];
+/// No start or warm-up that a rollout waits for takes longer than this many seconds.
+const LONGEST_WARM_UP: f64 = 3600.0;
+const MOST_WARM_UP_EXTRA: f64 = 100.0;
 
 /// Reads a usage file, and warns of what looks like a mistake in it.
 pub fn read_usage(source: &Source, warnings: &mut Vec<Warning>) -> Result<Vec<Usage>, InputError> {
@@ -77,8 +89,19 @@ fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {
     if max_pod_cpu.is_some_and(|most| most < idle.unwrap_or_default() + Cores(0.01)) {
         return Err(row.fault("max_pod_cpu must be at least 10m more than idle_cpu"));
     }
+    let slots = number("slots")?;
+    if slots.is_some_and(|it| it.fract() != 0.0 || !(1.0..=f64::from(MAX_SLOTS)).contains(&it)) {
+        return Err(row.fault(format!("slots must be a whole number from 1 to {MAX_SLOTS}")));
+    }
+    let start_cpu = number("startup_cpu_s")?;
+    if start_cpu > Some(LONGEST_WARM_UP) {
+        return Err(row.fault(format!("startup_cpu_s must be at most {LONGEST_WARM_UP}")));
+    }
     Ok(Usage {
         service: service.into(),
+        slots: slots.map(|it| it as u32),
+        start_cpu: start_cpu.map(Millis::from_seconds),
+        warm_up: parse_warm_up(table, row)?,
         cpu_per_call,
         rps: rps.map(Rps),
         memory: number("memory_mib")?.map(Mebibytes),
@@ -88,14 +111,40 @@ fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {
     })
 }
 
-/// The costs, rates and idle CPU of `usage`, as a file that [`read_usage`] reads.
+fn parse_warm_up(table: &Table, row: &Row<'_>) -> Result<Option<WarmUp>, Fault> {
+    let [extra, half_life] = WARM_UP_COLUMNS.map(|name| row.amount(table.column(name)));
+    match (extra?, half_life?) {
+        (None, None) => Ok(None),
+        (Some(extra @ ..=MOST_WARM_UP_EXTRA), Some(half_life @ 1.0..=LONGEST_WARM_UP)) => {
+            Ok(Some(WarmUp { extra, half_life: Millis::from_seconds(half_life) }))
+        }
+        _ => Err(row.fault(format!(
+            "needs both warm_up_extra, up to {MOST_WARM_UP_EXTRA}, and warm_up_half_life_s, from 1 to {LONGEST_WARM_UP}"
+        ))),
+    }
+}
+
+/// What metrics give of `usage`, as a file that [`read_usage`] reads.
 pub fn write_usage(usage: &[Usage]) -> std::io::Result<Vec<u8>> {
+    type Column = (&'static str, fn(&Usage) -> Option<f64>);
+    let always: [Column; 3] = [
+        ("cpu_ms_per_request", |it| Some(it.cpu_per_call.0)),
+        ("rps", |it| Some(it.rps?.0)),
+        ("idle_cpu", |it| Some(it.idle?.0)),
+    ];
+    let of_new_pods: [Column; 4] = [
+        ("startup_s", |it| Some(it.startup?.seconds())),
+        ("startup_cpu_s", |it| Some(it.start_cpu?.seconds())),
+        (WARM_UP_COLUMNS[0], |it| Some(it.warm_up?.extra)),
+        (WARM_UP_COLUMNS[1], |it| Some(it.warm_up?.half_life.seconds())),
+    ];
+    let known = of_new_pods.into_iter().filter(|(_, of)| usage.iter().any(|it| of(it).is_some()));
+    let columns: Vec<Column> = always.into_iter().chain(known).collect();
     let mut writer = csv::Writer::from_writer(Vec::new());
-    writer.write_record(["service", "cpu_ms_per_request", "rps", "idle_cpu"])?;
+    writer.write_record(once("service").chain(columns.iter().map(|it| it.0)))?;
     for row in usage {
-        let amounts = [Some(row.cpu_per_call.0), row.rps.map(|it| it.0), row.idle.map(|it| it.0)];
-        let cells = amounts.map(|amount| amount.map(|it| format!("{it:.5}")).unwrap_or_default());
-        writer.write_record(std::iter::once(escape_formula(&row.service)).chain(cells))?;
+        let cell = |(_, of): &Column| of(row).map(|it| format!("{it:.5}")).unwrap_or_default();
+        writer.write_record(once(escape_formula(&row.service)).chain(columns.iter().map(cell)))?;
     }
     writer.into_inner().map_err(|error| error.into_error())
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{SCRAPE, Tail};
 use tailfit_core::naming::best_match;
 use tailfit_core::{App, Histogram, Millis, Objective, Percentile, Period, Route, Rps};
-use tailfit_pipeline::control::routes_without_probes;
+use tailfit_pipeline::control::{at_ingress, routes_without_probes};
 use tailfit_traces::traced_name;
 
 /// Where each API shows in the metrics.
@@ -106,14 +106,28 @@ impl RouteMapping {
                 }
                 self.routes(api, period)
             }
-            None => routes_without_probes(&self.entry, period),
+            None => return overall_tail(&self.entry, period, objective),
         };
         tail(&routes, objective)
     }
 }
 
+/// The tail of all requests to `entry`. An ingress also sees the wait before a span starts, so its
+/// histogram counts if it shows more slow requests.
+pub(crate) fn overall_tail(entry: &str, period: &Period, objective: &Objective) -> Option<Tail> {
+    let routes = routes_without_probes(entry, period);
+    let own = tail(&routes, objective)?;
+    let of_ingress = at_ingress(&[entry], period, total(&routes)).filter(|it| {
+        // Its buckets are wide, so only a miss that their bounds show is believed.
+        Histogram::pooled(it.iter().copied()).bucket_of(objective.target.percentile).0
+            >= objective.limit
+    });
+    let of_ingress = of_ingress.and_then(|it| tail(&it, objective));
+    Some(of_ingress.filter(|it| it.too_slow > own.too_slow).unwrap_or(own))
+}
+
 /// Nothing says how long the failed requests took, so they are assumed to be among the fast ones.
-pub(crate) fn tail(routes: &[&Route], objective: &Objective) -> Option<Tail> {
+fn tail(routes: &[&Route], objective: &Objective) -> Option<Tail> {
     let histogram = Histogram::pooled(routes.iter().copied());
     let (longest, _) = *histogram.0.last()?;
     let failed = routes.iter().map(|it| it.failed_rps).sum::<Rps>() / total(routes);

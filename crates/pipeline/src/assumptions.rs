@@ -1,9 +1,11 @@
 //! What a simulation takes for granted, in sentences.
 
+use tailfit_core::prose::counted;
 use tailfit_core::{App, Millis, Peak, Percentile, ServiceId};
 use tailfit_traces::{Tail, stalled};
 
 use crate::load::RateOrigin;
+use crate::runtime::SlotsOrigin;
 use crate::{Calibrated, Diagnostic, Input, Load, Wording};
 
 /// `None` unless the CPU of some service under our control is a guess.
@@ -62,7 +64,35 @@ pub fn of_twin(
     ]
     .into_iter()
     .flatten()
+    .chain(of_runtimes(calibrated, controlled))
     .collect()
+}
+
+/// A sentence for each runtime that limits its pods.
+fn of_runtimes(calibrated: &Calibrated, controlled: impl Fn(ServiceId) -> bool) -> Vec<String> {
+    let services = &calibrated.app().services;
+    let of_slots = |id: ServiceId| {
+        let origin = match calibrated.slots_origins[id]? {
+            SlotsOrigin::UsageFile => "as the usage file says",
+            SlotsOrigin::Command => "as its command and environment say",
+            SlotsOrigin::Spans => {
+                "since its spans never overlap more (if that is wrong, give slots in the usage file)"
+            }
+        };
+        Some(format!(
+            "A pod of {} holds {} at once, {origin}. Latency includes the wait of further calls, which its spans do not show.",
+            services[id].name,
+            counted(services[id].runtime.slots? as usize, "call"),
+        ))
+    };
+    let has_one_core = |id: ServiceId| {
+        let (runtime, given) = (services[id].runtime, services[id].max_pod_cpu);
+        controlled(id) && runtime.cores == Some(1) && runtime.slots.is_none() && given.is_none()
+    };
+    let of_cores = calibrated.names(has_one_core).map(|names| {
+        format!("Each pod of {names} runs its calls on one core. If it can use more, give max_pod_cpu in the usage file.")
+    });
+    (0..services.len()).filter(|id| controlled(*id)).filter_map(of_slots).chain(of_cores).collect()
 }
 
 /// Says how much faster the traces are without their throttling stalls, if they have any.

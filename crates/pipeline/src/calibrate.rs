@@ -3,16 +3,18 @@
 use tailfit_core::matching::Matcher;
 use tailfit_core::naming::by_name;
 use tailfit_core::prose::listed;
-use tailfit_core::{App, Deployed, Rps, ServiceId, Traffic};
+use tailfit_core::{App, Deployed, Nanos, Rps, Service, ServiceId, Traffic};
 use tailfit_inputs::{Source, read_traces, read_traffic};
 use tailfit_k8s::manifests::read_manifests;
 use tailfit_report::figures::percent;
 use tailfit_traces::{
-    Calibration, Collector, ReadOptions, Recording, Stalled, calibrate, routes_of, stalled,
+    Calibration, Collector, ReadOptions, Recording, Stalled, calibrate, mark_slot_queues,
+    routes_of, stalled,
 };
 
 use crate::error::{Error, Result};
 use crate::renaming::Renaming;
+use crate::runtime::{Facts, SlotsOrigin};
 use crate::usage::{TopSummary, UsageFile};
 use crate::{Diagnostic, Gathered, Input, Selection};
 
@@ -34,6 +36,8 @@ pub struct Calibrated {
     /// The selected namespace's workloads: the user's own, or else those that metrics show.
     pub(crate) workloads: Option<Vec<Deployed>>,
     pub(crate) pairs: Vec<(String, String)>,
+    /// For each service that has slots, what says so.
+    pub(crate) slots_origins: Vec<Option<SlotsOrigin>>,
 }
 
 impl Gathered {
@@ -56,7 +60,10 @@ impl Gathered {
 
         let matcher =
             Matcher { workloads: workloads.as_deref().unwrap_or_default(), pairs: &pairs };
-        let reading = ReadOptions { namespace, matcher, entries: &entries, classes: &classes };
+        let warm = traffic.as_ref().and_then(|it| it.warm);
+        let warm = warm.map(|times| times.map(|it| Nanos(it.saturating_mul(1_000_000_000))));
+        let reading =
+            ReadOptions { namespace, matcher, entries: &entries, classes: &classes, warm };
         let trace_names = Vec::from_iter(self.traces.iter().map(Source::to_string)).join(", ");
         let repaired = collector.repair(&reading).map_err(Error::in_file(trace_names))?;
         traffic.iter_mut().for_each(|it| Renaming::new(repaired.services(), matcher).traffic(it));
@@ -78,7 +85,37 @@ impl Gathered {
             calibrate(&mut recording.app, &rows).map_err(Error::in_file(usage_name))?;
         diagnostics.extend(Diagnostic::all(std::mem::take(&mut recording.warnings)));
         diagnostics.extend(Diagnostic::all(std::mem::take(&mut calibration.warnings)));
-        Ok(Calibrated { recording, calibration, diagnostics, traffic, top, workloads, pairs })
+        // A mistake in the pairs is reported later, when the services are bound.
+        let matched = matcher.services(&recording.app.services).unwrap_or_default();
+        let largest = |id: ServiceId| {
+            let versions = matched.get(id)?.iter().map(|at| &matcher.workloads[*at]);
+            versions.max_by_key(|it| it.replicas)
+        };
+        let learn = |(id, service): (ServiceId, &mut Service)| {
+            let counted = traffic.as_ref().and_then(|it| by_name(&it.running, &service.name));
+            let pods = counted.map(|it| it.replicas).or(top.pods.get(&id).copied());
+            let facts = Facts {
+                usage: calibration.usage[id].as_ref(),
+                command: largest(id).map(|it| it.command).unwrap_or_default(),
+                spans: recording.service_summaries[id],
+                pods: pods.or(largest(id).map(|it| it.replicas)).filter(|it| *it > 0),
+            };
+            let origin;
+            (service.runtime, origin) = facts.runtime();
+            origin
+        };
+        let slots_origins = recording.app.services.iter_mut().enumerate().map(learn).collect();
+        mark_slot_queues(&mut recording.app);
+        Ok(Calibrated {
+            recording,
+            calibration,
+            diagnostics,
+            traffic,
+            top,
+            workloads,
+            pairs,
+            slots_origins,
+        })
     }
 }
 

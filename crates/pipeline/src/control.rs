@@ -16,6 +16,7 @@ use tailfit_sources::prometheus::MetricsQuery;
 use tailfit_sources::stores::{self, TraceQuery};
 use tailfit_traces::{is_probe, routes_of};
 
+pub use crate::accuracy::front_door::at_ingress;
 use crate::error::{Error, Result};
 use crate::evidence::too_few_traces;
 use crate::train::{CPU_MARGIN, Trainer, with_cpu_margin};

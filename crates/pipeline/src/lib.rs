@@ -18,6 +18,7 @@ mod load;
 pub mod plan;
 mod renaming;
 pub mod replay;
+mod runtime;
 pub mod simulate;
 mod train;
 mod usage;

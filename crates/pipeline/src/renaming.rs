@@ -50,13 +50,17 @@ impl Renaming {
         self.period(&mut traffic.whole);
         traffic.steady.iter_mut().for_each(|it| self.period(it));
         self.merge(&mut traffic.throttled, f64::max);
+        self.merge(&mut traffic.steady_throttled, f64::max);
+        // Each version's levels still show what its calls and its pods cost.
+        self.merge(&mut traffic.cpu, |a, b| [a, b].concat());
         self.merge(&mut traffic.running, Pods::pooled);
         // The versions may peak at different times, so their sum errs on the high side.
         self.merge(&mut traffic.peaks, |a, b| Peak { rps: a.rps + b.rps, ..a });
     }
 
     fn period(&self, period: &mut Period) {
-        period.routes.iter_mut().for_each(|route| route.service = self.name(&route.service));
+        let routes = period.routes.iter_mut().chain(&mut period.ingress);
+        routes.for_each(|route| route.service = self.name(&route.service));
         // A version that came later has fewer steps, so they are paired from the end.
         self.merge(&mut period.rates, |a, b| {
             let (mut longer, shorter) = if a.len() < b.len() { (b, a) } else { (a, b) };
@@ -74,6 +78,7 @@ impl Renaming {
             Usage {
                 cpu_per_call: mean.unwrap_or(a.cpu_per_call.max(b.cpu_per_call)),
                 rps: rates.map(|(a, b)| a + b),
+                warm_up: a.warm_up.or(b.warm_up),
                 idle: a.idle.into_iter().chain(b.idle).reduce(Cores::max),
                 ..a
             }

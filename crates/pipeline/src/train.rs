@@ -14,7 +14,7 @@ use crate::Diagnostic;
 use crate::error::Result;
 
 /// Part of every cache key. Raise it whenever the twin, the collector or training would give another model.
-const REVISION: u32 = 3;
+const REVISION: u32 = 4;
 /// On real nodes the CPU of a call drifts by about this share from one hour to the next.
 pub const CPU_MARGIN: f64 = 0.1;
 

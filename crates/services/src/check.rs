@@ -12,8 +12,6 @@ use crate::system::time_for;
 
 /// A run is cut into this many independent parts, however many threads there are.
 const PARTS: usize = 4;
-/// A varying load is simulated as this many steady loads.
-const LEVELS: usize = 16;
 const LEAST_WINDOWS: f64 = 20.0;
 const MOST_WINDOWS: f64 = 200.0;
 /// In CPU bursts. A run takes more windows as long as it costs less than this.
@@ -22,7 +20,7 @@ const USUAL_BUDGET: f64 = 16e6;
 const LARGE_BUDGET: f64 = 48e6;
 /// A run that would cost more than this is refused.
 const MOST_BUDGET: f64 = 500e6;
-const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
+pub(crate) const SHORTEST_WINDOW: Millis = Millis::from_seconds(2.0);
 /// The share of windows allowed over the ceiling. At this rate, 19 of 20 pass 98% of the time.
 const OVER_CEILING: f64 = 0.01;
 /// The ceiling is fitted to this share of the windows, the slowest, but to no fewer than this many.
@@ -189,29 +187,6 @@ impl Run {
             attainment: scoring::attainment(&windows, objective.limit),
         }
     }
-}
-
-/// The latencies of front-door requests, in milliseconds, under a load that spends equal time at
-/// each of `rates`. A dropped request's is infinite.
-pub fn latencies_under(
-    system: &System,
-    allocation: &Allocation,
-    rates: &[Rps],
-    seed: u64,
-) -> Vec<f64> {
-    let mut rates: Vec<f64> = rates.iter().map(|rate| rate.0).collect();
-    let level =
-        |index: usize| stats::quantile(&mut rates, (index as f64 + 0.5) / LEVELS as f64).map(Rps);
-    let levels: Vec<Rps> = (0..LEVELS).filter_map(level).collect();
-    let duration = system.affordable(USUAL_BUDGET / 4.0, levels.iter().copied().sum());
-    let scope = system.app.front_door();
-    let latencies = |(index, rate): (usize, &Rps)| {
-        let (duration, seed) = (duration.max(SHORTEST_WINDOW), hash::mix(seed, index as u64));
-        let outcomes =
-            LoadTest { rate: *rate, duration, seed }.run(&system.compiled_app, allocation);
-        outcomes.iter().filter(|it| scope.0[it.api]).map(Outcome::millis).collect::<Vec<_>>()
-    };
-    levels.par_iter().enumerate().flat_map(latencies).collect()
 }
 
 /// Fits an exponential tail to the logarithms of the slowest windows. With few windows the fit

@@ -10,6 +10,7 @@ pub mod control;
 mod limits;
 pub mod model;
 pub mod plan;
+pub mod prediction;
 pub mod proposal;
 pub mod solver;
 mod summary;

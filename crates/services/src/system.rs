@@ -10,6 +10,10 @@ use crate::model::Profile;
 
 /// Short requests still cost the twin about this many bursts, in arrivals and in memory.
 const LEAST_COST: f64 = 12.0;
+/// Past this share of its slots, a pod's queue grows without bound as soon as a callee slows down.
+const MOST_SLOT_USE: f64 = 0.85;
+/// At this share, more pods no longer shorten the wait for a slot to speak of.
+const AMPLE_SLOT_USE: f64 = 0.03;
 
 /// What the collector, the solver and the check all work on.
 pub struct System {
@@ -94,6 +98,49 @@ impl System {
         allocation.0.iter().enumerate().map(load).collect()
     }
 
+    /// The pods' worth of slots that a service's calls hold on average, with ample CPU. It is zero
+    /// for a service without slots.
+    pub fn slot_load(&self, service: ServiceId, rate: Rps) -> f64 {
+        let slots = self.profile.services[service].slots;
+        slots.map_or(0.0, |it| {
+            self.calls(service, rate).0 * it.held.seconds() / f64::from(it.count.max(1))
+        })
+    }
+
+    /// Whether a service's pods hold a limited number of calls.
+    pub(crate) fn has_slots(&self, service: ServiceId) -> bool {
+        self.profile.services[service].slots.is_some()
+    }
+
+    /// Narrows `limits` to pods that the service's runtime can use, and that have enough slots.
+    pub(crate) fn narrowed(&self, service: ServiceId, rate: Rps, limits: Limits) -> Limits {
+        let usable = self.profile.services[service].max_pod_cpu.map(|it| Cores(it.0.ceil()));
+        let needed = (self.slot_load(service, rate) / MOST_SLOT_USE).ceil() as u32;
+        Limits {
+            min_replicas: needed.min(limits.max_replicas).max(limits.min_replicas),
+            max_cpu: usable.map_or(limits.max_cpu, |it| it.max(limits.min_cpu).min(limits.max_cpu)),
+            ..limits
+        }
+    }
+
+    /// The system's limits for a service, narrowed to what its runtime can use and needs at `rate`.
+    pub fn limits_at(&self, service: ServiceId, rate: Rps) -> Option<Limits> {
+        Some(self.narrowed(service, rate, self.limits[service]?))
+    }
+
+    /// The total CPU beyond which neither more CPU nor more slots help a service.
+    pub(crate) fn ample_cpu(&self, service: ServiceId, rate: Rps, limits: &Limits) -> Cores {
+        let for_slots = (self.slot_load(service, rate) / AMPLE_SLOT_USE).ceil();
+        let for_slots = limits.max_cpu * for_slots.min(limits.max_replicas.into());
+        limits.ample(self.load(service, rate)).max(for_slots)
+    }
+
+    /// The pods that hold [`System::ample_cpu`].
+    pub(crate) fn ample_pods(&self, service: ServiceId, rate: Rps, limits: Limits) -> Pods {
+        let limits = self.narrowed(service, rate, limits);
+        limits.round_up(self.ample_cpu(service, rate, &limits))
+    }
+
     /// The allocation that `pods` chooses for each service under our control.
     pub fn allocate(&self, mut pods: impl FnMut(ServiceId, &Limits) -> Pods) -> Allocation {
         let one =
@@ -103,7 +150,7 @@ impl System {
 
     /// As much CPU as can help, within the limits.
     pub fn ample(&self, rate: Rps) -> Allocation {
-        self.allocate(|id, limits| limits.round_up(limits.ample(self.load(id, rate))))
+        self.allocate(|id, limits| self.ample_pods(id, rate, *limits))
     }
 
     /// What an allocation costs, as CPU.

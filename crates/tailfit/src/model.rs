@@ -52,6 +52,12 @@ pub fn train(args: &args::Train) -> Result<()> {
     files::save(&args.save, &model.to_bytes()?)?;
 
     warnings.extend(unmatched_columns(&model, &samples));
+    if start.as_mut().is_some_and(|it| model.has_weights_of(it)) {
+        let message = format!(
+            "Fine-tuning on {file} did no better on the samples that were held out, so the saved model has the weights that it started from."
+        );
+        warnings.push(Warning::new("fine-tuning-discarded", message));
+    }
     let trained = Trained {
         method: model.method().to_string(),
         percentile,

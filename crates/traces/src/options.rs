@@ -1,5 +1,6 @@
 //! What the user and the manifests say about how to read traces.
 
+use tailfit_core::Nanos;
 use tailfit_core::matching::Matcher;
 
 use crate::Class;
@@ -15,4 +16,6 @@ pub struct ReadOptions<'a> {
     pub entries: &'a [String],
     /// Parts of the names of root spans, each with the class to give them. The last that fits wins.
     pub classes: &'a [(String, Class)],
+    /// The time in which every pod was warm. Other traces are left out, if it has enough.
+    pub warm: Option<[Nanos; 2]>,
 }

@@ -76,8 +76,9 @@ impl Repaired {
         names: SpanNames,
         options: &ReadOptions<'_>,
     ) -> Result<Self, RecordingError> {
-        let (used, traces) =
-            (sample.traces.len(), std::mem::take(&mut sample.traces).into_values());
+        let used = sample.traces.len();
+        options.warm.into_iter().for_each(|times| sample.keep_between(times));
+        let traces = std::mem::take(&mut sample.traces).into_values();
         let services = names.services.clone();
         let (built, as_read) =
             rayon::join(|| Trees::build(traces, names, options), || counter.finish(&services));

@@ -2,8 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailfit_core::{Span, TraceId};
+use tailfit_core::{Nanos, Span, TraceId};
 
+/// Fewer traces say too little about the tail to stand alone.
+const LEAST_KEPT: usize = 200;
 const MAX_SPANS: usize = 250_000;
 pub(crate) const MAX_SPANS_IN_TRACE: usize = 50_000;
 
@@ -38,6 +40,14 @@ impl TraceSample {
         {
             self.spans -= trace.len();
             self.cutoff = Some(hash);
+        }
+    }
+
+    /// Keeps only the traces between those times, unless too few are.
+    pub fn keep_between(&mut self, [start, end]: [Nanos; 2]) {
+        let is_inside = |spans: &[Span]| spans.iter().all(|it| (start..=end).contains(&it.start));
+        if self.traces.values().filter(|it| is_inside(it)).count() >= LEAST_KEPT {
+            self.traces.retain(|_, spans| is_inside(spans));
         }
     }
 

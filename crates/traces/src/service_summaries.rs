@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use tailfit_core::{Millis, Nanos, SpanKind};
+use tailfit_core::{Language, Millis, Nanos, SpanKind};
 
 use crate::Class;
 use crate::calibrate::LONGEST_GUESS;
+use crate::concurrency::{self, Concurrency};
 use crate::roots::is_self_started;
 use crate::trees::Trees;
 
@@ -20,6 +21,10 @@ pub struct ServiceSummary {
     pub has_long_jobs: bool,
     /// Its time spent on messages, divided by all the calls and messages that it gets.
     pub consumer_time: Millis,
+    /// The language of its SDK.
+    pub language: Option<Language>,
+    /// How its calls overlap.
+    pub concurrency: Option<Concurrency>,
 }
 
 #[derive(Clone, Default)]
@@ -30,6 +35,7 @@ struct Tally {
     entries: u32,
     consuming: Millis,
     has_long_jobs: bool,
+    language: Option<Language>,
 }
 
 /// One for each service.
@@ -39,6 +45,7 @@ pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
         for at in forest.below(&[root]) {
             let node = &forest.nodes[at];
             let tally = &mut tallies[trees.service_id(&node.span)];
+            tally.language = tally.language.or(node.span.hints.language);
             let instance = (node.span.start, node.span.instance);
             tally.instances.extend(node.span.hints.names_pod.then_some(instance));
             if class == Class::Request && (at == root || node.span.is_server()) {
@@ -54,13 +61,15 @@ pub(crate) fn of(trees: &Trees) -> Vec<ServiceSummary> {
             tally.has_long_jobs |= is_job && node.duration().millis() > LONGEST_GUESS;
         }
     }
-    let summary = |it: Tally| ServiceSummary {
+    let summary = |(it, concurrency): (Tally, _)| ServiceSummary {
+        language: it.language,
+        concurrency,
         failed_share: f64::from(it.failed) / f64::from(it.calls.max(1)),
         has_long_jobs: it.has_long_jobs,
         consumer_time: it.consuming / f64::from(it.entries.max(1)),
         pods: at_once(it.instances),
     };
-    tallies.into_iter().map(summary).collect()
+    tallies.into_iter().zip(concurrency::of(trees)).map(summary).collect()
 }
 
 /// Counts the pods seen both before and after the middle span, so that a pod and its replacement do

@@ -2,18 +2,23 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use tailfit_core::{Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, ServiceId, hash};
+use tailfit_core::{
+    Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, ServiceId, WarmUp, hash,
+};
 
 use crate::cpu::Cpu;
 use crate::nodes::{self, CpuDemand, NodePool};
 use crate::pod::{Pod, PodId, PodPhase, PodStatus};
-use crate::rollout::Rollout;
+use crate::rollout::{Rollout, Strategy};
 use crate::settings::Settings;
+use crate::slots::Slots;
 
 /// The kernel gives a container with no request 2 shares of 1024.
 const LEAST_WEIGHT: f64 = 0.002;
 /// What a pod with no limit can use of a node whose size is not given.
 const NODE_CORES: Cores = Cores(16.0);
+/// The cost of a new pod's calls falls in this many steps for each half-life.
+const STEPS_IN_HALF_LIFE: f64 = 4.0;
 
 /// Why the cluster would not make a change.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -64,6 +69,7 @@ pub struct Fault {
 
 enum Change {
     Ready(PodId),
+    Cost(PodId, f64),
     Resize(PodId, Cores, Option<Cores>),
 }
 
@@ -130,6 +136,7 @@ impl Cluster {
                 limit: pod.limit,
                 cpu_used: Nanos(pod.cpu.used).millis() + idled,
                 throttled_periods: pod.cpu.throttled_periods,
+                queue: Nanos(pod.queue(self.now)).millis(),
             }
         };
         self.workloads[service].iter().flat_map(|workload| &workload.pods).map(status).collect()
@@ -161,8 +168,20 @@ impl Cluster {
     /// recorded CPU. An old pod goes once its replacement is ready.
     pub fn roll_out(&mut self, service: ServiceId, cost: f64) -> Result<(), Refused> {
         let workload = self.workloads[service].as_mut().ok_or(Refused::Absent)?;
-        workload.rollout.begin(&workload.pods, cost);
+        workload.rollout.begin(&workload.pods, cost, Strategy::default());
         self.reconcile(service)
+    }
+
+    /// Changes the replicas and the template at once, as a patch does, and replaces every pod.
+    pub fn patch(
+        &mut self,
+        service: ServiceId,
+        wanted: Pods,
+        strategy: Strategy,
+    ) -> Result<(), Refused> {
+        let workload = self.workloads[service].as_mut().ok_or(Refused::Absent)?;
+        workload.rollout.begin(&workload.pods, workload.rollout.cost, strategy);
+        self.scale(service, wanted)
     }
 
     /// Whether any of the service's pods is yet to be replaced.
@@ -239,12 +258,32 @@ impl Cluster {
     fn start_pod(&mut self, service: ServiceId, replaced: Option<PodId>) -> Result<(), Refused> {
         let wait = self.pool.as_ref().and_then(|pool| pool.settings.wait);
         let new_node_ready = wait.map(|wait| self.now + wait.nanos().0);
-        let startup = self.services[service].startup.nanos().0;
-        let new = self.add_pod(service, new_node_ready, startup).ok_or(Refused::NoRoom)?;
+        let Service { startup, runtime, .. } = self.services[service];
+        let limit = self.template(service).and_then(|it| it.limit);
+        let startup = runtime.start_under(limit).max(startup);
+        let new =
+            self.add_pod(service, new_node_ready, startup.nanos().0).ok_or(Refused::NoRoom)?;
+        runtime.warm_up.iter().for_each(|it| self.schedule_warm_up(new, it));
         if let Some((workload, old)) = self.workloads[service].as_mut().zip(replaced) {
             workload.rollout.replace(old, new);
+            let wanted = workload.template.replicas as usize;
+            if workload.ready.len() + workload.rollout.unavailable(wanted) > wanted {
+                workload.ready.retain(|other| *other != old);
+            }
         }
         Ok(())
+    }
+
+    fn schedule_warm_up(&mut self, id: PodId, warm_up: &WarmUp) {
+        let Pod { ready_at, cost, .. } = self.pods[id];
+        let step = warm_up.half_life / STEPS_IN_HALF_LIFE;
+        let steps = (warm_up.length() / step).ceil() as u32;
+        for index in 0..=steps {
+            let age = step * f64::from(index);
+            let factor = if index < steps { warm_up.cost_at(age + step / 2.0) } else { 1.0 };
+            let due = self.changes.entry(ready_at + age.nanos().0).or_default();
+            due.push(Change::Cost(id, cost * factor));
+        }
     }
 
     fn add_pod(
@@ -273,6 +312,7 @@ impl Cluster {
             inverse_capacity: cpu.capacity().recip(),
             cpu,
             state: PodPhase::Starting,
+            slots: self.services[service].runtime.slots.map(Slots::new),
             parked: VecDeque::new(),
             clear_at: 0,
             service,
@@ -313,6 +353,7 @@ impl Cluster {
             for change in due.remove() {
                 match change {
                     Change::Ready(id) => self.make_ready(id),
+                    Change::Cost(id, cost) => self.pods[id].cost = cost,
                     Change::Resize(id, request, limit) => self.apply_resize(id, request, limit),
                 }
             }
@@ -421,6 +462,8 @@ fn usable_cpu(
         (Some(limit), None) => limit,
         (None, most) => most.unwrap_or(request.max(node)),
     };
-    let threads = reach.millicores().div_ceil(1000) as usize;
+    // A runtime's workers all run at once under any limit, until they have spent its quota.
+    let workers = service.usable_cores().filter(|_| service.max_pod_cpu.is_none());
+    let threads = workers.map_or(reach, |it| it.min(node)).millicores().div_ceil(1000) as usize;
     (threads, limit.map(|limit| limit - service.idle))
 }

@@ -26,7 +26,7 @@ pub(crate) struct ApiPrograms {
     pub thresholds: Vec<f64>,
 }
 
-/// One recorded request. Its visits are numbered from zero; those numbers are slots.
+/// One recorded request. Its visits are numbered from zero.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Program {
     pub first_op: u32,
@@ -38,7 +38,7 @@ pub(crate) struct Program {
 pub(crate) struct VisitInfo {
     pub service: ServiceId,
     pub operation: Arc<str>,
-    pub caller_slot: Option<u32>,
+    pub caller_number: Option<u32>,
     /// One way, in nanoseconds. `None` if the caller does not wait.
     pub network: Option<i64>,
 }
@@ -53,10 +53,29 @@ pub(crate) struct Op {
 /// `Branch` starts a task on the next op, and goes on at `next`. A lane is waited for at `Join`.
 #[derive(Clone, Copy)]
 pub(crate) enum Action {
-    Enter { slot: u32, service: u32 },
-    Compute { slot: u32, cpu: i64, trailing: i64 },
-    Leave { slot: u32 },
-    Branch { next: u32, is_lane: bool },
+    Enter {
+        number: u32,
+        service: u32,
+    },
+    Compute {
+        number: u32,
+        cpu: i64,
+        trailing: i64,
+    },
+    /// Waits until the visit's pod has a free slot.
+    Acquire {
+        number: u32,
+    },
+    Release {
+        number: u32,
+    },
+    Leave {
+        number: u32,
+    },
+    Branch {
+        next: u32,
+        is_lane: bool,
+    },
     Join,
     End,
 }
@@ -78,6 +97,8 @@ impl CompiledApp {
 #[derive(Default)]
 struct Compiler {
     marks_leaves: bool,
+    /// For each service, whether the next visit to it must wait for one of its pod's slots.
+    needs_slot: Vec<bool>,
     ops: Vec<Op>,
     visits: Vec<VisitInfo>,
     first_visit: usize,
@@ -101,6 +122,7 @@ fn nanos(time: Millis) -> i64 {
 
 impl Compiler {
     fn compile(mut self, app: &App) -> (Code, Vec<VisitInfo>) {
+        self.needs_slot = app.services.iter().map(|it| it.runtime.slots.is_some()).collect();
         let (mut apis, mut bursts_per_request) = (Vec::new(), 0.0);
         for api in &app.apis {
             let (mut programs, mut thresholds, mut sum) = (Vec::new(), Vec::new(), 0.0);
@@ -130,39 +152,48 @@ impl Compiler {
         self.ops.push(Op { delay: std::mem::take(&mut self.delay), action });
     }
 
-    fn visit(&mut self, visit: &Visit, caller_slot: Option<u32>, network: Option<i64>) {
-        let slot = (self.visits.len() - self.first_visit) as u32;
+    fn visit(&mut self, visit: &Visit, caller_number: Option<u32>, network: Option<i64>) {
+        let number = (self.visits.len() - self.first_visit) as u32;
         let (service, operation) = (visit.service, visit.operation.clone());
-        self.visits.push(VisitInfo { service, operation, caller_slot, network });
+        self.visits.push(VisitInfo { service, operation, caller_number, network });
         self.delay += network.unwrap_or(0);
-        self.emit(Action::Enter { slot, service: service as u32 });
-        self.steps(&visit.steps, slot);
+        self.emit(Action::Enter { number, service: service as u32 });
+        // A service that calls itself would wait for its own slot, so the inner call takes none.
+        let holds_slot = std::mem::take(&mut self.needs_slot[service]);
+        if holds_slot {
+            self.emit(Action::Acquire { number });
+        }
+        self.steps(&visit.steps, number);
+        if holds_slot {
+            self.emit(Action::Release { number });
+        }
+        self.needs_slot[service] = holds_slot;
         if self.marks_leaves {
-            self.emit(Action::Leave { slot });
+            self.emit(Action::Leave { number });
         }
         self.delay += network.unwrap_or(0);
     }
 
-    fn steps(&mut self, steps: &[Step], slot: u32) {
+    fn steps(&mut self, steps: &[Step], number: u32) {
         for step in steps {
             match step {
                 Step::Work(work) => {
                     let (cpu, trailing) = (nanos(work.cpu), nanos(work.trailing_cpu));
                     if cpu + trailing > 0 {
                         // Even work that all trails must first get its turn on the CPU.
-                        self.emit(Action::Compute { slot, cpu: cpu.max(1), trailing });
+                        self.emit(Action::Compute { number, cpu: cpu.max(1), trailing });
                     }
                     self.delay += nanos(work.wait);
                 }
                 Step::Call(call) => {
-                    self.visit(&call.visit, Some(slot), Some(nanos(call.network) / 2))
+                    self.visit(&call.visit, Some(number), Some(nanos(call.network) / 2))
                 }
                 // Time in a queue moves load but does not change it, so it is not simulated.
                 Step::Detached(sent) => {
-                    self.branch(false, |own| own.visit(&sent.visit, Some(slot), None))
+                    self.branch(false, |own| own.visit(&sent.visit, Some(number), None))
                 }
                 Step::Parallel(lanes) => {
-                    lanes.iter().for_each(|lane| self.branch(true, |own| own.steps(lane, slot)));
+                    lanes.iter().for_each(|lane| self.branch(true, |own| own.steps(lane, number)));
                     self.emit(Action::Join);
                 }
             }

@@ -26,6 +26,8 @@ struct Request {
     live_tasks: u32,
     traced: bool,
     failed: bool,
+    /// Whether any of its calls failed, even one that the user does not wait for.
+    has_refusal: bool,
     visits: Vec<VisitState>,
 }
 
@@ -34,6 +36,8 @@ struct VisitState {
     pod: u32,
     arrived: i64,
     began: Option<i64>,
+    /// Whether it holds one of its pod's slots, or waits for one.
+    has_slot: bool,
 }
 
 /// One thread of control in a request.
@@ -192,31 +196,51 @@ impl<'a> Twin<'a> {
         loop {
             let mut next = op + 1;
             match self.code.ops[op as usize].action {
-                Action::Enter { slot, service } => {
+                Action::Enter { number, service } => {
                     let controlled = self.cluster.controls(service as usize);
                     if controlled && time > now {
                         break;
                     }
-                    if !self.enter(request, slot, service as usize, time) {
+                    if !self.enter(request, number, service as usize, time) {
                         return self.fail(id, service as usize, now, time);
                     }
                     time += self.cluster.waits[service as usize];
                 }
-                Action::Compute { slot, cpu, trailing } => {
-                    let pod = self.requests[request].visits[slot as usize].pod;
+                Action::Compute { number, cpu, trailing } => {
+                    let pod = self.requests[request].visits[number as usize].pod;
                     if pod == NO_POD {
                         time += cpu;
                     } else if time > now {
                         break;
                     } else {
                         self.tasks[id].op = op;
-                        match self.compute(id, pod as PodId, now, (slot, cpu, trailing)) {
+                        match self.compute(id, pod as PodId, now, (number, cpu, trailing)) {
                             Some(done) => time = done,
                             None => return,
                         }
                     }
                 }
-                Action::Leave { slot } => self.leave(request, slot, time),
+                Action::Acquire { number } => {
+                    let visit = &mut self.requests[request].visits[number as usize];
+                    let pod = self.cluster.pods.get_mut(visit.pod as PodId);
+                    if let Some(slots) = pod.and_then(|pod| pod.slots.as_mut()) {
+                        if time > now {
+                            break;
+                        }
+                        visit.has_slot = true;
+                        if !slots.take(id, now) {
+                            self.tasks[id].op = next;
+                            return;
+                        }
+                    }
+                }
+                Action::Release { number } => {
+                    if self.requests[request].visits[number as usize].has_slot && time > now {
+                        break;
+                    }
+                    self.release(request, number as usize, time);
+                }
+                Action::Leave { number } => self.leave(request, number, time),
                 Action::Branch { next: after, is_lane } => {
                     let role = if is_lane { Role::LaneOf(id) } else { Role::Detached };
                     // The task counts as one of its own lanes until it reaches the join.
@@ -248,21 +272,21 @@ impl<'a> Twin<'a> {
     }
 
     /// False if no pod takes the call.
-    fn enter(&mut self, request: u32, slot: u32, service: usize, time: i64) -> bool {
+    fn enter(&mut self, request: u32, number: u32, service: usize, time: i64) -> bool {
         let request = &mut self.requests[request];
         self.cluster.counters[service].calls += 1;
         let mut pod = NO_POD;
         if self.cluster.controls(service) {
             let sticky_caller = (self.settings.balancing == Balancing::Sticky)
-                .then(|| caller_pod(self.compiled_app, request, slot))
+                .then(|| caller_pod(self.compiled_app, request, number))
                 .filter(|pod| *pod != NO_POD);
-            let random = hash::mix(request.key, slot.into());
+            let random = hash::mix(request.key, number.into());
             match self.cluster.route(service, random, sticky_caller.map(|pod| pod as PodId)) {
                 Some(chosen) if !self.cluster.pods[chosen].is_full(time) => pod = chosen as u32,
                 _ => return false,
             }
         }
-        request.visits[slot as usize] = VisitState { pod, arrived: time, began: None };
+        request.visits[number as usize] = VisitState { pod, arrived: time, ..Default::default() };
         true
     }
 
@@ -313,8 +337,8 @@ impl<'a> Twin<'a> {
                 let op = self.tasks[id].op as usize;
                 if is_lost {
                     self.events.add(id, now);
-                } else if let Action::Compute { slot, cpu, trailing } = self.code.ops[op].action
-                    && let burst = pod.scaled_burst((slot, cpu, trailing))
+                } else if let Action::Compute { number, cpu, trailing } = self.code.ops[op].action
+                    && let burst = pod.scaled_burst((number, cpu, trailing))
                     && let Some(done) = self.book(id, pod_id, now, burst)
                 {
                     self.tasks[id].op += 1;
@@ -326,11 +350,22 @@ impl<'a> Twin<'a> {
         }
     }
 
-    fn leave(&mut self, request: u32, slot: u32, time: i64) {
+    /// Passes the visit's slot, if it has one, to the task that has waited longest.
+    fn release(&mut self, request: u32, visit: usize, time: i64) {
+        let visit = &mut self.requests[request].visits[visit];
+        if std::mem::take(&mut visit.has_slot)
+            && let Some(slots) = &mut self.cluster.pods[visit.pod as PodId].slots
+            && let Some(next) = slots.release()
+        {
+            self.events.add(next, time + self.code.ops[self.tasks[next].op as usize].delay);
+        }
+    }
+
+    fn leave(&mut self, request: u32, number: u32, time: i64) {
         let request = &self.requests[request];
-        let visit = request.visits[slot as usize];
+        let visit = request.visits[number as usize];
         if let Some(watched) = self.settings.watched
-            && self.compiled_app.visits[(request.first_visit + slot) as usize].service == watched
+            && self.compiled_app.visits[(request.first_visit + number) as usize].service == watched
         {
             self.watched_visits.push(Nanos(time - visit.arrived).millis());
         }
@@ -338,9 +373,9 @@ impl<'a> Twin<'a> {
             self.traced.push(TracedVisit {
                 request_key: request.key,
                 first_visit: request.first_visit,
-                slot,
+                number,
                 pod: visit.pod,
-                caller_pod: caller_pod(self.compiled_app, request, slot),
+                caller_pod: caller_pod(self.compiled_app, request, number),
                 arrived: visit.arrived,
                 began: visit.began.unwrap_or(visit.arrived),
                 ended: time,
@@ -360,6 +395,7 @@ impl<'a> Twin<'a> {
         let task = self.tasks[id];
         self.cluster.counters[service].dropped += 1;
         self.requests[task.request].failed |= task.awaited;
+        self.requests[task.request].has_refusal = true;
         self.end(id, now, time);
     }
 
@@ -368,12 +404,22 @@ impl<'a> Twin<'a> {
         self.tasks.release(id);
         let request = &mut self.requests[task.request];
         if let Role::Main = task.role {
-            let latency = (!request.failed).then(|| Nanos(time - request.arrival).millis());
+            let span_start = request.visits[0].began.filter(|_| {
+                let root = self.compiled_app.visits[request.first_visit as usize].service;
+                self.settings.times_spans
+                    && self.compiled_app.services[root].runtime.queues_before_span()
+            });
+            let start = span_start.unwrap_or(request.arrival);
+            let latency = (!request.failed).then(|| Nanos(time - start).millis());
             let (arrival, api) = (Nanos(request.arrival), request.api);
             self.outcomes.push(Outcome { arrival, api, latency });
         }
         request.live_tasks -= 1;
         if request.live_tasks == 0 {
+            // A task that fails ends at once, with the slots of all its visits still held.
+            for visit in 0..if request.has_refusal { request.visits.len() } else { 0 } {
+                self.release(task.request, visit, time);
+            }
             self.requests.release(task.request);
         }
         if let Role::LaneOf(parent) = task.role
@@ -385,12 +431,13 @@ impl<'a> Twin<'a> {
     }
 }
 
-/// The next slice of a burst, and the trailing CPU if that slice is the last.
+/// The next slice of a burst, and the trailing CPU if that slice is the last. A burst can
+/// shrink below its progress, since a pod's calls get cheaper as it warms up.
 fn slice(progress: i64, (_, cpu, trailing): (u32, i64, i64)) -> (i64, i64) {
-    if cpu - progress > SLICE { (SLICE, 0) } else { (cpu - progress, trailing) }
+    if cpu - progress > SLICE { (SLICE, 0) } else { ((cpu - progress).max(1), trailing) }
 }
 
-fn caller_pod(compiled_app: &CompiledApp, request: &Request, slot: u32) -> u32 {
-    let caller_slot = compiled_app.visits[(request.first_visit + slot) as usize].caller_slot;
-    caller_slot.map_or(NO_POD, |slot| request.visits[slot as usize].pod)
+fn caller_pod(compiled_app: &CompiledApp, request: &Request, number: u32) -> u32 {
+    let caller_number = compiled_app.visits[(request.first_visit + number) as usize].caller_number;
+    caller_number.map_or(NO_POD, |number| request.visits[number as usize].pod)
 }

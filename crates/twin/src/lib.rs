@@ -17,12 +17,14 @@ mod pod;
 mod rollout;
 mod settings;
 mod slab;
+mod slots;
 mod spans;
 
 pub use cluster::{Cluster, Fault, Refused, ServiceCounters};
 pub use compiled_app::CompiledApp;
 pub use cpu::TIME_SLICE;
 pub use engine::Twin;
-pub use load_test::LoadTest;
+pub use load_test::{LoadTest, Throttled};
 pub use pod::{PodId, PodStatus};
+pub use rollout::Strategy;
 pub use settings::{Balancing, Nodes, Settings};

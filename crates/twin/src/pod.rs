@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use tailfit_core::{Cores, Millis, Nanos, ServiceId};
 
 use crate::cpu::Cpu;
+use crate::slots::Slots;
 
 /// A pod turns calls away once its queue would take this long to clear.
 const MAX_BACKLOG: i64 = Millis::from_seconds(5.0).nanos().0;
@@ -34,6 +35,8 @@ pub struct PodStatus {
     pub cpu_used: Millis,
     /// The CFS periods in which it ran out of quota.
     pub throttled_periods: u64,
+    /// How long a call that came now would wait for its CPU or for a slot.
+    pub queue: Millis,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +53,8 @@ pub(crate) enum PodPhase {
 pub(crate) struct Pod {
     pub cpu: Cpu,
     pub state: PodPhase,
+    /// `None` if it holds any number of calls.
+    pub slots: Option<Slots>,
     /// Tasks that are not booked on the CPU yet, because the pod may change before their turn.
     pub parked: VecDeque<u32>,
     /// When all the work that it has taken would be done.
@@ -62,7 +67,7 @@ pub(crate) struct Pod {
     pub created: i64,
     pub ready_at: i64,
     pub recovered_at: Option<i64>,
-    /// What its release multiplies the CPU of a call by.
+    /// What its release and its age multiply the CPU of a call by.
     pub cost: f64,
     pub connections: Vec<(ServiceId, PodId)>,
 }
@@ -72,16 +77,21 @@ impl Pod {
         self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
     }
 
-    /// A burst's slot, CPU and trailing CPU, scaled by the cost of the pod's release.
+    /// A burst's visit number, CPU and trailing CPU, scaled by the pod's cost.
     #[inline]
-    pub fn scaled_burst(&self, (slot, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
+    pub fn scaled_burst(&self, (number, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
         if self.cost == 1.0 {
-            return (slot, cpu, trailing);
+            return (number, cpu, trailing);
         }
-        (slot, (cpu as f64 * self.cost).ceil() as i64, (trailing as f64 * self.cost) as i64)
+        (number, (cpu as f64 * self.cost).ceil() as i64, (trailing as f64 * self.cost) as i64)
+    }
+
+    /// How long a call that came now would wait.
+    pub fn queue(&self, now: i64) -> i64 {
+        (self.clear_at - now).max(self.slots.as_ref().map_or(0, |slots| slots.longest_wait(now)))
     }
 
     pub fn is_full(&self, now: i64) -> bool {
-        self.clear_at - now > MAX_BACKLOG || self.parked.len() >= MAX_PARKED
+        self.queue(now) > MAX_BACKLOG || self.parked.len() >= MAX_PARKED
     }
 }

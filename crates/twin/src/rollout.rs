@@ -1,26 +1,42 @@
 //! Which pods a rolling update has yet to replace.
 
+use tailfit_core::PodCount;
+
 use crate::pod::PodId;
 
-/// Kubernetes' default surge: one pod in this many is replaced at a time, rounded up.
-const SURGE_DIVISOR: usize = 4;
+/// How many pods a rollout replaces at a time.
+#[derive(Clone, Copy, Debug)]
+pub struct Strategy {
+    /// The pods that it adds before it removes any.
+    pub surge: PodCount,
+    /// The pods that it removes before their replacements are ready.
+    pub unavailable: PodCount,
+}
+
+impl Default for Strategy {
+    /// Kubernetes' default surge, and no pod removed early.
+    fn default() -> Self {
+        Self { surge: PodCount::Percent(25), unavailable: PodCount::Exactly(0) }
+    }
+}
 
 pub(crate) struct Rollout {
     /// What the newest release multiplies the CPU of a call by.
     pub cost: f64,
+    strategy: Strategy,
     /// The old pods, each with the pod that is starting in its place.
     outdated: Vec<(PodId, Option<PodId>)>,
 }
 
 impl Default for Rollout {
     fn default() -> Self {
-        Self { cost: 1.0, outdated: Vec::new() }
+        Self { cost: 1.0, strategy: Strategy::default(), outdated: Vec::new() }
     }
 }
 
 impl Rollout {
-    pub fn begin(&mut self, pods: &[PodId], cost: f64) {
-        *self = Self { cost, outdated: pods.iter().map(|pod| (*pod, None)).collect() };
+    pub fn begin(&mut self, pods: &[PodId], cost: f64, strategy: Strategy) {
+        *self = Self { cost, strategy, outdated: pods.iter().map(|pod| (*pod, None)).collect() };
     }
 
     pub fn is_under_way(&self) -> bool {
@@ -33,7 +49,13 @@ impl Rollout {
 
     pub fn next_to_replace(&self, replicas: usize) -> Option<PodId> {
         let waiting = self.outdated.iter().find(|(_, new)| new.is_none())?;
-        (self.replacing() < replicas.div_ceil(SURGE_DIVISOR)).then_some(waiting.0)
+        let at_once = self.strategy.surge.of(replicas as u32) as usize + self.unavailable(replicas);
+        (self.replacing() < at_once.max(1)).then_some(waiting.0)
+    }
+
+    /// How many of `replicas` pods may be missing.
+    pub fn unavailable(&self, replicas: usize) -> usize {
+        self.strategy.unavailable.rounded_down(replicas as u32) as usize
     }
 
     pub fn replace(&mut self, old: PodId, new: PodId) {

@@ -17,6 +17,9 @@ pub struct Settings {
     pub traced_share: f64,
     /// A service for which the duration of every visit is kept.
     pub watched: Option<ServiceId>,
+    /// Whether a request is timed from the start of its server span, as span metrics time it, and
+    /// not from its arrival.
+    pub times_spans: bool,
 }
 
 impl Settings {
@@ -29,6 +32,7 @@ impl Settings {
             resize_delay: Some(Millis::from_seconds(2.0)),
             traced_share: 0.0,
             watched: None,
+            times_spans: false,
         }
     }
 }

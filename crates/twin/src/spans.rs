@@ -11,7 +11,7 @@ const EPOCH: i64 = 1_704_067_200_000_000_000;
 pub(crate) struct TracedVisit {
     pub request_key: u64,
     pub first_visit: u32,
-    pub slot: u32,
+    pub number: u32,
     pub pod: u32,
     pub caller_pod: u32,
     pub arrived: i64,
@@ -23,10 +23,10 @@ pub(crate) struct TracedVisit {
 impl TracedVisit {
     /// Writes the callee's span, and the caller's span around it.
     pub fn write(&self, compiled_app: &CompiledApp, traced_share: f64, sink: &mut dyn SpanSink) {
-        let info = |slot: u32| &compiled_app.visits[(self.first_visit + slot) as usize];
-        let visit = info(self.slot);
-        let server_id = |slot: u32| SpanId(2 * u64::from(slot) + 2);
-        let client_id = SpanId(2 * u64::from(self.slot) + 1);
+        let info = |number: u32| &compiled_app.visits[(self.first_visit + number) as usize];
+        let visit = info(self.number);
+        let server_id = |number: u32| SpanId(2 * u64::from(number) + 2);
+        let client_id = SpanId(2 * u64::from(self.number) + 1);
         let mut span = |service: usize, pod: u32, (start, end): (i64, i64), (id, parent), kind| {
             let span = Span {
                 trace: TraceId(0, self.request_key.max(1)),
@@ -43,8 +43,8 @@ impl TracedVisit {
             };
             sink.push(span);
         };
-        let own_id = server_id(self.slot);
-        let Some(caller_slot) = visit.caller_slot else {
+        let own_id = server_id(self.number);
+        let Some(caller_number) = visit.caller_number else {
             // As a gateway would record it, with the wait for CPU inside.
             let times = (self.arrived, self.ended);
             return span(visit.service, self.pod, times, (own_id, None), SpanKind::Server);
@@ -55,8 +55,8 @@ impl TracedVisit {
             }
             None => ((SpanKind::Producer, SpanKind::Consumer), (self.arrived, self.arrived)),
         };
-        let caller_ids = (client_id, Some(server_id(caller_slot)));
-        span(info(caller_slot).service, self.caller_pod, outer, caller_ids, kinds.0);
+        let caller_ids = (client_id, Some(server_id(caller_number)));
+        span(info(caller_number).service, self.caller_pod, outer, caller_ids, kinds.0);
         span(visit.service, self.pod, (self.began, self.ended), (own_id, Some(client_id)), kinds.1);
     }
 }

@@ -62,6 +62,14 @@ impl PodCount {
             Self::Percent(percent) => replicas.saturating_mul(percent).div_ceil(100),
         }
     }
+
+    /// Like [`PodCount::of`], but rounded down, as a rollout's `maxUnavailable` is.
+    pub fn rounded_down(self, replicas: u32) -> u32 {
+        match self {
+            Self::Exactly(count) => count,
+            Self::Percent(percent) => replicas.saturating_mul(percent) / 100,
+        }
+    }
 }
 
 /// What a PodDisruptionBudget requires.

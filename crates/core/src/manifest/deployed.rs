@@ -3,8 +3,9 @@
 use super::admission::{CpuRange, PodCount, Quota};
 use super::autoscaler::Autoscaler;
 use super::pod::{Container, PodSpec, round_to_millicores};
+use super::probes::Probes;
 use super::resources::{CpuResources, Resources};
-use crate::{Cores, Mebibytes, Pods};
+use crate::{Command, Cores, Mebibytes, Pods};
 
 /// The most replicas that an input may state.
 pub const MAX_REPLICAS: u32 = 100_000;
@@ -42,6 +43,10 @@ pub struct Deployed {
     pub pod: PodSpec,
     /// The HTTP paths of its probes.
     pub probe_paths: Vec<String>,
+    /// What the main container's probes allow.
+    pub probes: Probes,
+    /// What the main container's command and environment say about its runtime.
+    pub command: Command,
     /// Whether no container states any request or limit, so that adding one changes its QoS class.
     pub best_effort: bool,
     /// Whether it was rebuilt from metrics, which show only part of an autoscaler.
@@ -50,6 +55,8 @@ pub struct Deployed {
     pub is_singleton: bool,
     /// The pods that a rollout adds before it removes any.
     pub surge: PodCount,
+    /// The pods that a rollout removes before their replacements are ready.
+    pub unavailable: PodCount,
     /// The fewest replicas that its rollout settings and its spread over zones assume.
     pub spread_replicas: u32,
     /// Whether no two of its pods may share a zone, so that extra pods may stay Pending.

@@ -1,6 +1,7 @@
-//! The attributes that tell probes, streams, scheduled work and proxies from users' requests.
+//! The attributes that tell probes, streams, scheduled work and proxies from users' requests, and
+//! that name the runtime.
 
-use tailfit_core::{Proxy, SpanHints, UserAgent};
+use tailfit_core::{Language, Proxy, SpanHints, UserAgent};
 
 use super::scalar::Scalar;
 
@@ -49,6 +50,7 @@ pub(super) fn note(hints: &mut SpanHints, key: &str, value: &Scalar<'_>) {
             hints.is_stream |= has("websocket");
         }
         "url.scheme" | "http.scheme" => hints.is_stream |= matches!(text, "ws" | "wss"),
+        "telemetry.sdk.language" => hints.language = Language::of_sdk(text),
         "rpc.system" | "rpc.method" => hints.is_call = true,
         "faas.trigger" => hints.is_scheduled |= text == "timer",
         "job.system" | "faas.cron" | "k8s.cronjob.name" | "k8s.job.name" => {

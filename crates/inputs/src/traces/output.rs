@@ -46,6 +46,7 @@ impl<'a> Output<'a> {
     pub fn push(&mut self, mut span: Span, origin: Origin) {
         span.service = origin.service;
         span.hints.is_scheduled |= origin.hints.is_scheduled;
+        span.hints.language = origin.hints.language.or(span.hints.language);
         if origin.instance != 0 {
             (span.instance, span.hints.names_pod) = (origin.instance, origin.hints.names_pod);
         }

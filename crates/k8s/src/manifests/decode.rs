@@ -43,10 +43,13 @@ static TARGET: Schema = LazyLock::new(|| json!({"kind": TEXT, "name": TEXT}));
 
 pub static WORKLOAD: Schema = LazyLock::new(|| {
     let resources = json!({"requests": {"*": AMOUNT}, "limits": {"*": AMOUNT}});
-    let probe = json!({"httpGet": {"path": TEXT}});
+    let probe = json!({
+        "httpGet": {"path": TEXT}, "grpc": {}, "initialDelaySeconds": INTEGER,
+        "periodSeconds": INTEGER, "timeoutSeconds": INTEGER, "failureThreshold": INTEGER,
+    });
     let container = json!({
         "name": TEXT, "resources": resources, "restartPolicy": TEXT,
-        "env": [{"name": TEXT, "value": TEXT}],
+        "command": [TEXT], "args": [TEXT], "env": [{"name": TEXT, "value": TEXT}],
         "livenessProbe": probe, "readinessProbe": probe, "startupProbe": probe,
     });
     let required =

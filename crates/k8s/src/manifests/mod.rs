@@ -15,6 +15,7 @@ mod namespace;
 mod pod;
 mod quota;
 mod related;
+mod runtime;
 mod workload;
 
 pub use allocation::{GivenAllocation, read_allocation};

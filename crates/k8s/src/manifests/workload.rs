@@ -8,13 +8,14 @@ use tailfit_core::{Deployed, PodCount, ReplicasSource, Resources};
 
 use super::fields::{controller_kind, entry, pod_count, replica_count};
 use super::namespace::Policies;
-use super::pod;
+use super::{pod, runtime};
 use crate::quantity::amount;
 use crate::workload_object::{Strategy, WorkloadObject};
 
 /// Marks a workload whose manifest was rebuilt from metrics.
 pub const REBUILT_ANNOTATION: &str = "tailfit/rebuilt-from-metrics";
 const DEFAULT_MAX_SURGE: PodCount = PodCount::Percent(25);
+const DEFAULT_MAX_UNAVAILABLE: PodCount = PodCount::Percent(25);
 const VERSION_LABELS: [&str; 3] = ["version", "track", "app.kubernetes.io/version"];
 const NAME_LABELS: [&str; 3] = ["app", "app.kubernetes.io/name", "app.kubernetes.io/component"];
 const SIDECAR_WORDS: [&str; 9] =
@@ -67,10 +68,13 @@ pub fn parse(
         main_is_guessed,
         pod,
         probe_paths: pod_spec.containers.iter().flat_map(probe_paths).collect(),
+        probes: runtime::probes(main),
+        command: runtime::command(main),
         is_rebuilt: entry(&metadata.annotations, REBUILT_ANNOTATION).is_some(),
         is_singleton: (stops_pods_first || has_claim) && replicas.unwrap_or(1) == 1,
         ranges: policies.cpu_ranges(&metadata.namespace),
         surge: surge(&strategy, stops_pods_first)?,
+        unavailable: unavailable(&strategy, kind_of(object))?,
         spread_replicas: spread_replicas(&strategy, pod_spec)?,
         is_one_per_zone: is_one_per_zone(pod_spec),
         controller: controller_kind(metadata).map(Into::into),
@@ -96,11 +100,25 @@ fn surge(strategy: &Strategy, stops_pods_first: bool) -> Result<PodCount, String
     Ok(pod_count("maxSurge", stated)?.unwrap_or(DEFAULT_MAX_SURGE))
 }
 
+fn unavailable(strategy: &Strategy, kind: &str) -> Result<PodCount, String> {
+    Ok(match strategy.type_.as_deref() {
+        _ if kind == "StatefulSet" => PodCount::Exactly(1),
+        Some("Recreate") => PodCount::Percent(100),
+        _ => stated_unavailable(strategy)?.unwrap_or(DEFAULT_MAX_UNAVAILABLE),
+    })
+}
+
+fn stated_unavailable(strategy: &Strategy) -> Result<Option<PodCount>, String> {
+    let stated = strategy.rolling_update.as_ref().and_then(|it| it.max_unavailable.as_ref());
+    pod_count(
+        "maxUnavailable",
+        stated.or_else(|| strategy.canary.as_ref()?.max_unavailable.as_ref()),
+    )
+}
+
 /// The fewest replicas of which a rollout takes at most half down, and that fill each required zone.
 fn spread_replicas(strategy: &Strategy, pod: &PodSpec) -> Result<u32, String> {
-    let stated = strategy.rolling_update.as_ref().and_then(|it| it.max_unavailable.as_ref());
-    let stated = stated.or_else(|| strategy.canary.as_ref()?.max_unavailable.as_ref());
-    let mut least = match pod_count("maxUnavailable", stated)? {
+    let mut least = match stated_unavailable(strategy)? {
         Some(PodCount::Exactly(count)) => 2 * count,
         Some(PodCount::Percent(_)) | None => 0,
     };

@@ -2,7 +2,6 @@
 
 use tailfit_core::control::{Observation, Tail};
 use tailfit_core::{Millis, Objective};
-use tailfit_pipeline::control::routes_without_probes;
 
 use super::target::{Target, Targets};
 use crate::model_bundle::LoadedModel;
@@ -36,7 +35,7 @@ impl Measurements {
                 Some(model) => model.tail(objective, period),
                 // Without a model, nothing says which routes belong to one API.
                 None if objective.target.api.is_some() => None,
-                None => route_mapping::tail(&routes_without_probes(&key.entry, period), objective),
+                None => route_mapping::overall_tail(&key.entry, period, objective),
             }
         };
         let summed = |objective: Objective| {

@@ -52,13 +52,19 @@ impl SourcePoller {
             none => none.insert(detect()?),
         };
         let routes = current.0.routes(&endpoint, timestamp(now));
+        // Without it, the service's own histogram still shows most of the latency.
+        let ingress = routes
+            .iter()
+            .flat_map(|_| current.0.ingress(&endpoint, timestamp(now)))
+            .flatten()
+            .collect();
         let seconds = current.0.window().seconds();
         if now - current.1 >= DETECTION_INTERVAL
             && let Ok(detected) = detect()
         {
             *current = detected;
         }
-        let period = Period { seconds, routes: routes?, ..Period::default() };
+        let period = Period { seconds, routes: routes?, ingress, ..Period::default() };
         let entry = &key.entry;
         ensure!(
             entry.is_empty() || has_series(entry, &period),

@@ -90,7 +90,7 @@ pub fn train(
     let accuracy = trained.checked.accuracy;
     let agrees = match trained.checked.is_contradicted {
         true => Some(false),
-        false => accuracy.iter().any(|it| it.agrees).then_some(true),
+        false => accuracy.iter().any(|it| it.confirms).then_some(true),
     };
     let models = trained.models.iter_mut().map(|it| Ok(BASE64_STANDARD.encode(it.to_bytes()?)));
     let routes =

@@ -1,7 +1,7 @@
 //! An application of two services: its objects, its traces and its metrics.
 
 use serde_json::{Value, json};
-use tailfit_core::{Histogram, Millis, Period, Route, Rps, Traffic, hash};
+use tailfit_core::{CpuLevel, Histogram, Millis, Period, Route, Rps, Traffic, hash};
 use tailfit_inputs::Source;
 use tailfit_pipeline::Gathered;
 
@@ -41,7 +41,7 @@ pub fn period(rate: f64, failed_share: f64, p95: Millis) -> Period {
         latency: Histogram(vec![(p95 / 2.0, 0.6), (p95, 0.95), (p95 * 2.0, 1.0)]),
     };
     let rates = SERVICES.map(|(service, _)| (service.into(), vec![Rps(rate)])).into();
-    Period { seconds: 15.0, rates, routes: SERVICES.map(route).into() }
+    Period { seconds: 15.0, rates, routes: SERVICES.map(route).into(), ..Period::default() }
 }
 
 /// The milliseconds that a request takes in each service, with the calls that it waits for.
@@ -97,7 +97,12 @@ pub fn gathered(has_api_usage: bool, slowdown: f64) -> Gathered {
     let services = SERVICES.iter().filter(|(name, _)| has_api_usage || *name != "api");
     let rows: String = services.map(|(name, cpu)| format!("{name},{cpu}\n")).collect();
     let (whole, steady) = (measured(1.0), Some(measured(slowdown)));
-    let traffic = Traffic { version: Traffic::VERSION, whole, steady, ..Traffic::default() };
+    let level = |(name, cpu): (&str, f64)| {
+        let rps = Rps(USUAL_RATE);
+        (name.into(), vec![CpuLevel { rps, pods: 1.0, cores: rps * Millis(cpu) }])
+    };
+    let cpu = SERVICES.map(level).into();
+    let traffic = Traffic { version: Traffic::VERSION, whole, steady, cpu, ..Traffic::default() };
     Gathered {
         traces: vec![Source::memory("traces", traces().to_string())],
         usage: Some(Source::memory("usage", format!("service,cpu_ms_per_request\n{rows}"))),

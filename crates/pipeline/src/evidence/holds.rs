@@ -32,14 +32,15 @@ impl Evidence<'_> {
     }
 
     /// The pods needed if each serves on one thread, as many runtimes do. A pod may use more only
-    /// if it was seen to, or if the usage file says so.
+    /// if it was seen to, or if the usage file or its runtime says so.
     fn pods_of_one_thread(&self, id: ServiceId) -> f64 {
         let (Some(binding), Some(usage)) =
             (&self.bindings.services[id], &self.calibrated.calibration.usage[id])
         else {
             return 0.0;
         };
-        if usage.max_pod_cpu.is_some() || binding.limits.max_cpu <= Limits::DEFAULT.max_cpu {
+        let knows_cores = self.system.app.services[id].usable_cores().is_some();
+        if knows_cores || binding.limits.max_cpu <= Limits::DEFAULT.max_cpu {
             return 0.0;
         }
         let shown =

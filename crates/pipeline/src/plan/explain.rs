@@ -1,11 +1,12 @@
 //! A plan's reasons and assumptions, in sentences.
 
-use tailfit_core::{Allocation, Deployed, Millis, Pods, ServiceId};
+use tailfit_core::prose::counted;
+use tailfit_core::{Allocation, Deployed, Millis, Pods, Rps, ServiceId};
 use tailfit_report::figures::{self, percent};
 use tailfit_services::Limits;
 use tailfit_services::bindings::Binding;
 use tailfit_services::plan::{Cause, Reason};
-use tailfit_services::proposal::{Floor, LEAST_SAVING, Proposal, QuotaExcess};
+use tailfit_services::proposal::{Floor, LEAST_SAVING, Proposal, QuotaExcess, Rollout, SETTLING};
 
 use super::context::Context;
 use crate::{Input, Wording, assumptions};
@@ -34,7 +35,7 @@ pub fn reason(
         _ if gap.is_some() && (is_same || reason == Reason::Smallest) => {
             ("held", format!("Its pods are not cut, since {}.", gap?.cause))
         }
-        Reason::Utilization | Reason::Starvation | Reason::Latency { .. }
+        Reason::Utilization | Reason::Starvation | Reason::Rollout | Reason::Latency { .. }
             if proposal.is_unchanged =>
         {
             let least = percent(LEAST_SAVING);
@@ -47,6 +48,10 @@ pub fn reason(
         Reason::Utilization => {
             let most = percent(binding.limits.max_utilization / (1.0 + context.margin));
             ("utilization", format!("Less CPU would put it over {most} busy."))
+        }
+        Reason::Rollout => {
+            let why = "A warm pod needs less, but a new one would then be too slow in the rollout.";
+            ("rollout", why.into())
         }
         Reason::Starvation => {
             ("starvation", "Less CPU would slow its own callers by over half the objective.".into())
@@ -61,7 +66,22 @@ pub fn reason(
     let history = if throttled { "Was throttled. " } else { "" };
     let uses =
         if context.calibrated.calibration.usage[id].is_some() { "Uses" } else { "Guessed to use" };
-    Some((code, format!("{history}{uses} {used}. {why}{}", replica_note(binding, planned))))
+    let note = slots_note(context, id, planned).unwrap_or(replica_note(binding, planned).into());
+    Some((code, format!("{history}{uses} {used}. {why}{note}")))
+}
+
+/// `None` unless the service has more pods than its CPU needs, for the sake of their slots.
+fn slots_note(context: &Context<'_>, id: ServiceId, planned: &Pods) -> Option<String> {
+    let slots = context.system.app.services[id].runtime.slots?;
+    let limits = context.system.limits_at(id, Rps::ZERO)?;
+    let busy = context.system.slot_load(id, context.load.rate) / f64::from(planned.replicas);
+    (planned.replicas > limits.round_up(planned.total()).replicas).then(|| {
+        format!(
+            " Slots, not CPU, set its replicas: a pod holds {} at once, and they are {} taken. More workers in a pod would allow fewer pods.",
+            counted(slots as usize, "call"),
+            percent(busy),
+        )
+    })
 }
 
 fn smallest(floor: Option<Floor>, wording: Wording) -> String {
@@ -161,6 +181,11 @@ pub fn cause(
                 limits.map_or("", |it| cap_advice(context.bindings.services[id].as_ref(), &it)),
             )
         }
+        (Cause::FewSlots(share), limits) => format!(
+            "{name} may have {} at most, and its calls take {} of their slots. More CPU does not help, so give each pod more workers or allow more pods.",
+            counted(limits.map_or(1, |it| it.max_replicas as usize), "pod"),
+            percent(*share),
+        ),
         (Cause::Small(delay), limits) => format!(
             "{name} may have pods of {} at most, in which a call waits {delay} for CPU. This plan cannot enlarge them, so do that yourself.",
             limits.unwrap_or(Limits::DEFAULT).max_cpu,
@@ -176,6 +201,27 @@ pub fn cause(
             share.cpu,
         ),
     }
+}
+
+/// How the patch's rollout was checked, if it was.
+pub fn rollout(context: &Context<'_>, proposal: &Proposal) -> Option<String> {
+    let is_assumed = |id: ServiceId| {
+        let given = context.calibrated.calibration.usage[id].as_ref().and_then(|it| it.warm_up);
+        let has_curve = context.system.app.services[id].runtime.warm_up.is_some();
+        context.is_sized(id) && has_curve && given.is_none()
+    };
+    let assumed = context.calibrated.names(is_assumed).map(|names| {
+        format!(
+            " No new pod of {names} was measured, so each has a cautious curve for its language."
+        )
+    });
+    (proposal.rollout == Rollout::Verified).then(|| {
+        format!(
+            "The rollout was simulated at this load, with new pods that start and warm up. No queue outlasts a probe, and the objective holds from {} s after it.{}",
+            SETTLING.seconds(),
+            assumed.unwrap_or_default(),
+        )
+    })
 }
 
 /// `allocation` is the plan, if there is one.

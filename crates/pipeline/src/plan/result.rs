@@ -97,7 +97,10 @@ pub fn feasible(
         verified_s: plan.run.duration.seconds(),
         solve_ms: Millis::ZERO,
         cpu_margin: context.margin,
-        assumptions: explain::assumptions(context, Some(&plan.allocation)),
+        assumptions: explain::assumptions(context, Some(&plan.allocation))
+            .into_iter()
+            .chain(explain::rollout(context, proposal))
+            .collect(),
     })
 }
 

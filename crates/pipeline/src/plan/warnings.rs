@@ -1,11 +1,11 @@
 //! Warnings about a plan: what it does not protect, and where its input is weak.
 
 use tailfit_core::prose::counted;
-use tailfit_core::{AutoscalerKind, Objective, Pods, Rps};
+use tailfit_core::{AutoscalerKind, CoreSetting, Language, Objective, Pods, Rps};
 use tailfit_report::figures::percent;
 use tailfit_report::plan as report;
 use tailfit_services::plan::{Planner, SlowApi};
-use tailfit_services::proposal::Proposal;
+use tailfit_services::proposal::{Proposal, Rollout};
 
 use super::context::Context;
 use super::explain;
@@ -18,7 +18,7 @@ const MOST_SLOW_APIS: usize = 5;
 
 /// These apply whether or not a plan is found.
 pub fn of_input(context: &Context<'_>) -> Result<Vec<Diagnostic>> {
-    let doubt = context.checked.report("plan", context.request.wording).filter(|it| !it.agrees);
+    let doubt = context.checked.report("plan", context.request.wording).filter(|it| !it.confirms);
     let mut warnings =
         Vec::from_iter(doubt.map(|it| Diagnostic::new("twin-unconfirmed", it.summary)));
     for Objective { target, .. } in context.request.objectives {
@@ -82,7 +82,52 @@ pub fn of_plan(
         warnings.push(Diagnostic::new("quota-binds", message));
     }
     warnings.extend(plan.allocation.iter().filter_map(|(id, pods)| autoscaler(context, id, pods)));
+    warnings.extend(unsafe_rollout(proposal.rollout));
     warnings
+        .extend(plan.allocation.iter().filter_map(|(id, pods)| core_setting(context, id, pods)));
+    warnings
+}
+
+fn unsafe_rollout(rollout: Rollout) -> Option<Diagnostic> {
+    let cause = match rollout {
+        Rollout::NotNeeded | Rollout::Verified => return None,
+        Rollout::Fails => {
+            "New pods would be too slow in a rollout at this load, at any size allowed."
+        }
+        Rollout::TooHeavy => {
+            "The load is too high to simulate the rollout, in which new pods are slower."
+        }
+    };
+    let message = format!("{cause} Apply the patch at a quiet time, one service after another.");
+    Some(Diagnostic::new("rollout-unverified", message))
+}
+
+/// A runtime that was told its cores, or that counts them at its start, must follow a new size.
+fn core_setting(context: &Context<'_>, id: usize, planned: &Pods) -> Option<Diagnostic> {
+    let service = &context.system.app.services[id];
+    let (old, new) = context.bindings.services[id].as_ref()?.patched(*planned).next()?;
+    let [before, after] =
+        [old, &new].map(|it| it.pods().limit.map(|it| it.millicores().div_ceil(1000)));
+    let (name, after) = (&service.name, after.filter(|_| after != before)?);
+    let cores = counted(after as usize, "core");
+    let advice = match (old.command.core_setting, service.runtime.language) {
+        (Some(_), _) if old.command.cores.map(u64::from) == Some(after) => return None,
+        (Some(CoreSetting::GoMaxProcs), _) => format!("Set its GOMAXPROCS to {after}."),
+        (Some(CoreSetting::ActiveProcessorCount), _) => {
+            format!("Set its -XX:ActiveProcessorCount to {after}.")
+        }
+        (Some(CoreSetting::Workers), _) => {
+            "Keep its number of workers, which the plan counts on.".into()
+        }
+        (None, Some(Language::Jvm)) => {
+            "The JVM sizes its thread pools by that, and under two it changes to the serial collector unless one is named.".into()
+        }
+        _ => return None,
+    };
+    Some(Diagnostic::new(
+        "runtime-setting",
+        format!("The limit of {name} becomes {cores}, rounded up. {advice}"),
+    ))
 }
 
 fn unprotected(context: &Context<'_>, slow: &SlowApi) -> Diagnostic {

@@ -36,7 +36,7 @@ pub(super) fn find(
         false => Box::new(simulated(system, service, limits, objective, rate, seed)),
     };
     let load = system.load(service, rate);
-    let ample = limits.ample(load);
+    let ample = system.ample_cpu(service, rate, limits);
     let keeps_up = |total: Cores| {
         system.used(service, rate, limits.spread(total).0) <= total * limits.max_utilization
     };

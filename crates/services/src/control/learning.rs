@@ -116,7 +116,7 @@ impl Tailfit<'_> {
         let predicted = self.sizer.predict(demands, &self.sizer.usable_pods(observation));
         let mut services = self.sizer.system.app.services.iter().zip(&observation.services);
         let pods_may_burst = services.any(|(service, state)| {
-            state.iter().flat_map(|it| it.ready()).any(|pod| may_burst(pod, service.max_pod_cpu))
+            state.iter().flat_map(|it| it.ready()).any(|pod| may_burst(pod, service.usable_cores()))
         });
         let corrections = self.state.corrections.iter_mut();
         for (index, (correction, tail)) in corrections.zip(&observation.tails).enumerate() {

@@ -107,7 +107,7 @@ impl<'a> Sizer<'a> {
     ) -> Vec<Millis> {
         let ample = |(id, demand): (usize, &Option<Demand>)| {
             let Demand { rate, limits } = (*demand)?;
-            Some(limits.round_up(limits.ample(self.system.load(id, rate))))
+            Some(self.system.ample_pods(id, rate, limits))
         };
         let ample = Allocation(demands.iter().enumerate().map(ample).collect());
         let least = self.predict(demands, &ample);
@@ -124,7 +124,7 @@ impl<'a> Sizer<'a> {
     pub fn usable_pods(&self, observation: &Observation) -> Allocation {
         let pods = |(service, state): (&Service, &Option<ServiceState>)| {
             let state = state.as_ref()?;
-            let (now, most) = (observation.time, service.max_pod_cpu);
+            let (now, most) = (observation.time, service.usable_cores());
             let shown = |pod: &PodState| {
                 pod.used.fresh(now).filter(|_| is_bursting(pod, now)).map(|it| *it * BURST_FACTOR)
             };

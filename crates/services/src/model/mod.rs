@@ -199,6 +199,18 @@ impl Model {
         self.description.margin
     }
 
+    /// A copy whose bound is at least `margin` times its estimate.
+    fn with_margin(&self, margin: f64) -> Self {
+        let mut copy = self.clone();
+        copy.description.margin = margin.max(self.margin());
+        copy
+    }
+
+    /// Whether both have the same weights.
+    pub fn has_weights_of(&mut self, other: &mut Self) -> bool {
+        self.network.parameters().values == other.network.parameters().values
+    }
+
     /// Whether it has learned from live samples of this application.
     pub fn is_live(&self) -> bool {
         self.description.live

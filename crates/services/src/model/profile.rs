@@ -39,6 +39,20 @@ pub(crate) struct ServiceProfile {
     pub turns: f64,
     pub idle: Cores,
     pub max_pod_cpu: Option<Cores>,
+    /// `None` if a pod holds any number of calls, and in every file of the first release.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub slots: Option<SlotProfile>,
+}
+
+/// How a service's calls hold its pods' slots.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct SlotProfile {
+    /// The slots of one pod.
+    pub count: u32,
+    /// The mean time for which a call holds one, with ample CPU.
+    pub held: Millis,
+    /// The mean square of that time, divided by the square of its mean.
+    pub spread: f64,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -103,6 +117,9 @@ fn service_profiles(app: &App) -> Vec<ServiceProfile> {
     let all_turns = app.per_request(|visit| visit.sum_work(turns));
     let slice_square = |work: &Work| work.total_cpu().0.powi(2) / turns(work).max(1.0);
     let slice_squares = app.per_request(|visit| visit.sum_work(slice_square));
+    let has_slots = |visit: &Visit| app.services[visit.service].runtime.slots.is_some();
+    let hold = |visit: &Visit| if has_slots(visit) { visit.latency().0 } else { 0.0 };
+    let (holds, hold_squares) = (app.per_request(hold), app.per_request(|it| hold(it).powi(2)));
     let mut request_squares = vec![0.0; app.services.len()];
     for (weight, root) in app.trees() {
         let mut totals: BTreeMap<ServiceId, f64> = BTreeMap::new();
@@ -122,7 +139,11 @@ fn service_profiles(app: &App) -> Vec<ServiceProfile> {
             slice: per_cpu(slice_squares[id]),
             turns: (all_turns[id] / visits[id]).max(1.0),
             idle: service.idle,
-            max_pod_cpu: service.max_pod_cpu,
+            max_pod_cpu: service.usable_cores(),
+            slots: service.runtime.slots.map(|count| {
+                let held = Millis(holds[id] / visits[id]).max(LEAST_CPU);
+                SlotProfile { count, held, spread: hold_squares[id] / visits[id] / held.0.powi(2) }
+            }),
         }
     };
     app.services.iter().enumerate().map(profile).collect()

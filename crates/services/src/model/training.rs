@@ -53,7 +53,8 @@ impl Training<'_> {
         Self { method, target, start: None, steps: None, seed }
     }
 
-    /// Trains on `samples` of `app`.
+    /// Trains on `samples` of `app`. A model that it goes on from keeps its weights, unless the new
+    /// ones do better on the rows that were held out.
     pub fn run(
         self,
         app: &App,
@@ -114,7 +115,15 @@ impl Training<'_> {
             during(progress, "Training the latency model", schedule.steps * splits.len(), || {
                 networks.par_iter_mut().zip(&splits).map(fit_one).collect()
             });
-        description.margin = conformal_margin(residuals.concat());
+        let residuals = residuals.concat();
+        if let Some(start) = start {
+            let held_out = Vec::from_iter(splits.iter().flat_map(|it| it.held_out.iter().copied()));
+            let before = Fitting::new(start.network.as_mut(), &rows).residuals(&held_out);
+            if mean_log_error(&before) <= mean_log_error(&residuals) {
+                return Ok(start.with_margin(conformal_margin(before)));
+            }
+        }
+        description.margin = conformal_margin(residuals);
         Ok(Model { description, network: networks.swap_remove(0), latencies: Vec::new() })
     }
 }
@@ -151,6 +160,10 @@ fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
         Split { training, held_out }
     };
     std::iter::once(None).chain((0..folds).map(Some)).map(split).collect()
+}
+
+fn mean_log_error(residuals: &[f64]) -> f64 {
+    stats::mean(residuals.iter().map(|it| it.ln().abs()))
 }
 
 /// Each residual is a measured latency divided by its prediction.

@@ -57,6 +57,10 @@ impl Planner<'_> {
                 let known = plan.allocation.0[id].zip(today.0[id]).zip(self.system.limits[id]);
                 let Some(((pods, today), limits)) = known else { continue };
                 if pods.total() < today.total() {
+                    let mut limits = self.system.narrowed(id, self.check.rate, limits);
+                    if self.system.has_slots(id) {
+                        limits.min_replicas = pods.replicas;
+                    }
                     allocation.0[id] =
                         Some(limits.round_up((pods.total() * STEP).min(today.total())));
                 }

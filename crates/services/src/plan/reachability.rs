@@ -10,6 +10,8 @@ use crate::model::PodDelay;
 
 /// A service is named as a cause if it has this share of the critical path.
 const NOTABLE_SHARE: f64 = 0.1;
+/// It is also named if its calls hold this share of all the slots that it may have.
+const NOTABLE_SLOT_USE: f64 = 0.3;
 
 /// Why no allocation within the limits will do.
 #[derive(Debug)]
@@ -31,6 +33,8 @@ pub struct Unreachable {
 pub enum Cause {
     /// It has as many pods as it may, and they are this busy.
     Capped(f64),
+    /// It has as many pods as it may, and its calls hold this share of their slots.
+    FewSlots(f64),
     /// Its pods may be no larger, and each call waits this long for their CPU.
     Small(Millis),
     /// It takes this long in the slowest requests, with ample CPU.
@@ -47,12 +51,18 @@ impl Planner<'_> {
     pub fn reach(&self) -> Result<Reachable, Unreachable> {
         let ample = self.ample();
         let (run, at_best) = self.judge(&ample, SEARCH_KEY);
-        let is_full = |(id, pods)| self.system.utilization(id, self.check.rate, pods) >= 1.0;
+        let is_full = |(id, pods)| {
+            self.system.utilization(id, self.check.rate, pods).max(self.slot_use(id, pods)) >= 1.0
+        };
         let is_overloaded = ample.iter().any(is_full);
         if at_best.iter().all(Verdict::is_met) && !is_overloaded {
             return Ok(Reachable { at_best });
         }
         Err(self.unreachable(&run, at_best))
+    }
+
+    fn slot_use(&self, service: ServiceId, pods: &Pods) -> f64 {
+        self.system.slot_load(service, self.check.rate) / f64::from(pods.replicas)
     }
 
     /// The results with ample CPU, to explain a refusal that has another cause.
@@ -75,6 +85,10 @@ impl Planner<'_> {
 
         let loads = self.system.loads(&ample, rate);
         let is_small = |(id, pods): (ServiceId, &Pods)| {
+            let slot_use = self.slot_use(id, pods);
+            if slot_use > NOTABLE_SLOT_USE && capped.iter().all(|it| it.0 != id) {
+                return Some((id, Cause::FewSlots(slot_use)));
+            }
             let delay = PodDelay::of_call(&self.system.profile.services[id], loads[id].as_ref()?);
             let is_notable =
                 pods.request < Limits::DEFAULT.max_cpu && delay >= *limit * NOTABLE_SHARE;

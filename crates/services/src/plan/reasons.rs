@@ -19,6 +19,8 @@ pub enum Reason {
     Utilization,
     /// Less would make its own calls slow, though too few requests use it for an objective to show that.
     Starvation,
+    /// Smaller pods would not get through the rollout that a patch causes.
+    Rollout,
     /// Less would cost more latency than the same money saves elsewhere.
     Latency {
         /// The index of the objective that would suffer most.

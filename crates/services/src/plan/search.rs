@@ -126,6 +126,14 @@ impl Planner<'_> {
     /// A share `along` of the way from `from` up to `to`, in each service's spare CPU.
     fn blend(&self, from: &Allocation, to: &Allocation, along: f64) -> Allocation {
         self.system.allocate(|id, limits| {
+            let mut limits = self.system.narrowed(id, self.check.rate, *limits);
+            if let Some((from, to)) = from.0[id].zip(to.0[id]).filter(|_| self.system.has_slots(id))
+            {
+                // The fewest pods that hold the CPU would have fewer slots than either has.
+                let [from, to] = [from, to].map(|it| f64::from(it.replicas));
+                let replicas = (from * (to / from).powf(along)).round() as u32;
+                limits.min_replicas = replicas.clamp(limits.min_replicas, limits.max_replicas);
+            }
             let [from, to] =
                 [from, to].map(|it| it.0[id].map_or(limits.least(), |pods| pods.total()));
             let load = self.system.load(id, self.check.rate);

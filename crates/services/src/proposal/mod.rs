@@ -4,6 +4,7 @@
 mod hpa;
 mod limits;
 mod quota;
+mod rollout;
 mod verify;
 
 use tailfit_core::{Allocation, Cores, Millis, Objective, Pods, Rps, ServiceId};
@@ -11,13 +12,14 @@ use tailfit_core::{Allocation, Cores, Millis, Objective, Pods, Rps, ServiceId};
 use crate::bindings::{Binding, Bindings};
 use crate::check::CheckError;
 use crate::model::Model;
-use crate::plan::{Plan, Planner, Unreachable};
+use crate::plan::{FIRST_VERIFICATION, Plan, Planner, Reason, Unreachable};
 use crate::{Limits, System};
 pub use hpa::HpaSetting;
 use hpa::PatchSettings;
 pub use limits::{Floor, Hold};
 use limits::{Restriction, patch_limits};
 pub use quota::QuotaExcess;
+pub use rollout::{Rollout, SETTLING};
 use tailfit_core::progress::Progress;
 
 /// A saving of less than this share is not worth a rollout. The threshold also makes a second plan keep the
@@ -44,6 +46,17 @@ pub struct Proposal {
     pub is_unchanged: bool,
     /// The quota that had no room for a cheaper plan.
     pub narrowed_by: Option<QuotaExcess>,
+    /// How its rollout did on the twin.
+    pub rollout: Rollout,
+}
+
+/// The cheapest settings within some limits.
+struct Found {
+    plan: Plan,
+    settings: PatchSettings,
+    /// Whether they are today's.
+    is_unchanged: bool,
+    rollout: Rollout,
 }
 
 /// Why there is no proposal.
@@ -101,7 +114,8 @@ impl Proposer<'_> {
                 continue;
             }
             tried.push(limits.clone());
-            let (plan, settings, is_unchanged) = match self.within(limits, models) {
+            let Found { plan, settings, is_unchanged, rollout } = match self.within(limits, models)
+            {
                 Err(Refusal::Unreachable(..)) if first_excess.is_some() => continue,
                 found => found?,
             };
@@ -109,7 +123,7 @@ impl Proposer<'_> {
                 Some(excess) => first_excess = first_excess.or(Some(excess)),
                 None => {
                     let (hpas, narrowed_by) = (settings.hpas, first_excess);
-                    return Ok(Proposal { plan, hpas, floors, is_unchanged, narrowed_by });
+                    return Ok(Proposal { plan, hpas, floors, is_unchanged, narrowed_by, rollout });
                 }
             }
         }
@@ -160,12 +174,7 @@ impl Proposer<'_> {
         Some(System::new(app, limits.iter().enumerate().map(raised).collect()))
     }
 
-    /// The cheapest settings within `limits`, and whether they are today's.
-    fn within(
-        &self,
-        limits: Vec<Option<Limits>>,
-        models: &mut [Model],
-    ) -> Result<(Plan, PatchSettings, bool), Refusal> {
+    fn within(&self, limits: Vec<Option<Limits>>, models: &mut [Model]) -> Result<Found, Refusal> {
         let system = System::new(self.system.app.clone(), limits);
         let planner = self.planner(&system)?;
         let refusal = |it: Unreachable| Refusal::Unreachable(it, system.limits.clone());
@@ -181,6 +190,19 @@ impl Proposer<'_> {
             Some(Ok(plan)) => plan,
             _ => cheapest(&planner).map_err(refusal)?,
         };
+
+        let (safe, rollout) = match has_manifests {
+            true => self.safe_to_roll_out(&system, &plan.allocation),
+            false => (plan.allocation.clone(), Rollout::NotNeeded),
+        };
+        if safe != plan.allocation {
+            let (steady, judged) =
+                (plan.allocation.clone(), planner.judge(&safe, FIRST_VERIFICATION));
+            plan = planner.replaced(plan, safe, judged, models);
+            for id in (0..steady.0.len()).filter(|id| steady.0[*id] != plan.allocation.0[*id]) {
+                plan.reasons[id] = Some(Reason::Rollout);
+            }
+        }
 
         let mut settings = self.with_hpas(&plan, models);
         if settings.hpas.iter().any(Option::is_some) {
@@ -199,20 +221,26 @@ impl Proposer<'_> {
         let is_near = |today: &PatchSettings| {
             system.price(&plan.allocation) >= system.price(&today.allocation) * (1.0 - LEAST_SAVING)
         };
+        let unchanged = |plan, settings| Found {
+            plan,
+            settings,
+            is_unchanged: true,
+            rollout: Rollout::NotNeeded,
+        };
         if let Some(today) = self.today(&system).filter(|it| has_manifests && is_near(it)) {
             let is_same =
                 today.allocation == plan.allocation && today.hpas.iter().all(Option::is_none);
             if is_same {
-                return Ok((plan, today, true));
+                return Ok(unchanged(plan, today));
             }
             let verified = self.verify(&planner, &today, models);
             if verified.passes {
                 let plan =
                     planner.replaced(plan, today.allocation.clone(), verified.result, models);
-                return Ok((plan, today, true));
+                return Ok(unchanged(plan, today));
             }
         }
-        Ok((plan, settings, false))
+        Ok(Found { plan, settings, is_unchanged: false, rollout })
     }
 
     /// Today's pods and HPAs, if they are within the limits of `system`.

@@ -11,9 +11,12 @@ use crate::limits::GRAIN_MILLICORES;
 /// These bound the work. They are scaled down past [`LARGE`] services, where each single choice matters
 /// little.
 const REPLICA_TRIALS: usize = 12;
+const SLOT_TRIALS: usize = 12;
 const EXCHANGE_TRIALS: usize = 16;
 const MOST_MOVES: usize = 300;
 const LARGE: usize = 20;
+/// The replicas of a service with slots are tried in steps of one in this many.
+const SLOT_STEP_DIVISOR: u32 = 6;
 /// Trimming takes many steps at once if at least this many fit in this share of the slack.
 const LEAST_BATCH: usize = 16;
 const BATCH_SHARE: f64 = 0.7;
@@ -86,6 +89,31 @@ fn choose_replicas(
         match settle(&fixed, &totals) {
             (score, settled) if score < best => (best, totals) = (score, settled),
             _ => fixed[index] = previous,
+        }
+    }
+    // Each pod brings its slots, so more and smaller pods can be cheaper than the fewest.
+    let with_slots = variables.iter().enumerate().filter(|it| it.1.has_slots() && has_sizes(it.1));
+    for (index, variable) in with_slots {
+        for direction in [1, -1] {
+            for _ in 0..effort(SLOT_TRIALS, variables) {
+                let (limits, present) = (variable.limits, fixed[index].limits.min_replicas);
+                let replicas = present
+                    .saturating_add_signed(direction * present.div_ceil(SLOT_STEP_DIVISOR) as i32)
+                    .clamp(limits.min_replicas, limits.max_replicas);
+                if replicas == present
+                    || !variable.allows(&Pods::guaranteed(replicas, limits.max_cpu))
+                {
+                    break;
+                }
+                let tried = variable.within(limits.with_replicas(replicas));
+                let previous = std::mem::replace(&mut fixed[index], tried);
+                let (score, settled) = settle(&fixed, &totals);
+                if score >= best {
+                    fixed[index] = previous;
+                    break;
+                }
+                (best, totals) = (score, settled);
+            }
         }
     }
     fixed.iter().zip(totals).map(|(variable, total)| variable.limits.round_up(total)).collect()

@@ -31,19 +31,23 @@ impl<'a> Variable<'a> {
         // A service that computes for seconds may be delayed in proportion.
         let max_delay =
             system.profile.is_awaited(id).then(|| max_delay.max(system.profile.services[id].cpu));
-        let load = system.load(id, rate);
+        let (load, limits) = (system.load(id, rate), system.narrowed(id, rate, limits));
         Self { system, id, limits, rate, max_delay, load, least: load, most: load }.within(limits)
     }
 
     /// The same service under other limits.
     pub fn within(&self, limits: Limits) -> Self {
-        let most = limits.ample(self.load);
+        let most = self.system.ample_cpu(self.id, self.rate, &limits);
         let is_allowed = |total: Cores| {
             let (replicas, cpu) = limits.spread(total);
             self.keeps_up(replicas, cpu) && self.is_within_delay(replicas, cpu)
         };
         let least = least_enough(self.load, [limits.least().max(self.load), most], 14, is_allowed);
         Self { limits, least, most, ..self.clone() }
+    }
+
+    pub fn has_slots(&self) -> bool {
+        self.system.has_slots(self.id)
     }
 
     pub fn bounded(&self, total: Cores) -> Cores {

@@ -6,6 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Deserialize;
 use tailfit_core::stats;
 
+use super::native_histogram::{self, NativeHistogram};
 use super::promql;
 use crate::{Endpoint, Result, SourceError, TimeRange};
 
@@ -76,6 +77,9 @@ struct Item {
     value: Option<(f64, String)>,
     #[serde(default)]
     values: Vec<(f64, String)>,
+    histogram: Option<(f64, NativeHistogram)>,
+    #[serde(default)]
+    histograms: Vec<(f64, NativeHistogram)>,
 }
 
 /// Runs queries about one namespace.
@@ -168,12 +172,19 @@ impl<'a> Client<'a> {
         let warnings = reply.warnings.iter().filter(|it| !it.starts_with("PromQL info"));
         self.warnings.borrow_mut().extend(warnings.map(|it| self.endpoint.redact(it)));
         for item in reply.data.result.unwrap_or_default() {
-            for (time, text) in item.value.into_iter().chain(item.values) {
-                if let Ok(value @ 0.0..=f64::MAX) = text.parse::<f64>() {
-                    into.entry(item.metric.clone()).or_default().insert(time.round() as i64, value);
-                } else {
-                    self.invalid_values.update(|count| count + 1);
+            let mut add = |labels: Labels, time: f64, value: Option<f64>| match value {
+                Some(value @ 0.0..=f64::MAX) => {
+                    into.entry(labels).or_default().insert(time.round() as i64, value);
                 }
+                _ => self.invalid_values.update(|count| count + 1),
+            };
+            for (time, text) in item.value.into_iter().chain(item.values) {
+                add(item.metric.clone(), time, text.parse().ok());
+            }
+            let histograms = Vec::from_iter(item.histogram.into_iter().chain(item.histograms));
+            for (bound, time, count) in native_histogram::as_classic(&histograms) {
+                let more = [("le".into(), bound), (native_histogram::MARK.into(), String::new())];
+                add(item.metric.clone().into_iter().chain(more).collect(), time, Some(count));
             }
         }
         Ok(())

@@ -1,10 +1,12 @@
 //! Splits measured CPU into what each pod uses when idle and what each call costs.
 
-use tailfit_core::{Cores, Millis, Rps, stats};
+use tailfit_core::{Cores, CpuLevel, Millis, Rps, stats};
 
 pub(super) const MIN_STEPS: usize = 6;
 /// Unless each pod's load varies by this share of its mean, the two costs cannot be told apart.
 const MIN_LOAD_VARIATION: f64 = 0.1;
+/// The twin's CPU is checked at this many loads.
+const LEVELS: usize = 3;
 
 /// One step of a service's history.
 #[derive(Clone, Copy, Debug)]
@@ -23,12 +25,27 @@ pub(super) struct Costs {
     pub idle: Option<Cores>,
 }
 
-/// `None` if no call was served.
-pub(super) fn costs(all: &[UsageStep]) -> Option<Costs> {
+/// The steps in which no pod came or went, unless those are too few.
+pub(super) fn settled(all: Vec<UsageStep>) -> Vec<UsageStep> {
     let settled: Vec<UsageStep> = all.iter().copied().filter(|step| !step.has_pod_churn).collect();
     let is_usable = settled.len() >= MIN_STEPS.min(all.len().div_ceil(2))
         && settled.iter().any(|it| it.calls > Rps::ZERO);
-    let steps = if is_usable { &settled } else { all };
+    if is_usable { settled } else { all }
+}
+
+/// The means of the steps with the lowest, the middle and the highest loads.
+pub(super) fn levels(mut steps: Vec<UsageStep>) -> Vec<CpuLevel> {
+    steps.sort_by(|a, b| a.calls.0.total_cmp(&b.calls.0));
+    let level = |steps: &[UsageStep]| {
+        let mean = |measure: fn(&UsageStep) -> f64| stats::mean(steps.iter().map(measure));
+        let (rps, cores) = (Rps(mean(|it| it.calls.0)), Cores(mean(|it| it.cpu.0)));
+        CpuLevel { rps, pods: mean(|it| it.pods), cores }
+    };
+    steps.chunks(steps.len().div_ceil(LEVELS).max(1)).map(level).collect()
+}
+
+/// `None` if no call was served.
+pub(super) fn costs(steps: &[UsageStep]) -> Option<Costs> {
     let mean = |measure: fn(&UsageStep) -> f64| stats::mean(steps.iter().map(measure));
     let (cpu, calls, pods) = (mean(|it| it.cpu.0), mean(|it| it.calls.0), mean(|it| it.pods));
     let idle = idle(steps);
@@ -69,7 +86,7 @@ mod tests {
         let mut steps: Vec<UsageStep> =
             (1..20).map(|n| usage_step(f64::from(n) * 10.0, f64::from(1 + n / 8))).collect();
         steps.push(UsageStep { cpu: Cores(1.5), has_pod_churn: true, ..usage_step(50.0, 2.0) });
-        let Costs { per_call, idle } = costs(&steps).unwrap();
+        let Costs { per_call, idle } = costs(&settled(steps)).unwrap();
         assert!((per_call.0 - 4.0).abs() < 1e-6 && (idle.unwrap().0 - 0.02).abs() < 1e-6);
     }
 

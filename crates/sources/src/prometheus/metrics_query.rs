@@ -3,14 +3,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use tailfit_core::prose::{counted, listed};
-use tailfit_core::{Deployed, Rps, Traffic, Usage, Warning, stats};
+use tailfit_core::{CFS_PERIOD, Deployed, Period, Traffic, Usage, Warning, stats};
 
 use super::client::{self, Client, Points, Series};
 use super::counter_timing::CounterTiming;
 use super::inventory::Inventory;
 use super::kube_state::KubeState;
-use super::pairing::{self, ServiceWorkloads};
-use super::queries::{self, Queries};
+use super::pairing::ServiceWorkloads;
+use super::queries::{self, Queries, RequestQueries};
+use super::usage::{Services, Steps};
+use super::warm_up::{self, WARM_UP_SECONDS, Warmth};
 use super::{ambiguity, cpu_fit, namespace_scope, peak, promql, requests};
 use crate::{Endpoint, Result, TimeRange};
 
@@ -21,6 +23,8 @@ const MAX_STEP_SECONDS: f64 = 300.0;
 const TARGET_STEP_COUNT: f64 = 1440.0;
 /// A rate needs two samples, and is steady from about four.
 const SCRAPES_IN_STEP: f64 = 4.0;
+/// A time in which every pod was warm must have this many steps to be used alone.
+const MIN_WARM_STEPS: f64 = 2.0;
 /// cAdvisor samples unevenly, which makes a rate over only a few of its samples about 5% too low.
 const MIN_SCRAPES_IN_CPU_STEP: f64 = 8.0;
 const AMPLE_SCRAPES_IN_CPU_STEP: f64 = 12.0;
@@ -32,10 +36,13 @@ pub(super) const DEFAULT_SCRAPE_SECONDS: f64 = 30.0;
 const MAX_STEADY_SECONDS: f64 = 3600.0;
 /// The same when metrics do not show since when the pods have had their size.
 const ASSUMED_STEADY_SECONDS: f64 = 600.0;
+/// Longer steps blur a pod's first minutes too much to show how it warms up.
+const MAX_WARM_UP_STEP_SECONDS: i64 = 120;
 /// If rates are missing for more than this share of the time, a warning says so.
 const MAX_GAP_SHARE: f64 = 0.05;
 
 /// Which metrics to fetch.
+#[derive(Clone, Copy)]
 pub struct MetricsQuery<'a> {
     /// The namespace.
     pub namespace: &'a str,
@@ -94,17 +101,13 @@ impl MetricsQuery<'_> {
             requests::detect(&client, self.queries, self.range)?.with_service_map(self.pairs);
         let timing = requests.timing.as_ref();
         let (step, cpu_step) = self.steps(&client, timing)?;
-        let rates_at = |step| requests.rates(&client, self.range, step);
-        let rates = rates_at(step)?;
-        let calls = if cpu_step == step { rates.clone() } else { rates_at(cpu_step)? };
-        // Calls are counted some time after they use CPU, so the CPU query is moved back to match.
-        let last_step = calls.values().filter_map(|it| it.keys().next_back()).max();
-        let lag = timing.zip(last_step).map_or(0, |(it, end)| it.lag(*end, cpu_step));
-        let cpu = self.cpu(&client, cpu_step, lag)?;
+        let rates = requests.rates(&client, self.range, step)?;
+        let whole = self.calls_and_cpu(&client, &requests, cpu_step, (&rates, step))?;
+        let cpu = &whole.cpu;
         let kube_state =
             KubeState::fetch(&client, self.range, self.last(MAX_STEADY_SECONDS), step)?;
         let (manifests, rebuilt) =
-            rebuild(&kube_state.inventory(&cpu)).map_err(|error| endpoint.error(error))?;
+            rebuild(&kube_state.inventory(cpu)).map_err(|error| endpoint.error(error))?;
         let is_here =
             |it: &&Deployed| it.namespace.as_deref().is_none_or(|own| own == self.namespace);
         let workloads = Vec::from_iter(self.workloads.unwrap_or(&rebuilt).iter().filter(is_here));
@@ -113,12 +116,34 @@ impl MetricsQuery<'_> {
         let mixed =
             namespace_scope::mixed(&client, &requests.unscoped, &paired, &kube_state, self.range)?;
         let (measurable, mut warnings) =
-            ambiguity::exclude_ambiguous(&paired, &mixed, &cpu, &kube_state);
+            ambiguity::exclude_ambiguous(&paired, &mixed, cpu, &kube_state);
         if let Some(first) = warnings.first().filter(|_| measurable.is_empty()) {
             let cause = "the CPU per call could not be measured for any service";
             return Err(endpoint.error(format!("{cause}. {}", first.message)));
         }
-        let usage = usage(&calls, &measurable, &cpu, &kube_state, cpu_step, &mut warnings);
+        let starts = client.coarse_range(&queries::starts(), self.range)?;
+        let services = Services { paired: &measurable, kube_state: &kube_state, starts: &starts };
+        let start_times = services.start_times();
+        let warmth = warm_up::warmth(&start_times, self.range, MIN_WARM_STEPS * step as f64);
+        let warm = if let Warmth::During(range) = warmth { Self { range, ..*self } } else { *self };
+        warnings.extend(warmth_warning(&warmth));
+        let (mut usage, levels) = match warmth {
+            Warmth::During(_) => {
+                let (_, cpu_step) = warm.steps(&client, timing)?;
+                let no_rates = (&BTreeMap::new(), 0);
+                services.usage(
+                    &warm.calls_and_cpu(&client, &requests, cpu_step, no_rates)?,
+                    &mut warnings,
+                )
+            }
+            _ => services.usage(&whole, &mut warnings),
+        };
+        let newest_warm = start_times.last().map(|it| it.saturating_add(WARM_UP_SECONDS));
+        let has_new_pods = newest_warm > Some(self.range.start.as_second());
+        if has_new_pods && warmth != Warmth::Never && step <= MAX_WARM_UP_STEP_SECONDS {
+            let fine = self.calls_and_cpu(&client, &requests, step, (&rates, step))?;
+            services.add_warm_up(&mut usage, &fine);
+        }
         if usage.is_empty() {
             let (services, pods) =
                 (listed(rates.keys()), listed(rebuilt.iter().map(|it| &it.name)));
@@ -131,22 +156,35 @@ impl MetricsQuery<'_> {
             Some(since) => self.last((self.range.end.as_second() - since) as f64),
             None => self.last(ASSUMED_STEADY_SECONDS),
         };
+        let since_warm = newest_warm.map(|it| self.range.end.as_second().saturating_sub(it) as f64);
+        let steady =
+            self.last(since_warm.map_or(f64::INFINITY, |it| it.max(0.0)).min(steady.seconds()));
         // Calls that are counted at the start of this time were served earlier, perhaps by other
         // pods.
         let late = timing.map_or(0, |it| it.lag(steady.end.as_second(), steady.seconds() as i64));
         let steady = self.last(steady.seconds() - late as f64);
         let running = paired.iter().filter(|_| kube_state.is_known());
         let running =
-            running.filter_map(|(name, it)| Some((name.to_string(), it.running(&rebuilt)?)));
+            running.filter_map(|(name, it)| Some((name.to_string(), it.running(&rebuilt)?))).collect();
+        services.add_start(&mut usage, &client.instant(queries::READY_TIMES, self.range)?, &running);
+        let steady = Some(steady).filter(|it| it.seconds() >= step as f64);
+        let steady_throttled = steady.map(|it| self.throttled_time(&client, it, &services));
+        let of_warm = requests.period(&client, warm.range, &BTreeMap::new())?;
         let traffic = Traffic {
             version: Traffic::VERSION,
-            whole: requests.period(&client, self.range, &rates)?,
-            steady: (steady.seconds() >= step as f64)
-                .then(|| requests.period(&client, steady, &rates))
-                .transpose()?,
+            whole: Period {
+                rates: requests::within(&rates, self.range),
+                seconds: self.range.seconds(),
+                ..of_warm
+            },
+            steady: steady.map(|it| requests.period(&client, it, &rates)).transpose()?,
             peaks: peak::find(&client, &requests, self.range, (&rates, step), self.step.is_none())?,
-            running: running.collect(),
-            throttled: self.throttled(&client, &paired, &kube_state)?,
+            running,
+            throttled: warm.throttled(&client, &paired, &kube_state)?,
+            steady_throttled: steady_throttled.transpose()?.unwrap_or_default(),
+            cpu: levels,
+            warm: (warm.range != self.range)
+                .then(|| [warm.range.start, warm.range.end].map(|it| it.as_second())),
         };
         warnings.extend(self.data_warnings(&client, &rates, step));
         let manifests = kube_state.is_known().then_some(manifests);
@@ -188,6 +226,25 @@ impl MetricsQuery<'_> {
         Ok((seconds(in_updates(step)), seconds(cpu_step)))
     }
 
+    /// The calls and the CPU at `step`. `known` has rates that were fetched already, with their step.
+    fn calls_and_cpu(
+        &self,
+        client: &Client<'_>,
+        requests: &RequestQueries,
+        step: i64,
+        known: (&BTreeMap<String, Points>, i64),
+    ) -> Result<Steps> {
+        let calls = if known.1 == step {
+            known.0.clone()
+        } else {
+            requests.rates(client, self.range, step)?
+        };
+        // Calls are counted some time after they use CPU, so the CPU query is moved back to match.
+        let last_step = calls.values().filter_map(|it| it.keys().next_back()).max();
+        let lag = requests.timing.as_ref().zip(last_step).map_or(0, |(it, end)| it.lag(*end, step));
+        Ok(Steps { cpu: self.cpu(client, step, lag)?, calls, seconds: step })
+    }
+
     /// Each step holds the CPU use of `lag` seconds earlier.
     fn cpu(&self, client: &Client<'_>, step: i64, lag: i64) -> Result<Series> {
         let mut cpu = client.range(&promql::earlier(&self.queries.cpu(), lag), self.range, step)?;
@@ -218,6 +275,23 @@ impl MetricsQuery<'_> {
             (all > 0.0).then(|| (service.to_string(), (throttled / all).clamp(0.0, 1.0).abs()))
         };
         Ok(paired.iter().filter_map(share).collect())
+    }
+
+    /// For each service with a limit, the share of all periods in `range` in which a pod was throttled.
+    fn throttled_time(
+        &self,
+        client: &Client<'_>,
+        range: TimeRange,
+        services: &Services<'_>,
+    ) -> Result<BTreeMap<String, f64>> {
+        let [_, query] = self.queries.periods();
+        let throttled = client.coarse_range(&query, range)?;
+        let share = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
+            let pods = versions.pods(&throttled, services.kube_state);
+            let each_second = stats::mean(pods.iter().flat_map(|it| it.values()).copied());
+            (!pods.is_empty()).then(|| (service.to_string(), each_second * CFS_PERIOD.seconds()))
+        };
+        Ok(services.paired.iter().filter_map(share).collect())
     }
 
     fn data_warnings(
@@ -251,30 +325,13 @@ impl MetricsQuery<'_> {
     }
 }
 
-fn usage(
-    rates: &BTreeMap<String, Points>,
-    paired: &BTreeMap<&str, ServiceWorkloads<'_>>,
-    cpu: &Series,
-    kube_state: &KubeState,
-    step: i64,
-    warnings: &mut Vec<Warning>,
-) -> Vec<Usage> {
-    let row = |(service, versions): (&&str, &ServiceWorkloads<'_>)| {
-        let calls = rates.get(*service)?;
-        let costs = cpu_fit::costs(&pairing::steps(calls, &versions.pods(cpu, kube_state), step))?;
-        Some(Usage {
-            service: (*service).into(),
-            cpu_per_call: costs.per_call,
-            rps: Some(Rps(stats::mean(calls.values().copied()))),
-            idle: costs.idle,
-            ..Usage::default()
-        })
+fn warmth_warning(warmth: &Warmth) -> Option<Warning> {
+    let message = match warmth {
+        Warmth::Throughout => return None,
+        Warmth::During(range) => format!(
+            "New pods cost more than warm ones, so costs and latency are measured {range}, when every pod was warm."
+        ),
+        Warmth::Never => "Some pod was new during most of that time. New pods cost more than warm ones, so a plan may be larger than it needs to be; try a time with fewer new pods.".into(),
     };
-    let usage: Vec<Usage> = paired.iter().filter_map(row).collect();
-    let flat = listed(usage.iter().filter(|it| it.idle.is_none()).map(|it| &it.service));
-    let message = format!(
-        "The load on each pod of {flat} varied too little to show its idle CPU, so all CPU is attributed to calls. A plan for a lower load, or for more pods, may be too small; try a longer --since."
-    );
-    warnings.extend((!flat.is_empty()).then(|| Warning::new("idle-unknown", message)));
-    usage
+    Some(Warning::new("pods-warming", message))
 }

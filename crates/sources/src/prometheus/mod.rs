@@ -10,6 +10,7 @@ mod inventory;
 mod kube_state;
 mod metrics_query;
 mod namespace_scope;
+mod native_histogram;
 mod pairing;
 mod peak;
 mod poller;
@@ -17,6 +18,8 @@ mod promql;
 mod queries;
 mod requests;
 mod terminations;
+mod usage;
+mod warm_up;
 
 pub use containers::Containers;
 pub use inventory::{

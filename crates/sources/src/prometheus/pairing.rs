@@ -9,9 +9,7 @@ use tailfit_core::{Cores, Deployed, Pods, Rps, Service};
 use super::client::{Labels, Points, Series, label};
 use super::cpu_fit::UsageStep;
 use super::kube_state::KubeState;
-
-/// For this many seconds after it starts, a pod may use CPU to warm up.
-const WARM_UP_SECONDS: i64 = 120;
+use super::warm_up::WARM_UP_SECONDS;
 
 /// The workloads that run a service: one, or one for each of its versions.
 #[derive(Clone)]
@@ -79,16 +77,20 @@ impl<'a> ServiceWorkloads<'a> {
     }
 }
 
-/// The steps at which both calls and CPU are known. A gap is left out, not counted as zero.
-pub(super) fn steps(calls: &Points, pods: &[&Points], step: i64) -> Vec<UsageStep> {
+/// The steps at which both calls and CPU are known. A gap is left out, not counted as zero. Each
+/// pod comes with the time of its start, if that is known.
+pub(super) fn steps(calls: &Points, pods: &[(&Points, Option<i64>)], step: i64) -> Vec<UsageStep> {
     let mut totals: BTreeMap<i64, (f64, f64)> = BTreeMap::new();
-    for (time, cores) in pods.iter().flat_map(|points| points.iter()) {
+    for (time, cores) in pods.iter().flat_map(|(points, _)| points.iter()) {
         let total = totals.entry(*time).or_default();
         *total = (total.0 + cores, total.1 + 1.0);
     }
     let (first, last) = (totals.keys().next(), totals.keys().next_back());
     let mut churn_times = BTreeSet::new();
-    for points in pods {
+    for (points, started) in pods {
+        // A step's time is its end, so the step after the warm-up still holds some of it.
+        let warming = started.map(|it| totals.range(it..it.saturating_add(WARM_UP_SECONDS + step)));
+        churn_times.extend(warming.into_iter().flatten().map(|it| *it.0));
         if let Some(start) = points.keys().next().filter(|time| Some(*time) != first) {
             churn_times.extend(totals.range(*start..=start + WARM_UP_SECONDS).map(|it| *it.0));
             churn_times.insert(start - step);

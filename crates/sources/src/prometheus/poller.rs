@@ -84,6 +84,12 @@ impl Poller {
         Err(endpoint.error(format!("{cause} for {query}")))
     }
 
+    /// What an ingress measured. It is empty if there is none.
+    pub fn ingress(&self, endpoint: &Endpoint, now: Timestamp) -> Result<Vec<Route>> {
+        let range = TimeRange::ending(now, self.request_window_seconds);
+        self.requests.ingress(&self.client(endpoint), range)
+    }
+
     /// Each container's CPU use, without the pod's total and the pause container.
     pub fn cpu(&self, endpoint: &Endpoint, now: Timestamp) -> Result<ContainerUse> {
         let client = self.client(endpoint);

@@ -47,6 +47,12 @@ pub(super) struct RequestQueries {
     pub calls: String,
     pub errors: Option<String>,
     pub latency: Option<String>,
+    /// The query to try if `latency` has no series, in case the histogram is a native one.
+    pub native_latency: Option<String>,
+    /// Whether `latency` gives native histograms.
+    pub is_native: bool,
+    /// The histogram of an ingress, in seconds, by `service` and `le`.
+    pub ingress: String,
     /// `None` if the metric's name does not say.
     pub unit: Option<Unit>,
     /// Whether each call is counted as it ends, as by a mesh's proxy, and not in flushes.
@@ -76,6 +82,7 @@ pub struct Queries {
     errors: Option<String>,
     latency: Option<String>,
     latency_unit: Option<Unit>,
+    ingress_latency: Option<String>,
     service_label: Option<String>,
     route_label: Option<String>,
     cpu: Option<String>,
@@ -118,6 +125,8 @@ impl Queries {
             route_label: self.route_label.clone().unwrap_or(it.route_label),
             errors: self.errors.clone().or(it.errors),
             latency: self.latency.clone().or(it.latency),
+            native_latency: it.native_latency.filter(|_| self.latency.is_none()),
+            ingress: self.ingress_latency.clone().unwrap_or_else(ingress_nginx),
             unit: self.latency_unit.or(it.unit),
             ..it
         };
@@ -144,6 +153,17 @@ impl Queries {
         ]
     }
 }
+
+/// The Unix second at which each container last started.
+pub(super) fn starts() -> String {
+    format!(
+        "max by (pod, container) (max_over_time(container_start_time_seconds{CONTAINERS}[$window]))"
+    )
+}
+
+/// The Unix second at which each pod last became ready.
+pub(super) const READY_TIMES: &str =
+    r#"max by (pod) (kube_pod_status_ready_time{namespace="$namespace"})"#;
 
 /// Takes the maximum and not the sum, because a restart leaves two series for a while.
 fn by_container(own: &Option<String>, counter: &str) -> String {
@@ -176,6 +196,18 @@ fn rate(metric: &str, filter: &str) -> String {
 
 fn summed_rate(by: &str, metric: &str, filter: &str) -> String {
     format!("sum by ({by}) ({})", rate(metric, filter))
+}
+
+/// The time that the upstream took, which leaves out a slow client's own. The status 101 opens a
+/// WebSocket.
+fn ingress_nginx() -> String {
+    let metric = "nginx_ingress_controller_response_duration_seconds_bucket";
+    // A ServiceMonitor renames the labels that the scraped pod has too.
+    let renamed = rate(metric, r#"exported_namespace="$namespace",status!="101""#);
+    let own = rate(metric, r#"namespace="$namespace",exported_namespace="",status!="101""#);
+    format!(
+        r#"sum by (service, le) (label_replace({renamed}, "service", "$1", "exported_service", "(.*)") or {own})"#
+    )
 }
 
 fn istio() -> RequestQueries {
@@ -235,6 +267,7 @@ fn spans(
         calls: summed_rate(&by, &calls, &served),
         errors: Some(summed_rate(&by, &calls, &failed)),
         latency: Some(summed_rate(&format!("{by}, le"), &buckets, &served)),
+        native_latency: Some(summed_rate(&by, &latency, &served)),
         unit,
         ..RequestQueries::default()
     }

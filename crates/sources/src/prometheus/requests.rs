@@ -6,8 +6,8 @@ use tailfit_core::{Histogram, Millis, Period, Route, Rps};
 
 use super::client::{Client, Labels, Points, Series, coarse_window, label};
 use super::counter_timing::CounterTiming;
-use super::namespace_scope;
 use super::queries::{Queries, RequestQueries, Unit};
+use super::{namespace_scope, native_histogram};
 use crate::{Result, TimeRange};
 
 /// A shorter time may hold only one sample of a counter that is pushed once a minute.
@@ -39,11 +39,14 @@ fn producer(client: &Client<'_>, queries: &Queries, range: TimeRange) -> Result<
         if !calls.iter().any(is_served) {
             continue;
         }
-        let buckets =
-            requests.latency.as_ref().map(|it| client.coarse_range(it, range)).transpose()?;
-        if let Some(buckets) = buckets.filter(|it| !it.is_empty()) {
-            let unit = requests.unit.or_else(|| Some(likely_unit(&buckets)));
-            return Ok(RequestQueries { unit, ..requests.clone() });
+        for query in requests.latency.iter().chain(&requests.native_latency) {
+            let buckets = client.coarse_range(query, range)?;
+            if let Some(labels) = buckets.keys().next() {
+                let unit = requests.unit.or_else(|| Some(likely_unit(&buckets)));
+                let (latency, is_native) =
+                    (Some(query.clone()), labels.contains_key(native_histogram::MARK));
+                return Ok(RequestQueries { unit, latency, is_native, ..requests.clone() });
+            }
         }
         without_latency = without_latency.or(Some(requests.clone()));
     }
@@ -134,13 +137,29 @@ impl RequestQueries {
         range: TimeRange,
         rates: &BTreeMap<String, Points>,
     ) -> Result<Period> {
-        let within = |points: &Points| {
-            points.range(range.start.as_second() + 1..).map(|(_, rate)| Rps(*rate)).collect()
-        };
         let mut routes = self.routes(client, range)?;
         routes.retain(|route| route.rps > Rps::ZERO);
-        let rates = rates.iter().map(|(service, points)| (service.clone(), within(points)));
-        Ok(Period { seconds: range.seconds(), rates: rates.collect(), routes })
+        let ingress = self.ingress(client, range)?;
+        Ok(Period { seconds: range.seconds(), rates: within(rates, range), routes, ingress })
+    }
+
+    /// What an ingress measured of each service that it calls.
+    pub fn ingress(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>> {
+        let series = client.coarse_range(&self.ingress, range)?;
+        let times = series.values().flat_map(Points::keys).collect::<BTreeSet<_>>().len() as f64;
+        let mut services: BTreeMap<&str, Vec<(Millis, Rps)>> = BTreeMap::new();
+        for (labels, points) in &series {
+            let rate = Rps(points.values().sum::<f64>() / times);
+            let bucket = bound(labels).map(|bound| (Unit::Seconds.of(bound), rate));
+            services.entry(label(labels, "service")).or_default().extend(bucket);
+        }
+        let route = |(service, buckets): (&str, Vec<(Millis, Rps)>)| Route {
+            service: service.into(),
+            rps: buckets.iter().map(|it| it.1).fold(Rps::ZERO, Rps::max),
+            latency: histogram(buckets),
+            ..Route::default()
+        };
+        Ok(services.into_iter().map(route).filter(|it| !it.latency.0.is_empty()).collect())
     }
 
     /// Every route that has a series, even an idle one.
@@ -150,8 +169,12 @@ impl RequestQueries {
             None => client.coarse_range(query, range),
         };
         let optional = |query: &Option<String>| query.as_ref().map_or(Ok(Series::new()), ask);
-        let (calls, errors, buckets) =
-            (ask(&self.calls)?, optional(&self.errors)?, optional(&self.latency)?);
+        let (calls, errors) = (ask(&self.calls)?, optional(&self.errors)?);
+        // The correction for flushes does not work on native histograms, and only their shares matter.
+        let buckets = match &self.latency {
+            Some(query) if self.is_native => client.coarse_range(query, range)?,
+            query => optional(query)?,
+        };
         // A route with no series is idle, but a time with no series at all is a gap.
         let times = calls.values().flat_map(Points::keys).collect::<BTreeSet<_>>().len() as f64;
         let mean = |points: &Points| Rps(points.values().sum::<f64>() / times);
@@ -175,6 +198,18 @@ impl RequestQueries {
         let finish = |(route, buckets)| Route { latency: histogram(buckets), ..route };
         Ok(routes.into_values().map(finish).collect())
     }
+}
+
+/// Each service's rates from the start of `range`.
+pub(super) fn within(
+    rates: &BTreeMap<String, Points>,
+    range: TimeRange,
+) -> BTreeMap<String, Vec<Rps>> {
+    let of_service = |(service, points): (&String, &Points)| {
+        let points = points.range(range.start.as_second() + 1..);
+        (service.clone(), points.map(|(_, rate)| Rps(*rate)).collect())
+    };
+    rates.iter().map(of_service).collect()
 }
 
 /// From cumulative rates. One bound may come twice, as `1` and `1.0`, around an upgrade.

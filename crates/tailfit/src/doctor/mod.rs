@@ -5,7 +5,7 @@ mod cluster;
 
 use anyhow::Result;
 use tailfit_core::prose::{counted, listed};
-use tailfit_core::{Histogram, Percentile, Warning};
+use tailfit_core::{Histogram, Millis, Percentile, Period, Warning};
 use tailfit_inputs::Source;
 use tailfit_k8s::manifests::fetch_metrics;
 use tailfit_pipeline::{Calibrated, Gathered};
@@ -21,6 +21,9 @@ use crate::text::{Table, Text};
 use crate::wording::FLAGS;
 use crate::{args, connect, gather};
 use checks::Doctor;
+
+/// A bucket whose bounds are more than this many times apart can hide a twin that is far off.
+const WIDE_BUCKET: f64 = 2.0;
 
 pub fn run(args: &args::Doctor) -> Result<Finished> {
     let (mut doctor, range) =
@@ -92,8 +95,15 @@ impl Doctor {
         }
         let p95 = Histogram::pooled(&traffic.whole.routes).percentile(Percentile::P95);
         let no = "No histogram reaches p95, so the twin cannot be checked.";
-        let remedy = "Export a classic histogram with buckets up to your slowest requests.";
+        let remedy = "Export a histogram with buckets up to your slowest requests.";
         self.either("latency", p95.is_some(), "Histograms reach past p95.", no, remedy);
+        if let Some((low, high)) = slowest_bucket(&traffic.whole) {
+            let finding = format!("The slowest service's p95 is between {low} and {high}.");
+            let remedy = format!(
+                "So wide a bucket hides the twin's error. Add bounds about 1.5 times apart between {low} and {high}, in the spanmetrics connector's histogram.explicit.buckets. Or use histogram.exponential, and let Prometheus store native histograms."
+            );
+            self.either("buckets", high <= low * WIDE_BUCKET, &finding, &finding, &remedy);
+        }
         let yes = format!("Counted for {}.", counted(traffic.throttled.len(), "service"));
         let no = "There are no CFS counters. That is right if no container has a CPU limit.";
         let remedy =
@@ -164,6 +174,16 @@ impl Doctor {
         self.want("names", names, "That is right for a database or an outside API. Otherwise use one name in traces and metrics, and --map for its workload.");
         Some(())
     }
+}
+
+/// The bounds of the bucket that holds the highest p95 of any service.
+fn slowest_bucket(period: &Period) -> Option<(Millis, Millis)> {
+    let bucket = |service: &String| {
+        let own = period.routes.iter().filter(|it| it.service == *service);
+        let (low, high) = Histogram::pooled(own).bucket_of(Percentile::P95);
+        Some((low, high?))
+    };
+    period.rates.keys().filter_map(bucket).max_by(|a, b| a.1.0.total_cmp(&b.1.0))
 }
 
 fn text(diagnosis: &Diagnosis) -> Text {

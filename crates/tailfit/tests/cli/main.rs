@@ -22,6 +22,7 @@ mod plans;
 mod public_data;
 mod replays;
 mod roots;
+mod runtimes;
 mod spans;
 mod stored;
 mod support;

@@ -46,3 +46,24 @@ fn fine_tuning_learns_that_the_real_application_costs_more() {
     assert!(error("KEPT/queueing-gnn-v1.safetensors") > 0.15, "{}", error("tuned"));
     assert!(error("tuned") < 0.1, "{}", error("tuned"));
 }
+
+#[test]
+fn fine_tuning_that_does_no_better_on_other_runs_keeps_the_weights() {
+    let shop = shop();
+    let sample = "sample traces --usage usage --slo p95=150ms --rps 100";
+    shop.ok(&format!("{sample} --count 30 --save twin.csv"));
+    // Three campaigns on a machine that drifts: what any two teach is wrong for the third.
+    let table = shop.read_text("twin.csv");
+    let (header, rows) = table.split_once('\n').unwrap();
+    let column = header.split(',').position(|it| it == "latency_ms").unwrap();
+    let drifted = |(index, row): (usize, &str)| {
+        let mut cells = Vec::from_iter(row.split(',').map(str::to_owned));
+        cells[column] = (cells[column].parse::<f64>().unwrap() * [0.5, 1.0, 2.0][index % 3]).to_string();
+        format!("{},{}\n", cells.join(","), index % 3)
+    };
+    shop.write("train.csv", format!("{header},run\n{}", String::from_iter(rows.lines().enumerate().map(drifted))));
+    let start = "KEPT/queueing-gnn-v1.safetensors";
+    let trained = shop.json(&format!("{TRAIN} --from {start} --save tuned"));
+    assert!(warnings(&trained).contains(&"fine-tuning-discarded"), "{trained}");
+    assert!(number(&trained["margin"]) > 1.8, "{trained}");
+}

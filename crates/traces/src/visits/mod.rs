@@ -95,7 +95,12 @@ impl VisitBuilder<'_> {
         };
         let network = (gap - of_callee - of_caller).millis();
         let visit = self.visit(callee);
-        steps.push(Step::Call(Call { network, stall: of_callee.millis(), visit }));
+        steps.push(Step::Call(Call {
+            network,
+            stall: of_callee.millis(),
+            queued: Millis::ZERO,
+            visit,
+        }));
         if of_caller > Nanos(0) {
             push_work(steps, Work { stall: of_caller.millis(), ..Work::default() });
         }

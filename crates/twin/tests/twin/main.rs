@@ -3,4 +3,5 @@
 
 mod apps;
 mod changes;
+mod runtimes;
 mod theory;

@@ -1,9 +1,9 @@
-//! A closed-form estimate of the delay at one pod, from its queue and its CFS quota.
+//! A closed-form estimate of the delay at one pod, from its queues and its CFS quota.
 
 use tailfit_core::{CFS_PERIOD, Millis, ServiceLoad};
 
 use super::dual::Dual;
-use crate::model::profile::ServiceProfile;
+use crate::model::profile::{ServiceProfile, SlotProfile};
 
 /// Features that fall as a service gets more CPU, whether by replicas or by size.
 pub(super) const PRESSURES: usize = 9;
@@ -48,11 +48,8 @@ impl PodDelay {
         // Waiting for a thread, by Sakasegawa's approximation for M/G/c.
         let threads = capacity.at_least(1.0);
         let busy = demand / threads;
-        let all_busy = match threads.value {
-            1.0 => busy.at_most(1.0),
-            _ => (busy.at_most(1.0).ln() * ((threads * 2.0 + 2.0).sqrt() - 1.0)).exp(),
-        };
-        let queueing = all_busy * cost * (service.slice.0 / 2.0) / (threads * soft_slack(busy));
+        let mut queueing =
+            all_busy(busy, threads) * cost * (service.slice.0 / 2.0) / (threads * soft_slack(busy));
 
         // A period's demand is compound Poisson. A Chernoff bound gives the chance that it passes
         // the quota, and what is left over drains as in an M/G/1 queue.
@@ -65,6 +62,13 @@ impl PodDelay {
         let backlog = (slack / drain + (drain + FULL_QUEUE.0).recip()).recip();
         let stall = frozen * (CFS_PERIOD.0 / 2.0) + backlog * (frozen + 0.1);
 
+        if let Some(slots) = service.slots {
+            // The one call that a pod holds never waits for a thread.
+            queueing = queueing * f64::from(slots.count > 1);
+            let held = (throttled * stall + queueing) * service.turns + slots.held.0;
+            let calls = replicas.recip() * (load.rps.0 / 1000.0).max(1e-12);
+            queueing = queueing + slot_wait(slots, calls, held) / service.turns;
+        }
         let mean = throttled * stall + queueing;
         let tail = (throttled + 1e-12).sqrt() * stall + queueing;
         let exposure = replicas.recip();
@@ -91,6 +95,22 @@ impl PodDelay {
             self.exposure.at_most(1.0) * 2.0 - 1.0,
         ]
     }
+}
+
+/// The chance that all `servers` are taken.
+fn all_busy(busy: Dual, servers: Dual) -> Dual {
+    match servers.value {
+        1.0 => busy.at_most(1.0),
+        _ => (busy.at_most(1.0).ln() * ((servers * 2.0 + 2.0).sqrt() - 1.0)).exp(),
+    }
+}
+
+/// The mean wait for a slot, of `calls` a millisecond that each hold one for `held` milliseconds.
+fn slot_wait(slots: SlotProfile, calls: Dual, held: Dual) -> Dual {
+    let count = Dual::from(f64::from(slots.count.max(1)));
+    let busy = calls * held / count;
+    let wait = all_busy(busy, count) * held * (slots.spread / 2.0) / (count * soft_slack(busy));
+    wait / (wait / FULL_QUEUE.0 + 1.0)
 }
 
 /// `1 - utilization`, bent so that it nears zero but never gets there.

@@ -12,6 +12,7 @@ mod producers;
 mod prometheus;
 mod pushed;
 mod query;
+mod self_check;
 mod server;
 mod staging;
 mod stores;

@@ -1,0 +1,81 @@
+//! The languages whose runtimes behave in known ways.
+
+use std::fmt;
+
+use super::WarmUp;
+use crate::Millis;
+
+/// The language of a service.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    /// CPython.
+    Python,
+    /// Ruby.
+    Ruby,
+    /// PHP.
+    Php,
+    /// Node.js.
+    Node,
+    /// Anything on the JVM.
+    Jvm,
+    /// .NET.
+    Dotnet,
+    /// Go.
+    Go,
+}
+
+impl Language {
+    /// From OpenTelemetry's `telemetry.sdk.language`.
+    pub fn of_sdk(name: &str) -> Option<Self> {
+        Some(match name {
+            "python" => Self::Python,
+            "ruby" => Self::Ruby,
+            "php" => Self::Php,
+            "nodejs" => Self::Node,
+            "java" => Self::Jvm,
+            "dotnet" => Self::Dotnet,
+            "go" => Self::Go,
+            _ => return None,
+        })
+    }
+
+    /// Whether its servers usually give each call a worker of a small pool.
+    pub fn has_worker_pools(self) -> bool {
+        matches!(self, Self::Python | Self::Ruby | Self::Php)
+    }
+
+    /// A cautious figure for the CPU time that a service needs to start.
+    pub fn start_cpu(self) -> Millis {
+        Millis::from_seconds(match self {
+            Self::Jvm | Self::Dotnet => 20.0,
+            Self::Python | Self::Ruby | Self::Php => 3.0,
+            Self::Node => 2.0,
+            Self::Go => 0.2,
+        })
+    }
+
+    /// A cautious curve, for a service whose history shows no new pod.
+    pub fn warm_up(self) -> WarmUp {
+        let extra = match self {
+            Self::Jvm | Self::Dotnet => 2.0,
+            Self::Node => 1.0,
+            Self::Python | Self::Ruby | Self::Php => 0.2,
+            Self::Go => 0.0,
+        };
+        WarmUp { extra, half_life: Millis::from_seconds(45.0) }
+    }
+}
+
+impl fmt::Display for Language {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Python => "Python",
+            Self::Ruby => "Ruby",
+            Self::Php => "PHP",
+            Self::Node => "Node",
+            Self::Jvm => "the JVM",
+            Self::Dotnet => ".NET",
+            Self::Go => "Go",
+        })
+    }
+}

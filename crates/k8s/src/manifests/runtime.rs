@@ -1,0 +1,37 @@
+//! What a container's command, environment and probes say about how it runs and starts.
+
+use k8s_openapi::api::core::v1::{Container, Probe};
+use tailfit_core::{Command, Millis, Probes};
+
+/// Kubernetes' defaults for a probe.
+const PERIOD_SECONDS: i32 = 10;
+const TIMEOUT_SECONDS: i32 = 1;
+const FAILURE_THRESHOLD: i32 = 3;
+
+pub fn command(container: &Container) -> Command {
+    let arguments = container.command.iter().chain(&container.args).flatten().map(String::as_str);
+    let variables = container.env.iter().flatten();
+    let variables = variables.map(|it| (it.name.as_str(), it.value.as_deref().unwrap_or_default()));
+    Command::read(&Vec::from_iter(arguments), &variables.collect())
+}
+
+pub fn probes(container: &Container) -> Probes {
+    // Kubernetes reads zero as not set.
+    let stated =
+        |field: Option<i32>, default| f64::from(field.filter(|it| *it > 0).unwrap_or(default));
+    // The first try may come at once, so the last one comes a period sooner than their count suggests.
+    let last_try = |probe: &Probe| {
+        let retries = stated(probe.failure_threshold, FAILURE_THRESHOLD) - 1.0;
+        stated(probe.initial_delay_seconds, 0)
+            + retries * stated(probe.period_seconds, PERIOD_SECONDS)
+    };
+    let ends_start = container.startup_probe.as_ref().or(container.liveness_probe.as_ref());
+    let repeated = container.liveness_probe.iter().chain(&container.readiness_probe);
+    // The kernel answers a TCP probe, however long the queue is.
+    let queued = repeated.filter(|it| it.http_get.is_some() || it.grpc.is_some());
+    let timeout = queued.map(|it| stated(it.timeout_seconds, TIMEOUT_SECONDS)).reduce(f64::min);
+    Probes {
+        start_deadline: ends_start.map(last_try).map(Millis::from_seconds),
+        timeout: timeout.map(Millis::from_seconds),
+    }
+}
