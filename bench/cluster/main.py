@@ -17,6 +17,7 @@ import leak
 import many
 import news_accuracy
 import news_patches
+import news_plans
 import patches
 import plans
 import pool
@@ -30,6 +31,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "accuracy": lambda: accuracy.report(PICTURE),
     "news-accuracy": news_accuracy.report,
     "news-patches": news_patches.report,
+    "news-plans": news_plans.report,
     "check-news": check_news.check_news,
     "throttled": throttled.report,
     "plans": plans.report,

@@ -128,10 +128,9 @@ def print_errors(name: str, recording: Path, cases: list[dict[str, Any]]) -> Non
 def report() -> None:
     with news.brought_up():
         young = news_recordings.young()
-        evening = news_recordings.evening()
-        measured("tuning", TUNING, young, "daytime")
-        daytime = news_recordings.one_worker()
+        warm, evening = news_recordings.warm(), news_recordings.evening()
+        tuning = measured("tuning", TUNING, young, "daytime")
         unseen = measured("unseen", UNSEEN, evening, "evening")
     print("| Cases | Count | Measured p95 | Median error | Mean error | Over 30% too low |")
-    print_errors("Used in tuning", daytime, measured("tuning", TUNING, young, "daytime"))
+    print_errors("Used in tuning", warm, tuning)
     print_errors("Unseen", evening, unseen)

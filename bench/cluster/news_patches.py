@@ -98,7 +98,7 @@ def settled_p95(result: dict[str, Any]) -> float:
 def report() -> None:
     print("| req/s | Objective | Workers | Cores | Failed | In a restart | p95 | With 30% less |")
     with news.brought_up():
-        recording = news_recordings.young()
+        recording = news_recordings.warm()
         for question in QUESTIONS:
             print(row(recording, *question))
 

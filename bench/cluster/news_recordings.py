@@ -60,8 +60,8 @@ def with_rollout() -> Path:
     return record("rollout", news.guessed(4), "daytime", prepare)
 
 
-def one_worker() -> Path:
-    return record("one-worker", news.guessed(1), "daytime", warm_up)
+def warm() -> Path:
+    return record("warm", news.guessed(4), "daytime", warm_up)
 
 
 def evening() -> Path:

@@ -15,11 +15,11 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     let runner = ReplayRunner { data, store };
     against_hpas(&runner, "With pods of any size", |case| case)?;
     against_hpas(&runner, "With `--keep-pod-size`", |case| Case { pods: PodMode::Kept, ..case })?;
+    let title = "With no limits, and no `--guaranteed`";
+    against_hpas(&runner, title, |case| Case { pods: PodMode::Unlimited, ..case })?;
     let title = "With `--mismatch`, and attainment after ten minutes";
     against_hpas(&runner, title, |case| Case { mismatch: true, ..case })?;
-    against_the_rest(&runner)?;
-    let title = "With no limits, and no `--guaranteed`";
-    against_hpas(&runner, title, |case| Case { pods: PodMode::Unlimited, ..case })
+    against_the_rest(&runner)
 }
 
 fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) -> Result<()> {
@@ -51,6 +51,7 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
         "hpa",
         "tailfit against hpa-tuned",
         "Most changes",
+        "Most resizes",
     ]);
     for app in APPS {
         let rows = || cases.iter().zip(&summaries).filter(|(case, _)| case.app == app);
@@ -62,6 +63,7 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
                 usual.cell(),
                 signed(ours.over(tuned)),
                 ours.most_changes.to_string(),
+                ours.most_resizes.to_string(),
             ];
             println!("| {app} | {} | {} |", case.workload, cells.join(" | "));
         }
@@ -69,7 +71,7 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
         let saving =
             stats::mean(rows().filter(|(_, it)| it[1].reached).map(|(_, it)| it[0].over(&it[1])));
         let ([ours, tuned, usual], saving) = ([0, 1, 2].map(met), signed(saving));
-        println!("| {app} | **mean** | ({ours}) | ({tuned}) | | ({usual}) | **{saving}** | |");
+        println!("| {app} | **mean** | ({ours}) | ({tuned}) | | ({usual}) | **{saving}** | | |");
     }
     Ok(())
 }

@@ -56,6 +56,8 @@ pub struct Summary {
     pub settle_s: f64,
     /// The most changes of one service's replicas, under any seed.
     pub most_changes: u32,
+    /// The same for the size of its pods.
+    pub most_resizes: u32,
 }
 
 pub struct ReplayRunner<'a> {
@@ -161,7 +163,7 @@ fn summarize<'a>(replay: &'a Replay<'_>, candidate: &Candidate<'a>, reached: boo
     let scores: Vec<Score> =
         SEEDS.par_iter().map(|seed| replay.score(candidate, *seed, &Silent)).collect();
     let mean = |of: fn(&Score) -> f64| stats::mean(scores.iter().map(of));
-    let changes = scores.iter().flat_map(|it| &it.services).map(|it| it.changes);
+    let services = || scores.iter().flat_map(|it| &it.services);
     Summary {
         setting: candidate.setting.clone(),
         reached,
@@ -171,7 +173,8 @@ fn summarize<'a>(replay: &'a Replay<'_>, candidate: &Candidate<'a>, reached: boo
             Window::attainment(it.windows.iter().filter(|it| it.start >= LEARNING_TIME))
         }),
         settle_s: mean(|it| it.settle.unwrap_or_default().seconds()),
-        most_changes: changes.max().unwrap_or(0),
+        most_changes: services().map(|it| it.changes).max().unwrap_or(0),
+        most_resizes: services().map(|it| it.resizes).max().unwrap_or(0),
     }
 }
 

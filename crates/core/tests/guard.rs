@@ -130,6 +130,16 @@ fn a_new_pod_keeps_its_cpu_while_it_warms_up() {
 }
 
 #[test]
+fn a_slow_runtime_keeps_it_until_it_is_warm() {
+    let mut guard =
+        Guard::new(Rules { warm_ups: vec![Millis::from_seconds(240.0)], ..guard().rules });
+    let mut observation = running(&[1.0, 1.0]);
+    service(&mut observation).pods[0].ready_since = Some(ago(250.0));
+    service(&mut observation).pods[1].ready_since = Some(ago(230.0));
+    assert_eq!(guard.step(&want(2, 0.6), &observation).actions, resizes(&[0], 0.6));
+}
+
+#[test]
 fn a_resize_that_is_not_granted_is_withdrawn_and_frees_nothing() {
     let asked = |seconds| {
         let mut observation = running(&[0.5; 3]);

@@ -1,7 +1,7 @@
 //! What one run cost and how its requests did, in memory that does not grow with their number.
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::control::SCRAPE;
+use tailfit_core::control::{Decision, SCRAPE};
 use tailfit_core::scoring::{self, Outcome};
 use tailfit_core::{Cores, Millis, Nanos, Objective, Rps, Scope, stats};
 use tailfit_twin::Cluster;
@@ -36,6 +36,8 @@ pub struct ServiceScore {
     pub replicas: f64,
     /// How often its replicas changed, in the time that was played.
     pub changes: u32,
+    /// How often the size of its pods was decided anew.
+    pub resizes: u32,
 }
 
 #[derive(Default)]
@@ -67,6 +69,13 @@ impl<'a> Recorder<'a> {
         let seconds = vec![vec![(0, 0); length.seconds().ceil() as usize]; objectives.len()];
         let services = vec![ServiceScore::default(); services];
         Self { objectives, starts_at, length, seconds, services, ..Self::default() }
+    }
+
+    pub fn count_resizes(&mut self, last: &Decision, next: &Decision) {
+        for (service, (last, next)) in self.services.iter_mut().zip(last.0.iter().zip(&next.0)) {
+            let pair = last.as_ref().zip(next.as_ref());
+            service.resizes += u32::from(pair.is_some_and(|(a, b)| a.request != b.request));
+        }
     }
 
     pub fn count(&mut self, outcomes: &[Outcome]) {

@@ -107,7 +107,10 @@ impl<'a> Run<'a> {
             let controllers = control.controllers.iter_mut();
             for ((controller, guard), decision) in controllers.zip(&mut decisions) {
                 if is_due(controller.period()) {
-                    *decision = controller.decide(observation);
+                    let last = std::mem::replace(decision, controller.decide(observation));
+                    if is_scored {
+                        recorder.count_resizes(&last, decision);
+                    }
                     match guard {
                         Some(_) => log.decided(decision, observation),
                         None => actions.extend(decision.unguarded(observation)),

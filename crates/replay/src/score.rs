@@ -80,6 +80,7 @@ impl Score {
                 sum.cpu += own.cpu * share;
                 sum.replicas += own.replicas * share;
                 sum.changes += own.changes;
+                sum.resizes += own.resizes;
             }
             let scaled = |it: Point| Point { rate: it.rate / scale, cpu: it.cpu / scale, ..it };
             score.timeline.extend(part.timeline.into_iter().map(scaled));

@@ -107,6 +107,16 @@ impl System {
         })
     }
 
+    /// How long a new pod of the service takes to become warm, once it is ready.
+    pub(crate) fn warm_up(&self, service: ServiceId) -> Millis {
+        self.app.services[service].runtime.warm_up.map_or(Millis::ZERO, |it| it.length())
+    }
+
+    /// For each service, how long a new pod takes to become warm.
+    pub fn warm_ups(&self) -> Vec<Millis> {
+        (0..self.app.services.len()).map(|id| self.warm_up(id)).collect()
+    }
+
     /// Whether a service's pods hold a limited number of calls.
     pub(crate) fn has_slots(&self, service: ServiceId) -> bool {
         self.profile.services[service].slots.is_some()

@@ -34,6 +34,8 @@ pub struct Rules {
     pub quota: Option<Cores>,
     /// A new pod keeps its CPU for this long once it is ready, since starting takes more.
     pub warm_up: Millis,
+    /// By service id, how long its runtime takes to warm up. A new pod keeps its CPU that long too.
+    pub warm_ups: Vec<Millis>,
     /// After the guard starts, nothing shrinks for this long.
     pub first_look: Millis,
     /// A service shrinks at most once in this time, and by half at most.
@@ -46,7 +48,8 @@ impl Rules {
     /// The default times, and no quota.
     pub fn within(bounds: Vec<Option<Bounds>>) -> Self {
         let [warm_up, first_look, shrink_every] = [60.0, 120.0, 10.0].map(Millis::from_seconds);
-        Self { bounds, quota: None, warm_up, first_look, shrink_every, kept: Vec::new() }
+        let (warm_ups, kept) = (Vec::new(), Vec::new());
+        Self { bounds, quota: None, warm_up, warm_ups, first_look, shrink_every, kept }
     }
 }
 
@@ -205,11 +208,13 @@ impl Guard {
         // Callers may stay connected to the old pods, so wait until a scrape could show that.
         let scraped = self.rules.warm_up.min(SCRAPE * 2.0);
         let may_resize = is_sized && state.ready().all(|pod| pod.is_ready_for(scraped, now));
+        let warm_up =
+            self.rules.warm_ups.get(id).copied().unwrap_or_default().max(self.rules.warm_up);
         let is_too_large = |pod: &&PodState| {
             may_resize
                 && pod.resize.is_none()
                 && pod.request > request
-                && pod.is_ready_for(self.rules.warm_up, now)
+                && pod.is_ready_for(warm_up, now)
         };
         let smaller = |pod: &PodState| {
             let half = Cores::from_millicores(pod.request.millicores().div_ceil(2));

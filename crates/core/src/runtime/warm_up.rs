@@ -1,12 +1,14 @@
 //! What a new pod costs until it is warm.
 
+use serde::{Deserialize, Serialize};
+
 use crate::Millis;
 
 /// A pod is warm once its calls cost at most this share more than they will.
 const NEGLIGIBLE_EXTRA: f64 = 0.05;
 
 /// The extra CPU of a new pod's calls, as for compilation and cold caches.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WarmUp {
     /// The share more CPU that a call takes when the pod has just become ready.
     pub extra: f64,

@@ -4,10 +4,12 @@ use tailfit_core::control::{Decision, Reason, Rules};
 use tailfit_core::{Cores, ServiceId};
 
 use super::target::{Target, Targets};
+use crate::model_bundle::LoadedModel;
 
 /// `max_cpu` is the spec's bound on all managed services. `is_missed` is true while an objective is missed.
 pub(super) fn rules(
     targets: &Targets,
+    model: Option<&LoadedModel>,
     decision: &Decision,
     max_cpu: Option<Cores>,
     is_missed: bool,
@@ -19,7 +21,8 @@ pub(super) fn rules(
     let pending: Cores = pending.filter_map(|pod| pod.request).sum();
     let quota = max_cpu.map(|most| most - pending);
     let kept = if is_missed { kept_while_missed(targets, decision, quota) } else { Vec::new() };
-    Rules { quota, kept, ..Rules::within(bounds.collect()) }
+    let warm_ups = model.map(|it| it.system.warm_ups()).unwrap_or_default();
+    Rules { quota, warm_ups, kept, ..Rules::within(bounds.collect()) }
 }
 
 /// The services that must not shrink while an objective is missed: those that would get less CPU than

@@ -266,7 +266,8 @@ impl ObjectiveReconciler {
         }
         let decision = &self.sizings.decision(targets, others, &locked(&step.context.failing_pods));
         let is_missed = self.measurements.missed().next().is_some();
-        self.guard.rules = guarding::rules(targets, decision, spec.max_cpu, is_missed);
+        let model = self.training.model();
+        self.guard.rules = guarding::rules(targets, model, decision, spec.max_cpu, is_missed);
         let next = self.guard.step(decision, observation);
         let applied = self.apply(targets, &next.actions, step).await;
 

@@ -58,7 +58,8 @@ impl BackgroundTasks {
     ) -> Self {
         let (jobs, training) = (Semaphore::new(PARALLEL_JOBS), Semaphore::new(1));
         let next_poller = Mutex::new(Instant::now());
-        let shared = Shared { client, sources, failures, clock, overrun, jobs, training, next_poller };
+        let shared =
+            Shared { client, sources, failures, clock, overrun, jobs, training, next_poller };
         Self(Arc::new(shared))
     }
 }
@@ -108,7 +109,8 @@ impl Shared {
     /// No poller waits longer than one scrape.
     fn poller_start(&self) -> Instant {
         let (mut next, now) = (locked(&self.next_poller), Instant::now());
-        let start = Some(*next).filter(|it| (now..now + duration(SCRAPE)).contains(it)).unwrap_or(now);
+        let start =
+            Some(*next).filter(|it| (now..now + duration(SCRAPE)).contains(it)).unwrap_or(now);
         *next = start + POLLER_SPACING;
         start
     }

@@ -1,9 +1,9 @@
 //! Whole replays on the twin.
 
 use tailfit_core::progress::Silent;
-use tailfit_core::{Cores, LoadProfile, stats};
+use tailfit_core::{Cores, LoadProfile, Rps, stats};
 use tailfit_replay::{Rival, Scenario, Score, Window};
-use tailfit_services::control::Options;
+use tailfit_services::control::{Options, Tailfit};
 
 use crate::shop::*;
 
@@ -249,5 +249,19 @@ fn a_high_limit_that_stays_does_not_lower_what_tailfit_requests() {
     let held = cost(Some(POD));
     for limit in [None, Some(Cores(4.0))] {
         assert!(cost(limit) > held * 0.97, "{} against {held}", cost(limit));
+    }
+}
+
+#[test]
+fn a_light_steady_load_is_seldom_resized_and_costs_about_what_that_load_needs() {
+    for rate in [22.0, 100.0] {
+        let replay = replay(workload(60, |_| rate), None, false);
+        let planned = Tailfit::new(sizer(), Options::default()).steady(Rps(rate)).total();
+        for seed in 0..3 {
+            let score = replay.score(&replay.tailfit(Options::default()), seed, &Silent);
+            let said = format!("{rate} req/s: {:?} against {planned}", score.services);
+            assert!(score.services.iter().all(|it| it.resizes <= 6), "{said}");
+            assert!(score.cpu() < planned * 1.15, "{said}");
+        }
     }
 }

@@ -41,7 +41,7 @@ pub(super) struct Forecast {
 }
 
 /// The variance of one scrape's rate by chance, as a share of the rate's square.
-fn sampling_variance(rate: f64) -> f64 {
+pub(super) fn sampling_variance(rate: f64) -> f64 {
     (rate.max(LEAST_RATE) * SCRAPE.seconds()).recip()
 }
 

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, SCRAPE};
 use tailfit_core::{App, Millis, Rps};
 
-use super::forecast::Forecast;
+use super::forecast::{Forecast, sampling_variance};
 use super::kalman::KalmanFilter;
 use super::outage::Outage;
 use super::season::Season;
@@ -16,6 +16,9 @@ const UNSETTLED: Millis = Millis::from_seconds(40.0);
 const HIDDEN_SURGE: f64 = 3.0;
 /// Full pods may hide a surge entirely. If latency jumps and load is up by this factor, a surge is assumed.
 const SUSPECTED_SURGE_RISE: f64 = 1.02;
+/// It must also be up by this many standard deviations. At a light load, half of all scrapes rise by more
+/// than that factor, and the pods are not full.
+const SUSPECTED_SURGE_DEVIATIONS: f64 = 2.0;
 /// An assumed surge is sized for this many times the earlier load.
 const SUSPECTED_SURGE_FACTOR: f64 = 2.0;
 /// A surge may still be growing, so for this long the load is multiplied by [`AFTER_SURGE_FACTOR`].
@@ -98,6 +101,7 @@ impl FrontDoor {
         self.season.observe(now - SCRAPE / 2.0, rate);
         let (before, was_unsettled) = (self.forecast.level(), self.is_unsettled(now));
         let is_surge = self.forecast.observe(now, rate);
+        let by_chance = 1.0 + SUSPECTED_SURGE_DEVIATIONS * sampling_variance(before.0).sqrt();
         let (from, provided) = match (self.surge.filter(|_| was_unsettled), severe_miss) {
             // The requests that end now belong to the same surge, or waited in its queues.
             (Some(surge), _) => (surge.from, is_surge.then_some(rate.max(surge.provided))),
@@ -106,7 +110,7 @@ impl FrontDoor {
             (None, _) if is_surge => {
                 (before, Some((rate + (rate - before)).max(before * HIDDEN_SURGE)))
             }
-            (None, SevereMiss::New) if rate > before * SUSPECTED_SURGE_RISE => {
+            (None, SevereMiss::New) if rate > before * SUSPECTED_SURGE_RISE.max(by_chance) => {
                 (before, Some(before * SUSPECTED_SURGE_FACTOR))
             }
             (None, _) => (before, None),
@@ -202,5 +206,11 @@ mod tests {
         assert!(surge(100.0, &[150.0, 100.0]).unwrap().contains("(load is now 100 req/s)"));
         assert_eq!([surge(0.0, &[1.5]), surge(0.0, &[1.5, 0.0])], [None, None]);
         assert_eq!(reported(&[], &[(100.0, SevereMiss::New)]), None);
+    }
+
+    #[test]
+    fn slow_requests_suggest_a_surge_only_with_a_rise_that_chance_does_not_explain() {
+        let is_surge = |usual: f64| reported(&[usual; 20], &[(usual * 1.06, SevereMiss::New)]);
+        assert_eq!([20.0, 400.0].map(|it| is_surge(it).is_some()), [false, true]);
     }
 }

@@ -8,6 +8,7 @@ mod front_door;
 mod kalman;
 mod learning;
 mod outage;
+mod pod_size;
 mod replicas;
 mod season;
 mod service_estimate;
@@ -119,7 +120,8 @@ impl<'a> Tailfit<'a> {
                 request: [limits.min_cpu, limits.max_cpu],
             })
         };
-        Rules::within(self.sizer.system.limits.iter().enumerate().map(bounds).collect())
+        let bounds = self.sizer.system.limits.iter().enumerate().map(bounds).collect();
+        Rules { warm_ups: self.sizer.system.warm_ups(), ..Rules::within(bounds) }
     }
 
     fn is_ours(&self, service: ServiceId) -> bool {

@@ -5,6 +5,7 @@ use tailfit_core::control::{Reason, ServiceState};
 use tailfit_core::{Millis, Rps, ServiceId};
 
 use super::kalman::KalmanFilter;
+use super::pod_size::PodSize;
 use super::replicas::Replicas;
 use super::startup::Startup;
 use super::usage::{PodUsage, shows_burst};
@@ -37,6 +38,9 @@ pub(super) struct ServiceEstimate {
     /// The load that it was last sized for.
     pub provided: Rps,
     pub replicas: Replicas,
+    /// `None` until the first decision.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<PodSize>,
     /// How long a new pod takes to become ready. Each observation recomputes it from `starts`.
     pub startup: Millis,
     /// `None` until the first observation. An older stored state lacks it, and its `startup` is then ignored.
@@ -80,7 +84,7 @@ impl ServiceEstimate {
         starts.observe(&state.pods, stated, now);
         self.startup = starts.time();
         let recent = self.burst.filter(|time| now - *time < BURST_MEMORY);
-        self.burst = shows_burst(state, now).then_some(now).or(recent);
+        self.burst = shows_burst(system, id, state, now).then_some(now).or(recent);
         let usage = PodUsage::of(system, id, state, self.ready, self.burst.is_some(), now);
         self.ready = state.ready().count();
         let is_saturated = usage.is_some_and(|it| it.saturated.is_some() && it.is_warm);

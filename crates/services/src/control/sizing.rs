@@ -4,6 +4,8 @@ use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing}
 use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
 use super::Tailfit;
+use super::forecast::sampling_variance;
+use super::pod_size::{Evidence, PodSize};
 use super::usage::PodUsage;
 use crate::Limits;
 use crate::solver::Demand;
@@ -61,6 +63,7 @@ impl Tailfit<'_> {
 
         let sizing = |(id, need): (ServiceId, Option<Need>)| {
             let (Need { demand, reason, is_saturated, too_few }, pods) = (need?, allocation.0[id]?);
+            let pods = self.hold_size(id, pods, &demand, now);
             let pods = Pods { replicas: too_few.unwrap_or(pods.replicas), ..pods };
             let estimate = &mut self.state.services[id];
             (estimate.provided, estimate.is_at_limit) = (demand.rate, too_few.is_some());
@@ -248,6 +251,21 @@ impl Tailfit<'_> {
             let floor = estimate.replicas.floor(enough, *rate, observation.time);
             limits.min_replicas = floor.clamp(limits.min_replicas, limits.max_replicas);
         }
+    }
+
+    /// `wanted`, or the size that was last decided if the change is not worth a resize.
+    fn hold_size(&mut self, id: ServiceId, wanted: Pods, demand: &Demand, now: Millis) -> Pods {
+        let evidence = Evidence {
+            used: self.sizer.system.used(id, demand.rate, wanted.replicas.into())
+                / f64::from(wanted.replicas),
+            noise: sampling_variance(self.state.front_door.rate.0).sqrt(),
+            is_missing: self.is_missing(),
+            now,
+        };
+        let size = &mut self.state.services[id].size;
+        let next =
+            size.map_or(PodSize::new(wanted), |it| it.next(wanted, &demand.limits, &evidence));
+        size.insert(next).pods
     }
 
     fn reason(&self, id: ServiceId, now: Millis) -> Reason {

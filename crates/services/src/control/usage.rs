@@ -5,7 +5,7 @@ use tailfit_core::{Cores, Millis, Rps, ServiceId, stats};
 
 use crate::System;
 
-/// The CPU use of a younger pod may come from starting up.
+/// The CPU use of a younger pod may come from starting up, whatever its runtime.
 const WARM_AFTER: Millis = Millis::from_seconds(75.0);
 /// A pod is saturated at this share of the CPU that it can use. Its use then no longer shows the demand.
 const SATURATED: f64 = 0.96;
@@ -58,7 +58,7 @@ impl PodUsage {
             let old_enough = measured.iter().filter(|(pod, _)| pod.is_ready_for(age, now));
             old_enough.map(|(_, used)| (*used - profile.idle).0.max(0.0)).collect()
         };
-        let (warm, settled, all) = (working(WARM_AFTER), working(SCRAPE), working(Millis::ZERO));
+        let [warm, settled, all] = [warm_after(system, id), SCRAPE, Millis::ZERO].map(working);
         let ready = state.ready().count();
         let is_whole = ready == ready_before && settled.len() == ready && !warm.is_empty();
         let warm_total = Cores(warm.iter().sum());
@@ -108,6 +108,16 @@ pub(super) fn is_bursting(pod: &PodState, now: Millis) -> bool {
 }
 
 /// Whether any warm pod is bursting. A pod that is warming up may compile on threads that never serve calls.
-pub(super) fn shows_burst(state: &ServiceState, now: Millis) -> bool {
-    state.pods.iter().any(|pod| pod.is_ready_for(WARM_AFTER, now) && is_bursting(pod, now))
+pub(super) fn shows_burst(
+    system: &System,
+    id: ServiceId,
+    state: &ServiceState,
+    now: Millis,
+) -> bool {
+    let age = warm_after(system, id);
+    state.pods.iter().any(|pod| pod.is_ready_for(age, now) && is_bursting(pod, now))
+}
+
+fn warm_after(system: &System, id: ServiceId) -> Millis {
+    system.warm_up(id).max(WARM_AFTER)
 }

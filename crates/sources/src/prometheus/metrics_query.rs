@@ -164,9 +164,14 @@ impl MetricsQuery<'_> {
         let late = timing.map_or(0, |it| it.lag(steady.end.as_second(), steady.seconds() as i64));
         let steady = self.last(steady.seconds() - late as f64);
         let running = paired.iter().filter(|_| kube_state.is_known());
-        let running =
-            running.filter_map(|(name, it)| Some((name.to_string(), it.running(&rebuilt)?))).collect();
-        services.add_start(&mut usage, &client.instant(queries::READY_TIMES, self.range)?, &running);
+        let running = running
+            .filter_map(|(name, it)| Some((name.to_string(), it.running(&rebuilt)?)))
+            .collect();
+        services.add_start(
+            &mut usage,
+            &client.instant(queries::READY_TIMES, self.range)?,
+            &running,
+        );
         let steady = Some(steady).filter(|it| it.seconds() >= step as f64);
         let steady_throttled = steady.map(|it| self.throttled_time(&client, it, &services));
         let of_warm = requests.period(&client, warm.range, &BTreeMap::new())?;

@@ -77,11 +77,17 @@ impl Services<'_> {
 
     /// Adds how long each service's pods took to become ready, and the most CPU that this can have
     /// used. `ready_times` has the Unix seconds of each pod.
-    pub fn add_start(&self, usage: &mut [Usage], ready_times: &Series, running: &BTreeMap<String, Pods>) {
+    pub fn add_start(
+        &self,
+        usage: &mut [Usage],
+        ready_times: &Series,
+        running: &BTreeMap<String, Pods>,
+    ) {
         let last = |points: &Points| points.values().next_back().copied();
         let seconds = |(labels, starts): (&Labels, &Points)| {
             let ready = ready_times.get(&[("pod".into(), label(labels, "pod").into())].into())?;
-            Some(last(ready)? - last(starts)?).filter(|it| (0.0..=LONGEST_START_SECONDS).contains(it))
+            Some(last(ready)? - last(starts)?)
+                .filter(|it| (0.0..=LONGEST_START_SECONDS).contains(it))
         };
         for row in usage {
             let Some(versions) = self.paired.get(row.service.as_str()) else { continue };

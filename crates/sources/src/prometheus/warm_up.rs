@@ -108,7 +108,8 @@ fn fit(steps: &[YoungStep], half_life: f64) -> (WarmUp, f64) {
     let error = mean(&|x, y| (y - extra * x).powi(2));
     // A few noisy steps may hide a warm-up, so the extra is raised by its standard error.
     let uncertainty = (error / (pairs.len() - 1) as f64 / mean(&|x, _| x * x)).sqrt();
-    let (extra, half_life) = ((extra + uncertainty).min(MOST_EXTRA), Millis::from_seconds(half_life));
+    let (extra, half_life) =
+        ((extra + uncertainty).min(MOST_EXTRA), Millis::from_seconds(half_life));
     (WarmUp { extra, half_life }, error)
 }
 

@@ -58,10 +58,14 @@ fn fine_tuning_that_does_no_better_on_other_runs_keeps_the_weights() {
     let column = header.split(',').position(|it| it == "latency_ms").unwrap();
     let drifted = |(index, row): (usize, &str)| {
         let mut cells = Vec::from_iter(row.split(',').map(str::to_owned));
-        cells[column] = (cells[column].parse::<f64>().unwrap() * [0.5, 1.0, 2.0][index % 3]).to_string();
+        cells[column] =
+            (cells[column].parse::<f64>().unwrap() * [0.5, 1.0, 2.0][index % 3]).to_string();
         format!("{},{}\n", cells.join(","), index % 3)
     };
-    shop.write("train.csv", format!("{header},run\n{}", String::from_iter(rows.lines().enumerate().map(drifted))));
+    shop.write(
+        "train.csv",
+        format!("{header},run\n{}", String::from_iter(rows.lines().enumerate().map(drifted))),
+    );
     let start = "KEPT/queueing-gnn-v1.safetensors";
     let trained = shop.json(&format!("{TRAIN} --from {start} --save tuned"));
     assert!(warnings(&trained).contains(&"fine-tuning-discarded"), "{trained}");

@@ -19,12 +19,15 @@ fn recorded(language: &str, workers: usize) -> Folder {
         let start = f64::max(arrival, free[0]);
         free[0] = start + 21.1;
         let server = span(1, 0, "web", [0.0, 21.0]).named("GET /").server();
-        let server = server.tagged("telemetry.sdk.language", language).tagged("k8s.pod.name", "web-0");
+        let server =
+            server.tagged("telemetry.sdk.language", language).tagged("k8s.pod.name", "web-0");
         let query = span(2, 1, "web", [1.0, 20.0]).client();
         spans.extend([server, query].map(|it| it.in_trace(trace).later(start)));
     }
     let folder = Folder::new();
-    folder.write("traces", otlp_lines(&spans)).write("usage", "service,cpu_ms_per_request\nweb,2\n");
+    folder
+        .write("traces", otlp_lines(&spans))
+        .write("usage", "service,cpu_ms_per_request\nweb,2\n");
     deploy(&folder, "", "");
     folder
 }
@@ -116,8 +119,12 @@ fn a_patch_is_large_enough_for_its_own_rollout() {
 fn a_setting_that_counts_cores_is_named_when_the_limit_passes_a_whole_core() {
     let folder = recorded("go", 50);
     let resources = "resources: {requests: {cpu: 4}, limits: {cpu: 4}}";
-    let containers = format!("containers: [{{name: app, env: [{{name: GOMAXPROCS, value: 4}}], {resources}}}]");
+    let containers =
+        format!("containers: [{{name: app, env: [{{name: GOMAXPROCS, value: 4}}], {resources}}}]");
     folder.write("m.yaml", deployment("web", "replicas: 1,", &containers));
     let plan = folder.json(PLAN);
-    assert!(texts(&plan["warnings"], "message").iter().any(|it| it.contains("GOMAXPROCS to 1")), "{plan}");
+    assert!(
+        texts(&plan["warnings"], "message").iter().any(|it| it.contains("GOMAXPROCS to 1")),
+        "{plan}"
+    );
 }

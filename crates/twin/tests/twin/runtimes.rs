@@ -18,7 +18,9 @@ fn slots(count: u32) -> Runtime {
 
 /// Service 0 uses next to no CPU, and waits for service 1, which is outside our control.
 fn waiting(mean: f64) -> App {
-    let root = |step| visit(0, vec![Step::cpu(Millis(1e-3)), Step::call(Millis::ZERO, visit(1, vec![step]))]);
+    let root = |step| {
+        visit(0, vec![Step::cpu(Millis(1e-3)), Step::call(Millis::ZERO, visit(1, vec![step]))])
+    };
     app(2, vec![exponential(mean, 0).into_iter().map(root).collect()])
 }
 
@@ -60,7 +62,8 @@ fn a_service_with_one_slot_may_call_itself() {
     let wait = || Step::Work(Work { wait: Millis(1.0), ..Work::default() });
     let inner = Visit::new(0, "inner", vec![wait()]);
     let root = visit(0, vec![wait(), Step::call(Millis::ZERO, inner)]);
-    let outcomes = test(1.0, 100.0).run(&with_runtime(app(1, vec![vec![root]]), slots(1)), &alone(1, 1.0));
+    let outcomes =
+        test(1.0, 100.0).run(&with_runtime(app(1, vec![vec![root]]), slots(1)), &alone(1, 1.0));
     assert!(outcomes.len() > 50);
     assert_within(mean_latency(&outcomes), 2.0, 0.02);
 }
@@ -68,18 +71,25 @@ fn a_service_with_one_slot_may_call_itself() {
 #[test]
 fn an_event_loop_is_m_m_1_under_any_limit() {
     let roots = exponential(5.0, 0).into_iter().map(|step| visit(0, vec![step])).collect();
-    let compiled_app = with_runtime(app(1, vec![roots]), Runtime { cores: Some(1), ..Runtime::default() });
+    let compiled_app =
+        with_runtime(app(1, vec![roots]), Runtime { cores: Some(1), ..Runtime::default() });
     for limit in [None, Some(Cores(4.0))] {
         let allocation = Allocation(vec![Some(Pods { replicas: 1, request: Cores(0.1), limit })]);
-        assert_within(mean_latency(&test(120.0, 3000.0).run(&compiled_app, &allocation)), 12.5, 0.03);
+        assert_within(
+            mean_latency(&test(120.0, 3000.0).run(&compiled_app, &allocation)),
+            12.5,
+            0.03,
+        );
     }
 }
 
 #[test]
 fn a_new_pod_starts_as_fast_as_its_limit_allows_and_then_warms_up() {
     let warm_up = Some(WarmUp { extra: 2.0, half_life: Millis::from_seconds(100.0) });
-    let runtime = Runtime { start_cpu: Some(Millis::from_seconds(10.0)), warm_up, ..Runtime::default() };
-    let compiled_app = with_runtime(app(1, vec![vec![visit(0, vec![Step::cpu(Millis(1.0))])]]), runtime);
+    let runtime =
+        Runtime { start_cpu: Some(Millis::from_seconds(10.0)), warm_up, ..Runtime::default() };
+    let compiled_app =
+        with_runtime(app(1, vec![vec![visit(0, vec![Step::cpu(Millis(1.0))])]]), runtime);
     let mut twin = Twin::new(&compiled_app, &alone(1, 1.0), Settings::seeded(0));
     twin.set_load(Rps(2.0));
     twin.cluster().patch(0, pods(1, 0.5), Strategy::default()).unwrap();

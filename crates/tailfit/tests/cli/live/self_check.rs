@@ -52,7 +52,8 @@ fn a_check_that_would_pass_with_half_the_cpu_says_that_it_confirms_nothing() {
     folder.ok(&format!("graph {input} --save-inputs saved"));
     let mut traffic = folder.read_json("saved/traffic.json");
     traffic["cpu"] = json!({});
-    let plan = folder.write("saved/traffic.json", traffic.to_string()).json(&format!("{SAVED} {PLAN}"));
+    let plan =
+        folder.write("saved/traffic.json", traffic.to_string()).json(&format!("{SAVED} {PLAN}"));
     assert_eq!([&plan["accuracy"]["agrees"], &plan["accuracy"]["confirms"]], [true, false]);
     assert!(plan["accuracy"]["summary"].as_str().unwrap().contains("confirms nothing"));
     assert!(warnings(&plan).contains(&"twin-unconfirmed"));
@@ -63,7 +64,10 @@ fn throttling_that_the_twin_lacks_contradicts_it() {
     let input = input(&Metrics { throttled_share: 0.5, ..Metrics::default() }.serve());
     let plan = Folder::new().json(&format!("plan {input} {PLAN}"));
     let summary = plan["accuracy"]["summary"].as_str().unwrap();
-    assert!(summary.contains("api is predicted to be throttled") && plan["is_estimate"] == true, "{summary}");
+    assert!(
+        summary.contains("api is predicted to be throttled") && plan["is_estimate"] == true,
+        "{summary}"
+    );
 }
 
 #[test]
@@ -75,21 +79,26 @@ fn an_ingress_shows_the_queue_that_spans_do_not() {
     };
     let metrics = with_answer(Metrics::default(), |it| it.contains("nginx_ingress"), buckets);
     let plan = Folder::new().json(&format!("plan {} {PLAN}", input(&metrics)));
-    assert_eq!([&plan["accuracy"]["measured_from_ms"], &plan["accuracy"]["measured_to_ms"]], [250.0, 500.0]);
+    assert_eq!(
+        [&plan["accuracy"]["measured_from_ms"], &plan["accuracy"]["measured_to_ms"]],
+        [250.0, 500.0]
+    );
     assert_eq!([&plan["current_meets_objectives"], &plan["saving_claimed"]], [false, false]);
 }
 
 #[test]
 fn a_native_histogram_is_read_like_a_classic_one() {
     let native = |time: f64| {
-        let buckets = json!([[0, "20", "30", "20"], [0, "30", "40", "19.6"], [0, "64", "80", "0.4"]]);
+        let buckets =
+            json!([[0, "20", "30", "20"], [0, "30", "40", "19.6"], [0, "64", "80", "0.4"]]);
         let labels = json!({"service_name": "web", "span_name": "GET /"});
         json!([{"metric": labels, "histogram": [time, {"count": "40", "sum": "1200", "buckets": buckets}]}])
     };
     let mut metrics = Metrics::default();
     metrics.producer.buckets = "absent";
     let is_native = |query: &str| query.contains("span_metrics_duration_milliseconds{");
-    let plan = Folder::new().json(&format!("plan {} {PLAN}", input(&with_answer(metrics, is_native, native))));
+    let plan = Folder::new()
+        .json(&format!("plan {} {PLAN}", input(&with_answer(metrics, is_native, native))));
     assert_near(&plan["accuracy"]["measured_ms"], 30.0 + 10.0 * 0.45 / 0.49, 1e-6);
     assert_eq!(plan["accuracy"]["confirms"], true);
 }
