@@ -279,6 +279,8 @@ fn a_service_that_cannot_grow_does_not_inflate_the_others() {
 #[test]
 fn latency_that_is_low_since_pods_burst_shrinks_nothing() {
     let mut harness = Harness::at(100.0);
+    // The first decisions have a wider margin, and the pods keep that size for a while.
+    harness.run(20, 100.0, |_| {});
     let before = harness.pods.total();
     let least = sizer().expect(Rps(100.0), &SYSTEM.ample(Rps(100.0)))[0];
     harness.run(20, 100.0, |it| {

@@ -31,7 +31,9 @@ pub(super) struct Replicas {
 impl Replicas {
     /// The fewest replicas that the service may have now, given how many would be `enough`.
     pub fn floor(&mut self, enough: u32, load: Rps, now: Millis) -> u32 {
-        let (since, most) = self.spare.unwrap_or((now, enough));
+        // If the need falls far, the wait starts anew. Otherwise the cut would stop at the earlier need.
+        let spare = self.spare.filter(|(_, most)| *most <= enough.saturating_mul(2));
+        let (since, most) = spare.unwrap_or((now, enough));
         self.spare = (enough < self.count).then_some((since, most.max(enough)));
         self.mistake = self.mistake.filter(|(time, was)| {
             now - *time < RETRY_AFTER
