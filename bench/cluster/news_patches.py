@@ -28,7 +28,7 @@ QUESTIONS = [
 ]
 LEAD_S = 10
 # Long enough for the rollout, a minute for the pods to warm up, and a minute that is judged.
-LOAD_S = 190
+LOAD_S = 150
 RESTART_LOAD_S = 70
 SETTLING_S = 60
 SMALLER = 0.7
@@ -73,12 +73,16 @@ def measure(recording: Path, rate: int, objective: int, workers: int) -> dict[st
     arguments = plan(recording, rate, objective, workers)
     planned, patch = shop.tailfit(*arguments), shop.run("tailfit", *arguments, "--output", "patch")
     news.deploy(today(workers))
-    restart = under_load(rate, RESTART_LOAD_S, news_recordings.restart)
     patched = under_load(rate, LOAD_S, lambda: apply(patch))
     cut = {it["name"]: (it["replicas"], round(it["cpu"] * SMALLER, 3)) for it in planned["services"]}
     sizes = {name: news.Size(replicas, cpu, cpu) for name, (replicas, cpu) in cut.items()}
     news.resize(sizes)
     smaller = news.load("daytime", [rate], SMALLER_S, seed=3, warm_up=3)[0]
+    restart = None
+    # A patch that fails no request cannot be worse than a restart.
+    if patched["failed"]:
+        news.deploy(today(workers))
+        restart = under_load(rate, RESTART_LOAD_S, news_recordings.restart)
     return {
         "cores": planned["total_cpu"],
         "smaller_sizes": {name: asdict(size) for name, size in sizes.items()},
@@ -107,7 +111,8 @@ def row(recording: Path, rate: int, objective: int, workers: int) -> str:
     name = f"news-patch-{rate}-{objective}-{workers}"
     found = kept(name, lambda: measure(recording, rate, objective, workers))
     # Both are shares of the longer run, since failures come from the rollout and not from its length.
-    failed = [found[it]["failed"] / found["patched"]["requests"] for it in ("patched", "restart")]
+    runs, requests = [found["patched"], found["restart"]], found["patched"]["requests"]
+    failed = [f"{run['failed'] / requests:.1%}" if run else "" for run in runs]
     latencies = [settled_p95(found["patched"]), found["smaller"]["latency_ms"]["p95"] or math.inf]
-    cells = [rate, objective, workers, found["cores"], *(f"{share:.1%}" for share in failed)]
+    cells = [rate, objective, workers, found["cores"], *failed]
     return f"| {' | '.join(map(str, [*cells, *(f'{it:.0f}' for it in latencies)]))} |"

@@ -24,6 +24,8 @@ pub struct Usage {
     pub startup: Option<Millis>,
     /// How many calls one pod holds at once.
     pub slots: Option<u32>,
+    /// The share of its calls' CPU that it spends later and in batches.
+    pub background_share: Option<f64>,
     /// The CPU time that a new pod uses before it is ready.
     pub start_cpu: Option<Millis>,
     /// How much more a new pod's first calls cost.

@@ -11,7 +11,7 @@ use crate::error::{Fault, InputError};
 use crate::table::{Row, Table, escape_formula};
 use crate::{Source, quantity};
 
-const COLUMNS: [&str; 12] = [
+const COLUMNS: [&str; 13] = [
     "service",
     "cpu_ms_per_request",
     "cpu_cores",
@@ -21,6 +21,7 @@ const COLUMNS: [&str; 12] = [
     "max_pod_cpu",
     "startup_s",
     "slots",
+    "background_share",
     "startup_cpu_s",
     WARM_UP_COLUMNS[0],
     WARM_UP_COLUMNS[1],
@@ -28,6 +29,7 @@ const COLUMNS: [&str; 12] = [
 const WARM_UP_COLUMNS: [&str; 2] = ["warm_up_extra", "warm_up_half_life_s"];
 /// No start or warm-up that a rollout waits for takes longer than this many seconds.
 const LONGEST_WARM_UP: f64 = 3600.0;
+const MOST_BACKGROUND_SHARE: f64 = 0.9;
 const MOST_WARM_UP_EXTRA: f64 = 100.0;
 
 /// Reads a usage file, and warns of what looks like a mistake in it.
@@ -93,6 +95,12 @@ fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {
     if slots.is_some_and(|it| it.fract() != 0.0 || !(1.0..=f64::from(MAX_SLOTS)).contains(&it)) {
         return Err(row.fault(format!("slots must be a whole number from 1 to {MAX_SLOTS}")));
     }
+    let background_share = number("background_share")?;
+    if background_share > Some(MOST_BACKGROUND_SHARE) {
+        return Err(
+            row.fault(format!("background_share must be from 0 to {MOST_BACKGROUND_SHARE}"))
+        );
+    }
     let start_cpu = number("startup_cpu_s")?;
     if start_cpu > Some(LONGEST_WARM_UP) {
         return Err(row.fault(format!("startup_cpu_s must be at most {LONGEST_WARM_UP}")));
@@ -100,6 +108,7 @@ fn parse_row(table: &Table, row: &Row<'_>) -> Result<Usage, Fault> {
     Ok(Usage {
         service: service.into(),
         slots: slots.map(|it| it as u32),
+        background_share,
         start_cpu: start_cpu.map(Millis::from_seconds),
         warm_up: parse_warm_up(table, row)?,
         cpu_per_call,

@@ -36,8 +36,12 @@ impl Facts<'_> {
         let used =
             self.usage.and_then(|it| Some(it.rps? * it.cpu_per_call / f64::from(self.pods?)));
         let is_possible = |cores: &u32| used <= Some(Cores(f64::from(*cores) * BESIDE_CORES));
+        let background_share = self.usage.and_then(|it| it.background_share);
         let runtime = Runtime {
             language,
+            background_share: background_share
+                .or(language.map(Language::background_share))
+                .unwrap_or(0.0),
             slots: slots.map(|it| it.0),
             cores: cores.filter(is_possible),
             start_cpu: self.usage.and_then(|it| it.start_cpu).or(language.map(Language::start_cpu)),

@@ -6,6 +6,7 @@ use tailfit_core::{
     Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, ServiceId, WarmUp, hash,
 };
 
+use crate::batches::Batches;
 use crate::cpu::Cpu;
 use crate::nodes::{self, CpuDemand, NodePool};
 use crate::pod::{Pod, PodId, PodPhase, PodStatus};
@@ -313,6 +314,7 @@ impl Cluster {
             cpu,
             state: PodPhase::Starting,
             slots: self.services[service].runtime.slots.map(Slots::new),
+            batches: Batches::new(&self.services[service].runtime, ready_at, hash::mix(key, 1)),
             parked: VecDeque::new(),
             clear_at: 0,
             service,

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit};
+use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit, Work};
 
 /// An application, ready to simulate. Many twins can share one.
 pub struct CompiledApp {
@@ -99,6 +99,8 @@ struct Compiler {
     marks_leaves: bool,
     /// For each service, whether the next visit to it must wait for one of its pod's slots.
     needs_slot: Vec<bool>,
+    /// For each service, the share of its CPU that its pods spend in batches.
+    background_shares: Vec<f64>,
     ops: Vec<Op>,
     visits: Vec<VisitInfo>,
     first_visit: usize,
@@ -120,9 +122,25 @@ fn nanos(time: Millis) -> i64 {
     time.min(LONGEST_STEP).nanos().0.max(0)
 }
 
+/// `work` without that share of its CPU. It is taken from the CPU outside the span first, and the work
+/// takes as long as before.
+fn without_share(work: &Work, share: f64) -> Work {
+    let removed = work.total_cpu() * share;
+    let outside = removed.min(work.trailing_cpu);
+    let inside = removed - outside;
+    Work {
+        cpu: work.cpu - inside,
+        trailing_cpu: work.trailing_cpu - outside,
+        wait: work.wait + inside,
+        ..*work
+    }
+}
+
 impl Compiler {
     fn compile(mut self, app: &App) -> (Code, Vec<VisitInfo>) {
         self.needs_slot = app.services.iter().map(|it| it.runtime.slots.is_some()).collect();
+        self.background_shares =
+            app.services.iter().map(|it| it.runtime.background_share).collect();
         let (mut apis, mut bursts_per_request) = (Vec::new(), 0.0);
         for api in &app.apis {
             let (mut programs, mut thresholds, mut sum) = (Vec::new(), Vec::new(), 0.0);
@@ -178,6 +196,8 @@ impl Compiler {
         for step in steps {
             match step {
                 Step::Work(work) => {
+                    let service = self.visits[self.first_visit + number as usize].service;
+                    let work = without_share(work, self.background_shares[service]);
                     let (cpu, trailing) = (nanos(work.cpu), nanos(work.trailing_cpu));
                     if cpu + trailing > 0 {
                         // Even work that all trails must first get its turn on the CPU.

@@ -314,7 +314,7 @@ impl<'a> Twin<'a> {
         let task = &mut self.tasks[id];
         let (cpu, trailing) = slice(task.progress, burst);
         let speed = self.cluster.speed(pod, now);
-        let booking = self.cluster.pods[pod].cpu.book(now, cpu, trailing, speed);
+        let booking = self.cluster.pods[pod].book(now, cpu, trailing, speed);
         self.requests[task.request].visits[burst.0 as usize].began.get_or_insert(booking.began);
         task.progress += cpu;
         if task.progress < burst.1 {

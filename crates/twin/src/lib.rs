@@ -6,6 +6,7 @@
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
 mod arrivals;
+mod batches;
 mod cluster;
 mod compiled_app;
 mod cpu;

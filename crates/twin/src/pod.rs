@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 
 use tailfit_core::{Cores, Millis, Nanos, ServiceId};
 
-use crate::cpu::Cpu;
+use crate::batches::Batches;
+use crate::cpu::{Booking, Cpu};
 use crate::slots::Slots;
 
 /// A pod turns calls away once its queue would take this long to clear.
@@ -55,6 +56,8 @@ pub(crate) struct Pod {
     pub state: PodPhase,
     /// `None` if it holds any number of calls.
     pub slots: Option<Slots>,
+    /// `None` if all its work is done in calls.
+    pub batches: Option<Batches>,
     /// Tasks that are not booked on the CPU yet, because the pod may change before their turn.
     pub parked: VecDeque<u32>,
     /// When all the work that it has taken would be done.
@@ -75,6 +78,18 @@ pub(crate) struct Pod {
 impl Pod {
     pub fn add_backlog(&mut self, now: i64, work: i64) {
         self.clear_at = self.clear_at.max(now) + (work as f64 * self.inverse_capacity) as i64;
+    }
+
+    /// Books a slice of a call, after any batch that is due.
+    #[inline]
+    pub fn book(&mut self, now: i64, cpu: i64, trailing: i64, speed: f64) -> Booking {
+        if let Some(batches) = &mut self.batches
+            && let Some((start, work)) = batches.before(self.cpu.next_free(now), cpu + trailing)
+        {
+            self.cpu.book(start, work, 0, speed);
+            self.add_backlog(start.min(now), work);
+        }
+        self.cpu.book(now, cpu, trailing, speed)
     }
 
     /// A burst's visit number, CPU and trailing CPU, scaled by the pod's cost.

@@ -44,6 +44,16 @@ impl Language {
         matches!(self, Self::Python | Self::Ruby | Self::Php)
     }
 
+    /// The share of its CPU that an instrumented service spends beside its calls.
+    pub fn background_share(self) -> f64 {
+        match self {
+            Self::Jvm | Self::Dotnet | Self::Node => 0.12,
+            Self::Python | Self::Ruby | Self::Go => 0.06,
+            // It has no threads of its own, and exports spans as each request ends.
+            Self::Php => 0.0,
+        }
+    }
+
     /// A cautious figure for the CPU time that a service needs to start.
     pub fn start_cpu(self) -> Millis {
         Millis::from_seconds(match self {

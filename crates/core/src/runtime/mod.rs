@@ -25,6 +25,9 @@ pub struct Runtime {
     pub slots: Option<u32>,
     /// How many cores one pod's calls can use at once.
     pub cores: Option<u32>,
+    /// The share of its calls' CPU that it spends later and in batches, such as on exporting spans and
+    /// collecting garbage.
+    pub background_share: f64,
     /// The CPU time that a new pod uses before it is ready.
     pub start_cpu: Option<Millis>,
     /// How much more its first calls cost.

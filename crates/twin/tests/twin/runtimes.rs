@@ -120,3 +120,28 @@ fn a_rollout_takes_as_many_pods_away_as_its_strategy_allows() {
         assert_eq!((working, status.len()), (ready, all));
     }
 }
+
+#[test]
+fn batches_keep_the_cpu_and_delay_the_calls_that_come_while_they_run() {
+    // At 20 req/s, a tenth of 2 ms a call makes a batch of 20 ms every 5 s.
+    let run = |background_share: f64, limit: f64| {
+        let calls = app(1, vec![vec![visit(0, vec![Step::cpu(Millis(2.0))])]]);
+        let compiled_app = with_runtime(calls, Runtime { background_share, ..Runtime::default() });
+        let allocation = Allocation(vec![Some(pods(1, limit))]);
+        let mut twin = Twin::new(&compiled_app, &allocation, Settings::seeded(0));
+        twin.set_load(Rps(20.0));
+        twin.advance_to(Millis::from_seconds(20_000.0).nanos());
+        let outcomes = twin.take_outcomes();
+        let share_over = |time: f64| {
+            outcomes.iter().filter(|it| it.millis() > time).count() as f64 / outcomes.len() as f64
+        };
+        let per_call = twin.cluster().status(0)[0].cpu_used.0 / outcomes.len() as f64;
+        (per_call, share_over(12.0), share_over(50.0))
+    };
+    let (per_call, delayed, _) = run(0.1, 1.0);
+    assert_within(per_call, 2.0, 0.001);
+    // A call takes over 12 ms if it comes in the first 10 ms of a batch.
+    assert_within(delayed, 10.0 / 5000.0, 0.2);
+    // Under a quota of 12 ms, a batch takes two periods.
+    assert!(run(0.1, 0.12).2 > 5.0 * run(0.0, 0.12).2);
+}
