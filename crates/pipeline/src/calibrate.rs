@@ -3,7 +3,7 @@
 use tailfit_core::matching::Matcher;
 use tailfit_core::naming::by_name;
 use tailfit_core::prose::listed;
-use tailfit_core::{App, Deployed, Nanos, Rps, Service, ServiceId, Traffic};
+use tailfit_core::{App, Deployed, Millis, Nanos, Rps, Service, ServiceId, Traffic};
 use tailfit_inputs::{Source, read_traces, read_traffic};
 use tailfit_k8s::manifests::read_manifests;
 use tailfit_report::figures::percent;
@@ -91,21 +91,28 @@ impl Gathered {
             let versions = matched.get(id)?.iter().map(|at| &matcher.workloads[*at]);
             versions.max_by_key(|it| it.replicas)
         };
+        let (visits, times) =
+            (recording.app.visits(), recording.app.per_request(|it| it.latency().0));
+        let mut has_filled = vec![false; visits.len()];
         let learn = |(id, service): (ServiceId, &mut Service)| {
             let counted = traffic.as_ref().and_then(|it| by_name(&it.running, &service.name));
             let pods = counted.map(|it| it.replicas).or(top.pods.get(&id).copied());
+            let levels = traffic.as_ref().and_then(|it| by_name(&it.cpu, &service.name));
             let facts = Facts {
                 usage: calibration.usage[id].as_ref(),
                 command: largest(id).map(|it| it.command).unwrap_or_default(),
                 spans: recording.service_summaries[id],
                 pods: pods.or(largest(id).map(|it| it.replicas)).filter(|it| *it > 0),
+                cpu_levels: levels.map_or(&[], Vec::as_slice),
+                call_time: Millis(times[id] / visits[id].max(f64::MIN_POSITIVE)),
             };
             let origin;
             (service.runtime, origin) = facts.runtime();
+            has_filled[id] = service.runtime.slots.is_some_and(|it| facts.has_filled(it));
             origin
         };
         let slots_origins = recording.app.services.iter_mut().enumerate().map(learn).collect();
-        mark_slot_queues(&mut recording.app);
+        mark_slot_queues(&mut recording.app, &has_filled);
         Ok(Calibrated {
             recording,
             calibration,

@@ -1,6 +1,6 @@
 //! Learns each service's runtime from the usage file, the manifests and the traces, in that order.
 
-use tailfit_core::{Command, Cores, Language, Runtime, Usage};
+use tailfit_core::{Command, Cores, CpuLevel, Language, Millis, Runtime, Usage};
 use tailfit_traces::ServiceSummary;
 
 /// Helper threads let a pod use this many times its cores. More shows that it has more of them.
@@ -21,20 +21,30 @@ pub struct Facts<'a> {
     pub spans: ServiceSummary,
     /// The pods that it had, if anything says.
     pub pods: Option<u32>,
+    /// Its measured CPU at a few loads.
+    pub cpu_levels: &'a [CpuLevel],
+    /// How long one of its calls takes, with the calls that it waits for.
+    pub call_time: Millis,
 }
 
 impl Facts<'_> {
     pub fn runtime(&self) -> (Runtime, Option<SlotsOrigin>) {
-        // The SDK knows better, since a command may only be a wrapper.
         let language = self.spans.language.or(self.command.language);
+        // The SDK knows better, since a command may be a wrapper, and a variable may be meant for others.
+        if self.command.language.is_some_and(|it| Some(it) != language) {
+            return Self { command: Command::default(), ..*self }.runtime();
+        }
         let slots = self.slots(language);
         let cores = match (self.command.cores, language) {
             (Some(_), _) if self.has_other_defaults() => None,
             (None, Some(Language::Node)) => Some(1),
             (cores, _) => cores,
         };
-        let used =
+        let mean =
             self.usage.and_then(|it| Some(it.rps? * it.cpu_per_call / f64::from(self.pods?)));
+        let levels =
+            self.cpu_levels.iter().filter(|it| it.pods >= 1.0).map(|it| it.cores / it.pods);
+        let used = levels.chain(mean).reduce(Cores::max);
         let is_possible = |cores: &u32| used <= Some(Cores(f64::from(*cores) * BESIDE_CORES));
         let background_share = self.usage.and_then(|it| it.background_share);
         let runtime = Runtime {
@@ -50,17 +60,27 @@ impl Facts<'_> {
         (runtime, slots.map(|it| it.1))
     }
 
-    /// Whether the spans show more calls at once than the server's defaults allow, so that a file in
-    /// the image must set others.
+    /// Whether calls may have waited for one of a pod's `slots` while the traces were recorded.
+    pub fn has_filled(&self, slots: u32) -> bool {
+        self.spans.concurrency.is_some_and(|it| it.is_limit || it.most >= slots)
+    }
+
+    /// Whether a pod held more calls at once than the server's defaults allow, so that a file in the
+    /// image must set others. Little's law shows that even where few traces are sampled.
     fn has_other_defaults(&self) -> bool {
-        let pairs = self.command.slots.zip(self.seen_in_pod());
-        self.command.rests_on_defaults && pairs.is_some_and(|(stated, seen)| seen > stated)
+        let mean = self
+            .usage
+            .and_then(|it| Some(it.rps?.0 * self.call_time.seconds() / f64::from(self.pods?)));
+        let held = mean.into_iter().chain(self.seen_in_pod().map(f64::from)).fold(0.0, f64::max);
+        self.command.rests_on_defaults && self.command.slots.is_some_and(|it| held > f64::from(it))
     }
 
     /// The most calls that one pod was seen to hold.
     fn seen_in_pod(&self) -> Option<u32> {
         let seen = self.spans.concurrency?;
         let processes = seen.processes.zip(self.pods).map(|(all, pods)| (all / pods).max(1));
+        // An instance that held several calls may be a whole pod, of which there once were more.
+        let processes = processes.filter(|_| seen.most == 1);
         Some(seen.most.saturating_mul(processes.unwrap_or(1)))
     }
 

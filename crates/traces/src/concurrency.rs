@@ -115,12 +115,12 @@ fn mean_gap(calls: &[Interval]) -> Millis {
 }
 
 /// Marks the time that recorded calls waited for a slot, which so far counted as network time. The
-/// twin makes that queue itself, so it would otherwise be counted twice.
-pub fn mark_slot_queues(app: &mut App) {
+/// twin makes that queue itself, so it would otherwise be counted twice. `has_filled` says of
+/// each service whether its slots were ever all taken. Elsewhere a long gap has another cause, and stays.
+pub fn mark_slot_queues(app: &mut App, has_filled: &[bool]) {
     let mut gaps: BTreeMap<(ServiceId, ServiceId), Vec<f64>> = BTreeMap::new();
-    let has_slots: Vec<bool> = app.services.iter().map(|it| it.runtime.slots.is_some()).collect();
     app.edit_steps(|caller, step| match step {
-        Step::Call(call) if has_slots[call.visit.service] => {
+        Step::Call(call) if has_filled[call.visit.service] => {
             gaps.entry((caller, call.visit.service)).or_default().push(call.network.0);
         }
         _ => {}

@@ -50,6 +50,7 @@ pub static WORKLOAD: Schema = LazyLock::new(|| {
     let container = json!({
         "name": TEXT, "resources": resources, "restartPolicy": TEXT,
         "command": [TEXT], "args": [TEXT], "env": [{"name": TEXT, "value": TEXT}],
+        "envFrom": [{"prefix": TEXT}],
         "livenessProbe": probe, "readinessProbe": probe, "startupProbe": probe,
     });
     let required =

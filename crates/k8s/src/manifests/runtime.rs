@@ -12,7 +12,8 @@ pub fn command(container: &Container) -> Command {
     let arguments = container.command.iter().chain(&container.args).flatten().map(String::as_str);
     let variables = container.env.iter().flatten();
     let variables = variables.map(|it| (it.name.as_str(), it.value.as_deref().unwrap_or_default()));
-    Command::read(&Vec::from_iter(arguments), &variables.collect())
+    let has_hidden_variables = container.env_from.iter().flatten().next().is_some();
+    Command::read(&Vec::from_iter(arguments), &variables.collect(), has_hidden_variables)
 }
 
 pub fn probes(container: &Container) -> Probes {

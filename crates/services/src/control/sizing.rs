@@ -109,6 +109,7 @@ impl Tailfit<'_> {
         }
         let rate = hidden.unwrap_or(usual);
         let mut limits = self.limits(id, state, observation)?;
+        limits.max_cpu = system.narrowed(id, rate, limits).max_cpu;
 
         let usable =
             (limits.max_cpu - system.app.services[id].idle) * f64::from(limits.max_replicas);

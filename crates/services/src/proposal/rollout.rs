@@ -12,6 +12,8 @@ use crate::System;
 pub const SETTLING: Millis = Millis::from_seconds(60.0);
 /// The old pods run this long first, so that their queues have filled.
 const LEAD: Millis = Millis::from_seconds(10.0);
+/// An HPA adds pods about this long after they are needed: a minute of metrics, and its own period.
+const HPA_DELAY: Millis = Millis::from_seconds(75.0);
 const LOOK_EVERY: Millis = Millis::from_seconds(1.0);
 /// A Deployment's default deadline for progress.
 const LONGEST_ROLLOUT: Millis = Millis::from_seconds(600.0);
@@ -134,6 +136,14 @@ impl Proposer<'_> {
         Allocation(allocation.0.iter().enumerate().map(real).collect())
     }
 
+    /// A patch does not set the replicas that an autoscaler owns, so the rollout begins with today's.
+    fn first_replicas(&self, id: ServiceId, today: &Allocation, planned: &Pods) -> u32 {
+        let has_autoscaler = self.workload(id).is_some_and(|it| it.autoscaler.is_some());
+        today.0[id]
+            .filter(|_| has_autoscaler)
+            .map_or(planned.replicas, |it| it.replicas.min(planned.replicas))
+    }
+
     fn roll_out(
         &self,
         system: &System,
@@ -147,7 +157,10 @@ impl Proposer<'_> {
             let mut twin = Twin::new(&system.compiled_app, today, Settings::seeded(seed));
             twin.set_load(self.rate);
             twin.advance_to(LEAD.nanos());
-            for (id, pods) in patched.iter() {
+            let mut left_to_hpas = Vec::new();
+            for (id, planned) in patched.iter() {
+                let pods = &Pods { replicas: self.first_replicas(id, today, planned), ..*planned };
+                left_to_hpas.extend((pods != planned).then_some((id, *planned)));
                 let workload = self.workload(id).filter(|_| replaced.contains(&id));
                 let strategy =
                     workload.map(|it| Strategy { surge: it.surge, unavailable: it.unavailable });
@@ -157,7 +170,7 @@ impl Proposer<'_> {
                     None => twin.cluster().scale(id, *pods),
                 };
             }
-            watch(twin, system.limits.len())
+            watch(twin, system.limits.len(), left_to_hpas)
         };
         let mut all = Runs { queues: vec![Millis::ZERO; system.limits.len()], ..Runs::default() };
         for run in (0..count).into_par_iter().map(run).collect::<Vec<Runs>>() {
@@ -209,12 +222,18 @@ impl Proposer<'_> {
     }
 }
 
-/// Runs a twin whose rollout has just begun, until one window after it has settled.
-fn watch(mut twin: Twin<'_>, services: usize) -> Runs {
+/// Runs a twin whose rollout has just begun, until one window after it has settled. The services in
+/// `left_to_hpas` get those pods only once an HPA would have added them.
+fn watch(mut twin: Twin<'_>, services: usize, mut left_to_hpas: Vec<(ServiceId, Pods)>) -> Runs {
     let (mut queues, mut now, mut ended) = (vec![Millis::ZERO; services], LEAD, LEAD);
     while now < ended + SETTLING + WINDOW {
         let cluster = twin.cluster();
-        if now < LONGEST_ROLLOUT && (0..services).any(|id| cluster.is_rolling_out(id)) {
+        for (id, pods) in left_to_hpas.extract_if(.., |_| now >= LEAD + HPA_DELAY) {
+            let _ = cluster.scale(id, pods);
+        }
+        let is_changing =
+            !left_to_hpas.is_empty() || (0..services).any(|id| cluster.is_rolling_out(id));
+        if now < LONGEST_ROLLOUT && is_changing {
             ended = now + LOOK_EVERY;
         }
         for (id, longest) in queues.iter_mut().enumerate() {

@@ -124,7 +124,8 @@ impl MetricsQuery<'_> {
         let starts = client.coarse_range(&queries::starts(), self.range)?;
         let services = Services { paired: &measurable, kube_state: &kube_state, starts: &starts };
         let start_times = services.start_times();
-        let warmth = warm_up::warmth(&start_times, self.range, MIN_WARM_STEPS * step as f64);
+        let warmth = warm_up::warmth(&start_times, self.range, MIN_WARM_STEPS * step as f64)
+            .unless_quiet(&rates);
         let warm = if let Warmth::During(range) = warmth { Self { range, ..*self } } else { *self };
         warnings.extend(warmth_warning(&warmth));
         let (mut usage, levels) = match warmth {
@@ -336,7 +337,7 @@ fn warmth_warning(warmth: &Warmth) -> Option<Warning> {
         Warmth::During(range) => format!(
             "New pods cost more than warm ones, so costs and latency are measured {range}, when every pod was warm."
         ),
-        Warmth::Never => "Some pod was new during most of that time. New pods cost more than warm ones, so a plan may be larger than it needs to be; try a time with fewer new pods.".into(),
+        Warmth::Never => "Some pod was new during most of that time, or during its peak. New pods are slower than warm ones, so a plan may be larger than it needs to be.".into(),
     };
     Some(Warning::new("pods-warming", message))
 }

@@ -13,6 +13,8 @@ pub(super) const WARM_UP_SECONDS: i64 = 150;
 const NOTABLE_SHARE: f64 = 0.05;
 /// A warm time that is shorter than this share may have another mix of requests than the whole.
 const LEAST_WARM_SHARE: f64 = 0.25;
+/// So may one in which some service got less than this share of its highest rate.
+const LEAST_PEAK_SHARE: f64 = 0.7;
 /// Ages count from this many seconds after the container's start, when a quick one is ready.
 const USUAL_START_SECONDS: i64 = 10;
 /// A curve needs this many steps, of which one must begin within this many seconds of age.
@@ -29,7 +31,7 @@ pub(super) enum Warmth {
     Throughout,
     /// Its longest part in which every pod was warm.
     During(TimeRange),
-    /// No part that is long enough.
+    /// No part that is long enough, and about as busy as the whole.
     Never,
 }
 
@@ -50,6 +52,20 @@ pub(super) fn warmth(starts: &[i64], range: TimeRange, least_seconds: f64) -> Wa
             Warmth::During(range.part((since - range.start.as_second()) as f64, length as f64))
         }
         _ => Warmth::Never,
+    }
+}
+
+impl Warmth {
+    /// A warm time counts only if it was about as busy as any other. An HPA starts pods when the load
+    /// rises, so the warm time is often the quiet one, which hides the throttling and failures of the peak.
+    pub fn unless_quiet(self, rates: &BTreeMap<String, Points>) -> Self {
+        let Self::During(range) = self else { return self };
+        let times = range.start.as_second() + 1..=range.end.as_second();
+        let is_busy = |rates: &Points| {
+            let highest = rates.range(times.clone()).map(|it| *it.1).fold(0.0, f64::max);
+            rates.values().all(|rate| highest >= rate * LEAST_PEAK_SHARE)
+        };
+        if rates.values().all(is_busy) { self } else { Self::Never }
     }
 }
 
@@ -74,6 +90,11 @@ pub(super) fn curve(
     pods.iter()
         .flat_map(|it| it.0.keys())
         .for_each(|time| *counts.entry(*time).or_default() += 1.0);
+    // Callers that keep their connections send a new pod less than its share, while older pods remain.
+    let is_old =
+        |start: &Option<i64>, time: i64| start.is_none_or(|it| (time - it) as f64 > OLDEST_SECONDS);
+    let has_old_pod =
+        |time| pods.iter().any(|(cpu, start)| cpu.contains_key(&time) && is_old(start, time));
     let young_step = |start: i64, time: i64, used: f64| {
         let age = (time - start - USUAL_START_SECONDS) as f64;
         let (ages, count) = ([age - step as f64, age], *counts.get(&time)?);
@@ -81,7 +102,11 @@ pub(super) fn curve(
         let expected = (calls * warm.cpu_per_call + warm.idle.unwrap_or_default()).0;
         // While pods come or go, nothing says what share of the calls this one got.
         let is_settled = counts.get(&(time + step)).is_none_or(|next| *next == count);
-        (ages[0] >= 0.0 && age <= OLDEST_SECONDS && is_settled && expected > 0.0)
+        (ages[0] >= 0.0
+            && age <= OLDEST_SECONDS
+            && is_settled
+            && !has_old_pod(time)
+            && expected > 0.0)
             .then_some(YoungStep { ages, expected, used })
     };
     let mut steps = Vec::new();
@@ -145,5 +170,18 @@ mod tests {
         let found = curve(&[(&cpu, Some(0))], &calls, &warm, 20).unwrap();
         assert!((found.extra - 1.5).abs() < 0.01 && found.half_life == real.half_life, "{found:?}");
         assert_eq!(curve(&[(&cpu, Some(-200))], &calls, &warm, 20), None);
+        assert_eq!(curve(&[(&cpu, Some(0)), (&cpu, Some(-900))], &calls, &warm, 20), None);
+    }
+
+    #[test]
+    fn a_warm_time_that_lacks_the_peak_is_not_used() {
+        let with_peak = |peak: f64| {
+            let rates = [("web".into(), [(1100, 50.0), (1300, 50.0), (1500, peak)].into())].into();
+            Warmth::During(between(1000, 1300)).unless_quiet(&rates)
+        };
+        assert_eq!(
+            [with_peak(60.0), with_peak(100.0)],
+            [Warmth::During(between(1000, 1300)), Warmth::Never]
+        );
     }
 }

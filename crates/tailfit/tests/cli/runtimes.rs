@@ -72,6 +72,15 @@ fn no_slots_are_assumed_where_calls_overlap_freely_or_the_language_has_no_pool()
     let folder = recorded("python", 50);
     deploy(&folder, "", "command: [gunicorn, 'a:a'],");
     assert!(!assumes(&simulated(&folder), "at once"));
+    let folder = recorded("", 1);
+    deploy(&folder, "", "command: [gunicorn, 'a:a'],");
+    assert!(assumes(&simulated(&folder), "holds 1 call at once"));
+    // One worker cannot serve 100 calls of 21 ms in a second.
+    folder.write("usage", "service,cpu_ms_per_request,rps\nweb,2,100\n");
+    assert!(!assumes(&simulated(&folder), "at once"));
+    folder.write("usage", "service,cpu_ms_per_request\nweb,2\n");
+    deploy(&folder, "", "command: [gunicorn, 'a:a'], envFrom: [{configMapRef: {name: web}}],");
+    assert!(!assumes(&simulated(&folder), "at once"));
 }
 
 #[test]
