@@ -74,7 +74,9 @@ def measure(recording: Path, rate: int, objective: int, workers: int) -> dict[st
     planned, patch = shop.tailfit(*arguments), shop.run("tailfit", *arguments, "--output", "patch")
     news.deploy(today(workers))
     patched = under_load(rate, LOAD_S, lambda: apply(patch))
-    cut = {it["name"]: (it["replicas"], round(it["cpu"] * SMALLER, 3)) for it in planned["services"]}
+    cut = {
+        it["name"]: (it["replicas"], round(it["cpu"] * SMALLER, 3)) for it in planned["services"]
+    }
     sizes = {name: news.Size(replicas, cpu, cpu) for name, (replicas, cpu) in cut.items()}
     news.resize(sizes)
     smaller = news.load("daytime", [rate], SMALLER_S, seed=3, warm_up=3)[0]
@@ -110,7 +112,7 @@ def report() -> None:
 def row(recording: Path, rate: int, objective: int, workers: int) -> str:
     name = f"news-patch-{rate}-{objective}-{workers}"
     found = kept(name, lambda: measure(recording, rate, objective, workers))
-    # Both are shares of the longer run, since failures come from the rollout and not from its length.
+    # Both are shares of the longer run, since the rollout causes the failures.
     runs, requests = [found["patched"], found["restart"]], found["patched"]["requests"]
     failed = [f"{run['failed'] / requests:.1%}" if run else "" for run in runs]
     latencies = [settled_p95(found["patched"]), found["smaller"]["latency_ms"]["p95"] or math.inf]

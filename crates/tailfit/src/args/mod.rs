@@ -57,7 +57,7 @@ impl Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Plan and replay a built-in application, and write the report
-    #[command(after_help = "Example:\n  tailfit demo --save shop")]
+    #[command(after_help = "Example:\n  tailfit demo --save news")]
     Demo(Demo),
     /// Show the services, calls, APIs and throttling in traces, and where the tail's time goes
     #[command(after_help = "Example:\n  tailfit graph traces.jsonl")]

@@ -1,134 +1,61 @@
-# The sample shop, with only what tailfit reads. Never apply it.
+# The sample news site, with only what tailfit reads. Never apply it.
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: catalog
-  namespace: shop
+metadata: {name: web, namespace: news}
 spec:
   replicas: 1
   template:
     spec:
       containers:
-      - name: app
-        resources:
-          requests:
-            cpu: 300m
-            memory: "33554432"
-          limits:
-            cpu: "1"
+        - name: app
+          command: [opentelemetry-instrument, gunicorn, --workers, "4", "web:app"]
+          resources:
+            requests: {cpu: 500m, memory: 128Mi}
+            limits: {cpu: "1"}
+          livenessProbe: {httpGet: {path: /healthz, port: 8080}, initialDelaySeconds: 30, timeoutSeconds: 3}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: jaeger
-  namespace: shop
+metadata: {name: articles, namespace: news}
 spec:
   replicas: 1
   template:
     spec:
       containers:
-      - name: jaeger
+        - name: app
+          command: [opentelemetry-instrument, uvicorn, "articles:app"]
+          resources:
+            requests: {cpu: 300m, memory: 128Mi}
+            limits: {cpu: "1"}
+          livenessProbe: {httpGet: {path: /healthz, port: 8080}, initialDelaySeconds: 30, timeoutSeconds: 3}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: mailer
-  namespace: shop
+metadata: {name: comments, namespace: news}
 spec:
   replicas: 1
   template:
     spec:
       containers:
-      - name: app
-        resources:
-          requests:
-            cpu: 150m
-            memory: "33554432"
-          limits:
-            cpu: "1"
+        - name: app
+          command: [node, comments.js]
+          resources:
+            requests: {cpu: 250m, memory: 128Mi}
+            limits: {cpu: "1"}
+          livenessProbe: {httpGet: {path: /healthz, port: 8080}, initialDelaySeconds: 30, timeoutSeconds: 3}
 ---
 apiVersion: apps/v1
 kind: Deployment
-metadata:
-  name: orders
-  namespace: shop
+metadata: {name: search, namespace: news}
 spec:
   replicas: 1
   template:
     spec:
       containers:
-      - name: app
-        resources:
-          requests:
-            cpu: 150m
-            memory: "33554432"
-          limits:
-            cpu: "1"
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: pricing
-  namespace: shop
-spec:
-  replicas: 1
-  template:
-    spec:
-      containers:
-      - name: app
-        resources:
-          requests:
-            cpu: 200m
-            memory: "33554432"
-          limits:
-            cpu: "1"
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: prometheus
-  namespace: shop
-spec:
-  replicas: 1
-  template:
-    spec:
-      containers:
-      - name: kube-state
-      - name: prometheus
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: search
-  namespace: shop
-spec:
-  replicas: 1
-  template:
-    spec:
-      containers:
-      - name: app
-        resources:
-          requests:
-            cpu: 300m
-            memory: "33554432"
-          limits:
-            cpu: "1"
----
-apiVersion: apps/v1
-kind: Deployment
-metadata:
-  name: storefront
-  namespace: shop
-spec:
-  replicas: 1
-  template:
-    spec:
-      containers:
-      - name: app
-        resources:
-          requests:
-            cpu: 400m
-            memory: "33554432"
-          limits:
-            cpu: "1"
+        - name: app
+          command: [java, -Xmx192m, Search]
+          resources:
+            requests: {cpu: 300m, memory: 128Mi}
+            limits: {cpu: "1"}
+          livenessProbe: {httpGet: {path: /healthz, port: 8080}, initialDelaySeconds: 30, timeoutSeconds: 3}

@@ -1,4 +1,4 @@
-//! `tailfit demo`: plans and replays the testbed's shop, from four minutes recorded on a real cluster.
+//! `tailfit demo`: plans and replays the testbed's news site, from four minutes recorded on a real cluster.
 
 use std::fs;
 use std::path::Path;
@@ -27,15 +27,15 @@ const FILES: [(&str, &[u8]); 4] = [
     ("manifests.yaml", include_bytes!("manifests.yaml")),
 ];
 const OBJECTIVE: &str = "p95=200ms";
-const RATE: Rps = Rps(60.0);
+const RATE: Rps = Rps(30.0);
 const REPORT: &str = "tailfit-demo.html";
 
 /// An invented half hour: a slow wave, with a rush in it.
 fn workload() -> Source {
     let row = |second: u32| {
         let minute = f64::from(second) / 60.0;
-        let wave = 55.0 - 30.0 * (minute / 30.0 * std::f64::consts::TAU).cos();
-        let rush = 70.0 * (-((minute - 19.0) / 2.5).powi(2)).exp();
+        let wave = 28.0 - 15.0 * (minute / 30.0 * std::f64::consts::TAU).cos();
+        let rush = 35.0 * (-((minute - 19.0) / 2.5).powi(2)).exp();
         format!("{second},{:.0}\n", wave + rush)
     };
     let rows: String = (0..1800).step_by(5).map(row).collect();
@@ -57,7 +57,7 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     };
     let files = "traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml";
     output::note(
-        "Planning and replaying a sample bookshop, from four minutes recorded on a real cluster. On its files (see --save), this is:",
+        "Planning and replaying a sample news site in Python, Node and Java, from four minutes recorded on a real cluster. On its files (see --save), this is:",
     );
     output::note(format!("  tailfit plan {files} --rps {} --slo {OBJECTIVE}", RATE.0));
     output::note(format!(

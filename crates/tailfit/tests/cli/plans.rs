@@ -33,21 +33,21 @@ fn the_objective_that_a_refusal_suggests_can_be_met() {
 #[test]
 fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let folder = Folder::new();
-    let mut demo = folder.json("demo --save shop");
+    let mut demo = folder.json("demo --save news");
     let replay = demo.as_object_mut().unwrap().remove("replay").unwrap();
     let [ours, usual] = ["tailfit", "hpa"].map(|name| named(&replay["controllers"], name));
     assert!(number(&ours["core_hours"]) < 0.7 * number(&usual["core_hours"]));
     assert!(number(&ours["attainment"]) > 0.96);
     assert!(folder.read_text("tailfit-demo.html").contains("Cores saved"));
-    assert_eq!(demo["accuracy"]["agrees"], true);
+    assert_eq!([&demo["accuracy"]["agrees"], &demo["accuracy"]["confirms"]], [true, true]);
     assert!(number(&demo["total_cpu"]) < 0.7 * number(&demo["current_total_cpu"]));
     let objective = &demo["objectives"][0];
     assert_near(&objective["predicted_ms"], number(&objective["verified_ms"]), 0.12);
 
-    let ran = folder.run("plan shop/traces.jsonl --usage shop/usage.csv --traffic shop/traffic.json --manifests shop/manifests.yaml --rps 60 --slo p95=200ms --json");
+    let ran = folder.run("plan news/traces.jsonl --usage news/usage.csv --traffic news/traffic.json --manifests news/manifests.yaml --rps 30 --slo p95=200ms --json");
     assert!(!ran.err.contains("Training"), "the model should come from the cache");
     assert_eq!(without_timing(ran.json()), without_timing(demo));
-    folder.write("shop/usage.csv", "mine").refuses("demo --save shop", &["usage.csv", "exists"]);
+    folder.write("news/usage.csv", "mine").refuses("demo --save news", &["usage.csv", "exists"]);
 }
 
 #[test]
