@@ -75,6 +75,13 @@ fn of_runtimes(calibrated: &Calibrated, controlled: impl Fn(ServiceId) -> bool) 
         let origin = match calibrated.slots_origins[id]? {
             SlotsOrigin::UsageFile => "as the usage file says",
             SlotsOrigin::Command => "as its command and environment say",
+            SlotsOrigin::Plan => "as the plan says",
+            SlotsOrigin::DefaultExceeded => {
+                return Some(format!(
+                    "A pod of {} was seen to hold more calls than its command allows by default, so no limit is assumed. If it has one, give slots in the usage file.",
+                    services[id].name,
+                ));
+            }
             SlotsOrigin::Spans => {
                 "since its spans never overlap more (if that is wrong, give slots in the usage file)"
             }

@@ -36,7 +36,7 @@ pub struct Calibrated {
     /// The selected namespace's workloads: the user's own, or else those that metrics show.
     pub(crate) workloads: Option<Vec<Deployed>>,
     pub(crate) pairs: Vec<(String, String)>,
-    /// For each service that has slots, what says so.
+    /// For each service, what says how many slots it has.
     pub(crate) slots_origins: Vec<Option<SlotsOrigin>>,
 }
 

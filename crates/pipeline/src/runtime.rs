@@ -7,11 +7,15 @@ use tailfit_traces::ServiceSummary;
 const BESIDE_CORES: f64 = 1.15;
 
 /// What says how many slots a pod has.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum SlotsOrigin {
     UsageFile,
     Command,
     Spans,
+    /// A saved plan that is being simulated.
+    Plan,
+    /// It has none, since it held more calls than its command's defaults allow.
+    DefaultExceeded,
 }
 
 /// What is known of one service.
@@ -57,7 +61,8 @@ impl Facts<'_> {
             start_cpu: self.usage.and_then(|it| it.start_cpu).or(language.map(Language::start_cpu)),
             warm_up: self.usage.and_then(|it| it.warm_up).or(language.map(Language::warm_up)),
         };
-        (runtime, slots.map(|it| it.1))
+        let exceeded = self.has_other_defaults().then_some(SlotsOrigin::DefaultExceeded);
+        (runtime, slots.map(|it| it.1).or(exceeded))
     }
 
     /// Whether calls may have waited for one of a pod's `slots` while the traces were recorded.

@@ -4,11 +4,13 @@ use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
 use tailfit_core::{Allocation, Percentile, Pods, Rps, Scope, ServiceId, hash};
 use tailfit_inputs::Source;
+use tailfit_k8s::manifests::PlannedService;
 use tailfit_report::{ApiLatency, Latencies, ServicePods, Simulation};
 use tailfit_services::check::{Check, Run};
 use tailfit_services::{Limits, System};
 
 use crate::error::{Error, Result};
+use crate::runtime::SlotsOrigin;
 use crate::{Calibrated, Diagnostic, Load, Wording, assumptions};
 
 /// With `keep_stalls`, the throttling that the traces recorded stays in.
@@ -41,16 +43,18 @@ pub fn run(
     })
 }
 
-/// Matches the services of a saved plan, which was read from `file`, with those of the traces.
+/// Matches the services of a saved plan, which was read from `file`, with those of the traces. They take
+/// the plan's slots and cores, which it may have learned from manifests.
 pub fn allocation_of_plan(
-    calibrated: &Calibrated,
-    services: Vec<(String, Pods)>,
+    calibrated: &mut Calibrated,
+    services: Vec<PlannedService>,
     file: &Source,
     diagnostics: &mut Vec<Diagnostic>,
 ) -> Result<Allocation> {
-    let names = || calibrated.app().services.iter().map(|service| service.name.as_str());
+    let names = Vec::from_iter(calibrated.app().services.iter().map(|it| it.name.clone()));
+    let names = || names.iter().map(String::as_str);
     let mut allocation = Allocation(vec![None; names().count()]);
-    for (name, pods) in services {
+    for PlannedService { name, pods, slots, cores } in services {
         let Some(id) = best_match(&name, names().enumerate()) else {
             let error = Error::AllocationOfUnknownService { name, services: listed(names()) };
             return Err(Error::in_file(file)(error));
@@ -58,6 +62,12 @@ pub fn allocation_of_plan(
         if allocation.0[id].replace(pods).is_some() {
             return Err(Error::in_file(file)(Error::AllocatedTwice(name)));
         }
+        let runtime = &mut calibrated.recording.app.services[id].runtime;
+        let origin = &mut calibrated.slots_origins[id];
+        if slots.is_some() && *origin != Some(SlotsOrigin::UsageFile) {
+            (runtime.slots, *origin) = (slots, Some(SlotsOrigin::Plan));
+        }
+        runtime.cores = cores.or(runtime.cores);
     }
     if let Some(names) = calibrated.names(|id| allocation.0[id].is_none()) {
         let cause = format!("The allocation leaves out {names}: modelled as in the traces.");

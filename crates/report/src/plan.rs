@@ -90,6 +90,10 @@ pub struct Service {
     pub current_cpu: Cores,
     /// Whether it was throttled in the traces.
     pub throttled: bool,
+    /// The calls that one pod holds at once, if there is a limit.
+    pub slots: Option<u32>,
+    /// The cores that its runtime can use in one pod, if they are known.
+    pub runtime_cores: Option<u32>,
     /// Its HPA as a patch sets it.
     pub hpa: Option<Hpa>,
 }

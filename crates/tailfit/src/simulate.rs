@@ -18,11 +18,11 @@ pub fn run(args: &args::Simulate) -> Result<()> {
         GivenAllocation::Plan(services) => (Some(services), None),
         GivenAllocation::Manifests(workloads) => (None, Some(workloads)),
     };
-    let calibrated = args.input.calibrate(&args.pairs, workloads)?;
+    let mut calibrated = args.input.calibrate(&args.pairs, workloads)?;
     let mut diagnostics = calibrated.diagnostics.clone();
     let load = calibrated.load(args.rate.rps, &mut diagnostics)?;
     let allocation = match plan {
-        Some(services) => allocation_of_plan(&calibrated, services, &file, &mut diagnostics)?,
+        Some(services) => allocation_of_plan(&mut calibrated, services, &file, &mut diagnostics)?,
         None => calibrated.bind(&Policy::default(), &mut diagnostics)?.today(),
     };
     let result =

@@ -14,8 +14,21 @@ def with_hex_ids(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {key: base64.b64decode(fields[key]).hex() for key in ids}
 
 
+def drop_partial_traces(groups: Any) -> None:
+    """A trace that began before the recording did has no root span in it."""
+    scopes = [scope for group in groups for scope in group.scope_spans]
+    spans = [span for scope in scopes for span in scope.spans]
+    whole = {span.trace_id for span in spans if not span.parent_span_id}
+    for scope in scopes:
+        kept = [span for span in scope.spans if span.trace_id in whole]
+        del scope.spans[:]
+        scope.spans.extend(kept)
+
+
 if __name__ == "__main__":
-    for group in ExportTraceServiceRequest.FromString(sys.stdin.buffer.read()).resource_spans:
+    groups = ExportTraceServiceRequest.FromString(sys.stdin.buffer.read()).resource_spans
+    drop_partial_traces(groups)
+    for group in groups:
         text = json_format.MessageToJson(group, use_integers_for_enums=True)
         line = {"resourceSpans": [json.loads(text, object_hook=with_hex_ids)]}
         print(json.dumps(line, separators=(",", ":")))

@@ -115,7 +115,9 @@ fn summary(rate: u32, outcomes: &[Outcome]) -> Value {
 pub fn apply(args: &Apply) -> Result<()> {
     let given = args.plan.as_deref().map(|path| read_allocation(&path.into())).transpose()?;
     let planned = match given {
-        Some(GivenAllocation::Plan(services)) => services,
+        Some(GivenAllocation::Plan(services)) => {
+            services.into_iter().map(|it| (it.name, it.pods)).collect()
+        }
         Some(GivenAllocation::Manifests(_)) => bail!("give a plan's JSON, not manifests"),
         None => Vec::new(),
     };

@@ -1,7 +1,7 @@
 //! Reads an allocation to simulate, from a plan's JSON or from manifests.
 
 use serde_json::Value;
-use tailfit_core::{Cores, Deployed, MAX_POD_CPU, MAX_REPLICAS, Pods, version};
+use tailfit_core::{Cores, Deployed, MAX_POD_CPU, MAX_REPLICAS, MAX_SLOTS, Pods, version};
 use tailfit_inputs::{Fault, InputError, Source, document_files, quantity_of, read_documents};
 
 use super::files::{ManifestReader, read_manifests};
@@ -12,10 +12,23 @@ const PLAN_VERSION: u32 = 1;
 /// What an allocation file held.
 #[derive(Debug, PartialEq)]
 pub enum GivenAllocation {
-    /// Pods by service name.
-    Plan(Vec<(String, Pods)>),
+    /// A plan's services.
+    Plan(Vec<PlannedService>),
     /// Workloads, still to be matched to services.
     Manifests(Vec<Deployed>),
+}
+
+/// One service of a plan's JSON.
+#[derive(Debug, PartialEq)]
+pub struct PlannedService {
+    /// Its name in the traces.
+    pub name: String,
+    /// Its pods.
+    pub pods: Pods,
+    /// The calls that one pod holds at once, if the plan knew a limit.
+    pub slots: Option<u32>,
+    /// The cores that its runtime can use, if the plan knew them.
+    pub cores: Option<u32>,
 }
 
 /// Reads a plan's JSON or manifests, whichever the content is.
@@ -34,7 +47,7 @@ pub fn read_allocation(source: &Source) -> Result<GivenAllocation, InputError> {
 }
 
 /// `None` if the document is not a plan.
-fn read_plan(plan: &Value) -> Result<Option<Vec<(String, Pods)>>, Fault> {
+fn read_plan(plan: &Value) -> Result<Option<Vec<PlannedService>>, Fault> {
     if plan["feasible"] == false {
         let cause = "is the result of an objective that could not be met, and has no allocation";
         return Err(Fault::new(cause));
@@ -44,10 +57,10 @@ fn read_plan(plan: &Value) -> Result<Option<Vec<(String, Pods)>>, Fault> {
     if services.is_empty() {
         return Err(Fault::new("is a plan with no services"));
     }
-    services.iter().enumerate().map(planned_pods).collect::<Result<_, _>>().map(Some)
+    services.iter().enumerate().map(planned_service).collect::<Result<_, _>>().map(Some)
 }
 
-fn planned_pods((index, service): (usize, &Value)) -> Result<(String, Pods), Fault> {
+fn planned_service((index, service): (usize, &Value)) -> Result<PlannedService, Fault> {
     let fault = |cause: String| Fault::at(format!("services[{index}]"), cause);
     let name = service["name"].as_str().ok_or_else(|| fault("has no name".into()))?;
     let whole =
@@ -59,5 +72,20 @@ fn planned_pods((index, service): (usize, &Value)) -> Result<(String, Pods), Fau
     let cpu = quantity_of(&service["cpu"]).filter(in_range).ok_or_else(|| {
         fault(format!("cpu of {name:?} must be from 0.001 to {MAX_POD_CPU} cores"))
     })?;
-    Ok((name.into(), Pods::guaranteed(replicas as u32, Cores(cpu))))
+    let count = |key: &str| {
+        let count = service[key].as_u64().and_then(|it| u32::try_from(it).ok());
+        match count.filter(|it| (1..=MAX_SLOTS).contains(it)) {
+            None if !service[key].is_null() => Err(fault(format!(
+                "{key} of {name:?} must be a whole number from 1 to {MAX_SLOTS}"
+            ))),
+            count => Ok(count),
+        }
+    };
+    let pods = Pods::guaranteed(replicas as u32, Cores(cpu));
+    Ok(PlannedService {
+        name: name.into(),
+        pods,
+        slots: count("slots")?,
+        cores: count("runtime_cores")?,
+    })
 }

@@ -21,6 +21,8 @@ const AMOUNT: &str = "amount";
 const COUNT: &str = "count";
 /// A number, which is rounded. Anything else is dropped.
 const INTEGER: &str = "integer";
+/// A whole number that is not negative, which may be written as text. Anything else is an error.
+const WHOLE: &str = "whole";
 /// A boolean. Anything else is dropped.
 const BOOLEAN: &str = "boolean";
 /// Any value, unchanged.
@@ -44,8 +46,8 @@ static TARGET: Schema = LazyLock::new(|| json!({"kind": TEXT, "name": TEXT}));
 pub static WORKLOAD: Schema = LazyLock::new(|| {
     let resources = json!({"requests": {"*": AMOUNT}, "limits": {"*": AMOUNT}});
     let probe = json!({
-        "httpGet": {"path": TEXT}, "grpc": {}, "initialDelaySeconds": INTEGER,
-        "periodSeconds": INTEGER, "timeoutSeconds": INTEGER, "failureThreshold": INTEGER,
+        "httpGet": {"path": TEXT}, "grpc": {}, "initialDelaySeconds": WHOLE,
+        "periodSeconds": WHOLE, "timeoutSeconds": WHOLE, "failureThreshold": WHOLE,
     });
     let container = json!({
         "name": TEXT, "resources": resources, "restartPolicy": TEXT,
@@ -145,6 +147,10 @@ fn prune(field: &str, value: &Value, schema: &Value) -> Result<Option<Value>, St
         _ if schema == AMOUNT => Some(text().into()),
         _ if schema == COUNT => Some(replica_count(field, text())?.into()),
         _ if schema == INTEGER => value.as_f64().map(|number| (number.round() as i32).into()),
+        _ if schema == WHOLE => match text().parse::<f64>() {
+            Ok(number) if number >= 0.0 && number.fract() == 0.0 => Some((number as i32).into()),
+            _ => return Err(format!("{field} must be a whole number, and is {:?}", text())),
+        },
         _ if schema == BOOLEAN => value.as_bool().map(Value::from),
         (_, Value::Object(_) | Value::Array(_)) => None,
         _ => (schema == TEXT).then(|| text().into()),

@@ -18,7 +18,7 @@ mod related;
 mod runtime;
 mod workload;
 
-pub use allocation::{GivenAllocation, read_allocation};
+pub use allocation::{GivenAllocation, PlannedService, read_allocation};
 pub use files::read_manifests;
 pub use from_metrics::fetch_metrics;
 pub use related::describe;

@@ -74,12 +74,10 @@ pub fn reason(
 fn slots_note(context: &Context<'_>, id: ServiceId, planned: &Pods) -> Option<String> {
     let slots = context.system.app.services[id].runtime.slots?;
     let limits = context.system.limits_at(id, Rps::ZERO)?;
-    let busy = context.system.slot_load(id, context.load.rate) / f64::from(planned.replicas);
     (planned.replicas > limits.round_up(planned.total()).replicas).then(|| {
         format!(
-            " Slots, not CPU, set its replicas: a pod holds {} at once, and they are {} taken. More workers in a pod would allow fewer pods.",
+            " Slots, not CPU, set its replicas: a pod holds {} at once, so with fewer pods more calls would wait for a worker. More workers in a pod would allow fewer pods.",
             counted(slots as usize, "call"),
-            percent(busy),
         )
     })
 }
@@ -257,8 +255,11 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
     let busy = sized.map(|(id, pods)| (id, system.utilization(id, load.rate, pods)));
     if let Some((id, utilization)) = busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 > 0.0)
     {
+        let workload = context.bindings.services[id].as_ref().and_then(|it| it.workload.as_ref());
+        let has_autoscaler = workload.is_some_and(|it| it.autoscaler.is_some());
+        let unless = if has_autoscaler { ", unless its autoscaler adds pods" } else { "" };
         sentences.push(format!(
-            "The objective is checked only at {}, so plan for your peak. Latency rises with any higher load, and at {} {} runs out of CPU.",
+            "The objective is checked only at {}, so plan for your peak. Latency rises with any higher load, and at {} {} runs out of CPU{unless}.",
             load.rate, load.rate / utilization, system.app.services[id].name,
         ));
     }

@@ -44,6 +44,8 @@ pub fn feasible(
             current_replicas: today.0[id]?.replicas,
             current_cpu: today.0[id]?.request,
             throttled: throttled[id],
+            slots: system.app.services[id].runtime.slots,
+            runtime_cores: system.app.services[id].runtime.cores,
             hpa: proposal.hpas[id].map(|it| report::Hpa {
                 target: f64::from(it.percent) / 100.0,
                 min_replicas: it.min_replicas,

@@ -72,15 +72,40 @@ fn no_slots_are_assumed_where_calls_overlap_freely_or_the_language_has_no_pool()
     let folder = recorded("python", 50);
     deploy(&folder, "", "command: [gunicorn, 'a:a'],");
     assert!(!assumes(&simulated(&folder), "at once"));
+    assert!(assumes(&simulated(&folder), "more calls than its command allows by default"));
+
     let folder = recorded("", 1);
+    let believes_command = || assumes(&simulated(&folder), "as its command");
+    deploy(&folder, "", "command: [gunicorn, 'a:a'], envFrom: [{configMapRef: {name: web}}],");
+    assert!(!believes_command());
     deploy(&folder, "", "command: [gunicorn, 'a:a'],");
-    assert!(assumes(&simulated(&folder), "holds 1 call at once"));
+    assert!(believes_command());
     // One worker cannot serve 100 calls of 21 ms in a second.
     folder.write("usage", "service,cpu_ms_per_request,rps\nweb,2,100\n");
-    assert!(!assumes(&simulated(&folder), "at once"));
-    folder.write("usage", "service,cpu_ms_per_request\nweb,2\n");
-    deploy(&folder, "", "command: [gunicorn, 'a:a'], envFrom: [{configMapRef: {name: web}}],");
-    assert!(!assumes(&simulated(&folder), "at once"));
+    assert!(!believes_command());
+}
+
+#[test]
+fn a_plan_that_is_simulated_keeps_the_slots_of_its_manifests() {
+    let folder = recorded("python", 50);
+    deploy(&folder, "", "command: [gunicorn, -w, 1, --threads, 1, 'a:a'],");
+    let mut plan = folder.json(PLAN);
+    let p95 = |plan: &Value| {
+        folder.write("plan.json", plan.to_string());
+        let result = folder.json("simulate traces --usage usage --allocation plan.json --rps 40");
+        number(&result["latency_ms"]["p95"])
+    };
+    (plan["services"][0]["replicas"], plan["services"][0]["cpu"]) = (1.into(), 1.into());
+    assert!(p95(&plan) > 150.0);
+    plan["services"][0]["slots"] = 8.into();
+    assert!(p95(&plan) < 25.0);
+}
+
+#[test]
+fn a_probe_whose_time_is_no_number_is_refused() {
+    let folder = recorded("java", 50);
+    deploy(&folder, "", "livenessProbe: {initialDelaySeconds: 30s},");
+    folder.refuses(PLAN, &["m.yaml", "web", "initialDelaySeconds", "30s"]);
 }
 
 #[test]
@@ -103,7 +128,10 @@ fn where_slots_bind_a_plan_adds_small_pods_and_says_why() {
 fn a_patch_is_large_enough_for_its_own_rollout() {
     let folder = recorded("java", 50);
     let size = |columns: &str, values: &str| {
-        folder.write("usage", format!("service,cpu_ms_per_request{columns}\nweb,2{values}\n"));
+        folder.write(
+            "usage",
+            format!("service,cpu_ms_per_request,background_share{columns}\nweb,2,0{values}\n"),
+        );
         let plan = folder.json(&format!("{PLAN} --min-pod-cpu 0.05"));
         let web = named(&plan["services"], "web");
         (number(&web["cpu"]), web["reason_code"] == "rollout")
