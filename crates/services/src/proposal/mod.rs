@@ -19,7 +19,7 @@ use hpa::PatchSettings;
 pub use limits::{Floor, Hold};
 use limits::{Restriction, patch_limits};
 pub use quota::QuotaExcess;
-pub use rollout::{Rollout, SETTLING};
+pub use rollout::SETTLING;
 use tailfit_core::progress::Progress;
 
 /// A saving of less than this share is not worth a rollout. The threshold also makes a second plan keep the
@@ -48,6 +48,20 @@ pub struct Proposal {
     pub narrowed_by: Option<QuotaExcess>,
     /// How its rollout did on the twin.
     pub rollout: Rollout,
+}
+
+/// What the simulation of a patch's rollout showed.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Rollout {
+    /// No pod is replaced whose warm-up is known.
+    #[default]
+    NotNeeded,
+    /// No queue outlasts a probe, and the objectives hold from a minute after it.
+    Verified,
+    /// No size within the limits was found for which that holds.
+    Fails,
+    /// The load is too high to simulate it.
+    TooHeavy,
 }
 
 /// The cheapest settings within some limits.

@@ -5,7 +5,7 @@ use tailfit_core::scoring::{Outcome, WINDOW};
 use tailfit_core::{Allocation, Cores, Deployed, Millis, Pods, ServiceId, hash, stats};
 use tailfit_twin::{Settings, Strategy, Twin};
 
-use super::Proposer;
+use super::{Proposer, Rollout};
 use crate::System;
 
 /// The objectives must hold from this long after the last pod was replaced.
@@ -30,20 +30,6 @@ const GROWTH: f64 = 1.08;
 const MOST_TRIES: usize = 30;
 /// Services that are this share as busy as the busiest grow together with it.
 const NEARLY_BUSIEST: f64 = 0.9;
-
-/// What the simulation of a patch's rollout showed.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Rollout {
-    /// No pod is replaced whose warm-up is known.
-    #[default]
-    NotNeeded,
-    /// No queue outlasts a probe, and the objectives hold from [`SETTLING`] after it.
-    Verified,
-    /// No size within the limits was found for which that holds.
-    Fails,
-    /// The load is too high to simulate it.
-    TooHeavy,
-}
 
 /// The runs of one rollout.
 #[derive(Default)]

@@ -199,7 +199,11 @@ fn rollouts_and_pod_level_resources_give_the_cpu_of_the_container_that_serves() 
         assert_eq!(fetched.traffic.running["canary"].replicas, 2);
         assert!(fetched.usage.iter().all(|it| it.service != "unclear"));
         let warning = fetched.warnings.iter().find(|it| it.code == "usage-ambiguous").unwrap();
-        assert!(warning.message.starts_with("Either cache or server"), "{}", warning.message);
+        assert!(
+            warning.message.contains("may be cache, or server, which uses more"),
+            "{}",
+            warning.message
+        );
     });
 }
 
