@@ -157,6 +157,8 @@ impl MetricsQuery<'_> {
             Some(since) => self.last((self.range.end.as_second() - since) as f64),
             None => self.last(ASSUMED_STEADY_SECONDS),
         };
+        // If the costs are those of new pods, so must the latency be that they are checked against.
+        let newest_warm = newest_warm.filter(|_| warmth != Warmth::Never);
         let since_warm = newest_warm.map(|it| self.range.end.as_second().saturating_sub(it) as f64);
         let steady =
             self.last(since_warm.map_or(f64::INFINITY, |it| it.max(0.0)).min(steady.seconds()));
