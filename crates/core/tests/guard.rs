@@ -1,7 +1,7 @@
 //! The guard against the ways in which autoscalers have done harm.
 
 use tailfit_core::control::*;
-use tailfit_core::{Cores, Millis, Pods, Rps};
+use tailfit_core::{Cores, Millis, Pods, Rps, WarmUp};
 
 const NOW: Millis = Millis::from_seconds(1000.0);
 
@@ -23,6 +23,7 @@ fn running(sizes: &[f64]) -> Observation {
         pods: (0..).zip(sizes).map(pod).collect(),
         rolling_out: false,
         calls: Measurement::default(),
+        open_calls: Measurement::default(),
         own_time: Measurement::default(),
     };
     let rates = Measurement::new(vec![Rps(400.0)], NOW);
@@ -129,10 +130,65 @@ fn a_new_pod_keeps_its_cpu_while_it_warms_up() {
     assert_eq!(guard().step(&want(2, 0.6), &observation).actions, resizes(&[0], 0.6));
 }
 
+/// A new pod's calls cost 80% more, and it is warm after 240 s.
+fn warming(quota: Option<Cores>) -> Guard {
+    let warm_up = WarmUp { extra: 0.8, half_life: Millis::from_seconds(60.0) };
+    Guard::new(Rules { warm_ups: vec![Some(warm_up)], quota, ..guard().rules })
+}
+
+/// Two pods of 500m. The second has this limit, and became ready this many seconds ago.
+fn with_new_pod(limit: f64, age: f64) -> Observation {
+    let mut observation = running(&[0.5, 0.5]);
+    let pod = &mut service(&mut observation).pods[1];
+    (pod.limit, pod.ready_since) = (Some(Cores(limit)), Some(ago(age)));
+    observation
+}
+
+#[test]
+fn a_new_pod_is_lent_cpu_if_its_limit_leaves_no_room_to_warm_up() {
+    let actions =
+        |quota, limit, age| warming(quota).step(&want(2, 0.5), &with_new_pod(limit, age)).actions;
+    assert_eq!(actions(None, 0.5, 1.0), resizes(&[1], 0.9));
+    assert_eq!(actions(None, 1.0, 1.0), []);
+    assert_eq!(actions(None, 0.5, 60.0), []);
+    assert_eq!(actions(Some(Cores(1.5)), 0.5, 1.0), []);
+    // What was decided comes first, since a node may have room only for that.
+    let grown = warming(None).step(&want(2, 0.6), &with_new_pod(0.5, 1.0));
+    assert_eq!(grown.actions, resizes(&[0, 1], 0.6));
+}
+
+#[test]
+fn all_loans_together_take_half_of_the_free_quota() {
+    let mut observation = running(&[0.5; 6]);
+    for pod in &mut service(&mut observation).pods {
+        (pod.limit, pod.ready_since) = (Some(Cores(0.5)), Some(ago(1.0)));
+    }
+    let mut guard = warming(Some(Cores(5.0)));
+    assert_eq!(guard.step(&want(6, 0.5), &observation).actions, resizes(&[0, 1], 0.9));
+    for pod in &mut service(&mut observation).pods[..2] {
+        (pod.request, pod.limit) = (Cores(0.9), Some(Cores(0.9)));
+    }
+    assert_eq!(guard.step(&want(6, 0.5), &observation).actions, []);
+}
+
+#[test]
+fn a_loan_that_is_not_granted_is_withdrawn_and_holds_no_growth_back() {
+    let asked = |seconds: f64| {
+        let mut observation = with_new_pod(0.5, seconds);
+        let resize = Resize { request: Cores(0.9), since: ago(seconds) };
+        service(&mut observation).pods[1].resize = Some(resize);
+        observation
+    };
+    let mut guard = warming(None);
+    assert_eq!(guard.step(&want(2, 0.5), &asked(10.0)).actions, []);
+    assert_eq!(guard.step(&want(2, 0.6), &asked(15.0)).actions, resizes(&[0, 1], 0.6));
+    assert_eq!(guard.step(&want(2, 0.5), &asked(31.0)).actions, resizes(&[1], 0.5));
+    assert_eq!(guard.step(&want(2, 0.6), &with_new_pod(0.5, 32.0)).actions, resizes(&[0, 1], 0.6));
+}
+
 #[test]
 fn a_slow_runtime_keeps_it_until_it_is_warm() {
-    let mut guard =
-        Guard::new(Rules { warm_ups: vec![Millis::from_seconds(240.0)], ..guard().rules });
+    let mut guard = warming(None);
     let mut observation = running(&[1.0, 1.0]);
     service(&mut observation).pods[0].ready_since = Some(ago(250.0));
     service(&mut observation).pods[1].ready_since = Some(ago(230.0));

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::control::{Measure, Measurement, PodState, Resize, ServiceState};
+use tailfit_core::naming::by_name;
 use tailfit_core::{Cores, Millis, Pods};
 use tailfit_k8s::Workload;
 use tailfit_k8s::pod::{PendingResize, WorkloadPod};
@@ -84,11 +85,13 @@ impl Resizes {
         let routes =
             period.map(|it| routes_without_probes(service, it)).filter(|it| !it.is_empty());
         let own_time = reading.and_then(|it| it.own_times.as_ref()?.as_ref().ok()?.get(service));
+        let open_calls = reading.and_then(|it| by_name(&it.open_calls, service));
         ServiceState {
             template,
             pods: workload.pods.iter().map(pod).collect(),
             rolling_out: workload.is_rolling_out,
             calls: measurement(routes.map(|it| total(&it)), reading),
+            open_calls: measurement(open_calls.copied(), reading),
             own_time: measurement(own_time.copied(), reading),
         }
     }

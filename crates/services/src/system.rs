@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::{Allocation, Api, App, Cores, Millis, Pods, Rps, Scope, ServiceId, ServiceLoad};
+use tailfit_core::{
+    Allocation, Api, App, Cores, Millis, Pods, Rps, Scope, ServiceId, ServiceLoad, WarmUp,
+};
 use tailfit_twin::CompiledApp;
 
 use crate::Limits;
@@ -11,7 +13,7 @@ use crate::model::Profile;
 /// Short requests still cost the twin about this many bursts, in arrivals and in memory.
 const LEAST_COST: f64 = 12.0;
 /// Past this share of its slots, a pod's queue grows without bound as soon as a callee slows down.
-const MOST_SLOT_USE: f64 = 0.85;
+pub(crate) const MOST_SLOT_USE: f64 = 0.85;
 /// At this share, more pods no longer shorten the wait for a slot to speak of.
 const AMPLE_SLOT_USE: f64 = 0.03;
 
@@ -112,9 +114,9 @@ impl System {
         self.app.services[service].runtime.warm_up.map_or(Millis::ZERO, |it| it.length())
     }
 
-    /// For each service, how long a new pod takes to become warm.
-    pub fn warm_ups(&self) -> Vec<Millis> {
-        (0..self.app.services.len()).map(|id| self.warm_up(id)).collect()
+    /// For each service, how a new pod warms up.
+    pub fn warm_ups(&self) -> Vec<Option<WarmUp>> {
+        self.app.services.iter().map(|it| it.runtime.warm_up).collect()
     }
 
     /// Whether a service's pods hold a limited number of calls.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Decision, Observation, PodState, Reason, SCRAPE, ServiceState, Sizing};
-use crate::{Cores, Millis, ServiceId};
+use crate::{Cores, Millis, ServiceId, WarmUp};
 
 /// A resize that the kubelet has not applied within this time is withdrawn.
 const RESIZE_DEADLINE: Millis = Millis::from_seconds(30.0);
@@ -13,8 +13,12 @@ const RESIZE_PAUSE: Millis = Millis::from_seconds(120.0);
 const MAX_GROWTH_FACTOR: u32 = 4;
 /// A small service may instead grow by this many pods, if that is more.
 const MAX_GROWTH_PODS: u32 = 16;
+/// A pod is lent CPU only this soon after it became ready, so that a refused loan is not asked for again.
+const LOAN_WINDOW: Millis = Millis::from_seconds(20.0);
+/// A loan makes a pod from the first to the second of these times as large. Less is not worth a resize.
+const LOAN_FACTORS: [f64; 2] = [1.15, 2.0];
 /// From this share of failed requests, low CPU use may only mean that the work is not being done.
-const FAILING_SHARE: f64 = 0.02;
+pub const FAILING_SHARE: f64 = 0.02;
 
 /// What one service may be given.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -34,8 +38,8 @@ pub struct Rules {
     pub quota: Option<Cores>,
     /// A new pod keeps its CPU for this long once it is ready, since starting takes more.
     pub warm_up: Millis,
-    /// By service id, how long its runtime takes to warm up. A new pod keeps its CPU that long too.
-    pub warm_ups: Vec<Millis>,
+    /// By service id, how its runtime warms up. A new pod is lent CPU for that, and keeps it until it is warm.
+    pub warm_ups: Vec<Option<WarmUp>>,
     /// After the guard starts, nothing shrinks for this long.
     pub first_look: Millis,
     /// A service shrinks at most once in this time, and by half at most.
@@ -103,6 +107,7 @@ struct Goal<'a> {
     /// Whether `request` was decided, rather than taken from the pods.
     is_sized: bool,
     max_replicas: u32,
+    max_request: Cores,
     now: Millis,
 }
 
@@ -151,12 +156,46 @@ impl Guard {
                 }
             }
         }
+        // Loans take at most half of the quota that services do not need now.
+        let lent: Cores = goals.iter().map(|goal| self.lent(goal)).sum();
+        let mut lendable = (free + lent) / 2.0 - lent;
+        for goal in &goals {
+            self.lend(goal, &mut lendable, &mut next.actions);
+        }
         next
+    }
+
+    fn warm_up(&self, service: ServiceId) -> Option<WarmUp> {
+        self.rules.warm_ups.get(service).copied().flatten()
+    }
+
+    /// What the service's warming pods hold beyond its goal.
+    fn lent(&self, goal: &Goal<'_>) -> Cores {
+        let length = self.warm_up(goal.id).map_or(Millis::ZERO, |it| it.length());
+        let warming = goal.state.ready().filter(|pod| !pod.is_ready_for(length, goal.now));
+        warming.map(|pod| (pod.desired_request() - goal.request).max(Cores::ZERO)).sum()
+    }
+
+    /// Enlarges the new pods whose limit leaves no room to warm up. It comes after all other growth.
+    fn lend(&self, goal: &Goal<'_>, free: &mut Cores, actions: &mut Vec<Action>) {
+        let Some(warm_up) = self.warm_up(goal.id).filter(|_| goal.is_sized) else { return };
+        let [least, most] = LOAN_FACTORS;
+        let wanted = goal.request * warm_up.cost_at(Millis::ZERO).min(most);
+        let wanted = Cores::from_millicores(wanted.min(goal.max_request).millicores());
+        for pod in goal.state.ready().filter(|pod| !pod.is_ready_for(LOAN_WINDOW, goal.now)) {
+            let has_its_size = pod.resize.is_none() && pod.request >= goal.request;
+            let is_short = pod.limit.is_some_and(|limit| limit * least <= wanted);
+            if has_its_size && is_short && wanted - pod.request <= *free {
+                *free = *free - (wanted - pod.request);
+                actions.push(Action::Resize(goal.id, pod.id, wanted));
+            }
+        }
     }
 
     /// Adds the actions that grow the service. Returns false if the quota prevented some of them.
     fn grow(&mut self, goal: &Goal<'_>, free: &mut Cores, actions: &mut Vec<Action>) -> bool {
         let Goal { id, state, request, now, .. } = *goal;
+        let warm_up = self.warm_up(id);
         let times = &mut self.state.services[id];
         let mut fits = true;
         let mut reserve = |more: Cores| {
@@ -173,11 +212,17 @@ impl Guard {
             let request = if is_starting { request.max(state.template.request) } else { request };
             let growth = pod.resize.filter(|resize| resize.request > pod.request);
             let is_overdue = growth.is_some_and(|resize| now - resize.since >= RESIZE_DEADLINE);
-            if is_overdue {
+            let is_loan = pod.awaits_loan(request, warm_up, now);
+            if is_loan && pod.request < request {
+                // A node that has no room for the loan may have room for what is needed.
+                actions.push(Action::Resize(id, pod.id, request));
+                continue;
+            }
+            if is_overdue && !is_loan {
                 times.last_withdrawal = Some(now);
             }
             // If not withdrawn, a deferred resize could be granted later, when nobody wants it.
-            if is_overdue || growth.is_some() && request <= pod.request {
+            if is_overdue || growth.is_some() && request <= pod.request && !is_loan {
                 actions.push(Action::Resize(id, pod.id, pod.request));
             } else if pod.desired_request() < request
                 && !is_within(RESIZE_PAUSE, times.last_withdrawal, now)
@@ -209,7 +254,7 @@ impl Guard {
         let scraped = self.rules.warm_up.min(SCRAPE * 2.0);
         let may_resize = is_sized && state.ready().all(|pod| pod.is_ready_for(scraped, now));
         let warm_up =
-            self.rules.warm_ups.get(id).copied().unwrap_or_default().max(self.rules.warm_up);
+            self.warm_up(id).map_or(Millis::ZERO, |it| it.length()).max(self.rules.warm_up);
         let is_too_large = |pod: &&PodState| {
             may_resize
                 && pod.resize.is_none()
@@ -268,7 +313,16 @@ impl<'a> Goal<'a> {
         let is_sized = request.is_some();
         let request = request.map_or(state.least_request(), |it| it.min(largest).max(smallest));
         let replicas = replicas.min(most).max(fewest);
-        Self { id, state, replicas, request, is_sized, max_replicas: most.max(fewest), now }
+        Self {
+            id,
+            state,
+            replicas,
+            request,
+            is_sized,
+            max_replicas: most.max(fewest),
+            max_request: largest,
+            now,
+        }
     }
 
     /// A goal with as much total CPU that is reached by shrinking alone. When the quota forbids

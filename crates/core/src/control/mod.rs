@@ -6,7 +6,7 @@ mod guard;
 mod observation;
 
 pub use decision::{Action, Controller, Decision, Reason, Sizing};
-pub use guard::{Bounds, Guard, GuardState, GuardStep, Rules};
+pub use guard::{Bounds, FAILING_SHARE, Guard, GuardState, GuardStep, Rules};
 pub use observation::{
     Measure, Measurement, Observation, OwnTime, PodState, Resize, SCRAPE, ServiceState, Tail,
 };

@@ -1,11 +1,13 @@
 //! What a controller observes. Any measurement may be missing or stale.
 
-use crate::{Cores, Millis, Pods, Rps};
+use crate::{Cores, Millis, Pods, Rps, WarmUp};
 
 /// The usual time between scrapes.
 pub const SCRAPE: Millis = Millis::from_seconds(15.0);
 /// A measurement is stale once it has missed two scrapes.
 const STALE_AFTER: Millis = Millis::from_seconds(40.0);
+/// By this long after a pod became ready, its loan has been granted, withdrawn or refused.
+const LOAN_PENDING: Millis = Millis::from_seconds(90.0);
 
 /// The application at one moment.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -45,6 +47,8 @@ pub struct ServiceState {
     pub rolling_out: bool,
     /// The rate of calls to it, from any caller.
     pub calls: Measurement<Rps>,
+    /// The mean number of calls that its pods held, as their spans show it.
+    pub open_calls: Measurement<f64>,
     /// Its own time per call, from sampled traces.
     pub own_time: Measurement<OwnTime>,
 }
@@ -98,6 +102,12 @@ impl PodState {
         self.resize.map_or(self.request, |resize| resize.request)
     }
 
+    /// Whether its pending resize is a loan for its warm-up, since it is for more than was `decided`.
+    pub fn awaits_loan(&self, decided: Cores, warm_up: Option<WarmUp>, now: Millis) -> bool {
+        let is_new = warm_up.is_some() && !self.is_ready_for(LOAN_PENDING, now);
+        is_new && self.desired_request() > decided.max(self.request)
+    }
+
     /// Whether it has been ready for at least `time`.
     pub fn is_ready_for(&self, time: Millis, now: Millis) -> bool {
         self.ready_since.is_some_and(|since| now - since >= time)
@@ -107,8 +117,8 @@ impl PodState {
 impl ServiceState {
     /// A workload of which nothing has been measured.
     pub fn new(template: Pods, pods: Vec<PodState>) -> Self {
-        let (calls, own_time) = Default::default();
-        Self { template, pods, rolling_out: false, calls, own_time }
+        let (calls, open_calls, own_time) = Default::default();
+        Self { template, pods, rolling_out: false, calls, open_calls, own_time }
     }
 
     /// The pods that take calls.

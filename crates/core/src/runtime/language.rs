@@ -1,7 +1,5 @@
 //! The languages whose runtimes behave in known ways.
 
-use std::fmt;
-
 use super::WarmUp;
 use crate::Millis;
 
@@ -73,19 +71,5 @@ impl Language {
             Self::Go => 0.0,
         };
         WarmUp { extra, half_life: Millis::from_seconds(45.0) }
-    }
-}
-
-impl fmt::Display for Language {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Python => "Python",
-            Self::Ruby => "Ruby",
-            Self::Php => "PHP",
-            Self::Node => "Node",
-            Self::Jvm => "the JVM",
-            Self::Dotnet => ".NET",
-            Self::Go => "Go",
-        })
     }
 }

@@ -25,6 +25,8 @@ pub struct Reading {
     pub taken: Millis,
     /// The routes of the namespace, or why they are unknown.
     pub requests: Result<Period, String>,
+    /// The mean number of calls that each service held, where span metrics show that.
+    pub open_calls: BTreeMap<String, f64>,
     /// It is empty if no source knows it.
     pub cpu: ContainerUse,
     /// What the latest traces show, if they were asked for.

@@ -1,5 +1,7 @@
 //! Reads the last seconds: requests and CPU from Prometheus, and each service's own time from traces.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Error, Result, ensure};
 use tailfit_core::control::SCRAPE;
 use tailfit_core::prose::listed;
@@ -72,6 +74,15 @@ impl SourcePoller {
             listed(counted_services(&period))
         );
         Ok(period)
+    }
+
+    /// It is empty if Prometheus does not have it.
+    pub fn open_calls(&self, clients: &SourceClients, now: Millis) -> BTreeMap<String, f64> {
+        let read = || {
+            let endpoint = clients.prometheus(&self.key.sources, Timeout::Short).ok()?;
+            self.prometheus.as_ref()?.0.open_calls(&endpoint, timestamp(now)).ok()
+        };
+        read().unwrap_or_default()
     }
 
     /// `None` if Prometheus does not have it.

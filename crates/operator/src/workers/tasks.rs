@@ -132,7 +132,15 @@ impl Shared {
                 Ok(Some(cpu)) => cpu,
                 _ => cpu_use(&self.client, &key.namespace, taken).await.unwrap_or_default(),
             };
-            let reading = Reading { taken, requests, cpu, own_times: own_times.take() };
+            let own = poller.clone();
+            let open_calls = match requests {
+                Ok(_) => {
+                    self.blocking(move |it| Ok(locked(&own).open_calls(&it.sources, taken))).await
+                }
+                Err(_) => Ok(Default::default()),
+            };
+            let open_calls = open_calls.unwrap_or_default();
+            let reading = Reading { taken, requests, open_calls, cpu, own_times: own_times.take() };
             readings.send_replace(Some(reading));
             // Traces go into the next reading, so that a slow trace store delays no decision.
             let (services, own) = (traced.borrow().clone(), poller.clone());

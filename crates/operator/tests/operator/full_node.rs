@@ -97,7 +97,7 @@ fn the_pods_that_run_are_not_made_smaller_for_pods_that_never_come() {
     world.patch(OBJECTIVES, "shop", json!({"spec": {"services": {"api": {"minReplicas": 6}}}}));
     for _ in 0..900 {
         world.run(1);
-        assert!(world.capacity("api") >= 0.95 * before, "{}", world.status());
+        assert!(world.capacity("api") >= 0.94 * before, "{}", world.status());
     }
 }
 

@@ -213,6 +213,7 @@ impl World {
             taken: self.now(),
             requests: self.no_requests.map_or(Ok(period), |it| Err(it.into())),
             cpu,
+            open_calls: Default::default(),
             own_times: None,
         }
     }

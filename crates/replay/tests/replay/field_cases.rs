@@ -52,6 +52,7 @@ impl Harness {
                 pods: (0..pods.replicas).map(pod).collect(),
                 rolling_out: false,
                 calls: Measurement::new(SYSTEM.calls(id, Rps(rate)), time),
+                open_calls: Measurement::default(),
                 own_time: Measurement::default(),
             })
         };

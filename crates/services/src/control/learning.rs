@@ -1,10 +1,11 @@
 //! The first half of a decision: updates the controller's state from a scrape.
 
-use tailfit_core::control::Observation;
+use tailfit_core::control::{FAILING_SHARE, Observation};
 use tailfit_core::{Millis, Rps};
 
 use super::Tailfit;
 use super::front_door::SevereMiss;
+use super::slots::needed_replicas;
 use super::usage::{PodUsage, may_burst};
 use crate::solver::{Demand, demands};
 
@@ -41,6 +42,7 @@ impl Tailfit<'_> {
             || self.state.front_door.is_unsettled(now)
             || self.state.services.iter().any(|it| it.shortage.is_some());
         let failed_share = observation.failed_share.fresh(now).copied().unwrap_or(0.0);
+        self.learn_slots(observation, failed_share);
         let is_overloaded = is_short || self.serves_slowly(observation, failed_share);
         let severe_miss = match self.state.corrections.iter().any(|it| it.overspent > SEVERE_MISS) {
             false => SevereMiss::None,
@@ -66,6 +68,25 @@ impl Tailfit<'_> {
             self.learn_latency(observation, &demands);
         }
         usages
+    }
+
+    /// A callee that is down holds slots until its calls time out, and more pods would only add to its load.
+    fn learn_slots(&mut self, observation: &Observation, failed_share: f64) {
+        let loosest = self.sizer.objectives.iter().max_by(|a, b| a.limit.0.total_cmp(&b.limit.0));
+        let (profile, is_failing) = (&self.sizer.system.profile, failed_share >= FAILING_SHARE);
+        for (id, estimate) in self.state.services.iter_mut().enumerate() {
+            let needed = || {
+                let slots =
+                    profile.services[id].slots.filter(|_| !is_failing && profile.is_awaited(id))?;
+                needed_replicas(
+                    slots,
+                    observation.services[id].as_ref()?,
+                    loosest?,
+                    observation.time,
+                )
+            };
+            estimate.slots.observe(needed());
+        }
     }
 
     /// Whether an objective is missed even without the requests that failed.

@@ -14,6 +14,7 @@ mod season;
 mod service_estimate;
 mod sizer;
 mod sizing;
+mod slots;
 mod startup;
 mod usage;
 

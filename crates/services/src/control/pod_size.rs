@@ -1,7 +1,7 @@
 //! Keeps a service's pods from being resized for every small change in what they need.
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::{Cores, Millis, Pods};
+use tailfit_core::{Cores, Millis, Pods, Rps};
 
 use crate::Limits;
 
@@ -9,12 +9,16 @@ use crate::Limits;
 const LEAST_SHORTFALL: f64 = 0.12;
 /// A cut of a smaller share than this is never made.
 const LEAST_CUT: f64 = 0.04;
-/// A cut is made at once if it is this many standard deviations of one scrape's load.
+/// A cut is made at once if it is this many standard deviations of one scrape's load, and the load has
+/// fallen by half of that.
 const CLEAR_CUT: f64 = 4.0;
-/// One of this share is made at once at any load.
+/// One of this share is made at once at any load, unless it is of a tiny pod and saves less than the next.
 const LARGE_CUT: f64 = 0.3;
+const LEAST_LARGE_CUT: Cores = Cores(0.035);
 /// Any other cut must have been possible for this long.
-const WINDOW: Millis = Millis::from_seconds(600.0);
+const WINDOW: Millis = Millis::from_seconds(1200.0);
+/// Pods that grow under a steady load get this share more, since the next chance peak may be a little higher.
+const STEADY_STEP: f64 = 0.04;
 
 /// What decides whether a change of size is worth a resize.
 pub(super) struct Evidence {
@@ -22,6 +26,8 @@ pub(super) struct Evidence {
     pub used: Cores,
     /// The standard deviation of one scrape's load by chance, as a share of the load.
     pub noise: f64,
+    /// The front door's load that is provided for.
+    pub load: Rps,
     /// Whether the last scrape missed an objective.
     pub is_missing: bool,
     pub now: Millis,
@@ -33,11 +39,14 @@ pub(super) struct PodSize {
     pub pods: Pods,
     /// Since when smaller pods would have been enough, and the largest that were needed since then.
     spare: Option<(Millis, Cores)>,
+    /// The front door's load at that time.
+    #[serde(default)]
+    load: Rps,
 }
 
 impl PodSize {
-    pub fn new(pods: Pods) -> Self {
-        Self { pods, spare: None }
+    pub fn new(pods: Pods, evidence: &Evidence) -> Self {
+        Self { pods, spare: None, load: evidence.load }
     }
 
     /// What follows this, now that the solver asks for `wanted`.
@@ -49,15 +58,22 @@ impl PodSize {
             false => (needed - evidence.used).max(Cores::ZERO) * LEAST_SHORTFALL,
         };
         let cut = 1.0 - needed / held;
-        let is_clear_cut = cut >= (CLEAR_CUT * evidence.noise).clamp(LEAST_CUT, LARGE_CUT);
-        let keeps_replicas = wanted.replicas == self.pods.replicas;
-        if !is_allowed || !keeps_replicas || needed - held > tolerated || is_clear_cut {
-            return Self::new(wanted);
+        let clear = (CLEAR_CUT * evidence.noise).clamp(LEAST_CUT, LARGE_CUT);
+        let is_steady = (evidence.load.0 - self.load.0).abs() < self.load.0 * clear / 2.0;
+        let has_fallen = !is_steady && evidence.load < self.load;
+        let is_clear_cut =
+            cut >= clear && has_fallen || cut >= LARGE_CUT && held - needed >= LEAST_LARGE_CUT;
+        if !is_allowed || wanted.replicas != self.pods.replicas || is_clear_cut {
+            return Self::new(wanted, evidence);
+        }
+        if needed - held > tolerated {
+            let size = if is_steady { limits.size(needed * (1.0 + STEADY_STEP)) } else { needed };
+            return Self::new(Pods::guaranteed(wanted.replicas, size), evidence);
         }
         let (since, most) = self.spare.unwrap_or((now, needed));
         match (cut >= LEAST_CUT).then_some((since, most.max(needed))) {
             Some((_, most)) if now - since >= WINDOW => {
-                Self::new(Pods::guaranteed(wanted.replicas, most))
+                Self::new(Pods::guaranteed(wanted.replicas, most), evidence)
             }
             spare => Self { spare, ..self },
         }
@@ -69,28 +85,33 @@ mod tests {
     use super::*;
 
     /// The millicores of a pod of 500m that uses 200m, after the solver has asked for each of `wanted`
-    /// for a minute. One scrape's load varies by 5%.
-    fn after(wanted: &[u64], is_missing: bool) -> u64 {
+    /// for two minutes. The load was 100 req/s and is now `load`, and one scrape of it varies by 5%.
+    fn after(wanted: &[u64], load: f64, is_missing: bool) -> u64 {
         let pod = |millicores| Pods::guaranteed(1, Cores::from_millicores(millicores));
-        let step = |size: PodSize, (minute, wanted): (usize, &u64)| {
-            let now = Millis::from_seconds(60.0) * minute as f64;
-            let evidence = Evidence { used: Cores(0.2), noise: 0.05, is_missing, now };
-            size.next(pod(*wanted), &Limits::DEFAULT, &evidence)
+        let evidence = |index: usize, load: f64| {
+            let now = Millis::from_seconds(120.0) * index as f64;
+            Evidence { used: Cores(0.2), noise: 0.05, load: Rps(load), is_missing, now }
         };
-        wanted.iter().enumerate().fold(PodSize::new(pod(500)), step).pods.request.millicores()
+        let step = |size: PodSize, (index, wanted): (usize, &u64)| {
+            size.next(pod(*wanted), &Limits::DEFAULT, &evidence(index, load))
+        };
+        let first = PodSize::new(pod(500), &evidence(0, 100.0));
+        wanted.iter().enumerate().fold(first, step).pods.request.millicores()
     }
 
     #[test]
     fn a_small_shortfall_is_tolerated_only_while_the_objective_is_met() {
-        assert_eq!([after(&[530], false), after(&[530], true)], [500, 530]);
-        assert_eq!(after(&[550], false), 550);
+        assert_eq!([after(&[530], 120.0, false), after(&[530], 120.0, true)], [500, 530]);
+        assert_eq!([after(&[550], 120.0, false), after(&[550], 100.0, false)], [550, 580]);
     }
 
     #[test]
     fn a_cut_that_chance_could_explain_must_last() {
-        assert_eq!([after(&[390], false), after(&[440; 10], false)], [390, 500]);
-        assert_eq!(after(&[[460].as_slice(), &[440; 10]].concat(), false), 460);
-        assert_eq!(after(&[[440; 6], [495; 6], [440; 6]].concat(), false), 500);
-        assert_eq!(after(&[490; 60], false), 500);
+        let steady = |wanted: &[u64]| after(wanted, 100.0, false);
+        assert_eq!([after(&[390], 80.0, false), steady(&[390]), steady(&[340])], [390, 500, 340]);
+        assert_eq!(steady(&[440; 10]), 500);
+        assert_eq!(steady(&[[460].as_slice(), &[440; 10]].concat()), 460);
+        assert_eq!(steady(&[[440; 6], [495; 6], [440; 6]].concat()), 500);
+        assert_eq!(steady(&[490; 60]), 500);
     }
 }

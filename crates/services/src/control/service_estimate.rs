@@ -7,6 +7,7 @@ use tailfit_core::{Millis, Rps, ServiceId};
 use super::kalman::KalmanFilter;
 use super::pod_size::PodSize;
 use super::replicas::Replicas;
+use super::slots::SlotDemand;
 use super::startup::Startup;
 use super::usage::{PodUsage, shows_burst};
 use crate::{Limits, System};
@@ -57,6 +58,8 @@ pub(super) struct ServiceEstimate {
     /// The busiest pod's use divided by the mean, if callers stick to some pods.
     pub skew: Option<f64>,
     uneven_for: u32,
+    #[serde(default, skip_serializing_if = "SlotDemand::is_unknown")]
+    pub slots: SlotDemand,
     /// Whether its maximum replicas and pod size were too little for its load.
     pub is_at_limit: bool,
 }
@@ -74,7 +77,9 @@ impl ServiceEstimate {
         state: &ServiceState,
         now: Millis,
     ) -> Option<PodUsage> {
-        for pod in &state.pods {
+        let warm_up = system.app.services[id].runtime.warm_up;
+        let decided = self.size.map_or(state.template.request, |it| it.pods.request);
+        for pod in state.pods.iter().filter(|pod| !pod.awaits_loan(decided, warm_up, now)) {
             if pod.resize.is_some_and(|resize| now - resize.since >= RESIZE_TIMEOUT) {
                 self.denied = Some(now);
             }

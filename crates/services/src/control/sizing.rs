@@ -109,7 +109,14 @@ impl Tailfit<'_> {
         }
         let rate = hidden.unwrap_or(usual);
         let mut limits = self.limits(id, state, observation)?;
-        limits.max_cpu = system.narrowed(id, rate, limits).max_cpu;
+        let narrowed = system.narrowed(id, rate, limits);
+        limits.max_cpu = narrowed.max_cpu;
+        let for_slots = self.state.services[id].slots.replicas().min(limits.max_replicas);
+        if for_slots > narrowed.min_replicas {
+            limits.min_replicas = for_slots;
+            let sentence = "Calls hold the pods' slots for so long that others wait for one, which spans do not show. More pods add slots.";
+            reason = reason.or(Some(Reason::new("slots-full", sentence)));
+        }
 
         let usable =
             (limits.max_cpu - system.app.services[id].idle) * f64::from(limits.max_replicas);
@@ -217,7 +224,13 @@ impl Tailfit<'_> {
         }
         limits = self.state.services[id].narrow(limits, state, observation.time);
         if self.is_holding(observation) {
-            limits.min_cpu = limits.min_cpu.max(state.least_request()).min(limits.max_cpu);
+            // Pods that are all new may hold loans, which must not become their size.
+            let warm_up = self.sizer.system.warm_up(id);
+            let are_new = state.ready().all(|pod| !pod.is_ready_for(warm_up, observation.time));
+            let decided =
+                self.state.services[id].size.filter(|_| are_new && warm_up > Millis::ZERO);
+            let kept = decided.map_or(state.least_request(), |it| it.pods.request);
+            limits.min_cpu = limits.min_cpu.max(kept).min(limits.max_cpu);
         }
         Some(limits)
     }
@@ -260,12 +273,14 @@ impl Tailfit<'_> {
             used: self.sizer.system.used(id, demand.rate, wanted.replicas.into())
                 / f64::from(wanted.replicas),
             noise: sampling_variance(self.state.front_door.rate.0).sqrt(),
+            load: self.state.front_door.upper(RESIZE_DELAY, now),
             is_missing: self.is_missing(),
             now,
         };
         let size = &mut self.state.services[id].size;
-        let next =
-            size.map_or(PodSize::new(wanted), |it| it.next(wanted, &demand.limits, &evidence));
+        let next = size.map_or(PodSize::new(wanted, &evidence), |it| {
+            it.next(wanted, &demand.limits, &evidence)
+        });
         size.insert(next).pods
     }
 

@@ -36,8 +36,11 @@ pub(super) fn scope(
     }
     if chosen != LABELS[0] {
         let narrower = format!(r#"{ANY_NAMESPACE},{chosen}=~"$namespace|""#);
-        let optional = requests.errors.iter_mut().chain(&mut requests.latency);
-        for query in optional.chain([&mut requests.calls]) {
+        let RequestQueries { calls, errors, latency, native_latency, span_time, .. } =
+            &mut requests;
+        for query in
+            [errors, latency, native_latency, span_time].into_iter().flatten().chain([calls])
+        {
             *query = query.replace(ANY_NAMESPACE, &narrower);
         }
     }

@@ -27,6 +27,7 @@ pub struct Poller {
     cpu: String,
     request_window_seconds: f64,
     cpu_window_seconds: f64,
+    has_ingress: bool,
     /// Remembered from detection, so that each poll does not start with a refused query.
     refuses_partial_response: bool,
 }
@@ -45,6 +46,7 @@ impl MetricsQuery<'_> {
         let window = |seconds: f64| seconds.ceil().max(SCRAPE.seconds());
         Ok(Poller {
             namespace: self.namespace.into(),
+            has_ingress: !requests.ingress(&client, self.range).is_ok_and(|it| it.is_empty()),
             requests,
             cpu: self.queries.cpu_now(),
             request_window_seconds: self.step.unwrap_or(window(of_requests)),
@@ -84,8 +86,17 @@ impl Poller {
         Err(endpoint.error(format!("{cause} for {query}")))
     }
 
-    /// What an ingress measured. It is empty if there is none.
+    /// The mean number of calls that each service held. It is empty unless the metrics are of spans.
+    pub fn open_calls(&self, endpoint: &Endpoint, now: Timestamp) -> Result<BTreeMap<String, f64>> {
+        let range = TimeRange::ending(now, self.request_window_seconds);
+        self.requests.open_calls(&self.client(endpoint), range)
+    }
+
+    /// What an ingress measured. It is empty if there was none at detection.
     pub fn ingress(&self, endpoint: &Endpoint, now: Timestamp) -> Result<Vec<Route>> {
+        if !self.has_ingress {
+            return Ok(Vec::new());
+        }
         let range = TimeRange::ending(now, self.request_window_seconds);
         self.requests.ingress(&self.client(endpoint), range)
     }

@@ -51,6 +51,8 @@ pub(super) struct RequestQueries {
     pub native_latency: Option<String>,
     /// Whether `latency` gives native histograms.
     pub is_native: bool,
+    /// The time that each service's spans take in a second, in `unit`. Only span metrics have it.
+    pub span_time: Option<String>,
     /// The histogram of an ingress, in seconds, by `service` and `le`.
     pub ingress: String,
     /// `None` if the metric's name does not say.
@@ -126,6 +128,7 @@ impl Queries {
             errors: self.errors.clone().or(it.errors),
             latency: self.latency.clone().or(it.latency),
             native_latency: it.native_latency.filter(|_| self.latency.is_none()),
+            span_time: it.span_time.filter(|_| self.latency.is_none()),
             ingress: self.ingress_latency.clone().unwrap_or_else(ingress_nginx),
             unit: self.latency_unit.or(it.unit),
             ..it
@@ -267,6 +270,7 @@ fn spans(
         calls: summed_rate(&by, &calls, &served),
         errors: Some(summed_rate(&by, &calls, &failed)),
         latency: Some(summed_rate(&format!("{by}, le"), &buckets, &served)),
+        span_time: Some(summed_rate(service, &format!("{latency}_sum"), &served)),
         native_latency: Some(summed_rate(&by, &latency, &served)),
         unit,
         ..RequestQueries::default()

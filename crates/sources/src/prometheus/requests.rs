@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailfit_core::{Histogram, Millis, Period, Route, Rps};
+use tailfit_core::{Histogram, Millis, Period, Route, Rps, stats};
 
 use super::client::{Client, Labels, Points, Series, coarse_window, label};
 use super::counter_timing::CounterTiming;
@@ -162,12 +162,31 @@ impl RequestQueries {
         Ok(services.into_iter().map(route).filter(|it| !it.latency.0.is_empty()).collect())
     }
 
-    /// Every route that has a series, even an idle one.
-    pub fn routes(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>> {
-        let ask = |query: &String| match &self.timing {
+    /// The mean number of calls that each service held, by Little's law.
+    pub fn open_calls(
+        &self,
+        client: &Client<'_>,
+        range: TimeRange,
+    ) -> Result<BTreeMap<String, f64>> {
+        let Some((query, unit)) = self.span_time.as_ref().zip(self.unit) else {
+            return Ok(BTreeMap::new());
+        };
+        let of_service = |(service, points): (String, Points)| {
+            (service, unit.of(stats::mean(points.into_values())).seconds())
+        };
+        Ok(self.by_service(self.means(client, query, range)?).into_iter().map(of_service).collect())
+    }
+
+    fn means(&self, client: &Client<'_>, query: &str, range: TimeRange) -> Result<Series> {
+        match &self.timing {
             Some(timing) => client.coarse_range(&timing.mean(query, coarse_window(range)), range),
             None => client.coarse_range(query, range),
-        };
+        }
+    }
+
+    /// Every route that has a series, even an idle one.
+    pub fn routes(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>> {
+        let ask = |query: &String| self.means(client, query, range);
         let optional = |query: &Option<String>| query.as_ref().map_or(Ok(Series::new()), ask);
         let (calls, errors) = (ask(&self.calls)?, optional(&self.errors)?);
         // The correction for flushes does not work on native histograms, and only their shares matter.
