@@ -29,6 +29,8 @@ pub struct Sample {
     pub run: Option<String>,
     /// In the order of [`Samples::services`].
     pub services: Vec<ServiceLoad>,
+    /// What a call to each of them cost at that time, where that was measured. It may be empty.
+    pub cpu_per_call: Vec<Option<Millis>>,
 }
 
 /// A table of measurements.

@@ -10,7 +10,7 @@ use futures_util::future::join_all;
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::autoscaling::v2::HorizontalPodAutoscaler;
 use serde_json::json;
-use tailfit_core::Deployed;
+use tailfit_core::{Cores, Deployed, Millis};
 use tailfit_inputs::{InputError, Source};
 use tailfit_sources::Interrupt;
 
@@ -18,7 +18,8 @@ use crate::access::{self, Permission};
 use crate::connection::{ConnectError, Connection};
 use crate::kinds::{WorkloadName, api, deployments, list};
 use crate::manifests::read_manifests;
-use crate::{ApiError, Result, Snapshot, Workload, actuator};
+use crate::pod::WorkloadPod;
+use crate::{ApiError, Result, Snapshot, Workload, actuator, pod_metrics};
 use state::Difference;
 pub use state::WorkloadState;
 
@@ -50,6 +51,15 @@ pub enum StagingError {
     /// The user asked to stop.
     #[error("interrupted")]
     Interrupted,
+}
+
+/// The CPU that one pod's main container used.
+#[derive(Clone, Copy, Debug)]
+pub struct PodUse {
+    /// The mean.
+    pub used: Cores,
+    /// When that window began and ended, since 1970.
+    pub times: [Millis; 2],
 }
 
 /// One namespace of one cluster. Switching the current context afterwards does not affect it.
@@ -140,6 +150,23 @@ impl Staging {
         let needs_change = |it: &Difference<'_>| it.change.is_some();
         let first = self.compare(wanted, |all| Some(all.into_iter().find(needs_change)?.reason))?;
         first.map_or(Ok(()), |reason| Err(StagingError::NotInForce(reason)))
+    }
+
+    /// For each workload, the latest readings of those pods that were ready throughout their window.
+    pub fn cpu_use(&self, workloads: &[WorkloadState]) -> Result<Vec<Vec<PodUse>>, StagingError> {
+        let Connection { runtime, client, .. } = &self.connection;
+        let readings = runtime.block_on(pod_metrics::readings(client, &self.namespace))?;
+        let snapshot = self.snapshot()?;
+        let of_workload = |state: &WorkloadState| {
+            let of_pod = |pod: &WorkloadPod| {
+                let mut own = readings.iter().filter(|it| it.pod == pod.name());
+                let reading = own.find(|it| it.container == state.container)?;
+                let (used, times) = (reading.used, [reading.end - reading.window?, reading.end]);
+                (pod.ready_since? <= times[0]).then_some(PodUse { used, times })
+            };
+            Ok(find(&snapshot, &state.name)?.pods.iter().filter_map(of_pod).collect())
+        };
+        workloads.iter().map(of_workload).collect()
     }
 
     fn snapshot(&self) -> Result<Snapshot> {

@@ -27,6 +27,11 @@ const MOST_SKEW: f64 = 6.0;
 /// The share of draws that use more and smaller pods than needed, and the largest factor for that.
 const SPLIT_SHARE: f64 = 0.3;
 const MOST_SPLIT: f64 = 4.0;
+/// In a space with ample draws, this share of the samples has them. In such a sample, each service has the
+/// next chance of up to [`MOST_AMPLE`] times its upper bound.
+const AMPLE_SAMPLES: f64 = 0.4;
+const AMPLE_SERVICES: f64 = 0.75;
+const MOST_AMPLE: f64 = 3.0;
 
 /// How long each sample lasts, as a multiple of the requests that its percentile needs.
 #[derive(Clone, Copy, Debug)]
@@ -48,6 +53,7 @@ pub struct Space<'a> {
     pub rates: [Rps; 2],
     /// For each service under our control, at each of those loads, the least and the most CPU.
     pub bounds: Vec<Option<[[Cores; 2]; 2]>>,
+    has_ample_draws: bool,
 }
 
 impl<'a> Space<'a> {
@@ -72,7 +78,20 @@ impl<'a> Space<'a> {
         let bounds = during(progress, "Finding each service's bounds", system.limits.len(), || {
             system.limits.par_iter().enumerate().map(find).collect()
         });
-        Ok(Self { system, objective: objective.clone(), scope, rates, bounds })
+        Ok(Self {
+            system,
+            objective: objective.clone(),
+            scope,
+            rates,
+            bounds,
+            has_ample_draws: false,
+        })
+    }
+
+    /// Also draws past the upper bounds. A search never goes there, but most pods run there, so a model
+    /// that is to judge them must have seen it.
+    pub fn with_ample_draws(self) -> Self {
+        Self { has_ample_draws: true, ..self }
     }
 
     /// The highest rate at which a sample of the shortest length fits its budget.
@@ -153,9 +172,14 @@ impl<'a> Space<'a> {
         let along: f64 = random.random();
         let rate = self.rate_at(along);
         let skew = MOST_SKEW.powf(random.random_range(-1.0..0.5));
+        let is_ample = self.has_ample_draws && random.random_bool(AMPLE_SAMPLES);
         let allocation = self.system.allocate(|id, limits| {
             let [light, heavy] = self.bounds[id].unwrap_or_default();
             let range = [0, 1].map(|end| light[end] + (heavy[end] - light[end]) * along);
+            if is_ample && random.random_bool(AMPLE_SERVICES) {
+                let total = range[1] * MOST_AMPLE.powf(random.random());
+                return limits.round_up(total.min(self.system.ample_cpu(id, rate, limits)));
+            }
             let position = random.random::<f64>().powf(skew);
             draw_pods(limits, between(self.system.load(id, rate), range, position), random)
         });
@@ -177,6 +201,7 @@ impl<'a> Space<'a> {
         Sample {
             latency: latency.map_or(TIME_OUT, Millis).min(TIME_OUT).max(Millis(0.001)),
             run: None,
+            cpu_per_call: Vec::new(),
             services: self.system.loads(allocation, rate).into_iter().flatten().collect(),
         }
     }

@@ -8,13 +8,14 @@ mod profile;
 mod queueing;
 mod training;
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
-use tailfit_core::{App, Millis, ObjectiveError, Samples, Target};
+use tailfit_core::{App, Millis, ObjectiveError, Sample, Samples, ServiceLoad, Target, stats};
 use tailfit_learn::file::{self, FileError, Format, Opened};
 
 pub use evaluation::Evaluation;
@@ -22,7 +23,7 @@ use graf::{Graf, Scaling};
 use load_range::LoadRange;
 pub use network::{Loads, Slope};
 use network::{Network, Row};
-pub(crate) use profile::Profile;
+pub(crate) use profile::{Profile, SlotProfile};
 pub(crate) use queueing::PodDelay;
 pub use training::Training;
 
@@ -30,6 +31,10 @@ const FORMAT: Format = Format { kind: "latency model", version: 1 };
 /// GRAF's network can predict a latency below zero.
 const LEAST_LATENCY: Millis = Millis(0.001);
 const LEAST_SAMPLES: usize = 10;
+/// A sample's CPU per call is believed within these factors of the usual.
+const COST_FACTORS: [f64; 2] = [0.5, 2.0];
+/// Outside these, it is in another unit or was not measured, and is ignored.
+const PLAUSIBLE_FACTORS: std::ops::Range<f64> = 0.1..10.0;
 
 /// Why a model cannot be made or used.
 #[derive(Debug, thiserror::Error)]
@@ -107,6 +112,10 @@ struct Description {
     /// `None` once the model is carried over to other services.
     load_range: Option<LoadRange>,
     scaling: Option<Scaling>,
+    /// By service, the median CPU per call of the samples that it learned from, where they had that.
+    /// It learns the latency at this cost, so only the drift around it is taken out of a sample.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    usual_costs: BTreeMap<String, Millis>,
 }
 
 impl Description {
@@ -129,6 +138,16 @@ impl Description {
         self.profile.services.iter().map(|service| service.name.as_str())
     }
 
+    fn median_costs(&self, samples: &Samples) -> BTreeMap<String, Millis> {
+        let of_service = |name: &str| {
+            let at = best_match(name, samples.services.iter().map(String::as_str).enumerate())?;
+            let costs = samples.rows.iter().filter_map(|row| Some((*row.cpu_per_call.get(at)?)?.0));
+            let median = stats::quantile(&mut Vec::from_iter(costs.filter(|it| *it > 0.0)), 0.5)?;
+            Some((name.to_owned(), Millis(median)))
+        };
+        self.service_names().filter_map(of_service).collect()
+    }
+
     /// A service with no columns is taken to be outside our control.
     fn rows(&self, samples: &Samples) -> Result<Vec<Row>, ModelError> {
         let names = || samples.services.iter().map(String::as_str);
@@ -138,9 +157,25 @@ impl Description {
             let wanted = listed(self.service_names());
             return Err(ModelError::OtherServices { found: listed(names()), wanted });
         }
-        let row = |sample: &tailfit_core::Sample| Row {
-            loads: columns.iter().map(|at| at.map(|at| sample.services[at])).collect(),
-            latency: sample.latency,
+        let row = |sample: &Sample| {
+            let (mut loads, mut extra_cpu) = (Vec::new(), Millis::ZERO);
+            for (id, (at, service)) in columns.iter().zip(&self.profile.services).enumerate() {
+                let measured = at.and_then(|at| *sample.cpu_per_call.get(at)?);
+                let usual = self.usual_costs.get(&service.name).copied().unwrap_or(service.cpu);
+                let [least, most] = COST_FACTORS;
+                let factor =
+                    measured.map(|it| it / usual).filter(|it| PLAUSIBLE_FACTORS.contains(it));
+                let factor = factor.map_or(1.0, |it| it.clamp(least, most));
+                // Costlier calls fill a pod just as usual ones fill a smaller pod.
+                let scaled = |load: ServiceLoad| ServiceLoad { cpu: load.cpu / factor, ..load };
+                loads.push(at.map(|at| scaled(sample.services[at])));
+                // The profile counts visits for all APIs together, so one API's share is unknown.
+                if factor != 1.0 && self.target.api.is_none() && self.profile.is_awaited(id) {
+                    extra_cpu += service.cpu * service.visits * (factor - 1.0);
+                }
+            }
+            let extra_cpu = extra_cpu.min(sample.latency / 2.0);
+            Row { loads, latency: sample.latency - extra_cpu, extra_cpu }
         };
         Ok(samples.rows.iter().map(row).collect())
     }
@@ -261,8 +296,9 @@ impl Model {
     /// How well it predicts `samples`.
     pub fn evaluate(&mut self, samples: &Samples) -> Result<Evaluation, ModelError> {
         let rows = self.description.rows(samples)?;
-        let predicted = rows.iter().map(|row| self.predict(&row.loads)).collect();
-        let measured = rows.iter().map(|row| row.latency).collect();
+        let predict = |row: &Row| (self.predict(&row.loads) + row.extra_cpu).max(LEAST_LATENCY);
+        let predicted = rows.iter().map(predict).collect();
+        let measured = samples.rows.iter().map(|row| row.latency).collect();
         Ok(Evaluation { predicted, measured, margin: self.margin() })
     }
 }

@@ -46,4 +46,7 @@ impl Clone for Box<dyn Network> {
 pub(super) struct Row {
     pub loads: Vec<Option<ServiceLoad>>,
     pub latency: Millis,
+    /// How much longer a request computed than in the application's profile. `loads` and `latency` are
+    /// as they would have been without that.
+    pub extra_cpu: Millis,
 }

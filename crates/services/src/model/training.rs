@@ -18,6 +18,8 @@ const FOLDS: usize = 3;
 const MAX_RUN_FOLDS: usize = 5;
 /// Optimiser steps for each row. Longer fine-tuning on a few rows forgets what the model knew.
 const FINE_TUNING_STEPS: usize = 10;
+/// Fine-tuning is tried at these shares of the usual learning rate. The lower keeps more of what the model knew.
+const FINE_TUNING_RATES: [f32; 2] = [1.0, 0.15];
 const VALIDATION_SHARE: f64 = 0.15;
 /// The share of latencies that the bound is to cover.
 const COVERAGE: f64 = 0.95;
@@ -73,7 +75,9 @@ impl Training<'_> {
             profile: Profile::new(app),
             load_range: None,
             scaling: None,
+            usual_costs: BTreeMap::new(),
         };
+        description.usual_costs = description.median_costs(samples);
         let rows = description.rows(samples)?;
         if count < LEAST_SAMPLES {
             return Err(ModelError::TooFewSamples(count));
@@ -94,28 +98,35 @@ impl Training<'_> {
             None => (!is_ours).then(fresh_scaling),
         };
 
-        let mut networks = Vec::new();
-        for _ in &splits {
-            let mut network = description.network(hash::derive(seed, "weights"))?;
-            start
-                .iter_mut()
-                .for_each(|model| network.parameters().clone_from(model.network.parameters()));
-            networks.push(network);
-        }
-        let usual = networks[0].schedule();
+        let mut first = description.network(hash::derive(seed, "weights"))?;
+        start.iter_mut().for_each(|it| first.parameters().clone_from(it.network.parameters()));
+        let usual = first.schedule();
         let most_steps = if start.is_some() { FINE_TUNING_STEPS * count } else { usize::MAX };
-        let schedule = Schedule { steps: steps.unwrap_or(usual.steps.min(most_steps)), ..usual };
-        let fit_one = |(network, split): (&mut Box<dyn Network>, &Split)| {
-            let mut fitting = Fitting::new(network.as_mut(), &rows);
-            let validation: &[usize] = if is_ours { &[] } else { &split.held_out };
-            fit(&mut fitting, &split.training, validation, schedule, seed, &|| progress.step());
-            fitting.residuals(&split.held_out)
+        let steps = steps.unwrap_or(usual.steps.min(most_steps));
+        // Gives the network of the first split, and the residuals of all.
+        let fit_at = |share: &f32| {
+            let schedule = Schedule { steps, rate: usual.rate * share, ..usual };
+            let fit_one = |split: &Split| {
+                let mut network = first.clone();
+                let mut fitting = Fitting::new(network.as_mut(), &rows);
+                let validation: &[usize] = if is_ours { &[] } else { &split.held_out };
+                fit(&mut fitting, &split.training, validation, schedule, seed, &|| progress.step());
+                let residuals = fitting.residuals(&split.held_out);
+                (network, residuals)
+            };
+            let (mut networks, residuals): (Vec<_>, Vec<_>) =
+                splits.par_iter().map(fit_one).unzip();
+            (networks.swap_remove(0), residuals.concat())
         };
-        let residuals: Vec<Vec<f64>> =
-            during(progress, "Training the latency model", schedule.steps * splits.len(), || {
-                networks.par_iter_mut().zip(&splits).map(fit_one).collect()
-            });
-        let residuals = residuals.concat();
+        let shares =
+            &FINE_TUNING_RATES[..if start.is_some() { FINE_TUNING_RATES.len() } else { 1 }];
+        let total = steps * splits.len() * shares.len();
+        let (network, residuals) = during(progress, "Training the latency model", total, || {
+            let better = |a: (_, Vec<f64>), b: (_, Vec<f64>)| {
+                if mean_log_error(&b.1) < mean_log_error(&a.1) { b } else { a }
+            };
+            shares[1..].iter().map(fit_at).fold(fit_at(&shares[0]), better)
+        });
         if let Some(start) = start {
             let held_out = Vec::from_iter(splits.iter().flat_map(|it| it.held_out.iter().copied()));
             let before = Fitting::new(start.network.as_mut(), &rows).residuals(&held_out);
@@ -124,7 +135,7 @@ impl Training<'_> {
             }
         }
         description.margin = conformal_margin(residuals);
-        Ok(Model { description, network: networks.swap_remove(0), latencies: Vec::new() })
+        Ok(Model { description, network, latencies: Vec::new() })
     }
 }
 
@@ -151,6 +162,10 @@ fn cross_validation(samples: &Samples, seed: u64) -> Vec<Split> {
     let (folds, fold_of): (usize, Vec<usize>) = match runs.len() {
         count if count >= FOLDS => {
             (count.min(MAX_RUN_FOLDS), samples.rows.iter().map(|row| runs[&row.run]).collect())
+        }
+        // Live samples are in order of time, and the nodes' speed drifts.
+        _ if samples.live => {
+            (FOLDS, (0..samples.rows.len()).map(|row| row * FOLDS / samples.rows.len()).collect())
         }
         _ => (FOLDS, shuffled(samples.rows.len(), seed).iter().map(|rank| rank % FOLDS).collect()),
     };
@@ -245,7 +260,8 @@ mod tests {
             let load = |share: f64| {
                 Some(ServiceLoad { rps: Rps(rps), replicas: 1.0, cpu: Cores(cpu * share) })
             };
-            Row { loads: vec![load(0.9), load(1.0), load(0.8)], latency: Millis(latency) }
+            let loads = vec![load(0.9), load(1.0), load(0.8)];
+            Row { loads, latency: Millis(latency), extra_cpu: Millis::ZERO }
         };
         let rows = [(50.0, 0.3, 300.0), (70.0, 0.6, 30.0), (90.0, 0.5, 110.0)].map(row);
 
@@ -261,6 +277,7 @@ mod tests {
                 profile: profile.clone(),
                 load_range: Some(LoadRange::of(&rows)),
                 scaling,
+                usual_costs: BTreeMap::new(),
             };
             let mut network = description.network(0).unwrap();
             let tensors = network.parameters().tensors().to_vec();

@@ -1,6 +1,6 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use tailfit_core::{Cores, Rps, ServiceLoad};
+use tailfit_core::{Cores, Millis, Rps, ServiceLoad};
 use tailfit_services::Limits;
 use tailfit_services::model::Method;
 
@@ -48,6 +48,18 @@ fn ours_carries_over_to_a_larger_graph() {
     let error = model.evaluate(&samples(&larger, 100)).unwrap().mean_error();
     assert!(error < 0.2, "{error}");
     assert!(trained(Method::Graf).applied_to(&larger.app, &objective().target).is_err());
+}
+
+#[test]
+fn a_sample_whose_calls_cost_more_counts_as_one_with_smaller_pods() {
+    let (system, mut model) = (system(&COSTS, Limits::DEFAULT), trained(Method::QueueingGnn));
+    let cost = system.app.cpu_per_request()[1];
+    let mut usual = samples(&system, 1);
+    let mut costly = usual.clone();
+    costly.rows[0].cpu_per_call = vec![None, Some(cost * 1.25), None];
+    usual.rows[0].services[1].cpu = usual.rows[0].services[1].cpu / 1.25;
+    let [usual, costly] = [usual, costly].map(|it| model.evaluate(&it).unwrap().predicted[0]);
+    assert!((costly - usual - cost * 0.25).0.abs() < Millis(1e-3).0, "{usual} and {costly}");
 }
 
 proptest! {

@@ -34,6 +34,9 @@ pub struct Experiment {
     /// Each service's calls and pods.
     pub services: Vec<(Rps, Pods)>,
     pub state: State,
+    /// For each service, what a call cost. It is empty if that was not measured.
+    #[serde(default)]
+    pub cpu_per_call: Vec<Option<Millis>>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]

@@ -64,10 +64,14 @@ pub fn run(args: &args::Sample) -> Result<()> {
     let sent = listed(calls.iter().map(|call| format!("{} {}", call.method, call.url.path())));
     let generator = Generator::new(calls, access.wire.transport().builder(url)?, headers.clone())?;
 
-    let space = Space::around(&setup.system, &args.slo, setup.rate, &Reporter::default())?;
+    let space = Space::around(&setup.system, &args.slo, setup.rate, &Reporter::default())?
+        .with_ample_draws();
     let mut journal = journal(args, &cluster, &setup, &space, earlier)?;
     journal.original = original;
-    let mut runner = Runner { args, cluster, generator, scope, share, journal, path };
+    let sampled = setup.system.app.services.iter().zip(&setup.system.limits);
+    let idle = sampled.filter(|(_, limits)| limits.is_some()).map(|(it, _)| it.idle).collect();
+    let mut runner =
+        Runner { args, cluster, generator, scope, share, idle, sent: Vec::new(), journal, path };
     confirm(&runner, &format!("{sent} to {target}"))?;
     let tried = runner.generator.try_each();
     tried.map_err(|cause| anyhow::anyhow!("{target}: {cause}; nothing was changed"))?;
@@ -79,6 +83,10 @@ pub fn run(args: &args::Sample) -> Result<()> {
         counted(skipped, "sample")
     );
     setup.warnings.extend((skipped > 0).then(|| Warning::new("samples-skipped", message)));
+    let costs = runner.journal.experiments.iter().flat_map(|it| &it.cpu_per_call);
+    let unmeasured = "metrics.k8s.io did not give the pods' CPU, so the samples do not say what a call cost. A model cannot tell a slow spell of the nodes from a small pod.";
+    let lacks_costs = costs.flatten().next().is_none();
+    setup.warnings.extend(lacks_costs.then(|| Warning::new("samples-without-cpu", unmeasured)));
     show(args, &setup, &space, taken)
 }
 
@@ -108,7 +116,12 @@ fn journal(
 ) -> Result<Journal> {
     let experiment = |(rate, allocation): (Rps, Allocation)| {
         let services = allocation.iter().map(|(id, pods)| (setup.system.calls(id, rate), *pods));
-        Experiment { rate, services: services.collect(), state: State::Waiting }
+        Experiment {
+            rate,
+            services: services.collect(),
+            state: State::Waiting,
+            cpu_per_call: Vec::new(),
+        }
     };
     let experiments = space.draws(args.count as usize, args.seed.seed).map(experiment).collect();
     let new = Journal {

@@ -1,5 +1,6 @@
 //! `tailfit sample`: training samples from the twin, or from a staging cluster.
 
+mod cost;
 mod journal;
 mod live;
 mod requests;

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use tailfit_core::scoring::Outcome;
-use tailfit_core::{Millis, Pods, Rps, Sample, Samples, Scope, ServiceLoad, hash, stats};
+use tailfit_core::{Cores, Millis, Pods, Rps, Sample, Samples, Scope, ServiceLoad, hash, stats};
 use tailfit_inputs::write_samples;
 use tailfit_k8s::staging::{Staging, StagingError, WorkloadState};
+use tailfit_k8s::time::since_epoch;
 use tailfit_sources::Interrupt;
 use tailfit_sources::load::{Generator, LoadStep, TIME_OUT};
 
+use super::cost::{SentLoad, cpu_per_call};
 use super::journal::{Experiment, Journal, State};
 use crate::{args, files, output};
 
@@ -26,6 +28,9 @@ pub struct Runner<'a> {
     pub scope: Scope,
     /// The share of the load that is in scope.
     pub share: f64,
+    /// For each service, the CPU that one pod uses with no requests.
+    pub idle: Vec<Cores>,
+    pub sent: Vec<SentLoad>,
     pub journal: Journal,
     pub path: PathBuf,
 }
@@ -70,6 +75,7 @@ impl Runner<'_> {
                     skipped = 0;
                     let rate = self.journal.experiments[index].rate;
                     output::note(format!("{place}: {latency} at {rate}"));
+                    self.journal.experiments[index].cpu_per_call = self.costs();
                     State::LatencyMs(latency)
                 }
                 Err(why) => {
@@ -87,7 +93,7 @@ impl Runner<'_> {
     }
 
     /// The inner error skips only this sample. A failed request counts as one that timed out.
-    fn measure(&self, index: usize, interrupt: &Interrupt) -> Result<Result<Millis, String>> {
+    fn measure(&mut self, index: usize, interrupt: &Interrupt) -> Result<Result<Millis, String>> {
         let experiment = &self.journal.experiments[index];
         let sized = |(workload, (_, pods)): (&WorkloadState, &(Rps, Pods))| workload.sized(pods);
         let wanted: Vec<WorkloadState> =
@@ -97,7 +103,13 @@ impl Runner<'_> {
             applied => applied?,
         }
         let burst = self.burst(index, experiment.rate);
+        let began = since_epoch(jiff::Timestamp::now());
         let measurement = self.generator.run(burst, interrupt).context("interrupted")?;
+        let pod_rate = |(rps, pods): &(Rps, Pods)| *rps / f64::from(pods.replicas.max(1));
+        self.sent.push(SentLoad {
+            times: [began, began + burst.warm_up + burst.duration],
+            pod_rates: experiment.services.iter().map(pod_rate).collect(),
+        });
         self.cluster
             .confirm_specs(&wanted)
             .context("something else, such as Argo CD or Flux, changed the pods during a sample")?;
@@ -113,6 +125,13 @@ impl Runner<'_> {
         Ok(Ok(latency.map_or(TIME_OUT, Millis).min(TIME_OUT)))
     }
 
+    /// What a call to each service costs now. A sample is still worth keeping without that.
+    fn costs(&self) -> Vec<Option<Millis>> {
+        let used = self.cluster.cpu_use(&self.journal.original).unwrap_or_default();
+        let each = used.iter().zip(&self.idle).enumerate();
+        each.map(|(service, (pods, idle))| cpu_per_call(&self.sent, service, pods, *idle)).collect()
+    }
+
     fn samples(&self) -> Samples {
         let load = |(rps, pods): &(Rps, Pods)| ServiceLoad {
             rps: *rps,
@@ -121,7 +140,8 @@ impl Runner<'_> {
         };
         let row = |it: &Experiment| {
             let State::LatencyMs(latency) = it.state else { return None };
-            Some(Sample { latency, run: None, services: it.services.iter().map(load).collect() })
+            let services = it.services.iter().map(load).collect();
+            Some(Sample { latency, run: None, services, cpu_per_call: it.cpu_per_call.clone() })
         };
         Samples {
             services: self.journal.services.clone(),

@@ -45,12 +45,13 @@ pub fn show(args: &args::Sample, setup: &Setup, space: &Space<'_>, samples: usiz
         let [light, heavy] = sampled.rps;
         let (target, file) = (&args.slo.target, args.save.display());
         let kind = if sampled.live { "real" } else { "simulated" };
+        let most = if sampled.live { "most of them " } else { "" };
         let table = Table::of(&sampled.bounds)
             .name("SERVICE", |it| &it.name)
             .number("LEAST CORES", |it| format!("{:.2}", it.lower_cpu.0))
             .number("MOST CORES", |it| format!("{:.2}", it.upper_cpu.0));
         let summary = format!(
-            "Saved {samples} {kind} samples of {target} in {file}. They were drawn from {light} to {heavy}, within these bounds:"
+            "Saved {samples} {kind} samples of {target} in {file}. They were drawn from {light} to {heavy}, {most}within these bounds:"
         );
         Text::default().line(summary).table(table)
     })

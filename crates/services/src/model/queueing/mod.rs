@@ -28,10 +28,10 @@ const FEATURES: usize = PRESSURES + STATIC_FEATURES + EMBEDDING + 1;
 const OWN: usize = 1 + EMBEDDING;
 const HIDDEN: usize = 16;
 const ROUNDS: usize = 2;
-/// The loss is quadratic in the log error up to a bend, and linear beyond, so that a few wild
-/// measurements do not decide the fit. As in GRAF, too little latency bends later and costs more.
-const BEND_UNDER: f64 = 0.2;
-const BEND_OVER: f64 = 0.1;
+/// The loss is quadratic in the log error up to this bend, and linear beyond, so that a few wild
+/// measurements do not decide the fit. Charging more for too little latency, as GRAF does, would let rows
+/// that were taken while queues drained teach that their pods are too few. The model's bound is cautious.
+const BEND: f64 = 0.1;
 /// Holds each service's own numbers near zero where the samples say little.
 const PRIOR: f32 = 0.01;
 /// The value of each pressure for a service outside our control.
@@ -279,9 +279,8 @@ impl Network for QueueingGnn {
 
     fn loss(&self, predicted: f64, measured: f64) -> (f64, f64) {
         let error = (predicted / measured).ln();
-        let bend = if error < 0.0 { BEND_UNDER } else { BEND_OVER };
-        let (rounded, weight) = (error.hypot(bend), bend / BEND_OVER);
-        (weight * (rounded - bend), weight * error / rounded / predicted)
+        let rounded = error.hypot(BEND);
+        (rounded - BEND, error / rounded / predicted)
     }
 
     fn add_prior(&self, gradient: &mut [f32]) {
