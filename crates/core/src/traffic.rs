@@ -33,6 +33,10 @@ pub struct Traffic {
     /// The CPU that each service's warm pods used, at a few loads from the lowest to the highest.
     #[serde(default)]
     pub cpu: BTreeMap<String, Vec<CpuLevel>>,
+    /// For each service, the standard deviation of the slow changes in what a call cost, as a share of
+    /// its mean.
+    #[serde(default)]
+    pub cost_drift: BTreeMap<String, f64>,
     /// The start and the end, in Unix seconds, of the longest time in which every pod was warm. It
     /// is set only if pods warmed up for much of the rest. The routes of `whole` and `throttled`
     /// are then of this time alone.

@@ -24,6 +24,9 @@ pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {
         if let Some((name, _)) = traffic.cpu.iter().find(|it| !it.1.iter().all(is_possible_level)) {
             return Err(Fault::at(format!("cpu.{name}"), "an amount is negative or huge"));
         }
+        if let Some((name, _)) = traffic.cost_drift.iter().find(|it| !(0.0..=1e3).contains(it.1)) {
+            return Err(Fault::at(format!("cost_drift.{name}"), "it is negative or huge"));
+        }
         match traffic.running.iter().find(|(_, pods)| !is_possible(pods)) {
             Some((name, _)) => {
                 Err(Fault::at(format!("running.{name}"), "replicas or CPU out of range"))
@@ -45,6 +48,9 @@ fn is_possible_level(level: &CpuLevel) -> bool {
 
 fn check_period(name: &str, period: &Period) -> Result<(), Fault> {
     let is_rate = |rate: &Rps| (0.0..=1e9).contains(&rate.0);
+    if period.seconds < 0.0 {
+        return Err(Fault::at(format!("{name}.seconds"), "it is negative"));
+    }
     if let Some((service, _)) = period.rates.iter().find(|(_, rates)| !rates.iter().all(is_rate)) {
         return Err(Fault::at(format!("{name}.rates.{service}"), "a rate is negative or huge"));
     }

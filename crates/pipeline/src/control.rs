@@ -19,7 +19,8 @@ use tailfit_traces::{is_probe, routes_of};
 pub use crate::accuracy::front_door::at_ingress;
 use crate::error::{Error, Result};
 use crate::evidence::too_few_traces;
-use crate::train::{CPU_MARGIN, Trainer, with_cpu_margin};
+use crate::margin::{USUAL_MARGIN, with_cpu_margins};
+use crate::train::Trainer;
 use crate::{Checked, Diagnostic, Gathered, accuracy};
 
 /// The models cover the rates from this share of the peak, or from the lowest measured rate.
@@ -129,7 +130,7 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
     let as_measured = System::new(app.clone(), bindings.limits());
     let checked = accuracy::check(&calibrated, &as_measured, &bindings, objectives, seed);
 
-    let system = with_cpu_margin(app, &bindings, CPU_MARGIN);
+    let system = with_cpu_margins(app, &bindings, &vec![USUAL_MARGIN; app.services.len()]);
     if let Err(why) = Planner::new(&system, peak, objectives, seed, &Silent)?.reach() {
         let objective = objectives[why.objective].clone();
         return Err(Error::Unreachable { objective, least: why.least_latency });

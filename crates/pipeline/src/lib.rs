@@ -15,6 +15,7 @@ mod evidence;
 mod gather;
 pub mod graph;
 mod load;
+mod margin;
 pub mod plan;
 mod renaming;
 pub mod replay;

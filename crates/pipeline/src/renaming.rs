@@ -51,6 +51,7 @@ impl Renaming {
         traffic.steady.iter_mut().for_each(|it| self.period(it));
         self.merge(&mut traffic.throttled, f64::max);
         self.merge(&mut traffic.steady_throttled, f64::max);
+        self.merge(&mut traffic.cost_drift, f64::max);
         // Each version's levels still show what its calls and its pods cost.
         self.merge(&mut traffic.cpu, |a, b| [a, b].concat());
         self.merge(&mut traffic.running, Pods::pooled);

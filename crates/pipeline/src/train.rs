@@ -4,8 +4,7 @@ use std::fmt;
 use std::io::Write;
 
 use tailfit_core::progress::Progress;
-use tailfit_core::{App, Objective, Rps};
-use tailfit_services::bindings::Bindings;
+use tailfit_core::{Objective, Rps};
 use tailfit_services::model::Model;
 use tailfit_services::plan::TrainingConfig;
 use tailfit_services::{Limits, System};
@@ -14,9 +13,7 @@ use crate::Diagnostic;
 use crate::error::Result;
 
 /// Part of every cache key. Raise it whenever the twin, the collector or training would give another model.
-const REVISION: u32 = 4;
-/// On real nodes the CPU of a call drifts by about this share from one hour to the next.
-pub const CPU_MARGIN: f64 = 0.1;
+const REVISION: u32 = 5;
 
 /// Keeps the files of trained models between runs.
 pub trait ModelCache {
@@ -24,13 +21,6 @@ pub trait ModelCache {
     fn get(&self, key: &str) -> Option<Vec<u8>>;
     /// Stores a file. A failure is only a warning.
     fn put(&self, key: &str, bytes: &[u8]) -> Result<(), Diagnostic>;
-}
-
-/// The twin in which each call costs the share `margin` more CPU.
-pub fn with_cpu_margin(app: &App, bindings: &Bindings, margin: f64) -> System {
-    let mut app = app.clone();
-    app.add_cpu_margin(|_| margin);
-    System::new(app, bindings.limits())
 }
 
 /// What to train for.

@@ -57,7 +57,7 @@ pub struct Plan {
     pub verified_s: f64,
     /// The longest whole solve: descent and integer search.
     pub solve_ms: Millis,
-    /// The plan was sized, predicted and verified with this share more CPU than was measured.
+    /// The plan was sized, predicted and verified with up to this share more CPU than was measured.
     pub cpu_margin: f64,
     /// What the plan rests on.
     pub assumptions: Vec<String>,

@@ -9,7 +9,7 @@ use tailfit_services::proposal::Hold;
 use super::Request;
 use crate::error::{Error, Result};
 use crate::evidence::{Evidence, Gap};
-use crate::train::{CPU_MARGIN, with_cpu_margin};
+use crate::margin::{default_margins, with_cpu_margins};
 use crate::{Calibrated, Checked, Diagnostic, Load, accuracy, assumptions};
 
 /// Everything that is known before the search. The result is explained from it.
@@ -20,9 +20,9 @@ pub struct Context<'a> {
     pub bindings: Bindings,
     /// The twin, as it was measured.
     pub system: System,
-    /// The share more CPU that the plan is sized for.
-    pub margin: f64,
-    /// The twin with that margin, if there is one.
+    /// For each service, the share more CPU that the plan is sized for.
+    pub margins: Vec<f64>,
+    /// The twin with those margins, if there are any.
     padded: Option<System>,
     pub checked: Checked,
     /// The evidence that a cut lacks.
@@ -50,9 +50,10 @@ impl<'a> Context<'a> {
         diagnostics.extend(calibrated.failure_warning());
 
         let system = System::new(calibrated.app().clone(), bindings.limits());
-        let is_real = calibrated.traffic.is_some() || calibrated.workloads.is_some();
-        let margin = request.cpu_margin.unwrap_or(if is_real { CPU_MARGIN } else { 0.0 });
-        let padded = (margin > 0.0).then(|| with_cpu_margin(calibrated.app(), &bindings, margin));
+        let given = request.cpu_margin.map(|it| vec![it; system.limits.len()]);
+        let margins = given.unwrap_or_else(|| default_margins(calibrated));
+        let has_margin = margins.iter().any(|it| *it > 0.0);
+        let padded = has_margin.then(|| with_cpu_margins(calibrated.app(), &bindings, &margins));
         let checked = accuracy::check(calibrated, &system, &bindings, objectives, seed);
         let evidence = Evidence {
             calibrated,
@@ -77,7 +78,7 @@ impl<'a> Context<'a> {
             load,
             bindings,
             system,
-            margin,
+            margins,
             padded,
             checked,
             gaps,
@@ -88,6 +89,12 @@ impl<'a> Context<'a> {
     /// A warning about the services whose CPU is a guess, if there are any.
     pub fn guessed_cpu(&self) -> Option<Diagnostic> {
         assumptions::guessed_cpu(self.calibrated, |id| self.is_controlled(id))
+    }
+
+    /// The least and the most margin of the services that are planned.
+    pub fn margin_range(&self) -> [f64; 2] {
+        let planned = self.margins.iter().enumerate().filter(|(id, _)| self.is_controlled(*id));
+        [f64::min, f64::max].map(|pick| planned.clone().map(|it| *it.1).reduce(pick).unwrap_or(0.0))
     }
 
     pub fn sized_for(&self) -> &System {

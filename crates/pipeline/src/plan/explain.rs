@@ -9,6 +9,7 @@ use tailfit_services::plan::{Cause, Reason};
 use tailfit_services::proposal::{Floor, LEAST_SAVING, Proposal, QuotaExcess, Rollout, SETTLING};
 
 use super::context::Context;
+use crate::margin::is_history_short;
 use crate::{Input, Wording, assumptions};
 
 fn pods(pods: &Pods) -> String {
@@ -35,7 +36,12 @@ pub fn reason(
         _ if gap.is_some() && (is_same || reason == Reason::Smallest) => {
             ("held", format!("Its pods are not cut, since {}.", gap?.cause))
         }
-        Reason::Utilization | Reason::Starvation | Reason::Rollout | Reason::Latency { .. }
+        Reason::Rollout if proposal.is_unchanged => {
+            let why =
+                "Left as it is: a warm pod needs less, but a rollout needs nearly what it has.";
+            ("unchanged", why.into())
+        }
+        Reason::Utilization | Reason::Starvation | Reason::Latency { .. }
             if proposal.is_unchanged =>
         {
             let least = percent(LEAST_SAVING);
@@ -46,7 +52,7 @@ pub fn reason(
         }
         Reason::Smallest => ("smallest", smallest(proposal.floors[id], context.request.wording)),
         Reason::Utilization => {
-            let most = percent(binding.limits.max_utilization / (1.0 + context.margin));
+            let most = percent(binding.limits.max_utilization / (1.0 + context.margins[id]));
             ("utilization", format!("Less CPU would put it over {most} busy."))
         }
         Reason::Rollout => {
@@ -222,19 +228,37 @@ pub fn rollout(context: &Context<'_>, proposal: &Proposal) -> Option<String> {
     })
 }
 
+fn margin(context: &Context<'_>) -> Option<String> {
+    let ([least, most], request) = (context.margin_range(), context.request);
+    let share = match least < most {
+        true => format!("{} to {}", percent(least), percent(most)),
+        false => percent(most),
+    };
+    let largest =
+        context.calibrated.names(|id| context.is_controlled(id) && context.margins[id] == most);
+    let largest = largest.filter(|_| least < most).map(|it| format!(" It drifted most in {it}."));
+    let largest = largest.unwrap_or_default();
+    let is_short = context.calibrated.traffic.as_ref().is_some_and(is_history_short);
+    let advice = match is_short && request.cpu_margin.is_none() {
+        true => {
+            " So short a history shows little of that drift, and one of a day usually gives a smaller plan."
+        }
+        false => "",
+    };
+    let cause = format!(
+        "The plan is sized and simulated for {share} more CPU than was measured, since the cost of a call drifts with nodes and neighbours.{largest}{advice}"
+    );
+    (most > 0.0)
+        .then(|| request.wording.advise(&cause, Input::CpuMargin.remedy("{} sets the margin.")))
+}
+
 /// `allocation` is the plan, if there is one.
 pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Vec<String> {
     let Context { request, calibrated, load, system, .. } = context;
     let controlled = |id| context.is_controlled(id);
     let mut sentences = assumptions::of_twin(calibrated, Some(load), controlled, request.wording);
     sentences.extend(assumptions::stalls_removed(calibrated, &system.app));
-    sentences.extend((context.margin > 0.0).then(|| {
-        let cause = format!(
-            "The plan is sized and simulated for {} more CPU than was measured, since the cost of a call drifts with nodes and neighbours.",
-            percent(context.margin)
-        );
-        request.wording.advise(&cause, Input::CpuMargin.remedy("{} sets that."))
-    }));
+    sentences.extend(margin(context));
     sentences.push("A pod is assumed to get only its request, as if that were its limit.".into());
     sentences.push(match request.policy.keep_pod_size {
         true => "Pods keep their size.".into(),

@@ -98,7 +98,7 @@ pub fn feasible(
         apis: api_latencies(system, &plan.run),
         verified_s: plan.run.duration.seconds(),
         solve_ms: Millis::ZERO,
-        cpu_margin: context.margin,
+        cpu_margin: context.margin_range()[1],
         assumptions: explain::assumptions(context, Some(&plan.allocation))
             .into_iter()
             .chain(explain::rollout(context, proposal))

@@ -209,14 +209,16 @@ impl Proposer<'_> {
             true => self.safe_to_roll_out(&system, &plan.allocation),
             false => (plan.allocation.clone(), Rollout::NotNeeded),
         };
-        if safe != plan.allocation {
-            let (steady, judged) =
-                (plan.allocation.clone(), planner.judge(&safe, FIRST_VERIFICATION));
+        let enlarged =
+            Vec::from_iter((0..safe.0.len()).filter(|id| safe.0[*id] != plan.allocation.0[*id]));
+        if !enlarged.is_empty() {
+            let judged = planner.judge(&safe, FIRST_VERIFICATION);
             plan = planner.replaced(plan, safe, judged, models);
-            for id in (0..steady.0.len()).filter(|id| steady.0[*id] != plan.allocation.0[*id]) {
-                plan.reasons[id] = Some(Reason::Rollout);
-            }
         }
+        let explained = |mut plan: Plan| {
+            enlarged.iter().for_each(|id| plan.reasons[*id] = Some(Reason::Rollout));
+            plan
+        };
 
         let mut settings = self.with_hpas(&plan, models);
         if settings.hpas.iter().any(Option::is_some) {
@@ -236,7 +238,7 @@ impl Proposer<'_> {
             system.price(&plan.allocation) >= system.price(&today.allocation) * (1.0 - LEAST_SAVING)
         };
         let unchanged = |plan, settings| Found {
-            plan,
+            plan: explained(plan),
             settings,
             is_unchanged: true,
             rollout: Rollout::NotNeeded,
@@ -254,7 +256,7 @@ impl Proposer<'_> {
                 return Ok(unchanged(plan, today));
             }
         }
-        Ok(Found { plan, settings, is_unchanged: false, rollout })
+        Ok(Found { plan: explained(plan), settings, is_unchanged: false, rollout })
     }
 
     /// Today's pods and HPAs, if they are within the limits of `system`.

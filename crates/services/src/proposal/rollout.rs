@@ -7,6 +7,7 @@ use tailfit_twin::{Settings, Strategy, Twin};
 
 use super::{Proposer, Rollout};
 use crate::System;
+use crate::system::least_enough;
 
 /// The objectives must hold from this long after the last pod was replaced.
 pub const SETTLING: Millis = Millis::from_seconds(60.0);
@@ -30,6 +31,10 @@ const GROWTH: f64 = 1.08;
 const MOST_TRIES: usize = 30;
 /// Services that are this share as busy as the busiest grow together with it.
 const NEARLY_BUSIEST: f64 = 0.9;
+/// Of the services that grew by this factor, so many are searched for a smaller size, in so many steps.
+const NOTABLE_GROWTH: f64 = 1.3;
+const MOST_TRIMMED: usize = 4;
+const TRIM_STEPS: usize = 3;
 
 /// The runs of one rollout.
 #[derive(Default)]
@@ -63,19 +68,24 @@ impl Proposer<'_> {
             return (allocation, Rollout::TooHeavy);
         }
         let restart = self.roll_out(system, &today, &today, &replaced);
-        let started = allocation.clone();
-        for _ in 0..MOST_TRIES {
-            let real = self.with_real_limits(&allocation);
-            let runs = self.roll_out(system, &today, &real, &self.replaced(&allocation));
+        // `None` if the rollout is safe, and otherwise the services whose queues grow too long.
+        let failure = |allocation: &Allocation| {
+            let real = self.with_real_limits(allocation);
+            let runs = self.roll_out(system, &today, &real, &self.replaced(allocation));
             // A queue that a plain restart has too is no fault of the patch.
             let is_queued = |id: &ServiceId| {
                 let timeout = self.workload(*id).and_then(|it| it.probes.timeout);
                 runs.queues[*id] > timeout.unwrap_or(LONGEST_QUEUE).max(restart.queues[*id])
             };
             let queued: Vec<ServiceId> = real.iter().map(|it| it.0).filter(is_queued).collect();
-            if queued.is_empty() && self.is_met_by(system, &runs.settled) {
-                return (allocation, Rollout::Verified);
-            }
+            (!queued.is_empty() || !self.is_met_by(system, &runs.settled)).then_some(queued)
+        };
+        let started = allocation.clone();
+        for _ in 0..MOST_TRIES {
+            let Some(queued) = failure(&allocation) else {
+                let is_safe = |it: &Allocation| failure(it).is_none();
+                return (self.trimmed(system, &started, allocation, is_safe), Rollout::Verified);
+            };
             let grown = self.grown(system, &allocation, &queued);
             if grown == allocation {
                 break;
@@ -83,6 +93,39 @@ impl Proposer<'_> {
             allocation = grown;
         }
         (if self.is_cut(&started, &today) { allocation } else { started }, Rollout::Fails)
+    }
+
+    /// The busiest services grow first, but another may have been the slow one. So those that grew most
+    /// give back what the rollout turns out not to need.
+    fn trimmed(
+        &self,
+        system: &System,
+        started: &Allocation,
+        mut safe: Allocation,
+        is_safe: impl Fn(&Allocation) -> bool,
+    ) -> Allocation {
+        let growth = |(id, pods): (ServiceId, &Pods)| {
+            let first = started.0[id]?.total();
+            (pods.total() > first * NOTABLE_GROWTH).then(|| (id, pods.total() - first))
+        };
+        let mut grown: Vec<(ServiceId, Cores)> = safe.iter().filter_map(growth).collect();
+        grown.sort_by(|a, b| b.1.0.total_cmp(&a.1.0));
+        for (id, _) in grown.into_iter().take(MOST_TRIMMED) {
+            let (Some(first), Some(pods), Some(limits)) =
+                (started.0[id], safe.0[id], system.limits[id])
+            else {
+                continue;
+            };
+            let sized = |request: Cores| {
+                let mut smaller = safe.clone();
+                let request = limits.size(request).min(pods.request);
+                smaller.0[id] = Some(Pods::guaranteed(pods.replicas, request));
+                smaller
+            };
+            let range = [first.request, pods.request];
+            safe = sized(least_enough(Cores::ZERO, range, TRIM_STEPS, |it| is_safe(&sized(it))));
+        }
+        safe
     }
 
     /// Growth that did not make a rollout safe is kept only if it takes back a cut.

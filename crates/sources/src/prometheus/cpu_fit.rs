@@ -5,6 +5,8 @@ use tailfit_core::{Cores, CpuLevel, Millis, Rps, stats};
 pub(super) const MIN_STEPS: usize = 6;
 /// Unless each pod's load varies by this share of its mean, the two costs cannot be told apart.
 const MIN_LOAD_VARIATION: f64 = 0.1;
+/// Drift is measured in the steps that have at least this share of the mean load.
+const LEAST_BUSY_SHARE: f64 = 0.75;
 /// The twin's CPU is checked at this many loads.
 const LEVELS: usize = 3;
 
@@ -55,6 +57,22 @@ pub(super) fn costs(steps: &[UsageStep]) -> Option<Costs> {
     (calls > 0.0).then(|| Costs { per_call: Millis::from_seconds(for_calls / calls), idle })
 }
 
+/// The standard deviation of the slow changes in a call's cost, as a share of it. Chance moves each step
+/// on its own, so the covariance of neighbouring steps leaves that out. `steps` are in order of time.
+pub(super) fn drift(steps: &[UsageStep], costs: &Costs) -> f64 {
+    let mean_calls = stats::mean(steps.iter().map(|it| it.calls.0));
+    let log_ratio = |step: &UsageStep| {
+        let expected = step.calls * costs.per_call + costs.idle.unwrap_or_default() * step.pods;
+        Some((step.cpu / expected).ln()).filter(|it| it.is_finite())
+    };
+    // Calls cost more at a light load, which no plan is for.
+    let busy = steps.iter().filter(|it| it.calls.0 >= mean_calls * LEAST_BUSY_SHARE);
+    let ratios: Vec<f64> = busy.filter_map(log_ratio).collect();
+    let centre = stats::mean(ratios.iter().copied());
+    let products = ratios.windows(2).map(|pair| (pair[0] - centre) * (pair[1] - centre));
+    stats::mean(products).max(0.0).sqrt()
+}
+
 /// The intercept of one pod's CPU against its calls, less its standard error.
 fn idle(steps: &[UsageStep]) -> Option<Cores> {
     let loads: Vec<f64> = steps.iter().map(|it| it.calls.0 / it.pods).collect();
@@ -74,6 +92,8 @@ fn idle(steps: &[UsageStep]) -> Option<Cores> {
 
 #[cfg(test)]
 mod tests {
+    use tailfit_core::hash;
+
     use super::*;
 
     fn usage_step(calls: f64, pods: f64) -> UsageStep {
@@ -88,6 +108,20 @@ mod tests {
         steps.push(UsageStep { cpu: Cores(1.5), has_pod_churn: true, ..usage_step(50.0, 2.0) });
         let Costs { per_call, idle } = costs(&settled(steps)).unwrap();
         assert!((per_call.0 - 4.0).abs() < 1e-6 && (idle.unwrap().0 - 0.02).abs() < 1e-6);
+    }
+
+    #[test]
+    fn drift_is_a_lasting_change_and_not_the_noise_of_steps() {
+        let found = |factor: fn(u64) -> f64| {
+            let step =
+                |index| UsageStep { cpu: Cores(0.5 * factor(index)), ..usage_step(100.0, 5.0) };
+            let steps: Vec<UsageStep> = (0..2000).map(step).collect();
+            drift(&steps, &costs(&steps).unwrap())
+        };
+        assert!(
+            (found(|index| [-0.2_f64, 0.2][index as usize / 500 % 2].exp()) - 0.2).abs() < 0.001
+        );
+        assert!(found(|index| 0.8 + 0.4 * hash::unit(hash::mix(1, index))) < 0.03);
     }
 
     #[test]

@@ -11,7 +11,7 @@ use super::inventory::Inventory;
 use super::kube_state::KubeState;
 use super::pairing::ServiceWorkloads;
 use super::queries::{self, Queries, RequestQueries};
-use super::usage::{Services, Steps};
+use super::usage::{MeasuredCosts, Services, Steps};
 use super::warm_up::{self, WARM_UP_SECONDS, Warmth};
 use super::{ambiguity, cpu_fit, namespace_scope, peak, promql, requests};
 use crate::{Endpoint, Result, TimeRange};
@@ -128,7 +128,7 @@ impl MetricsQuery<'_> {
             .unless_quiet(&rates);
         let warm = if let Warmth::During(range) = warmth { Self { range, ..*self } } else { *self };
         warnings.extend(warmth_warning(&warmth));
-        let (mut usage, levels) = match warmth {
+        let MeasuredCosts { mut usage, levels, drift } = match warmth {
             Warmth::During(_) => {
                 let (_, cpu_step) = warm.steps(&client, timing)?;
                 let no_rates = (&BTreeMap::new(), 0);
@@ -191,6 +191,7 @@ impl MetricsQuery<'_> {
             throttled: warm.throttled(&client, &paired, &kube_state)?,
             steady_throttled: steady_throttled.transpose()?.unwrap_or_default(),
             cpu: levels,
+            cost_drift: drift,
             warm: (warm.range != self.range)
                 .then(|| [warm.range.start, warm.range.end].map(|it| it.as_second())),
         };

@@ -21,6 +21,14 @@ pub(super) struct Steps {
     pub seconds: i64,
 }
 
+/// What the calls of each service cost.
+pub(super) struct MeasuredCosts {
+    pub usage: Vec<Usage>,
+    /// The CPU that it was measured to use at a few loads.
+    pub levels: BTreeMap<String, Vec<CpuLevel>>,
+    pub drift: BTreeMap<String, f64>,
+}
+
 /// The services whose pods are known.
 pub(super) struct Services<'a> {
     pub paired: &'a BTreeMap<&'a str, ServiceWorkloads<'a>>,
@@ -47,12 +55,8 @@ impl Services<'_> {
         own.map(|(labels, points)| (points, start(labels))).collect()
     }
 
-    /// Each service's usage, and the CPU that it was measured to use at a few loads.
-    pub fn usage(
-        &self,
-        steps: &Steps,
-        warnings: &mut Vec<Warning>,
-    ) -> (Vec<Usage>, BTreeMap<String, Vec<CpuLevel>>) {
+    /// What the calls of each service cost.
+    pub fn usage(&self, steps: &Steps, warnings: &mut Vec<Warning>) -> MeasuredCosts {
         let row = |service: &&str| {
             let (calls, pods) = (steps.calls.get(*service)?, self.pods(service, &steps.cpu));
             let steps = cpu_fit::settled(pairing::steps(calls, &pods, steps.seconds));
@@ -64,15 +68,17 @@ impl Services<'_> {
                 idle: costs.idle,
                 ..Usage::default()
             };
-            Some((usage, (service.to_string(), cpu_fit::levels(steps))))
+            let drift = (service.to_string(), cpu_fit::drift(&steps, &costs));
+            Some((usage, (service.to_string(), cpu_fit::levels(steps)), drift))
         };
-        let (usage, levels): (Vec<Usage>, _) = self.paired.keys().filter_map(row).unzip();
+        let (usage, levels, drift): (Vec<Usage>, _, _) =
+            self.paired.keys().filter_map(row).collect();
         let flat = listed(usage.iter().filter(|it| it.idle.is_none()).map(|it| &it.service));
         let message = format!(
             "The load on each pod of {flat} varied too little to show its idle CPU, so all CPU is attributed to calls. A plan for a lower load, or for more pods, may be too small; try a longer --since."
         );
         warnings.extend((!flat.is_empty()).then(|| Warning::new("idle-unknown", message)));
-        (usage, levels)
+        MeasuredCosts { usage, levels, drift }
     }
 
     /// Adds how long each service's pods took to become ready, and the most CPU that this can have

@@ -23,6 +23,9 @@ const YOUNG_SECONDS: f64 = 45.0;
 const OLDEST_SECONDS: f64 = 300.0;
 const HALF_LIVES_SECONDS: [f64; 4] = [20.0, 35.0, 60.0, 100.0];
 const MOST_EXTRA: f64 = 10.0;
+/// A curve is believed if the standard error of its extra is under this share of it, or under the next.
+const MOST_RELATIVE_ERROR: f64 = 0.3;
+const NEGLIGIBLE_ERROR: f64 = 0.06;
 
 /// Which part of a range shows the services as they are when they are warm.
 #[derive(Debug, PartialEq)]
@@ -117,11 +120,12 @@ pub(super) fn curve(
         return None;
     }
     let fits = HALF_LIVES_SECONDS.into_iter().map(|half_life| fit(&steps, half_life));
-    fits.min_by(|a, b| a.1.total_cmp(&b.1)).map(|(curve, _)| curve)
+    fits.min_by(|a, b| a.1.total_cmp(&b.1))?.0
 }
 
-/// The curve with this half-life that has the least squared error, and that error.
-fn fit(steps: &[YoungStep], half_life: f64) -> (WarmUp, f64) {
+/// The curve with this half-life that has the least squared error, and that error. There is no curve if
+/// the steps are too noisy to show whether the pods warm up.
+fn fit(steps: &[YoungStep], half_life: f64) -> (Option<WarmUp>, f64) {
     let decay = std::f64::consts::LN_2 / half_life;
     let pair = |YoungStep { ages: [from, to], expected, used }: &YoungStep| {
         let mean_left = ((-decay * from).exp() - (-decay * to).exp()) / (decay * (to - from));
@@ -133,9 +137,10 @@ fn fit(steps: &[YoungStep], half_life: f64) -> (WarmUp, f64) {
     let error = mean(&|x, y| (y - extra * x).powi(2));
     // A few noisy steps may hide a warm-up, so the extra is raised by its standard error.
     let uncertainty = (error / (pairs.len() - 1) as f64 / mean(&|x, _| x * x)).sqrt();
+    let is_clear = uncertainty <= (extra * MOST_RELATIVE_ERROR).max(NEGLIGIBLE_ERROR);
     let (extra, half_life) =
         ((extra + uncertainty).min(MOST_EXTRA), Millis::from_seconds(half_life));
-    (WarmUp { extra, half_life }, error)
+    (is_clear.then_some(WarmUp { extra, half_life }), error)
 }
 
 #[cfg(test)]
@@ -171,6 +176,16 @@ mod tests {
         assert!((found.extra - 1.5).abs() < 0.01 && found.half_life == real.half_life, "{found:?}");
         assert_eq!(curve(&[(&cpu, Some(-200))], &calls, &warm, 20), None);
         assert_eq!(curve(&[(&cpu, Some(0)), (&cpu, Some(-900))], &calls, &warm, 20), None);
+    }
+
+    #[test]
+    fn noise_is_not_taken_for_a_curve() {
+        let times = (1..12).map(|index| 20 * index);
+        let cpu =
+            times.clone().map(|end| (end, if end % 40 == 0 { 0.08 } else { 0.125 })).collect();
+        let warm = Usage { cpu_per_call: Millis(5.0), ..Usage::default() };
+        let calls = times.map(|time| (time, 20.0)).collect();
+        assert_eq!(curve(&[(&cpu, Some(0))], &calls, &warm, 20), None);
     }
 
     #[test]

@@ -67,7 +67,7 @@ pub struct Plan {
     pub input: Input,
     #[command(flatten)]
     pub cluster: Cluster,
-    /// Assume that calls cost this much more CPU than was measured, such as 0.2 for 20% [default: 0.1 with metrics or manifests, else 0]
+    /// Assume that calls cost this much more CPU than was measured, such as 0.2 for 20% [default: 0.1 to 0.5 with metrics, by their length and drift; else 0.1 with manifests, or 0]
     #[arg(long, value_name = "SHARE", help_heading = "Pods and prices", value_parser = |text: &str| within(text.parse().ok(), 0.0..=2.0))]
     pub cpu_margin: Option<f64>,
     /// A trained model [default: train one on the twin, and cache it]

@@ -40,7 +40,7 @@ fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     assert!(number(&ours["attainment"]) > 0.96);
     assert!(folder.read_text("tailfit-demo.html").contains("Cores saved"));
     assert_eq!([&demo["accuracy"]["agrees"], &demo["accuracy"]["confirms"]], [true, true]);
-    assert!(number(&demo["total_cpu"]) < 0.7 * number(&demo["current_total_cpu"]));
+    assert!(number(&demo["total_cpu"]) < 0.8 * number(&demo["current_total_cpu"]));
     let objective = &demo["objectives"][0];
     assert_near(&objective["predicted_ms"], number(&objective["verified_ms"]), 0.12);
 

@@ -1,6 +1,6 @@
 //! Workers, event loops and warm-up: how they are learned, and what a plan makes of them.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use tailfit_core::hash;
 
 use crate::patches::{documents, find};
@@ -150,6 +150,39 @@ fn a_patch_is_large_enough_for_its_own_rollout() {
     let patch = documents(&folder.ok(&format!("{PLAN} -o patch")));
     let resources = &find(&patch, "web")["template"]["spec"]["containers"][0]["resources"];
     assert_eq!(resources["limits"]["cpu"], "500m");
+}
+
+#[test]
+fn a_rollout_under_an_hpa_begins_with_the_pods_that_run() {
+    let folder = recorded("java", 50);
+    folder.write(
+        "usage",
+        "service,cpu_ms_per_request,background_share,warm_up_extra,warm_up_half_life_s\nweb,2,0,6,600\n",
+    );
+    let hpa = "---\napiVersion: autoscaling/v1\nkind: HorizontalPodAutoscaler\nmetadata: {name: web}\n\
+        spec: {scaleTargetRef: {kind: Deployment, name: web}, maxReplicas: 10, targetCPUUtilizationPercentage: 50}\n";
+    folder.write("m.yaml", format!("{}\n{hpa}", folder.read_text("m.yaml")));
+    let plan = folder.json(&format!("{PLAN} --min-pod-cpu 0.05"));
+    let web = named(&plan["services"], "web");
+    // For 75 s one pod serves 40 calls a second, and each costs about 14 ms.
+    assert!(web["reason_code"] == "rollout" && number(&web["cpu"]) > 0.56, "{plan}");
+}
+
+#[test]
+fn the_margin_follows_the_length_of_the_history_and_its_drift() {
+    let folder = recorded("go", 50);
+    let line = format!("{PLAN} --traffic t.json");
+    let write = |seconds: u32, drift: f64| {
+        let whole = json!({"seconds": seconds, "rates": {"web": [20]}, "routes": []});
+        let traffic = json!({"version": 1, "whole": whole, "cost_drift": {"web": drift}});
+        folder.write("t.json", traffic.to_string());
+    };
+    for (seconds, drift, margin) in [(240, 0.0, 0.28), (86_400, 0.0, 0.1), (86_400, 0.2, 0.4)] {
+        write(seconds, drift);
+        assert_eq!(folder.json(&line)["cpu_margin"], margin);
+    }
+    write(240, -0.3);
+    folder.refuses(&line, &["t.json", "cost_drift.web"]);
 }
 
 #[test]
