@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import allocations
+import prometheus
 import recording
+import self_check
 import shop
 from plot import Point, plot
 from store import FOLDER, kept, undisturbed
@@ -34,7 +36,9 @@ def measure(index: int, rate: int, services: list[shop.Pods]) -> dict[str, Any]:
     def take() -> dict[str, Any]:
         shop.apply(services)
         result = undisturbed(lambda: shop.load([rate], SECONDS, 1000 + index, WARM_UP)[0])
-        return result | {"services": services}
+        names = [it["name"] for it in services]
+        used = prometheus.cores_used(shop.url("prometheus"), names, SECONDS)
+        return result | {"services": services, "used": used}
 
     case: dict[str, Any] = kept(f"case-{index}", take)
     return case | {"p95": case["latency_ms"]["p95"] or TIME_OUT}
@@ -48,7 +52,7 @@ def sample(objective: str, count: int, path: Path, *flags: object) -> Path:
 
 def live_samples(turn: int) -> list[Path]:
     live = ["--live", "--yes", "--namespace", "shop", "--target", shop.url("storefront")]
-    live += [*REQUESTS, "--measure-for", "15s", "--warm-up", "3s"]
+    live += [*REQUESTS, "--measure-for", "8s", "--warm-up", "2s"]
     paths = []
     for index, objective in enumerate(OBJECTIVES):
         seed = turn * len(OBJECTIVES) + index
@@ -74,8 +78,20 @@ def simulate(folder: Path, rate: int, services: list[shop.Pods], *flags: object)
     return shop.tailfit("simulate", *recording.files(folder), *case, *flags)
 
 
-def write_samples(cases: list[dict[str, Any]], simulations: list[Any]) -> Path:
-    path = FOLDER / "cases.csv"
+def costs(case: dict[str, Any], simulation: Any) -> dict[str, float]:
+    """The columns that say what a call cost in this case."""
+    with (recording.ordinary() / "usage.csv").open() as file:
+        idle = {row["service"]: float(row["idle_cpu"] or 0) for row in csv.DictReader(file)}
+
+    def cost(service: Any) -> float:
+        working = case["used"][service["name"]] - idle[service["name"]] * service["replicas"]
+        return float(max(0, 1000 * working / service["rps"]))
+
+    return {f"{it['name']}:cpu_ms_per_request": cost(it) for it in simulation["services"]}
+
+
+def write_samples(cases: list[dict[str, Any]], simulations: list[Any], has_costs: bool) -> Path:
+    path = FOLDER / f"cases{'-with-costs' * has_costs}.csv"
     rows = [
         {"latency_ms": case["p95"], "percentile": 95}
         | {
@@ -83,6 +99,7 @@ def write_samples(cases: list[dict[str, Any]], simulations: list[Any]) -> Path:
             for service in simulation["services"]
             for column in ("rps", "replicas", "cpu")
         }
+        | (costs(case, simulation) if has_costs else {})
         for case, simulation in zip(cases, simulations, strict=True)
     ]
     with path.open("w") as file:
@@ -103,7 +120,7 @@ def print_drift(model: Path) -> None:
     print(f"\nMeasured over predicted, by campaign: {', '.join(f'{it:.2f}' for it in ratios)}")
 
 
-def models(cases: Path, live: Path) -> dict[str, list[float]]:
+def models(cases: Path, with_costs: Path, live: Path) -> dict[str, list[float]]:
     folder, base, model = recording.ordinary(), FOLDER / "base", FOLDER / "model"
     parts = [
         sample(objective, TWIN_SAMPLES, FOLDER / f"twin-{seed}.csv", "--seed", seed)
@@ -119,6 +136,8 @@ def models(cases: Path, live: Path) -> dict[str, list[float]]:
         shop.tailfit("model", "train", live, *traces, "--from", base, "--save", model)
         for name, file in ((f"{method}, on twin samples", base), (f"{method}, fine-tuned", model)):
             predictions[name] = shop.tailfit("model", "eval", file, cases)["predictions_ms"]
+            told = shop.tailfit("model", "eval", file, with_costs)
+            predictions[f"{name}, given each case's CPU per call"] = told["predictions_ms"]
     return predictions
 
 
@@ -147,8 +166,14 @@ def report(picture: Path) -> None:
         cells = [errors(twin(cases, folder, *flags), truth) for flags in ([], KERNEL)]
         print(f"| {folder.name} | {recording.stolen(folder):.1%} | {' | '.join(cells)} |")
 
+    plan = ["plan", *recording.files(recording.ordinary()), "--slo", "p95=150ms"]
+    at = plan.index("--traffic") + 1
+    plan[at] = self_check.with_default_buckets(plan[at])
+    print(f"\nThe check with the usage as measured, halved, doubled: {self_check.verdicts(plan)}")
+
     simulations = [simulate(recording.ordinary(), it["rps"], it["services"]) for it in cases]
-    predictions = models(write_samples(cases, simulations), live)
+    plain, with_costs = (write_samples(cases, simulations, it) for it in (False, True))
+    predictions = models(plain, with_costs, live)
     print(f"\n| Model | {columns} |")
     for name, predicted in predictions.items():
         print(f"| {name} | {errors(predicted, truth)} |")

@@ -16,6 +16,7 @@ import hotrod
 import leak
 import many
 import news_accuracy
+import news_operator
 import news_patches
 import news_plans
 import patches
@@ -31,6 +32,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "accuracy": lambda: accuracy.report(PICTURE),
     "news-accuracy": news_accuracy.report,
     "news-patches": news_patches.report,
+    "news-operator": news_operator.report,
     "news-plans": news_plans.report,
     "check-news": check_news.check_news,
     "throttled": throttled.report,
