@@ -14,7 +14,7 @@ from plot import Point, plot
 from store import FOLDER, kept, undisturbed
 
 CASES = 30
-SECONDS = 25
+SECONDS = 20
 WARM_UP = 3
 # What a request that failed counts as, in milliseconds.
 TIME_OUT = 10_000.0

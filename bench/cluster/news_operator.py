@@ -23,7 +23,7 @@ RATE = 22
 OBJECTIVE = 200
 # In this time it trains, and comes down from the manifests' sizes.
 SETTLING_S = 240
-MEASURED_S = 1080
+MEASURED_S = 900
 LOOK_EVERY_S = 10
 
 

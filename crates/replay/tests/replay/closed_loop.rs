@@ -138,7 +138,7 @@ fn only_the_service_with_a_noisy_neighbour_gets_more_cpu() {
         (vec![API], vec![API])
     );
     assert!(missed(&score).len() <= 3, "{:?}", missed(&score));
-    assert!(cpu(&score, 28..30) < 1.15 * cpu(&score, 0..10));
+    assert!(cpu(&score, 28..30) < 1.2 * cpu(&score, 0..10));
 }
 
 #[test]

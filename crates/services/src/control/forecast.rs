@@ -68,11 +68,18 @@ impl Forecast {
         let surge_share = (SURGE_DEVIATIONS * deviation).max(LEAST_SURGE_SHARE);
         let is_surge = rate.0 - expected > surge_share * expected.max(LEAST_RATE);
         let restarts = is_surge || now - self.last_seen > LONGEST_GAP;
+        // A light load is noisy by chance alone. After a surge, that noise would pass for a load that jumps.
+        let noise = sampling_variance(if is_surge { rate.0 } else { expected });
+        let lost_noise = sampling_variance(expected) - noise;
+        let least_error = if is_surge { noise } else { 0.0 };
+        let deviation = (best.squared_error - lost_noise).max(noise).sqrt();
+        let most_error = (SURGE_DEVIATIONS * deviation).max(LEAST_SURGE_SHARE);
         for (smoother, (level_gain, trend_gain)) in self.smoothers.iter_mut().zip(GAINS) {
             let predicted = (smoother.level + smoother.trend).max(0.0);
             let error = rate.0 - predicted;
             // The error is capped, since one step in load says little about the next scrapes.
-            let share = (error / predicted.max(LEAST_RATE)).abs().min(surge_share);
+            let share = (error / predicted.max(LEAST_RATE)).abs().min(most_error);
+            smoother.squared_error = (smoother.squared_error - lost_noise).max(least_error);
             smoother.squared_error += ERROR_GAIN * (share * share - smoother.squared_error);
             (smoother.level, smoother.trend) = match restarts {
                 true => (rate.0, 0.0),
@@ -126,6 +133,12 @@ mod tests {
     fn a_jumpy_load_is_provided_for_near_its_highs() {
         let (forecast, surge) = fed((0..100).map(|step| [240.0, 160.0][step % 2]));
         assert!((240.0..310.0).contains(&forecast.upper(Millis::ZERO).0) && !surge);
+    }
+
+    #[test]
+    fn a_load_that_begins_after_an_idle_time_soon_gets_no_margin() {
+        let idle = (0..40).map(|step| [0.0, 0.3][step % 2]);
+        assert!(fed(idle.chain([22.0; 10])).0.upper(Millis::ZERO) < Rps(23.0));
     }
 
     #[test]

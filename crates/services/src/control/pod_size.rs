@@ -17,6 +17,9 @@ const LARGE_CUT: f64 = 0.3;
 const LEAST_LARGE_CUT: Cores = Cores(0.035);
 /// Any other cut must have been possible for this long.
 const WINDOW: Millis = Millis::from_seconds(1200.0);
+/// Once a cut has been undone under a steady load, what made the pods grow is expected to come again. So for
+/// this long, they are cut only if the load falls.
+const BACKOFF: Millis = Millis::from_seconds(1800.0);
 /// Pods that grow under a steady load get this share more, since the next chance peak may be a little higher.
 const STEADY_STEP: f64 = 0.04;
 
@@ -30,6 +33,8 @@ pub(super) struct Evidence {
     pub load: Rps,
     /// Whether the last scrape missed an objective.
     pub is_missing: bool,
+    /// Whether the service has more CPU for as long as that helps against a slow neighbour.
+    pub is_trial: bool,
     pub now: Millis,
 }
 
@@ -42,11 +47,16 @@ pub(super) struct PodSize {
     /// The front door's load at that time.
     #[serde(default)]
     load: Rps,
+    /// When it was last cut, and when such a cut last had to be undone under the same load.
+    #[serde(default)]
+    cut_at: Option<Millis>,
+    #[serde(default)]
+    undone_at: Option<Millis>,
 }
 
 impl PodSize {
     pub fn new(pods: Pods, evidence: &Evidence) -> Self {
-        Self { pods, spare: None, load: evidence.load }
+        Self { pods, spare: None, load: evidence.load, cut_at: None, undone_at: None }
     }
 
     /// What follows this, now that the solver asks for `wanted`.
@@ -61,20 +71,34 @@ impl PodSize {
         let clear = (CLEAR_CUT * evidence.noise).clamp(LEAST_CUT, LARGE_CUT);
         let is_steady = (evidence.load.0 - self.load.0).abs() < self.load.0 * clear / 2.0;
         let has_fallen = !is_steady && evidence.load < self.load;
-        let is_clear_cut =
-            cut >= clear && has_fallen || cut >= LARGE_CUT && held - needed >= LEAST_LARGE_CUT;
-        if !is_allowed || wanted.replicas != self.pods.replicas || is_clear_cut {
+        let is_within = |time: Option<Millis>, length| time.is_some_and(|it| now - it < length);
+        let is_backing_off = is_within(self.undone_at, BACKOFF) && !has_fallen;
+        let is_large_cut = cut >= LARGE_CUT && held - needed >= LEAST_LARGE_CUT && !is_backing_off;
+        let resized = |request: Cores| {
+            let is_undone = request > held && is_steady && is_within(self.cut_at, WINDOW);
+            Self {
+                cut_at: (request < held).then_some(now).or(self.cut_at),
+                undone_at: is_undone
+                    .then_some(now)
+                    .or(self.undone_at)
+                    .filter(|_| !evidence.is_trial),
+                ..Self::new(Pods::guaranteed(wanted.replicas, request), evidence)
+            }
+        };
+        if !is_allowed || wanted.replicas != self.pods.replicas {
             return Self::new(wanted, evidence);
-        }
-        if needed - held > tolerated {
-            let size = if is_steady { limits.size(needed * (1.0 + STEADY_STEP)) } else { needed };
-            return Self::new(Pods::guaranteed(wanted.replicas, size), evidence);
+        } else if cut >= clear && has_fallen || is_large_cut {
+            return resized(needed);
+        } else if needed - held > tolerated {
+            return resized(if is_steady {
+                limits.size(needed * (1.0 + STEADY_STEP))
+            } else {
+                needed
+            });
         }
         let (since, most) = self.spare.unwrap_or((now, needed));
         match (cut >= LEAST_CUT).then_some((since, most.max(needed))) {
-            Some((_, most)) if now - since >= WINDOW => {
-                Self::new(Pods::guaranteed(wanted.replicas, most), evidence)
-            }
+            Some((_, most)) if now - since >= WINDOW && !is_backing_off => resized(most),
             spare => Self { spare, ..self },
         }
     }
@@ -90,7 +114,14 @@ mod tests {
         let pod = |millicores| Pods::guaranteed(1, Cores::from_millicores(millicores));
         let evidence = |index: usize, load: f64| {
             let now = Millis::from_seconds(120.0) * index as f64;
-            Evidence { used: Cores(0.2), noise: 0.05, load: Rps(load), is_missing, now }
+            Evidence {
+                used: Cores(0.2),
+                noise: 0.05,
+                load: Rps(load),
+                is_missing,
+                is_trial: false,
+                now,
+            }
         };
         let step = |size: PodSize, (index, wanted): (usize, &u64)| {
             size.next(pod(*wanted), &Limits::DEFAULT, &evidence(index, load))
@@ -103,6 +134,12 @@ mod tests {
     fn a_small_shortfall_is_tolerated_only_while_the_objective_is_met() {
         assert_eq!([after(&[530], 120.0, false), after(&[530], 120.0, true)], [500, 530]);
         assert_eq!([after(&[550], 120.0, false), after(&[550], 100.0, false)], [550, 580]);
+    }
+
+    #[test]
+    fn pods_whose_use_spikes_again_and_again_stay_large() {
+        assert_eq!(after(&[300, 480, 300, 300], 100.0, false), 500);
+        assert_eq!(after(&[[300, 480].as_slice(), &[300; 15]].concat(), 100.0, false), 300);
     }
 
     #[test]

@@ -275,6 +275,7 @@ impl Tailfit<'_> {
             noise: sampling_variance(self.state.front_door.rate.0).sqrt(),
             load: self.state.front_door.upper(RESIZE_DELAY, now),
             is_missing: self.is_missing(),
+            is_trial: self.state.contention.boost(id) > 1.0,
             now,
         };
         let size = &mut self.state.services[id].size;
