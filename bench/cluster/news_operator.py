@@ -1,7 +1,4 @@
-"""The operator on the news site at a steady load, beside a plan for that load.
-
-Run it after `news-patches` on the same cluster, so that its history holds rollouts and overloads.
-"""
+"""The operator on the news site at a steady load, beside a plan for that load."""
 
 import json
 import math
@@ -21,24 +18,37 @@ from store import kept
 
 RATE = 22
 OBJECTIVE = 200
-# In this time it trains, and comes down from the manifests' sizes.
-SETTLING_S = 240
-MEASURED_S = 900
+# It trains on this time, which holds an overload and a rollout.
+HISTORY_S = 240
+OVERLOAD_S = 25
+# By this time it has come down from the manifests' sizes.
+SETTLING_S = HISTORY_S + 180
+MEASURED_S = 720
 LOOK_EVERY_S = 10
 
 
 def objective() -> Any:
     spec = {"entry": "web", "objectives": [f"p95={OBJECTIVE}ms"], "mode": "ReplicasAndSize"}
-    return news.resource("tailfit.dev/v1alpha1", "LatencyObjective", "news", spec)
+    sources = {"sources": {"history": f"{HISTORY_S}s"}}
+    return news.resource("tailfit.dev/v1alpha1", "LatencyObjective", "news", spec | sources)
 
 
 def requests() -> dict[str, list[float]]:
     """By service, the CPU that each of its pods requests."""
     found: dict[str, list[float]] = {name: [] for name in news.SERVICES}
     for pod in pods.get("pods", namespace=news.NAMESPACE)["items"]:
-        request = pod["spec"]["containers"][0]["resources"]["requests"]["cpu"]
-        found.get(pod["metadata"]["labels"]["app"], []).append(pods.cores(request))
+        if (name := pod["metadata"]["labels"]["app"]) in found:
+            resources = pod["spec"]["containers"][0]["resources"]
+            found[name].append(pods.cores(resources["requests"]["cpu"]))
     return found
+
+
+def disturb() -> None:
+    time.sleep(OVERLOAD_S)
+    news.resize({"web": news.Size(1, 0.15, 0.15)})
+    time.sleep(OVERLOAD_S)
+    news_recordings.restart()
+    news.wait_for_rollouts()
 
 
 def measure() -> dict[str, Any]:
@@ -47,6 +57,8 @@ def measure() -> dict[str, Any]:
     try:
         with news.start_load("daytime", RATE, SETTLING_S + MEASURED_S, seed=4) as load:
             began, looks = time.monotonic(), []
+            disturb()
+            time.sleep(max(0, began + HISTORY_S - time.monotonic()))
             pods.apply([objective()])
             for second in range(SETTLING_S, SETTLING_S + MEASURED_S, LOOK_EVERY_S):
                 time.sleep(max(0, began + second - time.monotonic()))

@@ -46,8 +46,9 @@ impl Comparison {
             if !is_near || slower.min(share) * requests < LEAST_SLOWER {
                 continue;
             }
-            let [least, most] = [-1.0, 1.0].map(|way| within(share + way * SHARE_NOISE * slower));
-            let error = (bound.max(least?).min(most?) / bound - 1.0).abs();
+            // Under a CPU limit a request is either throttled or not, so a twin that throttles a few
+            // more is far slower at a bound. Its plans are only larger, so that is no contradiction.
+            let error = 1.0 - within(share + SHARE_NOISE * slower)? / bound;
             if error > comparison.error {
                 comparison.error = error;
                 comparison.worst_bound = Some((bound, share, within(share)?));
@@ -86,10 +87,11 @@ mod tests {
     }
 
     #[test]
-    fn the_count_at_a_bound_is_a_measurement() {
+    fn the_count_at_a_bound_shows_a_twin_that_is_too_fast() {
         // Nine requests in ten took up to 20 ms, so a twin that has at most 92.5% within 18.5 ms is right.
         let buckets = [(20.0, 0.9), (100.0, 1.0)];
         assert_eq!(error(&buckets, 22.0), 0.0);
-        assert!((error(&buckets, 80.0) - (0.875 * 80.0 / 20.0 - 1.0)).abs() < 1e-3);
+        assert!((error(&buckets, 18.0) - (1.0 - 0.925 * 18.0 / 20.0)).abs() < 1e-3);
+        assert_eq!(error(&buckets, 80.0), 0.0);
     }
 }
