@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 
 import news
+import scan
 import shop
 from check import expect
 
@@ -41,3 +42,4 @@ def check(folder: Path, site: news.Site) -> None:
 def check_news() -> None:
     with tempfile.TemporaryDirectory() as folder, news.brought_up(workers=1):
         check(Path(folder), news.guessed(1))
+        scan.check_scan()

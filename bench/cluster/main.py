@@ -19,9 +19,11 @@ import news_accuracy
 import news_operator
 import news_patches
 import news_plans
+import node_count
 import patches
 import plans
 import pool
+import scan
 import shop
 import throttled
 import upgrade
@@ -35,6 +37,8 @@ PARTS: dict[str, Callable[[], None]] = {
     "news-operator": news_operator.report,
     "news-plans": news_plans.report,
     "check-news": check_news.check_news,
+    "scan": scan.report,
+    "node-count": node_count.report,
     "throttled": throttled.report,
     "plans": plans.report,
     "hotrod": lambda: hotrod.report(requests=100),

@@ -26,6 +26,7 @@ mod traffic;
 pub mod tuning;
 mod units;
 mod usage;
+mod usage_history;
 pub mod version;
 mod warning;
 
@@ -35,18 +36,20 @@ pub use app::{Api, App, Call, Detached, Request, Scope, Service, ServiceId, Step
 pub use container_history::{ContainerRun, History, UsageSample};
 pub use load_profile::LoadProfile;
 pub use manifest::{
-    Autoscaler, AutoscalerKind, Container, CpuRange, CpuResources, Deployed, DisruptionBudget,
-    MAX_POD_CPU, MAX_REPLICAS, PodCount, PodSpec, Probes, Quota, ReplicasSource, Resources,
+    Autoscaler, AutoscalerKind, Container, ContainerRole, CpuRange, CpuResources, Deployed,
+    DisruptionBudget, HpaTarget, Labels, MAX_POD_CPU, MAX_REPLICAS, MemoryRange, Node, Placement,
+    PodCount, PodSpec, Probes, Quota, ReplicasSource, Requirement, Resources, Taint, TopologyRule,
 };
 pub use objective::{Objective, ObjectiveError, Percentile, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
-pub use runtime::{Command, CoreSetting, Language, MAX_SLOTS, Runtime, WarmUp};
+pub use runtime::{Command, CoreSetting, Heap, Language, MAX_SLOTS, Runtime, WarmUp};
 pub use samples::{Sample, Samples, ServiceLoad};
 pub use sequences::{COMPLETED, OUT_OF_MEMORY, RUNNING, Sequences, Window};
 pub use span::{
     Name, Names, Proxy, Span, SpanHints, SpanId, SpanKind, SpanRef, SpanSink, TraceId, UserAgent,
 };
 pub use traffic::{CpuLevel, Histogram, Peak, Period, Route, Traffic};
-pub use units::{CFS_PERIOD, Cores, MINUTE, Mebibytes, Millis, Nanos, Rps};
+pub use units::{CFS_PERIOD, Cores, DAY, HOUR, MINUTE, Mebibytes, Millis, Nanos, Rps};
 pub use usage::{MIN_PLAUSIBLE_CPU_PER_CALL, PodUsage, Usage};
+pub use usage_history::{ContainerId, PodHistory, Series, UsageHistory};
 pub use warning::Warning;

@@ -12,6 +12,12 @@ pub const CFS_PERIOD: Millis = Millis(100.0);
 /// Sixty seconds.
 pub const MINUTE: Millis = Millis::from_seconds(60.0);
 
+/// Sixty minutes.
+pub const HOUR: Millis = Millis::from_seconds(3600.0);
+
+/// Twenty-four hours.
+pub const DAY: Millis = Millis::from_seconds(86_400.0);
+
 macro_rules! unit {
     ($name:ident, $doc:literal) => {
         #[doc = $doc]
@@ -113,6 +119,16 @@ impl Mebibytes {
     pub fn bytes(self) -> f64 {
         self.0 * Self::BYTES
     }
+
+    /// Rounded up to a whole number.
+    pub fn whole(self) -> Self {
+        Self((self.0 - 1e-4).ceil().max(0.0))
+    }
+
+    /// As a Kubernetes quantity, without rounding.
+    pub fn quantity(self) -> String {
+        if self.0.fract() == 0.0 { format!("{}Mi", self.0) } else { format!("{:.0}", self.bytes()) }
+    }
 }
 
 impl Millis {
@@ -146,6 +162,12 @@ impl fmt::Display for Cores {
             whole if whole % 1000 == 0 && whole > 0 => write!(f, "{}", whole / 1000),
             millicores => write!(f, "{millicores}m"),
         }
+    }
+}
+
+impl fmt::Display for Mebibytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}Mi", self.whole().0)
     }
 }
 

@@ -124,7 +124,7 @@ fn looks_like_formula(text: &str) -> bool {
 }
 
 /// Puts a `'` before a name that a spreadsheet would run as a formula. Reading removes it again.
-pub(crate) fn escape_formula(name: &str) -> String {
+pub fn escape_formula(name: &str) -> String {
     format!("{}{name}", if looks_like_formula(name) { "'" } else { "" })
 }
 

@@ -84,7 +84,8 @@ pub async fn apply(client: &Client, change: &Change<'_>) -> Result<()> {
             resize(client, pod, container, resources("cpu", cpu, millicores)).await?;
         }
         Change::ResizeMemory(pod, container, memory) => {
-            resize(client, pod, container, resources("memory", memory, mebibytes)).await?;
+            resize(client, pod, container, resources("memory", memory, Mebibytes::quantity))
+                .await?;
         }
         Change::SetMinReplicas(hpa, replicas) => {
             let patch = Patch::Merge(spec_patch(&hpa.metadata, json!({"minReplicas": replicas})));
@@ -134,13 +135,6 @@ fn resources<T>(resource: &str, amounts: Amounts<T>, quantity: fn(T) -> String) 
 
 fn millicores(cpu: Cores) -> String {
     format!("{}m", cpu.millicores())
-}
-
-fn mebibytes(memory: Mebibytes) -> String {
-    match memory.0.fract() {
-        0.0 => format!("{}Mi", memory.0),
-        _ => format!("{:.0}", memory.bytes()),
-    }
 }
 
 async fn resize(client: &Client, pod: &Pod, name: &str, resources: Value) -> kube::Result<Pod> {

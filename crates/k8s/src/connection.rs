@@ -41,6 +41,8 @@ pub struct Connection {
     pub runtime: Runtime,
     /// Its default namespace is that of the context, or of the pod.
     pub client: Client,
+    /// The same without time limits, for calls that the API server only passes on.
+    pub(crate) untimed: Client,
     /// The name of the kubeconfig's context. A pod has none.
     pub context: Option<String>,
     /// How many calls the client has made.
@@ -56,7 +58,7 @@ impl Connection {
         let calls = Arc::<AtomicU64>::default();
         let context = context.map(Into::into).or_else(|| Kubeconfig::read().ok()?.current_context);
         let context = context.filter(|it: &String| !it.is_empty());
-        let client = runtime.block_on(async {
+        let (client, untimed) = runtime.block_on(async {
             // A context that cannot be used is an error. Falling back to the pod's own cluster
             // could change the wrong cluster.
             let config = match context.clone() {
@@ -68,9 +70,10 @@ impl Connection {
                 }
                 None => Config::incluster().map_err(|_| ConnectError::NoConfig)?,
             };
-            Ok::<_, ConnectError>(with_timeouts(Client::try_from(config)?, calls.clone()))
+            let untimed = Client::try_from(config)?;
+            Ok::<_, ConnectError>((with_timeouts(untimed.clone(), calls.clone()), untimed))
         })?;
-        Ok(Self { runtime, client, context, calls })
+        Ok(Self { runtime, client, untimed, context, calls })
     }
 }
 

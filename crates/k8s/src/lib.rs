@@ -6,6 +6,7 @@
 pub mod access;
 pub mod actuator;
 mod cache;
+pub mod cluster;
 pub mod connection;
 mod error;
 mod hpa;

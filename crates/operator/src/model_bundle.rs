@@ -1,5 +1,7 @@
 //! All that a training produces for one objective. It is stored in a ConfigMap.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context, Result, ensure};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -7,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::Tail;
 use tailfit_core::{Millis, Objective, Period, Rps};
 use tailfit_k8s::WorkloadName;
+use tailfit_pipeline::history::MemoryAdvice;
 use tailfit_services::control::Sizer;
 use tailfit_services::model::Model;
 use tailfit_services::plan::CalibrationPoint;
@@ -37,6 +40,9 @@ pub struct ModelBundle {
     /// Absent in a bundle from a release that did not check its twin.
     #[serde(default)]
     pub(crate) twin_check: TwinCheck,
+    /// By service. Absent in a bundle from a release that did not size memory.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) memory: BTreeMap<String, MemoryAdvice>,
     pub(crate) warnings: Vec<String>,
     /// The entry service's load in the days before the first training.
     #[serde(skip)]

@@ -3,7 +3,7 @@
 use tailfit_core::matching::Matcher;
 use tailfit_core::naming::by_name;
 use tailfit_core::prose::listed;
-use tailfit_core::{App, Deployed, Millis, Nanos, Rps, Service, ServiceId, Traffic};
+use tailfit_core::{App, Deployed, Millis, Nanos, Rps, Service, ServiceId, Traffic, UsageHistory};
 use tailfit_inputs::{Source, read_traces, read_traffic};
 use tailfit_k8s::manifests::read_manifests;
 use tailfit_report::figures::percent;
@@ -32,6 +32,7 @@ pub struct Calibrated {
     /// The problems that were found so far.
     pub diagnostics: Vec<Diagnostic>,
     pub(crate) traffic: Option<Traffic>,
+    pub(crate) history: Option<UsageHistory>,
     pub(crate) top: TopSummary,
     /// The selected namespace's workloads: the user's own, or else those that metrics show.
     pub(crate) workloads: Option<Vec<Deployed>>,
@@ -50,6 +51,12 @@ impl Gathered {
             |source| UsageFile::read(&source, self.usage_rate, namespace, &mut warnings);
         let usage = self.usage.map(read_usage).transpose()?;
         let mut traffic = self.traffic.as_ref().map(read_traffic).transpose()?;
+        let mut history = self.history;
+        for history in history.iter_mut().filter(|_| namespace.is_some()) {
+            history
+                .containers
+                .retain(|id, _| id.namespace.as_deref().is_none_or(|it| Some(it) == namespace));
+        }
         let rebuilt = self.rebuilt_manifests.map(|it| read_manifests(&[it])).transpose()?;
         let workloads =
             self.workloads.or(rebuilt).map(|all| in_namespace(all, namespace)).transpose()?;
@@ -118,6 +125,7 @@ impl Gathered {
             calibration,
             diagnostics,
             traffic,
+            history,
             top,
             workloads,
             pairs,

@@ -1,5 +1,7 @@
 //! The operator's entry point: from a namespace's traces and metrics to what its controller needs.
 
+use std::collections::BTreeMap;
+
 use tailfit_core::naming::{best_match, by_name};
 use tailfit_core::progress::Silent;
 use tailfit_core::prose::listed;
@@ -19,6 +21,7 @@ use tailfit_traces::{is_probe, routes_of};
 pub use crate::accuracy::front_door::at_ingress;
 use crate::error::{Error, Result};
 use crate::evidence::too_few_traces;
+use crate::history::{MemoryAdvice, memory_advice};
 use crate::margin::{USUAL_MARGIN, with_cpu_margins};
 use crate::train::Trainer;
 use crate::{Checked, Diagnostic, Gathered, accuracy};
@@ -54,6 +57,8 @@ pub struct Trained {
     pub workloads: Vec<Option<Deployed>>,
     /// For each service, whether its CPU was measured.
     pub is_measured: Vec<bool>,
+    /// By service, the memory that its history calls for.
+    pub memory: BTreeMap<String, MemoryAdvice>,
     /// The requests that the metrics counted.
     pub period: Period,
     /// The front door's mean rate in that period.
@@ -101,6 +106,7 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
     gathered.selection.pairs = request.pairs.to_vec();
     let mut calibrated = gathered.calibrate()?;
     calibrated.pairs.retain(|(service, _)| calibrated.recording.app.service_id(service).is_some());
+    let advice = memory_advice(calibrated.history.take().unwrap_or_default(), request.workloads);
     let (app, usage) = (calibrated.app(), &calibrated.calibration.usage);
 
     let names = || app.services.iter().map(|it| it.name.as_str());
@@ -139,6 +145,15 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
     let models = trainer.models(&system, Sizer::training_rate(rates), &mut diagnostics)?;
     let Sizer { models, calibration_points, .. } =
         Sizer::new(&system, objectives, models, rates, seed, &Silent)?;
+    let memory = app.services.iter().zip(&bindings.services).filter_map(|(service, binding)| {
+        let workload = binding.as_ref()?.workload.as_ref()?;
+        let at = request
+            .workloads
+            .iter()
+            .position(|it| (&it.kind, &it.name) == (&workload.kind, &workload.name))?;
+        Some((service.name.clone(), advice[at].clone()?))
+    });
+    let memory = memory.collect();
     let workload = |binding: Option<Binding>| binding?.workload;
     Ok(Trained {
         system,
@@ -146,6 +161,7 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
         calibration_points,
         workloads: bindings.services.into_iter().map(workload).collect(),
         is_measured: usage.iter().map(Option::is_some).collect(),
+        memory,
         period: period.clone(),
         mean_rate,
         entry_calls,

@@ -19,9 +19,11 @@ pub enum Input {
     Metrics,
     MinPodCpu,
     Namespace,
+    Objective,
     /// The services that tailfit controls in a replay.
     OnlyServices,
     PeakRate,
+    Prometheus,
     Queries,
     Rate,
     /// The class of a root span, such as a probe.

@@ -72,6 +72,18 @@ pub enum Error {
     TooFewTraces { objective: Objective, traces: usize, needed: usize },
     #[error("no CPU can meet {objective}, since the least is {least}; tailfit plan shows why")]
     Unreachable { objective: Objective, least: Millis },
+    #[error("today's pods would be overloaded at {0}, so there is no latency to keep")]
+    OverloadedToday(Rps),
+    #[error("{server} has no container_memory_working_set_bytes in the six hours up to {end:.0}; check that it scrapes the kubelets' cAdvisor", end = .range.end)]
+    NoContainerMetrics { server: String, range: TimeRange },
+    #[error("no Prometheus with containers' metrics was found in the cluster.{0}")]
+    NoPrometheus(String),
+    #[error("there is no workload to scan in {0}")]
+    NothingToScan(String),
+    #[error("{target} names {} of the scan; write it as [NAMESPACE/]WORKLOAD[:CONTAINER]", counted(*.count, "container"))]
+    HelmTarget { target: String, count: usize },
+    #[error("the path {0} is given twice, or holds another path")]
+    HelmPathTwice(String),
     #[error(transparent)]
     Read(#[from] tailfit_inputs::InputError),
     #[error(transparent)]
@@ -127,6 +139,8 @@ impl Error {
                 Input::Manifests.remedy(GIVE_MANIFESTS)
             }
             Self::PatchLacksEvidence { remedy, .. } => remedy.clone(),
+            Self::OverloadedToday(_) => Input::Objective.remedy("give an objective with {}"),
+            Self::NoPrometheus(_) => Input::Prometheus.remedy("Give its address with {}."),
             Self::NoLoadProfile => Input::LoadProfile.remedy("give the load with {}"),
             Self::PeakOutOfRange(_) => Input::PeakRate.remedy("give one with {}"),
             Self::UnknownService { .. } => Input::OnlyServices.remedy("check {}"),

@@ -1,7 +1,7 @@
 //! The pipeline's input. What is fetched is kept as the contents of files, so that a run on the
 //! saved files gives the same result.
 
-use tailfit_core::{Deployed, Millis, Rps, Warning};
+use tailfit_core::{Deployed, Millis, Rps, UsageHistory, Warning};
 use tailfit_inputs::{Source, write_usage};
 use tailfit_sources::prometheus::FetchedMetrics;
 use tailfit_traces::Class;
@@ -19,6 +19,8 @@ pub struct Gathered {
     pub usage_rate: UsageRate,
     /// A [`Traffic`](tailfit_core::Traffic) as JSON.
     pub traffic: Option<Source>,
+    /// Memory and untraced workloads are sized from this.
+    pub history: Option<UsageHistory>,
     /// The workloads in the user's manifests, or in the cluster.
     pub workloads: Option<Vec<Deployed>>,
     /// Manifests that were rebuilt from metrics. They are used if there are no `workloads`.

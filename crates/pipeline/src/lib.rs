@@ -1,7 +1,7 @@
 //! The steps from traces and metrics to a model, a plan and a patch:
 //! gather → bind → calibrate → check → train → plan → patch.
 //!
-//! [`plan`], [`replay`] and [`control`] (for the operator) share these steps. Nothing here prints.
+//! [`scan`], [`plan`], [`replay`] and [`control`] (for the operator) share these steps. Nothing here prints.
 //! Errors and diagnostics are typed, and the caller turns them into text with a [`Wording`].
 
 mod accuracy;
@@ -14,12 +14,14 @@ mod error;
 mod evidence;
 mod gather;
 pub mod graph;
+pub mod history;
 mod load;
 mod margin;
 pub mod plan;
 mod renaming;
 pub mod replay;
 mod runtime;
+pub mod scan;
 pub mod simulate;
 mod train;
 mod usage;

@@ -15,6 +15,9 @@ use crate::error::Result;
 /// Part of every cache key. Raise it whenever the twin, the collector or training would give another model.
 const REVISION: u32 = 5;
 
+/// More objectives than this share one training.
+const MOST_TRAININGS: usize = 3;
+
 /// Keeps the files of trained models between runs.
 pub trait ModelCache {
     /// The file that was stored under `key`.
@@ -39,7 +42,7 @@ impl Trainer<'_> {
         rate: Rps,
         diagnostics: &mut Vec<Diagnostic>,
     ) -> Result<Vec<Model>> {
-        let model = |objective| {
+        let mut model = |objective| -> Result<Model> {
             let config = TrainingConfig::new(system, objective, rate, self.seed);
             let Some(cache) = self.cache else { return Ok(config.train(system, self.progress)?) };
             let key = cache_key(system, &config);
@@ -50,7 +53,17 @@ impl Trainer<'_> {
             diagnostics.extend(cache.put(&key, &model.to_bytes()?).err());
             Ok(model)
         };
-        self.objectives.iter().map(model).collect()
+        let broadest = self.objectives.iter().min_by_key(|it| it.target.api.is_some());
+        match broadest.filter(|_| self.objectives.len() > MOST_TRAININGS) {
+            Some(broadest) => {
+                let mut shared: Model = model(broadest)?;
+                self.objectives
+                    .iter()
+                    .map(|it| Ok(shared.applied_to(&system.app, &it.target)?))
+                    .collect()
+            }
+            None => self.objectives.iter().map(model).collect(),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
 use crate::controllers::Controllers;
 use crate::replay::minutes;
-use crate::rivals::{Firm, Foresight, Graf, GrafModels, GrafTuning};
+use crate::rivals::{Firm, Foresight, Graf, GrafModels, GrafTuning, WINDOW_SECONDS};
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError, Tuned};
 use tailfit_core::tuning::MOST_TRIALS;
@@ -32,6 +32,12 @@ pub enum Rival {
     HpaBest,
     /// HPAs as a plan's patch would set them.
     HpaPlanned,
+    /// The peak use of a window over a target, in place. Both are tuned.
+    UsageTarget,
+    /// The VerticalPodAutoscaler at its defaults.
+    Vpa,
+    /// KRR's requests under one tuned threshold.
+    KrrHpa,
     /// More CPU where the tail is long.
     Firm,
     /// Quotas set by throttling.
@@ -44,11 +50,14 @@ pub enum Rival {
 
 impl Rival {
     /// Every rival, with its name on the command line.
-    pub const ALL: [(Self, &str); 8] = [
+    pub const ALL: [(Self, &str); 11] = [
         (Self::Hpa, "hpa"),
         (Self::HpaTuned, "hpa-tuned"),
         (Self::HpaBest, "hpa-best"),
         (Self::HpaPlanned, "hpa-planned"),
+        (Self::UsageTarget, "usage-target"),
+        (Self::Vpa, "vpa"),
+        (Self::KrrHpa, "krr-hpa"),
         (Self::Firm, "firm"),
         (Self::Autothrottle, "autothrottle"),
         (Self::Graf, "graf"),
@@ -103,11 +112,12 @@ impl Replay<'_> {
     pub fn steps_to_tune(&self, rival: Rival) -> usize {
         let sweep = MOST_TRIALS * minutes(&self.tuning.stretches);
         match rival {
-            Rival::Hpa | Rival::HpaPlanned => 0,
+            Rival::Hpa | Rival::HpaPlanned | Rival::Vpa => 0,
+            Rival::UsageTarget => sweep * WINDOW_SECONDS.len(),
             Rival::HpaBest => sweep * self.expert_families().len(),
             Rival::Autothrottle => (self.autothrottle_warm_up() / MINUTE) as usize,
             Rival::Graf => 2 * sweep,
-            Rival::HpaTuned | Rival::Firm | Rival::Foresight => sweep,
+            Rival::HpaTuned | Rival::KrrHpa | Rival::Firm | Rival::Foresight => sweep,
         }
     }
 
@@ -119,6 +129,9 @@ impl Replay<'_> {
             Rival::Autothrottle => return Ok(self.autothrottle(progress).into()),
             Rival::HpaTuned => vec![self.one_threshold()],
             Rival::HpaBest => self.expert_families(),
+            Rival::UsageTarget => self.usage_target_families(),
+            Rival::Vpa => return Ok(self.vpa().into()),
+            Rival::KrrHpa => vec![self.krr_with_one_threshold()],
             Rival::Firm => vec![self.firm()],
             Rival::Graf => self.graf()?,
             Rival::Foresight => vec![self.foresight()],

@@ -50,6 +50,12 @@ pub fn length(seconds: f64) -> String {
     format!("{} {unit}", (amount * 10.0).round() / 10.0)
 }
 
+/// Such as `$12.50` or `-$310`.
+pub fn money(amount: f64) -> String {
+    let (sign, size) = (if amount <= -0.005 { "-" } else { "" }, amount.abs());
+    if size < 100.0 { format!("{sign}${size:.2}") } else { format!("{sign}${size:.0}") }
+}
+
 /// Such as `3 × 250m`.
 pub fn pods(replicas: u32, cpu: Cores) -> String {
     format!("{replicas} × {cpu}")

@@ -14,6 +14,8 @@ pub mod model;
 pub mod operator;
 pub mod plan;
 pub mod replay;
+pub mod scan;
+pub mod sizes;
 
 use serde::Serialize;
 use tailfit_core::{Cores, Millis, Percentile, Rps, Warning};

@@ -1,10 +1,13 @@
 //! The result of `plan`.
 
 use serde::Serialize;
-use tailfit_core::{Cores, Millis, Percentile, Rps};
+use tailfit_core::{Cores, Mebibytes, Millis, Percentile, Rps};
 
 pub use crate::accuracy::Accuracy;
 use crate::replay::Replay;
+use crate::scan::Scan;
+pub use crate::sizes::Hpa;
+use crate::sizes::{self, CostPoint, Workload};
 use crate::{ApiLatency, ServicePods, figures};
 
 /// The version of this format. `simulate` reads stored plans.
@@ -49,6 +52,10 @@ pub struct Plan {
     pub current_autoscaled_cpu: Option<Cores>,
     /// The services under our control.
     pub services: Vec<Service>,
+    /// The other workloads of their namespaces, sized by their use.
+    pub untraced: Vec<Workload>,
+    /// What other objectives would cost. It is filled only for a report.
+    pub cost_curve: Vec<CostPoint>,
     /// In the order given.
     pub objectives: Vec<Objective>,
     /// Each front-door API under the plan.
@@ -63,7 +70,7 @@ pub struct Plan {
     pub assumptions: Vec<String>,
 }
 
-/// A plan, and in `demo` a replay beside it.
+/// A plan, and in `demo` a replay and a scan beside it.
 #[derive(Debug, Serialize)]
 pub struct Replayed<'a> {
     /// The plan's own keys.
@@ -72,6 +79,9 @@ pub struct Replayed<'a> {
     /// The replay.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub replay: Option<&'a Replay>,
+    /// The scan.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scan: Option<&'a Scan>,
 }
 
 /// One service's part of a plan.
@@ -96,17 +106,19 @@ pub struct Service {
     pub runtime_cores: Option<u32>,
     /// Its HPA as a patch sets it.
     pub hpa: Option<Hpa>,
+    /// Its memory, if there is a history of peaks.
+    pub memory: Option<Memory>,
 }
 
-/// An HPA as a patch sets it.
+/// The memory of a service's main container.
 #[derive(Debug, Serialize)]
-pub struct Hpa {
-    /// Its target for CPU utilisation.
-    pub target: f64,
-    /// Its minimum.
-    pub min_replicas: u32,
-    /// Its maximum.
-    pub max_replicas: u32,
+#[allow(missing_docs)]
+pub struct Memory {
+    pub request_mib: Option<Mebibytes>,
+    pub limit_mib: Option<Mebibytes>,
+    pub current_request_mib: Option<Mebibytes>,
+    pub current_limit_mib: Option<Mebibytes>,
+    pub reason: String,
 }
 
 /// How a plan does against one objective.
@@ -190,6 +202,34 @@ impl Objective {
 }
 
 impl Plan {
+    /// The services' memory and the untraced containers, each as its name, its CPU request, its memory
+    /// request, its memory limit and the reason.
+    pub fn usage_rows(&self) -> Vec<[String; 5]> {
+        let of_service = |it: &Service| {
+            let memory = it.memory.as_ref()?;
+            let request = sizes::change(Some(memory.current_request_mib), memory.request_mib);
+            let limit = sizes::change(Some(memory.current_limit_mib), memory.limit_mib);
+            Some([it.planned.name.clone(), String::new(), request, limit, memory.reason.clone()])
+        };
+        let untraced = sizes::rows(&self.untraced).map(|(workload, it)| {
+            let [cpu, request, limit] = it.changes();
+            [workload.label(it), cpu, request, limit, it.reason.clone()]
+        });
+        self.services.iter().filter_map(of_service).chain(untraced).collect()
+    }
+
+    /// The CPU that the untraced workloads request, today and under the patch.
+    pub fn untraced_cpu(&self) -> [Cores; 2] {
+        [false, true].map(|is_new| {
+            let each = sizes::rows(&self.untraced).filter_map(|(workload, it)| {
+                let today = it.current?;
+                let sizes = if is_new && workload.patched { it.advised } else { today };
+                Some(sizes.cpu_request? * workload.replicas?.into())
+            });
+            each.sum()
+        })
+    }
+
     /// Whether its saving is known well enough to show.
     pub fn shows_saving(&self) -> bool {
         self.saving_claimed && !self.current_is_assumed

@@ -6,13 +6,16 @@ use std::time::Duration;
 use backon::{BlockingRetryable, ExponentialBuilder};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
-use reqwest::{Client, RequestBuilder, Url};
+use reqwest::header::{
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER,
+};
+use reqwest::{Client, Request, Url};
 use secrecy::{ExposeSecret, SecretString};
 use serde_json::Value;
 
 use crate::error::{Result, SourceError};
 use crate::transport::{Transport, root_cause};
+use crate::tunnel::{Reply, Tunnel};
 
 const MAX_REPLY_BYTES: usize = 256 << 20;
 const MAX_RETRY_DELAY: Duration = Duration::from_secs(30);
@@ -40,6 +43,8 @@ pub struct Endpoint {
     headers: HeaderMap,
     secrets: Vec<SecretString>,
     client: Client,
+    tunnel: Option<Box<dyn Tunnel>>,
+    timeout: Duration,
     retries: usize,
     runtime: tokio::runtime::Runtime,
 }
@@ -80,9 +85,16 @@ impl Endpoint {
             headers,
             secrets,
             client: client.map_err(|error| SourceError::new(role, root_cause(error)))?,
+            tunnel: None,
+            timeout: transport.timeout,
             retries: transport.retries,
             runtime: runtime.map_err(|error| SourceError::new(role, error))?,
         })
+    }
+
+    /// Sends its requests through `tunnel`. The host in its address is then only a name.
+    pub fn through(self, tunnel: impl Tunnel + 'static) -> Self {
+        Self { tunnel: Some(Box::new(tunnel)), ..self }
     }
 
     /// Its address, and the headers that go with every request.
@@ -129,7 +141,13 @@ impl Endpoint {
         let attempt = || {
             let request =
                 self.client.get(url.clone()).query(query).header(ACCEPT, "application/json");
-            read(self.runtime.block_on(self.attempt(request.headers(self.headers.clone())))?)
+            let request = request.headers(self.headers.clone()).build();
+            let request = request.map_err(|error| self.error(root_cause(error)))?;
+            let reply = match &self.tunnel {
+                Some(tunnel) => self.send_through(tunnel.as_ref(), &request),
+                None => self.runtime.block_on(self.send(request)),
+            };
+            read(self.body_of(reply?)?)
         };
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(300));
         let mut requested_delay = Duration::ZERO;
@@ -144,7 +162,17 @@ impl Endpoint {
             .map_err(|error| SourceError { place: format!("{self}{path}"), ..error })
     }
 
-    async fn attempt(&self, request: RequestBuilder) -> Result<Vec<u8>> {
+    fn send_through(&self, tunnel: &dyn Tunnel, request: &Request) -> Result<Reply> {
+        let (url, mut headers) = (request.url(), request.headers().clone());
+        headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        let target = format!("{}?{}", url.path(), url.query().unwrap_or_default());
+        let reply = tunnel.get(&target, headers, self.timeout);
+        let reply = reply.map_err(|cause| self.error(cause).transient())?;
+        reply.decompressed(MAX_REPLY_BYTES).map_err(|cause| self.error(cause).transient())
+    }
+
+    /// It stops reading once the body is too large.
+    async fn send(&self, request: Request) -> Result<Reply> {
         let connection_error = |error: reqwest::Error| {
             let cause = root_cause(error);
             match cause.contains("certificate") {
@@ -154,26 +182,32 @@ impl Endpoint {
                 false => self.error(cause).transient(),
             }
         };
-        let mut reply = request.send().await.map_err(connection_error)?;
+        let mut reply = self.client.execute(request).await.map_err(connection_error)?;
         let mut body = Vec::new();
-        while let Some(chunk) = reply.chunk().await.map_err(connection_error)? {
+        while body.len() <= MAX_REPLY_BYTES
+            && let Some(chunk) = reply.chunk().await.map_err(connection_error)?
+        {
             body.extend_from_slice(&chunk);
-            if body.len() > MAX_REPLY_BYTES {
-                let limit = MAX_REPLY_BYTES >> 20;
-                return Err(self.error(format!("the answer is larger than {limit} MiB")));
-            }
         }
-        let status = reply.status();
+        Ok(Reply { status: reply.status(), headers: reply.headers().clone(), body })
+    }
+
+    fn body_of(&self, Reply { status, headers, body }: Reply) -> Result<Vec<u8>> {
+        if body.len() > MAX_REPLY_BYTES {
+            let limit = MAX_REPLY_BYTES >> 20;
+            return Err(self.error(format!("the answer is larger than {limit} MiB")));
+        }
         if status.is_success() && is_markup(&body) {
             return Err(SourceError { is_web_page: true, ..self.error(WEB_PAGE) });
         }
         if status.is_success() {
             return Ok(body);
         }
-        let asked = reply.headers().get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
+        let asked = headers.get(RETRY_AFTER).and_then(|it| it.to_str().ok()?.parse().ok());
         let pause = Duration::from_secs(asked.unwrap_or(0)).min(MAX_RETRY_DELAY);
         let advice = match status.as_u16() {
             403 if self.is_amazon(&body) => SIGV4_ADVICE,
+            403 if self.tunnel.is_some() => "; reaching it needs get on services/proxy",
             401 | 403 => "; check the token, password or tenant",
             300..=399 => {
                 "; redirects are not followed, so give the final address. If the redirect leads to a login page, give a token"
@@ -196,7 +230,12 @@ impl Endpoint {
     /// The main text of an error's body, in brackets. Empty if the body is a web page.
     fn quote(&self, body: &[u8]) -> String {
         let json: Value = serde_json::from_slice(body).unwrap_or_default();
-        let stated = [&json["error"], &json["error"]["message"], &json["errors"][0]["msg"]];
+        let stated = [
+            &json["error"],
+            &json["error"]["message"],
+            &json["errors"][0]["msg"],
+            &json["message"],
+        ];
         let stated = stated.into_iter().find_map(Value::as_str);
         let text = stated.map_or_else(|| String::from_utf8_lossy(body), Into::into);
         match self.redact(text.trim()).chars().take(QUOTED_CHARACTERS).collect::<String>() {

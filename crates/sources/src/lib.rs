@@ -13,6 +13,7 @@ mod range;
 pub mod receiver;
 pub mod stores;
 mod transport;
+mod tunnel;
 
 pub use endpoint::{Credentials, Endpoint};
 use error::Result;
@@ -20,3 +21,4 @@ pub use error::SourceError;
 pub use interrupt::Interrupt;
 pub use range::TimeRange;
 pub use transport::{Transport, prepare_tls};
+pub use tunnel::{Reply, Tunnel};

@@ -3,27 +3,73 @@
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use tailfit_core::{Deployed, Period};
-use tailfit_inputs::Source;
+use tailfit_core::{DAY, Deployed, Period, UsageHistory};
+use tailfit_inputs::{Source, read_history, write_history};
 use tailfit_k8s::manifests::read_manifests;
+use tailfit_pipeline::history::{fetch_namespace, history_unread};
 use tailfit_pipeline::{Calibrated, Gathered, Selection, UsageRate};
 use tailfit_sources::prometheus::{FetchedMetrics, MetricsQuery};
 use tailfit_sources::receiver::Receiver;
 use tailfit_sources::stores::{self, TraceQuery};
 use tailfit_sources::{Interrupt, TimeRange};
 
-use crate::args::{Facts, Input, Live, Pairs};
+use crate::args::{Facts, Input, Live, Pairs, Plan};
 use crate::connect::TraceOrigin;
 use crate::{connect, files, output};
 
 const FILES: [&str; 5] =
     ["traces.jsonl", "traces.pb", "usage.csv", "traffic.json", "manifests.yaml"];
+const HISTORY_FILE: &str = "history.csv";
 
 impl Input {
     /// `workloads` are those of the user's manifests, if there are any.
     pub fn calibrate(&self, pairs: &Pairs, workloads: Option<Vec<Deployed>>) -> Result<Calibrated> {
         Ok(gather(&self.traces, &self.facts, pairs, workloads)?.calibrate()?)
     }
+}
+
+impl Plan {
+    /// The same, with a history of CPU and memory if there is one.
+    pub fn calibrate(&self, workloads: Option<Vec<Deployed>>) -> Result<Calibrated> {
+        let (facts, pairs) = (&self.input.facts, &self.cluster.pairs);
+        let given = self.history.as_deref().map(|it| read_history(&it.into())).transpose()?;
+        let mut gathered = gather(&self.input.traces, facts, pairs, workloads)?;
+        gathered.history = match given {
+            Some(history) => Some(history),
+            None => fetch_history(&facts.live, pairs, &mut gathered)?,
+        };
+        Ok(gathered.calibrate()?)
+    }
+}
+
+/// It goes through its file's form, so that a run on saved inputs gives the same result.
+fn fetch_history(
+    live: &Live,
+    pairs: &Pairs,
+    gathered: &mut Gathered,
+) -> Result<Option<UsageHistory>> {
+    let range = connect::range(live.since, live.until)?;
+    let source = live.prometheus.as_ref().zip(pairs.namespace.as_ref());
+    let Some((url, namespace)) = source.filter(|_| range.seconds() >= DAY.seconds()) else {
+        return Ok(None);
+    };
+    let workloads = gathered.workloads.as_deref().unwrap_or_default();
+    let bytes = match fetch_namespace(&live.access.prometheus(url)?, namespace, range, workloads) {
+        Ok(history) if history.containers.is_empty() => return Ok(None),
+        Ok(history) => write_history(&history)?,
+        Err(error) => {
+            gathered.warnings.push(history_unread(&error));
+            return Ok(None);
+        }
+    };
+    if let Some(path) = live.save_inputs.as_ref().map(|it| it.join(HISTORY_FILE)) {
+        files::save(&path, &bytes)?;
+        output::note(format!(
+            "To size memory from the files too, give: --history {}",
+            path.display()
+        ));
+    }
+    Ok(Some(read_history(&Source::memory("Prometheus", bytes))?))
 }
 
 /// `None` if no manifests were given.
@@ -45,7 +91,7 @@ pub fn gather(
         let is_live = live.prometheus.is_some()
             || origins.iter().any(|it| !matches!(it, TraceOrigin::File(_)));
         ensure!(is_live, "--save-inputs saves what is fetched, so it needs a URL or --prometheus");
-        files::prepare_folder(folder, &FILES, "--save-inputs")?;
+        files::prepare_folder(folder, &[&FILES[..], &[HISTORY_FILE]].concat(), "--save-inputs")?;
     }
     let mut gathered = Gathered {
         usage_rate: UsageRate { given: facts.usage_rps, planned: facts.planned_rps },

@@ -14,10 +14,12 @@ mod model;
 mod operator;
 mod output;
 mod page;
+mod patch;
 mod plan;
 mod progress;
 mod replay;
 mod sample;
+mod scan;
 mod simulate;
 mod text;
 mod wording;
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
         Ok(Finished::Done) => ExitCode::SUCCESS,
         Ok(Finished::Failed) => ExitCode::FAILURE,
         Ok(Finished::Infeasible) => ExitCode::from(3),
+        Ok(Finished::Findings) => ExitCode::from(4),
         Err(error) => {
             output::note(format!("error: {}", wording::describe(&error)));
             ExitCode::FAILURE
@@ -46,6 +49,7 @@ fn main() -> ExitCode {
 fn run(command: Command) -> anyhow::Result<Finished> {
     match command {
         Command::Demo(args) => return demo::run(&args),
+        Command::Scan(args) => return scan::run(&args),
         Command::Plan(args) => return plan::run(&args),
         Command::Replay(args) => return replay::run(&args),
         Command::Doctor(args) => return doctor::run(&args),

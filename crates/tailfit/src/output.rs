@@ -16,6 +16,8 @@ pub enum Finished {
     Failed,
     /// No allocation meets the objectives.
     Infeasible,
+    /// A scan found what the user asked it to fail on.
+    Findings,
 }
 
 /// Prints a result as JSON, or as the text that `text` makes. Warnings go to standard error either way.

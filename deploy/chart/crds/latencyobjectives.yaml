@@ -139,6 +139,12 @@ spec:
                 description: Modes and bounds, by the name that traces give each service.
                 maxProperties: 2000
                 type: object
+              setMemory:
+                description: >-
+                  In the mode ReplicasAndSize, also give running pods the recommended memory. No
+                  limit is lowered.
+                nullable: true
+                type: boolean
               sources:
                 default: {}
                 description: Where metrics and traces come from.
@@ -292,6 +298,14 @@ spec:
                       type: integer
                     reason:
                       description: Why, in a stable code.
+                      nullable: true
+                      type: string
+                    recommendedMemory:
+                      description: The memory request that its history calls for. It needs a day of history.
+                      nullable: true
+                      type: string
+                    recommendedMemoryLimit:
+                      description: The memory limit that goes with that request.
                       nullable: true
                       type: string
                     recommendedPodCpu:

@@ -1,7 +1,7 @@
 //! The bounds that a namespace puts on pods: LimitRanges, ResourceQuotas and PodDisruptionBudgets.
 
 use super::resources::{CpuResources, Resources};
-use crate::Cores;
+use crate::{Cores, Mebibytes};
 
 /// A ResourceQuota.
 #[derive(Clone, Debug, PartialEq)]
@@ -31,6 +31,29 @@ pub struct CpuRange {
 
 impl CpuRange {
     pub(super) fn admits(&self, CpuResources { request, limit }: CpuResources) -> bool {
+        let stated = || request.into_iter().chain(limit);
+        let ratio = limit.zip(request).map(|(limit, request)| limit / request);
+        self.min.is_none_or(|min| stated().all(|it| it >= min))
+            && self.max.is_none_or(|max| stated().all(|it| it <= max))
+            && self.max_ratio.zip(ratio).is_none_or(|(most, ratio)| ratio <= most + 1e-9)
+    }
+}
+
+/// What one entry of a LimitRange says of memory.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MemoryRange {
+    /// Whether it bounds the sum over a pod, rather than each container.
+    pub is_for_pod: bool,
+    /// The least request.
+    pub min: Option<Mebibytes>,
+    /// The highest limit.
+    pub max: Option<Mebibytes>,
+    /// The highest limit, as a multiple of the request.
+    pub max_ratio: Option<f64>,
+}
+
+impl MemoryRange {
+    pub(super) fn admits(&self, request: Option<Mebibytes>, limit: Option<Mebibytes>) -> bool {
         let stated = || request.into_iter().chain(limit);
         let ratio = limit.zip(request).map(|(limit, request)| limit / request);
         self.min.is_none_or(|min| stated().all(|it| it >= min))

@@ -26,6 +26,21 @@ pub struct Autoscaler {
     pub cpu_metrics: Vec<String>,
     /// Its other metrics, as JSON. A patch replaces the list, so it must repeat them.
     pub other_metrics: Vec<String>,
+    /// Whether one of those is a share of a memory request.
+    pub scales_on_memory: bool,
+}
+
+/// What a patch sets an HPA to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct HpaTarget {
+    /// The target CPU utilization.
+    pub percent: u32,
+    /// The fewest pods.
+    pub min_replicas: u32,
+    /// The most pods.
+    pub max_replicas: u32,
+    /// Whether the HPA keeps its own CPU metrics, in place of one at `percent`.
+    pub keeps_metrics: bool,
 }
 
 /// The kinds of [`Autoscaler`].

@@ -1,7 +1,8 @@
 //! A workload as it is deployed.
 
-use super::admission::{CpuRange, PodCount, Quota};
+use super::admission::{CpuRange, MemoryRange, PodCount, Quota};
 use super::autoscaler::Autoscaler;
+use super::placement::Placement;
 use super::pod::{Container, PodSpec, round_to_millicores};
 use super::probes::Probes;
 use super::resources::{CpuResources, Resources};
@@ -71,6 +72,10 @@ pub struct Deployed {
     pub drainable_from: u32,
     /// The LimitRanges of its namespace.
     pub ranges: Vec<CpuRange>,
+    /// The same for memory.
+    pub memory_ranges: Vec<MemoryRange>,
+    /// The nodes on which its pods may run.
+    pub placement: Placement,
     /// The ResourceQuotas that its pods count towards.
     pub quotas: Vec<Quota>,
 }
@@ -103,11 +108,12 @@ impl Deployed {
 
     /// Why a patch cannot safely change the size of its pods, if it cannot.
     pub fn why_size_is_fixed(&self) -> Option<&'static str> {
+        let is_built_in = ["apps/", "batch/"].iter().any(|it| self.api_version.starts_with(it));
         if self.autoscaler.as_ref().is_some_and(|it| !it.can_be_patched()) {
             Some("its autoscaler's thresholds assume the present size")
         } else if self.has_vpa {
             Some("a VerticalPodAutoscaler sets its requests")
-        } else if !self.api_version.starts_with("apps/") && self.template_in.is_none() {
+        } else if !is_built_in && self.template_in.is_none() {
             Some("a patch to a custom resource would replace its containers")
         } else {
             None
@@ -117,6 +123,46 @@ impl Deployed {
     /// Whether its replicas may hold shards or quorum votes, so that removing one is not safe.
     pub fn is_stateful(&self) -> bool {
         self.kind == "StatefulSet"
+    }
+
+    /// Whether it keeps a number of replicas, unlike a DaemonSet or a CronJob.
+    pub fn has_replicas(&self) -> bool {
+        !["DaemonSet", "CronJob", "Job"].contains(&self.kind.as_str())
+    }
+
+    /// The containers that run for its pod's whole life, with the main one first.
+    pub fn containers(&self) -> impl Iterator<Item = &Container> + Clone {
+        std::iter::once(&self.main).chain(&self.pod.sidecars)
+    }
+
+    /// The same, to change them.
+    pub fn containers_mut(&mut self) -> impl Iterator<Item = &mut Container> {
+        std::iter::once(&mut self.main).chain(&mut self.pod.sidecars)
+    }
+
+    /// Whether its pods are of the QoS class Guaranteed.
+    pub fn is_guaranteed(&self) -> bool {
+        self.containers().chain(&self.pod.init_containers).all(|it| {
+            (it.request, it.memory) == (it.limit, it.memory_limit)
+                && it.limit.zip(it.memory_limit).is_some()
+        })
+    }
+
+    /// Whether its LimitRanges admit the CPU and the memory of every container.
+    pub fn admits_all_containers(&self) -> bool {
+        let Resources { memory, memory_limit, .. } = self.pod_resources() - self.pod.overhead;
+        let stated = |amount: Mebibytes| Some(amount).filter(|it| *it > Mebibytes::ZERO);
+        let admits_memory = |range: &MemoryRange| match range.is_for_pod {
+            true => range.admits(stated(memory), stated(memory_limit)),
+            false => self.containers().all(|it| range.admits(it.memory, it.memory_limit)),
+        };
+        let admits_cpu = |range: &CpuRange| {
+            let cpu = |it: &Container| CpuResources { request: it.request, limit: it.limit };
+            range.is_for_pod || self.containers().all(|it| range.admits(cpu(it)))
+        };
+        self.is_admitted()
+            && self.ranges.iter().all(admits_cpu)
+            && self.memory_ranges.iter().all(admits_memory)
     }
 
     /// What the scheduler reserves for one pod, and a quota charges.

@@ -3,13 +3,15 @@
 mod admission;
 mod autoscaler;
 mod deployed;
+mod placement;
 mod pod;
 mod probes;
 mod resources;
 
-pub use admission::{CpuRange, DisruptionBudget, PodCount, Quota};
-pub use autoscaler::{Autoscaler, AutoscalerKind};
+pub use admission::{CpuRange, DisruptionBudget, MemoryRange, PodCount, Quota};
+pub use autoscaler::{Autoscaler, AutoscalerKind, HpaTarget};
 pub use deployed::{Deployed, MAX_POD_CPU, MAX_REPLICAS, ReplicasSource};
-pub use pod::{Container, PodSpec};
+pub use placement::{Labels, Node, Placement, Requirement, Taint, TopologyRule};
+pub use pod::{Container, ContainerRole, PodSpec};
 pub use probes::Probes;
 pub use resources::{CpuResources, Resources};

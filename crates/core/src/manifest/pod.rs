@@ -1,7 +1,7 @@
 //! A pod's resources, counted as the scheduler counts them.
 
 use super::resources::{CpuResources, Resources};
-use crate::{Cores, Mebibytes, Pods};
+use crate::{Cores, Heap, Mebibytes, Pods};
 
 const PROXY_WORDS: [&str; 4] = ["proxy", "envoy", "nginx", "daprd"];
 /// With this limit, a proxy carries about a thousand calls a second.
@@ -22,6 +22,28 @@ pub struct Container {
     pub memory_limit: Option<Mebibytes>,
     /// What the manifest itself states.
     pub stated: CpuResources,
+    /// Whether the manifest itself states a request or a limit for memory.
+    pub states_memory: bool,
+    /// Where in the pod it is.
+    pub role: ContainerRole,
+    /// Its position in its list.
+    pub position: usize,
+    /// How its runtime sizes its heap.
+    pub heap: Heap,
+}
+
+/// Where in a pod a container is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ContainerRole {
+    /// In `containers`.
+    #[default]
+    Regular,
+    /// In `initContainers`, and it runs for the pod's whole life.
+    NativeSidecar,
+    /// In `initContainers`, and it ends before the others start.
+    Init,
+    /// A webhook adds it, so the template lacks it.
+    Injected,
 }
 
 /// What a pod holds beside its main container.
@@ -29,6 +51,8 @@ pub struct Container {
 pub struct PodSpec {
     /// The other containers that run for its whole life, with any that a mesh is told to add.
     pub sidecars: Vec<Container>,
+    /// The init containers that end before the others start.
+    pub init_containers: Vec<Container>,
     /// The most that any init container takes, with the sidecars that have started before it.
     pub init: Resources,
     /// What its RuntimeClass adds.

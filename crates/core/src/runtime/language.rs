@@ -42,6 +42,11 @@ impl Language {
         matches!(self, Self::Python | Self::Ruby | Self::Php)
     }
 
+    /// Whether its heap follows the memory limit, unless a flag fixes it.
+    pub fn sizes_heap_from_limit(self) -> bool {
+        matches!(self, Self::Jvm | Self::Dotnet | Self::Node)
+    }
+
     /// The share of its CPU that an instrumented service spends beside its calls.
     pub fn background_share(self) -> f64 {
         match self {

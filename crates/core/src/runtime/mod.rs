@@ -1,11 +1,13 @@
 //! How a service's pods run calls: how many at once, on how many cores, and how they warm up.
 
 mod command;
+mod heap;
 mod language;
 mod warm_up;
 
 use crate::{Cores, Millis};
 pub use command::{Command, CoreSetting};
+pub use heap::Heap;
 pub use language::Language;
 pub use warm_up::WarmUp;
 

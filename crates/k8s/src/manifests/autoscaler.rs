@@ -133,6 +133,7 @@ impl Scaler {
                 tolerance: Autoscaler::TOLERANCE,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
+                scales_on_memory: false,
             },
             target: Reference::new(metadata, target).ok_or("has no scaleTargetRef.name")?,
             metrics: Vec::new(),
@@ -189,7 +190,14 @@ impl Scaler {
             stated_cpu_target: lowest.map(|(percent, _)| percent / 100.0),
             cpu_metrics: cpu_metrics.iter().map(|(_, json)| json.clone()).collect(),
             other_metrics: other_metrics.iter().map(|(_, json)| json.clone()).collect(),
+            scales_on_memory: other_metrics.iter().any(|(metric, _)| is_share_of_memory(metric)),
             ..self.autoscaler.clone()
         }
     }
+}
+
+fn is_share_of_memory(metric: &MetricSpec) -> bool {
+    let of_pod = metric.resource.iter().map(|it| (&it.name, &it.target));
+    let mut all = of_pod.chain(metric.container_resource.iter().map(|it| (&it.name, &it.target)));
+    all.any(|(name, target)| name == "memory" && target.average_utilization.is_some())
 }

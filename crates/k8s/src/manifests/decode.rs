@@ -43,33 +43,52 @@ static SELECTOR: Schema = LazyLock::new(|| {
 });
 static TARGET: Schema = LazyLock::new(|| json!({"kind": TEXT, "name": TEXT}));
 
-pub static WORKLOAD: Schema = LazyLock::new(|| {
+static POD_SPEC: Schema = LazyLock::new(|| {
     let resources = json!({"requests": {"*": AMOUNT}, "limits": {"*": AMOUNT}});
     let probe = json!({
         "httpGet": {"path": TEXT}, "grpc": {}, "initialDelaySeconds": WHOLE,
         "periodSeconds": WHOLE, "timeoutSeconds": WHOLE, "failureThreshold": WHOLE,
     });
     let container = json!({
-        "name": TEXT, "resources": resources, "restartPolicy": TEXT,
+        "name": TEXT, "image": TEXT, "resources": resources, "restartPolicy": TEXT,
+        "ports": [{"hostPort": INTEGER}],
         "command": [TEXT], "args": [TEXT], "env": [{"name": TEXT, "value": TEXT}],
         "envFrom": [{"prefix": TEXT}],
         "livenessProbe": probe, "readinessProbe": probe, "startupProbe": probe,
     });
-    let required =
-        json!({"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": TEXT}]});
-    let pod = json!({
+    let expression = json!({"key": TEXT, "operator": TEXT, "values": [TEXT]});
+    let required = |rule: Value| json!({"requiredDuringSchedulingIgnoredDuringExecution": rule});
+    let affinity = json!({
+        "nodeAffinity": required(json!({"nodeSelectorTerms": [{"matchExpressions": [expression]}]})),
+        "podAntiAffinity": required(json!([{"topologyKey": TEXT, "labelSelector": *SELECTOR}])),
+    });
+    let spread = json!({
+        "minDomains": COUNT, "maxSkew": INTEGER, "topologyKey": TEXT, "whenUnsatisfiable": TEXT,
+        "labelSelector": *SELECTOR,
+    });
+    json!({
         "containers": [container], "initContainers": [container], "resources": resources,
         "overhead": {"*": AMOUNT}, "runtimeClassName": TEXT, "priorityClassName": TEXT,
-        "volumes": [{"persistentVolumeClaim": {}}], "affinity": {"podAntiAffinity": required},
-        "topologySpreadConstraints": [{"minDomains": COUNT}],
-    });
+        "volumes": [{"persistentVolumeClaim": {}}], "affinity": affinity,
+        "topologySpreadConstraints": [spread], "nodeSelector": {"*": TEXT},
+        "tolerations": [{"key": TEXT, "operator": TEXT, "value": TEXT, "effect": TEXT}],
+    })
+});
+pub static POD: Schema = LazyLock::new(|| json!({"spec": *POD_SPEC}));
+pub static NODE: Schema = LazyLock::new(|| {
+    json!({
+        "spec": {"taints": [{"key": TEXT, "value": TEXT, "effect": TEXT}]},
+        "status": {"allocatable": {"*": AMOUNT}},
+    })
+});
+pub static WORKLOAD: Schema = LazyLock::new(|| {
     let strategy = json!({
         "type": TEXT, "rollingUpdate": {"maxSurge": AMOUNT, "maxUnavailable": AMOUNT}, "blueGreen": {},
         "canary": {"maxSurge": AMOUNT, "maxUnavailable": AMOUNT, "trafficRouting": {}},
     });
     json!({"spec": {
         "replicas": COUNT, "selector": *SELECTOR, "strategy": strategy, "workloadRef": *TARGET,
-        "template": {"metadata": *METADATA, "spec": pod},
+        "template": {"metadata": *METADATA, "spec": *POD_SPEC},
     }})
 });
 pub static HPA: Schema = LazyLock::new(|| {

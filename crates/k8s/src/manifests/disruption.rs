@@ -39,6 +39,7 @@ impl Budget {
         let (Some(needed), Some(selector)) = (self.drainable_from, &self.selector) else { return };
         let is_covered = |it: &&mut ParsedWorkload| {
             may_share_namespace(&self.namespace, &it.deployed.namespace)
+                && it.deployed.has_replicas()
                 && selector.matches(&it.pod_labels)
         };
         let mut covered =

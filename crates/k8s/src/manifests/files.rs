@@ -1,10 +1,12 @@
 //! Reads manifests from files: plain YAML, `helm template` output and `kubectl get -o json`.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::autoscaling::v2::CrossVersionObjectReference;
-use kube::core::{NotUsed, Object, TypeMeta};
+use kube::core::{NotUsed, Object, ObjectMeta, TypeMeta};
 use serde::Deserialize;
-use serde_json::Value;
-use tailfit_core::Deployed;
+use serde_json::{Value, json};
+use tailfit_core::{Deployed, Node, Warning};
 use tailfit_inputs::{Fault, InputError, Source, document_files, read_documents};
 
 use super::autoscaler::Scaler;
@@ -13,31 +15,65 @@ use super::disruption::Budget;
 use super::fields::Reference;
 use super::namespace::Policies;
 use super::related::RelatedObjects;
+use super::running_pod::{self, RunningPod};
 use super::workload::{self, kind_of};
-use super::{delivery, quota};
+use super::{delivery, placement, quota};
 use crate::workload_object::WorkloadObject;
 
-/// Reads the workloads in some files or folders, each with the autoscaler that owns it.
+/// All that a scan reads of a cluster, from files or from the API.
+#[derive(Default)]
+pub struct ClusterObjects {
+    /// The Deployments, StatefulSets, Rollouts, DaemonSets and CronJobs.
+    pub workloads: Vec<Deployed>,
+    /// The nodes.
+    pub nodes: Vec<Node>,
+    /// The pods.
+    pub pods: Vec<RunningPod>,
+    /// By namespace, the kinds that a safe change needs and that may not be listed.
+    pub unreadable: BTreeMap<String, String>,
+    /// What could not be read.
+    pub warnings: Vec<Warning>,
+}
+
+/// Reads the workloads that have replicas in some files or folders, each with the autoscaler that owns it.
 pub fn read_manifests(sources: &[Source]) -> Result<Vec<Deployed>, InputError> {
+    read_files(sources)?.finish(&names(sources))
+}
+
+/// Reads workloads of every kind, with any nodes and pods.
+pub fn read_cluster_objects(sources: &[Source]) -> Result<ClusterObjects, InputError> {
+    let objects = read_files(sources)?.finish_all()?;
+    let none = Fault::new("holds no Deployment, StatefulSet, DaemonSet, CronJob or Rollout");
+    if objects.workloads.is_empty() { Err(none.in_file(names(sources))) } else { Ok(objects) }
+}
+
+fn names(sources: &[Source]) -> String {
+    Vec::from_iter(sources.iter().map(Source::to_string)).join(", ")
+}
+
+fn read_files(sources: &[Source]) -> Result<ManifestReader, InputError> {
     let mut reader = ManifestReader::default();
     for source in sources {
         for file in document_files(source)?.unwrap_or_else(|| vec![source.clone()]) {
             reader.add(&file.to_string(), &read_documents(&file)?)?;
         }
     }
-    reader.finish(&Vec::from_iter(sources.iter().map(Source::to_string)).join(", "))
+    Ok(reader)
 }
 
 /// Collects objects. Workloads are parsed at the end, because a later object may change their pods.
 #[derive(Default)]
-pub(super) struct ManifestReader {
+pub(crate) struct ManifestReader {
     /// Each with the name of its file.
     workloads: Vec<(String, WorkloadObject)>,
-    /// DaemonSets and Jobs, which are never resized but count towards quotas.
-    unscaled: Vec<WorkloadObject>,
+    /// DaemonSets, CronJobs and Jobs, which no plan resizes. A later one replaces an earlier one.
+    unscaled: BTreeMap<(String, Option<String>, Option<String>), WorkloadObject>,
     /// The targets of Flagger's Canaries.
     canary_targets: Vec<Reference>,
     related: RelatedObjects,
+    objects: ClusterObjects,
+    /// Whether a workload that cannot be parsed is only a warning, since the user may not own it.
+    is_of_cluster: bool,
 }
 
 /// The `spec` of Flagger's Canary, or of a VerticalPodAutoscaler.
@@ -49,6 +85,10 @@ struct TargetSpec {
 }
 
 impl ManifestReader {
+    pub fn of_cluster() -> Self {
+        Self { is_of_cluster: true, ..Self::default() }
+    }
+
     /// Adds the documents of one file. A document may be a list of objects.
     pub fn add(&mut self, file: &str, documents: &[Value]) -> Result<(), InputError> {
         for document in documents {
@@ -66,8 +106,9 @@ impl ManifestReader {
     fn add_object(&mut self, file: &str, kind: &str, document: &Value) -> Result<(), String> {
         let api_version = document["apiVersion"].as_str();
         let RelatedObjects { scalers, budgets, quotas, policies, vpa_targets } = &mut self.related;
-        let workload = || {
-            let api_version = api_version.unwrap_or("apps/v1").into();
+        let workload = |document: &Value| {
+            let usual = if kind.ends_with("Job") { "batch/v1" } else { "apps/v1" };
+            let api_version = api_version.unwrap_or(usual).into();
             let types = Some(TypeMeta { api_version, kind: kind.into() });
             decode(document, &decode::WORKLOAD).map(|object| WorkloadObject { types, ..object })
         };
@@ -75,9 +116,27 @@ impl ManifestReader {
             // OpenKruise's Rollout runs no pods. It only controls the release of a Deployment.
             "Rollout" if api_version.is_some_and(|it| it.contains("kruise")) => {}
             "Deployment" | "StatefulSet" | "Rollout" if has_pod_template(document) => {
-                self.add_workload(file, workload()?)?;
+                self.add_workload(file, workload(document)?)?;
             }
-            "DaemonSet" | "Job" => self.unscaled.extend(workload().ok()),
+            "DaemonSet" | "Job" | "CronJob" => {
+                let job = document.pointer("/spec/jobTemplate/spec").filter(|_| kind == "CronJob");
+                let of_job =
+                    job.map(|spec| json!({"metadata": document["metadata"], "spec": spec}));
+                match workload(of_job.as_ref().unwrap_or(document)) {
+                    Ok(object) if object.spec.template.is_none() => {}
+                    Ok(object) => {
+                        let ObjectMeta { namespace, name, .. } = object.metadata.clone();
+                        self.unscaled.insert((kind.into(), namespace, name), object);
+                    }
+                    Err(cause) => {
+                        let error =
+                            object_error(file, kind, document["metadata"]["name"].as_str(), cause);
+                        self.objects.warnings.push(unreadable(&error));
+                    }
+                }
+            }
+            "Pod" => self.objects.pods.extend(running_pod::parse(document)),
+            "Node" => self.objects.nodes.extend(placement::node(decode(document, &decode::NODE)?)),
             "HorizontalPodAutoscaler" => scalers.push(Scaler::from_hpa_document(document)?),
             "ScaledObject" => scalers.push(Scaler::from_scaled_object(document)?),
             "PodDisruptionBudget" => budgets.push(Budget::new(&decode(document, &decode::PDB)?)?),
@@ -125,28 +184,54 @@ impl ManifestReader {
         Ok(())
     }
 
-    /// `sources` names all the input, for the error that it has no workload.
+    /// The workloads that have replicas. `sources` names all the input, for the error that it has none.
     pub fn finish(self, sources: &str) -> Result<Vec<Deployed>, InputError> {
-        let parse = |object: &WorkloadObject| workload::parse(object, &self.related.policies);
+        let mut workloads = self.finish_all()?.workloads;
+        workloads.retain(Deployed::has_replicas);
+        let none = Fault::new("holds no Deployment, StatefulSet or Rollout");
+        if workloads.is_empty() { Err(none.in_file(sources)) } else { Ok(workloads) }
+    }
+
+    pub fn finish_all(mut self) -> Result<ClusterObjects, InputError> {
+        let parse = |file: &str, object: &WorkloadObject| {
+            let name = object.metadata.name.as_deref();
+            let parsed = workload::parse(object, &self.related.policies);
+            parsed.map_err(|cause| object_error(file, kind_of(object), name, cause))
+        };
         let (files, mut objects): (Vec<_>, Vec<_>) = self.workloads.into_iter().unzip();
         let template_sources = delivery::resolve_workload_refs(&mut objects);
         let mut all = Vec::new();
-        for ((file, object), template_in) in files.iter().zip(&objects).zip(template_sources) {
-            let error =
-                |cause| object_error(file, kind_of(object), object.metadata.name.as_deref(), cause);
-            if let Some(mut parsed) = parse(object).map_err(error)? {
-                parsed.deployed.template_in = template_in;
-                all.push(parsed);
+        for ((file, object), template_in) in files.iter().zip(objects).zip(template_sources) {
+            match parse(file, &object) {
+                Ok(Some(mut parsed)) => {
+                    parsed.deployed.template_in = template_in;
+                    all.push(parsed);
+                }
+                Ok(None) => {}
+                Err(error) if self.is_of_cluster => self.objects.warnings.push(unreadable(&error)),
+                Err(error) => return Err(error),
             }
         }
-        if all.is_empty() {
-            return Err(Fault::new("holds no Deployment, StatefulSet or Rollout").in_file(sources));
-        }
-        let mut unscaled = delivery::take_template_sources(&mut all);
-        unscaled.extend(self.unscaled.iter().filter_map(|object| parse(object).ok()?));
+        let mut unsized_ones = delivery::take_template_sources(&mut all);
         delivery::merge_flagger_primaries(&mut all, &self.canary_targets);
-        Ok(self.related.apply(all, &unscaled))
+        let mut cron_jobs = Vec::new();
+        for object in self.unscaled.values() {
+            match (parse("the manifests", object), kind_of(object)) {
+                (Ok(parsed), "Job") => unsized_ones.extend(parsed),
+                (Ok(parsed), "CronJob") => cron_jobs.extend(parsed),
+                (Ok(parsed), _) => all.extend(parsed),
+                (Err(error), _) => self.objects.warnings.push(unreadable(&error)),
+            }
+        }
+        // A CronJob takes nothing of a quota between its runs.
+        cron_jobs.iter_mut().for_each(|it| it.deployed.replicas = 0);
+        all.extend(cron_jobs);
+        Ok(ClusterObjects { workloads: self.related.apply(all, &unsized_ones), ..self.objects })
     }
+}
+
+fn unreadable(error: &InputError) -> Warning {
+    Warning::new("object-unreadable", format!("{error}. It is left out."))
 }
 
 /// A Kustomize patch with no containers has none. Its other fields may then hold anything.

@@ -8,7 +8,7 @@ use tailfit_sources::prometheus::{
 };
 use tailfit_sources::{Endpoint, SourceError};
 
-use super::files::read_manifests;
+use super::files::{read_cluster_objects, read_manifests};
 use super::workload::REBUILT_ANNOTATION;
 
 const HEADER: &str = "# Rebuilt from metrics, with only what tailfit reads. Never apply it.\n";
@@ -21,16 +21,29 @@ pub fn fetch_metrics(
     query.run(endpoint, |inventory| rebuild(inventory, query.namespace))
 }
 
+/// The workloads of every kind that metrics show in a namespace.
+pub fn rebuild_workloads(inventory: &Inventory, namespace: &str) -> Vec<Deployed> {
+    let source = |text: String| Source::memory("the namespace", text);
+    let read =
+        yaml(inventory, namespace).ok().and_then(|it| read_cluster_objects(&[source(it)]).ok());
+    read.unwrap_or_default().workloads
+}
+
 /// The workloads are read back from the YAML, so that a saved copy of it gives the same plan.
 fn rebuild(inventory: &Inventory, namespace: &str) -> Result<(String, Vec<Deployed>), String> {
+    let yaml = yaml(inventory, namespace)?;
+    let deployed = read_manifests(&[Source::memory("the namespace", yaml.as_str())]);
+    Ok((yaml, deployed.map_err(|error| error.to_string())?))
+}
+
+fn yaml(inventory: &Inventory, namespace: &str) -> Result<String, String> {
     let workloads = inventory.workloads.iter().map(|it| workload(it, namespace));
     let mut yaml = HEADER.to_owned();
     for object in workloads.chain(inventory.hpas.iter().map(|it| hpa(it, namespace))) {
         yaml += "---\n";
         yaml += &serde_saphyr::to_string(&object).map_err(|error| error.to_string())?;
     }
-    let deployed = read_manifests(&[Source::memory("the namespace", yaml.as_str())]);
-    Ok((yaml, deployed.map_err(|error| error.to_string())?))
+    Ok(yaml)
 }
 
 fn workload(observed: &ObservedWorkload, namespace: &str) -> Value {

@@ -4,7 +4,7 @@ use k8s_openapi::api::core::v1::{
     LimitRange, LimitRangeItem, Namespace, PodSpec, ResourceRequirements,
 };
 use k8s_openapi::api::node::v1::RuntimeClass;
-use tailfit_core::{Cores, CpuRange};
+use tailfit_core::{Cores, CpuRange, Mebibytes, MemoryRange};
 
 use super::fields::{ResourceList, check_quantities, entry, may_share_namespace};
 use crate::quantity::amount;
@@ -44,6 +44,17 @@ impl Policies {
             max_ratio: cpu(&item.max_limit_request_ratio),
         };
         self.limits(namespace).map(range).filter(|it| *it != CpuRange::default()).collect()
+    }
+
+    pub fn memory_ranges(&self, namespace: &Option<String>) -> Vec<MemoryRange> {
+        let memory = |list: &ResourceList| amount(entry(list, "memory")?);
+        let range = |item: &LimitRangeItem| MemoryRange {
+            is_for_pod: item.type_ == "Pod",
+            min: memory(&item.min).map(Mebibytes::from_bytes),
+            max: memory(&item.max).map(Mebibytes::from_bytes),
+            max_ratio: memory(&item.max_limit_request_ratio),
+        };
+        self.limits(namespace).map(range).filter(|it| *it != MemoryRange::default()).collect()
     }
 
     /// The `resources` of a container that states none. The API server fills in a LimitRange's

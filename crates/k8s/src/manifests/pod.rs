@@ -3,10 +3,13 @@
 use k8s_openapi::api::core::v1::{self, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
-use tailfit_core::{Container, Cores, CpuResources, MAX_POD_CPU, Mebibytes, PodSpec, Resources};
+use tailfit_core::{
+    Container, ContainerRole, Cores, CpuResources, MAX_POD_CPU, Mebibytes, PodSpec, Resources,
+};
 
 use super::fields::{ResourceList, entry};
 use super::namespace::Policies;
+use super::runtime;
 use crate::quantity::amount;
 
 const ISTIO_PROXY: &str = "istio-proxy";
@@ -21,21 +24,25 @@ pub fn parse(
 ) -> Result<(Container, PodSpec), String> {
     let (defaults, no_defaults) = (policies.default_resources(namespace), Default::default());
     let mut pod = PodSpec::default();
-    for stated in spec.init_containers.iter().flatten() {
-        let init = container(stated, &defaults)?;
+    for (position, stated) in spec.init_containers.iter().flatten().enumerate() {
+        let init = Container { position, ..container(stated, &defaults)? };
         if stated.restart_policy.as_deref() == Some("Always") {
-            pod.sidecars.push(init);
+            pod.sidecars.push(Container { role: ContainerRole::NativeSidecar, ..init });
         } else {
             let started: Resources = pod.sidecars.iter().map(Container::resources).sum();
             pod.init = pod.init.max(started + init.resources());
+            pod.init_containers.push(Container { role: ContainerRole::Init, ..init });
         }
     }
-    for other in spec.containers.iter().filter(|it| !std::ptr::eq(*it, main)) {
-        pod.sidecars.push(container(other, &defaults)?);
+    let mut own = Container::default();
+    for (position, stated) in spec.containers.iter().enumerate() {
+        let regular = Container { position, ..container(stated, &defaults)? };
+        if std::ptr::eq(stated, main) { own = regular } else { pod.sidecars.push(regular) }
     }
     let proxy = istio_proxy(metadata, policies.injects_istio(namespace));
     if let Some(proxy) = proxy.filter(|_| pod.sidecars.iter().all(|it| it.name != ISTIO_PROXY)) {
-        pod.sidecars.push(container(&proxy, &defaults)?);
+        pod.sidecars
+            .push(Container { role: ContainerRole::Injected, ..container(&proxy, &defaults)? });
     }
     let overhead = ResourceRequirements { limits: policies.overhead(spec), ..Default::default() };
     pod.overhead = resources("the pod's overhead", &overhead, &no_defaults)?.resources();
@@ -44,7 +51,7 @@ pub fn parse(
     pod.shared = shared.stated;
     pod.shared_memory_limit = shared.memory_limit;
     pod.shared_memory = shared.memory.filter(|_| entry(&stated.requests, "memory").is_some());
-    Ok((container(main, &defaults)?, pod))
+    Ok((own, pod))
 }
 
 /// The container that Istio injects, if it does, with the default resources of Istio's chart.
@@ -76,7 +83,7 @@ fn container(stated: &v1::Container, defaults: &ResourceRequirements) -> Result<
     }
     let own = stated.resources.clone().unwrap_or_default();
     let admitted = resources(&format!("container {name}"), &own, defaults)?;
-    Ok(Container { name, ..admitted })
+    Ok(Container { name, heap: runtime::heap(stated), ..admitted })
 }
 
 /// A missing request defaults to the stated limit. What is still missing then comes from
@@ -120,11 +127,12 @@ fn resources(
     }
     let (memory, memory_limit) = admitted("memory")?;
     Ok(Container {
-        name: String::new(),
         request: cpu.request,
         limit: cpu.limit,
         memory: memory.map(Mebibytes::from_bytes),
         memory_limit: memory_limit.map(Mebibytes::from_bytes),
         stated: own,
+        states_memory: request_and_limit(stated, "memory")? != (None, None),
+        ..Container::default()
     })
 }

@@ -1,19 +1,41 @@
 //! What a container's command, environment and probes say about how it runs and starts.
 
+use std::collections::BTreeMap;
+
 use k8s_openapi::api::core::v1::{Container, Probe};
-use tailfit_core::{Command, Millis, Probes};
+use tailfit_core::{Command, Heap, Millis, Probes};
 
 /// Kubernetes' defaults for a probe.
 const PERIOD_SECONDS: i32 = 10;
 const TIMEOUT_SECONDS: i32 = 1;
 const FAILURE_THRESHOLD: i32 = 3;
 
-pub fn command(container: &Container) -> Command {
-    let arguments = container.command.iter().chain(&container.args).flatten().map(String::as_str);
+fn arguments(container: &Container) -> Vec<&str> {
+    container.command.iter().chain(&container.args).flatten().map(String::as_str).collect()
+}
+
+fn environment(container: &Container) -> BTreeMap<&str, &str> {
     let variables = container.env.iter().flatten();
-    let variables = variables.map(|it| (it.name.as_str(), it.value.as_deref().unwrap_or_default()));
+    variables.map(|it| (it.name.as_str(), it.value.as_deref().unwrap_or_default())).collect()
+}
+
+pub fn command(container: &Container) -> Command {
     let has_hidden_variables = container.env_from.iter().flatten().next().is_some();
-    Command::read(&Vec::from_iter(arguments), &variables.collect(), has_hidden_variables)
+    Command::read(&arguments(container), &environment(container), has_hidden_variables)
+}
+
+pub fn heap(container: &Container) -> Heap {
+    let probes = [&container.liveness_probe, &container.readiness_probe];
+    let mut paths =
+        probes.into_iter().filter_map(|it| it.as_ref()?.http_get.as_ref()?.path.as_ref());
+    let image = container.image.as_deref().unwrap_or_default();
+    match Heap::read(&arguments(container), &environment(container), image) {
+        // These are the probes of Spring Boot and of Quarkus.
+        Heap::Unknown if paths.any(|it| it.contains("/actuator") || it.starts_with("/q/")) => {
+            Heap::FollowsLimit
+        }
+        heap => heap,
+    }
 }
 
 pub fn probes(container: &Container) -> Probes {

@@ -8,7 +8,7 @@ use tailfit_core::{Deployed, PodCount, ReplicasSource, Resources};
 
 use super::fields::{controller_kind, entry, pod_count, replica_count};
 use super::namespace::Policies;
-use super::{pod, runtime};
+use super::{placement, pod, runtime};
 use crate::quantity::amount;
 use crate::workload_object::{Strategy, WorkloadObject};
 
@@ -48,8 +48,8 @@ pub fn parse(
     };
     let replicas = spec.replicas.map(|count| replica_count("replicas", count)).transpose()?;
     let strategy = spec.strategy.clone().unwrap_or_default();
-    let stops_pods_first =
-        kind_of(object) == "StatefulSet" || strategy.type_.as_deref() == Some("Recreate");
+    let stops_pods_first = ["StatefulSet", "DaemonSet"].contains(&kind_of(object))
+        || strategy.type_.as_deref() == Some("Recreate");
     let has_claim =
         pod_spec.volumes.iter().flatten().any(|it| it.persistent_volume_claim.is_some());
     let (container, pod) =
@@ -73,6 +73,8 @@ pub fn parse(
         is_rebuilt: entry(&metadata.annotations, REBUILT_ANNOTATION).is_some(),
         is_singleton: (stops_pods_first || has_claim) && replicas.unwrap_or(1) == 1,
         ranges: policies.cpu_ranges(&metadata.namespace),
+        memory_ranges: policies.memory_ranges(&metadata.namespace),
+        placement: placement::of_pod(&pod_labels, pod_spec),
         surge: surge(&strategy, stops_pods_first)?,
         unavailable: unavailable(&strategy, kind_of(object))?,
         spread_replicas: spread_replicas(&strategy, pod_spec)?,

@@ -41,6 +41,8 @@ pub struct Spec {
     pub max_cpu: Option<Quantity>,
     /// Recommend and change only replicas.
     pub keep_pod_size: Option<bool>,
+    /// In the mode ReplicasAndSize, also give running pods the recommended memory. No limit is lowered.
+    pub set_memory: Option<bool>,
     /// Keep enough pods to lose any one.
     pub spare_pod: Option<bool>,
     /// Modes and bounds, by the name that traces give each service.

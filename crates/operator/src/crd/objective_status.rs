@@ -58,6 +58,12 @@ pub struct ServiceStatus {
     /// The request that each should have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub recommended_pod_cpu: Option<String>,
+    /// The memory request that its history calls for. It needs a day of history.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recommended_memory: Option<String>,
+    /// The memory limit that goes with that request.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub recommended_memory_limit: Option<String>,
     /// Why, in a stable code.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,

@@ -6,6 +6,7 @@ mod decision;
 mod decision_log;
 mod guarding;
 mod measurements;
+mod memory;
 mod metrics;
 mod outcome;
 mod ownership;

@@ -13,6 +13,7 @@ use super::conditions::conditions;
 use super::decision::Sizings;
 use super::decision_log::DecisionLog;
 use super::measurements::Measurements;
+use super::memory::MemoryResizer;
 use super::outcome::Outcome;
 use super::ownership::Claimant;
 use super::recommender::{ExpectedLatency, Recommender};
@@ -45,6 +46,7 @@ pub(crate) struct ObjectiveReconciler {
     predictions: ExpectedLatency,
     guard: Guard,
     scaler: Scaler,
+    memory: MemoryResizer,
     log: DecisionLog,
     status: StatusWriter<Status>,
     samples: Vec<Sample>,
@@ -270,6 +272,12 @@ impl ObjectiveReconciler {
         self.guard.rules = guarding::rules(targets, model, decision, spec.max_cpu, is_missed);
         let next = self.guard.step(decision, observation);
         let applied = self.apply(targets, &next.actions, step).await;
+        // A pod that has just been changed would refuse a second change from the same snapshot.
+        if let Some(model) =
+            self.training.model().filter(|_| spec.sets_memory && next.actions.is_empty())
+        {
+            self.memory.apply(targets, model, is_missed, step).await;
+        }
 
         let Self { measurements, training, scaler, log, changes, predictions, .. } = self;
         let holds = &next.holds;

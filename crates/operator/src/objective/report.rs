@@ -78,6 +78,7 @@ pub(super) fn status(outcome: &Outcome<'_>, log: &DecisionLog) -> Status {
 
 fn service_status(outcome: &Outcome<'_>, log: &DecisionLog, target: &Target) -> ServiceStatus {
     let (workload, sizing) = (&target.workload, outcome.sizing(target));
+    let memory = outcome.training.model().and_then(|it| it.bundle.memory.get(&target.service));
     ServiceStatus {
         name: target.service.clone(),
         workload: workload.name().to_string(),
@@ -89,6 +90,8 @@ fn service_status(outcome: &Outcome<'_>, log: &DecisionLog, target: &Target) -> 
         pending_replicas: Some(workload.unschedulable.len() as u32).filter(|it| *it > 0),
         recommended_replicas: sizing.map(|it| it.replicas),
         recommended_pod_cpu: sizing.map(|it| it.request.to_string()),
+        recommended_memory: memory.map(|it| it.advised.request.quantity()),
+        recommended_memory_limit: memory.and_then(|it| it.advised.limit).map(|it| it.quantity()),
         reason: sizing.map(|it| it.reason.code.into()),
         message: sizing.map(|it| it.reason.sentence.to_string()),
         hold: hold(outcome, target).map(|it| it.sentence.into()),

@@ -20,6 +20,8 @@ pub struct ValidSpec {
     pub max_cpu: Option<Cores>,
     /// Whether only replicas may change.
     pub keep_pod_size: bool,
+    /// Whether pods get the recommended memory.
+    pub sets_memory: bool,
     /// Whether each service keeps one pod more than it needs.
     pub spare_pod: bool,
     /// The services that the spec names.
@@ -65,6 +67,7 @@ impl ValidSpec {
             model_key,
             max_cpu: spec.max_cpu.as_ref().map(|it| it.cores("spec: maxCpu")).transpose()?,
             keep_pod_size: spec.keep_pod_size.unwrap_or_default(),
+            sets_memory: spec.set_memory.unwrap_or_default(),
             spare_pod: spec.spare_pod.unwrap_or_default(),
             services: spec.services.iter().map(policy).collect::<Result<_, _>>()?,
             default_policy: ServicePolicy { mode, ..ServicePolicy::default() },

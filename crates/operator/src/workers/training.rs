@@ -4,10 +4,11 @@ use anyhow::{Error, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use tailfit_core::naming::by_name;
-use tailfit_core::{Deployed, Millis, Rps};
+use tailfit_core::{DAY, Deployed, Millis, Rps};
 use tailfit_k8s::WorkloadName;
 use tailfit_k8s::time::timestamp;
 use tailfit_pipeline::control::{self, Request};
+use tailfit_pipeline::history::{fetch_memory, history_unread};
 use tailfit_pipeline::{Gathered, Input, Wording};
 use tailfit_services::SystemSummary;
 use tailfit_services::control::SEASON_HISTORY;
@@ -23,6 +24,7 @@ use crate::route_mapping::RouteMapping;
 const MAX_TRACES: usize = 4000;
 /// Spans and scrapes that are newer than this may not have arrived yet.
 const INGEST_DELAY: Millis = Millis::from_seconds(10.0);
+const MEMORY_DAYS: f64 = 14.0;
 const SEED: u64 = 0;
 
 /// The pipeline's advice names the fields of the spec.
@@ -57,8 +59,15 @@ pub(super) fn gather(
         workloads: Some(&job.workloads),
         pairs: &key.pairs(),
     };
-    let gathered = control::gather(&prometheus, &store, &query, &key.entry, MAX_TRACES, overrun)
-        .map_err(worded)?;
+    let mut gathered =
+        control::gather(&prometheus, &store, &query, &key.entry, MAX_TRACES, overrun)
+            .map_err(worded)?;
+    // Without this history no memory is recommended, which must not stop the work on CPU.
+    let weeks = TimeRange::ending(end, MEMORY_DAYS * DAY.seconds());
+    match fetch_memory(&prometheus, &key.namespace, weeks, &job.workloads) {
+        Ok(history) => gathered.history = Some(history),
+        Err(error) => gathered.warnings.push(history_unread(&error)),
+    }
     // If this fails, the only effect is that the daily forecast starts later. The status says so.
     let days = TimeRange::ending(end, SEASON_HISTORY.seconds() * 1.5);
     let history = || query.poller(&prometheus).and_then(|it| it.history(&prometheus, days)).ok();
@@ -88,7 +97,8 @@ pub fn train(
         Some(BoundWorkload { workload: WorkloadName { api_version, kind, name }, is_measured })
     };
     let accuracy = trained.checked.accuracy;
-    let agrees = match trained.checked.is_contradicted {
+    // A twin that is only too slow sizes too large, and the controller measures latency as it cuts.
+    let agrees = match trained.checked.is_contradicted && !trained.checked.is_only_too_slow {
         true => Some(false),
         false => accuracy.iter().any(|it| it.confirms).then_some(true),
     };
@@ -106,6 +116,7 @@ pub fn train(
         workloads: trained.workloads.into_iter().zip(trained.is_measured).map(bound).collect(),
         trusts_latency: trained.trusts_latency,
         twin_check: TwinCheck { agrees, summary: accuracy.map(|it| WORDING.text(&it.summary)) },
+        memory: trained.memory,
         warnings: trained.diagnostics.iter().map(|it| WORDING.diagnostic(it)).collect(),
         past_load: past_load.collect(),
     })

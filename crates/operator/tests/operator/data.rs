@@ -176,6 +176,15 @@ fn a_twin_that_measurements_contradict_cuts_nothing_until_it_is_confirmed() {
 }
 
 #[test]
+fn a_twin_that_is_only_too_slow_stops_no_cut() {
+    let world = World::new();
+    world.sources.trainings().slowdown = 0.5;
+    let world = world.settled(mode("ReplicasAndSize"));
+    world.assert_condition("TwinConfirmed", "TwinUnchecked", &["apart"]);
+    assert!(world.capacity("api") < 2.5);
+}
+
+#[test]
 fn a_contradicted_twin_still_grows_and_gives_back_only_what_it_added() {
     let world = World::new();
     world.sources.trainings().slowdown = 2.0;

@@ -6,6 +6,7 @@ mod conflicts;
 mod data;
 mod failures;
 mod full_node;
+mod memory;
 mod modes;
 mod nodes;
 mod pools;

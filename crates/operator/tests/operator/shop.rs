@@ -1,8 +1,8 @@
 //! An application of two services: its objects, its traces and its metrics.
 
 use serde_json::{Value, json};
-use tailfit_core::{CpuLevel, Histogram, Millis, Period, Route, Rps, Traffic, hash};
-use tailfit_inputs::Source;
+use tailfit_core::{CpuLevel, Histogram, Millis, Period, Route, Rps, Traffic, UsageHistory, hash};
+use tailfit_inputs::{Source, read_history};
 use tailfit_pipeline::Gathered;
 
 /// Each service, with the milliseconds of CPU that a call takes. The first calls the second.
@@ -10,6 +10,8 @@ pub const SERVICES: [(&str, f64); 2] = [("web", 2.0), ("api", 6.0)];
 pub const USUAL_RATE: f64 = 200.0;
 /// In a history of this length, no metric shows the CPU of `api`.
 pub const WITHOUT_API_USAGE: &str = "7m";
+/// With a history of this length, there are ten days in which `api` uses 300Mi.
+pub const WITH_MEMORY: &str = "8m";
 const TRACES: u64 = 900;
 
 pub fn deployment(name: &str, replicas: u32) -> Value {
@@ -19,6 +21,17 @@ pub fn deployment(name: &str, replicas: u32) -> Value {
         "selector": {"matchLabels": {"app": name}},
         "template": {"spec": {"containers": [{"name": "app", "resources": resources}]}},
     }})
+}
+
+/// A request for 1Gi under a limit of 2Gi.
+pub fn add_memory(deployment: &mut Value) {
+    let resources = &mut deployment["spec"]["template"]["spec"]["containers"][0]["resources"];
+    (resources["requests"]["memory"], resources["limits"]["memory"]) = (json!("1Gi"), json!("2Gi"));
+}
+
+pub fn memory_history() -> UsageHistory {
+    let rows: String = (0..240).map(|hour| format!("api,{},300\n", hour * 3600)).collect();
+    read_history(&Source::memory("history", format!("workload,time_s,memory_mib\n{rows}"))).unwrap()
 }
 
 pub fn hpa(name: &str) -> Value {

@@ -9,7 +9,7 @@ use tailfit_operator::workers::{Reading, Scores, TrainingJob, train};
 use tailfit_operator::{ModelBundle, ModelKey, Workers};
 use tokio::sync::{oneshot, watch};
 
-use crate::shop::{self, SERVICES, WITHOUT_API_USAGE};
+use crate::shop::{self, SERVICES, WITH_MEMORY, WITHOUT_API_USAGE};
 
 pub struct Sources {
     pub readings: watch::Sender<Option<Reading>>,
@@ -41,14 +41,18 @@ fn trained(job: &TrainingJob, slowdown: f64) -> ModelBundle {
     static TRAINED: Mutex<Vec<((ModelKey, f64), ModelBundle)>> = Mutex::new(Vec::new());
     let (mut all, inputs) = (TRAINED.lock().unwrap(), (job.key.clone(), slowdown));
     if all.iter().all(|(it, _)| *it != inputs) {
-        let usual = json!(SERVICES.map(|(name, _)| shop::deployment(name, 8))).to_string();
+        let has_memory = job.key.sources.history.as_deref() == Some(WITH_MEMORY);
+        let mut usual = SERVICES.map(|(name, _)| shop::deployment(name, 8));
+        usual.iter_mut().filter(|_| has_memory).for_each(shop::add_memory);
+        let usual = json!(usual).to_string();
         let mut workloads = read_manifests(&[Source::memory("shop", usual)]).unwrap();
         for it in &mut workloads {
             it.kind.clone_from(&job.workloads.iter().find(|own| own.name == it.name).unwrap().kind);
         }
         let has_api_usage = job.key.sources.history.as_deref() != Some(WITHOUT_API_USAGE);
-        let (job, gathered) =
+        let (job, mut gathered) =
             (TrainingJob { workloads, ..job.clone() }, shop::gathered(has_api_usage, slowdown));
+        gathered.history = has_memory.then(shop::memory_history);
         all.push((inputs.clone(), train(&job, gathered, &[], crate::world::EPOCH).unwrap()));
     }
     all.iter().find(|(it, _)| *it == inputs).unwrap().1.clone()

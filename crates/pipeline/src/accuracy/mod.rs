@@ -38,6 +38,8 @@ pub struct Checked {
     pub accuracy: Option<Accuracy>,
     /// Whether a measurement disagrees with the twin, as opposed to there being none to compare.
     pub is_contradicted: bool,
+    /// Whether all that disagrees is that the twin is too slow, while its CPU use was confirmed.
+    pub is_only_too_slow: bool,
     /// Whether the metrics show that an objective is missed.
     pub is_measured_miss: bool,
     /// For each objective, what was measured, if that shows whether it was met.
@@ -86,10 +88,13 @@ pub fn check(
     let mut percentiles = Vec::from_iter(objectives.iter().map(|it| it.target.percentile));
     percentiles.dedup();
     let of_percentile = |percentile| Some(twin.accuracy(calibrated.traffic.as_ref()?, percentile));
-    let all: Vec<(Accuracy, bool)> = percentiles.into_iter().filter_map(of_percentile).collect();
-    let contradicted = all.iter().find(|(_, is_contradicted)| *is_contradicted);
+    let all: Vec<(Accuracy, Contradiction)> =
+        percentiles.into_iter().filter_map(of_percentile).collect();
+    let contradicted =
+        all.iter().rev().filter(|it| it.1 > Contradiction::None).max_by_key(|it| it.1);
     Checked {
         is_contradicted: contradicted.is_some() || has_other_unit,
+        is_only_too_slow: contradicted.is_some_and(|it| it.1 == Contradiction::TooSlow),
         accuracy: contradicted.or(all.first()).map(|it| it.0.clone()),
         is_measured_miss: calibrated.traffic.is_some()
             && today.iter().flatten().any(|it| !it.is_met),
@@ -114,6 +119,14 @@ struct Observed {
     rate: Rps,
     seconds: f64,
     pods: Allocation,
+}
+
+/// The worst comes last.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Contradiction {
+    None,
+    TooSlow,
+    Other,
 }
 
 /// How one twin compares with the metrics.
@@ -162,7 +175,7 @@ impl Twin<'_> {
     }
 
     /// Also says whether a measurement contradicts the twin.
-    fn accuracy(&self, traffic: &Traffic, percentile: Percentile) -> (Accuracy, bool) {
+    fn accuracy(&self, traffic: &Traffic, percentile: Percentile) -> (Accuracy, Contradiction) {
         let observed = self.observed(traffic, percentile);
         let compare =
             |system: &System| self.compare(system, traffic, observed.as_ref().ok(), percentile);
@@ -183,7 +196,14 @@ impl Twin<'_> {
         }];
         let cpu_agrees = cpu_error.filter(|_| contradictions.is_empty());
         sentences.extend(cpu_agrees.map(|it| format!("CPU use is {} apart.", percent(it))));
-        let is_contradicted = !contradictions.is_empty();
+        let is_too_slow = |it: Comparison| {
+            it.error > TOLERANCE && it.bucket.1.is_some_and(|most| it.predicted > most)
+        };
+        let contradiction = match contradictions.len() {
+            0 => Contradiction::None,
+            1 if cpu_error.is_some() && latency.is_some_and(is_too_slow) => Contradiction::TooSlow,
+            _ => Contradiction::Other,
+        };
         sentences.extend(contradictions);
         if agrees && !confirms {
             sentences.push("The check would pass as well with half the CPU for each call, so it confirms nothing. `tailfit doctor` says how to measure more finely.".into());
@@ -200,7 +220,7 @@ impl Twin<'_> {
             confirms,
             summary: sentences.join(" "),
         };
-        (accuracy, is_contradicted)
+        (accuracy, contradiction)
     }
 
     fn observed(
@@ -211,7 +231,7 @@ impl Twin<'_> {
         if !self.calibrated.trusts_latency() {
             return Err("the latency metric seems to be in another unit");
         }
-        let unsteady = "the pods have only just changed; try again in a few minutes";
+        let unsteady = "the metrics have no recent time in which the pods were warm and unchanged; fetch them again in a few minutes";
         let (steady, app) = (traffic.steady.as_ref().ok_or(unsteady)?, &self.system.app);
         let mut rates = self.calibrated.front_door_rates(steady);
         rates.retain(|rate| RATES.contains(&rate.0));

@@ -1,17 +1,15 @@
 //! The patch that applies a plan.
 
 use tailfit_core::Deployed;
-use tailfit_k8s::patch::{self, HpaTarget};
-use tailfit_report::plan::Plan;
-use tailfit_services::proposal::Proposal;
+use tailfit_k8s::patch;
 
-use super::context::Context;
+use super::sized::SizedWorkload;
 use crate::error::{Error, GIVE_MANIFESTS, Result};
 use crate::{Calibrated, Diagnostic, Input};
 
 /// The patch of one Kubernetes object.
 pub struct Document {
-    /// Why the service has this size. Only a service's first document has it.
+    /// Why the workload has this size. Only its first document has it.
     pub reason: Option<String>,
     /// A strategic merge patch.
     pub yaml: String,
@@ -35,24 +33,13 @@ pub fn rebuilt_manifests(calibrated: &Calibrated) -> Option<Diagnostic> {
     Some(Diagnostic::new("manifests-rebuilt", cause).with(remedy))
 }
 
-pub fn documents(context: &Context<'_>, proposal: &Proposal, plan: &Plan) -> Result<Vec<Document>> {
+/// The patch that gives each workload its new size.
+pub fn documents(workloads: &[SizedWorkload]) -> Result<Vec<Document>> {
     let mut documents = Vec::new();
-    for ((id, pods), service) in proposal.plan.allocation.iter().zip(&plan.services) {
-        let Some(binding) = context.bindings.services[id].as_ref().filter(|it| !it.unmeasured)
-        else {
-            continue;
-        };
-        let hpa = proposal.hpas[id].map(|it| HpaTarget {
-            percent: it.percent,
-            min_replicas: it.min_replicas,
-            max_replicas: it.max_replicas,
-            keeps_metrics: it.keeps_metrics,
-        });
-        let mut reason = Some(service.reason.clone());
-        for (old, new) in binding.patched(*pods) {
-            let all = patch::documents(old, &new, binding.has_other_owner, hpa.as_ref())?;
-            documents.extend(all.into_iter().map(|yaml| Document { reason: reason.take(), yaml }));
-        }
+    for SizedWorkload { old, new, fields, hpa, reason, .. } in workloads {
+        let mut reason = Some(reason.clone());
+        let all = patch::documents(old, new, *fields, hpa.as_ref())?;
+        documents.extend(all.into_iter().map(|yaml| Document { reason: reason.take(), yaml }));
     }
     Ok(documents)
 }

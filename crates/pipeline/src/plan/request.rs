@@ -9,8 +9,9 @@ use crate::train::Trainer;
 use crate::{ModelCache, Wording};
 
 /// What to plan, apart from the application.
+#[derive(Clone)]
 pub struct Request<'a> {
-    /// The plan must meet all of them.
+    /// The plan must meet all of them. With none, it keeps today's latency.
     pub objectives: &'a [Objective],
     /// The front door's rate. By default it is taken from the input.
     pub rate: Option<Rps>,
@@ -26,6 +27,8 @@ pub struct Request<'a> {
     pub seed: u64,
     /// Whether the plan will be applied as a patch, which needs more evidence.
     pub for_patch: bool,
+    /// Whether to find what other objectives would cost, which takes a plan for each.
+    pub with_cost_curve: bool,
     /// For the sentences in the result.
     pub wording: Wording,
 }

@@ -46,6 +46,7 @@ pub fn feasible(
             throttled: throttled[id],
             slots: system.app.services[id].runtime.slots,
             runtime_cores: system.app.services[id].runtime.cores,
+            memory: None,
             hpa: proposal.hpas[id].map(|it| report::Hpa {
                 target: f64::from(it.percent) / 100.0,
                 min_replicas: it.min_replicas,
@@ -96,6 +97,8 @@ pub fn feasible(
         services: plan.allocation.iter().filter_map(service).collect(),
         objectives: request.objectives.iter().enumerate().map(objective).collect::<Result<_>>()?,
         apis: api_latencies(system, &plan.run),
+        untraced: Vec::new(),
+        cost_curve: Vec::new(),
         verified_s: plan.run.duration.seconds(),
         solve_ms: Millis::ZERO,
         cpu_margin: context.margin_range()[1],
@@ -104,6 +107,11 @@ pub fn feasible(
             .chain(explain::rollout(context, proposal))
             .collect(),
     })
+}
+
+/// The price of an allocation's whole pods for a month.
+pub fn monthly_cost(context: &Context<'_>, allocation: &Allocation) -> f64 {
+    context.request.policy.monthly(Totals::of(context, allocation).price)
 }
 
 /// Whether what was measured shows the twin wrong about today's allocation at the planned load.

@@ -1,7 +1,7 @@
-//! The four ways in which HPAs are set up as rivals.
+//! The ways in which HPAs are set up as rivals.
 
 use tailfit_core::progress::Silent;
-use tailfit_core::{Allocation, Cores, Millis, Pods, Rps};
+use tailfit_core::{Allocation, Cores, Millis, Pods, Rps, stats};
 use tailfit_services::proposal::{HpaSetting, Proposal, Proposer, Refusal};
 use tailfit_services::solver::Demand;
 use tailfit_services::{Limits, System};
@@ -19,6 +19,10 @@ const EXPERT_PODS: [f64; 3] = [1.0, 2.0, 4.0];
 /// Each service's best utilisation is found at this many times the peak, where rounding to whole pods is
 /// negligible.
 const MANY_PODS: f64 = 20.0;
+
+/// KRR reads use at this interval, and requests this quantile of it.
+const KRR_STEP: Millis = Millis::from_seconds(75.0);
+const KRR_QUANTILE: f64 = 0.95;
 
 /// An HPA takes whole percentages.
 fn whole_percent(share: f64) -> f64 {
@@ -106,6 +110,30 @@ impl Replay<'_> {
 
     pub(crate) fn one_threshold(&self) -> Family<'_> {
         Box::new(move |knob| self.hpas_at(whole_percent(LEAST_TARGET.powf(knob))))
+    }
+
+    /// KRR has watched the workload under today's HPAs, taken as always settled. It sets no limit, but a
+    /// limit that equals its request moves with it.
+    pub(crate) fn krr_with_one_threshold(&self) -> Family<'_> {
+        let (today, workload) =
+            (self.hpa_config(&self.templates, self.targets.clone()), &self.tuning.load.workload);
+        let times = (0..(workload.end / KRR_STEP).ceil() as u32).map(|it| KRR_STEP * f64::from(it));
+        let rates = times.map(|time| workload.mean(time, time + KRR_STEP));
+        let run = Vec::from_iter(rates.map(|rate| (rate, self.settled(&today, rate))));
+        let mut templates = self.sized(|id, limits| {
+            let used = run
+                .iter()
+                .filter_map(|(rate, pods)| Some(self.pod_use(id, *rate, pods.0[id]?.replicas).0));
+            Some(limits.size(Cores(stats::quantile(&mut Vec::from_iter(used), KRR_QUANTILE)?)))
+        });
+        for pods in templates.0.iter_mut().flatten() {
+            pods.limit = pods.limit.filter(|it| *it == pods.request);
+        }
+        Box::new(move |knob| {
+            let target = whole_percent(LEAST_TARGET.powf(knob));
+            let config = self.hpa_config(&templates, vec![Some(target); self.targets.len()]);
+            self.hpas(format!("{:.0}% CPU", 100.0 * target), config)
+        })
     }
 
     /// Today's templates, with other requests.

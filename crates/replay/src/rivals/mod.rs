@@ -6,10 +6,14 @@ mod foresight;
 mod graf;
 mod hpa;
 mod hpa_settings;
+mod steady_use;
+mod usage_target;
+mod vpa;
 
 pub(crate) use firm::Firm;
 pub(crate) use foresight::Foresight;
 pub(crate) use graf::{Graf, GrafModels, GrafTuning};
+pub(crate) use usage_target::WINDOW_SECONDS;
 
 use tailfit_core::control::{Decision, Reason, Sizing};
 use tailfit_core::{Allocation, Pods};

@@ -65,7 +65,14 @@ fn every_rival_can_meet_the_objective_and_none_beats_foresight() {
     let replay = replay(workload(12, |minute| 100.0 + 5.0 * minute), None, false);
     let play = |rival| replay.score(&replay.rival(rival, &Silent).unwrap().candidate, 0, &Silent);
     let limit = play(Rival::Foresight);
-    for rival in [Rival::HpaBest, Rival::Autothrottle, Rival::Firm, Rival::Graf] {
+    for rival in [
+        Rival::HpaBest,
+        Rival::UsageTarget,
+        Rival::KrrHpa,
+        Rival::Autothrottle,
+        Rival::Firm,
+        Rival::Graf,
+    ] {
         let score = play(rival);
         assert!(
             score.attainment >= 0.75 && score.core_hours > limit.core_hours,

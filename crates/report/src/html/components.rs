@@ -3,18 +3,30 @@
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use tailfit_core::Cores;
 
+use crate::figures::money;
+
 const STYLE: &str = include_str!("style.css");
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
 pub(super) const SIMULATED: &str = "every figure is simulated, unless it is marked as measured";
 
 /// `source` says where the figures come from.
 pub(super) fn document(kind: &str, source: &str, content: &Markup) -> String {
+    with_policy(kind, source, POLICY, content)
+}
+
+/// The same for a page that holds a script. It can still fetch nothing.
+pub(super) fn scripted_document(kind: &str, source: &str, content: &Markup) -> String {
+    with_policy(kind, source, &format!("{POLICY}; script-src 'unsafe-inline'"), content)
+}
+
+fn with_policy(kind: &str, source: &str, policy: &str, content: &Markup) -> String {
     let page = html! {
         (DOCTYPE)
         html lang="en" {
             head {
                 meta charset="utf-8";
                 meta name="viewport" content="width=device-width, initial-scale=1";
-                meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'";
+                meta http-equiv="Content-Security-Policy" content=(policy);
                 title { "tailfit " (kind) }
                 style { (PreEscaped(STYLE)) }
             }
@@ -46,10 +58,6 @@ pub(super) fn list<'a>(title: &str, items: impl ExactSizeIterator<Item = &'a Str
 
 pub(super) fn card(label: &str, figure: &str, note: &str) -> Markup {
     html! { div.card { span { (label) } strong { (figure) } small { (note) } } }
-}
-
-pub(super) fn money(amount: f64) -> String {
-    if amount < 100.0 { format!("${amount:.2}") } else { format!("${amount:.0}") }
 }
 
 /// The cards of CPU and of money, each from `before` to `after`.

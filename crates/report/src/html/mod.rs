@@ -1,12 +1,14 @@
-//! Results as one HTML page, with no scripts and nothing to fetch. All text is escaped by `maud`.
+//! Results as one HTML page, with nothing to fetch. All text is escaped by `maud`.
 
 mod call_graph;
 mod chart;
 mod components;
+mod cost_curve;
 mod failures;
 mod functions;
 mod plan;
 mod replay;
+mod scan;
 mod sweep;
 
 use maud::html;
@@ -19,6 +21,7 @@ use components::{SIMULATED, document, list};
 
 pub use failures::page as failures;
 pub use functions::page as functions;
+pub use scan::page as scan;
 
 /// What a page shows. The summary comes first, and the details after it.
 #[derive(Default)]
@@ -60,6 +63,7 @@ impl Page<'_> {
             @if let Some(graph) = graph { (call_graph::section(graph)) }
             @if let Some(replay) = replay { (replay::details(replay)) }
             @if let Some(plan) = plan { (plan::details(plan)) }
+            (cost_curve::section(plan.map(|it| ("", it.cost_curve.as_slice()))))
             (list("Warnings", others.iter().map(|it| &it.message)))
             (list("Assumptions", assumptions.into_iter()))
         };

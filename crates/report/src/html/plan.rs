@@ -46,6 +46,14 @@ pub(super) fn details(plan: &Plan) -> Markup {
                     }
                 }
             } }
+            @if !plan.usage_rows().is_empty() {
+                div.scroll { table {
+                    tr { th { "By usage" } th.n { "CPU request" } th.n { "Memory request" } th.n { "Memory limit" } th { "Why" } }
+                    @for [name, cpu, memory, limit, reason] in plan.usage_rows() {
+                        tr { td { (name) } td.n { (cpu) } td.n { (memory) } td.n { (limit) } td { (reason) } }
+                    }
+                } }
+            }
             div.scroll { table {
                 tr { th { "Objective" } th.n { "Today" } th.n { "Predicted" } th.n { (if plan.is_estimate { "Simulated" } else { "Verified on the twin" }) } th.n { "Windows met" } }
                 @for objective in &plan.objectives {

@@ -4,8 +4,9 @@ use maud::{Markup, html};
 use tailfit_core::Cores;
 
 use super::chart::{Axis, Chart};
-use super::components::{bars, card, colour, legend, money, saving_cards};
+use super::components::{bars, card, colour, legend, saving_cards};
 use super::sweep::{self, Tuned};
+use crate::figures::money;
 use crate::figures::{pods, setting, windows_met};
 use crate::replay::{Controller, Replay, Service, Timeline};
 

@@ -44,6 +44,8 @@ impl Binding {
         };
         let max_cpu =
             usage.and_then(|usage| usage.max_pod_cpu).unwrap_or(size.max(Limits::DEFAULT.max_cpu));
+        let present_limit = today.limit.filter(|_| policy.keep_within_limit);
+        let max_cpu = present_limit.map_or(max_cpu, |it| it.min(max_cpu));
         let mut limits = Limits {
             min_replicas: today.replicas.clamp(1, KEPT_REPLICAS),
             min_cpu: policy.min_pod_cpu.min(size).min(max_cpu),
@@ -60,7 +62,7 @@ impl Binding {
         if policy.keep_pod_size || unmeasured || is_fixed {
             limits = limits.with_size(size);
         }
-        if unmeasured {
+        if unmeasured || policy.keep_replicas && workload.is_none_or(|it| it.autoscaler.is_none()) {
             limits = limits.with_replicas(today.replicas.max(1));
         }
         let is_flagger = |it: &Deployed| it.replicas_source == ReplicasSource::Flagger;

@@ -13,7 +13,7 @@ use tailfit_core::{
 
 use crate::{Limits, System};
 pub use binding::Binding;
-pub use policy::Policy;
+pub use policy::{HOURS_IN_MONTH, Policy};
 
 const SEVERAL_VERSIONS: &str =
     "it runs in several versions, and one of them is autoscaled or has a fixed size";
@@ -131,6 +131,7 @@ impl Bindings {
                 tolerance: Autoscaler::TOLERANCE,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
+                scales_on_memory: false,
             });
             (binding.limits, binding.has_other_owner) = (binding.limits.autoscaled(), false);
             binding.other_versions.clear();

@@ -6,7 +6,8 @@ use crate::Limits;
 
 /// Under a lower limit, many runtimes start too slowly for their probes.
 const STARTUP_LIMIT: Cores = Cores(0.2);
-const HOURS_IN_MONTH: f64 = 730.0;
+/// A twelfth of a year.
+pub const HOURS_IN_MONTH: f64 = 730.0;
 
 /// The user's choices about sizes and prices.
 #[derive(Clone, Debug)]
@@ -15,6 +16,10 @@ pub struct Policy {
     pub pod_cpu: Cores,
     /// Whether only replicas may change.
     pub keep_pod_size: bool,
+    /// Whether only an HPA may change replicas.
+    pub keep_replicas: bool,
+    /// Whether no pod may grow past the CPU limit that it has today.
+    pub keep_within_limit: bool,
     /// The smallest pod to plan.
     pub min_pod_cpu: Cores,
     /// A patch never lowers a CPU limit under this.
@@ -33,6 +38,8 @@ impl Default for Policy {
         Self {
             pod_cpu: max_cpu,
             keep_pod_size: false,
+            keep_replicas: false,
+            keep_within_limit: false,
             min_pod_cpu: min_cpu,
             min_limit: STARTUP_LIMIT,
             max_utilization,

@@ -153,6 +153,25 @@ impl<'a> Client<'a> {
         self.range(template, range, coarse_window(range))
     }
 
+    /// One reply of a range query, as each series with its times and values. It builds no maps, since
+    /// there may be very many values.
+    pub fn matrix(
+        &self,
+        query: &str,
+        [start, end]: [i64; 2],
+        step: i64,
+    ) -> Result<impl Iterator<Item = (Labels, impl Iterator<Item = (f64, f64)>)>> {
+        let times = [("start", start), ("end", end), ("step", step)];
+        let items = self.reply("/api/v1/query_range", query, &times)?.data.result;
+        let valid = |(time, text): (f64, String)| {
+            Some((time, text.parse().ok().filter(|it| (0.0..=f64::MAX).contains(it))?))
+        };
+        Ok(items
+            .into_iter()
+            .flatten()
+            .map(move |it| (it.metric, it.values.into_iter().filter_map(valid))))
+    }
+
     /// The median seconds between two samples of `selector`, if it has samples just before `end`.
     pub fn scrape_interval(&self, selector: &str, end: jiff::Timestamp) -> Result<Option<f64>> {
         let raw = self.instant(&format!("{selector}[$window]"), TimeRange::ending(end, 300.0))?;

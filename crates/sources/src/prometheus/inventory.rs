@@ -5,7 +5,7 @@ use tailfit_core::Cores;
 /// The workloads and HorizontalPodAutoscalers of a namespace.
 #[derive(Debug)]
 pub struct Inventory {
-    /// The Deployments, StatefulSets and Rollouts, in order of kind and name.
+    /// The workloads, in order of kind and name.
     pub workloads: Vec<ObservedWorkload>,
     /// The HorizontalPodAutoscalers.
     pub hpas: Vec<ObservedHpa>,

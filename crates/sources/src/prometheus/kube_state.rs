@@ -108,6 +108,10 @@ impl KubeState {
 
     /// `cpu` shows which containers run now.
     pub fn inventory(&self, cpu: &Series) -> Inventory {
+        self.inventory_of(&["Deployment", "StatefulSet", "Rollout"], cpu)
+    }
+
+    pub fn inventory_of(&self, kinds: &[&str], cpu: &Series) -> Inventory {
         let mut workloads: BTreeMap<Owner, ContainersByPod<'_>> = BTreeMap::new();
         let latest = cpu.values().filter_map(|points| points.keys().next_back()).max();
         for (labels, _) in cpu.iter().filter(|(_, points)| points.keys().next_back() == latest) {
@@ -115,9 +119,7 @@ impl KubeState {
             let pods = workloads.entry(self.owner(pod)).or_default();
             pods.entry(pod).or_default().insert(label(labels, "container"));
         }
-        workloads.retain(|(kind, _), _| {
-            matches!(kind.as_str(), "Deployment" | "StatefulSet" | "Rollout")
-        });
+        workloads.retain(|(kind, _), _| kinds.contains(&kind.as_str()));
         let workloads = workloads.into_iter().map(|(owner, pods)| self.workload(owner, &pods, cpu));
         Inventory { workloads: workloads.collect(), hpas: self.hpas.clone() }
     }

@@ -19,6 +19,7 @@ mod queries;
 mod requests;
 mod terminations;
 mod usage;
+mod usage_history;
 mod warm_up;
 
 pub use containers::Containers;
@@ -28,3 +29,4 @@ pub use inventory::{
 pub use metrics_query::{FetchedMetrics, MetricsQuery};
 pub use poller::{ContainerUse, Poller};
 pub use queries::{PRODUCERS, Queries};
+pub use usage_history::{HistoryQuery, NamespaceSize, PodHistories, measured_namespaces};

@@ -120,6 +120,13 @@ pub struct Cluster {
     /// The highest share of its request that a pod may use
     #[arg(long, value_name = "SHARE", default_value_t = Policy::default().max_utilization, value_parser = |text: &str| within(text.parse().ok(), 0.05..=0.99))]
     pub max_utilization: f64,
+    #[command(flatten)]
+    pub prices: Prices,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Pods and prices")]
+pub struct Prices {
     /// The price of a core for an hour
     #[arg(long, value_name = "PRICE", default_value_t = Policy::default().core_hour_price, value_parser = |text: &str| within(text.parse().ok(), 1e-6..=1e6))]
     pub cpu_price: f64,
@@ -136,8 +143,17 @@ impl Cluster {
             min_pod_cpu: self.min_pod_cpu.unwrap_or(Policy::default().min_pod_cpu),
             min_limit: self.min_pod_cpu.unwrap_or(Policy::default().min_limit),
             max_utilization: self.max_utilization,
+            ..self.prices.policy()
+        }
+    }
+}
+
+impl Prices {
+    pub fn policy(&self) -> Policy {
+        Policy {
             core_hour_price: self.cpu_price,
             gibibyte_hour_price: self.memory_price,
+            ..Policy::default()
         }
     }
 }

@@ -9,17 +9,19 @@ mod operator;
 mod output;
 mod parse;
 mod replay;
+mod scan;
 mod services;
 
 use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Rate};
+pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Prices, Rate};
 pub use live::{Access, Live, Since, Staging, Wire};
 pub use operator::{Definition, Explain, Operator, Release};
 pub use output::{Format, FormatArgs, PlanFormat, PlanFormatArgs, Report, Seed};
 pub use replay::Replay;
+pub use scan::{Scan, ScanFormat, ScanRival};
 pub use services::{Demo, Doctor, Eval, Graph, ModelCommand, Plan, Sample, Simulate, Train};
 
 /// The cheapest replicas and pod sizes that meet a latency objective, end to end.
@@ -56,9 +58,15 @@ impl Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Plan and replay a built-in application, and write the report
+    /// Scan, plan and replay built-in samples, and write the report
     #[command(after_help = "Example:\n  tailfit demo --save news")]
     Demo(Demo),
+    /// Advise CPU and memory for every workload of a cluster. It only reads
+    #[command(after_help = "Example:\n  tailfit scan --report scan.html\n  \
+        tailfit scan --namespace shop -o patch > patch.yaml\n  \
+        tailfit scan --history history.csv --manifests manifests.yaml\n\n\
+        Exit status: 0 done, 1 bad input or a failed source, 2 wrong usage, 4 what --fail-on-risk or --fail-on-saving asks for.")]
+    Scan(Scan),
     /// Show the services, calls, APIs and throttling in traces, and where the tail's time goes
     #[command(after_help = "Example:\n  tailfit graph traces.jsonl")]
     Graph(Graph),

@@ -22,8 +22,8 @@ pub struct Replay {
     /// Scale the workload to this peak
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = rate)]
     pub peak_rps: Option<Rps>,
-    /// The rivals, separated by commas: hpa, hpa-tuned, hpa-best, hpa-planned, firm, autothrottle,
-    /// graf, foresight; or all
+    /// The rivals, separated by commas: hpa, hpa-tuned, hpa-best, hpa-planned, usage-target, vpa,
+    /// krr-hpa, firm, autothrottle, graf, foresight; or all
     #[arg(long, value_name = "RIVALS", default_value = "hpa", value_delimiter = ',', value_parser = rivals)]
     against: Vec<Rivals>,
     /// Set each request to its limit, so that no pod bursts for free

@@ -25,7 +25,7 @@ pub enum ModelCommand {
 
 #[derive(Args)]
 pub struct Demo {
-    /// Also save its traces, usage, manifests and workload in this folder, to try the other commands on
+    /// Also save its files in this folder, to try the other commands on
     #[arg(long, value_name = "FOLDER")]
     pub save: Option<PathBuf>,
     /// Where to write the report [default: tailfit-demo.html]
@@ -57,8 +57,8 @@ pub struct Graph {
 
 #[derive(Args)]
 pub struct Plan {
-    /// An objective, such as p95=300ms, or /checkout:p99=1s for one API. May be repeated
-    #[arg(long, required = true, value_name = "[API:]pNN=LATENCY")]
+    /// An objective, such as p95=300ms, or /checkout:p99=1s for one API [default: within 10% of today's p95]. May be repeated
+    #[arg(long, value_name = "[API:]pNN=LATENCY")]
     pub slo: Vec<Objective>,
     #[command(flatten)]
     pub rate: Rate,
@@ -70,6 +70,9 @@ pub struct Plan {
     /// Assume that calls cost this much more CPU than was measured, such as 0.2 for 20% [default: 0.1 to 0.5 with metrics, by their length and drift; else 0.1 with manifests, or 0]
     #[arg(long, value_name = "SHARE", help_heading = "Pods and prices", value_parser = |text: &str| within(text.parse().ok(), 0.0..=2.0))]
     pub cpu_margin: Option<f64>,
+    /// A history table, from which memory and untraced workloads are sized [default: from --prometheus, if --since is a day or more]
+    #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
+    pub history: Option<PathBuf>,
     /// A trained model [default: train one on the twin, and cache it]
     #[arg(long, value_name = "FILE", help_heading = None::<&str>)]
     pub model: Option<PathBuf>,

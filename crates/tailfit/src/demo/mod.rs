@@ -1,4 +1,7 @@
-//! `tailfit demo`: plans and replays the testbed's news site, from four minutes recorded on a real cluster.
+//! `tailfit demo`: scans an invented cluster, and then plans and replays the testbed's news site, from four
+//! minutes recorded on a real cluster.
+
+mod cluster;
 
 use std::fs;
 use std::path::Path;
@@ -6,16 +9,19 @@ use std::path::Path;
 use anyhow::{Result, ensure};
 use tailfit_core::Rps;
 use tailfit_inputs::{Source, read_workload};
-use tailfit_k8s::manifests::read_manifests;
+use tailfit_k8s::manifests::{read_cluster_objects, read_manifests};
 use tailfit_pipeline::Gathered;
 use tailfit_pipeline::plan::Request;
 use tailfit_pipeline::replay::{self, Config, Outcome};
+use tailfit_pipeline::scan::{self, History, Inputs, Traces};
 use tailfit_replay::Rival;
 use tailfit_services::bindings::Policy;
+use tailfit_sizing::Margins;
+use tailfit_sizing::backtest::Rule;
 
 use crate::args::PlanFormat;
 use crate::output::{self, Finished};
-use crate::plan::plan_and_show;
+use crate::plan::{Beside, plan_and_show};
 use crate::progress::Reporter;
 use crate::wording::FLAGS;
 use crate::{args, files};
@@ -45,8 +51,9 @@ fn workload() -> Source {
 pub fn run(args: &args::Demo) -> Result<Finished> {
     let ([traces, usage, traffic, manifests], workload) =
         (FILES.map(|(name, bytes)| Source::memory(name, bytes)), workload());
+    let (objects, history) = (cluster::manifests(), cluster::history());
     if let Some(folder) = &args.save {
-        save(folder, &[&traces, &usage, &traffic, &manifests, &workload])?;
+        save(folder, &[&traces, &usage, &traffic, &manifests, &workload, &objects, &history])?;
     }
     let format = args.format.get();
     let report = match &args.report {
@@ -57,8 +64,9 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     };
     let files = "traces.jsonl --usage usage.csv --traffic traffic.json --manifests manifests.yaml";
     output::note(
-        "Planning and replaying a sample news site in Python, Node and Java, from four minutes recorded on a real cluster. On its files (see --save), this is:",
+        "Scanning an invented cluster. Then planning and replaying a news site in Python, Node and Java, from four minutes recorded on a real cluster. On their files (see --save), this is:",
     );
+    output::note("  tailfit scan --history history.csv --manifests cluster.yaml");
     output::note(format!("  tailfit plan {files} --rps {} --slo {OBJECTIVE}", RATE.0));
     output::note(format!(
         "  tailfit replay {files} --workload workload.csv --against hpa,hpa-tuned --slo {OBJECTIVE}"
@@ -77,8 +85,20 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         cache: &args.cache,
         seed: args.seed.seed,
         for_patch: format == PlanFormat::Patch,
+        with_cost_curve: false,
         wording: FLAGS,
     };
+    let objects = Some(read_cluster_objects(&[objects])?);
+    let inputs = Inputs { objects, history: History::File(history), traces: Traces::default() };
+    let of_scan = scan::Request {
+        namespaces: &[],
+        margins: Margins::default(),
+        rivals: &[Rule::Krr, Rule::Vpa],
+        node_price: None,
+        is_of_cluster: false,
+        plan: request.clone(),
+    };
+    let scanned = scan::run(inputs, &of_scan, &Reporter::default())?;
     let config = Config { rivals: vec![Rival::Hpa, Rival::HpaTuned], ..Config::default() };
     let profile = read_workload(&workload, &mut Vec::new())?;
     let play = || replay::run(&calibrated, profile, &request, &config, &Reporter::default());
@@ -86,7 +106,8 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         Some((Outcome::Scored(result), _)) => Some(result),
         _ => None,
     };
-    plan_and_show(&calibrated, &request, format, report, replayed.as_deref())
+    let beside = Beside { scan: Some(&scanned.scan), replay: replayed.as_deref() };
+    plan_and_show(&calibrated, &request, format, report, beside)
 }
 
 fn save(folder: &Path, all: &[&Source]) -> Result<()> {

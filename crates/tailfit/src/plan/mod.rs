@@ -10,6 +10,7 @@ use tailfit_pipeline::plan::{self, Outcome, Request, check_patchable};
 use tailfit_report::html::Page;
 use tailfit_report::plan::Replayed;
 use tailfit_report::replay::Replay;
+use tailfit_report::scan::Scan;
 
 use crate::args::{self, Format, PlanFormat};
 use crate::gather::read_workloads;
@@ -17,11 +18,12 @@ use crate::output::{self, Finished};
 use crate::page;
 use crate::progress::Reporter;
 use crate::replay::summarise;
+use crate::text::Text;
 use crate::wording::FLAGS;
 
 pub fn run(args: &args::Plan) -> Result<Finished> {
     let format = args.format.get();
-    args.report.check(args.input.files(&args.cluster).chain(&args.model))?;
+    args.report.check(args.input.files(&args.cluster).chain(&args.model).chain(&args.history))?;
     let workloads = read_workloads(&args.cluster.manifests)?;
     let request = Request {
         objectives: &args.slo,
@@ -32,22 +34,31 @@ pub fn run(args: &args::Plan) -> Result<Finished> {
         cache: &args.cache,
         seed: args.seed.seed,
         for_patch: format == PlanFormat::Patch,
+        with_cost_curve: args.report.report.is_some(),
         wording: FLAGS,
     };
     if request.for_patch {
         check_patchable(workloads.as_deref())?;
     }
-    let calibrated = args.input.calibrate(&args.cluster.pairs, workloads)?;
-    plan_and_show(&calibrated, &request, format, args.report.report.as_deref(), None)
+    let calibrated = args.calibrate(workloads)?;
+    plan_and_show(&calibrated, &request, format, args.report.report.as_deref(), Beside::default())
 }
 
-/// `replay` is a replay of the same application, to show after the plan.
+/// What the demo shows with its plan.
+#[derive(Clone, Copy, Default)]
+pub struct Beside<'a> {
+    /// It comes before the plan.
+    pub scan: Option<&'a Scan>,
+    /// A replay of the same application, which comes after the plan.
+    pub replay: Option<&'a Replay>,
+}
+
 pub fn plan_and_show(
     calibrated: &Calibrated,
     request: &Request<'_>,
     format: PlanFormat,
     report: Option<&Path>,
-    replay: Option<&Replay>,
+    Beside { scan, replay }: Beside<'_>,
 ) -> Result<Finished> {
     let progress = Reporter::default();
     let (outcome, diagnostics) = plan::run(calibrated, request, &progress)?;
@@ -56,7 +67,7 @@ pub fn plan_and_show(
     warnings.retain(|it| !(is_table && it.code == "twin-unconfirmed"));
     let text_format = if is_table { Format::Table } else { Format::Json };
     let finished = match outcome {
-        Outcome::Feasible(mut plan, patch) => {
+        Outcome::Feasible(mut plan, workloads) => {
             plan.solve_ms = progress.longest_solve();
             let content =
                 Page { plan: Some(&plan), replay, warnings: &warnings, ..Page::default() };
@@ -65,12 +76,18 @@ pub fn plan_and_show(
             let guess = warnings.extract_if(.., |it| is_table && it.code == "cpu-guessed").next();
             if format == PlanFormat::Patch {
                 output::warn(&warnings);
-                output::print(&render::patch(&plan, &patch, &warnings))?;
+                output::print(&render::patch(&plan, &plan::documents(&workloads)?, &warnings))?;
             } else {
-                output::show(text_format, &Replayed { plan: &plan, replay }, &warnings, |_| {
-                    let text = render::feasible(&plan, guess.map(|it| it.message));
-                    replay.into_iter().fold(text, summarise)
-                })?;
+                output::show(
+                    text_format,
+                    &Replayed { plan: &plan, replay, scan },
+                    &warnings,
+                    |_| {
+                        let text = scan.into_iter().fold(Text::default(), crate::scan::table);
+                        let text = render::feasible(text, &plan, guess.map(|it| it.message));
+                        replay.into_iter().fold(text, summarise)
+                    },
+                )?;
             }
             Finished::Done
         }

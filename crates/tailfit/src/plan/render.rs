@@ -6,34 +6,20 @@ use tailfit_pipeline::plan::Document;
 use tailfit_report::figures::{percent, pods, windows_met};
 use tailfit_report::plan::{Infeasible, Objective, Plan, Uncertainty};
 
-use crate::text::{Table, Text, printable};
+use crate::text::{Table, Text};
 
 /// From this share of the latency, waiting is the main thing to know about it.
 const MOSTLY: f64 = 0.8;
 
-const HOW_TO_APPLY: [&str; 4] = [
-    "For Kustomize or `kubectl patch`. Not for `kubectl apply`, which can delete the fields left out.",
-    "It uses the final names of objects, after any namespace or namePrefix. So give it an overlay of its own:",
-    "  resources: [../YOUR-OVERLAY]",
-    "  patches: [{path: patch.yaml}]",
-];
-
-/// The patch's documents, with the warnings and the reasons as comments.
 pub(super) fn patch(plan: &Plan, documents: &[Document], warnings: &[Warning]) -> String {
-    let comment = |line: String| format!("# {}\n", printable(&line));
-    let header: String = std::iter::once(plan.headline())
+    let summary = std::iter::once(plan.headline())
         .chain(plan.caution_of_estimate().map(Into::into))
-        .chain(plan.accuracy.iter().filter(|it| it.agrees).map(|it| it.summary.clone()))
-        .chain(warnings.iter().map(|it| format!("Warning: {}", it.message)))
-        .chain(HOW_TO_APPLY.map(Into::into))
-        .map(comment)
-        .collect();
-    let document = |it: &Document| it.reason.clone().map(comment).unwrap_or_default() + &it.yaml;
-    header + &Vec::from_iter(documents.iter().map(document)).join("---\n")
+        .chain(plan.accuracy.iter().filter(|it| it.agrees).map(|it| it.summary.clone()));
+    crate::patch::text(summary, warnings, documents)
 }
 
 /// `caveat` is the assumption that matters most. It is shown before any figure that rests on it.
-pub(super) fn feasible(plan: &Plan, caveat: Option<String>) -> Text {
+pub(super) fn feasible(text: Text, plan: &Plan, caveat: Option<String>) -> Text {
     let others = plan.assumptions.iter().filter(|sentence| Some(*sentence) != caveat.as_ref());
     let services = Table::of(&plan.services)
         .name("SERVICE", |it| &it.planned.name)
@@ -47,13 +33,20 @@ pub(super) fn feasible(plan: &Plan, caveat: Option<String>) -> Text {
         .number("PREDICTED", |it| it.predicted_ms)
         .number(if plan.is_estimate { "SIMULATED" } else { "VERIFIED" }, |it| it.verified_ms)
         .number("WINDOWS MET", |it| windows_met(it.attainment));
-    Text::default()
-        .lines(plan.accuracy.iter().map(|it| &it.summary))
+    let by_usage = plan.usage_rows();
+    let by_usage = Table::of(&by_usage)
+        .name("BY USAGE", |it| &it[0])
+        .number("CPU", |it| &it[1])
+        .number("MEMORY", |it| &it[2])
+        .number("ITS LIMIT", |it| &it[3])
+        .prose("WHY", |it| &it[4]);
+    text.lines(plan.accuracy.iter().map(|it| &it.summary))
         .lines(&caveat)
         .lines(plan.caution_of_estimate())
         .lines(plan.caution_of_today())
         .line(plan.headline())
         .table(services)
+        .table(by_usage)
         .lines(totals(plan))
         .table(objectives)
         .line(verdict(plan))
@@ -95,6 +88,14 @@ fn totals(plan: &Plan) -> Vec<String> {
     let (before, after) = (plan.current_reserved_cpu.0, plan.reserved_cpu.0);
     lines.extend(((before, after) != (today, planned)).then(|| {
         format!("Whole pods, as the scheduler counts them: {before:.2} → {after:.2} cores.")
+    }));
+    let [others_today, others] = plan.untraced_cpu().map(|it| it.0);
+    lines.extend((others_today + others > 0.0).then(|| {
+        format!(
+            "With the untraced workloads: {:.2} → {:.2} cores.",
+            today + others_today,
+            planned + others
+        )
     }));
     lines.extend(plan.current_autoscaled_cpu.map(|cpu| {
         format!("At this load, today's HPAs would take the requests to {:.2} cores.", cpu.0)

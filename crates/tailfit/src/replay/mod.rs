@@ -43,6 +43,7 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
         cache: &args.cache,
         seed: args.seed.seed,
         for_patch: false,
+        with_cost_curve: false,
         wording: FLAGS,
     };
     let config = Config {
@@ -78,7 +79,7 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
         // A plan for the peak explains why the objectives cannot be met.
         (Outcome::Infeasible, _) => {
             let format = if format == Format::Json { PlanFormat::Json } else { PlanFormat::Table };
-            plan_and_show(&calibrated, &request, format, report, None)?;
+            plan_and_show(&calibrated, &request, format, report, Default::default())?;
             return Ok(Finished::Infeasible);
         }
     }

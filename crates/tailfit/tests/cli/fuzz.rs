@@ -149,6 +149,10 @@ fn tables() {
         "id,label,step,container,start,lead_s,x\na@4,u,0,c,2,9,1\na@4,u,2,c,2,9,-1\nb@9,v,0,d,9,,\n",
         "latency_ms,run,a:rps,a:replicas,a:cpu,percentile,version\n10,x,5,1,0.5,95,1\n12,y,6,2,0.25,95,1\n",
     ]);
+    seeds.push(
+        b"workload,pod,time_s,cpu_cores,memory_mib\na,p,0,0.5,100\na,p,300,0.6,\nb,,600,1,90\n"
+            .into(),
+    );
     seeds.push(crate::failures::table(0..2).into());
     fuzz("tables", seeds, |it| {
         let functions = read_functions(it, &mut Vec::new()).is_ok_and(|rows| {
@@ -160,6 +164,7 @@ fn tables() {
             | usage
             | workload
             | read_top(it).is_ok_and(|it| it.is_some())
+            | tailfit_inputs::read_history(it).is_ok()
             | read_sequences(it).is_ok()
             | read_samples(it).is_ok()
     });

@@ -23,6 +23,7 @@ mod public_data;
 mod replays;
 mod roots;
 mod runtimes;
+mod scans;
 mod spans;
 mod stored;
 mod support;

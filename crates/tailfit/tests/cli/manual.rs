@@ -15,7 +15,7 @@ fn page(name: &str) -> String {
 #[test]
 fn the_commands_shown_succeed() {
     let folder = Folder::new();
-    let guides = ["planning", "patches", "replay", "functions", "failures"];
+    let guides = ["scan", "planning", "patches", "replay", "functions", "failures"];
     let text = page("README.md") + &guides.map(|it| page(&format!("docs/{it}.md"))).concat();
     let examples = ["functions.csv", "invocations.csv", "containers.csv.zst"];
     for name in examples.map(|it| format!("examples/{it}")) {
@@ -47,7 +47,11 @@ fn every_json_key_is_in_the_reference() {
         shop.write(name, page(&format!("examples/{name}")));
     }
     shop.write("windows", crate::failures::table(0..12));
+    shop.write("history", crate::scans::history(&[("web", 0.1, 200.0), ("db", 0.1, 200.0)]));
+    shop.write("manifests", crate::scans::shop_manifests());
     for command in [
+        "scan traces --usage usage --rps 20 --history history --manifests manifests",
+        "plan traces --usage usage --rps 20 --history history --manifests manifests --report page",
         "failures train windows --method forest --save failures",
         "failures eval failures windows",
         "failures predict failures windows",

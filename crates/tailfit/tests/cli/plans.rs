@@ -35,6 +35,10 @@ fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let folder = Folder::new();
     let mut demo = folder.json("demo --save news");
     let replay = demo.as_object_mut().unwrap().remove("replay").unwrap();
+    let scan = demo.as_object_mut().unwrap().remove("scan").unwrap();
+    let mut again = folder.json("scan --history news/history.csv --manifests news/cluster.yaml");
+    again.as_object_mut().unwrap().remove("warnings");
+    assert_eq!(scan, again);
     let [ours, usual] = ["tailfit", "hpa"].map(|name| named(&replay["controllers"], name));
     assert!(number(&ours["core_hours"]) < 0.7 * number(&usual["core_hours"]));
     assert!(number(&ours["attainment"]) > 0.96);

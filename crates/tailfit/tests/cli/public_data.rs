@@ -82,3 +82,21 @@ fn hotel_is_planned_without_usage() {
     let wrong_usage = format!("plan {HOTEL} --usage DATA/usage/boutique.csv --slo p99=200ms");
     Folder::new().refuses(&wrong_usage, &["other services"]);
 }
+
+#[test]
+#[ignore = "needs ../shared/data"]
+fn the_backtest_of_borg_jobs_gives_the_published_baseline_and_beats_it() {
+    let scan = Folder::new().json("scan --history DATA/history/borg-jobs.csv.gz");
+    let score = |name: &str, resource: &str| {
+        let is_it = |it: &&serde_json::Value| it["name"] == name && it["resource"] == resource;
+        let found = items(&scan["backtest"]).iter().find(is_it).unwrap();
+        [number(&found["slack"]), number(&found["exceeded"])]
+    };
+    for (found, published) in
+        [(score("krr", "memory"), [0.298, 2.0 / 49.0]), (score("krr", "cpu"), [0.184, 0.066])]
+    {
+        assert!(found.iter().zip(published).all(|(a, b)| (a - b).abs() < 0.003), "{found:?}");
+    }
+    let [slack, exceeded] = score("tailfit", "memory");
+    assert!(slack < 0.266 && exceeded < 2.5 / 49.0, "{slack} {exceeded}");
+}

@@ -103,7 +103,7 @@ fn a_bad_workload_is_named_with_its_place() {
     folder.write("load", step());
     folder.refuses(&format!("{REPLAY} load --only shop"), &["--only", "api, db and web"]);
     folder.refuses(&format!("{REPLAY} load --report load"), &["would be lost"]);
-    for flags in ["--against vpa", "--scenario flood", "--peak-rps 0"] {
+    for flags in ["--against keda", "--scenario flood", "--peak-rps 0"] {
         assert_eq!(folder.run(&format!("{REPLAY} load {flags}")).status, 2);
     }
     let hopeless =
@@ -113,7 +113,7 @@ fn a_bad_workload_is_named_with_its_place() {
 }
 
 /// The page as Chromium has it, once any script in it has run.
-fn in_chromium(folder: &Folder, page: &str) -> String {
+pub fn in_chromium(folder: &Folder, page: &str) -> String {
     let mut chromium = Command::new(std::env::var("CHROMIUM").unwrap_or("chromium".into()));
     chromium.args(["--headless", "--disable-gpu", "--no-first-run"]);
     chromium.arg("--disable-background-networking");

@@ -20,7 +20,7 @@ pub fn merged(objects: &[Value], patches: &[Value]) -> Vec<Value> {
     fn merge(target: &mut Value, patch: &Value, by_name: bool) {
         let Some(fields) = patch.as_object() else { return *target = patch.clone() };
         for (key, value) in fields {
-            if key != "containers" || !by_name {
+            if !["containers", "initContainers"].contains(&key.as_str()) || !by_name {
                 merge(&mut target[key], value, by_name);
                 continue;
             }

@@ -60,6 +60,28 @@ fn try_seed(shop: &Folder, seed: u64) -> Result<bool, String> {
     Ok(after != before)
 }
 
+#[test]
+fn a_scans_patch_is_admitted_and_keeps_the_qos_class_and_the_quota() {
+    let (folder, mut changed) = (Folder::new(), 0);
+    for seed in 0..150 {
+        let (before, _) = manifests::generate(seed);
+        let used = [0.02, 0.2, 0.9][seed as usize % 3];
+        folder
+            .write("h", crate::scans::history(&[("web", used, 90.0), ("api", used / 2.0, 700.0)]));
+        folder.write("m.json", json!({"kind": "List", "items": before}).to_string());
+        let patch = folder.ok("scan --history h --manifests m.json -o patch");
+        let after = merged(&before, &documents(&patch));
+        let details = format!("seed {seed}\n{}\n{patch}", json!(before));
+        for name in ["web", "api"] {
+            let [old, new] = [&before, &after].map(|objects| Running::find(objects, name));
+            assert_eq!((new.pod.admission(), new.pod.qos()), (Ok(()), old.pod.qos()), "{details}");
+        }
+        assert_eq!(quota_excess(&before, &after), None, "{details}");
+        changed += usize::from(after != before);
+    }
+    assert!(changed > 75, "{changed}");
+}
+
 fn check_rules(before: &[Value], after: &[Value]) -> Result<(), String> {
     for name in ["web", "api"] {
         let [old, new] = [before, after].map(|objects| Running::find(objects, name));

@@ -12,6 +12,7 @@ mod producers;
 mod prometheus;
 mod pushed;
 mod query;
+mod scan;
 mod self_check;
 mod server;
 mod staging;

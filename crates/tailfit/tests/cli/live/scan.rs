@@ -1,0 +1,131 @@
+//! `scan` through a mock API server, on a real Prometheus and a real VictoriaMetrics.
+
+use reqwest::blocking::Client;
+use serde_json::{Value, json};
+
+use super::backfill::{Backend, History, scrapes};
+use super::server::{Request, Server};
+use crate::support::*;
+
+const EIGHT_DAYS: u32 = 8 * 86_400;
+const SCAN: &str = "scan --until 2023-11-22T22:13:20Z";
+const PROXY: &str = "/api/v1/namespaces/monitoring/services/prometheus-server:80/proxy";
+const MIB: f64 = 1_048_576.0;
+
+/// `web` has two generations of pods, of which the first had a short peak. `cache` was killed once.
+fn history() -> History {
+    let (mut history, times) = (History::default(), scrapes(120, 7.0, EIGHT_DAYS));
+    let (early, late) = times.split_at(times.len() / 2);
+    for (namespace, pod, times) in [
+        ("shop", "web-6d4cf56db6-x7k2p", early),
+        ("shop", "web-7f9b8c5d44-qwrtz", late),
+        ("shop", "cache-0", &times),
+        ("bank", "ledger-6d4cf56db6-x7k2p", &times),
+    ] {
+        for (container, scale) in [("app", 1.0), ("", 9.0)] {
+            let labels =
+                format!(r#"{{namespace="{namespace}",pod="{pod}",container="{container}"}}"#);
+            let memory = |time: f64| {
+                if pod.starts_with("web") && time == early[500] { 600.0 } else { 200.0 }
+            };
+            history.add(format!("container_cpu_usage_seconds_total{labels}"), times, |it| {
+                scale * 0.2 * (it + 1e4)
+            });
+            history.add(format!("container_memory_working_set_bytes{labels}"), times, |it| {
+                scale * MIB * memory(it)
+            });
+        }
+    }
+    let cache = r#"namespace="shop",pod="cache-0",container="app""#;
+    let reason = format!(
+        r#"kube_pod_container_status_last_terminated_reason{{{cache},reason="OOMKilled"}}"#
+    );
+    history.add(reason, &early[100..200], |_| 1.0);
+    history.add(
+        format!(r#"kube_pod_container_resource_limits{{{cache},resource="memory"}}"#),
+        early,
+        |_| 1000.0 * MIB,
+    );
+    history
+}
+
+fn workload(namespace: &str, name: &str) -> Value {
+    let resources = json!({"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "2Gi"}});
+    let template = json!({"spec": {"containers": [{"name": "app", "resources": resources}]}});
+    json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"replicas": 1, "template": template}})
+}
+
+/// HPAs may be listed only in `shop`. Without a `prometheus`, the cluster has no such Service.
+fn api_server(prometheus: Option<String>) -> Server {
+    Server::new(move |request: &Request| {
+        if let Some((path, url)) = request.path.strip_prefix(PROXY).zip(prometheus.as_ref()) {
+            let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+            let reply = client.get(format!("{url}{path}")).query(&request.query).send().unwrap();
+            return (reply.status().as_u16(), reply.text().unwrap());
+        }
+        let versions =
+            ["apps/v1", "autoscaling/v2"].map(|it| json!({"versions": [{"groupVersion": it}]}));
+        let service = json!({"metadata": {"namespace": "monitoring", "name": "prometheus-server"}, "spec": {"ports": [{"port": 80}]}});
+        let items = match request.path.rsplit('/').next().unwrap() {
+            "apis" => return (200, json!({"groups": versions}).to_string()),
+            "horizontalpodautoscalers" if !request.path.contains("/shop/") => {
+                return (403, json!({"status": "Failure", "code": 403, "message": "forbidden", "reason": "Forbidden"}).to_string());
+            }
+            "namespaces" => json!(["shop", "bank"].map(|it| json!({"metadata": {"name": it}}))),
+            "deployments" => json!([workload("shop", "web"), workload("bank", "ledger")]),
+            "statefulsets" => json!([workload("shop", "cache")]),
+            "services" => json!(Vec::from_iter(prometheus.iter().map(|_| &service))),
+            _ => json!([]),
+        };
+        (200, json!({"items": items}).to_string())
+    })
+}
+
+fn scan_with(api: &Server, flags: &str) -> Ran {
+    let config = json!({
+        "clusters": [{"name": "c", "cluster": {"server": api.url}}],
+        "contexts": [{"name": "c", "context": {"cluster": "c"}}],
+        "current-context": "c",
+    });
+    Folder::new().write("config", config.to_string()).run_with_env(
+        &format!("{SCAN} {flags}"),
+        "KUBECONFIG",
+        "config",
+    )
+}
+
+#[test]
+fn a_cluster_without_prometheus_gives_one_clear_error() {
+    let ran = scan_with(&api_server(None), "");
+    ran.assert_failed(&["no Prometheus", "--prometheus"]);
+    assert_eq!(ran.out, "");
+    scan_with(&api_server(None), "-n shp").assert_failed(&["no namespace \"shp\""]);
+}
+
+#[test]
+#[ignore = "needs Prometheus and VictoriaMetrics"]
+fn it_finds_the_server_only_reads_and_cuts_nothing_where_it_may_not_look() {
+    let history = history();
+    for backend in Backend::ALL {
+        let running = backend.serve(&history);
+        let api = api_server(Some(running.url.clone()));
+        let ran = scan_with(&api, "--json");
+        assert_eq!(ran.status, 0, "{backend:?}: {}", ran.err);
+        let scan = ran.json();
+        let container = |name| &named(&scan["workloads"], name)["containers"][0];
+        assert_near(&container("web")["cpu_request"], 0.23, 0.01);
+        let memory =
+            ["web", "cache", "ledger"].map(|it| number(&container(it)["memory_request_mib"]));
+        assert_eq!(memory, [690.0, 1250.0, 1024.0], "{backend:?}");
+        assert!(
+            container("ledger")["reason"].as_str().unwrap().contains("horizontalpodautoscalers")
+        );
+        assert!(api.seen().iter().all(|it| it.method == "GET"));
+        assert!(!scan_with(&api, "-o patch").out.contains("ledger"));
+
+        let line = format!("{SCAN} --prometheus {} -n bank --json", running.url);
+        let alone = Folder::new().run_with_env(&line, "KUBECONFIG", "absent").json();
+        assert_eq!(texts(&alone["workloads"], "name"), ["ledger"]);
+        assert_eq!(alone["workloads"][0]["containers"][0]["memory_request_mib"], 208.0);
+    }
+}
