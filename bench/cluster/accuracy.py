@@ -168,7 +168,7 @@ def report(picture: Path) -> None:
 
     plan = ["plan", *recording.files(recording.ordinary()), "--slo", "p95=150ms"]
     at = plan.index("--traffic") + 1
-    plan[at] = self_check.with_default_buckets(plan[at])
+    plan[at] = self_check.with_default_buckets(Path(plan[at]))
     print(f"\nThe check with the usage as measured, halved, doubled: {self_check.verdicts(plan)}")
 
     simulations = [simulate(recording.ordinary(), it["rps"], it["services"]) for it in cases]

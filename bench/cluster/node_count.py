@@ -67,7 +67,7 @@ def workloads(pool: str, seed: int) -> list[Any]:
             {"affinity": {"podAntiAffinity": apart}},
             {"topologySpreadConstraints": [spread]},
         ]
-        rules = draw.choice([*choices, {}, {}, {}])
+        rules: Any = draw.choice([*choices, {}, {}, {}])
         millicores = draw.choice([100, 250, 500, 500, 1000])
         mebibytes = draw.choice([256, 512, 1024, 1536]) * (3 if seed % 2 else 1)
         return workload("Deployment", name, millicores, mebibytes, **rules)

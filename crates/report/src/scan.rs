@@ -128,6 +128,9 @@ impl Scan {
     pub fn summary(&self) -> Vec<String> {
         let Totals { cpu, current_cpu, memory_mib, current_memory_mib, .. } = self.totals;
         let mut lines = Vec::from_iter(self.saving().map(|saving| {
+            if (cpu, memory_mib) == (current_cpu, current_memory_mib) {
+                return "The patch changes no request.".into();
+            }
             format!(
                 "The patch takes requests from {:.2} to {:.2} cores, and from {:.1} to {:.1} GiB. They cost {} {}: {} a month instead of {}.",
                 current_cpu.0,

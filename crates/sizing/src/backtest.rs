@@ -115,7 +115,8 @@ fn score(held: &[&Series], request: f64, resource: Resource) -> Option<Score> {
     let over = stats::mean(values().map(|it| f64::from(u8::from(it > request * (1.0 + 1e-6)))));
     Some(Score {
         containers: 1,
-        slack: 1.0 - stats::mean(values()) / request,
+        // A starved container must not make up for an idle one.
+        slack: (1.0 - stats::mean(values()) / request).max(0.0),
         exceeded: if resource == Resource::Cpu { over } else { over.ceil() },
     })
 }

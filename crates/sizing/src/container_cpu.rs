@@ -14,6 +14,10 @@ const SOMETIMES_THROTTLED: f64 = 0.01;
 const LIMIT_OVER_PEAK: f64 = 3.0;
 /// The next history shows whether the lower limit throttles. So one patch takes at most this share.
 const MOST_LIMIT_CUT: f64 = 0.5;
+/// Use that is over this many times the request, and over this many cores, was probably given in millicores.
+const IMPLAUSIBLE_FACTOR: f64 = 20.0;
+const IMPLAUSIBLE_USE: Cores = Cores(16.0);
+const LEAST_RUN_STEPS: usize = 4;
 /// Under a lower limit, many runtimes start too slowly for their probes.
 const STARTUP_LIMIT: Cores = Cores(0.2);
 
@@ -29,11 +33,21 @@ impl CpuRules<'_> {
     /// Notes the risks. If the history is not enough, it notes that too and returns `None`.
     pub fn need(&self, advice: &mut ContainerAdvice, pods: &[PodHistory]) -> Option<CpuNeed> {
         advice.risks.extend((throttled(pods) >= THROTTLED).then_some(Risk::Throttled));
-        let (all, is_periodic) =
-            (cpu_of(pods), self.workload.is_some_and(|it| it.kind == "CronJob"));
-        let coverage = Coverage::checked(&all, self.end, is_periodic);
+        let all = cpu_of(pods);
+        let coverage = Coverage::checked(&all, self.end, self.is_periodic());
         advice.reasons.extend(coverage.err().map(|lack| format!("CPU stays, since {lack}.")));
         let need = CpuNeed::of(&all, coverage.ok()?, self.margin);
+        if advice
+            .advised
+            .request
+            .is_some_and(|it| need.level > (it * IMPLAUSIBLE_FACTOR).max(IMPLAUSIBLE_USE))
+        {
+            advice.reasons.push(format!(
+                "CPU stays, since a use of {} cores suggests another unit.",
+                need.level.0.round()
+            ));
+            return None;
+        }
         let is_over = advice.advised.request.is_some_and(|it| need.level > it);
         advice.risks.extend(is_over.then_some(Risk::OverCpuRequest));
         advice.has_evidence = true;
@@ -48,7 +62,14 @@ impl CpuRules<'_> {
         need: &CpuNeed,
         wanted: Cores,
     ) {
-        let basis = format!("CPU: {} when busy and {} more.", need.level, percent(need.margin));
+        let peaks =
+            (need.peak > need.request * 2.0).then(|| format!(", with peaks of {}", need.peak));
+        let (level, margin) = (need.level, percent(need.margin));
+        advice.reasons.push(format!(
+            "CPU: {level} when busy and {margin} more{}.",
+            peaks.unwrap_or_default()
+        ));
+        let old_limit = advice.advised.limit;
         let today = advice.advised.request;
         let (floor, why) = self.floor(&advice.advised, pods, need);
         let floor = floor.min(today.unwrap_or_default()).max(self.least_request(&advice.advised));
@@ -56,10 +77,16 @@ impl CpuRules<'_> {
         if today.is_none_or(|it| (request / it - 1.0).abs() >= LEAST_CHANGE) {
             self.set(&mut advice.advised, request);
         }
-        advice.reasons.push(match floor > wanted {
-            true => format!("{basis} It keeps {floor}, since {why}."),
-            false => basis,
-        });
+        advice
+            .reasons
+            .extend((floor > wanted).then(|| format!("It keeps at least {floor}, since {why}.")));
+        let limit = advice.advised.limit.filter(|it| Some(*it) != old_limit);
+        advice.reasons.extend(limit.map(|it| format!("Its CPU limit becomes {it}.")));
+        if advice.risks.contains(&Risk::Throttled) {
+            advice
+                .reasons
+                .push("Its limit hides what it needs, so raise or remove that limit.".into());
+        }
     }
 
     /// A limit falls only where the QoS class needs that, since a lower one saves nothing.
@@ -70,6 +97,10 @@ impl CpuRules<'_> {
             container.limit = pods.resized(request).limit;
         }
         container.request = Some(request);
+    }
+
+    fn is_periodic(&self) -> bool {
+        self.workload.is_some_and(|it| it.kind == "CronJob")
     }
 
     fn is_guaranteed(&self) -> bool {
@@ -87,6 +118,9 @@ impl CpuRules<'_> {
         let floors = match (self.is_guaranteed(), throttled(pods)) {
             (_, THROTTLED..) | (true, SOMETIMES_THROTTLED..) => {
                 vec![(today, "its limit throttles it")]
+            }
+            _ if self.is_periodic() && !has_long_run(pods) => {
+                vec![(today, "its runs are too short for their CPU to be measured")]
             }
             (true, _) => vec![
                 (today * (1.0 - MOST_LIMIT_CUT), "one patch at most halves a limit without traces"),
@@ -130,4 +164,14 @@ impl CpuRules<'_> {
 /// The mean over the pods that were throttled at all.
 fn throttled(pods: &[PodHistory]) -> f64 {
     stats::mean(pods.iter().map(|it| it.throttled).filter(|it| *it > 0.0))
+}
+
+/// A step in which a run starts or ends shows only a part of its rate.
+fn has_long_run(pods: &[PodHistory]) -> bool {
+    pods.iter().any(|pod| {
+        let times = Vec::from_iter(pod.cpu.points().map(|it| it.0));
+        times
+            .chunk_by(|a, b| *b - *a < pod.cpu.step() * 1.5)
+            .any(|run| run.len() >= LEAST_RUN_STEPS)
+    })
 }

@@ -49,7 +49,9 @@ impl MemoryRules<'_> {
                 let seen = known.ok().flatten().map_or(needed, |(it, _)| it.request);
                 advice.has_evidence = true;
                 self.grow(advice, needed.max(seen));
-                format!("Memory: it was OOM-killed at {floor}, so it needs more than that.")
+                format!(
+                    "Memory: it was OOM-killed at about {floor}, so it needs {needed}, and a limit above that."
+                )
             }
             (None, None, Ok(Some((need, coverage)))) => {
                 advice.has_evidence = true;
@@ -108,17 +110,17 @@ impl MemoryRules<'_> {
         let wanted = limit_for(need.request).max(self.least_request(None));
         let (lowest, why) = self.lowest_limit(today, heap, coverage);
         let limit = Some(wanted.max(lowest).whole()).filter(is_worth).unwrap_or(today);
-        let request = match self.workload.is_some_and(Deployed::is_guaranteed) {
+        let request = match self.workload.is_some_and(Deployed::is_guaranteed) || lowest <= wanted {
             true => limit,
-            false => {
-                Some(wanted.max(self.least_request(Some(limit)))).filter(is_worth).unwrap_or(today)
-            }
+            false => Some(need.request.max(self.least_request(Some(limit))))
+                .filter(is_worth)
+                .unwrap_or(today),
         };
         (advice.advised.memory, advice.advised.memory_limit) =
             (Some(request.min(limit)), Some(limit));
         match lowest > wanted && is_worth(&wanted) {
-            true => format!("{basis} Its limit stays at {limit} or more, since {why}."),
-            false => format!("{basis} Its request is its limit, so it has a quarter more again."),
+            true => format!("{basis} Its limit is no lower than {limit}, since {why}."),
+            false => format!("{basis} Its request is its limit, so it has more room still."),
         }
     }
 
@@ -132,6 +134,7 @@ impl MemoryRules<'_> {
         let halved = today * (1.0 - MOST_LIMIT_CUT);
         match heap {
             Heap::FollowsLimit => (today, "its runtime sizes its heap from the limit"),
+            Heap::Hidden => (today, "a variable from envFrom may size a heap"),
             _ if self.is_periodic() => (today, "a short run's peak may fall between scrapes"),
             _ if !coverage.has_week() => (today, "the history is under a week"),
             Heap::Fixed(size) if limit_for(size).max(size + BESIDE_HEAP) > halved => (
@@ -152,12 +155,14 @@ impl MemoryRules<'_> {
     }
 }
 
-/// What it had when it was killed. A kill at an unknown limit is taken to be at today's.
+/// What it had when it was killed. Today's limit may have been raised since, so an unknown one is
+/// taken to have been at most twice the peak.
 fn killed_at(advice: &ContainerAdvice, pods: &[PodHistory]) -> Option<Mebibytes> {
-    let limit = advice.advised.memory_limit;
+    let (today, peak) = (&advice.advised, advice.memory_peak);
+    let limit = today.memory_limit.map(|limit| peak.map_or(limit, |it| limit.min(it * 2.0)));
     let had = |pod: &PodHistory| {
         let known = Some(pod.killed_at?).filter(|it| *it > Mebibytes::ZERO);
-        Some(known.or(limit).or(advice.memory_peak).or(advice.advised.memory).unwrap_or_default())
+        Some(known.or(limit).or(peak).or(today.memory).unwrap_or_default())
     };
     pods.iter().filter_map(had).reduce(Mebibytes::max)
 }

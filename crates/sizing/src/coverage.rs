@@ -19,6 +19,8 @@ const LEAST_HOURS: f64 = 0.75;
 const LEAST_HOURS_OF_WEEK: f64 = 0.9;
 /// A history that ended earlier says too little about the present release.
 const MOST_STALE: Millis = Millis::from_seconds(6.0 * 3600.0);
+/// Values that are further apart have gaps between them.
+const LONGEST_STEP: Millis = Millis::from_seconds(6.0 * 3600.0);
 const LEAST_RUNS: usize = 3;
 
 /// Why a history is not enough.
@@ -57,14 +59,12 @@ pub(crate) struct Coverage {
 }
 
 impl Coverage {
+    /// Its step is that of the pod with the most values.
     pub fn of(all: &[&Series]) -> Option<Self> {
-        let own =
-            |it: &&Series| it.range().map(|[first, last]| Self { first, last, step: it.step() });
-        all.iter().filter_map(own).reduce(|a, b| Self {
-            first: a.first.min(b.first),
-            last: a.last.max(b.last),
-            step: a.step.max(b.step),
-        })
+        let ranges = all.iter().filter_map(|it| it.range());
+        let [first, last] = ranges.reduce(|a, b| [a[0].min(b[0]), a[1].max(b[1])])?;
+        let step = all.iter().max_by_key(|it| it.values().count())?.step().min(LONGEST_STEP);
+        Some(Self { first, last, step })
     }
 
     /// `end` is the time up to which there should be values. A job that `is_periodic` has gaps by design.

@@ -1,6 +1,6 @@
 //! The CPU that a container needs, by its history.
 
-use tailfit_core::{Cores, DAY, Series, stats};
+use tailfit_core::{Cores, DAY, HOUR, Series, stats};
 
 use crate::coverage::Coverage;
 
@@ -57,15 +57,29 @@ impl Level {
     fn of(all: &[&Series], coverage: Coverage) -> Self {
         // A weight halves with each day of age.
         let points = all.iter().flat_map(|it| it.points());
-        let mut weighted = Vec::from_iter(points.map(|(time, cores)| (cores, ((time - coverage.last) / DAY).exp2())));
+        let mut weighted = Vec::from_iter(
+            points.map(|(time, cores)| (cores, ((time - coverage.last) / DAY).exp2())),
+        );
         let recent = stats::weighted_quantile(&mut weighted, RECENT_QUANTILE);
         let mut sorted = Vec::from_iter(weighted.iter().map(|it| it.0));
-        let quantiles = Vec::from_iter(
-            (0..QUANTILES).filter_map(|at| sorted.get((2 * at + 1) * sorted.len() / (2 * QUANTILES)).copied()),
-        );
+        let quantiles =
+            Vec::from_iter((0..QUANTILES).filter_map(|at| {
+                sorted.get((2 * at + 1) * sorted.len() / (2 * QUANTILES)).copied()
+            }));
         // Rare long bursts can put the mean above both quantiles.
         let mean = stats::mean(sorted.iter().copied());
-        let busy = recent.into_iter().chain(stats::quantile(&mut sorted, BUSY_QUANTILE)).fold(mean, f64::max);
+        // What it has used all through the last hour may be its new level.
+        let last_hour = all
+            .iter()
+            .flat_map(|it| it.points().rev().take_while(|(time, _)| coverage.last - *time <= HOUR));
+        let ongoing = last_hour.map(|it| it.1).reduce(f64::min);
+        let busy = recent
+            .into_iter()
+            .chain(ongoing)
+            .reduce(f64::max)
+            .into_iter()
+            .chain(stats::quantile(&mut sorted, BUSY_QUANTILE))
+            .fold(mean, f64::max);
         Self { busy, raise: best_raise(busy, mean, &quantiles) }
     }
 }

@@ -4,6 +4,8 @@ use tailfit_core::{Autoscaler, AutoscalerKind, Cores, Deployed, HpaTarget};
 
 /// An HPA needs spare CPU to see that load is rising.
 const HIGHEST_TARGET: f64 = 0.85;
+/// Pods that use this many times the threshold show an HPA that could add no more.
+const AT_MAXIMUM: f64 = 1.5;
 /// Sidecars that use more than this share of the threshold have a say in when pods are added.
 const MOST_SIDECAR_SHARE: f64 = 0.25;
 
@@ -26,6 +28,14 @@ pub(crate) fn scales_on_cpu(workload: &Deployed) -> bool {
     workload.autoscaler.as_ref().filter(can_scale).is_some_and(|it| it.cpu_target.is_some())
 }
 
+/// Whether an HPA's target is a share of this sidecar's request, or of a sum that holds it.
+pub(crate) fn counts_sidecar(workload: &Deployed, name: &String) -> bool {
+    let counts = |it: &Autoscaler| {
+        it.scales_on_sidecars.contains(name) || it.counts_sidecars && scales_on_cpu(workload)
+    };
+    *name != workload.main.name && workload.autoscaler.as_ref().is_some_and(counts)
+}
+
 /// The HPA as it is. A patch states it too, so that it can replace an earlier patch.
 pub(crate) fn unchanged(workload: &Deployed) -> Option<HpaTarget> {
     let hpa = workload.autoscaler.as_ref().filter(|it| it.can_be_patched())?;
@@ -44,9 +54,7 @@ impl<'a> CpuScaler<'a> {
         let hpa = hpa.ok_or("its autoscaler's thresholds assume the present size")?;
         let known = workload.main.request.zip(hpa.cpu_target);
         let (request, target) = known.ok_or("its HPA's target is a share of no request")?;
-        let of_pod = |metric: &String| !metric.contains("ontainerResource");
-        let counts_sidecars = hpa.cpu_metrics.is_empty() || hpa.cpu_metrics.iter().any(of_pod);
-        let sidecar_use = if counts_sidecars { sidecar_use } else { Cores::ZERO };
+        let sidecar_use = if hpa.counts_sidecars { sidecar_use } else { Cores::ZERO };
         if sidecar_use > request * target * MOST_SIDECAR_SHARE {
             return Err("its HPA also follows a busy sidecar");
         }
@@ -62,12 +70,17 @@ impl<'a> CpuScaler<'a> {
         need.max(need.min(self.threshold) / self.highest).max(self.request * reach)
     }
 
-    /// The HPA for pods that request this much.
-    pub fn target_for(&self, request: Cores) -> Option<HpaTarget> {
+    /// The HPA for pods that request this much, and that use `busy`.
+    pub fn target_for(&self, request: Cores, busy: Cores) -> Option<HpaTarget> {
         if request == self.request {
             return unchanged(self.workload);
         }
-        let threshold = self.threshold.min(request * self.highest);
+        // An HPA at its maximum has let pods run far past its threshold. Keeping that would hold it there.
+        let least = match busy > self.threshold * AT_MAXIMUM {
+            true => request * (self.threshold / self.request).min(HIGHEST_TARGET),
+            false => Cores::ZERO,
+        };
+        let threshold = self.threshold.max(least).min(request * self.highest);
         let share = match self.hpa.kind {
             AutoscalerKind::HpaV1 => {
                 (threshold + self.sidecar_use) / (request + self.workload.pod.sidecar_cpu())

@@ -49,7 +49,9 @@ impl MemoryNeed {
         let margin = margin.unwrap_or(own + if is_periodic { PERIODIC_MARGIN } else { 0.0 });
         let growth = match leak {
             Some(_) => Mebibytes::ZERO,
-            None => Mebibytes(slope * GROWTH_AHEAD * (coverage.length() / DAY)).min(peak * MOST_GROWTH),
+            None => {
+                Mebibytes(slope * GROWTH_AHEAD * (coverage.length() / DAY)).min(peak * MOST_GROWTH)
+            }
         };
         let request = (peak + growth + (peak * margin).max(LEAST_REQUEST_ROOM)).whole();
         Self { peak, margin, growth, request, leak }

@@ -51,6 +51,11 @@ fn key(quota: &Quota) -> (Option<String>, String) {
 
 /// The most that the rollout takes beyond what the workload has today.
 fn added(old: &Deployed, new: &Deployed) -> Resources {
+    let (before, after) = (old.pod_resources(), new.pod_resources());
+    // A CronJob holds nothing between its runs, so a larger pod needs all of its room.
+    if old.kind == "CronJob" && after.excess(before).is_some() {
+        return after;
+    }
     let during = old.rollout_resources(new, new.replicas.max(old.replicas))[1];
     (during - old.pod_resources() * old.replicas.into()).max(Resources::default())
 }

@@ -61,19 +61,20 @@ pub fn advise(
                 advice.reasons.push(format!("CPU: {reason}"));
                 (target, is_planned) = (hpa.or(target), true);
             }
-            (Some(need), _) if !hpa::scales_on_cpu(workload) => {
-                cpu.apply(&mut advice, pods, &need, need.request);
-            }
-            (Some(_), _) if !is_main => {
+            (Some(_), _) if hpa::counts_sidecar(workload, &container.name) => {
                 advice.reasons.push("CPU stays, since the HPA's target counts it.".into());
+            }
+            (Some(need), _) if !is_main || !hpa::scales_on_cpu(workload) => {
+                cpu.apply(&mut advice, pods, &need, need.request);
             }
             (Some(need), _) => match CpuScaler::new(workload, sidecar_use(workload, histories)) {
                 Ok(scaler) => {
                     cpu.apply(&mut advice, pods, &need, scaler.request_for(need.request));
-                    target = advice.advised.request.and_then(|it| scaler.target_for(it));
+                    target =
+                        advice.advised.request.and_then(|it| scaler.target_for(it, need.level));
                     advice.reasons.push(match target.filter(|it| !it.keeps_metrics) {
                         Some(it) => format!(
-                            "Its HPA aims at {}%, with up to {} pods.",
+                            "Its HPA's target becomes {}%, with up to {} pods.",
                             it.percent, it.max_replicas
                         ),
                         None => "Its HPA needs that request.".into(),

@@ -65,6 +65,10 @@ fn rules_keep_nodes_that_size_alone_would_not() {
     assert_eq!(count(&nodes(8), &[PodGroup { placement, ..small() }]), 5);
     let pinned = ["2", "5"].map(|it| group(Pods::Pinned(it.into()), 0.1, 0.1));
     assert_eq!(count(&nodes(8), &pinned), 2);
+    assert_eq!(
+        count(&nodes(8), &["2", "5"].map(|it| group(Pods::WithNode(it.into()), 0.1, 0.1))),
+        1
+    );
 
     let mut with_gpu = nodes(8);
     with_gpu[3].labels.insert("gpu".into(), "yes".into());

@@ -89,12 +89,16 @@ fn a_limit_that_is_the_request_has_more_room_and_falls_by_at_most_half() {
 
 #[test]
 fn a_heap_keeps_its_limit() {
-    for (heap, least) in [(Heap::FollowsLimit, 1024.0), (Heap::Fixed(Mebibytes(640.0)), 800.0)] {
+    for (heap, least) in [
+        (Heap::FollowsLimit, 1024.0),
+        (Heap::Hidden, 1024.0),
+        (Heap::Fixed(Mebibytes(640.0)), 800.0),
+    ] {
         let mut workload = guaranteed();
         workload.main.heap = heap;
         assert_eq!(memory(&workload, |_| 200.0), (least, Some(least)));
         workload.main.limit = None;
-        assert_eq!(memory(&workload, |_| 200.0), (260.0, Some(least)));
+        assert_eq!(memory(&workload, |_| 200.0), (208.0, Some(least)));
     }
 }
 
@@ -149,9 +153,13 @@ fn nothing_changes_on_a_history_that_is_short_stale_or_full_of_gaps() {
 fn cpu_covers_a_weekly_peak_and_the_busiest_pod() {
     assert_eq!(cpu(&burstable(), vec![pod(|_| 0.25, |_| 100.0)]), (287, None));
     let mondays = pod(|day| if day % 7.0 < 1.0 { 0.5 } else { 0.125 }, |_| 100.0);
-    assert_eq!(cpu(&burstable(), vec![mondays]), (573, None));
+    assert_eq!(cpu(&burstable(), vec![mondays]), (568, None));
     let quiet_weekend = pod(|day| if day % 7.0 < 5.0 { 0.5 } else { 0.125 }, |_| 100.0);
     assert_eq!(cpu(&burstable(), vec![quiet_weekend]), (573, None));
+    assert_eq!(
+        cpu(&burstable(), vec![pod(|day| if day > 13.9 { 0.5 } else { 0.125 }, |_| 100.0)]).0,
+        535
+    );
     let leader_and_followers =
         (0..40).map(|at| pod(|_| if at == 0 { 0.5 } else { 0.125 }, |_| 100.0));
     assert_eq!(cpu(&burstable(), leader_and_followers.collect()), (573, None));
@@ -180,10 +188,12 @@ fn an_hpa_adds_pods_at_no_more_use_and_reaches_as_many_cores() {
         tolerance: 0.1,
         cpu_metrics: Vec::new(),
         other_metrics: Vec::new(),
+        counts_sidecars: true,
+        scales_on_sidecars: Vec::new(),
         scales_on_memory: true,
     };
     let workload = Deployed { autoscaler: Some(hpa), ..burstable() };
-    for (used, expected) in [(0.5, (589, 84, 17)), (0.0625, (500, 85, 20)), (1.25, (1432, 34, 10))]
+    for (used, expected) in [(0.5, (589, 84, 17)), (0.0625, (500, 85, 20)), (1.25, (1432, 50, 10))]
     {
         let found = advice(&workload, vec![pod(|_| used, |_| 100.0)]);
         let (main, target) = (found.patched().unwrap().main, found.hpa.unwrap());
@@ -205,4 +215,22 @@ fn a_limit_range_bounds_a_cut_and_withholds_growth_past_its_maximum() {
     let workload = Deployed { memory_ranges: vec![range], ..burstable() };
     assert_eq!(memory(&workload, |_| 100.0), (512.0, Some(2048.0)));
     assert_eq!(memory(&workload, |_| 2040.0), (1024.0, Some(2048.0)));
+}
+
+#[test]
+fn two_values_a_week_apart_are_no_week_of_history() {
+    let mut memory = Series::new(DAY * 7.0);
+    [7.0, 14.0].into_iter().for_each(|day| memory.raise(DAY * day, 100.0));
+    assert!(
+        !advice(&guaranteed(), vec![PodHistory { memory, ..PodHistory::default() }]).changes_pods()
+    );
+}
+
+#[test]
+fn a_cron_job_keeps_its_cpu_unless_its_runs_last_several_steps() {
+    let job = Deployed { kind: "CronJob".into(), ..burstable() };
+    let runs = |hours: f64| {
+        vec![pod(move |day| if day % 1.0 < hours / 24.0 { 0.125 } else { f64::NAN }, |_| 100.0)]
+    };
+    assert_eq!([0.4, 3.0].map(|hours| cpu(&job, runs(hours)).0), [1000, 144]);
 }

@@ -53,7 +53,7 @@ fn fetch_history(
     let Some((url, namespace)) = source.filter(|_| range.seconds() >= DAY.seconds()) else {
         return Ok(None);
     };
-    let workloads = gathered.workloads.as_deref().unwrap_or_default();
+    let workloads = gathered.workloads.as_deref_mut().unwrap_or_default();
     let bytes = match fetch_namespace(&live.access.prometheus(url)?, namespace, range, workloads) {
         Ok(history) if history.containers.is_empty() => return Ok(None),
         Ok(history) => write_history(&history)?,

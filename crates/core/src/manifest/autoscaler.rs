@@ -26,7 +26,11 @@ pub struct Autoscaler {
     pub cpu_metrics: Vec<String>,
     /// Its other metrics, as JSON. A patch replaces the list, so it must repeat them.
     pub other_metrics: Vec<String>,
-    /// Whether one of those is a share of a memory request.
+    /// Whether a target for CPU is of the whole pod.
+    pub counts_sidecars: bool,
+    /// The containers other than the main one whose own CPU it scales on.
+    pub scales_on_sidecars: Vec<String>,
+    /// Whether one of its metrics is a share of a memory request.
     pub scales_on_memory: bool,
 }
 

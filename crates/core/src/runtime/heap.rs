@@ -31,8 +31,10 @@ const RUNTIMES: [&str; 21] = [
 /// Variables that only those runtimes read.
 const VARIABLE_PREFIXES: [&str; 8] =
     ["JAVA_", "JDK_", "JVM_", "SPRING_", "CATALINA_", "NODE_OPTIONS", "DOTNET_", "ASPNETCORE_"];
-/// The flags that fix a heap, each with the bytes in a number that has no unit.
-const SIZE_FLAGS: [(&str, f64); 4] = [
+/// The flags that fix a heap or a database's cache, each with the bytes in a number that has no unit.
+const SIZE_FLAGS: [(&str, f64); 6] = [
+    ("--maxmemory=", 1.0),
+    ("shared_buffers=", 8192.0),
     ("-Xmx", 1.0),
     ("-XX:MaxHeapSize=", 1.0),
     ("--max-old-space-size=", 1_048_576.0),
@@ -45,6 +47,8 @@ pub enum Heap {
     /// Nothing shows that its runtime reserves a heap.
     #[default]
     Unknown,
+    /// Its runtime is unknown, and it has variables that the manifest does not show, which may size one.
+    Hidden,
     /// Its largest size follows the memory limit, so past use says nothing about a lower limit.
     FollowsLimit,
     /// A setting fixes its largest size.
@@ -54,8 +58,12 @@ pub enum Heap {
 impl Heap {
     /// Reads a container's command and args, its environment and its image.
     pub fn read(arguments: &[&str], environment: &BTreeMap<&str, &str>, image: &str) -> Self {
-        let words = |text| str::split(text, |it: char| it.is_whitespace() || ";\"'".contains(it));
-        let settings = environment.values().chain(arguments).copied().flat_map(words);
+        let is_separator = |it: char| it.is_whitespace() || ";\"'".contains(it);
+        let words = |text| str::split(text, is_separator);
+        // Redis takes its flag's value as the next word.
+        let line = Vec::from_iter(environment.values().chain(arguments).copied()).join(" ");
+        let line = line.replace("--maxmemory ", "--maxmemory=");
+        let settings = line.split(is_separator);
         let of_flag = |word: &str| {
             SIZE_FLAGS.iter().find_map(|(flag, unit)| size(word.strip_prefix(flag)?, *unit))
         };
@@ -113,6 +121,7 @@ mod tests {
             ("", None, "eclipse-temurin:21", Heap::FollowsLimit),
             ("", None, "library/node:22-slim", Heap::FollowsLimit),
             ("", Some(("NODE_NAME", "a")), "prom/node-exporter:v1", Heap::Unknown),
+            ("redis-server --maxmemory 6gb", None, "redis", fixed(6144.0)),
             ("gunicorn web:app", None, "python:3", Heap::Unknown),
         ] {
             let found = Heap::read(&[command], &variable.into_iter().collect(), image);

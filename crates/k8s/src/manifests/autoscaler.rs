@@ -133,6 +133,8 @@ impl Scaler {
                 tolerance: Autoscaler::TOLERANCE,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
+                counts_sidecars: false,
+                scales_on_sidecars: Vec::new(),
                 scales_on_memory: false,
             },
             target: Reference::new(metadata, target).ok_or("has no scaleTargetRef.name")?,
@@ -190,6 +192,12 @@ impl Scaler {
             stated_cpu_target: lowest.map(|(percent, _)| percent / 100.0),
             cpu_metrics: cpu_metrics.iter().map(|(_, json)| json.clone()).collect(),
             other_metrics: other_metrics.iter().map(|(_, json)| json.clone()).collect(),
+            counts_sidecars: uses_default
+                || cpu_metrics.iter().any(|(it, _)| it.resource.is_some()),
+            scales_on_sidecars: (other_metrics.iter().flat_map(|(it, _)| &it.container_resource))
+                .filter(|it| it.name == "cpu")
+                .map(|it| it.container.clone())
+                .collect(),
             scales_on_memory: other_metrics.iter().any(|(metric, _)| is_share_of_memory(metric)),
             ..self.autoscaler.clone()
         }

@@ -34,7 +34,7 @@ pub type Schema = LazyLock<Value>;
 static METADATA: Schema = LazyLock::new(|| {
     json!({
         "name": TEXT, "namespace": TEXT, "labels": {"*": TEXT}, "annotations": {"*": TEXT},
-        "ownerReferences": [{"kind": TEXT, "controller": BOOLEAN}],
+        "ownerReferences": [{"kind": TEXT, "name": TEXT, "controller": BOOLEAN}],
     })
 });
 static SELECTOR: Schema = LazyLock::new(|| {

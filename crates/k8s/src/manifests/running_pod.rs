@@ -3,13 +3,14 @@
 use k8s_openapi::api::core::v1::PodSpec;
 use kube::core::{NotUsed, Object};
 use serde_json::Value;
-use tailfit_core::{Deployed, Mebibytes, Placement, Resources};
+use tailfit_core::{Deployed, Mebibytes, Millis, Placement, Resources};
 use tailfit_inputs::list;
 
 use super::decode::{self, decode};
-use super::fields::controller_kind;
 use super::namespace::Policies;
 use super::{placement, pod};
+use crate::kinds::controller_of;
+use crate::time::since_epoch;
 
 /// A pod that exists.
 #[derive(Clone, Debug)]
@@ -18,8 +19,10 @@ pub struct RunningPod {
     pub namespace: Option<String>,
     /// Its name.
     pub name: String,
-    /// The kind of its controller.
-    pub owner_kind: Option<String>,
+    /// The kind and the name of its controller.
+    pub controller: Option<(String, String)>,
+    /// Since when it has been ready, if it is.
+    pub ready_since: Option<Millis>,
     /// Its node, unless it has none yet.
     pub node: Option<String>,
     /// Whether it has finished, and so reserves nothing.
@@ -49,8 +52,14 @@ pub fn parse(document: &Value) -> Option<RunningPod> {
         let container = deployed.containers().find(|it| status["name"] == it.name.as_str())?;
         Some((container.name.clone(), container.memory_limit.unwrap_or_default()))
     };
+    let ready = list(&status["conditions"])
+        .iter()
+        .find(|it| it["type"] == "Ready" && it["status"] == "True");
     Some(RunningPod {
-        owner_kind: controller_kind(&metadata).map(Into::into),
+        controller: controller_of(&metadata).map(|(kind, name)| (kind.into(), name.into())),
+        ready_since: ready
+            .and_then(|it| it["lastTransitionTime"].as_str()?.parse().ok())
+            .map(since_epoch),
         node: document["spec"]["nodeName"].as_str().map(Into::into),
         has_ended: matches!(status["phase"].as_str(), Some("Succeeded" | "Failed")),
         requests: deployed.pod_resources(),

@@ -19,9 +19,12 @@ fn environment(container: &Container) -> BTreeMap<&str, &str> {
     variables.map(|it| (it.name.as_str(), it.value.as_deref().unwrap_or_default())).collect()
 }
 
+fn has_hidden_variables(container: &Container) -> bool {
+    container.env_from.iter().flatten().next().is_some()
+}
+
 pub fn command(container: &Container) -> Command {
-    let has_hidden_variables = container.env_from.iter().flatten().next().is_some();
-    Command::read(&arguments(container), &environment(container), has_hidden_variables)
+    Command::read(&arguments(container), &environment(container), has_hidden_variables(container))
 }
 
 pub fn heap(container: &Container) -> Heap {
@@ -33,6 +36,11 @@ pub fn heap(container: &Container) -> Heap {
         // These are the probes of Spring Boot and of Quarkus.
         Heap::Unknown if paths.any(|it| it.contains("/actuator") || it.starts_with("/q/")) => {
             Heap::FollowsLimit
+        }
+        Heap::Unknown
+            if has_hidden_variables(container) && command(container).language.is_none() =>
+        {
+            Heap::Hidden
         }
         heap => heap,
     }

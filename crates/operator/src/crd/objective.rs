@@ -42,6 +42,7 @@ pub struct Spec {
     /// Recommend and change only replicas.
     pub keep_pod_size: Option<bool>,
     /// In the mode ReplicasAndSize, also give running pods the recommended memory. No limit is lowered.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub set_memory: Option<bool>,
     /// Keep enough pods to lose any one.
     pub spare_pod: Option<bool>,

@@ -11,17 +11,20 @@ use super::owners::Owners;
 use crate::error::{Error, Result};
 
 /// CPU and memory. A pod of none of `workloads` is filed under the name that its own suggests.
+/// It also notes the heaps that metrics show.
 pub fn fetch_namespace(
     endpoint: &Endpoint,
     namespace: &str,
     range: TimeRange,
-    workloads: &[Deployed],
+    workloads: &mut [Deployed],
 ) -> Result<UsageHistory> {
     let query = query(endpoint, namespace, range)?;
-    by_workload(&query, query.run(&|| ())?, workloads)
+    let history = by_workload(&query, query.run(&|| ())?, workloads)?;
+    mark_heaps(&query, &history, workloads)?;
+    Ok(history)
 }
 
-/// The same without CPU.
+/// Memory alone.
 pub fn fetch_memory(
     endpoint: &Endpoint,
     namespace: &str,
@@ -82,13 +85,18 @@ pub(crate) fn by_workload(
 }
 
 /// Notes a heap in the main container of each workload whose pods export a runtime's metrics.
-pub(crate) fn mark_heaps(query: &HistoryQuery<'_>, workloads: &mut [Deployed]) -> Result<()> {
-    let owners = Owners::new(workloads.iter().enumerate());
+pub(crate) fn mark_heaps(
+    query: &HistoryQuery<'_>,
+    history: &UsageHistory,
+    workloads: &mut [Deployed],
+) -> Result<()> {
     let pods = query.pods_with_heap()?;
-    for at in Vec::from_iter(pods.iter().filter_map(|it| owners.of_pod(it, Some(query.namespace))))
-    {
-        if workloads[at].main.heap == Heap::Unknown {
-            workloads[at].main.heap = Heap::FollowsLimit;
+    let marked =
+        history.containers.iter().filter(|(_, own)| own.iter().any(|it| pods.contains(&it.pod)));
+    let marked = BTreeSet::from_iter(marked.map(|(id, _)| (id.kind.as_ref(), &id.workload)));
+    for workload in workloads.iter_mut().filter(|it| it.main.heap == Heap::Unknown) {
+        if marked.contains(&(Some(&workload.kind), &workload.name)) {
+            workload.main.heap = Heap::FollowsLimit;
         }
     }
     Ok(())

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use tailfit_core::Deployed;
 use tailfit_core::matching::pod_owners;
 use tailfit_core::naming::owner_of;
+use tailfit_k8s::manifests::RunningPod;
 
 /// Some workloads by name. Results are positions among them.
 pub(crate) struct Owners<'a>(BTreeMap<&'a str, Vec<(usize, &'a Deployed)>>);
@@ -47,6 +48,12 @@ impl<'a> Owners<'a> {
         };
         of_kind(stem, if is_ordinal { "StatefulSet" } else { "DaemonSet" })
             .or_else(|| kinds.iter().filter(|_| has_middle).find_map(|kind| of_kind(usual, kind)))
+    }
+
+    /// A long name is cut short in its pods' names, so this goes by the pod's controller.
+    pub fn of_running(&self, pod: &RunningPod) -> Option<usize> {
+        let (kind, name) = pod.controller.as_ref()?;
+        self.of_controller(kind, name, pod.namespace.as_deref())
     }
 
     /// The workload behind a pod's controller. A ReplicaSet or a Job is named after it.

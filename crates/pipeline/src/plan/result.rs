@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::simulate::{api_latencies, service_pods};
 
 /// Loads that differ by less than this factor are the same to a measurement.
-const SAME_LOAD: f64 = 1.1;
+pub const SAME_LOAD: f64 = 1.1;
 
 /// `as_measured` has no margin.
 pub fn feasible(

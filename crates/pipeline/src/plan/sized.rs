@@ -9,6 +9,7 @@ use tailfit_services::proposal::Proposal;
 use tailfit_sizing::{Advice, CpuSource, Histories, Margins, QuotaLedger, advise};
 
 use super::context::Context;
+use super::result::SAME_LOAD;
 use crate::error::Result;
 use crate::history::{assign, row};
 use crate::{Calibrated, Diagnostic};
@@ -78,12 +79,18 @@ pub fn workloads(
     let Some(all) = &calibrated.workloads else { return sized };
     let history = calibrated.history.clone().unwrap_or_default();
     let (end, histories) = (history.end, assign(history, all, diagnostics).known);
+    let measured = calibrated.measured_peak().or(calibrated.calibration.rate);
+    let is_heavier = measured.is_some_and(|it| context.load.rate > it * SAME_LOAD);
     let mut ledger = QuotaLedger::default();
     sized.iter().for_each(|it| ledger.charge(&it.old, &it.new));
     let mut advise_on = |workload: &Deployed, histories: &Histories, source: CpuSource| {
         let mut advice = advise(workload, histories, &source, end, Margins::default());
         if workload.is_rebuilt {
             advice.withhold("its manifest was rebuilt from metrics");
+        }
+        let is_cut = |new: Deployed| workload.pod_resources().excess(new.pod_resources()).is_some();
+        if is_heavier && advice.patched().is_some_and(is_cut) {
+            advice.withhold("the plan is for more load than its history has seen");
         }
         ledger.admit(&mut advice);
         advice

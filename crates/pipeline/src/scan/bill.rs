@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tailfit_core::naming::owner_of;
 use tailfit_core::prose::listed;
 use tailfit_core::{Deployed, Node, PodCount, Resources};
 use tailfit_k8s::manifests::{ClusterObjects, RunningPod};
@@ -15,6 +14,8 @@ use super::scanner::Row;
 use crate::Diagnostic;
 use crate::history::{Owners, monthly_cost};
 
+const CONTROL_PLANE: &str = "node-role.kubernetes.io/control-plane";
+
 type Key = (Option<String>, String, String);
 
 /// What the pods that run add to their workloads' templates.
@@ -24,6 +25,8 @@ pub(super) struct OwnedPods {
     injected: BTreeMap<Key, Resources>,
     /// The pods of no scanned workload.
     others: Vec<PodGroup>,
+    /// By node, what its pods request.
+    on_node: BTreeMap<String, Resources>,
     /// Whether pods were read, and each has a node.
     are_all_placed: bool,
 }
@@ -33,24 +36,37 @@ fn key(workload: &Deployed) -> Key {
 }
 
 impl OwnedPods {
-    /// It also gives each DaemonSet its number of pods.
-    pub fn new(workloads: &mut [Deployed], objects: &ClusterObjects) -> Self {
+    /// It also gives each DaemonSet its number of pods. The `unscanned` workloads count unless their pods do.
+    pub fn new(
+        workloads: &mut [Deployed],
+        unscanned: &[Deployed],
+        objects: &ClusterObjects,
+    ) -> Self {
         let owners = Owners::new(workloads.iter().enumerate());
         let (mut this, mut daemons, mut counts) =
             (Self::default(), BTreeSet::new(), vec![0; workloads.len()]);
+        if objects.pods.is_empty() {
+            this.others = this.groups(unscanned);
+        }
         this.are_all_placed =
             !objects.pods.is_empty() && objects.pods.iter().all(|it| it.node.is_some());
         for pod in objects.pods.iter().filter(|it| !it.has_ended) {
-            if let Some(at) = owners.of_pod(&pod.name, pod.namespace.as_deref()) {
+            if let Some(node) = &pod.node {
+                let sum = this.on_node.entry(node.clone()).or_default();
+                *sum = *sum + pod.requests;
+            }
+            if let Some(at) = owners.of_running(pod) {
                 let more = (pod.requests - workloads[at].pod_resources()).max(Resources::default());
                 let known = this.injected.entry(key(&workloads[at])).or_insert(more);
                 // During a rollout some pods are of an older template, so the least difference counts.
                 *known = *known + more - known.max(more);
                 counts[at] += 1;
-            } else if pod.owner_kind.as_deref() != Some("DaemonSet")
-                || daemons.insert((&pod.namespace, owner_of(&pod.name)))
+            } else if pod
+                .controller
+                .as_ref()
+                .is_none_or(|it| it.0 != "DaemonSet" || daemons.insert((&pod.namespace, &it.1)))
             {
-                this.others.extend(group_of_pod(pod));
+                this.others.extend(group_of_pod(pod, &objects.nodes));
             }
         }
         for (workload, running) in
@@ -65,6 +81,18 @@ impl OwnedPods {
             };
         }
         this
+    }
+
+    /// Whether each node of a DaemonSet has room for its pod to take `more`, beside the pods that it has now.
+    fn has_room_on_each(&self, daemon: &Deployed, more: Resources, nodes: &[Node]) -> bool {
+        let mut own = nodes
+            .iter()
+            .filter(|it| daemon.placement.selects(it) && daemon.placement.tolerates(it));
+        own.all(|node| {
+            let after =
+                self.on_node.get(&node.name).copied().unwrap_or(daemon.pod_resources()) + more;
+            after.cpu <= node.allocatable.cpu && after.memory <= node.allocatable.memory
+        })
     }
 
     /// The first groups go with `workloads`.
@@ -83,9 +111,13 @@ impl OwnedPods {
     }
 }
 
-fn group_of_pod(pod: &RunningPod) -> Option<PodGroup> {
-    let pods = match pod.owner_kind.as_deref() {
+fn group_of_pod(pod: &RunningPod, nodes: &[Node]) -> Option<PodGroup> {
+    let is_worker =
+        |it: &Node| Some(&it.name) == pod.node.as_ref() && !it.labels.contains_key(CONTROL_PLANE);
+    let pods = match pod.controller.as_ref().map(|it| it.0.as_str()) {
         Some("DaemonSet") => Pods::OnEachNode,
+        // A worker's static pods, such as kube-proxy, serve only that node.
+        Some("Node") if nodes.iter().any(is_worker) => Pods::WithNode(pod.node.clone()?),
         // Nothing would start such a pod again elsewhere.
         None | Some("Node") => Pods::Pinned(pod.node.clone()?),
         Some(_) => Pods::Replicas(1),
@@ -123,6 +155,11 @@ pub(super) fn count_nodes(
         let grows = new_size.cpu > old_size.cpu || new_size.memory > old_size.memory;
         if grows && after.unplaced.contains(&at) {
             row.advice.withhold("no node could hold the larger pod");
+        } else if grows
+            && old.kind == "DaemonSet"
+            && !pods.has_room_on_each(old, new_size - old_size, nodes)
+        {
+            row.advice.withhold("one of its nodes has no room for the larger pod");
         } else if grows && is_full && old.surge == PodCount::Exactly(0) {
             row.advice.withhold(
                 "the nodes are full, and its rollout would stop a pod that may not start again",

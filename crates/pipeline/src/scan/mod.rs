@@ -21,9 +21,10 @@ pub fn run(inputs: Inputs, request: &Request<'_>, progress: &dyn Progress) -> Re
     let Inputs { objects, history, traces } = inputs;
     let has_manifests = objects.is_some();
     let mut objects = objects.unwrap_or_default();
-    let mut workloads = std::mem::take(&mut objects.workloads);
-    workloads.retain(|it| request.covers(it.namespace.as_deref()));
-    let pods = bill::OwnedPods::new(&mut workloads, &objects);
+    let all = std::mem::take(&mut objects.workloads).into_iter();
+    let (mut workloads, others): (Vec<_>, Vec<_>) =
+        all.partition(|it| request.covers(it.namespace.as_deref()));
+    let pods = bill::OwnedPods::new(&mut workloads, &others, &objects);
     let mut scanner = Scanner::new(request, &objects, &traces, progress);
     match history {
         History::File(source) => namespaces::of_file(&mut scanner, &source, workloads)?,

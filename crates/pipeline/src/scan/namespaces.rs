@@ -64,8 +64,8 @@ pub(super) fn of_servers(
             let inventory = query.inventory(timestamp(last))?;
             workloads = inventory.map(|it| rebuild_workloads(&it, namespace)).unwrap_or_default();
         }
-        mark_heaps(&query, &mut workloads)?;
         let mut history = by_workload(&query, pods, &workloads)?;
+        mark_heaps(&query, &history, &mut workloads)?;
         // The other pods are of workloads that were deleted, or that the manifests leave out.
         history
             .containers

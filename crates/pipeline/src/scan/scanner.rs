@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rayon::prelude::*;
 use tailfit_core::progress::Progress;
 use tailfit_core::prose::listed;
-use tailfit_core::{ContainerId, Deployed, Heap, Millis, PodHistory, UsageHistory};
+use tailfit_core::{ContainerId, Deployed, HOUR, Heap, Millis, PodHistory, UsageHistory};
 use tailfit_k8s::manifests::ClusterObjects;
 use tailfit_report::scan::Application;
 use tailfit_report::sizes::Outline;
@@ -81,6 +81,8 @@ impl<'a> Scanner<'a> {
             let cause = format!("The history has {names}, which no manifest describes.");
             self.found.diagnostics.push(Diagnostic::new("history-unmatched", cause));
         }
+        let unscraped =
+            if is_given { BTreeMap::new() } else { self.drop_partial(&workloads, &mut known, end) };
         self.add_kills(&workloads, &mut known);
         let (sources, has_planned) = self.plan(&mut workloads, &known, end, metrics);
         let (request, unreadable) = (self.request, &self.objects.unreadable);
@@ -95,10 +97,17 @@ impl<'a> Scanner<'a> {
             (Row { id, advice, outlines, is_foreign: false }, backtest)
         };
         let of_known = |((workload, histories), source): ((&Deployed, &Histories), &CpuSource)| {
-            let advice = match workload.namespace.as_ref().and_then(|it| unreadable.get(it)) {
+            let mut advice = match workload.namespace.as_ref().and_then(|it| unreadable.get(it)) {
                 Some(kinds) => unread(workload, kinds),
                 None => advise(workload, histories, source, end, margins),
             };
+            if let Some(pod) = unscraped.get(&(workload.kind.clone(), workload.name.clone())) {
+                let why = format!("Its history is not used, since it lacks the running pod {pod}.");
+                for container in &mut advice.containers {
+                    container.reasons.retain(|it| !it.ends_with("no history."));
+                    container.reasons.insert(0, why.clone());
+                }
+            }
             scored(ContainerId::default(), advice, histories)
         };
         let mut all: Vec<_> =
@@ -147,11 +156,44 @@ impl<'a> Scanner<'a> {
         }
     }
 
+    /// The pod that is not scraped may be the busy one, such as a database's primary. So only the kills
+    /// of its workload are kept. It returns one such pod for each kind and name.
+    fn drop_partial(
+        &self,
+        workloads: &[Deployed],
+        histories: &mut [Histories],
+        end: Millis,
+    ) -> BTreeMap<(String, String), String> {
+        let (owners, mut found) = (Owners::new(workloads.iter().enumerate()), BTreeMap::new());
+        for pod in self
+            .objects
+            .pods
+            .iter()
+            .filter(|it| it.ready_since.is_some_and(|since| end - since > HOUR))
+        {
+            let Some(at) = owners.of_running(pod) else { continue };
+            let is_seen = |it: &PodHistory| {
+                it.pod == pod.name
+                    && it.memory.range().is_some_and(|[_, last]| end - last < HOUR * 6.0)
+            };
+            if histories[at].get(&workloads[at].main.name).is_some_and(|it| !it.iter().any(is_seen))
+            {
+                for own in histories[at].values_mut().flatten() {
+                    (own.cpu, own.memory) = Default::default();
+                }
+                found
+                    .entry((workloads[at].kind.clone(), workloads[at].name.clone()))
+                    .or_insert(pod.name.clone());
+            }
+        }
+        found
+    }
+
     /// A pod's status shows a kill even where no metric does.
     fn add_kills(&self, workloads: &[Deployed], histories: &mut [Histories]) {
         let owners = Owners::new(workloads.iter().enumerate());
         for pod in self.objects.pods.iter().filter(|it| !it.kills.is_empty()) {
-            let Some(at) = owners.of_pod(&pod.name, pod.namespace.as_deref()) else { continue };
+            let Some(at) = owners.of_running(pod) else { continue };
             for (container, limit) in &pod.kills {
                 let all = histories[at].entry(container.clone()).or_default();
                 match all.iter_mut().find(|it| it.pod == pod.name) {

@@ -131,6 +131,8 @@ impl Bindings {
                 tolerance: Autoscaler::TOLERANCE,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
+                counts_sidecars: false,
+                scales_on_sidecars: Vec::new(),
                 scales_on_memory: false,
             });
             (binding.limits, binding.has_other_owner) = (binding.limits.autoscaled(), false);

@@ -22,6 +22,8 @@ pub enum Pods {
     Replicas(u32),
     /// One on each node that its rules allow, as a DaemonSet has.
     OnEachNode,
+    /// One on the node of this name, which goes when that node does.
+    WithNode(String),
     /// One that cannot move from the node of this name, which must then stay.
     Pinned(String),
 }

@@ -32,7 +32,9 @@ impl<'a> Scheduler<'a> {
         let of_group = |group: &PodGroup| {
             let each = nodes.iter().enumerate();
             Vec::from_iter(each.filter_map(|(at, node)| match &group.pods {
-                Pods::Pinned(name) => (node.name == *name).then_some((at, true)),
+                Pods::Pinned(name) | Pods::WithNode(name) => {
+                    (node.name == *name).then_some((at, true))
+                }
                 _ => group.placement.selects(node).then(|| (at, group.placement.tolerates(node))),
             }))
         };
@@ -83,7 +85,9 @@ impl<'a> Scheduler<'a> {
     /// The nodes that may go, in classes whose members are interchangeable. Larger nodes come first.
     pub fn removable_classes(&self) -> Vec<Vec<usize>> {
         let mut users = vec![Vec::new(); self.nodes.len()];
-        for &group in &self.order {
+        for &group in
+            self.order.iter().filter(|it| !matches!(self.groups[**it].pods, Pods::WithNode(_)))
+        {
             self.allowed(group).for_each(|node| users[node].push(group));
         }
         let is_pinned = |group: &usize| matches!(self.groups[*group].pods, Pods::Pinned(_));

@@ -20,6 +20,7 @@ const MOST_VALUES: i64 = 500_000;
 const MOST_STEPS: i64 = 10_000;
 /// A namespace counts as running if it has samples in this last time.
 const RECENT_SECONDS: f64 = 6.0 * 3600.0;
+const LONGEST_SCRAPE_SECONDS: i64 = 900;
 const DAY_SECONDS: i64 = 86_400;
 /// More names would make the URL too long.
 const MOST_NAMED_PODS: usize = 50;
@@ -46,18 +47,20 @@ pub fn measured_namespaces(
 ) -> Result<BTreeMap<String, NamespaceSize>> {
     let (client, range) = (Client::new(endpoint, ""), TimeRange::ending(end, RECENT_SECONDS));
     let samples = r#"count_over_time(container_memory_working_set_bytes{container!="",container!="POD"}[$window])"#;
-    let mut all: BTreeMap<String, NamespaceSize> = BTreeMap::new();
-    for function in ["count", "max"] {
-        for (labels, points) in
-            client.instant(&format!("{function} by (namespace) ({samples})"), range)?
-        {
-            let own = all.entry(label(&labels, "namespace").into()).or_default();
-            let value = points.into_values().sum::<f64>().max(1.0);
-            match function {
-                "count" => own.containers = value as usize,
-                _ => own.scrape_seconds = (RECENT_SECONDS / value) as i64,
-            }
-        }
+    let most = client
+        .instant(&format!("max({samples})"), range)?
+        .into_values()
+        .flat_map(|it| it.into_values());
+    // Even the oldest series of a new server has few samples, so the interval is bounded.
+    let scrape_seconds =
+        ((RECENT_SECONDS / most.fold(1.0, f64::max)) as i64).min(LONGEST_SCRAPE_SECONDS);
+    let mut all = BTreeMap::new();
+    for (labels, points) in client.instant(&format!("count by (namespace) ({samples})"), range)? {
+        let containers = points.into_values().sum::<f64>() as usize;
+        all.insert(
+            label(&labels, "namespace").to_owned(),
+            NamespaceSize { containers, scrape_seconds },
+        );
     }
     all.retain(|name, _| client::check_name("namespace", name).is_ok());
     Ok(all)

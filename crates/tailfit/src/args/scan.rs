@@ -49,10 +49,10 @@ pub struct Scan {
     #[arg(long, value_name = "FILE")]
     pub manifests: Vec<PathBuf>,
     /// How far back from --until to fetch, such as 7d
-    #[arg(long, value_name = "TIME", default_value = "14d", value_parser = since)]
+    #[arg(long, value_name = "TIME", default_value = "14d", conflicts_with = "history", value_parser = since)]
     pub since: Since,
     /// When to fetch up to, as a time or as how long ago [default: now]
-    #[arg(long, value_name = "TIME", value_parser = since)]
+    #[arg(long, value_name = "TIME", conflicts_with = "history", value_parser = since)]
     pub until: Option<Since>,
     /// Request this share more CPU than the history calls for [default: 0.07, and more for under a week]
     #[arg(long, value_name = "SHARE", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), -0.5..=2.0))]

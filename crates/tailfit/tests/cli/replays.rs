@@ -142,8 +142,8 @@ fn a_browser_shows_every_part_of_the_report_and_names_stay_text() {
         ["Cores saved", "Over time", "How each rival was tuned", "before and after", "Load surged"];
     for (page, charts, parts) in [
         ("replay.html", 6, &replay[..]),
-        ("plan.html", 1, &["Money saved", "Why it has no less"]),
-        ("assumed.html", 1, &["no saving is claimed", "are not yours"]),
+        ("plan.html", 2, &["Money saved", "What latency costs", "Why it has no less"]),
+        ("assumed.html", 2, &["no saving is claimed", "are not yours"]),
     ] {
         let shown = in_chromium(&folder, page);
         assert_eq!(shown.matches("<svg ").count(), charts);

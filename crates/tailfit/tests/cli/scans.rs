@@ -228,3 +228,16 @@ fn a_browser_sorts_filters_and_draws_the_rows() {
     let used = in_chromium(&folder, "used.html");
     assert!(used.contains("100 of 100 shown") && used.find("job-199") < used.find("job-100"));
 }
+
+#[test]
+fn a_scan_of_one_namespace_counts_the_nodes_that_the_others_need() {
+    let node = |at| {
+        format!(
+            "---\n{{kind: Node, metadata: {{name: n{at}}}, status: {{allocatable: {{cpu: 2, memory: 4Gi}}}}}}\n"
+        )
+    };
+    let manifests =
+        shop_manifests().replacen("shop", "bank", 2) + &(0..4).map(node).collect::<String>();
+    let scan = scanned(&[("db", 0.1, 100.0)], &manifests).json(&format!("{SCAN} -n shop"));
+    assert_eq!((items(&scan["workloads"]).len(), &scan["nodes"]["needed_today"]), (1, &json!(3)));
+}

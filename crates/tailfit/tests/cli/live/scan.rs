@@ -20,6 +20,7 @@ fn history() -> History {
         ("shop", "web-6d4cf56db6-x7k2p", early),
         ("shop", "web-7f9b8c5d44-qwrtz", late),
         ("shop", "cache-0", &times),
+        ("shop", "db-1", &times),
         ("bank", "ledger-6d4cf56db6-x7k2p", &times),
     ] {
         for (container, scale) in [("app", 1.0), ("", 9.0)] {
@@ -73,7 +74,12 @@ fn api_server(prometheus: Option<String>) -> Server {
             }
             "namespaces" => json!(["shop", "bank"].map(|it| json!({"metadata": {"name": it}}))),
             "deployments" => json!([workload("shop", "web"), workload("bank", "ledger")]),
-            "statefulsets" => json!([workload("shop", "cache")]),
+            "statefulsets" => json!([workload("shop", "cache"), workload("shop", "db")]),
+            "pods" => json!([{
+                "metadata": {"namespace": "shop", "name": "db-0", "ownerReferences": [{"kind": "StatefulSet", "name": "db", "controller": true}]},
+                "spec": {"containers": [{"name": "app"}]},
+                "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2023-11-01T00:00:00Z"}]},
+            }]),
             "services" => json!(Vec::from_iter(prometheus.iter().map(|_| &service))),
             _ => json!([]),
         };
@@ -115,8 +121,8 @@ fn it_finds_the_server_only_reads_and_cuts_nothing_where_it_may_not_look() {
         let container = |name| &named(&scan["workloads"], name)["containers"][0];
         assert_near(&container("web")["cpu_request"], 0.23, 0.01);
         let memory =
-            ["web", "cache", "ledger"].map(|it| number(&container(it)["memory_request_mib"]));
-        assert_eq!(memory, [690.0, 1250.0, 1024.0], "{backend:?}");
+            ["web", "cache", "ledger", "db"].map(|it| number(&container(it)["memory_request_mib"]));
+        assert_eq!(memory, [690.0, 1250.0, 1024.0, 1024.0], "{backend:?}");
         assert!(
             container("ledger")["reason"].as_str().unwrap().contains("horizontalpodautoscalers")
         );
