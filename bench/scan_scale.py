@@ -108,7 +108,7 @@ def wait_until_idle() -> None:
     def idle_ticks() -> int:
         return int(Path("/proc/stat").read_text().split()[4])
 
-    for _ in range(100):
+    for _ in range(400):
         before = idle_ticks()
         time.sleep(3)
         if idle_ticks() - before > 0.8 * 300 * (os.cpu_count() or 1):

@@ -72,16 +72,20 @@ def is_up() -> bool:
 def week_of(prometheus: str, seconds: int) -> Iterator[None]:
     """From the last `seconds` that `prometheus` has."""
     head = {"apiVersion": "v1", "metadata": {"name": "vmsingle", "namespace": "default"}}
-    ports = [{"port": PORT}]
-    subsets = [{"addresses": [{"ip": HOST}], "ports": ports}]
+    labels = {"app": "vmsingle"}
+    service = head | {"kind": "Service", "spec": {"selector": labels, "ports": [{"port": PORT}]}}
+    # The API server's proxy reaches only pods, so an idle one lends the Service the node's address.
+    idle = {"name": "idle", "image": "local.test/testbed:local", "command": ["sleep", "3600"]}
+    spec = {"hostNetwork": True, "terminationGracePeriodSeconds": 0, "containers": [idle]}
+    metadata = {"name": "vmsingle", "namespace": "default", "labels": labels}
+    pods.apply([service, head | {"kind": "Pod", "metadata": metadata, "spec": spec}])
     with tempfile.TemporaryDirectory() as folder:
         flags = [f"-storageDataPath={folder}", f"-httpListenAddr={HOST}:{PORT}"]
         with pods.started(["victoria-metrics", *flags, "-loggerLevel=ERROR"]):
             pods.wait(is_up, "VictoriaMetrics answers")
             fill(prometheus, seconds)
-            pods.apply([head | {"kind": "Service", "spec": {"ports": ports}}])
-            pods.apply([head | {"kind": "Endpoints", "subsets": subsets}])
+            pods.kubectl("wait", "--for=condition=Ready", "pod/vmsingle", namespace="default")
             try:
                 yield
             finally:
-                pods.kubectl("delete", "service", "vmsingle", namespace="default")
+                pods.kubectl("delete", "service,pod", "vmsingle", namespace="default")

@@ -10,7 +10,8 @@ import pods
 import shop
 from store import FOLDER, kept
 
-CASES = 6
+# Lower seeds were in view when the rule was chosen.
+SEEDS = range(6, 16)
 MOST_NODES = 30
 HOST, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 # No kubelet reports for these nodes.
@@ -129,6 +130,6 @@ def measure(seed: int) -> dict[str, int]:
 def report() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
     print("| Seed | scan | The scheduler's fewest |")
-    for seed in range(CASES):
+    for seed in SEEDS:
         found = kept(f"nodes-{seed}", partial(measure, seed))
         print(f"| {seed} | {found['advised']} | {found['fewest']} |", flush=True)

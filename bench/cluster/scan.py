@@ -19,8 +19,9 @@ RATE = 20
 WARM_UP_S = 100
 MEASURED_S = 120
 IDLE = "while true; do sleep 1; done"
-# It outgrows its limit once, and then rests.
-HUNGRY = f"[ -e /state/ran ] || {{ touch /state/ran; exec tail /dev/zero; }}; {IDLE}"
+# Each new pod needs 60 MiB once, and then rests.
+PEAK = "dd if=/dev/zero of=/dev/null bs=60M count=1 || { sleep 1; exit 137; }"
+HUNGRY = f"[ -e /state/ran ] || {{ touch /state/ran; {PEAK}; }}; {IDLE}"
 
 
 def container(name: str, script: str, memory: str) -> Any:

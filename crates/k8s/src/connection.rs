@@ -70,8 +70,14 @@ impl Connection {
                 }
                 None => Config::incluster().map_err(|_| ConnectError::NoConfig)?,
             };
-            let untimed = Client::try_from(config)?;
-            Ok::<_, ConnectError>((with_timeouts(untimed.clone(), calls.clone()), untimed))
+            // A Service with no pods answers 503, and the caller decides whether to ask it again.
+            let mut once = config.clone();
+            once.default_retry = false;
+            let untimed = Client::try_from(once)?;
+            Ok::<_, ConnectError>((
+                with_timeouts(Client::try_from(config)?, calls.clone()),
+                untimed,
+            ))
         })?;
         Ok(Self { runtime, client, untimed, context, calls })
     }

@@ -52,6 +52,15 @@ fn the_fullest_resource_sets_the_count_whatever_the_present_one() {
 }
 
 #[test]
+fn a_node_does_not_go_if_the_pods_fit_only_in_a_lucky_order() {
+    // Two nodes hold these only if the large pod comes before the small ones have spread.
+    let (large, small) = (group(Pods::Replicas(1), 4.0, 1.0), group(Pods::Replicas(2), 1.0, 1.0));
+    for groups in [[large.clone(), small.clone()], [small, large]] {
+        assert_eq!(pack(&nodes(5), &groups).nodes, 3);
+    }
+}
+
+#[test]
 fn rules_keep_nodes_that_size_alone_would_not() {
     let small = || group(Pods::Replicas(5), 0.1, 0.1);
     let count = |nodes: &[Node], groups: &[PodGroup]| pack(nodes, groups).nodes;

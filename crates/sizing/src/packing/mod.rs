@@ -60,6 +60,7 @@ pub fn pack(nodes: &[Node], groups: &[PodGroup]) -> Packing {
         }
     };
     let (mut is_kept, mut classes) = (vec![true; nodes.len()], scheduler.removable_classes());
+    let mut removed = Vec::new();
     // Each class loses a node in turn, which keeps zones even.
     while !classes.is_empty() {
         classes.retain_mut(|class| {
@@ -67,9 +68,12 @@ pub fn pack(nodes: &[Node], groups: &[PodGroup]) -> Packing {
             is_kept[node] = false;
             let placed = scheduler.place(&is_kept).ok().filter(|_| is_kept.contains(&true));
             is_kept[node] = placed.is_none();
-            requested = placed.unwrap_or(requested);
+            removed.extend(placed.map(|now| (node, std::mem::replace(&mut requested, now))));
             placed.is_some()
         });
+    }
+    while let Some((node, before)) = removed.pop_if(|_| !scheduler.fits_in_other_orders(&is_kept)) {
+        (is_kept[node], requested) = (true, before);
     }
     let kept = || nodes.iter().zip(&is_kept).filter(|(_, is_kept)| **is_kept);
     let allocatable = kept().map(|(node, _)| node.allocatable).sum();

@@ -4,12 +4,14 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::{Node, Resources};
+use tailfit_core::{Node, Resources, hash};
 
 use super::group::{PodGroup, Pods};
 use super::topology::{Counts, Topology};
 
 const ZONE: &str = "topology.kubernetes.io/zone";
+/// Pods arrive in no fixed order, so a count must hold in this many more than the first.
+const OTHER_ORDERS: u64 = 5;
 
 pub(super) struct Scheduler<'a> {
     nodes: Vec<Node>,
@@ -19,6 +21,7 @@ pub(super) struct Scheduler<'a> {
     selected: Vec<Vec<(usize, bool)>>,
     /// The groups to place, in order.
     order: Vec<usize>,
+    other_orders: Vec<Vec<usize>>,
 }
 
 struct State {
@@ -42,18 +45,34 @@ impl<'a> Scheduler<'a> {
         let topology = Topology::new(nodes, groups);
         let mut order = Vec::from_iter((0..groups.len()).filter(|it| !left_out.contains(it)));
         // Pods with few choices go first. The rest come in no order of size, as they do in a cluster.
-        order.sort_by_cached_key(|at| {
-            let choices = selected[*at].iter().filter(|it| it.1).count();
-            let can_move = matches!(groups[*at].pods, Pods::Replicas(_));
-            (can_move, groups[*at].placement.extended.is_empty(), choices, !topology.has_rules(*at))
-        });
-        Self { nodes: nodes.to_vec(), groups, topology, selected, order }
+        let rank = |at: usize| {
+            let choices = selected[at].iter().filter(|it| it.1).count();
+            let can_move = matches!(groups[at].pods, Pods::Replicas(_));
+            (can_move, groups[at].placement.extended.is_empty(), choices)
+        };
+        order.sort_by_cached_key(|at| (rank(*at), !topology.has_rules(*at)));
+        let shuffled = |seed| {
+            let mut order = order.clone();
+            order.sort_by_cached_key(|at| (rank(*at), hash::derive(seed, &at.to_string())));
+            order
+        };
+        let other_orders = (0..OTHER_ORDERS).map(shuffled).collect();
+        Self { nodes: nodes.to_vec(), groups, topology, selected, order, other_orders }
     }
 
     /// What the pods request of the nodes that are kept. The error is the group that has no room.
     pub fn place(&self, is_kept: &[bool]) -> Result<Resources, usize> {
+        self.place_in(&self.order, is_kept)
+    }
+
+    /// Whether the pods also fit when they arrive in other orders.
+    pub fn fits_in_other_orders(&self, is_kept: &[bool]) -> bool {
+        self.other_orders.iter().all(|order| self.place_in(order, is_kept).is_ok())
+    }
+
+    fn place_in(&self, order: &[usize], is_kept: &[bool]) -> Result<Resources, usize> {
         let mut state = self.empty();
-        for &group in &self.order {
+        for &group in order {
             match self.groups[group].pods {
                 Pods::Replicas(count) => {
                     for _ in 0..count {

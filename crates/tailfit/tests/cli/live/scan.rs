@@ -9,7 +9,7 @@ use crate::support::*;
 
 const EIGHT_DAYS: u32 = 8 * 86_400;
 const SCAN: &str = "scan --until 2023-11-22T22:13:20Z";
-const PROXY: &str = "/api/v1/namespaces/monitoring/services/prometheus-server:80/proxy";
+const SERVICES: [(&str, u16); 2] = [("prometheus-server", 80), ("vmsingle", 8428)];
 const MIB: f64 = 1_048_576.0;
 
 /// `web` has two generations of pods, of which the first had a short peak. `cache` was killed once.
@@ -56,17 +56,22 @@ fn workload(namespace: &str, name: &str) -> Value {
     json!({"metadata": {"namespace": namespace, "name": name}, "spec": {"replicas": 1, "template": template}})
 }
 
-/// HPAs may be listed only in `shop`. Without a `prometheus`, the cluster has no such Service.
-fn api_server(prometheus: Option<String>) -> Server {
+/// HPAs may be listed only in `shop`. Each of `urls` is behind the next of `SERVICES`.
+fn api_server(urls: &[&str]) -> Server {
+    let services = Vec::from_iter(SERVICES.into_iter().zip(urls.iter().map(|it| it.to_string())));
     Server::new(move |request: &Request| {
-        if let Some((path, url)) = request.path.strip_prefix(PROXY).zip(prometheus.as_ref()) {
-            let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-            let reply = client.get(format!("{url}{path}")).query(&request.query).send().unwrap();
-            return (reply.status().as_u16(), reply.text().unwrap());
+        for ((name, port), url) in &services {
+            let proxy = format!("/api/v1/namespaces/monitoring/services/{name}:{port}/proxy");
+            if let Some(path) = request.path.strip_prefix(&proxy) {
+                let client = Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
+                let reply =
+                    client.get(format!("{url}{path}")).query(&request.query).send().unwrap();
+                return (reply.status().as_u16(), reply.text().unwrap());
+            }
         }
         let versions =
             ["apps/v1", "autoscaling/v2"].map(|it| json!({"versions": [{"groupVersion": it}]}));
-        let service = json!({"metadata": {"namespace": "monitoring", "name": "prometheus-server"}, "spec": {"ports": [{"port": 80}]}});
+        let service = |(name, port): (&str, u16)| json!({"metadata": {"namespace": "monitoring", "name": name}, "spec": {"ports": [{"port": port}]}});
         let items = match request.path.rsplit('/').next().unwrap() {
             "apis" => return (200, json!({"groups": versions}).to_string()),
             "horizontalpodautoscalers" if !request.path.contains("/shop/") => {
@@ -80,7 +85,7 @@ fn api_server(prometheus: Option<String>) -> Server {
                 "spec": {"containers": [{"name": "app"}]},
                 "status": {"conditions": [{"type": "Ready", "status": "True", "lastTransitionTime": "2023-11-01T00:00:00Z"}]},
             }]),
-            "services" => json!(Vec::from_iter(prometheus.iter().map(|_| &service))),
+            "services" => json!(Vec::from_iter(services.iter().map(|it| service(it.0)))),
             _ => json!([]),
         };
         (200, json!({"items": items}).to_string())
@@ -102,10 +107,17 @@ fn scan_with(api: &Server, flags: &str) -> Ran {
 
 #[test]
 fn a_cluster_without_prometheus_gives_one_clear_error() {
-    let ran = scan_with(&api_server(None), "");
+    let ran = scan_with(&api_server(&[]), "");
     ran.assert_failed(&["no Prometheus", "--prometheus"]);
     assert_eq!(ran.out, "");
-    scan_with(&api_server(None), "-n shp").assert_failed(&["no namespace \"shp\""]);
+    scan_with(&api_server(&[]), "-n shp").assert_failed(&["no namespace \"shp\""]);
+}
+
+#[test]
+fn a_service_without_pods_is_asked_once() {
+    let stopped = Server::new(|_: &Request| (503, "no endpoints available".to_owned()));
+    scan_with(&api_server(&[&stopped.url]), "").assert_failed(&["no Prometheus", "503"]);
+    assert_eq!(stopped.seen().len(), 1);
 }
 
 #[test]
@@ -114,7 +126,7 @@ fn it_finds_the_server_only_reads_and_cuts_nothing_where_it_may_not_look() {
     let history = history();
     for backend in Backend::ALL {
         let running = backend.serve(&history);
-        let api = api_server(Some(running.url.clone()));
+        let api = api_server(&[&running.url]);
         let ran = scan_with(&api, "--json");
         assert_eq!(ran.status, 0, "{backend:?}: {}", ran.err);
         let scan = ran.json();
@@ -134,4 +146,16 @@ fn it_finds_the_server_only_reads_and_cuts_nothing_where_it_may_not_look() {
         assert_eq!(texts(&alone["workloads"], "name"), ["ledger"]);
         assert_eq!(alone["workloads"][0]["containers"][0]["memory_request_mib"], 208.0);
     }
+}
+
+#[test]
+#[ignore = "needs Prometheus and VictoriaMetrics"]
+fn a_store_of_a_week_comes_before_a_prometheus_that_keeps_hours() {
+    let (mut hours, times) = (History::default(), scrapes(120, 7.0, EIGHT_DAYS));
+    let series = r#"container_memory_working_set_bytes{namespace="shop",pod="web-7f9b8c5d44-qwrtz",container="app"}"#;
+    hours.add(series.to_owned(), &times[times.len() - 90..], |_| 200.0 * MIB);
+    let [prometheus, store] = Backend::ALL;
+    let (short, long) = (prometheus.serve(&hours), store.serve(&history()));
+    let scan = scan_with(&api_server(&[&short.url, &long.url]), "--json").json();
+    assert_eq!(named(&scan["workloads"], "web")["containers"][0]["memory_request_mib"], 690.0);
 }
