@@ -14,11 +14,11 @@ use crate::table::{print_header, print_header_with, signed};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let runner = ReplayRunner { data, store };
+    against_pod_sizers(&runner)?;
     against_hpas(&runner, "With pods of any size", |case| case)?;
     against_hpas(&runner, "With `--keep-pod-size`", |case| Case { pods: PodMode::Kept, ..case })?;
     let title = "With no limits, and no `--guaranteed`";
     against_hpas(&runner, title, |case| Case { pods: PodMode::Unlimited, ..case })?;
-    against_pod_sizers(&runner)?;
     let title = "With `--mismatch`, and attainment after ten minutes";
     against_hpas(&runner, title, |case| Case { mismatch: true, ..case })?;
     against_the_rest(&runner)

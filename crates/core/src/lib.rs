@@ -37,8 +37,9 @@ pub use container_history::{ContainerRun, History, UsageSample};
 pub use load_profile::LoadProfile;
 pub use manifest::{
     Autoscaler, AutoscalerKind, Container, ContainerRole, CpuRange, CpuResources, Deployed,
-    DisruptionBudget, HpaTarget, Labels, MAX_POD_CPU, MAX_REPLICAS, MemoryRange, Node, Placement,
-    PodCount, PodSpec, Probes, Quota, ReplicasSource, Requirement, Resources, Taint, TopologyRule,
+    DisruptionBudget, HpaBehavior, HpaTarget, Labels, MAX_POD_CPU, MAX_REPLICAS, MemoryRange, Node,
+    Placement, PodCount, PodSpec, Probes, Quota, ReplicasSource, Requirement, Resources,
+    ScalingPolicy, ScalingRules, ScalingStep, SelectPolicy, Taint, TopologyRule,
 };
 pub use objective::{Objective, ObjectiveError, Percentile, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};

@@ -10,7 +10,7 @@ const CLOSE: f64 = 0.98;
 /// The most settings that are tried in one family.
 pub const MOST_TRIALS: usize = 8;
 /// If no setting passes, take the cheapest whose attainment is within this of the best.
-const NEAR_BEST: f64 = 0.01;
+pub const NEAR_BEST: f64 = 0.01;
 
 /// One setting that was tried.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

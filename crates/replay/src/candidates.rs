@@ -63,6 +63,11 @@ impl Rival {
         (Self::Graf, "graf"),
         (Self::Foresight, "foresight"),
     ];
+
+    /// Whether a user could run it instead of tailfit. The other two are made of tailfit's solver.
+    pub fn is_alternative(self) -> bool {
+        !matches!(self, Self::HpaPlanned | Self::Foresight)
+    }
 }
 
 impl fmt::Display for Rival {
@@ -99,7 +104,7 @@ impl Replay<'_> {
                     target.filter(|_| options.others.contains(&id))
                 };
                 let targets = self.targets.iter().enumerate().map(theirs).collect();
-                let hpas = self.hpa_config(&self.templates, targets);
+                let hpas = self.own_hpa_config(targets);
                 let settled = self.settled(&hpas, origin.rate());
                 options.others.iter().for_each(|id| control.start.0[*id] = settled.0[*id]);
                 control.controllers.push((Box::new(hpas.controller()), None));

@@ -17,6 +17,8 @@ pub struct Replay {
     pub version: u32,
     /// tailfit, and then the rivals in the order asked for.
     pub controllers: Vec<Controller>,
+    /// The name of the cheapest rival that holds the objective, or else of the one that comes closest.
+    pub best_rival: Option<String>,
     /// The twin against what was measured; `None` without metrics.
     pub accuracy: Option<Accuracy>,
     /// False if there are metrics, and they do not confirm the twin.
@@ -167,7 +169,26 @@ impl Replay {
         format!("Replay of {length} at up to {peak}, for {}{scenario}", objectives.join(", "))
     }
 
-    /// tailfit against each rival, in a sentence.
+    /// tailfit, and the best rival with its place among the controllers.
+    pub fn leading_pair(&self) -> Option<(&Controller, (usize, &Controller))> {
+        let mut controllers = self.controllers.iter().enumerate();
+        let best = controllers.find(|(_, it)| self.is_best_rival(it));
+        self.controllers.first().zip(best)
+    }
+
+    fn is_best_rival(&self, controller: &Controller) -> bool {
+        self.best_rival.as_ref() == Some(&controller.name)
+    }
+
+    /// The rival's name, which says so if it is the best of several.
+    pub fn rival_label(&self, rival: &Controller) -> String {
+        match self.is_best_rival(rival) && self.controllers.len() > 2 {
+            true => format!("the best rival, {}", rival.name),
+            false => rival.name.clone(),
+        }
+    }
+
+    /// tailfit against each rival in a sentence, the best rival first.
     pub fn verdicts(&self) -> Vec<String> {
         let Some((ours, rivals)) = self.controllers.split_first().filter(|_| self.saving_claimed)
         else {
@@ -177,18 +198,20 @@ impl Replay {
             format!(
                 "tailfit requests {} {}, and meets the objective in {} of minutes, compared with {}.",
                 compared(ours.mean_cpu, rival.mean_cpu, " CPU"),
-                rival.name,
+                self.rival_label(rival),
                 windows_met(ours.attainment),
                 windows_met(rival.attainment),
             )
         };
-        rivals.iter().map(verdict).collect()
+        let mut rivals = Vec::from_iter(rivals);
+        rivals.sort_by_key(|it| !self.is_best_rival(it));
+        rivals.into_iter().map(verdict).collect()
     }
 
-    /// Up to `most` services under the first rival and under tailfit, those that differ most first,
+    /// Up to `most` services under the best rival and under tailfit, those that differ most first,
     /// and how many are left out.
     pub fn services(&self, most: usize) -> (Vec<(&Service, &Service)>, usize) {
-        let [ours, rival, ..] = &self.controllers[..] else { return (Vec::new(), 0) };
+        let Some((ours, (_, rival))) = self.leading_pair() else { return (Vec::new(), 0) };
         let mut pairs: Vec<_> = rival.services.iter().zip(&ours.services).collect();
         let difference =
             |(before, after): &(&Service, &Service)| (before.mean_cpu - after.mean_cpu).0.abs();

@@ -159,11 +159,11 @@ impl Nodes {
         let change = money((self.current_monthly_cost? - self.monthly_cost?).abs());
         let verdict = match needed.cmp(&current) {
             std::cmp::Ordering::Less => {
-                format!("{} can go, which saves {change} a month", current - needed)
+                format!("So {} can go, which saves {change} a month", current - needed)
             }
             std::cmp::Ordering::Equal => "No node can go, so no money is saved yet".into(),
             std::cmp::Ordering::Greater => {
-                format!("{} more would cost {change} a month", needed - current)
+                format!("So {} more would cost {change} a month", needed - current)
             }
         };
         let binding = match self.binding? {

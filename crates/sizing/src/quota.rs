@@ -25,21 +25,23 @@ impl QuotaLedger {
         let changed = advice.patched().filter(|_| advice.changes_pods());
         let Some((old, new)) = advice.current.as_ref().zip(changed) else { return };
         let most = old.autoscaler.as_ref().map(|it| it.max_replicas);
-        let lacks_room = |quota: &&Quota| {
+        let exhausted = |quota: &Quota| {
             let others = quota.used + self.0.get(&key(quota)).copied().unwrap_or_default();
-            let fits = |more: Resources| (others + more).excess(quota.hard).is_none();
+            let excess = |more: Resources| (others + more).excess(quota.hard).map(|it| it.0);
             let today = old.pod_resources() * old.replicas.into();
-            let fits_at =
-                |pods: &Deployed, count: u32| fits(pods.pod_resources() * count.into() - today);
-            let loses_maximum = most.zip(advice.hpa).is_some_and(|(before, after)| {
-                fits_at(old, before) && !fits_at(&new, after.max_replicas)
-            });
-            !fits(added(old, &new)) || loses_maximum
+            let excess_at =
+                |pods: &Deployed, count: u32| excess(pods.pod_resources() * count.into() - today);
+            let at_maximum = (most.zip(advice.hpa))
+                .filter(|(before, _)| excess_at(old, *before).is_none())
+                .and_then(|(_, after)| excess_at(&new, after.max_replicas));
+            let resource = excess(added(old, &new)).or(at_maximum)?;
+            Some(format!(
+                "the ResourceQuota {} has no room for the change, by its {resource}",
+                quota.name
+            ))
         };
-        match old.quotas.iter().find(lacks_room).map(|it| it.name.clone()) {
-            Some(name) => {
-                advice.withhold(format!("the ResourceQuota {name} has no room for the change"))
-            }
+        match old.quotas.iter().find_map(exhausted) {
+            Some(reason) => advice.withhold(reason),
             None => self.charge(old, &new),
         }
     }

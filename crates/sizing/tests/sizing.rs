@@ -185,7 +185,7 @@ fn an_hpa_adds_pods_at_no_more_use_and_reaches_as_many_cores() {
         replica_ceiling: 20,
         cpu_target: Some(0.5),
         stated_cpu_target: Some(0.5),
-        tolerance: 0.1,
+        behavior: None,
         cpu_metrics: Vec::new(),
         other_metrics: Vec::new(),
         counts_sidecars: true,

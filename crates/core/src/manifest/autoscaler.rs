@@ -1,5 +1,7 @@
 //! What sets a workload's replicas.
 
+use super::HpaBehavior;
+
 /// A HorizontalPodAutoscaler, or KEDA's ScaledObject.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Autoscaler {
@@ -20,8 +22,8 @@ pub struct Autoscaler {
     pub cpu_target: Option<f64>,
     /// The target as it is written, which may be a share of the whole pod's request.
     pub stated_cpu_target: Option<f64>,
-    /// It adds pods only when use exceeds the target by this share of the target.
-    pub tolerance: f64,
+    /// `None` if it states none, which Kubernetes treats differently from an empty one.
+    pub behavior: Option<HpaBehavior>,
     /// Its metrics of the CPU of the main container or the whole pod, as JSON.
     pub cpu_metrics: Vec<String>,
     /// Its other metrics, as JSON. A patch replaces the list, so it must repeat them.
@@ -64,8 +66,11 @@ impl Autoscaler {
     /// The annotation that stores [`Autoscaler::replica_ceiling`] on an HPA, so that a second patch
     /// does not double `maxReplicas` again.
     pub const CEILING_ANNOTATION: &str = "tailfit.dev/max-replicas-ceiling";
-    /// Kubernetes' default tolerance.
-    pub const TOLERANCE: f64 = 0.1;
+
+    /// It adds pods only when use exceeds the target by this share of the target.
+    pub fn tolerance(&self) -> f64 {
+        self.behavior.as_ref().map_or(HpaBehavior::TOLERANCE, |it| it.up.tolerance)
+    }
 
     /// Whether a patch can set its target.
     pub fn can_be_patched(&self) -> bool {

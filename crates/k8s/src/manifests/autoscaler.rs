@@ -7,10 +7,11 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::core::{NotUsed, Object};
 use serde::Deserialize;
 use serde_json::{Value, json};
-use tailfit_core::{Autoscaler, AutoscalerKind, Cores, Deployed};
+use tailfit_core::{Autoscaler, AutoscalerKind, Cores, Deployed, SelectPolicy};
 
 use super::decode::{self, decode};
 use super::fields::{Reference, controller_kind, entry, replica_count};
+use super::hpa_behavior;
 use crate::quantity::amount;
 
 /// The target of an HPA that names no metric.
@@ -54,18 +55,17 @@ impl Scaler {
     pub fn from_hpa(hpa: &HorizontalPodAutoscaler) -> Result<Self, String> {
         let spec = hpa.spec.clone().filter(|it| it.max_replicas != 0);
         let spec = spec.ok_or("has no maxReplicas above 0")?;
-        let scale_up = spec.behavior.and_then(|it| it.scale_up).unwrap_or_default();
+        let behavior = spec.behavior.as_ref().map(hpa_behavior::read).transpose()?;
+        let can_grow = behavior.as_ref().is_none_or(|it| it.up.select != SelectPolicy::Disabled);
         let kind = match controller_kind(&hpa.metadata) {
             Some("ScaledObject") => AutoscalerKind::Keda,
-            None if scale_up.select_policy.as_deref() != Some("Disabled") => AutoscalerKind::HpaV2,
+            None if can_grow => AutoscalerKind::HpaV2,
             _ => AutoscalerKind::OtherHpa,
         };
         let (min, max) =
             (("minReplicas", spec.min_replicas.unwrap_or(1)), ("maxReplicas", spec.max_replicas));
         let mut scaler = Self::new(&hpa.metadata, kind, &spec.scale_target_ref, min, max)?;
-        if let Some(tolerance) = scale_up.tolerance.as_ref().and_then(amount) {
-            scaler.autoscaler.tolerance = tolerance.min(10.0);
-        }
+        scaler.autoscaler.behavior = behavior;
         let with_json = |metric: &MetricSpec| (metric.clone(), json!(metric).to_string());
         scaler.metrics = spec.metrics.iter().flatten().map(with_json).collect();
         Ok(scaler)
@@ -130,7 +130,7 @@ impl Scaler {
                 replica_ceiling,
                 cpu_target: None,
                 stated_cpu_target: None,
-                tolerance: Autoscaler::TOLERANCE,
+                behavior: None,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
                 counts_sidecars: false,

@@ -94,9 +94,13 @@ pub static WORKLOAD: Schema = LazyLock::new(|| {
 pub static HPA: Schema = LazyLock::new(|| {
     let target = json!({"averageUtilization": INTEGER, "averageValue": AMOUNT});
     let source = json!({"name": TEXT, "container": TEXT, "target": target});
+    let rules = json!({
+        "stabilizationWindowSeconds": WHOLE, "selectPolicy": TEXT, "tolerance": AMOUNT,
+        "policies": [{"type": TEXT, "value": WHOLE, "periodSeconds": WHOLE}],
+    });
     json!({"spec": {
         "scaleTargetRef": *TARGET, "minReplicas": COUNT, "maxReplicas": COUNT,
-        "behavior": {"scaleUp": {"selectPolicy": TEXT, "tolerance": AMOUNT}},
+        "behavior": {"scaleUp": rules, "scaleDown": rules},
         "metrics": [{"resource": source, "containerResource": source}],
     }})
 });

@@ -11,6 +11,7 @@ mod disruption;
 mod fields;
 mod files;
 mod from_metrics;
+mod hpa_behavior;
 mod namespace;
 mod placement;
 mod pod;

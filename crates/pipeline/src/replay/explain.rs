@@ -31,7 +31,7 @@ pub fn assumptions(context: &Context<'_>) -> Vec<String> {
     let mut workloads = bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref());
     let has_hpas = workloads.any(|it| it.autoscaler.is_some());
     sentences.push(if has_hpas {
-        "Your HPAs keep their bounds and CPU targets, or get 50% if they have none. Their other metrics and their behavior are not simulated. A service without an HPA keeps its replicas.".into()
+        "Your HPAs keep their bounds, behavior and CPU targets, or get 50% if they have no such target. Their other metrics are not simulated. A service without an HPA keeps its replicas.".into()
     } else {
         let cause = "No HPA of yours was found, so the rival hpa is one at 50% CPU on every service.";
         request.wording.advise(cause, Input::Manifests.remedy("If you have some, add them to {}."))

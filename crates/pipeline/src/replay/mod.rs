@@ -1,5 +1,6 @@
 //! Plays a load profile in closed loop, under tailfit and under its rivals.
 
+mod best_rival;
 mod context;
 mod explain;
 mod result;

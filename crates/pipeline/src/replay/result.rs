@@ -8,7 +8,7 @@ use tailfit_report::plan::Accuracy;
 use tailfit_report::replay as report;
 
 use super::context::Context;
-use super::explain;
+use super::{best_rival, explain};
 
 const MOST_POINTS: usize = 480;
 const MOST_DECISIONS: usize = 200;
@@ -32,6 +32,8 @@ pub fn of(
         percentile: it.target.percentile,
         target_ms: it.limit,
     };
+    let controllers =
+        Vec::from_iter(controllers.iter().zip(scores).map(|it| controller(context, it)));
     report::Replay {
         version: report::VERSION,
         saving_claimed: accuracy.as_ref().is_none_or(|it| it.agrees),
@@ -45,7 +47,8 @@ pub fn of(
         decisions: decisions(context, entries),
         decision_count: entries.len(),
         assumptions: explain::assumptions(context),
-        controllers: controllers.iter().zip(scores).map(|it| controller(context, it)).collect(),
+        best_rival: best_rival::name(&config.rivals, &controllers),
+        controllers,
     }
 }
 

@@ -1,32 +1,28 @@
 //! Kubernetes' HorizontalPodAutoscaler, on CPU utilisation.
 
-use std::collections::VecDeque;
-
 use tailfit_core::control::{Controller, Decision, Observation, PodState, SCRAPE, ServiceState};
-use tailfit_core::{Cores, Millis, Pods};
+use tailfit_core::{Cores, HpaBehavior, Millis, Pods};
 
+use super::hpa_pace::Pace;
 use super::sizing;
 
-const TOLERANCE: f64 = 0.1;
 const CPU_INITIALIZATION: Millis = Millis::from_seconds(300.0);
-const USUAL_WINDOW: Millis = Millis::from_seconds(300.0);
 
 pub(crate) struct Hpa {
     pub scalers: Vec<Option<Scaler>>,
-    /// The scale-down window of a `behavior`, if there is one.
-    pub behavior: Option<Millis>,
 }
 
 pub(crate) struct Scaler {
     /// A share of the request.
     target: f64,
     bounds: [u32; 2],
-    recommendations: VecDeque<(Millis, u32)>,
+    behavior: Option<HpaBehavior>,
+    pace: Pace,
 }
 
 impl Scaler {
-    pub fn new(target: f64, bounds: [u32; 2]) -> Self {
-        Self { target, bounds, recommendations: VecDeque::new() }
+    pub fn new(target: f64, bounds: [u32; 2], behavior: Option<HpaBehavior>) -> Self {
+        Self { target, bounds, behavior, pace: Pace::default() }
     }
 
     /// `None` if no pod has a usable sample.
@@ -43,7 +39,9 @@ impl Scaler {
         let ratio = |used: Cores, requested: Cores| {
             (100.0 * (used / requested) + 1e-9).floor() / 100.0 / self.target
         };
-        let is_near = |ratio: f64| (ratio - 1.0).abs() <= TOLERANCE + 1e-9;
+        let [below, above] = (self.behavior.as_ref())
+            .map_or([HpaBehavior::TOLERANCE; 2], |it| [it.down.tolerance, it.up.tolerance]);
+        let is_near = |ratio: f64| (-below - 1e-9..=above + 1e-9).contains(&(ratio - 1.0));
         let pods_for = |ratio: f64, pods: usize| (ratio * pods as f64 - 1e-9).ceil() as u32;
 
         let current = state.template.replicas;
@@ -66,21 +64,11 @@ impl Scaler {
         Some(if is_near(second) || is_against { current } else { wanted })
     }
 
-    fn replicas(&mut self, state: &ServiceState, behavior: Option<Millis>, now: Millis) -> u32 {
+    fn replicas(&mut self, state: &ServiceState, now: Millis) -> u32 {
         let current = state.template.replicas;
-        if self.recommendations.is_empty() {
-            self.recommendations.push_back((now, current));
-        }
+        self.pace.observe(now, current);
         let Some(desired) = self.recommend(state, now) else { return current };
-        self.recommendations.push_back((now, desired));
-        self.recommendations.retain(|(time, _)| now - *time < behavior.unwrap_or(USUAL_WINDOW));
-        let highest =
-            self.recommendations.iter().map(|(_, replicas)| *replicas).fold(desired, u32::max);
-        let wanted = match behavior {
-            None => highest.min((2 * current).max(4)),
-            Some(_) => current.max(desired).min(highest).min((2 * current).max(current + 4)),
-        };
-        wanted.min(self.bounds[1]).max(self.bounds[0])
+        self.pace.next(self.behavior.as_ref(), self.bounds, now, [current, desired])
     }
 }
 
@@ -88,7 +76,7 @@ impl Controller for Hpa {
     fn decide(&mut self, observation: &Observation) -> Decision {
         let one = |(scaler, state): (&mut Option<Scaler>, &Option<ServiceState>)| {
             let (scaler, state) = (scaler.as_mut()?, state.as_ref()?);
-            let replicas = scaler.replicas(state, self.behavior, observation.time);
+            let replicas = scaler.replicas(state, observation.time);
             Some(sizing(Pods { replicas, ..state.template }))
         };
         Decision(self.scalers.iter_mut().zip(&observation.services).map(one).collect())
@@ -103,8 +91,12 @@ mod tests {
     use super::*;
 
     fn hpa(behavior: Option<f64>) -> Hpa {
-        let scalers = vec![Some(Scaler::new(0.5, [1, 30]))];
-        Hpa { scalers, behavior: behavior.map(Millis::from_seconds) }
+        let behavior = behavior.map(|seconds| {
+            let mut behavior = HpaBehavior::default();
+            behavior.down.stabilization_window = Millis::from_seconds(seconds);
+            behavior
+        });
+        Hpa { scalers: vec![Some(Scaler::new(0.5, [1, 30], behavior))] }
     }
 
     fn replicas(hpa: &mut Hpa, observation: &Observation) -> u32 {
@@ -115,7 +107,7 @@ mod tests {
     fn recommend(shares: &[f64], change: impl Fn(&mut PodState)) -> Option<u32> {
         let mut state = using(0.0, shares).services[0].clone().unwrap();
         change(state.pods.last_mut().unwrap());
-        Scaler::new(0.5, [1, 30]).recommend(&state, Millis::ZERO)
+        Scaler::new(0.5, [1, 30], None).recommend(&state, Millis::ZERO)
     }
 
     #[test]
@@ -123,6 +115,17 @@ mod tests {
         let recommendations =
             [0.44, 0.45, 0.559, 0.56].map(|share| recommend(&[share; 10], |_| {}));
         assert_eq!(recommendations, [9, 10, 10, 12].map(Some));
+    }
+
+    #[test]
+    fn each_direction_has_its_own_tolerance() {
+        let mut behavior = HpaBehavior::default();
+        (behavior.up.tolerance, behavior.down.tolerance) = (0.02, 0.3);
+        let scaler = Scaler::new(0.5, [1, 30], Some(behavior));
+        let recommend = |share| {
+            scaler.recommend(using(0.0, &[share; 10]).services[0].as_ref().unwrap(), Millis::ZERO)
+        };
+        assert_eq!([0.34, 0.35, 0.51, 0.52].map(recommend), [7, 10, 10, 11].map(Some));
     }
 
     #[test]

@@ -1,7 +1,8 @@
 //! The ways in which HPAs are set up as rivals.
 
 use tailfit_core::progress::Silent;
-use tailfit_core::{Allocation, Cores, Millis, Pods, Rps, stats};
+use tailfit_core::{Allocation, Cores, HpaBehavior, Millis, Pods, Rps, stats};
+use tailfit_services::bindings::{Binding, Bindings};
 use tailfit_services::proposal::{HpaSetting, Proposal, Proposer, Refusal};
 use tailfit_services::solver::Demand;
 use tailfit_services::{Limits, System};
@@ -36,16 +37,24 @@ pub(crate) struct HpaConfig {
     targets: Vec<Option<f64>>,
     /// `minReplicas` and `maxReplicas`.
     bounds: Vec<[u32; 2]>,
-    /// The scale-down window of a `behavior`, if there is one.
-    behavior: Option<Millis>,
+    behaviors: Vec<Option<HpaBehavior>>,
 }
 
 impl HpaConfig {
     pub fn controller(&self) -> Hpa {
-        let bounded = self.targets.iter().zip(&self.bounds);
-        let scalers = bounded.map(|(target, bounds)| target.map(|it| Scaler::new(it, *bounds)));
-        Hpa { scalers: scalers.collect(), behavior: self.behavior }
+        let scaler = |(id, target): (usize, &Option<f64>)| {
+            target.map(|it| Scaler::new(it, self.bounds[id], self.behaviors[id].clone()))
+        };
+        Hpa { scalers: self.targets.iter().enumerate().map(scaler).collect() }
     }
+}
+
+/// The `behavior` of each service's HPA.
+fn behaviors(bindings: &Bindings) -> Vec<Option<HpaBehavior>> {
+    let behavior = |binding: &Option<Binding>| {
+        binding.as_ref()?.workload.as_ref()?.autoscaler.as_ref()?.behavior.clone()
+    };
+    bindings.services.iter().map(behavior).collect()
 }
 
 impl Replay<'_> {
@@ -70,7 +79,13 @@ impl Replay<'_> {
     /// HPAs with Kubernetes' defaults, within each service's limits.
     pub(crate) fn hpa_config(&self, pods: &Allocation, targets: Vec<Option<f64>>) -> HpaConfig {
         let bounds = self.replica_bounds(&self.system.limits, pods, LEAST_TARGET);
-        HpaConfig { templates: pods.clone(), targets, bounds, behavior: None }
+        HpaConfig { templates: pods.clone(), behaviors: vec![None; targets.len()], targets, bounds }
+    }
+
+    /// Today's HPAs on today's pods, for the services that have one of `targets`.
+    pub(crate) fn own_hpa_config(&self, targets: Vec<Option<f64>>) -> HpaConfig {
+        let config = self.hpa_config(&self.templates, targets);
+        HpaConfig { behaviors: behaviors(&self.bindings), ..config }
     }
 
     /// The pods on which the HPAs settle at `rate`.
@@ -99,7 +114,7 @@ impl Replay<'_> {
 
     pub(crate) fn own_hpas(&self) -> Candidate<'_> {
         let setting = if self.has_own_hpas { "your own HPAs" } else { "50% CPU" };
-        self.hpas(setting.into(), self.hpa_config(&self.templates, self.targets.clone()))
+        self.hpas(setting.into(), self.own_hpa_config(self.targets.clone()))
     }
 
     /// HPAs with Kubernetes' defaults on today's pods, all with one target utilisation.
@@ -168,7 +183,7 @@ impl Replay<'_> {
         };
         let limits: Vec<_> = hpas.iter().zip(&self.system.limits).map(maxima).collect();
         let bounds = self.replica_bounds(&limits, &templates, LEAST_TARGET);
-        let config = HpaConfig { templates, targets, bounds, behavior: None };
+        let config = HpaConfig { templates, targets, bounds, behaviors: behaviors(&bindings) };
         Ok(self.hpas("the plan for the peak".into(), config))
     }
 
@@ -213,7 +228,10 @@ impl Replay<'_> {
                         shares.iter().map(|it| it.map(|it| whole_percent(it * factor))).collect();
                     let setting = format!("{:.0}% {kind}, {name}", 100.0 * factor);
                     let config = self.hpa_config(&templates, targets);
-                    self.hpas(setting, HpaConfig { behavior: Some(EXPERT_WINDOW), ..config })
+                    let mut behavior = HpaBehavior::default();
+                    behavior.down.stabilization_window = EXPERT_WINDOW;
+                    let behaviors = vec![Some(behavior); shares.len()];
+                    self.hpas(setting, HpaConfig { behaviors, ..config })
                 }));
             }
         }

@@ -5,6 +5,7 @@ mod firm;
 mod foresight;
 mod graf;
 mod hpa;
+mod hpa_pace;
 mod hpa_settings;
 mod steady_use;
 mod usage_target;

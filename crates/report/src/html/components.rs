@@ -87,8 +87,8 @@ pub(super) fn saving_cards(
     }
 }
 
-/// Two bars on one scale.
-pub(super) fn bars(before: Cores, after: Cores, most: Cores) -> Markup {
+/// Two bars on one scale. The bar for `before` has the colour of that `series`.
+pub(super) fn bars(series: usize, before: Cores, after: Cores, most: Cores) -> Markup {
     let width = |cpu: Cores| format!("width:{:.1}%", 100.0 * (cpu / most.max(Cores(1e-9))));
-    html! { td.bars { i.c1 style=(width(before)) {} i.c0 style=(width(after)) {} } }
+    html! { td.bars { i class=(colour(series)) style=(width(before)) {} i.c0 style=(width(after)) {} } }
 }

@@ -40,7 +40,7 @@ pub(super) fn details(plan: &Plan) -> Markup {
                         td { (service.planned.name) }
                         td.n { (pods(service.current_replicas, service.current_cpu)) }
                         td.n { (pods(service.planned.replicas, service.planned.cpu)) }
-                        (bars(totals(service)[0], totals(service)[1], most))
+                        (bars(1, totals(service)[0], totals(service)[1], most))
                         td.n { (format!("{:.0}%", 100.0 * service.planned.utilization)) }
                         td { (service.reason) }
                     }

@@ -20,9 +20,9 @@ pub(super) fn summary(replay: &Replay) -> Markup {
     let has_step = replay.controllers.iter().any(|it| it.settle_s.is_some());
     html! {
         h1 { (replay.headline()) }
-        @if let [ours, rival, ..] = &replay.controllers[..] {
+        @if let Some((ours, (_, rival))) = replay.leading_pair() {
             div.cards {
-                (saving_cards([rival.mean_cpu, ours.mean_cpu], [rival.monthly_cost, ours.monthly_cost], &format!("under {}", rival.name), replay.saving_claimed))
+                (saving_cards([rival.mean_cpu, ours.mean_cpu], [rival.monthly_cost, ours.monthly_cost], &format!("under {}", replay.rival_label(rival)), replay.saving_claimed))
                 (card("Minutes that meet the objective", &windows_met(ours.attainment), &format!("{} under {}", windows_met(rival.attainment), rival.name)))
             }
         }
@@ -114,13 +114,13 @@ fn services(replay: &Replay) -> Markup {
     let most = larger.fold(Cores::ZERO, Cores::max);
     let cells = |it: &Service| html! { td.n { (format!("{:.2} cores in {:.1} pods", it.mean_cpu.0, it.mean_replicas)) } };
     html! {
-        @if let [ours, rival, ..] = &replay.controllers[..] {
+        @if let Some((ours, (place, rival))) = replay.leading_pair() {
             section {
                 h2 { "Each service, before and after" }
                 div.scroll { table {
-                    tr { th { "Service" } th.n { (legend(1, &rival.name)) } th.n { (legend(0, &ours.name)) } th { "Mean CPU requested" } }
+                    tr { th { "Service" } th.n { (legend(place, &rival.name)) } th.n { (legend(0, &ours.name)) } th { "Mean CPU requested" } }
                     @for (before, after) in &pairs {
-                        tr { td { (after.name) } (cells(before)) (cells(after)) (bars(before.mean_cpu, after.mean_cpu, most)) }
+                        tr { td { (after.name) } (cells(before)) (cells(after)) (bars(place, before.mean_cpu, after.mean_cpu, most)) }
                     }
                 } }
                 @if left_out > 0 { p.note { (left_out) " more services with smaller differences are not shown." } }

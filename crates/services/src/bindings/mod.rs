@@ -128,7 +128,7 @@ impl Bindings {
                 replica_ceiling: u32::MAX,
                 cpu_target: None,
                 stated_cpu_target: None,
-                tolerance: Autoscaler::TOLERANCE,
+                behavior: None,
                 cpu_metrics: Vec::new(),
                 other_metrics: Vec::new(),
                 counts_sidecars: false,

@@ -43,7 +43,7 @@ impl HpaSetting {
             keeps_metrics: false,
             size,
             basis,
-            tolerance: hpa.tolerance,
+            tolerance: hpa.tolerance(),
         })
     }
 

@@ -169,7 +169,7 @@ impl Proposer<'_> {
     /// An HPA lets its pods run past its target by its tolerance, so they are sized for that much
     /// more CPU. `None` if there is no HPA, or if they cannot all have that room.
     fn with_tolerance(&self, limits: &[Option<Limits>]) -> Option<System> {
-        let tolerance = |id: ServiceId| Some(self.binding(id)?.patched_hpa()?.tolerance);
+        let tolerance = |id: ServiceId| Some(self.binding(id)?.patched_hpa()?.tolerance());
         (0..limits.len()).find_map(tolerance)?;
         let share = |id: ServiceId| {
             let room = limits[id].map(|it| {

@@ -69,7 +69,7 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
     output::note("  tailfit scan --history history.csv --manifests cluster.yaml");
     output::note(format!("  tailfit plan {files} --rps {} --slo {OBJECTIVE}", RATE.0));
     output::note(format!(
-        "  tailfit replay {files} --workload workload.csv --against hpa,hpa-tuned --slo {OBJECTIVE}"
+        "  tailfit replay {files} --workload workload.csv --against hpa,hpa-tuned,usage-target,vpa --slo {OBJECTIVE}"
     ));
 
     let (traces, usage, traffic) = (vec![traces], Some(usage), Some(traffic));
@@ -99,7 +99,8 @@ pub fn run(args: &args::Demo) -> Result<Finished> {
         plan: request.clone(),
     };
     let scanned = scan::run(inputs, &of_scan, &Reporter::default())?;
-    let config = Config { rivals: vec![Rival::Hpa, Rival::HpaTuned], ..Config::default() };
+    let rivals = vec![Rival::Hpa, Rival::HpaTuned, Rival::UsageTarget, Rival::Vpa];
+    let config = Config { rivals, ..Config::default() };
     let profile = read_workload(&workload, &mut Vec::new())?;
     let play = || replay::run(&calibrated, profile, &request, &config, &Reporter::default());
     let replayed = match (!request.for_patch).then(play).transpose()? {

@@ -33,7 +33,7 @@ pub(super) fn all(replay: &Replay) -> Text {
         .number("PODS", |(rival, _)| format!("{:.1}", rival.mean_replicas))
         .number("TAILFIT'S CORES", |(_, ours)| format!("{:.2}", ours.mean_cpu.0))
         .number("PODS", |(_, ours)| format!("{:.1}", ours.mean_replicas));
-    let rival = replay.controllers.get(1).map(|it| &it.name);
+    let rival = replay.best_rival.as_ref();
     let more = format!("{left_out} more services differ less. --json has them all.");
     summarise(Text::default().lines(replay.accuracy.iter().map(|it| &it.summary)), replay)
         .lines(rival.map(|it| format!("Each service's mean, under {it} and under tailfit:")))

@@ -87,9 +87,13 @@ fn bad_manifests_name_the_object_and_the_field() {
     let web =
         |cpu: &str| deployment("web", "", &app_container(&format!("requests: {{cpu: {cpu}}}")));
     let hpa = "---\nkind: HorizontalPodAutoscaler\nmetadata: {name: h}\nspec: {minReplicas: 50, maxReplicas: 10}";
+    let behaving =
+        |rules: &str| hpa.replace("minReplicas: 50", &format!("behavior: {{scaleDown: {rules}}}"));
     for (manifests, parts) in [
         (web("lots"), &["m.yaml, Deployment web", "requests.cpu", "lots"][..]),
         (web("1") + hpa, &["minReplicas (50) is above maxReplicas (10)"]),
+        (web("1") + &behaving("{selectPolicy: Most}"), &["behavior.scaleDown", "\"Most\""]),
+        (web("1") + &behaving("{policies: [{type: Pods}]}"), &["behavior.scaleDown", "value"]),
         ("kind: Service\nmetadata: {name: web}".into(), &["m.yaml", "no Deployment"]),
         ("a: [1,\nb: 2".into(), &["m.yaml", "bad YAML", "line"]),
         (deployment("other", "", "containers: [{name: app}]"), &["other", "--map"]),

@@ -42,7 +42,8 @@ fn the_demo_agrees_with_its_metrics_and_its_files_give_the_same_plan() {
     let [ours, usual] = ["tailfit", "hpa"].map(|name| named(&replay["controllers"], name));
     assert!(number(&ours["core_hours"]) < 0.7 * number(&usual["core_hours"]));
     assert!(number(&ours["attainment"]) > 0.96);
-    assert!(folder.read_text("tailfit-demo.html").contains("Cores saved"));
+    let best = format!("under the best rival, {}", replay["best_rival"].as_str().unwrap());
+    assert!(folder.read_text("tailfit-demo.html").contains(&best));
     assert_eq!([&demo["accuracy"]["agrees"], &demo["accuracy"]["confirms"]], [true, true]);
     assert!(number(&demo["total_cpu"]) < 0.8 * number(&demo["current_total_cpu"]));
     let objective = &demo["objectives"][0];

@@ -34,6 +34,10 @@ fn a_replay_compares_controllers_however_its_workload_was_saved() {
     assert!(texts(&result["decisions"], "reason_code").contains(&"surge"));
     assert!(items(&named(&result["controllers"], "hpa-tuned")["sweep"]).len() > 1);
 
+    let cheapest =
+        ["hpa", "hpa-tuned"].map(|it| number(&named(&result["controllers"], it)["core_hours"]));
+    assert_eq!(result["best_rival"], if cheapest[1] < cheapest[0] { "hpa-tuned" } else { "hpa" });
+
     let saved = |rows: &dyn Fn(u64, u32) -> String, header: &str| {
         let rows: String =
             (0..8).rev().map(|minute| rows(minute, if minute < 3 { 40 } else { 80 })).collect();
@@ -184,6 +188,27 @@ fn shards_merge_into_the_result_of_one_process() {
     }
     folder.refuses(&format!("{replay} --shard 0/4 --save load"), &["load", "would be lost"]);
     assert_eq!(folder.run(&format!("{replay} --shard 4/4 --save s")).status, 2);
+}
+
+#[test]
+fn the_users_own_hpa_keeps_its_behavior() {
+    let shop = shop();
+    let api = deployment("api", "", &app_container("requests: {cpu: 100m}"))
+        + &crate::patches::hpa("api", 20);
+    let mean_replicas = |behavior: &str| {
+        shop.write("load", step()).write("m", format!("{api}  behavior: {behavior}\n"));
+        let replay = shop.json(&format!("{REPLAY} load --manifests m"));
+        let services = &named(&replay["controllers"], "hpa")["services"];
+        number(&named(services, "api")["mean_replicas"])
+    };
+    // At 50% of 100m, the load needs 4 pods for three minutes, and then 8 for five.
+    let usual = mean_replicas("{}");
+    let stepwise =
+        mean_replicas("{scaleUp: {policies: [{type: Pods, value: 1, periodSeconds: 120}]}}");
+    let late = mean_replicas("{scaleUp: {stabilizationWindowSeconds: '3600'}}");
+    assert!((6.0..7.5).contains(&usual), "{usual}");
+    assert!(late < stepwise && stepwise < usual, "{late}, {stepwise}, {usual}");
+    assert!((4.0..=5.0).contains(&late), "{late}");
 }
 
 #[test]
