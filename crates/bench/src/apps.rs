@@ -8,6 +8,7 @@ use tailfit_core::progress::Silent;
 use tailfit_core::{App, Deployed, Objective, Rps, Samples, Usage};
 use tailfit_inputs::{Source, read_samples, read_traces, read_usage, write_samples};
 use tailfit_k8s::manifests::read_manifests;
+use tailfit_pipeline::{Calibrated, Gathered};
 use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::collector::{Precision, Space};
 use tailfit_services::model::{Method, Model, Training};
@@ -77,6 +78,20 @@ impl Data {
         let limits = Bindings::new(&app, &[], None, &[], &Policy::default())?.limits();
         BenchApp::new("Hotel", app, limits, "p99=200ms", Rps(200.0))
     }
+}
+
+/// The demo's recording of the news site, and its workloads.
+pub fn news() -> Result<(Calibrated, Vec<Deployed>)> {
+    let demo = Data(concat!(env!("CARGO_MANIFEST_DIR"), "/../tailfit/src/demo").into());
+    let workloads = read_manifests(&[demo.source("manifests.yaml")])?;
+    let gathered = Gathered {
+        traces: vec![demo.source("traces.jsonl.zst")],
+        usage: Some(demo.source("usage.csv")),
+        traffic: Some(demo.source("traffic.json")),
+        workloads: Some(workloads.clone()),
+        ..Gathered::default()
+    };
+    Ok((gathered.calibrate()?, workloads))
 }
 
 impl BenchApp {

@@ -7,6 +7,7 @@ mod fidelity;
 mod functions;
 mod models;
 mod plans;
+mod pod_sizers;
 mod real;
 mod replay;
 mod replay_runner;
@@ -51,7 +52,9 @@ enum Benchmark {
     Tightness,
     /// Our half of bench/solver_step.py, as JSON
     Solver,
-    /// tailfit against its rivals in closed loop, on every workload
+    /// tailfit against the tools that also size pods, in closed loop
+    PodSizers,
+    /// tailfit against the HPAs and the other rivals, in closed loop
     Replay,
     /// The surge, the other scenarios, and what changing the pod size is worth
     Scenarios,
@@ -91,6 +94,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Plans => plans::run(&data, &store),
         Benchmark::Tightness => tightness::run(&data, &store),
         Benchmark::Solver => solver::run(&data, &store),
+        Benchmark::PodSizers => pod_sizers::run(&data, &store),
         Benchmark::Replay => replay::run(&data, &store),
         Benchmark::Scenarios => scenarios::run(&data, &store),
         Benchmark::Experiments => experiments::run(&data, &store),

@@ -3,7 +3,6 @@
 use anyhow::Result;
 use rayon::prelude::*;
 use tailfit_core::stats;
-use tailfit_core::tuning::TUNED_ATTAINMENT;
 use tailfit_replay::Rival;
 use tailfit_report::figures::tenths;
 
@@ -14,7 +13,6 @@ use crate::table::{print_header, print_header_with, signed};
 
 pub fn run(data: &Data, store: &Store) -> Result<()> {
     let runner = ReplayRunner { data, store };
-    against_pod_sizers(&runner)?;
     against_hpas(&runner, "With pods of any size", |case| case)?;
     against_hpas(&runner, "With `--keep-pod-size`", |case| Case { pods: PodMode::Kept, ..case })?;
     let title = "With no limits, and no `--guaranteed`";
@@ -75,44 +73,6 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
         let ([ours, tuned, usual], saving) = ([0, 1, 2].map(met), signed(saving));
         println!("| {app} | **mean** | ({ours}) | ({tuned}) | | ({usual}) | **{saving}** | | |");
     }
-    Ok(())
-}
-
-/// The last column is against the cheapest rival that reached the tuning's goal.
-fn against_pod_sizers(runner: &ReplayRunner<'_>) -> Result<()> {
-    let rivals = [Rival::UsageTarget, Rival::Vpa, Rival::KrrHpa];
-    let cases =
-        Vec::from_iter(APPS.into_iter().flat_map(|app| WORKLOADS.map(|it| Case::plain(app, it))));
-    let row = |case: &Case| {
-        let ours = runner.tailfit(*case)?;
-        let theirs =
-            rivals.iter().map(|it| runner.rival(*case, *it)).collect::<Result<Vec<_>>>()?;
-        let reaching = rivals.iter().zip(&theirs).filter(|(rival, it)| match rival {
-            Rival::Vpa => it.attainment >= TUNED_ATTAINMENT,
-            _ => it.reached,
-        });
-        let against_best = reaching.map(|(_, it)| ours.over(it)).reduce(f64::max);
-        let cells =
-            Vec::from_iter([&ours].into_iter().chain(&theirs).map(Summary::cell)).join(" | ");
-        Ok(format!(
-            "| {} | {} | {cells} | {} |",
-            case.app,
-            case.workload,
-            against_best.map(signed).unwrap_or_default()
-        ))
-    };
-    let rows: Vec<String> = cases.par_iter().with_max_len(1).map(row).collect::<Result<_>>()?;
-    println!("\nAgainst the tools that size pods:");
-    print_header(&[
-        "Application",
-        "Workload",
-        "tailfit",
-        "usage-target",
-        "vpa",
-        "krr-hpa",
-        "tailfit against the best",
-    ]);
-    rows.iter().for_each(|row| println!("{row}"));
     Ok(())
 }
 

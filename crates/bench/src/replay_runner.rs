@@ -14,10 +14,11 @@ use tailfit_services::bindings::{Bindings, Policy};
 use tailfit_services::control::{Options, Sizer};
 use tailfit_services::model::Model;
 
-use crate::apps::{BenchApp, Data};
+use crate::apps::{self, BenchApp, Data};
 use crate::store::Store;
 
 pub const APPS: [&str; 2] = ["Boutique", "Hotel"];
+pub const NEWS: &str = "News";
 pub const WORKLOADS: [&str; 6] =
     ["constant", "diurnal", "noisy", "bursty", "worldcup98", "azure-functions"];
 const SEEDS: [u64; 3] = [0, 1, 2];
@@ -125,19 +126,19 @@ impl ReplayRunner<'_> {
     /// The rate of the returned application is the peak load.
     fn load_app(&self, case: Case) -> Result<(BenchApp, Bindings)> {
         let policy = Policy { keep_pod_size: case.pods == PodMode::Kept, ..Policy::default() };
-        let (app, mut bindings, objective, rate) = if case.app == APPS[0] {
+        let (app, usage, mut workloads, objective, rate) = if case.app == APPS[0] {
             let (recording, usage) = self.data.boutique_recording()?;
-            let mut workloads = self.data.boutique_workloads()?;
-            if case.pods != PodMode::Unlimited {
-                workloads.iter_mut().for_each(Deployed::guarantee);
-            }
-            let bindings = Bindings::new(&recording.app, &usage, Some(&workloads), &[], &policy)?;
-            (recording.app, bindings, "p95=300ms", Rps(400.0))
+            (recording.app, usage, Some(self.data.boutique_workloads()?), "p95=300ms", Rps(400.0))
+        } else if case.app == NEWS {
+            let (news, workloads) = apps::news()?;
+            (news.recording.app, news.calibration.usage, Some(workloads), "p95=200ms", Rps(100.0))
         } else {
-            let app = self.data.hotel_recording()?.app;
-            let bindings = Bindings::new(&app, &[], None, &[], &policy)?;
-            (app, bindings, "p99=200ms", Rps(200.0))
+            (self.data.hotel_recording()?.app, Vec::new(), None, "p99=200ms", Rps(200.0))
         };
+        if case.pods != PodMode::Unlimited {
+            workloads.iter_mut().flatten().for_each(Deployed::guarantee);
+        }
+        let mut bindings = Bindings::new(&app, &usage, workloads.as_deref(), &[], &policy)?;
         if case.pods == PodMode::Unlimited {
             bindings.services.iter_mut().flatten().for_each(|it| it.today.limit = None);
         }
