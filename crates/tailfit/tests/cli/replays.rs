@@ -208,7 +208,7 @@ fn the_users_own_hpa_keeps_its_behavior() {
     let late = mean_replicas("{scaleUp: {stabilizationWindowSeconds: '3600'}}");
     assert!((6.0..7.5).contains(&usual), "{usual}");
     assert!(late < stepwise && stepwise < usual, "{late}, {stepwise}, {usual}");
-    assert!((4.0..=5.0).contains(&late), "{late}");
+    assert!((late - 4.0).abs() < 1e-6, "{late}");
 }
 
 #[test]
