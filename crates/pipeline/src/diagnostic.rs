@@ -10,6 +10,7 @@ pub enum Input {
     CpuMargin,
     /// The service at which users' requests begin.
     Entry,
+    Guaranteed,
     /// How far back the traces and metrics go.
     History,
     LoadProfile,

@@ -19,6 +19,8 @@ pub struct Replay {
     pub controllers: Vec<Controller>,
     /// The name of the cheapest rival that holds the objective, or else of the one that comes closest.
     pub best_rival: Option<String>,
+    /// Says so if the best rival is cheaper than tailfit, and its pods could burst.
+    pub bursting: Option<String>,
     /// The twin against what was measured; `None` without metrics.
     pub accuracy: Option<Accuracy>,
     /// False if there are metrics, and they do not confirm the twin.
@@ -205,7 +207,7 @@ impl Replay {
         };
         let mut rivals = Vec::from_iter(rivals);
         rivals.sort_by_key(|it| !self.is_best_rival(it));
-        rivals.into_iter().map(verdict).collect()
+        rivals.into_iter().map(verdict).chain(self.bursting.clone()).collect()
     }
 
     /// Up to `most` services under the best rival and under tailfit, those that differ most first,

@@ -5,6 +5,7 @@ use tailfit_pipeline::{Input, Wording};
 pub const FLAGS: Wording = Wording(|input| {
     Some(match input {
         Input::Budget => "--budget",
+        Input::Guaranteed => "--guaranteed",
         Input::CpuMargin => "--cpu-margin",
         Input::Entry => "--entry",
         Input::History => "--since",

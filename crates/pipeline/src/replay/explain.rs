@@ -51,6 +51,20 @@ pub fn assumptions(context: &Context<'_>) -> Vec<String> {
     sentences
 }
 
+/// Why a rival can be cheaper where pods may use more than they request.
+pub fn bursting(context: &Context<'_>, result: &Replay) -> Option<String> {
+    let (ours, (_, rival)) = result.leading_pair()?;
+    let mut pods = context.bindings.services.iter().flatten().map(|it| it.today);
+    let can_burst = pods.any(|it| it.limit.is_none_or(|limit| limit > it.request));
+    let cause = format!(
+        "The pods of {} may burst above their requests, and simulated nodes always have room for that. tailfit counts only on what a pod requests, which also holds on a full node.",
+        rival.name
+    );
+    let remedy = Input::Guaranteed.remedy("With {}, no pod bursts.");
+    (can_burst && !context.config.guaranteed && rival.core_hours < ours.core_hours)
+        .then(|| context.request.wording.advise(&cause, remedy))
+}
+
 /// What was left out of a long or heavy workload.
 fn coverage(context: &Context<'_>) -> Option<Diagnostic> {
     let stretches = context.replay.stretches();

@@ -34,7 +34,7 @@ pub fn of(
     };
     let controllers =
         Vec::from_iter(controllers.iter().zip(scores).map(|it| controller(context, it)));
-    report::Replay {
+    let result = report::Replay {
         version: report::VERSION,
         saving_claimed: accuracy.as_ref().is_none_or(|it| it.agrees),
         accuracy,
@@ -48,8 +48,10 @@ pub fn of(
         decision_count: entries.len(),
         assumptions: explain::assumptions(context),
         best_rival: best_rival::name(&config.rivals, &controllers),
+        bursting: None,
         controllers,
-    }
+    };
+    report::Replay { bursting: explain::bursting(context, &result), ..result }
 }
 
 fn controller(

@@ -26,6 +26,7 @@ pub(super) fn summary(replay: &Replay) -> Markup {
                 (card("Minutes that meet the objective", &windows_met(ours.attainment), &format!("{} under {}", windows_met(rival.attainment), rival.name)))
             }
         }
+        @if let Some(bursting) = &replay.bursting { p.caution { (bursting) } }
         div.scroll { table {
             tr {
                 th { "Controller" } th.n { "Mean cores" } th.n { "tailfit's CPU, compared" } th.n { "Monthly cost" } th.n { "Minutes met" } th.n { "Changes of replicas" }

@@ -212,6 +212,20 @@ fn the_users_own_hpa_keeps_its_behavior() {
 }
 
 #[test]
+fn a_rival_that_wins_by_bursting_leads_and_is_explained() {
+    let shop = shop();
+    let roomy = app_container("requests: {cpu: 500m}, limits: {cpu: 1}");
+    shop.write("m", deployment("web", "", &roomy) + &deployment("api", "", &roomy));
+    shop.write("load", "time_s,rps\n0,40\n300,40\n");
+    let replay = format!("{REPLAY} load --manifests m --against hpa,usage-target");
+    let shown = shop.ok(&replay);
+    let first = shown.lines().find(|it| it.starts_with("tailfit requests")).unwrap();
+    assert!(first.contains("more CPU than the best rival, usage-target"), "{shown}");
+    assert!(shown.contains("With --guaranteed, no pod bursts."), "{shown}");
+    assert_eq!(shop.json(&format!("{replay} --guaranteed"))["bursting"], Value::Null);
+}
+
+#[test]
 fn planned_hpas_get_sized_pods_with_no_manifests_too() {
     let shop = shop();
     shop.write("load", "time_s,rps\n0,20\n300,20\n");
