@@ -64,6 +64,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("part", choices=PARTS)
     part = PARTS[parser.parse_args().part]
+    FOLDER.mkdir(parents=True, exist_ok=True)
     try:
         part()
     finally:
