@@ -2,6 +2,7 @@
 
 import csv
 import statistics
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,9 @@ def measured() -> list[dict[str, Any]]:
 def measure(index: int, rate: int, services: list[shop.Pods]) -> dict[str, Any]:
     def take() -> dict[str, Any]:
         shop.apply(services)
+        # The first call after a change sometimes gets no answer, and the generator then gives up.
+        with suppress(RuntimeError):
+            shop.load([1], 1, seed=0)
         result = undisturbed(lambda: shop.load([rate], SECONDS, 1000 + index, WARM_UP)[0])
         names = [it["name"] for it in services]
         used = prometheus.cores_used(shop.url("prometheus"), names, SECONDS)
