@@ -26,7 +26,6 @@ def prepare(names: list[str]) -> None:
     """The jobs' image, and a Prometheus that scrapes every two seconds."""
     if missing := [it for it in names if not shutil.which(it)]:
         raise SystemExit(f"The jobs need these programs on the path: {', '.join(missing)}")
-    store.FOLDER.mkdir(parents=True, exist_ok=True)
     programs = [shutil.which(it) or it for it in names]
     shop.run(*shlex.split(os.environ["TESTBED_IMPORT"]), "jobs", *programs)
     pods.kubectl("scale", "--replicas=0", *(f"deployment/{it}" for it in pods.SERVICES))

@@ -128,7 +128,6 @@ def measure(seed: int) -> dict[str, int]:
 
 
 def report() -> None:
-    FOLDER.mkdir(parents=True, exist_ok=True)
     print("| Seed | scan | The scheduler's fewest |")
     for seed in SEEDS:
         found = kept(f"nodes-{seed}", partial(measure, seed))

@@ -166,7 +166,6 @@ def measure() -> dict[str, Any]:
 
 
 def report() -> None:
-    FOLDER.mkdir(parents=True, exist_ok=True)
     try:
         with news.brought_up():
             found = kept("scan", measure)

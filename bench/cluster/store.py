@@ -14,7 +14,6 @@ TRIES = 2
 def kept(name: str, measure: Callable[[], Any]) -> Any:
     path = FOLDER / f"{name}.json"
     if not path.exists():
-        FOLDER.mkdir(parents=True, exist_ok=True)
         partial = path.with_suffix(".part")
         partial.write_text(json.dumps(measure()))
         partial.replace(path)
