@@ -7,6 +7,7 @@ import accuracy
 import check
 import check_news
 import check_operator
+import competing
 import containers
 import duel
 import faults
@@ -50,6 +51,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "check-shards": check_operator.check_shards,
     "check-upgrade": upgrade.check_upgrade,
     "check-hanging": hanging.check_hanging,
+    "competing": competing.report,
     "duel": duel.report,
     "faults": faults.report,
     "pool": pool.report,

@@ -23,7 +23,7 @@ HISTORY_S = 240
 OVERLOAD_S = 25
 # By this time it has come down from the manifests' sizes.
 SETTLING_S = HISTORY_S + 180
-MEASURED_S = 720
+MEASURED_S = 1800
 LOOK_EVERY_S = 10
 
 

@@ -39,31 +39,33 @@ FUNCTIONS = {
 }
 
 
+def objects(name: str, it: Function, cpu: float, replicas: int) -> list[Any]:
+    command = ["tailfit-testbed", "function", name]
+    container = {
+        "name": "app",
+        "image": "local.test/testbed:local",
+        "imagePullPolicy": "Never",
+        "command": [*command, f"--burn={it.burn_ms}", f"--pause={it.pause_ms}"],
+        "resources": {"requests": {"cpu": str(cpu)}},
+        "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1},
+        # A Service leads to a pod for a moment after that is told to end.
+        "lifecycle": {"preStop": {"sleep": {"seconds": 2}}},
+    }
+    labels = {"app": name, "scraped": "true", "function": "true"}
+    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
+    metadata = {"name": name, "namespace": "shop", "labels": {"function": "true"}}
+    service = {"selector": {"app": name}, "ports": [{"port": 8080}]}
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
+    return [
+        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
+        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
+    ]
+
+
 def deploy() -> None:
     remove()
     for name, it in FUNCTIONS.items():
-        command = ["tailfit-testbed", "function", name]
-        container = {
-            "name": "app",
-            "image": "local.test/testbed:local",
-            "imagePullPolicy": "Never",
-            "command": [*command, f"--burn={it.burn_ms}", f"--pause={it.pause_ms}"],
-            "resources": {"requests": {"cpu": str(POD_CPU)}},
-            "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1},
-            # A Service leads to a pod for a moment after that is told to end.
-            "lifecycle": {"preStop": {"sleep": {"seconds": 2}}},
-        }
-        labels = {"app": name, "scraped": "true", "function": "true"}
-        template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
-        metadata = {"name": name, "namespace": "shop", "labels": {"function": "true"}}
-        service = {"selector": {"app": name}, "ports": [{"port": 8080}]}
-        spec = {"replicas": 2, "selector": {"matchLabels": {"app": name}}, "template": template}
-        pods.apply(
-            [
-                {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
-                {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
-            ]
-        )
+        pods.apply(objects(name, it, POD_CPU, replicas=2))
     for name in FUNCTIONS:
         pods.kubectl("rollout", "status", f"deployment/{name}", "--timeout=120s")
         wait_for_answer(name)

@@ -54,9 +54,15 @@ enum Benchmark {
     Solver,
     /// tailfit against the tools that also size pods, in closed loop
     PodSizers,
+    /// The same where pods may burst, on nodes that are 70% busy
+    Bursting,
+    /// The same on a twin that differs from the model
+    Mismatch,
     /// tailfit against the HPAs and the other rivals, in closed loop
     Replay,
-    /// The surge, the other scenarios, and what changing the pod size is worth
+    /// How soon a doubled load settles
+    Surge,
+    /// The other scenarios, and what changing the pod size is worth
     Scenarios,
     /// The experiments of GRAF's paper
     Experiments,
@@ -94,8 +100,11 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Plans => plans::run(&data, &store),
         Benchmark::Tightness => tightness::run(&data, &store),
         Benchmark::Solver => solver::run(&data, &store),
-        Benchmark::PodSizers => pod_sizers::run(&data, &store),
+        Benchmark::PodSizers => pod_sizers::guaranteed(&data, &store),
+        Benchmark::Bursting => pod_sizers::bursting(&data, &store),
+        Benchmark::Mismatch => pod_sizers::mismatched(&data, &store),
         Benchmark::Replay => replay::run(&data, &store),
+        Benchmark::Surge => scenarios::surge(&data, &store),
         Benchmark::Scenarios => scenarios::run(&data, &store),
         Benchmark::Experiments => experiments::run(&data, &store),
         Benchmark::FunctionRivals => functions::rivals::run(&Azure::read(&data, &store)?),

@@ -17,8 +17,6 @@ pub fn run(data: &Data, store: &Store) -> Result<()> {
     against_hpas(&runner, "With `--keep-pod-size`", |case| Case { pods: PodMode::Kept, ..case })?;
     let title = "With no limits, and no `--guaranteed`";
     against_hpas(&runner, title, |case| Case { pods: PodMode::Unlimited, ..case })?;
-    let title = "With `--mismatch`, and attainment after ten minutes";
-    against_hpas(&runner, title, |case| Case { mismatch: true, ..case })?;
     against_the_rest(&runner)
 }
 
@@ -27,15 +25,11 @@ fn against_hpas(runner: &ReplayRunner<'_>, title: &str, vary: fn(Case) -> Case) 
         // The HPAs never change a pod's size anyway.
         let pods = if case.pods == PodMode::Kept { PodMode::Guaranteed } else { case.pods };
         let theirs = Case { pods, ..*case };
-        let mut summaries = [
+        Ok([
             runner.tailfit(*case)?,
             runner.rival(theirs, Rival::HpaTuned)?,
             runner.rival(theirs, Rival::Hpa)?,
-        ];
-        if case.mismatch {
-            summaries.iter_mut().for_each(|it| it.attainment = it.late_attainment);
-        }
-        Ok(summaries)
+        ])
     };
     let of_workload = |workload| APPS.map(|app| vary(Case::plain(app, workload)));
     let cases: Vec<Case> = WORKLOADS.into_iter().flat_map(of_workload).collect();

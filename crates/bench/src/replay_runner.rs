@@ -6,7 +6,7 @@ use anyhow::Result;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::progress::Silent;
-use tailfit_core::{Deployed, LoadProfile, Millis, Rps, stats};
+use tailfit_core::{Deployed, LoadProfile, Millis, Nodes, Rps, stats};
 use tailfit_inputs::read_workload;
 use tailfit_replay::{Candidate, Coverage, Load, Replay, Rival, Scenario, Score, Setup, Window};
 use tailfit_report::figures::tenths;
@@ -21,6 +21,7 @@ pub const APPS: [&str; 2] = ["Boutique", "Hotel"];
 pub const NEWS: &str = "News";
 pub const WORKLOADS: [&str; 6] =
     ["constant", "diurnal", "noisy", "bursty", "worldcup98", "azure-functions"];
+const BUSY_NODES: Nodes = Nodes { cores: Nodes::USUAL_CORES, load: 0.7, count: None };
 const SEEDS: [u64; 3] = [0, 1, 2];
 const HOUR: Millis = Millis::from_seconds(3600.0);
 const LEARNING_TIME: Millis = Millis::from_seconds(600.0);
@@ -33,6 +34,8 @@ pub enum PodMode {
     Kept,
     /// Their real requests, and no limits.
     Unlimited,
+    /// Their real requests and limits, on [`BUSY_NODES`]. Without manifests, they have no limits.
+    Bursting,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -126,7 +129,7 @@ impl ReplayRunner<'_> {
     /// The rate of the returned application is the peak load.
     fn load_app(&self, case: Case) -> Result<(BenchApp, Bindings)> {
         let policy = Policy { keep_pod_size: case.pods == PodMode::Kept, ..Policy::default() };
-        let (app, usage, mut workloads, objective, rate) = if case.app == APPS[0] {
+        let (mut app, usage, mut workloads, objective, rate) = if case.app == APPS[0] {
             let (recording, usage) = self.data.boutique_recording()?;
             (recording.app, usage, Some(self.data.boutique_workloads()?), "p95=300ms", Rps(400.0))
         } else if case.app == NEWS {
@@ -135,15 +138,23 @@ impl ReplayRunner<'_> {
         } else {
             (self.data.hotel_recording()?.app, Vec::new(), None, "p99=200ms", Rps(200.0))
         };
-        if case.pods != PodMode::Unlimited {
+        if matches!(case.pods, PodMode::Guaranteed | PodMode::Kept) {
             workloads.iter_mut().flatten().for_each(Deployed::guarantee);
         }
         let mut bindings = Bindings::new(&app, &usage, workloads.as_deref(), &[], &policy)?;
-        if case.pods == PodMode::Unlimited {
+        let is_bursting = case.pods == PodMode::Bursting;
+        if case.pods == PodMode::Unlimited || is_bursting && workloads.is_none() {
             bindings.services.iter_mut().flatten().for_each(|it| it.today.limit = None);
         }
-        let name =
-            format!("{}{}", case.app, if policy.keep_pod_size { " in today's pods" } else { "" });
+        if is_bursting {
+            app.nodes = Some(BUSY_NODES);
+            bindings.count_on_bursts(&mut app);
+        }
+        let name = match case.pods {
+            PodMode::Kept => format!("{} in today's pods", case.app),
+            PodMode::Bursting => format!("{} on busy nodes", case.app),
+            PodMode::Guaranteed | PodMode::Unlimited => case.app.into(),
+        };
         Ok((BenchApp::new(&name, app, bindings.limits(), objective, rate)?, bindings))
     }
 }

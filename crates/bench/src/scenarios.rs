@@ -5,29 +5,41 @@ use rayon::prelude::*;
 use tailfit_replay::{Rival, Scenario};
 
 use crate::apps::Data;
-use crate::replay_runner::{APPS, Case, PodMode, ReplayRunner};
+use crate::replay_runner::{APPS, Case, NEWS, PodMode, ReplayRunner, Summary};
 use crate::store::Store;
 use crate::table::{print_header, print_header_with, signed};
 
-pub fn run(data: &Data, store: &Store) -> Result<()> {
-    let runner = ReplayRunner { data, store };
-    let during = |app, scenario| Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") };
-    let both =
-        |case: Case| anyhow::Ok((runner.tailfit(case)?, runner.rival(case, Rival::HpaTuned)?));
+fn during(app: &'static str, scenario: Scenario) -> Case {
+    Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") }
+}
 
+fn both(runner: &ReplayRunner<'_>, case: Case) -> Result<(Summary, Summary)> {
+    Ok((runner.tailfit(case)?, runner.rival(case, Rival::HpaTuned)?))
+}
+
+pub fn surge(data: &Data, store: &Store) -> Result<()> {
+    let runner = ReplayRunner { data, store };
     let titles = ["tailfit", "Settles in", "hpa-tuned", "Settles in", "Times sooner"];
     print_header_with(&["Load doubles"], titles);
-    for app in APPS {
-        let (ours, theirs) = both(during(app, Scenario::Surge))?;
+    let modes = [("guaranteed", PodMode::Guaranteed), ("bursting", PodMode::Bursting)];
+    let apps = modes
+        .into_iter()
+        .flat_map(|mode| [NEWS].into_iter().chain(APPS).map(move |app| (app, mode)));
+    for (app, (mode, pods)) in apps {
+        let (ours, theirs) = both(&runner, Case { pods, ..during(app, Scenario::Surge) })?;
         let (own, other) = (ours.settle_s, theirs.settle_s);
-        let (ours, theirs, sooner) = (ours.cell(), theirs.cell(), other / own);
-        println!("| {app} | {ours} | {own:.0} s | {theirs} | {other:.0} s | {sooner:.1} |");
+        let (ours, theirs, sooner) = (ours.cell(), theirs.cell(), other / own.max(1.0));
+        println!("| {app}, {mode} | {ours} | {own:.0} s | {theirs} | {other:.0} s | {sooner:.1} |");
     }
+    Ok(())
+}
 
+pub fn run(data: &Data, store: &Store) -> Result<()> {
+    let runner = ReplayRunner { data, store };
     let row = |(scenario, name): &(Scenario, &str)| {
         let cells = |app: &&'static str| match (*app, scenario) {
             ("Hotel", Scenario::ApiMix) => Ok("one API | ".into()),
-            _ => both(during(app, *scenario))
+            _ => both(&runner, during(app, *scenario))
                 .map(|(ours, theirs)| format!("{} | {}", ours.cell(), theirs.cell())),
         };
         let cells: Vec<String> = APPS.iter().map(cells).collect::<Result<_>>()?;

@@ -34,7 +34,7 @@ pub fn twin() -> Result<()> {
     };
     let services = (0..QUEUES.len()).map(|index| Service::named(format!("queue{index}"))).collect();
     let apis = vec![Api::uniform("all", 1.0, (0..20_000).filter_map(request).collect())];
-    let app = App { services, apis };
+    let app = App::new(services, apis);
     let pods =
         QUEUES.iter().map(|(servers, _)| Some(Pods::guaranteed(1, Cores((*servers).into()))));
     let (compiled_app, allocation) = (CompiledApp::new(&app), Allocation(pods.collect()));

@@ -99,6 +99,7 @@ fn three_services() -> App {
         visit(0, vec![work(3, 1.0, 0.0), middle, work(4, 1.0, 0.0)])
     };
     App {
+        nodes: None,
         services: ["front", "middle", "back"].map(Service::named).into(),
         apis: vec![Api::uniform("all", 1.0, (0..2000).map(request).collect())],
     }

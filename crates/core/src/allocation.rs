@@ -36,6 +36,24 @@ impl Pods {
         Self { replicas: self.replicas, request, limit: self.limit.map(moved) }
     }
 
+    /// Whether they may use more than they request.
+    pub fn can_burst(&self) -> bool {
+        self.limit.is_none_or(|limit| limit > self.request)
+    }
+
+    /// The CPU that one of them can count on with another request, while its node has a free core. Many
+    /// runtimes serve on one thread, so a burst is counted up to one core.
+    pub fn ceiling(&self, request: Cores) -> Cores {
+        let threads = request.max(Cores(1.0));
+        self.resized(request).limit.map_or(threads, |limit| limit.min(threads))
+    }
+
+    /// Whether a `running` pod of this template has a lower limit than its request should bring.
+    pub fn is_undercut_by(&self, running: &Self) -> bool {
+        let expected = self.resized(running.request).limit;
+        running.limit.is_some_and(|real| expected.is_none_or(|it| real < it))
+    }
+
     /// Both sets of pods as one, at the smaller size.
     pub fn pooled(self, other: Self) -> Self {
         let smaller = if other.request < self.request { other } else { self };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Cores, Millis, Runtime};
+use crate::{Cores, Millis, Nodes, Pods, Runtime};
 
 /// A service's position in [`App::services`].
 pub type ServiceId = usize;
@@ -14,6 +14,8 @@ pub struct App {
     pub services: Vec<Service>,
     /// Every way in which load arrives.
     pub apis: Vec<Api>,
+    /// What its pods run on. `None` is nodes that always have room and a free core.
+    pub nodes: Option<Nodes>,
 }
 
 /// The facts about a service that do not depend on its allocation.
@@ -35,6 +37,8 @@ pub struct Service {
     pub overrun: Millis,
     /// How its pods run calls.
     pub runtime: Runtime,
+    /// Today's pods, if their sizes count on bursting. Otherwise a pod is taken to get only its request.
+    pub burstable: Option<Pods>,
 }
 
 impl Service {
@@ -49,6 +53,7 @@ impl Service {
             startup: Millis(5500.0),
             overrun: Millis::ZERO,
             runtime: Runtime::default(),
+            burstable: None,
         }
     }
 
@@ -292,6 +297,11 @@ impl Api {
 }
 
 impl App {
+    /// An application on nodes that always have room.
+    pub fn new(services: Vec<Service>, apis: Vec<Api>) -> Self {
+        Self { services, apis, nodes: None }
+    }
+
     /// The position of the service with this name.
     pub fn service_id(&self, name: &str) -> Option<ServiceId> {
         self.services.iter().position(|service| service.name == name)

@@ -12,6 +12,7 @@ mod load_profile;
 mod manifest;
 pub mod matching;
 pub mod naming;
+mod nodes;
 mod objective;
 mod pool;
 pub mod progress;
@@ -41,6 +42,7 @@ pub use manifest::{
     Placement, PodCount, PodSpec, Probes, Quota, ReplicasSource, Requirement, Resources,
     ScalingPolicy, ScalingRules, ScalingStep, SelectPolicy, Taint, TopologyRule,
 };
+pub use nodes::Nodes;
 pub use objective::{Objective, ObjectiveError, Percentile, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
 pub use runtime::{Command, CoreSetting, Heap, Language, MAX_SLOTS, Runtime, WarmUp};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cores, Millis, Percentile, Pods, Rps};
+use crate::{Cores, Millis, Nodes, Percentile, Pods, Rps};
 
 /// Rates, latency and throttling over a stretch of time.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,9 @@ pub struct Traffic {
     /// are then of this time alone.
     #[serde(default)]
     pub warm: Option<[i64; 2]>,
+    /// The smallest node, at the highest load of any node in the week before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub nodes: Option<Nodes>,
 }
 
 impl Traffic {

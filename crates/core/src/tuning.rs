@@ -73,6 +73,13 @@ fn choose(goal: f64, trials: Vec<Vec<(f64, Trial)>>) -> (usize, f64, Vec<Trial>)
     (family, knob, sweep)
 }
 
+/// Whether a rival holds the objective, beside a controller that reached `ours`. It is held to no more than
+/// that. One that `passed` its tuning counts even if the scored run was less lucky, since leaving it out would
+/// flatter the other.
+pub fn holds(attainment: f64, passed: Option<bool>, ours: f64) -> bool {
+    attainment >= TUNED_ATTAINMENT.min(ours) || passed == Some(true)
+}
+
 /// Whether any setting reached [`TUNED_ATTAINMENT`]. `None` if none was tried.
 pub fn reached(sweep: &[Trial]) -> Option<bool> {
     (!sweep.is_empty()).then(|| sweep.iter().any(|it| it.attainment >= TUNED_ATTAINMENT))

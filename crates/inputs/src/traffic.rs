@@ -3,7 +3,7 @@
 use std::iter::repeat;
 
 use tailfit_core::{
-    CpuLevel, MAX_POD_CPU, MAX_REPLICAS, Millis, Period, Pods, Rps, Traffic, version,
+    CpuLevel, MAX_POD_CPU, MAX_REPLICAS, Millis, Nodes, Period, Pods, Rps, Traffic, version,
 };
 
 use crate::Source;
@@ -26,6 +26,16 @@ pub fn read_traffic(source: &Source) -> Result<Traffic, InputError> {
         }
         if let Some((name, _)) = traffic.cost_drift.iter().find(|it| !(0.0..=1e3).contains(it.1)) {
             return Err(Fault::at(format!("cost_drift.{name}"), "it is negative or huge"));
+        }
+        let are_possible = |it: Nodes| {
+            let counts = [it.cores, it.count.unwrap_or(1)];
+            (0.0..=1.0).contains(&it.load)
+                && counts.iter().all(|it| (1..=Nodes::MOST_CORES).contains(it))
+        };
+        if !traffic.nodes.is_none_or(are_possible) {
+            let most = Nodes::MOST_CORES;
+            let cause = format!("load must be from 0 to 1, and cores and count from 1 to {most}");
+            return Err(Fault::at("nodes", cause));
         }
         match traffic.running.iter().find(|(_, pods)| !is_possible(pods)) {
             Some((name, _)) => {

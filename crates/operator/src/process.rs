@@ -8,6 +8,7 @@ use tailfit_core::Millis;
 use tailfit_failures::Model;
 use tailfit_k8s::connection::{Connection, fenced};
 use tailfit_k8s::time::since_epoch;
+use tailfit_pipeline::NodeOptions;
 use tailfit_sources::Interrupt;
 use tokio::net::TcpListener;
 use tokio::time::sleep;
@@ -34,6 +35,8 @@ pub struct Options {
     pub listen: String,
     /// How far past its quota a pod may run.
     pub overrun: Millis,
+    /// What the user says of the nodes.
+    pub nodes: NodeOptions,
 }
 
 /// Runs until SIGTERM or Ctrl-C.
@@ -46,7 +49,7 @@ pub fn run(connection: Connection, options: Options) -> Result<()> {
 }
 
 async fn serve(connection: &Connection, options: Options, interrupt: &Interrupt) -> Result<()> {
-    let Options { settings, sources, failures, listen, overrun } = options;
+    let Options { settings, sources, failures, listen, overrun, nodes } = options;
     let (client, clock) = (&connection.client, Clock::new(since_epoch(jiff::Timestamp::now())));
     let instance = Arc::new(Instance {
         clock,
@@ -69,7 +72,8 @@ async fn serve(connection: &Connection, options: Options, interrupt: &Interrupt)
     let mut candidate =
         Candidate::new(client.clone(), &store.namespace, &store.operator, &identity);
     let failures = failures.map(|model| (model, settings.namespace.clone()));
-    let workers = Arc::new(BackgroundTasks::new(client.clone(), sources, failures, clock, overrun));
+    let workers =
+        Arc::new(BackgroundTasks::new(client.clone(), sources, failures, clock, overrun, nodes));
     let new_operator = || {
         let instance = Arc::downgrade(&instance);
         let client =

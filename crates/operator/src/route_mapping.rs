@@ -152,8 +152,7 @@ mod tests {
             let root = Visit { service: 0, operation: (*name).into(), steps: Vec::new() };
             Api::uniform(format!("web {name}"), 1.0 / apis.len() as f64, vec![root])
         };
-        let app =
-            App { services: vec![Service::named("web")], apis: apis.iter().map(api).collect() };
+        let app = App::new(vec![Service::named("web")], apis.iter().map(api).collect());
         let route = |(route, latency): &(Option<&str>, f64)| Route {
             service: "web".into(),
             route: route.map(Into::into),

@@ -60,7 +60,7 @@ pub fn of_twin(
             format!("The usage shows more calls to {names} than the traces explain. That load is kept, and grows with the rest.")
         }),
         calibrated.names(|id| !controlled(id)).map(|names| format!("At any load, calls to {names} take as long as in the traces.")),
-        Some("Calls go to pods at random, a request uses one core at most, and nodes have room.".into()),
+        Some("Calls go to pods at random, and a request uses one core at most.".into()),
     ]
     .into_iter()
     .flatten()

@@ -16,7 +16,7 @@ use crate::error::{Error, Result};
 use crate::renaming::Renaming;
 use crate::runtime::{Facts, SlotsOrigin};
 use crate::usage::{TopSummary, UsageFile};
-use crate::{Diagnostic, Gathered, Input, Selection};
+use crate::{Diagnostic, Gathered, Input, NodeOptions, Selection};
 
 /// From this share of its CFS periods, a service's throttling reaches the tail.
 const NOTABLE_THROTTLING: f64 = 0.05;
@@ -31,6 +31,8 @@ pub struct Calibrated {
     pub calibration: Calibration,
     /// The problems that were found so far.
     pub diagnostics: Vec<Diagnostic>,
+    /// What the user says of the nodes.
+    pub node_options: NodeOptions,
     pub(crate) traffic: Option<Traffic>,
     pub(crate) history: Option<UsageHistory>,
     pub(crate) top: TopSummary,
@@ -124,6 +126,7 @@ impl Gathered {
             recording,
             calibration,
             diagnostics,
+            node_options: self.node_options,
             traffic,
             history,
             top,

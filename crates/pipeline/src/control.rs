@@ -133,10 +133,11 @@ pub fn train(mut gathered: Gathered, request: &Request<'_>) -> Result<Trained> {
     // This also makes the warnings about the bindings again.
     bindings.keep_to_one_version(app, usage, &policy);
     diagnostics.extend(Diagnostic::all(std::mem::take(&mut bindings.warnings)));
-    let as_measured = System::new(app.clone(), bindings.limits());
+    let as_measured = calibrated.system(&bindings);
     let checked = accuracy::check(&calibrated, &as_measured, &bindings, objectives, seed);
 
-    let system = with_cpu_margins(app, &bindings, &vec![USUAL_MARGIN; app.services.len()]);
+    let system =
+        with_cpu_margins(&as_measured.app, &bindings, &vec![USUAL_MARGIN; app.services.len()]);
     if let Err(why) = Planner::new(&system, peak, objectives, seed, &Silent)?.reach() {
         let objective = objectives[why.objective].clone();
         return Err(Error::Unreachable { objective, least: why.least_latency });

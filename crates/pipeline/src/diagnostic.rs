@@ -20,6 +20,7 @@ pub enum Input {
     Metrics,
     MinPodCpu,
     Namespace,
+    NodeLoad,
     Objective,
     /// The services that tailfit controls in a replay.
     OnlyServices,

@@ -6,6 +6,7 @@ use tailfit_inputs::{Source, write_usage};
 use tailfit_sources::prometheus::FetchedMetrics;
 use tailfit_traces::Class;
 
+use crate::NodeOptions;
 use crate::error::Result;
 
 /// The files that the pipeline works on. Only `traces` is required.
@@ -31,6 +32,8 @@ pub struct Gathered {
     pub covered_seconds: Option<f64>,
     /// How far past its quota a pod may run.
     pub overrun: Millis,
+    /// What the user says of the nodes.
+    pub node_options: NodeOptions,
     /// The warnings from fetching.
     pub warnings: Vec<Warning>,
 }

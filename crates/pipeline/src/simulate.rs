@@ -24,12 +24,14 @@ pub fn run(
 ) -> Result<Simulation> {
     let mut app = calibrated.app().clone();
     app.keep_stalls(|_| keep_stalls);
+    app.nodes = calibrated.nodes(allocation.iter().any(|(_, pods)| pods.can_burst()));
     let limits = allocation.0.iter().map(|pods| pods.map(|_| Limits::DEFAULT));
     let system = System::new(app, limits.collect());
     let run = Check::new(&system, load.rate, &[])?.run(allocation, hash::derive(seed, "simulate"));
     let (front_door, served) = (system.app.front_door(), system.app.served_calls());
     let has_pods = |id: ServiceId| allocation.0[id].is_some();
     let mut assumptions = assumptions::of_twin(calibrated, Some(&load), has_pods, wording);
+    assumptions.push(calibrated.describe_nodes(system.app.nodes));
     assumptions.extend(assumptions::stalls_removed(calibrated, &system.app));
     let service = |(id, pods)| service_pods(&system, id, pods, load.rate, served[id]);
     Ok(Simulation {

@@ -11,7 +11,7 @@ use tailfit_services::control::{Options, SEASON_HISTORY, Tailfit};
 
 use crate::controllers::Controllers;
 use crate::replay::minutes;
-use crate::rivals::{Firm, Foresight, Graf, GrafModels, GrafTuning, WINDOW_SECONDS};
+use crate::rivals::{Firm, Foresight, Graf, GrafModels, GrafTuning, VARIANTS};
 use crate::tuning::Family;
 use crate::{Candidate, Replay, ReplayError, Tuned};
 use tailfit_core::tuning::MOST_TRIALS;
@@ -118,7 +118,7 @@ impl Replay<'_> {
         let sweep = MOST_TRIALS * minutes(&self.tuning.stretches);
         match rival {
             Rival::Hpa | Rival::HpaPlanned | Rival::Vpa => 0,
-            Rival::UsageTarget => sweep * WINDOW_SECONDS.len(),
+            Rival::UsageTarget => sweep * VARIANTS.len(),
             Rival::HpaBest => sweep * self.expert_families().len(),
             Rival::Autothrottle => (self.autothrottle_warm_up() / MINUTE) as usize,
             Rival::Graf => 2 * sweep,

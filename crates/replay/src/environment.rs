@@ -1,6 +1,6 @@
 //! The simulated cluster's true costs, and the faults that a scenario injects.
 
-use tailfit_core::{Api, App, Cores, Millis, Rps, ServiceId};
+use tailfit_core::{Api, App, Cores, Millis, Nodes, Rps, ServiceId, hash};
 use tailfit_services::System;
 use tailfit_twin::{Balancing, Cluster, CompiledApp, Fault, Settings};
 
@@ -8,12 +8,16 @@ use crate::{Load, ReplayError, Scenario, Stretch, mismatch};
 
 const RELEASE_COST: f64 = 1.5;
 const NEIGHBOUR: Cores = Cores(0.5);
-const NODE_WAIT: Millis = Millis::from_seconds(120.0);
+const NODE_WAIT: Millis = Nodes::WAIT;
 const UNREADY: Millis = Millis::from_seconds(30.0);
 const OUTAGE_SHARE: f64 = 0.2;
 /// The costliest API's rate is multiplied by this. All rates are then scaled so that the total stays the
 /// same.
 const MIX_FACTOR: f64 = 4.0;
+/// In each cycle, calls cost more for this many seconds at its end, by a factor in this range.
+const SWING_CYCLE_SECONDS: i64 = 300;
+const SWING_SECONDS: i64 = 75;
+const SWING_FACTORS: [f64; 2] = [1.3, 1.9];
 const LONGEST_FAULT: Millis = Millis::from_seconds(480.0);
 
 pub(crate) struct Environment {
@@ -125,6 +129,9 @@ impl Environment {
     pub fn apply_faults(&self, cluster: &mut Cluster, fault_time: &FaultTime, now: Millis) {
         let is_due = |time: Millis| (now..now + Millis::from_seconds(1.0)).contains(&time);
         let (service, none) = (self.faulty_service, Fault::default());
+        if self.scenario == Some(Scenario::CostSwings) {
+            (0..self.costs.len()).for_each(|id| cluster.scale_cost(id, swing(now)));
+        }
         if is_due(fault_time.end) {
             cluster.fault(service, none);
         }
@@ -186,11 +193,25 @@ impl Environment {
             Scenario::Sticky => {
                 "Each pod sends all its calls for a service to the same pod, as gRPC does.".into()
             }
+            Scenario::CostSwings => {
+                let [least, most] = SWING_FACTORS;
+                format!(
+                    "For {SWING_SECONDS} s in every {SWING_CYCLE_SECONDS}, every call takes from {least} to {most} times the CPU."
+                )
+            }
             Scenario::NodeWait => {
                 format!("A new pod waits {NODE_WAIT} for a node, and no pod can grow in place.")
             }
         })
     }
+}
+
+/// The factor on every call's CPU at `now`, where costs swing.
+fn swing(now: Millis) -> f64 {
+    let (second, [least, most]) = (now.seconds().max(0.0) as i64, SWING_FACTORS);
+    let along = hash::unit(hash::derive((second / SWING_CYCLE_SECONDS) as u64, "swings"));
+    let is_on = second % SWING_CYCLE_SECONDS >= SWING_CYCLE_SECONDS - SWING_SECONDS;
+    if is_on { least + (most - least) * along } else { 1.0 }
 }
 
 /// The front-door API whose requests take the most CPU, leaving out the most common API.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::{Millis, ServiceId};
+use tailfit_core::{Millis, Pods, ServiceId};
 use tailfit_twin::{Cluster, PodId, PodStatus};
 
 struct Meter {
@@ -21,7 +21,9 @@ pub(crate) struct Overuse(BTreeMap<PodId, Meter>);
 impl Overuse {
     /// Call it once in each `tick`.
     pub fn observe_pods(&mut self, cluster: &Cluster, service: ServiceId, tick: Millis) {
-        let can_burst = |pod: &PodStatus| pod.limit.is_none_or(|limit| limit > pod.request);
+        let can_burst = |pod: &PodStatus| {
+            Pods { replicas: 1, request: pod.request, limit: pod.limit }.can_burst()
+        };
         for pod in cluster.status(service).into_iter().filter(can_burst) {
             let new =
                 Meter { service, used: pod.cpu_used, balance: Millis::ZERO, is_present: true };

@@ -30,11 +30,13 @@ pub enum Scenario {
     NodeWait,
     /// An old pod fails its readiness probe for a while.
     UnreadyPod,
+    /// Calls cost more for a minute, again and again.
+    CostSwings,
 }
 
 impl Scenario {
     /// Every scenario, with its name on the command line.
-    pub const ALL: [(Self, &str); 12] = [
+    pub const ALL: [(Self, &str); 13] = [
         (Self::Surge, "surge"),
         (Self::ApiMix, "api-mix"),
         (Self::Release, "release"),
@@ -47,6 +49,7 @@ impl Scenario {
         (Self::Sticky, "sticky"),
         (Self::NodeWait, "node-wait"),
         (Self::UnreadyPod, "unready-pod"),
+        (Self::CostSwings, "cost-swings"),
     ];
 }
 

@@ -90,6 +90,9 @@ pub struct Service {
     /// Its planned pods.
     #[serde(flatten)]
     pub planned: ServicePods,
+    /// The CPU up to which the plan counts on one pod bursting, if it does.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub burst_cpu: Option<Cores>,
     /// Why it cannot be smaller.
     pub reason: String,
     /// That reason as a stable code.

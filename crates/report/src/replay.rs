@@ -19,7 +19,7 @@ pub struct Replay {
     pub controllers: Vec<Controller>,
     /// The name of the cheapest rival that holds the objective, or else of the one that comes closest.
     pub best_rival: Option<String>,
-    /// Says so if the best rival is cheaper than tailfit, and its pods could burst.
+    /// Says so if the best rival is cheaper than tailfit, and its pods could burst where tailfit did not count on that.
     pub bursting: Option<String>,
     /// The twin against what was measured; `None` without metrics.
     pub accuracy: Option<Accuracy>,

@@ -121,6 +121,12 @@ impl<'a> Check<'a> {
         Ok(Self { system, rate, objectives, window: WINDOW, parts: 1, part })
     }
 
+    /// The same with a quarter of the requests, for an allocation that may be far from any limit.
+    pub(crate) fn brief(&self) -> Self {
+        let (window, part) = (self.window / 4.0, self.part / 4.0);
+        Self { objectives: self.objectives.clone(), window, part, ..*self }
+    }
+
     /// The objectives, each with the APIs that it covers.
     pub fn objectives(&self) -> &[(Objective, Scope)] {
         &self.objectives
@@ -128,6 +134,7 @@ impl<'a> Check<'a> {
 
     /// Simulates `allocation`.
     pub fn run(&self, allocation: &Allocation, seed: u64) -> Run {
+        let allocation = &self.system.with_ceilings(allocation);
         let part = |index: usize| {
             let (rate, duration, seed) = (self.rate, self.part, hash::mix(seed, index as u64));
             LoadTest { rate, duration, seed }.run(&self.system.compiled_app, allocation)

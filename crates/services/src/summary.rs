@@ -48,6 +48,7 @@ impl SystemSummary {
             idle: it.idle,
             max_pod_cpu: it.max_pod_cpu,
             startup,
+            burstable: it.burstable,
             runtime: Runtime { warm_up: warm_ups.get(&it.name).copied(), ..Runtime::default() },
             ..Service::named(&it.name)
         });
@@ -55,7 +56,7 @@ impl SystemSummary {
             background: it.background,
             ..Api::uniform(&it.name, share, Vec::new())
         });
-        let app = App { services: services.collect(), apis: apis.collect() };
+        let app = App::new(services.collect(), apis.collect());
         is_consistent.then(|| System::from_summary(app, profile, weights))
     }
 }

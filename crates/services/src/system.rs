@@ -17,6 +17,10 @@ pub(crate) const MOST_SLOT_USE: f64 = 0.85;
 /// At this share, more pods no longer shorten the wait for a slot to speak of.
 const AMPLE_SLOT_USE: f64 = 0.03;
 
+/// The least price of one more bursting pod. Many ways to split such a service request the same, and without
+/// a price its replicas would wander between them.
+const POD_PRICE: Cores = Cores(0.03);
+
 /// What the collector, the solver and the check all work on.
 pub struct System {
     /// The calibrated application.
@@ -119,16 +123,53 @@ impl System {
         self.app.services.iter().map(|it| it.runtime.warm_up).collect()
     }
 
-    /// Whether a service's pods hold a limited number of calls.
-    pub(crate) fn has_slots(&self, service: ServiceId) -> bool {
-        self.profile.services[service].slots.is_some()
+    /// Whether each pod of a service brings something that is not paid for: slots, or room to burst.
+    pub(crate) fn gains_from_pods(&self, service: ServiceId) -> bool {
+        self.profile.services[service].slots.is_some() || self.is_burstable(service)
+    }
+
+    /// Whether a service's sizes count on bursting.
+    pub fn is_burstable(&self, service: ServiceId) -> bool {
+        self.app.services[service].burstable.is_some()
+    }
+
+    /// Whether it counts on other bursts than `earlier` did, or on fewer free cores. Their models then answer
+    /// different questions.
+    pub fn bursts_differ_from(&self, earlier: &Self) -> bool {
+        let bursts = |it: &Self| {
+            let services = it.profile.services.iter();
+            Vec::from_iter(services.filter_map(|it| Some((it.name.clone(), it.burstable?))))
+        };
+        let busy = |it: &Self| Some(it.profile.services.first()?.contention?.chance);
+        bursts(self) != bursts(earlier) || busy(self) > busy(earlier)
+    }
+
+    /// The CPU that one pod of the service can count on while its node has a free core.
+    pub fn ceiling(&self, service: ServiceId, request: Cores) -> Cores {
+        self.app.services[service].burstable.map_or(request, |it| it.ceiling(request))
+    }
+
+    /// `allocation` as the twin runs it. Pods whose limit is their request get their [`System::ceiling`].
+    pub(crate) fn with_ceilings(&self, allocation: &Allocation) -> Allocation {
+        let raised = |(id, pods): (ServiceId, &Option<Pods>)| {
+            let pods = (*pods)?;
+            let is_raised = self.is_burstable(id) && !pods.can_burst();
+            let limit = is_raised.then(|| self.ceiling(id, pods.request)).or(pods.limit);
+            Some(Pods { limit, ..pods })
+        };
+        Allocation(allocation.0.iter().enumerate().map(raised).collect())
     }
 
     /// Narrows `limits` to pods that the service's runtime can use, and that have enough slots.
     pub(crate) fn narrowed(&self, service: ServiceId, rate: Rps, limits: Limits) -> Limits {
         let usable = self.profile.services[service].max_pod_cpu.map(|it| Cores(it.0.ceil()));
         let needed = (self.slot_load(service, rate) / MOST_SLOT_USE).ceil() as u32;
+        // The default keeps a pod from filling its limit. One that bursts may use all of its request.
+        let is_default = limits.max_utilization == Limits::DEFAULT.max_utilization;
+        let may_fill = is_default && self.is_burstable(service);
         Limits {
+            overhead: limits.overhead.max(POD_PRICE * f64::from(self.is_burstable(service))),
+            max_utilization: if may_fill { 1.0 } else { limits.max_utilization },
             min_replicas: needed.min(limits.max_replicas).max(limits.min_replicas),
             max_cpu: usable.map_or(limits.max_cpu, |it| it.max(limits.min_cpu).min(limits.max_cpu)),
             ..limits

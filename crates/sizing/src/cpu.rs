@@ -76,8 +76,6 @@ impl Level {
         let busy = recent
             .into_iter()
             .chain(ongoing)
-            .reduce(f64::max)
-            .into_iter()
             .chain(stats::quantile(&mut sorted, BUSY_QUANTILE))
             .fold(mean, f64::max);
         Self { busy, raise: best_raise(busy, mean, &quantiles) }

@@ -19,6 +19,7 @@ pub fn run(args: &args::Simulate) -> Result<()> {
         GivenAllocation::Manifests(workloads) => (None, Some(workloads)),
     };
     let mut calibrated = args.input.calibrate(&args.pairs, workloads)?;
+    calibrated.node_options = args.nodes.options();
     let mut diagnostics = calibrated.diagnostics.clone();
     let load = calibrated.load(args.rate.rps, &mut diagnostics)?;
     let allocation = match plan {

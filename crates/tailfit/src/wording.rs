@@ -15,6 +15,7 @@ pub const FLAGS: Wording = Wording(|input| {
         Input::Metrics => "--metrics",
         Input::MinPodCpu => "--min-pod-cpu",
         Input::Namespace => "--namespace",
+        Input::NodeLoad => "--node-load",
         Input::Objective => "--slo",
         Input::OnlyServices => "--only",
         Input::PeakRate => "--peak-rps",

@@ -67,7 +67,7 @@ mod tests {
         let mut calls = vec![call("quote", 1.0); 99];
         calls.push(call(operation, 50.0));
         let apis = vec![Api::uniform("all", 1.0, calls)];
-        let mut app = App { services: vec![Service::named("a")], apis };
+        let mut app = App::new(vec![Service::named("a")], apis);
         let cpu_per_call = Millis(cpu_per_call);
         calibrate(&mut app, &[Usage { service: "a".into(), cpu_per_call, ..Usage::default() }])
             .unwrap();

@@ -134,7 +134,7 @@ mod tests {
 
     #[test]
     fn a_queue_belongs_to_the_callee_and_parallel_calls_count_once() {
-        let app = App { services: ["a", "b"].map(Service::named).into(), apis: Vec::new() };
+        let app = App::new(["a", "b"].map(Service::named).into(), Vec::new());
         let mut times = OwnTimes::new(&app);
         for (id, parent, service, kind, start, end) in [
             (3, 2, "b", SpanKind::Server, 30, 40),
@@ -163,8 +163,7 @@ mod tests {
 
     #[test]
     fn a_trace_that_began_outside_is_counted() {
-        let mut times =
-            OwnTimes::unordered(&App { services: vec![Service::named("a")], apis: Vec::new() });
+        let mut times = OwnTimes::unordered(&App::new(vec![Service::named("a")], Vec::new()));
         let (service, duration) = (times.service("a"), Some(Millis(7.0).nanos()));
         let (id, parent) = (SpanId(2), Some(SpanId(1)));
         times.push(Span { id, parent, service, duration, ..Span::default() });

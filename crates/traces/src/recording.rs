@@ -142,7 +142,7 @@ impl Repaired {
             as_read,
             roots: classes.groups.clone(),
             service_summaries: service_summaries::of(&trees),
-            app: App { services: trees.services.clone(), apis },
+            app: App::new(trees.services.clone(), apis),
             rate,
             requests,
             sampling_stated: front.iter().all(|root| root.span.sampled.is_some()),

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use tailfit_core::{
-    Allocation, CFS_PERIOD, Cores, Millis, Nanos, Pods, Service, ServiceId, WarmUp, hash,
+    Allocation, CFS_PERIOD, Cores, Millis, Nanos, Nodes, Pods, Service, ServiceId, WarmUp, hash,
 };
 
 use crate::batches::Batches;
+use crate::compiled_app::CompiledApp;
 use crate::cpu::Cpu;
-use crate::nodes::{self, CpuDemand, NodePool};
+use crate::nodes::{CpuDemand, NodePool};
 use crate::pod::{Pod, PodId, PodPhase, PodStatus};
 use crate::rollout::{Rollout, Strategy};
 use crate::settings::Settings;
@@ -30,8 +31,8 @@ pub enum Refused {
     /// The cluster does not resize in place.
     #[error("the cluster does not resize pods in place")]
     Unsupported,
-    /// No node has room.
-    #[error("no node has room")]
+    /// The pod's node has no room.
+    #[error("its node has no room")]
     NoRoom,
 }
 
@@ -93,7 +94,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    pub(crate) fn new(services: &[Service], allocation: &Allocation, settings: &Settings) -> Self {
+    pub(crate) fn new(app: &CompiledApp, allocation: &Allocation, settings: &Settings) -> Self {
+        let (services, of_nodes) = (&app.services, hash::derive(settings.seed, "nodes"));
         let workload = |template| {
             let (pods, ready, rollout) = Default::default();
             Workload { template, pods, ready, rollout }
@@ -104,17 +106,17 @@ impl Cluster {
             now: 0,
             waits: vec![0; services.len()],
             neighbours: vec![Cores::ZERO; services.len()],
-            is_contended: settings.nodes.is_some(),
-            services: services.to_vec(),
+            is_contended: app.nodes.is_some(),
+            services: services.clone(),
             workloads: allocation.0.iter().map(|pods| pods.map(workload)).collect(),
-            pool: settings.nodes.map(NodePool::new),
+            pool: app.nodes.clone().map(|(it, neighbours)| NodePool::new(it, neighbours, of_nodes)),
             changes: BTreeMap::new(),
             resize_delay: settings.resize_delay,
             seed: hash::derive(settings.seed, "periods"),
         };
         for (service, pods) in allocation.iter() {
             for _ in 0..pods.replicas {
-                cluster.add_pod(service, Some(0), 0);
+                cluster.add_pod(service, 0, 0);
             }
         }
         cluster.apply_changes();
@@ -197,6 +199,13 @@ impl Cluster {
         self.is_contended |= fault.neighbour > Cores::ZERO;
     }
 
+    /// From now on, a call costs the service's present pods `factor` times its usual CPU.
+    pub fn scale_cost(&mut self, service: ServiceId, factor: f64) {
+        for id in self.workloads[service].iter().flat_map(|workload| &workload.pods) {
+            self.pods[*id].swing = factor;
+        }
+    }
+
     /// Starts and retires pods until they are what the spec and any rollout ask for.
     fn reconcile(&mut self, service: ServiceId) -> Result<(), Refused> {
         while let Some(workload) = &self.workloads[service] {
@@ -257,13 +266,12 @@ impl Cluster {
     }
 
     fn start_pod(&mut self, service: ServiceId, replaced: Option<PodId>) -> Result<(), Refused> {
-        let wait = self.pool.as_ref().and_then(|pool| pool.settings.wait);
-        let new_node_ready = wait.map(|wait| self.now + wait.nanos().0);
+        let new_node_ready = self.now + Nodes::WAIT.nanos().0;
         let Service { startup, runtime, .. } = self.services[service];
         let limit = self.template(service).and_then(|it| it.limit);
         let startup = runtime.start_under(limit).max(startup);
         let new =
-            self.add_pod(service, new_node_ready, startup.nanos().0).ok_or(Refused::NoRoom)?;
+            self.add_pod(service, new_node_ready, startup.nanos().0).ok_or(Refused::Absent)?;
         runtime.warm_up.iter().for_each(|it| self.schedule_warm_up(new, it));
         if let Some((workload, old)) = self.workloads[service].as_mut().zip(replaced) {
             workload.rollout.replace(old, new);
@@ -287,22 +295,17 @@ impl Cluster {
         }
     }
 
-    fn add_pod(
-        &mut self,
-        service: ServiceId,
-        new_node_ready: Option<i64>,
-        startup: i64,
-    ) -> Option<PodId> {
+    fn add_pod(&mut self, service: ServiceId, new_node_ready: i64, startup: i64) -> Option<PodId> {
         let workload = self.workloads[service].as_mut()?;
         let (id, Pods { request, limit, .. }) = (self.pods.len(), workload.template);
+        // Keyed by the pod's place in its service, so that other services' sizes do not move it.
+        let key = hash::mix(hash::mix(self.seed, service as u64), workload.pods.len() as u64);
         let (mut node, mut scheduled) = (None, self.now);
         if let Some(pool) = &mut self.pool {
-            let placed = pool.place(id, request, new_node_ready)?;
+            let placed = pool.place(id, request, new_node_ready, key);
             (node, scheduled) = (Some(placed), scheduled.max(pool.nodes[placed].ready));
         }
         let ready_at = scheduled + startup;
-        // Keyed by the pod's place in its service, so that other services' sizes do not move it.
-        let key = hash::mix(hash::mix(self.seed, service as u64), workload.pods.len() as u64);
         let phase = hash::choose(key, CFS_PERIOD.nanos().0 as usize) as i64;
         let (threads, usable) =
             usable_cpu(&self.services[service], self.pool.as_ref(), request, limit);
@@ -325,6 +328,7 @@ impl Cluster {
             ready_at,
             recovered_at: None,
             cost: workload.rollout.cost,
+            swing: 1.0,
             connections: Vec::new(),
         });
         self.changes.entry(ready_at).or_default().push(Change::Ready(id));
@@ -373,7 +377,7 @@ impl Cluster {
             let service = pod.service;
             if let Some(old) = workload.rollout.replaced_by(id) {
                 self.retire(old, PodPhase::Leaving);
-                // With no room for the next pod, the rollout waits for the next change.
+                // The workload exists, so this cannot be refused.
                 let _ = self.reconcile(service);
             }
         }
@@ -424,18 +428,18 @@ impl Cluster {
         open.or(Some(chosen))
     }
 
-    /// How fast work that comes to the pod at `now` will run, given its neighbours.
+    /// How fast `work` that comes to the pod at `now` will run, given its neighbours.
     #[inline]
-    pub(crate) fn speed(&self, id: PodId, now: i64) -> f64 {
+    pub(crate) fn speed(&self, id: PodId, now: i64, work: i64) -> f64 {
         if !self.is_contended {
             return 1.0;
         }
         let own = self.pods[id].request.0.max(LEAST_WEIGHT);
         let share = own / (own + self.neighbours[self.pods[id].service].0);
-        share * self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now))
+        share * self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now, work))
     }
 
-    fn contended_speed(&self, pool: &NodePool, id: PodId, now: i64) -> f64 {
+    fn contended_speed(&self, pool: &NodePool, id: PodId, now: i64, work: i64) -> f64 {
         let Some(node) = self.pods[id].node else { return 1.0 };
         let demand =
             |pod: &Pod, threads| CpuDemand { threads, weight: pod.request.0.max(LEAST_WEIGHT) };
@@ -444,10 +448,10 @@ impl Cluster {
             (threads > 0.0 && pod.state == PodPhase::Ready).then(|| demand(pod, threads))
         };
         let others = pool.nodes[node].pods.iter().filter(|other| **other != id);
-        let own = &self.pods[id];
-        let own = demand(own, 1.0 + own.cpu.busy_threads(own.cpu.next_free(now) + 1) as f64);
-        let others = others.filter_map(|other| neighbour(&self.pods[*other])).collect();
-        nodes::speed(pool.settings.cores, own, others)
+        let (own, start) = (&self.pods[id], self.pods[id].cpu.next_free(now));
+        let own = demand(own, 1.0 + own.cpu.busy_threads(start + 1) as f64);
+        let others = Vec::from_iter(others.filter_map(|other| neighbour(&self.pods[*other])));
+        pool.speed(node, (start, work), own, &others)
     }
 }
 
@@ -458,7 +462,7 @@ fn usable_cpu(
     request: Cores,
     limit: Option<Cores>,
 ) -> (usize, Option<Cores>) {
-    let node = pool.map_or(NODE_CORES, |pool| pool.settings.cores);
+    let node = pool.map_or(NODE_CORES, |pool| pool.settings.size());
     let reach = match (limit, service.max_pod_cpu) {
         (Some(limit), Some(most)) => limit.min(most),
         (Some(limit), None) => limit,

@@ -2,11 +2,14 @@
 
 use std::sync::Arc;
 
-use tailfit_core::{App, Millis, Service, ServiceId, Step, Visit, Work};
+use tailfit_core::{App, Millis, Nodes, Service, ServiceId, Step, Visit, Work};
+
+use crate::neighbours::Neighbours;
 
 /// An application, ready to simulate. Many twins can share one.
 pub struct CompiledApp {
     pub(crate) services: Vec<Service>,
+    pub(crate) nodes: Option<(Nodes, Arc<Neighbours>)>,
     pub(crate) visits: Vec<VisitInfo>,
     /// The code without the ops that end visits. Only tracing and a watched service need those ops.
     pub(crate) plain: Code,
@@ -85,7 +88,8 @@ impl CompiledApp {
     pub fn new(app: &App) -> Self {
         let (plain, visits) = Compiler::default().compile(app);
         let (observed, _) = Compiler { marks_leaves: true, ..Compiler::default() }.compile(app);
-        Self { services: app.services.clone(), visits, plain, observed }
+        let nodes = app.nodes.map(|it| (it, Arc::new(Neighbours::new(&it))));
+        Self { services: app.services.clone(), nodes, visits, plain, observed }
     }
 
     /// The mean number of CPU bursts for each front-door request: what a simulation costs.

@@ -87,7 +87,7 @@ impl<'a> Twin<'a> {
         Self {
             compiled_app,
             code: if is_observed { &compiled_app.observed } else { &compiled_app.plain },
-            cluster: Cluster::new(&compiled_app.services, allocation, &settings),
+            cluster: Cluster::new(compiled_app, allocation, &settings),
             arrivals: Arrivals::new(settings.seed),
             settings,
             events: EventQueue::default(),
@@ -313,7 +313,7 @@ impl<'a> Twin<'a> {
     fn book(&mut self, id: u32, pod: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
         let task = &mut self.tasks[id];
         let (cpu, trailing) = slice(task.progress, burst);
-        let speed = self.cluster.speed(pod, now);
+        let speed = self.cluster.speed(pod, now, cpu + trailing);
         let booking = self.cluster.pods[pod].book(now, cpu, trailing, speed);
         self.requests[task.request].visits[burst.0 as usize].began.get_or_insert(booking.began);
         task.progress += cpu;

@@ -72,6 +72,8 @@ pub(crate) struct Pod {
     pub recovered_at: Option<i64>,
     /// What its release and its age multiply the CPU of a call by.
     pub cost: f64,
+    /// What its machine multiplies that by for the moment.
+    pub swing: f64,
     pub connections: Vec<(ServiceId, PodId)>,
 }
 
@@ -95,10 +97,11 @@ impl Pod {
     /// A burst's visit number, CPU and trailing CPU, scaled by the pod's cost.
     #[inline]
     pub fn scaled_burst(&self, (number, cpu, trailing): (u32, i64, i64)) -> (u32, i64, i64) {
-        if self.cost == 1.0 {
+        let cost = self.cost * self.swing;
+        if cost == 1.0 {
             return (number, cpu, trailing);
         }
-        (number, (cpu as f64 * self.cost).ceil() as i64, (trailing as f64 * self.cost) as i64)
+        (number, (cpu as f64 * cost).ceil() as i64, (trailing as f64 * cost) as i64)
     }
 
     /// How long a call that came now would wait.

@@ -1,14 +1,12 @@
 //! How the simulated cluster behaves.
 
-use tailfit_core::{Cores, Millis, ServiceId};
+use tailfit_core::{Millis, ServiceId};
 
 /// Everything about a simulation but its application, allocation and load.
 #[derive(Clone, Debug)]
 pub struct Settings {
     /// Keys all randomness.
     pub seed: u64,
-    /// The nodes. `None` is one node that never fills.
-    pub nodes: Option<Nodes>,
     /// How a call finds its pod.
     pub balancing: Balancing,
     /// How long an in-place resize takes. `None` is a cluster that refuses them.
@@ -27,7 +25,6 @@ impl Settings {
     pub fn seeded(seed: u64) -> Self {
         Self {
             seed,
-            nodes: None,
             balancing: Balancing::Random,
             resize_delay: Some(Millis::from_seconds(2.0)),
             traced_share: 0.0,
@@ -35,17 +32,6 @@ impl Settings {
             times_spans: false,
         }
     }
-}
-
-/// A pool of equal nodes.
-#[derive(Clone, Copy, Debug)]
-pub struct Nodes {
-    /// How many there are at the start. More are added if the first allocation needs them.
-    pub count: usize,
-    /// The CPU of each.
-    pub cores: Cores,
-    /// How long a new node takes to come. `None` is a pool that cannot grow.
-    pub wait: Option<Millis>,
 }
 
 /// How a call finds its pod.

@@ -81,7 +81,15 @@ fn planned_service((index, service): (usize, &Value)) -> Result<PlannedService, 
             count => Ok(count),
         }
     };
-    let pods = Pods::guaranteed(replicas as u32, Cores(cpu));
+    let ceiling = match &service["burst_cpu"] {
+        Value::Null => cpu,
+        given => {
+            quantity_of(given).filter(|it| (cpu..=MAX_POD_CPU).contains(it)).ok_or_else(|| {
+                fault(format!("burst_cpu of {name:?} must be from its cpu to {MAX_POD_CPU} cores"))
+            })?
+        }
+    };
+    let pods = Pods { replicas: replicas as u32, request: Cores(cpu), limit: Some(Cores(ceiling)) };
     Ok(PlannedService {
         name: name.into(),
         pods,

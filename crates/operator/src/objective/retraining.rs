@@ -49,6 +49,10 @@ impl Retraining {
         } else if bundle.twin_check.summary.is_none() {
             next = next.min(step.now + FIRST_CHECK);
         }
+        // The operator may have been started anew to tell it of fuller nodes, or to count on no bursts.
+        if recommender.model.system.app.services.iter().any(|it| it.burstable.is_some()) {
+            next = next.min(step.now + FIRST_CHECK);
+        }
         let key = Some(bundle.key.clone());
         Self { key, next, recommender: Some(recommender), ..Self::default() }
     }
@@ -121,8 +125,11 @@ impl Retraining {
             self.model().map(|it| it.bundle.twin_check.clone()).filter(|it| it.is_contradicted());
         // A model that does not trust the latency metrics gathers no validation points. No new model
         // could then be shown to be better, so the new one is adopted without a comparison.
-        let is_comparable =
-            self.has_model_for(key) && self.model().is_some_and(|it| it.bundle.trusts_latency);
+        // The same goes for one that knows of fuller nodes or other limits, which past points do not show.
+        let can_compare = |old: &LoadedModel| {
+            old.bundle.trusts_latency && !candidate.system.bursts_differ_from(&old.system)
+        };
+        let is_comparable = self.has_model_for(key) && self.model().is_some_and(can_compare);
         let (is_better, sentence) = match self.recommender.as_mut().filter(|_| is_comparable) {
             None => {
                 let services = candidate.system.app.services.len();

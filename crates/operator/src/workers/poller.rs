@@ -102,7 +102,7 @@ impl SourcePoller {
         let range = TimeRange::ending(timestamp(now - SPAN_DELAY), SCRAPE.seconds());
         let lines =
             Store::detect(&endpoint, range)?.recent_traces(&self.key.entry, range, MAX_TRACES)?;
-        let app = App { services: services.iter().map(Service::named).collect(), apis: Vec::new() };
+        let app = App::new(services.iter().map(Service::named).collect(), Vec::new());
         let mut times = tailfit_traces::OwnTimes::unordered(&app);
         if !lines.trim_ascii().is_empty() {
             scan_traces(&Source::memory(endpoint.to_string(), lines), &mut times)?;

@@ -9,6 +9,7 @@ use tailfit_core::Millis;
 use tailfit_core::control::SCRAPE;
 use tailfit_failures::Model;
 use tailfit_k8s::pod_metrics::cpu_use;
+use tailfit_pipeline::NodeOptions;
 use tailfit_sources::prometheus::Containers;
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep_until};
@@ -41,6 +42,7 @@ struct Shared {
     clock: Clock,
     /// How far past its quota a pod may run.
     overrun: Millis,
+    nodes: NodeOptions,
     jobs: Semaphore,
     /// A training uses every core, so one runs at a time.
     training: Semaphore,
@@ -55,11 +57,21 @@ impl BackgroundTasks {
         failures: Option<(Model, Option<String>)>,
         clock: Clock,
         overrun: Millis,
+        nodes: NodeOptions,
     ) -> Self {
         let (jobs, training) = (Semaphore::new(PARALLEL_JOBS), Semaphore::new(1));
         let next_poller = Mutex::new(Instant::now());
-        let shared =
-            Shared { client, sources, failures, clock, overrun, jobs, training, next_poller };
+        let shared = Shared {
+            client,
+            sources,
+            failures,
+            clock,
+            overrun,
+            nodes,
+            jobs,
+            training,
+            next_poller,
+        };
         Self(Arc::new(shared))
     }
 }
@@ -156,7 +168,8 @@ impl Shared {
     async fn train(self: &Arc<Self>, job: TrainingJob) -> Result<ModelBundle, String> {
         let (now, fetched) = (self.clock.now(), job.clone());
         let gather = move |it: &Self| training::gather(&fetched, &it.sources, it.overrun, now);
-        let (gathered, past_calls) = self.blocking(gather).await?;
+        let (mut gathered, past_calls) = self.blocking(gather).await?;
+        gathered.node_options = self.nodes;
         let _permit = self.training.acquire().await;
         self.blocking(move |_| training::train(&job, gathered, &past_calls, now)).await
     }

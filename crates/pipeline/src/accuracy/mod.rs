@@ -78,7 +78,10 @@ pub fn check(
     objectives: &[Objective],
     seed: u64,
 ) -> Checked {
-    let twin = &Twin { calibrated, system, bindings, seed };
+    // The traces already hold what the real nodes cost the pods that ran.
+    let alone =
+        system.app.nodes.map(|_| System::new(calibrated.app().clone(), system.limits.clone()));
+    let twin = &Twin { calibrated, system: alone.as_ref().unwrap_or(system), bindings, seed };
     let has_other_unit = !calibrated.trusts_latency();
     let of_objective = |objective: &Objective| match &calibrated.traffic {
         Some(traffic) => twin.measured(traffic, objective).filter(|_| !has_other_unit),

@@ -49,11 +49,11 @@ impl<'a> Context<'a> {
         diagnostics.extend(calibrated.throttling_warnings());
         diagnostics.extend(calibrated.failure_warning());
 
-        let system = System::new(calibrated.app().clone(), bindings.limits());
+        let system = calibrated.system(&bindings);
         let given = request.cpu_margin.map(|it| vec![it; system.limits.len()]);
         let margins = given.unwrap_or_else(|| default_margins(calibrated));
         let has_margin = margins.iter().any(|it| *it > 0.0);
-        let padded = has_margin.then(|| with_cpu_margins(calibrated.app(), &bindings, &margins));
+        let padded = has_margin.then(|| with_cpu_margins(&system.app, &bindings, &margins));
         let checked = accuracy::check(calibrated, &system, &bindings, objectives, seed);
         let evidence = Evidence {
             calibrated,

@@ -52,7 +52,8 @@ pub fn reason(
         }
         Reason::Smallest => ("smallest", smallest(proposal.floors[id], context.request.wording)),
         Reason::Utilization => {
-            let most = percent(binding.limits.max_utilization / (1.0 + context.margins[id]));
+            let limits = context.system.limits_at(id, Rps::ZERO).unwrap_or(binding.limits);
+            let most = percent(limits.max_utilization / (1.0 + context.margins[id]));
             ("utilization", format!("Less CPU would put it over {most} busy."))
         }
         Reason::Rollout => {
@@ -73,7 +74,10 @@ pub fn reason(
     let uses =
         if context.calibrated.calibration.usage[id].is_some() { "Uses" } else { "Guessed to use" };
     let note = slots_note(context, id, planned).unwrap_or(replica_note(binding, planned).into());
-    Some((code, format!("{history}{uses} {used}. {why}{note}")))
+    let ceiling =
+        Some(context.system.ceiling(id, planned.request)).filter(|it| *it > planned.request);
+    let burst = ceiling.map(|it| format!(" Each pod bursts to {it}.")).unwrap_or_default();
+    Some((code, format!("{history}{uses} {used}. {why}{note}{burst}")))
 }
 
 /// `None` unless the service has more pods than its CPU needs, for the sake of their slots.
@@ -252,6 +256,20 @@ fn margin(context: &Context<'_>) -> Option<String> {
         .then(|| request.wording.advise(&cause, Input::CpuMargin.remedy("{} sets the margin.")))
 }
 
+fn bursting(Context { calibrated, system, bindings, request, .. }: &Context<'_>) -> String {
+    let only_request = "is assumed to get only its request, as if that were its limit";
+    match (calibrated.names(|id| system.is_burstable(id)), calibrated.why_no_bursts(bindings)) {
+        (Some(names), _) => format!(
+            "The pods of {names} are counted on to burst up to their limit, and to one core at most, while their node has a free core. Each requests at least what it uses. Any other pod {only_request}."
+        ),
+        (None, Some(why)) => request.wording.advise(
+            &format!("A pod {only_request}, since {why}."),
+            Input::NodeLoad.remedy("With {}, the plan counts on bursting."),
+        ),
+        (None, None) => format!("A pod {only_request}."),
+    }
+}
+
 /// `allocation` is the plan, if there is one.
 pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Vec<String> {
     let Context { request, calibrated, load, system, .. } = context;
@@ -259,7 +277,8 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
     let mut sentences = assumptions::of_twin(calibrated, Some(load), controlled, request.wording);
     sentences.extend(assumptions::stalls_removed(calibrated, &system.app));
     sentences.extend(margin(context));
-    sentences.push("A pod is assumed to get only its request, as if that were its limit.".into());
+    sentences.push(calibrated.describe_nodes(system.app.nodes));
+    sentences.push(bursting(context));
     sentences.push(match request.policy.keep_pod_size {
         true => "Pods keep their size.".into(),
         false => format!(
@@ -276,7 +295,10 @@ pub fn assumptions(context: &Context<'_>, allocation: Option<&Allocation>) -> Ve
     let Some(allocation) = allocation else { return sentences };
 
     let sized = allocation.iter().filter(|(id, _)| context.is_sized(*id));
-    let busy = sized.map(|(id, pods)| (id, system.utilization(id, load.rate, pods)));
+    let busy = sized.map(|(id, pods)| {
+        let room = system.ceiling(id, pods.request) / pods.request;
+        (id, system.utilization(id, load.rate, pods) / room)
+    });
     if let Some((id, utilization)) = busy.max_by(|a, b| a.1.total_cmp(&b.1)).filter(|it| it.1 > 0.0)
     {
         let workload = context.bindings.services[id].as_ref().and_then(|it| it.workload.as_ref());

@@ -26,7 +26,7 @@ pub fn feasible(
     let (Context { request, system, bindings, load, checked, .. }, plan) =
         (context, &proposal.plan);
     let (today, autoscaled) = (bindings.today(), bindings.today_under(system, load.rate));
-    let current = as_measured.judge(&autoscaled, "today").1;
+    let current = as_measured.screen(&autoscaled, "today").1;
     let overruled = |(verdict, measured): (&Verdict, &Option<Measured>)| {
         measured
             .filter(|it| context.calibrated.workloads.is_some() && overrules(context, it, verdict))
@@ -39,6 +39,7 @@ pub fn feasible(
         let (reason_code, reason) = explain::reason(context, id, proposal, throttled[id])?;
         Some(report::Service {
             planned: service_pods(system, id, pods, load.rate, served[id]),
+            burst_cpu: Some(system.ceiling(id, pods.request)).filter(|it| *it > pods.request),
             reason,
             reason_code,
             current_replicas: today.0[id]?.replicas,

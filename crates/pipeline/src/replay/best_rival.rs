@@ -1,6 +1,6 @@
 //! The rival that a replay's headline is against.
 
-use tailfit_core::tuning::{NEAR_BEST, TUNED_ATTAINMENT};
+use tailfit_core::tuning::{self, NEAR_BEST};
 use tailfit_replay::Rival;
 use tailfit_report::replay::Controller;
 
@@ -11,11 +11,7 @@ pub fn name(rivals: &[Rival], controllers: &[Controller]) -> Option<String> {
     let has_alternative = rivals.iter().any(|it| it.is_alternative());
     let eligible = rivals.iter().zip(theirs).filter(|it| it.0.is_alternative() || !has_alternative);
     let eligible = Vec::from_iter(eligible.map(|(_, it)| it));
-    // A rival is held to no more than tailfit reached. One that passed its tuning counts even if
-    // the scored run was less lucky, since leaving it out would flatter tailfit.
-    let holds = |it: &Controller| {
-        it.attainment >= TUNED_ATTAINMENT.min(ours.attainment) || it.tuning_reached == Some(true)
-    };
+    let holds = |it: &Controller| tuning::holds(it.attainment, it.tuning_reached, ours.attainment);
     let closest = eligible.iter().map(|it| it.attainment).fold(0.0, f64::max);
     let cheapest = |qualifies: &dyn Fn(&Controller) -> bool| {
         let qualified = eligible.iter().filter(|it| qualifies(it));

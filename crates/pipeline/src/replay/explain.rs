@@ -26,8 +26,18 @@ pub fn assumptions(context: &Context<'_>) -> Vec<String> {
     sentences.push(match (&calibrated.workloads, config.guaranteed) {
         (None, _) => format!("No manifests were given, so a new pod has a request and limit of {} CPU.", request.policy.pod_cpu),
         (_, true) => "Each request is set to its limit, so that no pod bursts for free.".into(),
-        (_, false) => "Pods have their real requests and limits, and can always burst up to the limit. A pod that uses more than it requests is charged its use.".into(),
+        (_, false) => "Pods have their real requests and limits, and burst up to the limit while their node has a free core. A pod that uses more than it requests is charged its use.".into(),
     });
+    sentences.push(calibrated.describe_nodes(system.app.nodes));
+    let is_guess = system.app.nodes.is_some() && calibrated.nodes(true).is_none();
+    sentences.extend(calibrated.names(|id| system.is_burstable(id)).map(|names| {
+        let counts = format!("tailfit counts on the pods of {names} to burst.");
+        let cause = format!(
+            "{counts} Its operator does that only once it has measured the nodes, or is told their load."
+        );
+        let remedy = Input::NodeLoad.remedy("To replay on nodes like yours, give {}.");
+        if is_guess { request.wording.advise(&cause, remedy) } else { counts }
+    }));
     let mut workloads = bindings.services.iter().flatten().filter_map(|it| it.workload.as_ref());
     let has_hpas = workloads.any(|it| it.autoscaler.is_some());
     sentences.push(if has_hpas {
@@ -54,10 +64,12 @@ pub fn assumptions(context: &Context<'_>) -> Vec<String> {
 /// Why a rival can be cheaper where pods may use more than they request.
 pub fn bursting(context: &Context<'_>, result: &Replay) -> Option<String> {
     let (ours, (_, rival)) = result.leading_pair()?;
-    let mut pods = context.bindings.services.iter().flatten().map(|it| it.today);
-    let can_burst = pods.any(|it| it.limit.is_none_or(|limit| limit > it.request));
+    let mut services = context.bindings.services.iter().enumerate();
+    let can_burst = services.any(|(id, binding)| {
+        binding.as_ref().is_some_and(|it| it.today.can_burst()) && !context.system.is_burstable(id)
+    });
     let cause = format!(
-        "The pods of {} may burst above their requests, and simulated nodes always have room for that. tailfit counts only on what a pod requests, which also holds on a full node.",
+        "The pods of {} may burst above their requests. Here tailfit counts only on what a pod requests, which also holds on a full node.",
         rival.name
     );
     let remedy = Input::Guaranteed.remedy("With {}, no pod bursts.");

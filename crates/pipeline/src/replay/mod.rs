@@ -75,7 +75,7 @@ pub fn run(
     let (mut diagnostics, mut warnings) = (calibrated.diagnostics.clone(), Vec::new());
     let change: fn(&mut Deployed) = if config.guaranteed { Deployed::guarantee } else { |_| {} };
     let bindings = &calibrated.bind_changed(change, &request.policy, &mut diagnostics)?;
-    let system = &System::new(calibrated.app().clone(), bindings.limits());
+    let system = &calibrated.replayed_system(bindings);
     let options = Options { others: others(system, config.only)?, spare_pod };
     let mut load = tailfit_replay::Load::new(profile, &system.app, &mut warnings)?;
     diagnostics.extend(calibrated.throttling_warnings());

@@ -69,7 +69,11 @@ impl Planner<'_> {
         };
         let planned = self.gather(namespace, workloads).and_then(|gathered| {
             gathered
-                .map(|it| self.plan_gathered(&it.calibrate()?, namespace, workloads))
+                .map(|mut it| {
+                    // A scan counts the nodes that the requests fill, and full nodes have no room to burst.
+                    it.node_options.no_bursting = true;
+                    self.plan_gathered(&it.calibrate()?, namespace, workloads)
+                })
                 .transpose()
         });
         match planned {

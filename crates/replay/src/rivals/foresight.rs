@@ -25,7 +25,9 @@ impl Foresight<'_> {
         let coming: Vec<Rps> = (0..lead.seconds() as u32).map(rate).collect();
         let mean = |rates: &[Rps]| rates.iter().copied().sum::<Rps>() / SMOOTHING as f64;
         let rate = coming.windows(SMOOTHING).map(mean).fold(Rps::ZERO, Rps::max);
-        self.sizer.size_for_rate(rate, &vec![self.tightness; self.sizer.objectives.len()])
+        let next = coming.iter().take(SCRAPE.seconds() as usize).copied().sum::<Rps>();
+        let rates = [(next / SCRAPE.seconds()).min(rate), rate];
+        self.sizer.size_for_peak(rates, &vec![self.tightness; self.sizer.objectives.len()])
     }
 }
 

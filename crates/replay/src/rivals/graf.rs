@@ -198,7 +198,7 @@ mod tests {
             Api::uniform("list", 0.5, [1, 1, 1, 1, 1, 1, 1, 1, 3, 50].map(calling).into()),
             Api::uniform("one", 0.5, vec![calling(1)]),
         ];
-        let app = App { services: ["a", "b"].map(Service::named).into(), apis };
+        let app = App::new(["a", "b"].map(Service::named).into(), apis);
         assert_eq!(visits(&app), [[(0, 1.0), (1, 1.5)], [(0, 1.0), (1, 0.5)]]);
     }
 

@@ -205,7 +205,7 @@ impl Replay<'_> {
             let rate = peak * MANY_PODS;
             let demand = |(template, limits): (&Option<Pods>, &Option<Limits>)| {
                 let limits = Limits { max_replicas: Limits::DEFAULT.max_replicas, ..(*limits)? };
-                Some(Demand { rate, limits: limits.with_size(template.as_ref()?.request) })
+                Some(Demand::steady(rate, limits.with_size(template.as_ref()?.request)))
             };
             let demands: Vec<_> = templates.0.iter().zip(&self.system.limits).map(demand).collect();
             let best = sizer.size(&demands, peak, &[]);

@@ -14,7 +14,7 @@ mod vpa;
 pub(crate) use firm::Firm;
 pub(crate) use foresight::Foresight;
 pub(crate) use graf::{Graf, GrafModels, GrafTuning};
-pub(crate) use usage_target::WINDOW_SECONDS;
+pub(crate) use usage_target::VARIANTS;
 
 use tailfit_core::control::{Decision, Reason, Sizing};
 use tailfit_core::{Allocation, Pods};

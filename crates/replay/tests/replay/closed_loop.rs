@@ -272,3 +272,13 @@ fn a_light_steady_load_is_seldom_resized_and_costs_about_what_that_load_needs() 
         }
     }
 }
+
+#[test]
+fn costs_that_come_and_go_are_provided_for_and_not_followed() {
+    let replay = replay(workload(60, |_| 30.0), Some(Scenario::CostSwings), false);
+    for seed in 0..3 {
+        let score = replay.score(&replay.tailfit(Options::default()), seed, &Silent);
+        assert!(score.services.iter().all(|it| it.resizes <= 6), "{:?}", score.services);
+        assert!(Window::attainment(&score.windows[20..]) >= 0.95, "{:?}", missed(&score));
+    }
+}

@@ -33,6 +33,7 @@ fn app() -> App {
         )
     };
     App {
+        nodes: None,
         services: ["web", "api", "pay"].map(Service::named).into(),
         apis: vec![
             Api::uniform("web /browse", 0.9, (0..900).map(browse).collect()),

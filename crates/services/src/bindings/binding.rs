@@ -117,6 +117,15 @@ impl Binding {
         })
     }
 
+    /// Whether its pods have CPU of their own above their request, which a patch leaves them.
+    pub(super) fn may_count_on_bursts(&self) -> bool {
+        let shares_limit = self.workload.as_ref().is_some_and(|it| it.pod.shared.limit.is_some());
+        self.today.can_burst()
+            && self.today.request > Cores::ZERO
+            && !(shares_limit || self.unmeasured)
+            && self.other_versions.is_empty()
+    }
+
     /// The autoscaler that owns its replicas.
     pub fn autoscaler(&self) -> Option<&Autoscaler> {
         self.workload.as_ref()?.autoscaler.as_ref()

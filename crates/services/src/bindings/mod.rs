@@ -141,6 +141,14 @@ impl Bindings {
         bindings
     }
 
+    /// Lets the sizes of `app` count on bursting, wherever today's pods may burst.
+    pub fn count_on_bursts(&self, app: &mut App) {
+        for (service, binding) in app.services.iter_mut().zip(&self.services) {
+            let binding = binding.as_ref().filter(|it| it.may_count_on_bursts());
+            service.burstable = binding.map(|it| Pods { replicas: 1, ..it.today });
+        }
+    }
+
     /// The limits of each service.
     pub fn limits(&self) -> Vec<Option<Limits>> {
         self.services.iter().map(|binding| binding.as_ref().map(|binding| binding.limits)).collect()

@@ -66,7 +66,7 @@ fn simulated(
         let mut allocation = Allocation(vec![None; system.limits.len()]);
         allocation.0[service] = Some(limits.round_up(total));
         let settings = Settings { watched: Some(service), ..Settings::seeded(seed) };
-        let mut twin = Twin::new(&compiled_app, &allocation, settings);
+        let mut twin = Twin::new(&compiled_app, &system.with_ceilings(&allocation), settings);
         twin.set_load(rate);
         twin.advance_to(duration.nanos());
         twin.drain();
@@ -95,5 +95,6 @@ fn requests_through(app: &App, service: ServiceId) -> App {
         let (name, share) = (api.name.clone(), api.share * kept);
         (kept > 0.0).then_some(Api { name, share, requests, ..*api })
     };
-    App { services: app.services.clone(), apis: app.apis.iter().filter_map(narrowed).collect() }
+    let apis = app.apis.iter().filter_map(narrowed).collect();
+    App { services: app.services.clone(), apis, nodes: app.nodes }
 }

@@ -194,7 +194,7 @@ impl<'a> Space<'a> {
         seed: u64,
     ) -> Sample {
         let outcomes = LoadTest { rate, duration: self.duration(rate, precision), seed }
-            .run(&self.system.compiled_app, allocation);
+            .run(&self.system.compiled_app, &self.system.with_ceilings(allocation));
         let in_scope = outcomes.iter().filter(|outcome| self.scope.0[outcome.api]);
         let mut latencies: Vec<f64> = in_scope.map(Outcome::millis).collect();
         let latency = stats::quantile(&mut latencies, self.objective.target.percentile.fraction());

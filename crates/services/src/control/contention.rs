@@ -61,8 +61,15 @@ fn own_time(observation: &Observation, id: ServiceId) -> Option<Millis> {
 
 impl Contention {
     /// Records a scrape in which load cannot explain a miss. `limit` is the missed objective's, if one was
-    /// missed.
-    pub fn observe(&mut self, system: &System, observation: &Observation, limit: Option<Millis>) {
+    /// missed. A jump in any service's cost explains slow calls, since a service with few calls shows
+    /// the same change too faintly.
+    pub fn observe(
+        &mut self,
+        system: &System,
+        observation: &Observation,
+        limit: Option<Millis>,
+        has_cost_jumped: bool,
+    ) {
         self.usual.resize(observation.services.len(), None);
         self.run = match limit {
             Some(_) => self.run.max(0) + 1,
@@ -72,7 +79,8 @@ impl Contention {
         match limit {
             Some(limit) if self.run >= MISSES_TO_START => {
                 let is_open = self.case.is_some_and(|case| case.stage != Phase::Helped);
-                let found = self.suspect(system, observation, limit).filter(|_| !is_open);
+                let found = self.suspect(system, observation, limit);
+                let found = found.filter(|_| !is_open && !has_cost_jumped);
                 self.case = found.or(self.case);
             }
             Some(_) => {}

@@ -24,6 +24,9 @@ const OVERSPEND_STEP: f64 = 0.1;
 const MISSED_MINUTE_STEP: f64 = 0.12;
 /// The share of the tightness from misses that is left after each scrape.
 const MISS_DECAY: f64 = 0.985;
+/// After a missed minute, this share of that tightness stays, and loses the next amount with each scrape.
+const LASTING_SHARE: f64 = 0.8;
+const LASTING_FADE: f64 = 0.0005;
 /// More headroom would save CPU where the model predicts too much latency, but misses about one minute in
 /// eight.
 const LOOSEST: f64 = -0.2;
@@ -38,6 +41,9 @@ pub(super) struct Correction {
     expected: f64,
     /// The tightness that misses have added.
     caution: f64,
+    /// The tightness that missed minutes have added. It fades far more slowly, since their cause may stay.
+    #[serde(default)]
+    lasting: f64,
     /// The requests of the last scrapes, and how many were too slow, the newest first.
     window: VecDeque<(f64, f64)>,
     /// The last scrape's slow requests, divided by the number that the objective allows.
@@ -66,6 +72,7 @@ impl Correction {
         self.overspent = tail.too_slow / (allowed * tail.requests.max(needed / 2.0));
         self.is_missed = too_slow > allowed * requests.max(needed);
         self.caution *= MISS_DECAY;
+        self.lasting = (self.lasting - LASTING_FADE).max(0.0);
     }
 
     /// Learns from the scrape that was just counted. Call it only if nothing but the model's error explains
@@ -81,6 +88,9 @@ impl Correction {
             let minute = if self.is_missed { MISSED_MINUTE_STEP } else { 0.0 };
             let overspend = OVERSPEND_STEP * (self.overspent - 1.0).min(2.0);
             self.caution = (self.caution + overspend + minute).min(TIGHTEST);
+            if self.is_missed {
+                self.lasting = self.lasting.max(self.caution * LASTING_SHARE);
+            }
         }
         let clipped = |share: f64| share.clamp(LOWEST_SAMPLE, HIGHEST_SAMPLE);
         let weight = (tail.requests / percentile.requests_needed() as f64).min(1.0).powi(2);
@@ -95,7 +105,7 @@ impl Correction {
     pub fn tightness(&self) -> f64 {
         let [measured, expected] = [self.measured, self.expected].map(|sum| sum.max(0.0) + PRIOR);
         let loosest = if self.pods_may_burst { 0.0 } else { LOOSEST };
-        ((measured / expected).ln().max(loosest) + self.caution).min(TIGHTEST)
+        ((measured / expected).ln().max(loosest) + self.caution.max(self.lasting)).min(TIGHTEST)
     }
 
     /// Whether the last scrape missed the objective.

@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::SCRAPE;
 use tailfit_core::{Millis, Rps};
 
+use super::burstiness::Burstiness;
+
 /// Holt's gains for the level and for the trend, from the slowest smoother to the fastest.
 const GAINS: [(f64, f64); 6] =
     [(0.08, 0.0), (0.2, 0.0), (0.4, 0.0), (0.35, 0.15), (0.6, 0.25), (0.9, 0.15)];
@@ -38,6 +40,8 @@ pub(super) struct Forecast {
     last_seen: Millis,
     /// The recent peak of the forecast, which decays slowly.
     held: Rps,
+    #[serde(default)]
+    bursts: Burstiness,
 }
 
 /// The variance of one scrape's rate by chance, as a share of the rate's square.
@@ -54,6 +58,11 @@ impl Forecast {
     /// The load now, without its noise.
     pub fn level(&self) -> Rps {
         Rps(self.best().level)
+    }
+
+    /// The mean load of the next scrape.
+    pub fn next(&self) -> Rps {
+        Rps((self.best().level + self.best().trend).max(0.0))
     }
 
     /// Records a scrape's rate, and returns whether it is a surge.
@@ -89,6 +98,7 @@ impl Forecast {
                 ),
             };
         }
+        self.bursts.observe(rate, restarts);
         self.last_seen = now;
         self.held = (self.held * SLOWEST_FALL).max(self.rising(Millis::ZERO));
         is_surge
@@ -100,6 +110,7 @@ impl Forecast {
         // From the middle of the last scrape to the end of the next one.
         let scrapes = 1.5 + delay / SCRAPE;
         let margin = MARGIN_DEVIATIONS * deviation * (scrapes / 1.5).sqrt();
+        let margin = margin.max(self.bursts.margin(Rps(level)));
         Rps((level + trend.max(0.0) * scrapes) * (1.0 + margin))
     }
 

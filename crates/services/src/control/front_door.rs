@@ -141,6 +141,11 @@ impl FrontDoor {
         self.shares.iter().map(|share| share.value).collect()
     }
 
+    /// The mean load until the next decision, with no margin.
+    pub fn mean(&self) -> Rps {
+        self.forecast.next().max(self.outage.load_before().unwrap_or_default())
+    }
+
     /// The load to size for, if new capacity takes `delay` to arrive.
     pub fn upper(&self, delay: Millis, now: Millis) -> Rps {
         let surge = self.surge.filter(|surge| now - surge.time < AFTER_SURGE).map(|surge| {
@@ -186,7 +191,7 @@ mod tests {
 
     /// The surge that is reported after steady load at `usual`, and then the scrapes in `then`.
     fn reported(usual: &[f64], then: &[(f64, SevereMiss)]) -> Option<String> {
-        let app = App { services: Vec::new(), apis: vec![Api::uniform("all", 1.0, Vec::new())] };
+        let app = App::new(Vec::new(), vec![Api::uniform("all", 1.0, Vec::new())]);
         let (mut front_door, mut now) = (FrontDoor::new(&app), Millis::ZERO);
         for (rate, miss) in usual.iter().map(|it| (*it, SevereMiss::None)).chain(then.to_vec()) {
             now += SCRAPE;

@@ -56,6 +56,10 @@ impl Tailfit<'_> {
             return usages;
         }
 
+        let is_missed = self.state.corrections.iter().any(|it| it.is_missed && it.is_overspent());
+        let bursts = system.app.services.iter().any(|it| it.burstable.is_some());
+        self.state.request_margin.observe(is_missed && bursts);
+
         let implied: Vec<Rps> =
             self.spread(rates.iter().map(|it| it.0)).into_iter().map(Rps).collect();
         self.learn_costs(observation, &usages, &implied);
@@ -63,7 +67,8 @@ impl Tailfit<'_> {
         let Some(demands) = self.served(&implied).filter(|_| !is_explained) else { return usages };
         let mut missed = self.state.corrections.iter().zip(&self.sizer.objectives);
         let limit = missed.find(|(it, _)| it.is_overspent()).map(|(_, objective)| objective.limit);
-        self.state.contention.observe(system, observation, limit);
+        let has_jumped = self.state.services.iter().any(|it| it.has_cost_jumped(now));
+        self.state.contention.observe(system, observation, limit, has_jumped);
         if !self.state.contention.explains() && failed_share == 0.0 {
             self.learn_latency(observation, &demands);
         }

@@ -1,8 +1,11 @@
 //! tailfit's controller: it sizes the whole graph from the front door's load, and corrects itself
 //! by what it measures.
 
+mod burstiness;
+mod bursting;
 mod contention;
 mod correction;
+mod cost;
 mod forecast;
 mod front_door;
 mod kalman;
@@ -23,6 +26,7 @@ use tailfit_core::control::{Bounds, Controller, Decision, Observation, Rules};
 use tailfit_core::{Allocation, Millis, Rps, ServiceId};
 
 use crate::Limits;
+use bursting::RequestMargin;
 use contention::Contention;
 use correction::Correction;
 use front_door::FrontDoor;
@@ -49,6 +53,8 @@ pub struct State {
     services: Vec<ServiceEstimate>,
     corrections: Vec<Correction>,
     contention: Contention,
+    #[serde(default, skip_serializing_if = "RequestMargin::is_zero")]
+    request_margin: RequestMargin,
     /// The time of the newest rates that it has learned from.
     learned: Option<Millis>,
 }
@@ -65,6 +71,7 @@ impl State {
     /// Takes over the load's history from the state of a controller with another model.
     pub fn inherit(&mut self, earlier: &Self) {
         self.front_door.inherit(&earlier.front_door);
+        self.request_margin = earlier.request_margin;
     }
 
     /// How far back it remembers the load.
@@ -91,6 +98,7 @@ impl<'a> Tailfit<'a> {
             services: estimates.collect(),
             corrections: vec![Correction::default(); sizer.objectives.len()],
             contention: Contention::default(),
+            request_margin: RequestMargin::default(),
             learned: None,
         };
         Self { sizer, options, state }

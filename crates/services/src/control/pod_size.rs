@@ -7,11 +7,12 @@ use crate::Limits;
 
 /// Pods grow once they lack this share of the spare CPU that they should have.
 const LEAST_SHORTFALL: f64 = 0.12;
-/// A cut of a smaller share than this is never made.
+/// A cut of a smaller share than this, or than a third of a clear cut, is never made.
 const LEAST_CUT: f64 = 0.04;
 /// A cut is made at once if it is this many standard deviations of one scrape's load, and the load has
 /// fallen by half of that.
 const CLEAR_CUT: f64 = 4.0;
+const CLEAR_CUT_WITH_ROOM: f64 = 2.0;
 /// One of this share is made at once at any load, unless it is of a tiny pod and saves less than the next.
 const LARGE_CUT: f64 = 0.3;
 const LEAST_LARGE_CUT: Cores = Cores(0.035);
@@ -22,11 +23,16 @@ const WINDOW: Millis = Millis::from_seconds(1200.0);
 const BACKOFF: Millis = Millis::from_seconds(1800.0);
 /// Pods that grow under a steady load get this share more, since the next chance peak may be a little higher.
 const STEADY_STEP: f64 = 0.04;
+/// Pods grow by at least this share of a clear cut. A smaller step would be followed by another as soon as
+/// chance lifts the load a little more.
+const LEAST_GROWTH: f64 = 0.5;
 
 /// What decides whether a change of size is worth a resize.
 pub(super) struct Evidence {
     /// The CPU that one pod is expected to use.
     pub used: Cores,
+    /// Whether the pod can burst far past that. A request that is a little too small then does no harm.
+    pub has_room: bool,
     /// The standard deviation of one scrape's load by chance, as a share of the load.
     pub noise: f64,
     /// The front door's load that is provided for.
@@ -65,10 +71,12 @@ impl PodSize {
         let is_allowed = (limits.min_cpu..=limits.max_cpu).contains(&held);
         let tolerated = match evidence.is_missing {
             true => Cores::ZERO,
+            false if evidence.has_room => needed * evidence.noise.min(LARGE_CUT),
             false => (needed - evidence.used).max(Cores::ZERO) * LEAST_SHORTFALL,
         };
         let cut = 1.0 - needed / held;
-        let clear = (CLEAR_CUT * evidence.noise).clamp(LEAST_CUT, LARGE_CUT);
+        let deviations = if evidence.has_room { CLEAR_CUT_WITH_ROOM } else { CLEAR_CUT };
+        let clear = (deviations * evidence.noise).clamp(LEAST_CUT, LARGE_CUT);
         let is_steady = (evidence.load.0 - self.load.0).abs() < self.load.0 * clear / 2.0;
         let has_fallen = !is_steady && evidence.load < self.load;
         let is_within = |time: Option<Millis>, length| time.is_some_and(|it| now - it < length);
@@ -90,14 +98,16 @@ impl PodSize {
         } else if cut >= clear && has_fallen || is_large_cut {
             return resized(needed);
         } else if needed - held > tolerated {
-            return resized(if is_steady {
-                limits.size(needed * (1.0 + STEADY_STEP))
-            } else {
+            let steady = if is_steady { needed * (1.0 + STEADY_STEP) } else { needed };
+            let least = held * (1.0 + clear * LEAST_GROWTH);
+            return resized(if evidence.has_room {
                 needed
+            } else {
+                limits.size(steady.max(least))
             });
         }
         let (since, most) = self.spare.unwrap_or((now, needed));
-        match (cut >= LEAST_CUT).then_some((since, most.max(needed))) {
+        match (cut >= LEAST_CUT.max(clear / 3.0)).then_some((since, most.max(needed))) {
             Some((_, most)) if now - since >= WINDOW && !is_backing_off => resized(most),
             spare => Self { spare, ..self },
         }
@@ -116,6 +126,7 @@ mod tests {
             let now = Millis::from_seconds(120.0) * index as f64;
             Evidence {
                 used: Cores(0.2),
+                has_room: false,
                 noise: 0.05,
                 load: Rps(load),
                 is_missing,
@@ -132,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_small_shortfall_is_tolerated_only_while_the_objective_is_met() {
-        assert_eq!([after(&[530], 120.0, false), after(&[530], 120.0, true)], [500, 530]);
+        assert_eq!([after(&[530], 120.0, false), after(&[530], 120.0, true)], [500, 550]);
         assert_eq!([after(&[550], 120.0, false), after(&[550], 100.0, false)], [550, 580]);
     }
 

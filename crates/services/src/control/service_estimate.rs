@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, ServiceState};
 use tailfit_core::{Millis, Rps, ServiceId};
 
+use super::cost::CostPeak;
 use super::kalman::KalmanFilter;
 use super::pod_size::PodSize;
 use super::replicas::Replicas;
@@ -18,6 +19,8 @@ const RESIZE_TIMEOUT: Millis = Millis::from_seconds(10.0);
 const RESIZE_BACKOFF: Millis = Millis::from_seconds(1800.0);
 /// A change in cost or calls is given as the reason for this long.
 const REPORT_FOR: Millis = Millis::from_seconds(60.0);
+/// For this long, a change in cost explains why calls are slow.
+const JUMP_EXPLAINS: Millis = Millis::from_seconds(120.0);
 /// A factor this near to one is reported as no change from what is expected.
 const LEAST_REPORTED_CHANGE: f64 = 0.03;
 /// A shortage of CPU is forgotten after this long, since new pods have warmed up by then.
@@ -36,6 +39,8 @@ pub(super) struct ServiceEstimate {
     pub cost: KalmanFilter,
     /// When `cost` last jumped, and the measured calls divided by the implied ones at that time.
     jumped: Option<(Millis, Option<f64>)>,
+    #[serde(default, skip_serializing_if = "CostPeak::is_unknown")]
+    pub cost_peak: CostPeak,
     /// The load that it was last sized for.
     pub provided: Rps,
     pub replicas: Replicas,
@@ -114,9 +119,15 @@ impl ServiceEstimate {
         // The noise is computed for the expected use. Otherwise a scrape with little use would seem exact.
         let noise = usage.noise * measured.max(0.1 * self.cost.value) * self.cost.value;
         let least = (LEAST_NOISE * self.cost.value).powi(2);
+        let before = self.cost.value;
         if self.cost.observe(measured, noise.max(least)) {
+            self.cost_peak.observe_jump([before, self.cost.value], now);
             self.jumped = Some((now, calls));
         }
+    }
+
+    pub fn has_cost_jumped(&self, now: Millis) -> bool {
+        self.jumped.is_some_and(|(time, _)| now - time < JUMP_EXPLAINS)
     }
 
     pub fn is_denied(&self, now: Millis) -> bool {
@@ -147,7 +158,8 @@ impl ServiceEstimate {
         }
         let Some((_, calls)) = self.jumped.filter(|(time, _)| now - *time < REPORT_FOR) else {
             let sentence = "The cluster has not granted an in-place resize, so only the number of replicas changes for now.";
-            return self.is_denied(now).then(|| Reason::new("resize-denied", sentence));
+            let denied = self.is_denied(now).then(|| Reason::new("resize-denied", sentence));
+            return denied.or_else(|| self.unsteady_cost(now));
         };
         let cost = self.cost.value;
         let (code, what, factor) = match calls {
@@ -162,6 +174,16 @@ impl ServiceEstimate {
         };
         let sentence = format!("The service's {what} is {change} what is expected at this load.");
         Some(Reason::new(code, sentence))
+    }
+
+    fn unsteady_cost(&self, now: Millis) -> Option<Reason> {
+        let factor = self.cost_peak.provided(self.cost.value, now) / self.cost.value;
+        (factor > 1.0 + LEAST_REPORTED_CHANGE).then(|| {
+            let sentence = format!(
+                "The service's CPU use has jumped more than once in an hour, so it is sized for {factor:.2} times its present use."
+            );
+            Reason::new("cost-unsteady", sentence)
+        })
     }
 }
 

@@ -87,6 +87,13 @@ impl<'a> Sizer<'a> {
         self.size(&demands(self.system, rate), rate, tightness)
     }
 
+    /// The same for a load that reaches `peak` for a moment, and that pods may meet by bursting.
+    pub fn size_for_peak(&mut self, [mean, peak]: [Rps; 2], tightness: &[f64]) -> Allocation {
+        let mut demands = demands(self.system, peak);
+        demands.iter_mut().flatten().for_each(|it| it.mean = mean);
+        self.size(&demands, peak, tightness)
+    }
+
     /// The cheapest pods for `demands` at a front-door `rate`. Each objective's headroom is divided
     /// by `e` to its `tightness`.
     pub fn size(&mut self, demands: &[Option<Demand>], rate: Rps, tightness: &[f64]) -> Allocation {
@@ -106,7 +113,7 @@ impl<'a> Sizer<'a> {
         tightness: &[f64],
     ) -> Vec<Millis> {
         let ample = |(id, demand): (usize, &Option<Demand>)| {
-            let Demand { rate, limits } = (*demand)?;
+            let Demand { rate, limits, .. } = (*demand)?;
             Some(self.system.ample_pods(id, rate, limits))
         };
         let ample = Allocation(demands.iter().enumerate().map(ample).collect());
@@ -130,6 +137,8 @@ impl<'a> Sizer<'a> {
             };
             let usable = state.ready().map(|pod| usable_cpu(pod, most.or_else(|| shown(pod))));
             let cpu = usable.reduce(Cores::min).unwrap_or(state.template.request);
+            // The models of such a service know its limit, and take its request.
+            let cpu = if service.burstable.is_some() { state.least_request() } else { cpu };
             Some(Pods::guaranteed(state.ready().count().max(1) as u32, cpu))
         };
         Allocation(self.system.app.services.iter().zip(&observation.services).map(pods).collect())

@@ -4,6 +4,7 @@ use tailfit_core::control::{Decision, Observation, Reason, ServiceState, Sizing}
 use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
 use super::Tailfit;
+use super::bursting::under_real_limit;
 use super::forecast::sampling_variance;
 use super::pod_size::{Evidence, PodSize};
 use super::usage::PodUsage;
@@ -25,6 +26,8 @@ const HYSTERESIS: f64 = 1.04;
 const RESIZABLE_HYSTERESIS: f64 = 1.08;
 /// A service that is busier than this at its maximum misses the objective, whatever the others get.
 const MOST_UTILIZATION: f64 = 0.9;
+/// A pod has room to burst if it can get this many times what it uses.
+const BURST_ROOM: f64 = 1.5;
 /// From this tightness, the correction is given as the reason.
 const NOTABLE_TIGHTNESS: f64 = 0.6;
 
@@ -38,6 +41,12 @@ struct Need {
     /// Its maximum replicas, if those are too few. The solver is then told that there is no maximum.
     /// Otherwise it would try to make up for this service by giving all others their maximum CPU.
     too_few: Option<u32>,
+}
+
+/// The load that the pods' use shows beyond chance.
+fn least_served(usage: Option<PodUsage>) -> Rps {
+    let PodUsage { served, noise, .. } = usage.unwrap_or_default();
+    served * (1.0 - NOISE_DEVIATIONS * noise.sqrt())
 }
 
 impl Tailfit<'_> {
@@ -63,6 +72,10 @@ impl Tailfit<'_> {
 
         let sizing = |(id, need): (ServiceId, Option<Need>)| {
             let (Need { demand, reason, is_saturated, too_few }, pods) = (need?, allocation.0[id]?);
+            let state = observation.services[id].as_ref()?;
+            let trained = system.app.services[id].burstable;
+            let pods =
+                trained.map_or(pods, |it| under_real_limit(pods, &it, state, &demand.limits));
             let pods = self.hold_size(id, pods, &demand, now);
             let pods = Pods { replicas: too_few.unwrap_or(pods.replicas), ..pods };
             let estimate = &mut self.state.services[id];
@@ -134,7 +147,27 @@ impl Tailfit<'_> {
                 self.state.services[id].skew.and(self.state.services[id].reason(observation.time));
             reason = uneven.or(Some(Reason::new("at-limit", sentence)));
         }
-        Some(Need { demand: Demand { rate, limits }, reason, is_saturated, too_few })
+        let mean =
+            hidden.unwrap_or_else(|| self.mean_load(id, observation, usage, weight).min(rate));
+        let demand = Demand { rate, mean: mean * self.state.request_margin.factor(), limits };
+        Some(Need { demand, reason, is_saturated, too_few })
+    }
+
+    /// The load that the requests of bursting pods must cover. Their limits take the forecast's margin.
+    fn mean_load(
+        &self,
+        id: ServiceId,
+        observation: &Observation,
+        usage: Option<PodUsage>,
+        weight: f64,
+    ) -> Rps {
+        let estimate = &self.state.services[id];
+        if observation.rates.fresh(observation.time).is_none() {
+            return Rps(f64::INFINITY);
+        }
+        let expected = self.state.front_door.mean() * weight * estimate.cost.value;
+        let factor = estimate.skew.unwrap_or(1.0) * self.state.contention.boost(id);
+        expected.max(least_served(usage)) * factor
     }
 
     fn load(
@@ -146,14 +179,13 @@ impl Tailfit<'_> {
     ) -> (Rps, Option<Reason>) {
         let (now, front_door, estimate) =
             (observation.time, &self.state.front_door, &self.state.services[id]);
-        let PodUsage { served, noise, .. } = usage.unwrap_or_default();
         let skew = estimate.skew.unwrap_or(1.0);
         let coming = match self.is_ours(id) {
             true => front_door.upper(self.delay(id, now), now),
             false => front_door.rate,
         };
-        let expected = coming * weight * estimate.cost.value;
-        let measured = served * (1.0 - NOISE_DEVIATIONS * noise.sqrt());
+        let expected = coming * weight * estimate.cost_peak.provided(estimate.cost.value, now);
+        let measured = least_served(usage);
         if observation.rates.fresh(now).is_none() {
             let sentence = "The request rate is unknown, so the service is not scaled down. It still grows with its CPU use.";
             let load = (measured * NO_RATES_FACTOR * skew).max(estimate.provided);
@@ -196,7 +228,7 @@ impl Tailfit<'_> {
     /// Raises each service's least replicas to those that it will need by the time they are ready.
     fn start_ahead(&mut self, demands: &mut [Option<Demand>], now: Millis) {
         let grown = |(id, demand): (usize, &Option<Demand>)| {
-            demand.map(|it| Demand { rate: it.rate * self.growth(id, now), ..it })
+            demand.map(|it| it.scaled(self.growth(id, now)))
         };
         let later: Vec<Option<Demand>> = demands.iter().enumerate().map(grown).collect();
         if later != demands {
@@ -251,16 +283,16 @@ impl Tailfit<'_> {
         });
         let enough = (could_cut && !self.is_holding(observation)).then(|| {
             let more = |it: &Option<Demand>| {
-                let Demand { rate, limits } = (*it)?;
+                let limits = it.as_ref()?.limits;
                 let is_resizable = limits.min_cpu < limits.max_cpu;
                 let factor = if is_resizable { RESIZABLE_HYSTERESIS } else { HYSTERESIS };
-                Some(Demand { rate: rate * factor, limits })
+                Some(it.as_ref()?.scaled(factor))
             };
             self.solve(&demands.iter().map(more).collect::<Vec<_>>())
         });
         let estimates = &mut self.state.services;
         for (id, (demand, estimate)) in demands.iter_mut().zip(estimates).enumerate() {
-            let Some(Demand { rate, limits }) = demand else { continue };
+            let Some(Demand { rate, limits, .. }) = demand else { continue };
             let enough = enough.as_ref().and_then(|it| it.0[id]).map_or(u32::MAX, |it| it.replicas);
             let floor = estimate.replicas.floor(enough, *rate, observation.time);
             limits.min_replicas = floor.clamp(limits.min_replicas, limits.max_replicas);
@@ -269,11 +301,18 @@ impl Tailfit<'_> {
 
     /// `wanted`, or the size that was last decided if the change is not worth a resize.
     fn hold_size(&mut self, id: ServiceId, wanted: Pods, demand: &Demand, now: Millis) -> Pods {
+        let (system, replicas) = (self.sizer.system, f64::from(wanted.replicas));
+        let used = system.used(id, demand.rate, replicas) / replicas;
+        let ceiling = system.ceiling(id, wanted.request);
+        let has_room = ceiling > wanted.request && ceiling >= used * BURST_ROOM;
         let evidence = Evidence {
-            used: self.sizer.system.used(id, demand.rate, wanted.replicas.into())
-                / f64::from(wanted.replicas),
+            used,
+            has_room,
             noise: sampling_variance(self.state.front_door.rate.0).sqrt(),
-            load: self.state.front_door.upper(RESIZE_DELAY, now),
+            load: match has_room {
+                true => self.state.front_door.mean(),
+                false => self.state.front_door.upper(RESIZE_DELAY, now),
+            },
             is_missing: self.is_missing(),
             is_trial: self.state.contention.boost(id) > 1.0,
             now,
@@ -291,6 +330,10 @@ impl Tailfit<'_> {
         if let Some(reason) = special.or_else(|| front_door.reason(self.delay(id, now), now)) {
             return reason;
         }
+        let is_burstable = self.sizer.system.is_burstable(id);
+        if let Some(reason) = self.state.request_margin.reason().filter(|_| is_burstable) {
+            return reason;
+        }
         let corrections = &self.state.corrections;
         if corrections.iter().any(|it| it.is_exhausted()) {
             let sentence = "The objective is missed although every service has spare CPU, so no more CPU is added.";
@@ -303,6 +346,10 @@ impl Tailfit<'_> {
             );
             return Reason::new("latency-high", sentence);
         }
-        Reason::new("load", format!("Load is {rate}, and the service is sized for {provided}."))
+        let how = if is_burstable { ", with room to burst under its limit" } else { "" };
+        Reason::new(
+            "load",
+            format!("Load is {rate}, and the service is sized for {provided}{how}."),
+        )
     }
 }

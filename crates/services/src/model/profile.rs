@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::{Api, App, Cores, Millis, ServiceId, Step, Visit, Work};
+use tailfit_core::{Api, App, Cores, Millis, Nodes, Pods, ServiceId, Step, Visit, Work};
 use tailfit_traces::{Edge, edges};
 use tailfit_twin::TIME_SLICE;
 
@@ -42,6 +42,30 @@ pub(crate) struct ServiceProfile {
     /// `None` if a pod holds any number of calls, and in every file of the first release.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub slots: Option<SlotProfile>,
+    /// Today's pods, if their sizes count on bursting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burstable: Option<Pods>,
+    /// `None` if its nodes always have a free core.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contention: Option<Contention>,
+}
+
+/// How the neighbours on a pod's node hold up its calls.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Contention {
+    /// The chance that a call finds no free core, and the mean time until there is one.
+    pub chance: f64,
+    pub length: Millis,
+    /// The node's CPU, and what the neighbours request of it.
+    pub node: Cores,
+    pub taken: Cores,
+}
+
+impl Contention {
+    fn of(nodes: Nodes) -> Self {
+        let (chance, length) = (nodes.all_busy(), nodes.busy_time());
+        Self { chance, length, node: nodes.size(), taken: nodes.taken() }
+    }
 }
 
 /// How a service's calls hold its pods' slots.
@@ -139,6 +163,8 @@ fn service_profiles(app: &App) -> Vec<ServiceProfile> {
             slice: per_cpu(slice_squares[id]),
             turns: (all_turns[id] / visits[id]).max(1.0),
             idle: service.idle,
+            burstable: service.burstable,
+            contention: app.nodes.map(Contention::of),
             max_pod_cpu: service.usable_cores(),
             slots: service.runtime.slots.map(|count| {
                 let held = Millis(holds[id] / visits[id]).max(LEAST_CPU);

@@ -254,8 +254,7 @@ mod tests {
         let request =
             |cpu| calling(0, cpu, calling(1, 4.0, visit(2, vec![Step::cpu(Millis(3.0))])));
         let apis = vec![Api::uniform("all", 1.0, [1.0, 2.0, 6.0].map(request).into())];
-        let profile =
-            Profile::new(&App { services: ["a", "b", "c"].map(Service::named).into(), apis });
+        let profile = Profile::new(&App::new(["a", "b", "c"].map(Service::named).into(), apis));
         let row = |(rps, cpu, latency)| {
             let load = |share: f64| {
                 Some(ServiceLoad { rps: Rps(rps), replicas: 1.0, cpu: Cores(cpu * share) })

@@ -10,6 +10,9 @@ use crate::model::Model;
 /// Keys the requests of the search. All candidates get the same ones, so that noise does not choose among them.
 pub(super) const SEARCH_KEY: &str = "search";
 
+/// An objective is met by far if its slowest windows take under this share of its limit.
+const FAR_UNDER: f64 = 0.8;
+
 /// Plans for one load and one set of objectives.
 pub struct Planner<'a> {
     pub(super) system: &'a System,
@@ -51,6 +54,17 @@ impl<'a> Planner<'a> {
             let verdicts = self.check.verdicts(&run);
             (run, verdicts)
         })
+    }
+
+    /// The same as [`Planner::judge`], but a brief run will do if each objective is met or missed by far.
+    pub fn screen(&self, allocation: &Allocation, purpose: &str) -> (Run, Vec<Verdict>) {
+        let (run, verdicts) =
+            Self { check: self.check.brief(), ..*self }.judge(allocation, purpose);
+        let is_clear = self.objectives().zip(&verdicts).all(|(objective, it)| {
+            it.ceiling < objective.limit * FAR_UNDER
+                || it.attainment == 0.0 && it.latency.0.is_infinite()
+        });
+        if is_clear { (run, verdicts) } else { self.judge(allocation, purpose) }
     }
 
     /// The highest mean delay that the calls to one service may have.

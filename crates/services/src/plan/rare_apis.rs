@@ -58,7 +58,7 @@ impl Planner<'_> {
                 let Some(((pods, today), limits)) = known else { continue };
                 if pods.total() < today.total() {
                     let mut limits = self.system.narrowed(id, self.check.rate, limits);
-                    if self.system.has_slots(id) {
+                    if self.system.gains_from_pods(id) {
                         limits.min_replicas = pods.replicas;
                     }
                     allocation.0[id] =

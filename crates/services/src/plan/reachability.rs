@@ -50,7 +50,7 @@ impl Planner<'_> {
     /// Tries ample CPU. This needs no model, so a hopeless objective is refused at once.
     pub fn reach(&self) -> Result<Reachable, Unreachable> {
         let ample = self.ample();
-        let (run, at_best) = self.judge(&ample, SEARCH_KEY);
+        let (run, at_best) = self.screen(&ample, SEARCH_KEY);
         let is_full = |(id, pods)| {
             self.system.utilization(id, self.check.rate, pods).max(self.slot_use(id, pods)) >= 1.0
         };

@@ -5,7 +5,7 @@ use tailfit_core::{Allocation, Millis, Pods};
 use super::Planner;
 use crate::Limits;
 use crate::model::Model;
-use crate::solver::{Variable, step_down};
+use crate::solver::{Demand, Variable, step_down};
 
 /// A reason quotes the effect of cutting the spare CPU to this share.
 const CUT: f64 = 0.5;
@@ -41,7 +41,8 @@ impl Planner<'_> {
         let (rate, planned) = (self.check.rate, self.predict(allocation, models));
         let mut reason = |id: usize, pods: Pods, limits: Limits| {
             let Some(less) = step_down(&limits, &pods) else { return Reason::Smallest };
-            let variable = Variable::new(self.system, id, limits, rate, self.max_delay());
+            let variable =
+                Variable::new(self.system, id, Demand::steady(rate, limits), self.max_delay());
             if !variable.keeps_up(less.replicas.into(), less.request) {
                 return Reason::Utilization;
             }

@@ -127,9 +127,10 @@ impl Planner<'_> {
     fn blend(&self, from: &Allocation, to: &Allocation, along: f64) -> Allocation {
         self.system.allocate(|id, limits| {
             let mut limits = self.system.narrowed(id, self.check.rate, *limits);
-            if let Some((from, to)) = from.0[id].zip(to.0[id]).filter(|_| self.system.has_slots(id))
+            if let Some((from, to)) =
+                from.0[id].zip(to.0[id]).filter(|_| self.system.gains_from_pods(id))
             {
-                // The fewest pods that hold the CPU would have fewer slots than either has.
+                // The fewest pods that hold the CPU would have fewer slots or less room to burst than either.
                 let [from, to] = [from, to].map(|it| f64::from(it.replicas));
                 let replicas = (from * (to / from).powf(along)).round() as u32;
                 limits.min_replicas = replicas.clamp(limits.min_replicas, limits.max_replicas);

@@ -263,6 +263,7 @@ impl Proposer<'_> {
     fn today(&self, system: &System) -> Option<PatchSettings> {
         let mut settings = PatchSettings { allocation: Allocation::default(), hpas: Vec::new() };
         for (id, limits) in system.limits.iter().enumerate() {
+            let most = system.limits_at(id, self.rate).map_or(0.0, |it| it.max_utilization);
             let (mut pods, mut hpa) = (None, None);
             if let Some((binding, limits)) = self.binding(id).zip(*limits) {
                 let mut own = Pods::guaranteed(binding.today.replicas, binding.today.request);
@@ -272,7 +273,7 @@ impl Proposer<'_> {
                 let is_allowed = (limits.min_replicas..=limits.max_replicas)
                     .contains(&own.replicas)
                     && (limits.min_cpu..=limits.max_cpu).contains(&own.request)
-                    && system.utilization(id, self.rate, &own) <= limits.max_utilization;
+                    && system.utilization(id, self.rate, &own) <= most;
                 pods = Some(is_allowed.then_some(own)?);
             }
             settings.allocation.0.push(pods);

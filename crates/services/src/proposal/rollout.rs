@@ -193,7 +193,7 @@ impl Proposer<'_> {
                 let workload = self.workload(id).filter(|_| replaced.contains(&id));
                 let strategy =
                     workload.map(|it| Strategy { surge: it.surge, unavailable: it.unavailable });
-                // The twin's one node never fills, so it refuses nothing.
+                // The service has pods, so the twin refuses nothing.
                 let _ = match strategy {
                     Some(strategy) => twin.cluster().patch(id, *pods, strategy),
                     None => twin.cluster().scale(id, *pods),
@@ -226,7 +226,8 @@ impl Proposer<'_> {
             let (pods, limits) = (allocation.0[id]?, system.limits_at(id, self.rate)?);
             let size = limits.size(pods.request * GROWTH);
             let is_limited = real.0[id]?.limit == Some(pods.request);
-            if is_limited && size > pods.request {
+            // On a busy node, a larger request wins more CPU even under the same limit.
+            if (is_limited || system.is_burstable(id)) && size > pods.request {
                 return Some(Pods::guaranteed(pods.replicas, size));
             }
             let had_more = self.binding(id)?.today.replicas > pods.replicas;

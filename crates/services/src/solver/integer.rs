@@ -11,12 +11,12 @@ use crate::limits::GRAIN_MILLICORES;
 /// These bound the work. They are scaled down past [`LARGE`] services, where each single choice matters
 /// little.
 const REPLICA_TRIALS: usize = 12;
-const SLOT_TRIALS: usize = 12;
+const SPLIT_TRIALS: usize = 12;
 const EXCHANGE_TRIALS: usize = 16;
 const MOST_MOVES: usize = 300;
 const LARGE: usize = 20;
-/// The replicas of a service with slots are tried in steps of one in this many.
-const SLOT_STEP_DIVISOR: u32 = 6;
+/// The replicas of a service that gains from more pods are tried in steps of one in this many.
+const SPLIT_STEP_DIVISOR: u32 = 6;
 /// Trimming takes many steps at once if at least this many fit in this share of the slack.
 const LEAST_BATCH: usize = 16;
 const BATCH_SHARE: f64 = 0.7;
@@ -91,14 +91,15 @@ fn choose_replicas(
             _ => fixed[index] = previous,
         }
     }
-    // Each pod brings its slots, so more and smaller pods can be cheaper than the fewest.
-    let with_slots = variables.iter().enumerate().filter(|it| it.1.has_slots() && has_sizes(it.1));
-    for (index, variable) in with_slots {
+    // Each pod brings its slots and its room to burst, so more and smaller pods can be cheaper than the fewest.
+    let gaining =
+        variables.iter().enumerate().filter(|it| it.1.gains_from_pods() && has_sizes(it.1));
+    for (index, variable) in gaining {
         for direction in [1, -1] {
-            for _ in 0..effort(SLOT_TRIALS, variables) {
+            for _ in 0..effort(SPLIT_TRIALS, variables) {
                 let (limits, present) = (variable.limits, fixed[index].limits.min_replicas);
                 let replicas = present
-                    .saturating_add_signed(direction * present.div_ceil(SLOT_STEP_DIVISOR) as i32)
+                    .saturating_add_signed(direction * present.div_ceil(SPLIT_STEP_DIVISOR) as i32)
                     .clamp(limits.min_replicas, limits.max_replicas);
                 if replicas == present
                     || !variable.allows(&Pods::guaranteed(replicas, limits.max_cpu))

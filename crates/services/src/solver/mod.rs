@@ -29,7 +29,7 @@ pub fn solve(
 
 /// Every service at one front-door rate, within the system's limits.
 pub(crate) fn demands(system: &System, rate: Rps) -> Vec<Option<Demand>> {
-    system.limits.iter().map(|it| it.map(|limits| Demand { rate, limits })).collect()
+    system.limits.iter().map(|it| it.map(|limits| Demand::steady(rate, limits))).collect()
 }
 
 /// One service's load and limits.
@@ -37,8 +37,22 @@ pub(crate) fn demands(system: &System, rate: Rps) -> Vec<Option<Demand>> {
 pub struct Demand {
     /// The front-door rate that would give it that load, if the application were as recorded.
     pub rate: Rps,
+    /// The rate that its requests must cover if its pods may burst. Bursts then take the rest of `rate`.
+    pub mean: Rps,
     /// Its limits.
     pub limits: Limits,
+}
+
+impl Demand {
+    /// A load that does not vary.
+    pub fn steady(rate: Rps, limits: Limits) -> Self {
+        Self { rate, mean: rate, limits }
+    }
+
+    /// The same with this many times the load.
+    pub(crate) fn scaled(self, factor: f64) -> Self {
+        Self { rate: self.rate * factor, mean: self.mean * factor, ..self }
+    }
 }
 
 /// The same as [`solve`], where each service has a load and limits of its own.
@@ -49,7 +63,7 @@ pub(crate) fn solve_for(
     max_delay: Millis,
 ) -> Allocation {
     let variable = |(id, demand): (usize, &Option<Demand>)| {
-        demand.map(|it| Variable::new(system, id, it.limits, it.rate, max_delay))
+        demand.map(|it| Variable::new(system, id, it, max_delay))
     };
     let variables: Vec<Variable<'_>> = demands.iter().enumerate().filter_map(variable).collect();
     let mut problem = Problem::new(constraints, system.limits.len());

@@ -2,6 +2,7 @@
 
 use tailfit_core::{Cores, Millis, Pods, Rps, ServiceId, ServiceLoad};
 
+use super::Demand;
 use crate::model::PodDelay;
 use crate::system::least_enough;
 use crate::{Limits, System};
@@ -13,26 +14,27 @@ pub(crate) struct Variable<'a> {
     pub id: ServiceId,
     pub limits: Limits,
     rate: Rps,
+    /// The part of the load that requests must cover.
+    mean: Rps,
     /// `None` for a service that nobody waits for.
     max_delay: Option<Millis>,
+    /// What its calls use of its requests. The rest, if any, is a burst.
     pub load: Cores,
     pub least: Cores,
     pub most: Cores,
 }
 
 impl<'a> Variable<'a> {
-    pub fn new(
-        system: &'a System,
-        id: ServiceId,
-        limits: Limits,
-        rate: Rps,
-        max_delay: Millis,
-    ) -> Self {
+    pub fn new(system: &'a System, id: ServiceId, demand: Demand, max_delay: Millis) -> Self {
+        let Demand { rate, limits, .. } = demand;
+        let mean = if system.is_burstable(id) { demand.mean } else { rate };
         // A service that computes for seconds may be delayed in proportion.
         let max_delay =
             system.profile.is_awaited(id).then(|| max_delay.max(system.profile.services[id].cpu));
-        let (load, limits) = (system.load(id, rate), system.narrowed(id, rate, limits));
-        Self { system, id, limits, rate, max_delay, load, least: load, most: load }.within(limits)
+        let limits = system.narrowed(id, rate, limits);
+        let load = system.load(id, mean.min(rate));
+        Self { system, id, limits, rate, mean, max_delay, load, least: load, most: load }
+            .within(limits)
     }
 
     /// The same service under other limits.
@@ -46,8 +48,8 @@ impl<'a> Variable<'a> {
         Self { limits, least, most, ..self.clone() }
     }
 
-    pub fn has_slots(&self) -> bool {
-        self.system.has_slots(self.id)
+    pub fn gains_from_pods(&self) -> bool {
+        self.system.gains_from_pods(self.id)
     }
 
     pub fn bounded(&self, total: Cores) -> Cores {
@@ -59,8 +61,13 @@ impl<'a> Variable<'a> {
     }
 
     pub fn keeps_up(&self, replicas: f64, cpu: Cores) -> bool {
-        self.system.used(self.id, self.rate, replicas)
-            <= cpu * replicas * self.limits.max_utilization
+        let Self { system, id, limits, .. } = *self;
+        let fits_ceiling = || {
+            let usable = system.ceiling(id, cpu) * replicas * Limits::DEFAULT.max_utilization;
+            system.used(id, self.rate, replicas) <= usable
+        };
+        system.used(id, self.mean, replicas) <= cpu * replicas * limits.max_utilization
+            && (!system.is_burstable(id) || fits_ceiling())
     }
 
     pub fn is_within_delay(&self, replicas: f64, cpu: Cores) -> bool {

@@ -29,6 +29,7 @@ pub fn chain(cpu: &[f64]) -> App {
         cpu.iter().enumerate().rev().fold(None, visit).unwrap()
     };
     App {
+        nodes: None,
         services: (0..cpu.len()).map(|index| Service::named(format!("s{index}"))).collect(),
         apis: vec![Api::uniform("all", 1.0, (0..1000).map(request).collect())],
     }

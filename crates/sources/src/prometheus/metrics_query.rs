@@ -13,7 +13,7 @@ use super::pairing::ServiceWorkloads;
 use super::queries::{self, Queries, RequestQueries};
 use super::usage::{MeasuredCosts, Services, Steps};
 use super::warm_up::{self, WARM_UP_SECONDS, Warmth};
-use super::{ambiguity, cpu_fit, namespace_scope, peak, promql, requests};
+use super::{ambiguity, cpu_fit, namespace_scope, nodes, peak, promql, requests};
 use crate::{Endpoint, Result, TimeRange};
 
 /// With a shorter step, rates are mostly noise.
@@ -192,6 +192,7 @@ impl MetricsQuery<'_> {
             steady_throttled: steady_throttled.transpose()?.unwrap_or_default(),
             cpu: levels,
             cost_drift: drift,
+            nodes: nodes::measure(&client, self.range.end),
             warm: (warm.range != self.range)
                 .then(|| [warm.range.start, warm.range.end].map(|it| it.as_second())),
         };

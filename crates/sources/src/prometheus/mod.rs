@@ -11,6 +11,7 @@ mod kube_state;
 mod metrics_query;
 mod namespace_scope;
 mod native_histogram;
+mod nodes;
 mod pairing;
 mod peak;
 mod poller;

@@ -3,8 +3,9 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tailfit_core::{Cores, Millis, Rps};
+use tailfit_core::{Cores, Millis, Nodes, Rps};
 use tailfit_inputs::quantity;
+use tailfit_pipeline::NodeOptions;
 use tailfit_services::bindings::Policy;
 use tailfit_traces::Class;
 
@@ -66,6 +67,32 @@ impl Kernel {
     /// How far past its quota a pod may run.
     pub fn overrun(&self) -> Millis {
         self.kernel_hz.map_or(Millis::ZERO, |ticks| Millis::from_seconds(0.5 / f64::from(ticks)))
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Nodes")]
+pub struct NodeArgs {
+    /// The share of each node's CPU that other workloads keep busy, such as 0.7. Pods whose limit is
+    /// above their request are then sized to burst [default: from the node exporter's metrics]
+    #[arg(long, value_name = "SHARE", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), 0.0..=1.0))]
+    node_load: Option<f64>,
+    /// The cores of each node [default: 8]
+    #[arg(long, value_name = "N", requires = "node_load", value_parser = clap::value_parser!(u32).range(1..=i64::from(Nodes::MOST_CORES)))]
+    node_cores: Option<u32>,
+    /// Pack the pods on this many nodes, where they compete with each other too [default: no two pods share a node]
+    #[arg(long, value_name = "N", requires = "node_load", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    node_count: Option<u32>,
+    /// Size every pod as if it got only its request
+    #[arg(long)]
+    no_bursting: bool,
+}
+
+impl NodeArgs {
+    pub fn options(&self) -> NodeOptions {
+        let (cores, count) = (self.node_cores.unwrap_or(Nodes::USUAL_CORES), self.node_count);
+        let stated = self.node_load.map(|load| Nodes { cores, load, count });
+        NodeOptions { stated, no_bursting: self.no_bursting }
     }
 }
 

@@ -16,7 +16,7 @@ use std::path::PathBuf;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, Pairs, Prices, Rate};
+pub use input::{CacheArgs, Cluster, Facts, Input, Kernel, NodeArgs, Pairs, Prices, Rate};
 pub use live::{Access, Live, Since, Staging, Wire};
 pub use operator::{Definition, Explain, Operator, Release};
 pub use output::{Format, FormatArgs, PlanFormat, PlanFormatArgs, Report, Seed};

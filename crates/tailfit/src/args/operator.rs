@@ -7,7 +7,7 @@ use tailfit_k8s::connection::Connection;
 use tailfit_k8s::selector::{self, Selector};
 
 use super::live::duration;
-use super::{Access, FormatArgs, Kernel};
+use super::{Access, FormatArgs, Kernel, NodeArgs};
 
 #[derive(Args)]
 pub struct Operator {
@@ -48,6 +48,8 @@ pub struct Operator {
     pub kernel: Kernel,
     #[command(flatten)]
     pub access: Access,
+    #[command(flatten)]
+    pub nodes: NodeArgs,
 }
 
 #[derive(Args)]

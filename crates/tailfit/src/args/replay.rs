@@ -8,7 +8,7 @@ use tailfit_pipeline::replay::Shard;
 use tailfit_replay::{Rival, Scenario};
 
 use super::parse::{distinct, rate, within};
-use super::{CacheArgs, Cluster, FormatArgs, Input, Report, Seed};
+use super::{CacheArgs, Cluster, FormatArgs, Input, NodeArgs, Report, Seed};
 
 #[derive(Args)]
 pub struct Replay {
@@ -33,7 +33,7 @@ pub struct Replay {
     #[arg(long)]
     pub mismatch: bool,
     /// An event to simulate: surge, api-mix, release, rollout, noisy-neighbour, slow-dependency,
-    /// lost-pod, unready-pod, metrics-gap, outage, sticky or node-wait
+    /// lost-pod, unready-pod, metrics-gap, outage, sticky, node-wait or cost-swings
     #[arg(long, value_name = "NAME")]
     pub scenario: Option<Scenario>,
     /// Let tailfit control only these services, separated by commas. The rival hpa controls the rest
@@ -70,6 +70,8 @@ pub struct Replay {
     pub format: FormatArgs,
     #[command(flatten)]
     pub report: Report,
+    #[command(flatten)]
+    pub nodes: NodeArgs,
 }
 
 fn shard(text: &str) -> Result<Shard, String> {

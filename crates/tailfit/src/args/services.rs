@@ -8,8 +8,8 @@ use tailfit_services::model::Method;
 
 use super::parse::within;
 use super::{
-    CacheArgs, Cluster, Facts, FormatArgs, Input, Live, Pairs, PlanFormatArgs, Rate, Report, Seed,
-    Staging, operator,
+    CacheArgs, Cluster, Facts, FormatArgs, Input, Live, NodeArgs, Pairs, PlanFormatArgs, Rate,
+    Report, Seed, Staging, operator,
 };
 
 #[derive(Subcommand)]
@@ -84,6 +84,8 @@ pub struct Plan {
     pub format: PlanFormatArgs,
     #[command(flatten)]
     pub report: Report,
+    #[command(flatten)]
+    pub nodes: NodeArgs,
 }
 
 #[derive(Args)]
@@ -102,9 +104,10 @@ pub struct Simulate {
     pub seed: Seed,
     #[command(flatten)]
     pub input: Input,
-
     #[command(flatten)]
     pub format: FormatArgs,
+    #[command(flatten)]
+    pub nodes: NodeArgs,
 }
 
 #[derive(Args)]

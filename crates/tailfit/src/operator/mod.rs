@@ -43,5 +43,6 @@ pub fn run(args: &args::Operator) -> Result<()> {
     let (listen, overrun) = (args.listen.clone(), args.kernel.overrun());
     // A log that cannot be written is no reason to stop scaling.
     log::init(|line| drop(output::print(&format!("{line}\n"))));
-    process::run(connection, Options { settings, sources, failures, listen, overrun })
+    let nodes = args.nodes.options();
+    process::run(connection, Options { settings, sources, failures, listen, overrun, nodes })
 }

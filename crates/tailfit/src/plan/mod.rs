@@ -40,7 +40,8 @@ pub fn run(args: &args::Plan) -> Result<Finished> {
     if request.for_patch {
         check_patchable(workloads.as_deref())?;
     }
-    let calibrated = args.calibrate(workloads)?;
+    let mut calibrated = args.calibrate(workloads)?;
+    calibrated.node_options = args.nodes.options();
     plan_and_show(&calibrated, &request, format, args.report.report.as_deref(), Beside::default())
 }
 

@@ -31,7 +31,8 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
     };
     let given = args.workload.as_ref().map(read).transpose()?;
     let workloads = read_workloads(&args.cluster.manifests)?;
-    let calibrated = args.input.calibrate(&args.cluster.pairs, workloads)?;
+    let mut calibrated = args.input.calibrate(&args.cluster.pairs, workloads)?;
+    calibrated.node_options = args.nodes.options();
     let (profile, peak) = replay::load_profile(&calibrated, given, args.peak_rps)?;
 
     let request = Request {

@@ -17,6 +17,7 @@ mod live;
 mod manual;
 mod models;
 mod names;
+mod nodes;
 mod patches;
 mod plans;
 mod public_data;

@@ -217,7 +217,7 @@ fn a_rival_that_wins_by_bursting_leads_and_is_explained() {
     let roomy = app_container("requests: {cpu: 500m}, limits: {cpu: 1}");
     shop.write("m", deployment("web", "", &roomy) + &deployment("api", "", &roomy));
     shop.write("load", "time_s,rps\n0,40\n300,40\n");
-    let replay = format!("{REPLAY} load --manifests m --against hpa,usage-target");
+    let replay = format!("{REPLAY} load --manifests m --against hpa,usage-target --no-bursting");
     let shown = shop.ok(&replay);
     let first = shown.lines().find(|it| it.starts_with("tailfit requests")).unwrap();
     assert!(first.contains("more CPU than the best rival, usage-target"), "{shown}");

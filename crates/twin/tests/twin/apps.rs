@@ -9,6 +9,7 @@ pub fn visit(service: usize, steps: Vec<Step>) -> Visit {
 pub fn app(services: usize, apis: Vec<Vec<Visit>>) -> App {
     let share = 1.0 / apis.len() as f64;
     App {
+        nodes: None,
         services: (0..services).map(|index| Service::named(format!("s{index}"))).collect(),
         apis: apis.into_iter().map(|roots| Api::uniform("api", share, roots)).collect(),
     }

@@ -1,5 +1,5 @@
-use tailfit_core::{Allocation, Cores, Detached, Millis, Nanos, Pods, Rps, Step};
-use tailfit_twin::{Balancing, CompiledApp, Fault, Nodes, Refused, Settings, Twin};
+use tailfit_core::{Allocation, App, Cores, Detached, Millis, Nanos, Nodes, Pods, Rps, Step};
+use tailfit_twin::{Balancing, CompiledApp, Fault, Refused, Settings, Twin};
 
 use crate::apps::*;
 
@@ -11,9 +11,12 @@ fn ready(twin: &mut Twin<'_>) -> usize {
     twin.cluster().status(0).iter().filter(|pod| pod.ready).count()
 }
 
-fn on_nodes(cores: f64, wait: Option<f64>) -> Settings {
-    let nodes = Nodes { count: 1, cores: Cores(cores), wait: wait.map(Millis::from_seconds) };
-    Settings { nodes: Some(nodes), ..Settings::seeded(0) }
+fn on_nodes(app: App, cores: u32, load: f64, count: Option<u32>) -> CompiledApp {
+    CompiledApp::new(&App { nodes: Some(Nodes { cores, load, count }), ..app })
+}
+
+fn one_step(cpu: f64) -> App {
+    app(1, vec![vec![visit(0, vec![Step::cpu(Millis(cpu))])]])
 }
 
 fn calling(step: impl Fn(Step) -> Step) -> CompiledApp {
@@ -105,12 +108,11 @@ fn a_lost_pod_fails_its_queue_and_a_leaving_pod_finishes_it() {
 
 #[test]
 fn a_full_node_refuses_growth_or_waits_for_another() {
-    let compiled_app = constant(5.0);
-    let mut fixed = Twin::new(&compiled_app, &alone(2, 0.5), on_nodes(1.0, None));
-    assert_eq!(fixed.cluster().resize(0, Cores(0.6), None), Err(Refused::NoRoom));
-    assert_eq!(fixed.cluster().scale(0, pods(3, 0.5)), Err(Refused::NoRoom));
-
-    let mut growing = Twin::new(&compiled_app, &alone(2, 0.5), on_nodes(1.0, Some(120.0)));
+    // The neighbours request one of its two cores.
+    let compiled_app = on_nodes(one_step(5.0), 2, 0.5, Some(1));
+    let mut growing = Twin::new(&compiled_app, &alone(2, 0.5), Settings::seeded(0));
+    assert_eq!(growing.cluster().resize(0, Cores(0.6), None), Err(Refused::NoRoom));
+    assert_eq!(growing.cluster().resize(0, Cores(0.4), None), Ok(()));
     growing.cluster().scale(0, pods(3, 0.5)).unwrap();
     growing.advance_to(at(125.0));
     assert_eq!(ready(&mut growing), 2);
@@ -121,11 +123,11 @@ fn a_full_node_refuses_growth_or_waits_for_another() {
 #[test]
 fn a_busy_node_is_divided_by_requests_and_a_quiet_one_is_not() {
     let api = |service| vec![visit(service, vec![Step::cpu(Millis(20.0))])];
-    let compiled_app = CompiledApp::new(&app(2, vec![api(0), api(1)]));
+    let compiled_app = on_nodes(app(2, vec![api(0), api(1)]), 1, 0.0, Some(1));
     let used = |rates: [f64; 2]| {
         let burstable = |cpu| Some(Pods { replicas: 1, request: Cores(cpu), limit: None });
         let allocation = Allocation(vec![burstable(0.2), burstable(0.6)]);
-        let mut twin = Twin::new(&compiled_app, &allocation, on_nodes(1.0, None));
+        let mut twin = Twin::new(&compiled_app, &allocation, Settings::seeded(0));
         twin.set_api_loads(&rates.map(Rps));
         (1..=600).for_each(|step| twin.advance_to(at(f64::from(step) / 10.0)));
         [0, 1].map(|service| twin.cluster().status(service)[0].cpu_used.seconds() / 60.0)
@@ -134,6 +136,26 @@ fn a_busy_node_is_divided_by_requests_and_a_quiet_one_is_not() {
     assert_within(small, 0.25, 0.03);
     assert_within(large, 0.75, 0.03);
     assert_within(used([100.0, 0.0])[0], 1.0, 0.03);
+}
+
+#[test]
+fn a_pod_gets_free_cores_at_once_and_only_its_share_of_a_full_node() {
+    let run = |load: f64, request: f64, cpu: f64, rate: f64| {
+        let compiled_app = on_nodes(one_step(cpu), 4, load, None);
+        let pods = Pods { replicas: 1, request: Cores(request), limit: Some(Cores(1.0)) };
+        let mut twin = Twin::new(&compiled_app, &Allocation(vec![Some(pods)]), Settings::seeded(0));
+        twin.set_load(Rps(rate));
+        (1..=5000).for_each(|step| twin.advance_to(at(f64::from(step) / 10.0)));
+        let used = twin.cluster().status(0)[0].cpu_used.seconds() / 500.0;
+        (used, twin.take_outcomes())
+    };
+    let busy = Nodes { cores: 4, load: 0.7, count: None }.all_busy();
+    // On a full node, 100m against the neighbours' 2.8 cores win this much of its 4 cores.
+    let share = 4.0 * 0.1 / 2.9;
+    assert_within(run(0.7, 0.1, 5.0, 400.0).0, 1.0 - busy + busy * share, 0.04);
+    let (_, short) = run(0.7, 0.1, 0.01, 20.0);
+    assert_within(mean_latency(&short), 0.01 * (1.0 - busy + busy / share), 0.06);
+    assert_within(mean_latency(&run(0.7, 1.0, 0.01, 20.0).1), 0.01, 0.001);
 }
 
 #[test]
@@ -238,19 +260,20 @@ fn a_pod_that_loses_readiness_gets_no_calls_and_is_not_replaced() {
 
 #[test]
 fn a_pod_bursts_past_one_core_unless_a_limit_its_node_or_its_runtime_stops_it() {
-    let used = |limit: Option<f64>, most: Option<f64>, settings: Settings| {
-        let mut app = app(1, vec![vec![visit(0, vec![Step::cpu(Millis(5.0))])]]);
+    let used = |limit: Option<f64>, most: Option<f64>, node: Option<u32>| {
+        let mut app = one_step(5.0);
+        app.nodes = node.map(|cores| Nodes { cores, load: 0.0, count: None });
         app.services[0].max_pod_cpu = most.map(Cores);
         let compiled_app = CompiledApp::new(&app);
         let pods = Pods { replicas: 1, request: Cores(0.5), limit: limit.map(Cores) };
-        let mut twin = Twin::new(&compiled_app, &Allocation(vec![Some(pods)]), settings);
+        let mut twin = Twin::new(&compiled_app, &Allocation(vec![Some(pods)]), Settings::seeded(0));
         twin.set_load(Rps(600.0));
         twin.advance_to(at(60.0));
         twin.cluster().status(0)[0].cpu_used.seconds() / 60.0
     };
-    assert_within(used(None, None, Settings::seeded(0)), 3.0, 0.03);
-    assert_within(used(Some(8.0), None, Settings::seeded(0)), 3.0, 0.03);
-    assert_within(used(Some(1.5), None, Settings::seeded(0)), 1.5, 0.03);
-    assert_within(used(None, None, on_nodes(2.0, None)), 2.0, 0.03);
-    assert_within(used(None, Some(1.0), Settings::seeded(0)), 1.0, 0.03);
+    assert_within(used(None, None, None), 3.0, 0.03);
+    assert_within(used(Some(8.0), None, None), 3.0, 0.03);
+    assert_within(used(Some(1.5), None, None), 1.5, 0.03);
+    assert_within(used(None, None, Some(2)), 2.0, 0.03);
+    assert_within(used(None, Some(1.0), None), 1.0, 0.03);
 }

@@ -1,9 +1,9 @@
 //! A closed-form estimate of the delay at one pod, from its queues and its CFS quota.
 
-use tailfit_core::{CFS_PERIOD, Millis, ServiceLoad};
+use tailfit_core::{CFS_PERIOD, Cores, Millis, ServiceLoad};
 
 use super::dual::Dual;
-use crate::model::profile::{ServiceProfile, SlotProfile};
+use crate::model::profile::{Contention, ServiceProfile, SlotProfile};
 
 /// Features that fall as a service gets more CPU, whether by replicas or by size.
 pub(super) const PRESSURES: usize = 9;
@@ -39,8 +39,7 @@ impl PodDelay {
         let replicas = Dual::variable(load.replicas, 0);
         let cost = Dual::variable(log_cost, 2).exp();
         let most = service.max_pod_cpu.map_or(f64::INFINITY, |most| most.0.ceil());
-        let capacity =
-            (Dual::variable(load.cpu.0, 1) - service.idle.0).at_least(0.01).at_most(most);
+        let capacity = (ceiling(service, load.cpu) - service.idle.0).at_least(0.01).at_most(most);
         let demand = cost * (load.rps * service.cpu).0.max(1e-9) / replicas;
         let utilization = demand / capacity;
         let slack = soft_slack(utilization);
@@ -62,15 +61,21 @@ impl PodDelay {
         let backlog = (slack / drain + (drain + FULL_QUEUE.0).recip()).recip();
         let stall = frozen * (CFS_PERIOD.0 / 2.0) + backlog * (frozen + 0.1);
 
+        // The one call that a pod holds never waits for a thread.
+        queueing = queueing * f64::from(service.slots.is_none_or(|it| it.count > 1));
+        let mut rare_delay = Dual::default();
+        if let Some(contention) = service.contention {
+            let delay = on_full_node(contention, load.cpu, demand, cost * service.slice.0);
+            queueing = queueing + delay * contention.chance;
+            rare_delay = delay * (contention.chance.sqrt() - contention.chance);
+        }
         if let Some(slots) = service.slots {
-            // The one call that a pod holds never waits for a thread.
-            queueing = queueing * f64::from(slots.count > 1);
             let held = (throttled * stall + queueing) * service.turns + slots.held.0;
             let calls = replicas.recip() * (load.rps.0 / 1000.0).max(1e-12);
             queueing = queueing + slot_wait(slots, calls, held) / service.turns;
         }
         let mean = throttled * stall + queueing;
-        let tail = (throttled + 1e-12).sqrt() * stall + queueing;
+        let tail = (throttled + 1e-12).sqrt() * stall + queueing + rare_delay;
         let exposure = replicas.recip();
         Self { mean, tail, queueing, utilization, slack, margin, bursts, frozen, exposure }
     }
@@ -95,6 +100,25 @@ impl PodDelay {
             self.exposure.at_most(1.0) * 2.0 - 1.0,
         ]
     }
+}
+
+/// The CPU that a pod of this `request` gets while its node has a free core.
+fn ceiling(service: &ServiceProfile, request: Cores) -> Dual {
+    let own = Dual::variable(request.0, 1);
+    let Some(today) = service.burstable else { return own };
+    let (ceiling, one_core) = (today.ceiling(request), Cores(1.0));
+    let moves_limit = today.limit.is_some_and(|it| request >= it) && ceiling < one_core;
+    if moves_limit || request > one_core { own + (ceiling - request).0 } else { ceiling.0.into() }
+}
+
+/// What a turn of `slice` milliseconds loses if it finds no free core. The pod then gets a share of the node
+/// by its request, until a core is free.
+fn on_full_node(contention: Contention, request: Cores, demand: Dual, slice: Dual) -> Dual {
+    let own = Dual::variable(request.0.max(1e-3), 1);
+    let share = own * contention.node.0 / (own + contention.taken.0);
+    let lost = share.at_most(1.0).complement();
+    let slowed = slice / (share * soft_slack(demand / share));
+    lost / (slowed.recip() + contention.length.0.recip())
 }
 
 /// The chance that all `servers` are taken.

@@ -227,3 +227,32 @@ fn rare_random_calls_make_no_false_peak() {
         }
     }
 }
+
+#[test]
+#[ignore = "needs prometheus, promtool and victoria-metrics"]
+fn the_smallest_and_the_busiest_node_count_if_every_node_is_measured() {
+    let end = 2 * DAY;
+    let mut history = History::default();
+    PUSHED.record(&mut history, "shop", &Calls::new(end, |_| 20.0), end);
+    // The larger node is 30% busy, but 80% from the second to the fourth hour.
+    let larger: fn(f64) -> f64 = |time| 0.7 * time - 0.495 * (time - 7200.0).clamp(0.0, 7200.0);
+    for (node, cores, idle) in
+        [("small", 4, (|time| 0.9 * time) as fn(f64) -> f64), ("large", 6, larger)]
+    {
+        history.add(format!(r#"kube_node_info{{node="{node}"}}"#), &scrapes(60, 5.0, end), |_| 1.0);
+        for cpu in 0..cores {
+            let series =
+                format!(r#"node_cpu_seconds_total{{instance="{node}",cpu="{cpu}",mode="idle"}}"#);
+            history.add(series, &scrapes(60, 5.0, end), idle);
+        }
+    }
+    // This node has no exporter, and leaves again.
+    history.add(r#"kube_node_info{node="virtual"}"#.into(), &scrapes(60, 5.0, end - 7200), |_| 1.0);
+    for backend in Backend::ALL {
+        let server = backend.serve(&history);
+        let nodes =
+            |end: u32| metrics_of(&server.url, "shop", [end - 3600, end]).unwrap().traffic.nodes;
+        assert_eq!(nodes(end).map(|it| (it.cores, it.load)), Some((4, 0.8)), "{backend:?}");
+        assert_eq!(nodes(end - 10_800), None, "{backend:?}");
+    }
+}

@@ -1,0 +1,93 @@
+//! Busy nodes, and pods that burst on them.
+
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+const PLAN: &str = "plan traces --usage usage --manifests m --rps 40 --slo p95=150ms";
+
+fn shop_with(resources: &str) -> Folder {
+    let (shop, container) = (shop(), app_container(resources));
+    shop.write("m", deployment("web", "", &container) + &deployment("api", "", &container));
+    shop
+}
+
+fn burstable() -> Folder {
+    shop_with("requests: {cpu: 500m}, limits: {cpu: 1}")
+}
+
+#[test]
+fn a_plan_counts_on_bursting_only_as_far_as_the_nodes_allow() {
+    let shop = burstable();
+    let flags = ["", "--node-load 0.5", "--node-load 0.98 --node-cores 2"];
+    let [unknown, roomy, crowded] = flags.map(|it| shop.json(&format!("{PLAN} {it}")));
+    let total = |plan: &Value| number(&plan["total_cpu"]);
+    assert!(total(&roomy) < 0.8 * total(&unknown) && total(&crowded) > 1.5 * total(&roomy));
+    assert!(items(&unknown["services"]).iter().all(|it| it["burst_cpu"].is_null()));
+    for service in items(&roomy["services"]) {
+        assert!(number(&service["utilization"]) <= 1.0 && service["burst_cpu"] == 1.0, "{service}");
+    }
+
+    shop.write("plan", roomy.to_string());
+    let simulate = "simulate traces --usage usage --allocation plan --rps 40";
+    let tail = |flags| number(&shop.json(&format!("{simulate} {flags}"))["latency_ms"]["p95"]);
+    assert!(tail(flags[1]) < 150.0 && tail(flags[2]) > 150.0);
+    let patch = shop.ok(&format!("{PLAN} {} -o patch", flags[1]));
+    assert!(
+        !patch.lines().any(|it| it.contains("cpu") && it.contains("500m") && !it.contains('#'))
+    );
+}
+
+#[test]
+fn guaranteed_pods_and_those_told_not_to_burst_get_only_their_request() {
+    let guaranteed = shop_with("requests: {cpu: 500m}, limits: {cpu: 500m}");
+    let plans = [
+        guaranteed.json(&format!("{PLAN} --node-load 0")),
+        burstable().json(&format!("{PLAN} --node-load 0 --no-bursting")),
+    ];
+    for plan in plans {
+        assert!(items(&plan["services"]).iter().all(|it| it["burst_cpu"].is_null()), "{plan}");
+    }
+}
+
+#[test]
+fn measured_nodes_count_unless_they_are_full_or_the_running_pods_have_a_lower_limit() {
+    let shop = burstable();
+    let bursting = |load: f64, limit: f64| {
+        let mut traffic =
+            json!({"version": 1, "whole": {"seconds": 60, "rates": {}, "routes": []}});
+        traffic["nodes"] = json!({"cores": 8, "load": load});
+        traffic["running"] = json!({"api": {"replicas": 1, "request": 0.5, "limit": limit}});
+        shop.write("traffic", traffic.to_string());
+        let plan = shop.json(&format!("{PLAN} --traffic traffic"));
+        ["web", "api"].map(|it| named(&plan["services"], it)["burst_cpu"].is_number())
+    };
+    assert_eq!([bursting(0.3, 1.0), bursting(0.3, 0.6)], [[true, true], [true, false]]);
+    assert_eq!(bursting(0.95, 1.0), [false, false]);
+}
+
+#[test]
+fn tailfit_keeps_up_with_a_rival_that_bursts() {
+    let shop = burstable();
+    shop.write("load", "time_s,rps\n0,60\n600,60\n");
+    let replay = "replay traces --usage usage --manifests m --workload load --slo p95=200ms";
+    let result = shop.json(&format!("{replay} --against usage-target --node-load 0.7"));
+    let [ours, theirs] = ["tailfit", "usage-target"].map(|it| named(&result["controllers"], it));
+    assert!(number(&ours["core_hours"]) < 1.08 * number(&theirs["core_hours"]), "{result}");
+    assert_eq!(ours["attainment"], 1.0);
+}
+
+#[test]
+fn impossible_nodes_are_refused() {
+    let shop = burstable();
+    for flag in ["--node-load 70", "--node-cores 4"] {
+        assert_eq!(shop.run(&format!("{PLAN} {flag}")).status, 2);
+    }
+    let whole = json!({"seconds": 60, "rates": {}, "routes": []});
+    let traffic = json!({"version": 1, "whole": whole, "nodes": {"cores": 0, "load": 0.5}});
+    shop.write("traffic", traffic.to_string());
+    shop.refuses(&format!("{PLAN} --traffic traffic"), &["traffic", "nodes", "from 1 to 1024"]);
+    let service = json!({"name": "api", "replicas": 1, "cpu": 0.5, "burst_cpu": 0.1});
+    shop.write("plan", json!({"services": [service]}).to_string());
+    shop.refuses("simulate traces --allocation plan --rps 1", &["plan", "burst_cpu"]);
+}
