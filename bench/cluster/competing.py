@@ -20,7 +20,9 @@ REPLICAS = 2
 NODE_CORES = 2
 # Each is the request of a pod of each service, and the cores that both are to use together.
 CASES = [
-    (requests, cores) for cores in (1.2, 1.5) for requests in ((0.1, 0.5), (0.3, 0.3), (0.5, 0.1))
+    (requests, cores)
+    for cores in (1.3, 1.6)
+    for requests in ((0.15, 0.45), (0.25, 0.25), (0.45, 0.15))
 ]
 QUIET_CORES = 0.25
 QUIET_S = 10

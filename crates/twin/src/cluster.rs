@@ -428,19 +428,22 @@ impl Cluster {
         open.or(Some(chosen))
     }
 
-    /// How fast `work` that comes to the pod at `now` will run, given its neighbours.
+    /// How fast `work` that comes to the pod at `now` will run, given its neighbours, and for how much work
+    /// that speed holds.
     #[inline]
-    pub(crate) fn speed(&self, id: PodId, now: i64, work: i64) -> f64 {
+    pub(crate) fn speed(&self, id: PodId, now: i64, work: i64) -> (f64, i64) {
         if !self.is_contended {
-            return 1.0;
+            return (1.0, work);
         }
         let own = self.pods[id].request.0.max(LEAST_WEIGHT);
         let share = own / (own + self.neighbours[self.pods[id].service].0);
-        share * self.pool.as_ref().map_or(1.0, |pool| self.contended_speed(pool, id, now, work))
+        let on_node = self.pool.as_ref().map(|pool| self.contended_speed(pool, id, now, work));
+        let (speed, work) = on_node.unwrap_or((1.0, work));
+        (share * speed, work)
     }
 
-    fn contended_speed(&self, pool: &NodePool, id: PodId, now: i64, work: i64) -> f64 {
-        let Some(node) = self.pods[id].node else { return 1.0 };
+    fn contended_speed(&self, pool: &NodePool, id: PodId, now: i64, work: i64) -> (f64, i64) {
+        let Some(node) = self.pods[id].node else { return (1.0, work) };
         let demand =
             |pod: &Pod, threads| CpuDemand { threads, weight: pod.request.0.max(LEAST_WEIGHT) };
         let neighbour = |pod: &Pod| {

@@ -312,8 +312,12 @@ impl<'a> Twin<'a> {
     #[inline(always)]
     fn book(&mut self, id: u32, pod: PodId, now: i64, burst: (u32, i64, i64)) -> Option<i64> {
         let task = &mut self.tasks[id];
-        let (cpu, trailing) = slice(task.progress, burst);
-        let speed = self.cluster.speed(pod, now, cpu + trailing);
+        let (mut cpu, mut trailing) = slice(task.progress, burst);
+        let (speed, most) = self.cluster.speed(pod, now, cpu + trailing);
+        if most < cpu {
+            self.cluster.pods[pod].add_backlog(now, most - cpu - trailing);
+            (cpu, trailing) = (most, 0);
+        }
         let booking = self.cluster.pods[pod].book(now, cpu, trailing, speed);
         self.requests[task.request].visits[burst.0 as usize].began.get_or_insert(booking.began);
         task.progress += cpu;

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use tailfit_core::{Cores, Nodes, hash};
+use tailfit_core::{Cores, Millis, Nodes, hash};
 
 use crate::neighbours::Neighbours;
 use crate::pod::PodId;
 
 /// Keeps float noise from making an exact fit fail.
 const SLACK: Cores = Cores(1e-9);
+
+/// What the application's other pods do is known only for the moment. So a pod that shares their node looks again
+/// after this many nanoseconds.
+const OTHERS_KNOWN_FOR: i64 = Millis(2.0).nanos().0;
 
 pub(crate) struct Node {
     pub ready: i64,
@@ -78,14 +82,14 @@ impl NodePool {
     }
 
     /// The mean speed of `work` that one of `own`'s threads begins at `start`, beside the application's
-    /// `others` and the node's neighbours.
+    /// `others` and the node's neighbours. The second figure is how much of the work it holds for.
     pub fn speed(
         &self,
         node: usize,
         (start, work): (i64, i64),
         own: CpuDemand,
         others: &[CpuDemand],
-    ) -> f64 {
+    ) -> (f64, i64) {
         let (cores, weight) = (self.settings.size().0, self.settings.taken().0);
         let ours = own.threads + others.iter().map(|it| it.threads).sum::<f64>();
         let (mut time, mut left, mut is_slowed) = (start, work as f64, false);
@@ -98,9 +102,14 @@ impl NodePool {
             }
             if left <= speed * length as f64 {
                 let elapsed = (time - start) as f64 + left / speed;
-                return if is_slowed && work > 0 { (work as f64 / elapsed).min(1.0) } else { 1.0 };
+                let is_slowed = is_slowed && work > 0;
+                return (if is_slowed { (work as f64 / elapsed).min(1.0) } else { 1.0 }, work);
             }
             (time, left) = (time + length, left - speed * length as f64);
+            if self.nodes[node].pods.len() > 1 && time - start >= OTHERS_KNOWN_FOR {
+                let done = work as f64 - left;
+                return (done / (time - start) as f64, (done as i64).max(1));
+            }
         }
     }
 }

@@ -36,6 +36,12 @@ impl CostPeak {
         }
     }
 
+    /// The same for a new model, in which the `present` cost is one.
+    pub fn relative_to(self, present: f64) -> Self {
+        let peak = self.peak.map(|(time, cost)| (time, cost / present.max(f64::EPSILON)));
+        Self { peak, ..self }
+    }
+
     fn held(&self, now: Millis) -> Option<f64> {
         self.peak.filter(|(time, _)| now - *time < HOUR).map(|(_, cost)| cost)
     }
@@ -69,5 +75,11 @@ mod tests {
         assert_eq!([provided(&[3.0, 1.0], 0.0), provided(&[2.0, 4.0, 1.0], 0.0)], [1.0; 2]);
         assert_eq!(provided(&[1.5, 1.0, 1.4, 1.0], 50.0), 1.5);
         assert_eq!(provided(&[1.5, 1.0, 2.0, 1.0, 2.2, 1.0], 0.0), 2.4);
+    }
+
+    #[test]
+    fn a_new_model_keeps_the_same_share_above_the_present_cost() {
+        let peak = CostPeak { last_jump: None, peak: Some((Millis::ZERO, 0.75)) };
+        assert_eq!(peak.relative_to(0.5).provided(1.0, MINUTE), 1.5);
     }
 }

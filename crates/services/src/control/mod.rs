@@ -68,10 +68,15 @@ impl State {
             && self.contention.fits(app.services.len())
     }
 
-    /// Takes over the load's history from the state of a controller with another model.
+    /// Takes over the load's history, and the margins that still apply, from the state of a controller with another model.
     pub fn inherit(&mut self, earlier: &Self) {
         self.front_door.inherit(&earlier.front_door);
         self.request_margin = earlier.request_margin;
+        // Services are in order of name, so an equal number of them are nearly always the same ones.
+        let are_same = self.services.len() == earlier.services.len();
+        for (own, earlier) in self.services.iter_mut().zip(&earlier.services).filter(|_| are_same) {
+            own.cost_peak = earlier.cost_peak.relative_to(earlier.cost.value);
+        }
     }
 
     /// How far back it remembers the load.
