@@ -2,7 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Cores, ServiceId};
+use crate::Cores;
+
+/// A service's position among its application's services.
+pub type ServiceId = usize;
 
 /// The pods of one service.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{Cores, Millis, Nodes, Pods, Runtime};
-
-/// A service's position in [`App::services`].
-pub type ServiceId = usize;
+use crate::{Cores, Millis, Nodes, Pods, Runtime, ServiceId};
 
 /// Services and the requests that pass through them.
 #[derive(Clone, Debug, Default, PartialEq)]

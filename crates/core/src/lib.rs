@@ -32,8 +32,8 @@ pub mod version;
 mod warning;
 
 pub use activation::{ActionLimits, Activation, Exit};
-pub use allocation::{Allocation, Pods};
-pub use app::{Api, App, Call, Detached, Request, Scope, Service, ServiceId, Step, Visit, Work};
+pub use allocation::{Allocation, Pods, ServiceId};
+pub use app::{Api, App, Call, Detached, Request, Scope, Service, Step, Visit, Work};
 pub use container_history::{ContainerRun, History, UsageSample};
 pub use load_profile::LoadProfile;
 pub use manifest::{

@@ -1,12 +1,11 @@
 //! The pipeline's input. What is fetched is kept as the contents of files, so that a run on the
 //! saved files gives the same result.
 
-use tailfit_core::{Deployed, Millis, Rps, UsageHistory, Warning};
+use tailfit_core::{Deployed, Millis, Nodes, Rps, UsageHistory, Warning};
 use tailfit_inputs::{Source, write_usage};
 use tailfit_sources::prometheus::FetchedMetrics;
 use tailfit_traces::Class;
 
-use crate::NodeOptions;
 use crate::error::Result;
 
 /// The files that the pipeline works on. Only `traces` is required.
@@ -49,6 +48,15 @@ pub struct Selection {
     pub entries: Vec<String>,
     /// Parts of root spans' names, each with the class of those spans.
     pub classes: Vec<(String, Class)>,
+}
+
+/// What the user says of the nodes.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct NodeOptions {
+    /// They take the place of any that the metrics show.
+    pub stated: Option<Nodes>,
+    /// Whether every pod is sized as if it got only its request.
+    pub no_bursting: bool,
 }
 
 /// The front door's rate while `kubectl top` ran.

@@ -7,7 +7,7 @@ use tailfit_report::figures::percent;
 use tailfit_services::System;
 use tailfit_services::bindings::Bindings;
 
-use crate::Calibrated;
+use crate::{Calibrated, NodeOptions};
 
 /// Requests that are freed let other pods in, so measured nodes are taken to become this busy.
 const LEAST_MEASURED_LOAD: f64 = 0.7;
@@ -16,15 +16,6 @@ const MOST_MEASURED_LOAD: f64 = 0.9;
 /// A replay's nodes, if nothing is known of them. Busier ones would give today's HPAs misses that they
 /// may not have.
 const ASSUMED: Nodes = Nodes { cores: Nodes::USUAL_CORES, load: 0.5, count: None };
-
-/// What the user says of the nodes.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct NodeOptions {
-    /// They take the place of any that the metrics show.
-    pub stated: Option<Nodes>,
-    /// Whether every pod is sized as if it got only its request.
-    pub no_bursting: bool,
-}
 
 fn can_any_burst(bindings: &Bindings) -> bool {
     bindings.services.iter().flatten().any(|it| it.today.can_burst())

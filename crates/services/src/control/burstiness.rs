@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::SCRAPE;
 use tailfit_core::{Millis, Rps};
 
-use super::forecast::sampling_variance;
+use super::chance::sampling_variance;
 
 /// The weight of the newest scrape.
 const GAIN: f64 = 0.03;

@@ -8,6 +8,7 @@ use tailfit_core::control::SCRAPE;
 use tailfit_core::{Millis, Rps};
 
 use super::burstiness::Burstiness;
+use super::chance::{LEAST_RATE, sampling_variance};
 
 /// Holt's gains for the level and for the trend, from the slowest smoother to the fastest.
 const GAINS: [(f64, f64); 6] =
@@ -24,8 +25,6 @@ const LEAST_SURGE_SHARE: f64 = 0.1;
 const SLOWEST_FALL: f64 = 0.95;
 /// After a longer gap, the trend is forgotten.
 const LONGEST_GAP: Millis = Millis::from_seconds(60.0);
-/// Errors are shares of the load, or of this if it is less.
-const LEAST_RATE: f64 = 1.0;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Smoother {
@@ -42,11 +41,6 @@ pub(super) struct Forecast {
     held: Rps,
     #[serde(default)]
     bursts: Burstiness,
-}
-
-/// The variance of one scrape's rate by chance, as a share of the rate's square.
-pub(super) fn sampling_variance(rate: f64) -> f64 {
-    (rate.max(LEAST_RATE) * SCRAPE.seconds()).recip()
 }
 
 impl Forecast {

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, SCRAPE};
 use tailfit_core::{App, Millis, Rps};
 
-use super::forecast::{Forecast, sampling_variance};
+use super::chance::sampling_variance;
+use super::forecast::Forecast;
 use super::kalman::KalmanFilter;
 use super::outage::Outage;
 use super::season::Season;

@@ -3,6 +3,7 @@
 
 mod burstiness;
 mod bursting;
+mod chance;
 mod contention;
 mod correction;
 mod cost;

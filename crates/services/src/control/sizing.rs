@@ -5,7 +5,7 @@ use tailfit_core::{Allocation, Millis, Pods, Rps, ServiceId};
 
 use super::Tailfit;
 use super::bursting::under_real_limit;
-use super::forecast::sampling_variance;
+use super::chance::sampling_variance;
 use super::pod_size::{Evidence, PodSize};
 use super::usage::PodUsage;
 use crate::Limits;

@@ -1,6 +1,7 @@
 //! Finds the cheapest allocation that latency models accept: gradient descent on fractional pods,
 //! then a search over whole ones.
 
+mod demand;
 mod descent;
 mod integer;
 mod problem;
@@ -8,7 +9,8 @@ mod variable;
 
 use tailfit_core::{Allocation, Cores, Millis, Rps};
 
-use crate::{Limits, System};
+use crate::System;
+pub use demand::Demand;
 pub(crate) use integer::step_down;
 pub use problem::Constraint;
 use problem::Problem;
@@ -30,29 +32,6 @@ pub fn solve(
 /// Every service at one front-door rate, within the system's limits.
 pub(crate) fn demands(system: &System, rate: Rps) -> Vec<Option<Demand>> {
     system.limits.iter().map(|it| it.map(|limits| Demand::steady(rate, limits))).collect()
-}
-
-/// One service's load and limits.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Demand {
-    /// The front-door rate that would give it that load, if the application were as recorded.
-    pub rate: Rps,
-    /// The rate that its requests must cover if its pods may burst. Bursts then take the rest of `rate`.
-    pub mean: Rps,
-    /// Its limits.
-    pub limits: Limits,
-}
-
-impl Demand {
-    /// A load that does not vary.
-    pub fn steady(rate: Rps, limits: Limits) -> Self {
-        Self { rate, mean: rate, limits }
-    }
-
-    /// The same with this many times the load.
-    pub(crate) fn scaled(self, factor: f64) -> Self {
-        Self { rate: self.rate * factor, mean: self.mean * factor, ..self }
-    }
 }
 
 /// The same as [`solve`], where each service has a load and limits of its own.
