@@ -112,21 +112,15 @@ def leave() -> Any:
     return load
 
 
-def met(stages: list[Any], key: str = "each_15s_p95_ms") -> list[bool]:
-    return [it is not None and it <= LIMIT_MS for stage in stages for it in stage[key]]
-
-
-def settling_s(stages: list[Any]) -> int | None:
-    """From the surge to the first minute in which every 10 s window meets the objective."""
-    windows = met(stages[SURGE:], "each_10s_p95_ms")
-    calm = (at for at in range(len(windows) - 5) if all(windows[at : at + 6]))
-    return next((10 * at for at in calm), None)
+def met(stages: list[Any]) -> list[bool]:
+    return shop.windows_met(stages, "each_15s_p95_ms", LIMIT_MS)
 
 
 def row(name: str, run: Any) -> str:
     cpu = mean(sum(it["requested"].values()) for it in run["looks"])
     windows, pending = met(run["stages"]), sum(bool(it["pending"]) for it in run["looks"])
-    cells = [name, f"{cpu:.3f}", f"{sum(windows)} of {len(windows)}", settling_s(run["stages"])]
+    settled = shop.settling_s(run["stages"][SURGE:], LIMIT_MS)
+    cells = [name, f"{cpu:.3f}", f"{sum(windows)} of {len(windows)}", settled]
     cells += [f"{run['stolen']:.1%}", "void: a pod was Pending" if pending else ""]
     for key in ("taking", "leaving") if "taking" in run else ():
         cells[-1] = f"{cells[-1]} {key} {sum(met([run[key]]))} of {len(met([run[key]]))}"

@@ -17,6 +17,7 @@ import hotrod
 import leak
 import many
 import news_accuracy
+import news_duel
 import news_operator
 import news_patches
 import news_plans
@@ -35,6 +36,7 @@ PARTS: dict[str, Callable[[], None]] = {
     "accuracy": lambda: accuracy.report(PICTURE),
     "news-accuracy": news_accuracy.report,
     "news-patches": news_patches.report,
+    "news-duel": news_duel.report,
     "news-operator": news_operator.report,
     "news-plans": news_plans.report,
     "check-news": check_news.check_news,

@@ -225,13 +225,19 @@ def settle() -> None:
     pods.wait(lambda: shop.run(*trial, statuses=(0, 1)), "the site answers")
 
 
-def resize(sizes: dict[str, Size]) -> None:
+def ask_resize(sizes: dict[str, Size]) -> None:
     """In place, so that the pods stay warm. It cannot add or remove a limit."""
-    wanted = {name: cpu_resources(size) for name, size in sizes.items()}
-    for name, resources in wanted.items():
-        patch = json.dumps({"spec": {"containers": [{"name": "app", "resources": resources}]}})
+    for name, size in sizes.items():
+        container = {"name": "app", "resources": cpu_resources(size)}
+        patch = json.dumps({"spec": {"containers": [container]}})
         for pod in running(name):
             kubectl("patch", "pod", pod["metadata"]["name"], "--subresource=resize", "-p", patch)
+
+
+def resize(sizes: dict[str, Size]) -> None:
+    """The same, and waits until the kubelet has done it."""
+    wanted = {name: cpu_resources(size) for name, size in sizes.items()}
+    ask_resize(sizes)
 
     def is_applied() -> bool:
         return all(

@@ -4,7 +4,7 @@ import json
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +50,7 @@ def wait(holds: Callable[[], object], what: str, limit_s: float = 240) -> float:
     return time.monotonic() - began
 
 
-def hpa(name: str, target: float) -> Any:
+def hpa(name: str, target: float, namespace: str = "shop") -> Any:
     aim = {"type": "Utilization", "averageUtilization": round(100 * target)}
     spec = {
         "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": name},
@@ -60,7 +60,7 @@ def hpa(name: str, target: float) -> Any:
         "behavior": {"scaleDown": {"stabilizationWindowSeconds": 60}},
     }
     head = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
-    return head | {"metadata": {"name": name, "namespace": "shop"}, "spec": spec}
+    return head | {"metadata": {"name": name, "namespace": namespace}, "spec": spec}
 
 
 def deploy(setting: dict[str, Scaled] | None) -> None:
@@ -97,20 +97,20 @@ def cores(quantity: str) -> float:
     return int(quantity[:-1]) / 1000 if quantity.endswith("m") else float(quantity)
 
 
-def look() -> dict[str, Any]:
+def look(namespace: str = "shop", services: Sequence[str] = SERVICES) -> dict[str, Any]:
     """By service, the CPU that its pods request and that its ready pods have."""
-    requested, ready = dict.fromkeys(SERVICES, 0.0), dict.fromkeys(SERVICES, 0.0)
+    requested, ready = dict.fromkeys(services, 0.0), dict.fromkeys(services, 0.0)
     unscheduled = 0
-    for pod in get("pods", "--selector=scraped")["items"]:
+    for pod in get("pods", "--selector=app", namespace=namespace)["items"]:
         name, status = pod["metadata"]["labels"]["app"], pod["status"]
-        if name not in SERVICES or "deletionTimestamp" in pod["metadata"]:
+        if name not in services or "deletionTimestamp" in pod["metadata"]:
             continue
         container = (status.get("containerStatuses") or [{}])[0]
         resources = container.get("resources") or pod["spec"]["containers"][0]["resources"]
         requested[name] += cores(resources["requests"]["cpu"])
         ready[name] += cores(resources["requests"]["cpu"]) * container.get("ready", False)
         reasons = [it.get("reason") for it in status.get("conditions", [])]
-        unscheduled += "Unschedulable" in reasons
+        unscheduled += bool({"Unschedulable", "Deferred", "Infeasible"} & set(reasons))
     return {"time": time.time(), "requested": requested, "ready": ready, "pending": unscheduled}
 
 

@@ -61,3 +61,15 @@ def load(rates: list[int], seconds: int, seed: int, warm_up: int = 0) -> list[An
     flags = ["--rps", ",".join(map(str, rates)), "--seconds", seconds, "--warm-up", warm_up]
     lines = run("tailfit-testbed", "load", url("storefront"), *flags, "--seed", seed)
     return [json.loads(line) for line in lines.splitlines()]
+
+
+def windows_met(stages: list[Any], key: str, limit_ms: float) -> list[bool]:
+    """`stages` are what `load` returned, and `key` names a list of windows in each."""
+    return [it is not None and it <= limit_ms for stage in stages for it in stage[key]]
+
+
+def settling_s(stages: list[Any], limit_ms: float) -> int | None:
+    """From the start of `stages` to the first minute in which every 10 s window is met."""
+    windows = windows_met(stages, "each_10s_p95_ms", limit_ms)
+    calm = (at for at in range(len(windows) - 5) if all(windows[at : at + 6]))
+    return next((10 * at for at in calm), None)

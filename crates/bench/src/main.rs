@@ -5,6 +5,7 @@ mod experiments;
 mod failures;
 mod fidelity;
 mod functions;
+mod graph_worth;
 mod models;
 mod plans;
 mod pod_sizers;
@@ -50,6 +51,8 @@ enum Benchmark {
     Plans,
     /// Plans against exhaustive search and against one utilisation target
     Tightness,
+    /// Plans against rules that do not know the call graph
+    GraphWorth,
     /// Our half of bench/solver_step.py, as JSON
     Solver,
     /// tailfit against the tools that also size pods, in closed loop
@@ -99,6 +102,7 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Real => real::run(&data, &store),
         Benchmark::Plans => plans::run(&data, &store),
         Benchmark::Tightness => tightness::run(&data, &store),
+        Benchmark::GraphWorth => graph_worth::run(&data, &store),
         Benchmark::Solver => solver::run(&data, &store),
         Benchmark::PodSizers => pod_sizers::guaranteed(&data, &store),
         Benchmark::Bursting => pod_sizers::bursting(&data, &store),

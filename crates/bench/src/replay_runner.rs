@@ -81,6 +81,16 @@ impl ReplayRunner<'_> {
         self.store.value(&format!("replay {case:?} tailfit"), || self.with(case, play))
     }
 
+    /// The same where the front door is scraped at this `interval`.
+    pub fn tailfit_with_fast_scrape(&self, case: Case, interval: Millis) -> Result<Summary> {
+        let play = |replay: Replay<'_>| {
+            let replay = replay.with_fast_scrape(Some(interval));
+            Ok(summarize(&replay, &replay.tailfit(Options::default()), true))
+        };
+        self.store
+            .value(&format!("replay {case:?} tailfit {interval}"), || self.with_own(case, play))
+    }
+
     pub fn rival(&self, case: Case, rival: Rival) -> Result<Summary> {
         self.store.value(&format!("replay {case:?} {rival}"), || {
             // `hpa-tuned` is tuned without the scenario, so one tuning serves all scenarios.
@@ -103,6 +113,10 @@ impl ReplayRunner<'_> {
     }
 
     pub fn with<T>(&self, case: Case, play: impl FnOnce(&Replay<'_>) -> Result<T>) -> Result<T> {
+        self.with_own(case, |replay| play(&replay))
+    }
+
+    fn with_own<T>(&self, case: Case, play: impl FnOnce(Replay<'_>) -> Result<T>) -> Result<T> {
         let (bench, bindings) = self.load_app(case)?;
         let source = self.data.source(&format!("workloads/{}.csv", case.workload));
         let mut workload = most_varied_hour(read_workload(&source, &mut Vec::new())?);
@@ -123,7 +137,7 @@ impl ReplayRunner<'_> {
         let seed = WORKLOADS.iter().position(|it| *it == case.workload).unwrap_or(0) as u64;
         let Case { scenario, mismatch, .. } = case;
         let setup = Setup { bindings: &bindings, load, coverage, scenario, mismatch, seed };
-        play(&Replay::new(setup, sizer)?)
+        play(Replay::new(setup, sizer)?)
     }
 
     /// The rate of the returned application is the peak load.

@@ -2,12 +2,15 @@
 
 use anyhow::Result;
 use rayon::prelude::*;
+use tailfit_core::Millis;
 use tailfit_replay::{Rival, Scenario};
 
 use crate::apps::Data;
 use crate::replay_runner::{APPS, Case, NEWS, PodMode, ReplayRunner, Summary};
 use crate::store::Store;
 use crate::table::{print_header, print_header_with, signed};
+
+const FAST_SCRAPE: Millis = Millis::from_seconds(2.0);
 
 fn during(app: &'static str, scenario: Scenario) -> Case {
     Case { scenario: Some(scenario), ..Case::plain(app, "diurnal") }
@@ -19,17 +22,22 @@ fn both(runner: &ReplayRunner<'_>, case: Case) -> Result<(Summary, Summary)> {
 
 pub fn surge(data: &Data, store: &Store) -> Result<()> {
     let runner = ReplayRunner { data, store };
-    let titles = ["tailfit", "Settles in", "hpa-tuned", "Settles in", "Times sooner"];
+    let titles = ["hpa-tuned", "tailfit", "tailfit, front door scraped every 2 s"];
     print_header_with(&["Load doubles"], titles);
     let modes = [("guaranteed", PodMode::Guaranteed), ("bursting", PodMode::Bursting)];
     let apps = modes
         .into_iter()
         .flat_map(|mode| [NEWS].into_iter().chain(APPS).map(move |app| (app, mode)));
     for (app, (mode, pods)) in apps {
-        let (ours, theirs) = both(&runner, Case { pods, ..during(app, Scenario::Surge) })?;
-        let (own, other) = (ours.settle_s, theirs.settle_s);
-        let (ours, theirs, sooner) = (ours.cell(), theirs.cell(), other / own.max(1.0));
-        println!("| {app}, {mode} | {ours} | {own:.0} s | {theirs} | {other:.0} s | {sooner:.1} |");
+        let case = Case { pods, ..during(app, Scenario::Surge) };
+        let (usual, theirs) = both(&runner, case)?;
+        let fast = runner.tailfit_with_fast_scrape(case, FAST_SCRAPE)?;
+        let cell = |it: &Summary| format!("{:.0} s on {:.2} cores", it.settle_s, it.cores);
+        let [usual, fast] = [usual, fast].map(|it| match it.settle_s > 0.0 {
+            true => format!("{}: {:.1} times sooner", cell(&it), theirs.settle_s / it.settle_s),
+            false => cell(&it),
+        });
+        println!("| {app}, {mode} | {} | {usual} | {fast} |", cell(&theirs));
     }
     Ok(())
 }

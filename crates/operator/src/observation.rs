@@ -84,7 +84,7 @@ impl Resizes {
         let period = reading.and_then(|it| it.requests.as_ref().ok());
         let routes =
             period.map(|it| routes_without_probes(service, it)).filter(|it| !it.is_empty());
-        let own_time = reading.and_then(|it| it.own_times.as_ref()?.as_ref().ok()?.get(service));
+        let own_time = reading.and_then(|it| it.traces()?.own_times.get(service));
         let open_calls = reading.and_then(|it| by_name(&it.open_calls, service));
         ServiceState {
             template,

@@ -98,7 +98,7 @@ impl Replay<'_> {
             }
             let (start, guard) = (controller.steady(origin.rate()), Guard::new(controller.rules()));
             let mut control = Controllers::of(controller, Some(guard), &self.templates, start);
-            control.traced = TRACED;
+            (control.traced, control.fast_scrape) = (TRACED, self.fast_scrape);
             if !options.others.is_empty() {
                 let theirs = |(id, target): (usize, &Option<f64>)| {
                     target.filter(|_| options.others.contains(&id))

@@ -45,6 +45,8 @@ pub(crate) struct Controllers<'a> {
     pub controllers: Vec<(Box<dyn Controller + 'a>, Option<Guard>)>,
     /// The time between scrapes of requests. Pods are scraped for every decision.
     pub scrape: Millis,
+    /// The time between scrapes of the front door alone, if it is scraped more often.
+    pub fast_scrape: Option<Millis>,
     /// The rate of traced requests at the peak load.
     pub traced: Rps,
     /// Whether it writes quotas on the node itself, so that they hold at once.
@@ -63,6 +65,7 @@ impl<'a> Controllers<'a> {
             start,
             controllers: vec![(Box::new(controller), guard)],
             scrape: SCRAPE,
+            fast_scrape: None,
             traced: Rps::ZERO,
             is_on_node: false,
         }

@@ -8,7 +8,6 @@ use crate::{Load, ReplayError, Scenario, Stretch, mismatch};
 
 const RELEASE_COST: f64 = 1.5;
 const NEIGHBOUR: Cores = Cores(0.5);
-const NODE_WAIT: Millis = Nodes::WAIT;
 const UNREADY: Millis = Millis::from_seconds(30.0);
 const OUTAGE_SHARE: f64 = 0.2;
 /// The costliest API's rate is multiplied by this. All rates are then scaled so that the total stays the
@@ -46,7 +45,7 @@ impl Environment {
         let mut app = mismatch
             .map_or_else(|| system.app.clone(), |seed| mismatch::distort(&system.app, seed));
         if scenario == Some(Scenario::NodeWait) {
-            app.services.iter_mut().for_each(|service| service.startup += NODE_WAIT);
+            app.services.iter_mut().for_each(|service| service.startup += Nodes::WAIT);
         }
         let cpu = app.cpu_per_request();
         let controlled = (0..cpu.len()).filter(|id| system.limits[*id].is_some());
@@ -200,7 +199,7 @@ impl Environment {
                 )
             }
             Scenario::NodeWait => {
-                format!("A new pod waits {NODE_WAIT} for a node, and no pod can grow in place.")
+                format!("A new pod waits {} for a node, and no pod can grow in place.", Nodes::WAIT)
             }
         })
     }

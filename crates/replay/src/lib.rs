@@ -8,6 +8,7 @@ mod coverage;
 mod decision_log;
 mod environment;
 mod error;
+mod fast_scraper;
 mod load;
 mod mismatch;
 mod observer;

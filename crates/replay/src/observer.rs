@@ -5,7 +5,7 @@ use tailfit_core::control::{
 };
 use tailfit_core::scoring::Outcome;
 use tailfit_core::{App, CFS_PERIOD, Cores, Millis, Nanos, Objective, Pods, Rps, Scope, stats};
-use tailfit_traces::OwnTimes;
+use tailfit_traces::{OwnTimes, RecentTraces};
 use tailfit_twin::{Cluster, PodStatus, Twin};
 
 /// The age of the pods that a run starts with.
@@ -95,7 +95,8 @@ impl<'a> Observer<'a> {
     pub fn scrape(&mut self, twin: &mut Twin<'_>, now: Millis, length: Millis, is_lost: bool) {
         let rate = |count: f64| Rps(count / length.seconds());
         twin.take_spans(&mut self.own_times);
-        let services = self.observation.services.iter_mut().zip(self.own_times.take());
+        let RecentTraces { own_times, arrivals } = self.own_times.take();
+        let services = self.observation.services.iter_mut().zip(own_times);
         for (id, (state, own_time)) in services.enumerate() {
             let calls = twin.cluster().counters(id).calls;
             let before = std::mem::replace(&mut self.calls[id], calls);
@@ -106,6 +107,8 @@ impl<'a> Observer<'a> {
             }
         }
         if !is_lost {
+            self.observation.arrivals =
+                arrivals.map(|it| Measurement::new(it, now)).unwrap_or_default();
             let waited_for =
                 self.app.apis.iter().zip(&self.ended).filter(|(api, _)| !api.background);
             let requests: f64 = waited_for.map(|(_, count)| count).sum();

@@ -61,6 +61,7 @@ pub struct Replay<'a> {
     pub(crate) bindings: Bindings,
     pub(crate) holds: Vec<Hold>,
     pub(crate) min_limit: Cores,
+    pub(crate) fast_scrape: Option<Millis>,
     /// Rivals are tuned without the scenario. `scoring` has the scenario, if there is one.
     pub(crate) tuning: Conditions,
     scoring: Option<Conditions>,
@@ -108,6 +109,7 @@ impl<'a> Replay<'a> {
             bindings: bindings.clone(),
             holds: vec![Hold::default(); bindings.services.len()],
             min_limit: Policy::default().min_limit,
+            fast_scrape: None,
             tuning: conditions(None)?,
             scoring: scenario.map(|scenario| conditions(Some(scenario))).transpose()?,
             sizer,
@@ -121,6 +123,11 @@ impl<'a> Replay<'a> {
     /// Makes `hpa-planned` keep to these `holds`, and lower no limit below `min_limit`.
     pub fn with_patch_rules(self, holds: Vec<Hold>, min_limit: Cores) -> Self {
         Self { holds, min_limit, ..self }
+    }
+
+    /// Lets tailfit read a counter of front-door requests that is scraped at this `interval` of whole seconds.
+    pub fn with_fast_scrape(self, interval: Option<Millis>) -> Self {
+        Self { fast_scrape: interval, ..self }
     }
 
     fn scoring(&self) -> &Conditions {

@@ -1,7 +1,7 @@
 //! The closed loop: one candidate's controllers, over one stretch of load.
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::control::{Action, Decision};
+use tailfit_core::control::{Action, Decision, FastScrape};
 use tailfit_core::progress::Progress;
 use tailfit_core::{Allocation, App, Millis, Objective, Pods, Rps, Scope};
 use tailfit_twin::{Settings, Twin};
@@ -10,6 +10,7 @@ use crate::controllers::{Controllers, RunStart};
 use crate::coverage::WARM_UP;
 use crate::decision_log::{DecisionLog, DecisionRecord};
 use crate::environment::Environment;
+use crate::fast_scraper::FastScraper;
 use crate::observer::Observer;
 use crate::recorder::{Point, Recorder, ServiceScore};
 use crate::{Load, Stretch};
@@ -77,6 +78,8 @@ impl<'a> Run<'a> {
     ) -> (Recorder<'a>, Vec<DecisionRecord>) {
         let (zero, lead, mut twin) = (self.start().time, self.lead(), self.twin(&control));
         let mut observer = Observer::new(self.app, self.objectives, twin.cluster(), zero);
+        let slow_from = FastScrape::slow_from(self.objectives.iter().map(|it| &it.0));
+        let mut fast = control.fast_scrape.map(|it| FastScraper::new(self.app, it, slow_from));
         let services = self.app.services.len();
         let mut recorder =
             Recorder::new(self.objectives, services, lead.nanos(), self.stretch.length);
@@ -95,9 +98,15 @@ impl<'a> Run<'a> {
                 let rates = self.load.api_rates(now);
                 twin.set_api_loads(&self.env.arrivals(rates, &fault_time, now, self.seed));
             }
+            let is_lost = self.env.hides_requests(&fault_time, now);
             if is_due(control.scrape) {
-                let is_lost = self.env.hides_requests(&fault_time, now);
                 observer.scrape(&mut twin, now, control.scrape, is_lost);
+            }
+            if let Some(fast) = fast.as_mut().filter(|it| is_due(it.interval)) {
+                fast.scrape(now, is_lost);
+            }
+            if let Some(scrape) = fast.as_mut().and_then(|it| it.read(now)) {
+                observer.observation.fast_scrape = scrape;
             }
             let decides = control.controllers.iter().any(|(it, _)| is_due(it.period()));
             if decides || control.controllers.iter().any(|(_, guard)| guard.is_some()) {
@@ -106,7 +115,7 @@ impl<'a> Run<'a> {
             let (observation, mut actions) = (&observer.observation, Vec::new());
             let controllers = control.controllers.iter_mut();
             for ((controller, guard), decision) in controllers.zip(&mut decisions) {
-                if is_due(controller.period()) {
+                if controller.watch(observation) || is_due(controller.period()) {
                     let last = std::mem::replace(decision, controller.decide(observation));
                     if is_scored {
                         recorder.count_resizes(&last, decision);
@@ -134,6 +143,7 @@ impl<'a> Run<'a> {
             twin.advance_to(Millis((elapsed + tick) as f64).nanos());
             let outcomes = twin.take_outcomes();
             observer.count(&outcomes);
+            fast.iter_mut().for_each(|it| it.count(&outcomes));
             recorder.count(&outcomes);
             recorder.mark(twin.cluster());
             if is_due(Millis::from_seconds(60.0)) {

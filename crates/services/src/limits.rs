@@ -22,6 +22,8 @@ pub struct Limits {
     pub max_cpu: Cores,
     /// The highest share of its request that a pod may use.
     pub max_utilization: f64,
+    /// The same for a pod that may burst past its request.
+    pub max_burstable_utilization: f64,
     /// The price of a pod's memory and sidecars, as the CPU that costs the same.
     pub overhead: Cores,
 }
@@ -34,6 +36,7 @@ impl Limits {
         min_cpu: Cores(0.05),
         max_cpu: Cores(1.0),
         max_utilization: 0.95,
+        max_burstable_utilization: 1.0,
         overhead: Cores::ZERO,
     };
 
@@ -49,7 +52,12 @@ impl Limits {
 
     /// The same for a service whose replicas an HPA sets.
     pub fn autoscaled(self) -> Self {
-        Self { max_utilization: self.max_utilization.min(AUTOSCALED_UTILIZATION), ..self }
+        self.with_utilization(self.max_utilization.min(AUTOSCALED_UTILIZATION))
+    }
+
+    /// The same with one highest utilisation, whether or not the pods may burst.
+    pub fn with_utilization(self, most: f64) -> Self {
+        Self { max_utilization: most, max_burstable_utilization: most, ..self }
     }
 
     /// The least CPU in all.

@@ -19,7 +19,7 @@ const AMPLE_SLOT_USE: f64 = 0.03;
 
 /// The least price of one more bursting pod. Many ways to split such a service request the same, and without
 /// a price its replicas would wander between them.
-const POD_PRICE: Cores = Cores(0.03);
+const POD_PRICE: Cores = Cores(0.01);
 
 /// What the collector, the solver and the check all work on.
 pub struct System {
@@ -164,12 +164,13 @@ impl System {
     pub(crate) fn narrowed(&self, service: ServiceId, rate: Rps, limits: Limits) -> Limits {
         let usable = self.profile.services[service].max_pod_cpu.map(|it| Cores(it.0.ceil()));
         let needed = (self.slot_load(service, rate) / MOST_SLOT_USE).ceil() as u32;
-        // The default keeps a pod from filling its limit. One that bursts may use all of its request.
-        let is_default = limits.max_utilization == Limits::DEFAULT.max_utilization;
-        let may_fill = is_default && self.is_burstable(service);
+        let max_utilization = match self.is_burstable(service) {
+            true => limits.max_burstable_utilization,
+            false => limits.max_utilization,
+        };
         Limits {
             overhead: limits.overhead.max(POD_PRICE * f64::from(self.is_burstable(service))),
-            max_utilization: if may_fill { 1.0 } else { limits.max_utilization },
+            max_utilization,
             min_replicas: needed.min(limits.max_replicas).max(limits.min_replicas),
             max_cpu: usable.map_or(limits.max_cpu, |it| it.max(limits.min_cpu).min(limits.max_cpu)),
             ..limits

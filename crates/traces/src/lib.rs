@@ -4,6 +4,7 @@
 //! This crate is internal to the `tailfit` binary and promises no stable API.
 
 mod apis;
+mod arrival_pairs;
 mod calibrate;
 mod call_graph;
 mod collector;
@@ -38,7 +39,7 @@ pub use confidence_interval::Tail;
 pub use counts::AsRead;
 pub use critical_path::{PathShare, Stalls, critical_path};
 pub use options::ReadOptions;
-pub use own_times::OwnTimes;
+pub use own_times::{OwnTimes, RecentTraces};
 pub use recording::{Recording, RecordingError, Repaired};
 pub use reweight::{routes_of, traced_name};
 pub use roots::{Class, RootGroup};

@@ -3,10 +3,20 @@
 use std::collections::BTreeMap;
 
 use rustc_hash::{FxHashMap, FxHashSet};
-use tailfit_core::control::OwnTime;
+use tailfit_core::control::{ArrivalPairs, OwnTime};
 use tailfit_core::{
     App, Millis, Name, Names, Nanos, ServiceId, Span, SpanId, SpanKind, SpanSink, TraceId, stats,
 };
+
+use crate::arrival_pairs::arrival_pairs;
+
+/// What the traces of a few seconds show.
+pub struct RecentTraces {
+    /// By service id.
+    pub own_times: Vec<Option<OwnTime>>,
+    /// How closely they followed each other.
+    pub arrivals: Option<ArrivalPairs>,
+}
 
 /// Takes spans, and says where the time of their requests went.
 pub struct OwnTimes {
@@ -16,6 +26,8 @@ pub struct OwnTimes {
     open: [FxHashMap<TraceId, Vec<Span>>; 2],
     /// For each service, its mean time for a call in each finished trace.
     times: Vec<Vec<f64>>,
+    /// When each finished trace began.
+    arrivals: Vec<Nanos>,
     /// Where spans come in any order, the roots wait here for the rest.
     roots: Option<Vec<Span>>,
 }
@@ -26,11 +38,11 @@ impl OwnTimes {
         let mut names = Names::default();
         let ids = app.services.iter().map(|service| names.intern(&service.name)).zip(0..).collect();
         let times = vec![Vec::new(); app.services.len()];
-        Self { names, ids, open: Default::default(), times, roots: None }
+        Self { names, ids, open: Default::default(), times, arrivals: Vec::new(), roots: None }
     }
 
-    /// Each service's own time, in the traces that ended since the last call.
-    pub fn take(&mut self) -> Vec<Option<OwnTime>> {
+    /// The traces that ended since the last call.
+    pub fn take(&mut self) -> RecentTraces {
         self.open[1] = std::mem::take(&mut self.open[0]);
         let summary = |times: &mut Vec<f64>| {
             let mut times = std::mem::take(times);
@@ -38,11 +50,12 @@ impl OwnTimes {
             let [median, p95] = [0.5, 0.95].map(|q| stats::quantile(&mut times, q).map(Millis));
             Some(OwnTime { mean, median: median?, p95: p95?, traces: times.len() })
         };
-        self.times.iter_mut().map(summary).collect()
+        let own_times = self.times.iter_mut().map(summary).collect();
+        RecentTraces { own_times, arrivals: arrival_pairs(std::mem::take(&mut self.arrivals)) }
     }
 
     /// Like [`OwnTimes::take`], for whole traces whose spans come in any order, as from a file.
-    pub fn take_unordered(mut self) -> Vec<Option<OwnTime>> {
+    pub fn take_unordered(mut self) -> RecentTraces {
         std::mem::take(&mut self.roots).into_iter().flatten().for_each(|root| self.end(root));
         // The others began in a system that sends no spans, such as an ingress.
         std::mem::take(&mut self.open[0]).into_values().for_each(|spans| self.finish(spans));
@@ -72,6 +85,7 @@ impl OwnTimes {
         let mut totals: BTreeMap<ServiceId, (Nanos, f64)> = BTreeMap::new();
         let mut waiting: Vec<(&Span, Option<Name>)> =
             spans.iter().filter(is_top).map(|span| (span, None)).collect();
+        self.arrivals.extend(waiting.iter().map(|(span, _)| span.start).min());
         // Repeated ids could make a cycle.
         for _ in 0..spans.len() {
             let Some((span, caller)) = waiting.pop() else { break };
@@ -144,7 +158,7 @@ mod tests {
             (1, 0, "a", SpanKind::Server, 0, 100),
         ] {
             if parent == 0 {
-                assert_eq!(times.take(), [None, None]);
+                assert_eq!(times.take().own_times, [None, None]);
             }
             let span = Span {
                 id: SpanId(id),
@@ -157,7 +171,8 @@ mod tests {
             };
             times.push(span);
         }
-        let means: Vec<Millis> = times.take().iter().flatten().map(|it| it.mean).collect();
+        let means: Vec<Millis> =
+            times.take().own_times.iter().flatten().map(|it| it.mean).collect();
         assert_eq!(means, [Millis(40.0), Millis(40.0)]);
     }
 
@@ -167,6 +182,6 @@ mod tests {
         let (service, duration) = (times.service("a"), Some(Millis(7.0).nanos()));
         let (id, parent) = (SpanId(2), Some(SpanId(1)));
         times.push(Span { id, parent, service, duration, ..Span::default() });
-        assert_eq!(times.take_unordered()[0].map(|it| it.mean), Some(Millis(7.0)));
+        assert_eq!(times.take_unordered().own_times[0].map(|it| it.mean), Some(Millis(7.0)));
     }
 }

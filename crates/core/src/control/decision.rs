@@ -12,6 +12,11 @@ pub trait Controller {
         SCRAPE
     }
 
+    /// Looks at what has come since the last decision, and returns whether the next must be made at once.
+    fn watch(&mut self, _: &Observation) -> bool {
+        false
+    }
+
     /// What the services should have.
     fn decide(&mut self, observation: &Observation) -> Decision;
 }
@@ -19,6 +24,10 @@ pub trait Controller {
 impl<T: Controller> Controller for &mut T {
     fn period(&self) -> Millis {
         T::period(self)
+    }
+
+    fn watch(&mut self, observation: &Observation) -> bool {
+        T::watch(self, observation)
     }
 
     fn decide(&mut self, observation: &Observation) -> Decision {

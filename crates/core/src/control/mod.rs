@@ -10,5 +10,6 @@ pub use decision::{Action, Controller, Decision, Reason, Sizing};
 pub use guard::{Bounds, FAILING_SHARE, Guard, GuardState, GuardStep, Rules};
 pub use memory_guard::{MemoryGoal, MemoryGuard, MemorySize, PodMemory};
 pub use observation::{
-    Measure, Measurement, Observation, OwnTime, PodState, Resize, SCRAPE, ServiceState, Tail,
+    ArrivalPairs, FastScrape, Measure, Measurement, Observation, OwnTime, PodState, Resize, SCRAPE,
+    ServiceState, Tail,
 };

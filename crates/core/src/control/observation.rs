@@ -1,6 +1,6 @@
 //! What a controller observes. Any measurement may be missing or stale.
 
-use crate::{Cores, Millis, Pods, Rps, WarmUp};
+use crate::{Cores, Millis, Objective, Pods, Rps, WarmUp};
 
 /// The usual time between scrapes.
 pub const SCRAPE: Millis = Millis::from_seconds(15.0);
@@ -21,6 +21,10 @@ pub struct Observation {
     pub failed_share: Measurement<f64>,
     /// For each objective, the requests that it covers.
     pub tails: Vec<Measurement<Tail>>,
+    /// The newest seconds of the front door, if its counter is scraped that often.
+    pub fast_scrape: Measurement<FastScrape>,
+    /// How closely the traced requests of the last scrape followed each other.
+    pub arrivals: Measurement<ArrivalPairs>,
     /// By id. `None` is a service with no workload.
     pub services: Vec<Option<ServiceState>>,
 }
@@ -34,6 +38,40 @@ pub struct Tail {
     pub too_slow: f64,
     /// The objective's percentile, which is infinite if enough of them failed.
     pub latency: Millis,
+}
+
+/// The front-door requests that ended between two scrapes of a counter that is scraped every few seconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct FastScrape {
+    /// The time between the two.
+    pub interval: Millis,
+    /// Their rate.
+    pub rate: Rps,
+    /// The share of them that was slower than [`FastScrape::slow_from`].
+    pub slow_share: f64,
+}
+
+impl FastScrape {
+    /// A counter that is scraped less often shows a surge hardly sooner than the usual scrape does.
+    pub const LONGEST_INTERVAL: Millis = Millis::from_seconds(5.0);
+
+    /// The latency from which a request is slow. It is infinite unless an objective for the tail of all
+    /// requests says so, since most requests may be slower than any other objective's limit.
+    pub fn slow_from<'a>(objectives: impl IntoIterator<Item = &'a Objective>) -> Millis {
+        let of_tail =
+            |it: &&Objective| it.target.api.is_none() && it.target.percentile.fraction() >= 0.9;
+        let limits = objectives.into_iter().filter(of_tail).map(|it| it.limit);
+        limits.reduce(Millis::max).unwrap_or(Millis(f64::INFINITY))
+    }
+}
+
+/// Pairs of requests that arrived within a moment of each other.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct ArrivalPairs {
+    /// How many there were.
+    pub close: f64,
+    /// How many there would be if requests arrived independently, at the rate of the seconds around them.
+    pub expected: f64,
 }
 
 /// One workload.
@@ -199,6 +237,18 @@ impl Measure for Tail {
     fn is_sound(&self) -> bool {
         let is_counted = self.requests.is_sound() && self.too_slow.is_sound();
         is_counted && self.requests > 0.0 && self.latency >= Millis::ZERO
+    }
+}
+
+impl Measure for FastScrape {
+    fn is_sound(&self) -> bool {
+        self.interval > Millis::ZERO && self.rate.is_sound() && self.slow_share.is_sound()
+    }
+}
+
+impl Measure for ArrivalPairs {
+    fn is_sound(&self) -> bool {
+        self.close.is_sound() && self.expected.is_sound() && self.expected > 0.0
     }
 }
 

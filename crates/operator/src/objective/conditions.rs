@@ -45,7 +45,7 @@ fn traces_fresh(measurements: &Measurements) -> Verdict {
     let not_needed = "Traces are followed only while tailfit acts on a service.";
     let lost =
         "Without traces, tailfit cannot find a service that is slow for a reason other than load";
-    match measurements.reading.as_ref().and_then(|it| it.own_times.as_ref()) {
+    match measurements.reading.as_ref().and_then(|it| it.traces.as_ref()) {
         Some(Ok(_)) => Verdict::yes("Fresh", "Traces are coming in."),
         Some(Err(cause)) => Verdict::no("NoTraces", format!("{lost}: {cause}")),
         None => Verdict::unknown("NotNeeded", not_needed),

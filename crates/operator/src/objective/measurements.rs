@@ -3,6 +3,7 @@
 use tailfit_core::control::{Observation, Tail};
 use tailfit_core::{Millis, Objective};
 
+use super::fast_scrapes::FastScrapes;
 use super::target::{Target, Targets};
 use crate::model_bundle::LoadedModel;
 use crate::observation::{Resizes, measurement};
@@ -15,6 +16,7 @@ const DECAY: f64 = 0.75;
 #[derive(Default)]
 pub(super) struct Measurements {
     pub reading: Option<Reading>,
+    pub fast: FastScrapes,
     /// Since when the requests or the pods' CPU have not been measured.
     pub missing_since: Option<Millis>,
     /// For each objective, the last scrape's latency, with the counts of about a minute.
@@ -51,6 +53,7 @@ impl Measurements {
         self.tails = key.objectives().unwrap_or_default().into_iter().map(summed).collect();
         let is_missing = reading.requests.is_err() || reading.cpu.is_empty();
         self.missing_since = is_missing.then(|| self.missing_since.unwrap_or(now));
+        model.into_iter().for_each(|it| self.fast.compare(&reading, it));
         self.reading = Some(reading);
     }
 
@@ -86,6 +89,9 @@ impl Measurements {
             observation.failed_share = measurement(Some(routes.failed_share(period)), reading);
             let tail = |objective| measurement(model.tail(objective, period), reading);
             observation.tails = model.objectives.iter().map(tail).collect();
+            observation.arrivals =
+                measurement(reading.and_then(|it| it.traces()?.arrivals), reading);
+            observation.fast_scrape = self.fast.newest(model).unwrap_or_default();
         }
         observation
     }

@@ -4,6 +4,7 @@ mod claims;
 mod conditions;
 mod decision;
 mod decision_log;
+mod fast_scrapes;
 mod guarding;
 mod measurements;
 mod memory;

@@ -45,6 +45,11 @@ impl Recommender {
         self.acting.as_ref().unwrap_or(&self.recommending)
     }
 
+    /// Whether the managed services must be sized for a surge at once.
+    pub fn watch(&mut self, observation: &Observation) -> bool {
+        self.acting.as_mut().is_some_and(|it| it.watch(observation))
+    }
+
     pub fn decide(&mut self, targets: &Targets, seen: &Observation, spare_pod: bool) -> Decision {
         let count = self.model.system.app.services.len();
         let running = targets.0.iter().take(count).map(|it| it.as_ref().filter(|it| !it.is_off()));

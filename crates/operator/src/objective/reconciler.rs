@@ -196,6 +196,10 @@ impl ObjectiveReconciler {
             self.measurements.add(reading, &spec.model_key, model, step.now);
             self.must_decide = true;
         }
+        let key = self.is_acting.then_some(&spec.model_key);
+        if let Some(reading) = self.readings.next_fast(&*step.context.workers, key) {
+            self.measurements.fast.reading = Some(reading);
+        }
     }
 
     async fn settle_ownership(
@@ -263,7 +267,9 @@ impl ObjectiveReconciler {
     ) -> Status {
         let (model, resizes) = (self.training.model(), &mut self.scaler.resizes);
         let observation = &self.measurements.observe(targets, model, resizes, step.now);
-        if std::mem::take(&mut self.must_decide) {
+        let recommender = self.training.recommender.as_mut();
+        let is_urgent = recommender.is_some_and(|it| it.watch(observation));
+        if std::mem::take(&mut self.must_decide) || is_urgent {
             step.context.compute(|| self.decide(spec, targets, observation)).await;
         }
         let decision = &self.sizings.decision(targets, others, &locked(&step.context.failing_pods));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::control::OwnTime;
-use tailfit_core::{Cores, Deployed, Millis, Period};
+use tailfit_core::control::{ArrivalPairs, OwnTime};
+use tailfit_core::{Cores, Deployed, Millis, Period, Route};
 use tailfit_failures::Risk;
 use tailfit_k8s::pod::WorkloadPod;
 use tailfit_sources::prometheus::ContainerUse;
@@ -11,8 +11,6 @@ use tokio::sync::{oneshot, watch};
 
 use crate::{ModelBundle, ModelKey};
 
-/// Each service's own time, by its name.
-pub type OwnTimes = BTreeMap<String, OwnTime>;
 /// The services whose own times are wanted.
 pub type Traced = watch::Receiver<Vec<String>>;
 /// The risk of each running container, or why that is unknown.
@@ -30,10 +28,34 @@ pub struct Reading {
     /// It is empty if no source knows it.
     pub cpu: ContainerUse,
     /// What the latest traces show, if they were asked for.
-    pub own_times: Option<Result<OwnTimes, String>>,
+    pub traces: Option<Result<RecentTraces, String>>,
+}
+
+/// What a few of the newest traces show.
+#[derive(Clone, Debug)]
+pub struct RecentTraces {
+    /// Each service's own time, by its name.
+    pub own_times: BTreeMap<String, OwnTime>,
+    /// How closely they followed each other.
+    pub arrivals: Option<ArrivalPairs>,
+}
+
+/// A new scrape of an ingress that is scraped every few seconds.
+#[derive(Clone, Debug)]
+pub struct FastReading {
+    /// When it began.
+    pub taken: Millis,
+    /// The time between two scrapes.
+    pub interval: Millis,
+    /// Each service's requests between the last two scrapes.
+    pub services: Vec<Route>,
 }
 
 impl Reading {
+    pub(crate) fn traces(&self) -> Option<&RecentTraces> {
+        self.traces.as_ref()?.as_ref().ok()
+    }
+
     pub(crate) fn cpu_of(&self, pod: &WorkloadPod, container: &str) -> Option<Cores> {
         self.cpu.get(&(pod.name().into(), container.into())).copied()
     }
@@ -55,6 +77,9 @@ pub trait Workers: Send + Sync {
     /// Polls the sources every 15 s. The readings have the own times of the `traced` services.
     fn poll(&self, key: &ModelKey, traced: Traced) -> watch::Receiver<Option<Reading>>;
 
+    /// Polls the ingress. It never sends unless Prometheus scrapes that every few seconds.
+    fn poll_fast(&self, key: &ModelKey) -> watch::Receiver<Option<FastReading>>;
+
     /// Fetches traces and metrics, and trains on them.
     fn train(&self, job: TrainingJob) -> oneshot::Receiver<Result<ModelBundle, String>>;
 
@@ -66,6 +91,7 @@ pub trait Workers: Send + Sync {
 #[derive(Default)]
 pub(crate) struct Readings {
     subscription: Option<(ModelKey, watch::Receiver<Option<Reading>>)>,
+    fast_subscription: Option<(ModelKey, watch::Receiver<Option<FastReading>>)>,
     traced: watch::Sender<Vec<String>>,
 }
 
@@ -81,6 +107,18 @@ impl Readings {
         self.subscription.take_if(|(polled, _)| polled != key);
         let subscribe = || (key.clone(), workers.poll(key, self.traced.subscribe()));
         take_new(&mut self.subscription.get_or_insert_with(subscribe).1)
+    }
+
+    /// The same for the fast readings. Without a `key`, their polling stops.
+    pub fn next_fast(
+        &mut self,
+        workers: &dyn Workers,
+        key: Option<&ModelKey>,
+    ) -> Option<FastReading> {
+        self.fast_subscription.take_if(|(polled, _)| Some(&*polled) != key);
+        let key = key?;
+        let subscribe = || (key.clone(), workers.poll_fast(key));
+        take_new(&mut self.fast_subscription.get_or_insert_with(subscribe).1)
     }
 }
 

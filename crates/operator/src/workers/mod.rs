@@ -7,7 +7,7 @@ mod tasks;
 mod training;
 
 pub use clients::{DefaultSource, SourceClients};
-pub use interface::{OwnTimes, Reading, Scores, TrainingJob, Workers};
+pub use interface::{FastReading, Reading, RecentTraces, Scores, TrainingJob, Workers};
 pub(crate) use interface::{Readings, take_new};
 pub(crate) use tasks::BackgroundTasks;
 pub use training::train;

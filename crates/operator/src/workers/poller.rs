@@ -9,17 +9,17 @@ use tailfit_core::{App, Millis, Period, Service};
 use tailfit_inputs::{Source, scan_traces};
 use tailfit_k8s::time::timestamp;
 use tailfit_sources::TimeRange;
-use tailfit_sources::prometheus::{ContainerUse, MetricsQuery, Poller};
+use tailfit_sources::prometheus::{ContainerUse, FastPoller, MetricsQuery, Poller};
 use tailfit_sources::stores::Store;
 
-use super::OwnTimes;
+use super::RecentTraces;
 use super::clients::{SourceClients, Timeout};
 use crate::ModelKey;
 use crate::clock::minutes;
 use crate::route_mapping::{counted_services, has_series};
 
 /// How often it finds out again which producer's metrics there are, and how often they are scraped.
-const DETECTION_INTERVAL: Millis = minutes(10.0);
+pub(super) const DETECTION_INTERVAL: Millis = minutes(10.0);
 const MAX_TRACES: usize = 200;
 /// Exporters send spans in batches, so traces that are newer than this are not whole.
 const SPAN_DELAY: Millis = Millis::from_seconds(6.0);
@@ -31,6 +31,32 @@ pub(super) struct SourcePoller {
     prometheus: Option<(Poller, Millis)>,
 }
 
+/// What `detect` makes of the last minutes of the metrics.
+fn detected<T>(
+    key: &ModelKey,
+    now: Millis,
+    detect: impl FnOnce(MetricsQuery<'_>) -> Result<T>,
+) -> Result<T> {
+    detect(MetricsQuery {
+        namespace: &key.namespace,
+        range: TimeRange::ending(timestamp(now), DETECTION_INTERVAL.seconds()),
+        step: None,
+        queries: &key.queries().map_err(Error::msg)?,
+        workloads: None,
+        pairs: &key.pairs(),
+    })
+}
+
+/// `None` if no ingress is scraped every few seconds.
+pub(super) fn fast_poller(
+    key: &ModelKey,
+    clients: &SourceClients,
+    now: Millis,
+) -> Result<Option<FastPoller>> {
+    let endpoint = clients.prometheus(&key.sources, Timeout::Short)?;
+    detected(key, now, |query| Ok(query.fast_poller(&endpoint)?))
+}
+
 impl SourcePoller {
     pub fn new(key: ModelKey) -> Self {
         Self { key, prometheus: None }
@@ -38,17 +64,7 @@ impl SourcePoller {
 
     pub fn requests(&mut self, clients: &SourceClients, now: Millis) -> Result<Period> {
         let (key, endpoint) = (&self.key, clients.prometheus(&self.key.sources, Timeout::Short)?);
-        let detect = || {
-            let query = MetricsQuery {
-                namespace: &key.namespace,
-                range: TimeRange::ending(timestamp(now), DETECTION_INTERVAL.seconds()),
-                step: None,
-                queries: &key.queries().map_err(Error::msg)?,
-                workloads: None,
-                pairs: &key.pairs(),
-            };
-            anyhow::Ok((query.poller(&endpoint)?, now))
-        };
+        let detect = || detected(key, now, |query| Ok((query.poller(&endpoint)?, now)));
         let current = match &mut self.prometheus {
             Some(current) => current,
             none => none.insert(detect()?),
@@ -62,9 +78,9 @@ impl SourcePoller {
             .collect();
         let seconds = current.0.window().seconds();
         if now - current.1 >= DETECTION_INTERVAL
-            && let Ok(detected) = detect()
+            && let Ok(newer) = detect()
         {
-            *current = detected;
+            *current = newer;
         }
         let period = Period { seconds, routes: routes?, ingress, ..Period::default() };
         let entry = &key.entry;
@@ -91,13 +107,13 @@ impl SourcePoller {
         self.prometheus.as_ref()?.0.cpu(&endpoint, timestamp(now)).ok().filter(|it| !it.is_empty())
     }
 
-    /// The own times of `services`, in a few of the newest traces.
-    pub fn own_times(
+    /// A few of the newest traces, with the own times of `services`.
+    pub fn traces(
         &self,
         clients: &SourceClients,
         services: &[String],
         now: Millis,
-    ) -> Result<OwnTimes> {
+    ) -> Result<RecentTraces> {
         let endpoint = clients.traces(&self.key.sources, Timeout::Short)?;
         let range = TimeRange::ending(timestamp(now - SPAN_DELAY), SCRAPE.seconds());
         let lines =
@@ -107,7 +123,9 @@ impl SourcePoller {
         if !lines.trim_ascii().is_empty() {
             scan_traces(&Source::memory(endpoint.to_string(), lines), &mut times)?;
         }
-        let named = services.iter().zip(times.take_unordered());
-        Ok(named.filter_map(|(name, time)| Some((name.clone(), time?))).collect())
+        let traces = times.take_unordered();
+        let named = services.iter().zip(traces.own_times);
+        let own_times = named.filter_map(|(name, time)| Some((name.clone(), time?))).collect();
+        Ok(RecentTraces { own_times, arrivals: traces.arrivals })
     }
 }

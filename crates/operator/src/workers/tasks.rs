@@ -5,20 +5,22 @@ use std::time::Duration;
 
 use anyhow::Result;
 use kube::Client;
+use serde_json::json;
 use tailfit_core::Millis;
 use tailfit_core::control::SCRAPE;
 use tailfit_failures::Model;
 use tailfit_k8s::pod_metrics::cpu_use;
+use tailfit_k8s::time::timestamp;
 use tailfit_pipeline::NodeOptions;
 use tailfit_sources::prometheus::Containers;
 use tokio::sync::{Semaphore, oneshot, watch};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::clients::{SourceClients, Timeout};
 use super::interface::Traced;
-use super::poller::SourcePoller;
+use super::poller::{DETECTION_INTERVAL, SourcePoller, fast_poller};
 use super::training::{self, WORDING};
-use super::{Reading, Scores, TrainingJob, Workers};
+use super::{FastReading, Reading, Scores, TrainingJob, Workers};
 use crate::context::locked;
 use crate::crd::Sources;
 use crate::{Clock, ModelBundle, ModelKey};
@@ -28,6 +30,12 @@ use crate::{Clock, ModelBundle, ModelKey};
 const PARALLEL_JOBS: usize = 2;
 /// Pollers start this far apart. Otherwise all would hold a thread and a reply at the same moment.
 const POLLER_SPACING: Duration = Duration::from_millis(120);
+/// An ingress that is scraped every few seconds is polled this often, or after this many times as long as its
+/// query took.
+const FAST_POLL_INTERVAL: Duration = Duration::from_secs(1);
+const FAST_POLL_BACKOFF: u32 = 10;
+/// After such a poll has failed, the next waits this long, so that it adds no load to a server in trouble.
+const FAST_POLL_RETRY: Duration = Duration::from_secs(60);
 /// Containers are scored once for each step of their metrics, within these bounds.
 const SHORTEST_SCORING_INTERVAL: Millis = Millis::from_seconds(2.0);
 const LONGEST_SCORING_INTERVAL: Millis = Millis::from_seconds(60.0);
@@ -83,6 +91,20 @@ impl Workers for BackgroundTasks {
         readings
     }
 
+    fn poll_fast(&self, key: &ModelKey) -> watch::Receiver<Option<FastReading>> {
+        let (sender, readings) = watch::channel(None);
+        let (shared, key) = (self.0.clone(), Arc::new(key.clone()));
+        tokio::spawn(async move {
+            while !sender.is_closed() {
+                // The usual readings report what is wrong with Prometheus.
+                if shared.poll_fast(key.clone(), &sender).await.is_err() {
+                    sleep(FAST_POLL_RETRY).await;
+                }
+            }
+        });
+        readings
+    }
+
     fn train(&self, job: TrainingJob) -> oneshot::Receiver<Result<ModelBundle, String>> {
         let (shared, (sender, result)) = (self.0.clone(), oneshot::channel());
         tokio::spawn(async move {
@@ -133,7 +155,7 @@ impl Shared {
         traced: Traced,
         readings: watch::Sender<Option<Reading>>,
     ) {
-        let (poller, mut own_times) = (Arc::new(Mutex::new(SourcePoller::new(key.clone()))), None);
+        let (poller, mut traces) = (Arc::new(Mutex::new(SourcePoller::new(key.clone()))), None);
         sleep_until(self.poller_start()).await;
         while !readings.is_closed() {
             let (began, taken, own) = (Instant::now(), self.clock.now(), poller.clone());
@@ -152,17 +174,51 @@ impl Shared {
                 Err(_) => Ok(Default::default()),
             };
             let open_calls = open_calls.unwrap_or_default();
-            let reading = Reading { taken, requests, open_calls, cpu, own_times: own_times.take() };
+            let reading = Reading { taken, requests, open_calls, cpu, traces: traces.take() };
             readings.send_replace(Some(reading));
             // Traces go into the next reading, so that a slow trace store delays no decision.
             let (services, own) = (traced.borrow().clone(), poller.clone());
             if !services.is_empty() {
                 let read =
-                    move |it: &Self| locked(&own).own_times(&it.sources, &services, it.clock.now());
-                own_times = Some(self.blocking(read).await);
+                    move |it: &Self| locked(&own).traces(&it.sources, &services, it.clock.now());
+                traces = Some(self.blocking(read).await);
             }
             sleep_until(began + duration(SCRAPE)).await;
         }
+    }
+
+    /// Polls until it is time to detect the histogram and its interval again.
+    async fn poll_fast(
+        self: &Arc<Self>,
+        key: Arc<ModelKey>,
+        readings: &watch::Sender<Option<FastReading>>,
+    ) -> Result<(), String> {
+        let (until, own) = (Instant::now() + duration(DETECTION_INTERVAL), key.clone());
+        let poller =
+            self.blocking(move |it| fast_poller(&own, &it.sources, it.clock.now())).await?;
+        let Some(poller) = poller.map(Arc::new) else {
+            sleep_until(until).await;
+            return Ok(());
+        };
+        let (interval, details) = (poller.interval, json!({"namespace": key.namespace}));
+        let message =
+            format!("Watching for surges at an ingress that is scraped every {interval}.");
+        tracing::info!(event = %"FastScrape", %details, "{message}");
+        while !readings.is_closed() && Instant::now() < until {
+            let (began, taken) = (Instant::now(), self.clock.now());
+            let (key, poller) = (key.clone(), poller.clone());
+            let read = move |it: &Self| {
+                let endpoint = it.sources.prometheus(&key.sources, Timeout::Short)?;
+                Ok(poller.services(&endpoint, timestamp(taken))?)
+            };
+            let services = self.blocking(read).await?;
+            // Each scrape is polled several times, and must count once.
+            if readings.borrow().as_ref().is_none_or(|last| last.services != services) {
+                readings.send_replace(Some(FastReading { taken, interval, services }));
+            }
+            sleep_until(began + FAST_POLL_INTERVAL.max(began.elapsed() * FAST_POLL_BACKOFF)).await;
+        }
+        Ok(())
     }
 
     async fn train(self: &Arc<Self>, job: TrainingJob) -> Result<ModelBundle, String> {

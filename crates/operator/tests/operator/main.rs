@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::panic, reason = "test helpers may fail loudly too")]
 
 mod api;
+mod bursts;
 mod conflicts;
 mod data;
 mod failures;

@@ -23,6 +23,13 @@ pub fn deployment(name: &str, replicas: u32) -> Value {
     }})
 }
 
+/// Four pods that may burst to a core.
+pub fn burstable(name: &str) -> Value {
+    let mut it = deployment(name, 4);
+    it["spec"]["template"]["spec"]["containers"][0]["resources"]["limits"]["cpu"] = json!("1");
+    it
+}
+
 /// A request for 1Gi under a limit of 2Gi.
 pub fn add_memory(deployment: &mut Value) {
     let resources = &mut deployment["spec"]["template"]["spec"]["containers"][0]["resources"];

@@ -3,9 +3,10 @@
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use serde_json::json;
+use tailfit_core::Nodes;
 use tailfit_inputs::Source;
 use tailfit_k8s::manifests::read_manifests;
-use tailfit_operator::workers::{Reading, Scores, TrainingJob, train};
+use tailfit_operator::workers::{FastReading, Reading, Scores, TrainingJob, train};
 use tailfit_operator::{ModelBundle, ModelKey, Workers};
 use tokio::sync::{oneshot, watch};
 
@@ -13,6 +14,7 @@ use crate::shop::{self, SERVICES, WITH_MEMORY, WITHOUT_API_USAGE};
 
 pub struct Sources {
     pub readings: watch::Sender<Option<Reading>>,
+    pub fast_readings: watch::Sender<Option<FastReading>>,
     pub scores: watch::Sender<Option<Scores>>,
     trainings: Mutex<Trainings>,
 }
@@ -23,12 +25,15 @@ pub struct Trainings {
     pub fault: Option<&'static str>,
     /// How many times slower than in the traces the measured requests are.
     pub slowdown: f64,
+    /// How busy the nodes are said to be. The pods may then burst.
+    pub node_load: Option<f64>,
 }
 
 impl Sources {
     pub fn new() -> Arc<Self> {
-        let trainings = Trainings { count: 0, fault: None, slowdown: 1.0 }.into();
-        Arc::new(Self { readings: Default::default(), scores: Default::default(), trainings })
+        let trainings = Trainings { count: 0, fault: None, slowdown: 1.0, node_load: None }.into();
+        let (readings, fast_readings, scores) = Default::default();
+        Arc::new(Self { readings, fast_readings, scores, trainings })
     }
 
     pub fn trainings(&self) -> MutexGuard<'_, Trainings> {
@@ -37,12 +42,15 @@ impl Sources {
 }
 
 /// A training takes seconds, so each is run once, by whichever test asks first, on the shop's usual pods.
-fn trained(job: &TrainingJob, slowdown: f64) -> ModelBundle {
-    static TRAINED: Mutex<Vec<((ModelKey, f64), ModelBundle)>> = Mutex::new(Vec::new());
-    let (mut all, inputs) = (TRAINED.lock().unwrap(), (job.key.clone(), slowdown));
+fn trained(job: &TrainingJob, &Trainings { slowdown, node_load, .. }: &Trainings) -> ModelBundle {
+    type Inputs = (ModelKey, f64, Option<f64>);
+    static TRAINED: Mutex<Vec<(Inputs, ModelBundle)>> = Mutex::new(Vec::new());
+    let (mut all, inputs) = (TRAINED.lock().unwrap(), (job.key.clone(), slowdown, node_load));
     if all.iter().all(|(it, _)| *it != inputs) {
         let has_memory = job.key.sources.history.as_deref() == Some(WITH_MEMORY);
-        let mut usual = SERVICES.map(|(name, _)| shop::deployment(name, 8));
+        let mut usual = SERVICES.map(|(name, _)| {
+            node_load.map_or(shop::deployment(name, 8), |_| shop::burstable(name))
+        });
         usual.iter_mut().filter(|_| has_memory).for_each(shop::add_memory);
         let usual = json!(usual).to_string();
         let mut workloads = read_manifests(&[Source::memory("shop", usual)]).unwrap();
@@ -53,6 +61,7 @@ fn trained(job: &TrainingJob, slowdown: f64) -> ModelBundle {
         let (job, mut gathered) =
             (TrainingJob { workloads, ..job.clone() }, shop::gathered(has_api_usage, slowdown));
         gathered.history = has_memory.then(shop::memory_history);
+        gathered.node_options.stated = node_load.map(|load| Nodes { cores: 8, load, count: None });
         all.push((inputs.clone(), train(&job, gathered, &[], crate::world::EPOCH).unwrap()));
     }
     all.iter().find(|(it, _)| *it == inputs).unwrap().1.clone()
@@ -69,16 +78,16 @@ impl Workers for Sources {
         readings
     }
 
+    fn poll_fast(&self, _: &ModelKey) -> watch::Receiver<Option<FastReading>> {
+        self.fast_readings.subscribe()
+    }
+
     fn train(&self, job: TrainingJob) -> oneshot::Receiver<Result<ModelBundle, String>> {
         let (mut trainings, (sender, result)) = (self.trainings(), oneshot::channel());
         trainings.count += 1;
-        drop(
-            sender.send(
-                trainings
-                    .fault
-                    .map_or_else(|| Ok(trained(&job, trainings.slowdown)), |it| Err(it.into())),
-            ),
-        );
+        drop(sender.send(
+            trainings.fault.map_or_else(|| Ok(trained(&job, &trainings)), |it| Err(it.into())),
+        ));
         result
     }
 

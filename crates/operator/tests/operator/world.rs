@@ -46,6 +46,7 @@ pub struct World {
     /// Why requests, and CPU, are not measured.
     pub no_requests: Option<&'static str>,
     pub no_cpu: bool,
+    pub has_ingress: bool,
     /// What the containers named `proxy` of each service use together.
     pub proxy_cpu: f64,
     /// Latency that no CPU shortens.
@@ -108,6 +109,7 @@ impl World {
             failed_share: 0.0,
             no_requests: None,
             no_cpu: false,
+            has_ingress: false,
             proxy_cpu: 0.0,
             wait: Millis::ZERO,
             fullest: 0.0,
@@ -208,13 +210,14 @@ impl World {
         // A pod that is gone, whose last sample is still about.
         cpu.extend((!self.no_cpu).then(|| (("api-gone".into(), "app".into()), Cores(0.01))));
         let p95 = self.wait + Millis(40.0 + 12.0 / (1.0 - self.fullness()).max(0.005));
-        let period = shop::period(self.rate, self.failed_share, p95);
+        let mut period = shop::period(self.rate, self.failed_share, p95);
+        period.ingress.extend(self.has_ingress.then(|| period.routes[0].clone()));
         Reading {
             taken: self.now(),
             requests: self.no_requests.map_or(Ok(period), |it| Err(it.into())),
             cpu,
             open_calls: Default::default(),
-            own_times: None,
+            traces: None,
         }
     }
 

@@ -24,6 +24,8 @@ pub struct Config<'a> {
     pub only: &'a [String],
     /// Whether tailfit keeps enough pods to lose any one.
     pub spare_pod: bool,
+    /// How often the front door's counter is scraped, if tailfit reads it between its decisions.
+    pub fast_scrape: Option<Millis>,
     /// The requests to simulate for each controller.
     pub budget: Option<f64>,
     /// How many windows to play at full load, in place of a budget.

@@ -102,7 +102,8 @@ pub fn run(
     let models =
         request.trainer(progress).models(system, Sizer::training_rate(rates), &mut diagnostics)?;
     let sizer = Sizer::new(system, objectives, models, rates, seed, progress)?;
-    let flags = (&config.rivals, mismatch, scenario, &options.others, spare_pod);
+    let flags =
+        (&config.rivals, mismatch, scenario, &options.others, spare_pod, config.fast_scrape);
     let inputs = (&system.app, &bindings.services, &load, &coverage, objectives, seed, flags);
     let fingerprint = match config.sharding {
         Sharding::None => String::new(),
@@ -123,7 +124,8 @@ pub fn run(
     };
     let holds = evidence.holds(&evidence.gaps()?);
     let setup = Setup { bindings, load, coverage, scenario, mismatch, seed };
-    let replay = &Replay::new(setup, sizer)?.with_patch_rules(holds, request.policy.min_limit);
+    let replay = Replay::new(setup, sizer)?.with_patch_rules(holds, request.policy.min_limit);
+    let replay = &replay.with_fast_scrape(config.fast_scrape);
     let controllers = tune(replay, options, &config.rivals, progress)?;
     let candidates = controllers.iter().map(|(_, it)| &it.candidate).collect();
     let runs = Runs { replay, candidates, seed, fingerprint };

@@ -1,7 +1,7 @@
 //! Whole replays on the twin.
 
 use tailfit_core::progress::Silent;
-use tailfit_core::{Cores, LoadProfile, Rps, stats};
+use tailfit_core::{Cores, LoadProfile, Millis, Rps, hash, stats};
 use tailfit_replay::{Rival, Scenario, Score, Window};
 use tailfit_services::control::{Options, Tailfit};
 
@@ -106,6 +106,31 @@ fn a_surge_settles_sooner_than_under_an_hpa() {
         [ours.settle, theirs.settle]
     );
     assert_eq!(services_with(&ours, "surge"), [WEB, API, PAY]);
+}
+
+#[test]
+fn a_fast_scrape_settles_a_surge_sooner_and_changes_nothing_under_a_smooth_load() {
+    let score = |scenario, interval| {
+        let replay = replay(wave(), scenario, false).with_fast_scrape(interval);
+        replay.score(&replay.tailfit(Options::default()), 0, &Silent)
+    };
+    let intervals = [None, Some(Millis::from_seconds(2.0))];
+    let [usual, fast] = intervals.map(|it| score(Some(Scenario::Surge), it).settle.unwrap());
+    assert!(fast < usual * 0.85, "{fast} against {usual}");
+    let [usual, fast] = intervals.map(|it| score(None, it));
+    assert_eq!(fast.decisions, usual.decisions);
+}
+
+#[test]
+fn a_load_that_wanders_within_a_scrape_gets_a_margin_for_its_size_and_no_more() {
+    // It is 10% over or under its mean for ten seconds at a time.
+    let side = |minute: f64| hash::choose(hash::mix(0, (6.0 * minute) as u64), 2);
+    let [steady, wandering] = [0.0, 20.0].map(|swing: f64| {
+        let load = workload(30, |minute| 200.0 + [-swing, swing][side(minute)]);
+        ours_with(load, None, Options::default())
+    });
+    assert!(cpu(&wandering, 10..30) < 1.22 * cpu(&steady, 10..30));
+    assert!(wandering.attainment >= 0.96, "{:?}", missed(&wandering));
 }
 
 #[test]

@@ -50,11 +50,13 @@ impl Binding {
             min_replicas: today.replicas.clamp(1, KEPT_REPLICAS),
             min_cpu: policy.min_pod_cpu.min(size).min(max_cpu),
             max_cpu,
-            max_utilization: policy.max_utilization,
             overhead: workload.map_or(Cores::ZERO, |it| it.pod.sidecar_cpu() + it.pod.overhead.cpu)
                 + policy.cpu_priced_as(memory),
             ..Limits::DEFAULT
         };
+        if let Some(most) = policy.max_utilization {
+            limits = limits.with_utilization(most);
+        }
         if let Some(workload) = workload {
             limits = admitted_sizes(workload, allowed_replicas(workload, limits), size);
         }

@@ -24,8 +24,8 @@ pub struct Policy {
     pub min_pod_cpu: Cores,
     /// A patch never lowers a CPU limit under this.
     pub min_limit: Cores,
-    /// The highest share of its request that a pod may use.
-    pub max_utilization: f64,
+    /// The highest share of its request that a pod may use, if the user has chosen one.
+    pub max_utilization: Option<f64>,
     /// The price of a core for an hour.
     pub core_hour_price: f64,
     /// The price of a gibibyte for an hour.
@@ -34,7 +34,7 @@ pub struct Policy {
 
 impl Default for Policy {
     fn default() -> Self {
-        let Limits { min_cpu, max_cpu, max_utilization, .. } = Limits::DEFAULT;
+        let Limits { min_cpu, max_cpu, .. } = Limits::DEFAULT;
         Self {
             pod_cpu: max_cpu,
             keep_pod_size: false,
@@ -42,7 +42,7 @@ impl Default for Policy {
             keep_within_limit: false,
             min_pod_cpu: min_cpu,
             min_limit: STARTUP_LIMIT,
-            max_utilization,
+            max_utilization: None,
             core_hour_price: 0.032,
             gibibyte_hour_price: 0.004,
         }

@@ -1,84 +1,83 @@
-//! Measures how much burstier than Poisson the arrivals are, within a scrape.
+//! Measures how much burstier than Poisson the arrivals are, from one second to the next.
 //!
-//! A load that wanders changes in the same direction as often as not. Bursts that are shorter than a scrape
-//! make each change undo the one before. So the covariance of two changes in a row is minus their variance.
+//! Counters cannot show that: a scrape's rate varies as much under short and high bursts as under long and
+//! low ones. The start times of traces can.
 
 use serde::{Deserialize, Serialize};
-use tailfit_core::control::SCRAPE;
-use tailfit_core::{Millis, Rps};
+use tailfit_core::control::ArrivalPairs;
 
-use super::chance::sampling_variance;
-
-/// The weight of the newest scrape.
-const GAIN: f64 = 0.03;
-/// The first few scrapes count as if they were part of this much evidence, since they may be chance.
-const LEAST_WEIGHT: f64 = 0.5;
-/// Poisson arrivals alone seldom make the variance seem more than this many times their own.
-const BY_CHANCE: f64 = 1.7;
-/// A burst of this length fills a queue. Shorter ones even out in it.
-const BURST: Millis = Millis::from_seconds(1.0);
-/// A change of a larger share than this is a step in load, not a burst.
-const LARGEST_CHANGE: f64 = 0.25;
-/// The margin, in standard deviations of such a burst, and the most that it may be.
-const DEVIATIONS: f64 = 1.35;
+/// The share of the evidence that is kept from one scrape to the next.
+const DECAY: f64 = 0.975;
+/// One scrape counts for no more than this excess, plus what chance explains, since a pause of the whole
+/// service looks like a burst.
+const LARGEST_EXCESS: f64 = 0.3;
+/// An excess of fewer standard deviations than this is chance.
+const BY_CHANCE: f64 = 2.5;
+/// Poisson arrivals have the weight of this many pairs, so the margin fades once no traces come.
+const PRIOR_PAIRS: f64 = 200.0;
+/// The margin, in standard deviations of a second's rate, and the most that it may be.
+const DEVIATIONS: f64 = 1.5;
 const MOST_MARGIN: f64 = 0.4;
 
+/// Decaying sums over the scrapes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Burstiness {
-    /// The last rate, and the share by which it changed.
-    last: Option<(Rps, f64)>,
-    /// The variance of a scrape's rate that chance does not explain, as a share of the rate's square.
+    /// The close pairs beyond the expected ones.
     excess: f64,
-    /// The weight that scrapes have in `excess`. It grows from zero to one.
-    weight: f64,
+    expected: f64,
+    /// The variance of `excess` by chance.
+    variance: f64,
 }
 
 impl Burstiness {
-    /// `is_step` says that the rate has nothing to do with the one before.
-    pub fn observe(&mut self, rate: Rps, is_step: bool) {
-        let Some((before, earlier)) = self.last.filter(|_| !is_step) else {
-            self.last = Some((rate, 0.0));
-            return;
-        };
-        let mean = ((rate + before) / 2.0).max(Rps(1.0));
-        let change = ((rate - before) / mean).clamp(-LARGEST_CHANGE, LARGEST_CHANGE);
-        self.excess += GAIN * (-change * earlier - sampling_variance(mean.0) - self.excess);
-        self.weight += GAIN * (1.0 - self.weight);
-        self.last = Some((rate, change));
+    pub fn is_unknown(&self) -> bool {
+        *self == Self::default()
     }
 
-    /// The share more than `level` to size for.
-    pub fn margin(&self, level: Rps) -> f64 {
-        let excess = self.excess / self.weight.max(LEAST_WEIGHT);
-        let variance = (excess - (BY_CHANCE - 1.0) * sampling_variance(level.0)).max(0.0);
-        (DEVIATIONS * (variance * (SCRAPE / BURST)).sqrt()).min(MOST_MARGIN)
+    pub fn observe(&mut self, ArrivalPairs { close, expected }: ArrivalPairs) {
+        // The expected pairs are a count too, of three times as many pairs.
+        let variance = expected * 4.0 / 3.0;
+        let most = LARGEST_EXCESS * expected + BY_CHANCE * variance.sqrt();
+        self.excess = self.excess * DECAY + (close - expected).clamp(-most, most);
+        self.expected = self.expected * DECAY + expected;
+        self.variance = self.variance * DECAY * DECAY + variance;
+    }
+
+    /// The share more than the mean load to size for.
+    pub fn margin(&self) -> f64 {
+        let beyond_chance = self.excess.max(0.0).powi(2) - BY_CHANCE.powi(2) * self.variance;
+        // That share of excess pairs is the variance of the rate, over the rate's square.
+        let variance = beyond_chance.max(0.0).sqrt() / (self.expected + PRIOR_PAIRS);
+        (DEVIATIONS * variance.sqrt()).min(MOST_MARGIN)
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use tailfit_core::hash;
-
     use super::*;
 
-    /// At 400 requests a second, whose rate in one scrape has this standard deviation, and grows as given.
-    fn margin(deviation: f64, growth: f64) -> f64 {
+    fn margin(scrapes: impl IntoIterator<Item = (f64, f64)>) -> f64 {
         let mut burstiness = Burstiness::default();
-        let margins = (0..2000).map(|step| {
-            let noise = deviation * 12_f64.sqrt() * (hash::unit(hash::mix(0, step)) - 0.5);
-            let level = Rps(400.0 * (1.0 + growth * (step as f64 / 20.0).sin()));
-            burstiness.observe(level * (1.0 + noise), false);
-            burstiness.margin(level)
-        });
-        margins.sum::<f64>() / 2000.0
+        for (close, expected) in scrapes {
+            burstiness.observe(ArrivalPairs { close, expected });
+        }
+        burstiness.margin()
     }
 
     #[test]
-    fn bursts_within_a_scrape_count_and_chance_or_a_wave_does_not() {
-        let poisson = sampling_variance(400.0).sqrt();
-        assert!(margin(poisson, 0.0) < 0.005 && margin(poisson, 0.5) < 0.005);
-        // Each second varies by 20%.
-        let bursty = margin((0.04 / 15.0 + poisson * poisson).sqrt(), 0.0);
-        assert!((bursty / DEVIATIONS - 0.2).abs() < 0.02, "{bursty}");
+    fn the_margin_follows_the_deviation_once_chance_cannot_explain_it() {
+        assert!((margin([(104_000.0, 100_000.0); 40]) / DEVIATIONS - 0.2).abs() < 0.001);
+        assert_eq!([margin([(10.4, 10.0); 40]), margin([(900.0, 1000.0); 40])], [0.0; 2]);
+        assert_eq!(margin([(2000.0, 1000.0); 40]), MOST_MARGIN);
+    }
+
+    #[test]
+    fn the_margin_fades_without_traces() {
+        assert!(margin([(2000.0, 1000.0); 40].into_iter().chain([(0.0, 0.0); 480])) < 0.04);
+    }
+
+    #[test]
+    fn one_pause_adds_no_margin() {
+        assert_eq!(margin([(1000.0, 1000.0); 100].into_iter().chain([(9000.0, 1000.0)])), 0.0);
     }
 }

@@ -39,8 +39,8 @@ pub(super) struct Forecast {
     last_seen: Millis,
     /// The recent peak of the forecast, which decays slowly.
     held: Rps,
-    #[serde(default)]
-    bursts: Burstiness,
+    #[serde(default, skip_serializing_if = "Burstiness::is_unknown")]
+    pub burstiness: Burstiness,
 }
 
 impl Forecast {
@@ -92,7 +92,6 @@ impl Forecast {
                 ),
             };
         }
-        self.bursts.observe(rate, restarts);
         self.last_seen = now;
         self.held = (self.held * SLOWEST_FALL).max(self.rising(Millis::ZERO));
         is_surge
@@ -104,7 +103,7 @@ impl Forecast {
         // From the middle of the last scrape to the end of the next one.
         let scrapes = 1.5 + delay / SCRAPE;
         let margin = MARGIN_DEVIATIONS * deviation * (scrapes / 1.5).sqrt();
-        let margin = margin.max(self.bursts.margin(Rps(level)));
+        let margin = margin.hypot(self.burstiness.margin());
         Rps((level + trend.max(0.0) * scrapes) * (1.0 + margin))
     }
 

@@ -5,6 +5,7 @@ use tailfit_core::{Millis, Rps};
 
 use super::Tailfit;
 use super::front_door::SevereMiss;
+use super::overload::overload;
 use super::slots::needed_replicas;
 use super::usage::{PodUsage, may_burst};
 use crate::solver::{Demand, demands};
@@ -44,11 +45,7 @@ impl Tailfit<'_> {
         let failed_share = observation.failed_share.fresh(now).copied().unwrap_or(0.0);
         self.learn_slots(observation, failed_share);
         let is_overloaded = is_short || self.serves_slowly(observation, failed_share);
-        let severe_miss = match self.state.corrections.iter().any(|it| it.overspent > SEVERE_MISS) {
-            false => SevereMiss::None,
-            true if was_missing => SevereMiss::Lasting,
-            true => SevereMiss::New,
-        };
+        let severe_miss = self.severe_miss(observation, was_missing);
         let front_door = &mut self.state.front_door;
         let unexplained_failures = if is_overloaded { 0.0 } else { failed_share };
         front_door.observe(&system.app, rates, unexplained_failures, severe_miss, now);
@@ -56,15 +53,17 @@ impl Tailfit<'_> {
             return usages;
         }
 
-        let is_missed = self.state.corrections.iter().any(|it| it.is_missed && it.is_overspent());
-        let bursts = system.app.services.iter().any(|it| it.burstable.is_some());
-        self.state.request_margin.observe(is_missed && bursts);
-
+        front_door
+            .observe_arrivals(observation.arrivals.after(learned).copied().unwrap_or_default());
         let implied: Vec<Rps> =
             self.spread(rates.iter().map(|it| it.0)).into_iter().map(Rps).collect();
         self.learn_costs(observation, &usages, &implied);
         let is_explained = is_short || self.state.services.iter().any(|it| it.is_at_limit);
-        let Some(demands) = self.served(&implied).filter(|_| !is_explained) else { return usages };
+        let demands = self.served(&implied).filter(|_| !is_explained);
+        let is_missed = self.state.corrections.iter().any(|it| it.is_missed && it.is_overspent());
+        let bursts = system.app.services.iter().any(|it| it.burstable.is_some());
+        self.state.request_margin.observe(is_missed && bursts && demands.is_some());
+        let Some(demands) = demands else { return usages };
         let mut missed = self.state.corrections.iter().zip(&self.sizer.objectives);
         let limit = missed.find(|(it, _)| it.is_overspent()).map(|(_, objective)| objective.limit);
         let has_jumped = self.state.services.iter().any(|it| it.has_cost_jumped(now));
@@ -73,6 +72,20 @@ impl Tailfit<'_> {
             self.learn_latency(observation, &demands);
         }
         usages
+    }
+
+    fn severe_miss(&self, observation: &Observation, was_missing: bool) -> SevereMiss {
+        let each =
+            self.state.corrections.iter().zip(&self.sizer.objectives).zip(&observation.tails);
+        let missed = each.filter(|((it, _), _)| it.overspent > SEVERE_MISS);
+        let overloads = missed.map(|((_, objective), tail)| {
+            tail.fresh(observation.time).map_or(f64::INFINITY, |it| overload(it, objective))
+        });
+        match overloads.reduce(f64::max) {
+            None => SevereMiss::None,
+            Some(overload) if was_missing => SevereMiss::Lasting { overload },
+            Some(overload) => SevereMiss::New { overload },
+        }
     }
 
     /// A callee that is down holds slots until its calls time out, and more pods would only add to its load.

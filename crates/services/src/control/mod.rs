@@ -12,6 +12,7 @@ mod front_door;
 mod kalman;
 mod learning;
 mod outage;
+mod overload;
 mod pod_size;
 mod replicas;
 mod season;
@@ -20,6 +21,7 @@ mod sizer;
 mod sizing;
 mod slots;
 mod startup;
+mod surge_watch;
 mod usage;
 
 use serde::{Deserialize, Serialize};
@@ -78,6 +80,13 @@ impl State {
         for (own, earlier) in self.services.iter_mut().zip(&earlier.services).filter(|_| are_same) {
             own.cost_peak = earlier.cost_peak.relative_to(earlier.cost.value);
         }
+    }
+
+    /// Looks at the fast scrape, and returns whether it shows a new surge.
+    pub fn watch(&mut self, observation: &Observation) -> bool {
+        let (fast, now) = (&observation.fast_scrape, observation.time);
+        let newest = fast.fresh(now).zip(fast.taken());
+        newest.is_some_and(|(it, taken)| self.front_door.observe_fast_scrape(it, taken, now))
     }
 
     /// How far back it remembers the load.
@@ -158,6 +167,10 @@ impl<'a> Tailfit<'a> {
 }
 
 impl Controller for Tailfit<'_> {
+    fn watch(&mut self, observation: &Observation) -> bool {
+        self.state.watch(observation)
+    }
+
     fn decide(&mut self, observation: &Observation) -> Decision {
         let usages = self.learn(observation);
         self.size(observation, &usages)

@@ -84,7 +84,7 @@ impl<'a> Sizer<'a> {
 
     /// The same as [`Sizer::size`], with every service at `rate` and within the system's limits.
     pub fn size_for_rate(&mut self, rate: Rps, tightness: &[f64]) -> Allocation {
-        self.size(&demands(self.system, rate), rate, tightness)
+        self.size_for_peak([rate; 2], tightness)
     }
 
     /// The same for a load that reaches `peak` for a moment, and that pods may meet by bursting.

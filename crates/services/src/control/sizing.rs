@@ -28,12 +28,16 @@ const RESIZABLE_HYSTERESIS: f64 = 1.08;
 const MOST_UTILIZATION: f64 = 0.9;
 /// A pod has room to burst if it can get this many times what it uses.
 const BURST_ROOM: f64 = 1.5;
+/// The limits of bursting pods are sized for this many times the forecast. Room under a limit is not paid for.
+const BURSTABLE_MARGIN: f64 = 1.1;
 /// From this tightness, the correction is given as the reason.
 const NOTABLE_TIGHTNESS: f64 = 0.6;
 
 /// The solver's input for one service.
 struct Need {
     demand: Demand,
+    /// The load without the margin of bursting pods. Later decisions build on it, and would compound that margin.
+    load: Rps,
     /// A reason that takes priority over the usual ones.
     reason: Option<Reason>,
     /// Whether its pods had no CPU left, so that the real demand is unknown.
@@ -71,19 +75,21 @@ impl Tailfit<'_> {
         let allocation = self.solve(&demands);
 
         let sizing = |(id, need): (ServiceId, Option<Need>)| {
-            let (Need { demand, reason, is_saturated, too_few }, pods) = (need?, allocation.0[id]?);
+            let (Need { demand, load, reason, is_saturated, too_few }, pods) =
+                (need?, allocation.0[id]?);
             let state = observation.services[id].as_ref()?;
             let trained = system.app.services[id].burstable;
             let pods =
                 trained.map_or(pods, |it| under_real_limit(pods, &it, state, &demand.limits));
             let pods = self.hold_size(id, pods, &demand, now);
+            let pods = self.bridged(id, pods, state.ready().count(), &demand, now);
             let pods = Pods { replicas: too_few.unwrap_or(pods.replicas), ..pods };
             let estimate = &mut self.state.services[id];
-            (estimate.provided, estimate.is_at_limit) = (demand.rate, too_few.is_some());
+            (estimate.provided, estimate.is_at_limit) = (load, too_few.is_some());
             estimate.replicas.set(pods.replicas, demand.rate, now);
             if is_saturated {
-                let earlier = estimate.shortage.filter(|(_, load)| *load >= demand.rate);
-                estimate.shortage = earlier.or(Some((now, demand.rate)));
+                let earlier = estimate.shortage.filter(|(_, earlier)| *earlier >= load);
+                estimate.shortage = earlier.or(Some((now, load)));
             }
             self.is_ours(id).then(|| Sizing {
                 replicas: pods.replicas + self.spares(),
@@ -92,6 +98,25 @@ impl Tailfit<'_> {
             })
         };
         Decision(needs.into_iter().enumerate().map(sizing).collect())
+    }
+
+    /// In a surge, the pods that are ready must carry the load until the new ones are.
+    fn bridged(
+        &self,
+        id: ServiceId,
+        pods: Pods,
+        ready: usize,
+        demand: &Demand,
+        now: Millis,
+    ) -> Pods {
+        let (system, count) = (self.sizer.system, ready as f64);
+        let is_short =
+            system.used(id, demand.rate, count) > system.ceiling(id, pods.request) * count;
+        let is_growing = (1..pods.replicas as usize).contains(&ready);
+        match self.state.front_door.is_unsettled(now) && is_growing && is_short {
+            true => Pods::guaranteed(pods.replicas, demand.limits.size(pods.total() / count)),
+            false => pods,
+        }
     }
 
     fn solve(&mut self, demands: &[Option<Demand>]) -> Allocation {
@@ -149,8 +174,10 @@ impl Tailfit<'_> {
         }
         let mean =
             hidden.unwrap_or_else(|| self.mean_load(id, observation, usage, weight).min(rate));
+        let load = rate;
+        let rate = if system.is_burstable(id) { load * BURSTABLE_MARGIN } else { load };
         let demand = Demand { rate, mean: mean * self.state.request_margin.factor(), limits };
-        Some(Need { demand, reason, is_saturated, too_few })
+        Some(Need { demand, load, reason, is_saturated, too_few })
     }
 
     /// The load that the requests of bursting pods must cover. Their limits take the forecast's margin.

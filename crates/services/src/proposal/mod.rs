@@ -183,7 +183,11 @@ impl Proposer<'_> {
         app.add_cpu_margin(share);
         let raised = |(id, limits): (usize, &Option<Limits>)| {
             let max_utilization = (limits.as_ref()?.max_utilization * (1.0 + share(id))).min(0.99);
-            Some(Limits { max_utilization, ..(*limits)? })
+            Some(if share(id) > 0.0 {
+                (*limits)?.with_utilization(max_utilization)
+            } else {
+                (*limits)?
+            })
         };
         Some(System::new(app, limits.iter().enumerate().map(raised).collect()))
     }

@@ -45,9 +45,9 @@ pub(super) fn search(
 
 /// Rounds replicas up, then tries one fewer wherever the fraction was small, and lets the sizes of
 /// all services settle after each try.
-fn choose_replicas(
+fn choose_replicas<'v>(
     problem: &mut Problem<'_, '_>,
-    variables: &[Variable<'_>],
+    variables: &[Variable<'v>],
     relaxed: &[Cores],
 ) -> Vec<Pods> {
     let has_sizes = |variable: &Variable<'_>| variable.limits.min_cpu < variable.limits.max_cpu;
@@ -95,25 +95,35 @@ fn choose_replicas(
     let gaining =
         variables.iter().enumerate().filter(|it| it.1.gains_from_pods() && has_sizes(it.1));
     for (index, variable) in gaining {
+        let mut is_better = |fixed: &mut [Variable<'v>], replicas: u32| {
+            let limits = variable.limits;
+            let replicas = replicas.clamp(limits.min_replicas, limits.max_replicas);
+            if replicas == fixed[index].limits.min_replicas
+                || !variable.allows(&Pods::guaranteed(replicas, limits.max_cpu))
+            {
+                return false;
+            }
+            let tried = variable.within(limits.with_replicas(replicas));
+            let previous = std::mem::replace(&mut fixed[index], tried);
+            let (score, settled) = settle(fixed, &totals);
+            let is_better = score < best;
+            match is_better {
+                true => (best, totals) = (score, settled),
+                false => fixed[index] = previous,
+            }
+            is_better
+        };
+        // A pod has the least room when its request is near today's limit, and single steps stop there.
+        if let Some(replicas) = variable.replicas_under_limit() {
+            is_better(&mut fixed, replicas);
+        }
         for direction in [1, -1] {
             for _ in 0..effort(SPLIT_TRIALS, variables) {
-                let (limits, present) = (variable.limits, fixed[index].limits.min_replicas);
-                let replicas = present
-                    .saturating_add_signed(direction * present.div_ceil(SPLIT_STEP_DIVISOR) as i32)
-                    .clamp(limits.min_replicas, limits.max_replicas);
-                if replicas == present
-                    || !variable.allows(&Pods::guaranteed(replicas, limits.max_cpu))
-                {
+                let present = fixed[index].limits.min_replicas;
+                let step = direction * present.div_ceil(SPLIT_STEP_DIVISOR) as i32;
+                if !is_better(&mut fixed, present.saturating_add_signed(step)) {
                     break;
                 }
-                let tried = variable.within(limits.with_replicas(replicas));
-                let previous = std::mem::replace(&mut fixed[index], tried);
-                let (score, settled) = settle(&fixed, &totals);
-                if score >= best {
-                    fixed[index] = previous;
-                    break;
-                }
-                (best, totals) = (score, settled);
             }
         }
     }

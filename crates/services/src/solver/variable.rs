@@ -7,6 +7,9 @@ use crate::model::PodDelay;
 use crate::system::least_enough;
 use crate::{Limits, System};
 
+/// A first guess of the share of its limit that a bursting pod may use.
+const UTILIZATION_UNDER_LIMIT: f64 = 0.7;
+
 /// One service's total CPU, as the solver may choose it.
 #[derive(Clone)]
 pub(crate) struct Variable<'a> {
@@ -50,6 +53,12 @@ impl<'a> Variable<'a> {
 
     pub fn gains_from_pods(&self) -> bool {
         self.system.gains_from_pods(self.id)
+    }
+
+    /// If its pods may burst up to a limit, the replicas whose limits hold its load with room to spare.
+    pub fn replicas_under_limit(&self) -> Option<u32> {
+        let limit = self.system.app.services[self.id].burstable?.limit?;
+        Some((self.system.load(self.id, self.rate) / limit / UTILIZATION_UNDER_LIMIT).ceil() as u32)
     }
 
     pub fn bounded(&self, total: Cores) -> Cores {

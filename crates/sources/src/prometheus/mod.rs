@@ -6,6 +6,7 @@ mod container_runs;
 mod containers;
 mod counter_timing;
 mod cpu_fit;
+mod fast_poller;
 mod inventory;
 mod kube_state;
 mod metrics_query;
@@ -24,6 +25,7 @@ mod usage_history;
 mod warm_up;
 
 pub use containers::Containers;
+pub use fast_poller::FastPoller;
 pub use inventory::{
     Inventory, ObservedContainer, ObservedHpa, ObservedResources, ObservedWorkload,
 };

@@ -16,6 +16,11 @@ pub(super) fn counter(template: &str) -> Option<&str> {
     Some(split_rate(template.split_once(RATE_END)?.0)?.1)
 }
 
+/// The selector of each `rate(SELECTOR[$window])`.
+pub(super) fn counters(template: &str) -> impl Iterator<Item = &str> {
+    template.split_inclusive(RATE_END).filter_map(counter)
+}
+
 /// Replaces each `rate(SELECTOR[$window])` with what `rate` makes of its selector.
 pub(super) fn with_rates(template: &str, rate: impl Fn(&str) -> String) -> String {
     let edit = |piece: &str| match piece.strip_suffix(RATE_END).and_then(split_rate) {

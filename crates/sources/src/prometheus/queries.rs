@@ -129,13 +129,17 @@ impl Queries {
             latency: self.latency.clone().or(it.latency),
             native_latency: it.native_latency.filter(|_| self.latency.is_none()),
             span_time: it.span_time.filter(|_| self.latency.is_none()),
-            ingress: self.ingress_latency.clone().unwrap_or_else(ingress_nginx),
+            ingress: self.ingress(),
             unit: self.latency_unit.or(it.unit),
             ..it
         };
         let all =
             own.map_or_else(|| built_in().into_iter().filter(is_chosen).collect(), |own| vec![own]);
         all.into_iter().map(amended).collect()
+    }
+
+    pub(super) fn ingress(&self) -> String {
+        self.ingress_latency.clone().unwrap_or_else(ingress_nginx)
     }
 
     pub(super) fn cpu(&self) -> String {

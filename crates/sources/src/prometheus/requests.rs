@@ -145,21 +145,7 @@ impl RequestQueries {
 
     /// What an ingress measured of each service that it calls.
     pub fn ingress(&self, client: &Client<'_>, range: TimeRange) -> Result<Vec<Route>> {
-        let series = client.coarse_range(&self.ingress, range)?;
-        let times = series.values().flat_map(Points::keys).collect::<BTreeSet<_>>().len() as f64;
-        let mut services: BTreeMap<&str, Vec<(Millis, Rps)>> = BTreeMap::new();
-        for (labels, points) in &series {
-            let rate = Rps(points.values().sum::<f64>() / times);
-            let bucket = bound(labels).map(|bound| (Unit::Seconds.of(bound), rate));
-            services.entry(label(labels, "service")).or_default().extend(bucket);
-        }
-        let route = |(service, buckets): (&str, Vec<(Millis, Rps)>)| Route {
-            service: service.into(),
-            rps: buckets.iter().map(|it| it.1).fold(Rps::ZERO, Rps::max),
-            latency: histogram(buckets),
-            ..Route::default()
-        };
-        Ok(services.into_iter().map(route).filter(|it| !it.latency.0.is_empty()).collect())
+        Ok(ingress_routes(&client.coarse_range(&self.ingress, range)?))
     }
 
     /// The mean number of calls that each service held, by Little's law.
@@ -217,6 +203,24 @@ impl RequestQueries {
         let finish = |(route, buckets)| Route { latency: histogram(buckets), ..route };
         Ok(routes.into_values().map(finish).collect())
     }
+}
+
+/// One route for each service, from the rates of an ingress's buckets.
+pub(super) fn ingress_routes(series: &Series) -> Vec<Route> {
+    let times = series.values().flat_map(Points::keys).collect::<BTreeSet<_>>().len() as f64;
+    let mut services: BTreeMap<&str, Vec<(Millis, Rps)>> = BTreeMap::new();
+    for (labels, points) in series {
+        let rate = Rps(points.values().sum::<f64>() / times);
+        let bucket = bound(labels).map(|bound| (Unit::Seconds.of(bound), rate));
+        services.entry(label(labels, "service")).or_default().extend(bucket);
+    }
+    let route = |(service, buckets): (&str, Vec<(Millis, Rps)>)| Route {
+        service: service.into(),
+        rps: buckets.iter().map(|it| it.1).fold(Rps::ZERO, Rps::max),
+        latency: histogram(buckets),
+        ..Route::default()
+    };
+    services.into_iter().map(route).filter(|it| !it.latency.0.is_empty()).collect()
 }
 
 /// Each service's rates from the start of `range`.

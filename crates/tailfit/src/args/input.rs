@@ -144,9 +144,9 @@ pub struct Cluster {
     /// [default: 50m, and 200m where a patch would lower a limit]
     #[arg(long, value_name = "CORES", value_parser = pod_size)]
     pub min_pod_cpu: Option<Cores>,
-    /// The highest share of its request that a pod may use
-    #[arg(long, value_name = "SHARE", default_value_t = Policy::default().max_utilization, value_parser = |text: &str| within(text.parse().ok(), 0.05..=0.99))]
-    pub max_utilization: f64,
+    /// The highest share of its request that a pod may use [default: 0.95, and 1 for a pod that may burst]
+    #[arg(long, value_name = "SHARE", value_parser = |text: &str| within(text.parse().ok(), 0.05..=0.99))]
+    pub max_utilization: Option<f64>,
     #[command(flatten)]
     pub prices: Prices,
 }

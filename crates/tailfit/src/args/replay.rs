@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use clap::Args;
-use tailfit_core::{Objective, Rps};
+use tailfit_core::control::FastScrape;
+use tailfit_core::{Millis, Objective, Rps};
 use tailfit_pipeline::replay::Shard;
 use tailfit_replay::{Rival, Scenario};
 
@@ -42,6 +43,10 @@ pub struct Replay {
     /// Keep enough pods to meet the objective if any one pod is lost
     #[arg(long)]
     pub spare_pod: bool,
+    /// Prometheus scrapes the ingress at this interval, from 1 to 5 seconds,
+    /// so that tailfit sees a surge between its decisions
+    #[arg(long, value_name = "SECONDS", value_parser = fast_scrape)]
+    pub fast_scrape: Option<Millis>,
     /// The requests to simulate for each controller. A larger workload is cut into windows, or scaled
     /// down [default: a few minutes' worth]
     #[arg(long, value_name = "REQUESTS", value_parser = |text: &str| within(text.parse().ok(), 1e4..=1e12))]
@@ -72,6 +77,13 @@ pub struct Replay {
     pub report: Report,
     #[command(flatten)]
     pub nodes: NodeArgs,
+}
+
+fn fast_scrape(text: &str) -> Result<Millis, String> {
+    let (seconds, longest) = (text.trim_end_matches('s').parse(), FastScrape::LONGEST_INTERVAL);
+    let interval = seconds.ok().filter(|it| *it > 0).map(|it: u8| Millis::from_seconds(it.into()));
+    let cause = format!("it must be a whole number of seconds from 1 to {}", longest.seconds());
+    interval.filter(|it| *it <= longest).ok_or(cause)
 }
 
 fn shard(text: &str) -> Result<Shard, String> {

@@ -54,6 +54,7 @@ pub fn run(args: &args::Replay) -> Result<Finished> {
         scenario: args.scenario,
         only: &args.only,
         spare_pod: args.spare_pod,
+        fast_scrape: args.fast_scrape,
         budget: args.budget,
         windows: args.windows,
         sharding: match args.shard {

@@ -39,6 +39,28 @@ fn a_plan_counts_on_bursting_only_as_far_as_the_nodes_allow() {
 }
 
 #[test]
+fn a_given_utilisation_holds_for_pods_that_burst_even_if_it_is_the_usual_one() {
+    let plan = "plan traces --usage usage --manifests m --rps 200 --slo p95=300ms --node-load 0.3 --cpu-margin 0";
+    let fullest = |flag: &str| {
+        let plan = burstable().json(&format!("{plan} {flag}"));
+        items(&plan["services"]).iter().map(|it| number(&it["utilization"])).fold(0.0, f64::max)
+    };
+    assert!(fullest("") > 0.95 && fullest("--max-utilization 0.95") <= 0.95);
+}
+
+#[test]
+fn pods_that_burst_do_not_keep_growing_while_rates_are_missing() {
+    let shop = burstable();
+    shop.write("load", "time_s,rps\n0,60\n720,60\n");
+    let replay = "replay traces --usage usage --manifests m --workload load --slo p95=200ms";
+    let [usual, gap] = ["", "--scenario metrics-gap"].map(|flag| {
+        let result = shop.json(&format!("{replay} --node-load 0.7 {flag}"));
+        number(&named(&result["controllers"], "tailfit")["core_hours"])
+    });
+    assert!(gap < 1.15 * usual, "{gap} against {usual}");
+}
+
+#[test]
 fn guaranteed_pods_and_those_told_not_to_burst_get_only_their_request() {
     let guaranteed = shop_with("requests: {cpu: 500m}, limits: {cpu: 500m}");
     let plans = [

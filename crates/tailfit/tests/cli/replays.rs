@@ -17,6 +17,20 @@ fn step() -> String {
 }
 
 #[test]
+fn a_fast_scrape_meets_a_step_sooner() {
+    let folder = shop();
+    folder.write("load", "time_s,rps\n0,60\n180,180\n360,180\n");
+    let settle_s = |flag: &str| {
+        let result = folder.json(&format!("{REPLAY} load --guaranteed {flag}"));
+        number(&named(&result["controllers"], "tailfit")["settle_s"])
+    };
+    assert!(settle_s("--fast-scrape 1s") < settle_s(""));
+    for interval in ["0", "1.5", "15"] {
+        assert_eq!(folder.run(&format!("{REPLAY} load --fast-scrape {interval}")).status, 2);
+    }
+}
+
+#[test]
 fn a_replay_compares_controllers_however_its_workload_was_saved() {
     let folder = shop();
     let result =

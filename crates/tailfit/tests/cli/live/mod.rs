@@ -5,6 +5,7 @@ mod backfill;
 mod containers;
 mod counters;
 mod doctor;
+mod fast_scrapes;
 mod metrics;
 mod openwhisk;
 mod partial;
