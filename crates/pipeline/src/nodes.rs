@@ -2,12 +2,12 @@
 
 use tailfit_core::naming::by_name;
 use tailfit_core::prose::counted;
-use tailfit_core::{App, Nodes};
+use tailfit_core::{Allocation, App, Cores, Nodes};
 use tailfit_report::figures::percent;
 use tailfit_services::System;
 use tailfit_services::bindings::Bindings;
 
-use crate::{Calibrated, NodeOptions};
+use crate::{Calibrated, Diagnostic, NodeOptions};
 
 /// Requests that are freed let other pods in, so measured nodes are taken to become this busy.
 const LEAST_MEASURED_LOAD: f64 = 0.7;
@@ -21,7 +21,33 @@ fn can_any_burst(bindings: &Bindings) -> bool {
     bindings.services.iter().flatten().any(|it| it.today.can_burst())
 }
 
+/// Whether the pods fit on `count` nodes that each have `room`, if the largest is placed first.
+fn fits(allocation: &Allocation, count: u32, room: Cores) -> bool {
+    let each =
+        allocation.iter().flat_map(|(_, it)| (0..it.replicas).map(|_| it.request.millicores()));
+    let mut requests = Vec::from_iter(each);
+    requests.sort_unstable();
+    let mut rooms = vec![room.millicores(); count as usize];
+    requests.into_iter().rev().all(|request| {
+        let node = rooms.iter_mut().find(|room| **room >= request);
+        node.map(|room| *room -= request).is_some()
+    })
+}
+
 impl Calibrated {
+    /// A warning if the nodes that the user has counted cannot hold `allocation`.
+    pub fn too_few_nodes(&self, allocation: &Allocation) -> Option<Diagnostic> {
+        let nodes = self.node_options.stated?;
+        let (count, room) = (nodes.count?, nodes.size() - nodes.taken());
+        let message = format!(
+            "These pods request {:.2} cores, and do not fit on {} where other workloads leave {:.2} free on each. The simulation made room for them. In a cluster that cannot grow, some would stay Pending.",
+            allocation.total().0,
+            counted(count as usize, "node"),
+            room.0,
+        );
+        (!fits(allocation, count, room)).then(|| Diagnostic::new("nodes-too-few", message))
+    }
+
     fn measured_nodes(&self) -> Option<Nodes> {
         let measured = self.traffic.as_ref()?.nodes?;
         Some(Nodes { load: measured.load.max(LEAST_MEASURED_LOAD), ..measured })

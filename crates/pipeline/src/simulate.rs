@@ -2,7 +2,7 @@
 
 use tailfit_core::naming::best_match;
 use tailfit_core::prose::listed;
-use tailfit_core::{Allocation, Percentile, Pods, Rps, Scope, ServiceId, hash};
+use tailfit_core::{Allocation, Cores, Percentile, Pods, Rps, Scope, ServiceId, hash};
 use tailfit_inputs::Source;
 use tailfit_k8s::manifests::PlannedService;
 use tailfit_report::{ApiLatency, Latencies, ServicePods, Simulation};
@@ -22,6 +22,12 @@ pub fn run(
     seed: u64,
     wording: Wording,
 ) -> Result<Simulation> {
+    let no_bursting = calibrated.node_options.no_bursting;
+    let capped = |pods: Pods| match no_bursting && pods.request > Cores::ZERO {
+        true => Pods { limit: Some(pods.request), ..pods },
+        false => pods,
+    };
+    let allocation = &Allocation(allocation.0.iter().map(|it| it.map(capped)).collect());
     let mut app = calibrated.app().clone();
     app.keep_stalls(|_| keep_stalls);
     app.nodes = calibrated.nodes(allocation.iter().any(|(_, pods)| pods.can_burst()));

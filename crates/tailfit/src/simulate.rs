@@ -26,6 +26,7 @@ pub fn run(args: &args::Simulate) -> Result<()> {
         Some(services) => allocation_of_plan(&mut calibrated, services, &file, &mut diagnostics)?,
         None => calibrated.bind(&Policy::default(), &mut diagnostics)?.today(),
     };
+    diagnostics.extend(calibrated.too_few_nodes(&allocation));
     let result =
         simulate::run(&calibrated, &allocation, load, args.keep_stalls, args.seed.seed, FLAGS)?;
     output::show(args.format.get(), &result, &FLAGS.warnings(&diagnostics), text)

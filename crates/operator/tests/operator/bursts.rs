@@ -8,7 +8,7 @@ use crate::shop::{self, USUAL_RATE};
 use crate::world::*;
 
 /// The factor by which `api` grows from two fast readings, while no usual reading comes.
-fn growth(objective: &str, has_ingress: bool, rate: f64, p95: Millis) -> f64 {
+fn growth(objective: &str, has_ingress: bool, rate: f64, slow_share: f64) -> f64 {
     let mut world = World::new();
     world.has_ingress = has_ingress;
     let mut world = world.settled(json!({"mode": "ReplicasAndSize", "objectives": [objective]}));
@@ -16,7 +16,9 @@ fn growth(objective: &str, has_ingress: bool, rate: f64, p95: Millis) -> f64 {
     let before = world.capacity("api");
     for _ in 0..2 {
         let (taken, interval) = (world.now(), Millis::from_seconds(2.0));
-        let services = shop::period(rate, 0.0, p95).routes;
+        let mut services = shop::period(rate, 0.0, Millis::ZERO).routes;
+        let buckets = vec![(Millis(250.0), 1.0 - slow_share), (Millis(2500.0), 1.0)];
+        services.iter_mut().for_each(|it| it.latency.0 = buckets.clone());
         world.sources.fast_readings.send_replace(Some(FastReading { taken, interval, services }));
         world.run(2);
     }
@@ -26,7 +28,7 @@ fn growth(objective: &str, has_ingress: bool, rate: f64, p95: Millis) -> f64 {
 
 #[test]
 fn a_surge_at_the_ingress_is_met_before_the_next_usual_reading() {
-    let (usual, quick, slow) = ("p95=150ms", Millis(80.0), Millis(2000.0));
+    let (usual, quick, slow) = ("p95=150ms", 0.0, 0.9);
     assert!(growth(usual, true, 1.5 * USUAL_RATE, quick) > 1.5);
     assert!(growth(usual, true, USUAL_RATE, slow) > 2.0);
     assert_eq!(growth(usual, true, 1.05 * USUAL_RATE, quick), 1.0);

@@ -54,7 +54,11 @@ pub fn reason(
         Reason::Utilization => {
             let limits = context.system.limits_at(id, Rps::ZERO).unwrap_or(binding.limits);
             let most = percent(limits.max_utilization / (1.0 + context.margins[id]));
-            ("utilization", format!("Less CPU would put it over {most} busy."))
+            let margin = match context.margins[id] > 0.0 {
+                true => format!(", which is {} with the margin", percent(limits.max_utilization)),
+                false => String::new(),
+            };
+            ("utilization", format!("Less CPU would put it over {most} busy{margin}."))
         }
         Reason::Rollout => {
             let why = "A warm pod needs less, but a new one would then be too slow in the rollout.";
@@ -76,7 +80,7 @@ pub fn reason(
     let note = slots_note(context, id, planned).unwrap_or(replica_note(binding, planned).into());
     let ceiling =
         Some(context.system.ceiling(id, planned.request)).filter(|it| *it > planned.request);
-    let burst = ceiling.map(|it| format!(" Each pod bursts to {it}.")).unwrap_or_default();
+    let burst = ceiling.map(|it| format!(" Each pod bursts to {it} CPU.")).unwrap_or_default();
     Some((code, format!("{history}{uses} {used}. {why}{note}{burst}")))
 }
 

@@ -82,6 +82,7 @@ pub fn of_plan(
         warnings.push(Diagnostic::new("quota-binds", message));
     }
     warnings.extend(plan.allocation.iter().filter_map(|(id, pods)| autoscaler(context, id, pods)));
+    warnings.extend(context.calibrated.too_few_nodes(&plan.allocation));
     warnings.extend(unsafe_rollout(proposal.rollout));
     warnings
         .extend(plan.allocation.iter().filter_map(|(id, pods)| core_setting(context, id, pods)));

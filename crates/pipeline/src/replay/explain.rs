@@ -2,7 +2,8 @@
 
 use tailfit_core::prose::listed;
 use tailfit_core::tuning::TUNED_ATTAINMENT;
-use tailfit_report::figures::{length, percent};
+use tailfit_replay::Rival;
+use tailfit_report::figures::{length, percent, windows_met};
 use tailfit_report::replay::Replay;
 use tailfit_services::control::SEASON_HISTORY;
 
@@ -47,6 +48,9 @@ pub fn assumptions(context: &Context<'_>) -> Vec<String> {
         request.wording.advise(cause, Input::Manifests.remedy("If you have some, add them to {}."))
     });
     sentences.push("All controllers get the same arrivals, and five unscored minutes to find their steady state. tailfit and the HPAs read a scrape every 15 s. A resize in place takes 2 s, and a new pod 5.5 s unless the usage file gives startup_s.".into());
+    sentences.extend(config.fast_scrape.map(|it| {
+        format!("tailfit also watches an ingress that is scraped every {} s.", it.seconds())
+    }));
     sentences.extend((context.length < SEASON_HISTORY).then(|| {
         format!(
             "A daily forecast needs {} of history and the workload has {}, so tailfit goes by the trend alone.",
@@ -113,5 +117,19 @@ pub fn warnings(context: &Context<'_>, result: &Replay) -> Vec<Diagnostic> {
         percent(TUNED_ATTAINMENT)
     );
     warnings.extend((!short.is_empty()).then(|| Diagnostic::new("rival-falls-short", message)));
+    warnings.extend(worse_than_today(result));
     warnings
+}
+
+/// The headline is about CPU, so it must not be all that a reader sees if the saving costs minutes.
+fn worse_than_today(result: &Replay) -> Option<Diagnostic> {
+    let (ours, rivals) = result.controllers.split_first()?;
+    let today = rivals.iter().find(|it| it.name == Rival::Hpa.to_string())?;
+    let message = format!(
+        "tailfit meets the objective in {} of minutes, and hpa in {}. It runs pods fuller, so it has less room for a sudden rise.",
+        windows_met(ours.attainment),
+        windows_met(today.attainment),
+    );
+    (ours.attainment < TUNED_ATTAINMENT.min(today.attainment))
+        .then(|| Diagnostic::new("attainment-lower", message))
 }

@@ -10,7 +10,7 @@ use tailfit_services::bindings::Policy;
 use tailfit_traces::Class;
 
 use super::Live;
-use super::parse::{rate, within};
+use super::parse::{count, rate, within};
 
 #[derive(Args)]
 pub struct Input {
@@ -77,13 +77,14 @@ pub struct NodeArgs {
     /// above their request are then sized to burst [default: from the node exporter's metrics]
     #[arg(long, value_name = "SHARE", allow_negative_numbers = true, value_parser = |text: &str| within(text.parse().ok(), 0.0..=1.0))]
     node_load: Option<f64>,
-    /// The cores of each node [default: 8]
-    #[arg(long, value_name = "N", requires = "node_load", value_parser = clap::value_parser!(u32).range(1..=i64::from(Nodes::MOST_CORES)))]
+    /// The cores of each node. It needs --node-load [default: 8]
+    #[arg(long, value_name = "N", requires = "node_load", allow_negative_numbers = true, value_parser = |text: &str| count(text, Nodes::MOST_CORES))]
     node_cores: Option<u32>,
-    /// Pack the pods on this many nodes, where they compete with each other too [default: no two pods share a node]
-    #[arg(long, value_name = "N", requires = "node_load", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    /// Pack the pods on this many nodes, where they compete with each other too. It needs --node-load
+    /// [default: no two pods share a node]
+    #[arg(long, value_name = "N", requires = "node_load", allow_negative_numbers = true, value_parser = |text: &str| count(text, 1024))]
     node_count: Option<u32>,
-    /// Size every pod as if it got only its request
+    /// Treat every pod as if its limit were its request
     #[arg(long)]
     no_bursting: bool,
 }
@@ -144,7 +145,7 @@ pub struct Cluster {
     /// [default: 50m, and 200m where a patch would lower a limit]
     #[arg(long, value_name = "CORES", value_parser = pod_size)]
     pub min_pod_cpu: Option<Cores>,
-    /// The highest share of its request that a pod may use [default: 0.95, and 1 for a pod that may burst]
+    /// The highest share of its request that a pod may use [default: 0.95; a pod that may burst may use all of it]
     #[arg(long, value_name = "SHARE", value_parser = |text: &str| within(text.parse().ok(), 0.05..=0.99))]
     pub max_utilization: Option<f64>,
     #[command(flatten)]

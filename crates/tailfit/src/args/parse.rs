@@ -14,6 +14,11 @@ pub fn within(number: Option<f64>, range: RangeInclusive<f64>) -> Result<f64, St
     number.filter(|number| range.contains(number)).ok_or_else(problem)
 }
 
+pub fn count(text: &str, most: u32) -> Result<u32, String> {
+    let number = text.parse().ok().filter(|number| (1..=most).contains(number));
+    number.ok_or_else(|| format!("it must be a whole number from 1 to {most}"))
+}
+
 /// Each value once, in the order given.
 pub fn distinct<'a, T: Copy + PartialEq + 'a>(all: impl Iterator<Item = &'a T>) -> Vec<T> {
     let mut seen = Vec::new();

@@ -45,7 +45,7 @@ pub struct Replay {
     pub spare_pod: bool,
     /// Prometheus scrapes the ingress at this interval, from 1 to 5 seconds,
     /// so that tailfit sees a surge between its decisions
-    #[arg(long, value_name = "SECONDS", value_parser = fast_scrape)]
+    #[arg(long, value_name = "SECONDS", allow_negative_numbers = true, value_parser = fast_scrape)]
     pub fast_scrape: Option<Millis>,
     /// The requests to simulate for each controller. A larger workload is cut into windows, or scaled
     /// down [default: a few minutes' worth]

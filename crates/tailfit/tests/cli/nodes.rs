@@ -100,8 +100,48 @@ fn tailfit_keeps_up_with_a_rival_that_bursts() {
 }
 
 #[test]
+fn pods_that_do_not_fit_the_counted_nodes_are_warned_of() {
+    let shop = burstable();
+    let warns = |command: &str, nodes: &str| {
+        let result = shop.json(&format!("{command} --node-cores 1 {nodes}"));
+        warnings(&result).contains(&"nodes-too-few")
+    };
+    // There are two pods of 500m. Three nodes with 400m free have enough in all, but room for neither.
+    let simulate = "simulate traces --usage usage --allocation m --rps 5";
+    let nodes = [(0.5, 2), (0.5, 1), (0.6, 3)];
+    let nodes = nodes.map(|(load, count)| format!("--node-load {load} --node-count {count}"));
+    assert_eq!(nodes.map(|it| warns(simulate, &it)), [false, true, true]);
+    assert!(warns(PLAN, "--node-load 0.7 --node-count 1"));
+}
+
+#[test]
+fn a_simulation_without_bursting_is_that_of_guaranteed_pods() {
+    let simulate = "simulate traces --usage usage --allocation m --rps 40 --node-load 0.5";
+    let latency =
+        |shop: Folder, flag| shop.json(&format!("{simulate} {flag}"))["latency_ms"].take();
+    let guaranteed = latency(shop_with("requests: {cpu: 500m}, limits: {cpu: 500m}"), "");
+    assert_eq!(latency(burstable(), "--no-bursting"), guaranteed);
+    assert_ne!(latency(burstable(), ""), guaranteed);
+}
+
+#[test]
+fn a_replay_warns_if_tailfit_misses_minutes_that_todays_pods_meet() {
+    let shop = shop_with("requests: {cpu: 4}, limits: {cpu: 4}");
+    let warns = |peak: u32| {
+        shop.write("load", format!("time_s,rps\n0,20\n180,{peak}\n300,{peak}\n"));
+        let replay = "replay traces --usage usage --manifests m --workload load --slo p95=200ms";
+        warnings(&shop.json(replay)).contains(&"attainment-lower")
+    };
+    assert_eq!([20, 80].map(warns), [false, true]);
+}
+
+#[test]
 fn impossible_nodes_are_refused() {
     let shop = burstable();
+    for flag in ["--node-cores 2.5", "--node-count -1"] {
+        let ran = shop.run(&format!("{PLAN} --node-load 0.5 {flag}"));
+        assert!(ran.err.contains("a whole number from 1 to 1024"), "{}", ran.err);
+    }
     for flag in ["--node-load 70", "--node-cores 4"] {
         assert_eq!(shop.run(&format!("{PLAN} {flag}")).status, 2);
     }
