@@ -48,7 +48,12 @@ impl Data {
     }
 
     pub fn hotel_recording(&self) -> Result<Recording> {
-        self.recording("traces/hotel.jaeger.json.gz")
+        let mut recording = self.recording("traces/hotel.jaeger.json.gz")?;
+        for (service, spans) in recording.app.services.iter_mut().zip(&recording.service_summaries)
+        {
+            service.runtime.language = spans.language;
+        }
+        Ok(recording)
     }
 
     pub fn boutique_workloads(&self) -> Result<Vec<Deployed>> {

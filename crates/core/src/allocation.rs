@@ -45,9 +45,9 @@ impl Pods {
     }
 
     /// The CPU that one of them can count on with another request, while its node has a free core. Many
-    /// runtimes serve on one thread, so a burst is counted up to one core.
-    pub fn ceiling(&self, request: Cores) -> Cores {
-        let threads = request.max(Cores(1.0));
+    /// runtimes serve on one thread, so a burst is counted up to one core unless `burst_cores` says more.
+    pub fn ceiling(&self, request: Cores, burst_cores: Option<Cores>) -> Cores {
+        let threads = request.max(burst_cores.unwrap_or(Cores(1.0)));
         self.resized(request).limit.map_or(threads, |limit| limit.min(threads))
     }
 

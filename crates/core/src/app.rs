@@ -36,6 +36,8 @@ pub struct Service {
     pub runtime: Runtime,
     /// Today's pods, if their sizes count on bursting. Otherwise a pod is taken to get only its request.
     pub burstable: Option<Pods>,
+    /// The cores up to which a burst is counted, if that is more than one.
+    pub burst_cores: Option<Cores>,
 }
 
 impl Service {
@@ -51,6 +53,7 @@ impl Service {
             overrun: Millis::ZERO,
             runtime: Runtime::default(),
             burstable: None,
+            burst_cores: None,
         }
     }
 

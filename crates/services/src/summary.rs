@@ -49,6 +49,7 @@ impl SystemSummary {
             max_pod_cpu: it.max_pod_cpu,
             startup,
             burstable: it.burstable,
+            burst_cores: it.burst_cores,
             runtime: Runtime { warm_up: warm_ups.get(&it.name).copied(), ..Runtime::default() },
             ..Service::named(&it.name)
         });

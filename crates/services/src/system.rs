@@ -138,7 +138,9 @@ impl System {
     pub fn bursts_differ_from(&self, earlier: &Self) -> bool {
         let bursts = |it: &Self| {
             let services = it.profile.services.iter();
-            Vec::from_iter(services.filter_map(|it| Some((it.name.clone(), it.burstable?))))
+            let bursts =
+                services.filter_map(|it| Some((it.name.clone(), it.burstable?, it.burst_cores)));
+            Vec::from_iter(bursts)
         };
         let busy = |it: &Self| Some(it.profile.services.first()?.contention?.chance);
         bursts(self) != bursts(earlier) || busy(self) > busy(earlier)
@@ -146,7 +148,8 @@ impl System {
 
     /// The CPU that one pod of the service can count on while its node has a free core.
     pub fn ceiling(&self, service: ServiceId, request: Cores) -> Cores {
-        self.app.services[service].burstable.map_or(request, |it| it.ceiling(request))
+        let service = &self.app.services[service];
+        service.burstable.map_or(request, |it| it.ceiling(request, service.burst_cores))
     }
 
     /// `allocation` as the twin runs it. Pods whose limit is their request get their [`System::ceiling`].

@@ -37,6 +37,23 @@ impl Language {
         })
     }
 
+    /// From the `jaeger.version` of Jaeger's own clients, such as `Go-2.11.2`.
+    pub fn of_jaeger_client(version: &str) -> Option<Self> {
+        Some(match version.split_once('-')?.0 {
+            "Python" => Self::Python,
+            "Node" => Self::Node,
+            "Java" => Self::Jvm,
+            "CSharp" => Self::Dotnet,
+            "Go" => Self::Go,
+            _ => return None,
+        })
+    }
+
+    /// Whether one process runs its calls on several cores at once.
+    pub fn is_parallel(self) -> bool {
+        matches!(self, Self::Go | Self::Jvm | Self::Dotnet)
+    }
+
     /// Whether its servers usually give each call a worker of a small pool.
     pub fn has_worker_pools(self) -> bool {
         matches!(self, Self::Python | Self::Ruby | Self::Php)

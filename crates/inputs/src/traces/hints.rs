@@ -51,6 +51,7 @@ pub(super) fn note(hints: &mut SpanHints, key: &str, value: &Scalar<'_>) {
         }
         "url.scheme" | "http.scheme" => hints.is_stream |= matches!(text, "ws" | "wss"),
         "telemetry.sdk.language" => hints.language = Language::of_sdk(text),
+        "jaeger.version" => hints.language = hints.language.or(Language::of_jaeger_client(text)),
         "rpc.system" | "rpc.method" => hints.is_call = true,
         "faas.trigger" => hints.is_scheduled |= text == "timer",
         "job.system" | "faas.cron" | "k8s.cronjob.name" | "k8s.job.name" => {

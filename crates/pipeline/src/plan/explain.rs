@@ -264,7 +264,7 @@ fn bursting(Context { calibrated, system, bindings, request, .. }: &Context<'_>)
     let only_request = "is assumed to get only its request, as if that were its limit";
     match (calibrated.names(|id| system.is_burstable(id)), calibrated.why_no_bursts(bindings)) {
         (Some(names), _) => format!(
-            "The pods of {names} are counted on to burst up to their limit, and to one core at most, while their node has a free core. Each requests at least what it uses. Any other pod {only_request}."
+            "The pods of {names} are counted on to burst up to their limit, and to one core at most unless their runtime is known to use more, while their node has a free core. Each requests at least what it uses. Any other pod {only_request}."
         ),
         (None, Some(why)) => request.wording.advise(
             &format!("A pod {only_request}, since {why}."),

@@ -7,13 +7,16 @@ mod warnings;
 use tailfit_core::matching::{MatchError, Matcher};
 use tailfit_core::naming::best_match;
 use tailfit_core::{
-    Allocation, App, Autoscaler, AutoscalerKind, Container, Cores, Deployed, Millis, Pods, Rps,
-    ServiceId, Usage, Warning,
+    Allocation, App, Autoscaler, AutoscalerKind, Container, Cores, Deployed, Language, Millis,
+    Pods, Rps, ServiceId, Usage, Warning,
 };
 
 use crate::{Limits, System};
 pub use binding::Binding;
 pub use policy::{HOURS_IN_MONTH, Policy};
+
+/// No burst is counted past this, since locks may keep a runtime from using more.
+const MOST_BURST: Cores = Cores(4.0);
 
 const SEVERAL_VERSIONS: &str =
     "it runs in several versions, and one of them is autoscaled or has a fixed size";
@@ -143,9 +146,14 @@ impl Bindings {
 
     /// Lets the sizes of `app` count on bursting, wherever today's pods may burst.
     pub fn count_on_bursts(&self, app: &mut App) {
+        let free = app.nodes.map(|it| Cores((it.size() - it.taken()).0.ceil()));
         for (service, binding) in app.services.iter_mut().zip(&self.services) {
             let binding = binding.as_ref().filter(|it| it.may_count_on_bursts());
             service.burstable = binding.map(|it| Pods { replicas: 1, ..it.today });
+            let is_parallel = service.runtime.language.is_some_and(Language::is_parallel);
+            let usable = service.usable_cores().or(is_parallel.then_some(MOST_BURST));
+            let counted = usable.zip(free).map(|(usable, free)| usable.min(free).min(MOST_BURST));
+            service.burst_cores = counted.filter(|it| binding.is_some() && *it > Cores(1.0));
         }
     }
 

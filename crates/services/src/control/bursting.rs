@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tailfit_core::control::{Reason, ServiceState};
-use tailfit_core::{Cores, Pods};
+use tailfit_core::{Cores, Pods, Service};
 
 use crate::Limits;
 
@@ -49,17 +49,20 @@ impl RequestMargin {
 /// have been lowered since, and a webhook may give a pod a lower limit than its template has.
 pub(super) fn under_real_limit(
     wanted: Pods,
-    trained: &Pods,
+    trained: &Service,
     state: &ServiceState,
     limits: &Limits,
 ) -> Pods {
+    let Service { burstable: Some(template), burst_cores, .. } = *trained else { return wanted };
     let running =
         state.ready().map(|it| Pods { replicas: 1, request: it.request, limit: it.limit });
     let real = running.filter(|it| state.template.is_undercut_by(it)).chain([state.template]);
     let least = |request: Cores| {
-        real.clone().map(|it| it.ceiling(request)).fold(Cores(f64::INFINITY), Cores::min)
+        real.clone()
+            .map(|it| it.ceiling(request, burst_cores))
+            .fold(Cores(f64::INFINITY), Cores::min)
     };
-    let expected = trained.ceiling(wanted.request);
+    let expected = template.ceiling(wanted.request, burst_cores);
     if least(wanted.request) >= expected {
         return wanted;
     }
@@ -81,7 +84,8 @@ mod tests {
         let (Pods { request, limit, .. }, ready_since) = (pods(running), Some(Millis::ZERO));
         let pod = PodState { request, limit, ready_since, ..PodState::default() };
         let state = ServiceState::new(pods(template), vec![pod]);
-        let given = under_real_limit(Pods::guaranteed(2, request), &pods(0.6), &state, &limits);
+        let trained = Service { burstable: Some(pods(0.6)), ..Service::named("api") };
+        let given = under_real_limit(Pods::guaranteed(2, request), &trained, &state, &limits);
         (given.replicas, given.request.millicores())
     }
 

@@ -78,9 +78,7 @@ impl Tailfit<'_> {
             let (Need { demand, load, reason, is_saturated, too_few }, pods) =
                 (need?, allocation.0[id]?);
             let state = observation.services[id].as_ref()?;
-            let trained = system.app.services[id].burstable;
-            let pods =
-                trained.map_or(pods, |it| under_real_limit(pods, &it, state, &demand.limits));
+            let pods = under_real_limit(pods, &system.app.services[id], state, &demand.limits);
             let pods = self.hold_size(id, pods, &demand, now);
             let pods = self.bridged(id, pods, state.ready().count(), &demand, now);
             let pods = Pods { replicas: too_few.unwrap_or(pods.replicas), ..pods };

@@ -45,6 +45,9 @@ pub(crate) struct ServiceProfile {
     /// Today's pods, if their sizes count on bursting.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub burstable: Option<Pods>,
+    /// The cores up to which a burst is counted, if that is more than one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub burst_cores: Option<Cores>,
     /// `None` if its nodes always have a free core.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub contention: Option<Contention>,
@@ -164,6 +167,7 @@ fn service_profiles(app: &App) -> Vec<ServiceProfile> {
             turns: (all_turns[id] / visits[id]).max(1.0),
             idle: service.idle,
             burstable: service.burstable,
+            burst_cores: service.burst_cores,
             contention: app.nodes.map(Contention::of),
             max_pod_cpu: service.usable_cores(),
             slots: service.runtime.slots.map(|count| {

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use crate::spans::{otlp_lines, span};
 use crate::support::*;
 
 const PLAN: &str = "plan traces --usage usage --manifests m --rps 40 --slo p95=150ms";
@@ -97,6 +98,28 @@ fn tailfit_keeps_up_with_a_rival_that_bursts() {
     let [ours, theirs] = ["tailfit", "usage-target"].map(|it| named(&result["controllers"], it));
     assert!(number(&ours["core_hours"]) < 1.08 * number(&theirs["core_hours"]), "{result}");
     assert_eq!(ours["attainment"], 1.0);
+}
+
+#[test]
+fn a_burst_is_counted_past_one_core_only_if_the_runtime_and_the_node_allow() {
+    let shop = shop_with("requests: {cpu: 500m}");
+    let spans = [("web", "Node-3.19.0"), ("api", "Go-2.11.2")];
+    let request = |trace: u64| {
+        let [web, api] = [span(1, 0, "web", [0.0, 12.0]), span(2, 1, "api", [2.0, 10.0])];
+        [(web, spans[0].1), (api, spans[1].1)].map(|(span, client)| {
+            span.server()
+                .tagged("jaeger.version", client)
+                .in_trace(trace)
+                .later(trace as f64 * 100.0)
+        })
+    };
+    shop.write("traces", otlp_lines(&Vec::from_iter((1..=300).flat_map(request))));
+    let bursts = |nodes: &str| {
+        let plan = shop.json(&format!("{PLAN} {nodes}"));
+        spans.map(|(name, _)| number(&named(&plan["services"], name)["burst_cpu"]))
+    };
+    assert_eq!(bursts("--node-load 0.25"), [1.0, 4.0]);
+    assert_eq!(bursts("--node-load 0.5 --node-cores 4"), [1.0, 2.0]);
 }
 
 #[test]

@@ -106,9 +106,10 @@ impl PodDelay {
 fn ceiling(service: &ServiceProfile, request: Cores) -> Dual {
     let own = Dual::variable(request.0, 1);
     let Some(today) = service.burstable else { return own };
-    let (ceiling, one_core) = (today.ceiling(request), Cores(1.0));
-    let moves_limit = today.limit.is_some_and(|it| request >= it) && ceiling < one_core;
-    if moves_limit || request > one_core { own + (ceiling - request).0 } else { ceiling.0.into() }
+    let ceiling = today.ceiling(request, service.burst_cores);
+    let threads = service.burst_cores.unwrap_or(Cores(1.0));
+    let moves_limit = today.limit.is_some_and(|it| request >= it) && ceiling < threads;
+    if moves_limit || request > threads { own + (ceiling - request).0 } else { ceiling.0.into() }
 }
 
 /// What a turn of `slice` milliseconds loses if it finds no free core. The pod then gets a share of the node
