@@ -43,6 +43,9 @@ fn row(bench: &BenchApp, store: &Store, slack: f64) -> Result<String> {
     let least = usual.screen(&system.ample(*rate), "least").1[0].latency;
     let objective =
         Objective { limit: Millis((least.0 * slack).round()), ..bench.objective.clone() };
+    if Planner::new(system, *rate, std::slice::from_ref(&objective), 0, &Silent)?.reach().is_err() {
+        return Ok(format!("| {name}, {rate} | {objective} | out of reach | | |"));
+    }
     let planned = bench.plan(store, &objective, *rate, 0)?.allocation;
 
     // A rule must do as well as the plan does on the same fresh requests, or else meet the objective.
