@@ -24,7 +24,7 @@ pub fn run(
 ) -> Result<Simulation> {
     let no_bursting = calibrated.node_options.no_bursting;
     let capped = |pods: Pods| match no_bursting && pods.request > Cores::ZERO {
-        true => Pods { limit: Some(pods.request), ..pods },
+        true => Pods::guaranteed(pods.replicas, pods.request),
         false => pods,
     };
     let allocation = &Allocation(allocation.0.iter().map(|it| it.map(capped)).collect());
