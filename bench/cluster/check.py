@@ -12,12 +12,15 @@ from pathlib import Path
 from typing import Any
 
 import accuracy
+import prometheus
 import recording
 import shop
 
 RATES = [20, 40, 30]
 SECONDS = 20
-THROTTLED = shop.Pods(name="pricing", replicas=1, cpu=0.06)
+THROTTLED = "pricing"
+# The share of its limit that it uses at the highest rate.
+BUSY = 0.8
 SHARES = {"GET /books/{id}": 0.6, "GET /search": 0.3, "POST /checkout": 0.1}
 EDGES = "orders>mailer orders>pricing storefront>catalog storefront>orders storefront>pricing "
 EDGES += "storefront>search"
@@ -42,8 +45,17 @@ def state() -> dict[str, Any]:
     return found
 
 
+def throttle() -> float:
+    """Returns the limit. It follows the measured use, since a call costs less on a fast machine."""
+    shop.load([max(RATES)], 25, seed=0)
+    used = prometheus.cores_used(shop.url("prometheus"), [THROTTLED], 15)[THROTTLED]
+    limit = round(used / BUSY, 3)
+    shop.apply([shop.Pods(name=THROTTLED, replicas=1, cpu=limit)])
+    return limit
+
+
 def check_sources(folder: Path) -> None:
-    shop.apply([THROTTLED])
+    limit = throttle()
     shop.load(RATES[:1], 10, seed=0)
     since = shop.now()
     shop.load(RATES, SECONDS, seed=1)
@@ -59,11 +71,12 @@ def check_sources(folder: Path) -> None:
     is_mix = all(abs(shares[name] - share) < 0.05 for name, share in SHARES.items())
     expect(is_mix, "routes traced at 10%, 20% and 50% get their real shares", shares)
     throttled = [it["name"] for it in graph["services"] if it["throttled"]]
-    expect(THROTTLED["name"] in throttled, "the throttled service is named", throttled)
+    expect(THROTTLED in throttled, f"the service that is throttled at {limit} is named", throttled)
 
     plan = shop.tailfit("plan", *live, "--slo", "p95=5s", "--save-inputs", folder)
     today = {it["name"]: it["current_cpu"] for it in plan["services"]}
-    expect(today["pricing"] < 0.07 and today["storefront"] == 0.4, "today's pods are read", today)
+    is_read = abs(today[THROTTLED] - limit) < 0.0015 and today["storefront"] == 0.4
+    expect(is_read, "today's pods are read", today)
     expect(31 < plan["rps"] < 55, "the plan is for the peak", plan["rps"])
     expect(plan["accuracy"]["measured_ms"] is not None, "the twin is compared", plan["accuracy"])
     files = [*recording.files(folder), "--manifests", folder / "manifests.yaml"]
