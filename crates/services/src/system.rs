@@ -133,6 +133,12 @@ impl System {
         self.app.services[service].burstable.is_some()
     }
 
+    /// Whether they do, and it is the pods' limit that ends a burst.
+    pub(crate) fn bursts_to_limit(&self, service: ServiceId) -> bool {
+        let template = self.app.services[service].burstable;
+        template.is_some_and(|it| it.limit == Some(self.ceiling(service, it.request)))
+    }
+
     /// Whether it counts on other bursts than `earlier` did, or on fewer free cores. Their models then answer
     /// different questions.
     pub fn bursts_differ_from(&self, earlier: &Self) -> bool {

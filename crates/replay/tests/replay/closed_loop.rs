@@ -109,6 +109,28 @@ fn a_surge_settles_sooner_than_under_an_hpa() {
 }
 
 #[test]
+fn bursting_pods_meet_a_surge_by_growing_and_are_not_multiplied_as_well() {
+    let replay = bursting_replay(wave(), Some(Scenario::Surge));
+    let score = replay.score(&replay.tailfit(Options::default()), 0, &Silent);
+    let first = score.decisions.iter().find(|it| it.service == API && it.reason.code == "surge");
+    let (from, to) = first.map(|it| (it.from, it.to)).unwrap();
+    // It is sized for over two cores, which is more than ten pods under today's limit.
+    assert!(to.0 <= 4 && to.1 > from.1, "{from:?} to {to:?}");
+    let most = score.timeline.iter().map(|it| it.cpu.0).fold(0.0, f64::max);
+    assert!(most < 2.5 * cpu(&score, 10..15), "{most} against {}", cpu(&score, 10..15));
+    assert!(missed(&score).len() <= 1, "{:?}", missed(&score));
+}
+
+#[test]
+fn the_number_of_bursting_pods_does_not_follow_a_small_wobble() {
+    let load = workload(30, |minute| 150.0 * (1.0 + 0.05 * (minute * 1.3).sin()));
+    let replay = bursting_replay(load, None);
+    let score = replay.score(&replay.tailfit(Options::default()), 0, &Silent);
+    assert!(score.services.iter().all(|it| it.changes <= 3), "{:?}", score.services);
+    assert!(missed(&score).len() <= 1, "{:?}", missed(&score));
+}
+
+#[test]
 fn a_fast_scrape_settles_a_surge_sooner_and_changes_nothing_under_a_smooth_load() {
     let score = |scenario, interval| {
         let replay = replay(wave(), scenario, false).with_fast_scrape(interval);

@@ -1,7 +1,9 @@
 use std::sync::LazyLock;
 
 use tailfit_core::progress::Silent;
-use tailfit_core::{Api, App, Cores, LoadProfile, Millis, Rps, Service, Step, Visit, Work, hash};
+use tailfit_core::{
+    Api, App, Cores, LoadProfile, Millis, Nodes, Rps, Service, Step, Visit, Work, hash,
+};
 use tailfit_replay::{Coverage, Load, Replay, Scenario, Setup};
 use tailfit_services::System;
 use tailfit_services::bindings::{Bindings, Policy};
@@ -50,19 +52,36 @@ pub static SYSTEM: LazyLock<System> = LazyLock::new(|| System::new(app(), BINDIN
 
 /// Trained for 70 to 140 requests a second, and calibrated from 100 to 200.
 pub fn sizer() -> Sizer<'static> {
-    static SIZER: LazyLock<Sizer<'static>> = LazyLock::new(|| {
-        let objective: tailfit_core::Objective = "p95=150ms".parse().unwrap();
-        let space = Space::around(&SYSTEM, &objective, Rps(100.0), &Silent).unwrap();
-        let samples = space.collect(200, Precision::ROUGH, 0, &Silent);
-        let training = Training {
-            steps: Some(1000),
-            ..Training::new(Method::QueueingGnn, objective.target.clone(), 0)
-        };
-        let model = training.run(&SYSTEM.app, &samples, &Silent).unwrap();
-        Sizer::new(&SYSTEM, &[objective], vec![model], [Rps(100.0), Rps(200.0)], 0, &Silent)
-            .unwrap()
-    });
+    static SIZER: LazyLock<Sizer<'static>> = LazyLock::new(|| trained(&SYSTEM));
     SIZER.clone()
+}
+
+fn trained(system: &System) -> Sizer<'_> {
+    let objective: tailfit_core::Objective = "p95=150ms".parse().unwrap();
+    let space = Space::around(system, &objective, Rps(100.0), &Silent).unwrap();
+    let samples = space.collect(200, Precision::ROUGH, 0, &Silent);
+    let training = Training {
+        steps: Some(1000),
+        ..Training::new(Method::QueueingGnn, objective.target.clone(), 0)
+    };
+    let model = training.run(&system.app, &samples, &Silent).unwrap();
+    Sizer::new(system, &[objective], vec![model], [Rps(100.0), Rps(200.0)], 0, &Silent).unwrap()
+}
+
+/// Pods request 100m and may burst to 200m, on nodes that are 70% busy.
+pub fn bursting_replay(workload: LoadProfile, scenario: Option<Scenario>) -> Replay<'static> {
+    static BURSTING: LazyLock<(Bindings, System)> = LazyLock::new(|| {
+        let mut bindings = BINDINGS.clone();
+        for binding in bindings.services.iter_mut().flatten() {
+            (binding.today.request, binding.today.limit) = (Cores(0.1), Some(Cores(0.2)));
+        }
+        let mut app = App { nodes: Some(Nodes { cores: 8, load: 0.7, count: None }), ..app() };
+        bindings.count_on_bursts(&mut app);
+        let system = System::new(app, bindings.limits());
+        (bindings, system)
+    });
+    static SIZER: LazyLock<Sizer<'static>> = LazyLock::new(|| trained(&BURSTING.1));
+    replay_of(&BURSTING.0, SIZER.clone(), workload, scenario, false)
 }
 
 /// `rate` gives the load at each minute, and its fractions.
@@ -82,23 +101,24 @@ pub fn replay(
     scenario: Option<Scenario>,
     mismatch: bool,
 ) -> Replay<'static> {
-    replay_of(&BINDINGS, workload, scenario, mismatch)
+    replay_of(&BINDINGS, sizer(), workload, scenario, mismatch)
 }
 
 /// Today's pods request [`POD`], and have this limit.
 pub fn replay_with_limit(workload: LoadProfile, limit: Option<Cores>) -> Replay<'static> {
     let mut bindings = BINDINGS.clone();
     bindings.services.iter_mut().flatten().for_each(|binding| binding.today.limit = limit);
-    replay_of(&bindings, workload, None, false)
+    replay_of(&bindings, sizer(), workload, None, false)
 }
 
 fn replay_of(
     bindings: &Bindings,
+    sizer: Sizer<'static>,
     workload: LoadProfile,
     scenario: Option<Scenario>,
     mismatch: bool,
 ) -> Replay<'static> {
     let mut load = Load::new(workload, &SYSTEM.app, &mut Vec::new()).unwrap();
     let coverage = Coverage::choose(&mut load.workload, 3e6);
-    Replay::new(Setup { bindings, load, coverage, scenario, mismatch, seed: 0 }, sizer()).unwrap()
+    Replay::new(Setup { bindings, load, coverage, scenario, mismatch, seed: 0 }, sizer).unwrap()
 }

@@ -1,6 +1,7 @@
 //! tailfit's controller: it sizes the whole graph from the front door's load, and corrects itself
 //! by what it measures.
 
+mod bridging;
 mod burstiness;
 mod bursting;
 mod chance;

@@ -22,6 +22,8 @@ const WIDEST_RANGE: f64 = 16.0;
 const LEAST_HEADROOM: f64 = 0.25;
 /// A pod that bursts is assumed to be able to use this many times its current use, if its limit allows.
 const BURST_FACTOR: f64 = 2.0;
+/// The solver does not end exactly on its target.
+const TOLERANCE: f64 = 1.005;
 /// The solver divides by loads.
 const LEAST_RATE: Rps = Rps(1e-3);
 
@@ -36,6 +38,11 @@ pub struct Sizer<'a> {
     pub models: Vec<Model>,
     /// Loads in ascending order, each with a calibration point for each objective.
     pub calibration_points: Vec<(Rps, Vec<CalibrationPoint>)>,
+}
+
+fn floored(demands: &[Option<Demand>]) -> Vec<Option<Demand>> {
+    let floored = |it: Demand| Demand { rate: it.rate.max(LEAST_RATE), ..it };
+    demands.iter().map(|it| it.map(floored)).collect()
 }
 
 /// The lightest and the heaviest load that are worth calibrating.
@@ -97,13 +104,25 @@ impl<'a> Sizer<'a> {
     /// The cheapest pods for `demands` at a front-door `rate`. Each objective's headroom is divided
     /// by `e` to its `tightness`.
     pub fn size(&mut self, demands: &[Option<Demand>], rate: Rps, tightness: &[f64]) -> Allocation {
-        let floored =
-            |it: &Option<Demand>| it.map(|it| Demand { rate: it.rate.max(LEAST_RATE), ..it });
-        let demands: Vec<Option<Demand>> = demands.iter().map(floored).collect();
+        let demands = floored(demands);
         let latencies = self.latency_targets(&demands, rate, tightness);
         let mut constraints = Constraint::each(&mut self.models, latencies.into_iter());
         let loosest = self.objectives.iter().map(|it| it.limit).fold(Millis::ZERO, Millis::max);
         solve_for(self.system, &demands, &mut constraints, loosest / 2.0)
+    }
+
+    /// Whether `pods` meet the targets that [`Sizer::size`] solves for.
+    pub(super) fn is_enough(
+        &mut self,
+        demands: &[Option<Demand>],
+        rate: Rps,
+        tightness: &[f64],
+        pods: &Allocation,
+    ) -> bool {
+        let demands = floored(demands);
+        let targets = self.latency_targets(&demands, rate, tightness);
+        let mut each = self.predict(&demands, pods).into_iter().zip(targets);
+        each.all(|(predicted, target)| predicted <= target * TOLERANCE)
     }
 
     fn latency_targets(

@@ -28,7 +28,8 @@ const RESIZABLE_HYSTERESIS: f64 = 1.08;
 const MOST_UTILIZATION: f64 = 0.9;
 /// A pod has room to burst if it can get this many times what it uses.
 const BURST_ROOM: f64 = 1.5;
-/// The limits of bursting pods are sized for this many times the forecast. Room under a limit is not paid for.
+/// The limits of bursting pods are sized for this many times the forecast, since room under a limit is not
+/// paid for. Where no limit ends a burst, such a margin would only raise the requests.
 const BURSTABLE_MARGIN: f64 = 1.1;
 /// From this tightness, the correction is given as the reason.
 const NOTABLE_TIGHTNESS: f64 = 0.6;
@@ -72,7 +73,10 @@ impl Tailfit<'_> {
             needs.iter().map(|need| need.as_ref().map(|it| it.demand)).collect();
         self.start_ahead(&mut demands, now);
         self.hold_replicas(observation, &mut demands);
-        let allocation = self.solve(&demands);
+        let is_surge = self.state.front_door.is_unsettled(now);
+        let is_urgent = |need: &Option<Need>| is_surge || need.iter().any(|it| it.is_saturated);
+        let is_urgent = Vec::from_iter(needs.iter().map(is_urgent));
+        let allocation = self.solve_with_ready_pods(observation, &demands, &is_urgent);
 
         let sizing = |(id, need): (ServiceId, Option<Need>)| {
             let (Need { demand, load, reason, is_saturated, too_few }, pods) =
@@ -98,28 +102,12 @@ impl Tailfit<'_> {
         Decision(needs.into_iter().enumerate().map(sizing).collect())
     }
 
-    /// In a surge, the pods that are ready must carry the load until the new ones are.
-    fn bridged(
-        &self,
-        id: ServiceId,
-        pods: Pods,
-        ready: usize,
-        demand: &Demand,
-        now: Millis,
-    ) -> Pods {
-        let (system, count) = (self.sizer.system, ready as f64);
-        let is_short =
-            system.used(id, demand.rate, count) > system.ceiling(id, pods.request) * count;
-        let is_growing = (1..pods.replicas as usize).contains(&ready);
-        match self.state.front_door.is_unsettled(now) && is_growing && is_short {
-            true => Pods::guaranteed(pods.replicas, demand.limits.size(pods.total() / count)),
-            false => pods,
-        }
+    pub(super) fn solve(&mut self, demands: &[Option<Demand>]) -> Allocation {
+        self.sizer.size(demands, self.state.front_door.rate, &self.tightness())
     }
 
-    fn solve(&mut self, demands: &[Option<Demand>]) -> Allocation {
-        let tightness: Vec<f64> = self.state.corrections.iter().map(|it| it.tightness()).collect();
-        self.sizer.size(demands, self.state.front_door.rate, &tightness)
+    pub(super) fn tightness(&self) -> Vec<f64> {
+        self.state.corrections.iter().map(|it| it.tightness()).collect()
     }
 
     /// Whether nothing may shrink, because the rates are missing or there may be an outage.
@@ -173,7 +161,7 @@ impl Tailfit<'_> {
         let mean =
             hidden.unwrap_or_else(|| self.mean_load(id, observation, usage, weight).min(rate));
         let load = rate;
-        let rate = if system.is_burstable(id) { load * BURSTABLE_MARGIN } else { load };
+        let rate = if system.bursts_to_limit(id) { load * BURSTABLE_MARGIN } else { load };
         let demand = Demand { rate, mean: mean * self.state.request_margin.factor(), limits };
         Some(Need { demand, load, reason, is_saturated, too_few })
     }
