@@ -69,6 +69,8 @@ def tune(recording: Path) -> Any:
 
 @contextmanager
 def under_tailfit(_: Any) -> Iterator[dict[str, Any]]:
+    # The rivals begin with new pods, since their templates change.
+    news_recordings.restart()
     news.deploy(TODAY)
     # What it learned in another run is no help in this one.
     uid = pods.get("latencyobjective/news", namespace=news.NAMESPACE)["metadata"]["uid"]
