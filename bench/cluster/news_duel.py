@@ -22,7 +22,6 @@ from store import FOLDER, kept, stolen_since, ticks
 STAGE_S = 60
 # A rise, a step that doubles the load, and a fall.
 RATES = [10, 12, 14, 15, 30, 30, 27, 21, 15, 12]
-SURGE = 4
 # New pods become warm in this time, and tailfit must watch before it cuts.
 WARM_UP_S = 150
 ROUNDS = 3
@@ -118,26 +117,42 @@ def play(name: str, tuned: Any, seed: int) -> dict[str, Any]:
     return {"stages": stages, "looks": looks, "stolen": stolen} | extra
 
 
-def row(name: str, run: Any) -> str:
-    cpu = mean(sum(it["requested"].values()) for it in run["looks"])
+def cores(run: Any) -> float:
+    return float(mean(sum(it["requested"].values()) for it in run["looks"]))
+
+
+def row(name: str, runs: list[Any]) -> str:
+    """Each cell has a figure for each run."""
+    minutes = [[it["latency_ms"]["p95"] or math.inf for it in run["stages"]] for run in runs]
     limit = news_operator.OBJECTIVE
-    met = sum((it["latency_ms"]["p95"] or math.inf) <= limit for it in run["stages"])
-    settled = shop.settling_s(run["stages"][SURGE:], limit)
-    pending = "the node lacked room" if any(it["pending"] for it in run["looks"]) else ""
-    cells = [name, f"{cpu:.3f}", f"{met} of {len(RATES)}", settled, f"{run['stolen']:.1%}", pending]
-    return f"| {' | '.join(map(str, cells))} |"
+    columns = [
+        [f"{cores(run):.2f}" for run in runs],
+        [f"{mean(map(cores, runs)):.2f}"],
+        [str(sum(it <= limit for it in own)) for own in minutes],
+        [f"{max(own):.0f}" for own in minutes],
+        [f"{run['stolen']:.1%}" for run in runs],
+        [str(sum(it["pending"] > 0 for it in run["looks"])) for run in runs],
+    ]
+    return f"| {name} | {' | '.join(map(', '.join, columns))} |"
+
+
+def play_all() -> dict[str, list[Any]]:
+    tuned = kept("news-duel-tuned", partial(tune, train()))
+    for name, it in tuned.items():
+        print("Simulated:", name, it["setting"], it["mean_cpu"], it["attainment"], flush=True)
+    runs: dict[str, list[Any]] = {name: [] for name in CONTROLLERS}
+    for seed in range(1, ROUNDS + 1):
+        for name, own in runs.items():
+            own.append(kept(f"news-duel-{name}-{seed}", partial(play, name, tuned[name], seed)))
+    return runs
 
 
 def report() -> None:
     with news.brought_up():
         try:
-            tuned = kept("news-duel-tuned", partial(tune, train()))
-            for name, it in tuned.items():
-                print("Simulated:", name, it["setting"], it["mean_cpu"], it["attainment"])
-            print("| Controller | Cores | Minutes met | Settled, s | Stolen | |", flush=True)
-            for seed in range(1, ROUNDS + 1):
-                for name in CONTROLLERS:
-                    run = kept(f"news-duel-{name}-{seed}", partial(play, name, tuned[name], seed))
-                    print(row(name, run), flush=True)
+            runs = play_all()
         finally:
             chart.uninstall()
+    print("| Controller | Cores | Mean | Minutes met | Worst p95, ms | Stolen | Times pending |")
+    for name, own in runs.items():
+        print(row(name, own))
