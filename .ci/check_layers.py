@@ -26,6 +26,7 @@ MAY_USE: dict[str, set[str]] = {
         "services",
         "sizing",
         "replay",
+        "failures",
         "report",
         "sources",
         "k8s",

@@ -4,6 +4,7 @@ import os
 import shlex
 import shutil
 import time
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -18,6 +19,8 @@ AT_ONCE = 46
 STARTED_TOGETHER = 3
 # An ended pod stays this long, so that its reason is scraped.
 LINGER_S = 8
+# A pod with this annotation is stopped after that many seconds.
+WATCHED = "watched-s"
 RECORDING = store.FOLDER / "containers.csv"
 TRIAL = store.FOLDER / "two-leaks.csv"
 
@@ -45,10 +48,11 @@ def is_over(pod: Any) -> bool:
     if not (moment := ended.get("finishedAt") or began.get("startedAt")):
         return False
     age = time.time() - datetime.fromisoformat(moment).timestamp()
-    return bool(age > (LINGER_S if ended else jobs.WATCHED_S))
+    watched = int(pod["metadata"].get("annotations", {}).get(WATCHED, jobs.WATCHED_S))
+    return bool(age > (LINGER_S if ended else watched))
 
 
-def run_all(count: int) -> dict[str, Any]:
+def run_all(count: int, drawn: Callable[[int], Any], at_once: int) -> dict[str, Any]:
     """The range of time, and each pod's reason as Kubernetes gave it."""
     since, started = shop.now(), 0
     reasons: dict[str, str] = {}
@@ -62,15 +66,15 @@ def run_all(count: int) -> dict[str, Any]:
                 state = status["containerStatuses"][0]["state"]
                 reasons[name] = state.get("terminated", {}).get("reason", "Running")
             pods.kubectl("delete", "pods", "--wait=false", *over)
-        if more := min(STARTED_TOGETHER, AT_ONCE - len(listed), count - started):
-            pods.apply([jobs.drawn(number) for number in range(started, started + more)])
+        if more := min(STARTED_TOGETHER, at_once - len(listed), count - started):
+            pods.apply([drawn(number) for number in range(started, started + more)])
             started += more
         time.sleep(4)
 
 
 def record() -> None:
     prepare(jobs.PROGRAMS)
-    ran = store.kept("containers", lambda: run_all(COUNT))
+    ran = store.kept("containers", lambda: run_all(COUNT, jobs.drawn, AT_ONCE))
     source = ["--prometheus", shop.url("prometheus"), "--namespace=shop", "--container=job"]
     times = ["--since", ran["since"], "--until", ran["until"], "--slot=2s", "--lead=20s"]
     print(shop.run("tailfit", "failures", "record", *source, *times, "--save", RECORDING))

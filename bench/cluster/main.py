@@ -9,6 +9,7 @@ import check_news
 import check_operator
 import competing
 import containers
+import crash_loops
 import duel
 import faults
 import full_node
@@ -25,7 +26,9 @@ import node_count
 import patches
 import plans
 import pool
+import pool_accuracy
 import scan
+import services
 import shop
 import throttled
 import upgrade
@@ -57,8 +60,11 @@ PARTS: dict[str, Callable[[], None]] = {
     "duel": duel.report,
     "faults": faults.report,
     "pool": pool.report,
+    "pool-accuracy": pool_accuracy.report,
     "check-pool": pool.check_pool,
     "containers": containers.record,
+    "services": services.record,
+    "check-crash-loops": crash_loops.check_crash_loops,
     "check-failures": leak.check_failures,
     "many": many.report,
 }

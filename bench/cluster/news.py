@@ -14,6 +14,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import host
 import pods
 import shop
 
@@ -21,15 +22,6 @@ NAMESPACE = "news"
 TESTBED = Path(__file__).absolute().parents[2] / "crates/testbed"
 # `crates/testbed/news/install` puts the programs here, and the pods mount them.
 INSTALLED = os.environ.get("TESTBED_NEWS", "")
-HOST_PATHS = {
-    "/app": INSTALLED,
-    "/usr": "/usr",
-    "/lib": "/usr/lib",
-    "/lib64": "/usr/lib64",
-    "/etc/passwd": "/etc/passwd",
-    "/etc/group": "/etc/group",
-    **{str(path): str(path) for path in Path("/etc").glob("java-*")},
-}
 SERVICES = ("web", "articles", "comments", "search")
 # Each is a path's weight. Nothing in tailfit was tuned on the second.
 MIXES = {
@@ -50,8 +42,6 @@ COMMANDS = {
     "search": "java -Dsun.net.httpserver.nodelay=true -Xmx192m Search",
 }
 ENVIRONMENT = {
-    "PATH": "/app/python/bin:/usr/bin:/usr/sbin:/bin",
-    "PYTHONPATH": "/app/python",
     "OTEL_EXPORTER_OTLP_ENDPOINT": "http://$(COLLECTOR_SERVICE_HOST):8080",
     "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
     "OTEL_RESOURCE_ATTRIBUTES": f"k8s.pod.name=$(POD),k8s.namespace.name={NAMESPACE}",
@@ -103,32 +93,19 @@ def deployment(name: str, site: Site) -> Any:
     size = site.sizes.get(name, Size(1, 0.03, None))
     resources = cpu_resources(size)
     resources["requests"]["memory"] = "128Mi"
-    variables: list[Any] = [
-        {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}},
-        *({"name": key, "value": value} for key, value in ENVIRONMENT.items()),
-        {"name": "OTEL_SERVICE_NAME", "value": name},
-    ]
-    paths = list(enumerate(HOST_PATHS.items()))
-    container = {
-        "name": "app",
-        "image": "local.test/testbed:local",
-        "imagePullPolicy": "Never",
-        "workingDir": "/app",
-        "command": shlex.split(COMMANDS[name].format(workers=site.workers)),
-        "env": variables,
-        "resources": resources,
-        "volumeMounts": [
-            {"name": f"host-{index}", "mountPath": inside, "readOnly": True}
-            for index, (inside, _) in paths
-        ],
-        "readinessProbe": {"tcpSocket": {"port": port(name)}, "periodSeconds": 2},
-    }
+    command = shlex.split(COMMANDS[name].format(workers=site.workers))
+    container = host.container("app", command, ENVIRONMENT | {"OTEL_SERVICE_NAME": name})
+    # It must come before the variable that refers to it.
+    own_name = {"name": "POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+    container["env"].insert(0, own_name)
+    container["resources"] = resources
+    container["readinessProbe"] = {"tcpSocket": {"port": port(name)}, "periodSeconds": 2}
     if name in SERVICES:
         probe = {"httpGet": {"path": "/healthz", "port": 8080}, "timeoutSeconds": 3}
         container["readinessProbe"] = probe | {"periodSeconds": 2, "failureThreshold": 10}
         container["livenessProbe"] = probe | {"initialDelaySeconds": 30}
         container["lifecycle"] = {"preStop": {"sleep": {"seconds": 3}}}
-    volumes = [{"name": f"host-{index}", "hostPath": {"path": path}} for index, (_, path) in paths]
+    volumes = host.volumes(INSTALLED)
     labels = {"app": name} | ({"scraped": "true"} if name == "collector" else {})
     pod = {"containers": [container], "volumes": volumes, "terminationGracePeriodSeconds": 10}
     spec = {"replicas": size.replicas, "selector": {"matchLabels": {"app": name}}}

@@ -1,132 +1,58 @@
-"""Three functions that compete for the node, under a FunctionPool and under the real HPA."""
+"""Three real functions that compete for the node, under a FunctionPool and under the real HPA."""
 
-import json
 import statistics
 import time
-import urllib.request
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Any
 
 import chart
 import check
+import functions
 import pods
+import prometheus
 import shop
 import store
+from functions import NAMES
 
-POOL_CPU = 1.25
+POOL_CPU = 1.5
 POD_CPU = 0.1
-MOST_PODS = 10
-HPA_TARGET = 0.5
+MOST_PODS = 8
+# An objective is this many times the p99 of a call that comes alone, which is tailfit's default.
 OBJECTIVE_MULTIPLE = 2
-WARM_UP_S = 45
-
-
-@dataclass(frozen=True)
-class Function:
-    burn_ms: int
-    pause_ms: int
-    # One for each minute.
-    rates: tuple[int, ...]
-
-
-FUNCTIONS = {
-    "thumbnail": Function(40, 10, (5, 5, 10, 16, 16, 10, 5, 3, 3, 5)),
-    "markdown": Function(12, 3, (15, 25, 35, 35, 25, 15, 15, 25, 35, 25)),
-    "lookup": Function(5, 120, (6, 6, 6, 6, 12, 20, 20, 12, 6, 6)),
+WARM_UP_S = 40
+STEP_S = 30
+RATES = {
+    "sentiment": [10, 10, 20, 30, 30, 15],
+    "markdown": [25, 40, 50, 35, 20, 20],
+    "thumbnail": [10, 10, 10, 20, 30, 20],
 }
+RUNS = range(3)
+# The HPA's targets to try, from the cheapest. It gets the first that keeps this share in time.
+HPA_TARGETS = (1.5, 1.0, 0.7, 0.5)
+IN_TIME = 0.97
+TUNING_SEED = 9
 
 
-def objects(name: str, it: Function, cpu: float, replicas: int) -> list[Any]:
-    command = ["tailfit-testbed", "function", name]
-    container = {
-        "name": "app",
-        "image": "local.test/testbed:local",
-        "imagePullPolicy": "Never",
-        "command": [*command, f"--burn={it.burn_ms}", f"--pause={it.pause_ms}"],
-        "resources": {"requests": {"cpu": str(cpu)}},
-        "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1},
-        # A Service leads to a pod for a moment after that is told to end.
-        "lifecycle": {"preStop": {"sleep": {"seconds": 2}}},
-    }
-    labels = {"app": name, "scraped": "true", "function": "true"}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
-    metadata = {"name": name, "namespace": "shop", "labels": {"function": "true"}}
-    service = {"selector": {"app": name}, "ports": [{"port": 8080}]}
-    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": template}
-    return [
-        {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
-        {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
-    ]
-
-
-def deploy() -> None:
-    remove()
-    for name, it in FUNCTIONS.items():
-        pods.apply(objects(name, it, POD_CPU, replicas=2))
-    for name in FUNCTIONS:
-        pods.kubectl("rollout", "status", f"deployment/{name}", "--timeout=120s")
-        wait_for_answer(name)
-
-
-def wait_for_answer(name: str) -> None:
-    trial = ["tailfit-testbed", "call", url(name), "--rps=5", "--seconds=1"]
-    pods.wait(lambda: shop.run(*trial, statuses=(0, 1)), f"{name} answers")
-
-
-def remove() -> None:
-    pods.kubectl("delete", "hpa,functionpools", "--all")
-    pods.kubectl("delete", "deployments,services", "--selector=function", "--cascade=foreground")
-
-
-def url(name: str) -> str:
-    return f"http://{pods.get('service', name)['spec']['clusterIP']}:8080"
-
-
-def call(name: str, rates: tuple[int, ...], seconds: int) -> list[float]:
-    """Each call's latency, which is infinite if it failed."""
-    flags = ["--rps", ",".join(map(str, rates)), "--seconds", seconds]
-    lines = shop.run("tailfit-testbed", "call", url(name), *flags).splitlines()
-    return [float("inf") if it is None else it for line in lines for it in json.loads(line)]
-
-
-def durations(calls: int) -> dict[str, dict[str, float]]:
-    """Of calls that come one after another, so that none waits."""
-
-    def percentiles(name: str) -> dict[str, float]:
-        address, times = url(name), []
-        for _ in range(calls):
-            began = time.monotonic()
-            urllib.request.urlopen(address, timeout=10).close()
-            times.append(1000 * (time.monotonic() - began))
-        cuts = statistics.quantiles(times, n=100, method="inclusive")
-        return {f"p{it}": round(cuts[it - 1], 1) for it in (1, 25, 50, 75, 99)}
-
-    return {name: percentiles(name) for name in FUNCTIONS}
-
-
-def ask(controller: str, measured: dict[str, dict[str, float]]) -> None:
-    functions = [
+def ask(alone: dict[str, Any], mode: str) -> None:
+    stated = [
         {
             "name": name,
-            "durationMs": measured[name],
-            "cpuFraction": it.burn_ms / (it.burn_ms + it.pause_ms),
+            "durationMs": alone[name]["duration_ms"],
+            "cpuFraction": functions.cpu_fraction(alone[name]),
             "minCpu": str(POD_CPU),
             "maxReplicas": MOST_PODS,
         }
-        for name, it in FUNCTIONS.items()
+        for name in NAMES
     ]
-    spec = {"cpu": str(POOL_CPU), "mode": "ReplicasAndSize", "functions": functions}
-    spec["controller"] = controller
+    spec = {"cpu": str(POOL_CPU), "mode": mode, "functions": stated}
     head = {"apiVersion": "tailfit.dev/v1alpha1", "kind": "FunctionPool"}
     pods.apply([head | {"metadata": {"name": "three", "namespace": "shop"}, "spec": spec}])
 
 
 def look() -> dict[str, Any]:
     """By function, the request in force of each pod."""
-    sizes: dict[str, list[float]] = {name: [] for name in FUNCTIONS}
+    sizes: dict[str, list[float]] = {name: [] for name in NAMES}
     for pod in pods.get("pods", "--selector=function")["items"]:
         if "deletionTimestamp" not in pod["metadata"]:
             container = (pod["status"].get("containerStatuses") or [{}])[0]
@@ -135,10 +61,9 @@ def look() -> dict[str, Any]:
     return {"time": time.time(), "sizes": sizes}
 
 
-def play(rates: dict[str, tuple[int, ...]], seconds: int) -> dict[str, Any]:
-    with pods.watched(look) as looks, ThreadPoolExecutor() as threads:
-        latencies = threads.map(lambda name: call(name, rates[name], seconds), FUNCTIONS)
-        return {"latencies": dict(zip(FUNCTIONS, latencies, strict=True)), "looks": looks}
+def play(rates: dict[str, list[int]], seconds: int, seed: int) -> dict[str, Any]:
+    with pods.watched(look) as looks:
+        return {"latencies": functions.call(rates, seconds, seed), "looks": looks}
 
 
 def totals(played: dict[str, Any]) -> list[float]:
@@ -152,56 +77,74 @@ def expect_shielded(played: dict[str, Any]) -> None:
     check.expect(is_bounded, "every function keeps to its bounds", each)
 
 
-def contest(controller: str, measured: dict[str, dict[str, float]]) -> dict[str, Any]:
-    deploy()
-    if controller != "hpa":
-        ask(controller, measured)
+def start() -> None:
+    pods.kubectl("delete", "functionpools", "--all")
+    functions.deploy(dict.fromkeys(NAMES, (1, POD_CPU, 1)))
+
+
+def contest(target: float | None, alone: dict[str, Any], seed: int) -> dict[str, Any]:
+    """Under HPAs with this target, or else under a pool."""
+    start()
+    if target is None:
+        ask(alone, "Replicas")
     else:
-        hpas = [pods.hpa(name, HPA_TARGET) for name in FUNCTIONS]
+        hpas = [pods.hpa(name, target) for name in NAMES]
         pods.apply([it | {"spec": it["spec"] | {"maxReplicas": MOST_PODS}} for it in hpas])
-    play({name: it.rates[:1] for name, it in FUNCTIONS.items()}, WARM_UP_S)
-    return play({name: it.rates for name, it in FUNCTIONS.items()}, 60)
+    functions.call({name: it[:1] for name, it in RATES.items()}, WARM_UP_S, seed + 50)
+    played = play(RATES, STEP_S, seed)
+    seconds = STEP_S * len(RATES["markdown"])
+    return played | {"used": prometheus.cores_used(shop.url("prometheus"), NAMES, seconds)}
 
 
-def score(controller: str, measured: dict[str, dict[str, float]]) -> str:
-    played = store.kept(f"pool-{controller}", lambda: contest(controller, measured))
-    if controller != "hpa":
-        expect_shielded(played)
-    met = [
-        statistics.mean(it <= OBJECTIVE_MULTIPLE * measured[name]["p99"] for it in latencies)
-        for name, latencies in played["latencies"].items()
-    ]
-    cpu = f"{statistics.mean(totals(played)):.2f} | {max(totals(played)):.2f}"
-    shares = " | ".join(f"{100 * it:.1f}%" for it in [statistics.mean(met), *met])
-    return f"| {controller} | {cpu} | {shares} |"
+def kept(target: float | None, alone: dict[str, Any], seed: int) -> Any:
+    return store.kept(f"pool-{target}-{seed}", lambda: contest(target, alone, seed))
+
+
+def in_time(played: dict[str, Any], alone: dict[str, Any]) -> float:
+    def of(name: str) -> float:
+        objective = OBJECTIVE_MULTIPLE * alone[name]["duration_ms"]["p99"]
+        return float(statistics.mean(it <= objective for it in played["latencies"][name]))
+
+    return statistics.mean(map(of, NAMES))
+
+
+def row(name: str, played: dict[str, Any], alone: dict[str, Any]) -> str:
+    requested, used = statistics.mean(totals(played)), sum(played["used"].values())
+    return f"| {name} | {requested:.2f} | {used:.2f} | {in_time(played, alone):.1%} |"
 
 
 @contextmanager
 def staged() -> Iterator[None]:
-    # The shop's requests would take the room on the node.
-    pods.kubectl("scale", "--replicas=0", *(f"deployment/{it}" for it in pods.SERVICES))
     chart.install(1)
     try:
-        deploy()
-        yield
+        with functions.alone_on_the_node():
+            yield
     finally:
-        remove()
+        pods.kubectl("delete", "functionpools", "--all")
         chart.uninstall()
 
 
 def report() -> None:
+    print("| Controller | Cores requested | Cores used | In time |\n|---|---|---|---|")
     with staged():
-        measured = store.kept("pool-durations", lambda: durations(200))
-        rows = [score(controller, measured) for controller in ("ma-ppo", "hpa")]
-    print(f"| Controller | Mean cores | Most cores | In time | {' | '.join(FUNCTIONS)} |")
-    print("|---" * (4 + len(FUNCTIONS)) + "|", *rows, sep="\n")
+        alone = store.kept("functions-alone", lambda: functions.measure_alone(800))
+        for target in HPA_TARGETS:
+            trial = kept(target, alone, TUNING_SEED)
+            print(row(f"Tuning the HPA: {target:.0%}", trial, alone))
+            if in_time(trial, alone) >= IN_TIME:
+                break
+        for seed in RUNS:
+            ours = kept(None, alone, seed)
+            expect_shielded(ours)
+            print(row("tailfit", ours, alone))
+            print(row(f"The HPA at {target:.0%}", kept(target, alone, seed), alone))
 
 
 def check_pool() -> None:
     with staged():
-        ask("queueing", durations(20))
-        played = play({name: (max(it.rates) // 2,) for name, it in FUNCTIONS.items()}, 60)
+        ask(functions.measure_alone(50), "ReplicasAndSize")
+        played = play({"sentiment": [2], "markdown": [2], "thumbnail": [30]}, 60, seed=0)
         expect_shielded(played)
         status, last = pods.get("functionpool/three")["status"], played["looks"][-1]["sizes"]
         check.expect(status["state"] == "Acting", "the pool acts", status)
-        check.expect(len(last["lookup"]) > 2, "a function that mostly waits gets pods", last)
+        check.expect(len(last["thumbnail"]) > 1, "a function that mostly waits gets pods", last)

@@ -75,8 +75,12 @@ enum Benchmark {
     TrainingStep,
     /// The shared policy against the tuned rivals
     FunctionRivals,
+    /// The same in pools of 0.6 and 0.8 times the peak demand
+    FunctionShort,
     /// The comparison of MA-PPO's paper, its learning curves, and the weights of its reward
     FunctionPaper,
+    /// That comparison in the short pools
+    FunctionPaperShort,
     /// Fifty functions, a new function, and a dead agent
     FunctionChanges,
     /// Writes the policy that comes with tailfit
@@ -87,6 +91,12 @@ enum Benchmark {
     FailureFamilies,
     /// The protocol of EEGNet-SE's paper, on our recording
     FailurePaper,
+    /// The networks of that paper, on as many windows as it had
+    FailureLarge,
+    /// The forecaster on slow leaks, on real runtimes and on the recording of jobs
+    FailureLeaks,
+    /// Writes the forecaster that comes with tailfit
+    ShippedForecaster,
     /// Every method on the public sequences
     FailurePublic,
     /// Our half of bench/eegnet.py, as JSON
@@ -113,11 +123,16 @@ fn main() -> anyhow::Result<()> {
         Benchmark::Experiments => experiments::run(&data, &store),
         Benchmark::FunctionRivals => functions::rivals::run(&Azure::read(&data, &store)?),
         Benchmark::FunctionPaper => functions::paper::run(&Azure::read(&data, &store)?),
+        Benchmark::FunctionShort => functions::short::run(&Azure::read(&data, &store)?),
+        Benchmark::FunctionPaperShort => functions::paper::short(&Azure::read(&data, &store)?),
         Benchmark::FunctionChanges => functions::changes::run(&Azure::read(&data, &store)?),
         Benchmark::ShippedPolicy => Azure::read(&data, &store)?.ship(),
         Benchmark::PpoUpdate => functions::update::run(),
         Benchmark::FailureFamilies => failures::families::run(&store),
         Benchmark::FailurePaper => failures::paper::run(&store),
+        Benchmark::FailureLarge => failures::large::run(&data, &store),
+        Benchmark::FailureLeaks => failures::leaks::run(&data, &store),
+        Benchmark::ShippedForecaster => failures::leaks::ship(&data, &store),
         Benchmark::FailurePublic => failures::public::run(&data, &store),
         Benchmark::Eegnet => failures::speed::run(&store),
         Benchmark::TwinSpeed => speed::twin(),

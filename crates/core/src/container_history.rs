@@ -3,7 +3,10 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::{Mebibytes, Millis};
+use crate::{Mebibytes, Millis, Restarts};
+
+/// A heap counts as full from this share on, in this many last steps of a run.
+const FULL_HEAP: (f32, usize) = (0.85, 3);
 
 /// The containers that ran during some period.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -17,6 +20,8 @@ pub struct History {
     /// For each termination reason, how many containers ended with it, including those with no
     /// metrics.
     pub ends: BTreeMap<String, usize>,
+    /// The containers that have restarted lately. It is filled only for the present.
+    pub restarts: Vec<Restarts>,
 }
 
 /// One run of a container.
@@ -58,6 +63,8 @@ pub struct UsageSample {
     pub network: f32,
     /// The busy share of its GPUs.
     pub gpu: f32,
+    /// The least used share of the JVM's largest heap.
+    pub heap: f32,
 }
 
 fn mebibytes(bytes: f32) -> Option<Mebibytes> {
@@ -66,12 +73,24 @@ fn mebibytes(bytes: f32) -> Option<Mebibytes> {
 
 impl ContainerRun {
     /// The names of what [`Self::channels`] gives.
-    pub const CHANNELS: [&str; 7] =
-        ["cpu", "throttling", "memory", "memory_rss", "disk", "network", "gpu"];
+    pub const CHANNELS: [&str; 8] =
+        ["cpu", "throttling", "memory", "memory_rss", "disk", "network", "gpu", "heap"];
 
     /// As `NAMESPACE/POD/CONTAINER`.
     pub fn name(&self) -> String {
         format!("{}/{}/{}", self.namespace, self.pod, self.container)
+    }
+
+    /// Its namespace, pod and container.
+    pub fn key(&self) -> [&str; 3] {
+        [&self.namespace, &self.pod, &self.container]
+    }
+
+    /// Whether the runtime's metrics show that its heap stayed full at the end.
+    pub fn ends_with_full_heap(&self) -> bool {
+        let known = self.slots.iter().rev().map(|it| it.heap).filter(|it| *it > 0.0);
+        let (share, steps) = FULL_HEAP;
+        known.take(steps).filter(|it| *it >= share).count() == steps
     }
 
     /// The number of steps.
@@ -96,7 +115,7 @@ impl ContainerRun {
         let limit = self.limit_at(steps.end).map_or(f32::NAN, |it| it.bytes() as f32);
         let row = |it: &UsageSample| {
             let [memory, rss] = [it.memory, it.memory_rss].map(|bytes| bytes / limit);
-            [it.cpu, it.throttling, memory, rss, it.disk, it.network, it.gpu]
+            [it.cpu, it.throttling, memory, rss, it.disk, it.network, it.gpu, it.heap]
         };
         let channel = |at: usize| self.slots[steps.clone()].iter().map(|it| row(it)[at]).collect();
         (0..Self::CHANNELS.len()).map(channel).collect()

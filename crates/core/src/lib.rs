@@ -17,6 +17,7 @@ mod objective;
 mod pool;
 pub mod progress;
 pub mod prose;
+mod restarts;
 mod runtime;
 mod samples;
 pub mod scoring;
@@ -45,6 +46,7 @@ pub use manifest::{
 pub use nodes::Nodes;
 pub use objective::{Objective, ObjectiveError, Percentile, Target};
 pub use pool::{CPU_STEP, FunctionConfig, PoolConfig};
+pub use restarts::Restarts;
 pub use runtime::{Command, CoreSetting, Heap, Language, MAX_SLOTS, Runtime, WarmUp};
 pub use samples::{Sample, Samples, ServiceLoad};
 pub use sequences::{COMPLETED, OUT_OF_MEMORY, RUNNING, Sequences, Window};

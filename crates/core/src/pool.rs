@@ -1,6 +1,6 @@
 //! A pool of functions as its configuration file states it.
 
-use crate::{Cores, Mebibytes, Millis};
+use crate::{Cores, Mebibytes, Millis, Runtime};
 
 /// 128 shares of the 1024 that make a core.
 pub const CPU_STEP: Cores = Cores(0.125);
@@ -39,6 +39,10 @@ pub struct FunctionConfig {
     pub containers: [u32; 2],
     /// The smallest and the largest request of a container.
     pub cpu: [Cores; 2],
+    /// When the pool is short, functions with a higher priority are served first.
+    pub priority: i32,
+    /// As far as it is stated. With no `slots`, a container serves one request at a time.
+    pub runtime: Runtime,
 }
 
 impl PoolConfig {
@@ -61,6 +65,8 @@ impl FunctionConfig {
             cold_start: Millis(630.0),
             containers: [0, 1000],
             cpu: [CPU_STEP, Cores(1.0)],
+            priority: 0,
+            runtime: Runtime::default(),
         }
     }
 }

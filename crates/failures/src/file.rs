@@ -1,9 +1,11 @@
 //! A model's file.
 
+use tailfit_core::OUT_OF_MEMORY;
 use tailfit_learn::Parameters;
 use tailfit_learn::file::{self, FileError, Format, Opened};
 
 use crate::Model;
+use crate::exhaustion::Forecast;
 use crate::preprocessing::{FEWEST_STEPS, MOST_STEPS};
 use crate::training::MOST_CLASSES;
 
@@ -12,9 +14,11 @@ const FORMAT: Format = Format { kind: "failure model", version: 1 };
 const MAX_CLASSIFIERS: usize = 4;
 
 impl Model {
-    /// The model that comes with tailfit.
+    /// The model that comes with tailfit. Its classifier knows only short jobs, so it warns by the forecaster alone.
     pub fn shipped() -> Result<Self, FileError> {
-        Self::from_bytes(include_bytes!("shipped.safetensors"))
+        let model = Self::from_bytes(include_bytes!("shipped.safetensors"))?;
+        let thresholds = [(OUT_OF_MEMORY.into(), Forecast::THRESHOLD)].into();
+        Ok(Self { is_forecast: true, thresholds, ..model })
     }
 
     /// The content of a model file.

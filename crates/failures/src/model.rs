@@ -2,12 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::prose::listed;
-use tailfit_core::{Millis, Sequences, Window};
+use tailfit_core::{Millis, OUT_OF_MEMORY, Sequences, Window};
 
 use crate::calibration::pooled;
 use crate::classifier::{Classifier, Method};
+use crate::exhaustion::{Forecast, Forecaster, samples_of};
+use crate::fingerprint::Fingerprint;
 use crate::preprocessing::{Case, Layout, Preprocessor};
 use crate::softmax::softmax;
 
@@ -57,6 +60,19 @@ pub struct Model {
     pub(crate) classifiers: Vec<Classifier>,
     #[serde(rename = "sharpness")]
     pub(crate) logit_scale: f64,
+    #[serde(default)]
+    pub(crate) trained_on: Fingerprint,
+    /// Whether the forecaster gives the probability of running out of memory, in place of the classifiers.
+    #[serde(skip)]
+    pub is_forecast: bool,
+}
+
+/// What the shipped forecaster says of each window.
+pub fn forecasts(data: &Sequences) -> Vec<Option<Forecast>> {
+    let one = |forecaster: &mut Option<Forecaster>, window| {
+        forecaster.as_mut()?.forecast(&samples_of(&data.channels, window)?)
+    };
+    data.windows.par_iter().map_with(Forecaster::shipped().ok(), one).collect()
 }
 
 /// A channel that contributes to a prediction.
@@ -89,7 +105,10 @@ impl Model {
             data.channels.iter().position(|it| it.to_lowercase() == own.to_lowercase())
         };
         let order: Option<Vec<usize>> = self.channels.iter().map(place).collect();
-        let order = order.filter(|it| it.len() == data.channels.len());
+        // The forecaster reads the heap, even if the classifiers do not.
+        let is_heap = |it: &String| it.eq_ignore_ascii_case("heap");
+        let spare = data.channels.iter().any(is_heap) && !self.channels.iter().any(is_heap);
+        let order = order.filter(|it| it.len() + usize::from(spare) == data.channels.len());
         let order = order.ok_or_else(|| DataError::Channels {
             found: data.channels.clone(),
             wanted: self.channels.clone(),
@@ -111,7 +130,30 @@ impl Model {
 
     /// For each window, the probability of each label.
     pub fn predict(&self, data: &Sequences) -> Result<Vec<Vec<f64>>, DataError> {
-        Ok(self.probabilities(&self.cases(data)?))
+        self.predict_with(data, &if self.is_forecast { forecasts(data) } else { Vec::new() })
+    }
+
+    /// The same with these forecasts, which may have seen more than the windows.
+    pub(crate) fn predict_with(
+        &self,
+        data: &Sequences,
+        forecasts: &[Option<Forecast>],
+    ) -> Result<Vec<Vec<f64>>, DataError> {
+        let mut all = self.probabilities(&self.cases(data)?);
+        let place = self.labels.iter().position(|it| self.is_forecast && it == OUT_OF_MEMORY);
+        let Some(place) = place else { return Ok(all) };
+        for (row, forecast) in all.iter_mut().zip(forecasts) {
+            let own = forecast.map_or(0.0, |it| it.probability);
+            let scale = (1.0 - own) / (1.0 - row[place]);
+            row.iter_mut().for_each(|it| *it *= scale);
+            row[place] = own;
+        }
+        Ok(all)
+    }
+
+    /// About what share of these windows it was trained on. It is zero for a file that does not tell.
+    pub fn trained_share(&self, data: &Sequences) -> f64 {
+        self.trained_on.share_of(&data.windows)
     }
 
     /// The channels that are far outside the training range in most windows. That suggests a different unit.

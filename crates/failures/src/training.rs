@@ -9,6 +9,7 @@ use tailfit_core::{Sequences, Window, hash};
 use crate::calibration::{fit_scale, loss, pooled};
 use crate::classifier::{Classifier, Method};
 use crate::eegnet::Activation;
+use crate::fingerprint::Fingerprint;
 use crate::folds::{FOLDS, assign_folds};
 use crate::preprocessing::{Case, Dataset, Layout, Preprocessor};
 use crate::score::{self, Predictions};
@@ -91,6 +92,8 @@ impl TrainingConfig {
             preprocessor,
             classifiers: Vec::new(),
             logit_scale: 1.0,
+            trained_on: Fingerprint::of(&data.windows),
+            is_forecast: false,
         };
         let trainer =
             TrainingRun { config: self, layout: model.layout(), cases, classes, progress };

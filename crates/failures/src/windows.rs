@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use tailfit_core::naming::family;
-use tailfit_core::{COMPLETED, ContainerRun, History, Millis, RUNNING, Sequences, Window};
+use tailfit_core::{
+    COMPLETED, ContainerRun, History, Millis, OUT_OF_MEMORY, RUNNING, Sequences, Window,
+};
 
 /// The length of a window, as in the paper.
 pub const USUAL_STEPS: usize = 60;
@@ -41,7 +43,7 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
     for run in &history.runs {
         let Some(longest) = run.steps().checked_sub(FEWEST_STEPS) else { continue };
         let last_leads = (lead..=horizon.min(longest)).step_by(stride);
-        let ending = last_leads.filter_map(|it| Some((it, run.end.as_deref()?)));
+        let ending = last_leads.filter_map(|it| Some((it, end_label(run)?)));
         let first = stride
             + if run.end.as_deref() == Some(COMPLETED) { horizon } else { GRACE_LEADS * lead };
         let running = (first..=longest)
@@ -62,10 +64,41 @@ pub fn labelled(history: &History, steps: usize, lead: usize) -> Sequences {
             });
         }
     }
+    measured(history, windows)
+}
+
+/// A runtime that dies of a full heap ends as `Error`, and has the same fault as one that is killed for its memory.
+fn end_label(run: &ContainerRun) -> Option<&str> {
+    run.end
+        .as_deref()
+        .map(|it| if it == "Error" && run.ends_with_full_heap() { OUT_OF_MEMORY } else { it })
+}
+
+/// One window for each run, up to its end, with Kubernetes' reason as its label.
+pub fn whole(history: &History) -> Sequences {
+    let one = |run: &ContainerRun| {
+        let end = run.start + history.slot * (run.steps() - 1) as f64;
+        Window {
+            id: format!("{}@{:.0}", run.name(), end.seconds()),
+            label: Some(run.end.as_deref().unwrap_or(RUNNING).into()),
+            lead: run.end.as_ref().map(|_| Millis::ZERO),
+            ..window(run, history.slot, run.steps(), run.steps())
+        }
+    };
+    measured(
+        history,
+        history.runs.iter().filter(|it| it.steps() >= FEWEST_STEPS).map(one).collect(),
+    )
+}
+
+/// Leaves out the GPU and the heap if no container has one.
+fn measured(history: &History, windows: Vec<Window>) -> Sequences {
+    let has_heap = history.runs.iter().flat_map(|it| &it.slots).any(|it| it.heap > 0.0);
+    let is_measured =
+        |it: &&String| (history.has_gpu || *it != "gpu") && (has_heap || *it != "heap");
     let all = sequences(history, windows);
-    let measured =
-        Vec::from_iter(all.channels.iter().filter(|it| history.has_gpu || *it != "gpu").cloned());
-    all.with_channels(&measured).unwrap_or(all)
+    all.with_channels(&Vec::from_iter(all.channels.iter().filter(is_measured).cloned()))
+        .unwrap_or(all)
 }
 
 fn sequences(history: &History, windows: Vec<Window>) -> Sequences {

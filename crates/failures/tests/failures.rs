@@ -117,7 +117,7 @@ fn a_warning_names_the_channel_behind_it_and_the_memory_that_is_needed() {
     leak.slots.truncate(33);
     leak.is_running = true;
     let risks = trained(&[Method::Forest], &jobs(0..24))
-        .risks(&history([leak, life(501, 2.0, 30.0)]))
+        .risks(&history([leak, life(501, 2.0, 30.0)]), [].into_iter())
         .unwrap();
     assert_eq!(
         (risks[0].warning.as_deref(), risks[0].drivers[0].channel.as_str()),
@@ -238,6 +238,6 @@ fn memory_that_is_about_to_reach_its_limit_draws_a_warning_from_any_model() {
         slots.iter_mut().for_each(|it| it.memory_rss = it.memory);
         ContainerRun { slots, is_running: true, ..ContainerRun::default() }
     };
-    let risks = model.risks(&history([running(200.0), running(85.0)])).unwrap();
+    let risks = model.risks(&history([running(200.0), running(85.0)]), [].into_iter()).unwrap();
     assert_eq!([0, 1].map(|it| risks[it].warning.as_deref()), [Some("OOMKilled"), None]);
 }

@@ -8,7 +8,7 @@ use tailfit_core::{Cores, LoadProfile};
 use crate::agents::{Agents, Method, Policy, Thrift};
 use crate::control::BRIEF_KEEP_ALIVE;
 use crate::rivals::{Ensure, Knative, Queueing, QueueingSettings};
-use crate::{Controller, Pool, PoolError, Score, replay};
+use crate::{Controller, Pool, PoolError, Rationed, Score, replay};
 
 /// A controller, and its setting in a few words.
 pub type Candidate = (Box<dyn Controller>, String);
@@ -33,11 +33,15 @@ fn between(cheapest: f64, safest: f64, knob: f64) -> f64 {
     format!("{exact:.1e}").parse().unwrap_or(exact)
 }
 
-/// Agents, tuned by their thrift.
-pub fn by_thrift<'a>(agents: impl Fn(Thrift) -> Agents + Sync + 'a) -> Vec<Family<'a>> {
+/// Agents under rationing, tuned by their thrift from `thriftiest` down.
+pub fn by_thrift<'a>(
+    pool: &'a Pool,
+    thriftiest: Thrift,
+    agents: impl Fn(Thrift) -> Agents + Sync + 'a,
+) -> Vec<Family<'a>> {
     vec![Box::new(move |knob| {
-        let thrift = between(*Thrift::RANGE.end(), *Thrift::RANGE.start(), knob);
-        (Box::new(agents(Thrift(thrift))), format!("thrift {thrift}"))
+        let thrift = between(thriftiest.0, *Thrift::RANGE.start(), knob);
+        (Box::new(Rationed::new(agents(Thrift(thrift)), pool)), format!("thrift {thrift}"))
     })]
 }
 
@@ -137,11 +141,13 @@ impl Comparison<'_> {
 
     /// Replays the workload under a policy, with no tuning.
     pub fn run_policy(&self, policy: &Policy, thrift: Thrift) -> Result<Outcome, PoolError> {
-        let setting = match policy.method {
-            Method::Shared => format!("thrift {}", thrift.0),
-            _ => format!("trained for {} steps", policy.steps),
-        };
-        self.run((Box::new(Agents::new(policy, self.pool, thrift)), setting))
+        let agents = Agents::new(policy, self.pool, thrift);
+        self.run(match policy.method {
+            Method::Shared => {
+                (Box::new(Rationed::new(agents, self.pool)), format!("thrift {}", thrift.0))
+            }
+            _ => (Box::new(agents), format!("trained for {} steps", policy.steps)),
+        })
     }
 
     /// Replays each function with the whole pool to itself, under the policy that `train` returns for that pool.

@@ -18,6 +18,8 @@ pub struct Setting {
     /// Whether a request starts another container when all are busy. If there is no container, a request always starts
     /// one.
     pub on_demand: bool,
+    /// The most containers, with those started on demand. `None` leaves that to the function's bounds.
+    pub ceiling: Option<u32>,
     /// How long a container beyond `containers` may stay idle.
     pub keep_alive: Millis,
     /// Each container's CPU request.
@@ -32,6 +34,7 @@ impl Setting {
         Self {
             containers: function.containers[0],
             on_demand: false,
+            ceiling: None,
             keep_alive: USUAL_KEEP_ALIVE,
             cpu: function.cpu[0],
             memory: MEMORY_STEP * (function.memory / MEMORY_STEP).ceil().max(1.0),

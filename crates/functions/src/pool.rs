@@ -16,16 +16,23 @@ pub struct Pool {
     pub node_cpu: Cores,
     /// The memory of each node.
     pub node_memory: Mebibytes,
+    /// What each node uses for itself, on average.
+    pub system_cpu: Cores,
     /// The functions.
     pub functions: Vec<Function>,
 }
 
 impl Pool {
+    /// What a node of the test cluster uses beside its functions.
+    pub const USUAL_SYSTEM_CPU: Cores = Cores(0.13);
+
     /// Does not check that the functions fit. Call [`Self::check`] for that.
     pub fn new(config: &PoolConfig) -> Result<Self, PoolError> {
         let &PoolConfig { nodes, node_cpu, node_memory, gateway, .. } = config;
         let functions = config.functions.iter().map(|it| Function::new(it, gateway));
-        Ok(Self { nodes, node_cpu, node_memory, functions: functions.collect::<Result<_, _>>()? })
+        let (system_cpu, functions) =
+            (Self::USUAL_SYSTEM_CPU, functions.collect::<Result<_, _>>()?);
+        Ok(Self { nodes, node_cpu, node_memory, system_cpu, functions })
     }
 
     /// The same nodes, with one of the functions alone.

@@ -58,6 +58,12 @@ impl Score {
     pub fn cpu(&self) -> Cores {
         self.functions.iter().map(|it| it.cpu).sum()
     }
+
+    /// The cost, with the cores that its misses are worth where this share of one function's requests is worth a core.
+    pub fn loss(&self, thrift: f64) -> Cores {
+        let missed: f64 = self.functions.iter().filter_map(|it| Some(1.0 - it.attainment?)).sum();
+        self.cpu() + Cores(missed / thrift)
+    }
 }
 
 /// The time between two points of a timeline. It is whole minutes, so that every controller's period divides it.

@@ -12,8 +12,8 @@ const MEMORY_FOR_A_CORE: Mebibytes = Mebibytes(4096.0);
 /// The CPU and memory that the busy containers and one spare container need. CPU is the larger of request and use.
 fn demand(function: &Function, rate: Rps) -> (Cores, Mebibytes) {
     let (busy, least) = (function.busy_at(rate), Setting::least(function));
-    let containers = (busy + 1.0).max(least.containers.into());
-    (Cores(busy * function.cpu_fraction).max(least.cpu * containers), least.memory * containers)
+    let containers = (busy / function.capacity() + 1.0).max(least.containers.into());
+    (function.use_at(rate).max(least.cpu * containers), least.memory * containers)
 }
 
 impl Pool {

@@ -4,16 +4,28 @@ use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
 use tailfit_core::prose::listed;
-use tailfit_core::{FunctionConfig, Mebibytes, Millis, Rps, Warning};
+use tailfit_core::{FunctionConfig, Language, Mebibytes, Millis, Rps, Runtime, Warning};
 
 use crate::Source;
 use crate::error::{Fault, InputError};
-use crate::pool::{FRACTIONS, MAX_FUNCTIONS, MEMORY, TIMES, percentiles, share_of};
+use crate::pool::{
+    FRACTIONS, MAX_FUNCTIONS, MEMORY, PRIORITIES, SLOTS, TIMES, percentiles, share_of,
+};
 use crate::table::{Row, Table, letters};
 
 const NAMES: [&str; 3] = ["function", "name", "action"];
 const MEANS: [&str; 2] = ["duration_mean_ms", "duration_ms"];
-const OTHERS: [&str; 4] = ["objective_ms", "cpu_fraction", "cold_start_ms", "day_invocations"];
+const OTHERS: [&str; 9] = [
+    "objective_ms",
+    "cpu_fraction",
+    "cold_start_ms",
+    "day_invocations",
+    "priority",
+    "runtime",
+    "concurrency",
+    "cores",
+    "start_cpu_ms",
+];
 /// Memory columns, in order of preference.
 const MEMORIES: [&str; 5] =
     ["memory_mib", "memory_mb", "memory_p99_mb", "memory_mean_mb", "memory_p50_mb"];
@@ -113,6 +125,21 @@ fn parse_row(
             || row.cell_fault(column, format!("must be from {} to {}", range.start(), range.end()));
         row.amount(Some(column))?.filter(|it| range.contains(it)).ok_or_else(outside).map(Some)
     };
+    let whole = |name: &str, range: RangeInclusive<f64>| {
+        let Some(column) = first(&[name]) else { return Ok(None) };
+        let (least, most) = (range.start(), range.end());
+        let wrong =
+            || row.cell_fault(column, format!("must be a whole number from {least} to {most}"));
+        let stated = f64::from(row.measurement(column)?);
+        Some(stated)
+            .filter(|it| it.fract() == 0.0 && range.contains(it))
+            .ok_or_else(wrong)
+            .map(Some)
+    };
+    let language = |column| {
+        let name = row.text(Some(column)).unwrap_or_default();
+        Language::named(name).map_err(|cause| row.cell_fault(column, cause))
+    };
     let name = row.text(first(&NAMES)).ok_or_else(|| row.fault("names no function"))?;
     let mut points = Vec::new();
     for (name, column) in columns {
@@ -129,6 +156,14 @@ fn parse_row(
         cpu_fraction: number(&["cpu_fraction"], FRACTIONS)?.unwrap_or(defaults.cpu_fraction),
         memory: number(&MEMORIES, MEMORY)?.map_or(defaults.memory, Mebibytes),
         cold_start: number(&["cold_start_ms"], TIMES)?.map_or(defaults.cold_start, Millis),
+        priority: whole("priority", PRIORITIES)?.map_or(defaults.priority, |it| it as i32),
+        runtime: Runtime {
+            language: first(&["runtime"]).map(language).transpose()?,
+            slots: whole("concurrency", SLOTS)?.map(|it| it as u32),
+            cores: whole("cores", SLOTS)?.map(|it| it as u32),
+            start_cpu: number(&["start_cpu_ms"], TIMES)?.map(Millis),
+            ..Runtime::default()
+        },
         ..defaults
     };
     let rate = row.amount(table.column("day_invocations"))?.map(|it| Rps(it / 86_400.0));

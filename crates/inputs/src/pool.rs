@@ -5,7 +5,9 @@ use std::ops::RangeInclusive;
 
 use serde_json::{Map, Value, json};
 use serde_saphyr::FlowMap;
-use tailfit_core::{Cores, FunctionConfig, Mebibytes, Millis, PoolConfig, version};
+use tailfit_core::{
+    Cores, FunctionConfig, Language, MAX_SLOTS, Mebibytes, Millis, PoolConfig, Runtime, version,
+};
 
 use crate::documents::documents;
 use crate::error::{Fault, InputError};
@@ -17,6 +19,8 @@ pub(crate) const MAX_FUNCTIONS: usize = 2000;
 pub(crate) const TIMES: RangeInclusive<f64> = 0.0..=86_400_000.0;
 pub(crate) const FRACTIONS: RangeInclusive<f64> = 0.001..=1.0;
 pub(crate) const MEMORY: RangeInclusive<f64> = 0.0..=1e8;
+pub(crate) const SLOTS: RangeInclusive<f64> = 1.0..=MAX_SLOTS as f64;
+pub(crate) const PRIORITIES: RangeInclusive<f64> = -1e6..=1e6;
 const CORES: RangeInclusive<f64> = 0.001..=1024.0;
 const CONTAINERS: RangeInclusive<f64> = 0.0..=10_000.0;
 
@@ -62,12 +66,25 @@ impl Fields {
     }
 
     fn count(&mut self, key: &str, range: RangeInclusive<f64>) -> Result<Option<u32>, Fault> {
+        Ok(self.whole(key, range)?.map(|it| it as u32))
+    }
+
+    fn whole(&mut self, key: &str, range: RangeInclusive<f64>) -> Result<Option<f64>, Fault> {
         match self.number(key, range)? {
             Some(number) if number.fract() != 0.0 => {
                 Err(self.fault(format!("{key} must be a whole number")))
             }
-            number => Ok(number.map(|it| it as u32)),
+            number => Ok(number),
         }
+    }
+
+    fn language(&mut self, key: &str) -> Result<Option<Language>, Fault> {
+        let name = match self.take(key) {
+            Value::Null => return Ok(None),
+            Value::String(name) => name,
+            other => other.to_string(),
+        };
+        Language::named(&name).map(Some).map_err(|cause| self.fault(format!("{key} {cause}")))
     }
 
     fn boolean(&mut self, key: &str) -> Result<Option<bool>, Fault> {
@@ -152,6 +169,14 @@ fn function(mut fields: Fields) -> Result<FunctionConfig, Fault> {
             fields.number("min_cpu", CORES)?.map_or(defaults.cpu[0], Cores),
             fields.number("max_cpu", CORES)?.map_or(defaults.cpu[1], Cores),
         ],
+        priority: fields.whole("priority", PRIORITIES)?.map_or(defaults.priority, |it| it as i32),
+        runtime: Runtime {
+            language: fields.language("runtime")?,
+            slots: fields.count("concurrency", SLOTS)?,
+            cores: fields.count("cores", SLOTS)?,
+            start_cpu: fields.number("start_cpu_ms", TIMES)?.map(Millis),
+            ..Runtime::default()
+        },
         ..defaults
     };
     fields.finish().map(|()| function)
@@ -228,6 +253,11 @@ pub fn write_pool(pool: &PoolConfig) -> Result<String, serde_saphyr::ser::Error>
             ("max_containers", if_changed(it.containers[1].into(), defaults.containers[1].into())),
             ("min_cpu", if_changed(it.cpu[0].0, defaults.cpu[0].0)),
             ("max_cpu", if_changed(it.cpu[1].0, defaults.cpu[1].0)),
+            ("priority", (it.priority != defaults.priority).then(|| json!(it.priority))),
+            ("runtime", it.runtime.language.map(|it| json!(it.name()))),
+            ("concurrency", it.runtime.slots.map(|it| json!(it))),
+            ("cores", it.runtime.cores.map(|it| json!(it))),
+            ("start_cpu_ms", it.runtime.start_cpu.map(|it| short(it.0))),
             ("duration_ms", Some(durations.collect())),
         ];
         FlowMap(fields.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())

@@ -65,6 +65,14 @@ pub(crate) const FAILURE_WARNING: Metric = Metric(
     "tailfit_failure_warning",
     "1 while tailfit warns that the container will end for this reason.",
 );
+pub(crate) const FAILURE_SECONDS_LEFT: Metric = Metric(
+    "tailfit_failure_seconds_left",
+    "The time until the container runs out of memory: the earliest, the expected and the latest.",
+);
+pub(crate) const CRASH_LOOP: Metric = Metric(
+    "tailfit_crash_loop",
+    "1 while the container's restarts will keep failing for this cause.",
+);
 pub(crate) const SCORED_CONTAINERS: Metric =
     Metric("tailfit_scored_containers", "The containers that are watched for failures.");
 pub(crate) const API_CALLS: Metric = Metric("tailfit_api_calls_total", "Calls to the API server.");

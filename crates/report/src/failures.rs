@@ -129,11 +129,11 @@ pub struct Predictions {
 }
 
 /// What the model says of one window.
-#[derive(Debug, Serialize)]
+#[derive(Debug, Default, Serialize)]
 pub struct Prediction {
     /// The window's id, or a running container's name.
     pub id: String,
-    /// The likeliest label.
+    /// The likeliest label. For a container that has failed and does not run, it is `Waiting`.
     pub label: String,
     /// The probability of each label.
     pub probabilities: BTreeMap<String, f64>,
@@ -141,8 +141,25 @@ pub struct Prediction {
     pub warning: Option<String>,
     /// The channels that contribute most to the warning, or to the label if there is no warning.
     pub drivers: Vec<Driver>,
-    /// What to do about the warning, for a running container.
+    /// What to do about the warning or the crash loop, for a container in Prometheus.
     pub advice: Option<String>,
+    /// When it runs out of memory, if the forecaster warns of that.
+    pub slots_left: Option<TimeLeft>,
+    /// The same in seconds, if the slot is known.
+    pub seconds_left: Option<TimeLeft>,
+    /// For a container that has restarted lately: `keeps-failing`, `recovered` or `undecided`.
+    pub restarts: Option<&'static str>,
+    /// Why its restarts keep failing.
+    pub cause: Option<&'static str>,
+}
+
+/// An estimate, and the range that should hold four outcomes in five.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[allow(missing_docs)]
+pub struct TimeLeft {
+    pub earliest: f64,
+    pub expected: f64,
+    pub latest: f64,
 }
 
 /// A channel that contributes to a prediction.

@@ -42,6 +42,21 @@ pub struct Trained {
     pub steps: u64,
     /// The mean reward of each round.
     pub rewards: Vec<f64>,
+    /// Whether the file holds the newly trained policy. If not, it holds the one that did better.
+    pub replaced: bool,
+    /// The results on the last quarter of the workload, which was not trained on. The trained policy comes first.
+    pub held_out: Vec<HeldOut>,
+}
+
+/// How one policy did on the hours that training left out.
+#[derive(Debug, Serialize)]
+pub struct HeldOut {
+    /// `trained`, `shipped`, or a policy's file.
+    pub policy: String,
+    /// Its mean cost.
+    pub mean_cpu: Cores,
+    /// The share of a function's requests that were in time, averaged over the functions.
+    pub attainment: f64,
 }
 
 /// The result of `functions replay`.

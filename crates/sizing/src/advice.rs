@@ -53,6 +53,7 @@ pub enum Basis {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[allow(missing_docs)]
 pub enum Risk {
+    CrashLoop,
     OomKilled,
     Leak,
     NearMemoryLimit,
@@ -66,6 +67,7 @@ impl Risk {
     /// Listed in `docs/scan.md`.
     pub fn code(self) -> &'static str {
         match self {
+            Self::CrashLoop => "crash-loop",
             Self::OomKilled => "oom-killed",
             Self::Leak => "leak",
             Self::NearMemoryLimit => "near-memory-limit",

@@ -121,7 +121,22 @@ impl Page<'_> {
                 self.add(series, &[name], time.as_second() as f64);
             }
         }
-        for container in list(&pod["spec"]["containers"]) {
+        self.containers(
+            name,
+            "container",
+            &pod["spec"]["containers"],
+            &pod["status"]["containerStatuses"],
+        );
+        self.containers(
+            name,
+            "init_container",
+            &pod["spec"]["initContainers"],
+            &pod["status"]["initContainerStatuses"],
+        );
+    }
+
+    fn containers(&mut self, name: (&str, &Value), kind: &str, specs: &Value, statuses: &Value) {
+        for container in list(specs) {
             for section in ["requests", "limits"] {
                 for (resource, unit) in [("cpu", "core"), ("memory", "byte")] {
                     let stated = container["resources"][section][resource].as_str();
@@ -129,18 +144,32 @@ impl Page<'_> {
                     let (resource, unit) = (Value::from(resource), Value::from(unit));
                     let container = ("container", &container["name"]);
                     let labels = [name, container, ("resource", &resource), ("unit", &unit)];
-                    self.add(&format!("pod_container_resource_{section}"), &labels, amount);
+                    self.add(&format!("pod_{kind}_resource_{section}"), &labels, amount);
                 }
             }
         }
-        for status in list(&pod["status"]["containerStatuses"]) {
+        for status in list(statuses) {
             let container = ("container", &status["name"]);
             let restarts = count(&status["restartCount"]);
-            self.add("pod_container_status_restarts_total", &[name, container], restarts);
-            for (state, series) in [("state", "terminated"), ("lastState", "last_terminated")] {
-                if let Some(reason) = status[state]["terminated"].get("reason") {
+            self.add(&format!("pod_{kind}_status_restarts_total"), &[name, container], restarts);
+            // kube-state-metrics has no exit code for init containers.
+            if let Some(code) =
+                status["lastState"]["terminated"].get("exitCode").filter(|_| kind == "container")
+            {
+                self.add(
+                    "pod_container_status_last_terminated_exitcode",
+                    &[name, container],
+                    count(code),
+                );
+            }
+            for (state, series) in [
+                (&status["state"]["waiting"], "waiting"),
+                (&status["state"]["terminated"], "terminated"),
+                (&status["lastState"]["terminated"], "last_terminated"),
+            ] {
+                if let Some(reason) = state.get("reason") {
                     let labels = [name, container, ("reason", reason)];
-                    self.add(&format!("pod_container_status_{series}_reason"), &labels, 1.0);
+                    self.add(&format!("pod_{kind}_status_{series}_reason"), &labels, 1.0);
                 }
             }
         }

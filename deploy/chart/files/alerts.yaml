@@ -51,3 +51,15 @@ groups:
         annotations:
           summary: "{{ $labels.container }} in {{ $labels.namespace }}/{{ $labels.pod }} may soon end as {{ $labels.reason }}."
           description: kubectl describe pod has an Event with advice.
+      - alert: TailfitContainerRunsOutOfMemory
+        expr: max by (namespace, pod, container) (tailfit_failure_seconds_left{estimate="earliest"}) < 3600
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.container }} in {{ $labels.namespace }}/{{ $labels.pod }} may run out of memory in {{ $value | humanizeDuration }}."
+          description: That is the earliest of a range. kubectl describe pod has an Event with the range, and with advice.
+      - alert: TailfitCrashLoop
+        expr: max by (namespace, pod, container, cause) (tailfit_crash_loop) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Restarts of {{ $labels.container }} in {{ $labels.namespace }}/{{ $labels.pod }} will keep failing ({{ $labels.cause }})."
+          description: kubectl describe pod has an Event that says what to change.

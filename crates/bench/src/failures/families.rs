@@ -13,7 +13,10 @@ use crate::{print_header, spread};
 /// The test families. They were chosen before the recording was made.
 const HELD_OUT: [&str; 6] = ["perl", "jq", "memcached", "sqlite-file", "tail", "archive"];
 
-fn split(name: &str, all: &Sequences) -> Split {
+/// The recall of the forest on the test families, at its own threshold.
+pub(super) const FOREST_RECALL: f64 = 0.875;
+
+pub(super) fn split(name: &str, all: &Sequences) -> Split {
     let is_held = |it: &Window| it.family.as_deref().is_some_and(|it| HELD_OUT.contains(&it));
     Split { name: name.into(), training: all.only(|it| !is_held(it)), test: all.only(is_held) }
 }
@@ -70,7 +73,7 @@ fn precise_recall(scores: &ContainerScores) -> f64 {
 }
 
 /// The threshold is the highest that catches this share of the failures.
-fn at_recall(scores: &ContainerScores, recall: f64) -> (f64, Tally) {
+pub(super) fn at_recall(scores: &ContainerScores, recall: f64) -> (f64, Tally) {
     scores.sweep().into_iter().find(|it| it.1.recall() >= Some(recall)).unwrap_or_default()
 }
 

@@ -1,6 +1,8 @@
 //! The benchmarks for failures.
 
 pub mod families;
+pub mod large;
+pub mod leaks;
 pub mod paper;
 pub mod public;
 mod rule;
@@ -35,7 +37,7 @@ fn alone(method: Method) -> TrainingConfig {
 }
 
 /// What one seed's model said of the test windows.
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 struct Run {
     labels: Vec<String>,
     thresholds: BTreeMap<String, f64>,
@@ -50,6 +52,15 @@ struct Split {
 
 impl Split {
     fn runs(&self, config: &TrainingConfig, store: &Store) -> Result<Vec<Run>> {
+        self.runs_of(SEEDS, config, store)
+    }
+
+    fn runs_of(
+        &self,
+        seeds: Range<u64>,
+        config: &TrainingConfig,
+        store: &Store,
+    ) -> Result<Vec<Run>> {
         let run = |seed| {
             let config = TrainingConfig { seed, ..config.clone() };
             store.value(&format!("failures: {} {config:?}", self.name), || {
@@ -58,7 +69,7 @@ impl Split {
                 Ok(Run { probabilities, labels: model.labels, thresholds: model.thresholds })
             })
         };
-        SEEDS.into_par_iter().map(run).collect()
+        seeds.into_par_iter().map(run).collect()
     }
 
     fn predictions<'a>(&'a self, run: &'a Run) -> Predictions<'a> {

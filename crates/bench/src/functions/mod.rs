@@ -3,6 +3,7 @@
 pub mod changes;
 pub mod paper;
 pub mod rivals;
+pub mod short;
 pub mod update;
 
 use std::path::Path;
@@ -26,6 +27,8 @@ const SEEDS: [u64; 5] = [0, 1, 2, 3, 4];
 const CPU_FRACTIONS: [f64; 6] = [0.56, 1.0, 1.0, 0.49, 1.0, 1.0];
 const TRAINED_ON: [&str; 5] = ["steady_2", "trend_3", "periodic_3", "irregular_1", "burst_1"];
 const HALF: Millis = Millis::from_seconds(4.0 * 3600.0);
+/// Multiples of the peak demand.
+const SHORT_POOLS: [f64; 2] = [0.6, 0.8];
 const CURVE_POINTS: usize = 10;
 
 pub struct Azure<'a> {
@@ -43,6 +46,8 @@ struct Summary {
     cores: f64,
     /// In percent.
     missed: f64,
+    /// The same where every request counts alike, and not every function.
+    missed_of_all: f64,
     /// Each function's p99. An infinite p99 counts as one minute.
     p99_ms: Vec<f64>,
 }
@@ -51,7 +56,12 @@ impl From<Score> for Summary {
     fn from(score: Score) -> Self {
         let p99_ms =
             score.functions.iter().filter_map(|it| Some(it.p99?.min(TIME_OUT).0)).collect();
-        Self { cores: score.cpu().0, missed: 100.0 * (1.0 - score.attainment()), p99_ms }
+        let requests: usize = score.functions.iter().map(|it| it.requests).sum();
+        let in_time: f64 =
+            score.functions.iter().filter_map(|it| Some(it.attainment? * it.requests as f64)).sum();
+        let [missed, missed_of_all] =
+            [score.attainment(), in_time / requests as f64].map(|it| 100.0 * (1.0 - it));
+        Self { cores: score.cpu().0, missed, missed_of_all, p99_ms }
     }
 }
 

@@ -3,12 +3,11 @@
 use anyhow::{Context, Result};
 use rayon::prelude::*;
 use tailfit_core::hash;
-use tailfit_core::tuning::TUNED_ATTAINMENT;
-use tailfit_functions::Pool;
 use tailfit_functions::agents::{Agents, Policy, Thrift};
 use tailfit_functions::comparison::{self, Candidate, Family, by_thrift};
+use tailfit_functions::{Pool, Rationed};
 
-use super::{Azure, SEEDS, Summary, TRAINED_ON, cells, mean, new_comparison, play};
+use super::{Azure, SEEDS, Summary, TRAINED_ON, cells, mean, play};
 use crate::print_header;
 
 const HALVINGS: usize = 7;
@@ -43,42 +42,41 @@ fn rows(azure: &Azure<'_>, pool: &Pool, policies: &[Policy]) -> Result<Vec<Strin
         SEEDS.par_iter().map(|seed| play(pool, &azure.test, candidate(*seed), *seed)).collect()
     };
     let agents = |seed: u64, thrift| Agents::new(&policies[seed as usize], pool, thrift);
-    let tuned = scored(&|seed| {
-        let families = by_thrift(|it| agents(seed, it));
-        new_comparison(pool, &azure.training, seed).tune(&families, TUNED_ATTAINMENT).0
+    let ours = scored(&|seed| {
+        (Box::new(Rationed::new(agents(seed, Thrift::USUAL), pool)), String::new())
     })?;
-    let usual = scored(&|seed| (Box::new(agents(seed, Thrift::USUAL)), String::new()))?;
     let rivals = [
         ("ensure", comparison::ensure(pool)),
         ("knative", comparison::knative()),
         ("queueing", comparison::queueing(pool)),
-        ("its advice alone", by_thrift(|thrift| Agents::advice_alone(pool, thrift))),
+        (
+            "its advice alone",
+            by_thrift(pool, Thrift(*Thrift::RANGE.end()), |thrift| {
+                Agents::advice_alone(pool, thrift)
+            }),
+        ),
     ];
-    let mut rows = Vec::new();
-    let ways = [("tuned to 99% on the training hours", tuned), ("at its usual thrift", usual)];
-    for (title, ours) in ways {
-        rows.push(format!("| **ma-ppo**, {title} | {} | | | |", cells(&ours)));
-        let (cores, missed) = (mean(&ours, |it| it.cores), mean(&ours, |it| it.missed));
-        for (name, families) in &rivals {
-            let mut tried = search(azure, pool, families, |it| it.missed <= missed)?;
-            tried.extend(search(azure, pool, families, |it| it.cores > cores * SAME_COST)?);
-            let best = |is_allowed: &dyn Fn(&Summary) -> bool, by: fn(&Summary) -> f64| {
-                let allowed = tried.iter().filter(|(_, it)| is_allowed(it));
-                let least = allowed.min_by(|a, b| by(&a.1).total_cmp(&by(&b.1)));
-                least.map(|&((family, knob), _)| scored(&|_| families[family](knob))).transpose()
-            };
-            let as_good = match best(&|it| it.missed <= missed, |it| it.cores)? {
-                Some(runs) => runs,
-                None => best(&|_| true, |it| it.missed)?.context("nothing was tried")?,
-            };
-            let as_cheap = best(&|it| it.cores <= cores * SAME_COST, |it| it.missed)?
-                .map(|runs| mean(&runs, |it| it.missed));
-            let theirs = mean(&as_good, |it| it.cores);
-            let at_cost = as_cheap
-                .map_or("none is as cheap | ".into(), |it| format!("{it:.2} | {:.2}", missed / it));
-            let saving = 100.0 * (1.0 - cores / theirs);
-            rows.push(format!("| {name} | {} | {saving:.1}% | {at_cost} |", cells(&as_good)));
-        }
+    let mut rows = vec![format!("| **ma-ppo** | {} | | | |", cells(&ours))];
+    let (cores, missed) = (mean(&ours, |it| it.cores), mean(&ours, |it| it.missed));
+    for (name, families) in &rivals {
+        let mut tried = search(azure, pool, families, |it| it.missed <= missed)?;
+        tried.extend(search(azure, pool, families, |it| it.cores > cores * SAME_COST)?);
+        let best = |is_allowed: &dyn Fn(&Summary) -> bool, by: fn(&Summary) -> f64| {
+            let allowed = tried.iter().filter(|(_, it)| is_allowed(it));
+            let least = allowed.min_by(|a, b| by(&a.1).total_cmp(&by(&b.1)));
+            least.map(|&((family, knob), _)| scored(&|_| families[family](knob))).transpose()
+        };
+        let as_good = match best(&|it| it.missed <= missed, |it| it.cores)? {
+            Some(runs) => runs,
+            None => best(&|_| true, |it| it.missed)?.context("nothing was tried")?,
+        };
+        let as_cheap = best(&|it| it.cores <= cores * SAME_COST, |it| it.missed)?
+            .map(|runs| mean(&runs, |it| it.missed));
+        let theirs = mean(&as_good, |it| it.cores);
+        let at_cost = as_cheap
+            .map_or("none is as cheap | ".into(), |it| format!("{it:.2} | {:.2}", missed / it));
+        let saving = 100.0 * (1.0 - cores / theirs);
+        rows.push(format!("| {name} | {} | {saving:.1}% | {at_cost} |", cells(&as_good)));
     }
     Ok(rows)
 }

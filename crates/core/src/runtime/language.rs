@@ -23,6 +23,31 @@ pub enum Language {
 }
 
 impl Language {
+    /// Each with the name that tailfit's own files give it.
+    const NAMES: [(Self, &str); 7] = [
+        (Self::Python, "python"),
+        (Self::Ruby, "ruby"),
+        (Self::Php, "php"),
+        (Self::Node, "node"),
+        (Self::Jvm, "jvm"),
+        (Self::Dotnet, "dotnet"),
+        (Self::Go, "go"),
+    ];
+
+    /// From its name or its SDK's, in any letter case, and with any version after it. The error lists the names.
+    pub fn named(name: &str) -> Result<Self, String> {
+        let lower = name.trim().to_lowercase();
+        let lower = lower.split(|it: char| !it.is_ascii_alphabetic()).next().unwrap_or_default();
+        let own = Self::NAMES.into_iter().find(|it| it.1 == lower).map(|it| it.0);
+        let names = Self::NAMES.map(|it| it.1).join(", ");
+        own.or(Self::of_sdk(lower)).ok_or(format!("is {name:?}, and must be one of {names}"))
+    }
+
+    /// As tailfit's own files name it.
+    pub fn name(self) -> &'static str {
+        Self::NAMES.into_iter().find(|it| it.0 == self).map_or("", |it| it.1)
+    }
+
     /// From OpenTelemetry's `telemetry.sdk.language`.
     pub fn of_sdk(name: &str) -> Option<Self> {
         Some(match name {

@@ -28,6 +28,8 @@ pub const BATCH: usize = 32;
 const EPOCHS: usize = 100;
 const MIN_BATCHES: usize = 300;
 const MAX_BATCHES: usize = 2000;
+/// A large set gets this many epochs even if that takes more batches, up to the second number.
+const FEWEST_EPOCHS: (usize, usize) = (10, 10_000);
 
 /// The choices that define a network.
 #[derive(Clone, Copy, Debug)]
@@ -84,8 +86,9 @@ impl Architecture {
 
     /// Trains for 100 epochs, within a minimum and a maximum number of batches.
     pub fn train(self, dataset: &Dataset<'_>, seed: u64) -> Parameters {
-        let batches = dataset.examples.len() * EPOCHS / BATCH;
-        self.train_for(dataset, batches.clamp(MIN_BATCHES, MAX_BATCHES), seed)
+        let batches = |epochs: usize| dataset.examples.len() * epochs / BATCH;
+        let most = batches(FEWEST_EPOCHS.0).clamp(MAX_BATCHES, FEWEST_EPOCHS.1);
+        self.train_for(dataset, batches(EPOCHS).clamp(MIN_BATCHES, most), seed)
     }
 
     /// Trains for this many batches.

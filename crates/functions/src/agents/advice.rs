@@ -64,7 +64,7 @@ impl RateEstimates {
 /// The queueing formula's recommendation for one function.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Advice {
-    /// The containers that are busy on average.
+    /// The requests that run at a time, on average.
     load: f64,
     pub containers: u32,
 }
@@ -84,14 +84,15 @@ impl Advice {
         let worth =
             |missed: f64, rate: Rps| missed * rates.weight(rate) / (thrift.0 * function.cpu[0].0);
         let missed = |count: u32| missed_share(function, count, load);
-        let mut count = fewest_containers(load, reading.concurrency).min(most);
+        let mut count = fewest_containers(function, load, reading.concurrency).min(most);
         let mut around = [missed(count.saturating_sub(1)), missed(count), missed(count + 1)];
         while count < most && worth(around[1] - around[2], rate) > 1.0 {
             count += 1;
             around = [around[1], around[2], missed(count + 1)];
         }
         let ratio = |it: Rps| ((it + RARE_RATE) / (rate + RARE_RATE)).ln() / 2.0;
-        let above = |it: f64| (it - load) / (load + 1.0).sqrt() / 2.0;
+        let busy = load / function.capacity();
+        let above = |it: f64| (it - busy) / (busy + 1.0).sqrt() / 2.0;
         let scaled = |worth: f64| (worth + 0.01).ln() / 3.0;
         let mean = function.durations.mean();
         let missed_at_peak = missed_share(function, count, function.busy_at(rates.peak));
@@ -103,10 +104,10 @@ impl Advice {
             ratio(rates.long),
             (rate / RARE_RATE).ln_1p() / 4.0,
             rates.idle_for.ln_1p() / 3.0,
-            load.ln_1p() / 2.0,
+            busy.ln_1p() / 2.0,
             above(count.into()),
             above(present.into()),
-            above(reading.concurrency),
+            above(reading.concurrency / function.capacity()),
             scaled(worth(around[0] - around[1], rate)),
             scaled(worth(around[1] - around[2], rate)),
             scaled(worth(missed_at_peak, rates.peak) / 20.0),
@@ -147,11 +148,12 @@ impl Adjustment {
     }
 
     pub fn apply(self, advice: Advice, function: &Function, present: Setting) -> Setting {
-        let step = f64::from(self.containers) * (advice.load.sqrt() / 3.0).max(1.0);
+        let deviation = advice.load.sqrt() / function.capacity();
+        let step = f64::from(self.containers) * (deviation / 3.0).max(1.0);
         let containers = (f64::from(advice.containers) + step).round() as u32;
         let boosted = (function.cpu[0] * 2.0).max(function.use_of_one(advice.load, containers));
         let cpu = if self.is_boosted { boosted } else { function.cpu[0] };
         let (on_demand, keep_alive) = (self.on_demand, BRIEF_KEEP_ALIVE);
-        Setting { containers, on_demand, keep_alive, cpu, ..present }
+        Setting { containers, on_demand, ceiling: None, keep_alive, cpu, ..present }
     }
 }

@@ -3,14 +3,14 @@
 
 use std::ops::RangeInclusive;
 
-use tailfit_core::{LoadProfile, Millis, Rps, hash, stats};
+use tailfit_core::{Cores, LoadProfile, Millis, Rps, hash, stats};
 
 use super::advice::{Adjustment, Advice, RARE_RATE};
 use super::features::FeatureExtractor;
 use super::method::{Method, PERIOD, Thrift};
 use crate::platform::Platform;
 use crate::ppo::{Ending, Environment};
-use crate::{Function, Pool, USUAL_HEADROOM};
+use crate::{Function, Pool, Rationing, USUAL_HEADROOM};
 
 const FUNCTIONS: usize = 5;
 /// A function with a higher rate gets this rate and longer runs. That keeps as many containers busy, with fewer events
@@ -22,6 +22,12 @@ const MOST_BUSY: f64 = 60.0;
 const TEAM_SHARE: f64 = 0.5;
 /// Caps an agent's loss in one period, so that a rare outlier does not dominate an update.
 const MAX_LOSS: f64 = 30.0;
+
+/// The share of episodes in which the pool is short, and its size then, as a multiple of the peak demand.
+const SHORT_SHARE: f64 = 0.3;
+const SHORT_HEADROOM: RangeInclusive<f64> = 0.6..=1.0;
+/// The share of varied functions whose containers serve several requests at once.
+const CONCURRENT_SHARE: f64 = 0.2;
 
 struct Rng(u64);
 
@@ -55,6 +61,10 @@ fn random_variant(templates: &[Template], rng: &mut Rng) -> Template {
             function.durations.quantile(0.99) * stretch * rng.log_uniform(1.2..=4.0);
         function.cpu_fraction = rng.log_uniform(0.3..=1.2).min(1.0);
         function.cold_start = Millis(rng.log_uniform(150.0..=5000.0));
+        if rng.uniform() < CONCURRENT_SHARE {
+            function.runtime.slots = Some(rng.log_uniform(2.0..=32.0) as u32);
+            function.runtime.cores = *rng.choose(&[Some(1), Some(2), None]);
+        }
     }
     let slowdown = (rates.mean(Millis::ZERO, rates.end) / MAX_RATE).max(1.0);
     function.durations = function.durations.stretched(stretch * slowdown);
@@ -72,6 +82,7 @@ pub(super) struct RandomEnvironment<'a> {
     platform: Platform,
     end: Millis,
     extractor: FeatureExtractor,
+    rationing: Rationing,
     /// Each function's mean number of requests in a period.
     usual_requests: Vec<f64>,
     /// Each function's cumulative loss, in cores times periods.
@@ -102,14 +113,22 @@ impl<'a> RandomEnvironment<'a> {
         let rows = rates[0].rows.iter().enumerate().map(row).collect();
         let workload = LoadProfile { columns, rows, end: whole }.part(from, from + length);
         let (nodes, node_cpu, node_memory) = Default::default();
-        let pool = Pool { nodes, node_cpu, node_memory, functions };
-        let pool = pool.sized_for(&workload, USUAL_HEADROOM * rng.log_uniform(1.0..=2.0));
+        let pool =
+            Pool { nodes, node_cpu, node_memory, system_cpu: Pool::USUAL_SYSTEM_CPU, functions };
+        let is_short = rng.uniform() < SHORT_SHARE;
+        let headroom =
+            if is_short { SHORT_HEADROOM } else { USUAL_HEADROOM..=2.0 * USUAL_HEADROOM };
+        let pool = pool.sized_for(&workload, rng.log_uniform(headroom));
+        // A short pool must still hold one container of each function.
+        let least: Cores = pool.functions.iter().map(|it| it.cpu[0]).sum();
+        let pool = Pool { node_cpu: pool.node_cpu.max(least), ..pool };
         let usual_requests =
             |it: &LoadProfile| (it.mean(Millis::ZERO, whole) + RARE_RATE).0 * PERIOD.seconds();
         let thrift = Thrift(rng.log_uniform(Thrift::RANGE));
         let mut environment = Self {
             templates,
             extractor: FeatureExtractor::new(Method::Shared, &pool, thrift),
+            rationing: Rationing::new(&pool),
             end: workload.end.min(whole),
             platform: Platform::new(pool, workload, PERIOD, rng.0),
             rng,
@@ -143,7 +162,8 @@ impl Environment for RandomEnvironment<'_> {
         let desired = observations.iter().zip(&self.advice).zip(adjustments.clone());
         let desired =
             desired.map(|((obs, advice), it)| it.apply(*advice, obs.function, obs.setting));
-        self.platform.set(&Vec::from_iter(desired));
+        let desired = self.rationing.apply(&observations, Vec::from_iter(desired));
+        self.platform.set(&desired);
         self.advance(&Vec::from_iter(adjustments.map(Adjustment::direction)));
         let thrift = self.extractor.thrift.0;
         let all = self.platform.totals().zip(&self.usual_requests).zip(&mut self.lost);

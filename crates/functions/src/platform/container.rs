@@ -6,17 +6,25 @@ use tailfit_core::{Cores, Mebibytes, Millis, Nanos};
 
 use super::function_state::Request;
 
+/// A request in a container's slot.
+#[derive(Clone, Copy)]
+pub(super) struct Run {
+    pub container: usize,
+    pub request: Request,
+    pub began: Nanos,
+}
+
 #[derive(Default)]
 pub(super) struct Container {
     pub function: usize,
     pub node: usize,
     pub cpu: Cores,
     pub memory: Mebibytes,
-    /// The request that it serves, and when that began.
-    pub serving: Option<(Request, Nanos)>,
+    /// How many of its slots are taken.
+    pub serving: u32,
     /// Its own queue, which is used only where there is no gateway.
     pub queue: VecDeque<Request>,
-    pub is_ready: bool,
+    pub ready_since: Nanos,
     pub idle_since: Nanos,
     /// The number of the last reading in which it served.
     pub served_in: u64,

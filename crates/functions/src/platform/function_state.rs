@@ -59,7 +59,7 @@ pub(super) struct FunctionState {
     objective: Millis,
     pub setting: Setting,
     pub queue: VecDeque<Request>,
-    /// The oldest first, so those that are starting are last.
+    /// In the order in which they became ready. Those that are starting are last.
     pub containers: Vec<usize>,
     /// A stack: the most recently used container is reused first, so that surplus containers stay idle and expire.
     pub idle: Vec<usize>,

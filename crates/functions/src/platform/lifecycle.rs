@@ -1,8 +1,9 @@
 //! Starts, resizes and ends containers, within the pool's CPU and each node's memory.
 
-use tailfit_core::{Cores, Mebibytes};
+use tailfit_core::{Cores, Mebibytes, Millis};
 
 use super::container::Container;
+use super::node::Work;
 use super::{Event, Platform};
 use crate::Setting;
 use crate::pool::SLACK;
@@ -28,8 +29,9 @@ impl Platform {
 
     /// The most containers that the function may have now.
     pub(super) fn max_containers(&self, id: usize) -> usize {
-        let Setting { containers, on_demand, .. } = self.states[id].setting;
-        (if on_demand { self.pool.functions[id].containers[1] } else { containers.max(1) }) as usize
+        let Setting { containers, on_demand, ceiling, .. } = self.states[id].setting;
+        let most = self.pool.functions[id].containers[1].min(ceiling.unwrap_or(u32::MAX));
+        containers.max(if on_demand { most } else { 0 }).max(1) as usize
     }
 
     /// A container that is busy or starting is removed only once it is idle.
@@ -115,9 +117,29 @@ impl Platform {
         self.reserve(id, setting.cpu, setting.memory);
         self.states[function].containers.push(id);
         self.states[function].starting += 1;
-        let ready_at = self.now + self.pool.functions[function].cold_start.nanos();
-        self.schedule(ready_at, Event::Ready(id));
+        match self.pool.functions[function].runtime.start_cpu {
+            Some(time) => self.compute(id, Work::Start, time),
+            None => self.wait_until_ready(id),
+        }
         true
+    }
+
+    /// What is left of a cold start after its CPU is waiting.
+    pub(super) fn wait_until_ready(&mut self, id: usize) {
+        let function = &self.pool.functions[self.containers[id].function];
+        let wait = function.cold_start - function.runtime.start_cpu.unwrap_or_default();
+        self.schedule(self.now + wait.max(Millis::ZERO).nanos(), Event::Ready(id));
+    }
+
+    pub(super) fn become_ready(&mut self, id: usize) {
+        let state = &mut self.states[self.containers[id].function];
+        let ready = state.containers.len() - state.starting;
+        if let Some(place) = state.containers.iter().rposition(|it| *it == id) {
+            state.containers.swap(ready, place);
+        }
+        state.starting -= 1;
+        self.containers[id].ready_since = self.now;
+        self.free(id);
     }
 
     fn meter(&mut self, id: usize) {

@@ -9,18 +9,19 @@ mod dispatch;
 mod function_state;
 mod lifecycle;
 mod node;
+mod system;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use tailfit_core::{Cores, LoadProfile, Millis, Nanos};
+use tailfit_core::{Cores, LoadProfile, Millis, Nanos, hash};
 
 use crate::{Function, Observation, Pool, Reading, Setting, shield};
 use arrivals::Arrivals;
-use container::Container;
+use container::{Container, Run};
 use function_state::{FunctionState, Request};
 pub(crate) use function_state::{TIMEOUT, Totals};
-use node::Node;
+use node::{Node, Work};
 
 /// In each such interval, a container is billed the larger of its request and its use. Reading the totals also ends an
 /// interval.
@@ -34,8 +35,11 @@ enum Event {
     Ready(usize),
     /// A CPU burst ends. The fields are the node and its epoch.
     Computed(usize, u32),
+    /// A run ends.
     Served(usize),
     Arrival(usize),
+    /// A node begins a burst of its own.
+    System(usize),
 }
 
 pub(crate) struct Platform {
@@ -47,6 +51,9 @@ pub(crate) struct Platform {
     states: Vec<FunctionState>,
     containers: Vec<Container>,
     unused: Vec<usize>,
+    runs: Vec<Run>,
+    unused_runs: Vec<usize>,
+    system_draws: u64,
     readings: Vec<Reading>,
     /// The number of the reading that is being taken.
     reading: u64,
@@ -61,7 +68,8 @@ impl Platform {
         let opening = |function: &Function| {
             let rate = function.column(&workload).map(|it| workload.at(Millis::ZERO)[it]);
             let busy = function.busy_at(rate.unwrap_or_default());
-            let containers = (busy + OPENING_SPARE * busy.sqrt()) as u32 + 1;
+            let containers =
+                ((busy + OPENING_SPARE * busy.sqrt()) / function.capacity()) as u32 + 1;
             Setting { containers, ..Setting::least(function) }
         };
         let opening: Vec<Setting> = pool.functions.iter().map(opening).collect();
@@ -72,6 +80,9 @@ impl Platform {
             states: pool.functions.iter().map(state).collect(),
             containers: Vec::new(),
             unused: Vec::new(),
+            runs: Vec::new(),
+            unused_runs: Vec::new(),
+            system_draws: hash::derive(seed, "system"),
             readings: vec![Reading::default(); opening.len()],
             reading: 1,
             peak_requested: Cores::ZERO,
@@ -155,21 +166,19 @@ impl Platform {
                 self.schedule_arrival(id);
                 self.dispatch(id);
             }
-            Event::Ready(id) => {
-                self.states[self.containers[id].function].starting -= 1;
-                self.containers[id].is_ready = true;
-                self.free(id);
-            }
+            Event::Ready(id) => self.become_ready(id),
+            Event::System(node) => self.handle_system_burst(node),
             Event::Computed(node, epoch) if epoch == self.nodes[node].epoch => {
                 self.end_bursts(node)
             }
             Event::Computed(..) => {}
-            Event::Served(id) => {
+            Event::Served(number) => {
+                let Run { container: id, request, began } = self.runs[number];
+                self.unused_runs.push(number);
                 let container = &mut self.containers[id];
                 let state = &mut self.states[container.function];
-                if let Some((request, began)) = container.serving.take() {
-                    state.finish(request, began, self.now);
-                }
+                container.serving -= 1;
+                state.finish(request, began, self.now);
                 let is_first =
                     std::mem::replace(&mut container.served_in, self.reading) != self.reading;
                 state.recent.served_by += u32::from(is_first);
@@ -194,13 +203,19 @@ impl Platform {
     /// A request computes first, and then waits.
     fn end_bursts(&mut self, node: usize) {
         self.nodes[node].advance(self.now);
-        while let Some((id, used)) = self.nodes[node].take_finished() {
-            let container = &mut self.containers[id];
+        while let Some((work, id, used)) = self.nodes[node].take_finished() {
+            let Some(container) = self.containers.get_mut(id) else { continue };
             container.used += used;
             self.states[container.function].recent.used += used;
-            let waiting = 1.0 - self.pool.functions[container.function].cpu_fraction;
-            let wait = container.serving.map_or(Millis::ZERO, |(it, _)| it.duration * waiting);
-            self.schedule(self.now + wait.nanos(), Event::Served(id));
+            match work {
+                Work::System => {}
+                Work::Start => self.wait_until_ready(id),
+                Work::Run(number) => {
+                    let waiting = 1.0 - self.pool.functions[container.function].cpu_fraction;
+                    let wait = self.runs[number].request.duration * waiting;
+                    self.schedule(self.now + wait.nanos(), Event::Served(number));
+                }
+            }
         }
         self.change_node(node, |_| {});
     }

@@ -1,4 +1,5 @@
-//! Knative's pod autoscaler, with a `containerConcurrency` of one.
+//! Knative's pod autoscaler. Its target is a share of the requests that a container can run at full speed, which is
+//! what a careful user sets where `containerConcurrency` is more than the container's cores can serve.
 
 use std::collections::VecDeque;
 
@@ -64,8 +65,8 @@ impl Controller for Knative {
 
     fn decide(&mut self, observations: &[Observation<'_>]) -> Vec<Setting> {
         self.states.map(observations, |state, obs| {
-            let count =
-                obs.reading.map(|it| state.containers(it.concurrency, obs.ready, self.target));
+            let target = self.target * obs.function.capacity();
+            let count = obs.reading.map(|it| state.containers(it.concurrency, obs.ready, target));
             let containers = count.unwrap_or(obs.setting.containers).max(self.min_scale);
             Setting { containers, ..obs.setting }
         })

@@ -53,7 +53,7 @@ impl Controller for Queueing {
                 return Setting::least(function);
             }
             let (load, most) = (function.busy_at(*rate), function.containers[1]);
-            let fewest = fewest_containers(load, reading.concurrency);
+            let fewest = fewest_containers(function, load, reading.concurrency);
             let is_enough = |count: &u32| missed_share(function, *count, load) <= self.missed_share;
             let containers = (fewest..most).find(is_enough).unwrap_or(most);
             let cpu =

@@ -4,6 +4,7 @@
 mod agents;
 mod cart_pole;
 mod platform;
+mod rationing;
 mod rivals;
 mod shield;
 mod support;

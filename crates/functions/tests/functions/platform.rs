@@ -1,7 +1,7 @@
 //! The simulated platform, where the answer is known.
 
-use tailfit_core::{Cores, Mebibytes, Millis};
-use tailfit_functions::rivals::Knative;
+use tailfit_core::{Cores, Mebibytes, Millis, Runtime, WarmUp};
+use tailfit_functions::rivals::{Knative, Queueing, QueueingSettings};
 use tailfit_functions::*;
 
 use crate::support::*;
@@ -101,4 +101,77 @@ fn a_seed_gives_every_controller_the_same_requests() {
     assert_eq!(fixed.functions[0].requests, scaled.functions[0].requests);
     assert_near(fixed.functions[0].requests as f64, 2450.0, 0.06);
     assert_eq!((scaled.functions[1].attainment, scaled.functions[1].cpu), (None, Cores::ZERO));
+}
+
+fn with_slots(slots: u32, cores: Option<u32>, function: Function) -> Function {
+    Function { runtime: Runtime { slots: Some(slots), cores, ..function.runtime }, ..function }
+}
+
+#[test]
+fn one_container_with_three_slots_is_a_queue_with_three_servers() {
+    let late = (1.0 + 4.0 / 9.0 * 2.0) * (-2.0_f64).exp();
+    for behind_gateway in [true, false] {
+        let one = Function {
+            objective: Millis(200.0),
+            behind_gateway,
+            ..function("a", exponential(100.0))
+        };
+        let pool = pool(8.0, [with_slots(3, None, one)]);
+        let score = play(&pool, &workload(&pool, 20_000.0, &[&[20.0]]), Fixed(vec![(1, 0.125)]));
+        assert_near(1.0 - score.attainment(), late, 0.03);
+    }
+}
+
+#[test]
+fn requests_share_the_one_core_of_their_runtime() {
+    // Under processor sharing at 60% use, a request finds the core free, and stays alone, with this chance.
+    let alone = 0.4 * (-0.6_f64).exp();
+    let busy = Function {
+        cpu_fraction: 1.0,
+        objective: Millis(100.001),
+        ..function("a", constant(100.0))
+    };
+    let attainment = |cores| {
+        let pool = pool(8.0, [with_slots(50, cores, busy.clone())]);
+        play(&pool, &workload(&pool, 20_000.0, &[&[6.0]]), Fixed(vec![(1, 0.125)])).attainment()
+    };
+    assert_near(attainment(Some(1)), alone, 0.03);
+    assert!(attainment(None) > 0.999);
+}
+
+#[test]
+fn every_scaler_needs_fewer_containers_if_each_serves_several_requests() {
+    let waiting = Function { cpu_fraction: 0.02, ..function("a", exponential(500.0)) };
+    let cost = |slots, controller: &mut dyn Controller| {
+        let pool = pool(8.0, [with_slots(slots, Some(1), waiting.clone())]);
+        let score = replay(&pool, &workload(&pool, 900.0, &[&[30.0]]), controller, &[], 0).unwrap();
+        assert!(score.attainment() > 0.97, "{slots} {score:?}");
+        score.cpu().0
+    };
+    let scalers: [fn() -> Box<dyn Controller>; 2] = [
+        || Box::new(Knative::new(0.7, 0)),
+        || Box::new(Queueing::new(0.001, QueueingSettings::default())),
+    ];
+    for scaler in scalers {
+        assert!(cost(10, &mut *scaler()) < cost(1, &mut *scaler()) / 4.0);
+    }
+}
+
+#[test]
+fn a_start_uses_cpu_and_a_new_container_is_slower() {
+    let warm_up = Some(WarmUp { extra: 1.0, half_life: Millis(1e12) });
+    let runtime = Runtime { start_cpu: Some(Millis(2000.0)), warm_up, ..Runtime::default() };
+    let pool = pool(1.0, [Function { runtime, ..function("a", constant(100.0)) }]);
+    let score = play(&pool, &workload(&pool, 400_000.0, &[&[0.001]]), Fixed(vec![(0, 0.125)]));
+    // The start takes its CPU's time, and the half of the run that is CPU takes twice as long.
+    assert_near(score.functions[0].p99.unwrap().0, 2150.0, 1e-4);
+}
+
+#[test]
+fn the_nodes_own_work_delays_as_many_requests_as_meet_it() {
+    let brief =
+        Function { cpu_fraction: 1.0, objective: Millis(0.1001), ..function("a", constant(0.1)) };
+    let pool = Pool { system_cpu: Cores(0.13), ..pool(1.0, [brief]) };
+    let score = play(&pool, &workload(&pool, 100_000.0, &[&[0.5]]), Fixed(vec![(2, 0.125)]));
+    assert_near(1.0 - score.attainment(), 0.13, 0.1);
 }

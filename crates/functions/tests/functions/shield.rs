@@ -50,6 +50,7 @@ impl Controller for RandomController {
                 Setting {
                     containers,
                     on_demand,
+                    ceiling: Some(draw(20.0) as u32),
                     keep_alive: Millis(draw(3000.0)),
                     cpu: Cores(draw(1.3)),
                     memory: Mebibytes(draw(400.0)),

@@ -1,6 +1,6 @@
 //! Invented functions, and a controller that changes nothing.
 
-use tailfit_core::{Cores, LoadProfile, Mebibytes, Millis, Rps};
+use tailfit_core::{Cores, LoadProfile, Mebibytes, Millis, Rps, Runtime};
 use tailfit_functions::*;
 
 /// Exponential, with this mean in milliseconds.
@@ -26,13 +26,15 @@ pub fn function(name: &str, durations: Durations) -> Function {
         containers: [0, 100],
         cpu: [CPU_STEP, Cores(1.0)],
         behind_gateway: true,
+        priority: 0,
+        runtime: Runtime::default(),
     }
 }
 
 pub fn pool(cores: f64, functions: impl Into<Vec<Function>>) -> Pool {
     Pool {
         nodes: 1,
-
+        system_cpu: Cores::ZERO,
         node_cpu: Cores(cores),
         node_memory: Mebibytes(16_384.0),
         functions: functions.into(),

@@ -43,7 +43,7 @@ pub struct PoolSpec {
     pub functions: Vec<FunctionSpec>,
 }
 
-/// A Deployment whose pods each serve one request at a time.
+/// A function that runs as a Deployment.
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct FunctionSpec {
@@ -70,6 +70,16 @@ pub struct FunctionSpec {
     pub min_cpu: Option<Quantity>,
     /// The largest request of a pod. The default is one core.
     pub max_cpu: Option<Quantity>,
+    /// When the pool is short, functions with a higher priority get pods first. The default is 0.
+    pub priority: Option<i32>,
+    /// How many requests a pod holds at once. The default is 1.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub concurrency: Option<u32>,
+    /// python, ruby, php, node, jvm, dotnet or go. A pod of the first four uses one core at most.
+    pub runtime: Option<String>,
+    /// How many cores a pod can use at once, if its runtime does not tell.
+    #[schemars(range(min = 1, max = 100_000))]
+    pub cores: Option<u32>,
 }
 
 // The variants of these two have no comments, since Kubernetes rejects a schema that has those.

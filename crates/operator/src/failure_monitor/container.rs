@@ -5,7 +5,7 @@ use kube::{Client, Resource, ResourceExt};
 use serde_json::json;
 use tailfit_core::Millis;
 use tailfit_core::prose::listed;
-use tailfit_failures::Risk;
+use tailfit_failures::{CrashLoop, Risk};
 use tailfit_k8s::ApiError;
 use tailfit_k8s::actuator::{self, Change};
 use tailfit_k8s::ownership::pause::is_paused;
@@ -24,6 +24,8 @@ const CHECK_INTERVAL: Millis = minutes(1.0);
 pub(super) const RECHECK_INTERVAL: Millis = Millis::from_seconds(5.0);
 /// A replacement stays for this long after the last warning, which covers the restart.
 const REPLACED_FOR: Millis = minutes(3.0);
+/// A replacement starts only once the failure may come this soon, since a slow leak is warned of for hours.
+const REPLACED_AHEAD: Millis = minutes(15.0);
 /// After a raise was refused, no other is tried for this long.
 const PAUSE_AFTER_REFUSAL: Millis = minutes(10.0);
 
@@ -31,7 +33,7 @@ const PAUSE_AFTER_REFUSAL: Millis = minutes(10.0);
 pub(super) struct AtRisk {
     /// What the last scoring warned of.
     pub risk: Option<Risk>,
-    pub agreeing_scorings: u32,
+    agreeing_scorings: u32,
     pub next_check: Millis,
     pub raise: Option<Raise>,
     no_raise_until: Millis,
@@ -60,12 +62,33 @@ fn not_raised(container: &str, cause: &str) -> Event {
 }
 
 impl AtRisk {
-    pub fn warning(&self) -> Option<&Risk> {
+    /// Takes a scoring that has a warning or a crash loop. `before` is the previous scoring, if it had one too.
+    pub fn update(&mut self, before: Option<Risk>, risk: Risk) {
+        let findings = |it: &Risk| {
+            (
+                it.warning.clone().map(|reason| (reason, it.limit)),
+                it.crash_loop().map(|it| it.cause),
+            )
+        };
+        let (before, now) = (before.as_ref().map(findings).unwrap_or_default(), findings(&risk));
+        // A crash loop that is found or ends beside a warning does not interrupt the warning.
+        if before.0 != now.0 || now.0.is_none() && before.1.is_none() {
+            self.agreeing_scorings = 0;
+        }
+        if before != now {
+            self.next_check = Millis::ZERO;
+        }
+        (self.agreeing_scorings, self.risk) =
+            (self.agreeing_scorings.saturating_add(1), Some(risk));
+    }
+
+    /// The last scoring, if enough in a row have agreed with it.
+    pub fn confirmed(&self) -> Option<&Risk> {
         self.risk.as_ref().filter(|_| self.agreeing_scorings >= AGREEING_SCORINGS)
     }
 
     pub fn is_due(&self, now: Millis) -> bool {
-        now >= self.next_check && (self.warning().is_some() || self.raise.is_some())
+        now >= self.next_check && (self.confirmed().is_some() || self.raise.is_some())
     }
 
     /// Ends a replacement whose time is up, and returns whether anything is left to remember.
@@ -84,14 +107,16 @@ impl AtRisk {
         let Some(pod) = pod else { return };
         let check = Check { client, pod, container: name, now };
         let mut reports = Vec::from_iter(self.withdraw_overdue_raise(check).await);
-        if let Some(risk) = self.warning().cloned() {
+        reports.extend(self.confirmed().and_then(|it| crash_loop(it, pod)));
+        if let Some(risk) = self.confirmed().filter(|it| it.warning.is_some()).cloned() {
             reports.push(warning(&risk, pod));
             if self.raise.is_none() && now >= self.no_raise_until && !is_paused(&pod.metadata) {
                 reports.extend(self.raise_memory(check, &risk).await);
             }
             let asks =
                 pod.annotations().get(REPLACE).is_some_and(|it| it.eq_ignore_ascii_case("true"));
-            if asks && self.raise.is_none() && !is_paused(&pod.metadata) {
+            let is_near = risk.time_left.is_none_or(|it| it.earliest <= REPLACED_AHEAD);
+            if asks && is_near && self.raise.is_none() && !is_paused(&pod.metadata) {
                 self.replaced = pod.uid().map(|uid| (uid, now + REPLACED_FOR));
             }
         }
@@ -145,15 +170,26 @@ impl AtRisk {
 fn warning(risk: &Risk, pod: &Pod) -> Event {
     let (container, reason) = (&risk.container, risk.warning.as_deref().unwrap_or_default());
     let chance = risk.probabilities.iter().find(|it| it.0 == reason).map_or(0.0, |it| 100.0 * it.1);
-    let evidence = match listed(risk.drivers.iter().map(|it| &it.channel)).as_str() {
-        "" => "its memory is on course for the limit".into(),
-        channels => format!("{chance:.0}%, judging by {channels}"),
+    let channels = listed(risk.drivers.iter().map(|it| &it.channel));
+    let forecast = match risk.time_left {
+        Some(left) if risk.is_heap => format!("may run out of heap in {left}"),
+        Some(left) => format!("may end as {reason} in {left}"),
+        None => format!("may soon end as {reason} ({chance:.0}%, judging by {channels})"),
     };
-    let advice = risk.advice().unwrap_or_default();
     let message =
-        format!("The container {container} may soon end as {reason} ({evidence}). {advice}");
+        format!("The container {container} {forecast}. {}", risk.advice().unwrap_or_default());
     let run = pod.container_status(container).map_or(0, |it| it.restart_count);
     let key =
         format!("{} {container} {run} {reason} {:?}", pod.uid().unwrap_or_default(), risk.limit);
     Event::warning("FailureLikely", message).once(&key)
+}
+
+/// There is one such Event for each container and cause.
+fn crash_loop(risk: &Risk, pod: &Pod) -> Option<Event> {
+    let (container, CrashLoop { cause, advice }) = (&risk.container, risk.crash_loop()?);
+    let message = format!("Restarts of the container {container} will keep failing. {advice}");
+    Some(
+        Event::warning("CrashLoopLikely", message)
+            .once(&format!("{} {container} {cause}", pod.uid()?)),
+    )
 }

@@ -6,6 +6,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use tailfit_core::Millis;
 use tailfit_failures::Risk;
+use tailfit_failures::exhaustion::Range;
 use tailfit_k8s::kinds::{api, list};
 use tailfit_k8s::pod::PodExt;
 use tokio::sync::watch;
@@ -71,34 +72,22 @@ impl FailureMonitor {
         let earlier =
             self.containers.iter_mut().filter_map(|(key, it)| Some((key.clone(), it.risk.take()?)));
         let mut earlier = BTreeMap::from_iter(earlier);
-        self.samples = vec![metrics::SCORED_CONTAINERS.at(&[], risks.len() as f64)];
+        let scored = risks.iter().filter(|it| !it.probabilities.is_empty()).count();
+        self.samples = vec![metrics::SCORED_CONTAINERS.at(&[], scored as f64)];
         self.problem.take_if(|_| !risks.is_empty() && earlier.is_empty());
         for risk in risks {
             let Risk { namespace, pod, container, .. } = &risk;
-            let mut warned_of = None;
+            let mut is_confirmed = false;
             // The namespace goes into a URL, and comes from a label that any exporter can set.
             let is_safe = namespace.chars().all(|it| it.is_ascii_alphanumeric() || it == '-');
-            if risk.warning.is_some() && is_safe {
+            if (risk.warning.is_some() || risk.crash_loop().is_some()) && is_safe {
                 let key = [namespace, pod, container].map(Clone::clone);
                 let (before, state) =
                     (earlier.remove(&key), self.containers.entry(key).or_default());
-                if before.is_none_or(|it| (&it.warning, it.limit) != (&risk.warning, risk.limit)) {
-                    (state.agreeing_scorings, state.next_check) = (0, Millis::ZERO);
-                }
-                (state.agreeing_scorings, state.risk) =
-                    (state.agreeing_scorings.saturating_add(1), Some(risk.clone()));
-                warned_of = state.warning().and(risk.warning.as_ref());
+                state.update(before, risk.clone());
+                is_confirmed = state.confirmed().is_some();
             }
-            let labels =
-                [("namespace", namespace.as_str()), ("pod", pod), ("container", container)];
-            let labels = |reason| [&labels[..], &[("reason", reason)]].concat();
-            for (reason, probability) in &risk.probabilities {
-                if warned_of == Some(reason) || *probability >= MIN_PROBABILITY {
-                    self.samples
-                        .push(metrics::FAILURE_PROBABILITY.at(&labels(reason), *probability));
-                }
-            }
-            self.samples.extend(warned_of.map(|it| metrics::FAILURE_WARNING.at(&labels(it), 1.0)));
+            self.samples.extend(samples(&risk, is_confirmed));
         }
     }
 
@@ -108,4 +97,32 @@ impl FailureMonitor {
             Event::warning(reason, message).log();
         }
     }
+}
+
+/// A warning or a crash loop is exported only once it `is_confirmed`.
+fn samples(risk: &Risk, is_confirmed: bool) -> Vec<Sample> {
+    let Risk { namespace, pod, container, .. } = risk;
+    let labels = [("namespace", namespace.as_str()), ("pod", pod), ("container", container)];
+    let with = |name, value| [&labels[..], &[(name, value)]].concat();
+    let (warned_of, mut samples) = (risk.warning.as_ref().filter(|_| is_confirmed), Vec::new());
+    for (reason, probability) in
+        risk.probabilities.iter().filter(|it| risk.failures.contains(&it.0))
+    {
+        if warned_of == Some(reason) || *probability >= MIN_PROBABILITY {
+            samples.push(metrics::FAILURE_PROBABILITY.at(&with("reason", reason), *probability));
+        }
+    }
+    samples.extend(warned_of.map(|it| metrics::FAILURE_WARNING.at(&with("reason", it), 1.0)));
+    if let Some(Range { earliest, expected, latest }) = risk.time_left.filter(|_| is_confirmed) {
+        for (estimate, time) in [("earliest", earliest), ("expected", expected), ("latest", latest)]
+        {
+            samples.push(
+                metrics::FAILURE_SECONDS_LEFT
+                    .at(&with("estimate", estimate), time.seconds().round()),
+            );
+        }
+    }
+    let crash_loop = risk.crash_loop().filter(|_| is_confirmed);
+    samples.extend(crash_loop.map(|it| metrics::CRASH_LOOP.at(&with("cause", it.cause), 1.0)));
+    samples
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
 use kube::ResourceExt;
-use tailfit_core::{FunctionConfig, Mebibytes, Millis};
+use tailfit_core::{Cores, FunctionConfig, Language, Mebibytes, Millis, Runtime};
 use tailfit_functions::agents::{Agents, Policy, Thrift};
 use tailfit_functions::rivals::{Queueing, QueueingSettings};
 use tailfit_functions::{Controller, Function, Pool};
@@ -52,7 +52,16 @@ fn function(spec: &FunctionSpec) -> Result<Function, String> {
     let [least, most] = Quantity::bounds([&spec.min_cpu, &spec.max_cpu])?;
     let most_pods = spec.max_replicas.unwrap_or(default.containers[1]);
     let least = least.unwrap_or(default.cpu[0].min(most.unwrap_or(default.cpu[0])));
+    let language = spec.runtime.as_deref().map(Language::named).transpose();
+    let language = language.map_err(|cause| format!("runtime {cause}"))?;
     let config = FunctionConfig {
+        priority: spec.priority.unwrap_or(default.priority),
+        runtime: Runtime {
+            language,
+            slots: spec.concurrency,
+            cores: spec.cores,
+            ..Runtime::default()
+        },
         objective: within("objectiveMs", spec.objective_ms, 0.1..=864e5)?.map(Millis),
         cpu_fraction: within("cpuFraction", spec.cpu_fraction, 0.001..=1.0)?
             .unwrap_or(default.cpu_fraction),
@@ -94,7 +103,13 @@ impl ValidPool {
             }
         }
         let node_cpu = spec.cpu.cores("cpu").map_err(in_spec)?;
-        let pool = Pool { nodes: 1, node_cpu, node_memory: AMPLE_MEMORY, functions };
+        let pool = Pool {
+            nodes: 1,
+            node_cpu,
+            node_memory: AMPLE_MEMORY,
+            system_cpu: Cores::ZERO,
+            functions,
+        };
         pool.check().map_err(|error| in_spec(error.to_string()))?;
         let renamed = spec.functions.iter().filter(|it| it.deployment.is_some());
         let sources = ModelKey {

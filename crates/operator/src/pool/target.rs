@@ -70,7 +70,7 @@ fn measure(target: &Target, period: &Period, used: Option<Cores>, step: Millis) 
         runtime: None,
         served_by: target.workload.ready_pods(),
         concurrency: rate.0 * mean(&histogram).seconds(),
-        used: used.unwrap_or(Cores(function.busy_at(rate) * function.cpu_fraction)),
+        used: used.unwrap_or(function.use_at(rate)),
     };
     let attainment =
         longest.map(|_| (histogram.share_within(function.objective) - failed_share).max(0.0));
@@ -186,7 +186,7 @@ impl Target {
         let met = attainment.map(|it| {
             format!(", and {:.1}% of them end within {}", 100.0 * it, self.function.objective)
         });
-        let busy = self.function.busy_at(reading.rate);
+        let busy = self.function.busy_at(reading.rate) / self.function.capacity();
         format!("{} keep {busy:.1} pods busy{}.", reading.rate, met.unwrap_or_default())
     }
 }

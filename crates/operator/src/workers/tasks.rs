@@ -12,7 +12,7 @@ use tailfit_failures::Model;
 use tailfit_k8s::pod_metrics::cpu_use;
 use tailfit_k8s::time::timestamp;
 use tailfit_pipeline::NodeOptions;
-use tailfit_sources::prometheus::Containers;
+use tailfit_sources::prometheus::{Containers, Lookback};
 use tokio::sync::{Semaphore, oneshot, watch};
 use tokio::time::{Instant, sleep, sleep_until};
 
@@ -23,6 +23,7 @@ use super::training::{self, WORDING};
 use super::{FastReading, Reading, Scores, TrainingJob, Workers};
 use crate::context::locked;
 use crate::crd::Sources;
+use crate::events::Event;
 use crate::{Clock, ModelBundle, ModelKey};
 
 /// Each training holds its traces in memory, so few run at once. With two, one source that hangs does
@@ -231,16 +232,21 @@ impl Shared {
     }
 
     async fn score_containers(self: Arc<Self>, scores: watch::Sender<Option<Scores>>) {
+        let lookback = Arc::new(Mutex::new(Lookback::default()));
         while self.failures.is_some() && !scores.is_closed() {
-            let began = Instant::now();
-            let scored = self.blocking(|it| {
+            let (began, lookback) = (Instant::now(), lookback.clone());
+            let scored = self.blocking(move |it| {
                 let Some((model, namespace)) = &it.failures else { return Ok(Default::default()) };
                 let endpoint = it.sources.prometheus(&Sources::default(), Timeout::Long)?;
                 let containers =
                     Containers { endpoint: &endpoint, namespace: namespace.as_deref(), name: None };
-                let slot = model.slot.unwrap_or_default();
-                let history = containers.recent(jiff::Timestamp::now(), model.steps(), slot)?;
-                Ok((history.slot, model.risks(&history)?))
+                let (slot, now) = (model.slot.unwrap_or_default(), jiff::Timestamp::now());
+                let (history, mut lookback) = (containers.recent(now, model.steps(), slot)?, locked(&lookback));
+                if let Some(error) = lookback.update(&containers, (&history, model.steps()), now) {
+                    let message = format!("A slow leak may go unseen, since the longer history cannot be read: {error}");
+                    Event::warning("NoHistory", message).log();
+                }
+                Ok((history.slot, model.risks(&history, lookback.histories())?))
             });
             let scored = scored.await;
             let interval = scored.as_ref().map_or(SCRAPE, |(step, _)| {

@@ -1,8 +1,9 @@
 //! Warnings of failures, and what pods may ask for.
 
 use serde_json::{Value, json};
-use tailfit_core::Mebibytes;
-use tailfit_failures::{Driver, Risk};
+use tailfit_core::{HOUR, Mebibytes};
+use tailfit_failures::exhaustion::Range;
+use tailfit_failures::{CrashLoop, Driver, Outlook, Risk};
 
 use crate::api::text;
 use crate::nodes::app;
@@ -30,6 +31,8 @@ fn risk(pod: &str, reason: &str, limit: f64) -> Risk {
         drivers: vec![Driver { channel: "memory".into(), share: 1.0 }],
         limit: Some(Mebibytes(limit)),
         needed: (reason == "OOMKilled").then_some(Mebibytes(2.0 * limit)),
+        failures: vec![reason.into()],
+        ..Risk::default()
     }
 }
 
@@ -135,4 +138,40 @@ fn one_replacement_runs_beside_a_failing_pod_that_asks_for_it_and_goes_again() {
         world.run(900);
         assert_eq!(world.pods("api").len(), usual);
     }
+}
+
+#[test]
+fn the_time_left_is_in_the_event_and_the_metrics_and_a_distant_failure_gets_no_replacement() {
+    let (world, pod) = world(json!({"tailfit.dev/replace-failing": "true"}));
+    let mut world = world.settled(mode("Replicas"));
+    world.run(900);
+    let (usual, left) =
+        (world.pods("api").len(), Range { earliest: 2.0, expected: 3.0, latest: 5.0 });
+    score(
+        &mut world,
+        &Risk { time_left: Some(left.map(|it| HOUR * it)), ..risk(&pod, "OOMKilled", 100.0) },
+        4,
+    );
+    assert_has(&json!(world.events("FailureLikely")[0]), &["in about 3.0 h (2.0 h to 5.0 h)"]);
+    assert!(world.metrics().contains(r#"container="app",estimate="earliest"} 7200"#));
+    assert_eq!(world.pods("api").len(), usual);
+}
+
+#[test]
+fn a_crash_loop_is_one_event_and_a_metric_and_changes_nothing() {
+    let (mut world, pod) = world(json!({"tailfit.dev/max-memory": "1Gi"}));
+    let found = CrashLoop { cause: "command", advice: "Check its command.".into() };
+    let looping = Risk {
+        warning: None,
+        outlook: Some(Outlook::KeepsFailing(found)),
+        ..risk(&pod, "OOMKilled", 100.0)
+    };
+    score(&mut world, &looping, 40);
+    let [event] = &world.events("CrashLoopLikely")[..] else { panic!() };
+    assert_has(&json!(event), &["app will keep failing. Check its command."]);
+    assert!(world.metrics().contains(r#"cause="command"} 1"#) && world.changes().is_empty());
+    score(&mut world, &Risk { outlook: Some(Outlook::Recovered), ..looping }, 1);
+    assert!(
+        !world.metrics().contains("tailfit_crash_loop") && world.events("FailureLikely").is_empty()
+    );
 }

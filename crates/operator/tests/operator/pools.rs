@@ -287,3 +287,16 @@ fn a_function_whose_pods_cannot_grow_keeps_their_size_and_still_scales_down() {
     world.run(100);
     assert!(world.sizes("api").len() < sizes.len(), "{sizes:?}");
 }
+
+#[test]
+fn a_short_pool_serves_the_higher_priority_first_and_starves_no_function() {
+    let pods = |priorities: [i32; 2]| {
+        let function = |(name, priority): (&str, i32)| json!({"name": name, "priority": priority, "durationMs": {"p50": 100, "p99": 300}});
+        let functions = Vec::from_iter(["web", "api"].into_iter().zip(priorities).map(function));
+        let mut world =
+            settled(world(), json!({"mode": "Replicas", "cpu": 3, "functions": functions}));
+        world.run(600);
+        ["web", "api"].map(|it| world.sizes(it).len())
+    };
+    assert_eq!([[0, 0], [1, 0], [-1, 0]].map(pods), [[6, 6], [9, 3], [3, 9]]);
+}

@@ -2,6 +2,7 @@
 
 mod bill;
 mod discovery;
+mod failing;
 mod inputs;
 mod latency;
 mod namespaces;

@@ -8,11 +8,13 @@ use tailfit_k8s::manifests::rebuild_workloads;
 use tailfit_k8s::time::timestamp;
 use tailfit_sizing::has_enough_history;
 use tailfit_sources::TimeRange;
-use tailfit_sources::prometheus::{HistoryQuery, PodHistories};
+use tailfit_sources::prometheus::{Containers, HistoryQuery, PodHistories};
 
+use super::failing::crash_loops;
 use super::inputs::Server;
 use super::latency::Metrics;
 use super::scanner::Scanner;
+use crate::Diagnostic;
 use crate::error::Result;
 use crate::history::{by_workload, mark_heaps};
 
@@ -70,6 +72,15 @@ pub(super) fn of_servers(
         history
             .containers
             .retain(|id, pods| id.kind.is_some() || !has_manifests && is_recent(pods, history.end));
+        let containers =
+            Containers { endpoint: query.endpoint, namespace: Some(namespace), name: None };
+        match containers.restarted(range.end) {
+            Ok(recent) => scanner.crash_loops = crash_loops(&recent, &workloads),
+            Err(error) => scanner.warn(Diagnostic::new(
+                "restarts-unread",
+                format!("Crash loops in {namespace} are not listed, since its restarts could not be read: {error}."),
+            )),
+        }
         let metrics = seen.map(|[first, _]| Metrics {
             first: query.endpoint,
             servers,

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use tailfit_core::progress::Progress;
 use tailfit_core::prose::listed;
 use tailfit_core::{ContainerId, Deployed, HOUR, Heap, Millis, PodHistory, UsageHistory};
+use tailfit_failures::exhaustion::Forecaster;
 use tailfit_k8s::manifests::ClusterObjects;
 use tailfit_report::scan::Application;
 use tailfit_report::sizes::Outline;
@@ -14,6 +15,7 @@ use tailfit_sizing::{
     Advice, CpuSource, Histories, QuotaLedger, advise, advise_unknown, has_enough_history,
 };
 
+use super::failing::{self, CrashLoop};
 use super::inputs::{Request, Traces};
 use super::latency::{self, Metrics};
 use crate::Diagnostic;
@@ -45,6 +47,9 @@ pub(super) struct Scanner<'a> {
     pub progress: &'a dyn Progress,
     objects: &'a ClusterObjects,
     traces: &'a Traces,
+    /// Those of the namespace that is added next.
+    pub crash_loops: Vec<CrashLoop>,
+    forecaster: Option<Forecaster>,
     found: Found,
 }
 
@@ -61,6 +66,8 @@ impl<'a> Scanner<'a> {
             progress,
             objects,
             traces,
+            crash_loops: Vec::new(),
+            forecaster: Forecaster::shipped().ok(),
             found: Found { diagnostics, ..Found::default() },
         }
     }
@@ -87,7 +94,10 @@ impl<'a> Scanner<'a> {
         let (sources, has_planned) = self.plan(&mut workloads, &known, end, metrics);
         let (request, unreadable) = (self.request, &self.objects.unreadable);
         let (margins, rivals) = (request.margins, request.rivals);
-        let scored = |id: ContainerId, advice: Advice, histories: &Histories| {
+        let scored = |id: ContainerId, mut advice: Advice, histories: &Histories| {
+            if let Some(mut forecaster) = self.forecaster.clone() {
+                failing::mark_leaks(&mut advice, histories, end, &mut forecaster);
+            }
             let (mut backtest, mut outlines) = (Backtest::default(), Vec::new());
             for container in &advice.containers {
                 let pods = histories.get(&container.advised.name).map_or(&[][..], Vec::as_slice);
@@ -117,6 +127,12 @@ impl<'a> Scanner<'a> {
                 .into_par_iter()
                 .map(|(id, it)| scored(id, advise_unknown(&it, end, margins), &it)),
         );
+        for (row, _) in &mut all {
+            failing::mark_crash_loops(&mut row.advice, &row.id.workload, &mut self.crash_loops);
+        }
+        let unlisted =
+            self.crash_loops.drain(..).map(|it| Diagnostic::new("crash-loop", it.sentence));
+        self.found.diagnostics.extend(unlisted);
         // Where a quota lacks room for all, the worst risks get it.
         all.sort_by_key(|(row, _)| worst_risk(&row.advice));
         let mut ledger = QuotaLedger::default();
@@ -127,6 +143,10 @@ impl<'a> Scanner<'a> {
             self.found.rows.push(row);
         }
         has_planned
+    }
+
+    pub fn warn(&mut self, diagnostic: Diagnostic) {
+        self.found.diagnostics.push(diagnostic);
     }
 
     pub fn finish(mut self) -> Result<Found> {

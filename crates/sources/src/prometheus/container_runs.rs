@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tailfit_core::{ContainerRun, Millis, UsageSample};
 
-use super::client::{Points, Series, label};
+use super::client::{Labels, Points, Series, label};
 use super::terminations::{ContainerKey, Terminations, TimeGrid, key, pod_of};
 
 struct Run {
@@ -39,8 +39,11 @@ impl ContainerRuns {
                 let Some((&first, &last)) = part.keys().next().zip(part.keys().next_back()) else {
                     continue;
                 };
-                let slot =
-                    |time: i64| UsageSample { memory: value(part, time), ..UsageSample::default() };
+                let slot = |time: i64| UsageSample {
+                    memory: value(part, time),
+                    cpu: f32::NAN,
+                    ..UsageSample::default()
+                };
                 let [namespace, pod, container] = key.clone();
                 let life = ContainerRun {
                     namespace,
@@ -80,6 +83,25 @@ impl ContainerRuns {
                 *field(slot) = points.map_or(absent, |it| value(it, time));
             }
         }
+    }
+
+    /// A heap that names only its pod is that of the pod's largest container.
+    pub fn add_heaps(&mut self, series: Series) {
+        let mut largest: BTreeMap<ContainerKey, (f32, &String)> = BTreeMap::new();
+        for Run { key, life, .. } in &self.runs {
+            let own = (life.slots.iter().map(|it| it.memory).fold(0.0, f32::max), &key[2]);
+            largest
+                .entry(pod_of(key))
+                .and_modify(|it| *it = if own.0 > it.0 { own } else { *it })
+                .or_insert(own);
+        }
+        let named = |(mut labels, points): (Labels, Points)| {
+            let container = largest.get(&key(&labels)).map(|it| it.1.clone());
+            labels.extend(container.map(|it| ("container".into(), it)));
+            (labels, points)
+        };
+        let series = series.into_iter().map(named).collect();
+        self.add(series, |it| &mut it.heap, f32::NAN);
     }
 
     pub fn finish(self) -> Vec<ContainerRun> {
@@ -152,7 +174,7 @@ mod tests {
 
     #[test]
     fn a_deleted_pod_did_not_fail() {
-        for (deleted_at, end) in [(38, None), (50, Some("StartError".to_owned()))] {
+        for (deleted_at, end) in [(38, None), (41, None), (50, Some("StartError".to_owned()))] {
             let terminated = series(&[("reason", "ContainerCannotRun", 41..60, 1.0)]);
             let deleted = series(&[("deleted", "", deleted_at..60, 1.0)]);
             let terminations = Terminations::new(Series::new(), terminated, Series::new(), deleted);

@@ -9,6 +9,7 @@ mod cpu_fit;
 mod fast_poller;
 mod inventory;
 mod kube_state;
+mod lookback;
 mod metrics_query;
 mod namespace_scope;
 mod native_histogram;
@@ -19,6 +20,7 @@ mod poller;
 mod promql;
 mod queries;
 mod requests;
+mod restarts;
 mod terminations;
 mod usage;
 mod usage_history;
@@ -29,6 +31,7 @@ pub use fast_poller::FastPoller;
 pub use inventory::{
     Inventory, ObservedContainer, ObservedHpa, ObservedResources, ObservedWorkload,
 };
+pub use lookback::Lookback;
 pub use metrics_query::{FetchedMetrics, MetricsQuery};
 pub use poller::{ContainerUse, Poller};
 pub use queries::{PRODUCERS, Queries};

@@ -7,6 +7,14 @@ use super::client::{Labels, Points, Series, label};
 /// The longest wait before a container that keeps failing is restarted.
 const MAX_BACKOFF_SECONDS: i64 = 330;
 
+pub(super) const BY: &str = "(namespace, pod, container)";
+
+/// Joins the queries that `of` makes for the two metrics of this `name`. kube-state-metrics has one for containers, and
+/// one for init containers, which include native sidecars.
+pub(super) fn of_any_container(name: &str, of: impl Fn(&str) -> String) -> String {
+    ["", "init_"].map(|kind| of(&format!("kube_pod_{kind}container_{name}"))).join(" or ")
+}
+
 /// A namespace, a pod and a container. The container is empty for a series of the whole pod.
 pub(super) type ContainerKey = [String; 3];
 
@@ -104,7 +112,8 @@ impl Terminations {
         let (time, reason) = reported.min_by_key(|it| it.0)?;
         // A StatefulSet's next pod has the same name.
         let is_own = time <= next.min(last + MAX_BACKOFF_SECONDS) + grid.lag;
-        (is_own && !self.is_deleted(key, [from, time.min(last + grid.step)])).then_some(reason)
+        // A JVM ends within a moment of being told to, and its last sample may be some slots older than that.
+        (is_own && !self.is_deleted(key, [from, time.min(last + grid.lag)])).then_some(reason)
     }
 
     /// The number of containers that ended for each reason, leaving out deleted pods.

@@ -65,6 +65,9 @@ pub struct Record {
     /// The slots in a window
     #[arg(long, value_name = "N", default_value_t = USUAL_STEPS as u16, value_parser = clap::value_parser!(u16).range(3..=1000))]
     pub steps: u16,
+    /// Write each run of a container as one window, up to its end. That suits `predict`, and not `train`
+    #[arg(long, conflicts_with_all = ["lead", "steps"])]
+    pub whole_runs: bool,
     #[command(flatten)]
     pub scope: Scope,
     #[command(flatten)]

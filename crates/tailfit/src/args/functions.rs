@@ -42,8 +42,8 @@ pub struct Init {
     /// Size the pool for these rates, as CSV: time_s or a timestamp, then a column for each function
     #[arg(long, value_name = "FILE")]
     pub workload: Option<PathBuf>,
-    /// The pool's CPU, as a multiple of the peak demand
-    #[arg(long, value_name = "FACTOR", default_value_t = USUAL_HEADROOM, value_parser = |text: &str| within(text.parse().ok(), 1.0..=100.0))]
+    /// The pool's CPU, as a multiple of the peak demand. Under 1, the pool is short
+    #[arg(long, value_name = "FACTOR", default_value_t = USUAL_HEADROOM, value_parser = |text: &str| within(text.parse().ok(), 0.1..=100.0))]
     pub headroom: f64,
     /// The functions run as Deployments behind Services, with no gateway that starts containers
     #[arg(long)]
@@ -156,8 +156,8 @@ pub struct Replay {
         value_delimiter = ','
     )]
     against: Vec<Rival>,
-    /// The share of a function's requests that ma-ppo lets miss to save a core [default: tuned as
-    /// the rivals are]
+    /// The share of a function's requests that ma-ppo lets miss to save a core [default: 0.04, or
+    /// less if that serves under 99% of requests in time]
     #[arg(long, value_name = "SHARE", value_parser = |text: &str| within(text.parse().ok(), Thrift::RANGE).map(Thrift))]
     pub thrift: Option<Thrift>,
     /// How long to train the rivals that learn [default: from 100 to 600, by the number of functions]

@@ -6,7 +6,7 @@ use tailfit_core::{Millis, Sequences, Warning};
 use tailfit_failures::Model;
 use tailfit_failures::score::{self, Predictions, Tally};
 use tailfit_report::failures::{Alarm, Class, Confusion, Evaluation};
-use tailfit_report::figures::tenths;
+use tailfit_report::figures::{percent, tenths};
 use tailfit_report::html;
 
 use super::load;
@@ -17,12 +17,18 @@ use crate::{output, page};
 pub fn run(args: &Eval) -> Result<()> {
     args.report.check([&args.model, &args.data])?;
     let mut warnings = Vec::new();
-    let model = load::model(&args.model, &mut warnings)?;
+    let model = load::model(&args.model)?;
     let data = load::windows(&args.data, &args.families, true)?;
     let probabilities = score::truth(&data.windows).and_then(|_| model.predict(&data));
     let result =
         evaluate(&model, &data, &probabilities.with_context(|| args.data.display().to_string())?);
     warnings.extend(load::data_warnings(&model, &data));
+    let seen = model.trained_share(&data);
+    let message = format!(
+        "The model was trained on {} of these windows, so the figures are too good. Evaluate it on other containers, or train with --hold-out.",
+        percent(seen)
+    );
+    warnings.extend((seen > 0.0).then(|| Warning::new("trained-on-these", message)));
     let unknown = listed(result.confusion.labels.iter().filter(|it| !model.labels.contains(it)));
     let message =
         format!("The model does not know {unknown}, so those windows all count as wrong.");

@@ -14,10 +14,8 @@ use tailfit_sources::prometheus::Containers;
 use crate::args::failures::Scope;
 use crate::files;
 
-pub fn model(path: &Path, warnings: &mut Vec<Warning>) -> Result<Model> {
+pub fn model(path: &Path) -> Result<Model> {
     if path == Path::new(files::SHIPPED) {
-        let message = "The shipped model has learned only from the small jobs in examples/containers.csv.zst, so its scores on those are too optimistic. Record your own history, and train on that.";
-        warnings.push(Warning::new("model-shipped", message));
         return Ok(Model::shipped()?);
     }
     files::open_model(path, Model::from_bytes)
@@ -25,7 +23,7 @@ pub fn model(path: &Path, warnings: &mut Vec<Warning>) -> Result<Model> {
 
 /// A model that uses only the channels that Prometheus gives.
 pub fn live_model(path: &Path) -> Result<Model> {
-    checked_for_live(model(path, &mut Vec::new())?, path)
+    checked_for_live(model(path)?, path)
 }
 
 pub fn checked_for_live(model: Model, path: &Path) -> Result<Model> {
@@ -57,17 +55,22 @@ pub fn windows(path: &Path, families: &[String], wanted: bool) -> Result<Sequenc
 
 /// Warns where the data differs from what the model was trained on.
 pub fn data_warnings(model: &Model, data: &Sequences) -> impl Iterator<Item = Warning> + use<> {
-    let strange = listed(model.out_of_range_channels(data));
+    // The forecaster needs only memory to be in its unit.
+    let matters = |channel: &&str| !model.is_forecast || channel.starts_with("memory");
+    let strange = listed(model.out_of_range_channels(data).into_iter().filter(matters));
     let message = format!(
         "The values of {strange} are far from those that the model learned from. Check their unit."
     );
     let values = (!strange.is_empty()).then(|| Warning::new("values-strange", message));
-    [slot_warning(model, data.slot), empty_warning(data), values].into_iter().flatten()
+    [slot_warning(model, data.slot.filter(|_| !model.is_forecast)), empty_warning(data), values]
+        .into_iter()
+        .flatten()
 }
 
 fn empty_warning(data: &Sequences) -> Option<Warning> {
     let lacks = |window: &Window, at: usize| window.series[at].iter().all(|it| it.is_nan());
-    let channels = 0..data.channels.len();
+    // Only a JVM has a heap that is measured.
+    let channels = (0..data.channels.len()).filter(|at| data.channels[*at] != "heap");
     let incomplete =
         Vec::from_iter(data.windows.iter().filter(|it| channels.clone().any(|at| lacks(it, at))));
     let empty = channels.filter(|at| incomplete.iter().any(|it| lacks(it, *at)));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
 use tailfit_core::{Millis, RUNNING, Warning};
-use tailfit_failures::windows::{horizon, labelled};
+use tailfit_failures::windows::{horizon, labelled, whole};
 use tailfit_inputs::write_sequences;
 use tailfit_report::failures::{Count, Recorded};
 
@@ -24,8 +24,10 @@ pub fn run(args: &Record) -> Result<()> {
     let history = stage("Fetching the history", 0, |_| {
         args.scope.containers(&endpoint).history(range, slot)
     })?;
-    let (data, lead_s) =
-        (labelled(&history, args.steps.into(), lead), slot.seconds() * lead as f64);
+    let (data, lead_s) = match args.whole_runs {
+        true => (whole(&history), 0.0),
+        false => (labelled(&history, args.steps.into(), lead), slot.seconds() * lead as f64),
+    };
     ensure!(
         !data.windows.is_empty(),
         "{endpoint}: no container was seen long enough {range} for a lead of {lead_s} s; lengthen --since, or shorten --lead and --slot"
@@ -48,7 +50,7 @@ pub fn run(args: &Record) -> Result<()> {
         classes: labels.into_iter().map(count).collect(),
     };
     let mut warnings = Vec::new();
-    if result.classes.iter().all(|it| it.label == RUNNING || it.windows == 0) {
+    if !args.whole_runs && result.classes.iter().all(|it| it.label == RUNNING || it.windows == 0) {
         let message = "No window comes before a container's end, so there is nothing to train on. Lengthen --since, and check that Prometheus scrapes kube-state-metrics.";
         warnings.push(Warning::new("no-ends", message));
     }
@@ -59,9 +61,11 @@ pub fn run(args: &Record) -> Result<()> {
             .number("WINDOWS", |it| it.windows)
             .number("CONTAINERS", |it| it.containers)
             .number("ENDED TOO SOON", |it| it.without_window);
-        Text::default().table(table).lines([
-            format!("A window is labelled with how its container ended, if the end came {lead_s} to {} s after the window.", slot.seconds() * horizon(lead) as f64),
-            format!("The windows are in {}.", args.save.display()),
-        ])
+        let labelling = format!(
+            "A window is labelled with how its container ended, if the end came {lead_s} to {} s after the window.",
+            slot.seconds() * horizon(lead) as f64
+        );
+        let saved = format!("The windows are in {}.", args.save.display());
+        Text::default().table(table).lines((!args.whole_runs).then_some(labelling)).line(saved)
     })
 }

@@ -28,7 +28,7 @@ impl Files {
         let (needed, _) = pool.peak_demand(&workload);
         if needed > pool.cpu() {
             let message = format!(
-                "{}: at its peak the workload needs {:.1} cores, and the pool has {}. Requests will miss under any controller.",
+                "{}: at its peak the workload needs {:.1} cores, and the pool has {}. Not all can be served. Under ma-ppo the functions of the lowest priority give way, and of those the largest.",
                 self.config.display(),
                 needed.0,
                 pool.cpu().0

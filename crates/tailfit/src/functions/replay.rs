@@ -86,8 +86,10 @@ impl Runner<'_> {
     fn policy(&self, policy: &Policy) -> Result<Outcome, PoolError> {
         match (policy.method, self.thrift) {
             (Method::Shared, None) => {
-                let agents = |thrift| Agents::new(policy, self.comparison.pool, thrift);
-                self.tuned("Tuning ma-ppo", &comparison::by_thrift(agents))
+                // It is never made thriftier than the operator runs it, even where that would still reach the goal.
+                let pool = self.comparison.pool;
+                let agents = |thrift| Agents::new(policy, pool, thrift);
+                self.tuned("Tuning ma-ppo", &comparison::by_thrift(pool, Thrift::USUAL, agents))
             }
             (_, thrift) => self.comparison.run_policy(policy, thrift.unwrap_or(Thrift::USUAL)),
         }

@@ -45,7 +45,7 @@ pub fn of(comparison: &Comparison<'_>, played: Vec<(String, Outcome)>) -> report
     let step = timeline_step(workload);
     let rate = |at: u32| Rps(rounded(workload.mean(step * at.into(), step * (at + 1).into()).0));
     let assumptions = [
-        "Every figure is simulated. Requests come at random at the workload's rates, and a container serves one at a time.",
+        "Every figure is simulated. Requests come at random at the workload's rates. A container holds one at a time, unless its function states a concurrency.",
         if pool.functions.iter().any(|it| it.behind_gateway) {
             "A gateway holds each request until a container is free, and can start one for it."
         } else {

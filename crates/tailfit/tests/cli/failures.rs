@@ -61,6 +61,11 @@ fn a_model_is_trained_evaluated_and_used_to_predict() {
     let probability = |label: &str| number(&killed["probabilities"][label]);
     assert_near(&(probability("OOMKilled") + probability("Running")).into(), 1.0, 1e-9);
     assert_eq!(folder.json("failures eval model test --families f0")["windows"], 6);
+    assert_eq!(warnings(&result), [""; 0]);
+    assert_eq!(
+        warnings(&folder.json("failures eval model train --families f0")),
+        ["trained-on-these"]
+    );
     folder.write("bytes", table(0..4).replace(",0.", ",9000."));
     let in_bytes = folder.json("failures predict model bytes");
     assert_eq!(warnings(&in_bytes), ["values-strange"]);

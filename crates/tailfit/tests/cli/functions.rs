@@ -168,3 +168,37 @@ fn twenty_azure_functions_are_served_in_time() {
     assert!(cost(0) < cost(1));
     assert!(warnings(&result).is_empty());
 }
+
+#[test]
+fn a_policy_that_does_worse_on_the_held_out_hours_replaces_no_other() {
+    let folder = two_functions();
+    let train = "functions train pool --workload rates --rounds 1";
+    assert_eq!(warnings(&folder.json(&format!("{train} --save new"))), ["shipped-better"]);
+    folder.ok(&format!("{train} --from shipped --save good"));
+    let (before, result) = (folder.read("good"), folder.json(&format!("{train} --save good")));
+    assert_eq!(
+        (&result["replaced"], warnings(&result)),
+        (&false.into(), vec!["training-discarded"])
+    );
+    assert_eq!(texts(&result["held_out"], "policy"), ["trained", "good"]);
+    assert!(folder.read("good") == before);
+}
+
+#[test]
+fn priority_and_runtime_pass_from_the_table_to_the_replay_of_a_short_pool() {
+    let folder = Folder::new();
+    let table = "function,duration_p50_ms,duration_p99_ms,cpu_fraction,priority,runtime,concurrency\nbig,100,300,1,1,Python3.12,4\nsmall,100,300,1,-1,,\n";
+    folder.write("table", table).write("rates", "time_s,big,small\n0,40,30\n600,40,30\n");
+    folder.ok("functions init table --workload rates --headroom 0.7 --save pool");
+    assert!(folder.read_text("pool").contains("priority: 1, runtime: python, concurrency: 4"));
+    let result = folder.json(&format!("{REPLAY} --thrift 0.04 --against openwhisk"));
+    let in_time = |name| number(&named(&result["controllers"][0]["functions"], name)["attainment"]);
+    assert!(in_time("big") > 0.9 && in_time("small") < 0.5, "{result}");
+    for (from, to, said) in
+        [("Python3.12", "cobol", "must be one of python"), (",4\n", ",0.5\n", "whole number")]
+    {
+        folder
+            .write("bad", table.replace(from, to))
+            .refuses("functions init bad --save new", &["line 2", said]);
+    }
+}

@@ -84,5 +84,8 @@ fn the_shipped_model_warns_of_a_leak_and_says_how_much_memory_it_needs() {
     let [flat, leak] = items(&result["predictions"]) else { panic!("{result}") };
     assert_eq!((&flat["warning"], &leak["warning"]), (&Value::Null, &json!("OOMKilled")));
     assert!(leak["advice"].as_str().unwrap().contains("from 100Mi to 160Mi"), "{leak}");
-    assert_eq!(warnings(&result), ["model-shipped", "slot-differs"]);
+    // It has 89 of 100Mi, and gains one in a minute.
+    let left = ["earliest", "latest"].map(|it| number(&leak["seconds_left"][it]));
+    assert!(left[0] < 660.0 && 600.0 < left[1] && left[1] < 2.5 * left[0], "{leak}");
+    assert_eq!(warnings(&result), [""; 0]);
 }

@@ -6,6 +6,7 @@ mod containers;
 mod counters;
 mod doctor;
 mod fast_scrapes;
+mod leaks;
 mod metrics;
 mod openwhisk;
 mod partial;
