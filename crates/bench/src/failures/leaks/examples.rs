@@ -17,15 +17,21 @@ const MOMENTS_OF_A_LEAK: usize = 3;
 const CLEAR_FROM: f64 = 0.5;
 const COPIES_OF_A_RUN: u64 = 12;
 const MOMENTS_OF_A_RUN: usize = 16;
-/// A run that fails is an example from this share of its life on.
-const FAILING_FROM: f64 = 0.65;
+/// A run that fails should have a warning once the first share of its life or the first number of slots is left. While
+/// both of the second are left, it should have none, since it looks like any cache that fills.
+const DUE: (f64, f64) = (0.22, 14.0);
+const EARLY: (f64, f64) = (0.35, 18.0);
+/// The slots of a start.
+const START_SLOTS: f64 = 14.0;
 /// The least room above a healthy series' peak, as a share of that peak.
 const TIGHTEST: f64 = 0.012;
 /// The weights of a healthy example and of a failing one, which set how readily the forecaster warns. They were chosen on
 /// two folds of the training data.
 const SERIES_WEIGHTS: [f64; 2] = [6.0, 1.0];
-const SERVICE_WEIGHTS: [f64; 2] = [4.0, 0.5];
+const SERVICE_WEIGHTS: [f64; 2] = [6.0, 1.0];
 const JOB_WEIGHTS: [f64; 2] = [6.0, 12.0];
+const START_WEIGHT: f64 = 8.0;
+const EARLY_WEIGHT: f64 = 0.7;
 
 /// Every example, from the training part of each source.
 pub fn all(series: &[Series], services: &[Run], jobs: &Sequences, seed: u64) -> Vec<Example> {
@@ -80,12 +86,17 @@ fn varied(all: &[Series], dice: &mut Dice) -> Series {
     series
 }
 
-/// Sometimes forgets the older samples, and sometimes adds a file cache to the working set.
+/// Sometimes forgets the older samples. Sometimes the series is a heap in a container whose memory is flat, and sometimes
+/// the working set has a file cache.
 fn as_seen(samples: &[Sample], dice: &mut Dice) -> Vec<Sample> {
     let kept =
         if dice.unit() < 0.25 { dice.log_uniform([30.0, 1000.0]) as usize } else { samples.len() };
     let mut seen = samples[samples.len().saturating_sub(kept)..].to_vec();
-    if dice.unit() < 0.4 {
+    if dice.unit() < 0.15 {
+        let flat = dice.uniform([0.3, 0.95]) as f32;
+        seen.iter_mut()
+            .for_each(|it| (it.heap, it.resident, it.working_set) = (it.resident, flat, flat));
+    } else if dice.unit() < 0.4 {
         let (cache, filling) =
             (dice.log_uniform([0.02, 1.0]) as f32, dice.log_uniform([1.0, 3000.0]) as f32);
         for (at, it) in seen.iter_mut().enumerate() {
@@ -96,8 +107,17 @@ fn as_seen(samples: &[Sample], dice: &mut Dice) -> Vec<Sample> {
     seen
 }
 
+/// A random moment, but often one at which memory has risen most over some number of `slots`, among up to `most` tries.
+/// False warnings come at such moments.
+fn rising(samples: &[Sample], slots: [f64; 2], most: f64, dice: &mut Dice) -> Option<usize> {
+    let (ago, tries) = (dice.log_uniform(slots) as usize, dice.log_uniform([1.0, most]) as usize);
+    let level = |at: usize| samples[at].resident.max(samples[at].heap).max(0.0);
+    let rise = |at: &usize| (level(*at) - level(at.saturating_sub(ago))) / (1.0 - level(*at));
+    (0..tries).map(|_| dice.below(samples.len())).max_by(|a, b| rise(a).total_cmp(&rise(b)))
+}
+
 fn healthy(all: &[Series], dice: &mut Dice) -> Vec<Example> {
-    // False warnings come under tight limits, and while memory rises. So most examples are of those.
+    // False warnings come under tight limits, so most examples are of those.
     let limit = if dice.unit() < 0.6 {
         1.0 + dice.log_uniform([TIGHTEST, 0.3])
     } else {
@@ -105,15 +125,7 @@ fn healthy(all: &[Series], dice: &mut Dice) -> Vec<Example> {
     };
     let samples = varied(all, dice).under(limit);
     let mut moment = |_| {
-        let (ago, tries) =
-            (dice.log_uniform([3.0, 600.0]) as usize, dice.log_uniform([1.0, 1000.0]) as usize);
-        let rise = |at: &usize| {
-            (samples[*at].resident - samples[at.saturating_sub(ago)].resident)
-                / (1.0 - samples[*at].resident)
-        };
-        let at = (0..tries)
-            .map(|_| dice.below(samples.len()))
-            .max_by(|a, b| rise(a).total_cmp(&rise(b)))?;
+        let at = rising(&samples, [3.0, 600.0], 1000.0, dice)?;
         Example::new(&as_seen(&samples[..=at], dice), None, SERIES_WEIGHTS[0])
     };
     (0..MOMENTS_OF_A_HEALTHY_SERIES).filter_map(&mut moment).collect()
@@ -170,12 +182,29 @@ fn of_service(run: &Run, dice: &mut Dice) -> Vec<Example> {
         (it.resident, it.working_set) = (it.resident * scale, it.working_set * scale);
         it.heap = if exports_heap { it.heap } else { f32::NAN };
     }
-    let count = samples.len();
-    let mut moment = |_| {
-        let from = if run.has_failed { FAILING_FROM } else { 0.0 };
-        let at = (dice.uniform([from, 1.0]) * count as f64) as usize;
-        let left = run.has_failed.then_some((count - at) as f64 - 0.5);
-        Example::new(&samples[..=at], left, SERVICE_WEIGHTS[usize::from(run.has_failed)])
+    let count = samples.len() as f64;
+    let [due, early] =
+        [DUE, EARLY].map(|(share, slots)| count - (share * count).max(slots * factor.min(1.0)));
+    let mut moment = |number: usize| {
+        // Every start is a steep rise, so a quarter of the examples are of one.
+        if number % 4 == 3 {
+            let until = early.min(START_SLOTS * factor.max(1.0)).max(3.0);
+            return Example::new(
+                &samples[..=dice.uniform([2.0, until]) as usize],
+                None,
+                START_WEIGHT,
+            );
+        } else if !run.has_failed {
+            return Example::new(
+                &samples[..=rising(&samples, [3.0, count], 30.0, dice)?],
+                None,
+                SERVICE_WEIGHTS[0],
+            );
+        }
+        let is_due = number % 4 < 2;
+        let at = dice.uniform(if is_due { [due, count] } else { [early / 2.0, early] }) as usize;
+        let left = is_due.then_some(count - at as f64 - 0.5);
+        Example::new(&samples[..=at], left, if is_due { SERVICE_WEIGHTS[1] } else { EARLY_WEIGHT })
     };
     (0..MOMENTS_OF_A_RUN).filter_map(&mut moment).collect()
 }
