@@ -1,7 +1,7 @@
 //! Decides who gives way when the functions would use more CPU than the pool has.
 //!
 //! A full node slows every container on it, and a scaler then starts more of them, so that all functions are late
-//! together. Bounding the containers of one function keeps the overload in that function's queue.
+//! together. Bounding the containers of one function, and raising the requests of the others, keeps the overload to that one.
 
 use std::cmp::Reverse;
 
@@ -13,10 +13,14 @@ use crate::{Controller, Function, Observation, Pool, Setting};
 
 /// The weight of the newest rate in a function's moving average.
 const RATE_GAIN: f64 = 0.4;
-/// Containers may together be able to use this many times the pool, since they seldom all compute at once.
-const OVERCOMMIT: f64 = 1.15;
-/// A function that is served keeps room for this many standard deviations of its use.
-const SPARE_DEVIATIONS: f64 = 0.5;
+/// The pool is short once the functions need this share of it, since queues grow long before all of it is used.
+const SHORT_FROM: f64 = 0.9;
+/// The containers of a function that gives way may be able to use this many times what is left for it. They slow each
+/// other a little, and leave no core idle.
+const OVERCOMMIT: f64 = 2.0;
+/// While the pool is short, the functions that are served request this many times their least CPU. A full node divides
+/// its CPU by requests, so they are then hardly slowed.
+const BOOST: f64 = 2.0;
 /// A function that gives way counts as this many times as large. Two of like size would otherwise take turns, and both
 /// would always have a queue.
 const HYSTERESIS: f64 = 2.0;
@@ -42,7 +46,7 @@ impl Rationing {
         Self { nodes: Pool { functions: Vec::new(), ..*pool }, demands: PerFunction::default() }
     }
 
-    /// Returns the `desired` settings, with a ceiling on each function's containers.
+    /// Returns the `desired` settings, with a ceiling on the containers of each function that gives way.
     pub fn apply(
         &mut self,
         observations: &[Observation<'_>],
@@ -57,12 +61,22 @@ impl Rationing {
         });
         let functions = Vec::from_iter(observations.iter().map(|it| it.function));
         let allowances = self.allowances(&functions, &demands);
-        let mut each = allowances.iter().copied();
-        self.demands.map(observations, |demand, _| demand.gives_way = each.next() < demand.cpu);
+        let mut each = allowances.iter();
+        self.demands.map(observations, |demand, _| {
+            demand.gives_way = each.next().is_some_and(Option::is_some)
+        });
+        let is_short = allowances.iter().any(Option::is_some);
         for ((setting, function), allowance) in desired.iter_mut().zip(&functions).zip(allowances) {
-            let most = (allowance.0 / (function.capacity() * function.cpu_fraction)).ceil() as u32;
-            let most = most.max(function.containers[0]).max(1);
-            (setting.containers, setting.ceiling) = (setting.containers.min(most), Some(most));
+            setting.ceiling = None;
+            if let Some(allowance) = allowance {
+                let most = allowance.0 * OVERCOMMIT / (function.capacity() * function.cpu_fraction);
+                let most = (most.ceil() as u32).max(function.containers[0]).max(1);
+                let containers = setting.containers.min(most);
+                *setting =
+                    Setting { containers, ceiling: Some(most), cpu: function.cpu[0], ..*setting };
+            } else if is_short {
+                setting.cpu = setting.cpu.max(function.cpu[0] * BOOST);
+            }
         }
         // The requests are shared out from nothing, so that the function that came first does not keep all of them.
         let least = Vec::from_iter(functions.iter().map(|it| Setting::least(it)));
@@ -75,8 +89,9 @@ impl Rationing {
         allowed
     }
 
-    /// The CPU that each function may use: what those before it leave, less the guaranteed share of those after it.
-    fn allowances(&self, functions: &[&Function], demands: &[Demand]) -> Vec<Cores> {
+    /// For each function that gives way, the CPU that it may use: what those before it leave, less the guaranteed share of
+    /// those after it.
+    fn allowances(&self, functions: &[&Function], demands: &[Demand]) -> Vec<Option<Cores>> {
         let (needed, least) = (
             |at: usize| demands[at].cpu.unwrap_or_default(),
             guaranteed(&self.nodes, demands.len()),
@@ -86,14 +101,13 @@ impl Rationing {
         let mut order = Vec::from_iter(0..demands.len());
         order.sort_by(|a, b| size(a).total_cmp(&size(b)));
         order.sort_by_key(|at| Reverse(functions[*at].priority));
-        let mut left =
-            self.nodes.cpu() * OVERCOMMIT - order.iter().map(|at| needed(*at).min(least)).sum();
-        let mut allowances = vec![Cores::ZERO; demands.len()];
-        for at in order {
-            left += needed(at).min(least);
-            allowances[at] = left.max(least);
-            let spare = Cores(SPARE_DEVIATIONS * needed(at).0.sqrt());
-            left = left - (needed(at) + spare).min(allowances[at]);
+        let mut left = self.nodes.cpu() - order.iter().map(|at| needed(*at).min(least)).sum();
+        let (mut allowances, spare) =
+            (vec![None; demands.len()], self.nodes.cpu() * (1.0 - SHORT_FROM));
+        for at in order.into_iter().filter(|at| needed(*at) > least) {
+            let own = (left + least).max(least);
+            allowances[at] = (needed(at) + spare > own).then_some(own);
+            left = own - needed(at).min(own);
         }
         allowances
     }

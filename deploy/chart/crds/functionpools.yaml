@@ -47,13 +47,27 @@ spec:
               functions:
                 description: The functions.
                 items:
-                  description: A Deployment whose pods each serve one request at a time.
+                  description: A function that runs as a Deployment.
                   properties:
                     coldStartMs:
                       description: How long a new pod takes to be ready. The default is 5000.
                       format: double
                       nullable: true
                       type: number
+                    concurrency:
+                      description: How many requests a pod holds at once. The default is 1.
+                      format: uint32
+                      maximum: 100000.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    cores:
+                      description: How many cores a pod can use at once, if its runtime does not tell.
+                      format: uint32
+                      maximum: 100000.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
                     cpuFraction:
                       description: The share of a run that is CPU. The default is 0.84.
                       format: double
@@ -102,6 +116,19 @@ spec:
                       format: double
                       nullable: true
                       type: number
+                    priority:
+                      description: >-
+                        When the pool is short, functions with a higher priority get pods first. The
+                        default is 0.
+                      format: int32
+                      nullable: true
+                      type: integer
+                    runtime:
+                      description: >-
+                        python, ruby, php, node, jvm, dotnet or go. A pod of the first four uses one
+                        core at most.
+                      nullable: true
+                      type: string
                   required:
                   - durationMs
                   - name
