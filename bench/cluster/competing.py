@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import functions
 import pods
-import pool
 import shop
 from store import FOLDER, kept, ticks
 
@@ -32,12 +32,13 @@ STATS_AGE_S = 4
 
 
 def deploy(requests: tuple[float, float]) -> None:
-    pool.remove()
+    functions.remove()
     for (name, burn), request in zip(SERVICES.items(), requests, strict=True):
-        pods.apply(pool.objects(name, pool.Function(burn, 0, ()), request, REPLICAS))
+        command = ["tailfit-testbed", "function", name, f"--burn={burn}", "--pause=0"]
+        pods.apply(functions.objects(name, REPLICAS, request, command))
     for name in SERVICES:
         pods.kubectl("rollout", "status", f"deployment/{name}", "--timeout=120s")
-        pool.wait_for_answer(name)
+        functions.wait_for_answer(name)
 
 
 def cpu_seconds() -> dict[str, float]:
@@ -54,7 +55,7 @@ def cpu_seconds() -> dict[str, float]:
 
 def call(name: str, rate: int, seconds: int) -> list[float]:
     flags = [f"--rps={rate}", f"--seconds={seconds}", f"--seed={SERVICES[name]}"]
-    took = json.loads(shop.run("tailfit-testbed", "call", pool.url(name), *flags))
+    took = json.loads(shop.run("tailfit-testbed", "call", functions.url(name), *flags))
     return [it or math.inf for it in took]
 
 
@@ -137,6 +138,6 @@ def report() -> None:
     try:
         print_result()
     finally:
-        pool.remove()
+        functions.remove()
         pods.kubectl("scale", "deployments", "--all", "--replicas=1")
         pods.kubectl("wait", "--for=condition=Available", "deployments", "--all", "--timeout=120s")

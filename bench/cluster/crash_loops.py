@@ -1,4 +1,4 @@
-"""Containers that loop on a mistake, beside containers that fail and recover, and tailfit's verdicts."""
+"""Verdicts on containers that loop on a mistake, beside containers that fail and recover."""
 
 import time
 from dataclasses import dataclass
@@ -120,7 +120,7 @@ def cause_at(name: str, moment: float) -> str | None:
 
 
 def judge(seen: dict[str, dict[int, float]]) -> None:
-    """A verdict is right if it says that a loop loops by its second failure, and never says so of another."""
+    """To be right, it names a loop by its second failure, and never takes a recovery for one."""
     print("| Container | Truth | After the first failure | After the second | At the end |")
     print("|---|---|---|---|---|")
     right = 0

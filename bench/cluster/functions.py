@@ -20,8 +20,7 @@ PAUSE_S = 0.005
 PERCENTILES = (1, 10, 25, 50, 75, 90, 95, 99)
 
 
-def template(name: str, cpu: float, concurrency: int) -> Any:
-    command = ["python3", "serve.py", name, str(concurrency), str(WAITS_MS[name])]
+def template(name: str, cpu: float, command: list[str]) -> Any:
     container = host.container("app", command, {}) | {
         "resources": {"requests": {"cpu": str(cpu)}},
         "readinessProbe": {"httpGet": {"path": "/healthz", "port": 8080}, "periodSeconds": 1},
@@ -33,11 +32,11 @@ def template(name: str, cpu: float, concurrency: int) -> Any:
     return {"metadata": {"labels": labels}, "spec": spec | {"terminationGracePeriodSeconds": 3}}
 
 
-def objects(name: str, replicas: int, cpu: float, concurrency: int) -> list[Any]:
+def objects(name: str, replicas: int, cpu: float, command: list[str]) -> list[Any]:
     metadata = {"name": name, "namespace": "shop", "labels": {"function": "true"}}
     service = {"selector": {"app": name}, "ports": [{"port": 8080}]}
     spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
-    spec["template"] = template(name, cpu, concurrency)
+    spec["template"] = template(name, cpu, command)
     return [
         {"apiVersion": "v1", "kind": "Service", "metadata": metadata, "spec": service},
         {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": metadata, "spec": spec},
@@ -47,7 +46,9 @@ def objects(name: str, replicas: int, cpu: float, concurrency: int) -> list[Any]
 def deploy(sizes: dict[str, tuple[int, float, int]]) -> None:
     """New pods, with each function's replicas, CPU request and concurrency."""
     remove()
-    pods.apply([it for name, size in sizes.items() for it in objects(name, *size)])
+    for name, (replicas, cpu, concurrency) in sizes.items():
+        command = ["python3", "serve.py", name, str(concurrency), str(WAITS_MS[name])]
+        pods.apply(objects(name, replicas, cpu, command))
     for name in sizes:
         pods.kubectl("rollout", "status", f"deployment/{name}", "--timeout=120s")
     for name in sizes:

@@ -20,8 +20,8 @@ POD_CPU = 0.1
 MOST_PODS = 8
 # An objective is this many times the p99 of a call that comes alone, which is tailfit's default.
 OBJECTIVE_MULTIPLE = 2
-WARM_UP_S = 40
-STEP_S = 30
+WARM_UP_S = 30
+STEP_S = 25
 RATES = {
     "sentiment": [10, 10, 20, 30, 30, 15],
     "markdown": [25, 40, 50, 35, 20, 20],

@@ -25,7 +25,10 @@ MOST_BUSY = 0.55
 
 def drawn(number: int, alone: dict[str, Any]) -> dict[str, Any]:
     dice = random.Random(f"setting {number}")
-    cores, weights = dice.uniform(*(LIGHT, CONTENDED)[number % 2]), [dice.uniform(1, 2.5) for _ in NAMES]
+    cores, weights = (
+        dice.uniform(*(LIGHT, CONTENDED)[number % 2]),
+        [dice.uniform(1, 2.5) for _ in NAMES],
+    )
 
     def one(name: str, weight: float) -> dict[str, Any]:
         rate = round(1000 * cores * weight / sum(weights) / alone[name]["cpu_ms"])
@@ -40,7 +43,9 @@ def drawn(number: int, alone: dict[str, Any]) -> dict[str, Any]:
 
 def measure(number: int, alone: dict[str, Any]) -> dict[str, Any]:
     setting = drawn(number, alone)
-    functions.deploy({name: (it["replicas"], it["cpu"], it["concurrency"]) for name, it in setting.items()})
+    functions.deploy(
+        {name: (it["replicas"], it["cpu"], it["concurrency"]) for name, it in setting.items()}
+    )
     rates = {name: [it["rate"]] for name, it in setting.items()}
     functions.call(rates, 2, seed=100 + number)
     before, ticks = {name: functions.cpu_seconds(name) for name in NAMES}, store.ticks()

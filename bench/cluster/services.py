@@ -65,7 +65,7 @@ def drawn(number: int) -> Any:
     container = host.container("service", command, settings)
     limits = {"memory": f"{limit}Mi", "cpu": "500m"}
     container["resources"] = {"requests": {"cpu": "5m", "memory": "16Mi"}, "limits": limits}
-    spec = {"containers": [container], "volumes": host.volumes(host.PROGRAMS)}
+    spec: dict[str, Any] = {"containers": [container], "volumes": host.volumes(host.PROGRAMS)}
     spec |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 6}
     metadata = {
         "name": f"{runtime}-{program}-{number}",

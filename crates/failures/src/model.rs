@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use tailfit_core::prose::listed;
-use tailfit_core::{Millis, OUT_OF_MEMORY, Sequences, Window};
+use tailfit_core::{Millis, OUT_OF_MEMORY, RUNNING, Sequences, Window};
 
 use crate::calibration::pooled;
 use crate::classifier::{Classifier, Method};
@@ -104,17 +104,20 @@ impl Model {
         let place = |own: &String| {
             data.channels.iter().position(|it| it.to_lowercase() == own.to_lowercase())
         };
-        let order: Option<Vec<usize>> = self.channels.iter().map(place).collect();
-        // The forecaster reads the heap, even if the classifiers do not.
+        let order = Vec::from_iter(self.channels.iter().map(place));
+        // The forecaster needs only memory. It also reads the heap, even if the classifiers do not.
+        let is_needed = |channel: &String| !self.is_forecast || channel.starts_with("memory");
         let is_heap = |it: &String| it.eq_ignore_ascii_case("heap");
         let spare = data.channels.iter().any(is_heap) && !self.channels.iter().any(is_heap);
-        let order = order.filter(|it| it.len() + usize::from(spare) == data.channels.len());
-        let order = order.ok_or_else(|| DataError::Channels {
-            found: data.channels.clone(),
-            wanted: self.channels.clone(),
-        })?;
+        let lacks =
+            self.channels.iter().zip(&order).any(|(own, at)| at.is_none() && is_needed(own));
+        if lacks || order.iter().flatten().count() + usize::from(spare) != data.channels.len() {
+            let (found, wanted) = (data.channels.clone(), self.channels.clone());
+            return Err(DataError::Channels { found, wanted });
+        }
         let case = |window: &Window| {
-            self.preprocessor.case(order.iter().map(|it| window.series[*it].as_slice()))
+            self.preprocessor
+                .case(order.iter().map(|it| it.map_or(&[][..], |at| &window.series[at])))
         };
         Ok(data.windows.iter().map(case).collect())
     }
@@ -142,7 +145,11 @@ impl Model {
         let mut all = self.probabilities(&self.cases(data)?);
         let place = self.labels.iter().position(|it| self.is_forecast && it == OUT_OF_MEMORY);
         let Some(place) = place else { return Ok(all) };
-        for (row, forecast) in all.iter_mut().zip(forecasts) {
+        for ((row, forecast), window) in all.iter_mut().zip(forecasts).zip(&data.windows) {
+            // The classifier knows only short jobs, and would take any service for one that is about to complete.
+            if data.slot != self.slot || window.steps() > self.steps() {
+                *row = self.labels.iter().map(|it| f64::from(it == RUNNING)).collect();
+            }
             let own = forecast.map_or(0.0, |it| it.probability);
             let scale = (1.0 - own) / (1.0 - row[place]);
             row.iter_mut().for_each(|it| *it *= scale);

@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used)]
 
+use std::f32::consts::TAU;
+
 use tailfit_core::{
     ContainerRun, HOUR, History, MINUTE, Mebibytes, Millis, Restarts, UsageSample, hash,
 };
@@ -33,19 +35,25 @@ fn a_leak_is_seen_at_any_time_scale_and_its_time_left_is_told() {
 #[test]
 fn memory_that_is_flat_levels_off_or_is_collected_draws_no_warning() {
     let mut forecaster = Forecaster::shipped().unwrap();
-    let shapes: [fn(f32) -> f32; 4] = [
+    let shapes: [fn(f32) -> f32; 6] = [
+        // The morning of a fifth day, under a round wave and under one of office hours.
+        |time| 0.6 + 0.25 * (TAU * 4.13 * time).sin(),
+        |time| 0.575 + 0.275 * (3.0 * (TAU * 4.04 * time).sin()).clamp(-1.0, 1.0),
         |_| 0.93,
         |time| 0.85 - 0.7 * (-6.0 * time).exp(),
         |time| 0.55 + 0.3 * (9.99 * time).fract(),
         |time| 0.1 + 0.1 * time,
     ];
-    for (count, (number, shape)) in [120, 3000]
+    for (count, (number, shape)) in [400, 3000]
         .into_iter()
         .flat_map(|it| shapes.iter().enumerate().map(move |shape| (it, shape)))
     {
         let forecast = forecaster.forecast(&samples(count, shape)).unwrap();
         assert!(!forecast.warns(), "{count} {number} {forecast:?}");
     }
+    let mut step = samples(600, |time| if time < 0.95 { 0.4 } else { 0.8 });
+    step.drain(400..575);
+    assert!(!forecaster.forecast(&step).unwrap().warns());
     let file_cache =
         samples(600, |time| 0.3 + 0.69 * time).into_iter().map(|it| Sample { resident: 0.2, ..it });
     assert!(!forecaster.forecast(&Vec::from_iter(file_cache)).unwrap().warns());

@@ -9,14 +9,14 @@ use tailfit_core::{Cores, Millis};
 
 use crate::control::PerFunction;
 use crate::shield::{guaranteed, shield_of};
-use crate::{Controller, Function, Observation, Pool, Setting};
+use crate::{CPU_STEP, Controller, Function, Observation, Pool, Setting};
 
 /// The weight of the newest rate in a function's moving average.
 const RATE_GAIN: f64 = 0.4;
 /// The pool is short once the functions need this share of it, since queues grow long before all of it is used.
 const SHORT_FROM: f64 = 0.9;
-/// The containers of a function that gives way may be able to use this many times what is left for it. They slow each
-/// other a little, and leave no core idle.
+/// A function's containers may be able to use this many times what is left for it. They slow each other a little, and
+/// leave no core idle. They slow the others too, so this does not hold for one that gives way to a higher priority.
 const OVERCOMMIT: f64 = 2.0;
 /// While the pool is short, the functions that are served request this many times their least CPU. A full node divides
 /// its CPU by requests, so they are then hardly slowed.
@@ -29,6 +29,13 @@ const HYSTERESIS: f64 = 2.0;
 struct Demand {
     /// A moving average of the CPU that its requests need. `None` before the first reading.
     cpu: Option<Cores>,
+    gives_way: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Allowance {
+    /// What the functions before it leave, less the guaranteed share of those after it.
+    cpu: Cores,
     gives_way: bool,
 }
 
@@ -46,7 +53,7 @@ impl Rationing {
         Self { nodes: Pool { functions: Vec::new(), ..*pool }, demands: PerFunction::default() }
     }
 
-    /// Returns the `desired` settings, with a ceiling on the containers of each function that gives way.
+    /// Returns the `desired` settings, with ceilings on containers while the pool is short.
     pub fn apply(
         &mut self,
         observations: &[Observation<'_>],
@@ -63,20 +70,35 @@ impl Rationing {
         let allowances = self.allowances(&functions, &demands);
         let mut each = allowances.iter();
         self.demands.map(observations, |demand, _| {
-            demand.gives_way = each.next().is_some_and(Option::is_some)
+            demand.gives_way = each.next().is_some_and(|it| it.is_some_and(|it| it.gives_way))
         });
-        let is_short = allowances.iter().any(Option::is_some);
-        for ((setting, function), allowance) in desired.iter_mut().zip(&functions).zip(allowances) {
+        let priorities = |is_wanted: fn(&Allowance) -> bool| {
+            let all = functions.iter().zip(&allowances);
+            all.filter(move |(_, it)| it.as_ref().is_some_and(is_wanted)).map(|(it, _)| it.priority)
+        };
+        let (lowest, highest) = (priorities(|it| it.gives_way).min(), priorities(|_| true).max());
+        for (at, (setting, function)) in desired.iter_mut().zip(&functions).enumerate() {
             setting.ceiling = None;
-            if let Some(allowance) = allowance {
-                let most = allowance.0 * OVERCOMMIT / (function.capacity() * function.cpu_fraction);
-                let most = (most.ceil() as u32).max(function.containers[0]).max(1);
-                let containers = setting.containers.min(most);
-                *setting =
-                    Setting { containers, ceiling: Some(most), cpu: function.cpu[0], ..*setting };
-            } else if is_short {
-                setting.cpu = setting.cpu.max(function.cpu[0] * BOOST);
+            let Some(lowest) = lowest else { continue };
+            let gives_way = allowances[at].is_some_and(|it| it.gives_way);
+            let is_outranked = gives_way && Some(function.priority) < highest;
+            let mut granted = demands[at].cpu.unwrap_or_default();
+            if let Some(Allowance { cpu, .. }) = allowances[at] {
+                let most = cpu.0 * if is_outranked { 1.0 } else { OVERCOMMIT };
+                let most = (most / (function.capacity() * function.cpu_fraction)).round() as u32;
+                let most = most.max(function.containers[0]).max(1);
+                (setting.containers, setting.ceiling) = (setting.containers.min(most), Some(most));
+                granted = granted.min(cpu);
             }
+            let boosted = setting.cpu.max(function.cpu[0] * BOOST);
+            // A higher priority requests what it was granted, so that a full node gives it that.
+            let exact =
+                CPU_STEP * (granted / f64::from(setting.containers.max(1)) / CPU_STEP).floor();
+            setting.cpu = match gives_way {
+                _ if function.priority > lowest => boosted.max(exact),
+                false => boosted,
+                true => function.cpu[0],
+            };
         }
         // The requests are shared out from nothing, so that the function that came first does not keep all of them.
         let least = Vec::from_iter(functions.iter().map(|it| Setting::least(it)));
@@ -89,9 +111,8 @@ impl Rationing {
         allowed
     }
 
-    /// For each function that gives way, the CPU that it may use: what those before it leave, less the guaranteed share of
-    /// those after it.
-    fn allowances(&self, functions: &[&Function], demands: &[Demand]) -> Vec<Option<Cores>> {
+    /// `None` for a function that needs no more than its guaranteed share.
+    fn allowances(&self, functions: &[&Function], demands: &[Demand]) -> Vec<Option<Allowance>> {
         let (needed, least) = (
             |at: usize| demands[at].cpu.unwrap_or_default(),
             guaranteed(&self.nodes, demands.len()),
@@ -104,9 +125,12 @@ impl Rationing {
         let mut left = self.nodes.cpu() - order.iter().map(|at| needed(*at).min(least)).sum();
         let (mut allowances, spare) =
             (vec![None; demands.len()], self.nodes.cpu() * (1.0 - SHORT_FROM));
-        for at in order.into_iter().filter(|at| needed(*at) > least) {
+        order.retain(|at| needed(*at) > least);
+        for &at in &order {
             let own = (left + least).max(least);
-            allowances[at] = (needed(at) + spare > own).then_some(own);
+            // Only the last must leave room, since it is the first to give way.
+            let spare = if order.last() == Some(&at) { spare } else { Cores::ZERO };
+            allowances[at] = Some(Allowance { cpu: own, gives_way: needed(at) + spare > own });
             left = own - needed(at).min(own);
         }
         allowances

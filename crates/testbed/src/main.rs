@@ -2,6 +2,7 @@
 
 mod drive;
 mod feed;
+mod function;
 mod kube_state;
 mod metrics;
 mod serve;
@@ -21,6 +22,8 @@ struct Cli {
 enum Command {
     /// Run one service of the shop
     Serve { service: String },
+    /// Run a function, which serves one request at a time
+    Function(function::Function),
     /// Call a function, and print each call's latency as JSON
     Call(drive::Load),
     /// Write records slowly, as the input of a job that may fail
@@ -38,6 +41,7 @@ fn main() -> anyhow::Result<()> {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
     match Cli::parse().command {
         Command::Serve { service } => runtime()?.block_on(serve::run(&service)),
+        Command::Function(args) => runtime()?.block_on(function::run(args)),
         Command::Call(args) => drive::call(&args),
         Command::Feed(args) => feed::run(&args),
         Command::KubeState => runtime()?.block_on(kube_state::run()),

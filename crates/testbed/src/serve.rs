@@ -154,12 +154,12 @@ fn varied(mean: f64) -> f64 {
     mean * (LOG_SIGMA * normal - LOG_SIGMA * LOG_SIGMA / 2.0).exp()
 }
 
-async fn pause(mean: f64) {
+pub async fn pause(mean: f64) {
     tokio::time::sleep(Duration::from_secs_f64(Millis(varied(mean)).seconds())).await;
 }
 
 /// Uses CPU on a separate thread, as a server with one thread per request does.
-async fn burn(mean: f64) {
+pub async fn burn(mean: f64) {
     let rounds = (varied(mean) * ROUNDS_IN_MILLISECOND) as u64;
     let work = move || black_box((0..rounds).fold(black_box(0), hash::mix));
     // The work cannot fail, and its result means nothing.

@@ -16,6 +16,8 @@ const LEAST_ROOM: f32 = 0.004;
 const LARGEST_SHARE: f32 = 1.5;
 /// From this many slots on, a stretch is not told from a longer one.
 const LONG: f32 = 32.0;
+/// In slots.
+const LONGEST_BRIDGED: f32 = 3.0;
 /// In cores. It keeps the ratio of two idle stretches near one.
 const IDLE_CPU: f32 = 0.003;
 
@@ -96,7 +98,8 @@ fn cells(samples: &[Sample], levels: impl Fn(&Sample) -> [f32; 2]) -> Vec<Cell> 
     if cells.len() < FEWEST_SAMPLES || is_stale { Vec::new() } else { cells }
 }
 
-/// A part with no sample takes values between those of its neighbours.
+/// A part with no sample takes values between those of its neighbours, or in a long gap those from before the gap. A
+/// line across that would make a step look like a leak.
 fn parts(cells: &[Cell], length: f32) -> [Cell; PARTS] {
     let mut parts = [Cell::EMPTY; PARTS];
     let last = (PARTS - 1) as f32;
@@ -113,7 +116,9 @@ fn parts(cells: &[Cell], length: f32) -> [Cell; PARTS] {
             parts[at] = parts[at - 1];
             continue;
         };
-        let (newer, older, weight) = (parts[at - 1], parts[next], 1.0 / (next - at + 1) as f32);
+        let (newer, older, empty) = (parts[at - 1], parts[next], (next - at) as f32);
+        let weight =
+            if empty * length / PARTS as f32 > LONGEST_BRIDGED { 1.0 } else { 1.0 / (empty + 1.0) };
         let between = |newer: f32, older: f32| newer + (older - newer) * weight;
         (parts[at].low, parts[at].high) =
             (between(newer.low, older.low), between(newer.high, older.high));

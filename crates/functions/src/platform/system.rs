@@ -3,12 +3,14 @@
 //! It takes little CPU, but in bursts that delay the slowest requests of a small node. The bursts are a Poisson process,
 //! which has no memory. So they are simulated only while containers compute, and an idle node costs nothing.
 
-use tailfit_core::{Millis, hash};
+use tailfit_core::{Cores, Millis, hash};
 
 use super::{Event, Platform};
 
 /// The mean CPU time of a burst, as fitted to real functions on a node of two cores.
 const BURST: Millis = Millis(20.0);
+/// A smaller pool is a part of some larger node, whose own work runs on its other cores.
+const SMALLEST_NODE: Cores = Cores(2.0);
 
 impl Platform {
     fn draw(&mut self) -> f64 {
@@ -19,6 +21,7 @@ impl Platform {
     /// Call this before a container begins to compute on the node.
     pub(super) fn resume_system(&mut self, node: usize) {
         if self.pool.system_cpu.0 > 0.0
+            && self.pool.node_cpu >= SMALLEST_NODE
             && !std::mem::replace(&mut self.nodes[node].awaits_system, true)
         {
             if !self.nodes[node].is_busy() && self.draw() < self.pool.system_cpu.0 {

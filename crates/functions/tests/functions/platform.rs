@@ -171,7 +171,13 @@ fn a_start_uses_cpu_and_a_new_container_is_slower() {
 fn the_nodes_own_work_delays_as_many_requests_as_meet_it() {
     let brief =
         Function { cpu_fraction: 1.0, objective: Millis(0.1001), ..function("a", constant(0.1)) };
-    let pool = Pool { system_cpu: Cores(0.13), ..pool(1.0, [brief]) };
-    let score = play(&pool, &workload(&pool, 100_000.0, &[&[0.5]]), Fixed(vec![(2, 0.125)]));
-    assert_near(1.0 - score.attainment(), 0.13, 0.1);
+    // This one keeps the other core busy.
+    let endless = Function { cpu_fraction: 1.0, ..function("b", constant(10_000.0)) };
+    let pool = Pool { system_cpu: Cores(0.13), ..pool(2.0, [brief, endless]) };
+    let score = play(
+        &pool,
+        &workload(&pool, 20_000.0, &[&[2.0, 0.5]]),
+        Fixed(vec![(2, 0.125), (1, 0.125)]),
+    );
+    assert_near(score.functions[0].attainment.unwrap(), (-0.13_f64).exp(), 0.01);
 }

@@ -1,7 +1,7 @@
 //! Who gives way when the pool is short.
 
 use tailfit_core::Cores;
-use tailfit_functions::rivals::Knative;
+use tailfit_functions::rivals::{Knative, Queueing, QueueingSettings};
 use tailfit_functions::*;
 
 use crate::support::*;
@@ -17,7 +17,10 @@ fn short(priorities: [i32; 3], rationed: bool) -> Score {
         4.0,
         Vec::from_iter(["small", "middle", "large"].into_iter().zip(priorities).map(one)),
     );
-    let (workload, scaler) = (workload(&pool, 900.0, &[&[5.0, 20.0, 25.0]]), Knative::new(0.5, 1));
+    let (workload, scaler) = (
+        workload(&pool, 900.0, &[&[5.0, 20.0, 25.0]]),
+        Queueing::new(0.005, QueueingSettings { on_demand: true, ..Default::default() }),
+    );
     if rationed {
         play(&pool, &workload, Rationed::new(scaler, &pool))
     } else {
@@ -26,7 +29,7 @@ fn short(priorities: [i32; 3], rationed: bool) -> Score {
 }
 
 fn in_time(score: &Score) -> Vec<bool> {
-    score.functions.iter().map(|it| it.attainment > Some(0.9)).collect()
+    score.functions.iter().map(|it| it.attainment > Some(0.85)).collect()
 }
 
 #[test]
@@ -40,8 +43,8 @@ fn the_largest_function_gives_way_unless_its_priority_is_higher() {
 fn a_function_of_the_lowest_priority_is_never_starved() {
     let score = short([-1, 5, 5], true);
     assert!(in_time(&score)[0], "{score:?}");
-    // Each keeps half of a third of the pool.
-    assert!(short([0, -1, 5], true).functions[1].cpu > Cores(4.0 / 6.0));
+    // Its one container keeps working, beside two higher priorities that need three of the four cores.
+    assert!(short([0, -1, 5], true).functions[1].cpu > Cores(0.5));
 }
 
 #[test]

@@ -71,14 +71,18 @@ pub struct FunctionSpec {
     /// The largest request of a pod. The default is one core.
     pub max_cpu: Option<Quantity>,
     /// When the pool is short, functions with a higher priority get pods first. The default is 0.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub priority: Option<i32>,
     /// How many requests a pod holds at once. The default is 1.
     #[schemars(range(min = 1, max = 100_000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub concurrency: Option<u32>,
     /// python, ruby, php, node, jvm, dotnet or go. A pod of the first four uses one core at most.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub runtime: Option<String>,
     /// How many cores a pod can use at once, if its runtime does not tell.
     #[schemars(range(min = 1, max = 100_000))]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub cores: Option<u32>,
 }
 

@@ -68,7 +68,8 @@ impl Containers<'_> {
         if restarts.is_empty() {
             return Ok(History::default());
         }
-        Ok(History { restarts, ..self.memory(range, RESTART_SLOT)? })
+        let slot = RESTART_SLOT.max(self.scrape(end)?.unwrap_or_default());
+        Ok(History { restarts, ..self.memory(range, slot)? })
     }
 
     fn restarts(&self, end: jiff::Timestamp) -> Result<Vec<Restarts>> {

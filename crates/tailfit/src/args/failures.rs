@@ -175,6 +175,9 @@ pub struct Predict {
     /// Predict for the containers that run now, in place of a file
     #[arg(long, value_name = "URL")]
     pub prometheus: Option<String>,
+    /// The time between two steps of the file, to give the time left in seconds [default: what `record` wrote]
+    #[arg(long, value_name = "TIME", value_parser = duration, conflicts_with = "prometheus")]
+    pub slot: Option<Duration>,
     #[command(flatten)]
     pub scope: Scope,
     #[command(flatten)]

@@ -23,7 +23,8 @@ pub fn run(args: &Predict) -> Result<()> {
     let model = load::model(&args.model)?;
     let predictions = match &args.data {
         Some(path) => {
-            let data = load::windows(path, &[], true)?;
+            let mut data = load::windows(path, &[], true)?;
+            data.slot = args.slot.map(|it| Millis::from_seconds(it.as_secs_f64())).or(data.slot);
             let Scope { namespace, container, until, .. } = &args.scope;
             if namespace.is_some() || container.is_some() || until.is_some() {
                 let message = "--namespace, --container and --until are only for --prometheus.";
@@ -89,7 +90,13 @@ fn memory_driver(is_heap: bool) -> Vec<Driver> {
 fn predict(model: &Model, data: &Sequences) -> Result<Vec<Prediction>, DataError> {
     let all = model.predict(data)?;
     let shown = Vec::from_iter(all.iter().map(|it| model.warning(it).unwrap_or(likeliest(it))));
-    let (drivers, forecasts) = (model.drivers(data, &shown)?, forecasts(data));
+    // The classifiers of the shipped model decide no warning, so they explain none.
+    let drivers = if model.is_forecast {
+        vec![Vec::new(); all.len()]
+    } else {
+        model.drivers(data, &shown)?
+    };
+    let forecasts = forecasts(data);
     let prediction = |(at, all): (usize, Vec<f64>)| {
         let forecast = forecasts[at].filter(Forecast::warns);
         let classified = model.warning(&all).map(|it| model.labels[it].clone());

@@ -166,3 +166,19 @@ fn public_sequences_are_classified_well() {
         assert!(accuracy >= least, "{test}: {accuracy}");
     }
 }
+
+#[test]
+fn the_shipped_model_needs_only_memory_and_gives_the_time_left_of_a_slow_leak() {
+    let row = |step: u32| {
+        let leak = 0.4 + f64::from(step.saturating_sub(300)) / 600.0;
+        format!("leak,{step},{leak},{leak}\nflat,{step},0.9,0.9\n")
+    };
+    let folder = Folder::new();
+    folder.write(
+        "data",
+        format!("id,step,memory,memory_rss\n{}", String::from_iter((0..=600).map(row))),
+    );
+    let result = folder.json("failures predict shipped data --slot 5m");
+    assert_eq!(texts(&result["predictions"], "label"), ["OOMKilled", "Running"]);
+    assert_near(&result["predictions"][0]["seconds_left"]["expected"], 60.0 * 300.0, 0.3);
+}

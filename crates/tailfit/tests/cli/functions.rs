@@ -188,8 +188,8 @@ fn a_policy_that_does_worse_on_the_held_out_hours_replaces_no_other() {
 fn priority_and_runtime_pass_from_the_table_to_the_replay_of_a_short_pool() {
     let folder = Folder::new();
     let table = "function,duration_p50_ms,duration_p99_ms,cpu_fraction,priority,runtime,concurrency\nbig,100,300,1,1,Python3.12,4\nsmall,100,300,1,-1,,\n";
-    folder.write("table", table).write("rates", "time_s,big,small\n0,40,30\n600,40,30\n");
-    folder.ok("functions init table --workload rates --headroom 0.7 --save pool");
+    folder.write("table", table).write("rates", "time_s,big,small\n0,35,30\n600,35,30\n");
+    folder.ok("functions init table --workload rates --headroom 0.8 --save pool");
     assert!(folder.read_text("pool").contains("priority: 1, runtime: python, concurrency: 4"));
     let result = folder.json(&format!("{REPLAY} --thrift 0.04 --against openwhisk"));
     let in_time = |name| number(&named(&result["controllers"][0]["functions"], name)["attainment"]);

@@ -17,7 +17,7 @@ fn the_commands_shown_succeed() {
     let folder = Folder::new();
     let guides = ["scan", "planning", "patches", "replay", "functions", "failures"];
     let text = page("README.md") + &guides.map(|it| page(&format!("docs/{it}.md"))).concat();
-    let examples = ["functions.csv", "invocations.csv", "containers.csv.zst"];
+    let examples = ["functions.csv", "invocations.csv", "containers.csv.zst", "services.csv.zst"];
     for name in examples.map(|it| format!("examples/{it}")) {
         folder.write(&name, std::fs::read(root().join(&name)).unwrap());
     }

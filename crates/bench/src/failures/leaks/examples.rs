@@ -9,7 +9,7 @@ use tailfit_failures::exhaustion::{Example, Sample, samples_of};
 use super::series::{Dice, LIMITS, Series};
 use super::services::Run;
 
-const HEALTHY_SERIES: u64 = 6000;
+const HEALTHY_SERIES: u64 = 8000;
 const LEAKING_SERIES: u64 = 8000;
 const MOMENTS_OF_A_HEALTHY_SERIES: usize = 12;
 const MOMENTS_OF_A_LEAK: usize = 3;
@@ -70,28 +70,39 @@ fn varied(all: &[Series], dice: &mut Dice) -> Series {
         .step_by(merged)
         .map(|it| if dice.0.is_multiple_of(3) { f32::NAN } else { *it })
         .collect();
-    let (peak, swing) = (series.peak(), dice.log_uniform([0.4, 2.0]) as f32);
+    let (peak, swing) = (series.peak(), dice.log_uniform([0.15, 2.0]) as f32);
     let (length, size) = (dice.log_uniform([6.0, 600.0]) as f32, dice.uniform([0.05, 0.5]) as f32);
-    let (kind, moment) = (dice.below(12), dice.below(series.memory.len()));
+    let (kind, moment) = (dice.below(16), dice.below(series.memory.len()));
+    let (day, depth) = (dice.log_uniform([70.0, 900.0]) as f32, dice.uniform([0.15, 0.8]) as f32);
+    let steepness = [1.0, 1.0, 1.5, 3.0][dice.below(4)];
     for (at, level) in series.memory.iter_mut().enumerate() {
         *level = peak * (*level / peak).powf(swing);
         *level *= match kind {
             // A heap that is collected, a cache that fills, and a step in load.
             0 => 1.0 - size + size * (at as f32 / length).fract(),
             1 => 1.0 - 1.8 * size * (-(at as f32) / length).exp(),
-            2 if at < moment => 1.0 - size,
+            2 | 3 if at < moment => 1.0 - 1.3 * size,
+            // Daily waves, which are round or have flat nights and days.
+            4..=7 => {
+                let wave = (std::f32::consts::TAU * (at + moment) as f32 / day).sin();
+                1.0 - depth * (0.5 + 0.5 * (wave * steepness).clamp(-1.0, 1.0))
+            }
             _ => 1.0,
         };
     }
     series
 }
 
-/// Sometimes forgets the older samples. Sometimes the series is a heap in a container whose memory is flat, and sometimes
+/// Sometimes forgets the older samples, or has a gap. Sometimes the series is a heap in a container whose memory is flat, and sometimes
 /// the working set has a file cache.
 fn as_seen(samples: &[Sample], dice: &mut Dice) -> Vec<Sample> {
     let kept =
         if dice.unit() < 0.25 { dice.log_uniform([30.0, 1000.0]) as usize } else { samples.len() };
     let mut seen = samples[samples.len().saturating_sub(kept)..].to_vec();
+    if dice.unit() < 0.15 {
+        let until = seen.len().saturating_sub(dice.log_uniform([2.0, 40.0]) as usize);
+        seen.drain(until.saturating_sub(dice.log_uniform([4.0, 200.0]) as usize)..until);
+    }
     if dice.unit() < 0.15 {
         let flat = dice.uniform([0.3, 0.95]) as f32;
         seen.iter_mut()
