@@ -3,6 +3,7 @@
 mod examples;
 mod rivals;
 mod runtimes;
+mod scoring;
 pub mod series;
 pub mod services;
 mod slow;
@@ -11,13 +12,14 @@ use std::path::Path;
 
 use anyhow::Result;
 use tailfit_core::{OUT_OF_MEMORY, Sequences};
-use tailfit_failures::exhaustion::{Forecast, Forecaster, Sample, samples_of};
+use tailfit_failures::exhaustion::{Forecast, Forecaster, samples_of};
 use tailfit_failures::score::ContainerScores;
 
 use super::{families, recording};
 use crate::apps::Data;
 use crate::store::{Store, write_whole};
 use crate::{print_header, spread};
+use scoring::probabilities;
 
 const SEEDS: u64 = 3;
 
@@ -42,18 +44,6 @@ impl Sources {
         })?;
         Ok(Forecaster::from_bytes(&std::fs::read(path)?)?)
     }
-}
-
-/// The forecast at each sample from `first` on.
-fn forecasts(forecaster: &Forecaster, samples: &[Sample], first: usize) -> Vec<Option<Forecast>> {
-    let mut own = forecaster.clone();
-    (0..samples.len())
-        .map(|at| (at >= first).then(|| own.forecast(&samples[..=at])).flatten())
-        .collect()
-}
-
-fn probabilities(forecasts: &[Option<Forecast>]) -> Vec<f64> {
-    forecasts.iter().map(|it| it.map_or(0.0, |it| it.probability)).collect()
 }
 
 pub fn ship(data: &Data, store: &Store) -> Result<()> {

@@ -4,8 +4,8 @@ use tailfit_failures::exhaustion::{Forecast, Forecaster, Sample};
 use tailfit_failures::score::Tally;
 
 use super::rivals::Alert;
+use super::scoring::{forecasts, probabilities};
 use super::services::Run;
-use super::{forecasts, probabilities};
 use crate::{print_header, spread};
 
 /// A warning must come this many slots before the failure.

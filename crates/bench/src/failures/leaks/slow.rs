@@ -6,8 +6,8 @@ use tailfit_core::{DAY, HOUR, hash, stats};
 use tailfit_failures::exhaustion::{Forecast, Forecaster, Sample};
 
 use super::rivals::Alert;
+use super::scoring::{forecasts, probabilities};
 use super::series::{Dice, LIMITS, Leak, Series};
-use super::{forecasts, probabilities};
 use crate::{print_header, spread};
 
 const LEAKS_OF_A_SERIES: usize = 40;
