@@ -11,7 +11,7 @@ use crate::exhaustion::Sample;
 const LEAST_RISE: f32 = 0.1;
 const LEAST_HEAP_SHARE: f32 = 0.45;
 /// A run with fewer slots shows no trend.
-const FEWEST_SLOTS: usize = 8;
+const FEWEST_SLOTS: usize = 5;
 /// A run that passes an earlier run's last memory by this factor is not bound by it.
 const PASSED: f32 = 1.05;
 

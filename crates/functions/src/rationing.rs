@@ -1,7 +1,8 @@
 //! Decides who gives way when the functions would use more CPU than the pool has.
 //!
 //! A full node slows every container on it, and a scaler then starts more of them, so that all functions are late
-//! together. Bounding the containers of one function, and raising the requests of the others, keeps the overload to that one.
+//! together. Bounding the containers of one function, and raising the requests of the others, keeps the overload to
+//! that one.
 
 use std::cmp::Reverse;
 
@@ -61,6 +62,8 @@ impl Rationing {
     ) -> Vec<Setting> {
         let demands = self.demands.map(observations, |demand, obs| {
             if let Some(needed) = obs.reading.map(|it| obs.function.use_at(it.rate)) {
+                // Its own bound may keep it from using what it needs.
+                let needed = needed.min(most_use(obs.function) * obs.function.containers[1].into());
                 let before = demand.cpu.unwrap_or(needed);
                 demand.cpu = Some(before + (needed - before) * RATE_GAIN);
             }
@@ -72,34 +75,8 @@ impl Rationing {
         self.demands.map(observations, |demand, _| {
             demand.gives_way = each.next().is_some_and(|it| it.is_some_and(|it| it.gives_way))
         });
-        let priorities = |is_wanted: fn(&Allowance) -> bool| {
-            let all = functions.iter().zip(&allowances);
-            all.filter(move |(_, it)| it.as_ref().is_some_and(is_wanted)).map(|(it, _)| it.priority)
-        };
-        let (lowest, highest) = (priorities(|it| it.gives_way).min(), priorities(|_| true).max());
-        for (at, (setting, function)) in desired.iter_mut().zip(&functions).enumerate() {
-            setting.ceiling = None;
-            let Some(lowest) = lowest else { continue };
-            let gives_way = allowances[at].is_some_and(|it| it.gives_way);
-            let is_outranked = gives_way && Some(function.priority) < highest;
-            let mut granted = demands[at].cpu.unwrap_or_default();
-            if let Some(Allowance { cpu, .. }) = allowances[at] {
-                let most = cpu.0 * if is_outranked { 1.0 } else { OVERCOMMIT };
-                let most = (most / (function.capacity() * function.cpu_fraction)).round() as u32;
-                let most = most.max(function.containers[0]).max(1);
-                (setting.containers, setting.ceiling) = (setting.containers.min(most), Some(most));
-                granted = granted.min(cpu);
-            }
-            let boosted = setting.cpu.max(function.cpu[0] * BOOST);
-            // A higher priority requests what it was granted, so that a full node gives it that.
-            let exact =
-                CPU_STEP * (granted / f64::from(setting.containers.max(1)) / CPU_STEP).floor();
-            setting.cpu = match gives_way {
-                _ if function.priority > lowest => boosted.max(exact),
-                false => boosted,
-                true => function.cpu[0],
-            };
-        }
+        desired.iter_mut().for_each(|it| it.ceiling = None);
+        enforce(&functions, &demands, &allowances, &mut desired);
         // The requests are shared out from nothing, so that the function that came first does not keep all of them.
         let least = Vec::from_iter(functions.iter().map(|it| Setting::least(it)));
         let mut allowed = shield_of(&self.nodes, &functions, &least, &desired);
@@ -134,6 +111,46 @@ impl Rationing {
             left = own - needed(at).min(own);
         }
         allowances
+    }
+}
+
+/// The CPU that one container uses when it is full.
+fn most_use(function: &Function) -> Cores {
+    Cores(function.capacity() * function.cpu_fraction)
+}
+
+/// If any function gives way, bounds containers by their allowances, and sets requests so that the others are served.
+fn enforce(
+    functions: &[&Function],
+    demands: &[Demand],
+    allowances: &[Option<Allowance>],
+    settings: &mut [Setting],
+) {
+    let priorities = |is_wanted: fn(&Allowance) -> bool| {
+        let all = functions.iter().zip(allowances);
+        all.filter(move |(_, it)| it.as_ref().is_some_and(is_wanted)).map(|(it, _)| it.priority)
+    };
+    let Some(lowest) = priorities(|it| it.gives_way).min() else { return };
+    let highest = priorities(|_| true).fold(lowest, i32::max);
+    for (at, (setting, function)) in settings.iter_mut().zip(functions).enumerate() {
+        let gives_way = allowances[at].is_some_and(|it| it.gives_way);
+        let mut granted = demands[at].cpu.unwrap_or_default();
+        if let Some(Allowance { cpu, .. }) = allowances[at] {
+            let overcommit =
+                if gives_way && function.priority < highest { 1.0 } else { OVERCOMMIT };
+            let most = (cpu * overcommit / most_use(function)).round() as u32;
+            let most = most.max(function.containers[0]).max(1);
+            (setting.containers, setting.ceiling) = (setting.containers.min(most), Some(most));
+            granted = granted.min(cpu);
+        }
+        let boosted = setting.cpu.max(function.cpu[0] * BOOST);
+        // A higher priority requests what it was granted, so that a full node gives it that.
+        let exact = CPU_STEP * (granted / f64::from(setting.containers.max(1)) / CPU_STEP).floor();
+        setting.cpu = match gives_way {
+            _ if function.priority > lowest => boosted.max(exact),
+            false => boosted,
+            true => function.cpu[0],
+        };
     }
 }
 

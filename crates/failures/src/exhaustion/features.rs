@@ -143,9 +143,9 @@ fn describe(cells: &[Cell], length: f32, [is_heap, has_heap]: [bool; 2]) -> Opti
     let range = whole.high - whole.low + LEAST_ROOM / 2.0;
     let rises = parts.windows(2).map(|pair| (pair[0].low - pair[1].low) / range);
     let travelled: f32 = own.windows(2).map(|pair| (pair[0].high - pair[1].high).abs()).sum();
-    let beside = parts.iter().map(|it| it.beside).filter(|it| !it.is_nan());
+    let mut beside = parts.iter().map(|it| it.beside).filter(|it| !it.is_nan());
     let [beside, beside_first] =
-        [beside.clone().next(), beside.last()].map(|it| it.unwrap_or(present));
+        [beside.clone().next(), beside.next_back()].map(|it| it.unwrap_or(present));
     let older_cpu = parts[PARTS / 2..].iter().map(|it| it.cpu).fold(f32::NAN, f32::min);
     let cpu_rise =
         |cpu: f32| or(((cpu + IDLE_CPU) / (older_cpu + IDLE_CPU)).ln().clamp(-3.0, 3.0) / 2.0, 0.0);

@@ -17,8 +17,8 @@ fn history() -> History {
     };
     // It rises for a day, and would reach 1 four hours after the end.
     let rising = |time: f64| (1.0 - (END + 14_400.0 - time) / 86_400.0 * 0.6).max(0.4);
-    let memories: [(&str, &str, &str, &dyn Fn(f64) -> f64); 5] = [
-        ("slow-0", "app", "", &rising),
+    let memories = [
+        ("slow-0", "app", "", &rising as &dyn Fn(f64) -> f64),
         ("flat-0", "app", "", &|_| 0.9),
         ("flat-0", "sidecar", "init_", &rising),
         ("jvm-0", "app", "", &|_| 0.7),
