@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use tailfit_core::{ContainerRun, History, Mebibytes, Millis, UsageSample};
+use tailfit_core::{ContainerRun, History, Mebibytes, Millis};
 
 use crate::exhaustion::Sample;
 
@@ -12,6 +12,7 @@ const LEAST_RISE: f32 = 0.1;
 const LEAST_HEAP_SHARE: f32 = 0.45;
 /// A run with fewer slots shows no trend.
 const FEWEST_SLOTS: usize = 5;
+const STALE_SLOTS: usize = 3;
 /// A run that passes an earlier run's last memory by this factor is not bound by it.
 const PASSED: f32 = 1.05;
 
@@ -25,8 +26,15 @@ fn end((run, slot): Timed<'_>) -> Millis {
     run.start + slot * run.steps().saturating_sub(1) as f64
 }
 
-fn resident(sample: &UsageSample) -> f32 {
-    if sample.memory_rss > 0.0 { sample.memory_rss } else { sample.memory }
+/// In bytes. cAdvisor reports a container for a while after its end, with no resident memory or with its last figure.
+/// Those samples are left out.
+fn levels(run: &ContainerRun) -> Vec<f32> {
+    let has_resident = run.slots.iter().any(|it| it.memory_rss > 0.0);
+    let all = run.slots.iter().map(|it| if has_resident { it.memory_rss } else { it.memory });
+    let mut levels = Vec::from_iter(all.filter(|it| *it > 0.0));
+    let repeats = levels.windows(2).rev().take(STALE_SLOTS).take_while(|it| it[0] == it[1]).count();
+    levels.truncate(levels.len() - repeats);
+    levels
 }
 
 /// How a run's memory led up to its end.
@@ -42,7 +50,7 @@ pub(crate) struct Growth {
 
 impl Growth {
     fn of(run: &ContainerRun) -> Option<Self> {
-        let levels = Vec::from_iter(run.slots.iter().map(resident).filter(|it| *it > 0.0));
+        let levels = levels(run);
         let highest = |levels: &[f32]| levels.iter().copied().fold(0.0, f32::max);
         let count = Some(levels.len()).filter(|it| *it >= FEWEST_SLOTS)?;
         let [half, most, last] =
@@ -102,7 +110,7 @@ impl<'a> Lives<'a> {
         let limit = run.limit_at(run.steps());
         let ceiling =
             Growth::of(before).filter(|it| it.is_out_of_heap(limit) && !it.is_heap_full)?.last;
-        let has_passed = run.slots.iter().any(|it| resident(it) > ceiling.bytes() as f32 * PASSED);
+        let has_passed = levels(run).iter().any(|it| *it > ceiling.bytes() as f32 * PASSED);
         (!has_passed && limit.is_none_or(|it| ceiling < it)).then_some(ceiling)
     }
 

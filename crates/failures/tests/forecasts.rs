@@ -171,4 +171,9 @@ fn one_failure_after_steady_growth_will_come_again_and_one_after_a_spike_may_not
         let failed = ContainerRun { is_running: false, end: Some(end.0.into()), ..failed };
         assert_eq!(verdict(&[3000.0, 20.0], false, end, vec![failed]), expected);
     }
+    // A run of a minute, which cAdvisor goes on reporting for three slots.
+    let mut brief = run(Millis(10_000.0), 9, NOW, |hours| 1430.0 - 54_000.0 * hours);
+    brief.slots[6..].iter_mut().for_each(|it| (it.memory, it.memory_rss) = (MIB, 0.0));
+    let brief = ContainerRun { is_running: false, end: Some("OOMKilled".into()), ..brief };
+    assert_eq!(verdict(&[90.0, 20.0], false, ("OOMKilled", 137), vec![brief]), "leak");
 }
