@@ -107,7 +107,7 @@ fn cause(
             "Its memory grew until it was killed at its limit{its_limit}, and will do so again. Find the leak, or bound its cache. A higher limit only buys time."
         )),
         OUT_OF_MEMORY if is_repeated || life.is_some_and(|it| it < START) => {
-            ("memory-limit", format!("It needs more memory than its limit{its_limit}. Raise the limit, or make it load less at once."))
+            ("memory-limit", format!("It needs more memory than its limit{its_limit}. Raise the limit, or make it load less at once. If it leaks, that only buys time."))
         }
         "Error" if growth.is_some_and(|it| it.is_out_of_heap(limit)) => (
             "heap",

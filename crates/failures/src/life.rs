@@ -93,7 +93,8 @@ impl<'a> Lives<'a> {
         // A run ends between its last sample and one slot before that.
         let last = ended().map(|it| end(it) - it.1).reduce(Millis::max)?;
         let length = |(run, slot): &Timed<'_>| slot.0 * run.steps().saturating_sub(2) as f64;
-        let same = ended().filter(|it| end(*it) + it.1 >= last && it.0.steps() >= FEWEST_SLOTS);
+        let same =
+            ended().filter(|it| end(*it) + it.1 >= last && levels(it.0).len() >= FEWEST_SLOTS);
         same.max_by(|a, b| length(a).total_cmp(&length(b)))
     }
 
