@@ -28,9 +28,9 @@ class Case:
     probe: bool = False
 
 
-def failing(times: int, failure: str) -> str:
+def once(failure: str) -> str:
     """The volume outlives the container, so it counts the runs."""
-    return f"echo >> /state/runs; if [ `wc -l < /state/runs` -le {times} ]; then {failure}; fi"
+    return f"echo >> /state/runs; if [ `wc -l < /state/runs` -le 1 ]; then {failure}; fi"
 
 
 LOAD = "python3 -c 'data = bytearray(b\"x\") * (200 << 20)'"
@@ -49,14 +49,14 @@ CASES = {
     "wrong-probe": Case(SERVE, "probe", probe=True),
     "bad-migration": Case("exec python3 -c 'import alembic'", "error", kind="init"),
     "bad-sidecar": Case(f"sleep 3; exec {LOAD}", "memory-limit", kind="sidecar"),
-    "late-database": Case(f"{failing(1, f'exec {NO_DATABASE}')}; {SERVE}", None),
-    "one-bad-record": Case(f"{failing(1, 'sleep 15; exit 1')}; {SERVE}", None),
-    "one-abort": Case(f"{failing(1, f'sleep 5; exec {ABORT}')}; {SERVE}", None),
-    "one-reload": Case(f"{failing(1, 'sleep 5; exit 0')}; {SERVE}", None),
-    "one-late-exit": Case(f"{failing(1, 'sleep 40; exit 2')}; {SERVE}", None),
-    "one-spike": Case(f"{failing(1, f'sleep 20; exec {LOAD}')}; {SERVE}", None),
-    "late-migration": Case(failing(1, f"exec {NO_DATABASE}"), None, kind="init"),
-    "late-sidecar": Case(f"{failing(1, 'sleep 3; exit 1')}; {SERVE}", None, kind="sidecar"),
+    "late-database": Case(f"{once(f'exec {NO_DATABASE}')}; {SERVE}", None),
+    "one-bad-record": Case(f"{once('sleep 15; exit 1')}; {SERVE}", None),
+    "one-abort": Case(f"{once(f'sleep 5; exec {ABORT}')}; {SERVE}", None),
+    "one-reload": Case(f"{once('sleep 5; exit 0')}; {SERVE}", None),
+    "one-late-exit": Case(f"{once('sleep 40; exit 2')}; {SERVE}", None),
+    "one-spike": Case(f"{once(f'sleep 20; exec {LOAD}')}; {SERVE}", None),
+    "late-migration": Case(once(f"exec {NO_DATABASE}"), None, kind="init"),
+    "late-sidecar": Case(f"{once('sleep 3; exit 1')}; {SERVE}", None, kind="sidecar"),
 }
 
 
